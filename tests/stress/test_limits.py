@@ -1,9 +1,6 @@
 """Stated limits from both sides, each in a process whose memory and CPU time are capped."""
 
 import json
-import multiprocessing
-import resource
-import sys
 from pathlib import Path
 
 import psutil
@@ -20,23 +17,7 @@ from outrider.pipeline import untrusted
 from outrider.runtimes.cli.stream import Position, StreamParser
 from outrider.sessions import titles
 from outrider.testing import raw
-
-MEMORY_BYTES = 768 * limits.MIB
-CPU_S = 10
-
-
-def capped(check):
-    def run():
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
-        if sys.platform == "linux":
-            most = psutil.Process().memory_info().vms + MEMORY_BYTES
-            resource.setrlimit(resource.RLIMIT_AS, (most, most))
-        check()
-
-    child = multiprocessing.get_context("fork").Process(target=run)
-    child.start()
-    child.join()
-    assert child.exitcode == 0
+from tests.stress.caps import capped
 
 
 def saved(data):

@@ -1,0 +1,26 @@
+"""Runs a check in a process whose memory and CPU time are capped."""
+
+import multiprocessing
+import resource
+import sys
+
+import psutil
+
+from outrider.core import limits
+
+MEMORY_BYTES = 768 * limits.MIB
+CPU_S = 10
+
+
+def capped(check):
+    def run():
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
+        if sys.platform == "linux":
+            most = psutil.Process().memory_info().vms + MEMORY_BYTES
+            resource.setrlimit(resource.RLIMIT_AS, (most, most))
+        check()
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
