@@ -118,13 +118,13 @@ def everyday(client: outrider.Client) -> dict[str, str]:
         "gc, showing": (lambda: command("gc"), client.gc),
         "rm, once there is an index": (
             lambda: command("rm", next(doomed)),
-            lambda: client.remove(next(doomed)),
+            lambda: client.rm(next(doomed)),
         ),
     }
     for name, (cli, python) in pairs.items():
         figures[name] = " / ".join(map(ms, medians({"cli": cli, "python": python}, 3).values()))
     Path(client.line.home.search).unlink()
-    jobs = {"cli": lambda: command("rm", next(doomed)), "python": lambda: client.remove(next(doomed))}
+    jobs = {"cli": lambda: command("rm", next(doomed)), "python": lambda: client.rm(next(doomed))}
     figures["rm, with no index"] = " / ".join(map(ms, medians(jobs, 3).values()))
     figures["gc of every session"] = once(lambda: command("gc", "--older-than", "0s", "--yes"))
     figures["python -c pass"] = ms(medians({"floor": lambda: run(*BARE_PYTHON)}, 5)["floor"])

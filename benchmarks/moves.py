@@ -40,7 +40,7 @@ def main() -> None:
         rows = [(name, ms(taken), f"{taken / times['git status']:.2f}x") for name, taken in times.items()]
 
         def clear() -> None:
-            client.remove(*(each.id for each in client.list(status="created")))
+            client.rm(*(each.id for each in client.list(status="created")))
             shutil.rmtree(folder / "plain", ignore_errors=True)
             run("git", "worktree", "prune")
 

@@ -124,7 +124,7 @@ def test_rm_leaves_no_text_among_its_neighbours(client):
     client.search("mark")
     for step in (7, 3, 2):
         doomed = [each.session for each in client.list(limit=None) if int(each.session[5:]) % step == 0]
-        client.remove(*doomed)
+        client.rm(*doomed)
         assert [title for title in doomed if found_under(home.state, f"mark_{title[5:]}_")] == []
     assert list(client.session("Task 1").events()) == kept
     assert len(client.search("fixed mark_1_")) == 3
@@ -144,7 +144,7 @@ def test_rm_beside_a_live_run_erases_a_large_store_once_that_ends(repo, agent, c
     leave_a_stale_copy("mark_0_")
     agent.play([t.say("Working. "), t.hang()])
     run = client.start("Go")
-    assert client.remove("Task 0")[0].erased == at_once
+    assert client.rm("Task 0")[0].erased == at_once
     assert client.search("mark_0_") == []
     assert run.stop().status == "cancelled"
     until(lambda: not os.path.exists(home.removing))
@@ -289,8 +289,8 @@ def test_the_async_client_has_it_all():
             assert (await client.search("mark_0_", limit=1))[0].session == "Zero"
             assert "".join([piece async for piece in session.export()]).count("\n") == 3000
             assert (await client.usage(by="model")).total.runs == 60
-            await session.remove()
-            assert [each.session for each in await client.remove("Task")] == ["Task 1"]
+            await session.rm()
+            assert [each.session for each in await client.rm("Task")] == ["Task 1"]
             assert (await client.gc()).bytes == 0
 
     asyncio.run(use())

@@ -306,7 +306,7 @@ def test_what_checks_and_set_up_made_is_applied_only_once_the_agent_edits_it(age
         [("deps.lock", "A", 1, 0)],
         "work\n",
     )
-    session.remove()
+    session.rm()
 
 
 def test_undo_asks_about_a_file_that_the_user_also_edited_during_the_run(agent, repo, client, tmp_path):

@@ -51,7 +51,7 @@ def test_a_store_of_every_format_opens_whole(home, client, number):
     assert "+def subtract" in client.session("Cloud 云").diff()
     for each in expected:
         assert list(client.session(each["id"]).events())[: len(each["log"])] == each["log"]
-    assert len(client.remove(*(each["id"] for each in expected if each["status"] not in states.LIVE))) == 6
+    assert len(client.rm(*(each["id"] for each in expected if each["status"] not in states.LIVE))) == 6
 
 
 def test_the_newest_fixture_has_todays_schema(home, client, tmp_path):

@@ -97,7 +97,7 @@ class AsyncSession(_Work):
     page = _awaiting(operations.page)
     subscribe = _awaiting(delivery.subscribe)
     rename = _awaiting(history.rename)
-    remove = _awaiting(history.remove_this)
+    rm = _awaiting(history.rm_this)
 
     async def send(self, message: str, **options: Any) -> AsyncRun:
         accepted = await drive(self.line, operations.send(self, message, **options))
@@ -150,7 +150,7 @@ class AsyncClient(ClientBase):
     models = _awaiting(models)
     everything = _awaiting(conversations.everything)
     search = _awaiting(history.search)
-    remove = _awaiting(history.remove)
+    rm = _awaiting(history.rm)
     usage = _awaiting(history.usage)
     gc = _awaiting(history.gc)
 

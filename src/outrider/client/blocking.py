@@ -58,7 +58,7 @@ class Session(_Work):
     page = _blocking(operations.page)
     subscribe = _blocking(delivery.subscribe)
     rename = _blocking(history.rename)
-    remove = _blocking(history.remove_this)
+    rm = _blocking(history.rm_this)
 
     def send(self, message: str, **options: Any) -> Run:
         """Returns once the message is accepted. A live run is cancelled first, unless `queue` or `steer`."""
@@ -117,7 +117,7 @@ class Client(ClientBase):
     models = _blocking(models)
     everything = _blocking(conversations.everything)
     search = _blocking(history.search)
-    remove = _blocking(history.remove)
+    rm = _blocking(history.rm)
     usage = _blocking(history.usage)
     gc = _blocking(history.gc)
 

@@ -40,16 +40,16 @@ def rename(session: Handle, title: str) -> Steps[Result]:
     return session.known
 
 
-def remove(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[Record]]:
+def rm(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[Record]]:
     """Remove the sessions for good. If one is unknown, live, or without `force` has unapplied work, none is removed."""
     found = yield "history.identify", {"sessions": sessions}
     outcome = yield "history.remove", {"ids": [each.id for each in found], "force": force}
     return [Record(each, **outcome) for each in found]
 
 
-def remove_this(session: Handle, *, force: bool = False) -> Steps[None]:
+def rm_this(session: Handle, *, force: bool = False) -> Steps[None]:
     """Remove the session for good, unless it has a live run."""
-    yield from remove(session, session.id, force=force)
+    yield from rm(session, session.id, force=force)
 
 
 def gc(

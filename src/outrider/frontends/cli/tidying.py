@@ -39,7 +39,7 @@ def add_rm(parser: ArgumentParser) -> None:
 
 
 def _rm(args: Namespace) -> int:
-    removed = Client().remove(*args.sessions, force=args.force)
+    removed = Client().rm(*args.sessions, force=args.force)
     if args.json:
         output.emit(removed)
     else:
