@@ -1,12 +1,30 @@
 """Cuts a byte stream into records, in linear time and bounded memory, wherever its chunks end."""
 
+import asyncio
+from typing import Protocol
+
 from outrider.core import limits
-from outrider.core.events import Lifecycle
+from outrider.core.events import Item, Lifecycle, note
+
+
+class Parser(Protocol):
+    @property
+    def waiting(self) -> int: ...
+
+    def feed(self, chunk: bytes) -> list[Item]: ...
+
+
+async def parse(parser: Parser, chunk: bytes) -> list[Item]:
+    """Feed `parser`: in a thread if the chunk may complete a large record, which would hold up the loop."""
+    if parser.waiting > limits.MIB and b"\n" in chunk:
+        return await asyncio.to_thread(parser.feed, chunk)
+    return parser.feed(chunk)
 
 
 def oversized(size: int) -> Lifecycle:
-    text = f"An event of {size:,} bytes was left out: the limit is {limits.EVENT_BYTES // limits.MIB} MiB."
-    return Lifecycle("note", text=text)
+    return note(
+        f"An event of {size:,} bytes was left out: the limit is {limits.EVENT_BYTES // limits.MIB} MiB."
+    )
 
 
 class Framer:

@@ -10,10 +10,10 @@ from contextlib import AsyncExitStack, suppress
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from outrider.core import limits
 from outrider.core.events import Content, note
 from outrider.core.jsontext import string
 from outrider.core.runtime import Journal
+from outrider.runtimes import framing
 from outrider.runtimes.cloud import patience
 from outrider.runtimes.cloud.api import Api, Failure, agent_path
 from outrider.runtimes.cloud.stream import ACTIVE, Position, StreamParser
@@ -132,8 +132,7 @@ class Watch:
         return False
 
     async def _store(self, parser: StreamParser, chunk: bytes) -> None:
-        heavy = parser.waiting > limits.MIB and b"\n" in chunk
-        items = await asyncio.to_thread(parser.feed, chunk) if heavy else parser.feed(chunk)
+        items = await framing.parse(parser, chunk)
         self._journal.wait_for(_BACKGROUND if parser.status == "WAITING_FOR_BACKGROUND_WORK" else None)
         await self._journal.record(items, self._position, active=parser.active, frames=parser.frames)
         # Heartbeats must not hold an ended run open, but a part of a large frame is news.
