@@ -7,7 +7,7 @@ import pytest
 
 import outrider
 from outrider.core.excerpts import Output
-from outrider.testing import delete, edit, hang, push, say, shell, usage
+from outrider.testing import delete, edit, fail, hang, push, say, shell, usage
 from tests.rigs import RIGS, cloud_prompts
 from tests.support import ORIGIN, cli, cli_json, files, git, is_alive, until
 
@@ -108,6 +108,26 @@ def test_a_repositorys_checks_need_trust_and_plan_runs_have_none(agent, client, 
     (repo / ".outrider/config.toml").write_text('checks = ["touch other"]')
     with pytest.raises(outrider.Untrusted):
         client.run("Go")
+
+
+def test_a_check_that_the_guard_refuses_is_not_said_to_have_failed(agent, home):
+    rule = 'id = "no-touch"\naction = "block"\nreason = "No."\nsafe_way = "Ask."\nwrites = ["checked"]'
+    (home / "outrider").mkdir(exist_ok=True)
+    (home / "outrider/policy.toml").write_text(f"[[rule]]\n{rule}")
+    done = cli("run", "Go", "--check", "touch checked", code=5)
+    assert "Check REFUSED by the guard: touch checked" in done.stdout + done.stderr
+    assert cli_json("status", "Go")["checks"] == [
+        {"command": "touch checked", "passed": False, "refused": True}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("error", "transient"), [("RetriableError: lost", True), ("API key is invalid", False)]
+)
+def test_a_result_says_whether_its_failure_could_pass(agent, client, error, transient):
+    agent.play([say("Starting."), fail(error)])
+    result = client.run("Go")
+    assert (result.status, result.transient) == ("failed", transient)
 
 
 def test_a_check_with_a_secret_in_it_is_refused(agent, client):

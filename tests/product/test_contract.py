@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import uuid
 
 import pytest
 
@@ -165,6 +166,20 @@ def test_a_failure_after_progress_is_not_retried(rig, client):
     assert (result.status, rig.prompts()) == ("failed", ["Go"])
     assert "the model fell over" in result.error
     assert client.session("Go").send("Again").wait().summary == "Better."
+
+
+def test_a_message_with_a_known_id_is_not_sent_again(rig, client):
+    rig.play([say("One.")], [say("Two.")])
+    first, second = str(uuid.uuid4()), "b" * 12
+    runs = [client.start("Go", id=first, **rig.options) for _ in range(2)]
+    assert [(run.id, run.wait().summary) for run in runs] == [(first, "One.")] * 2
+    session = client.session(first)
+    assert [session.send("On", id=second).wait().summary for _ in range(2)] == ["Two."] * 2
+    assert (rig.prompts(), len(client.list())) == (["Go", "On"], 1)
+    with pytest.raises(outrider.UsageError, match="another session's run"):
+        client.create_session("Other", **rig.options).send("On", id=second)
+    with pytest.raises(outrider.UsageError, match="Give a UUID"):
+        session.send("On", id="../../elsewhere")
 
 
 def test_secrets_never_reach_the_store(rig, client, home, monkeypatch):

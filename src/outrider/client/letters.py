@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     StrPath = str | os.PathLike[str]
 
+_ID_CHARS = "0123456789abcdef-"
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
 
 
@@ -36,7 +37,10 @@ def letter(
     caller: str | None,
     debug: bool,
     when: str = "now",
+    id: str | None = None,
 ) -> dict[str, object]:
+    if id is not None and not _is_id(id):
+        raise UsageError(f"{id!r} cannot be a run's id.", "Give a UUID, or 12 to 36 lower-case hex digits.")
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The message is empty, or is not text.", "Say what the agent should do.")
     if len(text) > limits.MESSAGE_BYTES or len(_encoded(text)) > limits.MESSAGE_BYTES:
@@ -45,13 +49,17 @@ def letter(
         raise UsageError(f"A message takes a list of at most {limits.IMAGES} images.", "Send fewer.")
     message = {"text": text, "images": [_image(os.fspath(image)) for image in images]}
     return {
-        "id": os.urandom(8).hex(),
+        "id": id or os.urandom(8).hex(),
         "message": message,
         "env": dict(env),
         "caller": caller,
         "when": when,
         "debug": debug,
     }
+
+
+def _is_id(text: object) -> bool:
+    return isinstance(text, str) and 12 <= len(text) <= 36 and text[0] != "-" and not text.strip(_ID_CHARS)
 
 
 def too_long() -> UsageError:

@@ -70,9 +70,10 @@ def start(
     images: Sequence[StrPath] = (),
     env: Mapping[str, str] | None = None,
     debug: bool = False,
+    id: str | None = None,
     **options: object,
 ) -> Steps[Result]:
-    letter = letters.letter(task, images, line.env if env is None else env, line.caller, debug)
+    letter = letters.letter(task, images, line.env if env is None else env, line.caller, debug, id=id)
     return Result(
         (yield "sessions.start", {"draft": letters.draft(title, repo), "letter": letter, "options": options})
     )
@@ -87,13 +88,14 @@ def send(
     images: Sequence[StrPath] = (),
     env: Mapping[str, str] | None = None,
     debug: bool = False,
+    id: str | None = None,
     **options: object,
 ) -> Steps[Result]:
     if queue and steer:
         raise UsageError("A message cannot both wait its turn and steer.", "Choose one.")
     env = next(given for given in (env, session.env, session.line.env) if given is not None)
     when = "queue" if queue else "steer" if steer else "now"
-    letter = letters.letter(message, images, env, session.line.caller, debug, when)
+    letter = letters.letter(message, images, env, session.line.caller, debug, when, id)
     return Result((yield "sessions.send", {"session": session.id, "letter": letter, "options": options}))
 
 

@@ -28,6 +28,7 @@ class Result(Record):
     repo: str
     summary: str | None
     error: str | None
+    transient: bool
     elapsed_s: float | None
     last_activity_s: float | None
     events: int

@@ -1,4 +1,4 @@
-"""An event, or a changed file, on one line."""
+"""An event, a check or a changed file, on one line."""
 
 from __future__ import annotations
 
@@ -26,6 +26,12 @@ def gist(kind: str, event: Mapping[str, Any], limit: int = 200) -> str:
     else:
         words = [event["text"]]
     return one_line(" ".join(word[: limit * 8] for word in words if word), limit)
+
+
+def check_verdict(check: Mapping[str, Any]) -> str:
+    if check.get("refused"):
+        return "REFUSED by the guard"
+    return {True: "passed", False: "FAILED", None: "not run"}[check["passed"]]
 
 
 def changed(file: Mapping[str, Any]) -> str:

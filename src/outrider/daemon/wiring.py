@@ -155,10 +155,10 @@ class Call:
     def intake(self) -> Intake:
         return self.daemon.intake(self.env)
 
-    async def catch_up(self, name: str, wait_s: float, *, afresh: bool = False) -> tuple[Session, Run | None]:
+    async def catch_up(self, name: str, *, afresh: bool = False) -> tuple[Session, Run | None]:
         """As `find`, after a look for runs that were started elsewhere."""
         session, run = self.find(name)
-        await self.daemon.adoption(self.env).look(session, self.env, wait_s, afresh=afresh)
+        await self.daemon.adoption(self.env).look(session, self.env, afresh=afresh)
         return self.supervisor.current(session), run
 
     def find(self, name: str) -> tuple[Session, Run | None]:

@@ -94,4 +94,4 @@ class Workers:
             return
         here: dict[str, object] = {"runtime = ?": "local", f"{_TREE} = ?": tree}
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):
-            await self._daemon.adoption(worker.env).look(session, worker.env, 0, afresh=True)
+            self._daemon.adoption(worker.env).begin_look(session, worker.env)

@@ -15,6 +15,8 @@ from outrider.sessions.live import LiveRun
 from outrider.sessions.records import Run, Session
 from outrider.sessions.supervisor import Supervisor
 
+_READER_WAITS_S = 2.5
+_ACTOR_WAITS_S = 5
 _FRESH_S = 2
 _REPLAY_S = 30
 _SETTLE_S = 1
@@ -30,12 +32,17 @@ class Adoption:
         self._intake = intake
         self._looks: dict[str, asyncio.Task[None]] = {}
 
-    async def look(self, session: Session, env: Env, wait_s: float, *, afresh: bool = False) -> None:
-        """Wait that long for an answer, which is then good for a moment. A service that is away changes nothing."""
+    async def look(self, session: Session, env: Env, *, afresh: bool = False) -> None:
+        """An answer is good for a moment, unless asked for `afresh`. A service that is away changes nothing."""
+        if (afresh or session.uid not in self._looks) and (look := self.begin_look(session, env)):
+            await asyncio.wait([look], timeout=_ACTOR_WAITS_S if afresh else _READER_WAITS_S)
+
+    def begin_look(self, session: Session, env: Env) -> asyncio.Task[None] | None:
+        if not self._last_run(session, env):
+            return None
         earlier = self._looks.get(session.uid)
-        if self._last_run(session, env) and (earlier is None or afresh):
-            look = self._looks[session.uid] = asyncio.create_task(self._look(session.uid, env, earlier))
-            await asyncio.wait([look], timeout=wait_s)
+        look = self._looks[session.uid] = asyncio.create_task(self._look(session.uid, env, earlier))
+        return look
 
     def _last_run(self, session: Session, env: Env) -> Run | None:
         """None unless somebody else could have gone on from there, and this caller may ask."""

@@ -176,6 +176,7 @@ class Driver:
             also=self._close_books,
             status=status,
             error=error,
+            transient=status == states.FAILED and outcome.transient,
             ended=outcome.ended or time.time(),
             summary=summary and text(summary),
             closing=closing,

@@ -42,15 +42,16 @@ class EventLog:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def append(self, session: int, run: int, now: float, events: Sequence[tuple[str, bytes]]) -> None:
-        """Add events, each as its kind and its JSON, inside a transaction."""
-        first = (session << SEQ_BITS) + self.count(session)
+    def append(self, session: int, run: int, now: float, events: Sequence[tuple[str, bytes]]) -> int:
+        """Add events, each as its kind and its JSON, inside a transaction. Returns the first one's seq."""
+        first_seq = self.count(session)
         counts = {kind: self.count(session, kind) for kind in {kind for kind, _ in events}}
         rows = []
-        for place, (kind, body) in enumerate(events, first):
+        for place, (kind, body) in enumerate(events, (session << SEQ_BITS) + first_seq):
             rows.append((place, run, now, KIND_NUMBERS[kind], counts[kind], body))
             counts[kind] += 1
         self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
+        return first_seq
 
     def count(self, session: int, kind: str | None = None) -> int:
         return self._count_before(session, kind, _LAST_SEQ)

@@ -18,6 +18,7 @@ from outrider.core.errors import (
     ServiceError,
     TitleTaken,
     Unsupported,
+    UsageError,
 )
 from outrider.core.events import Prompt
 from outrider.core.options import Definition, Options
@@ -82,8 +83,8 @@ class Intake:
 
     async def start(self, draft: Draft, letter: Letter, options: Options) -> tuple[Session, Run]:
         """Make a session and send its first message, or do neither."""
-        async with self.alone(draft.uid):
-            if (known := self._store.session("uid", draft.uid)) and (run := self._store.run(letter.id)):
+        async with self.alone(f"run {letter.id}"), self.alone(draft.uid):
+            if (run := self._store.run(letter.id)) and (known := self._store.session("number", run.session)):
                 return known, run
             session = await self._session(draft, options, letter.env, letter.caller)
             session.title = self._title(draft, _first_words(letter), letter.env)
@@ -92,9 +93,13 @@ class Intake:
 
     async def send(self, session: Session, letter: Letter, options: Options) -> tuple[Run, str]:
         """The run that has the message, and how it got there: sent, queued, interrupted or steered."""
-        async with self.alone(session.uid):
+        async with self.alone(f"run {letter.id}"), self.alone(session.uid):
             session = self._supervisor.current(find_session(self._store, session.uid)[0])
             if run := self._store.run(letter.id):
+                if run.session != session.number:
+                    raise UsageError(
+                        f"The id {letter.id} is that of another session's run.", "Choose another."
+                    )
                 return run, _delivery(run, [])
             if steered := self._steered_before(session, letter):
                 return steered, "steered"
@@ -248,8 +253,8 @@ class Intake:
             self._supervisor.require_free(session.place.repo, session)
 
     def _steered_before(self, session: Session, letter: Letter) -> Run | None:
-        run = self._store.shown_run(session.number)
-        if run is None or letter.id not in run.steers:
+        runs = self._store.runs_of(session.number) if letter.when == "steer" else ()
+        if (run := next((run for run in runs if letter.id in run.steers), None)) is None:
             return None
         if run.steers[letter.id] is None:
             raise ServiceError(

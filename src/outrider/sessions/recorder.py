@@ -95,13 +95,13 @@ class Recorder:
     ) -> None:
         store, run, now = self._store, self._run, time.time()
         items = [item for item, _ in scrubbed if not isinstance(item, Edit)]
-        progress = advanced(self.progress, items, store.events.count(run.session), now)
-        progress.tail = tail or progress.tail
+        stored = [(kind_of(item), body) for item, body in scrubbed if body]
         with store.transaction():
             if also:
                 also()
-            stored = [(kind_of(item), body) for item, body in scrubbed if body]
-            store.events.append(run.session, run.number, now, stored)
+            first_seq = store.events.append(run.session, run.number, now, stored)
+            progress = advanced(self.progress, items, first_seq, now)
+            progress.tail = tail or progress.tail
             store.save_progress(run.number, progress, cursor)
             self._remember_edits(scrubbed)
         self.progress = progress

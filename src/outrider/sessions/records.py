@@ -112,6 +112,7 @@ class Run(Struct, omit_defaults=True):
     stop: Stop | None = None
     ended: float | None = None
     error: str | None = None
+    transient: bool = False  # The same message could end differently another time.
     summary: str | None = None
     files: list[File] | None = []
     usage: Usage = Usage()

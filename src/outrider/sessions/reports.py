@@ -52,6 +52,7 @@ def report(
         "guard": run and run.guard,
         "branch": run and run.branch,
         "pr_url": run and run.pr_url,
+        "transient": bool(run and run.transient),
         "id": session.uid,
         "created": session.created,
         "cwd": session.place.cwd,
@@ -108,10 +109,10 @@ def _shown(supervisor: Supervisor, session: Session, run: Run | None) -> Run | N
 
 def _checks(run: Run) -> list[dict[str, object]]:
     """`passed` is None for a check that has not run."""
-    results = [check.passed for check in run.checks]
     return [
-        {"command": command, "passed": passed}
-        for command, passed in zip_longest(run.options.checks or (), results)
+        {"command": command, "passed": check and check.passed}
+        | ({"refused": True} if check and check.refused else {})
+        for command, check in zip_longest(run.options.checks or (), run.checks)
     ]
 
 

@@ -26,7 +26,6 @@ from outrider.sessions.search import SEARCHED_KINDS
 from outrider.sessions.usage import GROUPINGS, totals
 
 _LINES = 2000
-_LOOK_WAIT_S = 2.5
 # JSON may hold these as they are, but a terminal obeys some, and some readers end a line at others.
 _ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -122,7 +121,7 @@ async def remove(call: Call, ids: list[str], force: bool = False) -> object:
     sessions = [session for uid in ids if (session := store.session("uid", uid))]
     # A run that was started on a phone is live too.
     adoption = call.daemon.adoption(call.env)
-    await asyncio.gather(*(adoption.look(each, call.env, _LOOK_WAIT_S, afresh=True) for each in sessions))
+    await asyncio.gather(*(adoption.look(each, call.env, afresh=True) for each in sessions))
     await history.do(lambda: _removing(call, lambda: history.removal.remove(sessions, force=force)))
     return {"erased": not history.removal.unfinished}
 

@@ -14,14 +14,12 @@ from outrider.sessions import changes, reports
 from outrider.sessions.eventlog import Page
 from outrider.sessions.lookup import find_place
 
-_LOOK_WAIT_S = 2.5
-
 Offset = Annotated[int, Meta(ge=-(2**40), le=2**40)]
 Limit = Annotated[int, Meta(ge=1)]
 
 
 async def status(call: Call, session: str) -> object:
-    return await reports.fresh_report(call.supervisor, *await call.catch_up(session, _LOOK_WAIT_S))
+    return await reports.fresh_report(call.supervisor, *await call.catch_up(session))
 
 
 async def wait(call: Call, session: str, timeout_s: Seconds | None) -> object:

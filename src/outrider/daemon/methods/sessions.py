@@ -13,7 +13,6 @@ from outrider.sessions.records import Stop
 from outrider.sessions.reports import fresh_report, report
 
 _INTERRUPT_WAIT_S = 15
-_LOOK_WAIT_S = 5
 
 
 async def create(
@@ -33,7 +32,7 @@ async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any
 async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
     found, _ = call.find(session)
-    await call.daemon.adoption(call.env).look(found, letter.env, _LOOK_WAIT_S, afresh=True)
+    await call.daemon.adoption(call.env).look(found, letter.env, afresh=True)
     run, delivery = await call.intake.send(found, letter, convert(options, Options))
     if delivery == "interrupted" and (live := call.supervisor.live.get(run.id)):
         with suppress(TimeoutError):
@@ -45,7 +44,7 @@ async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]
 
 async def stop(call: Call, session: str, timeout_s: Seconds) -> object:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
-    found, run = await call.catch_up(session, _LOOK_WAIT_S, afresh=True)
+    found, run = await call.catch_up(session, afresh=True)
     doomed = [live for live in call.supervisor.queue(found) if run is None or live.run.id == run.id]
     for live in doomed:
         live.stop(Stop(states.CANCELLED))

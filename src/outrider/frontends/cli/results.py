@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.core import states
-from outrider.core.gists import changed
+from outrider.core.gists import changed, check_verdict
 from outrider.core.wording import command, count, duration, one_line
 from outrider.frontends.cli import output
 from outrider.frontends.cli.questions import worded
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _CODES = {states.COMPLETED: output.OK, states.CANCELLED: output.CANCELLED, states.TIMEOUT: output.TIMED_OUT}
 _TODO_MARKS = {"completed": "x", "in_progress": ">", "cancelled": "-"}
-_VERDICTS = {True: "passed", False: "FAILED", None: "not run"}
 _FILES_SHOWN = 30
 
 
@@ -58,7 +57,7 @@ def outcome(result: Result) -> Iterator[str]:
     elif result.files is not None and result.run and not live:
         yield "No file changed." if result.files_from == "git" else "No edit was seen."
     for check in result.checks:
-        yield f"Check {_VERDICTS[check.passed]}: {one_line(check.command, 200)}"
+        yield f"Check {check_verdict(check)}: {one_line(check.command, 200)}"
     if result.undone:
         yield "This change has been undone."
     if result.worktree:
