@@ -20,6 +20,7 @@ FRONT_MATTER_CHARS = 16_384
 AGENT_FILES = 1_000
 FOREIGN_SETTINGS_BYTES = 64 * MIB  # Claude Code keeps history in its settings file.
 FOREIGN_SETTINGS_NESTING = 200
+TOOL_REQUEST_BYTES = 64 * MIB
 
 # The guard's; docs/rules.md lists them for users.
 HOOK_BYTES = 64 * MIB
