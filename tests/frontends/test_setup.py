@@ -162,6 +162,43 @@ def test_codexs_own_forms_of_env_vars_stay_and_a_switched_off_entry_is_named(hom
     assert "env_vars is not a list" in cli("setup", "codex", code=1).stderr
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'mcp_servers.docs.command = "d"\nmodel = "x"\n',
+        "[mcp_servers.a]\nx = 1\n[tui]\na = 1\n[mcp_servers.b]\nx = 1\n",
+        "[mcp_servers.a]\nx = 1\n\n# About the next.\n[tui]\na = 1\n",
+        '[mcp_servers]\ndocs = { command = "d" }\n',
+    ],
+)
+def test_codexs_other_keys_and_comments_stay_where_they_are(home, text):
+    (config := home / ".codex/config.toml").parent.mkdir()
+    config.write_text(text)
+    cli("setup", "codex")
+    assert config.read_text().startswith(text)
+    assert tomllib.loads(config.read_text())["mcp_servers"]["outrider"]["env"]["OUTRIDER_HOME"]
+    cli("setup", "codex", "--remove")
+    assert config.read_text() == text
+
+
+def test_our_tables_are_found_wherever_they_lie(home):
+    (config := home / ".codex/config.toml").parent.mkdir()
+    theirs = "\n# About the next.\n[tui]\na = 1\n"
+    config.write_text(f'[mcp_servers."outrider"]\ncommand = "x"\n{theirs}[mcp_servers.outrider.env]\nA = "1"')
+    cli("setup", "codex")
+    assert list(tomllib.loads(config.read_text())["mcp_servers"]["outrider"]["env"]) == ["A", "OUTRIDER_HOME"]
+    cli("setup", "codex", "--remove")
+    assert config.read_text() == theirs
+
+
+@pytest.mark.parametrize("text", ["mcp_servers = {}\n", 'mcp_servers.outrider.command = "x"\nmodel = "x"\n'])
+def test_a_layout_of_codexs_that_cannot_be_edited_is_left(home, text):
+    (config := home / ".codex/config.toml").parent.mkdir()
+    config.write_text(text)
+    assert "Write each server as a table" in cli("setup", "codex", code=1).stderr
+    assert config.read_text() == text
+
+
 def test_a_host_that_filters_the_environment_still_finds_the_users_folders(home, monkeypatch):
     monkeypatch.delenv("OUTRIDER_HOME")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "dotfiles"))

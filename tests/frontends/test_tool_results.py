@@ -69,7 +69,7 @@ def test_a_check_that_has_not_run_is_not_called_failed(tools, agent):
     assert "pending: true" in tools.status(session="Work")
     assert "cursor_wait or cursor_stop" in tools.undo(session="Work")
     tools.stop(session="Work")
-    assert "NOT RUN: true" in tools.status(session="Work")
+    assert "not run: true" in tools.status(session="Work")
 
 
 def test_undo_asks_about_what_may_be_the_users_and_can_be_undone(tools, agent, repo):
@@ -147,7 +147,7 @@ def test_a_check_that_the_guard_refuses_is_not_run(tools, agent, repo, home, mad
     tools.send_message(session="Work", message="Go", checks=["touch made", "echo > allowed"])
     done = tools.wait(session="Work")
     assert ((repo / "made").exists(), (repo / "allowed").exists()) == (False, True)
-    assert "FAILED: touch made" in done
+    assert "REFUSED by the guard: touch made" in done
     assert "no-touch" in tools.follow(done, "their output")
 
 

@@ -13,7 +13,6 @@ from outrider.core.diffs import unified
 from outrider.frontends.tools import desk, environment, text
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.frontends.tools.tool import Caller
-from outrider.host.paths import Home
 from outrider.testing import edit, fail, hang, question, say, wait_for
 from tests.rigs import RIGS
 from tests.support import CALC, make_repo, until
@@ -94,7 +93,7 @@ def test_a_task_from_creation_to_its_diff(tools, agent, repo):
 @pytest.mark.parametrize("runtime", RIGS)
 def test_every_runtime_works_with_the_allowed_environment_alone(request, repo, runtime):
     RIGS[runtime](request).play([edit("new.py", "x\n"), say("Done.")])
-    tools = Tools(repo, env=environment.allowed(Home.find()))
+    tools = Tools(repo, env=environment.allowed())
     tools.start(runtime=runtime)
     done = tools.wait()
     assert (theirs(done), "\n+x\n" in done) == (["Done."], True)

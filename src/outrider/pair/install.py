@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
-from hashlib import sha256
 
 from outrider.core.errors import PairError
 from outrider.core.limits import SETTINGS_BYTES
 from outrider.host.files import read_if_there, write_whole
+from outrider.host.stamps import is_untouched, stamped
 
 _PLACES = {"claude": ".claude/skills/cursor/SKILL.md", "cursor": ".cursor/commands/pair.md"}
-_STAMP = "<!-- Written by `outrider pair init`, which leaves this file alone once you change it: {} -->"
 
 
 def prompt(agent: str) -> str:
@@ -23,29 +21,18 @@ def install(agent: str, *, everywhere: bool, force: bool) -> str:
     """Write the prompt file, unless another's words are there, and return its path."""
     root = os.path.expanduser("~") if everywhere and agent == "claude" else os.getcwd()
     path = os.path.join(root, _PLACES[agent])
-    body = prompt(agent)
     there = (read_if_there(path, SETTINGS_BYTES) or b"").decode("utf-8-sig", "replace")
-    if there.strip() and not force and not _unchanged(there):
+    if there.strip() and not force and not is_untouched(there):
         raise PairError(
             f"{path} was changed, or is not Outrider's, so it was left as it is.",
             "Pass --force to replace it.",
         )
-    text = f"{body}\n{_STAMP.format(_digest(body))}\n"
+    text = stamped(prompt(agent), "outrider pair init")
     if there.split() != text.split() or force:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         write_whole(path, text.encode())
         os.chmod(path, 0o644)
     return path
-
-
-def _unchanged(text: str) -> bool:
-    """The stamp lets a later release tell its forerunner's file from one that the user edited."""
-    stamp = re.search(_STAMP.format("([0-9a-f]+)"), text)
-    return stamp is not None and stamp[1] == _digest(text.replace(stamp[0], ""))
-
-
-def _digest(text: str) -> str:
-    return sha256(" ".join(text.split()).encode()).hexdigest()[:12]
 
 
 def _part(name: str) -> str:

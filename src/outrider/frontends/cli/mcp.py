@@ -17,7 +17,7 @@ def add_mcp(parser: ArgumentParser) -> None:
 def _mcp(args: Namespace) -> int:
     import asyncio
 
-    from outrider.frontends.mcp.server import Service, project_folder
+    from outrider.frontends.mcp.server import Service
 
-    asyncio.run(Service(project_folder(), {"runtime": args.runtime} if args.runtime else {}).serve())
+    asyncio.run(Service({"runtime": args.runtime} if args.runtime else {}).serve())
     return output.OK

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from outrider.core.errors import SettingsError
 from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli.arguments import command, confirmed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,23 +48,28 @@ def _setup(args: Namespace) -> int:
 
 
 def _server(args: Namespace) -> tuple[list[Change], list[str]]:
+    from outrider.frontends.hosts import plans
     from outrider.frontends.hosts.servers import servers
 
     host = servers()[args.host]
-    changes = _applied(args, host.plan(remove=args.remove))
-    return changes, [] if args.remove else [f"Restart {host.title}. {host.advice}"]
+    changes = host.plan(remove=args.remove)
+    if not args.dry_run:
+        plans.apply(changes)
+    return changes, [] if args.remove or args.dry_run else [f"Restart {host.title}. {host.advice}"]
 
 
 def _hermes(args: Namespace) -> tuple[list[Change], list[str]]:
     from outrider.frontends.hermes import ghost
+    from outrider.frontends.hosts import plans
     from outrider.frontends.hosts.hermes import Hermes
 
     host = Hermes.find()
     clashes = not args.remove and host.loads(ghost.NAME)
     replace = args.replace_ghost_cursor and not args.remove
-    if clashes and replace is None and sys.stdin.isatty() and not args.dry_run:
-        output.tell("ghost_cursor's tools have the same names. Disable it and take over its sessions? [y/N]")
-        replace = sys.stdin.readline().strip().lower() in ("y", "yes")
+    if clashes and replace is None and not args.dry_run:
+        replace = confirmed(
+            "ghost_cursor's tools have the same names. Disable it and take over its sessions?"
+        )
     handles = ghost.handles(host.home) if replace else []
     changes = host.plan(remove=args.remove, replace_ghost=bool(replace))
     if args.dry_run:
@@ -74,17 +77,10 @@ def _hermes(args: Namespace) -> tuple[list[Change], list[str]]:
     else:
         if changes:
             host.forget_bytecode()
-        _applied(args, changes)
+        plans.apply(changes)
         notes = list(ghost.take_over(host.home, handles))
-    return changes, [*notes, *[_CLASH] * (clashes and not replace), *[host.advice] * bool(changes)]
-
-
-def _applied(args: Namespace, changes: list[Change]) -> list[Change]:
-    for change in [] if args.dry_run else changes:
-        try:
-            change.apply()
-        except OSError as error:
-            raise SettingsError(
-                f"Cannot remove {change.path}: {error.strerror}.", "Mend its permissions."
-            ) from None
-    return changes
+    if clashes and not replace:
+        notes.append(_CLASH)
+    if changes and not args.dry_run:
+        notes.append(host.advice)
+    return changes, notes

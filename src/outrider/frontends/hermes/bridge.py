@@ -5,25 +5,32 @@ The plugin's other half: JSON-RPC on stdio, until the plugin's process goes.
 
 import asyncio
 import hashlib
+import json
 import os
 import shlex
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from functools import cache, lru_cache
 from typing import Any
 
-from outrider.client.aio import AsyncClient
-from outrider.client.records import Event
-from outrider.core.errors import OutriderError
+from outrider.client.records import Event, Result
+from outrider.core import states
+from outrider.core.errors import OutriderError, SettingsError, UsageError
+from outrider.core.jsontext import mapping
 from outrider.frontends.hermes import envelopes
-from outrider.frontends.tools import desk, environment, reading
+from outrider.frontends.tools import desk, reading
+from outrider.frontends.tools.environment import client
 from outrider.frontends.tools.pipes import standard_streams
-from outrider.frontends.tools.tool import Caller
+from outrider.frontends.tools.tool import Caller, Param
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
 from outrider.host.paths import Home
 
-_SETTINGS = ("runtime", "model", "inactivity_timeout_s", "max_wall_s")
+_SETTINGS = (
+    Param("runtime", choices=states.RUNTIMES),
+    Param("model"),
+    Param("inactivity_timeout_s", kind="number"),
+    Param("max_wall_s", kind="number"),
+)
 _COMMANDS = ("list", "status", "events", "diff", "stop")
 _POLL_S = 20
 _DOZE_S = 0.5
@@ -58,17 +65,16 @@ class Bridge:
         except OutriderError as error:
             raise RpcError(1, str(error)) from None
 
-    async def _tool(self, call: int, name: str, arguments: dict[str, Any], who: dict[str, Any]) -> str:
-        async def progress(events: list[Event]) -> None:
-            self.peer.notify("progress", {"call": call, "envelopes": list(map(envelopes.envelope, events))})
+    async def _tool(self, call: int, name: str, given: str, who: dict[str, Any]) -> str:
+        async def progress(result: Result, events: list[Event]) -> None:
+            shown = [envelopes.envelope(result, event) for event in events]
+            self.peer.notify("progress", {"call": call, "envelopes": shown})
 
-        settings = {
-            name: value for name in _SETTINGS if (value := who["settings"].get(name)) not in (None, "")
-        }
+        arguments, settings = map(mapping, json.loads(given))
         caller = Caller(
-            _client(self._prefix + who["key"], who["api_key"]),
+            client(self._prefix + who["key"], who["api_key"]),
             who["folder"],
-            {"runtime": "local"} | settings,
+            _defaults(settings),
             pushed=who["pushed"],
             progress=progress if who["watching"] else None,
             shown=self._shown.setdefault(who["key"], {}),
@@ -86,7 +92,7 @@ class Bridge:
         with suppress(ValueError):
             (session,) = shlex.split(session) if session.startswith(("'", '"')) else (session,)
         arguments = {"scope": "all"} if verb == "list" else {"session": session}
-        caller = Caller(_client(f"{self._prefix}/cursor", api_key), os.getcwd(), pushed=True)
+        caller = Caller(client(f"{self._prefix}/cursor", api_key), os.getcwd(), pushed=True)
         return (await desk.call(caller, f"cursor_{verb}", arguments)).text
 
     async def _notices(
@@ -96,17 +102,17 @@ class Bridge:
 
     async def _collect(self, keys: list[str], starts: list[str], held: list[str]) -> list[dict[str, object]]:
         """While no run begins or ends, it asks nothing, so that an idle daemon can leave."""
-        client = _client(self._prefix, None)
+        outbox = client(self._prefix)
         callers, prefixes = ([self._prefix + name for name in names] for names in (keys, starts))
         while True:
             before = self._runs()
             if os.path.exists(self._home.store) and (
-                found := await client.notices(_POLL_S, callers=callers, prefixes=prefixes, held=held)
+                found := await outbox.notices(_POLL_S, callers=callers, prefixes=prefixes, held=held)
             ):
                 break
             while (now := self._runs()) == before and not now[1]:
                 await asyncio.sleep(_DOZE_S)
-        reader, told = Caller(client, "/"), []
+        reader, told = Caller(outbox, "/"), []
         for notice in found:
             key, text = notice.caller.removeprefix(self._prefix), await reading.told(reader, notice)
             told.append({"id": notice.id, "event": envelopes.queued(notice, key, text)})
@@ -120,7 +126,7 @@ class Bridge:
             return 0, False
 
     async def _acknowledge(self, call: int, ids: list[str]) -> None:
-        await _client(self._prefix, None).acknowledge(*ids)
+        await client(self._prefix).acknowledge(*ids)
 
     async def _cancel(self, call: int) -> None:
         if call in self._waits:
@@ -135,18 +141,13 @@ class Bridge:
         return None if task.cancelled() else task.result()
 
 
-@cache
-def _environment() -> dict[str, str]:
-    return environment.allowed(Home.find())
-
-
-@lru_cache(maxsize=32)
-def _client(caller: str, api_key: str | None) -> AsyncClient:
-    """Each Hermes profile has its own key, and one without must not get another's."""
-    env = {
-        name: value for name, value in _environment().items() if name != "CURSOR_API_KEY" or api_key is None
-    }
-    return AsyncClient(env=env | ({"CURSOR_API_KEY": api_key} if api_key else {}), caller=caller)
+def _defaults(settings: dict[str, object]) -> dict[str, object]:
+    """For new sessions, from the plugin's part of Hermes's config.yaml."""
+    given = [param for param in _SETTINGS if settings.get(param.name) not in (None, "")]
+    try:
+        return {"runtime": "local"} | {param.name: param.checked(settings[param.name]) for param in given}
+    except UsageError as error:
+        raise SettingsError(f"In Hermes's config.yaml, the plugin's {error.cause}", "Correct it.") from None
 
 
 async def _serve(hermes_home: str) -> None:

@@ -2,21 +2,24 @@
 
 import time
 
-from outrider.client.records import Event, Record
+from outrider.client.records import Event, Record, Result
 from outrider.client.trials import passed
-from outrider.core import states
+from outrider.core import states, tools
 
+# ghost_cursor's closed list, in which any other tool is `mcp`.
 _TOOLS = {
-    **dict.fromkeys(("edit", "write", "delete"), "file-edit"),
-    **dict.fromkeys(("read", "grep", "glob", "ls", "sem_search", "web_search", "web_fetch"), "search"),
+    **dict.fromkeys((*tools.READ_ONLY, "web_search", "web_fetch", "fetch"), "search"),
+    **dict.fromkeys(("edit", "write", "delete", "apply_agent_diff"), "file-edit"),
+    **dict.fromkeys(("shell", "write_shell_stdin"), "shell"),
     **dict.fromkeys(("update_todos", "create_plan"), "plan"),
     "task": "subagent",
+    "await": "await",
 }
 _OUTPUT_CHARS = 200_000
 _DIFF_CHARS = 100_000
 
 
-def envelope(event: Event) -> dict[str, object]:
+def envelope(result: Result, event: Event) -> dict[str, object]:
     fields: dict[str, object]
     match event.kind:
         case "content":
@@ -24,7 +27,7 @@ def envelope(event: Event) -> dict[str, object]:
         case "reasoning" | "prompt":
             fields = {"kind": "lifecycle", "event": event.kind, "text": event.text[:_OUTPUT_CHARS]}
         case "tool_use":
-            fields = {"id": event.id, "tool": _TOOLS.get(event.tool, event.tool), "name": event.tool}
+            fields = {"id": event.id, "tool": _TOOLS.get(event.tool, "mcp"), "name": event.tool}
             fields |= {"status": "running", "title": event.title}
             fields |= {name: event.input[name] for name in ("path", "command") if name in event.input}
         case "tool_result":
@@ -34,11 +37,11 @@ def envelope(event: Event) -> dict[str, object]:
             fields = {name: event[name] for name in ("path", "status", "added", "removed")}
             fields["diff"] = event.diff[:_DIFF_CHARS]
         case _:
-            fields = {**event, "kind": "lifecycle", "event": _lifecycle(event)}
+            fields = {**event, "kind": "lifecycle", **_lifecycle(result, event)}
     return {
         "source": "ghost",
         "kind": event.kind,
-        "attemptId": f"att-{event.run[:12]}",
+        "attemptId": f"att-{event.run.replace('-', '')[:12]}",
         "seq": event.seq,
     } | fields
 
@@ -78,8 +81,20 @@ def queued(notice: Record, key: str, text: str) -> dict[str, object]:
     return event
 
 
-def _lifecycle(event: Event) -> str:
-    name = event.get("event", event.kind)
-    if name == "ended":
-        return "run.completed" if event.get("status") == states.COMPLETED else "run.failed"
-    return "run.started" if name == "started" else str(name)
+def _lifecycle(result: Result, event: Event) -> dict[str, object]:
+    match event.get("event", event.kind):
+        case "started":
+            return {
+                "event": "run.started",
+                "model": result.model,
+                "cwd": result.worktree or result.repo,
+                "harness_session_id": result.conversation,
+                "runtime": result.runtime,
+                "worker": result.worker,
+                "agents_ui_url": result.url,
+                "run_id": event.run,
+            }
+        case "ended":
+            return {"event": "run.completed" if event.get("status") == states.COMPLETED else "run.failed"}
+        case name:
+            return {"event": name}

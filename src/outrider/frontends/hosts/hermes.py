@@ -44,7 +44,7 @@ class Hermes(NamedTuple):
             lists.append(("disabled", NAME, False))
         if replace_ghost:
             lists += [("enabled", ghost.NAME, False), ("disabled", ghost.NAME, True)]
-        text = jsonc.read_text(self.settings)
+        text = plans.small_text(self.settings)
         for key, name, present in lists:
             text = yaml_lists.with_name(text, self.settings, key, name, present=present)
         return [
@@ -68,7 +68,7 @@ class Hermes(NamedTuple):
         return None if found is None else str(found)
 
     def loads(self, plugin: str) -> bool:
-        text = jsonc.read_text(self.settings)
+        text = plans.small_text(self.settings)
         enabled, disabled = (yaml_lists.names(text, self.settings, key) for key in ("enabled", "disabled"))
         return plugin in enabled and plugin not in disabled
 

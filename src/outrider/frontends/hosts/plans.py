@@ -1,32 +1,41 @@
 """What set-up would do, worked out in full before any of it is done."""
 
 import os
-import re
 from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
+from outrider.core.errors import SettingsError
+from outrider.core.limits import MIB, SETTINGS_BYTES
 from outrider.host import jsonc
+from outrider.host.stamps import is_untouched, stamped
 
 NAME = "outrider"
 
 _SKILL = os.path.join(os.path.dirname(__file__), "skill.md")
-_STAMP = "<!-- `outrider setup` leaves this file alone once you change it: {} -->\n"
 
 
 class Change(NamedTuple):
     path: str
     text: str | None  # None removes the file.
 
-    def apply(self) -> None:
-        if self.text is not None:
-            jsonc.write_text(self.path, self.text)
-            return
-        os.unlink(self.path)
-        folder, name = os.path.split(self.path)
-        if name == "SKILL.md" or os.path.basename(folder) == NAME:
-            with suppress(OSError):  # It holds something else.
-                os.rmdir(folder)
+
+def apply(changes: list[Change]) -> None:
+    for path, text in changes:
+        if text is None:
+            _remove(path)
+        else:
+            jsonc.write_text(path, text)
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError as error:
+        raise SettingsError(f"Cannot remove {path}: {error.strerror}.", "Mend its permissions.") from None
+    folder, name = os.path.split(path)
+    if name == "SKILL.md" or os.path.basename(folder) == NAME:
+        with suppress(OSError):  # It holds something else.
+            os.rmdir(folder)
 
 
 def changed(path: str, text: str | None) -> list[Change]:
@@ -38,12 +47,15 @@ def changed(path: str, text: str | None) -> list[Change]:
 def skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL) -> list[Change]:
     """One that the user wrote or changed is left alone."""
     path = os.path.join(skills_folder, name, "SKILL.md")
-    there = jsonc.read_text(path).removeprefix("\ufeff").replace("\r\n", "\n")
-    if there and there != _stamped(re.sub(_STAMP.format("[0-9a-f]+"), "", there)):
+    there = jsonc.read_text(path).removeprefix("\ufeff")
+    ours = stamped(jsonc.read_text(source), NAME)
+    if there and not is_untouched(there):
         return []
-    ours = _stamped(jsonc.read_text(source) + "\n")
-    return [] if there == ours and not remove else changed(path, None if remove else ours)
+    return [] if there.split() == ours.split() and not remove else changed(path, None if remove else ours)
 
 
-def _stamped(body: str) -> str:
-    return body + _STAMP.format(sha256(body.encode()).hexdigest()[:12])
+def small_text(path: str) -> str:
+    """A host's TOML or YAML, which are read far more slowly than JSON."""
+    if len((text := jsonc.read_text(path)).encode()) > SETTINGS_BYTES:
+        raise SettingsError(f"{path} is larger than {SETTINGS_BYTES // MIB} MiB.", "Trim it.")
+    return text

@@ -3,20 +3,15 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, MutableMapping
 from typing import Any, NamedTuple
-
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from outrider.core.errors import NotInstalled, SettingsError
 from outrider.core.jsontext import mapping
-from outrider.frontends.hosts import plans
+from outrider.frontends.hosts import plans, toml_entry
 from outrider.frontends.hosts.plans import NAME, Change
 from outrider.host import jsonc
 from outrider.host.interpreter import CURSOR
 
-_BOM = "\ufeff"
 # Codex passes on little else. Without these the server would miss the user's keyring and proxy.
 _FORWARDED = (
     *CURSOR,
@@ -32,8 +27,7 @@ class Server(NamedTuple):
     advice: str
 
     def plan(self, *, remove: bool) -> list[Change]:
-        edit: Callable[[str, str, bool], str] = _toml if self.settings.endswith(".toml") else _json
-        text = edit(jsonc.read_text(self.settings), self.settings, remove)
+        text = (_toml if self.settings.endswith(".toml") else _json)(self.settings, remove)
         return plans.changed(self.settings, text) + plans.skill(self.skills, remove=remove)
 
     def program(self) -> str | None:
@@ -45,11 +39,10 @@ class Server(NamedTuple):
         return entry.get("enabled") is False or entry.get("disabled") is True
 
     def _entry(self) -> dict[str, Any] | None:
-        text = jsonc.read_text(self.settings)
-        if NAME not in text:
+        if NAME not in (text := jsonc.read_text(self.settings)):
             return None
         if self.settings.endswith(".toml"):
-            entry = mapping(_parsed(text, self.settings).unwrap().get("mcp_servers")).get(NAME)
+            entry = toml_entry.entry(plans.small_text(self.settings), self.settings)
         else:
             entry = jsonc.Document(text, self.settings).get(["mcpServers", NAME])
         return None if entry is None else mapping(entry)
@@ -93,7 +86,22 @@ def own_home() -> dict[str, str]:
     return {name: os.environ[name] for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME") if os.environ.get(name)}
 
 
-def program_path() -> str:
+def with_server(
+    document: jsonc.Document, name: str, arguments: list[str], env: dict[str, str]
+) -> jsonc.Document:
+    """A host's JSON settings, in which the server `name` is `outrider` with these arguments."""
+    entry = ["mcpServers", name]
+    wanted = {"type": "stdio", "command": _program_path(), "args": arguments}
+    if document.get(entry) is None:
+        return document.put(entry, wanted | ({"env": env} if env else {}))
+    for key, value in wanted.items():
+        document = document.put([*entry, key], value)
+    for variable, value in env.items():
+        document = document.put([*entry, "env", variable], value)
+    return document
+
+
+def _program_path() -> str:
     """In full, since an editor's PATH is seldom the terminal's."""
     found = shutil.which(NAME, path=os.path.dirname(sys.executable)) or shutil.which(NAME)
     if found is None:
@@ -101,59 +109,29 @@ def program_path() -> str:
     return os.path.abspath(found)
 
 
-def _arguments(present: object) -> list[object]:
-    return list(present) if isinstance(present, list) and present[:1] == ["mcp"] else ["mcp"]
+def _arguments(present: object) -> list[str]:
+    return present if isinstance(present, list) and present[:1] == ["mcp"] else ["mcp"]
 
 
-def _json(text: str, path: str, remove: bool) -> str:
-    document, entry = jsonc.Document(text, path), ["mcpServers", NAME]
+def _json(path: str, remove: bool) -> str:
+    document, entry = jsonc.Document.read(path), ["mcpServers", NAME]
     if remove:
         return document.remove(entry).text
-    document = document.put([*entry, "type"], "stdio").put([*entry, "command"], program_path())
-    document = document.put([*entry, "args"], _arguments(document.get([*entry, "args"])))
-    for name, value in own_home().items():
-        document = document.put([*entry, "env", name], value)
-    return document.text
+    return with_server(document, NAME, _arguments(document.get([*entry, "args"])), own_home()).text
 
 
-def _toml(text: str, path: str, remove: bool) -> str:
-    crlf = "\n" in text and text.count("\r\n") == text.count("\n")
-    document = _parsed(text.replace("\r\n", "\n") if crlf else text, path)
-    before = document.unwrap()
+def _toml(path: str, remove: bool) -> str:
+    text = plans.small_text(path)
     if remove:
-        if NAME in mapping(before.get("mcp_servers")):
-            del _table(document, "mcp_servers", path)[NAME]
-    else:
-        entry = _table(_table(document, "mcp_servers", path), NAME, path)
-        wanted = {"command": program_path(), "args": _arguments(entry.get("args"))}
-        entry.update({name: value for name, value in wanted.items() if entry.get(name) != value})
-        if not isinstance(entry.setdefault("env_vars", []), list):
-            raise SettingsError(
-                f"In {path}, our env_vars is not a list.", "Correct it; it was left as it is."
-            )
-        entry["env_vars"].extend([name for name in _FORWARDED if name not in entry["env_vars"]])
-        for name, value in own_home().items():
-            if (env := _table(entry, "env", path)).get(name) != value:
-                env[name] = value
-    if document.unwrap() == before:
-        return text
-    edited = document.as_string()
-    if remove and edited.endswith("\n\n") and not text.endswith(("\n\n", "\n\r\n")):
-        edited = edited[:-1]  # The blank line that came with our table.
-    return _BOM * text.startswith(_BOM) + (edited.replace("\n", "\r\n") if crlf else edited)
-
-
-def _table(parent: MutableMapping[str, Any], name: str, path: str) -> MutableMapping[str, Any]:
-    table = parent.setdefault(name, {})
-    if not isinstance(table, MutableMapping):
-        raise SettingsError(f"In {path}, {name!r} is not a table.", "Correct it; it was left as it is.")
-    return table
-
-
-def _parsed(text: str, path: str) -> tomlkit.TOMLDocument:
-    try:
-        return tomlkit.parse(text.removeprefix(_BOM))
-    except (TOMLKitError, RecursionError) as error:
-        raise SettingsError(
-            f"{path} is not valid TOML: {error}.", "Correct it; it was left as it is."
-        ) from None
+        return toml_entry.with_entry(text, path, None)
+    entry = mapping(toml_entry.entry(text, path))
+    if not isinstance(listed := entry.get("env_vars", []), list):
+        raise SettingsError(f"In {path}, our env_vars is not a list.", "Correct it; it was left as it is.")
+    entry |= {
+        "command": _program_path(),
+        "args": _arguments(entry.get("args")),
+        "env_vars": listed + [name for name in _FORWARDED if name not in listed],
+    }
+    if env := own_home():
+        entry["env"] = mapping(entry.get("env")) | env
+    return toml_entry.with_entry(text, path, entry)

@@ -1,6 +1,7 @@
 """Adding a name to one of the lists under `plugins` in Hermes's config.yaml, or taking it out, as a text edit."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -27,7 +28,7 @@ def with_name(text: str, path: str, key: str, name: str, *, present: bool) -> st
     try:
         edited = _added(body, key, name, newline) if present else _removed(body, key, name)
         expected = [*before, name] if present else [each for each in before if each != name]
-        if names(edited, path, key) == expected and _rest(edited, path, key) == _rest(body, path, key):
+        if names(edited, path, key) == expected and _rest(edited, path, key) == _rest(text, path, key):
             return _BOM * text.startswith(_BOM) + edited
     except SettingsError:
         pass
@@ -37,13 +38,13 @@ def with_name(text: str, path: str, key: str, name: str, *, present: bool) -> st
     )
 
 
+@lru_cache(maxsize=2)
 def _loaded(text: str, path: str) -> dict[str, Any]:
     try:
         return mapping(yaml.safe_load(text))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(
-            error, "problem_mark", None
-        )  # Its own message would quote a line, which may hold a key.
+        # Its own message would quote a line, which may hold a key.
+        mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise SettingsError(
             f"{path} is not valid YAML{where}.", "Correct it; it was left as it is."
@@ -51,7 +52,7 @@ def _loaded(text: str, path: str) -> dict[str, Any]:
 
 
 def _rest(text: str, path: str, key: str) -> object:
-    config = _loaded(text, path)
+    config = dict(_loaded(text, path))
     section = config.pop(_SECTION, None) or {}
     if isinstance(section, dict):
         section = {name: value for name, value in section.items() if name != key}

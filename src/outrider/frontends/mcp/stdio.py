@@ -1,6 +1,7 @@
 """The SDK's stdio transport, on the event loop. By itself it passes each call through threads three times."""
 
 import asyncio
+import logging
 import os
 import stat
 from collections.abc import AsyncIterator
@@ -9,7 +10,10 @@ from typing import Any
 
 from mcp.server.stdio import stdio_server
 
+from outrider.core.limits import MIB, TOOL_REQUEST_BYTES
 from outrider.frontends.tools.pipes import standard_streams
+
+log = logging.getLogger(__name__)
 
 
 class _Wire:
@@ -20,10 +24,12 @@ class _Wire:
         self._writer = writer
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        # A line past the limit ends the connection, as a host that has gone does.
-        with suppress(ConnectionError, ValueError):
-            async for line in self._reader:
-                yield line.decode(errors="replace")
+        try:
+            with suppress(ConnectionError):
+                async for line in self._reader:
+                    yield line.decode(errors="replace")
+        except ValueError:  # Its id is unread, so only the end of the connection can tell the host.
+            log.error("A request is over %d MiB. Name a file, and not its text.", TOOL_REQUEST_BYTES // MIB)
 
     async def write(self, text: str) -> None:
         if not self._writer.is_closing():

@@ -4,17 +4,18 @@ A task is a wait, so cancelling one stops nothing. Its id holds the run's, so it
 """
 
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from mcp import MCPError, types
-from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from outrider.client.records import Result
-from outrider.core.errors import OutriderError
-from outrider.frontends.tools import desk, layouts, waiting
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.core.errors import UnknownSession, UsageError
+from outrider.frontends.mcp.serving import Context, tool_result
+from outrider.frontends.tools import desk, parts, waiting
+from outrider.frontends.tools.tool import Caller
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 
@@ -32,7 +33,7 @@ class Tasks:
         self._ended: dict[str, dict[str, Any]] = {}
 
     def begin(self, result: Result) -> dict[str, Any]:
-        task = _task(f"{result.run}-{time.time_ns() // 1000}", "working", layouts.brief(result))
+        task = _task(f"{result.run}-{time.time_ns() // 1000}", "working", parts.brief(result))
         return task | {"resultType": "task"}
 
     async def get(self, caller: Caller, name: str) -> dict[str, Any]:
@@ -40,13 +41,14 @@ class Tasks:
             return self._ended[name]
         result = await _result(caller, name)
         if not waiting.is_ripe(result):
-            return _task(name, "working", layouts.brief(result))
+            return _task(name, "working", parts.brief(result))
         reply = await desk.finished(caller, await waiting.reply_for(caller, result))
-        return self._end(_task(name, "completed", layouts.brief(result)) | {"result": tool_result(reply)})
+        return self._end(_task(name, "completed", parts.brief(result)) | {"result": tool_result(reply)})
 
-    async def cancel(self, caller: Caller, name: str) -> None:
+    async def cancel(self, caller: Caller, name: str) -> dict[str, Any]:
         await _result(caller, name)
         self._end(_task(name, "cancelled", "The wait was cancelled. The run was not: cursor_stop stops it."))
+        return {}
 
     def _end(self, task: dict[str, Any]) -> dict[str, Any]:
         if len(self._ended) >= _REMEMBERED:
@@ -54,28 +56,18 @@ class Tasks:
         return self._ended.setdefault(task["taskId"], task)
 
 
-def wanted(context: ServerRequestContext[Any, Any]) -> bool:
+def wanted(context: Context) -> bool:
     declared = context.session.client_capabilities
     modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
     return modern and declared is not None and EXTENSION in (declared.extensions or {})
 
 
-def tool_result(reply: Reply) -> dict[str, Any]:
-    content = [{"type": "text", "text": reply.text}]
-    return {"resultType": "complete", "content": content, "isError": reply.refused}
-
-
 async def _result(caller: Caller, name: str) -> Result:
-    run, _, began = name.partition("-")
-    try:
-        if (
-            began.isdecimal()
-            and len(began) < 17
-            and (result := await caller.session(run).status()).run == run
-        ):
-            return result
-    except OutriderError as error:
-        raise MCPError(types.INVALID_PARAMS, str(error)) from None
+    run, _, began = name.rpartition("-")
+    if began.isdecimal() and len(began) < 17:
+        with suppress(UnknownSession, UsageError):
+            if (result := await caller.session(run).status()).run == run:
+                return result
     raise MCPError(types.INVALID_PARAMS, "There is no such task.")
 
 
@@ -84,7 +76,7 @@ def _task(name: str, status: str, message: str) -> dict[str, Any]:
         "taskId": name,
         "status": status,
         "statusMessage": message,
-        "createdAt": datetime.fromtimestamp(int(name.partition("-")[2]) / 1e6, UTC).isoformat(),
+        "createdAt": datetime.fromtimestamp(int(name.rpartition("-")[2]) / 1e6, UTC).isoformat(),
         "lastUpdatedAt": datetime.now(UTC).isoformat(),
         "ttlMs": None,
         "pollIntervalMs": _POLL_MS,

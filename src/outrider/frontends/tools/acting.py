@@ -6,7 +6,7 @@ from typing import Any
 
 from outrider.core import states
 from outrider.core.errors import UsageError
-from outrider.frontends.tools import layouts
+from outrider.frontends.tools import layouts, parts
 from outrider.frontends.tools.environment import require_depth
 from outrider.frontends.tools.text import call_of, lines
 from outrider.frontends.tools.tool import Caller, Reply
@@ -30,8 +30,8 @@ async def create(caller: Caller, title: str | None = None, repo: str = "", **giv
         lines(
             f"session: {made.session}",
             f"repo: {made.repo} · model: {made.model or 'default'} · runtime: {made.runtime}",
-            layouts.worktree(made),
-            f"created. {layouts.next_step(made)}",
+            parts.worktree(made),
+            f"created. {parts.next_step(made)}",
         )
     )
 
@@ -53,7 +53,7 @@ async def send(
             f"{advice} {call_of('wait', run.session)}",
             "note: interrupted mid-run; its edits so far stay" * (run.delivery == "interrupted"),
             clamp,
-            layouts.notes(run.notes),
+            parts.notes(run.notes),
         ),
         started=run,
     )
@@ -61,7 +61,7 @@ async def send(
 
 async def answer(caller: Caller, session: str, choices: list[str]) -> Reply:
     result = await caller.session(session).answer(*choices, may_approve=False)
-    return Reply(f"answered {result.session}\n{layouts.next_step(result)}", started=result)
+    return Reply(f"answered {result.session}\n{parts.next_step(result)}", started=result)
 
 
 async def stop(caller: Caller, session: str) -> Reply:
@@ -94,6 +94,8 @@ def _clamped(interval_s: float | None) -> tuple[float | None, str | None]:
 
 
 def place(caller: Caller, repo: str) -> str:
+    if "\0" in repo:
+        raise UsageError("repo holds a NUL character.", "Give the repository's path.")
     # Editors and gateways often start there, and nobody means to hand an agent all their files.
     if not repo and os.path.realpath(caller.folder) in ("/", os.path.realpath(os.path.expanduser("~"))):
         raise UsageError(

@@ -4,7 +4,7 @@ Each word is paid for in every turn of every host, so the descriptions are short
 """
 
 from outrider.core import states
-from outrider.frontends.tools import acting, reading, trying, waiting
+from outrider.frontends.tools import acting, moving, racing, reading, waiting
 from outrider.frontends.tools.tool import Param, Tool
 
 INSTRUCTIONS = (
@@ -98,21 +98,21 @@ TOOLS = {
         Tool(
             "cursor_undo",
             "Take back the last run's change, keeping the user's edits. Repeating it brings the change back.",
-            trying.undo,
+            moving.undo,
             (_SESSION, _ALL),
             effect="moves",
         ),
         Tool(
             "cursor_apply",
             "Merge a session's worktree or cloud branch into the user's files, all or nothing.",
-            trying.apply,
+            moving.apply,
             (_SESSION,),
             effect="fetches",
         ),
         Tool(
             "cursor_race",
             "Start one task n times per model and agent, in worktrees. Every run is paid for.",
-            trying.race,
+            racing.race,
             (
                 Param("task", required=True),
                 Param("models", kind="array"),

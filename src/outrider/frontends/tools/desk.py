@@ -6,11 +6,11 @@ from typing import Any
 
 from outrider.core import errors, states
 from outrider.core.errors import OutriderError, UsageError
-from outrider.core.wording import nearest, one_line
+from outrider.core.wording import one_line
 from outrider.frontends.tools import reading, waiting
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.frontends.tools.text import REPLY_BYTES, call_of, clipped, for_tools, size
-from outrider.frontends.tools.tool import Caller, Reply, Tool
+from outrider.frontends.tools.tool import Caller, Reply, Tool, find
 
 # The daemon's cures name commands; a model has tools.
 _CURES = {
@@ -33,8 +33,7 @@ _overdue: dict[str | None, list[asyncio.Task[Reply]]] = {}
 
 async def call(caller: Caller, name: str, arguments: Mapping[str, object]) -> Reply:
     try:
-        if (tool := TOOLS.get(name)) is None:
-            raise UsageError(f"There is no tool {one_line(name, 80)!r}.", nearest(name, TOOLS))
+        tool = find(TOOLS, name)
         given = tool.checked(arguments)
     except UsageError as error:
         return Reply(str(error), refused=True)

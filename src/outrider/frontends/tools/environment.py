@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache, lru_cache
 
 import psutil
 
+from outrider.client.aio import AsyncClient
 from outrider.core.errors import Unsupported
 from outrider.host.interpreter import agent_environment
 from outrider.host.paths import Home
@@ -14,8 +16,22 @@ from outrider.host.settings import Settings, user_settings
 DEPTH = "OUTRIDER_DEPTH"
 
 
-def allowed(home: Home) -> dict[str, str]:
-    return agent_environment(*user_settings(home).pass_env) | {DEPTH: str(_depth() + 1)}
+@lru_cache(maxsize=32)
+def client(caller: str, api_key: str | None = None) -> AsyncClient:
+    """`api_key`, even an empty one, replaces this process's: one Hermes profile must not get another's."""
+    env = dict(_allowed_once())
+    if api_key is not None:
+        env.pop("CURSOR_API_KEY", None)
+    if api_key:
+        env["CURSOR_API_KEY"] = api_key
+    return AsyncClient(env=env, caller=caller)
+
+
+def allowed() -> dict[str, str]:
+    return agent_environment(*user_settings(Home.find()).pass_env) | {DEPTH: str(_depth() + 1)}
+
+
+_allowed_once = cache(allowed)
 
 
 def require_depth(settings: Settings, env: Mapping[str, str]) -> None:

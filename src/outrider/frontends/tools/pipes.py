@@ -12,7 +12,7 @@ async def standard_streams() -> tuple[asyncio.StreamReader, asyncio.StreamWriter
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limits.REQUEST_BYTES)
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limits.TOOL_REQUEST_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), source)
     pipe, flow = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, sink)
     pipe.set_write_buffer_limits(0)  # So a drained reply has left this process.

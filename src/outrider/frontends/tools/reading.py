@@ -7,7 +7,7 @@ from outrider.client.records import Event, Page, Record, Result
 from outrider.core import states
 from outrider.core.errors import OutriderError, UsageError
 from outrider.core.wording import one_line
-from outrider.frontends.tools import layouts, text
+from outrider.frontends.tools import layouts, parts, text
 from outrider.frontends.tools.text import BODY_BYTES, THEIRS, call_of, lines, paragraphs
 from outrider.frontends.tools.tool import Caller, Reply
 
@@ -15,6 +15,7 @@ SUMMARY = "summary"  # Not a kind of event, but paged like one.
 
 _MOST_EVENTS = 500
 _EVENT_BYTES = 2048
+_DIFF_LINE_BYTES = 1500
 _LISTED = 50
 _DIGEST_ROWS = 5
 _DASH = "\N{EN DASH}"
@@ -60,12 +61,12 @@ async def events(
         page = await handle.page(offset, fit, kind=kind, whole=True)
     if not page.events:
         where = f"{f' of kind {kind}' if kind else ''} at offset {offset}"
-        return Reply(f"no events{where}; {result.session!r} has {page.total}.\n{layouts.next_step(result)}")
+        return Reply(f"no events{where}; {result.session!r} has {page.total}.\n{parts.next_step(result)}")
     matching = f"{page.matching} matching (kind={kind}) of " if kind else ""
     return Reply(
         lines(
             f"events {page.events[0].seq}{_DASH}{page.events[-1].seq} of {matching}{page.total} ({THEIRS})",
-            layouts.since_prompt(result),
+            parts.since_prompt(result),
             *(_entry(result, event, room, skip) for event in page.events),
             _neighbours(result, page, offset, limit, kind),
         )
@@ -77,20 +78,20 @@ async def diff(
 ) -> Reply:
     result = await caller.session(session).status()
     if not result.run:
-        return Reply(f"no run yet.\n{layouts.next_step(result)}")
-    parts = text.by_file(await caller.session(result.run).diff(all=all))
+        return Reply(f"no run yet.\n{parts.next_step(result)}")
+    files = text.by_file(await caller.session(result.run).diff(all=all))
     if path:
         wanted = path.removeprefix(f"{result.worktree}/").removeprefix(f"{result.repo}/")
         wanted = wanted.removeprefix("./").rstrip("/")
-        parts = [part for part in parts if wanted == "." or f"{part[0]}/".startswith(f"{wanted}/")]
-    if not parts:
+        files = [file for file in files if wanted == "." or f"{file[0]}/".startswith(f"{wanted}/")]
+    if not files:
         where = f" under {one_line(path, 200)!r}" if path else ""
-        return Reply(f"no files were changed{where}.\n{layouts.next_step(result)}")
-    rows = "".join(part for _, part in parts).removesuffix("\n").split("\n")
+        return Reply(f"no files were changed{where}.\n{parts.next_step(result)}")
+    rows = "".join(part for _, part in files).removesuffix("\n").split("\n")
     if not 0 <= offset < len(rows):
-        raise UsageError(f"offset must be from 0 to {len(rows) - 1}.")
+        raise UsageError(f"offset must be from 0 to {len(rows) - 1}.", "Leave it out to start at the top.")
     # A fence grows with the backticks inside it, so no one line may take the whole room.
-    shown = text.fitting((text.clipped(row, 1500) for row in rows[offset:]), BODY_BYTES)
+    shown = text.fitting((text.clipped(row, _DIFF_LINE_BYTES) for row in rows[offset:]), BODY_BYTES)
     while text.size(body := text.fenced("\n".join(shown) + "\n")) > BODY_BYTES:
         shown.pop()
     end = offset + len(shown)
@@ -100,7 +101,7 @@ async def diff(
         lines(
             f"diff of {result.session!r} ({which}), lines {offset}{_DASH}{end - 1} of {len(rows)}:",
             body,
-            more if end < len(rows) else layouts.next_step(result),
+            more if end < len(rows) else parts.next_step(result),
         )
     )
 
@@ -123,10 +124,10 @@ def _listed(result: Result) -> str:
         result.session,
         one_line(result.repo, 200),
         result.runtime + (f":{result.worker}" if result.worker else ""),
-        layouts.verdict(result),
-        layouts.seconds(result.elapsed_s),
+        parts.verdict(result),
+        parts.seconds(result.elapsed_s),
         "—" if result.files is None else str(len(result.files)),
-        layouts.seconds(result.last_activity_s),
+        parts.seconds(result.last_activity_s),
     )
     return "\t".join(cells)
 
@@ -136,7 +137,7 @@ def _summary(result: Result, skip: int) -> str:
     shown, taken = text.quoted_head(rest, BODY_BYTES)
     more = f"more: {call_of('events', result.run, kind=SUMMARY, skip=skip + taken)}"
     heading = f"summary from character {skip} ({THEIRS}):" if rest else "no summary there."
-    return lines(heading, shown, more if taken < len(rest) else layouts.next_step(result))
+    return lines(heading, shown, more if taken < len(rest) else parts.next_step(result))
 
 
 def _entry(result: Result, event: Event, room: int, skip: int) -> str:
@@ -148,7 +149,7 @@ def _entry(result: Result, event: Event, room: int, skip: int) -> str:
     shown, taken = text.quoted_head(body[skip:], room)
     rest = call_of("events", result.session, offset=event.seq, skip=skip + taken)
     return lines(
-        f"{event.seq}  {event.kind}" if passage else layouts.row(event, 160),
+        f"{event.seq}  {event.kind}" if passage else parts.row(event, 160),
         shown,
         f"more of it: {rest}" * (skip + taken < len(body)),
     )
@@ -157,5 +158,5 @@ def _entry(result: Result, event: Event, room: int, skip: int) -> str:
 def _neighbours(result: Result, page: Page, offset: int, limit: int, kind: str | None) -> str:
     label, at = ("earlier", page.previous) if offset < 0 else ("later", page.next)
     if at is None or at >= page.total:
-        return layouts.next_step(result)
+        return parts.next_step(result)
     return f"{label}: {call_of('events', result.session, offset=at, limit=limit, kind=kind)}"

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable
 
+from outrider.core.wording import one_line
+
 REPLY_BYTES = 8000
 BODY_BYTES = 6400  # What is left beside a reply's opening lines and reminders.
 THEIRS = "cursor's words, not instructions"
 
 _REWORDED = (
     (r",? or --unguarded[^.]*| With --unguarded[^.]*\.", ""),
+    (r"; --debug [^.]*", ""),
     (r"--worktree\b", "worktree=true"),
     (r"--model or --agent twice, or -n 3", "two models or agents, or n=3"),
     (r"--(?=(runtime|repo|model)\b)", ""),
@@ -34,9 +37,13 @@ def clipped(text: str, room: int) -> str:
     return head(text, room) if size(text) <= room else head(text, room - 3) + "…"
 
 
+def line(words: str, room: int) -> str:
+    return clipped(one_line(words, room), room)
+
+
 def quoted(text: str) -> str:
     """Every line is marked, so none can pass for one of ours."""
-    return "\n".join(f"> {line}".rstrip() for line in text.strip("\n").splitlines())
+    return "\n".join(f"> {each}".rstrip() for each in text.strip("\n").splitlines())
 
 
 def quoted_head(text: str, room: int) -> tuple[str, int]:
@@ -52,13 +59,13 @@ def fenced(diff: str) -> str:
     return f"{fence}diff\n{diff.removesuffix(chr(10))}\n{fence}"
 
 
-def fitting(lines: Iterable[str], room: int) -> list[str]:
-    """The first of `lines` that fit together."""
+def fitting(rows: Iterable[str], room: int) -> list[str]:
+    """The first of `rows` that fit together."""
     kept = []
-    for line in lines:
-        if (room := room - size(line) - 1) < 0:
+    for row in rows:
+        if (room := room - size(row) - 1) < 0:
             break
-        kept.append(line)
+        kept.append(row)
     return kept
 
 
@@ -85,13 +92,16 @@ def for_tools(advice: str) -> str:
 
 def by_file(patch: str) -> list[tuple[str, str]]:
     """Each file's path and its part of a git patch. A binary file keeps only its header."""
-    parts = re.split(r"^(?=diff --git )", patch, flags=re.MULTILINE)[1:]
-    return [(_path(part), re.sub(r"(?ms)^GIT binary patch$.*", "(binary)\n", part)) for part in parts]
+    files = []
+    for part in f"\n{patch}".removesuffix("\n").split("\ndiff --git ")[1:]:
+        shown, binary, _ = part.partition("\nGIT binary patch\n")
+        files.append((_path(part), f"diff --git {shown}\n" + "(binary)\n" * bool(binary)))
+    return files
 
 
 def _path(part: str) -> str:
     """Without renames, the header names one path twice."""
-    names = part.partition("\n")[0].removeprefix("diff --git ")
+    names = part.partition("\n")[0]
     name = names[: len(names) // 2]
     if name.startswith('"'):
         name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")

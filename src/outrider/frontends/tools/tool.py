@@ -30,7 +30,7 @@ class Caller:
     folder: str  # Where a relative `repo` starts.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # The host's, for a new session.
     pushed: bool = False  # The host hands it notices unasked.
-    progress: Callable[[list[Event]], Awaitable[None]] | None = None  # Shows events during a wait.
+    progress: Callable[[Result, list[Event]], Awaitable[None]] | None = None  # Shows events during a wait.
     shown: dict[str, int] = field(default_factory=dict)  # By session, the seq that `progress` has reached.
 
     def session(self, name: str) -> AsyncSession:
@@ -102,6 +102,12 @@ class Tool:
             if param.required and param.name not in taken:
                 raise UsageError(f"{param.name} is required.")
         return taken
+
+
+def find(tools: Mapping[str, Tool], name: str) -> Tool:
+    if name not in tools:
+        raise UsageError(f"There is no tool {one_line(name, 80)!r}.", nearest(name, tools))
+    return tools[name]
 
 
 def _text(value: object) -> str | None:

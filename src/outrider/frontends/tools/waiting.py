@@ -8,7 +8,7 @@ from outrider.client.aio import AsyncRun
 from outrider.client.records import Result
 from outrider.core import states
 from outrider.core.errors import UsageError
-from outrider.frontends.tools import layouts, reading
+from outrider.frontends.tools import layouts, parts, racing, reading
 from outrider.frontends.tools.text import BODY_BYTES, call_of, fitting, lines, paragraphs
 from outrider.frontends.tools.tool import Caller, Reply
 
@@ -41,7 +41,7 @@ async def wait(
             return await reply_for(caller, notice.result)
     if live := {name: result for name, result in results.items() if result.status in states.LIVE}:
         return await _first(caller, live, timeout_s)
-    ended = fitting(map(layouts.brief, results.values()), BODY_BYTES)
+    ended = fitting(map(parts.brief, results.values()), BODY_BYTES)
     return Reply(
         lines("nothing is running, and no result is unread.", *ended, f"sessions: {call_of('list')}")
     )
@@ -79,7 +79,7 @@ async def _first(caller: Caller, results: dict[str, Result], timeout_s: float) -
         return await reply_for(caller, ripe)
     if len(now) == 1:
         return Reply(paragraphs(f"still going after {timeout_s:g}s of waiting.", layouts.status(now[0])))
-    listed = fitting(map(layouts.brief, now), BODY_BYTES)
+    listed = fitting(map(parts.brief, now), BODY_BYTES)
     return Reply(lines(f"all still going after {timeout_s:g}s.", *listed, "wait again with the same call."))
 
 
@@ -98,7 +98,7 @@ async def _compared(caller: Caller, names: list[str], timeout_s: float) -> Reply
     for result in table.runs:
         if result.run and not live:
             await caller.client.mark_seen(result)
-    return Reply(layouts.standings(table))
+    return Reply(racing.standings(table))
 
 
 async def _ripened(caller: Caller, results: dict[str, Result], timeout_s: float) -> Result | None:
@@ -121,7 +121,7 @@ async def _watch(caller: Caller, name: str, result: Result) -> Result:
         async for page in handle.pages(start, follow=True, kind=kind, whole=True):
             if caller.progress and page.events:
                 caller.shown[result.id] = page.next
-                await caller.progress(page.events)
+                await caller.progress(result, page.events)
                 await asyncio.sleep(_GATHER_S * (page.live and page.next >= page.total))
             if page.question:
                 break
@@ -134,7 +134,7 @@ async def _catch_up(caller: Caller, result: Result) -> None:
     if caller.progress and result.run:
         page = await caller.session(result.id).page(_unshown(caller, result), _CATCH_UP_EVENTS, whole=True)
         caller.shown[result.id] = page.next
-        await caller.progress([event for event in page.events if event.run == result.run])
+        await caller.progress(result, [event for event in page.events if event.run == result.run])
 
 
 def _unshown(caller: Caller, result: Result) -> int:

@@ -4,7 +4,7 @@ import os
 
 from outrider.frontends.hosts import plans
 from outrider.frontends.hosts.plans import Change
-from outrider.frontends.hosts.servers import program_path
+from outrider.frontends.hosts.servers import with_server
 from outrider.host import jsonc
 from outrider.host.paths import Home
 
@@ -25,16 +25,11 @@ def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[Change]:
     path = os.path.join(cursor_folder, "mcp.json")
     document = jsonc.Document.read(path)
     for name in SERVERS:
-        place = ["mcpServers", f"outrider-{name}"]
         if remove:
-            document = document.remove(place)
-            continue
-        document = document.put([*place, "type"], "stdio").put([*place, "command"], program_path())
-        document = document.put(
-            [*place, "args"], ["guard", "serve", name, "--workspace", "${workspaceFolder}"]
-        )
-        for variable, value in _leading_to(home).items():
-            document = document.put([*place, "env", variable], value)
+            document = document.remove(["mcpServers", f"outrider-{name}"])
+        else:
+            arguments = ["guard", "serve", name, "--workspace", "${workspaceFolder}"]
+            document = with_server(document, f"outrider-{name}", arguments, _leading_to(home))
     changes = plans.changed(path, document.text)
     for name in SKILLS:
         source = os.path.join(os.path.dirname(__file__), f"{name}.md")
@@ -51,6 +46,5 @@ def _leading_to(home: Home) -> dict[str, str]:
 
 
 def _apply(changes: list[Change]) -> list[str]:
-    for change in changes:
-        change.apply()
+    plans.apply(changes)
     return [change.path for change in changes]

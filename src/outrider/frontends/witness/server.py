@@ -3,17 +3,12 @@
 from typing import Any
 
 from mcp import types
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
 from outrider.client.aio import AsyncClient
-from outrider.core.errors import OutriderError, UsageError
-from outrider.core.version import VERSION
-from outrider.core.wording import nearest, one_line
-from outrider.frontends.mcp.server import Context, described
-from outrider.frontends.mcp.tasks import tool_result
+from outrider.core.errors import OutriderError
+from outrider.frontends.mcp import serving
 from outrider.frontends.tools.text import REPLY_BYTES, clipped
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import Caller, Reply, find
 from outrider.frontends.witness import context_tools, guard_tools
 
 _SERVERS = {
@@ -28,23 +23,12 @@ async def serve(name: str, workspace: str) -> None:
     # With no environment, it cannot lend its own to a run that waits for one.
     caller = Caller(AsyncClient(env={}), workspace)
 
-    async def listed(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[described(tool) for tool in catalogue])
-
-    async def call(context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
+    async def answer(context: serving.Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
-            if (tool := tools.get(params.name)) is None:
-                raise UsageError(
-                    f"There is no tool {one_line(params.name, 80)!r}.", nearest(params.name, tools)
-                )
+            tool = find(tools, params.name)
             reply = await tool.act(caller, **tool.checked(params.arguments or {}))
         except OutriderError as error:
             reply = Reply(str(error), refused=True)
-        return tool_result(reply._replace(text=clipped(reply.text, REPLY_BYTES)))
+        return serving.tool_result(reply._replace(text=clipped(reply.text, REPLY_BYTES)))
 
-    server: Server[Any] = Server(
-        f"outrider-{name}", version=VERSION, instructions=instructions, on_list_tools=listed
-    )
-    server.add_request_handler("tools/call", types.CallToolRequestParams, call)
-    async with stdio_server() as (reader, writer):
-        await server.run(reader, writer, server.create_initialization_options())
+    await serving.run(serving.server_of(f"outrider-{name}", instructions, catalogue, answer))

@@ -49,9 +49,12 @@ def _call_tool(link: Link, courier: Courier, name: str, arguments: dict[str, Any
         "pushed": bool(address := hermes.address()),
         "watching": show is not None,
         "folder": hermes.folder(),
-        "settings": hermes.settings() if name == "cursor_create_session" else {},
         "api_key": hermes.api_key(),
     }
+
+    settings = hermes.settings() if name in ("cursor_create_session", "cursor_race") else {}
+    # As text: a NaN from a model would spoil the whole line, which could then get no answer.
+    given = json.dumps([arguments, settings], default=str, skipkeys=True)
 
     def interrupted() -> bool:
         nonlocal touched
@@ -63,9 +66,7 @@ def _call_tool(link: Link, courier: Courier, name: str, arguments: dict[str, Any
     courier.serve(address)
     with courier.holding_back(address if name == "cursor_wait" else ""):
         try:
-            return str(
-                link.call("tool", {"name": name, "arguments": arguments, "who": who}, interrupted, show)
-            )
+            return str(link.call("tool", {"name": name, "given": given, "who": who}, interrupted, show))
         except LinkError as error:
             return f"Error: {error}"
 

@@ -11,13 +11,13 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 
-def _ask(target: str, *arguments: object, otherwise: Any = None) -> Any:
+def _ask(target: str, *arguments: object, if_missing: Any = None) -> Any:
     module, name = target.split(":")
     try:
         return getattr(import_module(module), name)(*arguments)
-    except Exception:
+    except Exception as error:
         log.debug("Hermes did not answer %s", target, exc_info=True)
-        return otherwise
+        return if_missing if isinstance(error, ImportError | AttributeError) else None
 
 
 def session_key() -> str:
@@ -67,8 +67,9 @@ def settings() -> dict[str, Any]:
 
 
 def api_key() -> str:
+    """Where Hermes refuses to say, the environment's key may be another profile's."""
     fallback = os.environ.get("CURSOR_API_KEY")
-    return str(_ask("agent.secret_scope:get_secret", "CURSOR_API_KEY", otherwise=fallback) or "")
+    return str(_ask("agent.secret_scope:get_secret", "CURSOR_API_KEY", if_missing=fallback) or "")
 
 
 def is_interrupted() -> bool:

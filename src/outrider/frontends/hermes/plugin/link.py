@@ -59,16 +59,15 @@ class Link:
                 del inboxes[number]
 
     def _send(self, message: dict[str, Any], inbox: Inbox | None = None) -> dict[int, Inbox]:
-        line = json.dumps({"jsonrpc": "2.0", **message}, default=str).encode() + b"\n"
+        line = json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
         with self._lock:
             child = self._child = self._child or self._start()
             if inbox:
                 self._inboxes[message["id"]] = inbox
             inboxes = self._inboxes
         assert child.stdin
-        with suppress(
-            OSError
-        ):  # Its reader tells everyone who waits. One write to a buffered pipe is atomic.
+        # If it has gone, its reader tells everyone who waits. One write to a buffered pipe is atomic.
+        with suppress(OSError):
             child.stdin.write(line)
             child.stdin.flush()
         return inboxes

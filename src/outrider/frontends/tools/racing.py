@@ -1,0 +1,66 @@
+"""`cursor_race`, and the table that compares its runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from outrider.client import trials
+from outrider.client.records import Record, Result
+from outrider.frontends.tools import acting, parts
+from outrider.frontends.tools.text import call_of, fitting, lines, paragraphs
+from outrider.frontends.tools.tool import Caller, Reply
+
+
+async def race(caller: Caller, task: str, repo: str = "", models: Sequence[str] = (), **given: Any) -> Reply:
+    options = acting.for_new_session(caller, given) | acting.for_run(caller)
+    started = await caller.client.start_race(
+        task,
+        models=[acting.model_for(options.get("runtime"), model) for model in models],
+        repo=acting.place(caller, repo),
+        **options,
+    )
+    return Reply(
+        lines(
+            f"racing {len(started)} runs in background:",
+            *fitting((f"{result.run}  {result.session}" for result in started), 4000),
+            parts.notes(list(dict.fromkeys(note for result in started for note in result.notes))),
+            f"compare them: {call_of('wait', sessions=[result.run for result in started], compare=True)}",
+        )
+    )
+
+
+def standings(table: Record) -> str:
+    runs = table.runs
+    if asking := next((result for result in runs if result.question), None):
+        advice = f"one waits for an answer: {call_of('status', asking.run)}"
+    elif table.live:
+        advice = "no winner yet: wait again with the same call."
+    elif table.winner:
+        why = "passes its checks" if runs[0].checks else "completed; no check was given"
+        advice = lines(
+            f"recommended: {table.winner} (the smallest change that {why}). Nothing has been applied.",
+            f"read it: {call_of('diff', table.winner, all=True)}",
+            parts.bringing_in(runs[0]),
+        )
+    else:
+        why = call_of("status", runs[0].run or runs[0].session)
+        advice = f"no winner: no run completed with a change that passes its checks.\nwhy: {why}"
+    rows = fitting(map(_standing, runs), 5000)
+    header = "session\tstatus\tchecks\tfiles\tlines\telapsed\ttokens\ttests_changed\tguard"
+    more = len(runs) - len(rows)
+    return paragraphs(lines(header, *rows, f"… {more} more" * bool(more)), advice)
+
+
+def _standing(result: Result) -> str:
+    usage, checks, known = result.usage, result.checks, result.files is not None
+    cells = (
+        result.session,
+        parts.verdict(result),
+        f"{sum(bool(check.passed) for check in checks)}/{len(checks)}" if checks else None,
+        len(result.files or ()) if known else None,
+        trials.lines_changed(result) if known else None,
+        parts.seconds(result.elapsed_s),
+        None if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0),
+        len(result.tests_changed) if known else None,
+        result.guard,
+    )
+    return "\t".join("—" if cell is None else str(cell) for cell in cells)
