@@ -1,26 +1,30 @@
-"""One turn on the acp runtime, against the official Python client, which stores and supervises nothing."""
+"""Turns on the acp and cli runtimes, and the commands for agents and models, each also at ten times the size.
+
+The official Python client of ACP stores and supervises nothing, and ends the agent at once.
+"""
 
 import asyncio
 import json
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import acp
 
 import outrider
-from benchmarks.common import OUTRIDER, medians, ms, run, scratch, table
-from outrider.testing import CursorAgent, raw, say, shell
+from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
+from outrider.testing import CursorAgent, say, shell
 
-CHUNKS = 50_000
-COMMANDS = 100
-_UPDATE = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "word "}}
-_CHUNK = {"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": "s", "update": _UPDATE}}
+_SETTLE_S = 0.4  # Our last agent is gone before the next job is timed.
+_AGENT_FILE = "---\ndescription: Agent {0}\nmodel: gpt-5.2\ntools: [read, grep, glob, edit]\n---\n{1}"
 TURNS = {
     "One short reply": [say("Done.")],
-    f"{CHUNKS:,} chunks of text": [raw((json.dumps(_CHUNK) + "\n") * CHUNKS)],
-    f"{COMMANDS} commands, each asked about": [shell("true")] * COMMANDS,
+    **{f"{count:,} words, streamed": [say("word " * count)] for count in (2_000, 20_000)},
+    **{f"{count} commands, each asked about": [shell("true")] * count for count in (10, 100)},
 }
 
 
@@ -33,7 +37,8 @@ class Listener:
 
 
 async def official(agent: CursorAgent, repo: Path) -> None:
-    async with acp.spawn_agent_process(Listener(), str(agent.path), "acp", cwd=repo) as (connection, process):
+    listener: Any = Listener()
+    async with acp.spawn_agent_process(listener, str(agent.path), "acp", cwd=repo) as (connection, process):
         await connection.initialize(protocol_version=1)
         session = await connection.new_session(cwd=str(repo), mcp_servers=[])
         reply = await connection.prompt(session_id=session.session_id, prompt=[acp.text_block("Go")])
@@ -42,25 +47,53 @@ async def official(agent: CursorAgent, repo: Path) -> None:
             process.terminate()  # Or the client waits for an exit that Cursor never makes.
 
 
-def ours(client: outrider.Client, repo: Path) -> None:
-    result = client.run("Go", repo=repo, runtime="acp", unguarded=True)
+def ours(client: outrider.Client, repo: Path, runtime: str) -> None:
+    result = client.run("Go", repo=repo, runtime=runtime, unguarded=True)
     assert result.status == "completed", result.error
 
 
-def main() -> None:
+def turns(client: outrider.Client, agent: CursorAgent, repo: Path) -> None:
+    headless = ("-p", "--trust", "--force", "--output-format", "stream-json", "--stream-partial-output", "Go")
+    jobs: dict[str, Callable[[], object]] = {
+        "`acp`": partial(ours, client, repo, "acp"),
+        "Official client": lambda: asyncio.run(official(agent, repo)),
+        "`cli`": partial(ours, client, repo, "cli"),
+        "The agent alone, in print mode": partial(run, str(agent.path), *headless, cwd=repo),
+    }
     rows = []
+    for name, turn in TURNS.items():
+        agent.play(turn)
+        rows.append((name, *map(ms, medians(jobs, 3, partial(time.sleep, _SETTLE_S)).values())))
+    table(("From start to result", *jobs), rows)
+
+
+def catalogues(agent: CursorAgent, repo: Path) -> None:
+    commands = ("agents", "agents show agent-0", "agents check", "models", "models --json")
+    jobs = {f"`{name}`": partial(run, OUTRIDER, *name.split(), cwd=repo) for name in commands}
+    jobs["Bare Python"] = partial(run, *BARE_PYTHON)
+    (folder := repo / ".outrider" / "agents").mkdir(parents=True)
+    rows = []
+    for agents, models in ((10, 250), (100, 2_500), (1_000, 2_500)):
+        for number in range(agents):
+            (folder / f"agent-{number}.md").write_text(_AGENT_FILE.format(number, "Some words. " * 200))
+        agent.configure(models=[f"model-{number}" for number in range(models)])
+        assert len(json.loads(run(OUTRIDER, "models", "--refresh", "--json"))) == models
+        rows.append((f"{agents:,} agents, {models:,} models", *map(ms, medians(jobs, 3).values())))
+    table(("", *jobs), rows)
+
+
+def main() -> None:
     with scratch() as folder, outrider.Client() as client:
         agent, repo = CursorAgent(folder / "bin"), folder / "repo"
         os.environ.update(agent.env)
+        os.environ.pop("CURSOR_API_KEY", None)  # With one, `models` would ask the real service.
         run("git", "init", "-q", str(repo))
-        jobs = {"ours": partial(ours, client, repo), "official": lambda: asyncio.run(official(agent, repo))}
         try:
-            for name, turn in TURNS.items():
-                agent.play(turn)
-                rows.append((name, *map(ms, medians(jobs, 3).values())))
+            turns(client, agent, repo)
+            print()
+            catalogues(agent, repo)
         finally:
             run(OUTRIDER, "daemon", "stop")
-    table(("From start to the agent's end", "Outrider", "Official client"), rows)
 
 
 if __name__ == "__main__":

@@ -183,7 +183,7 @@ def test_history_is_not_stored_again_and_a_lost_conversation_is_named(agent, cli
     session.send("first").wait()
     session.send("second").wait()
     assert said(session.events()) == "One. first"
-    shutil.rmtree(next(home.rglob("chats")))
+    shutil.rmtree(next(home.rglob("acp-sessions")))
     result = session.send("third").wait()
     assert (result.status, agent.prompts()) == ("failed", ["first", "second"])
     assert "cannot reopen this session's conversation" in result.error
@@ -209,7 +209,42 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
     assert (result.status, files(result)) == ("failed", [("a.py", "A", 1, 0)])
     assert ("daemon died" if how == "killed" else "daemon was stopped") in result.error
     assert session.send("second").wait().summary == "first"
-    assert not any(map(is_alive, (agent.runs()[1].pid, *agent.children())))
+    until(lambda: not any(map(is_alive, (agent.runs()[1].pid, *agent.children()))))
+
+
+def test_cursor_has_time_to_save_before_the_next_message_or_the_daemons_end(client, other, tmp_path):
+    log = tmp_path / "log"
+    greeting = {"protocolVersion": 1, "authMethods": [{"id": "cursor_login"}]}
+    table = TABLE | {
+        "initialize": greeting | {"agentCapabilities": {"loadSession": True}},
+        "session/load": {},
+    }
+    program = f"""
+import os, time
+log = open({str(log)!r}, "a", 1)
+print("started", os.getpid(), file=log)
+{TABLE_AGENT}
+time.sleep(0.05)
+print("a late word", flush=True)
+print("saved", os.getpid(), file=log)
+time.sleep(60)
+"""
+    other(sys.executable, "-IS", "-c", program, json.dumps(table))
+    client.run("Go", agent="mine")
+    assert client.session("Go").send("More").wait().status == "completed"
+    cli("daemon", "stop")
+    words = log.read_text().split()
+    assert words[::2] == ["started", "saved"] * 2
+    assert not any(is_alive(int(pid)) for pid in words[1::2])
+
+
+@pytest.mark.parametrize("how", ["", "env -i", "setsid"])
+def test_what_a_turn_left_running_is_gone_before_its_result(agent, client, tmp_path, how):
+    if how and not shutil.which(how.split()[0]):
+        pytest.skip(f"there is no {how}")
+    agent.play([shell(f"{how} sleep 60 > /dev/null 2>&1 & echo $! > {tmp_path}/pid")])
+    assert client.run("Go", runtime="acp", unguarded=True).status == "completed"
+    assert not any(map(is_alive, (int((tmp_path / "pid").read_text()), agent.runs()[0].pid)))
 
 
 def test_an_agent_that_ignores_cancel_is_ended(agent, client):

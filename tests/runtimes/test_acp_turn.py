@@ -236,6 +236,21 @@ def test_cursors_other_requests_are_answered():
     ]
 
 
+@pytest.mark.parametrize(
+    ("plan", "event"),
+    [
+        ({"type": "items", "entries": [{"content": "Do", "status": "pending", "priority": "low"}]}, "todos"),
+        ({"type": "markdown", "content": "Do"}, "plan"),
+        ({"type": "file", "uri": "Do"}, "plan"),
+    ],
+)
+def test_each_form_of_the_schemas_plan_update_is_read(plan, event):
+    update = {"sessionUpdate": "plan_update", "plan": plan | {"planId": "p"}}
+    schema.AgentPlanContentUpdate.model_validate(update)
+    (item,) = Reader(cursor=False).turn.update(update)
+    assert (item.event, item.text or item.todos[0].content) == (event, "Do")
+
+
 def test_a_fragment_is_not_passed_off_as_a_files_diff():
     reader = Reader(cursor=False)
     diff = {"type": "diff", "path": "/workspace/a", "oldText": "x", "newText": "y"}

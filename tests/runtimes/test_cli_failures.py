@@ -75,9 +75,18 @@ def test_colours_inside_a_message_do_not_hide_it():
     assert type(error) is NotSignedIn
 
 
-def test_a_usage_limit_in_the_bare_form_of_early_builds_is_not_retried():
-    error, transient = explain("T: Free plans can only use Auto", 1)
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("T: Free plans can only use Auto", "usage limit"),
+        ("Error: I: AI Model Not Found", "refused the model"),
+        ("Error: NonRetriableError: Provider Error", "would again"),
+    ],
+)
+def test_a_lasting_failure_in_a_reported_form_is_not_retried(said, cause):
+    error, transient = explain(said, 1)
     assert (type(error), transient) == (ServiceError, False)
+    assert cause in error.cause
 
 
 @pytest.mark.parametrize("gap", [" ", "\n", "\u2028", "\x85"])

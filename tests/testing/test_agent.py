@@ -5,12 +5,12 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 
 from outrider.testing import CursorAgent, script
-from outrider.testing.agent.failures import FAILURES
 from outrider.testing.agent.options import Options
 from outrider.testing.script import delete, edit, read, recall, replay, say, shell, think
 
@@ -442,7 +442,15 @@ def test_a_wrong_option_is_refused_and_every_option_is_documented(desk):
         desk.agent.configure(signedout=True)
     with pytest.raises(ValueError, match="usage_limit"):
         desk.agent.configure(failure="quota")
-    assert [name for name in (*Options._fields, *FAILURES) if name not in CursorAgent.__doc__] == []
+    manual = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+    assert [name for name in Options._fields if f"`{name}`" not in manual] == []
+
+
+def test_logout_and_login_change_what_status_says(agent):
+    for command, signed_in in (("logout", False), ("login", True)):
+        subprocess.run([agent.path, command], check=True)
+        status = subprocess.check_output([agent.path, "status", "--format", "json"])
+        assert json.loads(status)["isAuthenticated"] is signed_in
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,8 @@ class Execution(Protocol):
 
 
 class Runtime(Protocol):
+    """A runtime that inherits from this may leave out `strays` and `close`."""
+
     @property
     def capabilities(self) -> frozenset[Capability]: ...
 
@@ -184,5 +186,7 @@ class Runtime(Protocol):
 
     async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
         """What others have started since `task`, the session's last run, oldest first."""
+        return []
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return

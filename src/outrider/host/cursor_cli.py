@@ -11,8 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from outrider.core import jsontext
-from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError
+from outrider.core import jsontext, limits
+from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError, SettingsError
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
 from outrider.core.wording import one_line
@@ -27,9 +27,9 @@ _BAD_KEY = "API key is invalid"
 _INSTALL = (
     "Install it (see cursor.com/cli), name it as `cursor_agent` in config.toml, or use --runtime cloud."
 )
-_CONFIG = "cli-config.json"
+CONFIG_FILE = "cli-config.json"
 _PROBE_LIMIT_S = 60
-_ANSWER_BYTES = 1 << 20
+ANSWER_BYTES = limits.MIB
 
 
 def find(env: Env, configured: str | None) -> str:
@@ -67,16 +67,27 @@ def child_environment(env: Env, config: str | None) -> dict[str, str]:
 def user_config(env: Env) -> str:
     if folder := env.get("CURSOR_CONFIG_DIR"):
         return folder
-    if base := env.get("XDG_CONFIG_HOME"):
+    if base := env.get("XDGCONFIG_FILE_HOME"):
         return os.path.join(base, "cursor")
     return os.path.join(home_of(env), ".cursor")
 
 
+def read_config(path: str) -> bytes | None:
+    """One of Cursor's files of settings."""
+    try:
+        data = read_if_there(path, limits.SETTINGS_BYTES + 1) if os.path.isfile(path) else None
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.", "Mend its permissions.") from None
+    if data and len(data) > limits.SETTINGS_BYTES:
+        raise SettingsError(f"{path} is larger than 1 MiB.", "Shorten it.")
+    return data
+
+
 def refresh_config(private: str, env: Env) -> None:
     """Copy the user's settings, deny rules included. The CLI writes to its copy: --model is saved there."""
-    private_folder(private)
-    if (settings := read_if_there(os.path.join(user_config(env), _CONFIG))) is not None:
-        write_whole(os.path.join(private, _CONFIG), settings)
+    copy = os.path.join(private_folder(private), CONFIG_FILE)
+    if (settings := read_config(os.path.join(user_config(env), CONFIG_FILE))) is not None:
+        write_whole(copy, settings)
 
 
 class CursorCli:
@@ -172,8 +183,12 @@ class CursorCli:
                 cause = f"`{self.program} {' '.join(arguments)}` gave no answer in {_PROBE_LIMIT_S} s."
                 raise NotInstalled(cause, "Run it yourself to see what it waits for.")
             said = err if code and err.tell() else out
+            # Half a list of models would pass for the whole.
+            if not code and said.tell() > ANSWER_BYTES:
+                cause = f"`{self.program} {' '.join(arguments)}` printed more than 1 MiB."
+                raise NotInstalled(cause, "Run it yourself to see what it prints.")
             said.seek(0)
-            return code, ESCAPES.sub("", said.read(_ANSWER_BYTES).decode(errors="replace"))
+            return code, ESCAPES.sub("", said.read(ANSWER_BYTES).decode(errors="replace"))
 
     def _wait(self, child: subprocess.Popen[bytes]) -> int | None:
         deadline = time.monotonic() + _PROBE_LIMIT_S

@@ -22,7 +22,7 @@ from outrider.core.events import (
 from outrider.core.jsontext import mapping, mappings, number, string
 
 # The argument that says what a call is about. A call is announced once this has arrived.
-_SUBJECT = {
+SUBJECT = {
     "shell": "command",
     "read": "path",
     "edit": "path",
@@ -61,7 +61,7 @@ class Calls:
         timeout_ms = number(args.get("timeout"))
         if call not in self._seen or timeout_ms:
             items.append(CallOpened(call, tool, timeout_ms / 1000 if timeout_ms else None))
-        telling = args.get(_SUBJECT[tool]) if tool in _SUBJECT else args
+        telling = args.get(SUBJECT[tool]) if tool in SUBJECT else args
         if self._seen.setdefault(call, _UNANNOUNCED) == _UNANNOUNCED and telling:
             use = self._use(call, tool, args)
             self._seen[call] = _checksum(use)
@@ -87,7 +87,7 @@ class Calls:
         output = "Cursor left this result out for its size." if result is None else _output(tool, key, body)
         if result and result.get("isBackground"):
             output += "\n(The command goes on in the background.)"
-        subject = _SUBJECT.get(tool, "")
+        subject = SUBJECT.get(tool, "")
         use = self._use(call, tool, args or ({subject: body[subject]} if subject in body else {}))
         items: list[Item] = []
         if announced == _UNANNOUNCED:
@@ -101,7 +101,7 @@ class Calls:
         return items
 
     def _use(self, call: str, tool: str, args: dict[str, Any]) -> ToolUse:
-        subject = _SUBJECT.get(tool, "description")
+        subject = SUBJECT.get(tool, "description")
         title = string(args.get(subject))
         if subject == "path":
             title = self._relative(title)
@@ -110,7 +110,7 @@ class Calls:
 
     def _effect(self, tool: str, args: dict[str, Any], body: dict[str, Any]) -> Item | None:
         if tool == "update_todos" and (todos := mappings(args.get("todos") or body.get("todos"))):
-            return Lifecycle("todos", todos=list(map(_todo, todos)), merge=bool(args.get("merge")))
+            return todo_list(todos, merge=bool(args.get("merge")))
         if tool == "create_plan" and (plan := string(args.get("plan"))):
             return Lifecycle("plan", text=plan)
         if tool not in ("edit", "write", "delete"):
@@ -137,6 +137,10 @@ class Calls:
 def relative_to(root: str, path: str) -> str | None:
     path = posixpath.normpath(path)
     return path[len(root) + 1 :] or "." if (path + "/").startswith(root + "/") else None
+
+
+def todo_list(entries: list[dict[str, Any]], *, merge: bool) -> Lifecycle:
+    return Lifecycle("todos", todos=list(map(_todo, entries)), merge=merge)
 
 
 def read_usage(usage: object, cost: object = None) -> Usage:

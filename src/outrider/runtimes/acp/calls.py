@@ -8,19 +8,11 @@ import msgspec
 
 from outrider.core.events import ToolUse
 from outrider.core.jsontext import mapping, mappings, number, string
+from outrider.runtimes.calls import SUBJECT
 
 Json = dict[str, Any]
 
 _TOOLS = {"execute": "shell", "move": "edit", "search": "grep", "fetch": "web_fetch"}
-_SUBJECT = {
-    **dict.fromkeys(("read", "edit", "delete"), "path"),
-    "shell": "command",
-    "grep": "pattern",
-    "glob": "globPattern",
-    "web_fetch": "url",
-    "web_search": "searchTerm",
-    "mcp": "name",
-}
 _PATH_KEYS = ("path", "filePath", "filepath", "file_path")
 
 
@@ -66,7 +58,7 @@ class Call:
     @property
     def input(self) -> Json:
         given, tool = dict(self._raw_input), self.tool
-        if _SUBJECT.get(tool) == "path":
+        if SUBJECT.get(tool) == "path":
             named = [given.pop(key, None) for key in _PATH_KEYS]
             named += *self._locations, *(diff.get("path") for diff in self.proposed + self.diffs)
             if paths := list(dict.fromkeys(filter(None, map(string, named)))):
@@ -82,7 +74,7 @@ class Call:
     @property
     def subject(self) -> str:
         """What the call is about, once that has arrived."""
-        return string(self.input.get(_SUBJECT.get(self.tool, "description")))
+        return string(self.input.get(SUBJECT.get(self.tool, "description")))
 
     @property
     def diffs(self) -> list[Json]:
@@ -108,6 +100,6 @@ class Call:
 
     def use(self, relative: Callable[[str], str]) -> ToolUse:
         tool, title = self.tool, self.subject
-        if title and _SUBJECT.get(tool) == "path":
+        if title and SUBJECT.get(tool) == "path":
             title = relative(title)
         return ToolUse(self.id, tool, title or self.title or tool.replace("_", " "), self.input)

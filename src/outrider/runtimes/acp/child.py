@@ -1,8 +1,12 @@
 """The agent's process and its three pipes."""
 
 import asyncio
+import os
 import subprocess
 import time
+from contextlib import suppress
+
+import psutil
 
 from outrider.core.errors import NotInstalled
 from outrider.host.processes import MARK, end_marked, has_exited
@@ -12,7 +16,7 @@ from outrider.runtimes.acp.tether import Orders, Tether
 _CHUNK_BYTES = 256 * 1024
 _STDERR_BYTES = 64 * 1024
 _LOOK_S = 0.25
-# To save its conversation once its input is closed. Cursor never leaves by itself.
+# To save its conversation once its input is closed. No agent says when it has, and Cursor never leaves.
 _LINGER_S = 0.3
 
 
@@ -26,10 +30,12 @@ class _Tail(asyncio.Protocol):
 class Child:
     def __init__(self, orders: Orders) -> None:
         self.exit_code: int | None = None  # Set only if it left by itself.
+        self.muted = False
         self._orders = orders
+        self._older: set[int] = set()
         self._stdout = asyncio.StreamReader(_CHUNK_BYTES)
         self._stderr = _Tail()
-        self._pipes: list[asyncio.BaseTransport] = []
+        self._pipes: list[asyncio.ReadTransport] = []
         self._running: tuple[subprocess.Popen[bytes], Tether] | None = None
 
     async def start(self, command: Command, cwd: str) -> asyncio.WriteTransport:
@@ -63,11 +69,39 @@ class Child:
     def complaints(self) -> str:
         return self._stderr.data.decode(errors="replace")
 
+    def begin_turn(self) -> None:
+        """What is running by now is no work of the turn: the agent itself, its launcher, its MCP servers."""
+        self._older = set(psutil.pids())
+
+    def has_work_running(self) -> bool:
+        """Whether a process that it started during the turn is still there."""
+        assert self._running
+        agent = self._running[0].pid
+        for pid in set(psutil.pids()) - self._older:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if os.getpgid(pid) == agent or process.environ().get(MARK) == self._orders.mark:
+                    return True
+                if any(parent.pid == agent for parent in process.parents()):
+                    return True
+        return False
+
+    def mute(self) -> None:
+        """End `read` after what has arrived. The pipe stays open, so that a late write does the agent no harm."""
+        self.muted = True
+        self._pipes[0].set_protocol(asyncio.Protocol())
+        self._stdout.feed_eof()
+
     async def end(self) -> None:
         """Return once it and all that it started are gone."""
-        if self._running:
-            await asyncio.to_thread(self._end, *self._running)
-            self._running = None
+        if not self._running:
+            return
+        process, tether = self._running
+        deadline = time.monotonic() + _LINGER_S
+        while not (left := has_exited(process.pid)) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        code = await asyncio.to_thread(self._kill, process, tether)
+        self._running, self.exit_code = None, code if left else None
 
     def close(self) -> None:
         for pipe in self._pipes:
@@ -94,11 +128,7 @@ class Child:
         self._running = process, tether
         return process
 
-    def _end(self, process: subprocess.Popen[bytes], tether: Tether) -> None:
-        deadline = time.monotonic() + _LINGER_S
-        while not (left := has_exited(process.pid)) and time.monotonic() < deadline:
-            time.sleep(0.01)
+    def _kill(self, process: subprocess.Popen[bytes], tether: Tether) -> int:
         end_marked(self._orders.mark, group=process.pid)
         tether.release()
-        code = process.wait()
-        self.exit_code = code if left else None
+        return process.wait()

@@ -57,6 +57,7 @@ class Connection:
     async def prompt(self, session: str, blocks: list[Json], turn: Turn) -> Json | None:
         """How the turn ended, or None if we cancelled it."""
         self._turn = turn
+        self._child.begin_turn()
         reply = asyncio.create_task(
             self._endpoint.call("session/prompt", {"sessionId": session, "prompt": blocks})
         )
@@ -89,10 +90,13 @@ class Connection:
         """Fail the call under way, and any later one."""
         self._endpoint.close()
 
-    async def close(self) -> None:
-        """End the agent, and store the last of its output."""
+    async def close(self, *, at_rest: bool) -> None:
+        """End the agent, and store the last of its output. One that is `at_rest` is only muted."""
         self.hang_up()
-        await self._child.end()
+        if at_rest and not await asyncio.to_thread(self._child.has_work_running):
+            self._child.mute()
+        else:
+            await self._child.end()
         await self._reader
 
     async def _answer(self, method: str, params: dict[str, Any]) -> Json:

@@ -11,8 +11,7 @@ from outrider.core.wording import nearest, one_line
 from outrider.host.jsonrpc import RpcError
 from outrider.runtimes.acp.calls import Json
 from outrider.runtimes.acp.connection import Connection
-
-AUTH_REQUIRED = -32000
+from outrider.runtimes.acp.failures import AUTH_REQUIRED, told
 
 _PROTOCOL = 1
 _GREETING_S = 60
@@ -92,7 +91,7 @@ class Opening:
                 raise
             raise ConversationLost(
                 f"{self._name} cannot reopen this session's conversation, so a follow-up would start from"
-                f' nothing: "{one_line(told(error), 500)}".',
+                f' nothing: "{told(error)}".',
                 "Start a new session.",
             ) from None
         self.session = session
@@ -152,10 +151,3 @@ def cannot_reopen(name: str) -> ConversationLost:
         f"{name} cannot reopen a conversation, so a follow-up would start from nothing.",
         "Start a new session.",
     )
-
-
-def told(error: RpcError) -> str:
-    """An error's message, with the detail that agents put in its data."""
-    data = mapping(error.data)
-    detail = string(error.data) or string(data.get("message")) or string(data.get("details"))
-    return f"{error.message}: {detail}" if detail not in error.message else error.message

@@ -6,17 +6,17 @@ import shutil
 import msgspec
 from msgspec import Struct
 
-from outrider.core import jsontext, limits
+from outrider.core import jsontext
 from outrider.core.errors import NotInstalled, SettingsError, Unsupported
 from outrider.core.jsontext import mapping
 from outrider.core.runtime import Env, Place, Task
 from outrider.host import cursor_cli
-from outrider.host.files import read_if_there, write_whole
+from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
 from outrider.host.settings import AcpAgent, Settings
 from outrider.runtimes.acp.fence import Fence
+from outrider.runtimes.cli.program import private_config
 
-_CONFIG = "cli-config.json"
 _CURSOR_SECRETS = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _BY_COMMANDS = (
     "Cursor cannot ask before an edit, so in supervised mode its edit tools are off:"
@@ -56,10 +56,6 @@ def other_command(name: str, agent: AcpAgent, fence: Fence, env: Env) -> Command
     return Command([path, *agent.command[1:]], {key: env[key] for key in env if key not in withheld})
 
 
-def private_config(task: Task) -> str:
-    return os.path.join(task.session_folder, "cursor")
-
-
 def check_cursor(place: Place, fence: Fence, *, private: bool) -> list[str]:
     """Raise if Cursor cannot be held to `fence`. The notes say what else it will not ask about."""
     allowing = _allowing(place)
@@ -91,12 +87,12 @@ def cursor_command(path: str, task: Task, fence: Fence, env: Env, *, private: bo
 
 def _write_config(folder: str, env: Env, fence: Fence) -> None:
     """The user's settings and deny rules, with nothing allowed: so Cursor asks for all that it can."""
-    own = _read(os.path.join(cursor_cli.user_config(env), _CONFIG))
+    own = _read(os.path.join(cursor_cli.user_config(env), cursor_cli.CONFIG_FILE))
     denied = mapping(own.get("permissions")).get("deny")
     rules = {"allow": [], "deny": (denied if isinstance(denied, list) else []) + fence.cursor_rules()}
     ours = {"approvalMode": "allowlist", "autoAcceptWebSearch": False, "permissions": rules}
     settings = {"version": 1, "editor": {"vimMode": False}} | own | ours
-    write_whole(os.path.join(private_folder(folder), _CONFIG), msgspec.json.encode(settings))
+    write_whole(os.path.join(private_folder(folder), cursor_cli.CONFIG_FILE), msgspec.json.encode(settings))
 
 
 def _allowing(place: Place) -> str | None:
@@ -113,10 +109,10 @@ def _allowing(place: Place) -> str | None:
 
 def _read(path: str) -> dict[str, object]:
     try:
-        data = read_if_there(path, limits.SETTINGS_BYTES) if os.path.isfile(path) else None
-        text = (data or b"").decode("utf-8-sig").strip()
+        text = (cursor_cli.read_config(path) or b"").decode("utf-8-sig").strip()
         return mapping(jsontext.loads(text.encode())) if text else {}
-    except (OSError, ValueError):
+    except ValueError:
         raise SettingsError(
-            f"Cannot read Cursor's rules in {path}.", "Make it a readable file of strict JSON, under 1 MiB."
+            f"Cannot read Cursor's rules in {path}.",
+            "Make it strict JSON, with no comments or trailing commas.",
         ) from None

@@ -11,7 +11,8 @@ from outrider.core.runtime import Journal, Stopped
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError
 from outrider.runtimes.acp.calls import Json
 from outrider.runtimes.acp.fence import Fence
-from outrider.runtimes.acp.turn import Turn, todo_list
+from outrider.runtimes.acp.turn import Turn
+from outrider.runtimes.calls import todo_list
 
 _CANCELLED: Json = {"outcome": "cancelled"}
 _SKIP = "__ask_question_skip__"  # Marks a question of Cursor's that comes as a permission request.
@@ -48,10 +49,8 @@ class Requests:
                 return {"outcome": "accepted", "todos": todos}
             case "cursor/create_plan":
                 # Taking a plan grants nothing: the mode and its fence stay as they are.
-                plan, todos = (
-                    Lifecycle("plan", text=string(params.get("plan"))),
-                    mappings(params.get("todos")),
-                )
+                plan = Lifecycle("plan", text=string(params.get("plan")))
+                todos = mappings(params.get("todos"))
                 await self._record([plan, todo_list(todos, merge=False)] if todos else [plan])
                 return {"outcome": "accepted"}
             case "cursor/task":

@@ -1,4 +1,4 @@
-"""Runs on an ACP agent: one process a message, which lives no longer than the run or the daemon."""
+"""Runs on an ACP agent: one process a message, which ends with the run or the daemon."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ import os
 from msgspec import Struct
 
 from outrider.core import states
-from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, ServiceError, Unsupported
+from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import Usage, note
 from outrider.core.jsontext import mapping, string
 from outrider.core.runtime import (
@@ -17,7 +17,7 @@ from outrider.core.runtime import (
     Message,
     Outcome,
     Prepared,
-    Stray,
+    Runtime,
     Task,
 )
 from outrider.core.wording import one_line
@@ -25,15 +25,16 @@ from outrider.host import cursor_cli, trust
 from outrider.host.jsonrpc import RpcError
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.settings import user_settings
-from outrider.runtimes.acp import programs, tether
+from outrider.runtimes.acp import failures, programs, tether
 from outrider.runtimes.acp.calls import Json
 from outrider.runtimes.acp.child import Child
 from outrider.runtimes.acp.connection import Connection
 from outrider.runtimes.acp.fence import Fence
-from outrider.runtimes.acp.opening import AUTH_REQUIRED, Opening, cannot_reopen, told
+from outrider.runtimes.acp.opening import Opening, cannot_reopen
 from outrider.runtimes.acp.turn import Turn
 from outrider.runtimes.calls import read_usage
-from outrider.runtimes.cli import failures, program
+from outrider.runtimes.cli.failures import explain
+from outrider.runtimes.cli.program import Prober, private_config
 
 _CARRY_ON = "Send a message to carry on."
 _LOST = "The daemon {} during the run. An ACP agent cannot be re-attached, so it was ended. " + _CARRY_ON
@@ -51,14 +52,15 @@ class Started(Struct):
     """The intent to start the agent."""
 
 
-class AcpRuntime:
+class AcpRuntime(Runtime):
     capabilities = frozenset(
         {Capability.PLAN, Capability.SUPERVISED, Capability.TOOL_LIST, Capability.IMAGES}
     )
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.prober = program.Prober()
+        self.prober = Prober()
+        self._retiring: dict[str, asyncio.Task[None]] = {}  # By session.
 
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         assert task.place.cwd
@@ -76,7 +78,7 @@ class AcpRuntime:
             return Prepared({"agent": name}, notes)
         path = cursor_cli.find(env, settings.cursor_agent)
         # A folder of its own, since the probe would overwrite the fence of a run that is still live.
-        private = await self.prober.check(path, env, programs.private_config(task) + "-probe")
+        private = await self.prober.check(path, env, private_config(task) + "-probe")
         private = known["private"] == "yes" if "worked" in known else private
         notes += programs.check_cursor(task.place, fence, private=private)
         return Prepared({"agent": name, "program": path, "private": private}, notes)
@@ -84,11 +86,24 @@ class AcpRuntime:
     def execution(self, task: Task, journal: Journal) -> "AcpExecution":
         return AcpExecution(self, task, journal)
 
-    async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
-        return []
+    def retire(self, session: str, child: Child) -> None:
+        """End the session's agent, and keep nobody waiting while it has its time to save the conversation."""
+
+        async def end() -> None:
+            try:
+                await child.end()
+            finally:
+                child.close()
+                del self._retiring[session]
+
+        self._retiring[session] = asyncio.create_task(end())
+
+    async def retired(self, session: str) -> None:
+        if retiring := self._retiring.get(session):
+            await asyncio.shield(retiring)
 
     async def close(self) -> None:
-        pass
+        await asyncio.gather(*self._retiring.values())
 
 
 class AcpExecution:
@@ -150,6 +165,8 @@ class AcpExecution:
         return outcome
 
     async def _with_agent(self, env: Env) -> Outcome:
+        runtime, session = self._runtime, self._task.session
+        await runtime.retired(session)
         command = await asyncio.to_thread(self._command, env)
         await self._journal.save(Started())
         child = Child(self._orders)
@@ -160,8 +177,9 @@ class AcpExecution:
                 self._connection.hang_up()
             return await self._converse(self._connection, child)
         finally:
-            await child.end()
-            child.close()
+            runtime.retire(session, child)
+            if not child.muted:
+                await runtime.retired(session)
 
     def _command(self, env: Env) -> programs.Command:
         """Checks again, since the repository and the settings may have changed while the run was queued."""
@@ -177,31 +195,34 @@ class AcpExecution:
 
     async def _converse(self, connection: Connection, child: Child) -> Outcome:
         opening = Opening(connection, self._name, self._cwd)
-        turn, reply, said = None, None, None
+        turn, reply, said, ended_well = None, None, None, False
         trouble: RpcError | ConnectionResetError | None = None
         try:
             blocks = await self._open(opening)
             turn = Turn(self._task.place.repo, self._cwd, cursor=opening.is_cursor, exists=os.path.lexists)
             reply = await connection.prompt(opening.session, blocks, turn)
+            ended_well = mapping(reply).get("stopReason") == "end_turn"
         except (RpcError, ConnectionResetError) as error:
             trouble = error
         finally:
-            await connection.close()
+            # Cursor says nothing after its reply. Other agents may, and they leave by themselves.
+            at_rest = ended_well and opening.is_cursor and not (turn and turn.has_open_calls)
+            await connection.close(at_rest=at_rest)
         if turn:
-            items, said = turn.finish(ended_well=mapping(reply).get("stopReason") == "end_turn")
+            items, said = turn.finish(ended_well=ended_well)
             await connection.record(items)
         if connection.breach:
             raise connection.breach
         if isinstance(trouble, ConnectionResetError):
             if self._leaving:
                 return Outcome(states.FAILED, _LOST.format("was stopped"))
-            return self._failed(*self._died(connection.complaints, child.exit_code))
+            return _failed(*failures.died(self._agent, connection.complaints, child.exit_code))
         if trouble:
-            return self._failed(*self._refused(trouble, opening))
+            return _failed(*failures.refused(self._agent, trouble, opening.sign_in))
         if reply is None:
             return Outcome(states.CANCELLED)
         if said:
-            return self._failed(*failures.explain(said, None))
+            return _failed(*explain(said, None))
         await self._working()
         return self._ended(reply)
 
@@ -256,32 +277,11 @@ class AcpExecution:
         how = _STOP_REASONS.get(reason, f"ended its turn for a reason unknown here, {one_line(reason, 80)!r}")
         return Outcome(states.FAILED, f"{self._name} {how}. {_CARRY_ON}", usage=usage)
 
-    def _failed(self, error: OutriderError, transient: bool) -> Outcome:
-        if isinstance(error, NotSignedIn):
-            raise error
-        return Outcome(states.FAILED, str(error), transient)
 
-    def _died(self, complaints: str, code: int | None) -> tuple[OutriderError, bool]:
-        if not self._agent:
-            return failures.explain(complaints, code)
-        how = "closed its output" if code is None else f"exited with code {code}"
-        if code and code < 0:
-            how = f"was killed by signal {-code}"
-        said = one_line(" ".join(complaints.strip().splitlines()[-8:]), 500)
-        cause = f"{self._name} {how} before it finished" + (f': "{said}".' if said else ", and said nothing.")
-        return OutriderError(cause, f"Check the command under [acp.{self._agent}], and send it again."), False
-
-    def _refused(self, error: RpcError, opening: Opening) -> tuple[OutriderError, bool]:
-        said = one_line(told(error), 500)
-        if not self._agent:
-            signed_out = error.code == AUTH_REQUIRED and cursor_cli.SIGNED_OUT not in said
-            return failures.explain(f"{cursor_cli.SIGNED_OUT}: {said}" if signed_out else said, None)
-        if error.code == AUTH_REQUIRED:
-            cure = f"Sign in with its own command. {one_line(opening.sign_in, 300)}"
-            return NotSignedIn(f'{self._name} is not signed in: "{said}".', cure.strip()), False
-        return ServiceError(
-            f'{self._name} failed: "{said}".', "Mend that, and send the message again."
-        ), False
+def _failed(error: OutriderError, transient: bool) -> Outcome:
+    if isinstance(error, NotSignedIn):
+        raise error
+    return Outcome(states.FAILED, str(error), transient)
 
 
 def _other_agent(task: Task) -> ConversationLost:

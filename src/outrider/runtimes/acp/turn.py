@@ -15,14 +15,13 @@ from outrider.core.events import (
     Item,
     Lifecycle,
     Reasoning,
-    Todo,
     ToolResult,
     ToolUse,
     unrecognised,
 )
 from outrider.core.jsontext import mapping, mappings, number, string
 from outrider.runtimes.acp.calls import Call, Json
-from outrider.runtimes.calls import relative_to
+from outrider.runtimes.calls import relative_to, todo_list
 
 _CHANGING = ("shell", "edit", "delete")
 _QUIET = (
@@ -50,6 +49,10 @@ class Turn:
         self._ending = ""
         self._held = ""
 
+    @property
+    def has_open_calls(self) -> bool:
+        return any(call.opened for call in self._open.values())
+
     def update(self, update: Json) -> list[Item]:
         kind = update.get("sessionUpdate")
         text = string(mapping(update.get("content")).get("text"))
@@ -59,8 +62,12 @@ class Turn:
             return [*self._release(), Reasoning(text)]
         if kind in ("tool_call", "tool_call_update") and string(update.get("toolCallId")):
             return [*self._release(), *self._call(update, begins=kind == "tool_call")]
-        if kind == "plan":
-            return [todo_list(mappings(update.get("entries")), merge=False)]
+        if kind in ("plan", "plan_update"):
+            plan = mapping(update.get("plan", update))
+            if "entries" in plan:
+                return [todo_list(mappings(plan["entries"]), merge=False)]
+            if told := string(plan.get("content")) or string(plan.get("uri")):
+                return [Lifecycle("plan", text=told)]
         if kind in _QUIET or mapping(update.get("content")).get("text") == "":
             return []
         return [unrecognised(msgspec.json.encode(update))]
@@ -179,11 +186,3 @@ class Turn:
 
     def _relative(self, path: str) -> str:
         return relative_to(self._repo, posixpath.join(self._cwd, path)) or path
-
-
-def todo_list(entries: list[Json], *, merge: bool) -> Lifecycle:
-    todos = [
-        Todo(string(entry.get("id")), string(entry.get("content")), string(entry.get("status")) or "pending")
-        for entry in entries
-    ]
-    return Lifecycle("todos", todos=todos, merge=merge)

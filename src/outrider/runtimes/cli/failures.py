@@ -33,7 +33,7 @@ _KNOWN: tuple[tuple[str, type[OutriderError], str, str], ...] = (
         "Run `cursor-agent` there once, and accept its question.",
     ),
     (
-        "Cannot use this model",
+        "Cannot use this model|AI Model Not Found",
         ServiceError,
         "Cursor refused the model",
         "Pass --model with an id from `outrider models`.",
@@ -45,7 +45,7 @@ _KNOWN: tuple[tuple[str, type[OutriderError], str, str], ...] = (
         "Choose another --model, or raise the limit at cursor.com/dashboard.",
     ),
     (
-        r"RetriableError: \[invalid_argument\]",
+        r"NonRetriableError|RetriableError: \[invalid_argument\]",
         ServiceError,
         "Cursor refused the request, and would again",
         _UPDATE,
@@ -87,13 +87,18 @@ def explain(output: str, exit_code: int | None) -> tuple[OutriderError, bool]:
         if "RetriableError" in line:
             cause = f"The CLI lost its connection to Cursor: {_quote(line)}"
             return ServiceError(cause, "Check the network and any proxy, then send the message again."), True
+    cause = f"Cursor's CLI {early_end(lines, exit_code)}"
+    return OutriderError(cause, "Send the message again; --debug shows all that it prints."), bool(exit_code)
+
+
+def early_end(lines: list[str], exit_code: int | None) -> str:
+    """How an agent ended and its last words, to follow its name."""
     if exit_code is not None and exit_code < 0:
         how = f"was killed by signal {-exit_code}"
     else:
         how = "failed" if exit_code is None else f"exited with code {exit_code}"
     said = f": {_quote(' '.join(lines[-8:]))}" if lines else ", and said nothing."
-    cause = f"Cursor's CLI {how} before it finished{said}"
-    return OutriderError(cause, "Send the message again; --debug shows all that it prints."), bool(exit_code)
+    return f"{how} before it finished{said}"
 
 
 def _quote(line: str) -> str:

@@ -166,8 +166,7 @@ class Keeper:
 def _has_result(lines: bytes) -> bool:
     if b'"result"' not in lines:
         return False
-    for match in _RESULT.finditer(lines):
-        line = lines[lines.rfind(b"\n", 0, match.start()) + 1 :].partition(b"\n")[0]
+    for line in filter(_RESULT.search, lines.split(b"\n")):
         with suppress(ValueError, AttributeError, RecursionError):
             if json.loads(line).get("type") == "result":
                 return True

@@ -4,20 +4,15 @@ import asyncio
 import os
 import time
 
-from outrider.core.runtime import Env
-from outrider.host.cursor_cli import (
-    CursorCli,
-    child_environment,
-    credential,
-    find,
-    home_of,
-    refresh_config,
-    user_config,
-)
-
-__all__ = ["Prober", "child_environment", "find", "refresh_config", "user_config"]
+from outrider.core.runtime import Env, Task
+from outrider.host.cursor_cli import CursorCli, credential, home_of, user_config
 
 _REMEMBER_S = 600
+
+
+def private_config(task: Task) -> str:
+    """The session's own config folder, where Cursor also keeps its conversation."""
+    return os.path.join(task.session_folder, "cursor")
 
 
 class Prober:

@@ -8,7 +8,7 @@ from shlex import join, quote
 
 from msgspec import Struct
 
-from outrider.core import limits, states, tools
+from outrider.core import states, tools
 from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import note
 from outrider.core.redaction import MARK as MASK
@@ -21,16 +21,17 @@ from outrider.core.runtime import (
     Message,
     Outcome,
     Prepared,
-    Stray,
+    Runtime,
     Task,
 )
-from outrider.host import trust
-from outrider.host.cursor_cli import SIGNED_OUT
+from outrider.host import cursor_cli, trust
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.processes import MARK, end_marked
 from outrider.host.settings import user_settings
-from outrider.runtimes.cli import failures, program
+from outrider.runtimes import framing
+from outrider.runtimes.cli import failures
 from outrider.runtimes.cli.kept import Exit, Kept
+from outrider.runtimes.cli.program import Prober, private_config
 from outrider.runtimes.cli.stream import Position, StreamParser
 
 _OWN_CONFIG = (
@@ -49,30 +50,24 @@ class Launch(Struct):
     resume: str | None
 
 
-class CliRuntime:
+class CliRuntime(Runtime):
     capabilities = frozenset({Capability.PLAN, Capability.SUPERVISED, Capability.TOOL_LIST})
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.prober = program.Prober()
+        self.prober = Prober()
 
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         assert task.place.cwd
         tools.allowed(task.options.tools, task.options.mode)
-        path = program.find(env, user_settings(self.home).cursor_agent)
+        path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
         trust.require(self.home, task.place.repo, task.place.cwd)
         _chat_to_resume(task, conversation)
-        private = await self.prober.check(path, env, _private_config(task))
+        private = await self.prober.check(path, env, private_config(task))
         return Prepared({"program": path, "private": private})
 
     def execution(self, task: Task, journal: Journal) -> "CliExecution":
         return CliExecution(self, task, journal)
-
-    async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
-        return []
-
-    async def close(self) -> None:
-        pass
 
 
 class CliExecution:
@@ -93,7 +88,7 @@ class CliExecution:
         if isinstance(error, NotSignedIn):
             self._runtime.prober.forget()
             # `status` can say yes where a run says no. No model was called, so trying again is free.
-            if launch.private and not launch.resume and SIGNED_OUT in error.cause:
+            if launch.private and not launch.resume and cursor_cli.SIGNED_OUT in error.cause:
                 outcome, _ = await self._play(await self._intend(private=False))
         return outcome
 
@@ -101,12 +96,12 @@ class CliExecution:
         journal, conversation = self._journal, self._journal.conversation
         env = await journal.unless_stopped(journal.environment())
         resume = _chat_to_resume(self._task, conversation)
-        config = _private_config(self._task) if private else program.user_config(env)
+        config = private_config(self._task) if private else cursor_cli.user_config(env)
         if resume:
             config = conversation.details["config"]
         elif conversation.details.get("run", self._task.run) != self._task.run:
             await journal.announce(note(_NEW_CHAT))
-        launch = Launch(config, config == _private_config(self._task), resume)
+        launch = Launch(config, config == private_config(self._task), resume)
         await journal.save(launch, None if resume else Conversation(details={"run": self._task.run}))
         return launch
 
@@ -146,17 +141,17 @@ class CliExecution:
         # Again, since the repository may have changed while the run was queued.
         trust.require(self._runtime.home, task.place.repo, self._cwd)
         if launch.private:
-            await asyncio.to_thread(program.refresh_config, launch.config, env)
+            await asyncio.to_thread(cursor_cli.refresh_config, launch.config, env)
         snapshot = {
             "top": task.place.repo,
             "folder": snapshot_folder(task.session_folder),
             "opening": journal.opening,
         }
-        own_config = launch.config == program.user_config(env)
+        own_config = launch.config == cursor_cli.user_config(env)
         orders: dict[str, object] = {
             "argv": self._command(launch),
             "cwd": self._cwd,
-            "env": program.child_environment(env, None if own_config else launch.config)
+            "env": cursor_cli.child_environment(env, None if own_config else launch.config)
             | {MARK: task.run, "PWD": self._cwd},
             "mark": task.run,
             "secrets": secrets_in(env),
@@ -186,8 +181,7 @@ class CliExecution:
         try:
             async with aclosing(output):
                 async for chunk in output:
-                    heavy = parser.waiting > limits.MIB and b"\n" in chunk
-                    items = await asyncio.to_thread(parser.feed, chunk) if heavy else parser.feed(chunk)
+                    items = await framing.parse(parser, chunk)
                     if _strayed(launch, position):
                         kept.stop()
                     await self._link(launch, position)
@@ -242,10 +236,6 @@ class CliExecution:
 
 def _strayed(launch: Launch, position: Position) -> bool:
     return bool(launch.resume and position.chat and position.chat != launch.resume)
-
-
-def _private_config(task: Task) -> str:
-    return os.path.join(task.session_folder, "cursor")
 
 
 def _chat_to_resume(task: Task, conversation: Conversation) -> str | None:

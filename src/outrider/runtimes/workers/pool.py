@@ -15,10 +15,10 @@ from outrider.core.runtime import Env
 from outrider.core.wording import command
 from outrider.host import files, trust
 from outrider.host.cursor_api import service_address
+from outrider.host.cursor_cli import child_environment
 from outrider.host.git import Git
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
-from outrider.runtimes.cli.program import child_environment
 from outrider.runtimes.workers import systemd
 from outrider.runtimes.workers.worker import Folder, Record, Worker
 

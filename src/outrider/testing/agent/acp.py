@@ -16,7 +16,7 @@ from outrider.testing.agent.failures import Failed, failed
 from outrider.testing.agent.headless import choose_model, leave_child
 from outrider.testing.agent.hooks import Hooks
 from outrider.testing.agent.invocation import Invocation, stay, write
-from outrider.testing.agent.record import this_call
+from outrider.testing.agent.record import masker, this_call
 from outrider.testing.agent.wire import Json
 
 _MODES = ("agent", "plan", "ask")
@@ -61,11 +61,12 @@ class _Server:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self._wire = AcpWire(invocation)
+        self._mask = masker(())
         self._modes: dict[str, str] = {}  # Of each open session.
         self._live: dict[str, tuple[AcpTurn, object]] = {}
 
     def receive(self, message: Json) -> None:
-        self._invocation.state.append("received", this_call([], json.dumps(message), None).stdin)
+        self._invocation.state.append("received", self._mask(json.dumps(message)))
         method, params = message.get("method"), message.get("params", {})
         try:
             if method is None:
@@ -90,7 +91,7 @@ class _Server:
                 return {}
             case "session/new":
                 session = new_id()
-                self._enter(params).add_to_chat(_chat(session))
+                self._enter(params).chat(session, acp=True).add()
                 return {"sessionId": session, **self._open(session)}
             case "session/load":
                 return self._load(params["sessionId"], self._enter(params))
@@ -120,9 +121,10 @@ class _Server:
         return session
 
     def _load(self, session: str, config: Config) -> Json:
-        if not config.has_chat(_chat(session)):
+        chat = config.chat(session, acp=True)
+        if not chat.exists():
             raise invalid(f'Session "{session}" not found')
-        for prompt in config.add_to_chat(_chat(session)):
+        for prompt in chat.add():
             self._wire.update(session, "user_message_chunk", content=text_block(prompt))
             self._wire.update(session, "agent_message_chunk", content=text_block("(An earlier reply.)"))
         return self._open(session)
@@ -170,7 +172,7 @@ class _Server:
             self._wire.update(session, "agent_message_chunk", content=text_block(f"\n\nError: {said}"))
             self._wire.send(id=request, result={"stopReason": "end_turn"})
             return
-        earlier = invocation.config.add_to_chat(_chat(session), text)
+        earlier = invocation.config.chat(session, acp=True).add(text)
         hooks, steps = Hooks(invocation, session), invocation.state.next_turn()
         turn = AcpTurn(invocation, self._wire, hooks, session, self._modes[session], earlier)
         self._live[session] = turn, request
@@ -188,11 +190,6 @@ class _Server:
             turn, request = self._live.pop(session)
             turn.cancelled = True
             self._wire.send(id=request, result={"stopReason": reason})
-
-
-def _chat(session: str) -> str:
-    """Where `--resume` does not look."""
-    return f"acp/{session}"
 
 
 def _advertised(model: str) -> str:

@@ -76,19 +76,29 @@ class Config:
         self._trust.parent.mkdir(parents=True, exist_ok=True)
         self._trust.touch()
 
-    def has_chat(self, chat: str) -> bool:
-        return (self._chats / chat / "store.db").exists()
+    def chat(self, name: str, *, acp: bool = False) -> "Chat":
+        """`--resume` does not look where ACP's are kept."""
+        return Chat((self.folder / "acp-sessions" if acp else self._chats) / name / "store.db")
 
     def newest_chat(self) -> str | None:
         stores = sorted(self._chats.glob("*/store.db"), key=os.path.getmtime)
         return stores[-1].parent.name if stores else None
 
-    def add_to_chat(self, chat: str, *prompts: str) -> list[str]:
-        """Return the earlier prompts. The file is where the CLI keeps it, but its format is ours."""
-        store = self._chats / chat / "store.db"
-        store.parent.mkdir(parents=True, exist_ok=True)
-        earlier: list[str] = (_object_in(store) or {}).get("prompts", [])
-        write_json(store, {"prompts": [*earlier, *prompts]})
+
+class Chat:
+    """The file is where the CLI keeps it, but its format is ours."""
+
+    def __init__(self, store: Path) -> None:
+        self._store = store
+
+    def exists(self) -> bool:
+        return self._store.exists()
+
+    def add(self, *prompts: str) -> list[str]:
+        """Return the earlier prompts."""
+        self._store.parent.mkdir(parents=True, exist_ok=True)
+        earlier: list[str] = (_object_in(self._store) or {}).get("prompts", [])
+        write_json(self._store, {"prompts": [*earlier, *prompts]})
         return earlier
 
 

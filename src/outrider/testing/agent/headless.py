@@ -26,7 +26,7 @@ def run(invocation: Invocation) -> None:
     allowed = allowed_tools(invocation.args)
     wire = Wire(invocation, _chat(invocation))
     _admit(invocation, wire)
-    earlier = invocation.config.add_to_chat(wire.chat, invocation.call.prompt or "")
+    earlier = invocation.config.chat(wire.chat).add(invocation.call.prompt or "")
     turn = invocation.state.next_turn()
     hooks = Hooks(invocation, wire.chat)
     mode = "plan" if "--plan" in invocation.args else invocation.args.get("--mode")
@@ -55,7 +55,7 @@ def _chat(invocation: Invocation) -> str:
     chat = args.get("--resume") or args.get("--new-session-id") or newest or new_id()
     if not re.fullmatch(_UUID, chat):
         raise failed("bad_chat_id")
-    if "--new-session-id" in args and config.has_chat(chat):
+    if "--new-session-id" in args and config.chat(chat).exists():
         raise failed("session_in_use", chat)
     return chat
 

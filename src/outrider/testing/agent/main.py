@@ -18,6 +18,8 @@ COMMANDS = {
     "--list-models": "probes.models",
     "status": "probes.status",
     "whoami": "probes.status",
+    "login": "probes.login",
+    "logout": "probes.logout",
     "about": "probes.about",
     "models": "probes.models",
     "worker": "worker.run",

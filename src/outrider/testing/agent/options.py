@@ -5,7 +5,7 @@ from outrider.testing.agent.failures import FAILURES
 
 
 class Options(NamedTuple):
-    """How the stand-in behaves. `CursorAgent` describes each option."""
+    """How the stand-in behaves. docs/testing.md describes each option."""
 
     version: str = "2026.10.01-e373342"
     models: Sequence[str] | None = None

@@ -31,6 +31,16 @@ def status(invocation: Invocation) -> None:
     _answer(invocation, answer, text)
 
 
+def login(invocation: Invocation) -> None:
+    invocation.state.set_options({"signed_out": False, "expired": False})
+    write(1, f"Logged in as {EMAIL}\n")
+
+
+def logout(invocation: Invocation) -> None:
+    invocation.state.set_options({"signed_out": True, "expired": False})
+    write(1, "Logged out\n")
+
+
 def about(invocation: Invocation) -> None:
     answer: dict[str, object] = {
         "cliVersion": invocation.options.version,
@@ -61,7 +71,7 @@ def models(invocation: Invocation) -> None:
 def create_chat(invocation: Invocation) -> None:
     invocation.require_sign_in()
     chat = new_id()
-    invocation.config.add_to_chat(chat)
+    invocation.config.chat(chat).add()
     write(1, chat + "\n")
 
 

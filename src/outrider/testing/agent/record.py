@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from outrider.core.redaction import secrets_in
@@ -28,7 +28,8 @@ class Call(NamedTuple):
         return self.env.get(name) in (value, _fingerprint(value))
 
 
-def this_call(argv: Sequence[str], stdin: str, prompt: str | None) -> Call:
+def masker(argv: Sequence[str]) -> Callable[[str], str]:
+    """Hides the secrets of this environment and of `argv`."""
     secrets = secrets_in(os.environ)
     for before, word in zip(("", *argv), argv, strict=False):
         flag, _, value = word.partition("=")
@@ -38,6 +39,11 @@ def this_call(argv: Sequence[str], stdin: str, prompt: str | None) -> Call:
     def mask(text: str) -> str:
         return re.sub(pattern, lambda found: _fingerprint(found[0]), text) if pattern else text
 
+    return mask
+
+
+def this_call(argv: Sequence[str], stdin: str, prompt: str | None) -> Call:
+    mask = masker(argv)
     env = {
         name: _fingerprint(value) if value and _SECRET_NAME.search(name) else mask(value)
         for name, value in os.environ.items()

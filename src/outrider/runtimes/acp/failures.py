@@ -1,0 +1,39 @@
+"""How a turn went wrong, as an error with its cure and whether another attempt could end differently.
+
+`agent` is its name in the user's settings, or empty for Cursor.
+"""
+
+from outrider.core.errors import NotSignedIn, OutriderError, ServiceError
+from outrider.core.jsontext import mapping, string
+from outrider.core.wording import one_line
+from outrider.host.cursor_cli import SIGNED_OUT
+from outrider.host.jsonrpc import RpcError
+from outrider.runtimes.cli.failures import early_end, explain
+
+AUTH_REQUIRED = -32000
+
+
+def died(agent: str, complaints: str, code: int | None) -> tuple[OutriderError, bool]:
+    if not agent:
+        return explain(complaints, code)
+    cause = f"{agent} {early_end(complaints.strip().splitlines(), code)}"
+    return OutriderError(cause, f"Check the command under [acp.{agent}], and send it again."), False
+
+
+def refused(agent: str, error: RpcError, sign_in: str) -> tuple[OutriderError, bool]:
+    """`sign_in` is the agent's own advice."""
+    said = told(error)
+    if not agent:
+        signed_out = error.code == AUTH_REQUIRED and SIGNED_OUT not in said
+        return explain(f"{SIGNED_OUT}: {said}" if signed_out else said, None)
+    if error.code == AUTH_REQUIRED:
+        cure = f"Sign in with its own command. {one_line(sign_in, 300)}"
+        return NotSignedIn(f'{agent} is not signed in: "{said}".', cure.strip()), False
+    return ServiceError(f'{agent} failed: "{said}".', "Mend that, and send the message again."), False
+
+
+def told(error: RpcError) -> str:
+    """An error's message, with the detail that agents put in its data."""
+    data = mapping(error.data)
+    detail = string(error.data) or string(data.get("message")) or string(data.get("details"))
+    return one_line(error.message if detail in error.message else f"{error.message}: {detail}", 500)
