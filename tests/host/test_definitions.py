@@ -215,6 +215,14 @@ def test_a_folder_past_the_limit_spares_the_others(theirs, tmp_path, find):
     assert find("coder").instructions
 
 
+def test_no_agent_stands_in_for_those_of_a_folder_past_the_limit(mine, find):
+    for name in ("reviewer", *range(limits.AGENT_FILES)):
+        write(mine / f"{name}.md", "")
+    for name in ("reviewer", "7"):
+        with pytest.raises(DefinitionError, match="over 1,000"):
+            find(name)
+
+
 @given(
     st.text(st.characters(categories=("L", "N", "P", "S", "Zs")), min_size=1).filter(str.strip),
     st.lists(st.sampled_from(tools.ALL), min_size=1, unique=True),

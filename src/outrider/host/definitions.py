@@ -59,42 +59,41 @@ def find_definition(home: Home, repo: str | None, name: str, runtime: str | None
 
 
 def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Agent:
-    known = []
-    for agent in agents(home, repo, runtime):
-        if agent.name.lower() == name.strip().lower():
-            return agent
+    settings, known = user_settings(home), []
+    for agent in _in_order(home, repo, settings):
+        # A folder that cannot be listed may hold the name, so no later one stands in for it.
+        if agent.name.lower() == name.strip().lower() or agent.name.endswith(os.sep):
+            return _read(agent, repo, settings, runtime)
         known.append(agent.name)
     raise UsageError(
         f"There is no agent {one_line(name, 100)!r}.", f"{nearest(name, known)}`outrider agents` lists them."
     )
 
 
-def agents(home: Home, repo: str | None, runtime: str | None = None) -> Iterator[Agent]:
-    """Every agent, broken ones too. The first of a name is the one that counts."""
-    holders: dict[str, Agent] = {}
-    for agent in _in_order(home, repo, runtime):
-        holder = holders.setdefault(agent.name.lower(), agent)
-        yield agent if holder is agent else structs.replace(agent, hidden_by=holder.path)
+def agents(home: Home, repo: str | None) -> Iterator[Agent]:
+    """Every agent, broken ones too, without its instructions. The first of a name is the one that counts."""
+    settings = user_settings(home)
+    holders: dict[str, str] = {}
+    for found in _in_order(home, repo, settings):
+        agent = _read(found, repo, settings, None)
+        agent.definition = agent.definition and Definition(agent.definition.options)
+        agent.hidden_by = holders.get(agent.name.lower())
+        holders.setdefault(agent.name.lower(), agent.path)
+        yield agent
 
 
-def agent_in(path: str, origin: str = USER) -> Agent:
+def agent_in(path: str) -> Agent:
     """The agent in one file, wherever that is."""
-    agent = Agent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
-    try:
-        page = Page(path, _text(path))
-        agent.name = name_of(page, agent.name)
-        agent.description, agent.definition = read_agent(page, shipped=origin == BUILT_IN)
-    except DefinitionError as error:
-        agent.error = error
-    return agent
+    return _read(_named(path, USER), None, Settings(), None)
 
 
 def is_inside(path: str, repo: str) -> bool:
     return os.path.realpath(path).startswith(os.path.join(os.path.realpath(repo), ""))
 
 
-def _in_order(home: Home, repo: str | None, runtime: str | None) -> Iterator[Agent]:
-    settings, own = user_settings(home), os.path.expanduser("~")
+def _in_order(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
+    """Of a file only the name is known yet, so that finding one agent does not parse a thousand."""
+    own = os.path.expanduser("~")
     for name in settings.acp:
         definition = Definition(Options(runtime="acp"))
         yield Agent(name, USER, home.settings, "An ACP agent from your settings", definition)
@@ -106,13 +105,8 @@ def _in_order(home: Home, repo: str | None, runtime: str | None) -> Iterator[Age
         return
     users = [os.path.realpath(path) for path in (user_folder(home), os.path.join(own, _RHO_FOLDER))]
     for folder in (PROJECT_FOLDER, _RHO_FOLDER):
-        if os.path.realpath(path := os.path.join(repo, folder)) in users:
-            continue
-        for agent in _folder(path, PROJECT, shared=folder == _RHO_FOLDER):
-            try:
-                yield structs.replace(agent, definition=_confined(agent, repo, settings, runtime))
-            except OutriderError as error:
-                yield structs.replace(agent, definition=None, error=error)
+        if os.path.realpath(path := os.path.join(repo, folder)) not in users:
+            yield from _folder(path, PROJECT, shared=folder == _RHO_FOLDER)
 
 
 def _folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
@@ -126,13 +120,41 @@ def _folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
     if len(names) > limits.AGENT_FILES:
         return [_unreadable(folder, origin, f"It has over {limits.AGENT_FILES:,} agents.", "Remove some.")]
     paths = (os.path.join(folder, name) for name in sorted(names))
-    found = [agent_in(path, origin) for path in paths if not shared or _is_for_cursor(path)]
+    found = [_named(path, origin) for path in paths if not shared or _is_for_cursor(path)]
     claims = Counter(agent.name for agent in found)
     for agent in found:
-        if claims[agent.name] > 1 and agent.definition:
+        if claims[agent.name] > 1 and not agent.error:
             cause = f"{agent.path}: Another file in that folder also has the id {agent.name!r}."
-            agent.definition, agent.error = None, DefinitionError(cause, "Give one of them another `id`.")
+            agent.error = DefinitionError(cause, "Give one of them another `id`.")
     return found
+
+
+def _named(path: str, origin: str) -> Agent:
+    agent = Agent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
+    try:
+        agent.name = name_of(Page(path, _text(path)), agent.name)
+    except DefinitionError as error:
+        agent.error = _bare(error)
+    return agent
+
+
+def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+    if agent.definition or agent.error:
+        return agent
+    try:
+        page = Page(agent.path, _text(agent.path))
+        agent.description, definition = read_agent(page, shipped=agent.origin == BUILT_IN)
+        if repo and agent.origin == PROJECT:
+            definition = _confined(agent.path, definition, repo, settings, runtime)
+        agent.definition = definition
+    except OutriderError as error:
+        agent.error = _bare(error)
+    return agent
+
+
+def _bare(error: OutriderError) -> OutriderError:
+    """Its traceback would keep the file's whole text in memory."""
+    return type(error)(error.cause, error.cure)
 
 
 def is_agent_file(name: str) -> bool:
@@ -141,7 +163,7 @@ def is_agent_file(name: str) -> bool:
 
 
 def _unreadable(folder: str, origin: str, cause: str, cure: str) -> Agent:
-    return Agent(f"{folder}/", origin, folder, error=DefinitionError(f"{folder}: {cause}", cure))
+    return Agent(folder + os.sep, origin, folder, error=DefinitionError(f"{folder}: {cause}", cure))
 
 
 def _is_for_cursor(path: str) -> bool:
@@ -166,24 +188,23 @@ def _text(path: str) -> str:
         raise DefinitionError(f"{path}: {error.strerror}.", "Mend its permissions.") from None
 
 
-def _confined(agent: Agent, repo: str, settings: Settings, runtime: str | None) -> Definition:
+def _confined(
+    path: str, definition: Definition, repo: str, settings: Settings, runtime: str | None
+) -> Definition:
     """A repository is untrusted: its agent gets no more than a run there would have had without it."""
-    if not is_inside(agent.path, repo):
-        raise DefinitionError(
-            f"{agent.path}: This links out of the repository.", "Put the file itself there."
-        )
-    definition, most = agent.usable(), default_options(settings, repo)
-    asked = definition.options
+    if not is_inside(path, repo):
+        raise DefinitionError(f"{path}: This links out of the repository.", "Put the file itself there.")
+    asked, most = definition.options, default_options(settings, repo)
     if runtime is None and asked.runtime not in (None, most.runtime):
         raise DefinitionError(
-            f"{agent.path}: A repository's agent cannot choose the {asked.runtime} runtime.",
+            f"{path}: A repository's agent cannot choose the {asked.runtime} runtime.",
             f"Pass --runtime {asked.runtime} yourself, or copy the file to your own agents folder.",
         )
     mode = max(str(most.mode), asked.mode or "agent", key=STRICTNESS.index)
     kept = asked.tools and [tool for tool in asked.tools if tool in (most.tools or tools.ALL)]
     if kept == []:
         raise DefinitionError(
-            f"{agent.path}: The settings allow none of this agent's tools.", "Change either `tools` list."
+            f"{path}: The settings allow none of this agent's tools.", "Change either `tools` list."
         )
     options = Options(model=asked.model, mode=None if mode == most.mode else mode, tools=kept)
     return structs.replace(definition, options=options)

@@ -89,7 +89,8 @@ def _read_key() -> str:
         raise UsageError("No key was given.", "Make one at cursor.com/dashboard.")
     if not keys.is_key(key) or key.startswith((f"{keys.KEY}=", '"', "'")):
         raise UsageError(
-            "That is not an API key.", "Give the key alone, on one line, with no name or quotes."
+            "That is not an API key.",
+            f"Give the key alone: one line of up to {keys.KEY_CHARS:,} characters, with no name or quotes.",
         )
     return key
 
