@@ -1,13 +1,15 @@
-"""Where Cursor's REST API is, and single blocking reads of it for what is not a run."""
+"""Where Cursor's REST API is, what its refusals mean, and single blocking reads for what is not a run."""
 
 import re
+from contextlib import suppress
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from outrider.core import jsontext, limits
 from outrider.core.errors import NotSignedIn, ServiceError
+from outrider.core.jsontext import mapping, string
 from outrider.core.runtime import Env
 from outrider.core.version import VERSION
 from outrider.core.wording import one_line
@@ -17,9 +19,33 @@ KEY_CURE = (
     "Set CURSOR_API_KEY to a user or service-account key from cursor.com/dashboard,"
     " or keep one with `outrider login --key`."
 )
+NETWORK_CURE = "Check the network, any proxy and CURSOR_BACKEND_URL."
+_GITHUB = "Connect GitHub, with access to this repository, at cursor.com/dashboard."
+_OTHER_KEY = "Use another kind of key from cursor.com/dashboard: a user's, or a service account's."
+_CURES = {
+    "invalid_model": "Pass --model with an id from `outrider models`.",
+    "invalid_branch_name": "Push the branch, or name another with --branch.",
+    "repository_access": _GITHUB,
+    "integration_not_connected": _GITHUB,
+    "usage_limit_exceeded": "Raise the limit at cursor.com/dashboard.",
+    "plan_required": "Cloud agents need a paid plan; see cursor.com/dashboard.",
+    "feature_unavailable": "This account lacks that feature; ask a team admin, or use --runtime cli.",
+    "role_forbidden": "Ask a team admin for a role that may use cloud agents.",
+    "key_not_supported": _OTHER_KEY,
+    "service_account_required": _OTHER_KEY,
+    "user_required": _OTHER_KEY,
+    "agent_archived": "Unarchive the agent at cursor.com/agents, or start a new session.",
+    "agent_not_found": "The agent was deleted, and its conversation with it. Start a new session.",
+    "agent_busy": "A run that was started elsewhere is still going. Send the message again once it has ended.",
+}
 _ADDRESS = "https://api.cursor.com"
-_NETWORK = "Check the network, any proxy and CURSOR_BACKEND_URL."
 _TIMEOUT_S = 15
+
+
+class Refusal(NamedTuple):
+    code: str  # Empty if it was not Cursor that answered.
+    cause: str
+    cure: str
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -43,30 +69,54 @@ def service_address(env: Env) -> str:
     return address.rstrip("/")
 
 
+def headers(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}", "User-Agent": f"outrider/{VERSION}"}
+
+
+def refusal(status: int, reason: str | None, body: object, request: str | None) -> Refusal:
+    """`request` is the reply's `x-request-id`, which Cursor's support asks for."""
+    error = mapping(mapping(body).get("error") or body)  # A failed key check is flat.
+    code = string(error.get("code"))
+    said = one_line(string(error.get("message")) or reason or "", 500).rstrip(".")
+    cause = (
+        f"Cursor answered {f'{status} {code}'.strip()}: {said}{f' (request {request})' if request else ''}."
+    )
+    if status == 401:
+        cure = KEY_CURE
+    elif status in (408, 429) or status >= 500:
+        cure = _CURES.get(code, "Try again later.")
+    else:
+        cure = _CURES.get(code, "Correct that, and try again." if code else NETWORK_CURE)
+    if link := one_line(string(error.get("helpUrl")), 500):
+        cure += f" See {link}"
+    return Refusal(code, cause, cure)
+
+
 def get(env: Env, path: str) -> dict[str, Any]:
     """Raises NotSignedIn only if there is no key or it was refused; ServiceError says nothing about the key."""
     address = service_address(env)
-    headers = {"Authorization": f"Bearer {env[KEY].strip()}", "User-Agent": f"outrider/{VERSION}"}
+    request = Request(address + path, None, headers(env[KEY].strip()))
     try:
-        with build_opener(_NoRedirects).open(
-            Request(address + path, None, headers), None, _TIMEOUT_S
-        ) as reply:
-            return jsontext.mapping(jsontext.loads(reply.read(limits.PAGE_BYTES)))
+        with build_opener(_NoRedirects).open(request, None, _TIMEOUT_S) as reply:
+            return mapping(jsontext.loads(reply.read(limits.PAGE_BYTES)))
     except HTTPError as error:
-        error.close()
+        body = None
+        with error, suppress(OSError, HTTPException, ValueError):
+            body = jsontext.loads(error.read(limits.PAGE_BYTES))
         if error.code == 401:
             raise NotSignedIn("Cursor refused the API key.", KEY_CURE) from None
-        raise ServiceError(f"Cursor at {address} answered {error.code}.", "Try again later.") from None
+        refused = refusal(error.code, error.reason, body, error.headers["x-request-id"])
+        raise ServiceError(refused.cause, refused.cure) from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         reason = one_line(getattr(cause, "strerror", None) or type(cause).__name__, 100)
-        raise ServiceError(f"Cursor at {address} cannot be reached ({reason}).", _NETWORK) from None
+        raise ServiceError(f"Cursor at {address} cannot be reached ({reason}).", NETWORK_CURE) from None
     except ValueError:
-        raise ServiceError(f"Cursor at {address} sent a reply that is not JSON.", _NETWORK) from None
+        raise ServiceError(f"Cursor at {address} sent a reply that is not JSON.", NETWORK_CURE) from None
 
 
 def key_owner(env: Env) -> str:
     """Whose key it is. A service account has no user."""
     me = get(env, "/v1/me")
-    owner = jsontext.string(me.get("userEmail")) or jsontext.string(me.get("apiKeyName"))
+    owner = string(me.get("userEmail")) or string(me.get("apiKeyName"))
     return one_line(owner, 100) or "an unnamed account"

@@ -40,9 +40,8 @@ def split_url(text: str) -> tuple[str, str | None] | None:
     match = _ADDRESS.fullmatch(text.strip())
     if match is None or match["name"] in (".", "..", ".git"):
         return None
-    return f"https://github.com/{match['owner']}/{match['name']}", match["branch"] and unquote(
-        match["branch"]
-    )
+    branch = match["branch"] and unquote(match["branch"])
+    return f"https://github.com/{match['owner']}/{match['name']}", branch
 
 
 def github_url(text: str) -> str | None:
@@ -52,30 +51,21 @@ def github_url(text: str) -> str | None:
 
 
 def origin_of(top: str, env: Mapping[str, str]) -> Origin:
-    """The pushed branch that the checkout at `top` is on. `env` is the caller's, for their credentials."""
+    """What a cloud agent gets of the checkout at `top`. `env` is the caller's, for their credentials."""
     git = Git(top, env=env)
     status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-    url = _url(git, top)
-    head = git.ask("rev-parse", "--quiet", "--verify", "HEAD")
-    if head is None:
-        raise RepositoryError(f"{top} has no commit yet.", cure="Commit your work and push it.")
-    if ref := git.ask("symbolic-ref", "--quiet", "HEAD"):
-        branch = ref.removeprefix("refs/heads/")
-        unseen = _unpushed(git, branch, _pushed_tip(git, branch, url))
-    else:
-        branch, unseen = _branch_at(git, head), []
-    return Origin(url, branch, unseen + _uncommitted(status))
+    url = origin_url(top, env)
+    branch, tip = _pushed(git, top)
+    return Origin(url, branch, _unpushed(git, branch, tip) + _uncommitted(status))
 
 
-def checkout_url(top: str, branch: str, env: Mapping[str, str]) -> str:
-    """The GitHub address of the checkout at `top`, once `branch` is known to be there."""
+def pushed_branch(top: str, env: Mapping[str, str], branch: str | None = None) -> str:
+    """`branch`, by default the one that the checkout is on, once it is known to be at the origin."""
+    return _pushed(Git(top, env=env), top, branch)[0]
+
+
+def origin_url(top: str, env: Mapping[str, str]) -> str:
     git = Git(top, env=env)
-    url = _url(git, top)
-    _pushed_tip(git, branch, url)
-    return url
-
-
-def _url(git: Git, top: str) -> str:
     configured = git.ask("config", "--get-all", "remote.origin.url")
     if not configured:
         raise RepositoryError(
@@ -93,7 +83,19 @@ def _url(git: Git, top: str) -> str:
     return url
 
 
-def _pushed_tip(git: Git, branch: str, url: str) -> str:
+def _pushed(git: Git, top: str, branch: str | None = None) -> tuple[str, str]:
+    """The branch, and its tip at the origin."""
+    if branch is None:
+        head = git.ask("rev-parse", "--quiet", "--verify", "HEAD")
+        if head is None:
+            raise RepositoryError(f"{top} has no commit yet.", cure="Commit your work and push it.")
+        if not (ref := git.ask("symbolic-ref", "--quiet", "HEAD")):
+            return _branch_at(git, head), head
+        branch = ref.removeprefix("refs/heads/")
+    return branch, _pushed_tip(git, branch)
+
+
+def _pushed_tip(git: Git, branch: str) -> str:
     if tip := git.ask("show-ref", "--verify", "--hash", _TRACKING + branch):
         return tip
     heads = _remote_heads(git, f"refs/heads/{branch}")
@@ -101,7 +103,7 @@ def _pushed_tip(git: Git, branch: str, url: str) -> str:
         return heads[branch]
     doubt = ", as far as this checkout knows (origin could not be asked)" if heads is None else ""
     raise RepositoryError(
-        f"The branch {branch} was never pushed to {url}{doubt}.",
+        f"The branch {branch} was never pushed to origin{doubt}.",
         cure=f"Run `git push -u origin {shlex.quote(branch)}`.",
     )
 

@@ -14,29 +14,20 @@ import msgspec
 
 from outrider.core import jsontext, limits
 from outrider.core.errors import ServiceError
-from outrider.core.jsontext import mapping, number, string
-from outrider.core.version import VERSION
-from outrider.core.wording import one_line
-from outrider.host.cursor_api import KEY_CURE
+from outrider.core.jsontext import mappings, number, string
+from outrider.host import cursor_api
 
 # A create can take over 30 s, and a new stream can stay silent for as long.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=120)
 _LONGEST_RETRY_AFTER_S = 3600
 _NEVER_RETRIED = ("usage_limit_exceeded", "client_cancelled", "not_implemented")
-_GITHUB = "Connect GitHub, with access to this repository, at cursor.com/dashboard."
-_BRANCH = "Push the branch, or name another with --branch."
-_CURES = {
-    "invalid_model": "Pass --model with an id from `outrider models`.",
-    "invalid_branch_name": _BRANCH,
-    "repository_access": _GITHUB,
-    "integration_not_connected": _GITHUB,
-    "usage_limit_exceeded": "Raise the limit at cursor.com/dashboard.",
-    "plan_required": "Cloud agents need a paid plan; see cursor.com/dashboard.",
-    "feature_unavailable": "This account lacks that feature; ask a team admin, or use --runtime cli.",
-    "agent_archived": "Unarchive the agent at cursor.com/agents, or start a new session.",
-    "agent_not_found": "The agent was deleted, and its conversation with it. Start a new session.",
-    "agent_busy": "A run that was started elsewhere is still going. Send the message again once it has ended.",
-}
+_PAGES_OF_RUNS = 10
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+)
 GARBLED = "garbled"  # Our own code, for a reply that cannot be Cursor's.
 
 
@@ -48,6 +39,7 @@ class Failure(ServiceError):
         self.status = status
         self.code = code
         self.doubtful = doubtful
+        self.retry_after_s = 0
 
     @property
     def passing(self) -> bool:
@@ -67,14 +59,31 @@ class Api:
         self.address = address
         self.reached = False
         self._http = http
-        self._headers = {"Authorization": f"Bearer {key}", "User-Agent": f"outrider/{VERSION}"}
-        url = urlsplit(address)
-        self._proxy = None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
+        self._headers = cursor_api.headers(key)
+        self._proxy = _proxy_for(address)
         self._closed_until = 0.0
         self._back_offs = 0
 
-    async def get(self, path: str, **query: str) -> dict[str, Any]:
-        return await self._json("GET", path, params=query)
+    async def get(self, path: str, needed: str, **query: str) -> dict[str, Any]:
+        return complete(await self._json("GET", path, params=query), needed)
+
+    async def runs(self, agent: str, back_to: str | None = None) -> list[str]:
+        """The agent's latest runs, newest first. A `run-goal-` run cannot be read by its id, so it is left out."""
+        runs: list[str] = []
+        query = {"limit": "100"}
+        for _ in range(_PAGES_OF_RUNS):
+            page = await self.get(agent_path(agent, "runs"), "items", **query)
+            listed = (string(run.get("id")) for run in mappings(page["items"]))
+            runs += (run for run in listed if run and not run.startswith("run-goal-"))
+            query["cursor"] = string(page.get("nextCursor"))
+            if not query["cursor"] or (back_to in runs if back_to else runs):
+                break
+        return runs
+
+    async def runs_after(self, agent: str, run: str) -> list[str]:
+        """Oldest first."""
+        runs = await self.runs(agent, back_to=run)
+        return runs[: runs.index(run)][::-1] if run in runs else []
 
     async def post(self, path: str, body: object, once: str | None = None) -> dict[str, Any]:
         headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": once} if once else {})
@@ -122,7 +131,7 @@ class Api:
             ) as reply:
                 self.reached = True
                 if reply.status >= 300:
-                    raise self._refusal(reply, await _body(reply) or {})
+                    raise self._refusal(reply, await _body(reply))
                 self._back_offs = 0
                 yield reply
 
@@ -130,38 +139,36 @@ class Api:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            reason = getattr(error, "strerror", None) or "no answer"
-            raise self._unusable(f"cannot be reached ({reason})", doubtful=False) from None
+        except _NEVER_SENT as error:
+            raise self._unusable(f"cannot be reached ({_obstacle(error)})", doubtful=False) from None
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
             raise self._unusable(f"broke off its reply ({type(error).__name__})") from None
 
     def _unusable(self, how: str, *, code: str = "", doubtful: bool = True) -> Failure:
-        cure = "Check the network, any proxy and CURSOR_BACKEND_URL."
-        return Failure(f"Cursor at {self.address} {how}.", cure, code=code, doubtful=doubtful)
+        cause = f"Cursor at {self.address} {how}."
+        return Failure(cause, cursor_api.NETWORK_CURE, code=code, doubtful=doubtful)
 
-    def _refusal(self, reply: aiohttp.ClientResponse, body: dict[str, Any]) -> Failure:
-        error = mapping(body.get("error")) or body
-        status, code = reply.status, string(error.get("code"))
+    def _refusal(self, reply: aiohttp.ClientResponse, body: object) -> Failure:
+        status = reply.status
+        code, cause, cure = cursor_api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
+        failure = Failure(cause, cure, status=status, code=code, doubtful=status >= 500 or status == 408)
         asked_s = number(reply.headers.get("Retry-After"))
-        if (status == 429 or (status == 503 and asked_s)) and code not in _NEVER_RETRIED:
-            self._back_off(asked_s)
-        said = one_line(string(error.get("message")) or reply.reason or "", 500).rstrip(".")
-        request = reply.headers.get("x-request-id")
-        cause = f"Cursor answered {f'{status} {code}'.strip()}: {said}{f' (request {request})' if request else ''}."
-        cure = (
-            "Send the message again later." if status >= 429 else "Correct that, and send the message again."
-        )
-        cure = KEY_CURE if status == 401 else _CURES.get(code, cure)
-        return Failure(cause, cure, status=status, code=code, doubtful=status >= 500 or status == 408)
+        failure.retry_after_s = min(asked_s or 0, _LONGEST_RETRY_AFTER_S)
+        # A cap on open streams is no reason to hold back the key's other requests, such as a cancel.
+        shared = failure.passing and code != "too_many_open_streams"
+        if shared and (status == 429 or (status == 503 and asked_s)):
+            now = time.monotonic()
+            self._back_offs += now >= self._closed_until
+            wait_s = min(2 ** (self._back_offs - 1), 60) if asked_s is None else failure.retry_after_s
+            self._closed_until = max(self._closed_until, now + wait_s)
+        return failure
 
-    def _back_off(self, asked_s: int | None) -> None:
-        now = time.monotonic()
-        self._back_offs += now >= self._closed_until
-        wait_s = (
-            min(2 ** (self._back_offs - 1), 60) if asked_s is None else min(asked_s, _LONGEST_RETRY_AFTER_S)
-        )
-        self._closed_until = max(self._closed_until, now + wait_s)
+
+def complete(reply: dict[str, Any], needed: str) -> dict[str, Any]:
+    if reply.get(needed) is None:
+        cause = f"Cursor's reply has no `{needed}`."
+        raise Failure(cause, "Try again, or update Outrider.", code=GARBLED, doubtful=True)
+    return reply
 
 
 def agent_path(agent: str, *below: str) -> str:
@@ -172,6 +179,21 @@ def new_http() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**17
     )
+
+
+def _proxy_for(address: str) -> str | None:
+    url = urlsplit(address)
+    proxy = None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _obstacle(error: Exception) -> str:
+    """Never the error's own text, which can hold a proxy's password."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.InvalidURL):
+        return "its address, or the proxy's, is not valid"
+    return getattr(error, "strerror", None) or "no answer"
 
 
 async def _body(reply: aiohttp.ClientResponse) -> dict[str, Any] | None:

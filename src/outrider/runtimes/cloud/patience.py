@@ -3,10 +3,13 @@
 import asyncio
 import random
 import time
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from outrider.core.runtime import Journal
-from outrider.runtimes.cloud.api import GARBLED, Api, Failure
+from outrider.runtimes.cloud.api import Api, Failure
+
+T = TypeVar("T")
 
 _LONGEST_PAUSE_S = 10
 _OUTAGE_LIMIT_S = 2 * 3600
@@ -28,13 +31,13 @@ async def turn(api: Api, journal: Journal) -> None:
         journal.wait_for(None)
 
 
-async def read(api: Api, journal: Journal, path: str, *needed: str, **query: str) -> dict[str, Any]:
-    """A GET whose reply has the `needed` fields, tried until it works. An outage is not a failed run."""
+async def read(api: Api, journal: Journal, request: Callable[[], Awaitable[T]]) -> T:
+    """Make a request that changes nothing, until it works. An outage is not a failed run."""
     began, failures = time.monotonic(), 0
     while True:
         await turn(api, journal)
         try:
-            reply = complete(await api.get(path, **query), *needed)
+            reply = await request()
         except Failure as failure:
             if failure.final or time.monotonic() - began > _OUTAGE_LIMIT_S:
                 raise
@@ -45,11 +48,3 @@ async def read(api: Api, journal: Journal, path: str, *needed: str, **query: str
             if failures:
                 journal.wait_for(None)
             return reply
-
-
-def complete(reply: dict[str, Any], *needed: str) -> dict[str, Any]:
-    for name in needed:
-        if reply.get(name) is None:
-            cause = f"Cursor's reply has no `{name}`."
-            raise Failure(cause, "Try again, or update Outrider.", code=GARBLED, doubtful=True)
-    return reply

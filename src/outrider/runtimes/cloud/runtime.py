@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -24,18 +26,19 @@ from outrider.core.runtime import (
     Task,
 )
 from outrider.host.cursor_api import service_address
-from outrider.host.origin import checkout_url, origin_of
+from outrider.host.origin import origin_of, origin_url, pushed_branch
 from outrider.host.paths import Home
 from outrider.runtimes.calls import read_usage
 from outrider.runtimes.cloud import patience
 from outrider.runtimes.cloud.api import Api, Failure, agent_path, new_http
-from outrider.runtimes.cloud.starting import Launch, Starter, prompt, prompt_of, runs_of
-from outrider.runtimes.cloud.stream import VM_ROOT, Position
+from outrider.runtimes.cloud.starting import Launch, Starter, prompt, prompt_of
+from outrider.runtimes.cloud.stream import VM_ROOT, Position, checksum
 from outrider.runtimes.cloud.watching import Watch
 
 _STATUSES = {"FINISHED": states.COMPLETED, "CANCELLED": states.CANCELLED}
 _SUCCESSOR_WAIT_S = 8
 _ECHO_WAIT_S = 1.5
+_ECHOES_AT_ONCE = 10  # Cursor caps the streams that one caller has open.
 _UNKNOWN_PROMPT = "(Cursor had not yet told this message.)"
 
 
@@ -54,18 +57,17 @@ class CloudRuntime:
 
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         address = service_address(env)
-        if conversation.details.get("address", address) != address:
+        if conversation.id and conversation.details.get("address", address) != address:
             raise ConversationLost(
                 f"The agent of {task.title!r} lives at {conversation.details['address']}, not at {address}.",
                 "Set CURSOR_BACKEND_URL as it was, or start a new session.",
             )
-        details: dict[str, Any] = {"address": address, "new_model": task.new_model}
         if conversation.id:
-            return Prepared(details)
+            return Prepared({"address": address})
         create, notes = await asyncio.to_thread(self.site, task, env)
         if task.options.open_pr:
             create["autoCreatePR"] = True
-        return Prepared(details | {"create": create}, notes)
+        return Prepared({"address": address, "create": create}, notes)
 
     def site(self, task: Task, env: Env) -> tuple[dict[str, Any], list[str]]:
         """The fields of a create request that say where tools run, and notes for the user. Blocks."""
@@ -77,21 +79,18 @@ class CloudRuntime:
         return CloudExecution(self, task, journal)
 
     async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
-        agent, address, last = (
-            conversation.id,
-            conversation.details.get("address"),
-            conversation.details.get("run"),
-        )
-        if not agent or address != service_address(env):
+        agent, last, address = conversation.id, conversation.details.get("run"), service_address(env)
+        if not (agent and last and conversation.details.get("address") == address):
             return []
-        api = self.api(address, env["CURSOR_API_KEY"].strip())
-        runs = await runs_of(api, agent)
-        newer = runs[: runs.index(last)][::-1] if last in runs else []
-        prompts = await asyncio.gather(*(prompt_of(api, agent, run, _ECHO_WAIT_S) for run in newer))
-        return [
-            Stray(run, Message(text or _UNKNOWN_PROMPT), {"address": address, "adopted": run})
-            for run, text in zip(newer, prompts, strict=True)
-        ]
+        api, streams = self.api(address, env["CURSOR_API_KEY"].strip()), asyncio.Semaphore(_ECHOES_AT_ONCE)
+
+        async def stray(run: str) -> Stray:
+            async with streams:
+                text = await prompt_of(api, agent, run, _ECHO_WAIT_S)
+            details = {"address": address, "adopted": run, "untold": not text}
+            return Stray(run, Message(text or _UNKNOWN_PROMPT), details)
+
+        return await asyncio.gather(*map(stray, await api.runs_after(agent, last)))
 
     async def close(self) -> None:
         if self._http:
@@ -104,8 +103,7 @@ class CloudExecution:
         self._root = root
         self._task = task
         self._journal = journal
-        self._api: Api | None = None
-        self._launch: Launch | None = None  # Set while a run is being watched.
+        self._watched: tuple[Api, Launch, Position] | None = None
         self._steering = asyncio.Lock()
         self.resumable = True
 
@@ -121,73 +119,92 @@ class CloudExecution:
     async def run(self) -> Outcome:
         journal = self._journal
         key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
-        api = self._api = self._runtime.api(journal.prepared["address"], key)
+        api = self._runtime.api(journal.prepared["address"], key)
         launch = await Starter(api, self._task, journal).start()
         assert launch.run
-        position = journal.cursor(Position) or Position(launch.run)
+        position = journal.cursor(Position) or Position(
+            launch.run, echoed=bool(journal.prepared.get("untold"))
+        )
         try:
             while True:
-                self._launch = launch
+                self._watched = api, launch, position
                 run = await self.follow(api, launch, position)
                 async with self._steering:
-                    self._launch = None
+                    self._watched = None
                 if not (successor := await self._successor(api, launch, position)):
                     break
-                position = Position(successor, prompts=position.prompts, usage=position.usage)
+                position = position.succeeded_by(successor)
                 known = journal.conversation
                 await journal.save(launch, structs.replace(known, details=known.details | {"run": successor}))
         except Failure as failure:
             cause = f"The run can no longer be followed, and may go on at {journal.conversation.url}."
             raise ServiceError(f"{cause} {failure.cause}", failure.cure) from None
-        outcome = _outcome(run, await self._usage(api, launch, position))
-        # Somebody else's message is not ours to send again.
-        return structs.replace(outcome, transient=False) if self.adopted else outcome
+        outcome = _outcome(run, await _usage(api, launch.agent, position))
+        # Somebody else's message is not ours to send again, and a run that we could not see may have done work.
+        repeatable = not (self.adopted or position.lacking or position.earlier)
+        return outcome if repeatable else structs.replace(outcome, transient=False)
 
     async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
         """One of Cursor's runs, as it is at its end."""
-        return await Watch(api, self._journal, launch.agent, position, self._root).until_ended()
+        return await Watch(api, self._journal, launch, position, self._root).until_ended(self.unwanted)
+
+    async def unwanted(self) -> None:
+        """Returns when the run is to be cancelled."""
+        await self._journal.stopping.wait()
 
     async def steer(self, message: Message) -> str:
         async with self._steering:
-            api, launch = self._api, self._launch
-            if api is None or launch is None:
+            if self._watched is None:
                 raise Unsupported("The run was not yet, or no longer, under way at Cursor.")
-            launch.steered += 1
+            api, launch, position = self._watched
+            launch.steers.append(mark := checksum(message.text))
             await self._journal.save(launch)
+            heard = position.steers.count(mark)
+            launch.told.append(mark)
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
                 reply = await api.post(agent_path(launch.agent, "runs"), body)
             except Failure as failure:
-                if failure.doubtful:
-                    cure = "It may have arrived: read the run's events before you send it again."
-                    raise ServiceError(f"The message was not confirmed. {failure.cause}", cure) from None
-                launch.steered -= 1
-                await self._journal.save(launch)
-                raise (Unsupported(failure.cause) if failure.status in (400, 403, 409) else failure) from None
+                if position.steers.count(mark) > heard:
+                    reply = {"delivery": "steered"}  # The stream was quicker than the reply.
+                else:
+                    launch.told.remove(mark)
+                    if not failure.doubtful:
+                        launch.steers.remove(mark)
+                    await self._journal.save(launch)
+                    raise _not_steered(failure) from None
+            await self._journal.save(launch)
             return string(reply.get("delivery")) or "queued"
 
     async def _successor(self, api: Api, launch: Launch, position: Position) -> str | None:
         """A steering message that the run did not take starts another run, which is still this one's work."""
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
-        while launch.steered and position.prompts <= launch.steered and time.monotonic() < deadline:
-            listed = await patience.read(api, self._journal, agent_path(launch.agent, "runs"), "items")
-            runs = [string(run.get("id")) for run in mappings(listed["items"])]
-            if position.run in runs[1:]:
-                return runs[runs.index(position.run) - 1]
+        while Counter(launch.steers) - Counter(position.steers) and time.monotonic() < deadline:
+            look = partial(api.runs_after, launch.agent, position.run)
+            if newer := await patience.read(api, self._journal, look):
+                return newer[0]
             await asyncio.sleep(0.5)
         return None
 
-    async def _usage(self, api: Api, launch: Launch, position: Position) -> Usage:
-        """Early access, and often late: an account without it still has the stream's count, if any."""
-        total = Usage()
-        for run in {launch.run, position.run}:
-            with suppress(Failure, TimeoutError):
-                async with asyncio.timeout(5):
-                    reply = await api.get(agent_path(launch.agent, "usage"), runId=str(run))
-                for entry in mappings(reply.get("runs")):
-                    if entry.get("id") == run:
-                        total += read_usage(entry.get("usage"), entry.get("cost"))
-        return position.usage if total == Usage() else total
+
+def _not_steered(failure: Failure) -> Exception:
+    if failure.doubtful:
+        cure = "It may have arrived, and then becomes a prompt in the run's events. Look before you send it again."
+        return ServiceError(f"The message was not confirmed. {failure.cause}", cure)
+    return Unsupported(failure.cause) if failure.status in (400, 403, 409) else failure
+
+
+async def _usage(api: Api, agent: str, position: Position) -> Usage:
+    """Early access, and often late: an account without it still has the stream's count, if any."""
+    total = Usage()
+    for run in (*position.earlier, position.run):
+        with suppress(Failure, TimeoutError):
+            async with asyncio.timeout(5):
+                reply = await api.get(agent_path(agent, "usage"), "runs", runId=run)
+            for entry in mappings(reply["runs"]):
+                if entry.get("id") == run:
+                    total += read_usage(entry.get("usage"), entry.get("cost"))
+    return position.usage if total == Usage() else total
 
 
 def _repository(task: Task, env: Env) -> tuple[dict[str, str], list[str]]:
@@ -200,7 +217,7 @@ def _repository(task: Task, env: Env) -> tuple[dict[str, str], list[str]]:
             "Pass --repo with a checkout or a GitHub address, or use --runtime cli.",
         )
     if branch:
-        return {"url": checkout_url(place.repo, branch, env), "startingRef": branch}, []
+        return {"url": origin_url(place.repo, env), "startingRef": pushed_branch(place.repo, env, branch)}, []
     origin = origin_of(place.repo, env)
     return {"url": origin.url, "startingRef": origin.ref}, origin.unseen
 

@@ -4,18 +4,23 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from outrider.core.jsontext import mapping, mappings, string
+from outrider.core.events import note
+from outrider.core.jsontext import mapping, string
 from outrider.core.options import split_model
-from outrider.core.runtime import Conversation, Journal, Message, Task
+from outrider.core.runtime import Conversation, Journal, Message, Stopped, Task
 from outrider.runtimes.cloud import patience
-from outrider.runtimes.cloud.api import GARBLED, Api, Failure, agent_path
+from outrider.runtimes.cloud.api import GARBLED, Api, Failure, agent_path, complete
 from outrider.runtimes.cloud.stream import Position, StreamParser
 
 _TRIES = 6
 # When the service is known to be there but is busy, throttling or away: about ten minutes.
 _PATIENT_TRIES = 70
+_UNCONFIRMED = (
+    "Cursor never confirmed this message, and had no run for it at the stop."
+    " One could still appear at cursor.com/agents."
+)
 
 
 class Launch(Struct):
@@ -24,7 +29,8 @@ class Launch(Struct):
     agent: str
     earlier: list[str] | None  # The agent's runs before a follow-up; None when creating it.
     run: str | None = None
-    steered: int = 0
+    steers: list[int] = []  # The checksum of each steering message that may have arrived,
+    told: list[int] = []  # and of those that are stored as prompts without waiting for their echo.
 
 
 class Starter:
@@ -37,21 +43,42 @@ class Starter:
         self._adopted: str | None = journal.prepared.get("adopted")
         # From the session's own id, so that not even a later run can create a second agent.
         self._agent = journal.conversation.id or f"bc-{task.session}"
-        self._exists = journal.conversation.id is not None
+        # An earlier run's create may have arrived unconfirmed. The agent's first run is then not this one.
+        self._may_exist = bool(journal.conversation.id or "address" in journal.conversation.details)
         self._url = journal.conversation.url
 
     async def start(self) -> Launch:
         """The launch, with its run."""
         journal = self._journal
         if self._launch is None or self._launch.run is None:
-            run = self._adopted or await self._deliver()
-            self._launch = self._launch or Launch(self._agent, [])
-            self._launch.run = run
+            try:
+                run = self._adopted or await self._deliver()
+            except Stopped:
+                if self._doubtful:
+                    await journal.announce(note(_UNCONFIRMED))
+                raise
+            launch = self._launch = self._launch or Launch(self._agent, [])
+            launch.run = run
+            # The model is left out of follow-ups only for as long as it is the one that the agent was made with.
+            model = "" if launch.earlier is not None and self._model_differs else self._task.options.model
             url = self._url or f"https://cursor.com/agents/{self._agent}"
-            details = journal.conversation.details | {"address": self._api.address, "run": run}
-            await journal.save(self._launch, Conversation(self._agent, url, details))
+            await journal.save(
+                launch, Conversation(self._agent, url, self._details(run=run, model=model or ""))
+            )
         journal.wait_for(None)
         return self._launch
+
+    @property
+    def _model_differs(self) -> bool:
+        return self._task.options.model != self._journal.conversation.details.get("model")
+
+    @property
+    def _service_is_known(self) -> bool:
+        """If not, the address may simply be wrong, which no waiting cures."""
+        return self._api.reached or self._doubtful or self._journal.conversation.id is not None
+
+    def _details(self, **more: str) -> dict[str, str]:
+        return self._journal.conversation.details | {"address": self._api.address} | more
 
     async def _deliver(self) -> str:
         """Whatever follows a request that may have arrived, even giving up, comes after a look for its run."""
@@ -69,9 +96,7 @@ class Starter:
             except Failure as failure:
                 failures += 1
                 self._doubtful |= failure.doubtful
-                if failure.code == "agent_id_conflict":
-                    # Ours if a reply was lost; otherwise an earlier run made it, and this message follows that.
-                    self._exists = not self._doubtful
+                self._may_exist |= failure.code == "agent_id_conflict"
                 if failures < self._tries(failure):
                     await self._pause(failure, failures)
                 else:
@@ -79,8 +104,7 @@ class Starter:
 
     def _tries(self, failure: Failure) -> int:
         """How often to send a message that fails in this way."""
-        known = self._api.reached or self._doubtful or self._exists
-        away = known and failure.status == 0 and not failure.doubtful
+        away = self._service_is_known and failure.status == 0 and not failure.doubtful
         if away or failure.code == "agent_busy" or (failure.passing and failure.status == 429):
             return _PATIENT_TRIES
         return _TRIES if failure.passing or failure.code == "agent_id_conflict" else 1
@@ -95,12 +119,12 @@ class Starter:
         failures = 0
         while True:
             try:
-                return await runs_of(self._api, self._agent)
+                return await self._api.runs(self._agent)
             except Failure as failure:
                 if failure.status == 404 and self._journal.conversation.id is None:
                     return None
                 failures += 1
-                outage = failure.passing and failure.code != GARBLED
+                outage = self._service_is_known and failure.passing and failure.code != GARBLED
                 if failure.final or failures >= (_PATIENT_TRIES if outage else _TRIES):
                     if self._doubtful:
                         failure.cure += " The message may have arrived: look at cursor.com/agents first."
@@ -109,8 +133,10 @@ class Starter:
 
     async def _intend(self) -> None:
         if not self._doubtful:
-            self._launch = Launch(self._agent, await self._runs() if self._exists else None)
-            await self._journal.save(self._launch)
+            journal = self._journal
+            earlier = await journal.unless_stopped(self._runs()) if self._may_exist else None
+            self._launch = Launch(self._agent, earlier)
+            await journal.save(self._launch, structs.replace(journal.conversation, details=self._details()))
 
     async def _send(self) -> str:
         assert self._launch
@@ -118,19 +144,19 @@ class Starter:
         body = self._body(await self._journal.message(), creating=creating)
         path = "/v1/agents" if creating else agent_path(self._agent, "runs")
         reply = await self._api.post(path, body, once=f"{self._task.run}-{self._journal.attempt}")
-        run = patience.complete(mapping(reply.get("run")), "id")
+        run = complete(mapping(reply.get("run")), "id")
         self._url = string(mapping(reply.get("agent")).get("url")) or self._url
         return string(run["id"])
 
     def _body(self, message: Message, *, creating: bool) -> dict[str, Any]:
-        options, prepared = self._task.options, self._journal.prepared
+        options = self._task.options
         body: dict[str, Any] = {"prompt": prompt(message), "mode": options.mode}
-        if options.model and (creating or prepared["new_model"]):
+        if options.model and (creating or self._model_differs):
             name, parameters = split_model(options.model)
             listed = [{"id": key, "value": value} for key, value in parameters.items()]
             body["model"] = {"id": name} | ({"params": listed} if listed else {})
         if creating:
-            body |= {"agentId": self._agent, "name": self._task.title, **prepared["create"]}
+            body |= {"agentId": self._agent, "name": self._task.title, **self._journal.prepared["create"]}
         return body
 
     async def _look(self) -> str | None:
@@ -148,13 +174,6 @@ class Starter:
                     return run
                 earlier.append(run)
         return None
-
-
-async def runs_of(api: Api, agent: str) -> list[str]:
-    """Newest first. A `run-goal-` run cannot be read by its id, so it is left out."""
-    reply = patience.complete(await api.get(agent_path(agent, "runs"), limit="100"), "items")
-    runs = (string(run.get("id")) for run in mappings(reply["items"]))
-    return [run for run in runs if run and not run.startswith("run-goal-")]
 
 
 async def prompt_of(api: Api, agent: str, run: str, wait_s: float = 60) -> str | None:

@@ -5,6 +5,7 @@ current one, and what was already taken under the current id is passed over.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 from zlib import crc32
 
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from outrider.core import jsontext
-from outrider.core.events import Content, Item, Lifecycle, Reasoning, Usage, unrecognised
+from outrider.core.events import Content, Item, Lifecycle, Prompt, Reasoning, Usage, unrecognised
 from outrider.core.jsontext import mapping, string
 from outrider.runtimes.calls import Calls, read_usage, relative_to
 from outrider.runtimes.framing import Framer, oversized
@@ -59,10 +60,22 @@ class Position(Struct):
     taken: list[bytes] = []  # The `event:` lines seen under `current`.
     strays: dict[int, int] = {}  # Unknown frames with no id, counted by checksum.
     calls: dict[str, int] = {}
-    prompts: int = 0
+    echoed: bool = False  # Whether the message that began it all has come back.
+    steers: list[int] = []  # The checksum of each later message that has.
     spoke: bool = False
     ending: str | None = None
+    lacking: bool = False  # The run has ended, and the rest of its stream was not to be had.
     usage: Usage = Usage()
+    earlier: list[str] = []  # The runs whose work this one carries on.
+
+    def succeeded_by(self, run: str) -> "Position":
+        earlier = [*self.earlier, self.run]
+        return Position(run, echoed=True, steers=self.steers, usage=self.usage, earlier=earlier)
+
+    @property
+    def progress(self) -> tuple[bytes, int]:
+        """Differs after each new frame that has an id."""
+        return self.current, len(self.taken)
 
     @property
     def resume_id(self) -> str:
@@ -70,17 +83,18 @@ class Position(Struct):
 
 
 class StreamParser:
-    """Reads one connection."""
+    """Reads one connection. `told` has the checksums of the steering messages that are events already."""
 
-    def __init__(self, position: Position, root: str = VM_ROOT) -> None:
+    def __init__(self, position: Position, root: str = VM_ROOT, told: Sequence[int] = ()) -> None:
         self.position = position
         self.frames: list[bytes | int] = []
         self.active = False  # Whether the last chunk held a sign of work.
         self.status: str | None = None
         self.prompt: str | None = None
         self.result: dict[str, Any] = {}
-        self.error: dict[str, Any] | None = None
+        self.error: str | None = None  # The code of an error about the stream.
         self.done = False
+        self._told = told
         self._framer = Framer(b"\n\n")
         self._calls = Calls(position.calls, lambda path: relative_to(root, path) or path)
         self._repeats = list(position.taken)
@@ -97,7 +111,7 @@ class StreamParser:
         self.frames = self._framer.feed(chunk.replace(b"\r", b"") if b"\r" in chunk else chunk)
         items: list[Item] = []
         position = self.position
-        started = position.current, len(position.taken)
+        started = position.progress
         for frame in self.frames:
             if isinstance(frame, int):
                 if self._is_new_stray(frame):
@@ -121,7 +135,7 @@ class StreamParser:
                 ident or self._is_new_stray(crc32(frame))
             ):
                 items.append(unrecognised(frame))
-        self.active = started != (position.current, len(position.taken))
+        self.active = started != position.progress
         return items
 
     def _is_repeat(self, ident: bytes, event: bytes) -> bool:
@@ -177,7 +191,7 @@ class StreamParser:
             if (status := string(body.get("status"))) not in ACTIVE:
                 self.position.ending = status
         elif name == b"error":
-            self.error = body
+            self.error = string(body.get("code"))
         else:
             return False
         return True
@@ -186,20 +200,23 @@ class StreamParser:
         call, name, status = string(body.get("callId")), string(body.get("name")), body.get("status")
         if not (call and name and status in ("running", "completed", "error")):
             return False
-        tool, args = _TOOLS.get(name, name), mapping(body.get("args"))
+        # Both may be any JSON value, though only objects have been seen.
+        tool, args, result = _TOOLS.get(name, name), body.get("args") or {}, body.get("result") or {}
+        if not isinstance(args, dict):
+            args = {"value": args}
+        if not isinstance(result, dict):
+            result = {"success": {"content" if isinstance(result, str) else "value": result}}
         if status == "running":
             items += self._calls.running(call, tool, args)
         else:
-            result = None if mapping(body.get("truncated")).get("result") else mapping(body.get("result"))
+            result = None if mapping(body.get("truncated")).get("result") else result
             items += self._calls.completed(call, tool, args, result, failed=status == "error")
         return True
 
     def _update(self, body: dict[str, Any], items: list[Item]) -> bool:
         kind = body.get("type")
         if kind == "user-message-appended":
-            self.position.prompts += 1
-            if self.prompt is None:
-                self.prompt = string(mapping(body.get("userMessage")).get("text"))
+            self._echo(string(mapping(body.get("userMessage")).get("text")), items)
         elif kind == "turn-ended":
             self.position.usage += read_usage(body.get("usage"))
         elif kind == "summary-completed":
@@ -207,6 +224,21 @@ class StreamParser:
         else:
             return kind in _SILENT_UPDATES
         return True
+
+    def _echo(self, text: str, items: list[Item]) -> None:
+        """A message that was sent from elsewhere, or never confirmed, is known only by this."""
+        position = self.position
+        if self.prompt is None:
+            self.prompt = text
+        if position.echoed and text:
+            position.steers.append(mark := checksum(text))
+            if position.steers.count(mark) > self._told.count(mark):
+                items.append(Prompt(text))
+        position.echoed = True
+
+
+def checksum(message: str) -> int:
+    return crc32(message.strip().encode(errors="replace"))
 
 
 def _text(data: bytes) -> str:

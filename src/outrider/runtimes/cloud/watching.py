@@ -5,7 +5,8 @@ stream has given its `result`. A stream that never does is given up in time, wit
 """
 
 import asyncio
-from collections.abc import Awaitable
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -16,12 +17,14 @@ from outrider.core.runtime import Journal
 from outrider.runtimes import framing
 from outrider.runtimes.cloud import patience
 from outrider.runtimes.cloud.api import Api, Failure, agent_path
+from outrider.runtimes.cloud.starting import Launch
 from outrider.runtimes.cloud.stream import ACTIVE, Position, StreamParser
 
 T = TypeVar("T")
 
 _ENDED = ("FINISHED", "CANCELLED", "ERROR", "EXPIRED")
 _BACKGROUND = "the agent's background work; its turn is over"
+_NO_STREAM = "the run's stream, which Cursor cannot give just now"
 _INCOMPLETE = "Cursor did not give the rest of this run's stream, so some of its events may be missing."
 # How long the stream of an ended run may bring nothing new. History can take 35 s to load.
 _QUIET_S, _QUIET_WHEN_STOPPED_S = 60, 3
@@ -41,22 +44,27 @@ class _Close(Enum):
 
 
 class Watch:
-    def __init__(self, api: Api, journal: Journal, agent: str, position: Position, root: str) -> None:
+    def __init__(self, api: Api, journal: Journal, launch: Launch, position: Position, root: str) -> None:
         self._api = api
         self._journal = journal
         self._position = position
         self._root = root
-        self._path = agent_path(agent, "runs", position.run)
+        self._told = launch.told
+        self._path = agent_path(launch.agent, "runs", position.run)
         self._result: dict[str, Any] = {}
         self._close: _Close | None = None
         self._cursor_refused = False
+        self._retry_after_s = 0
         self._ended = False
         self._news_at = 0.0
         self._timeout: asyncio.Timeout | None = None
 
-    async def until_ended(self) -> dict[str, Any]:
-        """The run as Cursor reports it at its end, once all that its stream holds is stored."""
-        canceller = asyncio.create_task(self._cancel_when_asked())
+    async def until_ended(self, unwanted: Callable[[], Awaitable[object]]) -> dict[str, Any]:
+        """The run as Cursor reports it at its end, once all that its stream holds is stored.
+
+        It is cancelled when `unwanted` returns.
+        """
+        canceller = asyncio.create_task(self._cancel_once(unwanted))
         try:
             run = await self._follow()
         finally:
@@ -65,58 +73,71 @@ class Watch:
         result, position = self._result, self._position
         told = {"result": result.get("text"), "git": result.get("git"), "error": result.get("error")}
         run = told | {name: value for name, value in run.items() if value}
-        if not position.spoke and (text := string(run.get("result"))):
-            position.spoke = True
-            await self._journal.record([Content(text)], position, active=False)
         if position.ending is None and (run["status"] == "FINISHED" or self._close is not _Close.DONE):
+            position.lacking = True
             await self._journal.announce(note(_INCOMPLETE))
+        if not position.spoke and (text := string(run.get("result"))):
+            # With an ending, no later daemon reads the stream and says this a second time.
+            position.spoke, position.ending = True, run["status"]
+            await self._journal.record([Content(text)], position, active=False)
         return run
 
     async def _follow(self) -> dict[str, Any]:
         position, fruitless = self._position, 0
         while True:
-            before = position.current, len(position.taken), self._ended
-            if position.ending is None and (self._ended or self._close is not _Close.EXPIRED):
-                self._close = await self._connection()
-            run = await patience.read(self._api, self._journal, self._path, "status")
-            self._see(run)
-            fruitless = fruitless + 1 if before == (position.current, len(position.taken), self._ended) else 0
+            ended, saw = self._ended, False
+            if position.ending is None and (ended or self._close is not _Close.EXPIRED):
+                self._close, saw = await self._connection()
+            run = await patience.read(self._api, self._journal, self._look)
+            fruitless = 0 if saw or ended != self._ended else fruitless + 1
             over = self._ended and run["status"] not in ACTIVE
             if over and (position.ending is not None or fruitless >= self._replays(run)):
                 return run
             if self._close is _Close.EXPIRED and not self._ended:
                 self._journal.wait_for("the run's end; its stream has expired")
-            if fruitless:
+            if fruitless or self._retry_after_s:
                 self._hear()
-                await self._unless_quiet(asyncio.sleep(patience.pause_s(fruitless)))
+                await self._unless_quiet(asyncio.sleep(max(patience.pause_s(fruitless), self._retry_after_s)))
 
-    def _see(self, run: dict[str, Any]) -> None:
+    async def _look(self) -> dict[str, Any]:
+        run = await self._api.get(self._path, "status")
         # A status that we do not know counts once the stream has closed the run too.
         closed = self._position.ending is not None
         self._ended |= run["status"] in _ENDED or (closed and run["status"] not in ACTIVE)
+        return run
 
     def _replays(self, run: dict[str, Any]) -> int:
         if self._close is not _Close.BROKEN:
             return _ANSWERED_REPLAYS
         return _BROKEN_REPLAYS if run["status"] == "FINISHED" else _BROKEN_REPLAYS_UNFINISHED
 
-    async def _connection(self) -> _Close:
-        parser = StreamParser(self._position, self._root)
-        after = "" if self._cursor_refused else self._position.resume_id
+    async def _connection(self) -> tuple[_Close, bool]:
+        """How one connection ended, and whether it showed the run: by bringing news, or by lasting.
+
+        If it did not, the run is unseen rather than silent, and its inactivity limit must not fire.
+        """
+        position = self._position
+        parser = StreamParser(position, self._root, self._told)
+        after = "" if self._cursor_refused else position.resume_id
         await patience.turn(self._api, self._journal)
+        before, began, trouble = position.progress, time.monotonic(), _NO_STREAM
         try:
             quiet = await self._read(parser, after)
         except Failure as failure:
             self._cursor_refused = failure.status == 400 and bool(after)
-            patience.show(self._journal, failure)
-            return _Close.EXPIRED if failure.status == 410 else _Close.BROKEN
-        self._result = parser.result
-        code = parser.error and parser.error.get("code")
-        self._cursor_refused = code == "invalid_last_event_id"
-        if parser.error is not None:
-            self._journal.wait_for("the run's stream, which Cursor cannot give just now")
-            return _Close.EXPIRED if code == "stream_expired" else _Close.BROKEN
-        return _Close.DONE if parser.done else _Close.QUIET if quiet else _Close.BROKEN
+            self._retry_after_s, trouble = failure.retry_after_s, f"the service. {failure.cause}"
+            close = _Close.EXPIRED if failure.status == 410 else _Close.BROKEN
+        else:
+            self._cursor_refused = parser.error == "invalid_last_event_id"
+            self._retry_after_s, self._result = 0, parser.result
+            if parser.error is None:
+                close = _Close.DONE if parser.done else _Close.QUIET if quiet else _Close.BROKEN
+            else:
+                close = _Close.EXPIRED if parser.error == "stream_expired" else _Close.BROKEN
+        lasted = parser.status is not None and not self._ended and time.monotonic() - began > _QUIET_S
+        if not (saw := lasted or position.progress != before):
+            self._journal.wait_for(trouble)
+        return close, saw
 
     async def _read(self, parser: StreamParser, after: str) -> bool:
         """Store what one connection brings, and say whether it was left for going quiet."""
@@ -160,15 +181,15 @@ class Watch:
         finally:
             self._timeout = None
 
-    async def _cancel_when_asked(self) -> None:
-        await self._journal.stopping.wait()
+    async def _cancel_once(self, unwanted: Callable[[], Awaitable[object]]) -> None:
+        await unwanted()
         tries = 0
         # A cancel is refused while the run is being created, and can be accepted and yet do nothing.
         while not self._ended:
             with suppress(Failure):
                 await self._api.post(f"{self._path}/cancel", {})
             with suppress(Failure):
-                self._see(patience.complete(await self._api.get(self._path), "status"))
+                await self._look()
             tries += 1
             if not self._ended:
                 await asyncio.sleep(patience.pause_s(tries))

@@ -11,17 +11,14 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
-from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, Task
+from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, Stopped, Task
 from outrider.core.wording import command, one_line
-from outrider.host import trust
+from outrider.host import cursor_cli, trust
 from outrider.host.cursor_api import KEY_CURE
-from outrider.host.git import Git
-from outrider.host.origin import github_url, origin_of
+from outrider.host.origin import origin_url, pushed_branch
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
-from outrider.runtimes.cli import program
-from outrider.runtimes.cloud import patience
-from outrider.runtimes.cloud.api import Api, Failure, agent_path
+from outrider.runtimes.cloud.api import Api, Failure
 from outrider.runtimes.cloud.runtime import CloudExecution, CloudRuntime
 from outrider.runtimes.cloud.starting import Launch
 from outrider.runtimes.cloud.stream import Position
@@ -49,7 +46,7 @@ class LocalRuntime(CloudRuntime):
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         tree, cwd = task.place.repo, task.place.cwd
         assert cwd
-        path = program.find(env, user_settings(self.home).cursor_agent)
+        path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
         prepared = await super().prepare(task, conversation, env)
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
@@ -62,18 +59,11 @@ class LocalRuntime(CloudRuntime):
                 f"{tree} is not a git repository, and a worker is known to Cursor by its GitHub origin.",
                 "Pass --repo with a checkout, or use --runtime cli.",
             )
-        try:
-            origin = origin_of(tree, env)
-            repository = {"url": origin.url, "startingRef": origin.ref}
-        except RepositoryError:
-            # Nothing is cloned, so the branch need not have been pushed.
-            if not (url := github_url(Git(tree).ask("config", "remote.origin.url") or "")):
-                raise
-            repository = {"url": url}
-        return {
-            "repos": [repository],
-            "env": {"type": "machine", "name": Folder.of(self.home, tree).name},
-        }, []
+        repository = {"url": origin_url(tree, env)}
+        with suppress(RepositoryError):  # Nothing is cloned, so the branch need not have been pushed.
+            repository["startingRef"] = pushed_branch(tree, env)
+        machine = {"type": "machine", "name": Folder.of(self.home, tree).name}
+        return {"repos": [repository], "env": machine}, []
 
     def execution(self, task: Task, journal: Journal) -> "LocalExecution":
         return LocalExecution(self, task, journal)
@@ -117,18 +107,21 @@ class LocalExecution(CloudExecution):
             details["supervision"] = "systemd" if self._worker.record.unit else "detached"
         if details != known.details:
             await self._journal.save(launch, structs.replace(known, details=details))
-        minder = asyncio.create_task(
-            self._cancel_if_lost(api, agent_path(launch.agent, "runs", position.run))
-        )
-        try:
-            run = await super().follow(api, launch, position)
-        finally:
-            minder.cancel()
+        run = await super().follow(api, launch, position)
         # Such a run has only `status` frames: not even its prompt is echoed.
         self._unrouted = run["status"] == "ERROR" and not (
-            position.prompts or position.spoke or run.get("error")
+            position.echoed or position.spoke or run.get("error")
         )
         return run
+
+    async def unwanted(self) -> None:
+        """Cursor may wait for a dead worker for long, and the run is over only once it says so."""
+        with suppress(Stopped):
+            await self._journal.unless_stopped(self._until_lost())
+
+    async def _until_lost(self) -> None:
+        while not self._lost:
+            await asyncio.sleep(_LOOK_S)
 
     @property
     def _lost(self) -> bool:
@@ -183,15 +176,6 @@ class LocalExecution(CloudExecution):
         if "already running" in said:
             raise WorkerError(cause, f"End the other worker that uses {worker.folder.data}.")
         raise WorkerError(cause, f"Try `cursor-agent update`. {self._see_log}")
-
-    async def _cancel_if_lost(self, api: Api, run: str) -> None:
-        """Cursor may wait for a dead worker for long, and the run is over only once it says so."""
-        while not self._lost:
-            await asyncio.sleep(_LOOK_S)
-        for tries in range(3, 1000):
-            with suppress(Failure):
-                await api.post(f"{run}/cancel", {})
-            await asyncio.sleep(patience.pause_s(tries))
 
     def _explained(self, failure: Failure) -> Exception:
         if failure.status == 403 and failure.code in _NOT_ENTITLED:
