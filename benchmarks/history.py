@@ -12,7 +12,6 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import msgspec
 
@@ -123,9 +122,6 @@ def everyday(client: outrider.Client) -> dict[str, str]:
     }
     for name, (cli, python) in pairs.items():
         figures[name] = " / ".join(map(ms, medians({"cli": cli, "python": python}, 3).values()))
-    Path(client.line.home.search).unlink()
-    jobs = {"cli": lambda: command("rm", next(doomed)), "python": lambda: client.rm(next(doomed))}
-    figures["rm, with no index"] = " / ".join(map(ms, medians(jobs, 3).values()))
     figures["gc of every session"] = once(lambda: command("gc", "--older-than", "0s", "--yes"))
     figures["python -c pass"] = ms(medians({"floor": lambda: run(*BARE_PYTHON)}, 5)["floor"])
     return figures

@@ -2,21 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.host import textindex
-from outrider.host.textindex import Mark, Passage, fold, words_of
+from outrider.host.textindex import Passage, TextIndex, fold, snippet, words_of
 
 
-def add(index, source, texts, settled=None, first=0):
-    with index.adding():
-        index.extend(
-            source, [Passage(None, seq, seq, "prompt", text) for seq, text in enumerate(texts, first)]
-        )
-        seen = first + len(texts)
-        index.mark(source, Mark(seen, seen if settled is None else settled))
+def part(texts):
+    return lambda: [Passage("session", "run", seq, 0, "prompt", text) for seq, text in enumerate(texts)]
 
 
-def found(index, text):
-    return [passage for _, passage in index.find(words_of(text), None, None, 0, 100)]
+def found(folder, parts, text):
+    return list(TextIndex(str(folder)).find(0, parts, words_of(text)))
 
 
 @pytest.mark.parametrize(
@@ -37,11 +31,9 @@ def found(index, text):
     ],
 )
 def test_finds_any_part_in_any_case(tmp_path, text, query):
-    with textindex.opened(str(tmp_path / "index")) as index:
-        add(index, "a", [text, "nothing to see"])
-        (hit,) = found(index, query)
+    (hit,) = found(tmp_path, {"a": part([text, "nothing to see"])}, query)
     assert hit.seq == 0
-    assert all(word in fold(hit.text) for word in words_of(query))
+    assert all(word in fold(snippet(hit.text, words_of(query))) for word in words_of(query))
 
 
 TEXT = st.text("abAB \"*%_'\\\0重试ßİ\uffff😀", max_size=12)
@@ -49,14 +41,17 @@ TEXT = st.text("abAB \"*%_'\\\0重试ßİ\uffff😀", max_size=12)
 
 @given(texts=st.lists(TEXT, min_size=1, max_size=6), grown=TEXT, query=TEXT.filter(lambda t: fold(t).split()))
 def test_agrees_with_plain_comparison_as_a_passage_grows(tmp_path_factory, texts, grown, query):
-    with textindex.opened(str(tmp_path_factory.mktemp("index") / "index")) as index:
-        add(index, "a", texts, settled=len(texts) - 1)
-        add(index, "gone", [query])
-        texts[-1] += grown
-        add(index, "a", texts[-1:], first=len(texts) - 1)
-        index.erase(["gone"])
-        for asked in (query, *(text[1:6] for text in texts if fold(text[1:6]).split())):
-            matching = [
-                seq for seq, text in enumerate(texts) if all(w in fold(text) for w in words_of(asked))
-            ]
-            assert [hit.seq for hit in found(index, asked)] == matching[::-1]
+    folder = tmp_path_factory.mktemp("index")
+    found(folder, {"short": part(list(texts)), "gone": part([query])}, query)
+    texts[-1] += grown
+    for asked in (query, *(text[1:6] for text in texts if fold(text[1:6]).split())):
+        matching = [seq for seq, text in enumerate(texts) if all(w in fold(text) for w in words_of(asked))]
+        assert [hit.seq for hit in found(folder, {"long": part(texts)}, asked)] == matching[::-1]
+
+
+def test_a_part_is_read_once_unless_its_file_is_damaged(tmp_path):
+    found(tmp_path, {"a": part(["needle one"])}, "needle")
+    parts = {"a": part(["needle, read again"]), "b": part(["needle two"])}
+    assert [hit.text for hit in found(tmp_path, parts, "needle")] == ["needle two", "needle one"]
+    (file := tmp_path / "0").write_bytes(file.read_bytes().replace(b"needle", b"noodle"))
+    assert [hit.text for hit in found(tmp_path, parts, "needle")] == ["needle two", "needle, read again"]

@@ -62,7 +62,7 @@ def test_search_finds_prompts_replies_commands_and_paths(repo, agent, client):
     assert kinds(client, "made42") == ["lifecycle"]
     assert kinds(client, "flaky OR absent") == kinds(client, "flaky", repo="/nowhere") == []
     assert "重试逻辑" in cli("search", "重试").stdout
-    assert os.stat(Home.find().search).st_mode & 0o777 == 0o600
+    assert {file.stat().st_mode & 0o777 for file in Path(Home.find().search).iterdir()} == {0o600}
     for bad in ([" "], ["x" * 1001], ["\udcff"], ["a", "--kind", "nope"], ["a", "--offset", "-1"]):
         cli("search", *bad, code=2)
 
@@ -85,11 +85,21 @@ def test_a_live_run_can_be_searched_and_renamed_but_not_removed(repo, agent, cli
     assert {each.session for each in client.list()} == {"Alive", "Idle"}
 
 
+def test_search_finds_a_message_that_never_had_its_turn(repo, agent, client):
+    agent.play([t.say("Working."), t.hang()])
+    session = client.session(client.start("Go", title="Busy").status().id)
+    queued = session.send("Then feed the axolotl", queue=True)
+    session.stop()
+    assert queued.wait().status == "cancelled"
+    assert kinds(client, "axolotl") == ["prompt"]
+
+
 def test_the_index_is_rebuilt_when_lost_damaged_or_ahead_of_the_store(client):
-    fill(home := Home.find(), 3, 1)
+    fill(home := Home.find(), 3, 20)
+    Path(home.state, "search.db").write_text("An earlier version's index, with mark_1_ in it.")
     hits = client.search("mark_1_")
     for harm in (Path.unlink, lambda path: path.write_bytes(b"x" * 5000)):
-        harm(Path(home.search))
+        harm(Path(home.search, "1"))
         assert client.search("mark_1_") == hits != []
     launch.stop(home)
     for file in Path(home.state).glob("outrider.db*"):

@@ -9,7 +9,6 @@ from outrider.core.errors import OutriderError
 from outrider.daemon.wiring import Daemon
 from outrider.sessions.garbage import Collector
 from outrider.sessions.removal import Removal
-from outrider.sessions.search import Search
 
 _PAUSE_S = 1
 
@@ -21,8 +20,7 @@ log = logging.getLogger(__name__)
 class History:
     def __init__(self, daemon: Daemon) -> None:
         supervisor, intake = daemon.supervisor({}), daemon.intake({})
-        self.search = Search(daemon.home)
-        self.removal = Removal(supervisor, intake, self.search)
+        self.removal = Removal(supervisor, intake)
         self.collector = Collector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
         self._jobs: set[asyncio.Task[object]] = set()

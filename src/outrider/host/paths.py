@@ -17,7 +17,7 @@ class Home:
         self.compiled_policies = os.path.join(state, "policies")
         self.store = os.path.join(state, "outrider.db")
         self.record = os.path.join(state, "record")
-        self.search = os.path.join(state, "search.db")
+        self.search = os.path.join(state, "search")
         self.removing = os.path.join(state, "removing")
         self.log = os.path.join(state, "daemon.log")
         self.trusted = os.path.join(state, "trusted")

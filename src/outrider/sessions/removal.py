@@ -16,11 +16,11 @@ from outrider.core.errors import NeedsConfirmation, OutriderError, RepositoryErr
 from outrider.core.wording import command, one_line
 from outrider.host import files, sqlite, worktrees
 from outrider.host.paths import cannot_write
+from outrider.sessions import search
 from outrider.sessions.eventlog import SEQ_BITS
 from outrider.sessions.housing import unapplied_files
 from outrider.sessions.intake import Intake
 from outrider.sessions.records import Session
-from outrider.sessions.search import Search
 from outrider.sessions.supervisor import Supervisor
 
 _SLICE_S = 0.005
@@ -31,10 +31,9 @@ _REWRITTEN_AT_ONCE_BYTES = 8 * limits.MIB
 
 
 class Removal:
-    def __init__(self, supervisor: Supervisor, intake: Intake, search: Search) -> None:
+    def __init__(self, supervisor: Supervisor, intake: Intake) -> None:
         self._supervisor = supervisor
         self._intake = intake
-        self._search = search
         self._home = supervisor.home
         self._store = supervisor.store
         self._db = supervisor.store.db
@@ -92,10 +91,11 @@ class Removal:
         if doomed:
             # Were a power cut to bring a session back, its folder must still be there.
             await self._store.flush()
-            query = "SELECT id FROM runs WHERE session IN (SELECT session FROM removals)"
-            folders = [os.path.join(self._home.runs, run) for (run,) in self._db.execute(query)]
+            query = "SELECT number, id FROM runs WHERE session IN (SELECT session FROM removals)"
+            runs = dict(self._db.execute(query))
+            folders = [os.path.join(self._home.runs, run) for run in runs.values()]
             folders += [os.path.join(self._home.sessions, uid) for uid in doomed.values()]
-            await asyncio.to_thread(self._search.erase, doomed.values())
+            await asyncio.to_thread(search.erase, self._home, runs)
             for uid in doomed.values():
                 if os.path.isdir(tree := os.path.join(self._home.worktrees, uid)):
                     await asyncio.to_thread(worktrees.remove, tree)

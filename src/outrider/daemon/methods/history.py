@@ -4,6 +4,7 @@ Methods that change a session take its id: asked again after a restart, a title'
 """
 
 import asyncio
+import heapq
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -22,7 +23,7 @@ from outrider.host.textindex import words_of
 from outrider.sessions import credentials, titles
 from outrider.sessions.lookup import find_place, find_session
 from outrider.sessions.reports import report
-from outrider.sessions.search import SEARCHED_KINDS
+from outrider.sessions.search import SEARCHED_KINDS, find
 from outrider.sessions.usage import GROUPINGS, totals
 
 _LINES = 2000
@@ -45,7 +46,7 @@ async def search(
 ) -> object:
     """Over the sessions and the guard's record together, newest first."""
     words, kind = words_of(text), choice("kind", kind, SEARCHED_KINDS)
-    history, most = call.daemon.part(History), min(limit, limits.PAGE_EVENTS)
+    history, end = call.daemon.part(History), offset + min(limit, limits.PAGE_EVENTS)
     folder = None if repo is None else (await asyncio.to_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     on_record, uids = os.path.isdir(call.daemon.home.record), None
     if session is not None:
@@ -54,17 +55,14 @@ async def search(
         except UnknownSession as error:
             with suppress(UnknownEntry):
                 if on_record:
-                    return (await _recorded(call, words, folder, kind, offset + most, session))[offset:]
+                    return (await _recorded(call, words, folder, kind, end, session))[offset:]
             raise error
     if folder is not None:
         rows = call.supervisor.store.db.execute("SELECT uid FROM sessions WHERE repo = ?", (folder,))
         uids = {uid for (uid,) in rows if uids is None or uid in uids}
-    page = (0, offset + most) if on_record else (offset, most)
-    hits = await history.do(lambda: asyncio.to_thread(history.search.find, words, uids, kind, *page))
-    if not on_record:
-        return hits
-    both = [*map(structs.asdict, hits), *await _recorded(call, words, folder, kind, offset + most)]
-    return sorted(both, key=lambda hit: -hit["ts"])[offset : offset + most]
+    hits = await history.do(lambda: asyncio.to_thread(find, call.daemon.home, words, uids, kind, end))
+    recorded = await _recorded(call, words, folder, kind, end) if on_record else []
+    return list(heapq.merge(hits, recorded, key=lambda hit: -hit["ts"]))[offset:end]
 
 
 async def _recorded(
@@ -72,11 +70,11 @@ async def _recorded(
 ) -> list[dict[str, Any]]:
     from outrider.daemon.methods.record import delegated
     from outrider.daemon.record import Recording
-    from outrider.guard.record.search import find
+    from outrider.guard.record import search
 
     known = delegated(call)
     return await call.daemon.part(Recording).apart(
-        lambda record: find(
+        lambda record: search.find(
             record, words, folder=folder, conversation=name, delegated=known, kind=kind, limit=limit
         )
     )

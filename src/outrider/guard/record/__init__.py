@@ -17,5 +17,5 @@ class Files:
         self.key = os.path.join(home.record, "key")
         self.head = os.path.join(home.record, "head.json")
         self.signing = os.path.join(home.record, "signing")
-        self.index = os.path.join(home.record, "search.db")
+        self.index = os.path.join(home.record, "search")
         self.indexing = os.path.join(home.record, "indexing")

@@ -62,9 +62,12 @@ def recent(
 
 
 def find(record: Record, name: str) -> dict[str, Any]:
-    """By Cursor's id for it, or the start of that."""
-    found = reading.complete(record, "SELECT id FROM conversations", name.strip(), "conversation")
-    return _result(record.rows(f"{_SELECT} WHERE id = ?", (found,))[0])
+    return _result(record.rows(f"{_SELECT} WHERE id = ?", (id_of(record, name),))[0])
+
+
+def id_of(record: Record, name: str) -> str:
+    """Cursor's id for a conversation, from that or its start."""
+    return reading.complete(record, "SELECT id FROM conversations", name.strip(), "conversation")
 
 
 def workspaces_of(record: Record, folder: str) -> list[str]:
@@ -90,7 +93,7 @@ def passage(found: dict[str, Any]) -> tuple[str, str]:
         kind, key = _SAID[event]
         return kind, clean((found["payload"] or {}).get(key))
     if event in _CALLS or found["verdict"]:
-        return "tool_use", (found["entry"] or {}).get("command") or title
+        return "tool_use", (found.get("entry") or {}).get("command") or title
     if event.endswith("FileEdit"):
         return "file_diff", title
     return "tool_result" if event.startswith(("post", "after")) else "lifecycle", title

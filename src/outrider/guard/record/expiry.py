@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from outrider.guard.record.store import Record
 from outrider.guard.record.turns import turn
-from outrider.host import sqlite, textindex
+from outrider.host import sqlite
 
 _BATCH = 500
 _PAUSE_S = 0.005
@@ -62,24 +62,22 @@ def _forget_stops(record: Record, conversation: str, ts: float) -> int:
 
 
 def _erase_one(record: Record, conversation: str, through: int) -> int:
+    from outrider.guard.record import search  # Verifying needs this module, and no index.
+
     source = (
         "entries CROSS JOIN bodies USING (seq) WHERE conversation = :id AND"
         if conversation
         else "bodies WHERE"
     )
-    batch, values = (
-        f"SELECT seq FROM {source} seq <= :through LIMIT {_BATCH}",
-        {"through": through, "id": conversation},
-    )
-    if not record.rows(batch, values):
-        return 0
-    record.act("expire", str(through), {"bodies up to entry": through}, conversation=conversation)
-    textindex.discard(record.files.index)
+    query = f"SELECT seq FROM {source} seq <= :through LIMIT {_BATCH}"
     erased = 0
-    while True:
+    while batch := record.rows(query, {"through": through, "id": conversation}):
+        if erased:
+            time.sleep(_PAUSE_S)  # Hooks write between the batches.
+        else:
+            record.act("expire", str(through), {"bodies up to entry": through}, conversation=conversation)
+        search.erase(record, (seq for (seq,) in batch))
         with record.transaction():
-            gone = record.db.execute(f"DELETE FROM bodies WHERE seq IN ({batch})", values).rowcount
-        erased += gone
-        if gone < _BATCH:
-            return erased
-        time.sleep(_PAUSE_S)  # Hooks write between the batches.
+            record.db.executemany("DELETE FROM bodies WHERE seq = ?", batch)
+        erased += len(batch)
+    return erased

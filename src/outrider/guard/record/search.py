@@ -1,22 +1,30 @@
 """Searching the record. The index catches up when someone searches, so a hook pays nothing for it."""
 
 import json
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from typing import Any
 
-from outrider.core.errors import StoreError, UnknownEntry
+from outrider.core.errors import UnknownEntry
 from outrider.guard.record import conversations, reading
 from outrider.guard.record.store import Record
 from outrider.guard.record.turns import turn
-from outrider.host import textindex
-from outrider.host.textindex import Mark, Passage, TextIndex
+from outrider.host import sqlite
+from outrider.host.textindex import Passage, TextIndex, snippet
 
-# Stands for the whole record among the index's sources, which are conversations.
-_WHOLE = "(the record)"
-_SEARCHED = """run = '' AND source = 'hook' AND body IS NOT NULL AND (
-    verdict != '' OR event IN ('beforeSubmitPrompt', 'afterAgentResponse', 'afterFileEdit', 'afterTabFileEdit')
-)"""
+_ENTRIES_A_FILE = 1000
+_OVERLAP = 20  # A call's first gate may be in the file before.
+# A title that was not cut short says all that a call or an edit is searched for.
+_SEARCHED = """
+    SELECT seq, id, ts_ms, conversation, event, verdict, title,
+        iif(event IN ('beforeSubmitPrompt', 'afterAgentResponse') OR title LIKE '%…', CAST(body AS BLOB), NULL)
+    FROM entries CROSS JOIN bodies USING (seq)
+    WHERE seq >= ? AND seq < ? AND run = '' AND source = 'hook' AND (
+        verdict != '' OR event IN ('beforeSubmitPrompt', 'afterAgentResponse', 'afterFileEdit', 'afterTabFileEdit')
+    ) ORDER BY seq
+"""
 
 
 def find(
@@ -30,53 +38,56 @@ def find(
     limit: int = 20,
 ) -> list[dict[str, Any]]:
     """Newest first. The conversations that were `delegated` are left to the session store."""
-    within = None if conversation is None else {conversations.find(record, conversation)["id"]}
+    within = None if conversation is None else {conversations.id_of(record, conversation)}
     if folder is not None:
         query = "SELECT id FROM conversations WHERE workspace IN (SELECT value FROM json_each(?))"
         rows = record.rows(query, (json.dumps(conversations.workspaces_of(record, folder)),))
         within = {name for (name,) in rows if within is None or name in within}
-    if not record.exists:
+    if not record.exists or within == set():
         return []
-
-    def look() -> list[tuple[str, Passage]]:
-        with textindex.opened(record.files.index) as index:
-            _catch_up(record, index)
-            known = set(index.sources())
-            sources = (known if within is None else known & within).difference(delegated)
-            return index.find(words, None if sources == known else sources, kind, 0, limit)
-
-    with turn(record.files.indexing):
-        try:
-            found = look()
-        except StoreError:  # The index may be damaged, or another record's.
-            textindex.discard(record.files.index)
-            found = look()
-    titles = {name: _title(record, name) for name in {name for name, _ in found}}
+    left_out = set(delegated)
+    with turn(record.files.indexing), sqlite.explained(record.files.database):
+        wanted = (
+            each
+            for each in _matching(record, words)
+            if kind in (None, each.kind)
+            and (within is None or each.source in within)
+            and each.source not in left_out
+        )
+        found = list(islice(wanted, limit))
+    titles = {name: _title(record, name) for name in {each.source for each in found}}
     return [
-        {"session": titles[name], "id": name or None, "run": None, "seq": seq, "ts": ts, "kind": its_kind}
-        | {"snippet": snippet, "entry": entry}
-        for name, (entry, seq, ts, its_kind, snippet) in found
+        {"session": titles[each.source], "id": each.source or None, "run": None, "seq": each.seq}
+        | {"ts": each.ts, "kind": each.kind, "snippet": snippet(each.text, words), "entry": each.origin}
+        for each in found
     ]
 
 
-def _catch_up(record: Record, index: TextIndex) -> None:
-    seen, last = index.read_to(_WHOLE).seen, record.last_seq()
-    if seen > last:
-        raise StoreError(f"{record.files.index} is ahead of the record.", "Remove it.")
+def erase(record: Record, seqs: Iterable[int]) -> None:
+    """For one who has the turn at indexing."""
+    TextIndex(record.files.index).erase({seq // _ENTRIES_A_FILE for seq in seqs})
+
+
+def _matching(record: Record, words: Sequence[str]) -> Iterator[Passage]:
+    index, numbers = TextIndex(record.files.index), range(record.last_seq() // _ENTRIES_A_FILE + 1)
+    index.erase(index.numbers().difference(numbers))  # The database may have been replaced.
+    for number in reversed(numbers):
+        start = number * _ENTRIES_A_FILE
+        query = "SELECT hash FROM entries WHERE seq < ? ORDER BY seq DESC LIMIT 1"
+        for (last,) in record.rows(query, (start + _ENTRIES_A_FILE,)):
+            yield from index.find(number, {str(last): partial(_passages, record, start)}, words)
+
+
+def _passages(record: Record, start: int) -> Iterator[Passage]:
     # One call meets two gates, and is one hit.
     previous: dict[str, tuple[str, str, str]] = {}
-    for page in reading.pages(record, seen, _SEARCHED):
-        passages = defaultdict(list)
-        for head, body in page:
-            kind, text = conversations.passage(reading.opened(head, body))
-            name = head["conversation"]
-            if text and previous.get(name) != ("preToolUse", kind, text):
-                passages[name].append(Passage(head["id"], head["seq"], head["ts"], kind, text))
-            previous[name] = head["event"], kind, text
-        with index.adding():
-            for name in {*passages, _WHOLE}:
-                index.extend(name, passages[name])
-            index.mark(_WHOLE, Mark(page[-1][0]["seq"], page[-1][0]["seq"]))
+    with closing(record.db.execute(_SEARCHED, (start - _OVERLAP, start + _ENTRIES_A_FILE))) as rows:
+        for seq, name, ts_ms, conversation, event, verdict, title, body in rows:
+            head = {"seq": seq, "event": event, "verdict": verdict, "title": title}
+            kind, text = conversations.passage(reading.opened(head, body) if body else head)
+            if text and seq >= start and previous.get(conversation) != ("preToolUse", kind, text):
+                yield Passage(conversation, name, seq, ts_ms / 1000, kind, text)
+            previous[conversation] = event, kind, text
 
 
 def _title(record: Record, conversation: str) -> str | None:

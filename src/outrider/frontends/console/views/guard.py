@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from outrider.core.errors import UnknownEntry, UsageError
 from outrider.core.wording import count
-from outrider.frontends.cli import guard_install
+from outrider.frontends.cli import guard_doctor
 from outrider.frontends.console.desk import Desk
 from outrider.frontends.console.rendering import render
 from outrider.frontends.console.replies import Message, action, number, view
@@ -95,7 +95,7 @@ async def decision(desk: Desk, request: web.Request) -> str:
 @view
 async def posture(desk: Desk, _: web.Request) -> str:
     def examine() -> list[Finding]:
-        return [*guard_install.hooks(desk.home), *guard_install.posture(desk.home)]
+        return [*guard_doctor.hooks(desk.home), *guard_doctor.posture(desk.home)]
 
     return render("posture.html", findings=await asyncio.to_thread(examine))
 
