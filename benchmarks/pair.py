@@ -1,7 +1,9 @@
 """`outrider pair` against cursor-pair's methods, which the tests' stand-in plays, and against bare Python."""
 
+import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -77,11 +79,53 @@ def changes(project: Path) -> Row:
     return ("`changes`, 50,000 files", ms(ours), f"{ms(theirs)}, empty index", f"{theirs / ours:.1f}x faster")
 
 
+def drafting(project: Path, files: int, earlier: int) -> list[Row]:
+    """A step that edits this many modules of Python's own library, after `earlier` steps of three."""
+    modules = sorted(Path(os.__file__).parent.glob("[a-z]*.py"))[:files]
+    project.mkdir()
+    for module in modules:
+        shutil.copy(module, project)
+    names, chance = [module.name for module in modules], random.Random(1)
+    run("git", "init", "-q", cwd=project)
+    channels = {tool: os.fsdecode(run(*tool, "new", cwd=project).strip()) for tool in (OURS, STAND_IN)}
+
+    def step(tool: tuple[str, ...], names: list[str]) -> dict[str, float]:
+        times, channel = {}, channels[tool]
+
+        def timed(command: str, *words: str) -> bytes:
+            start = time.perf_counter()
+            output = run(*tool, command, channel, *words, cwd=project)
+            times[command] = time.perf_counter() - start
+            return output
+
+        for copy in timed("draft", *names).decode().split():
+            lines = (project / copy).read_text().split("\n")
+            for _ in range(3):
+                lines[chance.randrange(len(lines))] = f"edited = {chance.random()}"
+            (project / copy).write_text("\n".join(lines))
+        diff = json.loads(timed("send-diff"))
+        subprocess.run(["git", "apply"], cwd=project, input=diff["patch"].encode(), check=True)
+        Inbox(Channel(str(project / channel)), "external").append("ack", ref=diff["seq"])
+        timed("changes", "--as", "external")
+        return times
+
+    for _ in range(earlier):
+        step(OURS, chance.sample(names, 3))
+    rounds = [(step(OURS, names), step(STAND_IN, names)) for _ in range(9)]
+    rows = []
+    for command in rounds[0][0]:
+        ours, theirs = (statistics.median(each[side][command] for each in rounds) for side in (0, 1))
+        label = f"`{command}`, {files} files, after {earlier} diffs"
+        rows.append((label, ms(ours), f"{ms(theirs)}, the stand-in", f"{ours / theirs:.1f}x its time"))
+    return rows
+
+
 def main() -> None:
     with scratch() as folder:
         project = big_repository(folder / "project")
         run(*OURS, "new", cwd=project)
         rows = [*delivery(project), idling(project), changes(project), *sending(project)]
+        rows += [*drafting(folder / "usual", 3, 10), *drafting(folder / "large", 30, 100)]
     table(("Median", "Outrider", "Compared with", "Ratio"), rows)
 
 

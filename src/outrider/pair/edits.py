@@ -5,7 +5,8 @@ from __future__ import annotations
 from hashlib import sha1
 
 from outrider.core.hunks import hunks
-from outrider.host.merge import File, Merged, merge
+from outrider.host.merge import EXECUTABLE, REGULAR, File, Merged, merge
+from outrider.pair import project
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,6 +60,11 @@ class Edit:
             lines.append(f"--- a/{self.source}" if before else "--- /dev/null")
             lines.append(f"+++ b/{self.path}" if after else "+++ /dev/null")
         return "\n".join(lines) + "\n" + body
+
+
+def read_file(folder: str, path: str, what: str = "") -> File | None:
+    found = project.read(folder, path, what)
+    return found and File(found[0].encode(), EXECUTABLE if found[1] & 0o100 else REGULAR)
 
 
 def line_ending(file: File) -> bytes | None:

@@ -116,17 +116,16 @@ def tidy(project: str) -> None:
 
 
 def _reason_to_keep(channel: Channel) -> str:
-    from outrider.pair.drafts import Drafts
-    from outrider.pair.review import history
+    from outrider.pair.copies import Copies
 
     if not channel.closed:
         return "is still open: `outrider pair close` comes first"
-    if Drafts(channel, ROLES[0]).paths():
+    if (copies := Copies(channel)).paths():
         return "has drafts that were never sent"
     for role in ROLES:
         if any(message.type == "chat" for message in Inbox(channel, role).unread()):
             return f"has chat that {role} has not read"
-        answers = [answer for _, answer in history(channel, role)]
+        answers = [answer for _, answer in copies.histories[role]]
         if not all(answers):
             return "has a diff that was never answered"
         if answers[-1:] == ["error"]:

@@ -6,7 +6,7 @@ import json
 import re
 
 from outrider.core.errors import PairError
-from outrider.core.limits import MESSAGE_BYTES, MIB, PAIR_NESTING
+from outrider.core.limits import MESSAGE_BYTES, MIB
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 TYPES = ("chat", "diff", "ack", "error")
 # Inside a JSON string the quotes would be escaped, so this opens an object.
 _OPENING = b'{"seq":'
+_FUSED = 64
 # What JSON leaves raw, yet a terminal would obey or a reader would take for the end of a line.
 _ACTIVE = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
@@ -52,7 +53,7 @@ def decode(line: bytes) -> list[Message | None]:
         return []
     if whole := _parse(line):
         return [whole]
-    first, *rest = line.split(_OPENING, PAIR_NESTING)
+    first, *rest = line.rsplit(_OPENING, _FUSED)
     return [_parse(part) for part in (first, *(_OPENING + part for part in rest)) if part.strip()]
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from functools import cached_property
+from io import StringIO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,13 +17,12 @@ ENDINGS = "altered in its line endings"
 _CONTEXTS = ((3, 3), (2, 2), (1, 1), (3, 0), (0, 3))
 _NEAREST = 64
 # Stands for either end of the file. No line holds it.
-_EDGE = "\n"
+_EDGE = "\n."
 
 
 def judge(hunks: list[Hunk], text: str) -> tuple[list[str], str]:
     """Each hunk's verdict, and `text` with those that landed taken back, in which to judge earlier diffs."""
-    *finished, last = text.split("\n")
-    lines = [line + "\n" for line in finished] + [last] * bool(last)
+    lines = StringIO(text, newline="\n").readlines()
     finder = _Finder(lines)
     verdicts, earlier = [], []
     done = shift = 0
@@ -56,10 +57,7 @@ def _bare(lines: list[str]) -> list[str]:
 
 class _Finder:
     def __init__(self, lines: list[str]) -> None:
-        self._lines = [_EDGE, *_bare(lines), _EDGE]
-        self._places: dict[str, list[int]] = {}
-        for place, line in enumerate(self._lines):
-            self._places.setdefault(line, []).append(place)
+        self._lines = [_EDGE, *lines, _EDGE]
 
     def locate(self, hunk: Hunk, expected: int) -> tuple[str, int]:
         """Which side of the hunk the file has, and the line at which that starts."""
@@ -71,27 +69,40 @@ class _Finder:
         for lead, trail in _CONTEXTS:
             skip_lead = max(0, len(opening) + hunk.lead - lead)
             skip_trail = max(0, len(closing) + hunk.trail - trail)
-            found = []
+            offset, blocks = 1 + skip_lead - len(opening), {}
             for verdict, side in sides.items():
                 changed = _bare(side[hunk.lead : len(side) - hunk.trail])
-                if not (lead and trail) and not any(map(str.strip, changed)):
-                    continue  # context from one side alone proves nothing
-                block = [*opening, *_bare(side), *closing]
-                offset = 1 + skip_lead - len(opening)
-                at = self._nearest(block[skip_lead : len(block) - skip_trail], expected + offset)
-                if at is not None:
-                    found.append((abs(at - offset - expected), -len(side), verdict != LANDED, at - offset))
-            if found:
-                _, _, declined, at = min(found)
-                return DECLINED if declined else LANDED, at
+                if (lead and trail) or any(map(str.strip, changed)):  # one side's context proves nothing
+                    block = [*opening, *_bare(side), *closing]
+                    blocks[verdict] = block[skip_lead : len(block) - skip_trail]
+            if found := self._nearest(blocks, expected + offset):
+                return found[0], found[1] - offset
         return ALTERED, expected
 
-    def _nearest(self, block: list[str], expected: int) -> int | None:
-        if not block or (expected >= 0 and self._lines[expected : expected + len(block)] == block):
-            return expected
+    def _nearest(self, blocks: dict[str, list[str]], expected: int) -> tuple[str, int] | None:
+        """Which block is nearest, and where. Of two as near, the longer."""
+        longest_first = sorted(blocks.items(), key=lambda item: -len(item[1]))
+        for verdict, block in longest_first:
+            if self._has(block, expected):
+                return verdict, expected
+        near = [(verdict, at) for verdict, block in longest_first for at in self._starts(block, expected)]
+        near.sort(key=lambda place: abs(place[1] - expected))
+        return next(((verdict, at) for verdict, at in near if self._has(blocks[verdict], at)), None)
+
+    def _has(self, block: list[str], at: int) -> bool:
+        return not block or (at >= 0 and _bare(self._lines[at : at + len(block)]) == block)
+
+    def _starts(self, block: list[str], expected: int) -> list[int]:
+        """Where the block could be, going by its rarest line."""
         rarest = min(range(len(block)), key=lambda i: len(self._places.get(block[i], ())))
         places = self._places.get(block[rarest], [])
         middle = bisect_left(places, expected + rarest)
-        starts = [place - rarest for place in places[max(0, middle - _NEAREST) : middle + _NEAREST]]
-        starts.sort(key=lambda start: abs(start - expected))
-        return next((s for s in starts if s >= 0 and self._lines[s : s + len(block)] == block), None)
+        return [place - rarest for place in places[max(0, middle - _NEAREST) : middle + _NEAREST]]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Needed only for a hunk that has moved."""
+        places: dict[str, list[int]] = {}
+        for place, line in enumerate(_bare(self._lines)):
+            places.setdefault(line, []).append(place)
+        return places

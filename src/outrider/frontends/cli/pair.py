@@ -32,7 +32,7 @@ def add_pair(parser: argparse.ArgumentParser) -> None:
     listed = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
     parser.usage = "outrider pair COMMAND ..."
     parser.description = f"{parser.description}\n\ncommands:\n{listed}"
-    parser.epilog = "example:\n  outrider pair init claude && outrider pair init cursor"
+    parser.epilog = "example:\n  outrider pair init claude cursor"
     # No word is an option to this parser, whose usage errors would exit with 2.
     parser.prefix_chars = "\0"
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -52,7 +52,8 @@ def _run(overview: argparse.ArgumentParser, words: list[str]) -> int:
     except BrokenPipeError:
         raise
     except OSError as error:
-        tell(f"error: {error.filename or 'A read or write failed'}: {error.strerror}.")
+        what = error.filename or "A read or write failed"
+        tell(f"error: {what}: {error.strerror}. Check the path, its permissions and the free space.")
     return FAILED
 
 
