@@ -1,16 +1,22 @@
-"""Outrider's own share of the pipeline: the installed commands, less the stand-in agent's time alone."""
+"""Outrider's own share of the pipeline: the installed commands, less the stand-in agent's time alone.
+
+Give words to run only the rows that have one of them: `python -m benchmarks.pipeline threads`.
+"""
 
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common import OUTRIDER, scratch, table
+from benchmarks.common import BARE_PYTHON, OUTRIDER, big_repository, medians, ms, run, scratch, table
 from outrider.client import launch
 from outrider.frontends.cli import pipeline_demo as demo
-from outrider.host.paths import Home
+from outrider.host.paths import Home, private_folder
+from outrider.pipeline import state
 from outrider.testing import CursorAgent, Forge, edit, say
 from outrider.testing.script import Turn
 
@@ -19,23 +25,36 @@ ROUNDS = 3
 Play = tuple[Sequence[Turn], list[list[str]]]
 
 
-def whole_flow(forge: Forge) -> Play:
+def whole_flow(files: int, forge: Forge) -> Play:
+    if files:
+        run("git", "push", "-q", str(forge.remote), "main", cwd=big_repository(Path.home() / "big", files))
     demo.seed(forge)
     return demo.turns(), [["run", demo.TASK, "--yes"], ["review", "2"], ["fix", "2"]]
 
 
-def big_pull(forge: Forge) -> Play:
-    forge.commit({"calc.py": "x = 1\n"})
-    forge.commit({f"m{n}.py": f"x = {n}\n" * 50 for n in range(300)}, "big")
-    forge.add_threads(forge.add_pull("big"), *((f"m{n}.py", 1, "Why?") for n in range(250)))
-    threads = [{"thread": n, "action": "fix", "files": ["m0.py"], "reply": "Done."} for n in range(1, 251)]
+def big_pull(files: int, threads: int, forge: Forge) -> Play:
+    owners = "".join(f"/package{n}/ @maintainer\n*.kind{n} @maintainer\n" for n in range(files // 2))
+    forge.commit({"calc.py": "x = 1\n", "CODEOWNERS": owners})
+    forge.commit({f"src/m{n}.py": f"x = {n}\n" * 50 for n in range(files)}, "big")
+    forge.add_threads(forge.add_pull("big"), *((f"src/m{n}.py", 1, "Why?") for n in range(threads)))
+    numbers = range(1, threads + 1)
+    mends = [{"thread": n, "files": ["src/m0.py"], "reply": "Done."} for n in numbers]
     turns = [
         demo.answer(verdict="approve", summary="Fine."),
-        demo.answer(threads=threads),
-        [edit("m0.py", "x = 1\n"), *demo.answer(commit_title="Answer the review", threads=threads)],
+        demo.answer(threads=[{"thread": n, "action": "fix"} for n in numbers]),
+        [edit("src/m0.py", "x = 1\n"), *demo.answer(commit_title="Answer the review", threads=mends)],
         [say("Clean.")],
     ]
     return turns, [["review", "1"], ["fix", "1"]]
+
+
+PLAYS = {
+    "Ticket, review and fix (10 runs)": partial(whole_flow, 0),
+    "The same among 2,000 files": partial(whole_flow, 2000),
+    "The same among 20,000 files": partial(whole_flow, 20_000),
+    "Review and fix of 300 files, 250 threads": partial(big_pull, 300, 250),
+    "Review and fix of 3,000 files, 2,500 threads": partial(big_pull, 3000, 2500),
+}
 
 
 def measure(play: Callable[[Forge], Play]) -> tuple[float, float, float]:
@@ -63,18 +82,39 @@ def measure(play: Callable[[Forge], Play]) -> tuple[float, float, float]:
         return whole_s, timed([bare] * len(turns), folder / "alone"), len(forge.requests())
 
 
-def main() -> None:
-    plays = {
-        "Ticket, review and fix (10 runs)": whole_flow,
-        "Review and fix of 300 files, 250 threads": big_pull,
-    }
+def upkeep(traces: int) -> dict[str, float]:
+    """Seconds for each command that starts no agent, in a home with this many traces."""
+    with scratch() as folder:
+        repository = big_repository(folder / "big", traces * 20)
+        pipeline = partial(run, OUTRIDER, "pipeline", cwd=repository)
+        pipeline("run", "A long task. " * 1000, "--dry-run", "--only", "prepare")
+        home = Home.find()
+        model = state.load(state.folder_of(home, *state.kept(home)))
+        for number in range(1, traces):
+            model.trace = model.request.key = f"{number:012x}"
+            state.save(private_folder(state.folder_of(home, model.trace)), model)
+        commands = ("report", "report --all", "rm --older-than 30d", "matrix", "init")
+        jobs = {f"`{words}`": partial(pipeline, *words.split()) for words in commands}
+        return medians({**jobs, "Bare Python": partial(run, *BARE_PYTHON)}, 5)
+
+
+def main(words: list[str]) -> None:
+    def wanted(name: str) -> bool:
+        return not words or any(word in name for word in words)
+
     rows = []
-    for name, play in plays.items():
-        rounds = [measure(play) for _ in range(ROUNDS)]
+    for name in filter(wanted, PLAYS):
+        rounds = [measure(PLAYS[name]) for _ in range(ROUNDS)]
         whole_s, alone_s, requests = map(statistics.median, zip(*rounds, strict=True))
-        rows.append([name, *(f"{s:.1f} s" for s in (whole_s, alone_s, whole_s - alone_s)), f"{requests:.0f}"])
+        rows.append(
+            [name, *(f"{s:.1f} s" for s in (whole_s, alone_s, whole_s - alone_s)), f"{requests:,.0f}"]
+        )
     table(["Median", "In all", "The agent alone", "Outrider's share", "Forge requests"], rows)
+    if wanted("traces"):
+        usual, large = upkeep(100), upkeep(1000)
+        heading = ["Median", "100 traces, 2,000 files", "1,000 traces, 20,000 files"]
+        table(heading, ([name, ms(usual[name]), ms(large[name])] for name in usual))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -10,6 +10,7 @@ from outrider.core.errors import ForgeError
 from outrider.core.models import from_cli
 from outrider.pipeline import answers, models, trackers
 from outrider.pipeline.forge import threads
+from outrider.pipeline.forge.records import Address
 
 
 @given(
@@ -95,11 +96,9 @@ def test_a_reply_of_the_wrong_shape_is_a_forge_error(forge, github, body):
     for endpoint in ("repository", "github_query", "linear_query", "story"):
         forge.fault(endpoint, status=200, body=body, times=None)
     env = forge.linear_env | forge.shortcut_env
-    calls = [github.repository, lambda: threads.read(github, 1)]
+    calls = [lambda: github.repository, lambda: threads.read(github, 1)]
     for name in ("github", "linear", "shortcut"):
-        calls.append(
-            lambda name=name: trackers.connect(name, env, forge.repo).read(trackers.Address(name, "1"))
-        )
+        calls.append(lambda name=name: trackers.connect(name, env, github).read(Address(name, "1")))
     for call in calls:
         with pytest.raises(ForgeError, match="wrong shape"):
             call()

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from outrider.pipeline.codeowners import CodeOwners, Pattern
-from tests.support import git
 
 FILE = """# Who
 * @all
@@ -17,19 +16,13 @@ my\\ files/ @spaces
 
 
 @pytest.mark.parametrize("saved", [FILE, "\ufeff" + FILE.replace("\n", " \t\r\n\r\n")])
-def test_the_last_valid_match_wins_in_the_first_file_of_the_commit(repo, saved):
-    (repo / ".github").mkdir()
-    (repo / ".github/CODEOWNERS").write_bytes(saved.encode())
-    (repo / "CODEOWNERS").write_text("* @second")
-    git(repo, "add", ".")
-    git(repo, "commit", "-qm", "Own")
-    (repo / ".github/CODEOWNERS").write_text("* @uncommitted")
-    owners = CodeOwners.at(str(repo), "HEAD")
+def test_the_last_valid_match_wins_in_the_first_file(saved):
+    owners = CodeOwners.among({".github/CODEOWNERS": saved.encode(), "CODEOWNERS": b"* @second"}.get)
     paths = ["a/b.py", "docs/a", "docs/a/b", "vendor/x.py", "a/my files/b", "B.PY"]
     expected = [["@Py", "a@example.com"], ["@org/docs"], ["@all"], [], ["@spaces"], ["@all"]]
     assert [owners.of(path) for path in paths] == expected
     assert (owners.of("a", "b"), len(owners.skipped)) == (["@all"], 2)
-    assert CodeOwners.at(str(repo), "HEAD~").of("calc.py") == []
+    assert CodeOwners.among({}.get).of("calc.py") == []
 
 
 def test_another_reading_of_the_rules_agrees(captures):
@@ -37,6 +30,7 @@ def test_another_reading_of_the_rules_agrees(captures):
     verdicts = [(case["pattern"], *each) for case in cases for each in case["paths"].items()]
     assert len(verdicts) == 153
     assert [each for each in verdicts if Pattern(each[0]).matches(each[1]) != each[2]] == []
+    assert all(Pattern(pattern).literal in path for pattern, path, owned in verdicts if owned)
 
 
 def test_real_files_have_no_line_that_we_skip(captures):

@@ -1,4 +1,5 @@
 import base64
+import json
 import threading
 import time
 from datetime import UTC, datetime
@@ -9,9 +10,10 @@ import pytest
 from outrider import testing
 from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
 from outrider.pipeline.forge import reviews, threads
-from outrider.pipeline.forge.github import Addresses, GitHub
+from outrider.pipeline.forge.github import GitHub
+from outrider.pipeline.forge.hosts import Addresses
 from outrider.pipeline.forge.markers import marker
-from outrider.pipeline.forge.positions import Positions
+from outrider.pipeline.forge.positions import shows
 from outrider.pipeline.forge.records import Finding
 from outrider.pipeline.forge.remote import Remote
 from outrider.pipeline.forge.web import Patience
@@ -87,6 +89,46 @@ def test_bad_settings_are_refused_without_being_shown():
             GitHub(env, name)
 
 
+@pytest.mark.parametrize(("rest", "token"), [("https://git.example/api/v3", "server"), ("", "public")])
+def test_an_enterprise_servers_token_is_for_it_alone(rest, token):
+    env = {"GITHUB_API_URL": rest, "GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "server"}
+    assert GitHub(env, "a/b").token == token
+
+
+def test_a_repository_that_moved_to_another_owner_gets_one_pull_request():
+    with testing.Forge(former_name="founder/calc") as forge:
+        forge.commit({"a": "a"})
+        forge.commit({"b": "b"}, "work")
+        for _ in range(2):
+            assert GitHub(forge.env, "founder/calc").create_pull("work", "main", "Title", "").number == 1
+
+
+@pytest.mark.parametrize(
+    "error", [{"type": "UNPROCESSABLE", "message": "was submitted too quickly"}, {"type": "RATE_LIMITED"}]
+)
+def test_a_limit_that_comes_with_status_200_is_waited_out(forge, github, pull, pauses, error):
+    [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
+    forge.fault("addPullRequestReviewThreadReply", status=200, body=json.dumps({"errors": [error]}))
+    threads.reply(github, id, "Because.", key="k")
+    assert (pauses, len(forge.pull(1)["threads"][0]["comments"])) == ([60], 2)
+
+
+def test_a_reply_that_nobody_can_see_is_not_called_done(forge, github, pull):
+    [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
+    pending = {"data": {"addPullRequestReviewThreadReply": {"comment": {"state": "PENDING"}}}}
+    forge.fault("addPullRequestReviewThreadReply", status=200, body=json.dumps(pending))
+    with pytest.raises(ForgeError, match="pending review"):
+        threads.reply(github, id, "Because.", key="k")
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 409, 410, 422])
+def test_every_refusal_has_a_cure(forge, github, status):
+    forge.fault("list_labels", status=status)
+    with pytest.raises(ForgeError) as caught:
+        github.labels()
+    assert caught.value.cure
+
+
 def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, patience):
     github = GitHub({"GITHUB_API_URL": server.url, "GH_TOKEN": "plain-word"}, "a/b", patience)
     elsewhere = f"{forge.url}/api/v3/repos/{forge.repo}/labels"
@@ -109,33 +151,33 @@ def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
     )
     github, number = GitHub(forge.env, forge.repo, patience), forge.add_issue("Hello")
     forge.rate_limit(100)
-    github.repository()
+    github.labels()
     forge.rate_limit(200)
     github.issue(number)
     forge.rate_limit(5, secondary=True)
-    github.repository()
-    forge.fault("repository", status=429, retry_after=7)
-    github.repository()
+    github.labels()
+    forge.fault("list_labels", status=429, retry_after=7)
+    github.labels()
     assert pauses == pytest.approx([100, 200, 60, 7], abs=4)
     assert len(told) == 4
-    forge.fault("repository", status=403)
+    forge.fault("list_labels", status=403)
     with pytest.raises(ForgeError, match="permission") as caught:
-        github.repository()
+        github.labels()
     assert not isinstance(caught.value, ForgeUnavailable)
     forge.rate_limit(3000)
     with pytest.raises(ForgeUnavailable, match="pause of 50m"):
-        github.repository()
+        github.labels()
     assert len(pauses) == 4
 
 
 def test_writes_are_paced_and_retries_are_bounded(forge, patience, pauses):
     github, number = GitHub(forge.env, forge.repo, patience._replace(pace_s=100)), forge.add_issue("Hello")
     github.add_labels(number, ["a"])
-    github.repository()
+    github.labels()
     github.add_labels(number, ["b"])
     assert pauses == pytest.approx([100], abs=10)
     for endpoint, call in [
-        ("repository", github.repository),
+        ("list_labels", github.labels),
         ("create_comment", lambda: github.comment(number, "x", key="k")),
     ]:
         forge.fault(endpoint, status=500, times=None)
@@ -171,10 +213,10 @@ def test_each_write_happens_once_whatever_is_lost_or_repeated(forge, github, fau
 def test_a_marker_counts_only_in_our_own_writing_and_survives_a_long_body(forge, github):
     number = forge.add_issue("Copy", marker("k"), by="stranger")
     forge.add_comment(number, marker("k"), by="stranger")
-    github.comment(number, f"One {marker('other')}", key="k")
-    github.comment(number, "x" * 100_000, key="k")
+    github.comment(number, marker("other") + "x" * 100_000, key="k")
     theirs, ours = github.comments(number)
     assert (theirs.body, len(ours.body), ours.author) == (marker("k"), 65_536, forge.bot)
+    assert marker("other") not in ours.body
     since = datetime.now(UTC)
     made = github.create_issue("T" * 300, "Body", key="k", since=since)
     for n in range(101):
@@ -204,15 +246,10 @@ def test_metadata_is_set_and_one_bad_reviewer_costs_no_other(forge, github, pull
     forge.permit("example/core")
     github.set_milestone(pull.number, github.latest_milestone())
     github.add_labels(pull.number, ["Type : Bug"])
-    owners = ["@maintainer", "@Maintainer", "@gone", "@example/core", "a@example.com", f"@{forge.bot}"]
-    assert github.request_reviewers(pull, owners) == ["@Maintainer", "@example/core"]
-    now = github.edit_pull(pull.number, "New title", "New body")
-    assert (now.title, now.labels, now.milestone, len(github.labels())) == (
-        "New title",
-        ("type : bug",),
-        2,
-        121,
-    )
+    owners = ["@maintainer", "@gone", "@example/core", "a@example.com", f"@{forge.bot}"]
+    assert github.request_reviewers(pull.number, owners) == ["@maintainer", "@example/core"]
+    now = github.pull(pull.number)
+    assert (now.labels, now.milestone, len(github.labels())) == (("type : bug",), 2, 121)
 
 
 def test_a_fork_is_not_adopted_and_a_closed_pull_is_not_opened_again(forge, github):
@@ -232,13 +269,12 @@ def test_a_refused_draft_leaves_a_link_and_no_ready_pull(habit):
         forge.commit({"b": "b"}, "work")
         github = GitHub(forge.env, forge.repo)
         with pytest.raises(ForgeError, match=r"compare/trunk\.\.\.work\?expand=1"):
-            github.create_pull("work", github.repository().default_branch, "Title", "")
+            github.create_pull("work", github.repository.default_branch, "Title", "")
         assert forge.pulls() == []
 
 
 def test_positions_agree_with_the_forge_on_every_line(forge, github, pull):
-    positions = Positions(github.files(pull.number))
-    assert positions.lines("a.txt") == [range(7, 14), range(27, 34)]
+    patches = github.patches(pull.number)
     cases = [Finding("a.txt", n, "x", side) for n in (0, 6, 7, 13, 14, 33, 34) for side in ("LEFT", "RIGHT")]
     cases += [Finding("a.txt", 12, "x", start_line=8), Finding("a.txt", 30, "x", start_line=10)]
     for case in [*cases, Finding("a.txt", 8, "x", start_line=12), Finding("calc.py", 1, "x")]:
@@ -249,7 +285,7 @@ def test_positions_agree_with_the_forge_on_every_line(forge, github, pull):
             taken = bool(forge.rest("POST", "/pulls/1/reviews", {"event": "COMMENT", "comments": [comment]}))
         except UsageError:
             taken = False
-        assert positions.allow(case) == taken, case
+        assert shows(patches.get(case.path, ""), case) == taken, case
 
 
 def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github, pull):
@@ -300,7 +336,6 @@ def test_findings_joined_in_the_summary_mention_nobody(forge, github, pull):
 def test_a_refusal_to_resolve_is_reported(forge, github, pull):
     [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
     forge.permit(forge.bot, "read")
-    assert not threads.read(github, 1)[0].can_resolve
     assert not threads.resolve(github, id)
 
 
@@ -310,7 +345,7 @@ def test_300_files_and_250_threads(forge, github):
     ids = forge.add_threads(number, *((f"src/é {n}.py", 1, "Why?") for n in range(250)))
     for n in range(120):
         forge.add_reply(ids[0], f"More {n}")
-    assert [file.patch is None for file in github.files(number)] == [True] + [False] * 299
+    assert [not patch for patch in github.patches(number).values()] == [True] + [False] * 299
     read = threads.read(github, number)
     assert (len(read), len(read[0].comments)) == (250, 121)
     for thread in read:
@@ -329,7 +364,7 @@ def test_a_push_is_read_back_and_never_forced(forge, github, tmp_path):
     base = remote.fetch(clone, "refs/heads/main")
     ours, rival = (git(clone, "commit-tree", "-p", base, "-m", m, f"{base}^{{tree}}").strip() for m in "ab")
     forge.commit({"moved": "on"})
-    assert (remote.fetch(clone, base), remote.tip(clone, "work")) == (base, None)
+    assert remote.tip(clone, "work") is None
     remote.push(clone, ours, "work")
     assert remote.fetch(clone, f"refs/pull/{forge.add_pull('work')}/head") == ours
     later = forge.commit({"theirs": "x"}, "work")

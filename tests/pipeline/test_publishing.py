@@ -3,7 +3,10 @@ import base64
 import pytest
 
 from outrider.core.errors import Unpublishable
-from outrider.pipeline.publishing import Rules, check_commits, labels, prose
+from outrider.pipeline.prose import prose
+from outrider.pipeline.publishing import check_commit
+from outrider.pipeline.settings import Settings
+from outrider.pipeline.stages.metadata import labels
 from tests.support import git
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -33,52 +36,51 @@ def test_prose_is_defused(text, shown):
 
 
 def test_labels_are_allow_listed_and_capped():
-    assert labels(["Type: Bug", "deploy", "type : bug", "a", "b"], ["type : bug", "a", "b"], 2) == [
-        "type : bug",
-        "a",
-    ]
+    allowed = ["type : bug", "a", "b", "c"]
+    assert labels(allowed, ["Type: Bug", "deploy", "type : bug", "a", "b", "c"]) == allowed[:3]
+    assert labels(allowed, ["deploy"], "bug") == ["type : bug"]
 
 
-def commit(repo, files, message="Change"):
+def commit(repo, files):
     for name, text in files.items():
         (repo / name).parent.mkdir(parents=True, exist_ok=True)
         (repo / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     git(repo, "add", "-A")
-    git(repo, "commit", "-qm", message)
-    return git(repo, "rev-parse", "HEAD").strip()
+    git(repo, "commit", "-qm", "Change")
 
 
 @pytest.mark.parametrize(
-    ("files", "message", "reason"),
+    ("files", "reason"),
     [
-        ({".github/workflows/ci.yml": "x"}, "m", "protected"),
-        ({"web/.Cursor/hooks.json": "x"}, "m", "protected"),
-        ({"é b.py": f"a\n++ b/c\n{TOKEN}"}, "m", "'é b.py' holds"),
-        ({"a.bin": TOKEN.encode("utf-16"), ".gitattributes": "* -diff"}, "m", "'a.bin' holds"),
-        ({"tests/a": base64.b64encode(f"key={OURS}".encode())}, "m", "'tests/a' holds"),
-        ({TOKEN: "x"}, "m", "file's name"),
-        ({"a": "x"}, f"Use {OURS}", "message or"),
-        ({"a": "x"}, "Closes #3", "closes a ticket"),
-        ({str(n): "x" for n in range(101)}, "m", "101 files"),
-        ({"a": "x" * 5_000_000}, "m", "the cap is 4,194,304"),
+        ({".github/workflows/ci.yml": "x"}, "protected"),
+        ({"web/.Cursor/hooks.json": "x"}, "protected"),
+        ({"db/Migrations/1.sql": "x"}, "protected"),
+        ({"é b.py": f"a\n++ b/c\n{TOKEN}"}, "'é b.py' holds"),
+        ({"a.bin": TOKEN.encode("utf-16"), ".gitattributes": "* -diff"}, "'a.bin' holds"),
+        ({"tests/a": base64.b64encode(f"key={OURS}".encode())}, "'tests/a' holds"),
+        ({TOKEN: "x"}, "file's name"),
     ],
 )
-def test_a_commit_is_refused_even_if_a_later_one_undoes_it(repo, files, message, reason):
-    commit(repo, files, message)
-    git(repo, "revert", "--no-commit", "HEAD")
-    git(repo, "commit", "-qm", "Undo")
+def test_a_commit_is_refused_with_its_reason_and_no_secret(repo, files, reason):
+    commit(repo, files)
     with pytest.raises(Unpublishable, match=reason) as caught:
-        check_commits(str(repo), "origin/main", "HEAD", [OURS], Rules(fixtures=("tests/",)))
+        check_commit(str(repo), "HEAD", [OURS], Settings(fixtures=["tests/"], protected=["migrations"]))
     assert TOKEN not in str(caught.value)
     assert OURS not in str(caught.value)
 
 
+def test_moving_a_protected_file_away_or_adding_a_submodule_is_refused(repo):
+    commit(repo, {"CODEOWNERS": "* @ann\n"})
+    git(repo, "mv", "CODEOWNERS", "owners.txt")
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},inner")
+    git(repo, "commit", "-qm", "Move")
+    with pytest.raises(Unpublishable, match="'CODEOWNERS' is protected; 'inner' is a submodule"):
+        check_commit(str(repo), "HEAD", [], Settings())
+
+
 def test_ordinary_work_passes_and_exceptions_are_honoured(repo):
-    base = commit(repo, {"old.py": f"{TOKEN}\n", "big": "line\n" * 1_000_000})
+    commit(repo, {"old.py": f"{TOKEN}\n", "big": "line\n" * 1_000_000})
     files = {"old.py": f"{TOKEN}\nx\n", "big": "line\n" * 1_000_001, "tests/a": TOKEN, "AGENTS.md": "x"}
-    head = commit(repo, files, prose("Fixes #1 for `@ann`", markdown=False))
-    rules = Rules(unprotected=("AGENTS.md",), fixtures=("tests/",))
-    assert check_commits(str(repo), base, head, [OURS], rules) == sorted(files)
-    assert check_commits(str(repo), head, head) == []
-    with pytest.raises(Unpublishable, match="pinned"):
-        check_commits(str(repo), head, base)
+    commit(repo, files)
+    settings = Settings(unprotected=["AGENTS.md"], fixtures=["tests/"])
+    assert check_commit(str(repo), "HEAD", [OURS], settings) == sorted(files)

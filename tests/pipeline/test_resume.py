@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from outrider.testing import fail, hang, refused, say, wait_for
-from tests.pipeline.plays import FROM_TEXT, IMPLEMENT, TIDY, of, pipeline
+from tests.pipeline.plays import FROM_TEXT, IMPLEMENT, ISSUE, TIDY, of, pipeline
 from tests.support import OUTRIDER, cli, cli_json, git, until
 
 pytestmark = pytest.mark.usefixtures("checkout")
@@ -81,8 +81,33 @@ def test_lost_replies_outages_and_a_push_that_left_nothing_end_in_one_of_each(fo
     assert of(pipeline("resume", "--yes", code=1), "create_pr")["outcome"] == "failed"
     assert pipeline("resume", "--yes")["outcome"] == "done"
     assert_one_of_each(forge, agent)
-    again = cli("pipeline", "run", "Add subtract", "--only", "prepare").stderr
-    assert f"has made {forge.pulls()[0]['url']} for the same task" in again
+
+
+def test_any_machine_finds_the_open_pull_request_and_pays_for_no_second(forge, agent, tmp_path):
+    agent.play(*FROM_TEXT)
+    url = pipeline("run", "Add subtract", "--yes")["pr_url"]
+    elsewhere = os.environ | {"OUTRIDER_HOME": str(tmp_path / "elsewhere")}
+    for ticket in ("add  subtract\n", "1", forge.issues()[0]["url"]):
+        report = pipeline("run", ticket, "--yes", env=elsewhere)
+        assert (report["outcome"], report["pr_url"]) == ("no_change", url)
+    assert "outrider pipeline fix 2" in of(report, "prepare")["detail"]
+    assert_one_of_each(forge, agent)
+
+    def goes_on(*words):
+        return pipeline("run", *words, "--only", "prepare")["outcome"] == "pending"
+
+    assert all([goes_on("1", "--again"), goes_on("1", "--platform", "ios"), goes_on("Add multiply")])
+    forge.rest("PATCH", "/pulls/2", {"state": "closed"})
+    forge.commit({"b": "b"}, "theirs")
+    forge.add_pull("stranger:theirs", body=forge.pull(2)["body"], by="stranger")
+    assert goes_on("1")
+
+
+def test_a_second_run_is_told_of_an_issue_that_has_no_pull_request_yet(forge, agent):
+    agent.play(ISSUE)
+    trace = pipeline("stage", "create_issue_draft", "Add subtract")["trace"]
+    pipeline("stage", "create_issue", "--yes")
+    assert f"pipeline resume {trace}" in cli("pipeline", "run", "Add subtract", "--only", "prepare").stderr
 
 
 def test_rm_stops_a_run_and_removes_its_clones(agent, home):

@@ -150,7 +150,8 @@ def test_fix_never_overwrites_a_branch_that_moved(forge, agent, number):
     agent.play(choices("fix"), [edit("calc.py", SUBTRACT), *mends({1: ["calc.py"]})], TIDY)
     pipeline("fix", number, "--only", "prepare")
     theirs = forge.commit({"other.txt": "y\n"}, "work")
-    assert "has moved since" in of(pipeline("resume", code=1), "push_fix")["detail"]
+    told = cli("pipeline", "resume", code=1).stderr
+    assert ("has moved since" in told, "Continue with" in told) == (True, False)
     assert (forge.branches()["work"], len(forge.pull(number)["threads"][0]["comments"])) == (theirs, 1)
 
 

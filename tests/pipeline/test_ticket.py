@@ -45,7 +45,7 @@ for process in (psutil.Process(), *psutil.Process().parents()):
 def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, home, tmp_path, monkeypatch):
     base = forge.commit(
         {
-            "CODEOWNERS": "*.py @maintainer @stranger\n",
+            "CODEOWNERS": "*.py @maintainer @stranger\n*.py maintainer\n",
             "above.py": NO_TOKEN_ABOVE,
             ".outrider/pipeline.toml": '\ufeffbot_name = "Calc Bot"\r\n',
             ".outrider/prompts/create_spec.md": "\ufeffOur own way.\r\n",
@@ -91,7 +91,8 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     assert "| implement | done |" in (tmp_path / "summary.md").read_text()
     assert sorted(os.listdir(home / "outrider/pipeline" / report["trace"])) == ["lock", "state.json"]
     assert pipeline("report") == report == pipeline("report", "--all")[0]
-    assert "did not take as reviewers: @stranger" in cli("pipeline", "report").stdout
+    shown = cli("pipeline", "report").stdout
+    assert all(words in shown for words in ("as reviewers: @stranger", "count for nothing: 2"))
 
 
 def test_a_ticket_skips_the_issue_stages_and_only_writers_instruct(forge, agent):
@@ -122,13 +123,21 @@ def test_an_outsiders_ticket_starts_nothing(forge, agent):
     assert (agent.runs(), pipeline("report", "--all")) == ([], [])
 
 
+def test_a_named_bots_ticket_counts(forge):
+    number = forge.add_issue("Update the lock file", by="lint[bot]")
+    pipeline("run", number, "--only", "prepare", "--platform", "ios,web", code=1)
+    assert pipeline("report", "--all") == []
+    forge.commit({".outrider/pipeline.toml": 'bots = ["lint[bot]"]\n'})
+    assert of(pipeline("run", number, "--only", "prepare"), "prepare")["outcome"] == "done"
+
+
 @pytest.mark.parametrize(("tracker", "made"), [("linear_env", "linear_issues"), ("shortcut_env", "stories")])
 def test_a_new_issue_goes_to_the_tracker_that_is_set_up_once_approved(forge, agent, tracker, made):
     agent.play(ISSUE)
     env = os.environ | forge.linear_env | getattr(forge, tracker)
     pipeline("stage", "create_issue_draft", "Add subtract", env=env)
     refused = cli("pipeline", "stage", "create_issue", env=env, code=4)
-    assert "| We need it." in refused.stderr
+    assert all(words in refused.stderr for words in ("| We need it.", "Continue with"))
     assert writes(forge) == []
     assert pipeline("stage", "create_issue", "--yes", env=env)["ticket_url"]
     assert (len(getattr(forge, made)()), forge.issues(), len(agent.runs())) == (1, [], 1)

@@ -4,16 +4,19 @@ import pytest
 
 from outrider import testing
 from outrider.core.errors import ForgeError, UsageError
-from outrider.pipeline.forge.web import Patience
-from outrider.pipeline.trackers import Address, Draft, connect, for_new_tickets, parse
+from outrider.pipeline.forge.github import GitHub
+from outrider.pipeline.forge.records import Address
+from outrider.pipeline.forge.web import USUAL, Patience
+from outrider.pipeline.trackers import Draft, connect, for_new_tickets, parse
 
 CREATES = {"github": "create_issue", "linear": "issueCreate", "shortcut": "create_story"}
 DRAFT = Draft("Add subtract", "Like add.", "bug", ("bug",))
 ONCE = {"key": "trace", "since": datetime.now(UTC)}
 
 
-def everything(forge):
-    return forge.linear_env | forge.shortcut_env
+def tracker_of(forge, name, patience=USUAL, **variables):
+    env = forge.linear_env | forge.shortcut_env | variables
+    return connect(name, env, GitHub(env, forge.repo, patience))
 
 
 @pytest.mark.parametrize(
@@ -64,13 +67,13 @@ def test_a_ticket_is_made_and_linked_once(forge, patience, name):
     forge.fault(CREATES[name], status=500)
     forge.fault(CREATES[name], lose_reply=True)
     for _ in range(2):
-        tracker = connect(name, everything(forge), forge.repo, patience)
+        tracker = tracker_of(forge, name, patience)
         address = tracker.create(DRAFT, **ONCE)
         tracker.link(address, "https://example.com/pull/1", "A change")
     [stored] = forge.issues() + forge.linear_issues() + forge.stories()
     assert len(stored["comments"] or stored.get("attachments") or stored["external_links"]) == 1
     assert len(stored["labels"]) == 1
-    ticket = tracker.read(parse(address.url, everything(forge)))
+    ticket = tracker.read(parse(address.url, forge.env))
     assert (ticket.address, ticket.title, ticket.description.trusted) == (address, DRAFT.title, True)
     assert address.closing_line in ("Closes example/calc#1", "Fixes ENG-1", "[sc-1]")
     assert tracker.create(DRAFT, **ONCE | {"key": "another"}) != address
@@ -86,7 +89,7 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
     add("Help", by="outsider")
     for n in range(105):
         comment(id, str(n), by="outsider" if n % 2 else "maintainer")
-    tracker = connect(name, everything(forge), forge.repo)
+    tracker = tracker_of(forge, name)
     ticket = tracker.read(Address(name, str(id)))
     assert (ticket.description.body, ticket.description.trusted) == ("", False)
     assert sorted((int(c.body), c.trusted) for c in ticket.comments) == [(n, n % 2 == 0) for n in range(105)]
@@ -104,19 +107,17 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
 def test_limits_and_wrong_tokens(forge, pauses, name, variable, pause):
     patience = Patience(sleep=lambda s: (pauses.append(s), forge.clear_faults()))
     forge.rate_limit(30, after=1)
-    connect(name, everything(forge), "", patience).create(DRAFT, **ONCE)
+    tracker_of(forge, name, patience).create(DRAFT, **ONCE)
     assert pauses == pytest.approx([pause], abs=3)
     with pytest.raises(ForgeError, match=f"Check that {variable}"):
-        connect(name, everything(forge) | {variable: "wrong"}, "").create(DRAFT, **ONCE)
+        tracker_of(forge, name, **{variable: "wrong"}).create(DRAFT, **ONCE)
 
 
 def test_the_team_and_the_workflow_are_settings():
     with testing.Forge(linear_teams=["ENG", "OPS"], has_issues=False) as forge:
 
         def create(name, **env):
-            return connect(name, everything(forge) | env, forge.repo).create(
-                DRAFT, key=str(env), since=ONCE["since"]
-            )
+            return tracker_of(forge, name, **env).create(DRAFT, key=str(env), since=ONCE["since"])
 
         assert create("linear", LINEAR_TEAM_ID="ops").id == "OPS-1"
         create("shortcut")
@@ -125,7 +126,16 @@ def test_the_team_and_the_workflow_are_settings():
         for name, env, said in [
             ("linear", {"LINEAR_TEAM_ID": ""}, "one of: ENG, OPS"),
             ("shortcut", {"SHORTCUT_WORKFLOW": "x"}, "one of: Design, Engineering"),
-            ("github", {}, "Issues are disabled"),
+            ("github", {}, "Issues are disabled.* set up Linear"),
         ]:
             with pytest.raises(ForgeError, match=said):
                 create(name, **env)
+
+
+def test_writes_to_issues_keep_pace_with_those_to_the_pull_request(forge, patience, pauses):
+    github = GitHub(forge.env, forge.repo, patience._replace(pace_s=100))
+    github.add_labels(forge.add_issue("Hello"), ["a"])
+    connect("github", forge.env, github).link(
+        Address("github", "1"), "https://example.com/pull/2", "A change"
+    )
+    assert pauses == pytest.approx([100], abs=10)

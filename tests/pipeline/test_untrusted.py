@@ -2,8 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core import limits
-from outrider.core.errors import UsageError
 from outrider.pipeline.untrusted import WITHHELD, fence, hint
 
 
@@ -62,7 +60,7 @@ def test_no_text_or_source_closes_the_fence(text):
     opening, *body, closing = fence(text, text).text.split("\n")
     assert closing not in "\n".join(body)
     assert (opening.count('"'), opening.count(">")) == (2, 1)
-    line = hint(text * 20).text
+    line = hint(text * 20)
     assert len(line) <= 200
     assert line.isprintable()
 
@@ -73,8 +71,3 @@ def test_no_text_or_source_closes_the_fence(text):
 def test_repeats_take_no_quadratic_time(piece):
     for end in ("", "-->"):
         assert fence(f"<system>{piece * 50_000}{end}", "x").text.startswith("<untrusted-")
-
-
-def test_a_text_past_the_limit_is_refused():
-    with pytest.raises(UsageError, match="past the limit"):
-        fence("a" * (limits.MARKDOWN_CHARS + 1), "x")

@@ -34,8 +34,9 @@ def exchanges():
         forge.commit({"old": "same\n"})
         head = forge.commit({"a": "1\n2\n3\n", "old": None, "new": "same\n"}, "work")
         forge.add_milestone("1.0")
+        github = GitHub(env, forge.repo)
         for name in ("github", "linear", "shortcut"):
-            tracker = trackers.connect(name, env, forge.repo)
+            tracker = trackers.connect(name, env, github)
             address = tracker.create(
                 trackers.Draft("T", "B", labels=("bug",)), key="k", since=datetime.now(UTC)
             )
@@ -45,14 +46,12 @@ def exchanges():
             elif name == "shortcut":
                 forge.add_story_comment(1, "Hello")
             tracker.read(address)
-        github = GitHub(env, forge.repo)
         assert github.can_write("maintainer")
-        pull = github.create_pull("work", github.repository().default_branch, "T", "B")
+        github.create_pull("work", github.repository.default_branch, "T", "B", "k")
         github.set_milestone(2, github.latest_milestone())
         github.add_labels(2, github.labels())
-        github.request_reviewers(pull, ["@maintainer"])
-        assert github.edit_pull(2, "T", "C") == github.pull(2)
-        github.find_pull("work")
+        github.request_reviewers(2, ["@maintainer"])
+        assert github.open_pull("k").url == github.pull(2).url
         for line in (2, 3):
             github.comment(2, str(line), key="k")
             reviews.publish(github, 2, head, str(line), [Finding("a", line, str(line), start_line=1)])
@@ -66,6 +65,8 @@ def test_the_rehearsal_reaches_everything(exchanges):
     assert set(ENDPOINTS) - {each.endpoint for each in exchanges} == {
         "create_milestone",
         "create_story_comment",
+        "edit_comment",
+        "edit_pull",
     }
     written = {text for name, text in vars(queries).items() if re.fullmatch("[A-Z][A-Z_]+", name)}
     assert written <= {(each.body or {}).get("query") for each in exchanges}

@@ -129,5 +129,9 @@ class ForgeUnavailable(ForgeError):
     """GitHub, Linear or Shortcut failed, or asked for a long pause. The same call is safe to repeat."""
 
 
+class DeadEnd(OutriderError):
+    """A trace of the pipeline cannot be finished, however often it is resumed."""
+
+
 class Unpublishable(OutriderError):
     """An agent's work breaks a rule of publishing."""

@@ -6,17 +6,21 @@ only once, so one that has ended is read back, and one that is still going is jo
 
 import hashlib
 import os
-import re
-import uuid
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from outrider.client import letters
 from outrider.client.blocking import Run, Session
 from outrider.client.records import Result
 from outrider.core import states
-from outrider.core.errors import ConversationLost, DaemonError, OutriderError, UnknownSession
+from outrider.core.errors import (
+    ConversationLost,
+    DaemonError,
+    DeadEnd,
+    OutriderError,
+    UnknownSession,
+    UsageError,
+)
 from outrider.core.wording import count, duration
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
@@ -31,8 +35,6 @@ _DIFF = ".cursor/pipeline/change.diff"
 _INLINE_DIFF_CHARS = 100_000
 _LOOK_S = 2
 _FIX_ROUNDS = 2
-# A result tells its error only in words.
-_TRANSIENT = re.compile("lost its connection|before it finished|could not be reached|did not answer")
 
 
 class Lost(Exception):
@@ -46,10 +48,12 @@ class Agent:
         self._job, self._stage, self._brief = job, job.stage, job.brief
         self._role = job.brief.settings.role(job.name)
         self._commit = commit or job.brief.start_commit
-        self._diff = diff and job.fence(diff, "the diff", code=True)
+        try:
+            self._diff = diff and job.fence(diff, "the diff", code=True)
+        except UsageError as error:
+            raise DeadEnd(error.cause, error.cure) from None
         self._title = f"Pipeline {job.trace} {job.name} {self._stage.agent}"
-        self._uid = str(uuid.UUID(_digest(self._title)[:32], version=4))
-        self._folder = os.path.join(job.folder, "clones", job.name, str(self._stage.agent))
+        self._folder = job.clone_folder(self._stage.agent)
         self.support: Mapping[str, bytes] = job.library.support()
         if len(self._diff) > _INLINE_DIFF_CHARS:
             self.support = {**self.support, _DIFF: self._diff.encode()}
@@ -116,16 +120,19 @@ class Agent:
             return job.vault.patch(f"{start}...{pushed}")
         if not os.path.isdir(self._folder):
             raise Lost
-        try:
-            return bytes(Session(job.client.line, self._uid).changes(all=True).patch)
-        except UnknownSession:
-            raise Lost from None
+        return bytes(self._session().changes(all=True).patch)
 
     def relative(self, path: str) -> str:
         """A path of the agent's, as git names it. Its tools use absolute ones."""
         for top in (self._folder, os.path.realpath(self._folder)):
             path = path.removeprefix(f"{top}/")
         return os.path.normpath(path)
+
+    def _session(self) -> Session:
+        try:
+            return self._job.client.session(self.turns[0].id)
+        except UnknownSession:
+            raise Lost from None
 
     @property
     def _branch(self) -> str:
@@ -144,7 +151,7 @@ class Agent:
             if last.refused >= self._brief.settings.max_refusals:
                 raise Halt("refused", f"The run was stopped after {count(last.refused, 'refused call')}.")
             raise Halt("cancelled", "The run was stopped.")
-        if not _TRANSIENT.search(last.error) or len(failures) >= self._job.gates.attempts:
+        if len(failures) >= self._job.gates.attempts or not self._session().status().transient:
             raise Halt("failed", last.error)
         self._job.note(f"Trying again after: {last.error}")
 
@@ -164,16 +171,12 @@ class Agent:
         if self._seconds_left <= 0:
             raise Halt("timeout", f"The stage has used its {duration(self._role.minutes * 60)}.")
         if not self.turns:
-            job.vault.clone(
-                self._folder, self._commit, self._brief.base_commit, self.support, self._brief.settings
-            )
-            job.consent.extend_to(self._folder, job.request.checkout, self._brief)
+            job.clone(self._folder, self._commit, self.support)
             stage.model = self._model()
         elif not os.path.isdir(self._folder):
             raise Lost
-        stage.turns.append(
-            Turn(_digest(f"{self._title} {len(stage.turns)}")[:12], step, stage.agent, stage.go)
-        )
+        id = hashlib.sha256(f"{self._title} {len(stage.turns)}".encode()).hexdigest()[:12]
+        stage.turns.append(Turn(id, step, stage.agent, stage.go))
         job.save()
         return stage.turns[-1]
 
@@ -192,7 +195,7 @@ class Agent:
             run = self._start(turn, prompt, checked)
         except DaemonError:
             raise  # It may have started.
-        except OutriderError as error:
+        except (Lost, OutriderError) as error:
             self._stage.turns.remove(turn)
             if isinstance(error, ConversationLost | UnknownSession) or not os.path.isdir(self._folder):
                 raise Lost from None
@@ -208,18 +211,17 @@ class Agent:
             job.note(f"The agent changed existing tests: {', '.join(result.tests_changed)}")
 
     def _start(self, turn: Turn, prompt: str, checked: bool) -> Run:
-        """Below `Client.start`, which would choose new ids."""
-        job, line, here = self._job, self._job.client.line, self._job.request.runtime == "cli"
-        letter = letters.letter(prompt, (), line.env, line.caller, False, "queue") | {"id": turn.id}
+        job, here = self._job, self._job.request.runtime == "cli"
         options = {
+            "id": turn.id,
             "max_wall_s": max(self._seconds_left, 0.1),
             "checks": self._brief.checks if checked and here else [],
             "fix_rounds": max(min(_FIX_ROUNDS, job.gates.runs - self._stage.runs), 0),
         }
         if turn is not self.turns[0]:
-            sent = line.call("sessions.send", {"session": self._uid, "letter": letter, "options": options})
-            return Run(line, sent["run"])
+            return self._session().send(prompt, queue=True, **options)
         options |= {
+            "title": self._title,
             "runtime": job.request.runtime,
             "mode": "agent" if self._role.writes else "plan",
             "model": self._stage.model,
@@ -230,12 +232,14 @@ class Agent:
             "mcp_allow": self._role.mcp,
         }
         if here:
-            repo, place = self._folder, {"own_checkout": True, "policy_ref": self._brief.base_commit}
+            options |= {"repo": self._folder, "own_checkout": True, "policy_ref": self._brief.base_commit}
         else:
-            repo, place = f"https://github.com/{job.request.repo}", {"branch": self._branch, "open_pr": False}
-        draft = letters.draft(self._title, repo) | {"uid": self._uid}
-        started = line.call("sessions.start", {"draft": draft, "letter": letter, "options": options | place})
-        return Run(line, started["run"])
+            options |= {
+                "repo": f"https://github.com/{job.request.repo}",
+                "branch": self._branch,
+                "open_pr": False,
+            }
+        return job.client.start(prompt, **options)
 
     def _watch(self, run: Run) -> Result:
         told = None
@@ -244,12 +248,8 @@ class Agent:
                 run.stop()
             elif result.waiting and result.waiting != told:
                 told = result.waiting
-                self._job.person.tell(f"  {self._title!r} waits for {told}")
+                self._job.person.tell(f"  {result.session!r} waits for {told}")
         return result
-
-
-def _digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()
 
 
 def _again(fault: str, kind: type[Struct]) -> str:

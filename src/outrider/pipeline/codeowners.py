@@ -1,10 +1,9 @@
 """CODEOWNERS, as GitHub reads it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import translate
-
-from outrider.host.git import Git
+from functools import cached_property
 
 _PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
 _MAX_BYTES = 3_000_000
@@ -24,7 +23,12 @@ class Pattern:
             names += ["*", "**"]
         elif names and names[-1] != "*":
             names.append("**")
-        self._steps = [None if name == "**" else re.compile(_expression(name)) for name in names]
+        self._names = names
+        self.literal: str = max(re.split(r"[*?/\\]", text), key=len)  # Every path that matches holds it.
+
+    @cached_property
+    def _steps(self) -> list[re.Pattern[str] | None]:
+        return [None if name == "**" else re.compile(_expression(name)) for name in self._names]
 
     def matches(self, path: str) -> bool:
         names = path.split("/")
@@ -58,19 +62,18 @@ class CodeOwners:
                 self._rules.append((Pattern(pattern), tuple(owners)))
 
     @classmethod
-    def at(cls, directory: str, commit: str) -> "CodeOwners":
-        """The file in force at `commit`, which should be the base. With none, nothing has an owner."""
-        git = Git(directory)
-        for place in _PLACES:
-            if size := git.ask("cat-file", "-s", f"{commit}:{place}"):
-                raw = git.run("cat-file", "blob", f"{commit}:{place}") if int(size) < _MAX_BYTES else b""
-                return cls(raw.decode("utf-8-sig", "replace"))
-        return cls()
+    def among(cls, read: Callable[[str], bytes | None]) -> "CodeOwners":
+        """The file in force, of those that `read` gives by path. With none, nothing has an owner."""
+        data = next((data for data in map(read, _PLACES) if data is not None), b"")
+        return cls(data.decode("utf-8-sig", "replace") if len(data) < _MAX_BYTES else "")
 
     def of(self, *paths: str) -> list[str]:
         """Each owner of these paths, once: `@user`, `@org/team` or an e-mail address."""
         found: dict[str, str] = {}
         for path in paths:
-            for owner in next((owners for rule, owners in reversed(self._rules) if rule.matches(path)), ()):
+            fitting = (
+                who for rule, who in reversed(self._rules) if rule.literal in path and rule.matches(path)
+            )
+            for owner in next(fitting, ()):
                 found.setdefault(owner.lower(), owner)
         return list(found.values())

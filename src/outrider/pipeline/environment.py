@@ -6,9 +6,15 @@ from outrider.core.redaction import secrets_in
 from outrider.host.interpreter import agent_environment
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
-from outrider.pipeline.forge.github import TOKENS
 
-_TOKENS = (*TOKENS, "GH_ENTERPRISE_TOKEN", "LINEAR_API_KEY", "SHORTCUT_API_TOKEN")
+_TOKENS = (
+    "GH_BOT_TOKEN",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "LINEAR_API_KEY",
+    "SHORTCUT_API_TOKEN",
+)
 _FOR_BUILDS = ("CI", "ANDROID_HOME", "DEVELOPER_DIR")
 # Each leads to a keyring or an SSH agent.
 _WITHHELD = ("DBUS_", "XDG_RUNTIME_DIR", "SSH_", "GIT_")
@@ -21,18 +27,18 @@ _NO_CREDENTIALS = {
 }
 
 
-def tokens() -> list[str]:
-    return [value for name in _TOKENS if (value := os.environ.get(name, "").strip())]
+def _tokens() -> list[str]:
+    return [value for name in _TOKENS if len(value := os.environ.get(name, "").strip()) >= 8]
 
 
 def secrets() -> list[str]:
     """The values that must be neither stored nor published."""
-    return [*secrets_in(os.environ), *(token for token in tokens() if len(token) >= 8)]
+    return [*secrets_in(os.environ), *_tokens()]
 
 
 def for_agents(home: Home) -> dict[str, str]:
     """The user's `pass_env` widens it, but never to a forge's or a tracker's token, under any name."""
-    held = [token for token in tokens() if len(token) >= 8]
+    held = _tokens()
     allowed = agent_environment(*_FOR_BUILDS, *user_settings(home).pass_env)
     return _NO_CREDENTIALS | {
         name: value

@@ -16,10 +16,10 @@ import msgspec
 from outrider.core.errors import OutriderError, StoreError
 from outrider.host.paths import Home, cannot_write
 from outrider.pipeline import state as states
-from outrider.pipeline.job import Job, held
+from outrider.pipeline.job import Job
 from outrider.pipeline.matrix import DEFAULT
-from outrider.pipeline.runner import side_of
-from outrider.pipeline.state import Published, Stage, State
+from outrider.pipeline.state import Published, Stage, State, side_of
+from outrider.pipeline.traces import held
 from outrider.pipeline.vault import Vault
 
 _BUNDLE = "code.bundle"

@@ -1,27 +1,27 @@
 """One trace, held by one command: its state, and all that its stages use."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from outrider.client.blocking import Client
-from outrider.core.errors import ForgeError, SessionBusy
+from outrider.core.errors import ForgeError
 from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
-from outrider.host import files
-from outrider.host.paths import Home, private_folder
-from outrider.pipeline import environment, models, publishing, trackers, untrusted
+from outrider.host.paths import Home
+from outrider.pipeline import environment, models, trackers, untrusted
 from outrider.pipeline import state as states
 from outrider.pipeline.consent import Consent
 from outrider.pipeline.forge.github import GitHub
+from outrider.pipeline.forge.records import TrackerName
 from outrider.pipeline.forge.remote import Remote
 from outrider.pipeline.forge.web import Patience
 from outrider.pipeline.library import Library
+from outrider.pipeline.prose import prose
 from outrider.pipeline.settings import Gates
 from outrider.pipeline.state import Brief, Outcome, Stage, State
+from outrider.pipeline.traces import client_for
 from outrider.pipeline.vault import Vault
 
 Ending = tuple[Outcome, str]
@@ -40,7 +40,8 @@ class Person(NamedTuple):
     tell: Callable[[str], object]
     approves: Callable[[str, str], bool]  # Is given a question, and what would be published.
     trusts: Callable[[str], bool]
-    token_budget: int | None = None
+    token_budget: int | None
+    again: bool  # Wants another pull request for a ticket that has an open one.
 
 
 class Job:
@@ -53,10 +54,8 @@ class Job:
         self.secrets = environment.secrets()
         self.redactor = Redactor(self.secrets)
         self.consent = Consent(home, person.trusts)
-        self.patience = Patience(attempts=self.gates.attempts, on_wait=person.tell)
-        self.env = environment.for_agents(home)
-        self.client = Client(env=self.env, caller=caller(self.trace))
-        self.client.line.home = home
+        self.client = client_for(home, self.trace)
+        self.resumable = True
 
     @property
     def brief(self) -> Brief:
@@ -77,7 +76,7 @@ class Job:
 
     @cached_property
     def github(self) -> GitHub:
-        return GitHub(os.environ, self.request.repo, self.patience)
+        return GitHub(os.environ, self.request.repo, Patience(self.gates.attempts, on_wait=self.person.tell))
 
     @cached_property
     def remote(self) -> Remote:
@@ -87,8 +86,16 @@ class Job:
     def models(self) -> dict[str, str]:
         return models.listed(self.client, self.request.runtime)
 
-    def tracker(self, name: trackers.Name) -> trackers.Tracker:
-        return trackers.connect(name, os.environ, self.request.repo, self.patience)
+    def tracker(self, name: TrackerName, bots: Collection[str] = ()) -> trackers.Tracker:
+        return trackers.connect(name, os.environ, self.github, bots)
+
+    def clone_folder(self, name: int | str) -> str:
+        return os.path.join(self.folder, "clones", self.name, str(name))
+
+    def clone(self, folder: str, commit: str, extra: Mapping[str, bytes]) -> None:
+        """A checkout in which the base's hooks and checks may run."""
+        self.vault.clone(folder, commit, self.brief.base_commit, extra, self.brief.settings)
+        self.consent.extend_to(folder, self.request.checkout, self.brief)
 
     def save(self) -> None:
         states.save(self.folder, self.state)
@@ -99,16 +106,17 @@ class Job:
             self.person.tell(f"  note: {text}")
 
     def fence(self, text: str, source: str, *, code: bool = False) -> str:
+        untrusted.require_within_limit(text, source, code=code)
         fenced = untrusted.fence(self.redactor.text(text), source, code=code)
         for phrase in fenced.withheld[:10]:
             self.note(f"Withheld from {source}: {phrase}")
         return fenced.text
 
     def prose(self, text: str) -> str:
-        return publishing.prose(text, self.secrets)
+        return prose(text, self.secrets)
 
     def title(self, text: str) -> str:
-        return publishing.prose(" ".join(text.split()), self.secrets, markdown=False)
+        return prose(" ".join(text.split()), self.secrets, markdown=False)
 
     def clear_to_publish(self, preview: str, question: str = "") -> None:
         """Return only if this may be written outside. With a `question`, a person must agree."""
@@ -124,25 +132,3 @@ class Job:
             yield
         except ForgeError as error:
             self.note(f"Could not {what}: {error.cause}")
-
-
-def caller(trace: str) -> str:
-    """Who the trace's sessions say started them."""
-    return f"pipeline {trace}"
-
-
-@contextmanager
-def held(home: Home, trace: str) -> Iterator[str]:
-    """The trace's folder, for this command alone."""
-    folder = private_folder(states.folder_of(home, trace))
-    # `report` takes the lock for an instant, to see whether it is free.
-    for _ in range(10):
-        if (lock := files.lock(os.path.join(folder, "lock"))) is not None:
-            break
-        time.sleep(0.02)
-    else:
-        raise SessionBusy(f"Another command is working on the trace {trace}.", "Wait for it, or end it.")
-    try:
-        yield folder
-    finally:
-        os.close(lock)

@@ -18,7 +18,7 @@ class Library:
     def __init__(self, vault: Vault, base: str) -> None:
         self._vault, self._base = vault, base
         homes = (f"{PROMPTS}/", f"{KNOWLEDGE}/", ".cursor/skills/")
-        self._theirs = {path.casefold(): path for path in vault.paths(base) if path.startswith(homes)}
+        self._theirs = {path.casefold(): path for path in vault.paths(base, *homes)}
 
     def prompt(self, name: str) -> str:
         if (path := self._theirs.get(f"{PROMPTS}/{name}.md")) is None:

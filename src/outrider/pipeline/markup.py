@@ -5,8 +5,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
-from markdown_it import MarkdownIt
-
 _SPAN = re.compile(r"(?<!`)(`{1,4}+)(?!`)((?:[^`\n]|(?!\1(?!`))`++){1,1000}+)\1(?!`)")
 _LEFT_OPEN = re.compile(r"`|\\\Z|<[A-Za-z/!?][^<>]*\Z|\]\([^()]*\Z")
 
@@ -38,6 +36,8 @@ def in_prose(
 
 
 def _code(text: str) -> Iterator[tuple[int, int]]:
+    from markdown_it import MarkdownIt  # Slow to load, and most texts never come here.
+
     starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     for token in MarkdownIt().disable("inline").parse(text):
         if token.map and token.type in ("fence", "code_block"):

@@ -3,12 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from outrider.core.errors import StoreError
 from outrider.core.wording import duration, one_line
 from outrider.host.files import is_locked
 from outrider.host.paths import Home
@@ -18,19 +16,7 @@ from outrider.pipeline.state import Fate, Stage, State
 Report = dict[str, Any]
 
 _FIGURES = ("input_tokens", "output_tokens", "cost_cents")
-
-
-def traces(home: Home) -> list[Report]:
-    """Every readable trace in this home, newest first, as `describe` gives it. Changes nothing."""
-    return [describe(home, state) for state in readable(home)]
-
-
-def readable(home: Home) -> list[State]:
-    found = []
-    for trace in states.kept(home):
-        with suppress(StoreError):
-            found.append(states.load(states.folder_of(home, trace)))
-    return sorted(found, key=lambda state: (state.request.since, state.request.platform), reverse=True)
+_SUMMARY_BYTES = 1_000_000  # Actions drops a step's summary of over 1 MiB.
 
 
 def describe(home: Home, state: State) -> Report:
@@ -123,8 +109,11 @@ def markdown(report: Report) -> str:
         for text in filter(None, (stage["detail"], *stage["notes"][:20]))
     )
     heading = f"### Outrider {report['flow']} {report['trace']}: {report['outcome']}"
-    parts = (heading, _table(rows(report)), "\n".join(said), _table(thread_rows(report)[:1001]))
-    return "\n\n".join(filter(None, parts)) + "\n\n"
+    parts = (heading, _table(rows(report)), "\n".join(said), _table(thread_rows(report)))
+    text = "\n\n".join(filter(None, parts))
+    if len(data := text.encode(errors="replace")) > _SUMMARY_BYTES:
+        text = data[:_SUMMARY_BYTES].rpartition(b"\n")[0].decode() + "\n\n(Cut short to fit.)"
+    return f"{text}\n\n"
 
 
 def _table(cells: list[list[str]]) -> str:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
+from outrider.core import limits
 from outrider.core.errors import SettingsError, UsageError
 from outrider.core.options import convert
 from outrider.core.wording import nearest
 from outrider.host.paths import Home
 from outrider.host.settings import read_table
-from outrider.pipeline import publishing
 
 PROJECT_FILE = ".outrider/pipeline.toml"
 
@@ -53,11 +53,11 @@ class Settings(Struct, forbid_unknown_fields=True):
     token_budget: Count = 30_000_000
     max_refusals: Count = 10
     max_inline_comments: Annotated[int, Meta(ge=0)] = 10
-    max_files: Count = publishing.USUAL.max_files
-    max_patch_bytes: Count = publishing.USUAL.max_patch_bytes
-    protected: list[str] = []
+    max_files: Count = 100
+    max_patch_bytes: Count = 4 * limits.MIB
+    protected: list[str] = []  # These three hold CODEOWNERS patterns.
     unprotected: list[str] = []
-    fixtures: list[str] = []
+    fixtures: list[str] = []  # May hold what only looks like a secret, but never one of ours.
 
     def role(self, stage: str) -> Role:
         usual = ROLES[stage]
@@ -66,13 +66,6 @@ class Settings(Struct, forbid_unknown_fields=True):
             tuple(self.mcp.get(stage, usual.mcp)),
             usual.writes,
             self.minutes.get(stage, usual.minutes),
-        )
-
-    @property
-    def rules(self) -> publishing.Rules:
-        protected = (*publishing.PROTECTED, *self.protected)
-        return publishing.Rules(
-            self.max_files, self.max_patch_bytes, protected, tuple(self.unprotected), tuple(self.fixtures)
         )
 
 

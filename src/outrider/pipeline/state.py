@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -13,9 +14,8 @@ from outrider.core.errors import StoreError
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home
 from outrider.pipeline import answers
-from outrider.pipeline.forge.records import Pull
-from outrider.pipeline.settings import Settings
-from outrider.pipeline.trackers.tracker import Address
+from outrider.pipeline.forge.records import Address, Pull
+from outrider.pipeline.settings import ROLES, Settings
 
 VERSION = 1
 FILE = "state.json"
@@ -23,6 +23,7 @@ VAULT = "vault.git"
 TRACE = r"[0-9a-f]{12}"
 
 Flow = Literal["ticket", "review", "fix"]
+Side = Literal["prepare", "agent", "publish"]
 Outcome = Literal[
     "pending", "running",
     "done", "skipped", "previewed", "no_change", "needs_detail", "findings",
@@ -41,6 +42,10 @@ STAGES: dict[Flow, tuple[str, ...]] = {
 }  # fmt: skip
 # A stage with one of these outcomes is never run again.
 SETTLED = ("done", "skipped", "previewed", "no_change", "needs_detail", "findings")
+
+
+def side_of(stage: str) -> Side:
+    return "prepare" if stage == "prepare" else "agent" if stage in ROLES else "publish"
 
 
 class Request(Struct, kw_only=True):
@@ -193,14 +198,34 @@ def unused_since(home: Home, when: float) -> list[str]:
 
 
 def save(folder: str, state: State) -> None:
-    write_whole(os.path.join(folder, FILE), msgspec.json.format(msgspec.json.encode(state), indent=1))
+    path, data = os.path.join(folder, FILE), msgspec.json.format(msgspec.json.encode(state), indent=1)
+    _require_within_limit(path, data)
+    write_whole(path, data)
+
+
+def _require_within_limit(path: str, data: bytes) -> None:
+    if len(data) > limits.PIPELINE_STATE_BYTES:
+        raise StoreError(
+            f"The trace is past the limit of {limits.PIPELINE_STATE_BYTES // limits.MIB} MiB for {path}.",
+            "Resolve some threads or split the work, then start afresh.",
+        )
+
+
+def readable(home: Home) -> list[State]:
+    """Newest first."""
+    found = []
+    for trace in kept(home):
+        with suppress(StoreError):
+            found.append(load(folder_of(home, trace)))
+    return sorted(found, key=lambda state: (state.request.since, state.request.platform), reverse=True)
 
 
 def load(folder: str) -> State:
     path = os.path.join(folder, FILE)
-    data = read_if_there(path, limits.PIPELINE_STATE_BYTES) if os.path.isfile(path) else None
+    data = read_if_there(path, limits.PIPELINE_STATE_BYTES + 1) if os.path.isfile(path) else None
     if data is None:
         raise StoreError(f"There is no {path}.", "Give the folder that --hand-over wrote.")
+    _require_within_limit(path, data)
     try:
         if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
             raise StoreError(

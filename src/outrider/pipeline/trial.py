@@ -1,4 +1,4 @@
-"""Running the checks where no agent's run does: on a reviewer's suggestion, or on a cloud agent's branch.
+"""`python -m outrider.pipeline.trial FOLDER CHECK...` prints the checks that fail, where no agent's run has them.
 
 They run below a process that has left its parent, since that parent's environment may hold a token.
 """
@@ -6,25 +6,10 @@ They run below a process that has left its parent, since that parent's environme
 import asyncio
 import json
 import os
-import subprocess
 import sys
-from collections.abc import Mapping
 
 from outrider.core.options import DEFAULTS
 from outrider.host.commands import run_command
-from outrider.host.interpreter import module_command
-
-
-def failing(checks: list[str], folder: str, env: Mapping[str, str]) -> list[str]:
-    """Those of the checks that do not pass in `folder`."""
-    done = subprocess.run(
-        module_command(__name__, folder, *checks),
-        env={name: value for name, value in env.items() if not name.startswith("CURSOR_")},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    )
-    return list(json.loads(done.stdout)) if done.stdout else checks
 
 
 async def _run(folder: str, checks: list[str]) -> list[str]:

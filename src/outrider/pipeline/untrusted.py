@@ -56,25 +56,31 @@ def fence(text: str, source: str, *, code: bool = False) -> Fenced:
 
     Nothing is cut for length. With `code`, it is a diff or a log rather than Markdown, so its comments stay.
     """
+    require_within_limit(text, source, code=code)
     body, withheld = _cleaned(text, code)
     # No text can hold its own hash.
     tag = f"untrusted-{hashlib.sha256(body.encode()).hexdigest()[:16]}"
-    opening = f'<{tag} source="{html.escape(hint(source).text)}">'
+    opening = f'<{tag} source="{html.escape(hint(source))}">'
     return Fenced(f"{opening}\n{body}\n</{tag}>", withheld)
 
 
-def hint(text: str) -> Fenced:
+def hint(text: str) -> str:
     """`text` cleaned in the same way, as one line of at most 200 characters, with no tags."""
-    body, withheld = _cleaned(text, code=False)
-    return Fenced(one_line(" ".join(body.split()), limits.HINT_CHARS), withheld)
+    require_within_limit(text, "a hint")
+    return one_line(" ".join(_cleaned(text, code=False).text.split()), limits.HINT_CHARS)
+
+
+def require_within_limit(text: str, source: str, *, code: bool = False) -> None:
+    if len(text) > (most := limits.UNTRUSTED_CODE_CHARS if code else limits.MARKDOWN_CHARS):
+        raise UsageError(
+            f"With {len(text):,} characters, {source} is past the limit of {most:,}.",
+            "Split the change, then start afresh."
+            if code
+            else "Shorten it, or keep it in a file of the repository.",
+        )
 
 
 def _cleaned(text: str, code: bool) -> Fenced:
-    if len(text) > (most := limits.UNTRUSTED_CODE_CHARS if code else limits.MARKDOWN_CHARS):
-        raise UsageError(
-            f"A text of {len(text):,} characters is past the limit of {most:,}.",
-            "Shorten it, or keep it in a file of the repository.",
-        )
     text = re.sub(r"\r\n?", "\n", text)
     if not code:
         # Before anything else, since this must see the text as the page's renderer saw it.

@@ -1,7 +1,7 @@
 """A trace's bare repository. No agent has it, so it alone fetches, commits and pushes.
 
 An agent gets a clone that borrows its objects. The work comes back as a patch, so we never run git again
-where an agent could have written settings or hooks.
+with settings or hooks that an agent could have written.
 """
 
 import os
@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -31,6 +32,8 @@ class Vault:
     def __init__(self, path: str) -> None:
         self.path = path
         self._git = Git(path, variables=NO_USER_SETTINGS, settings=("gc.auto=0", "maintenance.auto=false"))
+        # Checking out a large repository, and removing it, would take most of a stage's time.
+        self._spare, self._spare_index = os.path.join(path, "spare"), os.path.join(path, "spare.index")
         ready = os.path.join(path, "ready")
         if not os.path.exists(ready):
             shutil.rmtree(path, ignore_errors=True)
@@ -48,8 +51,8 @@ class Vault:
         updates = "".join(f"update {_REFS}/{name} {oid}\n" for name, oid in objects.items())
         self._git.run("update-ref", "--stdin", stdin=updates.encode())
 
-    def paths(self, commit: str) -> list[str]:
-        return readable(self._git.run("ls-tree", "-r", "-z", "--name-only", commit)).split("\0")[:-1]
+    def paths(self, commit: str, *below: str) -> list[str]:
+        return readable(self._git.run("ls-tree", "-r", "-z", "--name-only", commit, *below)).split("\0")[:-1]
 
     def read(self, commit: str, path: str) -> bytes | None:
         done = self._git.attempt("cat-file", "blob", f"{commit}:{path}") if "\0" not in path else None
@@ -106,18 +109,6 @@ class Vault:
 
         That one holds the `extra` files, and `base`'s agent files in place of `commit`'s.
         """
-        shutil.rmtree(folder, ignore_errors=True)
-        os.makedirs(folder)
-        git = Git(folder, variables=NO_USER_SETTINGS)
-        git.run("init", "-q", "--template=", "-b", "work")
-        with open(f"{folder}/.git/objects/info/alternates", "w") as file:
-            file.write(f"{self.path}/objects\n")
-        if os.path.exists(f"{self.path}/shallow"):
-            shutil.copy(f"{self.path}/shallow", f"{folder}/.git")
-        with open(f"{folder}/.git/config", "a") as file:
-            # With these the agent can commit, though its commits are not the ones published.
-            name, email = (re.sub(r'["\\]', r"\\\g<0>", text) for text in (bot.bot_name, bot.bot_email))
-            file.write(f'[user]\n\tname = "{name}"\n\temail = "{email}"\n')
         script = [
             b"commit refs/heads/work\ncommitter Outrider <> now\n",
             _data(b"Add the run's support files"),
@@ -129,8 +120,43 @@ class Vault:
                 re.sub(rb"^(\d+) \w+ (\w+)\t", rb"M \1 \2 ", line) + b"\n" for line in self._agent_files(base)
             )
         script += (b"M 644 inline %b\n%b" % (_quoted(path), _data(data)) for path, data in extra.items())
-        git.run("fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+        try:
+            self._check_out(folder, b"".join(script), bot)
+        except RepositoryError:
+            # The spare may have held what cannot be removed. It is used up now.
+            self._check_out(folder, b"".join(script), bot)
+
+    def recycle(self, folder: str) -> None:
+        """Keep the files of a clone that is done with, though not its `.git`, for the next one to start from."""
+        if not os.path.islink(folder):
+            with suppress(OSError):
+                _discard(os.path.join(folder, ".git"), self.path)
+                os.rename(folder, self._spare)
+
+    def _check_out(self, folder: str, script: bytes, bot: Settings) -> None:
+        _discard(folder, self.path)
+        os.makedirs(folder)
+        with suppress(FileNotFoundError):
+            os.rename(self._spare, folder)
+        os.mkdir(f"{folder}/.git")
+        git = Git(folder, variables=NO_USER_SETTINGS)
+        git.run("init", "-q", "--template=", "-b", "work")
+        with open(f"{folder}/.git/objects/info/alternates", "w") as file:
+            file.write(f"{self.path}/objects\n")
+        with open(f"{folder}/.git/config", "a") as file:
+            # With these the agent can commit, though its commits are not the ones published.
+            name, email = (re.sub(r'["\\]', r"\\\g<0>", text) for text in (bot.bot_name, bot.bot_email))
+            file.write(f'[user]\n\tname = "{name}"\n\temail = "{email}"\n')
+        with suppress(FileNotFoundError):
+            shutil.copy(f"{self.path}/shallow", f"{folder}/.git")
+        with suppress(FileNotFoundError):
+            # By this index, which no agent has had, git knows which files are as it wrote them.
+            os.rename(self._spare_index, f"{folder}/.git/index")
+        git.run("fast-import", "--quiet", "--date-format=now", stdin=script)
+        git.run("clean", "-qffdx")
         git.run("reset", "-q", "--hard")
+        shutil.copy2(f"{folder}/.git/index", f"{self._spare_index}.new")
+        os.rename(f"{self._spare_index}.new", self._spare_index)
 
     def pack(self, bundle: str) -> None:
         self._git.run("bundle", "create", "-q", bundle, f"--glob={_REFS}")
@@ -142,6 +168,14 @@ class Vault:
 
     def _agent_files(self, commit: str) -> list[bytes]:
         return list(filter(_AGENT_FILE.search, self._git.run("ls-tree", "-r", commit).split(b"\n")))
+
+
+def _discard(path: str, scratch: str) -> None:
+    """Free this name, even if it is a link or holds what cannot be removed."""
+    if os.path.lexists(path):
+        rubbish = tempfile.mkdtemp(dir=scratch)
+        os.rename(path, os.path.join(rubbish, "it"))
+        shutil.rmtree(rubbish, ignore_errors=True)
 
 
 def _data(data: bytes) -> bytes:

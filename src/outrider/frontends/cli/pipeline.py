@@ -10,7 +10,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from outrider.client import letters
 from outrider.core import limits
 from outrider.core.errors import RepositoryError, UsageError
 from outrider.core.wording import command as spelled
@@ -20,9 +19,8 @@ from outrider.frontends.cli.arguments import command, confirmed, positive
 from outrider.frontends.cli.tidying import age
 from outrider.host.git import top_level
 from outrider.host.paths import Home
-from outrider.pipeline import actions, handover, matrix, report, runner
+from outrider.pipeline import actions, matrix, report, traces
 from outrider.pipeline import state as states
-from outrider.pipeline.job import Person
 
 NEEDS_A_PERSON = 6
 
@@ -44,7 +42,7 @@ def add_pipeline(parser: ArgumentParser) -> None:
     def add(name: str, summary: str, act: Callable[[Namespace], int], *examples: str) -> ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary}.")
         sub.add_argument("--repo", default=".", metavar="PATH", help="the checkout (default: here)")
-        sub.set_defaults(flow="ticket", name=None, base="", platform=[], only=None)
+        sub.set_defaults(flow="ticket", name=None, base="", platform=[], only=None, again=False)
         command(sub, act, *(f"pipeline {name} {example}".rstrip() for example in examples))
         return sub
 
@@ -68,6 +66,8 @@ def add_pipeline(parser: ArgumentParser) -> None:
     for sub in (run, stage):
         sub.add_argument("--base", default="", metavar="BRANCH", help="default: the default branch")
         sub.add_argument("--platform", action="append", metavar="NAME", help="each gets its own pull request")
+    for sub in (run, stage, resume):
+        sub.add_argument("--again", action="store_true", help="even if the ticket has an open pull request")
     for sub in (run, stage, review, fix):
         _add_request(sub)
     for sub in (run, stage, resume, review, fix):
@@ -109,31 +109,33 @@ def _help(parser: ArgumentParser) -> int:
 
 
 def _start(args: Namespace) -> int:
-    subject = args.subject
-    if subject == "-":
-        try:
-            subject = sys.stdin.buffer.read(4 * limits.MARKDOWN_CHARS + 4).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise letters.not_utf8() from None
+    subject = _piped() if args.subject == "-" else args.subject
     platforms = matrix.named(args.platform) if args.flow == "ticket" else []
     choices = {"base": args.base, "hints": args.hint, "checks": args.check, "runtime": args.runtime}
-    traces = runner.begin(
-        Home.find(), args.flow, subject, args.repo, platforms, dry_run=args.dry_run, **choices
+    home = Home.find()
+    return _advance(
+        args, traces.begin(home, args.flow, subject, args.repo, platforms, dry_run=args.dry_run, **choices)
     )
-    for twin in (twin for trace in traces for twin in runner.twins(Home.find(), trace)):
-        made = twin.published.url or (twin.published.ticket and twin.published.ticket.url)
-        _tell(
-            f"The trace {twin.trace} has made {made} for the same task, and this one starts afresh. "
-            f"To go on with that one: {spelled('pipeline', 'resume', twin.trace)}"
+
+
+def _piped() -> str:
+    most = 4 * limits.MARKDOWN_CHARS + 3  # In UTF-8, with a byte order mark.
+    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+        raise UsageError(
+            f"The task is past the limit of {limits.MARKDOWN_CHARS:,} characters.",
+            "Shorten it, or keep it in a file of the repository.",
         )
-    return _advance(args, traces)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("The task is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
 def _stage(args: Namespace) -> int:
     if args.subject is None:
         if args.dry_run or args.check or args.hint or args.base or args.platform or args.runtime != "cli":
             raise UsageError("A trace keeps the options that it began with.", "Give a TICKET for a new one.")
-        return _advance(args, runner.find(Home.find(), args.trace, args.repo))
+        return _advance(args, traces.find(Home.find(), args.trace, args.repo))
     if args.trace:
         raise UsageError("A TICKET starts a new trace, so it cannot go with --trace.", "Give either.")
     return _start(args)
@@ -143,21 +145,31 @@ def _resume(args: Namespace) -> int:
     if bool(args.source) != bool(args.seal) or (args.source and args.trace):
         raise UsageError("--from and --seal go together, in place of a TRACE.", "Give both, or neither.")
     if args.source:
+        from outrider.pipeline import handover
+
         return _advance(args, [handover.read(Home.find(), args.source, args.seal.split(","))])
-    return _advance(args, runner.find(Home.find(), args.trace, args.repo))
+    return _advance(args, traces.find(Home.find(), args.trace, args.repo))
 
 
-def _advance(args: Namespace, traces: list[str]) -> int:
+def _advance(args: Namespace, ids: list[str]) -> int:
+    # Slow to load, and the commands that only report need none of them.
+    from outrider.pipeline import handover, runner
+    from outrider.pipeline.job import Person
+
     def approves(question: str, preview: str) -> bool:
         if not args.yes:
             output.tell(_quoted(preview))
         return args.yes or confirmed(question)
 
     person = Person(
-        _tell, approves, lambda question: args.trust_base or confirmed(question), args.token_budget
+        _tell,
+        approves,
+        lambda question: args.trust_base or confirmed(question),
+        args.token_budget,
+        args.again,
     )
-    home, reports, seals = Home.find(), [], []
-    for trace in traces:
+    home, reports, seals, unfinished = Home.find(), [], [], []
+    for trace in ids:
         with runner.opened(home, trace, person) as job:
             _tell(f"Trace {trace}{f' for {job.request.platform}' if job.request.platform else ''}")
             try:
@@ -169,13 +181,14 @@ def _advance(args: Namespace, traces: list[str]) -> int:
                 handover.write(job, args.hand_over)
                 seals.append(handover.seal(job.state))
             reports.append(report.describe(home, job.state) | ({"seal": seals[-1]} if seals else {}))
+            if job.state.outcome not in states.SETTLED and job.resumable and not args.only:
+                unfinished.append(trace)
     if seals:
         actions.set_output("seal", ",".join(seals))
         _tell(f"Seal: {','.join(seals)}")
     _show(reports, args.json)
-    for each in reports:
-        if each["outcome"] not in states.SETTLED and not args.only:
-            _tell(f"Continue with: {spelled('pipeline', 'resume', each['trace'])}")
+    for trace in unfinished:
+        _tell(f"Continue with: {spelled('pipeline', 'resume', trace)}")
     return min(filter(None, (_code(each, args.name) for each in reports)), default=output.OK)
 
 
@@ -206,41 +219,47 @@ def _show(reports: list[report.Report], as_json: bool) -> None:
 
 def _report(args: Namespace) -> int:
     home = Home.find()
-    if not args.all:
-        kept = (
-            states.load(states.folder_of(home, trace)) for trace in runner.find(home, args.trace, args.repo)
-        )
-        reports = [report.describe(home, state) for state in kept]
-        _show(reports, args.json)
-        for stage in (stage for each in reports for stage in each["stages"] if not args.json):
-            for text in filter(None, (stage["detail"], *stage["notes"])):
-                output.say(_no_command(f"{stage['stage']}: {one_line(text, 2000)}"))
-    elif args.json:
-        output.emit(report.traces(home))
-    else:
-        output.table([["Trace", "Begun", "Flow", "Outcome", "Subject"], *_listed(report.traces(home))])
+    if args.all:
+        reports = [report.describe(home, state) for state in states.readable(home)]
+        if args.json:
+            output.emit(reports)
+        else:
+            output.table([["Trace", "Begun", "Flow", "Outcome", "Subject"], *_listed(reports)])
+        return output.OK
+    folders = (states.folder_of(home, trace) for trace in traces.find(home, args.trace, args.repo))
+    reports = [report.describe(home, states.load(folder)) for folder in folders]
+    _show(reports, args.json)
+    for stage in (stage for each in reports for stage in each["stages"] if not args.json):
+        for text in filter(None, (stage["detail"], *stage["notes"])):
+            output.say(_no_command(f"{stage['stage']}: {one_line(text, 2000)}"))
     return output.OK
 
 
 def _listed(reports: list[report.Report]) -> Iterable[list[str]]:
     for each in reports:
         begun = f"{datetime.fromtimestamp(each['created']):%Y-%m-%d %H:%M}"
-        yield [each["trace"], begun, each["flow"], each["outcome"], one_line(each["subject"], 60)]
+        yield [
+            each["trace"],
+            begun,
+            each["flow"],
+            each["outcome"],
+            _no_command(one_line(each["subject"], 60)),
+        ]
 
 
 def _rm(args: Namespace) -> int:
     if bool(args.traces) == (args.older_than is not None):
         raise UsageError("Say which traces to remove.", "Give their ids, or else --older-than.")
     home = Home.find()
-    traces = list(dict.fromkeys(t for name in args.traces for t in runner.find(home, name or "?", args.repo)))
-    traces = traces or states.unused_since(home, time.time() - args.older_than)
-    for trace in traces:
-        runner.remove(home, trace)
+    ids = list(dict.fromkeys(t for name in args.traces for t in traces.find(home, name or "?", args.repo)))
+    ids = ids or states.unused_since(home, time.time() - args.older_than)
+    for trace in ids:
+        traces.remove(home, trace)
         if not args.json:
             output.say(f"Removed {trace}.")
     if args.json:
-        output.emit({"removed": traces})
-    elif not traces:
+        output.emit({"removed": ids})
+    elif not ids:
         output.say("No trace is that old.")
     return output.OK
 

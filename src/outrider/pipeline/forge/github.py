@@ -3,44 +3,22 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import takewhile
-from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
 from outrider.core.errors import ForgeError, UsageError
 from outrider.core.wording import one_line
 from outrider.pipeline.forge import queries, web
-from outrider.pipeline.forge.markers import bears, marked
-from outrider.pipeline.forge.records import ChangedFile, Passage, Pull, Repository
+from outrider.pipeline.forge.hosts import REPO, Addresses
+from outrider.pipeline.forge.markers import bears, marked, marker
+from outrider.pipeline.forge.records import Passage, Pull, Repository
 from outrider.pipeline.forge.web import Json, Patience, Refused
-
-TOKENS = ("GH_BOT_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
-REPO = r"[A-Za-z0-9_][A-Za-z0-9_-]*/(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]+"
 
 _TITLE_CHARS = 256
 _CLOCK_SKEW = timedelta(days=1)
-
-
-class Addresses(NamedTuple):
-    rest: str
-    graphql: str
-    server: str  # Where the web pages and the git repositories are.
-
-    @classmethod
-    def of(cls, env: Mapping[str, str]) -> "Addresses":
-        """Those that are not set follow from GITHUB_API_URL, so that a token stays with one product."""
-        rest = web.address(env, "GITHUB_API_URL", "https://api.github.com")
-        server = rest.removesuffix("/api/v3") if rest.endswith("/api/v3") else rest.replace("//api.", "//", 1)
-        graphql = web.address(env, "GITHUB_GRAPHQL_URL", rest.removesuffix("/v3") + "/graphql")
-        return cls(rest, graphql, web.address(env, "GITHUB_SERVER_URL", server))
-
-    def serves(self, host: str) -> bool:
-        """A stand-in on loopback also plays github.com."""
-        return host == urlsplit(self.server).netloc.lower() or (
-            host == "github.com" and web.is_loopback(self.rest)
-        )
 
 
 class GitHub:
@@ -54,7 +32,11 @@ class GitHub:
         if not re.fullmatch(REPO, repo):
             raise UsageError("That is not the name of a GitHub repository.", "Write it as owner/name.")
         self.repo, self.path, self.addresses = repo, f"/repos/{repo}", Addresses.of(env)
-        variable, self.token = web.token("GitHub", env, *TOKENS)
+        # As for `gh`: on a machine that has both, GH_TOKEN is github.com's.
+        enterprise = ["GH_ENTERPRISE_TOKEN"] if self.addresses.rest.endswith("/api/v3") else []
+        variable, self.token = web.token(
+            "GitHub", env, "GH_BOT_TOKEN", *enterprise, "GH_TOKEN", "GITHUB_TOKEN"
+        )
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Accept": "application/vnd.github+json",
@@ -62,15 +44,21 @@ class GitHub:
         }
         rest, graphql, _ = self.addresses
         self.web = web.Web("GitHub", (variable, self.token), headers, patience, rest=rest, graphql=graphql)
+        self._env = env
         self._owner, self._name = repo.split("/")
         self._writers: dict[str, bool] = {}
 
+    def beside(self, repo: str) -> "GitHub":
+        """Another repository, whose writes keep pace with this one's."""
+        other = GitHub(self._env, repo)
+        other.web = self.web
+        return other
+
+    @cached_property
     @web.shaped
     def repository(self) -> Repository:
         got = self.web.get(self.path)
-        return Repository(
-            got["full_name"], got["default_branch"], got["private"], got["has_issues"], got["clone_url"]
-        )
+        return Repository(got["full_name"], got["default_branch"], got["clone_url"])
 
     @web.shaped
     def can_write(self, login: str) -> bool:
@@ -125,7 +113,12 @@ class GitHub:
             return made["number"], made["html_url"]
 
         fields = {"title": one_line(title, _TITLE_CHARS), "body": marked(body, key), "labels": list(labels)}
-        return self.web.once(find, create)
+        try:
+            return self.web.once(find, create)
+        except Refused as refusal:
+            if refusal.status != 410:
+                raise
+            raise ForgeError(refusal.cause, "Turn on its issues, or set up Linear or Shortcut.") from None
 
     @web.shaped
     def comments(self, number: int) -> list[Passage]:
@@ -135,40 +128,41 @@ class GitHub:
 
     @web.shaped
     def comment(self, number: int, body: str, *, key: str) -> str:
-        """Post a comment, or update ours that has this key, and give its address."""
-        body = marked(body, key)
-
-        def update() -> str | None:
-            earlier = next((each for each in self.comments(number) if bears(each, key)), None)
-            if earlier and earlier.body != body:
-                self.web.write("PATCH", f"{self.path}/issues/comments/{earlier.id}", {"body": body})
-            return earlier.url if earlier else None
-
-        path = f"{self.path}/issues/{number}/comments"
-        return self.web.once(update, lambda: str(self.web.create(path, {"body": body})["html_url"]))
+        """Post a comment, unless ours with this key is there, and give its address."""
+        path, fields = f"{self.path}/issues/{number}/comments", {"body": marked(body, key)}
+        return self.web.once(
+            lambda: next((each.url for each in self.comments(number) if bears(each, key)), None),
+            lambda: str(self.web.create(path, fields)["html_url"]),
+        )
 
     @web.shaped
     def pull(self, number: int) -> Pull:
         return _pull(self.web.get(f"{self.path}/pulls/{number}"))
 
     @web.shaped
-    def find_pull(self, branch: str) -> Pull | None:
-        """The open pull request from this branch of ours, else the newest closed one."""
-        listed = self.web.items(f"{self.path}/pulls?state=all&head={quote(f'{self._owner}:{branch}', '')}")
-        ours = [pull for pull in map(_pull, listed) if pull.head == branch and not pull.fork]
-        return max(ours, key=lambda pull: (pull.open, pull.number), default=None)
+    def open_pull(self, key: str) -> Pull | None:
+        """The open pull request that was made with this key, by anyone who can push a branch here."""
+        pulls, wanted = map(_pull, self.web.items(f"{self.path}/pulls?state=open")), marker(key)
+        return next((pull for pull in pulls if wanted in pull.body and not pull.fork), None)
 
     @web.shaped
-    def create_pull(self, branch: str, base: str, title: str, body: str) -> Pull:
+    def create_pull(self, branch: str, base: str, title: str, body: str, *keys: str) -> Pull:
         """Open a draft, or give the pull request that the branch already has, even a closed one.
 
         If GitHub refuses, the error gives the page on which a person can open it.
         """
-        fields = {"head": branch, "base": base, "draft": True, **_described(title, body)}
+
+        def find() -> Pull | None:
+            # The owner of today, since the filter does not follow a repository that has moved.
+            head = quote(f"{self.repository.name.partition('/')[0]}:{branch}", "")
+            listed = map(_pull, self.web.items(f"{self.path}/pulls?state=all&head={head}"))
+            ours = [pull for pull in listed if pull.head == branch and not pull.fork]
+            return max(ours, key=lambda pull: (pull.open, pull.number), default=None)
+
+        described = {"title": one_line(title, _TITLE_CHARS), "body": marked(body, *keys)}
+        fields = {"head": branch, "base": base, "draft": True, **described}
         try:
-            return self.web.once(
-                lambda: self.find_pull(branch), lambda: _pull(self.web.create(f"{self.path}/pulls", fields))
-            )
+            return self.web.once(find, lambda: _pull(self.web.create(f"{self.path}/pulls", fields)))
         except Refused as refusal:
             if refusal.status != 403 and not refusal.says("draft pull requests"):
                 raise
@@ -176,23 +170,17 @@ class GitHub:
             raise ForgeError(refusal.cause, f"The branch is kept. Open the pull request at {page}") from None
 
     @web.shaped
-    def edit_pull(self, number: int, title: str, body: str) -> Pull:
-        return _pull(self.web.write("PATCH", f"{self.path}/pulls/{number}", _described(title, body)))
-
-    @web.shaped
-    def files(self, number: int) -> list[ChangedFile]:
-        """The first 3,000 changed files. `positions.Positions` says where they take comments."""
-        return [
-            ChangedFile(each["filename"], each["status"], each.get("patch"), each.get("previous_filename"))
-            for each in self.web.items(f"{self.path}/pulls/{number}/files")
-        ]
+    def patches(self, number: int) -> dict[str, str]:
+        """The first 3,000 changed files' patches, by path. That of a binary or huge file is empty."""
+        files = self.web.items(f"{self.path}/pulls/{number}/files")
+        return {each["filename"]: each.get("patch") or "" for each in files}
 
     @web.shaped
     def labels(self) -> list[str]:
         return [label["name"] for label in self.web.items(f"{self.path}/labels")]
 
     def add_labels(self, number: int, names: Iterable[str]) -> None:
-        """GitHub makes any label that it lacks, so pass a model's choice through `publishing.labels`."""
+        """GitHub makes any label that it lacks, so allow-list a model's choice."""
         if wanted := list(names):
             self.web.write("POST", f"{self.path}/issues/{number}/labels", {"labels": wanted})
 
@@ -204,34 +192,26 @@ class GitHub:
     def set_milestone(self, number: int, milestone: int) -> None:
         self.web.write("PATCH", f"{self.path}/issues/{number}", {"milestone": milestone})
 
-    def request_reviewers(self, pull: Pull, owners: Iterable[str]) -> list[str]:
-        """Ask these `@user`s and `@org/team`s, and give those whom GitHub took.
-
-        The author and e-mail addresses are left out. Someone who has reviewed already is asked anew.
-        """
-        unique = {name.lower(): name for name in owners if name.startswith("@")}
-        names = [name for folded, name in unique.items() if folded != f"@{pull.author.lower()}"]
+    def request_reviewers(self, number: int, owners: Iterable[str]) -> list[str]:
+        """Ask these `@user`s and `@org/team`s, and give those whom GitHub took. It takes no e-mail address."""
+        names = [name for name in owners if name.startswith("@")]
         fields = {
             "reviewers": [name[1:] for name in names if "/" not in name],
             "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
         }
         try:
             if names:
-                self.web.write("POST", f"{self.path}/pulls/{pull.number}/requested_reviewers", fields)
+                self.web.write("POST", f"{self.path}/pulls/{number}/requested_reviewers", fields)
         except Refused as refusal:
             if refusal.status != 422:
                 raise
             # One bad name fails them all.
-            return [name for name in names if len(names) > 1 and self.request_reviewers(pull, [name])]
+            return [name for name in names if len(names) > 1 and self.request_reviewers(number, [name])]
         return names
 
     def nodes(self, query: str, path: str, **variables: object) -> Iterator[Json]:
         """A GraphQL list below this repository."""
         return self.web.nodes(query, f"repository.{path}", owner=self._owner, name=self._name, **variables)
-
-
-def _described(title: str, body: str) -> Json:
-    return {"title": one_line(title, _TITLE_CHARS), "body": marked(body, "pull")}
 
 
 def _pull(got: Json) -> Pull:

@@ -14,9 +14,9 @@ def marker(key: str) -> str:
     return f"<!-- outrider:{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:24]} -->"
 
 
-def marked(body: str, key: str) -> str:
-    """`body`, cut to GitHub's size, with this marker and no other."""
-    end = f"\n\n{marker(key)}"
+def marked(body: str, *keys: str) -> str:
+    """`body`, cut to GitHub's size, with these markers and no other."""
+    end = "\n\n" + "\n".join(map(marker, keys))
     body, room = re.sub(_ANY, " ", body).rstrip(), _BODY_CHARS - len(end)
     return (body if len(body) <= room else body[: room - len(_CUT)] + _CUT) + end
 

@@ -10,7 +10,7 @@ _TEXT = "id url body createdAt lastEditedAt viewerDidAuthor author{__typename lo
 _COMMENTS = f"comments(first:100,after:$after){{{_PAGE} nodes{{{_TEXT} fullDatabaseId isMinimized}}}}"
 _REPOSITORY = "repository(owner:$owner,name:$name)"
 _NUMBERED = f"query($owner:String!,$name:String!,$number:Int!,$after:String){{{_REPOSITORY}"
-_IN_THREAD = f"{_PAGE} nodes{{{_TEXT} isMinimized diffHunk}}"
+_IN_THREAD = f"{_PAGE} nodes{{{_TEXT} isMinimized diffHunk state}}"
 
 ISSUE = (
     f"query($owner:String!,$name:String!,$number:Int!){{{_REPOSITORY}{{issueOrPullRequest(number:$number){{"
@@ -31,7 +31,7 @@ REVIEWS = (
 )
 THREADS = (
     f"{_NUMBERED}{{pullRequest(number:$number){{reviewThreads(first:100,after:$after){{{_PAGE} nodes{{"
-    "id isResolved isOutdated viewerCanResolve path line originalLine diffSide "
+    "id isResolved isOutdated path line originalLine diffSide "
     f"comments(first:50){{{_IN_THREAD}}}}}}}}}}}}}"
 )
 THREAD_COMMENTS = (
@@ -40,7 +40,7 @@ THREAD_COMMENTS = (
 )
 REPLY = (
     "mutation($thread:ID!,$body:String!){addPullRequestReviewThreadReply("
-    "input:{pullRequestReviewThreadId:$thread,body:$body}){comment{url}}}"
+    "input:{pullRequestReviewThreadId:$thread,body:$body}){comment{state}}}"
 )
 RESOLVE = "mutation($thread:ID!){resolveReviewThread(input:{threadId:$thread}){thread{isResolved}}}"
 

@@ -6,13 +6,30 @@ from typing import Literal
 from msgspec import Struct
 
 Side = Literal["LEFT", "RIGHT"]
+TrackerName = Literal["github", "linear", "shortcut"]
+
+
+class Address(Struct, frozen=True):
+    tracker: TrackerName
+    id: str  # 12, ENG-123 or 123.
+    place: str = ""  # The repository or the workspace, where that was given.
+    url: str = ""  # Known for each that `read` or `create` gives.
+
+    @property
+    def tag(self) -> str:
+        """For a branch's name, by which Linear and Shortcut link it: `12`, `eng-123` or `sc-123`."""
+        return f"sc-{self.id}" if self.tracker == "shortcut" else self.id.lower()
+
+    @property
+    def closing_line(self) -> str:
+        """For the top of the pull request's body. Add it after defusing the rest."""
+        lines = {"github": f"Closes {self.place}#{self.id}", "linear": f"Fixes {self.id}"}
+        return lines.get(self.tracker, f"[sc-{self.id}]")
 
 
 class Repository(Struct, frozen=True):
     name: str  # owner/name
     default_branch: str
-    private: bool
-    has_issues: bool
     clone_url: str
 
 
@@ -47,13 +64,6 @@ class Pull(Struct, frozen=True):
     changed_files: int | None  # GitHub lists 3,000 at most.
 
 
-class ChangedFile(Struct, frozen=True):
-    path: str
-    status: str
-    patch: str | None  # None for a binary or huge file.
-    previous_path: str | None = None
-
-
 class Thread(Struct, frozen=True):
     id: str
     path: str
@@ -61,7 +71,6 @@ class Thread(Struct, frozen=True):
     side: Side
     resolved: bool
     outdated: bool  # Its lines changed, which does not mean that its point was met.
-    can_resolve: bool
     hunk: str
     comments: tuple[Passage, ...]
 

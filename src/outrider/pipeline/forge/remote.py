@@ -4,17 +4,15 @@ import base64
 import re
 from urllib.parse import urlsplit
 
-from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
+from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.git import Git, readable
 from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.web import is_loopback
+from outrider.pipeline.forge.hosts import is_loopback
 
 _TIMEOUT_S = 1800
-_FINAL = (
-    r"(?i)rejected|denied|authentication|could not read username|not found|couldn't find|not our ref|40[134]"
-)
+_FINAL = r"(?i)rejected|denied|authentication|could not read username|not found|couldn't find|\b40[134]\b"
 
 
 class Remote:
@@ -37,7 +35,7 @@ class Remote:
 
     @classmethod
     def of(cls, github: GitHub) -> "Remote":
-        url = github.repository().clone_url
+        url = github.repository.clone_url
         if urlsplit(url)[:2] == urlsplit(github.addresses.server)[:2]:
             return cls(url, github.token)
         if url.startswith("file://") and is_loopback(github.addresses.rest):
@@ -55,17 +53,15 @@ class Remote:
         )
         return next((commit for commit, name in rows if name == ref), None)
 
-    def fetch(self, directory: str, source: str) -> str:
-        """Fetch `refs/heads/NAME`, `refs/pull/N/head` or a commit, with its history, and give the commit."""
-        if not re.fullmatch(r"refs/[^\s:*]+|[0-9a-f]{40,64}", source):
-            raise UsageError(f"{source!r} is neither a full ref nor a commit.", "Write refs/heads/NAME.")
-        self._run(directory, "fetch", "-q", "--no-tags", "--no-recurse-submodules", "--", self.url, source)
+    def fetch(self, directory: str, ref: str) -> str:
+        """Fetch `refs/heads/NAME` or `refs/pull/N/head`, with its history, and give its commit."""
+        if re.search(r"[\s:*]", ref):
+            raise ForgeError(f"{ref.removeprefix('refs/heads/')!r} is not a branch's name.", "Correct it.")
+        self._run(directory, "fetch", "-q", "--no-tags", "--no-recurse-submodules", "--", self.url, ref)
         return self._run(directory, "rev-parse", "FETCH_HEAD^{commit}").strip()
 
     def push(self, directory: str, commit: str, branch: str) -> None:
         """Never forces, and returns only once the remote was seen to have `commit` on `branch`."""
-        if not re.fullmatch("[0-9a-f]{40,64}", commit):
-            raise UsageError(f"{commit!r} is not a commit's full id.", "Push the commit that was checked.")
         failure: ForgeError = ForgeUnavailable(f"The push left nothing on {branch}.", "Try again.")
         try:
             options = ("-q", "--no-follow-tags", "--no-recurse-submodules")

@@ -1,7 +1,7 @@
 """Reviews: one summary that is kept up to date, and each finding posted once."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -10,10 +10,12 @@ from outrider.core.wording import count, one_line
 from outrider.pipeline.forge import queries, threads
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.markers import bears, marked
-from outrider.pipeline.forge.positions import Positions
+from outrider.pipeline.forge.positions import shows
 from outrider.pipeline.forge.records import Finding, Passage, Thread
 from outrider.pipeline.forge.web import Json, Refused, shaped
-from outrider.pipeline.publishing import prose
+from outrider.pipeline.prose import prose
+
+_KEY = "review"
 
 
 class Plan(Struct, frozen=True):
@@ -30,17 +32,17 @@ def read(github: GitHub, number: int) -> list[Passage]:
     return list(map(queries.passage, github.nodes(queries.REVIEWS, "pullRequest.reviews", number=number)))
 
 
-@shaped
-def plan(github: GitHub, number: int, findings: Iterable[Finding], *, max_inline: int = 10) -> Plan:
-    """Sort findings, given gravest first, as `publish` would. Writes nothing."""
-    positions = Positions(github.files(number))
+def _plan(github: GitHub, number: int, findings: Sequence[Finding], max_inline: int) -> Plan:
+    if not findings:
+        return Plan((), (), ())
+    patches = github.patches(number)
     ours = [each for each in threads.read(github, number) if each.comments and each.comments[0].ours]
     inline: list[Finding] = []
     in_summary, repeated = [], []
     for finding in dict.fromkeys(findings):
         if any(_repeats(finding, thread) for thread in ours if thread.path == finding.path):
             repeated.append(finding)
-        elif positions.allow(finding) and len(inline) + len(repeated) < max_inline:
+        elif shows(patches.get(finding.path, ""), finding) and len(inline) + len(repeated) < max_inline:
             inline.append(finding)
         else:
             in_summary.append(finding)
@@ -53,15 +55,14 @@ def publish(
     number: int,
     commit: str,
     summary: str,
-    findings: Iterable[Finding] = (),
-    *,
+    findings: Sequence[Finding],
     max_inline: int = 10,
-    key: str = "review",
 ) -> tuple[str, Plan]:
-    """Review `commit`, or bring our review with this key up to date. Gives its address, and what was done.
+    """Review `commit`, or bring our review up to date. Gives its address, and what was done.
 
     It is always a comment, since GitHub lets nobody judge their own pull request: put the verdict in
-    `summary`. Repeated findings count towards `max_inline`, so that the same call again posts nothing.
+    `summary`. Give the gravest findings first. Repeated ones count towards `max_inline`, so that the same call
+    again posts nothing.
     """
     path = f"{github.path}/pulls/{number}/reviews"
 
@@ -76,20 +77,20 @@ def publish(
             lambda: str(github.web.create(path, fields)["html_url"]),
         )
 
-    first, done = find(key), plan(github, number, findings, max_inline=max_inline)
+    first, done = find(_KEY), _plan(github, number, findings, max_inline)
     if done.inline:
         try:
             if not first:
-                return post(key, _summary(summary, done), done.inline), done
+                return post(_KEY, _summary(summary, done), done.inline), done
             note = f"{count(len(done.inline), 'new finding')}. The [summary]({first.url}) is up to date."
-            post(f"{key} {commit} {done.inline}", note, done.inline)
+            post(f"{_KEY} {commit} {done.inline}", note, done.inline)
         except Refused as refusal:
             if refusal.status != 422:
                 raise
             done = Plan((), done.inline + done.in_summary, done.repeated)
     if not first:
-        return post(key, _summary(summary, done), ()), done
-    if (body := marked(_summary(summary, done), key)) != first.body:
+        return post(_KEY, _summary(summary, done), ()), done
+    if (body := marked(_summary(summary, done), _KEY)) != first.body:
         github.web.write("PUT", f"{path}/{first.id}", {"body": body})
     return first.url, done
 

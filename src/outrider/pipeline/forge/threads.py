@@ -1,5 +1,6 @@
 """A pull request's review threads."""
 
+from outrider.core.errors import ForgeError
 from outrider.pipeline.forge import queries
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.markers import bears, marked
@@ -15,18 +16,22 @@ def read(github: GitHub, number: int) -> list[Thread]:
 
 
 @shaped
-def reply(github: GitHub, thread_id: str, body: str, *, key: str) -> str:
-    """Reply, unless the thread has our reply with this key already, and give the reply's address."""
+def reply(github: GitHub, thread_id: str, body: str, *, key: str) -> None:
+    """Reply, unless the thread has our reply with this key already."""
 
-    def find() -> str | None:
-        comments = map(queries.passage, _comments(github, thread_id))
-        return next((comment.url for comment in comments if bears(comment, key)), None)
+    def find() -> Json | None:
+        return next(
+            (node for node in _comments(github, thread_id) if bears(queries.passage(node), key)), None
+        )
 
-    def create() -> str:
+    def create() -> Json:
         made = github.web.graphql(queries.REPLY, repeatable=False, thread=thread_id, body=marked(body, key))
-        return str(made["addPullRequestReviewThreadReply"]["comment"]["url"])
+        return dict(made["addPullRequestReviewThreadReply"]["comment"])
 
-    return github.web.once(find, create)
+    if github.web.once(find, create)["state"] == "PENDING":
+        raise ForgeError(
+            "the reply went into a pending review, which nobody else sees.", "Submit that review."
+        )
 
 
 @shaped
@@ -47,7 +52,11 @@ def _comments(github: GitHub, thread_id: str) -> list[Json]:
 
 def _thread(github: GitHub, node: Json) -> Thread:
     page = node["comments"]
-    comments = _comments(github, node["id"]) if page["pageInfo"]["hasNextPage"] else page["nodes"]
+    comments = (
+        _comments(github, node["id"])
+        if page["pageInfo"]["hasNextPage"]
+        else list(filter(None, page["nodes"]))
+    )
     return Thread(
         id=node["id"],
         path=node["path"],
@@ -55,7 +64,6 @@ def _thread(github: GitHub, node: Json) -> Thread:
         side=node["diffSide"],
         resolved=node["isResolved"],
         outdated=node["isOutdated"],
-        can_resolve=node["viewerCanResolve"],
         hunk=comments[0]["diffHunk"] if comments else "",
         comments=tuple(map(queries.passage, comments)),
     )

@@ -17,24 +17,32 @@ from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.version import VERSION
 from outrider.core.wording import duration, one_line
+from outrider.pipeline.forge.hosts import is_loopback
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Json = dict[str, Any]
 
 _AGAIN = "Try again later: nothing will be made twice."
+_TOO_MUCH = "Check the service's address, or split the pull request or ticket."
 _DETOURS = 8
 _UNSTATED_PAUSE_S = 60
-
-_TOO_MUCH = "Check the service's address, or split the pull request or ticket."
+_TIMEOUT_S = 30
+_MAX_WAIT_S = 900  # On rate limits, for one request.
+# GraphQL gives its true status in words.
+_STATUS_IN_WORDS = {
+    "authentication": 401,
+    "forbidden": 403,
+    "insufficient_scopes": 403,
+    "not_found": 404,
+    "not found": 404,
+}
 
 
 class Patience(NamedTuple):
     """How long a client goes on trying."""
 
     attempts: int = 3  # For a lost reply or a 5xx. Rate limits use none up.
-    timeout_s: float = 30
-    max_wait_s: float = 900  # On rate limits, for one request.
     pace_s: float | None = None  # Between writes. None is 1 s, or 0 on loopback.
     on_wait: Callable[[str], object] | None = None  # Is told of each pause for a limit, in a sentence.
     sleep: Callable[[float], object] = time.sleep
@@ -64,6 +72,15 @@ class Reply(NamedTuple):
         items = listed if isinstance(listed, list) else [listed] if listed else []
         return [item if isinstance(item, dict) else {"message": item} for item in items]
 
+    @property
+    def complaint(self) -> str:
+        words = [jsontext.mapping(self.body).get("message")]
+        for error in self.errors:
+            extensions = jsontext.mapping(error.get("extensions"))
+            words += [error.get(key) for key in ("type", "field", "code", "message")]
+            words += [extensions.get(key) for key in ("type", "code", "userPresentableMessage")]
+        return ": ".join(dict.fromkeys(str(word) for word in words if word))
+
 
 def shaped(reader: Callable[P, T]) -> Callable[P, T]:
     """For a function that reads replies as the vendor's schema has them, which a proxy's may not be."""
@@ -79,18 +96,6 @@ def shaped(reader: Callable[P, T]) -> Callable[P, T]:
             ) from error
 
     return checked
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-
-
-def address(env: Mapping[str, str], name: str, default: str) -> str:
-    url = (env.get(name, "").strip() or default).rstrip("/")
-    plain = re.fullmatch(r"https?://(?:[\w.-]+|\[::1\])(?::\d{1,5})?(?:/[\w./-]*)?", url, re.ASCII)
-    if not plain or not (url.startswith("https:") or is_loopback(url)):
-        raise ForgeError(f"{name} is not a plain https address.", f"Write it as {default}, or unset it.")
-    return url
 
 
 def token(service: str, env: Mapping[str, str], *names: str) -> tuple[str, str]:
@@ -116,7 +121,7 @@ class Web:
         rest: str = "",
         graphql: str = "",
     ) -> None:
-        self._name, self._rest, self._graphql, self._patience = name, rest, graphql, patience
+        self._name, self._rest, self._graphql, self.patience = name, rest, graphql, patience
         self._variable, self._redactor = credential[0], Redactor([credential[1]])
         self._headers = {"User-Agent": f"outrider/{VERSION}", "Content-Type": "application/json", **headers}
         local = is_loopback(rest or graphql)
@@ -182,7 +187,7 @@ class Web:
                 if isinstance(error, _Doubt):
                     failures += 1
                     self._back_off(failures)
-                if isinstance(error, Refused) or failures >= self._patience.attempts:
+                if isinstance(error, Refused) or failures >= self.patience.attempts:
                     if (found := find()) is None:
                         raise
                     break
@@ -195,7 +200,7 @@ class Web:
                 return self._judged(self._admitted(method, url, body, write), url)
             except _Doubt:
                 failures += 1
-                if not repeatable or failures >= self._patience.attempts:
+                if not repeatable or failures >= self.patience.attempts:
                     raise
                 self._back_off(failures)
 
@@ -204,7 +209,7 @@ class Web:
         waited_s, pauses = 0.0, 0
         for _ in range(_DETOURS):
             if write and (early_s := self._next_write - time.monotonic()) > 0:
-                self._patience.sleep(early_s)
+                self.patience.sleep(early_s)
             try:
                 reply = self._exchange(method, url, body)
             finally:
@@ -217,18 +222,18 @@ class Web:
                 return reply
             waited_s, pauses = waited_s + pause_s, pauses + 1
             asked = f"{self._name}'s rate limit asks for a pause of {duration(pause_s)}."
-            if waited_s > self._patience.max_wait_s:
+            if waited_s > _MAX_WAIT_S:
                 raise ForgeUnavailable(asked, _AGAIN)
-            if self._patience.on_wait:
-                self._patience.on_wait(asked)
-            self._patience.sleep(pause_s)
+            if self.patience.on_wait:
+                self.patience.on_wait(asked)
+            self.patience.sleep(pause_s)
         raise ForgeUnavailable(f"{self._name} put off or redirected a request {_DETOURS} times.", _AGAIN)
 
     def _exchange(self, method: str, url: str, body: Json | None) -> Reply:
         data = None if body is None else json.dumps(body).encode()
         asked = request.Request(url, data, self._headers, method=method)
         try:
-            with self._opener.open(asked, timeout=self._patience.timeout_s) as response:
+            with self._opener.open(asked, timeout=_TIMEOUT_S) as response:
                 raw = response.read(limits.FORGE_REPLY_BYTES + 1)
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
@@ -246,12 +251,7 @@ class Web:
             return Reply(response.status, response.headers, None)
 
     def _judged(self, reply: Reply, url: str) -> Reply:
-        words = [jsontext.mapping(reply.body).get("message")]
-        for error in reply.errors:
-            extensions = jsontext.mapping(error.get("extensions"))
-            words += [error.get(key) for key in ("type", "field", "code", "message")]
-            words += [extensions.get("type"), extensions.get("userPresentableMessage")]
-        said = ": ".join(dict.fromkeys(str(word) for word in words if word))
+        said = reply.complaint
         passing = url == self._graphql and re.search("(?i)internal error|lock timeout|went wrong", said)
         if reply.status >= 500 or reply.status == 408 or passing:
             raise _Doubt(f"{self._name} failed ({reply.status}): {self._safe(said)}.", _AGAIN)
@@ -262,15 +262,15 @@ class Web:
         return reply
 
     def _refusal(self, status: int, said: str) -> Refused:
-        if status in (200, 400):  # GraphQL gives its true status in words.
-            known = {"authentication": 401, "forbidden": 403, "not_found": 404, "not found": 404}
-            status = next((code for words, code in known.items() if words in said.lower()), status)
+        if status in (200, 400):
+            status = next((code for words, code in _STATUS_IN_WORDS.items() if words in said.lower()), status)
         cures = {
             401: f"Check that {self._variable} is right and has not expired.",
             403: f"Give the token in {self._variable} the permission for this.",
             404: f"Check the address, and that the token in {self._variable} can see it.",
         }
-        refusal = Refused(f"{self._name} refused ({status}): {self._safe(said)}.", cures.get(status, ""))
+        cure = cures.get(status, f"Put right what {self._name} reports, then try again.")
+        refusal = Refused(f"{self._name} refused ({status}): {self._safe(said)}.", cure)
         refusal.status = status
         return refusal
 
@@ -288,7 +288,7 @@ class Web:
         return target
 
     def _back_off(self, failures: int) -> None:
-        self._patience.sleep(min(0.5 * 2.0 ** (failures - 1), 30))
+        self.patience.sleep(min(0.5 * 2.0 ** (failures - 1), 30))
 
     def _endless(self) -> ForgeError:
         return ForgeError(f"A list at {self._name} has over {limits.FORGE_PAGES:,} pages.", _TOO_MUCH)
@@ -301,11 +301,10 @@ class _Doubt(ForgeUnavailable):
 def _pause_s(reply: Reply, earlier: int) -> float | None:
     """How long a rate limit asks us to wait; None if this reply is no such thing."""
     headers = reply.headers
-    codes = {str(e.get("type") or jsontext.mapping(e.get("extensions")).get("code")) for e in reply.errors}
     spent = "0" in (headers["x-ratelimit-remaining"], headers["x-ratelimit-requests-remaining"])
-    worded = "rate limit" in str(jsontext.mapping(reply.body).get("message")).lower()
-    forbidden = reply.status == 403 and (spent or worded or "retry-after" in headers)
-    if not (forbidden or reply.status == 429 or codes & {"RATE_LIMITED", "RATELIMITED"}):
+    # GraphQL says so with a status of 200 or 400.
+    worded = re.search(r"\bRATE_?LIMITED\b|(?i:rate limit\b)|submitted too quickly", reply.complaint)
+    if not (worded or reply.status == 429 or (reply.status == 403 and (spent or "retry-after" in headers))):
         return None
     if (stated := _number(headers["retry-after"])) is not None:
         return stated

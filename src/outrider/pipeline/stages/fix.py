@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from outrider.core.errors import ForgeError, ForgeUnavailable
+from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
 from outrider.core.wording import command, count
 from outrider.pipeline import answers
 from outrider.pipeline.agent import Agent
@@ -54,7 +54,7 @@ def push_fix(job: Job) -> Ending:
     assert brief.pull
     head = start = brief.start_commit
     if proposal.tree and proposal.mends:
-        head = work.commit(job, proposal.tree, job.title(proposal.mends.commit_title))
+        head = work.commit(job, proposal.tree, proposal.mends.commit_title)
     planned = _answers(job, head)
     replies = (f"{each.topic.path}:{each.topic.line}: {each.fate}\n{each.reply}".rstrip() for each in planned)
     job.clear_to_publish("\n\n".join((f"Fix of #{brief.pull.number}", *replies, job.vault.diff(start, head))))
@@ -91,7 +91,8 @@ def tidy_alone(job: Job) -> None:
 
 def _tidy(job: Job, pull: Pull, head: str) -> None:
     sorting = job.state.proposal.sorting
-    metadata.tidy(job, pull, head, metadata.labels(job, sorting.labels if sorting else []))
+    labels = metadata.labels(job.brief.labels, sorting.labels if sorting else [])
+    metadata.tidy(job, pull, metadata.owners(job, head), labels)
 
 
 def _push(job: Job, head: str, pull: Pull) -> None:
@@ -100,7 +101,7 @@ def _push(job: Job, head: str, pull: Pull) -> None:
     except ForgeError:
         if job.remote.tip(job.vault.path, pull.head) in (job.brief.start_commit, head):
             raise
-        raise ForgeError(
+        raise DeadEnd(
             f"{pull.head} has moved since this fix began, so nothing was pushed.",
             f"Start afresh with: {command('pipeline', 'fix', str(pull.number))}",
         ) from None

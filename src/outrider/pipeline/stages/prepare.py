@@ -8,15 +8,18 @@ from datetime import datetime
 from outrider.core import jsontext, limits
 from outrider.core.errors import ForgeError, RepositoryError, SettingsError, UsageError
 from outrider.core.options import Options, convert
+from outrider.core.wording import command
 from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.host.settings import PROJECT_FILE, user_settings
 from outrider.pipeline import settings, trackers
+from outrider.pipeline import state as states
 from outrider.pipeline.forge import reviews, threads
 from outrider.pipeline.forge.markers import bears_any
-from outrider.pipeline.forge.records import Passage, Pull, Thread
+from outrider.pipeline.forge.records import Address, Passage, Pull, Thread
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.stages import metadata
+from outrider.pipeline.stages.ticket import pull_key
 from outrider.pipeline.state import Brief, Topic
 
 _ACTIONS_BOT = "github-actions[bot]"
@@ -29,8 +32,10 @@ def prepare(job: Job) -> Ending:
         brief = _brief(job, *_local_base(job))
         brief.labels = metadata.type_labels([])
     else:
+        if address:
+            job.tracker(address.tracker)  # A missing token is told before the long fetch.
         pull = _pull(job, int(address.id)) if address and request.flow != "ticket" else None
-        base = pull.base if pull else request.base or job.github.repository().default_branch
+        base = pull.base if pull else request.base or job.github.repository.default_branch
         brief = _brief(job, base, _fetch_base(job, base))
         _require_writer(job, brief)
         brief.pull = pull
@@ -42,8 +47,29 @@ def prepare(job: Job) -> Ending:
     else:
         brief.context = job.fence(request.subject, "the task")
     job.vault.keep(base=brief.base_commit, start=brief.start_commit)
+    begun = request.flow == "ticket" and not (request.dry_run or job.person.again) and _begun(job, brief)
     job.state.brief = brief
-    return "done", f"{brief.base} is pinned at {brief.base_commit[:12]}."
+    return begun or ("done", f"{brief.base} is pinned at {brief.base_commit[:12]}.")
+
+
+def _begun(job: Job, brief: Brief) -> Ending | None:
+    """Work that has an open pull request is not done twice. Only this machine knows of a lone issue."""
+    request = job.request
+    if pull := job.github.open_pull(pull_key(job, brief.ticket)):
+        job.state.published.pull, job.state.published.url = pull.number, pull.url
+        fix = command("pipeline", "fix", str(pull.number))
+        return "no_change", (
+            f"{pull.url} is open for this already. To answer its review, run `{fix}`. "
+            "For a new pull request, close that one or pass --again."
+        )
+    for other in [] if brief.ticket else states.readable(job.home):
+        same = (other.request.subject, other.request.repo) == (request.subject, request.repo)
+        if same and other.request.key != request.key and other.published.ticket and not other.published.url:
+            job.note(
+                f"An earlier trace made {other.published.ticket.url} for the same task, and this one starts "
+                f"afresh. To go on with that one: {command('pipeline', 'resume', other.trace)}"
+            )
+    return None
 
 
 def _local_base(job: Job) -> tuple[str, str]:
@@ -112,8 +138,8 @@ def _triggered_at() -> datetime | None:
         ) from None
 
 
-def _read_ticket(job: Job, brief: Brief, address: trackers.Address) -> None:
-    ticket = job.tracker(address.tracker).read(address, as_of=_triggered_at())
+def _read_ticket(job: Job, brief: Brief, address: Address) -> None:
+    ticket = job.tracker(address.tracker, brief.settings.bots).read(address, as_of=_triggered_at())
     brief.ticket = ticket.address
     brief.context = _conversation(job, "the ticket", ticket.title, ticket.description, ticket.comments)
     if not brief.context:
@@ -141,7 +167,7 @@ def _pull(job: Job, number: int) -> Pull:
     pull = job.github.pull(number)
     if not pull.open:
         raise ForgeError(f"The pull request #{number} is closed.", "Reopen it first.")
-    if job.request.flow == "fix" and (pull.fork or pull.head == job.github.repository().default_branch):
+    if job.request.flow == "fix" and (pull.fork or pull.head == job.github.repository.default_branch):
         raise ForgeError(
             f"The branch of #{number} is in a fork or is the default branch, and Outrider pushes to neither.",
             "Use `outrider pipeline review`, or open the pull request from another branch.",

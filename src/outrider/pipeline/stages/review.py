@@ -40,8 +40,6 @@ def _passes(job: Job, remark: answers.Remark) -> bool:
     assert brief.pull
     if remark.suggestion is None or remark.side != "RIGHT" or brief.pull.fork or not brief.checks:
         return False
-    if remark.path not in job.vault.paths(brief.start_commit):
-        return False
     lines = re.findall(rb"[^\n]*\n|[^\n]+", job.vault.read(brief.start_commit, remark.path) or b"")
     if not first <= remark.line <= len(lines):
         return False
@@ -67,7 +65,7 @@ def post_review(job: Job) -> Ending:
     summary, number, most = _summary(job, found), brief.pull.number, brief.settings.max_inline_comments
     listed = (f"{finding.path}:{finding.line}\n{finding.body}" for finding in findings)
     job.clear_to_publish("\n\n".join((f"Review of #{number}", summary, *listed)))
-    url, plan = reviews.publish(job.github, number, brief.start_commit, summary, findings, max_inline=most)
+    url, plan = reviews.publish(job.github, number, brief.start_commit, summary, findings, most)
     published.pull, published.url, published.commit = number, brief.pull.url, brief.start_commit
     counts = (
         f"{len(plan.inline)} inline, {len(plan.in_summary)} in the summary, {len(plan.repeated)} said before"

@@ -1,13 +1,13 @@
 """From an agent's edits to a commit that may be pushed."""
 
-import os
+import json
+import subprocess
 
 from outrider.core.errors import Unpublishable
-from outrider.guard.entry.calls import from_call
-from outrider.guard.policy import Policy
-from outrider.pipeline import publishing, trial
+from outrider.host.interpreter import module_command
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.job import Halt, Job
+from outrider.pipeline.publishing import check_commit
 from outrider.pipeline.state import Turn
 
 
@@ -37,9 +37,9 @@ def _accept(job: Job, agent: Agent, last: Turn) -> list[str]:
     start = job.brief.start_commit
     try:
         tree = job.vault.tree_after(start, agent.patch(), without=agent.support)
-        if not (paths := job.vault.changed(start, tree)):
+        work = job.vault.commit(tree, start, "The agent's work", job.brief.settings, job.request.since)
+        if not (paths := check_commit(job.vault.path, work, job.secrets, job.brief.settings)):
             return []
-        work = commit(job, tree, "The agent's work")
     except Unpublishable as error:
         raise Halt("refused", error.cause) from None
     if failed := last.failed_checks if job.request.runtime == "cli" else failing(job, work):
@@ -51,23 +51,23 @@ def _accept(job: Job, agent: Agent, last: Turn) -> list[str]:
     return paths
 
 
-def commit(job: Job, tree: str, message: str) -> str:
+def commit(job: Job, tree: str, title: str) -> str:
     """The bot's commit of `tree` on the pinned one, once it has passed the rules of publishing."""
-    start, settings = job.brief.start_commit, job.brief.settings
-    text = publishing.prose(message, job.secrets, markdown=False)
-    made = job.vault.commit(
-        tree, start, f"{text}\n\nOutrider-Trace: {job.trace}", settings, job.request.since
-    )
-    publishing.check_commits(job.vault.path, start, made, job.secrets, settings.rules)
+    message, settings = f"{job.title(title)}\n\nOutrider-Trace: {job.trace}", job.brief.settings
+    made = job.vault.commit(tree, job.brief.start_commit, message, settings, job.request.since)
+    check_commit(job.vault.path, made, job.secrets, settings)
     return made
 
 
 def failing(job: Job, at: str, files: dict[str, bytes] | None = None) -> list[str]:
     """The checks that fail on a commit, with these files changed. Halts if the guard stops one."""
-    folder = os.path.join(job.folder, "clones", job.name, "trial")
-    job.vault.clone(folder, at, job.brief.base_commit, files or {}, job.brief.settings)
-    job.consent.extend_to(folder, job.request.checkout, job.brief)
-    for check in job.brief.checks:
+    # Slow to load, and few commands come here.
+    from outrider.guard.entry.calls import from_call
+    from outrider.guard.policy import Policy
+
+    folder, checks = job.clone_folder("trial"), job.brief.checks
+    job.clone(folder, at, files or {})
+    for check in checks:
         entry = from_call("Shell", {"command": check}, folder, folder)
         entry.stage = job.name
         # The clone has the base's rules.
@@ -75,4 +75,12 @@ def failing(job: Job, at: str, files: dict[str, bytes] | None = None) -> list[st
             raise Halt(
                 "refused", f"The guard's rule {verdict.rule} stops the check {check}: {verdict.reason}"
             )
-    return trial.failing(job.brief.checks, folder, job.env)
+    done = subprocess.run(
+        module_command("outrider.pipeline.trial", folder, *checks),
+        env={name: value for name, value in job.client.line.env.items() if not name.startswith("CURSOR_")},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    job.vault.recycle(folder)
+    return list(json.loads(done.stdout)) if done.stdout else checks

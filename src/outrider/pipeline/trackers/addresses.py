@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping
 
 from outrider.core.errors import UsageError
-from outrider.pipeline.forge.github import REPO, Addresses
-from outrider.pipeline.trackers.tracker import Address, Name
+from outrider.pipeline.forge.hosts import REPO, Addresses
+from outrider.pipeline.forge.records import Address, TrackerName
 
 _NUMBER = "[1-9][0-9]{0,8}"
 _KEY = rf"[A-Za-z][A-Za-z0-9]{{0,9}}-{_NUMBER}"
-_PATHS: dict[Name, str] = {
+_PATHS: dict[TrackerName, str] = {
     "github": rf"/({REPO})/(?:issues|pull)/({_NUMBER})",
     "linear": rf"/([\w-]+)/issue/({_KEY})",
     "shortcut": rf"/([\w-]+)/story/({_NUMBER})",
 }
-_HOSTS: dict[str, Name] = {
+_HOSTS: dict[str, TrackerName] = {
     "linear.app": "linear",
     "app.shortcut.com": "shortcut",
     "app.clubhouse.io": "shortcut",

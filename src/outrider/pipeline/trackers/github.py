@@ -1,20 +1,19 @@
 """GitHub's issues as a tracker."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import datetime
 
 from outrider.core.errors import UsageError
 from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.web import Patience
-from outrider.pipeline.trackers.tracker import Address, Draft, Name, Ticket
+from outrider.pipeline.forge.records import Address
+from outrider.pipeline.trackers.tracker import Draft, Ticket
 
 
 class Issues:
-    name: Name = "github"
+    """New issues go to `home`, to which a bare `#12` refers. `bots` count as writers."""
 
-    def __init__(self, env: Mapping[str, str], repo: str, patience: Patience) -> None:
-        self._env, self._patience = env, patience
-        self._home = GitHub(env, repo, patience)
+    def __init__(self, home: GitHub, bots: Collection[str]) -> None:
+        self._home, self._bots = home, bots
 
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
         github, number = self._holder(address), int(address.id)
@@ -22,7 +21,8 @@ class Issues:
         if description.url.endswith(f"/pull/{number}"):
             raise UsageError(f"#{number} is a pull request, not an issue.", "Review it, or give an issue.")
         # What counts is write access to the repository that the work will change.
-        description, *comments = self._home.vet([description, *github.comments(number)], as_of=as_of)
+        said = [description, *github.comments(number)]
+        description, *comments = self._home.vet(said, as_of=as_of, bots=self._bots)
         return Ticket(
             Address("github", address.id, github.repo, description.url), title, description, (*comments,)
         )
@@ -35,6 +35,4 @@ class Issues:
         self._holder(address).comment(int(address.id), f"Pull request: {url}", key=f"link {url}")
 
     def _holder(self, address: Address) -> GitHub:
-        if address.place.lower() in ("", self._home.repo.lower()):
-            return self._home
-        return GitHub(self._env, address.place, self._patience)
+        return self._home.beside(address.place or self._home.repo)

@@ -7,10 +7,10 @@ from datetime import datetime
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import web
-from outrider.pipeline.forge.records import Passage
+from outrider.pipeline.forge import hosts, web
+from outrider.pipeline.forge.records import Address, Passage
 from outrider.pipeline.forge.web import Json, Patience, Refused
-from outrider.pipeline.trackers.tracker import Address, Draft, Name, Ticket, check_workspace
+from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
 _WORKSPACE = "query{organization{urlKey}}"
@@ -32,12 +32,10 @@ _LINK = "mutation($input:AttachmentCreateInput!){attachmentCreate(input:$input){
 
 
 class Linear:
-    name: Name = "linear"
-
     def __init__(self, env: Mapping[str, str], patience: Patience) -> None:
         _, key = credential = web.token("Linear", env, "LINEAR_API_KEY")
         headers = {"Authorization": f"Bearer {key}" if key.startswith("lin_oauth_") else key}
-        url = web.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
+        url = hosts.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
         self._web = web.Web("Linear", credential, headers, patience, graphql=url)
         self._team = env.get("LINEAR_TEAM_ID", "").strip().lower()
 

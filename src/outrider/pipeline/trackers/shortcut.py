@@ -5,20 +5,18 @@ from datetime import datetime
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import web
-from outrider.pipeline.forge.records import Passage
+from outrider.pipeline.forge import hosts, web
+from outrider.pipeline.forge.records import Address, Passage
 from outrider.pipeline.forge.web import Json, Patience
-from outrider.pipeline.trackers.tracker import Address, Draft, Name, Ticket, check_workspace
+from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
 
 
 class Shortcut:
     """Its authors are members' ids."""
 
-    name: Name = "shortcut"
-
     def __init__(self, env: Mapping[str, str], patience: Patience) -> None:
         credential = web.token("Shortcut", env, "SHORTCUT_API_TOKEN")
-        url = web.address(env, "SHORTCUT_API_URL", "https://api.app.shortcut.com/api/v3")
+        url = hosts.address(env, "SHORTCUT_API_URL", "https://api.app.shortcut.com/api/v3")
         self._web = web.Web("Shortcut", credential, {"Shortcut-Token": credential[1]}, patience, rest=url)
         self._workflow = env.get("SHORTCUT_WORKFLOW", "").strip()
 

@@ -6,27 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from outrider.core.errors import ForgeError
-from outrider.pipeline.forge.records import Passage
-
-Name = Literal["github", "linear", "shortcut"]
-
-
-class Address(Struct, frozen=True):
-    tracker: Name
-    id: str  # 12, ENG-123 or 123.
-    place: str = ""  # The repository or the workspace, where that was given.
-    url: str = ""  # Known for each that `read` or `create` gives.
-
-    @property
-    def tag(self) -> str:
-        """For a branch's name, by which Linear and Shortcut link it: `12`, `eng-123` or `sc-123`."""
-        return f"sc-{self.id}" if self.tracker == "shortcut" else self.id.lower()
-
-    @property
-    def closing_line(self) -> str:
-        """For the top of the pull request's body. Add it after defusing the rest."""
-        lines = {"github": f"Closes {self.place}#{self.id}", "linear": f"Fixes {self.id}"}
-        return lines.get(self.tracker, f"[sc-{self.id}]")
+from outrider.pipeline.forge.records import Address, Passage
 
 
 class Ticket(Struct, frozen=True):
@@ -44,9 +24,6 @@ class Draft(Struct, frozen=True):
 
 
 class Tracker(Protocol):
-    @property
-    def name(self) -> Name: ...
-
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
         """A passage is `trusted` if a writer or a member of the workspace wrote it, and not after `as_of`.
 

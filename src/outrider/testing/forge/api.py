@@ -84,8 +84,12 @@ class Api:
         if service == "shortcut":
             status = 201 if endpoint in trackers.SHORTCUT_CREATED else 200
             return web.json_response(getattr(self.shortcut, endpoint)(call), status=status)
-        if "{owner}/{repo}".format_map(request.match_info).lower() != self.github.habits["repo"].lower():
+        asked, name = "{owner}/{repo}".format_map(request.match_info), self.github.habits["repo"]
+        if not self.github.goes_by(asked):
             raise No(404, "Not Found")
+        if asked.lower() != name.lower():
+            moved = {"Location": request.raw_path.replace(asked, name, 1)}
+            return web.Response(status=301 if request.method == "GET" else 307, headers=moved)
         answer, headers = getattr(self.github, endpoint)(call), {}
         if isinstance(answer, list) and request.method == "GET":
             size, page = min(int(call.query.get("per_page", 30)), 100), int(call.query.get("page", 1))

@@ -45,6 +45,9 @@ class GitHub:
         self._texts: defaultdict[str, dict[int, Json]] = defaultdict(dict)
         self._ids = itertools.count(5_000_000_001)
 
+    def goes_by(self, name: str) -> bool:
+        return name.lower() in (self.habits["repo"].lower(), self.habits["former_name"].lower())
+
     def writes(self, user: str) -> bool:
         return self.permissions.get(user.lower()) in ("admin", "write")
 
@@ -66,8 +69,6 @@ class GitHub:
         return {
             "full_name": self.habits["repo"],
             "default_branch": self.habits["default_branch"],
-            "private": False,
-            "has_issues": self.habits["has_issues"],
             "clone_url": self.bare.path.as_uri(),
         }
 
@@ -117,7 +118,9 @@ class GitHub:
         return self.milestones[-1]
 
     def list_pulls(self, call: Call) -> list[Json]:
-        _, owned, branch = call.query.get("head", "").partition(":")
+        owner, owned, branch = call.query.get("head", "").partition(":")
+        if owned and owner.lower() != self.habits["repo"].split("/")[0].lower():
+            return []
         return [
             self._pull(self.current(number))
             for number, each in reversed(self.issues.items())

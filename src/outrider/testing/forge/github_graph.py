@@ -20,7 +20,7 @@ class Graph:
         }
 
     def _repository(self, owner: str, name: str) -> Json:
-        if f"{owner}/{name}".lower() != self._github.habits["repo"].lower():
+        if not self._github.goes_by(f"{owner}/{name}"):
             raise No(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
         issues = self._github.issues
         return {
@@ -40,6 +40,7 @@ class Graph:
             "createdAt": text["created_at"],
             "lastEditedAt": text["edited_at"],
             "isMinimized": False,
+            "state": "SUBMITTED",
             "viewerDidAuthor": text["user"] == self._viewer,
             "author": None if login == "ghost" else author,
         }
@@ -64,7 +65,6 @@ class Graph:
             "id": thread["id"],
             "isResolved": thread["resolved"],
             "isOutdated": line is None,
-            "viewerCanResolve": self._may_resolve and not thread["resolved"],
             "path": thread["path"],
             "line": line,
             "originalLine": thread["line"],

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self, Unpack
 from outrider.core.errors import ServiceError, UsageError
 from outrider.host.interpreter import module_command
 from outrider.testing.forge.options import DEFAULT_HABITS, ENDPOINTS, SEEDER, TOKENS, Habits
-from outrider.testing.forge.trackers import linear_team
+from outrider.testing.forge.trackers import id_of
 from outrider.testing.forge.wire import Json
 from outrider.testing.service.handle import check_names
 from outrider.testing.service.options import Fault
@@ -128,7 +128,7 @@ class Forge:
 
     def add_linear_issue(self, title: str, body: str = "", *, by: str = "maintainer") -> str:
         """Gives its web address, which ends in its identifier."""
-        fields = {"teamId": linear_team(self._habits["linear_teams"][0]), "title": title, "description": body}
+        fields = {"teamId": id_of(self._habits["linear_teams"][0]), "title": title, "description": body}
         return self._mutate("/linear/graphql", "issueCreate", "issue", fields, by)
 
     def add_linear_comment(self, identifier: str, body: str, *, by: str = "maintainer") -> None:
@@ -194,11 +194,8 @@ class Forge:
 
     def _mutate(self, path: str, name: str, made: str, fields: Json, by: str) -> str:
         query = f"mutation{{{name}(input:$input){{{made}{{url}}}}}}"
-        return str(
-            self._send("POST", path, {"query": query, "variables": {"input": fields}}, by)["data"][name][
-                made
-            ]["url"]
-        )
+        reply = self._send("POST", path, {"query": query, "variables": {"input": fields}}, by)
+        return str(reply["data"][name][made]["url"])
 
     def _ask(self, command: str, **arguments: object) -> Any:
         return self._send("POST", f"/stand-in/{command}", arguments, "")

@@ -17,6 +17,7 @@ ENDPOINTS = (*ROUTES, *SHORTCUT_ROUTES, *_MUTATIONS, "github_query", "linear_que
 
 class Habits(TypedDict, total=False):
     repo: str
+    former_name: str  # Requests to it are redirected.
     default_branch: str
     bot: str  # Whose the tokens are.
     has_issues: bool
@@ -28,6 +29,7 @@ class Habits(TypedDict, total=False):
 
 DEFAULT_HABITS = Habits(
     repo="example/calc",
+    former_name="",
     default_branch="main",
     bot="outrider[bot]",
     has_issues=True,

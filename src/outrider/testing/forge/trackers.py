@@ -18,16 +18,16 @@ SHORTCUT_CREATED = {"create_story", "search_stories", "create_story_comment"}
 _STORY_FIELDS = {"name", "description", "story_type", "labels", "workflow_state_id", "external_links"}
 
 
-def _uuid(name: str) -> str:
+def id_of(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
 
 
 class Linear:
     def __init__(self, teams: list[str]) -> None:
         self.issues: list[Json] = []
-        self._teams = {_uuid(key): {"id": _uuid(key), "key": key} for key in teams}
+        self._teams = {id_of(key): {"id": id_of(key), "key": key} for key in teams}
         self._labels = [
-            {"id": _uuid(n), "name": n, "isGroup": False, "team": None} for n in ("Bug", "Feature")
+            {"id": id_of(n), "name": n, "isGroup": False, "team": None} for n in ("Bug", "Feature")
         ]
 
     def root(self, user: str) -> Json:
@@ -88,10 +88,6 @@ def _written(user: str, member: str, outsider: str) -> Json:
     return {"createdAt": now(), member: None, outsider: None, "botActor": None} | author
 
 
-def linear_team(key: str) -> str:
-    return _uuid(key)
-
-
 class Shortcut:
     """Each public method answers the route of its name."""
 
@@ -99,7 +95,7 @@ class Shortcut:
         self.stories: dict[int, Json] = {}
 
     def member(self, call: Call) -> Json:
-        return {"id": _uuid(call.user), "workspace2": {"url_slug": WORKSPACE, "default_workflow_id": 2}}
+        return {"id": id_of(call.user), "workspace2": {"url_slug": WORKSPACE, "default_workflow_id": 2}}
 
     def workflows(self, _: Call) -> list[Json]:
         return [
@@ -117,7 +113,7 @@ class Shortcut:
             "description": "",
             "story_type": "feature",
             "external_id": None,
-            "requested_by_id": _uuid(call.user),
+            "requested_by_id": id_of(call.user),
         }
         if call.user == "outsider":
             story["synced_item"] = {"external_id": str(id), "url": "https://example.com/synced"}
@@ -136,7 +132,7 @@ class Shortcut:
         return self.story(call)
 
     def create_story_comment(self, call: Call) -> Json:
-        story, author = self.story(call), None if call.user == "outsider" else _uuid(call.user)
+        story, author = self.story(call), None if call.user == "outsider" else id_of(call.user)
         comment = {
             "text": call.body["text"],
             "author_id": author,
