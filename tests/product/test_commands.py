@@ -67,7 +67,7 @@ def test_piped_output_is_plain_and_the_agents_escapes_stay_text(agent):
         assert not re.search("[\x1b\x07\x9b\r]", text)
 
 
-def test_a_terminal_gets_colour_and_a_spinner_but_not_the_agents_escapes(agent):
+def test_a_terminal_gets_colour_and_a_spinner_but_not_the_agents_escapes(agent, monkeypatch):
     agent.play(
         [think("Hmm."), edit("calc.py", CALC + "ZERO = 0\n"), shell("sleep 0.3"), say(f"Done {HOSTILE}.")]
     )
@@ -75,7 +75,13 @@ def test_a_terminal_gets_colour_and_a_spinner_but_not_the_agents_escapes(agent):
     assert (code, "Ctrl-C detaches" in shown, "[bold]x[/bold]" in shown) == (0, True, True)
     assert all(styled in shown for styled in ("\x1b[2mHmm.", "\x1b[32m+ZERO = 0", "Go: completed after"))
     assert not any(active in shown for active in ("\x1b]0;", "\x1b[2J", "\x9b"))
-    assert "\x1b[32m+ZERO = 0" in on_a_terminal("diff", "Go")[1]
+    for command in ("diff", "attach"):
+        shown = on_a_terminal(command, "Go")[1]
+        assert ("\x1b[32m+ZERO = 0" in shown, "\x1b]0;" in shown, "Ctrl-C" in shown) == (True, False, False)
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert not re.search(
+        r"\x1b\[[\d;]*3\d", on_a_terminal("run", "Again")[1] + on_a_terminal("diff", "Go")[1]
+    )
 
 
 @pytest.mark.parametrize(("typed", "code"), [(b"y\n", 0), (b"\n", 1)])

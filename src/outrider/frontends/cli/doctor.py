@@ -1,7 +1,8 @@
 """`outrider doctor`: what would stop a run here, and the cure. It starts no daemon and mends nothing."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pkgutil import resolve_name
 
 from outrider.core.errors import OutriderError
@@ -22,8 +23,8 @@ CHECKS = (
     "outrider.frontends.cli.checkups:store",
     "outrider.frontends.cli.checkups:definitions",
     "outrider.frontends.hosts.checks:hosts",
-    "outrider.frontends.cli.guard_install:hooks",
-    "outrider.frontends.cli.guard_install:posture",
+    "outrider.frontends.cli.guard_doctor:hooks",
+    "outrider.frontends.cli.guard_doctor:posture",
 )
 
 
@@ -48,11 +49,17 @@ def _doctor(args: Namespace) -> int:
 
 
 def examine(home: Home) -> Iterator[Finding]:
-    for check in CHECKS:
-        name = check.partition(":")[2]
-        try:
-            yield from (Finding(*finding) for finding in resolve_name(check)(home))
-        except OutriderError as error:
-            yield failed(name, error)
-        except OSError as error:
-            yield Finding(name, FAULT, f"{error}.", "Mend that, and run this again.")
+    """All at once, since several wait for Cursor's CLI or its service."""
+    checks = list(map(resolve_name, CHECKS))
+    with ThreadPoolExecutor(len(checks)) as threads:
+        for findings in threads.map(lambda check: list(_findings(check, home)), checks):
+            yield from findings
+
+
+def _findings(check: Callable[[Home], Iterator[Finding]], home: Home) -> Iterator[Finding]:
+    try:
+        yield from (Finding(*finding) for finding in check(home))
+    except OutriderError as error:
+        yield failed(check.__name__, error)
+    except OSError as error:
+        yield Finding(check.__name__, FAULT, f"{error}.", "Mend that, and run this again.")

@@ -54,7 +54,11 @@ def emit(value: object) -> None:
 
 
 def write(stream: TextIO, text: str) -> None:
-    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+    stream.write(encodable(text, stream))
+
+
+def encodable(text: str, stream: TextIO) -> str:
+    return text.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

@@ -87,7 +87,7 @@ def _diff(args: Namespace) -> int:
         from outrider.frontends.cli.screens import open_screen
         from outrider.frontends.cli.transcript import diff_spans
 
-        open_screen().write(diff_spans(change.patch.decode(errors="replace").split("\n")[:-1]))
+        open_screen(live=False).write(diff_spans(change.patch.decode(errors="replace").split("\n")[:-1]))
     else:
         sys.stdout.buffer.write(change.patch)
     if not change.files:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from itertools import groupby
 
 from outrider.frontends.cli import output
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from outrider.frontends.cli.transcript import Span
+
+_WEIGHTS = {"bold": "1", "dim": "2"}
+_COLOURS = {"red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 class Screen:
@@ -35,9 +39,32 @@ class Screen:
         """Take away whatever moves."""
 
 
-def open_screen() -> Screen:
+class Painted(Screen):
+    """A terminal on which nothing moves. Rich would take ten times as long over a large diff."""
+
+    styled = True
+
+    def __init__(self) -> None:
+        self._codes = _WEIGHTS if os.environ.get("NO_COLOR") else _WEIGHTS | _COLOURS
+
+    def write(self, spans: Iterable[Span]) -> None:
+        output.write(sys.stdout, self.painted(spans))
+        sys.stdout.flush()
+
+    def painted(self, spans: Iterable[Span]) -> str:
+        pieces = []
+        for style, run in groupby(spans, lambda span: span[1]):
+            text = output.inert("".join(text for text, _ in run))
+            codes = ";".join(self._codes[word] for word in style.split() if word in self._codes)
+            pieces.append(f"\x1b[{codes}m{text}\x1b[0m" if codes else text)
+        return "".join(pieces)
+
+
+def open_screen(*, live: bool) -> Screen:
     if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return Screen()
+    if not live:
+        return Painted()
     from outrider.frontends.cli.terminal import Terminal
 
     return Terminal()

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.segment import Segment, Segments
 from rich.spinner import Spinner
 from rich.text import Text
 
 from outrider.core.wording import duration
-from outrider.frontends.cli.output import inert
-from outrider.frontends.cli.screens import Screen
+from outrider.frontends.cli.output import encodable, inert
+from outrider.frontends.cli.screens import Painted
 
 if TYPE_CHECKING:
     from outrider.frontends.cli.transcript import Span
@@ -22,31 +23,38 @@ if TYPE_CHECKING:
 _UNFINISHED_CHARS = 1500
 
 
-class Terminal(Screen):
-    styled = True
-
+class Terminal(Painted):
     def __init__(self) -> None:
+        super().__init__()
         self._console = Console(highlight=False, markup=False, emoji=False)
-        self._unfinished = Text()
+        self._unfinished: list[Span] = []
         self._spinner = Spinner("dots" if self._console.encoding.startswith("utf") else "line", style="cyan")
         self._began = time.monotonic()
         self._waiting: str | None = None
         self._live: Live | None = None
 
     def write(self, spans: Iterable[Span]) -> None:
-        text = self._unfinished.copy()
-        for piece, style in spans:
-            text.append(self._shown(piece), style)
-        end = text.plain.rfind("\n")
-        if len(text) - end > _UNFINISHED_CHARS:
-            end = len(text)
-        self._unfinished = text[end + 1 :] if end < len(text) else Text()
-        if end >= 0:
-            self._console.print(text[:end], soft_wrap=True)
+        finished: list[Span] = []
+        unfinished = list(self._unfinished)
+        for text, style in spans:
+            lines, newline, rest = text.rpartition("\n")
+            if newline:
+                finished += (*unfinished, (lines + newline, style))
+                unfinished = []
+            if rest:
+                unfinished.append((rest, style))
+        if sum(len(text) for text, _ in unfinished) > _UNFINISHED_CHARS:
+            finished += (*unfinished, ("\n", ""))
+            unfinished = []
+        self._unfinished = unfinished
+        if finished:
+            self._console.print(
+                Segments([Segment(encodable(self.painted(finished), sys.stdout))]), crop=False
+            )
 
     def aside(self, text: str) -> None:
         if sys.stderr.isatty():
-            self._console.print(Text(self._shown(text), "dim"), soft_wrap=True)
+            self._console.print(Text(_shown(text), "dim"), soft_wrap=True)
         else:
             super().aside(text)
 
@@ -69,11 +77,13 @@ class Terminal(Screen):
         if self._live:
             self._live.stop()
 
-    def _shown(self, text: str) -> str:
-        return inert(text).encode(self._console.encoding, "backslashreplace").decode(self._console.encoding)
-
     def _render(self) -> RenderableType:
         doing = f"waiting for {self._waiting}" if self._waiting else "Ctrl-C detaches"
         elapsed = duration(int(time.monotonic() - self._began))
-        self._spinner.update(text=Text(self._shown(f"{elapsed}  {doing}"), "dim"))
-        return Group(self._unfinished, self._spinner) if self._unfinished else self._spinner
+        self._spinner.update(text=Text(_shown(f"{elapsed}  {doing}"), "dim"))
+        unfinished = Text.assemble(*((_shown(text), style) for text, style in self._unfinished))
+        return Group(unfinished, self._spinner) if unfinished else self._spinner
+
+
+def _shown(text: str) -> str:
+    return encodable(inert(text), sys.stdout)

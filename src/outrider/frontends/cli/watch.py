@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from outrider.core import states
 from outrider.core.wording import command
 from outrider.frontends.cli import output, questions, results
 from outrider.frontends.cli.screens import Screen, open_screen
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def watch(run: Run, *, json: bool, debug: bool = False) -> int:
-    screen = Screen() if json else open_screen()
+    screen = Screen() if json else open_screen(live=run.known.status in states.LIVE)
     try:
         _follow(run, screen, json=json, debug=debug)
         result = run.wait()
