@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outrider.core import redaction
 from outrider.core.redaction import MARK, Redactor, secrets_in
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -140,6 +141,13 @@ def test_any_cutting_gives_the_same_text(text, size):
 def test_suspect_misses_nothing(text):
     if streamed([text + " " * 300]).rstrip(" ") != text.rstrip(" "):
         assert all(redactor.suspect(encoded.encode()) for encoded in encodings({"text": text}))
+
+
+@settings(max_examples=400)
+@given(texts)
+def test_the_glance_of_a_new_process_misses_nothing_that_the_hint_finds(text):
+    for encoded in map(str.encode, (text, *encodings({"text": text}))):
+        assert redaction._has_cue(encoded) or not redaction._hint().search(encoded)
 
 
 @pytest.mark.parametrize(

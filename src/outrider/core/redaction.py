@@ -5,16 +5,21 @@ into the end of the text (what a stream must hold back), and a cheap hint for en
 repeat is bounded, which bounds the held tail and keeps the time linear.
 """
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MARK = "[redacted]"
 
 _MIN_SECRET_CHARS = 8
+_GLANCED_BYTES = 16_384
 _CURSOR_NAMES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _SECRET_NAME = r"(?i)(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|_KEY|_PASS|_PWD|_PAT)S?(_|$)"
 _NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|ENV|COMMAND|CMD|MODEL)$"
@@ -37,6 +42,8 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
         url = f"://{value}" if name.lower().endswith("_proxy") else value
         for password in re.findall(r"://[^\s/:]*:([^\s/]+)@", url):
             if not re.fullmatch(_NOT_A_SECRET, password, re.ASCII):
+                from urllib.parse import unquote  # Slow to import, and a hook comes this way.
+
                 found += [password, unquote(password)]
     return [value for value in dict.fromkeys(found) if len(value) >= _MIN_SECRET_CHARS]
 
@@ -55,7 +62,7 @@ class Redactor:
         self._known = sorted(spellings, key=lambda value: (-len(value), value))
         self._needles = tuple({_never_escaped(value) for value in values})
 
-    def joined(self, other: "Redactor") -> "Redactor":
+    def joined(self, other: Redactor) -> Redactor:
         """One that hides what either does."""
         if self._values <= other._values:
             return other
@@ -105,6 +112,9 @@ class Redactor:
         for needle in self._needles:
             if encoded.find(needle) >= 0:
                 return True
+        # Compiling the hint takes a tenth of a hook's time, and few calls have even the start of a secret.
+        if not _hint.cache_info().currsize and len(encoded) < _GLANCED_BYTES and not _has_cue(encoded):
+            return False
         return _hint().search(encoded) is not None
 
     def _field(self, key: object, item: str) -> str:
@@ -144,17 +154,20 @@ def _never_escaped(value: str) -> bytes:
     return max(re.split(r'[^ -~]|["\\/]', value), key=len).encode()
 
 
-class _Form(NamedTuple):
-    firsts: str  # the characters that it can start with
-    whole: str  # its one group, if any, is a label to keep
-    begun: str  # matches whatever more text could still turn into, or add to, a whole match
-    anchor: str  # one of its characters that is rare in prose and JSON, in each case it can take
-    hint: str  # what holds just after the anchor, in encoded JSON too
+class _Form:
+    def __init__(self, firsts: str, whole: str, begun: str, anchor: str, hint: str, cue: str) -> None:
+        self.firsts = firsts  # the characters that it can start with
+        self.whole = whole  # its one group, if any, is a label to keep
+        self.begun = begun  # matches whatever more text could still turn into, or add to, a whole match
+        self.anchor = anchor  # one of its characters that is rare in prose and JSON, in each case it can take
+        self.hint = hint  # what holds just after the anchor, in encoded JSON too
+        self.cue = cue.lower().encode()  # plain text that is there wherever the hint holds
 
 
-class _Piece(NamedTuple):
-    whole: str
-    begun: str
+class _Piece:
+    def __init__(self, whole: str, begun: str) -> None:
+        self.whole = whole
+        self.begun = begun
 
 
 def _literal(text: str, *, any_case: bool = False) -> list[_Piece]:
@@ -201,7 +214,7 @@ def _token(prefix: str, body: list[_Piece], hint: str, not_after: str = _IN_WORD
     end = max(map(prefix.rfind, "_-IJ")) + 1
     head, escaped = prefix[:end], rf"(?<=\\[bf].{{{end}}})|(?<=\\u.{{{end + 4}}})"
     hint = f"(?<={head})(?:(?<![{not_after}]{head})|{escaped}){prefix[end:]}{hint}"
-    return _Form(prefix[0], _joined(pieces), _begun(pieces), head[-1], hint)
+    return _Form(prefix[0], _joined(pieces), _begun(pieces), head[-1], hint, prefix)
 
 
 def _jwt() -> _Form:
@@ -211,8 +224,10 @@ def _jwt() -> _Form:
     return _token("eyJ", body, f"{_WORD}{{8}}")
 
 
-def _labelled(firsts: str, label: list[_Piece], secret: list[_Piece], anchor: str, hint: str) -> _Form:
-    return _Form(firsts, f"({_joined(label)}){_joined(secret)}", _begun(label + secret), anchor, hint)
+def _labelled(
+    firsts: str, label: list[_Piece], secret: list[_Piece], anchor: str, hint: str, cue: str
+) -> _Form:
+    return _Form(firsts, f"({_joined(label)}){_joined(secret)}", _begun(label + secret), anchor, hint, cue)
 
 
 def _credentials() -> Iterator[_Form]:
@@ -221,17 +236,18 @@ def _credentials() -> Iterator[_Form]:
         label = [*_literal(_AUTHORIZATION, any_case=True), between, *_literal(scheme, any_case=True)]
         secret = [_run(r"[\w.~+/=-]", 8, 16384)]
         hint = rf"(?i:(?<=authoriz)ation[^a-z]*+{scheme} ++[\w.~+/=\\-]{{8}})"
-        yield _labelled("aA", [*label, _run(" ", 1, 4)], secret, "zZ", hint)
+        yield _labelled("aA", [*label, _run(" ", 1, 4)], secret, "zZ", hint, _AUTHORIZATION)
 
     label = [*_literal(_AWS_SECRET, any_case=True), _run(r"""[ \t"'\\:=,>\]]""", 1, 24)]
-    yield _labelled("aA", label, [_run("[A-Za-z0-9/+]", 40, 128)], "_", "(?i:(?<=aws_)secret_access_key)")
+    hint = "(?i:(?<=aws_)secret_access_key)"
+    yield _labelled("aA", label, [_run("[A-Za-z0-9/+]", 40, 128)], "_", hint, _AWS_SECRET)
 
     # Braces, brackets and a leading $ mark a placeholder. A password may itself contain @.
     outside = r"""\s/?#"`\\<>{}\[\]"""
     label = [*_literal("://"), _run(f"[^{outside}:']", 0, 256), *_literal(":")]
     password = _Piece(f"(?![$*])[^{outside}]{{3,512}}(?=@)", f"[^{outside}]{{0,512}}+")
     hint = r'(?:(?<=:/)|(?<=:\\/))\\?/[^\s/:"]*+:[^\s/"@]*+@'
-    yield _labelled(":", label, [password], "/", hint)
+    yield _labelled(":", label, [password], "/", hint, ":/")
 
 
 def _private_key() -> _Form:
@@ -247,7 +263,8 @@ def _private_key() -> _Form:
         rf"{_begun(_literal('-----BEGIN '))}(?:[A-Z0-9 ]{{0,41}}+-{{0,4}}\Z"
         rf"|{kind}(?:{lines})?+(?:(?!PRIVATE KEY-----).){{0,256}}+)"
     )
-    return _Form("-", f"-----BEGIN {kind}{lines}(?:{end}|{cut_off})?", begun, "-", f"BEGIN {kind}")
+    whole = f"-----BEGIN {kind}{lines}(?:{end}|{cut_off})?"
+    return _Form("-", whole, begun, "-", f"BEGIN {kind}", "-BEGIN ")
 
 
 @cache
@@ -269,6 +286,11 @@ def _forms() -> list[_Form]:
         *_credentials(),
         _private_key(),
     ]
+
+
+def _has_cue(encoded: bytes) -> bool:
+    lower = encoded.lower()
+    return any(cue in lower for cue in (rb"\u00", rb":\/", *(form.cue for form in _forms())))
 
 
 @cache
