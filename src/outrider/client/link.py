@@ -7,7 +7,7 @@ import json
 import os
 
 from outrider.client.records import Record
-from outrider.core import errors
+from outrider.core import errors, limits
 from outrider.core.errors import DaemonError, OutriderError, UsageError
 from outrider.host.paths import Home
 from outrider.host.sockets import reach
@@ -95,8 +95,13 @@ class Link:
 def request(method: str, params: Mapping[str, object]) -> bytes:
     message = {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}
     try:
-        return json.dumps(message, allow_nan=False, default=os.fspath).encode() + b"\n"
+        line = json.dumps(message, allow_nan=False, default=os.fspath).encode() + b"\n"
     except (TypeError, ValueError):
         raise UsageError(
             "An argument is not text, a finite number, or a list of those.", "Correct it."
         ) from None
+    if len(line) > limits.REQUEST_BYTES:
+        raise UsageError(
+            f"The arguments come to more than {limits.REQUEST_BYTES // limits.MIB} MiB.", "Send less."
+        )
+    return line

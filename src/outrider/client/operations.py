@@ -26,9 +26,13 @@ class ClientBase:
     """`env` replaces the environment of this client's runs. `caller` is a name to find its sessions by."""
 
     def __init__(
-        self, *, home: StrPath | None = None, env: Mapping[str, str] | None = None, caller: str | None = None
+        self,
+        *,
+        home: StrPath | Home | None = None,
+        env: Mapping[str, str] | None = None,
+        caller: str | None = None,
     ) -> None:
-        self.line = Line(Home.find(home), env, caller)
+        self.line = Line(home if isinstance(home, Home) else Home.find(home), env, caller)
 
     def close(self) -> None:
         """Close its connections. Runs go on."""

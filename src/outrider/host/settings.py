@@ -85,21 +85,26 @@ def project_checks(repo: str) -> object:
 def read_table(path: str) -> dict[str, Any]:
     if not os.path.exists(path):
         return {}
-    from outrider.core import tomltext
-
     if not os.path.isfile(path):
         raise SettingsError(f"{path} is not a file.", "Remove it.")
     try:
-        data = read_if_there(path, limits.SETTINGS_BYTES + 1) or b""
-        if len(data) > limits.SETTINGS_BYTES:
-            raise SettingsError(f"{path} is larger than 1 MiB.", "It should hold a few settings.")
+        return parse_table(path, read_if_there(path, limits.SETTINGS_BYTES + 1) or b"")
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.", "Mend its permissions.") from None
+
+
+def parse_table(path: str, data: bytes) -> dict[str, Any]:
+    """`path` is what errors call it."""
+    from outrider.core import tomltext
+
+    if len(data) > limits.SETTINGS_BYTES:
+        raise SettingsError(f"{path} is larger than 1 MiB.", "It should hold a few settings.")
+    try:
         table = tomltext.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValueError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.", "Correct it; text needs quotes.") from None
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}.", "Mend its permissions.") from None
     values = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise SettingsError(f"{path} sets one key twice, in two spellings.", "Keep one.")
