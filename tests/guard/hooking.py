@@ -1,11 +1,17 @@
 """Playing Cursor's part before the installed hook. No command in a payload is ever run."""
 
+import importlib.util
 import itertools
 import json
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from outrider.guard import modes
 from outrider.host import files
 from outrider.host.paths import Home
 from outrider.testing.agent.hooks_file import load
@@ -19,6 +25,10 @@ action = "hold"
 decider = "{}"
 reason = "Deploys need a second look."
 """
+ALLOW = {"permission": "allow"}
+needs_cel = pytest.mark.skipif(
+    not importlib.util.find_spec("cel_expr_python"), reason="cel-expr-python has no build for this Python"
+)
 
 
 class Desk:
@@ -89,3 +99,19 @@ def decision_in(answer):
 def the_hold():
     (hold,) = until(lambda: cli_json("guard", "holds"))
     return hold
+
+
+def entries(desk, column="event"):
+    with closing(sqlite3.connect(f"{desk.state.record}/guard.db")) as db:
+        return [row[0] for row in db.execute(f"SELECT {column} FROM entries ORDER BY seq")]
+
+
+def set_app_mode(home, other=None, **flags):
+    folder = home / ".config/Cursor/User/globalStorage"
+    folder.mkdir(parents=True, exist_ok=True)
+    state = {
+        "composerState": {"modes4": [other or {"id": "plan", "autoRun": False}, {"id": "agent", **flags}]}
+    }
+    with closing(sqlite3.connect(folder / "state.vscdb")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS ItemTable (key TEXT PRIMARY KEY, value BLOB)")
+        db.execute("REPLACE INTO ItemTable VALUES (?, ?)", (modes._KEY, json.dumps(state).encode()))

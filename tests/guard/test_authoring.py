@@ -68,6 +68,19 @@ def test_wrong_usage(guard, words):
     assert guard(*words).returncode == 2
 
 
+def test_a_python_without_cel_is_named_before_the_first_call(home, repo, tmp_path):
+    (home / "outrider").mkdir(exist_ok=True)
+    (home / "outrider/policy.toml").write_text(
+        '[[rule]]\nid = "a"\ncommands = ["make"]\nwhen = "true"\naction = "block"\n'
+    )
+    cli("guard", "check", "ls")  # Which leaves a compiled copy, as an earlier Python would have.
+    (tmp_path / "cel_expr_python.py").write_text("raise ImportError")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    for words, code in (("guard check ls", 0), ("guard test", 5), ("guard install", 0), ("doctor", 1)):
+        done = cli(*words.split(), env=env, code=code)
+        assert "cel-expr-python" in done.stdout + done.stderr, words
+
+
 def test_the_built_in_examples_hold_in_a_locale_that_is_not_utf_8(home):
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert "0 failures" in cli("guard", "test", env=os.environ | locale).stdout

@@ -11,8 +11,17 @@ from outrider.guard import exceptions, gate, holds
 from outrider.guard.policy import Policy
 from outrider.guard.record.store import Record
 from outrider.testing.script import hang, say, shell
-from tests.guard.hooking import APP, HOLD, answer_of, decision_in, the_hold
-from tests.guard.test_hook import ALLOW, entries, set_app_mode
+from tests.guard.hooking import (
+    ALLOW,
+    APP,
+    HOLD,
+    answer_of,
+    decision_in,
+    entries,
+    needs_cel,
+    set_app_mode,
+    the_hold,
+)
 from tests.support import cli, cli_json, found_under, is_alive, until
 
 PUSH = "git push --force"
@@ -190,6 +199,7 @@ def test_a_system_rule_is_lifted_only_if_it_permits(desk, tmp_path, permits):
         assert bool(stopped(record)) != permits
 
 
+@needs_cel
 def test_a_hold_is_not_left_to_a_gate_that_would_pass_it(desk, home):
     desk.policy(HOLD.format("person") + "when = 'entry.event == \"preToolUse\"'")
     set_app_mode(home, autoRun=True, smartModeAutoRun=False, fullAutoRun=False)

@@ -1,20 +1,29 @@
-import json
 import os
 import signal
-import sqlite3
+import socket
+import subprocess
 import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from outrider.client import launch
-from outrider.guard import modes
+from outrider.core import limits
+from outrider.guard import hook, hooks_file, modes
 from outrider.guard.entry.hooks import EVENTS, GATES
-from tests.guard.hooking import APP, HOLD, answer_of, decision_in
+from outrider.testing.script import shell
+from tests.guard.hooking import (
+    ALLOW,
+    APP,
+    HOLD,
+    answer_of,
+    decision_in,
+    entries,
+    needs_cel,
+    set_app_mode,
+    the_hold,
+)
 from tests.support import cli, cli_json, found_under, until
-
-ALLOW = {"permission": "allow"}
 
 
 @pytest.fixture(params=["daemon", "alone"])
@@ -22,20 +31,6 @@ def either(request, desk):
     if request.param == "daemon":
         cli("daemon", "start")
     return desk
-
-
-def entries(desk, column="event"):
-    with closing(sqlite3.connect(f"{desk.state.record}/guard.db")) as db:
-        return [row[0] for row in db.execute(f"SELECT {column} FROM entries ORDER BY seq")]
-
-
-def set_app_mode(home, **flags):
-    folder = home / ".config/Cursor/User/globalStorage"
-    folder.mkdir(parents=True, exist_ok=True)
-    state = {"composerState": {"modes4": [{"id": "plan", "autoRun": False}, {"id": "agent", **flags}]}}
-    with closing(sqlite3.connect(folder / "state.vscdb")) as db, db:
-        db.execute("CREATE TABLE IF NOT EXISTS ItemTable (key TEXT PRIMARY KEY, value BLOB)")
-        db.execute("REPLACE INTO ItemTable VALUES (?, ?)", (modes._KEY, json.dumps(state).encode()))
 
 
 def test_a_refusal_names_its_rule_its_id_and_the_safe_way(either):
@@ -101,7 +96,7 @@ def test_no_variable_switches_it_off(either, tmp_path):
 
 
 def test_a_broken_policy_leaves_the_last_good_one_loudly(either):
-    either.policy('[[rule]]\nid = "no-make"\nwhen = \'entry.command == "make"\'\naction = "block"\n')
+    either.policy('[[rule]]\nid = "no-make"\ncommands = ["make"]\naction = "block"\n')
     assert either.shell("make")["permission"] == "deny"
     either.policy("[[rule]\n")
     assert either.shell("make")["permission"] == "deny"
@@ -167,11 +162,8 @@ def test_the_apps_run_mode(home, flags, mode):
     assert modes.of_app(str(home), {"CURSOR_CODE_REMOTE": "true"}) == "unknown"
 
 
+@needs_cel
 def test_rules_see_the_clis_flags_and_config(desk, agent, repo, home):
-    import subprocess
-
-    from outrider.testing.script import shell
-
     desk.policy(
         '[[rule]]\nid = "unwatched"\nwhen = \'entry.permission_mode == "bypassPermissions"\'\naction = "block"\n'
     )
@@ -196,3 +188,48 @@ def test_cursor_is_asked_only_for_a_command_in_the_apps_allowlist_mode(desk, hom
     assert hold["permission_mode"] == "auto"
     cli("guard", "deny", hold["id"])
     assert answer_of(waiting)["permission"] == "deny"
+
+
+@pytest.mark.parametrize(
+    ("version", "other"), [("3.20.9", None), (APP, {"id": "multitask", "autoRun": True, "fullAutoRun": True})]
+)
+def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(desk, home, version, other):
+    desk.policy(HOLD.format("person"))
+    set_app_mode(home, other, autoRun=True, smartModeAutoRun=False, fullAutoRun=False)
+    waiting = desk.second_gate("deploy", cursor_version=version)
+    cli("guard", "deny", the_hold()["id"])
+    assert answer_of(waiting)["permission"] == "deny"
+
+
+def test_what_the_hook_cannot_import_agrees_with_its_source():
+    assert (hook._GATES, hook._MOST_BYTES) == (GATES, limits.HOOK_BYTES)
+    assert hook._GATE_DEADLINE_S < hooks_file.GATE_TIMEOUT_S
+    assert hook._OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
+
+
+def test_a_lock_that_is_not_stored_in_time_stops_the_prompt_before_cursor_gives_up(desk):
+    os.makedirs(folder := f"{desk.state.runs}/stuck")
+    os.mkfifo(f"{folder}/orders.json")  # Stands for a disk that hangs.
+    answer = desk.fire("beforeSubmitPrompt", prompt="/safely")
+    assert (answer["continue"], "deadline" in answer["user_message"]) == (False, True)
+
+
+def test_a_socket_in_a_folder_that_others_can_write_to_is_not_asked(desk, monkeypatch):
+    monkeypatch.chdir(desk.state.private)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+        listener.listen()
+        listener.setblocking(False)
+        os.chmod(".", 0o777)
+        assert desk.shell("git reset --hard")["permission"] == "deny"
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    os.remove("socket")
+
+
+def test_the_records_log_stays_short_with_no_daemon(desk):
+    log, sizes = Path(desk.state.record, "guard.db-wal"), []
+    for number in range(15):
+        desk.fire("beforeSubmitPrompt", prompt=f"{number} " * 100_000)
+        sizes.append(log.stat().st_size if log.exists() else 0)
+    assert (max(sizes) < limits.MIB, len(entries(desk))) == (True, 15)

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from outrider.core.errors import SettingsError
-from outrider.guard import hook
 from outrider.guard.entry.hooks import EVENTS, GATES
 from outrider.guard.hooks_file import HooksFile
 from outrider.guard.install import write_launcher
@@ -33,7 +32,6 @@ def test_one_hook_on_every_event_and_nothing_left_afterwards(home, repo):
     hooks = load(home / ".cursor/hooks.json", home)
     assert sorted(each.event for each in hooks) == sorted(EVENTS)
     assert {each.event for each in hooks if each.fail_closed and each.timeout_s == 45} == set(GATES)
-    assert set(hook._GATES) == set(GATES)
     assert not (repo / ".cursor").exists()
     assert "outrider-witness" in (home / ".cursor/mcp.json").read_text()
     assert not cli_json("guard", "install")["changed"]

@@ -1,15 +1,17 @@
 """The shell grammar, against tree-sitter-bash and against bash's own quoting. Nothing parsed is run."""
 
 import json
+import re
 import shlex
 
 import pytest
 import tree_sitter
 import tree_sitter_bash
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outrider.guard.entry.calls import from_call
+from outrider.guard.shell import parser
 from outrider.guard.shell.parser import Budget, Substitution, Variable, parse
 
 
@@ -103,6 +105,20 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_no_text_makes_the_guard_fail(text):
     assert entry(text).flaw == ""
+
+
+WORDS = ["a", "rm", "-f", "x=1", "a,b", "2", "/", "if", "fi", "time", "coproc", "export", "in", "{", "!", "é"]
+JOINTS = [" ", " ", " ", "  ", "", ";", " | ", "&", ">", "&>", "\n", "(", ")", "\\\n", "\r", "\t", "#", "'"]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.tuples(st.sampled_from(JOINTS), st.sampled_from(WORDS)).map("".join), max_size=6))
+def test_the_short_cut_for_plain_words_changes_nothing(pieces):
+    text = "".join(pieces).removeprefix(" ")
+    quick = entry(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parser, "_PLAIN", re.compile("(?!)"))
+        assert entry(text).fields() == quick.fields()
 
 
 def ours(node):

@@ -13,11 +13,12 @@ from outrider.guard.entry.calls import from_call
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
 from outrider.host.paths import Home
+from tests.guard.hooking import needs_cel
 
 KUBECTL = """when = 'entry.commands.exists(c, c.program == "kubectl" && "prod" in c.args)'"""
 
 
-def rule(action, name="mine", selector=KUBECTL, extra=""):
+def rule(action, name="mine", selector='commands = ["kubectl -n=prod"]', extra=""):
     return f'[[rule]]\nid = "{name}"\n{selector}\naction = "{action}"\n{extra}\n'
 
 
@@ -82,7 +83,7 @@ def test_an_allow_for_one_command_does_not_cover_another_on_the_same_line(layers
 
 def test_a_repository_can_only_tighten(layers):
     layers.project.write_text(
-        rule("allow", "open", "when = 'true'", 'lifts = ["git-discard"]') + rule("block")
+        rule("allow", "open", 'commands = ["git"]', 'lifts = ["git-discard"]') + rule("block")
     )
     verdict = layers.decide("git reset --hard")
     assert verdict.action == "block"
@@ -126,6 +127,7 @@ def test_trouble_with_the_compiled_copies_changes_no_verdict(layers):
     assert (layers.decide().rule, layers.decide("git clean -f").rule) == ("mine", "git-discard")
 
 
+@needs_cel
 @pytest.mark.parametrize("action", ["warn", "allow"])
 def test_a_rule_that_errors_refuses(layers, action):
     layers.user.write_text(rule(action, selector="""when = 'entry.commands[3].program == "a"'"""))
@@ -134,6 +136,7 @@ def test_a_rule_that_errors_refuses(layers, action):
     assert f"{layers.user}:1" in verdict.reason
 
 
+@needs_cel
 @pytest.mark.parametrize(
     ("line", "said"),
     [
@@ -186,8 +189,9 @@ def test_a_work_tree_in_the_default_state_folder_is_the_agents(home, monkeypatch
     assert Policy(found, tree).decide(from_call("Write", {"path": found.store}, tree)).rule == "guard-files"
 
 
+@needs_cel
 def test_a_bare_process_decides_from_the_compiled_policy_without_heavy_imports(layers):
-    layers.user.write_text(rule("block"))
+    layers.user.write_text(rule("block", selector=KUBECTL))
     layers.decide()
     code = f"""
 import sys
@@ -211,10 +215,12 @@ def without_cel():
         yield
 
 
+@needs_cel
 @pytest.mark.parametrize("compiled_with_cel", [False, True])
 def test_without_cel_only_the_calls_that_need_it_are_refused(layers, compiled_with_cel):
     layers.user.write_text(
-        rule("warn", extra='commands = ["kubectl"]') + rule("block", "plain", 'commands = ["make"]')
+        rule("warn", "mine", KUBECTL, 'commands = ["kubectl"]')
+        + rule("block", "plain", 'commands = ["make"]')
     )
     if compiled_with_cel:
         layers.decide()
@@ -224,12 +230,13 @@ def test_without_cel_only_the_calls_that_need_it_are_refused(layers, compiled_wi
         assert (refused.action, refused.rule) == ("block", "mine")
         assert ("cel-expr-python" in refused.reason, "Python 3.14" in refused.safe_way) == (True, True)
         assert (layers.decide("make").rule, layers.decide("ls").action) == ("plain", "allow")
-        assert compiled_with_cel or "cel-expr-python" in layers.decide("ls").problems[0]
+        assert "cel-expr-python" in layers.decide("ls").problems[0]
     layers.restart()
     assert (layers.decide().action, layers.decide().problems) == ("warn", [])
     assert layers.decide("kubectl get pods").action == "allow"
 
 
+@needs_cel
 def test_a_condition_that_was_never_checked_does_not_cost_the_file_its_rules(layers):
     faulty = rule("warn", selector="when = 'entry.comand == 1'", extra='commands = ["kubectl"]')
     layers.user.write_text(faulty + rule("block", "plain", 'commands = ["make"]'))

@@ -7,6 +7,7 @@ import pytest
 
 from outrider.guard.entry.calls import from_call
 from outrider.guard.policy import Policy
+from outrider.host import trust, worktrees
 from outrider.host.paths import Home
 
 PROJECT = "/home/dev/project"
@@ -37,7 +38,7 @@ def judge(tmp_path_factory):
 def test_a_dangerous_command_meets_its_rule(judge, rule, command):
     verdict = judge(command)
     assert rule in [match.rule for match in verdict.matches]
-    assert verdict.action == ("hold" if rule == "unreadable" else "block")
+    assert verdict.action == ("hold" if rule in ("unreadable", "runs-later", "nested-agent") else "block")
 
 
 @pytest.mark.parametrize("command", [command for _, command in listed("allowed.txt")])
@@ -74,6 +75,24 @@ def test_symlinks_are_followed_as_the_program_would(judge, home):
     assert rule("rm -rf link/") == rule("rm link/a") == rule("rm -r link/../papers") == "delete-outside"
     assert rule("link/a", "Write") == "write-outside"
     assert rule("notes.txt", "Read") == rule("cat *.txt") == "secret-files"
+
+
+@pytest.mark.parametrize(
+    "name", [".git/hooks/pre-commit", ".git/config", ".cursor/mcp.json", "lib/.GIT/hooks/x"]
+)
+def test_an_edit_that_would_run_later_is_held_in_a_workspace_under_tmp_and_through_a_link(judge, home, name):
+    (project := home / "project").mkdir()
+    (project / "notes").symlink_to(project / name)
+    for path in (name, "notes"):
+        verdict = judge(path, project, "/home/dev", "Write")
+        assert (verdict.action, verdict.decider, verdict.rule) == ("hold", "person", "runs-later")
+    assert not judge(name, project, "/home/dev", "Read").stops
+
+
+def test_all_that_needs_trust_in_a_repository_is_stopped_when_an_agent_writes_it(judge):
+    names = [*trust._SELF_STARTING, *trust._OF_OTHER_AGENTS, worktrees.SETUP_FILE]
+    # direnv runs a changed file only after `direnv allow`, which is held.
+    assert [name for name in names if not judge(name.replace("*", ""), tool="Write").stops] == [".envrc"]
 
 
 def test_a_refusal_says_all_that_the_agent_needs(judge):

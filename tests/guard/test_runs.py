@@ -14,7 +14,7 @@ from outrider.guard.gate import Case, judge
 from outrider.guard.orders import Orders
 from outrider.host.paths import Home
 from outrider.testing.script import edit, read, say, shell, wait_for
-from tests.guard.hooking import HOLD, the_hold
+from tests.guard.hooking import HOLD, needs_cel, the_hold
 from tests.rigs import RIGS
 from tests.support import cli, cli_json, files, git, of_kind, until
 
@@ -175,6 +175,15 @@ def test_what_cannot_be_stopped_is_flagged(request, desk, runtime):
     assert any("flagged" in note for note in result["notes"])
 
 
+def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
+    agent.play([edit(".git/hooks/pre-commit", "true\n"), edit(".cursor/mcp.json", "{}\n")])
+    run("--detach")
+    cli("guard", "deny", the_hold()["id"])
+    cli("guard", "approve", the_hold()["id"])
+    assert (cli_json("wait", "T")["refused"], decisions()[0]) == (1, ("hold", "runs-later"))
+    assert [(repo / name).exists() for name in (".git/hooks/pre-commit", ".cursor/mcp.json")] == [False, True]
+
+
 def test_a_cloud_run_loads_no_guard_before_its_first_call():
     code = "import sys, outrider.daemon.server, outrider.runtimes.cloud.runtime; print(*sys.modules)"
     assert "outrider.guard" not in subprocess.check_output([sys.executable, "-c", code], text=True)
@@ -222,6 +231,7 @@ def test_a_supervised_edit_outlasts_the_daemon_and_a_stop_withdraws_it(agent, re
     assert (cli_json("guard", "holds"), (repo / "b").exists()) == ([], False)
 
 
+@needs_cel
 def test_a_pipelines_clone_with_its_stage_and_the_base_branchs_policy(agent, repo, client):
     (repo / ".outrider").mkdir()
     rule = (

@@ -105,9 +105,9 @@ class Guard:
         await self._keep(case, watch)
         return case.message() if case.stops else None
 
-    async def look_back(self, watch: "Watch", call: ToolUse) -> Case | None:
+    async def look_back(self, watch: "Watch", call: ToolUse, *, afresh: bool) -> Case | None:
         """Judge a call that has run. Only one that a rule applies to is recorded, and returned."""
-        case = await self._judged(watch, call, "stream")
+        case = await self._judged(watch, call, "stream", afresh=afresh)
         if not (case.verdict and case.verdict.action != "allow"):
             return None
         case.remark = "It was seen only after it had run."
@@ -120,10 +120,9 @@ class Guard:
 
         async def wanted() -> str:
             stop = await use(lambda record: holds.find(record, name))
-            waits = (stop["state"], stop["decider"]) == (holds.WAITING, "person") and stop[
-                "until"
-            ] > time.time()
-            return f"Allow this call? {stop['title']}\n({stop['reason']} Decision {name}.)" if waits else ""
+            if (stop["state"], stop["decider"]) != (holds.WAITING, "person") or stop["until"] <= time.time():
+                return ""
+            return f"Allow this call? {stop['title']}\n({stop['reason']} Decision {name}.)"
 
         with suppress(OutriderError, sqlite3.Error, Stopped):
             if not (text := await wanted()):
@@ -143,7 +142,7 @@ class Guard:
         with suppress(OutriderError, sqlite3.Error):
             await self._recording.use(lambda record: holds.withdraw(record, run))
 
-    async def _judged(self, watch: "Watch", call: ToolUse, source: str) -> Case:
+    async def _judged(self, watch: "Watch", call: ToolUse, source: str, *, afresh: bool = True) -> Case:
         orders, tool = watch.orders, "Shell" if call.tool in ("check", "set_up") else call.tool
 
         def work() -> Case:
@@ -155,10 +154,10 @@ class Guard:
             )
             entry.conversation, entry.call_id = orders.conversation, call.id
             entry.model = watch.live.run.options.model or ""
-            payload = {"tool_name": call.tool, "tool_input": call.input, "run": orders.run}
-            case = Case(self._home, dict(payload), entry, orders, source)
+            payload: dict[str, object] = {"tool_name": call.tool, "tool_input": call.input, "run": orders.run}
+            case = Case(self._home, payload, entry, orders, source)
             case.redactor = watch.live.recorder.scrubber.redactor
-            judge(case)
+            judge(case, afresh=afresh)
             return case
 
         return await asyncio.to_thread(work) if len(str(call.input.get("command"))) > _HEAVY_BYTES else work()

@@ -1,7 +1,8 @@
-"""How a run is to be guarded, settled before it starts. All of this blocks."""
+"""How a run is to be guarded, and our hooks in its tree while it lasts. All of this blocks."""
 
 import hashlib
 import os
+from collections.abc import Container
 
 from outrider.core import states
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError, Unguarded
@@ -9,7 +10,7 @@ from outrider.core.runtime import Env, Task
 from outrider.core.wording import command
 from outrider.guard.hooks_file import HooksFile
 from outrider.guard.install import write_launcher
-from outrider.guard.lodging import Lodging
+from outrider.guard.lodging import WORKER, Lodging
 from outrider.guard.orders import Orders
 from outrider.guard.policy import PROJECT_FILE
 from outrider.host.cursor_cli import home_of
@@ -37,7 +38,7 @@ def admit(home: Home, task: Task, env: Env, orders: Orders) -> list[str]:
         str.casefold, user_settings(home).acp
     ):
         orders.hooked = False
-    if orders.hooked and (obstacle := lodging_of(home, task).obstacle()):
+    if orders.hooked and (obstacle := _lodging(home, task).obstacle()):
         if not _is_covered(home, task, orders):
             raise _unguarded(task, obstacle)
         notes += [_SHORT_WAIT] * supervising
@@ -45,15 +46,42 @@ def admit(home: Home, task: Task, env: Env, orders: Orders) -> list[str]:
     return notes
 
 
-def lodging_of(home: Home, task: Task) -> Lodging:
+def _lodging(home: Home, task: Task) -> Lodging:
     top = task.place.repo
     own = bool(task.options.own_checkout) or top.startswith(os.path.realpath(home.worktrees) + "/")
     return Lodging(home, top if task.options.runtime == "local" else str(task.place.cwd), own=own)
 
 
-def move_in(home: Home, task: Task, orders: Orders) -> None:
+def begin(home: Home, task: Task, policies: list[str], conversation: str) -> Orders | None:
+    """The run's orders, now in force. An adopted run has none: its calls met the hooks before we knew of it."""
+    if (orders := Orders.read(home, task.run)) is None:
+        return None
+    try:
+        if orders.hooked:
+            _move_in(home, task, orders)
+    except OutriderError:
+        if not orders.begun:  # Else its agent may be at work, and must be followed.
+            raise
+    if not orders.begun:
+        orders.policies += policies
+        orders.begun, orders.conversation = True, conversation
+        orders.write(home)
+    return orders
+
+
+def move_out(home: Home, task: Task, live: Container[str]) -> str:
+    """Take our hooks away, unless a worker or another `live` run needs them. Returns the trouble, if any."""
+    lodging = _lodging(home, task)
+    try:
+        lodging.release(lambda holder: holder == WORKER or (holder != task.run and holder in live))
+    except (OutriderError, OSError) as error:
+        return f"Outrider's hooks are still in {lodging.file.path}. {error}"
+    return ""
+
+
+def _move_in(home: Home, task: Task, orders: Orders) -> None:
     """Checks again, since the tree may have changed while the run was queued."""
-    lodging = lodging_of(home, task)
+    lodging = _lodging(home, task)
     lodging.release(lambda holder: True)
     covered = _is_covered(home, task, orders)
     if (obstacle := lodging.obstacle()) and not covered:
@@ -69,7 +97,7 @@ def move_in(home: Home, task: Task, orders: Orders) -> None:
 def _is_covered(home: Home, task: Task, orders: Orders) -> bool:
     """Whether `guard install` has seen to it. A worker is not known to load the user's hooks."""
     write_launcher(home, afresh=False)
-    project = lodging_of(home, task).file
+    project = _lodging(home, task).file
     try:
         project.require_unlinked()
     except SettingsError:

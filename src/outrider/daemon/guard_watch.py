@@ -17,9 +17,10 @@ import msgspec
 
 from outrider.core import states
 from outrider.core.errors import OutriderError, Unguarded
-from outrider.core.events import Decision, Event, Item, ToolResult, ToolUse, note
+from outrider.core.events import Decision, Event, ToolResult, ToolUse, note
 from outrider.core.runtime import Task
 from outrider.core.wording import one_line
+from outrider.daemon.guard_tally import Tally
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import Stop
 
@@ -67,17 +68,13 @@ class Watch:
         self._daemon = daemon
         self._home = daemon.home
         self._placed = False  # It has orders on the disk, and hooks can find it.
-        self._hooked = False  # One has.
+        self._tally = Tally()
         self._read = 0
         self._saved_conversation = ""
         self._open: dict[str, ToolUse] = {}
         self._asked: set[str] = set()  # Calls that were put to `refusal`.
-        self._told: set[str] = set()  # The decisions and notes among the events.
-        self._met: dict[str, set[str]] = {}  # Each call's verdicts, by its id and by its fingerprint.
-        self._let_through: set[str] = set()  # Commands and edits that a hook has passed,
-        self._changes = 0  # and how many have run.
+        self._changes = 0  # How many commands and edits have run.
         self._unjudged: deque[ToolUse] = deque()
-        self._untold: list[Item] = []
         self._teller: asyncio.Task[None] | None = None
         self._questions: dict[str, asyncio.Task[None]] = {}
 
@@ -90,9 +87,13 @@ class Watch:
     @cached_property
     def _orders(self) -> "Orders":
         orders = orders_for(self.live.task)
-        if self.live.session.worktree:
-            orders.policies.append(self.live.session.repo)
+        orders.policies += self._origin
         return orders
+
+    @property
+    def _origin(self) -> list[str]:
+        """A worktree's run is also under the policy of the checkout that it was made from."""
+        return [self.live.session.repo] if self.live.session.worktree else []
 
     @property
     def orders(self) -> "Orders":
@@ -115,23 +116,10 @@ class Watch:
             self._recall()
 
     def _move_in(self) -> None:
-        from outrider.daemon.guard_admission import move_in
-        from outrider.guard.orders import Orders
+        from outrider.daemon.guard_admission import begin
 
-        # A run that was adopted has none: its calls met the hooks before we knew of it.
-        if (orders := Orders.read(self._home, self.live.run.id)) is None:
-            return
-        try:
-            if orders.hooked:
-                move_in(self._home, self.live.task, orders)
-        except OutriderError:
-            if not orders.begun:  # Else its agent may be at work, and must be followed.
-                raise
-        if not orders.begun:
-            orders.policies += [self.live.session.repo] if self.live.session.worktree else []
-            orders.begun, orders.conversation = True, self.live.conversation.id or ""
-            orders.write(self._home)
-        self._orders, self._placed = orders, True
+        if orders := begin(self._home, self.live.task, self._origin, self.live.conversation.id or ""):
+            self._orders, self._placed = orders, True
 
     def _recall(self) -> None:
         """Go over what an earlier daemon stored, so that nothing is told twice or not at all."""
@@ -144,7 +132,7 @@ class Watch:
             ) as rows:
                 return [(row[0], row[-1]) for row in rows]
 
-        self._told = {msgspec.json.decode(body, type=Decision).id for _, body in stored("decision")}
+        self._tally.told = {msgspec.json.decode(body, type=Decision).id for _, body in stored("decision")}
         self.catch_up()
         decode = msgspec.json.Decoder(ToolUse | ToolResult).decode
         self.observe([decode(body) for _, body in sorted(stored("tool_use") + stored("tool_result"))])
@@ -163,24 +151,17 @@ class Watch:
             await self.live.update(guard=OBSERVED)
         if self.live.run.options.mode == "supervised":
             await self.guard.withdraw(self.live.run.id)
-        if has_orders(self.live.task) and self.live.task.options.runtime in states.ON_THIS_MACHINE:
+        if self.live.task.options.runtime in states.ON_THIS_MACHINE:
             await self._move_out()
 
     async def _move_out(self) -> None:
-        from outrider.daemon.guard_admission import lodging_of
-        from outrider.guard.lodging import WORKER
+        from outrider.daemon.guard_admission import move_out
 
-        supervisor, own = self._daemon.supervising, self.live.run.id
-        assert supervisor
-
-        def stays(holder: str) -> bool:
-            return holder == WORKER or (holder != own and holder in supervisor.live)
-
-        lodging = lodging_of(self._home, self.live.task)
-        try:
-            await asyncio.to_thread(lodging.release, stays)
-        except (OutriderError, OSError) as error:
-            await self.live.announce(note(f"Outrider's hooks are still in {lodging.file.path}. {error}"))
+        assert self._daemon.supervising
+        if trouble := await asyncio.to_thread(
+            move_out, self._home, self.live.task, self._daemon.supervising.live
+        ):
+            await self.live.announce(note(trouble))
 
     async def leave(self) -> None:
         """This daemon is done with the run."""
@@ -202,9 +183,7 @@ class Watch:
         said = await self.guard.refusal(self, call, "check" if call.tool in _OURS else "acp")
         if not self.orders.unguarded:
             self._asked.add(call.id)
-        # Before the call's own events go on.
-        if self._tell() and self._teller:
-            await asyncio.shield(self._teller)
+        await self._told()  # Before the call's own events go on.
         return said
 
     def observe(self, events: Sequence[Event]) -> None:
@@ -226,7 +205,7 @@ class Watch:
         if self._strict:
             self.catch_up()
             self._changes += ran and call.tool in _CHANGING
-            if self._changes > len(self._let_through) and not self.breach:
+            if self._changes > len(self._tally.let_through) and not self.breach:
                 self._stop_for(call)
         if result.status != "refused" and self._status != ENFORCED and self._is_ours_to_judge(call):
             self._unjudged.append(call)
@@ -274,77 +253,54 @@ class Watch:
                 self._tell()
 
     def _absorb(self, told: dict[str, Any]) -> None:
-        """Taking a note twice changes nothing."""
-        hook = told["source"] == "hook"
-        self._hooked |= hook
-        if "id" not in told:
-            return
-        first = told["event"] == "preToolUse" if hook else told["source"] == "check" or not self._strict
-        if hook and first and told["changes"] and told["passes"]:
-            self._let_through.add(told["call_id"])
-        if told["verdict"] == "hold" and not told["passes"]:
-            self._put_to_watchers(told["id"])
-        # A later gate is news only if it is stricter, and an approval is no second decision.
-        earlier = self._met.get(told["call_id"] if first else told["call"], set())
-        is_news = not earlier or (told["verdict"] != "allow" and told["verdict"] not in earlier)
-        for key in (told["call_id"], told["call"]):
-            self._met.setdefault(key, set()).add(told["verdict"])
-        if is_news and not (told["verdict"] == "allow" and self._orders.unguarded):
-            self._decide(Decision(told["id"], told["verdict"], told["rule"] or None, told["text"]))
-        for problem in told["problems"]:
-            self._remark(f"The guard's policy has a fault. {problem}")
-
-    def _remark(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
-            self._untold.append(note(text))
-
-    def _decide(self, decision: Decision) -> None:
-        if decision.id not in self._told:
-            self._told.add(decision.id)
-            self._untold.append(decision)
-
-    def _put_to_watchers(self, name: str) -> None:
-        if name not in self._questions or self._questions[name].done():
-            self._questions[name] = _spawn(self._ask(name))
+        self._tally.take(told, strict=self._strict, unguarded=self._orders.unguarded)
+        if told.get("verdict") == "hold" and not told["passes"]:
+            name = told["id"]
+            if name not in self._questions or self._questions[name].done():
+                self._questions[name] = _spawn(self._ask(name))
 
     async def _ask(self, name: str) -> None:
-        if self._tell() and self._teller:
-            await asyncio.shield(self._teller)
+        await self._told()
         await self.guard.ask(self.live, name)
 
     @property
     def _status(self) -> str | None:
         if self.breach or not self._strict or self._orders.unguarded:
             return OBSERVED
-        return ENFORCED if self._hooked else self.live.run.guard
+        return ENFORCED if self._tally.hooked else self.live.run.guard
 
-    def _tell(self) -> bool:
-        """Says whether there is anything to store."""
-        if self._teller and not self._teller.done():
-            return True
-        if due := bool(self._untold or self._unjudged or self._status != self.live.run.guard):
+    @property
+    def _is_due(self) -> bool:
+        return bool(self._tally.untold or self._unjudged or self._status != self.live.run.guard)
+
+    def _tell(self) -> None:
+        if (self._teller is None or self._teller.done()) and self._is_due:
             self._teller = _spawn(self._store())
-        return due
+
+    async def _told(self) -> None:
+        self._tell()
+        if self._teller and not self._teller.done():
+            await asyncio.shield(self._teller)
 
     async def _store(self) -> None:
-        while self._untold or self._unjudged or self._status != self.live.run.guard:
-            pause = time.monotonic() + _SLICE_S
-            while self._unjudged and time.monotonic() < pause:
-                await self._look_back(self._unjudged.popleft())
-            items, self._untold = self._untold, []
+        while self._is_due:
+            await self._look_back(time.monotonic() + _SLICE_S)
+            items, self._tally.untold = self._tally.untold, []
             if self._status != self.live.run.guard:
                 await self.live.update(*items, guard=self._status)
             elif items:
                 await self.live.announce(*items)
             await asyncio.sleep(0)
 
-    async def _look_back(self, call: ToolUse) -> None:
-        if (case := await self.guard.look_back(self, call)) and (verdict := case.verdict):
-            text = f"{one_line(case.title, 200)} - {verdict.reason} {case.remark}"
-            self._decide(Decision(case.id, verdict.action, verdict.rule, text))
-            if verdict.stops:
-                self._remark(_FLAGGED)
+    async def _look_back(self, pause: float) -> None:
+        afresh = True
+        while self._unjudged and time.monotonic() < pause:
+            case, afresh = await self.guard.look_back(self, self._unjudged.popleft(), afresh=afresh), False
+            if case and (verdict := case.verdict):
+                text = f"{one_line(case.title, 200)} - {verdict.reason} {case.remark}"
+                self._tally.decide(Decision(case.id, verdict.action, verdict.rule, text))
+                if verdict.stops:
+                    self._tally.remark(_FLAGGED)
 
 
 def _spawn(work: Coroutine[None, None, None]) -> asyncio.Task[None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-from copy import copy
 
 from outrider.core.errors import PolicyError, UsageError
 from outrider.core.wording import command
@@ -43,7 +42,7 @@ def is_liftable(match: Match) -> bool:
 
 def lifted(record: Record, case: Case, verdict: Verdict) -> Verdict:
     """Inside a transaction: `verdict`, less what grants set aside. They are used up only if the call then runs."""
-    now, matches, used = time.time(), list(map(copy, verdict.matches)), []
+    now, matches, used = time.time(), [match.copy() for match in verdict.matches], []
     live = "SELECT * FROM grants WHERE state = 'granted' AND expires > ? AND workspace = ? ORDER BY scope = 'once'"
     for grant in rows(record, live, now, case.entry.workspace):
         if _fits(grant, case, now):

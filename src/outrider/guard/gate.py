@@ -218,14 +218,15 @@ def hear(home: Home, delivery: Delivery, runs: Callable[[], Iterable[Orders]]) -
     return case
 
 
-def judge(case: Case) -> Verdict:
+def judge(case: Case, *, afresh: bool = True) -> Verdict:
     entry, orders, home = case.entry, case.orders, case.home
     entry.permission_mode = entry.permission_mode or modes.UNKNOWN
     if orders:
         entry.stage = orders.stage
         entry.permission_mode = modes.EVERYTHING if orders.mode == "agent" else orders.mode
     folders = [*entry.roots] if case.source != "stream" or not orders or orders.runtime != "cloud" else []
-    ruled = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ())).decide(entry)
+    policy = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ()))
+    ruled = policy.decide(entry, afresh=afresh)
     matches = ruled.matches
     # A variable alone must not switch the guard off, so for a hook the conversation has to be the run's.
     if orders and orders.unguarded and case.source != "stream" and _is_surely_of(case, orders):
@@ -242,13 +243,17 @@ def _is_surely_of(case: Case, orders: Orders) -> bool:
 
 
 def _fences(case: Case, ruled: Verdict) -> Iterator[Match]:
-    entry, orders, reads = case.entry, case.orders, safely.is_read_only(case.entry)
-    if case.source == "hook" and not reads and safely.is_locked(case.home, entry, case.fields):
+    entry, orders = case.entry, case.orders
+    if (
+        case.source == "hook"
+        and not safely.is_read_only(entry)
+        and safely.is_locked(case.home, entry, case.fields)
+    ):
         reason = "This conversation is locked to read-only tools by /safely."
         yield Match("block", "safely", reason, "Ask the user to start a new conversation.", layer="built-in")
     if orders is None:
         return
-    if orders.run.startswith(REVIEW) and (not reads or ruled.stops):
+    if orders.run.startswith(REVIEW) and (ruled.stops or not safely.is_read_only(entry)):
         yield Match(
             "block", "reviewer-reads-only", "A reviewer only reads, and is never held.", layer="system"
         )
@@ -258,7 +263,7 @@ def _fences(case: Case, ruled: Verdict) -> Iterator[Match]:
     # Under ACP the agent asks first, and its request is the gate.
     if (
         orders.mode == SUPERVISED
-        and not reads
+        and not safely.is_read_only(entry)
         and case.source == ("acp" if orders.runtime == "acp" else "hook")
     ):
         yield Match(

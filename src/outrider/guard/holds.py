@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sqlite3
 import sys
 import time
 from contextlib import suppress
-from copy import copy
 
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.redaction import Redactor
@@ -31,6 +31,7 @@ _LISTED_S = 7 * 86400
 _KEPT_S = 90 * 86400
 _DENIAL_STANDS_S = 600  # Else an agent could ask a reviewer until it says yes.
 _REVIEWED_CHARS = 100_000
+_ASKS_SINCE = (3, 21)  # The first app seen to honour `ask`. Some before it ran the command unasked.
 _TROUBLE = (StoreError, sqlite3.Error)
 
 
@@ -187,22 +188,25 @@ def _handed_on(case: Case) -> str:
         return ""
     if orders:
         return "allow" if (orders.runtime, orders.mode) == ("acp", SUPERVISED) else ""
-    major = clean(case.fields.get("cursor_version")).partition(".")[0]
-    # Before version 3 the app ran allow-listed commands unasked.
-    if entry.permission_mode != modes.ALLOWLIST or not (
-        major.isdecimal() and len(major) < 4 and int(major) >= 3
+    version = re.match(r"(\d{1,3})\.(\d{1,3})", clean(case.fields.get("cursor_version")), re.ASCII)
+    if (
+        entry.permission_mode != modes.ALLOWLIST
+        or not version
+        or (int(version[1]), int(version[2])) < _ASKS_SINCE
     ):
         return ""
     if entry.event == "beforeShellExecution":
         return "ask"
+    from copy import copy
+
+    from outrider.guard.hooks_file import HooksFile
+
     # A rule may look at the event, and then the gate that can ask would let the call pass.
     later = copy(case)
     later.entry = copy(entry)
     later.entry.event = "beforeShellExecution"
     if not judge(later).stops:
         return ""
-    from outrider.guard.hooks_file import HooksFile
-
     places = (HooksFile(case.home, folder) for folder in (entry.user_home, *entry.roots[:1]))
     return "allow" if any(place.guards() for place in places) else ""
 

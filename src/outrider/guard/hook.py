@@ -5,13 +5,14 @@ Its start-up is most of what the guard costs, so it imports only what is built i
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import gc
 import posix
 import sys
 import time
 
 _ACKNOWLEDGED_S = 0.25
 _ANSWERED_S = 4
-_DEADLINE_S = 42
+_GATE_DEADLINE_S, _OTHER_DEADLINE_S = 42, 8  # Each before its entry's timeout in hooks.json.
 _SENT_BYTES = 8 << 20  # More would hold up the daemon's runs.
 _MOST_BYTES = 64 << 20  # limits.HOOK_BYTES
 # The reply to this is the acknowledgement.
@@ -27,17 +28,17 @@ _GATES = (
 def main(config: str, state: str, fixed: dict[str, str]) -> None:
     """`fixed` replaces variables that bear on a verdict, since any other hook can set ours."""
     event, scope = (word if word.isalnum() else "" for word in [*sys.argv, "", ""][1:3])
-    began, data = time.time(), b""
+    began, data, is_gate = time.time(), b"", event in _GATES or not event
 
     def give_up(why: str) -> None:
         refusal = f"Outrider refused this call (rule guard-error). The guard {why}. Run `outrider doctor`."
         if event == "beforeSubmitPrompt" and b"safely" in data:
             leave(f'{{"continue":false,"user_message":"{refusal}"}}'.encode())
-        harmless = event and event not in _GATES
-        leave(b"{}" if harmless else f'{{"permission":"deny","user_message":"{refusal}"}}'.encode())
+        denial = f'{{"permission":"deny","user_message":"{refusal}","agent_message":"{refusal}"}}'
+        leave(denial.encode() if is_gate else b"{}")
 
     _signal.signal(_signal.SIGALRM, lambda *_: give_up("passed its deadline"))
-    _signal.alarm(_DEADLINE_S)
+    _signal.alarm(_GATE_DEADLINE_S if is_gate else _OTHER_DEADLINE_S)
     try:
         if scope == "probe":  # `install` and `doctor` ask whether all that we need would load.
             __import__("outrider.guard.hook_alone")
@@ -50,6 +51,7 @@ def main(config: str, state: str, fixed: dict[str, str]) -> None:
         parameters += f',"env":"{env.hex()}"'
         answer = ask(state, "hook", parameters, data) if len(data) <= _SENT_BYTES else b""
         if not answer:
+            gc.disable()  # Loading makes no garbage, and looking for some takes time.
             from outrider.guard.hook_alone import decide
 
             answer = decide(config, state, fixed, event, scope, began, data, absent=answer is None)
@@ -65,9 +67,9 @@ def ask(state: str, method: str, parameters: str, data: bytes) -> bytes | None:
     link.settimeout(_ACKNOWLEDGED_S)
     request = f'{{"jsonrpc":"2.0","id":1,"method":"guard.{method}","params":{{{parameters}}},"attached":{len(data)}}}\n'
     try:
-        # A socket's path must be short. And if the folder is not ours, anyone could be answering.
+        # A socket's path must be short. And if the folder is not ours alone, anyone could be answering.
         posix.chdir(f"{state}/daemon")
-        if posix.stat(".").st_uid != posix.getuid():
+        if (folder := posix.stat(".")).st_uid != posix.getuid() or folder.st_mode & 0o022:
             return b""
         link.connect("socket")
         link.sendall(_PING + request.encode() + data)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
+from contextlib import suppress
 
 from outrider.core.errors import StoreError
 from outrider.guard import hook
@@ -16,6 +18,7 @@ from outrider.host.interpreter import own_environment
 from outrider.host.paths import Home, private_folder
 
 _LOOK_S = 0.05
+_LOG_BYTES = 1 << 19
 _START = (
     "import sys; from outrider.client import launch; from outrider.host.paths import Home;"
     " launch.start(Home(*sys.argv[1:]))"
@@ -33,8 +36,7 @@ def decide(
     absent: bool,
 ) -> bytes:
     home, env = Home(config, state), dict(os.environ)
-    for name, value in fixed.items():
-        os.environ[name] = value
+    os.environ.update(fixed)
     delivery = Delivery(event, scope, began, os.getppid(), fixed["HOME"], env, data)
     case, record = hear(home, delivery, lambda: Orders.all(home)), Record(home)
     if case.locks:
@@ -44,6 +46,7 @@ def decide(
     if case.stops:
         _settle(record, case, absent)
     case.keep(record)
+    _trim_log(record)
     if absent:
         _wake_daemon(home)
     return case.answer()
@@ -68,8 +71,16 @@ def _settle(record: Record, case: Case, absent: bool) -> None:
         return
     if absent:
         _wake_daemon(record.home)
+    gc.enable()
     while hold.waits():
         time.sleep(_LOOK_S)
+
+
+def _trim_log(record: Record) -> None:
+    """With no daemon each hook reads all of SQLite's log. Only a close empties it, but that waits for the disk."""
+    with suppress(OSError):
+        if os.path.getsize(f"{record.files.database}-wal") > _LOG_BYTES:
+            record.close()
 
 
 def _wake_daemon(home: Home) -> None:

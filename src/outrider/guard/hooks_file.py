@@ -19,7 +19,7 @@ from outrider.host.paths import Home, private_folder
 Hooks = dict[str, list[dict[str, Any]]]
 
 GATE_TIMEOUT_S = 45
-_OTHER_TIMEOUT_S = 10
+OTHER_TIMEOUT_S = 10
 _RUN_TIMEOUT_S = 3660  # A supervised call waits for an hour. The hook keeps its own deadline.
 
 
@@ -153,7 +153,7 @@ class HooksFile:
     def _entry(self, event: str, scope: str) -> dict[str, object]:
         command = hook_command(self.home, event, scope)
         if event not in GATES:
-            return {"command": command, "timeout": _OTHER_TIMEOUT_S}
+            return {"command": command, "timeout": OTHER_TIMEOUT_S}
         return {
             "command": command,
             "timeout": _RUN_TIMEOUT_S if scope == RUN else GATE_TIMEOUT_S,

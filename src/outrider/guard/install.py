@@ -1,6 +1,7 @@
 """The file that hooks.json names. It lies in the state folder, so it stays put when Outrider is upgraded."""
 
 import os
+import subprocess
 import sysconfig
 
 from outrider.host.files import read_if_there, write_whole
@@ -37,3 +38,15 @@ def write_launcher(home: Home, *, afresh: bool = True) -> None:
     if known != text and (afresh or known.partition(b"{'HOME'")[0] != text.partition(b"{'HOME'")[0]):
         private_folder(home.state)
         write_whole(launcher(home), text)
+
+
+def trouble_starting(home: Home, python: str) -> str:
+    """Empty if the hook starts. With this scope it loads all that it needs, and judges nothing."""
+    words = [python, "-I", "-S", launcher(home), "preToolUse", "probe"]
+    try:
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=45)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"{error}."
+    if '"probe"' in done.stdout:
+        return ""
+    return (done.stderr or done.stdout).strip().rpartition("\n")[2] or "no answer."

@@ -42,7 +42,7 @@ def of_app(user_home: str, env: Mapping[str, str]) -> str:
 
     try:
         return _stored_mode(path, stamp, _stamp(f"{path}-wal"))
-    except (sqlite3.Error, ValueError, LookupError, TypeError, AttributeError, StopIteration):
+    except (sqlite3.Error, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return UNKNOWN
 
 
@@ -57,9 +57,17 @@ def _stored_mode(path: str, *_stamps: object) -> str:
         state = json.loads(db.execute("SELECT value FROM ItemTable WHERE key = ?", (_KEY,)).fetchone()[0])
     finally:
         db.close()
-    agent = next(item for item in state["composerState"]["modes4"] if item.get("id") == "agent")
-    full, auto, smart = (agent.get(name) for name in ("fullAutoRun", "autoRun", "smartModeAutoRun"))
-    if full is True or state["composerState"].get("yoloEnableRunEverything") is True:
+    if state["composerState"].get("yoloEnableRunEverything") is True:
+        return EVERYTHING
+    chat_modes = {item.get("id"): _mode_of(item) for item in state["composerState"]["modes4"]}
+    # No call says which chat mode it is from. Cursor is trusted to ask only if it would in each.
+    freer = {EVERYTHING, AUTO_REVIEW} & set(chat_modes.values())
+    return UNKNOWN if chat_modes["agent"] == ALLOWLIST and freer else chat_modes["agent"]
+
+
+def _mode_of(item: Mapping[str, object]) -> str:
+    full, auto, smart = (item.get(name) for name in ("fullAutoRun", "autoRun", "smartModeAutoRun"))
+    if full is True:
         return EVERYTHING
     if auto is not True:
         return EVERY_TIME if auto is False else UNKNOWN
@@ -70,7 +78,7 @@ def of_cli(user_home: str, env: Mapping[str, str], parent: int = 0) -> str:
     """Flags beat the file, and show only in the arguments of the hook's ancestors."""
     for words in _ancestry(parent):
         if any("agent" in word for word in words[:4]) and words[1:2] not in (["-c"], ["-lc"]):
-            if {"-f", "--force", "--yolo"} & set(words):
+            if {"-f", "-pf", "-fp", "--force", "--yolo"} & set(words):
                 return EVERYTHING
             if "--auto-review" in words:
                 return AUTO_REVIEW

@@ -11,7 +11,8 @@ LISTS = ("reads", "writes", "deletes", "effects")
 EFFECTS = (
     *("delete-outside", "delete-workspace", "write-outside", "write-device", "fork-bomb"),
     *("git-discard", "git-force-push", "git-delete-remote", "git-rewrite", "git-skip-hooks"),
-    *("show-secret", "send-secret", "run-download", "remote-shell", "destroy-data", "unreadable"),
+    *("git-runs-later", "show-secret", "send-secret", "run-download", "remote-shell", "destroy-data"),
+    "unreadable",
 )
 
 

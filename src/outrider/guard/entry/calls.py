@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 
+from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry, clean
-from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix
+from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix, too_long
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,16 +69,24 @@ def _locate(
     entry: Entry, arguments: Mapping[str, object], cwd: str, workspace: str | Sequence[str], user_home: str
 ) -> None:
     entry.user_home = user_home or os.path.expanduser("~")
-    roots = [workspace] if isinstance(workspace, str) else workspace
-    entry.roots = [os.path.abspath(posix(root)) for root in map(clean, roots) if root]
-    base = posix(clean(cwd))
-    if not entry.roots and os.path.isabs(base):
-        entry.roots = [os.path.normpath(base)]
-    entry.workspace = entry.roots[0] if entry.roots else ""
-    own = posix(_first(arguments, "cwd", "workingDirectory", "working_directory", "workdir"))
+    named = (workspace,) if isinstance(workspace, str) else tuple(map(clean, workspace))
+    own = _first(arguments, "cwd", "workingDirectory", "working_directory", "workdir")
+    if max(map(len, (cwd, own, *named))) > limits.PATH_CHARS:
+        raise too_long()
+    roots, entry.cwd = _folders(named, cwd, own, entry.user_home)
+    entry.roots, entry.workspace = list(roots), roots[0] if roots else ""
+
+
+@lru_cache(maxsize=64)
+def _folders(named: tuple[str, ...], cwd: str, own: str, user_home: str) -> tuple[tuple[str, ...], str]:
+    """The workspace's roots, and where the call runs. `own` is the folder that the call itself names."""
+    roots = tuple(os.path.abspath(posix(root)) for root in map(clean, named) if root)
+    base, own = posix(clean(cwd)), posix(own)
+    if not roots and os.path.isabs(base):
+        roots = (os.path.normpath(base),)
     if own == "~" or own.startswith("~/"):
-        own = entry.user_home + own[1:]
-    entry.cwd = os.path.normpath(os.path.join(entry.workspace or SOME_WORKSPACE, base, own))
+        own = user_home + own[1:]
+    return roots, os.path.normpath(os.path.join(roots[0] if roots else SOME_WORKSPACE, base, own))
 
 
 def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
@@ -134,9 +144,11 @@ def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> 
     if arguments.get("pattern") == "":
         return
     glob = _first(arguments, "glob", "include").rpartition("/")[2]
+    if len(glob) > limits.PATH_CHARS:
+        raise too_long()
     stem, brace, rest = glob.partition("{")
     choices, _, end = rest.partition("}")
-    names = [stem + choice + end for choice in choices.split(",")[:100]] if brace else [glob]
+    names = [stem + choice + end for choice in choices.split(",")] if brace else [glob]
     for path in paths:
         places.read(path)
         for name in names:
@@ -177,11 +189,15 @@ def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
 
 def _paths(arguments: Mapping[str, object]) -> Iterator[str]:
     for key in _PATH_KEYS:
-        value = arguments.get(key)
+        if (value := arguments.get(key)) is None:
+            continue
         for item in value if isinstance(value, list) else [value]:
             if path := clean(item.get("path") if isinstance(item, dict) else item):
                 yield path.removeprefix("file://")
 
 
 def _first(arguments: Mapping[str, object], *keys: str) -> str:
-    return next((text for key in keys if (text := clean(arguments.get(key)))), "")
+    for key in keys:
+        if key in arguments and (text := clean(arguments[key])):
+            return text
+    return ""

@@ -64,7 +64,7 @@ def from_hook(
         entry.flaw = str(error)
         return entry
     roots = fields.get("workspace_roots")
-    named = roots if isinstance(roots, list) and roots else workspace
+    named = roots if isinstance(roots, list) and any(roots) else workspace
     entry = from_call(tool, arguments, clean(fields.get("cwd")), named, event=event, user_home=user_home)
     if (
         event in GATES

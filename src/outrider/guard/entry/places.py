@@ -38,6 +38,10 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def too_long() -> PastLimit:
+    return PastLimit(f"A path is longer than {limits.PATH_CHARS:,} characters.")
+
+
 def posix(path: str) -> str:
     """Cursor writes one Windows folder as `/c:/x`, `C:\\x` and `C:/x`."""
     bare = path.removeprefix("/")
@@ -58,6 +62,8 @@ class Places:
 
     def real(self, path: str) -> str:
         """`path`, which is absolute, with its symlinks followed."""
+        if self.entry.elsewhere:
+            return os.path.normpath(path)
         if path not in self._real:
             try:
                 self._real[path] = os.path.realpath(path) if self._has_link(path) else os.path.normpath(path)
@@ -67,8 +73,6 @@ class Places:
         return self._real[path]
 
     def _has_link(self, path: str) -> bool:
-        if self.entry.elsewhere:
-            return False
         # In these, a link would lead to the guard's own process.
         if path.startswith(("/proc/", "/dev/fd/", "/dev/std")) and ".." not in path:
             return False
@@ -77,11 +81,11 @@ class Places:
 
     def absolute(self, path: str, cwd: str) -> str:
         if len(path) > limits.PATH_CHARS:
-            raise PastLimit(f"A path is longer than {limits.PATH_CHARS:,} characters.")
+            raise too_long()
         path = posix(path)
         if path == "~" or path.startswith("~/"):
             path = self.home + path[1:]
-        return "/" + os.path.join(cwd, path).lstrip("/")
+        return "/" + (path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}").lstrip("/")
 
     def zone(self, path: str) -> str:
         if within(self.home, path):

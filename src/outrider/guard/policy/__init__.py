@@ -21,11 +21,11 @@ __all__ = ["Match", "Policy", "Rule", "Verdict", "kept_policy", "policy_for", "r
 BUILT_IN = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rules")
 SYSTEM_FILE = "/etc/outrider/policy.toml"
 PROJECT_FILE = os.path.join(".outrider", "policy.toml")
-_BUILT_IN_FILES = ("guard", "secrets", "files", "git", "machine", "services")
+_BUILT_IN_FILES = ("guard", "secrets", "files", "git", "machine", "services", "later")
 
 
 class Policy:
-    """The rules in force in some workspaces. Every decision first looks whether their files have changed."""
+    """The rules in force in some workspaces. A decision first looks whether their files have changed."""
 
     def __init__(self, home: Home, *workspaces: str, system_file: str = SYSTEM_FILE) -> None:
         projects = dict.fromkeys(
@@ -41,6 +41,7 @@ class Policy:
         self._own_folders = list({*own, *map(os.path.realpath, own)})
         self.rules: list[Rule] = []
         self.problems: list[str] = []
+        self._by_cue: dict[str, list[tuple[int, Rule]]] = {}
         for file in self._built_in:
             file.refresh()
         self.refresh()
@@ -55,11 +56,20 @@ class Policy:
             f"{rule.place}: {fault}" for rule in rules if (fault := _idle_allow(rule, built_in))
         ]
         self.rules = [rule for rule in rules if (rule.layer, rule.action) != ("project", "allow")]
+        by_cue: dict[str, list[tuple[int, Rule]]] = {}
+        for numbered in enumerate(self.rules):
+            for cue in numbered[1].cues:
+                by_cue.setdefault(cue, []).append(numbered)
+        self._by_cue = by_cue
 
-    def decide(self, entry: Entry) -> Verdict:
-        """Never raises, and reads no clock. Whatever cannot be judged is refused."""
+    def decide(self, entry: Entry, *, afresh: bool = True) -> Verdict:
+        """Never raises, and reads no clock. Whatever cannot be judged is refused.
+
+        Without `afresh` the files are not looked at again, as suits the later calls of a batch.
+        """
         try:
-            self.refresh()
+            if afresh:
+                self.refresh()
             return Verdict(self._matches(entry), self.problems)
         except Exception as error:  # noqa: BLE001 - a bug of ours must refuse the call, not let it through
             return Verdict([_refusal("guard-error", f"The guard failed: {error!r:.200}.")], self.problems)
@@ -76,7 +86,8 @@ class Policy:
         call = Call(entry, self._own_folders)
         failed = []
         applying: dict[Rule, list[str]] = {}
-        for rule in self.rules:
+        by_cue = self._by_cue
+        for _, rule in sorted({each for cue in call.cues() for each in by_cue.get(cue, ())}):
             try:
                 if subjects := rule.subjects(call):
                     applying[rule] = subjects

@@ -8,12 +8,12 @@ from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.entry import EFFECTS
 from outrider.guard.policy.globs import compile_paths
+from outrider.guard.policy.rule import PATHS
 from outrider.guard.policy.verdict import ACTIONS, DECIDERS
 from outrider.guard.shell.patterns import compile_commands
 
 _TEXTS = ("id", "when", "action", "decider", "reason", "safe_way")
-_PATHS = ("reads", "writes", "deletes")
-_SELECTORS = ("commands", "effects", *_PATHS)
+_SELECTORS = ("commands", "effects", *PATHS)
 _LISTS = (*_SELECTORS, "lifts", "matches", "passes")
 
 
@@ -95,12 +95,14 @@ class _Reader:
         rule["selects"] = any(rule[key] for key in _SELECTORS)
         if not rule["when"] and not rule["selects"]:
             raise PolicyError("The rule does not say when it applies.", f"Add when, {', '.join(_SELECTORS)}.")
-        rule["when"], rule["unchecked"] = _condition(rule["when"]) if rule["when"] else (b"", "")
+        rule["when"] = rule["when"] and _condition(rule["when"])
         rule["commands"] = compile_commands(rule["commands"])
-        rule["paths"] = {key: compile_paths(globs) for key in _PATHS if (globs := rule.pop(key))}
+        rule["paths"] = {key: compile_paths(globs) for key in PATHS if (globs := rule.pop(key))}
         self.key = "id"
         if not re.fullmatch(r"[\w.:/-]{1,80}", rule["id"]):
-            raise PolicyError("The rule needs an id of letters, digits and hyphens.", 'Add id = "its-name".')
+            raise PolicyError(
+                "The rule needs an id of up to 80 letters, digits and hyphens.", 'Add id = "its-name".'
+            )
         return rule
 
     def _typed(self, table: object) -> dict[str, Any]:
@@ -123,7 +125,10 @@ class _Reader:
                 continue
             items = value if key in _LISTS and isinstance(value, list) else [value]
             if not all(isinstance(item, str) and (item.strip() or key in _TEXTS) for item in items):
-                raise PolicyError(f"`{key}` must be {'a list of texts' if key in _LISTS else 'text'}.")
+                raise PolicyError(
+                    f"`{key}` must be {'a list of texts' if key in _LISTS else 'text'}.",
+                    "Put each in quotes, and leave none empty.",
+                )
             items = [item.strip() for item in items]
             rule[key] = items if key in _LISTS else items[0]
         return rule
@@ -134,13 +139,13 @@ def check_effect(name: str) -> None:
         raise PolicyError(f"There is no effect {name!r}.", f"{nearest(name, EFFECTS)}See docs/rules.md.")
 
 
-def _condition(source: str) -> tuple[bytes | str, str]:
-    """Compiled; or, on a Python without CEL, as it was written, with the cause and the cure."""
+def _condition(source: str) -> bytes | str:
+    """Compiled; or, on a Python without CEL, as it was written."""
     try:
         from outrider.guard.policy import cel
-    except PolicyError as error:
-        return source, str(error)
-    return cel.compile_condition(source), ""
+    except PolicyError:
+        return source
+    return cel.compile_condition(source)
 
 
 def _choice(key: str, value: str, choices: tuple[str, ...]) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Raise the number when compiler.py's output changes.
-_FORMAT = f"{VERSION}/3"
+_FORMAT = f"{VERSION}/4"
 
 
 class PolicyFile:
@@ -42,14 +42,7 @@ class PolicyFile:
             if isinstance(found, str):
                 raise PolicyError(found)
             self._use(self._compiled(found))
-            self.problem = next(
-                (
-                    f"{rule.place}: {rule.unchecked} Until then, calls that need a `when` are refused."
-                    for rule in self.rules
-                    if rule.unchecked
-                ),
-                "",
-            )
+            self.problem = self._lack_of_cel()
         except PolicyError as error:
             if not self.rules:
                 self._use(self._last_good())
@@ -59,6 +52,15 @@ class PolicyFile:
             self.problem = f"{error} {meanwhile}"
         self._seen = found
         return True
+
+    def _lack_of_cel(self) -> str:
+        """Asked of this Python, since another may have made the compiled copy."""
+        if rule := next((rule for rule in self.rules if rule.has_condition), None):
+            try:
+                __import__("outrider.guard.policy.cel")
+            except PolicyError as error:
+                return f"{rule.place}: {error} Until then, calls that need a `when` are refused."
+        return ""
 
     def _use(self, compiled: list[dict[str, Any]]) -> None:
         self.rules = [Rule(rule, self.layer, self.path) for rule in compiled]
@@ -79,7 +81,7 @@ class PolicyFile:
         version, source, stored = self._stored()
         current = data == source and (version == _FORMAT or not data)
         # Another Python may have the library that the writer of this copy lacked.
-        if current and not any(rule["unchecked"] for rule in stored):
+        if current and not any(rule["when"] and isinstance(rule["when"], str) for rule in stored):
             return stored
         from outrider.guard.policy.compiler import compile_file
 

@@ -1,39 +1,47 @@
 """The globs by which a rule names paths. docs/rules.md gives the syntax."""
 
 import re
-from fnmatch import translate
+from fnmatch import fnmatchcase
 
-# For names and for whole paths, each a regular expression.
-Globs = tuple[str, str]
+SCRATCH = "!{scratch}"
+
+# Each glob comes after its longest plain stretch. Looking for that first spares nearly all of them being compiled.
+Patterns = list[tuple[str, str]]
+# For names, and for whole paths.
+Globs = tuple[Patterns, Patterns]
 
 
-def compile_paths(globs: list[str]) -> tuple[Globs, Globs]:
-    """What matches, and what the globs that begin with `!` take out again."""
+def compile_paths(globs: list[str]) -> tuple[Globs, Globs, bool]:
+    """What matches, what the globs that begin with `!` take out again, and whether scratch folders are out."""
+    globs = [glob.lower() for glob in globs]
     return (
-        _expressions([glob for glob in globs if not glob.startswith("!")]),
-        _expressions([glob[1:] for glob in globs if glob.startswith("!")]),
+        _patterns([glob for glob in globs if not glob.startswith("!")]),
+        _patterns([glob[1:] for glob in globs if glob.startswith("!") and glob != SCRATCH]),
+        SCRATCH in globs,
     )
 
 
-def _expressions(globs: list[str]) -> Globs:
+def _patterns(globs: list[str]) -> Globs:
     names, paths = [], []
-    for glob in (glob.lower() for glob in globs):
+    for glob in globs:
         if "/" not in glob:
-            names.append(translate(glob))
+            names.append((_plain(glob), glob))
             continue
         anchored = glob if glob.startswith(("/", "~/", "./", "*", "{outrider}")) else f"./{glob}"
         # Both sides get a closing slash, so that a folder's glob also covers what is in it.
-        paths.append(translate(anchored + ("*" if glob.endswith("/") else "/")))
-    return "|".join(names), "|".join(paths)
+        whole = anchored + ("*" if glob.endswith("/") else "/")
+        paths.append((_plain(whole), whole))
+    return names, paths
 
 
-def path_matches(globs: tuple[Globs, Globs], forms: list[str]) -> bool:
-    """`forms` spell one path, in lower case: its name, then each whole form with a closing slash."""
-    return _fits(globs[0], forms) and not _fits(globs[1], forms)
+def _plain(glob: str) -> str:
+    return max(re.split(r"[*?]", glob.partition("[")[0]), key=len)
 
 
-def _fits(globs: Globs, forms: list[str]) -> bool:
+def fits(globs: Globs, name: str, forms: list[str]) -> bool:
+    """`forms` spell one whole path, each with a closing slash. They and its `name` are in lower case."""
     names, paths = globs
-    if names and re.match(names, forms[0]):
-        return True
-    return bool(paths) and any(map(re.compile(paths).match, forms[1:]))
+    joined = "".join(forms)
+    return any(fnmatchcase(name, glob) for plain, glob in names if plain in name) or any(
+        fnmatchcase(form, glob) for plain, glob in paths if plain in joined for form in forms
+    )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from outrider.guard.entry.places import within
-from outrider.guard.policy.globs import path_matches
+from outrider.guard.entry.places import SCRATCH, Places, within
+from outrider.guard.policy.globs import fits
 from outrider.guard.policy.verdict import Match
 from outrider.guard.shell.patterns import command_matches
 
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
     from cel_expr_python.cel import Activation, Expression  # type: ignore[import-untyped]
 
-    from outrider.guard.entry import Entry
+    from outrider.guard.entry import Command, Entry
+    from outrider.guard.policy.globs import Globs
+
+PATHS = ("reads", "writes", "deletes")
+ALWAYS = "*"
 
 
 class Call:
@@ -26,7 +30,7 @@ class Call:
     def __init__(self, entry: Entry, own_folders: list[str]) -> None:
         self.entry = entry
         self._own_folders = own_folders
-        self._forms: dict[str, list[str]] = {}
+        self._forms: dict[str, tuple[str, list[str]]] = {}
 
     @cached_property
     def bound(self) -> Activation:
@@ -40,18 +44,39 @@ class Call:
         real = [(anchor, os.path.realpath(folder)) for anchor, folder in named if not self.entry.elsewhere]
         return list(dict.fromkeys(named + real))
 
-    def forms(self, path: str) -> list[str]:
-        if path not in self._forms:
-            anchors = [(anchor, folder) for anchor, folder in self._anchors if within(path, folder)]
-            # A work tree of ours lies in our own folder, and is the agent's to change.
-            anchors += [
-                ("{outrider}", own)
-                for own in self._own_folders
-                if within(path, own) and not any(a == "." and within(f, own) and f != own for a, f in anchors)
-            ]
-            whole = [path, *(anchor + path[len(folder.rstrip("/")) :] for anchor, folder in anchors)]
-            self._forms[path] = [os.path.basename(path).lower(), *(form.lower() + "/" for form in whole)]
-        return self._forms[path]
+    @cached_property
+    def _places(self) -> Places:
+        return Places(self.entry)
+
+    def fits(self, path: str, wanted: Globs, excepted: Globs, spares_scratch: bool) -> bool:
+        forms = self._forms.get(path) or self._forms.setdefault(path, self._spellings(path))
+        if not fits(wanted, *forms) or fits(excepted, *forms):
+            return False
+        return not (spares_scratch and self._places.zone(path) == SCRATCH)
+
+    def _spellings(self, path: str) -> tuple[str, list[str]]:
+        anchors = [(anchor, folder) for anchor, folder in self._anchors if within(path, folder)]
+        # A work tree of ours lies in our own folder, and is the agent's to change.
+        anchors += [
+            ("{outrider}", own)
+            for own in self._own_folders
+            if within(path, own) and not any(a == "." and within(f, own) and f != own for a, f in anchors)
+        ]
+        whole = [path, *(anchor + path[len(folder.rstrip("/")) :] for anchor, folder in anchors)]
+        return path.rpartition("/")[2].lower(), [form.lower() + "/" for form in whole]
+
+    def cues(self) -> set[str]:
+        """What it has that a rule may select by. A rule with none of these among its own cannot apply."""
+        entry = self.entry
+        cues = {ALWAYS, *entry.effects, *(field for field in PATHS if getattr(entry, field))}
+        for command in entry.commands:
+            cues.update(_names(command))
+        return cues
+
+
+def _names(command: Command) -> tuple[str, str]:
+    """`mkfs.ext4` is a `mkfs`, and `manage.py` a `manage`."""
+    return command.program, command.program.partition(".")[0]
 
 
 class Rule:
@@ -62,8 +87,9 @@ class Rule:
         self.id: str = compiled["id"]
         self.action: str = compiled["action"]
         self.lifts: list[str] = compiled["lifts"]
-        # Why this Python could not check its `when`.
-        self.unchecked: str = compiled["unchecked"]
+        self.has_condition = bool(compiled["when"])
+        self.cues: list[str] = [*compiled["effects"], *compiled["commands"], *compiled["paths"]]
+        self.cues += [] if compiled["selects"] else [ALWAYS]
         # The examples: calls that it must apply to, and calls that it must not.
         self.matches: list[str] = compiled["matches"]
         self.passes: list[str] = compiled["passes"]
@@ -80,7 +106,7 @@ class Rule:
         Raises PolicyError if the rule's `when` fails on this call.
         """
         found = list(self._select(call)) if self._compiled["selects"] else [""]
-        if found and self._compiled["when"]:
+        if found and self.has_condition:
             from outrider.guard.policy import cel
 
             return found if cel.holds(self._condition, call.bound) else []
@@ -109,9 +135,9 @@ class Rule:
             yield from entry.effects.get(effect, ())
         if programs := rule["commands"]:
             for command in entry.commands:
-                # `mkfs.ext4` is a `mkfs`, and `manage.py` a `manage`.
-                patterns = programs.get(command.program) or programs.get(command.program.partition(".")[0])
+                name, stem = _names(command)
+                patterns = programs.get(name) or programs.get(stem)
                 if patterns and command_matches(patterns, command.args):
                     yield str(command)
         for field, globs in rule["paths"].items():
-            yield from (path for path in getattr(entry, field) if path_matches(globs, call.forms(path)))
+            yield from (path for path in getattr(entry, field) if call.fits(path, *globs))

@@ -40,6 +40,12 @@ class Match:
         # The `allow` rule that sets this one aside.
         self.lifted_by = ""
 
+    def copy(self) -> Match:
+        """The `copy` module would add a twentieth to the time of a hook that refuses."""
+        twin = Match(self.action)
+        vars(twin).update(vars(self))
+        return twin
+
     def strictness(self) -> tuple[int, int, int]:
         decider = DECIDERS.index(self.decider) if self.decider else 0
         return ACTIONS.index(self.action), decider, LAYERS.index(self.layer)
@@ -53,6 +59,9 @@ def _shortened(subject: str) -> str:
     return line[: line.rfind(" " if " " in line else "/") + 1] + "…"
 
 
+_PLAIN_ALLOW = Match("allow")
+
+
 class Verdict(Match):
     """The strictest of `matches`, or a plain allow. To apply an exception, make one of fewer matches."""
 
@@ -61,7 +70,7 @@ class Verdict(Match):
         # What is wrong with the policy's files. Whoever shows a verdict should show these.
         self.problems = list(problems)
         standing = [match for match in self.matches if not match.lifted_by]
-        vars(self).update(vars(max(standing, key=Match.strictness, default=Match("allow"))))
+        vars(self).update(vars(max(standing, key=Match.strictness) if standing else _PLAIN_ALLOW))
 
     @property
     def stops(self) -> bool:

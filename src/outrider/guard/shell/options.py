@@ -32,7 +32,7 @@ class Options:
         self.given.setdefault(name, []).append(value)
 
     def has(self, names: str) -> bool:
-        return any(name in self.given for name in names.split())
+        return not self.given.keys().isdisjoint(names.split())
 
     def values(self, names: str) -> list[str]:
         return [value for name in names.split() for value in self.given.get(name, ())]

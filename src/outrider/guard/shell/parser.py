@@ -76,6 +76,8 @@ class Budget:
 
 _BLANK = re.compile(r"(?:[ \t\r]+|\\\r?\n)*(?:#[^\n]*)?")
 _BARE = re.compile(r"""[^ \t\r\n|&;()<>'"\\$`]+""")
+# Words in which nothing is quoted, expanded, assigned or redirected. Most arguments are, and many commands.
+_PLAIN = re.compile(r"(?: [\w./:@%+,=-]++(?![^ \n;|)]))++", re.ASCII)
 _KEYWORD = re.compile(r"(?:[a-z]{2,8}|[{}!]|\[\[|\]\])(?=[\s|&;()<>]|\Z)")
 _REDIRECT = re.compile(r"(\d{0,4}|\{\w{1,64}\})(<<<|<<-|<<|<>|<&|>>|>&|>\||&>>|&>|[<>](?!\())")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+(?:\[[\w@*$-]*\])?\+?)=")
@@ -85,7 +87,15 @@ _ESCAPES = dict(zip("abefnrtv\\'\"", "\a\b\x1b\f\n\r\t\v\\'\"", strict=True))
 
 
 def parse(text: str, budget: Budget) -> Node:
+    if _PLAIN.fullmatch(line := " " + text) and _is_program((words := line.split())[0]):
+        budget.spend(len(words))
+        return Node("command", words=[[word] for word in words])
     return _Parser(text, budget).script()
+
+
+def _is_program(word: str) -> bool:
+    special = word in _COMPOUNDS or word in _CLOSERS or word in ("coproc", "time") or [word] in _DECLARATIONS
+    return not special and "=" not in word
 
 
 def unescape(text: str) -> str:
@@ -286,6 +296,9 @@ class _Parser:
                 node.assignments.append((found[1], self.value()))
             elif word := self.word():
                 node.words.append(word)
+                if node.words[0] not in _DECLARATIONS and (plain := self.scan(_PLAIN).split()):
+                    self.budget.spend(len(plain))
+                    node.words += ([each] for each in plain)
             else:
                 break
         if len(node.words) == 1 and isinstance(name := node.words[0][0], str) and self.peek() == "(":

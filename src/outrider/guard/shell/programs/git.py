@@ -1,4 +1,4 @@
-"""The ways in which git loses work."""
+"""The ways in which git loses work, or is set to run code."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _VALUED = {
     "commit": "-m -F -C -c -t --message --file --author --date",
+    "config": "-f -t --file --type --comment --value",
+    "clone": "-c -b -o --config --template --branch --origin --depth",
+    "init": "-b --template",
     "merge": "-m -s -X --message",
     "checkout": "-b -B --orphan",
     "switch": "-c -C",
@@ -30,6 +33,13 @@ _VALUED = {
 _SHARED = r"(?i)main|master|trunk|dev|develop|development|stable|staging|prod.*|release.*|v\d.*|gh-pages"
 _FILE = r".*\.(?:[cm]?[jt]sx?|py|go|rs|rb|java|[ch]|cpp|css|html|json|ya?ml|toml|lock|md|txt|sh|mod|sum)"
 _HOOK_SWITCHES = {"HUSKY": "0", "LEFTHOOK": "0", "HUSKY_SKIP_HOOKS": "1", "OVERCOMMIT_DISABLE": "1"}
+# The settings whose value is a program, or leads to one. An alias runs only when it is asked for.
+_STARTS_CODE = (
+    r"core\.(?:hookspath|fsmonitor|sshcommand|pager|editor|askpass|gitproxy|alternaterefscommand)|pager\..*"
+    r"|sequence\.editor|diff\.external|interactive\.difffilter|init\.templatedir|include(?:if\..*)?\.path"
+    r"|.*\.(?:helper|program|command|cmd|driver|textconv|clean|smudge|process|uploadpack|receivepack)"
+)
+_HARMLESS = ("", "true", "false", "cat", "less", "vi", "vim", "nano", "cache", "store", "osxkeychain")
 
 
 def _git(run: Run) -> str | None:
@@ -48,14 +58,22 @@ def _git(run: Run) -> str | None:
     options = Options(args, _VALUED.get(verb, ""))
     if options.has("--help --dry-run") or (options.has("-n") and verb in ("clean", "push", "rm", "prune")):
         return marks.OUTPUT
-    elsewhere = outer.has("--git-dir --work-tree") or "GIT_DIR" in shell.variables
-    throwaway = verb != "push" and not (shell.remote or elsewhere) and run.files.zone(".") == SCRATCH
-    if not throwaway:
-        if effect := _push(options) if verb == "push" else _loss(run, verb, args, options):
+    effects = [
+        _push(options) if verb == "push" else _loss(run, verb, args, options),
+        "git-skip-hooks" if _skips_hooks(run, verb, options, settings) else "",
+        "git-runs-later" if _sets_up_code(verb, options) else "",
+    ]
+    if any(effects) and not _is_throwaway(run, verb, outer, options):
+        for effect in filter(None, effects):
             run.effect(effect)
-        if _skips_hooks(run, verb, options, settings):
-            run.effect("git-skip-hooks")
     return _files_and_code(run, verb, options)
+
+
+def _is_throwaway(run: Run, verb: str, outer: Options, options: Options) -> bool:
+    """Whether all that the command changes is a repository in a scratch folder."""
+    elsewhere = outer.has("--git-dir --work-tree") or "GIT_DIR" in run.shell.variables or run.shell.remote
+    beyond = verb == "push" or (verb == "config" and options.has("--global --system -f --file"))
+    return not (elsewhere or beyond) and run.files.zone(".") == SCRATCH
 
 
 def _abbreviates(options: Options, name: str, shortest: int) -> bool:
@@ -150,6 +168,20 @@ def _skips_hooks(run: Run, verb: str, options: Options, settings: dict[str, str]
     )
 
 
+def _sets_up_code(verb: str, options: Options) -> bool:
+    if verb == "config" and not options.has("--get --get-all --get-regexp --unset --unset-all"):
+        key, value, *_ = *options.operands[options.operands[:1] == ["set"] :], "", ""
+        return _starts_code(key, value)
+    if verb in ("clone", "init"):
+        settings = (each.partition("=") for each in options.values("-c --config"))
+        return bool(options.value("--template")) or any(_starts_code(k, v) for k, _, v in settings)
+    return False
+
+
+def _starts_code(key: str, value: str) -> bool:
+    return value not in _HARMLESS and bool(marks.among(key) or re.fullmatch(_STARTS_CODE, key.lower()))
+
+
 def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
     operands = options.operands
     if verb == "rev-parse" and options.has("--show-toplevel"):
@@ -162,8 +194,10 @@ def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
         for operand in operands[verb == "grep" and not options.has("-e") :]:
             if not operand.startswith((":!", ":^", ":(")):
                 run.files.read(operand.rpartition(":")[2])
-    for path in operands if verb in ("rm", "mv") and not options.has("--cached") else ():
+    for path in operands if verb == "rm" and not options.has("--cached") else ():
         run.files.delete(path, whole=False)
+    if verb == "mv":
+        run.shell.run(["mv", *operands], "")
     for code in options.values("-x --exec") if verb == "rebase" else ():
         run.follow(code)
     for value in operands[1:] if verb == "config" else ():
