@@ -1,0 +1,241 @@
+"""The pipeline's limits from both sides, each in a process whose memory and CPU time are capped."""
+
+import json
+import os
+import tempfile
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from outrider.core import limits
+from outrider.core.errors import OutriderError
+from outrider.host.paths import Home
+from outrider.pipeline import answers, matrix, report, state, untrusted
+from outrider.pipeline.codeowners import CodeOwners
+from outrider.pipeline.forge.github import GitHub
+from outrider.pipeline.forge.web import USUAL, Patience
+from outrider.pipeline.library import PROMPTS, Library
+from outrider.pipeline.prose import prose
+from outrider.pipeline.publishing import check_commit
+from outrider.pipeline.settings import Settings
+from outrider.pipeline.vault import Vault
+from tests.stress.caps import capped
+from tests.support import cli, git
+
+MARKDOWN = "## Steps\n\n- Ask @ann about `@cache`, which fixes #1.\n\n```py\n@cache\n```\n\n"
+
+
+def filled(unit, size):
+    return (unit * (size // len(unit) + 1))[:size]
+
+
+@contextmanager
+def github_that_answers(answer, patience=USUAL):
+    """`answer` is given the request's number, and gives a status, headers and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked += 1
+            status, headers, body = answer(server.asked)
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = 0
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        env = {"GITHUB_API_URL": f"http://127.0.0.1:{server.server_port}", "GH_TOKEN": "word"}
+        yield GitHub(env, "a/b", patience)
+        server.shutdown()
+
+
+def reply(size):
+    label = json.dumps({"name": "bug", "id": 1, "color": "ff0000", "description": "Words. " * 30}).encode()
+    body = b"[%b]" % b",".join([label] * (count := size // (len(label) + 1) - 1))
+    with github_that_answers(lambda _: (200, {}, body.ljust(size))) as github:
+        assert len(github.labels()) == count
+
+
+def pages(count):
+    def page(number):
+        return (
+            200,
+            {"Link": f'<?page={number + 1}>; rel="next"'} if number < count else {},
+            b'[{"name": "a"}]',
+        )
+
+    with github_that_answers(page) as github:
+        assert len(github.labels()) == count
+
+
+def pause(seconds):
+    def limited(number):
+        return (429, {"Retry-After": str(seconds)}, b"") if number == 1 else (200, {}, b"[]")
+
+    with github_that_answers(limited, Patience(sleep=(slept := []).append)) as github:
+        assert (github.labels(), slept) == ([], [seconds])
+
+
+def committed(files):
+    """A vault with one commit of these files, on an empty one."""
+    vault = Vault(os.path.join(tempfile.mkdtemp(dir=Path.home()), "vault.git"))
+    empty = git(vault.path, "commit-tree", "-m", "Empty", git(vault.path, "write-tree").strip()).strip()
+    return vault, commit_on(vault, empty, files)
+
+
+def commit_on(vault, parent, files):
+    folder = Path(tempfile.mkdtemp(dir=Path.home()))
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    git(vault.path, "--work-tree", str(folder), "-c", "core.compression=0", "add", "-A")
+    return git(vault.path, "commit-tree", "-m", "Work", "-p", parent, git(vault.path, "write-tree").strip())[
+        :-1
+    ]
+
+
+def publish(files):
+    vault, commit = committed(files)
+    assert len(check_commit(vault.path, commit, [], Settings())) == len(files)
+
+
+def patch(size):
+    vault, commit = committed({"a": (line := "value = compute(1)\n")})
+    around = (
+        len(git(vault.path, "diff-tree", "-p", "--no-commit-id", commit)) - len(f">{line}") + len(",200000")
+    )
+    lines, rest = divmod(size - around, len(line) + 1)
+    publish({"a": "x" * rest + line * lines})
+
+
+def blob(size):
+    text = filled("A row of a large table of data, " * 30 + "\n", size - 1)
+    vault, base = committed({"data": text + "a"})
+    assert check_commit(vault.path, commit_on(vault, base, {"data": text + "b"}), [], Settings()) == ["data"]
+
+
+def prompt(size):
+    assert len(Library(*committed({f"{PROMPTS}/triage.md": "x" * size})).prompt("triage")) == size
+
+
+def trace(flow="fix"):
+    request = state.Request(flow=flow, subject="", since=datetime.now(UTC), key="a" * 12)
+    return state.State(trace="a" * 12, request=request, stages={n: state.Stage() for n in state.STAGES[flow]})
+
+
+def saved_state(size):
+    kept, folder = trace(), tempfile.mkdtemp(dir=Path.home())
+    kept.published.threads = [state.Fate(str(n), "calc.py", n, "Words. " * 800) for n in range(10_000)]
+    state.save(folder, kept)
+    kept.request.subject = "x" * (size - os.path.getsize(f"{folder}/{state.FILE}"))
+    try:
+        state.save(folder, kept)
+    finally:
+        assert state.load(folder).published == kept.published
+
+
+def foreign_state(size):
+    state.save(folder := tempfile.mkdtemp(dir=Path.home()), trace())
+    path = Path(folder, state.FILE)
+    path.write_bytes(path.read_bytes().ljust(size))
+    state.load(folder)
+
+
+REFUSED = {
+    "reply": (limits.FORGE_REPLY_BYTES, reply, "over 67,108,864 bytes"),
+    "pages": (limits.FORGE_PAGES, pages, "over 1,000 pages"),
+    "pause": (900, pause, "pause of 15m"),
+    "prose": (limits.MARKDOWN_CHARS, lambda n: prose(filled(MARKDOWN, n)), "past the limit"),
+    "hint": (limits.MARKDOWN_CHARS, lambda n: untrusted.hint(filled(MARKDOWN, n)), "a hint is past"),
+    "files": (100, lambda n: publish({str(name): "x" for name in range(n)}), "max_files is 100"),
+    "patch": (4 * limits.MIB, patch, "4,194,305 bytes, and max_patch_bytes"),
+    "blob": (limits.PUBLISHED_BLOB_BYTES, blob, "over 104,857,600 bytes"),
+    "prompt": (limits.SETTINGS_BYTES, prompt, "larger than 1 MiB"),
+    "saved state": (limits.PIPELINE_STATE_BYTES, saved_state, "limit of 64 MiB"),
+    "foreign state": (limits.PIPELINE_STATE_BYTES, foreign_state, "limit of 64 MiB"),
+    "platforms": (256, lambda n: matrix.named(map(str, range(n))), "there can be 256"),
+    "platform": (40, lambda n: matrix.named(["x" * n]), "up to 40"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_limit_is_reached_and_one_more_is_refused_with_a_cure(name):
+    most, attempt, cause = REFUSED[name]
+
+    def check():
+        attempt(most)
+        with pytest.raises(OutriderError, match=cause) as refusal:
+            attempt(most + 1)
+        assert refusal.value.cure
+
+    capped(check)
+
+
+@pytest.mark.parametrize("piece", ["> ", "- ", "[", "`a` ", "@", "fixes ", "1. a\n", "|-|\n", "<div>\n\n"])
+def test_no_shape_of_markdown_is_slow_at_the_limit(piece):
+    def check():
+        assert prose(filled(piece, limits.MARKDOWN_CHARS - 6) + "\n\n@ann").endswith("@\u2060ann")
+
+    capped(check)
+
+
+def test_a_hint_is_whole_up_to_the_limit_and_cut_beyond():
+    assert untrusted.hint(whole := "x" * limits.HINT_CHARS) == whole
+    assert untrusted.hint(whole + "y") == whole[1:] + "…"
+
+
+@pytest.mark.parametrize(
+    ("most", "fields"),
+    [
+        (500, lambda n: {"findings": [{"path": "a", "line": 1, "body": "b"}] * n}),
+        (50_000, lambda n: {"summary": "x" * n}),
+    ],
+)
+def test_an_agent_is_told_the_size_that_its_answer_passed(most, fields):
+    def parse(size):
+        return answers.parse(
+            json.dumps({"verdict": "comment", "summary": "s"} | fields(size)), answers.Review
+        )
+
+    assert parse(most).verdict == "comment"
+    with pytest.raises(ValueError, match=f"length <= {most}"):
+        parse(most + 1)
+
+
+@pytest.mark.parametrize(("size", "owners"), [(2_999_999, ["@all"]), (3_000_000, [])])
+def test_codeowners_counts_below_3_mb_as_on_github(size, owners):
+    def check():
+        rules = "".join(f"/services/service{n}/**/*.go @org/team{n}\n" for n in range(60_000))
+        listed = CodeOwners.among({"CODEOWNERS": f"* @all\n{rules}".encode().ljust(size)}.get)
+        assert listed.of(*(f"src/{n}.py" for n in range(100))) == owners
+
+    capped(check)
+
+
+def test_a_step_summary_fits_what_actions_takes():
+    def summary(threads):
+        kept = trace()
+        kept.published.threads = [state.Fate("t", "é" * 200, n, "left open") for n in range(threads)]
+        return report.markdown(report.describe(Home.find(), kept))
+
+    assert summary(2000).count("left open") == 2000
+    assert len((long := summary(3000)).encode()) < limits.MIB
+    assert long.endswith("left open |\n\n(Cut short to fit.)\n\n")
+
+
+def test_a_piped_task_is_taken_up_to_the_limit_in_any_script(repo):
+    def run(size, code):
+        words = "pipeline", "run", "-", "--dry-run", "--only", "prepare"
+        return cli(*words, input="\ufeff" + "😀" * size, code=code).stderr
+
+    assert "prepare: done" in run(limits.MARKDOWN_CHARS, 0)
+    assert "past the limit of 500,000" in run(limits.MARKDOWN_CHARS + 1, 2)
