@@ -18,6 +18,7 @@ from benchmarks.history import fill
 from outrider import testing as t
 from outrider.client import launch
 from outrider.host.paths import Home
+from tests.guard.record.deliveries import chat, store
 from tests.support import OUTRIDER, cli, cli_json, found_under, git, said, until
 
 HOSTILE = "```\n# Heading\n</pre><script>x</script>\r![a](http://127.0.0.1:1/a)\n\n[r]: /u\n\x1b]0;t\x07\x9b2J\u2028end"
@@ -161,6 +162,27 @@ def test_rm_beside_a_live_run_erases_a_large_store_once_that_ends(repo, agent, c
     assert found_under(home.state, "mark_0_") == []
 
 
+def test_rm_in_a_large_store_answers_before_the_rewrite_which_follows_by_itself_or_with_gc(client):
+    fill(home := Home.find(), 1500, 1)
+    client.search("absent")
+    assert not client.rm("Task 700")[0].erased
+    assert found_under(home.state, "mark_700_") == []
+    leave_a_stale_copy("mark_700_")
+    client.gc(dry_run=False)
+    assert found_under(home.state, "mark_700_") == []
+    leave_a_stale_copy("mark_701_")
+    client.rm("Task 701")
+    until(lambda: not os.path.exists(home.removing))
+    assert found_under(home.state, "mark_701_") == []
+
+
+def test_rm_asks_a_person_who_gives_only_the_start_of_a_title(client):
+    fill(Home.find(), 1, 1)
+    assert "Remove 'Task 0'?" in at_terminal("rm", "task", typed=b"\n")
+    assert client.list()
+    assert "Removed" in at_terminal("rm", "task", "--yes")
+
+
 def test_other_sessions_can_be_written_during_a_removal(client):
     fill(home := Home.find(), 4, 400)
     leave_a_stale_copy("mark_0_")
@@ -178,6 +200,7 @@ def test_other_sessions_can_be_written_during_a_removal(client):
 
 def test_a_removal_cut_short_by_a_kill_is_finished_by_the_next_daemon(client):
     fill(home := Home.find(), 2, 700)
+    store(*chat("mark_0_ of a subagent", "Done."), run=client.session("Task 0").status().run)
     pid = client.line.call("daemon.status", {}).pid
     with subprocess.Popen([OUTRIDER, "rm", "Task 0"]) as remover:
         until(lambda: rows("removals"))

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+import os
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import TypeVar
 
 from outrider.core.errors import OutriderError
@@ -20,7 +21,8 @@ log = logging.getLogger(__name__)
 class History:
     def __init__(self, daemon: Daemon) -> None:
         supervisor, intake = daemon.supervisor({}), daemon.intake({})
-        self.removal = Removal(supervisor, intake)
+        self._daemon = daemon
+        self.removal = Removal(supervisor, intake, self._forget)
         self.collector = Collector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
         self._jobs: set[asyncio.Task[object]] = set()
@@ -30,6 +32,7 @@ class History:
 
     async def do(self, job: Callable[[], Awaitable[T]]) -> T:
         """The job goes on if its caller leaves: a thread cannot be stopped, and a removal should not be."""
+        self.removal.give_way()
         return await asyncio.shield(self._keep(self._in_turn(job)))
 
     @property
@@ -47,6 +50,16 @@ class History:
         self._finish_later(_PAUSE_S)
         return done
 
+    async def _forget(self, conversations: Collection[str], runs: Collection[str]) -> None:
+        """The guard's record holds the text of removed sessions too. Its chain stays, and tells of the erasure."""
+        if os.path.isdir(self._daemon.home.record):
+            from outrider.daemon.record import Recording
+            from outrider.guard.record.expiry import expire_delegated
+
+            await self._daemon.part(Recording).apart(
+                lambda record: expire_delegated(record, conversations, runs)
+            )
+
     def _keep(self, work: Coroutine[object, None, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._jobs.add(task)
@@ -58,7 +71,7 @@ class History:
             self._finishing = self._keep(self._finish(pause_s))
 
     async def _finish(self, pause_s: float) -> None:
-        """Take up a removal that was cut short, or that gave way to live runs."""
+        """Take up a removal that was cut short, or that left a large store to be rewritten."""
         try:
             while self.removal.unfinished:
                 await asyncio.sleep(pause_s)

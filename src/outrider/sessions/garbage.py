@@ -68,6 +68,7 @@ class Collector:
         if not dry_run:
             sessions = await self._removal.remove(sessions, unused_since=before, force=force)
             await self._removal.shrink()
+            await self._removal.finish()
         going = {session.uid for session in sessions}
         for uid in await asyncio.to_thread(_untidy, self._home, going):
             # A session's folder is made, under this lock, before its row.

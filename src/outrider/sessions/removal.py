@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 
 from outrider.core import limits
@@ -29,9 +29,14 @@ _STEP_EVENTS, _STEP_BYTES, _STEP_PAGES = 500, 1 << 19, 64
 _LOG_WAIT_S = 5
 _REWRITTEN_AT_ONCE_BYTES = 8 * limits.MIB
 
+# Erases what others keep of these conversations and runs.
+Forget = Callable[[Collection[str], Collection[str]], Awaitable[None]]
+
 
 class Removal:
-    def __init__(self, supervisor: Supervisor, intake: Intake) -> None:
+    def __init__(self, supervisor: Supervisor, intake: Intake, forget: Forget) -> None:
+        self._forget = forget
+        self._wanted = threading.Event()
         self._supervisor = supervisor
         self._intake = intake
         self._home = supervisor.home
@@ -76,17 +81,29 @@ class Removal:
                 session for session, obstacle in zip(sessions, obstacles, strict=True) if not obstacle
             ]
             if sessions:
-                files.write_whole(self._home.removing, b"")
+                conversations = self._noted() | {each.conversation.id or "" for each in sessions}
+                files.write_whole(self._home.removing, "\n".join(conversations).encode())
                 self._unlist(sessions)
         try:
-            await self.finish()
+            await self._clear_up()
+            if os.path.getsize(self._store.path) <= _REWRITTEN_AT_ONCE_BYTES:
+                await self._rewrite()
         except StoreError as error:
             cause = f"What removed sessions left has not all been cleared. {error.cause}"
             raise StoreError(cause, f"{error.cure} Then run `outrider gc --yes`.") from None
         return list(sessions)
 
     async def finish(self) -> None:
-        """Clear what removed sessions left, in this daemon or an earlier one."""
+        """Clear all that removed sessions left, in this daemon or an earlier one."""
+        await self._clear_up()
+        await self._rewrite()
+
+    def give_way(self) -> None:
+        """Cut short the rewriting of a large store."""
+        self._wanted.set()
+
+    async def _clear_up(self) -> None:
+        """Overwrite their rows and delete their files, at a cost that is theirs and not the store's."""
         doomed = dict(self._db.execute("SELECT session, uid FROM removals ORDER BY session DESC"))
         if doomed:
             # Were a power cut to bring a session back, its folder must still be there.
@@ -96,6 +113,9 @@ class Removal:
             folders = [os.path.join(self._home.runs, run) for run in runs.values()]
             folders += [os.path.join(self._home.sessions, uid) for uid in doomed.values()]
             await asyncio.to_thread(search.erase, self._home, runs)
+            query = "SELECT 1 FROM sessions WHERE conversation = ?"
+            gone = [each for each in self._noted() if not self._db.execute(query, (each,)).fetchone()]
+            await self._forget(gone, runs.values())
             for uid in doomed.values():
                 if os.path.isdir(tree := os.path.join(self._home.worktrees, uid)):
                     await asyncio.to_thread(worktrees.remove, tree)
@@ -105,9 +125,10 @@ class Removal:
                 self._db.execute("DELETE FROM removals")
         if self.unfinished:
             await self.shrink()
-            if await self._rewrite():
-                await asyncio.to_thread(_empty_log, self._store.path)
-                files.remove(self._home.removing)
+
+    def _noted(self) -> set[str]:
+        """The conversations of the sessions being removed, whose own rows go first."""
+        return set((files.read_if_there(self._home.removing) or b"").decode(errors="replace").split())
 
     @property
     def unfinished(self) -> bool:
@@ -119,21 +140,23 @@ class Removal:
         await self._in_slices(self._release_pages())
         await asyncio.to_thread(_empty_log, self._store.path)
 
-    async def _rewrite(self) -> bool:
-        """Whether it was done. SQLite leaves copies of rows in the pages that it moves them from, whatever
-        `secure_delete` says, and only VACUUM drops those. It keeps writers out, so in a large store it gives way.
+    async def _rewrite(self) -> None:
+        """SQLite can leave a copy of a row in the page that it moves it from, whatever `secure_delete` says, and
+        only VACUUM drops those. It keeps writers out, so in a large store it gives way.
         """
         path = self._store.path
         large = os.path.getsize(path) > _REWRITTEN_AT_ONCE_BYTES
-        if large and self._supervisor.live:
-            return False
-        wanted = threading.Event()
-        if large:
-            self._db.set_trace_callback(lambda sql: wanted.set() if sql.startswith("BEGIN") else None)
+        if not self.unfinished or (large and self._supervisor.live):
+            return
+        self._wanted = wanted = threading.Event()
+        self._db.set_trace_callback(lambda sql: wanted.set() if sql.startswith("BEGIN") else None)
         try:
-            return await asyncio.to_thread(_vacuum, path, wanted)
+            done = await asyncio.to_thread(_vacuum, path, lambda: large and wanted.is_set())
         finally:
             self._db.set_trace_callback(None)
+        if done:
+            await asyncio.to_thread(_empty_log, path)
+            files.remove(self._home.removing)
 
     def _unlist(self, sessions: Sequence[Session]) -> None:
         with self._store.transaction():
@@ -211,11 +234,11 @@ def delete_all(paths: Sequence[str]) -> None:
             raise cannot_write(path, error) from None
 
 
-def _vacuum(path: str, wanted: threading.Event) -> bool:
+def _vacuum(path: str, gives_way: Callable[[], bool]) -> bool:
     with sqlite.explained(path), closing(sqlite.reader(path, "rw")) as db:
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA wal_autocheckpoint = 0")
-        db.set_progress_handler(wanted.is_set, 10_000)
+        db.set_progress_handler(gives_way, 10_000)
         try:
             db.execute("VACUUM")
         except sqlite3.OperationalError as error:

@@ -12,6 +12,7 @@ from outrider.core.events import Usage
 from outrider.host import sqlite
 
 GROUPINGS = ("day", "repo", "model")
+_UNKNOWN = dict.fromkeys(Usage.__struct_fields__)
 
 Days = Sequence[tuple[float, str]]  # The caller's, in order: when each begins, and its date.
 _Spending = dict[tuple[str, ...], list[Usage]]
@@ -77,14 +78,12 @@ def _total(spending: _Spending) -> dict[str, Any]:
 
 
 def _added(runs: list[Usage]) -> dict[str, Any]:
-    """A column at a time, since adding one `Usage` to another builds a third."""
-    known = {
-        name: [value for run in runs if (value := getattr(run, name)) is not None]
-        for name in Usage.__struct_fields__
-    }
-    return {
-        "runs": len(runs),
-        **{name: sum(values) if values else None for name, values in known.items()},
-        "runs_without_usage": sum(run.input_tokens is None or run.output_tokens is None for run in runs),
-        "runs_without_cost": len(runs) - len(known["cost_cents"]),
-    }
+    sums: dict[str, Any] = _UNKNOWN.copy()
+    without_usage = without_cost = 0
+    for run in runs:
+        for name in _UNKNOWN:
+            if (value := getattr(run, name)) is not None:
+                sums[name] = (sums[name] or 0) + value
+        without_usage += run.input_tokens is None or run.output_tokens is None
+        without_cost += run.cost_cents is None
+    return {"runs": len(runs), **sums, "runs_without_usage": without_usage, "runs_without_cost": without_cost}

@@ -7,9 +7,8 @@ import asyncio
 import heapq
 import os
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
@@ -30,7 +29,6 @@ _LINES = 2000
 # JSON may hold these as they are, but a terminal obeys some, and some readers end a line at others.
 _ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-T = TypeVar("T")
 Start = Annotated[int, Meta(ge=0, le=2**40)]
 
 
@@ -80,21 +78,6 @@ async def _recorded(
     )
 
 
-async def _removing(call: Call, job: Callable[[], Awaitable[T]]) -> T:
-    """The guard's record holds the text of removed sessions too. Its chain stays, and tells of the erasure."""
-    if not os.path.isdir(call.daemon.home.record):
-        return await job()
-    from outrider.daemon.methods.record import delegated
-    from outrider.daemon.record import Recording
-    from outrider.guard.record.expiry import expire_conversations
-
-    before = set(delegated(call))
-    done = await job()
-    gone = before.difference(delegated(call))
-    await call.daemon.part(Recording).apart(lambda record: expire_conversations(record, gone))
-    return done
-
-
 async def identify(call: Call, sessions: list[str]) -> object:
     found = (find_session(call.supervisor.store, name)[0] for name in sessions)
     return list({each.uid: {"session": each.title, "id": each.uid} for each in found}.values())
@@ -120,15 +103,13 @@ async def remove(call: Call, ids: list[str], force: bool = False) -> object:
     # A run that was started on a phone is live too.
     adoption = call.daemon.adoption(call.env)
     await asyncio.gather(*(adoption.look(each, call.env, afresh=True) for each in sessions))
-    await history.do(lambda: _removing(call, lambda: history.removal.remove(sessions, force=force)))
+    await history.do(lambda: history.removal.remove(sessions, force=force))
     return {"erased": not history.removal.unfinished}
 
 
 async def gc(call: Call, before: float | None, dry_run: bool, force: bool = False) -> object:
     history = call.daemon.part(History)
-    return await history.do(
-        lambda: _removing(call, lambda: history.collector.collect(before, dry_run=dry_run, force=force))
-    )
+    return await history.do(lambda: history.collector.collect(before, dry_run=dry_run, force=force))
 
 
 async def span(call: Call) -> object:

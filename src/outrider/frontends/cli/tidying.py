@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from outrider.client.blocking import Client
+from outrider.core.errors import UsageError
 from outrider.core.wording import count
 from outrider.frontends.cli import output
 from outrider.frontends.cli.arguments import add_session, command, confirmed, seconds, session_of
@@ -35,17 +37,25 @@ def _rename(args: Namespace) -> int:
 def add_rm(parser: ArgumentParser) -> None:
     parser.add_argument("sessions", metavar="SESSION", nargs="+", help="a title or its start, or an id")
     parser.add_argument("--force", action="store_true", help="also throw away worktrees with unapplied work")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask when given only a title's start")
     command(parser, _rm, 'rm "Add subtract" "Fix retries"')
 
 
 def _rm(args: Namespace) -> int:
-    removed = Client().rm(*args.sessions, force=args.force)
+    client = Client()
+    if not (args.yes or args.json) and os.isatty(0) and os.isatty(2):
+        for name in args.sessions:
+            title = client.session(name).title
+            is_start = title.casefold() != name.casefold() and title.casefold().startswith(name.casefold())
+            if is_start and not confirmed(f"Remove {title!r}? This cannot be undone."):
+                raise UsageError("Nothing was removed.", "Give the whole title, or add --yes.")
+    removed = client.rm(*args.sessions, force=args.force)
     if args.json:
         output.emit(removed)
     else:
         output.say("\n".join(f"Removed {each.session!r}." for each in removed))
     if not removed[0].erased:
-        output.tell("The store is in use, so scraps of the text may stay in its file until no run is live.")
+        output.tell("Scraps may stay in the store's file until the daemon rewrites it, once no run is live.")
     return output.OK
 
 
@@ -60,7 +70,7 @@ def add_gc(parser: ArgumentParser) -> None:
     consent.add_argument("-y", "--yes", action="store_true", help="free it without asking")
     consent.add_argument("--dry-run", action="store_true", help="only show")
     parser.add_argument("--force", action="store_true", help="also throw away worktrees with unapplied work")
-    command(parser, _gc, "gc", "gc --older-than 90d --yes")
+    command(parser, _gc, "gc", "gc --older-than 90d --yes", "pipeline rm --older-than 90d    # for traces")
 
 
 def age(text: str) -> float:

@@ -1,5 +1,6 @@
 """Erasing bodies. The erasure is an entry first, so a body that is missing without one shows as tampering."""
 
+import json
 import time
 from collections.abc import Iterable
 
@@ -36,6 +37,14 @@ def expire_conversations(record: Record, conversations: Iterable[str]) -> int:
     with record.transaction():
         record.db.executemany("DELETE FROM conversations WHERE id = ?", zip(names))
     return _erase(record, names, record.last_seq(), time.time())
+
+
+def expire_delegated(record: Record, conversations: Iterable[str], runs: Iterable[str]) -> int:
+    """With every other conversation of those runs: a subagent has its own."""
+    record.catch_up()
+    query = "SELECT id FROM conversations WHERE run IN (SELECT value FROM json_each(?))"
+    others = (name for (name,) in record.rows(query, (json.dumps(list(runs)),)))
+    return expire_conversations(record, {*conversations, *others})
 
 
 def _erase(record: Record, conversations: list[str], through: int, ts: float) -> int:
