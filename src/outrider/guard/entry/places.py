@@ -156,6 +156,8 @@ class Places:
             if (key := (id(paths), name)) not in self._noted:
                 self._noted.add(key)
                 paths.append(name)
+        if len(paths) > limits.CALL_PATHS:
+            raise PastLimit(f"The call names more than {limits.CALL_PATHS:,} paths.")
 
     def _is_history(self, path: str) -> bool:
         """Whether `path` is the workspace's own repository, or a part that it cannot do without."""

@@ -16,7 +16,7 @@ def destruction(text: str) -> str:
     """The first such statement in `text`, or nothing."""
     if found := re.search(_CALLS, text):
         return text[max(0, found.start() - 40) : found.end()]
-    for statement in re.sub(_NOISE, " ", text).split(";"):
+    for statement in dict.fromkeys(re.sub(_NOISE, " ", text).split(";")):
         lower = " ".join(statement.lower().split())
         every_row = re.match(r"delete from |update \S+ set ", lower) and not re.search(_NARROWED, lower)
         if (
