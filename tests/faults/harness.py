@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from outrider.client import launch
+from outrider.host.interpreter import MARK
 from outrider.host.paths import Home
-from outrider.host.processes import MARK
 from tests.support import OUTRIDER, is_alive, of_kind, said, until
 
 LONG = os.environ.get("OUTRIDER_FAULTS") == "long"

@@ -16,10 +16,11 @@ from outrider.daemon.wiring import Daemon
 from outrider.guard import holds
 from outrider.guard.entry.calls import from_call
 from outrider.guard.entry.hooks import GATES
-from outrider.guard.gate import MARK, Case, Delivery, hear, judge
+from outrider.guard.gate import Case, Delivery, hear, judge
 from outrider.guard.holds import Hold
 from outrider.guard.orders import Orders
 from outrider.guard.policy import repository_top
+from outrider.host.interpreter import MARK
 from outrider.sessions.live import LiveRun
 
 if TYPE_CHECKING:

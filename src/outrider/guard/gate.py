@@ -16,6 +16,7 @@ from outrider.guard.orders import REVIEW, Orders, pick
 from outrider.guard.policy import Match, Verdict, kept_policy
 from outrider.guard.record import chain, drafts
 from outrider.host.files import private
+from outrider.host.interpreter import MARK
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
     from outrider.guard.record.store import Record
 
-MARK = "OUTRIDER_RUN"  # host.processes.MARK; that module is slow to import.
 SUPERVISED = "supervised"
 # Refusals that come from no policy file, and that no exception lifts.
 FIXED = ("bad-input", "guard-error", "safely", "reviewer-reads-only", "mcp-allow-list", SUPERVISED)

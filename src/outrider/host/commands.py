@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from outrider.host.processes import MARK, end_marked, has_exited
+from outrider.host.interpreter import MARK
+from outrider.host.processes import end_marked, has_exited
 
 _NOT_STARTED = 127
 

@@ -3,6 +3,10 @@
 import os
 import sys
 
+# In the environment of every process of a run. Unlike a pid it is never reused, and unlike a process group
+# it follows a child into a session of its own.
+MARK = "OUTRIDER_RUN"
+
 _KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
 _KEPT_PREFIXES = ("XDG_", "DBUS_", "SSL_CERT_", "LC_")
 _KEPT_SUFFIXES = ("_proxy", "_ca_bundle", "_ca_certs")

@@ -6,9 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-# In the environment of every process of a run. Unlike a pid it is never reused, and unlike a process group
-# it follows a child into a session of its own.
-MARK = "OUTRIDER_RUN"
+from outrider.host.interpreter import MARK
 
 
 def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> None:

@@ -9,7 +9,8 @@ from contextlib import suppress
 import psutil
 
 from outrider.core.errors import NotInstalled
-from outrider.host.processes import MARK, end_marked, has_exited
+from outrider.host.interpreter import MARK
+from outrider.host.processes import end_marked, has_exited
 from outrider.runtimes.acp.programs import Command
 from outrider.runtimes.acp.tether import Orders, Tether
 

@@ -25,8 +25,9 @@ from outrider.core.runtime import (
     Task,
 )
 from outrider.host import cursor_cli, trust
+from outrider.host.interpreter import MARK
 from outrider.host.paths import Home, snapshot_folder
-from outrider.host.processes import MARK, end_marked
+from outrider.host.processes import end_marked
 from outrider.host.settings import user_settings
 from outrider.runtimes import framing
 from outrider.runtimes.cli import failures

@@ -16,8 +16,9 @@ from outrider.core.limits import MIB
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
 from outrider.host import files
+from outrider.host.interpreter import MARK
 from outrider.host.paths import Home, cannot_write, private_folder
-from outrider.host.processes import MARK, end_marked
+from outrider.host.processes import end_marked
 from outrider.runtimes.workers import gauges, systemd
 from outrider.runtimes.workers.gauges import Gauges
 
