@@ -1,7 +1,10 @@
 """The plugin and its bridge, with a bare queue where Hermes would be. tests/hosts has the real one."""
 
+import math
 import queue
+import sys
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +15,7 @@ from outrider.frontends.hermes.plugin.courier import Courier
 from outrider.frontends.hermes.plugin.link import Link
 from outrider.host.interpreter import module_command
 from outrider.host.paths import Home
-from outrider.testing import pause, say
+from outrider.testing import edit, pause, say
 from tests.support import until
 
 
@@ -32,6 +35,44 @@ def test_it_works_without_hermes_internals_and_after_its_bridge_dies(link, repo,
     link._child.kill()
     until(lambda: link._child is None)
     assert call("cursor_wait", {}).startswith("status: completed")
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf, 10**400], ids=["nan", "inf", "huge"])
+def test_a_number_that_json_cannot_carry_is_refused_and_not_waited_on(link, number):
+    reply = plugin._call_tool(link, Courier(link), "cursor_wait", {"timeout_s": number})
+    assert reply.startswith("timeout_s must be a number")
+
+
+def test_the_settings_reach_a_race_and_a_wrong_one_is_named(link, repo, agent, monkeypatch):
+    call, settings = partial(plugin._call_tool, link, Courier(link)), {"runtime": "cli", "max_wall_s": "900"}
+    monkeypatch.setattr(hermes, "settings", lambda: settings)
+    assert call("cursor_race", {"task": "Go", "n": 2}).startswith("racing 2 runs")
+    until(lambda: call("cursor_list", {}).count("\tcli\tcompleted") == 2)
+    settings["max_wall_s"] = "10m"
+    assert "config.yaml, the plugin's max_wall_s must be a number" in call("cursor_create_session", {})
+
+
+def test_the_environments_key_is_not_taken_where_hermes_withholds_it(monkeypatch):
+    def get_secret(name):
+        raise RuntimeError("no profile is in scope")
+
+    monkeypatch.setenv("CURSOR_API_KEY", "another-profiles")
+    assert hermes.api_key() == "another-profiles"
+    monkeypatch.setitem(sys.modules, "agent.secret_scope", SimpleNamespace(get_secret=get_secret))
+    assert hermes.api_key() == ""
+
+
+def test_envelopes_have_ghost_cursors_fields(link, repo, agent, monkeypatch):
+    agent.play([edit("new.py", "x\n")])
+    call, shown = partial(plugin._call_tool, link, Courier(link)), []
+    monkeypatch.setattr(hermes, "progress_callback", lambda: shown.append)
+    call("cursor_create_session", {"title": "Work", "runtime": "cli"})
+    call("cursor_send_message", {"session": "Work", "message": "Go"})
+    call("cursor_wait", {"session": "Work"})
+    found = {each.get("event", each["kind"]): each for each in shown}
+    assert {"model", "harness_session_id", "worker", "agents_ui_url", "run_id"} < set(found["run.started"])
+    assert (found["run.started"]["cwd"], found["run.started"]["runtime"]) == (str(repo), "cli")
+    assert (found["tool_use"]["tool"], found["run.completed"]["status"]) == ("file-edit", "completed")
 
 
 def test_a_missing_installation_hides_the_tools_and_says_so():
@@ -60,6 +101,5 @@ def test_a_result_that_a_wait_returned_is_not_queued_too(link, repo, agent, monk
         until(lambda: not courier._queued)
         assert completions.empty()
     finally:
-        courier._keys = (
-            frozenset()
-        )  # Hermes never unloads a plugin, so this is as near as it comes to stopping.
+        # Hermes never unloads a plugin, so this is as near as it comes to stopping.
+        courier._keys = frozenset()

@@ -120,6 +120,13 @@ def test_a_task_ends_with_its_run_and_cancelling_it_stops_nothing(repo, agent, c
     assert client.session("Work").stop().status == "cancelled"
 
 
+def test_trouble_of_ours_does_not_tell_the_host_that_a_task_is_gone(configure):
+    configure("pass_env = 3\n")
+    with host_with_tasks() as request:
+        error = request("tasks/get", taskId="0123456789abcdef-1")
+    assert (error["code"], "pass_env" in error["message"]) == (-32603, True)
+
+
 @pytest.mark.parametrize("output", ["socket", "file"])
 def test_it_serves_on_nodes_sockets_and_into_a_file_and_survives_a_bad_line(tmp_path, output):
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}

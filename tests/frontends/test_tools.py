@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import outrider
 from outrider.core.diffs import unified
 from outrider.frontends.tools import desk, environment, text
-from outrider.frontends.tools.catalogue import TOOLS
+from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
 from outrider.frontends.tools.tool import Caller
 from outrider.testing import edit, fail, hang, question, say, wait_for
 from tests.rigs import RIGS
@@ -65,6 +65,7 @@ def test_the_descriptions_cost_half_of_ghost_cursors_at_most():
         for tool in TOOLS.values()
     ]
     assert len(json.dumps(schemas, separators=(",", ":"))) <= 5000
+    assert len(INSTRUCTIONS.encode()) <= 2000, "Claude Code would cut them"
 
 
 def test_a_task_from_creation_to_its_diff(tools, agent, repo):
@@ -108,6 +109,7 @@ def test_every_runtime_works_with_the_allowed_environment_alone(request, repo, r
         ("events", {"session": "x", "kind": "diffs"}, "kind must be one of"),
         ("status", {"sesion": "x"}, "cursor_status has no parameter 'sesion'. Did you mean 'session'?"),
         ("status", {"session": "x\ud800" * 50_000}, "no session named 'x?"),
+        ("create_session", {"repo": "~a\0"}, "cannot create session: repo holds a NUL"),
         ("create_session", {"title": "t" * 81}, "cannot create session: The title has 81"),
     ],
 )

@@ -171,6 +171,14 @@ def test_a_wait_streams_envelopes_and_an_interrupt_ends_only_the_wait(hermes, mo
     assert client.session("Work").stop().status == "cancelled"
 
 
+def test_a_one_shot_is_told_to_wait(hermes, model, agent):
+    agent.play([say("All done.")])
+    command = [BIN / "hermes", "-z", calling(CREATE, SEND, WAIT)]
+    subprocess.run(command, env=hermes.env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    assert "No message will arrive later" in model.told("sent to Work")
+    assert "> All done." in model.told("status: completed")
+
+
 def test_a_terminal_session_is_woken_by_its_result(hermes, model, agent, tmp_path):
     agent.play([wait_for(tmp_path / "on"), say("All done.")])
     ours, theirs = pty.openpty()

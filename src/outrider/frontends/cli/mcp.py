@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from argparse import ArgumentParser, Namespace
 
 from outrider.core import states
@@ -17,7 +18,10 @@ def add_mcp(parser: ArgumentParser) -> None:
 def _mcp(args: Namespace) -> int:
     import asyncio
 
+    gc.disable()  # The SDK builds hundreds of models as it loads, and none of that is garbage.
     from outrider.frontends.mcp.server import Service
 
+    gc.freeze()
+    gc.enable()
     asyncio.run(Service({"runtime": args.runtime} if args.runtime else {}).serve())
     return output.OK

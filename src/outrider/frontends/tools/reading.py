@@ -1,8 +1,8 @@
 """The tools that look, without waiting."""
 
-import asyncio
 from contextlib import suppress
 
+from outrider.client.aio import AsyncSession
 from outrider.client.records import Event, Page, Record, Result
 from outrider.core import states
 from outrider.core.errors import OutriderError, UsageError
@@ -14,6 +14,7 @@ from outrider.frontends.tools.tool import Caller, Reply
 SUMMARY = "summary"  # Not a kind of event, but paged like one.
 
 _MOST_EVENTS = 500
+_FIRST_EVENTS = 20
 _EVENT_BYTES = 2048
 _DIFF_LINE_BYTES = 1500
 _LISTED = 50
@@ -51,14 +52,9 @@ async def events(
     handle, limit, skip = caller.session(session), min(max(limit, 1), _MOST_EVENTS), max(skip, 0)
     if kind == SUMMARY:
         return Reply(_summary(await handle.status(), skip))
-    result, page = await asyncio.gather(
-        handle.status(), handle.page(offset, 1 if skip else limit, kind=kind, whole=True)
-    )
+    result = await handle.status()
+    page = await _fitting_page(handle, result, offset, 1 if skip else limit, kind)
     room = BODY_BYTES - 600 if len(page.events) == 1 else _EVENT_BYTES
-    ordered = page.events if offset >= 0 else page.events[::-1]
-    fit = len(text.fitting((_entry(result, event, room, skip) for event in ordered), BODY_BYTES)) or 1
-    if fit < len(page.events):
-        page = await handle.page(offset, fit, kind=kind, whole=True)
     if not page.events:
         where = f"{f' of kind {kind}' if kind else ''} at offset {offset}"
         return Reply(f"no events{where}; {result.session!r} has {page.total}.\n{parts.next_step(result)}")
@@ -138,6 +134,24 @@ def _summary(result: Result, skip: int) -> str:
     more = f"more: {call_of('events', result.run, kind=SUMMARY, skip=skip + taken)}"
     heading = f"summary from character {skip} ({THEIRS}):" if rest else "no summary there."
     return lines(heading, shown, more if taken < len(rest) else parts.next_step(result))
+
+
+async def _fitting_page(
+    handle: AsyncSession, result: Result, offset: int, limit: int, kind: str | None
+) -> Page:
+    """As many events as a reply holds. It asks for few at first, since 500 can be megabytes."""
+    asked = min(limit, _FIRST_EVENTS)
+    while True:
+        page = await handle.page(offset, asked, kind=kind, whole=True)
+        ordered = page.events if offset >= 0 else page.events[::-1]
+        fit = (
+            len(text.fitting((_entry(result, event, _EVENT_BYTES, 0) for event in ordered), BODY_BYTES)) or 1
+        )
+        if fit < len(page.events):
+            return await handle.page(offset, fit, kind=kind, whole=True)
+        if fit < asked or asked == limit:
+            return page
+        asked = min(limit, asked * 5)
 
 
 def _entry(result: Result, event: Event, room: int, skip: int) -> str:
