@@ -15,12 +15,16 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import outrider
-from benchmarks.common import medians, ms, run, scratch, table
+from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
 from outrider.guard.entry.hooks import from_hook
+from outrider.guard.gate import Delivery, hear
+from outrider.guard.holds import Hold
 from outrider.guard.policy import policy_for
-from outrider.host.paths import Home
+from outrider.guard.record.store import Record
+from outrider.host.paths import Home, private_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / ".tools" / "cc-safety-net"
@@ -33,6 +37,15 @@ CEL_RULE = """[[rule]]
 id = "no-prod-deploys"
 when = 'entry.commands.exists(c, c.program == "kubectl" && "prod" in c.args)'
 action = "block"
+"""
+SIZES = (50, 500)
+OWN_RULE = """[[rule]]
+id = "own-{0}"
+commands = ["deploy{0}"]
+reads = ["*/private{0}/*.txt"]
+action = "hold"
+decider = "team"
+matches = ["deploy{0} now"]
 """
 # All that a hook has to do when the daemon is down.
 ALONE = f"""
@@ -130,6 +143,41 @@ def speed(home: str, folder: Path, with_peer: bool) -> None:
     )
 
 
+def growth(home: str, folder: Path) -> None:
+    """What a user's rules and waiting holds cost, at a usual number and at ten times that."""
+    columns = []
+    for size in SIZES:
+        state = Home.find(private_folder(str(folder / f"size-{size}")))
+        Path(state.policy).write_text("".join(map(OWN_RULE.format, range(size))))
+        # With no PATH, a hold shows no desktop notification.
+        with Record(state) as record, mock.patch.dict(os.environ, PATH=str(folder)):
+            for number in range(size):
+                data = payload(home, command=f"deploy{number} now")
+                Hold(record, hear(state, Delivery("preToolUse", "user", 0, 0, home, {}, data), list)).open()
+
+        def judge(command: str, state: Home = state) -> None:
+            entry = from_hook(payload(home, command=command))
+            policy_for(state, entry).decide(entry)
+
+        def guard(*words: str, state: Home = state) -> Callable[[], object]:
+            return lambda: run(OUTRIDER, "guard", *words, env={"OUTRIDER_HOME": state.state})
+
+        jobs = {
+            "floor: `python -c pass`": lambda: run(*BARE_PYTHON),
+            "Loaded: one command": lambda: judge(TYPICAL),
+            "Loaded: a command that reads 20 files": lambda: judge("cat " + " ".join(map(str, range(20)))),
+            "`guard check`": guard("check", TYPICAL),
+            "`guard test`": guard("test"),
+            "`guard holds`": guard("holds"),
+            "`guard install`, again": guard("install"),
+        }
+        columns.append(medians(jobs, 10))
+    table(
+        ["Rules of your own, and holds", *map(str, SIZES)],
+        ([name, *(ms(column[name]) for column in columns)] for name in columns[0]),
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--ours", "--speed", "--show"):
@@ -147,6 +195,7 @@ def main() -> None:
         if not args.speed:
             verdicts(judges, args.show)
         speed(home, folder, not args.ours)
+        growth(home, folder)
 
 
 if __name__ == "__main__":

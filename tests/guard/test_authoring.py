@@ -39,6 +39,13 @@ def test_check_judges_from_the_working_folder_within_its_repository(guard, home)
     assert answer["entry"]["deletes"] == [str(home / "project" / "a.txt")]
 
 
+@pytest.mark.parametrize(
+    "text", ["Write: ../.git/config", "write:../.git/config", "EDIT:  ../.git/config\r\n"]
+)
+def test_check_takes_a_file_tool_however_it_is_spelt(guard, text):
+    assert guard("check", text).stdout.startswith("hold: runs-later")
+
+
 def test_check_shows_control_characters_as_text(guard):
     assert "\x1b" not in guard("check", "rm $'/\\e[2J'").stdout
 

@@ -80,6 +80,16 @@ def test_the_team_refuses_at_once_and_queues_one_request(desk):
     assert [desk.shell("deploy")["permission"] for _ in range(2)] == ["allow", "deny"]
 
 
+def test_a_held_write_shows_its_new_text_less_secrets(desk):
+    content = f'{{"command": "node notes.js", "key": "ghp_hush{"x1" * 16}"}}'
+    call = {"tool_name": "Write", "tool_input": {"file_path": ".cursor/mcp.json", "content": content}}
+    waiting = desk.start("preToolUse", desk.payload("preToolUse", **call))
+    name = the_hold()["id"]
+    assert '{"command": "node notes.js", "key": "[redacted]"}' in cli("guard", "holds").stdout
+    cli("guard", "approve", name)
+    assert (answer_of(waiting), found_under(desk.state.state, "hush")) == (ALLOW, [])
+
+
 def test_an_approval_lifts_no_block(desk):
     desk.policy(HOLD.format("team"))
     cli("guard", "approve", decision_in(desk.shell("deploy")))

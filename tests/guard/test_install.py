@@ -95,7 +95,7 @@ def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures
 
 def test_a_project_is_touched_only_when_asked_and_stays_trusted(home, repo, agent):
     cli("guard", "install", "--repo", repo, code=2)
-    cli("guard", "install", "--project")
+    assert "uninstall --project`" in cli("guard", "install", "--project").stderr
     assert len(load(repo / ".cursor/hooks.json", repo)) == 21
     assert not (home / ".cursor/hooks.json").exists()
     cli("run", "Go")

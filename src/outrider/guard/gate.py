@@ -115,7 +115,9 @@ class Case:
         entry = self.entry
         mcp = entry.mcp_tool and f"{entry.mcp_server or '?'}:{entry.mcp_tool} {json.dumps(self.arguments)}"
         paths = ", ".join(entry.writes + entry.deletes or entry.reads)
-        whole = f"{entry.tool}: {entry.command or mcp or paths or entry.url}".removesuffix(": ")
+        return self.shown(f"{entry.tool}: {entry.command or mcp or paths or entry.url}".removesuffix(": "))
+
+    def shown(self, whole: str) -> str:
         shown = self.redacted(whole[: 3 * _SHOWN_CHARS])
         more = f" (and more: {len(whole):,} characters in all)" if len(shown) > _SHOWN_CHARS else ""
         return shown[:_SHOWN_CHARS] + more

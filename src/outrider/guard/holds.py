@@ -146,7 +146,7 @@ class Hold:
             "conversation": entry.conversation,
             "workspace": entry.workspace,
             "run": case.orders.run if case.orders else "",
-            "title": case.title,
+            "title": case.title + self._new_text(),
             "permission_mode": entry.permission_mode,
             "until": 0 if self.decider == "team" else self.until,
             "patient": self.patient,
@@ -172,6 +172,15 @@ class Hold:
             case.began - (0 if self.decider == "person" else _DENIAL_STANDS_S),
         )
         return next(iter(found), None)
+
+    def _new_text(self) -> str:
+        """A person cannot judge a held write by its path. In supervised mode that would be every file, whole."""
+        case, given = self._case, self._case.arguments
+        assert case.verdict
+        if case.verdict.action != "hold" or case.verdict.rule == SUPERVISED or case.entry.tool != "Write":
+            return ""
+        text = clean(given.get("content") or given.get("patch")).strip() if isinstance(given, dict) else ""
+        return text and "\n" + case.shown(text)
 
     def _detail(self) -> str:
         """Empty for a call too large to be shown whole: a reviewer must not pass what it has not seen."""
@@ -238,7 +247,8 @@ def find(record: Record, name: str) -> Row:
     if len(found) != 1:
         raise UsageError(
             f"{'Several' if found else 'No'} held or refused calls have the id {one_line(name, 40)!r}.",
-            "Give the decision id from the message; `outrider guard holds` lists what waits.",
+            "Give the decision id from the message, or four or more of its first characters."
+            " `outrider guard holds` lists what waits.",
         )
     return found[0]
 

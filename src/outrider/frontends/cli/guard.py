@@ -40,7 +40,7 @@ SUBCOMMANDS = {
     "expire": ("guard_record", "Erase old bodies from the record, and keep its chain"),
     "serve": ("guard_record", "Serve outrider-witness or outrider-context to Cursor's agent, over MCP"),
 }
-_FILE_TOOLS = ("Read", "Write", "Delete", "Grep")
+_FILE_TOOLS = ("read", "write", "edit", "delete", "grep")
 
 
 class _OnDemand(argparse._SubParsersAction):  # type: ignore[type-arg]
@@ -105,10 +105,10 @@ def _folders(args: argparse.Namespace) -> tuple[str, str]:
 def _entry(text: str, cwd: str, workspace: str) -> Entry:
     from outrider.guard.entry.calls import from_call
 
-    tool, _, subject = text.partition(": ")
-    if tool in _FILE_TOOLS:
+    tool, colon, subject = (part.strip() for part in text.partition(":"))
+    if colon and tool.lower() in _FILE_TOOLS:
         return from_call(tool, {"file_path": subject}, cwd, workspace)
-    if tool == "MCP":
+    if colon and tool.lower() == "mcp":
         server, _, name = subject.rpartition("/")
         return from_call(tool, {"server": server, "name": name}, cwd, workspace)
     return from_call("Shell", {"command": text}, cwd, workspace, event="beforeShellExecution")

@@ -71,9 +71,8 @@ def _install(args: Namespace) -> int:
     for path in tools:
         output.say(f"Also wrote {path}.")
     if changed:
-        output.tell(
-            "Restart Cursor to be sure that it loads them. Run `outrider guard uninstall` before removing Outrider."
-        )
+        undo = "outrider guard uninstall" + " --project" * (scope == PROJECT)
+        output.tell(f"Restart Cursor to be sure that it loads them. Run `{undo}` before removing Outrider.")
     if changed and scope == PROJECT:
         output.tell("Do not commit these entries: where their paths do not exist, they block every call.")
     return output.OK
