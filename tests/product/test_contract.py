@@ -191,7 +191,7 @@ def test_secrets_never_reach_the_store(rig, client, home, monkeypatch):
     assert (run.wait().session, rig.prompts()) == ("Use [redacted]", [f"Use {token}"])
     until(lambda: not any((home / "outrider" / "runs").iterdir()))
     for secret in (token, own):
-        assert [path for path in found_under(home / "outrider", secret) if "chats" not in path.parts] == []
+        assert [path for path in found_under(home / "outrider", secret) if path.name != "store.db"] == []
 
 
 def test_half_a_word_is_not_held_back_for_long(rig, client):

@@ -31,7 +31,7 @@ def test_answer_takes_numbers_labels_and_skip(agent):
         "Tone?\n  1. Very formal\n  2. Casual\nAnswer with: outrider answer Go NUMBER"
         in cli("status", "Go").stdout
     )
-    for words, named in ((["3"], "not one of the choices"), (["1", "2"], "one choice"), ([], "no choice")):
+    for words, named in ((["3"], "not one of the choices"), (["1", "2"], "one choice"), ([], "--skip")):
         assert named in cli("answer", "Go", *words, code=2).stderr
     cli("answer", "Go", "very FORMAL")
     assert asked("Files?")["multiple"]

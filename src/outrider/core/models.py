@@ -48,11 +48,11 @@ def by_family(models: list[Model]) -> list[Model]:
 
 
 def unlisted(pinned: str, models: list[Model]) -> str | None:
-    """A warning, unless `pinned` is listed."""
+    """A warning, unless `pinned` is listed. With no list, nothing is known against it."""
     base, _ = split_model(pinned)
     ids = [name for model in models for name in (model.id, *model.aliases)]
     # The CLI lists `base-high` and the like, and takes `base[effort=high]` for it.
-    if base in ids or (base != pinned and any(name.startswith(f"{base}-") for name in ids)):
+    if not ids or base in ids or (base != pinned and any(name.startswith(f"{base}-") for name in ids)):
         return None
     return (
         f"The model {pinned!r} is not in this account's list, so Cursor may refuse it."

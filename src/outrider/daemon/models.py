@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from outrider.core.errors import OutriderError
+from outrider.core.models import unlisted
 from outrider.core.options import Options
 from outrider.core.runtime import Env
 from outrider.daemon.wiring import Daemon
@@ -32,7 +33,7 @@ class Models:
         if options.model is None or options.agent in user_settings(self._home).acp:
             return []
         shelf = Shelf(self._home, source_of(options.runtime), env, self._stop)
-        warning = shelf.warning(options.model)
+        warning = unlisted(options.model, shelf.models())
         self._refresh_soon(shelf)
         return [warning] if warning else []
 

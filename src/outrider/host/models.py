@@ -38,7 +38,7 @@ def source_of(runtime: str | None) -> str:
 
 
 class Shelf:
-    """The list from one source for one key or sign-in. Only `kept` is quick."""
+    """The list from one source for one key or sign-in. Only `kept` and `models` are quick."""
 
     def __init__(self, home: Home, source: str, env: Env, stop: threading.Event | None = None) -> None:
         self.source = source
@@ -82,10 +82,10 @@ class Shelf:
         write_whole(self.path, msgspec.json.encode(listing))
         return listing
 
-    def warning(self, pinned: str) -> str | None:
-        """With no list, nothing is known against it."""
+    def models(self) -> list[Model]:
+        """Those of the last list; none if there is no list yet."""
         listing = self.kept()
-        return models.unlisted(pinned, listing.models) if listing else None
+        return listing.models if listing else []
 
     def _account(self) -> str | None:
         return self._cli().email() if self.source == CLI and not self._key else None

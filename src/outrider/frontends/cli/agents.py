@@ -3,10 +3,12 @@
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from functools import cache
 from typing import Any
 
 from outrider.core import states, tools
 from outrider.core.errors import UsageError
+from outrider.core.models import Model, unlisted
 from outrider.core.options import Options
 from outrider.core.wording import command as pasteable
 from outrider.core.wording import count, one_line
@@ -47,7 +49,9 @@ def add_agents(parser: ArgumentParser) -> None:
     new.add_argument("name", metavar="NAME", help="lower-case letters, digits and hyphens")
     new.add_argument("--description", metavar="TEXT", help="what it is for")
     new.add_argument("--instructions", metavar="TEXT", help="what it is told before each session's task")
-    new.add_argument("--tools", metavar="A,B", help="default: read, search, edit, delete and shell")
+    new.add_argument(
+        "--tools", metavar="A,B", help="default: the read-only ones, edit, delete, update_todos and shell"
+    )
     new.add_argument("--model", metavar="ID", help="an id from `outrider models`")
     new.add_argument("--mode", type=str.lower, choices=states.MODES, help="what it may do unasked")
     new.add_argument("--runtime", type=str.lower, choices=states.RUNTIMES, help="where it runs")
@@ -60,7 +64,7 @@ def _list(args: Namespace) -> int:
     if args.json:
         output.emit([_record(agent) for agent in agents])
         return output.OK
-    rows = [["NAME", "FROM", "RUNTIME", "MODE", "MODEL", "DESCRIPTION"]]
+    rows = [["NAME", "ORIGIN", "RUNTIME", "MODE", "MODEL", "DESCRIPTION"]]
     for agent in agents:
         if agent.error or not agent.hidden_by:
             record = _record(agent)
@@ -89,10 +93,9 @@ def _show(args: Namespace) -> int:
 
 def _check(args: Namespace) -> int:
     home, repo = Home.find(), _repo(args)
-    known = list(definitions.agents(home, repo))
-    agents = [_named(home, repo, name, known) for name in args.names] or known
+    agents = [_named(home, repo, name) for name in args.names] or list(definitions.agents(home, repo))
     records: list[dict[str, Any]] = [
-        _record(agent) | {"warnings": list(filter(None, _doubts(home, agent)))} for agent in agents
+        _record(agent) | {"warnings": list(filter(None, _doubts(agent)))} for agent in agents
     ]
     broken = sum(bool(agent.error) for agent in agents)
     if args.json:
@@ -129,7 +132,7 @@ def _new(args: Namespace) -> int:
     except OSError as error:
         raise cannot_write(path, error) from None
     agent = definitions.find_agent(home, repo, name)
-    if warning := agent.error or _unlisted(home, agent):
+    if warning := agent.error or _unlisted(agent):
         output.tell(str(warning))
     if args.json:
         output.emit(_record(agent))
@@ -163,10 +166,11 @@ def _repo(args: Namespace) -> str:
     return top_level(folder) or folder
 
 
-def _named(home: Home, repo: str, name: str, known: list[Agent]) -> Agent:
+def _named(home: Home, repo: str, name: str) -> Agent:
     if not name.lower().endswith(".md") and os.sep not in name:
         return definitions.find_agent(home, repo, name)
-    same = (agent for agent in known if os.path.realpath(agent.path) == os.path.realpath(name))
+    path = os.path.realpath(name)
+    same = (agent for agent in definitions.agents(home, repo) if os.path.realpath(agent.path) == path)
     return next(same, None) or definitions.agent_in(name)
 
 
@@ -183,9 +187,9 @@ def _record(agent: Agent) -> dict[str, Any]:
     }
 
 
-def _doubts(home: Home, agent: Agent) -> list[str | None]:
+def _doubts(agent: Agent) -> list[str | None]:
     problem = agent.definition and _unenforceable(agent.definition.options)
-    return [_hidden(agent), _unlisted(home, agent), f"{agent.path}: {problem}" if problem else None]
+    return [_hidden(agent), _unlisted(agent), f"{agent.path}: {problem}" if problem else None]
 
 
 def _unenforceable(options: Options) -> str | None:
@@ -201,12 +205,17 @@ def _hidden(agent: Agent) -> str | None:
     return None
 
 
-def _unlisted(home: Home, agent: Agent) -> str | None:
+def _unlisted(agent: Agent) -> str | None:
     if agent.definition is None or (options := agent.definition.options).model is None:
         return None
+    warning = unlisted(options.model, _models(options.runtime))
+    return warning and f"{agent.path}: {warning}"
+
+
+@cache
+def _models(runtime: str | None) -> list[Model]:
     from outrider.host.keys import with_key
     from outrider.host.models import Shelf, source_of
 
-    source = source_of(options.runtime or user_settings(home).runtime)
-    warning = Shelf(home, source, with_key(home, os.environ)).warning(str(options.model))
-    return warning and f"{agent.path}: {warning}"
+    home = Home.find()
+    return Shelf(home, source_of(runtime or user_settings(home).runtime), with_key(home, os.environ)).models()

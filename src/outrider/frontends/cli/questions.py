@@ -27,7 +27,10 @@ def add_answer(parser: ArgumentParser) -> None:
 
 def _answer(args: Namespace) -> int:
     if bool(args.choices) == args.skip:
-        raise UsageError("There is no choice, or one beside --skip.", "Give either.")
+        raise UsageError(
+            "An answer is either a choice or --skip.",
+            f"Give one of them; `{spelled('status', args.session)}` shows the choices.",
+        )
     result = session_of(args).answer(*args.choices)
     if args.json:
         output.emit(result)
