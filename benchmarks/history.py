@@ -100,7 +100,10 @@ def command(*words: str) -> None:
 def everyday(client: outrider.Client) -> dict[str, str]:
     session, titles = client.session("Task 7"), (f"Title {number}" for number in itertools.count())
     doomed = (f"Task {number}" for number in itertools.count(10))
-    figures = {"first search, which builds the index": once(lambda: client.search("mark_7_"))}
+    figures = {
+        "first search, all match": once(lambda: client.search("pytest")),
+        "first search that reaches the oldest run": once(lambda: client.search("mark_7_")),
+    }
     pairs = {
         "search, one session matches": (
             lambda: command("search", "mark_7_"),
@@ -115,13 +118,15 @@ def everyday(client: outrider.Client) -> dict[str, str]:
         "export, 100 events": (lambda: command("export", session.id), lambda: list(session.export())),
         "usage": (lambda: command("usage"), client.usage),
         "gc, showing": (lambda: command("gc"), client.gc),
-        "rm, once there is an index": (
+        "rm": (
             lambda: command("rm", next(doomed)),
             lambda: client.rm(next(doomed)),
         ),
     }
     for name, (cli, python) in pairs.items():
         figures[name] = " / ".join(map(ms, medians({"cli": cli, "python": python}, 3).values()))
+    client.rm(next(doomed))
+    figures["gc after an rm, which rewrites a large store"] = once(lambda: client.gc(dry_run=False))
     figures["gc of every session"] = once(lambda: command("gc", "--older-than", "0s", "--yes"))
     figures["python -c pass"] = ms(medians({"floor": lambda: run(*BARE_PYTHON)}, 5)["floor"])
     return figures

@@ -73,6 +73,12 @@ def command(home: Home, *words: str) -> Callable[[], bytes]:
     return lambda: run(OUTRIDER, *words, env={"OUTRIDER_HOME": home.state})
 
 
+def once(home: Home, word: str) -> str:
+    began = time.perf_counter()
+    command(home, "search", word)()
+    return ms(time.perf_counter() - began)
+
+
 def signing_lag(home: Home) -> float:
     with Record(home) as record:
         record.act("benchmark")
@@ -125,13 +131,11 @@ def main() -> None:
                 compare(
                     f"`{' '.join(words[:2])}`", lambda home, words=words: command(home, *words), *BARE_PYTHON
                 )
-            first = []
-            for home in homes:
-                began = time.perf_counter()
-                command(home, "search", "webhook")()
-                first.append(ms(time.perf_counter() - began))
-            rows.append(["the first `search`, which indexes", *first, ""])
-            compare("`search`", lambda home: command(home, "search", "webhook"), *BARE_PYTHON)
+            for name, word in ("many match", "webhook"), ("none matches", "absent"):
+                rows.append([f"the first `search`, {name}", *(once(home, word) for home in homes), ""])
+                compare(
+                    f"`search`, {name}", lambda home, word=word: command(home, "search", word), *BARE_PYTHON
+                )
         finally:
             for home in homes:
                 launch.stop(home)

@@ -222,7 +222,7 @@ def test_holds_exceptions_and_the_record(page, console, home, repo):
     visit(page, console, "/guard/log?show=refused&rule=git-discard")
     expect(page.locator("tbody tr")).to_have_count(2)
     page.keyboard.press("v")
-    expect(page.locator("#toasts")).to_contain_text("The chain is whole")
+    expect(page.locator("#toasts")).to_contain_text("The record is intact")
     page.keyboard.press("3")
     expect(page.get_by_role("row", name="Not covered")).to_contain_text("not a sandbox")
 

@@ -262,7 +262,7 @@ def test_usage_adds_up_and_keeps_the_unknown_unknown(repo, agent, client):
     agent.play([t.say("a"), t.usage(100, 10)], [t.say("b"), t.usage(200, 20)], [t.say("c"), t.fail("No.")])
     for model in ("one", "one", "two"):
         client.run("Go", model=model)
-    used = cli_json("usage", "--by", "Model,repository", "--since", "1h")
+    used = cli_json("usage", "--by", "Model, repo", "--since", "1h")
     figures = ("model", "repo", "runs", "output_tokens", "cost_cents", "runs_without_usage")
     assert [[group[name] for name in figures] for group in used["groups"]] == [
         ["one", str(repo), 2, 30, None, 0],

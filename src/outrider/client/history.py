@@ -66,8 +66,7 @@ def usage(
     names = [name.strip().lower() for name in (by.split(",") if isinstance(by, str) else by)]
     first, last = yield "history.span", {}
     days = list(_days(first or time.time(), max(last or 0, time.time())))
-    by = ["repo" if name == "repository" else name for name in names]
-    return Record((yield "history.usage", {"by": by, "since": since, "days": days}))
+    return Record((yield "history.usage", {"by": names, "since": since, "days": days}))
 
 
 def _days(first: float, last: float) -> Iterator[tuple[float, str]]:

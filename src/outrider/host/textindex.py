@@ -19,7 +19,8 @@ from outrider.core.errors import UsageError
 from outrider.host import files
 from outrider.host.paths import cannot_write, private_folder
 
-_LEAD_CHARS, _SNIPPET_CHARS, _STRIDE_CHARS = 50, 160, 16
+_LEAD_CHARS, _SNIPPET_CHARS = 50, 160
+_STRIDES = (4096, 16)
 
 
 class Passage(Struct, array_like=True, gc=False):
@@ -63,11 +64,12 @@ def words_of(text: str) -> list[str]:
 
 def snippet(text: str, words: Sequence[str]) -> str:
     """The stretch around the longest of `words`, on one line."""
-    at = folded_at = fold(text).find(max(words, key=len))
-    if not text.isascii():  # Folding can change the length.
-        at = 0
-        while at < len(text) and (folded_at := folded_at - len(fold(text[at : at + _STRIDE_CHARS]))) >= 0:
-            at += _STRIDE_CHARS
+    # Folding can change the length, so the place is found again by strides.
+    at, left = 0, fold(text).find(max(words, key=len))
+    for stride in _STRIDES:
+        while at < len(text) and (passed := len(fold(text[at : at + stride]))) <= left:
+            at, left = at + stride, left - passed
+    at += min(left, _STRIDES[-1])
     start = max(at - _LEAD_CHARS, 0)
     end = start + _SNIPPET_CHARS
     return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

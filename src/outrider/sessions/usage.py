@@ -56,9 +56,8 @@ def _read(store: str, since: float, days: Days) -> _Spending:
         for created, repo, record in db.execute(query, (since,)):
             run = _decode(record)
             if run.started is not None:
-                spending[days[bisect_right(starts, created)][1], repo, run.options.model or ""].append(
-                    run.usage
-                )
+                _, day = days[bisect_right(starts, created)]
+                spending[day, repo, run.options.model or ""].append(run.usage)
     return spending
 
 

@@ -14,6 +14,9 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from outrider import testing as t
+from outrider.guard.record import conversations
+from outrider.guard.record.store import Record
+from outrider.host.paths import Home
 from tests.guard.record.deliveries import chat, hook, payload, shell, store
 from tests.support import cli, cli_json, found_under, until
 
@@ -89,6 +92,44 @@ def test_editor_conversations_are_listed_and_searched_beside_sessions(repo, agen
     assert client.search("webhook", session="chat-1", kind="prompt") == hits[4:]
     assert hits[3]["entry"] in cli("search", "webhook").stdout
     assert "no session" in cli("search", "webhook", "--session", "nowhere", code=1).stderr
+
+
+def test_overlapping_calls_are_one_hit_each_across_the_indexs_files():
+    filler = (payload("afterAgentThought", text=str(n)) for n in range(997))
+    long = "echo " + "word " * 60 + "ferret"
+    gates = [payload("beforeShellExecution", command=command) for command in ("ls ferret", long)]
+    first = store(*filler, shell("ls ferret"), shell(long), *gates)[-4:-2]
+    assert [hit["entry"] for hit in cli_json("search", "ferret")] == first[::-1]
+
+
+def test_expiring_one_conversation_takes_it_out_of_the_index_and_keeps_the_rest(home):
+    store(*chat("A wombat", "yes", conversation="old"))
+    store(*(payload("afterAgentThought", text=str(n)) for n in range(1000)))
+    store(*chat("A numbat", "yes", conversation="new"))
+    assert len(cli_json("search", "mbat")) == 2
+    cli("guard", "expire", "--conversation", "new", "--yes")
+    assert found_under(home, "numbat") == []
+    assert os.listdir(home / "outrider/record/search") == ["0"]
+    assert [hit["id"] for hit in cli_json("search", "mbat")] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("last", "status"),
+    [
+        (payload("stop", status="aborted"), "cancelled"),
+        (payload("stop"), "unknown"),
+        (payload("sessionEnd", reason="error"), "failed"),
+        (payload("sessionEnd", reason="window_close"), "cancelled"),
+        (
+            payload("subagentStop", conversation="up", status="error", child_conversation_id="chat-1"),
+            "failed",
+        ),
+    ],
+)
+def test_a_conversation_ends_as_cursor_says(last, status):
+    store(shell("ls"), last)
+    with Record(Home.find()) as record:
+        assert conversations.find(record, "chat-1")["status"] == status
 
 
 @pytest.mark.parametrize("removal", [("rm", "Task"), ("gc", "--older-than", "0", "--yes")])

@@ -95,9 +95,8 @@ def _unapplied(store: Store, session: Session) -> bool:
     changed = {run.id for run in store.runs_of(session.number) if run.files}
     if not (session.applied and changed):
         return bool(changed.difference(session.undone))
-    moved: set[str] = (
-        set()
-    )  # Each ending, undo and redo since the last apply puts a change in or takes it out.
+    # Each ending, undo and redo since the last apply puts a change in or takes it out.
+    moved: set[str] = set()
     with closing(store.events.rows(session.number, 0, None, "lifecycle", forward=False)) as rows:
         for row in map(Row._make, rows):
             event = msgspec.json.decode(row.body)["event"]

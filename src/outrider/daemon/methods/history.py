@@ -12,7 +12,6 @@ from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
-from outrider.core import limits
 from outrider.core.errors import UnknownEntry, UnknownSession
 from outrider.core.options import choice
 from outrider.daemon.history import History
@@ -26,10 +25,11 @@ from outrider.sessions.search import SEARCHED_KINDS, find
 from outrider.sessions.usage import GROUPINGS, totals
 
 _LINES = 2000
+_MOST = 2**40
 # JSON may hold these as they are, but a terminal obeys some, and some readers end a line at others.
 _ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-Start = Annotated[int, Meta(ge=0, le=2**40)]
+Start = Annotated[int, Meta(ge=0, le=_MOST)]
 
 
 async def search(
@@ -44,7 +44,7 @@ async def search(
 ) -> object:
     """Over the sessions and the guard's record together, newest first."""
     words, kind = words_of(text), choice("kind", kind, SEARCHED_KINDS)
-    history, end = call.daemon.part(History), offset + min(limit, limits.PAGE_EVENTS)
+    history, end = call.daemon.part(History), offset + min(limit, _MOST)
     folder = None if repo is None else (await asyncio.to_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     on_record, uids = os.path.isdir(call.daemon.home.record), None
     if session is not None:

@@ -13,6 +13,7 @@ from outrider.core.errors import BrokenRecord, NotInstalled, StoreError, UsageEr
 from outrider.core.wording import count, one_line
 from outrider.frontends.cli import output
 from outrider.frontends.cli.arguments import command, confirmed, positive, seconds
+from outrider.frontends.cli.tidying import age
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
@@ -49,7 +50,9 @@ def _filters(record: Record, args: Namespace) -> dict[str, Any]:
 
 
 def _conversation(record: Record, name: str) -> str:
-    return reading.complete(record, "SELECT id FROM conversations", name.strip(), "conversation")
+    from outrider.guard.record.conversations import id_of
+
+    return id_of(record, name)
 
 
 def _clock(ts: float) -> str:
@@ -231,7 +234,7 @@ def add_export(parser: ArgumentParser) -> None:
 def _export(args: Namespace) -> int:
     from outrider.guard.record.export import export
 
-    record = _record()
+    record, after = _record(), args.after and max(args.after, 0)
     if args.checkpoint:
         from outrider.guard.record.signing import sign
 
@@ -244,13 +247,13 @@ def _export(args: Namespace) -> int:
                 "OpenTelemetry is not installed.", "Install Outrider as 'outrider[otel]'."
             ) from None
         collector = Collector(args.otlp)
-        sent = export(record, collector.send, after=args.after, destination=collector.address)
+        sent = export(record, collector.send, after=after, destination=collector.address)
         if args.json:
             output.emit({"sent": sent})
         else:
             output.say(f"Entries sent: {sent:,}.")
     else:
-        export(record, _print, after=args.after, destination="stdout" if args.resume else None)
+        export(record, _print, after=after, destination="stdout" if args.resume else None)
     return output.OK
 
 
@@ -260,8 +263,6 @@ def _print(lines: Lines) -> None:
 
 
 def add_expire(parser: ArgumentParser) -> None:
-    from outrider.frontends.cli.tidying import age
-
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument(
         "--older-than", type=age, metavar="AGE", help="the bodies older than this, such as 90d"

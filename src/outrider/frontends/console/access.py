@@ -65,9 +65,8 @@ class Access:
 
 async def harden(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
-    if (
-        isinstance(response, web.FileResponse) and response.status == 200
-    ):  # Ours, at an address that dates it.
+    # Our own files, at an address that dates them.
+    if isinstance(response, web.FileResponse) and response.status == 200:
         response.headers[hdrs.CACHE_CONTROL] = "private, max-age=604800, immutable"
 
 

@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from outrider.client.letters import too_long
 from outrider.core.errors import OutriderError, UsageError
 from outrider.core.options import convert
 from outrider.frontends.console.access import PROTOCOL
@@ -18,6 +19,10 @@ from outrider.frontends.console.desk import DESK, Desk
 
 Message = dict[str, Any]
 S = TypeVar("S", bound=msgspec.Struct)
+
+
+class Nothing(msgspec.Struct):
+    """The form of an action that takes no fields."""
 
 
 def html(text: str) -> web.Response:
@@ -82,6 +87,8 @@ def action(form: type[S]) -> Callable[[Callable[[Desk, str, S], Awaitable[Messag
         async def handle(request: web.Request) -> web.Response:
             try:
                 fields = msgspec.json.decode(await request.read(), type=dict[str, Any])
+            except web.HTTPRequestEntityTooLarge:
+                raise too_long() from None
             except (msgspec.DecodeError, RecursionError):
                 raise UsageError("The request is not a JSON object.", "Reload the page.") from None
             desk = request.app[DESK]

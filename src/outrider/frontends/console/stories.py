@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from outrider.core.errors import UnknownEntry
 from outrider.frontends.console.desk import Desk
 from outrider.guard.record import conversations, reading
-from outrider.guard.record.store import Record
+from outrider.guard.record.store import Record, ending
 
 EDITOR = "editor-"  # Before a conversation's id, in the page's addresses.
 PAGE = 80
@@ -97,23 +97,21 @@ class _Recorded:
     def _read(self, record: Record, start: int, limit: int) -> Stretch:
         found = list(islice(conversations.timeline(record, self._name, start - 1), limit + 1))
         entries = found[:limit]
-        previous = next(iter(reading.log(record, conversation=self._name, before=start, limit=1)), {})
         events = [
             {"seq": entry["seq"], "ts": entry["ts"], "run": "", **event}
-            for before, entry in zip([previous, *entries], entries, strict=False)
-            for event in _events(entry, before)
+            for entry in entries
+            for event in _events(entry)
         ]
         return Stretch(events, entries[-1]["seq"] + 1 if entries else start, len(found) > limit)
 
 
-def _events(entry: dict[str, Any], previous: dict[str, Any]) -> Iterator[Event]:
+def _events(entry: dict[str, Any]) -> Iterator[Event]:
     kind, text, payload = entry["kind"], entry["text"], entry["payload"] or {}
     call = str(payload.get("tool_use_id") or entry["id"])
     if kind in ("prompt", "content", "reasoning"):
         yield {"kind": kind, "text": text or "*(expired)*" * entry["expired"], "whole": True}
     elif kind == "tool_use":
-        # One call meets two gates.
-        if (previous.get("event"), previous.get("title")) != ("preToolUse", entry["title"]):
+        if not entry["again"]:
             tool = (entry["tool"] or "call").lower()
             title = text.removeprefix(f"{entry['workspace']}/")
             yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": payload.get("tool_input")}
@@ -126,12 +124,12 @@ def _events(entry: dict[str, Any], previous: dict[str, Any]) -> Iterator[Event]:
             }
     elif entry["event"] in _RESULTS:
         output = str(payload.get("tool_output") or payload.get("error_message") or "")
-        yield {"kind": "tool_result", "id": call, "status": _RESULTS[entry["event"]], "output": output}
+        status = "refused" if payload.get("failure_type") == "permission_denied" else _RESULTS[entry["event"]]
+        yield {"kind": "tool_result", "id": call, "status": status, "output": output}
     elif kind == "file_diff":
         yield {"kind": "lifecycle", "event": "edited", "text": text.removeprefix(f"{entry['workspace']}/")}
     elif entry["event"] == "stop":
-        status = {"error": "failed", "aborted": "cancelled"}.get(text, "completed")
-        yield {"kind": "lifecycle", "event": "ended", "status": status}
+        yield {"kind": "lifecycle", "event": "ended", "status": ending(payload)}
     elif entry["source"] == "act":
         yield {"kind": "lifecycle", "event": entry["event"], "text": text}
 

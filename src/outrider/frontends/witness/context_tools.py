@@ -64,14 +64,12 @@ async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: i
 
 def _recorded_steps(record: Record, conversation: str, offset: int) -> Iterator[tuple[int, str, str]]:
     """What was said and done, without outputs or files. A call that passed two gates is one step."""
-    previous = None
     for found in conversations.timeline(record, conversation, min(max(offset, 0), 2**62) - 1):
         kind, text, stopped = found["kind"], found["text"], found["verdict"] in ("block", "hold")
-        if stopped or (kind not in ("tool_result", "reasoning") and previous != ("preToolUse", kind, text)):
+        if stopped or (kind not in ("tool_result", "reasoning") and not found["again"]):
             label = {"lifecycle": found["event"], "tool_use": found["tool"]}.get(kind, kind)
             note = f" ({found['verdict']}: {found['rule']})" * stopped + " (expired)" * found["expired"]
             yield found["seq"], one_line(label + note, 200), text
-        previous = found["event"], kind, text
 
 
 def _steps(steps: Iterable[tuple[int, str, str]], after: int | None = None) -> str:

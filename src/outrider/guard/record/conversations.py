@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from outrider.core import states
@@ -30,6 +31,28 @@ _SAID = {
     "afterAgentThought": ("reasoning", "text"),
 }
 _CALLS = ("preToolUse", "beforeShellExecution", "beforeMCPExecution", "subagentStart")
+_SECOND_GATES = ("beforeShellExecution", "beforeMCPExecution", "beforeReadFile")
+
+
+class Gates:
+    """One call meets two gates. Calls overlap, and the second gate is not always told the call's id."""
+
+    APART = 20  # How many entries are looked back over.
+
+    def __init__(self) -> None:
+        self._passed: deque[tuple[str, str]] = deque(maxlen=self.APART)
+
+    def is_second(self, head: Mapping[str, Any]) -> bool:
+        """To be asked of each entry in turn."""
+        title = head["title"] or ""
+        # Only the second gate names an MCP tool's server.
+        call = head["conversation"], title.rpartition("/")[2] if head["tool"] == "MCP" else title
+        if head["event"] == "preToolUse":
+            self._passed.append(call)
+        elif head["event"] in _SECOND_GATES and call in self._passed:
+            self._passed.remove(call)
+            return True
+        return False
 
 
 def recent(
@@ -78,12 +101,18 @@ def workspaces_of(record: Record, folder: str) -> list[str]:
 
 
 def timeline(record: Record, conversation: str, after: int = 0) -> Iterator[dict[str, Any]]:
-    """Its entries after that seq, oldest first, with bodies, and each with the `kind` and `text` of `passage`."""
+    """Its entries after that seq, oldest first, with bodies.
+
+    Each has the `kind` and `text` of `passage`, and `again` if it is the second gate of a call.
+    """
+    gates = Gates()
+    for head in reversed(reading.log(record, conversation=conversation, before=after + 1, limit=Gates.APART)):
+        gates.is_second(head)
     for page in reading.pages(record, after, "conversation = ?", (conversation,)):
         for head, body in page:
             found = reading.opened(head, body)
             kind, text = passage(found)
-            yield {**found, "kind": kind, "text": text}
+            yield {**found, "kind": kind, "text": text, "again": gates.is_second(head)}
 
 
 def passage(found: dict[str, Any]) -> tuple[str, str]:

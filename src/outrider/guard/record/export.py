@@ -13,9 +13,8 @@ def export(
     record: Record, send: Callable[[Lines], None], *, after: int | None = None, destination: str | None = None
 ) -> int:
     """`send` gets entries, each with its line of JSON, and raises unless they arrived. Returns how many did."""
-    name = destination and chain.digest(
-        destination.encode(errors="replace")
-    )  # An address may hold a password.
+    # Hashed, since an address may hold a password.
+    name = destination and chain.digest(destination.encode(errors="replace"))
     if after is None:
         after = max(
             (seq for (seq,) in record.rows("SELECT seq FROM exports WHERE destination = ?", (name,))),

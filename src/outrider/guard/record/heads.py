@@ -2,13 +2,13 @@
 
 import json
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from outrider.core.errors import BrokenRecord
 from outrider.host import files
-
-if TYPE_CHECKING:
-    pass
 
 _HEAD_BYTES = 4096
 
@@ -24,9 +24,6 @@ class Head(NamedTuple):
         return f"outrider-record-1 {self.seq} {self.hash} {self.ts_ms}".encode(errors="replace")
 
     def is_genuine(self) -> bool:
-        from cryptography.exceptions import InvalidSignature
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
         try:
             key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.key))
             key.verify(bytes.fromhex(self.signature), self.message())
@@ -40,9 +37,7 @@ class Head(NamedTuple):
 
 class Key:
     def __init__(self, seed: bytes) -> None:
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-        self._private: Ed25519PrivateKey = Ed25519PrivateKey.from_private_bytes(seed)
+        self._private = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = self._private.public_key().public_bytes_raw().hex()
 
     def sign(self, seq: int, hash: str) -> Head:

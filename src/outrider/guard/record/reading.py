@@ -8,6 +8,7 @@ from outrider.core.errors import BrokenRecord, UnknownEntry
 from outrider.core.wording import one_line
 from outrider.guard.entry import LISTS, TEXTS, Command, Entry, clean
 from outrider.guard.record import chain
+from outrider.host.sqlite import explained
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,8 +86,6 @@ def pages(
     record: Record, after: int = 0, where: str = "1", values: Sequence[object] = ()
 ) -> Iterator[list[tuple[dict[str, Any], bytes | None]]]:
     """The entries there are now, oldest first, each with its stored body. No read is open between pages."""
-    from outrider.host.sqlite import explained
-
     query = f"{_SELECT}, CAST(body AS BLOB) {_FROM} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
     last = record.last_seq()
     while after < last:

@@ -15,10 +15,9 @@ from outrider.host import sqlite
 from outrider.host.textindex import Passage, TextIndex, snippet
 
 _ENTRIES_A_FILE = 1000
-_OVERLAP = 20  # A call's first gate may be in the file before.
 # A title that was not cut short says all that a call or an edit is searched for.
 _SEARCHED = """
-    SELECT seq, id, ts_ms, conversation, event, verdict, title,
+    SELECT seq, id, ts_ms, conversation, event, tool, verdict, title,
         iif(event IN ('beforeSubmitPrompt', 'afterAgentResponse') OR title LIKE '%…', CAST(body AS BLOB), NULL)
     FROM entries CROSS JOIN bodies USING (seq)
     WHERE seq >= ? AND seq < ? AND run = '' AND source = 'hook' AND (
@@ -79,15 +78,16 @@ def _matching(record: Record, words: Sequence[str]) -> Iterator[Passage]:
 
 
 def _passages(record: Record, start: int) -> Iterator[Passage]:
-    # One call meets two gates, and is one hit.
-    previous: dict[str, tuple[str, str, str]] = {}
-    with closing(record.db.execute(_SEARCHED, (start - _OVERLAP, start + _ENTRIES_A_FILE))) as rows:
-        for seq, name, ts_ms, conversation, event, verdict, title, body in rows:
-            head = {"seq": seq, "event": event, "verdict": verdict, "title": title}
+    gates = conversations.Gates()
+    with closing(record.db.execute(_SEARCHED, (start - gates.APART, start + _ENTRIES_A_FILE))) as rows:
+        for seq, name, ts_ms, conversation, event, tool, verdict, title, body in rows:
+            head = {"seq": seq, "conversation": conversation, "event": event, "tool": tool}
+            head |= {"verdict": verdict, "title": title}
+            # An MCP call's second gate adds the server's name.
+            if (gates.is_second(head) and tool != "MCP") or seq < start:
+                continue
             kind, text = conversations.passage(reading.opened(head, body) if body else head)
-            if text and seq >= start and previous.get(conversation) != ("preToolUse", kind, text):
-                yield Passage(conversation, name, seq, ts_ms / 1000, kind, text)
-            previous[conversation] = event, kind, text
+            yield Passage(conversation, name, seq, ts_ms / 1000, kind, text)
 
 
 def _title(record: Record, conversation: str) -> str | None:

@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import contextmanager, suppress
 
 from outrider.core.errors import StoreError
+from outrider.guard.entry import clean
 from outrider.guard.record import Files, chain, drafts
 from outrider.guard.record.drafts import Draft
 from outrider.guard.record.schema import FORMATS
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 LOG_BYTES = 4 << 20
 _REPEAT_MS = 60_000
 _STATUS_AFTER = {"beforeSubmitPrompt": "running", "preToolUse": "running"}
-_ENDINGS = {"error": "failed", "aborted": "cancelled"}
+_ENDINGS = {"completed": "completed", "error": "failed"}
+_ENDINGS |= dict.fromkeys(("aborted", "window_close", "user_close"), "cancelled")
 _INSERT = f"INSERT INTO entries ({chain.COLUMNS}, hash) VALUES ({'?, ' * len(chain.FIELDS)}?)"
 _SUMMARISE = """
     INSERT INTO conversations VALUES (
@@ -167,7 +169,7 @@ class Record:
                 "INSERT OR REPLACE INTO bodies VALUES (?, ?, ?)", (row["seq"], draft.title, draft.body)
             )
             if head["conversation"] and head["source"] != "act":
-                db.execute(_SUMMARISE, {**row, "status": _status_after(draft)})
+                _summarise(db, row, draft.body)
 
     def catch_up(self) -> None:
         """Write what was deferred."""
@@ -222,10 +224,18 @@ def _inode(path: str) -> int | None:
         return None
 
 
-def _status_after(draft: Draft) -> str | None:
-    event = draft.head["event"]
-    if event in ("stop", "sessionEnd"):
-        payload = json.loads(draft.body)["payload"]
-        said = str(payload.get("status") or payload.get("reason"))
-        return "completed" if said == "completed" else _ENDINGS.get(said, "cancelled")
-    return _STATUS_AFTER.get(event)
+def ending(payload: Mapping[str, object]) -> str:
+    """The status after a hook that ends a turn, a session or a subagent."""
+    return _ENDINGS.get(str(payload.get("status") or payload.get("reason")), "unknown")
+
+
+def _summarise(db: sqlite3.Connection, row: dict[str, Any], body: bytes) -> None:
+    event = row["event"]
+    status = (
+        ending(json.loads(body)["payload"]) if event in ("stop", "sessionEnd") else _STATUS_AFTER.get(event)
+    )
+    db.execute(_SUMMARISE, {**row, "status": status})
+    if event == "subagentStop":  # It comes in the parent's conversation. The child's own has no ending.
+        payload = json.loads(body)["payload"]
+        child = clean(payload.get("child_conversation_id"))
+        db.execute("UPDATE conversations SET status = ? WHERE id = ?", (ending(payload), child))

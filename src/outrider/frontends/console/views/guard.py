@@ -10,11 +10,10 @@ from aiohttp import web
 from msgspec import Struct
 
 from outrider.core.errors import UnknownEntry, UsageError
-from outrider.core.wording import count
 from outrider.frontends.cli import guard_doctor
 from outrider.frontends.console.desk import Desk
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, action, number, view
+from outrider.frontends.console.replies import Message, Nothing, action, number, view
 from outrider.guard import exceptions, holds
 from outrider.guard.record import reading, verifying
 from outrider.guard.record.store import Record
@@ -101,14 +100,12 @@ async def posture(desk: Desk, _: web.Request) -> str:
 
 
 @routes.post("/api/guard/verify")
-@action(Reason)
-async def verify(desk: Desk, _: str, __: Reason) -> Message:
+@action(Nothing)
+async def verify(desk: Desk, _: str, __: Nothing) -> Message:
     found = await desk.record(verifying.verify)
     if not found["ok"]:
         raise UsageError(" ".join(found["problems"]), "`outrider guard verify` says the same at a terminal.")
-    return {
-        "say": f"The chain is whole: {count(found['entries'], 'record')} read, signed up to {found['signed']:,}."
-    }
+    return {"say": f"The record is intact. Entries read: {found['entries']:,}; signed: {found['signed']:,}."}
 
 
 @routes.post("/api/guard/{id}/approve")
@@ -133,8 +130,8 @@ async def ask(desk: Desk, name: str, form: Reason) -> Message:
 
 
 @routes.post("/api/guard/{id}/revoke")
-@action(Reason)
-async def revoke(desk: Desk, name: str, _: Reason) -> Message:
+@action(Nothing)
+async def revoke(desk: Desk, name: str, _: Nothing) -> Message:
     closed = await desk.record(
         lambda record: exceptions.close(record, holds.find(record, name), "granted", "revoked", _BY)
     )

@@ -15,7 +15,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.wording import count
 from outrider.frontends.console.desk import Desk
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, action, number, view
+from outrider.frontends.console.replies import Message, Nothing, action, number, view
 from outrider.frontends.console.stories import EDITOR, story_of
 from outrider.frontends.console.views import guard
 from outrider.host import definitions
@@ -48,10 +48,6 @@ class Send(Struct):
 class Answer(Struct):
     question: str
     choices: list[str] = []
-
-
-class Nothing(Struct):
-    pass
 
 
 async def standing(desk: Desk, name: str) -> dict[str, Any]:

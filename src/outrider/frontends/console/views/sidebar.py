@@ -37,9 +37,8 @@ async def sidebar(desk: Desk, request: web.Request) -> str:
     groups: dict[str, list[Row]] = {"Needs you": [], "Working": [], "Done": []}
     for row in found:
         row["need"] = _need(row, held)
-        groups["Needs you" if row["need"] else "Working" if row["status"] in states.LIVE else "Done"].append(
-            row
-        )
+        group = "Needs you" if row["need"] else "Working" if row["status"] in states.LIVE else "Done"
+        groups[group].append(row)
     groups["Needs you"].sort(key=lambda row: row["status"] not in states.LIVE)
     return render(
         "sidebar.html",
@@ -82,6 +81,8 @@ def _need(row: Row, held: set[str]) -> str | None:
         return None
     if row["status"] in (states.FAILED, states.TIMEOUT):
         return one_line(row["error"] or row["status"], 100)
+    if any(check.get("refused") for check in row["checks"]):
+        return "The guard refused a check"
     if any(check["passed"] is False for check in row["checks"]):
         return "A check failed"
     return "Review and apply" if row["unapplied"] and not row["pr_url"] else None
