@@ -12,7 +12,7 @@ from outrider.client import launch
 from outrider.frontends.hermes import plugin
 from outrider.frontends.hermes.plugin import hermes
 from outrider.frontends.hermes.plugin.courier import Courier
-from outrider.frontends.hermes.plugin.link import Link
+from outrider.frontends.hermes.plugin.link import Link, LinkError
 from outrider.host.interpreter import module_command
 from outrider.host.paths import Home
 from outrider.testing import edit, pause, say
@@ -73,6 +73,11 @@ def test_envelopes_have_ghost_cursors_fields(link, repo, agent, monkeypatch):
     assert {"model", "harness_session_id", "worker", "agents_ui_url", "run_id"} < set(found["run.started"])
     assert (found["run.started"]["cwd"], found["run.started"]["runtime"]) == (str(repo), "cli")
     assert (found["tool_use"]["tool"], found["run.completed"]["status"]) == ("file-edit", "completed")
+
+
+def test_a_plugin_of_another_version_is_told_what_to_run(link):
+    with pytest.raises(LinkError, match="outrider setup hermes"):
+        link.call("tool", {"name": "cursor_list", "arguments": {}})
 
 
 def test_a_missing_installation_hides_the_tools_and_says_so():

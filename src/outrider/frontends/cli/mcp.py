@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from argparse import ArgumentParser, Namespace
 
 from outrider.core import states
@@ -11,13 +12,21 @@ from outrider.frontends.cli.arguments import command
 
 
 def add_mcp(parser: ArgumentParser) -> None:
-    parser.add_argument("--runtime", choices=states.RUNTIMES, help="for new sessions that name none (cli)")
+    parser.add_argument(
+        "--runtime",
+        choices=states.RUNTIMES,
+        help="for new sessions that name none (default: your settings', else cli)",
+    )
     command(parser, _mcp, "mcp    # a host starts it; see `outrider setup`", json=False)
 
 
 def _mcp(args: Namespace) -> int:
     import asyncio
 
+    if os.isatty(0):
+        output.tell(
+            "This server waits for a host to speak MCP on stdin. To add it to one: outrider setup claude"
+        )
     gc.disable()  # The SDK builds hundreds of models as it loads, and none of that is garbage.
     from outrider.frontends.mcp.server import Service
 

@@ -65,7 +65,9 @@ def add_clean(parser: argparse.ArgumentParser) -> None:
 def _clean(args: argparse.Namespace) -> int:
     named = None if args.channel is None else Channel.open(args.channel)
     project, code = named.project if named else os.getcwd(), OK
-    for channel in [named] if named else lifecycle.closed_channels():
+    if not (channels := [named] if named else lifecycle.closed_channels()):
+        tell("No channel here is closed. `outrider pair close` comes first.")
+    for channel in channels:
         try:
             lifecycle.remove(channel, force=args.force)
             say(channel.path)

@@ -58,10 +58,14 @@ class Bridge:
             "acknowledge": self._acknowledge,
             "cancel": self._cancel,
         }
-        if method not in methods:
-            raise RpcError(METHOD_NOT_FOUND, "The plugin is out of date. Run `outrider setup hermes`.")
         try:
-            return await methods[method](**params)
+            answer = methods[method](**params)
+        except (KeyError, TypeError):
+            raise RpcError(
+                METHOD_NOT_FOUND, "The plugin is out of date. Run `outrider setup hermes`."
+            ) from None
+        try:
+            return await answer
         except OutriderError as error:
             raise RpcError(1, str(error)) from None
 

@@ -46,6 +46,8 @@ def _loaded(text: str, path: str) -> dict[str, Any]:
         # Its own message would quote a line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
+        if isinstance(error, yaml.scanner.ScannerError):
+            where += f": {error.problem}"
         raise SettingsError(
             f"{path} is not valid YAML{where}.", "Correct it; it was left as it is."
         ) from None

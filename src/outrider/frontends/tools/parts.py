@@ -169,10 +169,8 @@ def file_list(files: Sequence[Record]) -> str:
 
 
 def file_rows(files: Sequence[Record], room: int) -> str:
-    rows = (f"{one_line(file.path, 200)}  {_counted(file)}  {_STATES[file.status]}" for file in files)
-    shown = fitting(rows, room)
-    more = len(files) - len(shown)
-    return lines(*shown, f"… {more} more" * bool(more))
+    rows = [f"{one_line(file.path, 200)}  {_counted(file)}  {_STATES[file.status]}" for file in files]
+    return text.listing(rows, room)
 
 
 def _counted(file: Record) -> str:

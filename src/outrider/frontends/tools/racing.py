@@ -6,7 +6,7 @@ from typing import Any
 from outrider.client import trials
 from outrider.client.records import Record, Result
 from outrider.frontends.tools import acting, parts
-from outrider.frontends.tools.text import call_of, fitting, lines, paragraphs
+from outrider.frontends.tools.text import call_of, lines, listing, paragraphs
 from outrider.frontends.tools.tool import Caller, Reply
 
 
@@ -21,7 +21,7 @@ async def race(caller: Caller, task: str, repo: str = "", models: Sequence[str] 
     return Reply(
         lines(
             f"racing {len(started)} runs in background:",
-            *fitting((f"{result.run}  {result.session}" for result in started), 4000),
+            listing([f"{result.run}  {result.session}" for result in started], 4000),
             parts.notes(list(dict.fromkeys(note for result in started for note in result.notes))),
             f"compare them: {call_of('wait', sessions=[result.run for result in started], compare=True)}",
         )
@@ -44,10 +44,8 @@ def standings(table: Record) -> str:
     else:
         why = call_of("status", runs[0].run or runs[0].session)
         advice = f"no winner: no run completed with a change that passes its checks.\nwhy: {why}"
-    rows = fitting(map(_standing, runs), 5000)
     header = "session\tstatus\tchecks\tfiles\tlines\telapsed\ttokens\ttests_changed\tguard"
-    more = len(runs) - len(rows)
-    return paragraphs(lines(header, *rows, f"… {more} more" * bool(more)), advice)
+    return paragraphs(lines(header, listing([_standing(run) for run in runs], 5000)), advice)
 
 
 def _standing(result: Result) -> str:

@@ -1,7 +1,7 @@
 """The pieces of a reply: sizes, calls to make next, and the marking of words that are not ours."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from outrider.core.wording import one_line
 
@@ -67,6 +67,12 @@ def fitting(rows: Iterable[str], room: int) -> list[str]:
             break
         kept.append(row)
     return kept
+
+
+def listing(rows: Sequence[str], room: int) -> str:
+    """The first of `rows` that fit, and how many more there are."""
+    shown = fitting(rows, room)
+    return lines(*shown, f"… {len(rows) - len(shown)} more" if len(shown) < len(rows) else None)
 
 
 def paragraphs(*parts: str | None) -> str:

@@ -9,7 +9,7 @@ from outrider.client.records import Result
 from outrider.core import states
 from outrider.core.errors import UsageError
 from outrider.frontends.tools import layouts, parts, racing, reading
-from outrider.frontends.tools.text import BODY_BYTES, call_of, fitting, lines, paragraphs
+from outrider.frontends.tools.text import BODY_BYTES, call_of, lines, listing, paragraphs
 from outrider.frontends.tools.tool import Caller, Reply
 
 WAIT_S = 50
@@ -41,10 +41,8 @@ async def wait(
             return await reply_for(caller, notice.result)
     if live := {name: result for name, result in results.items() if result.status in states.LIVE}:
         return await _first(caller, live, timeout_s)
-    ended = fitting(map(parts.brief, results.values()), BODY_BYTES)
-    return Reply(
-        lines("nothing is running, and no result is unread.", *ended, f"sessions: {call_of('list')}")
-    )
+    ended = listing([parts.brief(result) for result in results.values()], BODY_BYTES)
+    return Reply(lines("nothing is running, and no result is unread.", ended, f"sessions: {call_of('list')}"))
 
 
 async def reply_for(caller: Caller, result: Result) -> Reply:
@@ -79,8 +77,8 @@ async def _first(caller: Caller, results: dict[str, Result], timeout_s: float) -
         return await reply_for(caller, ripe)
     if len(now) == 1:
         return Reply(paragraphs(f"still going after {timeout_s:g}s of waiting.", layouts.status(now[0])))
-    listed = fitting(map(parts.brief, now), BODY_BYTES)
-    return Reply(lines(f"all still going after {timeout_s:g}s.", *listed, "wait again with the same call."))
+    listed = listing([parts.brief(result) for result in now], BODY_BYTES)
+    return Reply(lines(f"all still going after {timeout_s:g}s.", listed, "wait again with the same call."))
 
 
 async def _compared(caller: Caller, names: list[str], timeout_s: float) -> Reply:
