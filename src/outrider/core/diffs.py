@@ -43,6 +43,14 @@ def fingerprint(text: str | None) -> str:
     return sha256(text.replace("\r\n", "\n").removeprefix("\ufeff").encode(errors="replace")).hexdigest()[:16]
 
 
+def path_of(names: str) -> str:
+    """From the `a/PATH b/PATH` after `diff --git`. Renames are never detected, so the halves are alike."""
+    name = names[: len(names) // 2]
+    if name.startswith('"'):
+        name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
+    return name.removeprefix("a/")
+
+
 def _quoted(name: str) -> str:
     try:
         raw = name.encode(errors="surrogateescape")

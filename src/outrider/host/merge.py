@@ -2,8 +2,6 @@
 
 import os
 
-from outrider.host.git import NO_USER_SETTINGS, Git
-
 REGULAR, EXECUTABLE, SYMLINK = 0o100644, 0o100755, 0o120000
 
 
@@ -59,7 +57,10 @@ def merge(base: File | None, disk: File | None, incoming: File | None) -> Merged
 
 
 def _merge_lines(sides: dict[str, bytes]) -> tuple[bytes, str]:
-    from tempfile import TemporaryDirectory  # slow to import, and most merges need none
+    # Slow to import, and most merges need neither.
+    from tempfile import TemporaryDirectory
+
+    from outrider.host.git import NO_USER_SETTINGS, Git
 
     with TemporaryDirectory(prefix="outrider-merge-") as folder:
         for name, content in sides.items():
