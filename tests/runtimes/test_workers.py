@@ -354,17 +354,17 @@ def test_the_callbacks_frame_a_workers_life_even_across_a_crash(repo, agent, ser
     def new_pool():
         pool = Pool(Home.find())
         pool.before_start = lambda tree: seen.append(("before", tree, len(agent.calls())))
-        pool.after_gone = lambda tree: seen.append(("gone", tree, pool.has_worker(tree)))
+        pool.after_gone = lambda tree: seen.append(("gone", tree, tree in pool.workers))
         return pool
 
     async def main():
         worker, _ = await new_pool().hand_out(tree, "run", str(agent.path), os.environ)
         until(service.workers)
-        assert new_pool().has_worker(tree)
+        assert tree in new_pool().workers
         os.kill(worker.record.pid, signal.SIGKILL)
         until(lambda: not worker.alive)
         await new_pool().tend(0)
-        assert not new_pool().has_worker(tree)
+        assert tree not in new_pool().workers
 
     asyncio.run(main())
     assert seen == [("before", tree, 0), ("gone", tree, False)]

@@ -17,11 +17,13 @@ from outrider.core.errors import ServiceError
 from outrider.core.jsontext import mappings, number, string
 from outrider.host import cursor_api
 
-# A create can take over 30 s, and a new stream can stay silent for as long.
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=120)
+SILENCE_S = 120  # A create can take over 30 s, and a new stream can stay silent for as long.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=SILENCE_S)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15)
 _LONGEST_RETRY_AFTER_S = 3600
 _NEVER_RETRIED = ("usage_limit_exceeded", "client_cancelled", "not_implemented")
 _PAGES_OF_RUNS = 10
+_REPLY_MIB = limits.EVENT_BYTES // limits.MIB
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -91,8 +93,9 @@ class Api:
 
     @asynccontextmanager
     async def stream(self, path: str, after: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """How long to wait for it to open, and for each chunk, is left to the caller."""
         headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": after} if after else {})
-        async with self._open("GET", path, headers) as reply:
+        async with self._open("GET", path, headers, timeout=_STREAM_TIMEOUT) as reply:
             if reply.content_type != "text/event-stream":
                 raise self._unusable(f"sent {reply.content_type} in place of an event stream")
             yield reply.content.iter_any()
@@ -109,9 +112,11 @@ class Api:
     async def _json(
         self, method: str, path: str, headers: dict[str, str] | None = None, **request: Any
     ) -> dict[str, Any]:
-        async with self._open(method, path, headers or {}, **request) as reply:
+        async with self._open(method, path, headers or {}, timeout=_TIMEOUT, **request) as reply:
             if (body := await _body(reply)) is None:
-                raise self._unusable("sent a reply that is not JSON", code=GARBLED)
+                raise self._unusable(
+                    f"sent a reply that is not JSON of at most {_REPLY_MIB} MiB", code=GARBLED
+                )
             return body
 
     @asynccontextmanager
@@ -126,7 +131,6 @@ class Api:
                 headers=self._headers | headers,
                 proxy=self._proxy,
                 allow_redirects=False,
-                timeout=_TIMEOUT,
                 **request,
             ) as reply:
                 self.reached = True

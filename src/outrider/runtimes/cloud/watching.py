@@ -9,18 +9,17 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 from outrider.core.events import Content, note
 from outrider.core.jsontext import string
 from outrider.core.runtime import Journal
 from outrider.runtimes import framing
 from outrider.runtimes.cloud import patience
-from outrider.runtimes.cloud.api import Api, Failure, agent_path
+from outrider.runtimes.cloud.alarm import Alarm
+from outrider.runtimes.cloud.api import SILENCE_S, Api, Failure, agent_path
 from outrider.runtimes.cloud.starting import Launch
 from outrider.runtimes.cloud.stream import ACTIVE, Position, StreamParser
-
-T = TypeVar("T")
 
 _ENDED = ("FINISHED", "CANCELLED", "ERROR", "EXPIRED")
 _BACKGROUND = "the agent's background work; its turn is over"
@@ -57,7 +56,7 @@ class Watch:
         self._retry_after_s = 0
         self._ended = False
         self._news_at = 0.0
-        self._timeout: asyncio.Timeout | None = None
+        self._alarm = Alarm()
 
     async def until_ended(self, unwanted: Callable[[], Awaitable[object]]) -> dict[str, Any]:
         """The run as Cursor reports it at its end, once all that its stream holds is stored.
@@ -69,6 +68,7 @@ class Watch:
             run = await self._follow()
         finally:
             canceller.cancel()
+            self._alarm.close()
             self._journal.wait_for(None)
         result, position = self._result, self._position
         told = {"result": result.get("text"), "git": result.get("git"), "error": result.get("error")}
@@ -97,7 +97,8 @@ class Watch:
                 self._journal.wait_for("the run's end; its stream has expired")
             if fruitless or self._retry_after_s:
                 self._hear()
-                await self._unless_quiet(asyncio.sleep(max(patience.pause_s(fruitless), self._retry_after_s)))
+                pause_s = max(patience.pause_s(fruitless), self._retry_after_s)
+                await self._alarm.before(self._deadline(pause_s), asyncio.sleep(pause_s))
 
     async def _look(self) -> dict[str, Any]:
         run = await self._api.get(self._path, "status")
@@ -144,10 +145,11 @@ class Watch:
         self._hear()
         async with AsyncExitStack() as stack:
             opening = stack.enter_async_context(self._api.stream(f"{self._path}/stream", after))
-            if (chunks := await self._unless_quiet(opening)) is None:
+            if (chunks := await self._alarm.before(self._deadline(SILENCE_S), opening)) is None:
                 return True
             while not parser.done and self._position.ending is None:
-                if not (chunk := await self._unless_quiet(anext(chunks, b""), parser.status)):
+                deadline = self._deadline(SILENCE_S, ended=parser.status in _ENDED)
+                if not (chunk := await self._alarm.before(deadline, anext(chunks, b""))):
                     return chunk is None
                 await self._store(parser, chunk)
         return False
@@ -163,23 +165,12 @@ class Watch:
     def _hear(self) -> None:
         self._news_at = asyncio.get_running_loop().time()
 
-    def _deadline(self, status: str | None = None) -> float | None:
+    def _deadline(self, wait_s: float, *, ended: bool = False) -> float:
+        """`wait_s` from now, or sooner once the run has ended: then only news keeps us waiting."""
         if self._ended and self._journal.stopping.is_set():
             return self._news_at + _QUIET_WHEN_STOPPED_S
-        return self._news_at + _QUIET_S if self._ended or status in _ENDED else None
-
-    async def _unless_quiet(self, waiting: Awaitable[T], status: str | None = None) -> T | None:
-        """None if the run has ended and there has been no news for too long. `status` is the stream's."""
-        timeout = self._timeout = asyncio.timeout_at(self._deadline(status))
-        try:
-            async with timeout:
-                return await waiting
-        except TimeoutError:
-            if not timeout.expired():
-                raise
-            return None
-        finally:
-            self._timeout = None
+        deadline = asyncio.get_running_loop().time() + wait_s
+        return min(deadline, self._news_at + _QUIET_S) if self._ended or ended else deadline
 
     async def _cancel_once(self, unwanted: Callable[[], Awaitable[object]]) -> None:
         await unwanted()
@@ -193,5 +184,4 @@ class Watch:
             tries += 1
             if not self._ended:
                 await asyncio.sleep(patience.pause_s(tries))
-        if self._timeout and not self._timeout.expired():
-            self._timeout.reschedule(self._deadline())
+        self._alarm.move(self._deadline(SILENCE_S))

@@ -47,10 +47,6 @@ class Pool:
             self.workers[record.tree] = Worker(home, record)
             self.workers[record.tree].recognise()
 
-    def has_worker(self, tree: str) -> bool:
-        """True from before `before_start` until the worker's last process has gone."""
-        return tree in self.workers
-
     def leases(self, worker: Worker) -> list[str]:
         return list(filter(self.is_live, worker.record.leases))
 

@@ -22,15 +22,15 @@ from outrider.host.processes import end_marked
 from outrider.runtimes.workers import gauges, systemd
 from outrider.runtimes.workers.gauges import Gauges
 
+_LOG_BYTES, _LOG_KEPT_BYTES = 8 * MIB, MIB
+
 
 class Record(Struct):
     """What lets a later daemon take the worker over. It is stored before the process starts."""
 
     name: str
     tree: str
-    mark: (
-        str  # Random, and in the environment of all its processes: the proof that a pid is still this worker.
-    )
+    mark: str  # Random, and in its processes' environment: the proof that a pid is still this worker.
     account: str  # A digest of its key and service address.
     setup: str  # A digest of all else that it was started with.
     used: float
@@ -72,7 +72,7 @@ class Folder:
     def trim(self, env: Env) -> None:
         """Cut a long log to its last MiB, in place: the worker has it open for appending."""
         with suppress(FileNotFoundError):
-            if os.path.getsize(self.log) > 8 * MIB:
+            if os.path.getsize(self.log) > _LOG_BYTES:
                 tail = self.output(env).encode()
                 os.truncate(self.log, 0)
                 with open(self.log, "ab") as file:
@@ -82,9 +82,9 @@ class Folder:
         """The log's last MiB, redacted."""
         try:
             with open(self.log, "rb") as file:
-                if file.seek(max(os.fstat(file.fileno()).st_size - MIB, 0)):
+                if file.seek(max(os.fstat(file.fileno()).st_size - _LOG_KEPT_BYTES, 0)):
                     file.readline()  # Half a secret would not be recognised.
-                text = file.read(MIB).decode(errors="replace")
+                text = file.read(_LOG_KEPT_BYTES).decode(errors="replace")
         except FileNotFoundError:
             return ""
         return Redactor(secret for env in envs for secret in secrets_in(env)).text(text)

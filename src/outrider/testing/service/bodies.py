@@ -133,7 +133,7 @@ class Create(FollowUp):
     name: Name = ""
     agent_id: AgentId = ""
     env: Environment = msgspec.field(default_factory=lambda: Environment("cloud"))
-    repos: Annotated[list[Repository], Meta(max_length=20)] = []
+    repos: Annotated[list[Repository], Meta(max_length=500)] = []
     work_on_current_branch: bool = False
     auto_create_pr: bool = msgspec.field(default=False, name="autoCreatePR")
     skip_reviewer_request: bool = False
