@@ -12,8 +12,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
-from outrider.core.errors import UnknownEntry, UnknownSession
+from outrider.core.errors import StoreError, UnknownEntry, UnknownSession
 from outrider.core.options import choice
+from outrider.core.wording import command
 from outrider.daemon.history import History
 from outrider.daemon.methods.reading import Limit
 from outrider.daemon.wiring import Call
@@ -79,8 +80,30 @@ async def _recorded(
 
 
 async def identify(call: Call, sessions: list[str]) -> object:
-    found = (find_session(call.supervisor.store, name)[0] for name in sessions)
-    return list({each.uid: {"session": each.title, "id": each.uid} for each in found}.values())
+    found = {}
+    for name in sessions:
+        try:
+            session, _ = find_session(call.supervisor.store, name)
+        except UnknownSession:
+            if os.path.isdir(call.daemon.home.record):
+                await _refuse_conversation(call, name)
+            raise
+        found[session.uid] = {"session": session.title, "id": session.uid}
+    return list(found.values())
+
+
+async def _refuse_conversation(call: Call, name: str) -> None:
+    """`list` shows the editor's conversations beside sessions, so people name them here too."""
+    from outrider.daemon.record import Recording
+    from outrider.guard.record.conversations import id_of
+
+    with suppress(UnknownEntry, StoreError):
+        await call.daemon.part(Recording).apart(lambda record: id_of(record, name))
+        reading, erasing = (command("guard", verb, "--conversation", name) for verb in ("log", "expire"))
+        raise UnknownSession(
+            f"{name!r} is a conversation in the guard's record, not a session.",
+            f"Read it with `{reading}`, or erase it with `{erasing}`.",
+        )
 
 
 async def rename(call: Call, id: str, title: str) -> object:
