@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import pytest
 
+import outrider
 from outrider.frontends.cli.guard import add_subcommand
 from outrider.frontends.cli.main import COMMANDS, Parser, add_command
 from outrider.testing import edit, fail, hang, say, shell, think, wait_for
@@ -162,6 +163,21 @@ def test_bad_input_gets_one_error_and_starts_nothing(agent, client, args, code, 
     done = cli(*args, code=code)
     assert (done.stdout, done.stderr.count("\n"), words in done.stderr) == ("", 1, True), done.stderr
     assert (agent.prompts(), client.list()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "option", ["repo", "agent", "branch", "policy_ref", "checks", "worktree_copy", "images"]
+)
+def test_a_nul_in_an_option_is_named_and_starts_nothing(agent, client, option):
+    value = ["a\0b"] if option in ("checks", "worktree_copy", "images") else "a\0b"
+    with pytest.raises(outrider.UsageError, match=r"NUL|null|cannot be a path"):
+        client.start("Go", **{option: value})
+    assert client.list() == []
+
+
+def test_a_fault_in_the_daemon_says_where_its_log_is(client):
+    with pytest.raises(outrider.DaemonError, match=r"could not answer: ValueError.*daemon\.log"):
+        client.line.call("reading.sessions", {"cwd": "\0", "repo": ".", "offset": 0, "limit": 1})
 
 
 def test_a_missing_or_signed_out_cli_starts_nothing(agent, client):

@@ -40,7 +40,9 @@ def letter(
     id: str | None = None,
 ) -> dict[str, object]:
     if id is not None and not _is_id(id):
-        raise UsageError(f"{id!r} cannot be a run's id.", "Give a UUID, or 12 to 36 lower-case hex digits.")
+        raise UsageError(
+            f"{id!r:.100} cannot be a run's id.", "Give a UUID, or 12 to 36 lower-case hex digits."
+        )
     if not isinstance(text, str) or not text.strip():
         raise UsageError("The message is empty, or is not text.", "Say what the agent should do.")
     if len(text) > limits.MESSAGE_BYTES or len(_encoded(text)) > limits.MESSAGE_BYTES:
@@ -88,8 +90,9 @@ def _image(source: str) -> dict[str, str]:
     try:
         with open(source, "rb") as file:
             data = file.read(limits.IMAGE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the image {source}: {error.strerror}.", "Check its path.") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UsageError(f"Cannot read the image {source}: {reason}.", "Check its path.") from None
     if len(data) > limits.IMAGE_BYTES:
         raise UsageError(f"The image {source} is larger than 15 MB.", "Scale it down.")
     for signature, kind in _SIGNATURES.items():

@@ -79,7 +79,7 @@ class Link:
         self._chunks.clear()
         if "error" not in reply:
             return reply["result"]
-        if told := reply.error.data:
+        if told := reply.error.get("data"):
             raise getattr(errors, told.type, OutriderError)(reply.error.message, told.cure)
         raise DaemonError(
             f"The daemon could not answer: {reply.error.message.rstrip('.')}.",

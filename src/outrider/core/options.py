@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 from outrider.core.errors import UsageError
 from outrider.core.states import MODES, ON_THIS_MACHINE, RUNTIMES
 from outrider.core.tools import tool_list
-from outrider.core.wording import nearest
+from outrider.core.wording import nearest, one_line
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _MODEL = re.compile(r"(\w[\w./:-]*)(?:\[((?:[\w.-]+=[\w.-]+)(?:,[\w.-]+=[\w.-]+)*)?\])?", re.ASCII)
@@ -46,8 +46,11 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
         self.mode = choice("mode", self.mode, MODES)
         if self.tools is not None:
             self.tools = tool_list(self.tools)
-        if any(not check.strip() or "\0" in check for check in self.checks or ()):
-            raise UsageError("A check is empty, or is not text.", "Give a shell command.")
+        if any(not check.strip() for check in self.checks or ()):
+            raise UsageError("A check is empty.", "Give a shell command.")
+        for name in ("agent", "branch", "pool", "checks", "worktree_copy", "stage", "trace", "policy_ref"):
+            if "\0" in "".join(getattr(self, name) or ""):
+                raise UsageError(f"The option {name!r} holds a NUL character.", "Use only text.")
         if self.model is not None:
             split_model(self.model)
 
@@ -75,7 +78,8 @@ def choice(name: str, value: str | None, known: tuple[str, ...]) -> str | None:
     if value is None or (value := value.strip().lower()) in known:
         return value
     raise UsageError(
-        f"There is no {name} {value!r}.", f"{nearest(value, known)}Choose from: {', '.join(known)}."
+        f"There is no {name} {one_line(value, 100)!r}.",
+        f"{nearest(value, known)}Choose from: {', '.join(known)}.",
     )
 
 

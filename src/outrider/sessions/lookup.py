@@ -2,7 +2,8 @@
 
 import os
 
-from outrider.core.errors import RepositoryError, UnknownSession
+from outrider.core import limits
+from outrider.core.errors import RepositoryError, UnknownSession, UsageError
 from outrider.core.runtime import Place
 from outrider.core.wording import nearest, one_line
 from outrider.host.git import top_level
@@ -40,6 +41,8 @@ def find_session(store: Store, name: str) -> tuple[Session, Run | None]:
 
 def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[Place, str | None]:
     """Blocks. Where `repo` leads from `cwd`, and the branch if it is an address that names one."""
+    if "\0" in repo or len(repo) > limits.PATH_CHARS:
+        raise UsageError(f"{one_line(repo, 100)!r} cannot be a path.", "Give a folder, or a GitHub address.")
     path = os.path.realpath(os.path.join(cwd, os.path.expanduser(repo)))
     if not os.path.isdir(path):
         if address := split_url(repo):
