@@ -184,6 +184,16 @@ def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
     assert [(repo / name).exists() for name in (".git/hooks/pre-commit", ".cursor/mcp.json")] == [False, True]
 
 
+def test_a_confirmed_set_up_may_install_git_hooks(agent, repo):
+    (repo / ".cursor").mkdir()
+    (repo / ".cursor/worktrees.json").write_text(
+        '{"setup-worktree": ["git config core.hooksPath .githooks"]}'
+    )
+    cli("trust")
+    assert (run("--worktree")["status"], decisions()) == ("completed", [("allow", None)])
+    assert git(repo, "config", "core.hooksPath") == ".githooks\n"
+
+
 def test_a_cloud_run_loads_no_guard_before_its_first_call():
     code = "import sys, outrider.daemon.server, outrider.runtimes.cloud.runtime; print(*sys.modules)"
     assert "outrider.guard" not in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -136,6 +136,8 @@ def find(record: Record, name: str) -> Row | None:
 
 
 def listed(record: Record) -> list[Row]:
+    if not record.exists:
+        return []
     found = rows(
         record,
         "SELECT id, grants.state, scope, expires, used, grants.reason, rule, title, grants.workspace, asked"

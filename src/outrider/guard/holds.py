@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import sqlite3
 import sys
@@ -242,7 +241,7 @@ def _notify(stop: Row) -> None:
 def find(record: Record, name: str) -> Row:
     """By its id, or by the start of that."""
     name, found = name.strip().lower(), []
-    if len(name) >= 4 and name.isalnum() and name.isascii() and os.path.exists(record.files.database):
+    if len(name) >= 4 and name.isalnum() and name.isascii() and record.exists:
         found = rows(record, "SELECT * FROM stops WHERE id BETWEEN ? AND ? LIMIT 2", name, name + "~")
     if len(found) != 1:
         raise UsageError(
@@ -320,7 +319,7 @@ def withdraw(record: Record, run: str) -> None:
 
 def waiting(record: Record) -> list[Row]:
     """The holds and the requests for exceptions that nobody has decided, oldest first."""
-    if not os.path.exists(record.files.database):
+    if not record.exists:
         return []
     now = time.time()
     found = rows(

@@ -131,7 +131,7 @@ def add_exceptions(parser: ArgumentParser) -> None:
 
 def _exceptions(args: Namespace) -> int:
     with _record() as record:
-        found = exceptions.listed(record) if os.path.exists(record.files.database) else []
+        found = exceptions.listed(record)
     if args.json:
         output.emit(found)
     elif not found:
