@@ -153,7 +153,7 @@ def test_the_token_budget_stops_between_runs_and_a_lost_clone_takes_a_new_agent_
 
 
 def test_a_stage_has_a_time_limit_and_a_fallback_model(forge, agent):
-    settings = '[minutes]\ntriage = 0.03\n[models]\ntriage = "haiku"\n[fallback_models]\nhaiku = "grok-4.5"\n'
+    settings = '[minutes]\ntriage = 0.03\n[models]\ntriage = "Haiku"\n[fallback_models]\nhaiku = "grok-4.5"\n'
     forge.commit({".outrider/pipeline.toml": settings})
     agent.play([hang()])
     report = pipeline("stage", "triage", "Add", code=3)

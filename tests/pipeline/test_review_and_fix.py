@@ -209,3 +209,10 @@ def test_300_files_and_250_threads(forge, agent):
     pipeline("review", number, code=6)
     assert [thread["resolved"] for thread in forge.pull(number)["threads"]] == [True] * 250 + [False]
     assert "change.diff" in agent.prompts()[-1]
+
+
+def test_a_diff_past_the_limit_starts_no_agent_and_is_not_offered_for_resuming(forge, agent):
+    forge.commit({"data.csv": ("x" * 1023 + "\n") * 8192}, "big")
+    told = cli("pipeline", "review", forge.add_pull("big"), code=1).stderr
+    assert "the diff is past the limit of 8,388,608. Split the change" in told
+    assert ("Continue with" in told, agent.runs()) == (False, [])

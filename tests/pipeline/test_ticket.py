@@ -89,7 +89,7 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     assert not any({"GH_BOT_TOKEN", "SSH_AUTH_SOCK"} & set(call.env) for call in agent.calls())
     assert found_under(home, forge.env["GH_BOT_TOKEN"]) == []
     assert "| implement | done |" in (tmp_path / "summary.md").read_text()
-    assert sorted(os.listdir(home / "outrider/pipeline" / report["trace"])) == ["lock", "state.json"]
+    until(lambda: sorted(os.listdir(home / "outrider/pipeline" / report["trace"])) == ["lock", "state.json"])
     assert pipeline("report") == report == pipeline("report", "--all")[0]
     shown = cli("pipeline", "report").stdout
     assert all(words in shown for words in ("as reviewers: @stranger", "count for nothing: 2"))
@@ -152,7 +152,7 @@ def test_a_dry_run_of_free_text_needs_no_forge(forge, agent, checkout):
     shown = cli("pipeline", "run", "-", "--dry-run", input="\ufeffAdd subtract\r\n", env=env).stdout
 
     assert "| +def subtract(a, b):" in shown
-    assert "| Issue in github: Add subtract" in shown
+    assert "| Issue in GitHub: Add subtract" in shown
     assert not any(words in shown for words in ("private", "::error", "##["))
     assert pipeline("resume", "--yes")["outcome"] == "previewed"
     assert (forge.requests(), list(forge.branches())) == ([], ["main"])
@@ -321,7 +321,7 @@ def test_bad_input_gets_its_cause():
         (["run", "x", "--base", "absent"], 1, "couldn't find"),
         (["run", "ENG-1"], 1, "no token for Linear"),
         (["review", "some words"], 2, "not a pull request"),
-        (["fix", "99"], 1, "404"),
+        (["fix", "99"], 1, "(404): /api/v3/repos/example/calc/pulls/99"),
         (["resume"], 2, "no trace"),
         (["report", "zzz"], 2, "No trace starts"),
         (["rm"], 2, "which traces"),
@@ -334,6 +334,7 @@ def test_bad_settings_are_named(forge):
         ("bot_nme = 'x'", "Did you mean 'bot_name'"),
         ("[models]\nimplment = 'x'", "Did you mean 'implement'"),
         ("[mcp]\nreview = ['*']", "cannot set 'mcp'"),
+        ("bots = ['cursor']", "Write cursor[bot]"),
         ("= 1", ".outrider/pipeline.toml is not valid TOML"),
     ]:
         forge.commit({".outrider/pipeline.toml": text})

@@ -181,11 +181,12 @@ class Agent:
         return stage.turns[-1]
 
     def _model(self) -> str | None:
-        if not models.is_family(wanted := self._role.family):
-            return wanted or None
+        if not models.is_family(wanted := self._role.family.lower()):
+            return self._role.family or None
         if found := models.newest(wanted, self._job.models):
             return found
-        fallback = self._brief.settings.fallback_models.get(wanted)
+        fallbacks = self._brief.settings.fallback_models
+        fallback = next((id for family, id in fallbacks.items() if family.lower() == wanted), None)
         self._job.note(f"Cursor listed no {wanted} model, so this uses {fallback or 'its default'}.")
         return fallback
 

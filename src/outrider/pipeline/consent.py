@@ -14,6 +14,8 @@ from outrider.host.paths import Home
 from outrider.host.settings import PROJECT_FILE, project_checks
 from outrider.pipeline.state import Brief
 
+_FOR_GOOD = "`outrider trust`, in a checkout that has the same, answers for good."
+
 
 class Consent:
     def __init__(self, home: Home, agrees: Callable[[str], bool]) -> None:
@@ -30,8 +32,8 @@ class Consent:
             cause = (
                 f"{brief.base} at {brief.base_commit[:12]} brings code that would run here: {', '.join(new)}."
             )
-            if not self._agrees(f"{cause} Run it?"):
-                raise Untrusted(cause, "Read it, then resume with --trust-base.")
+            if not self._agrees(f"{cause}\n({_FOR_GOOD}) Run it?"):
+                raise Untrusted(cause, f"Read it, then resume with --trust-base. {_FOR_GOOD}")
             self._given.update((brief.base_commit, name) for name in new)
         if brought:
             trust.confirm(self._home, clone, clone)

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from outrider.core.errors import DeadEnd, ForgeUnavailable, OutriderError, Unpublishable, UsageError
 from outrider.core.wording import one_line
+from outrider.host.interpreter import own_environment
 from outrider.host.paths import Home
 from outrider.pipeline import state as states
 from outrider.pipeline.agent import Lost
@@ -27,6 +29,7 @@ _STAGES: dict[str, Callable[[Job], Ending]] = {
 }
 _LAST_WORDS = ("no_change", "needs_detail")  # After these there is nothing to do.
 _NO_FAULT = ("pending", "running", "not_approved")
+_CLEARING_S = 1
 
 
 @contextmanager
@@ -36,8 +39,15 @@ def opened(home: Home, trace: str, person: Person) -> Iterator[Job]:
         with job.client:
             yield job
         if job.state.outcome in SETTLED:
-            for name in ("clones", states.VAULT):
-                shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+            _clear_away(os.path.join(folder, "clones"), os.path.join(folder, states.VAULT))
+
+
+def _clear_away(*folders: str) -> None:
+    """A large checkout takes long to remove, and nobody needs to wait for that."""
+    nowhere, command = subprocess.DEVNULL, ["rm", "-rf", *folders]
+    removing = subprocess.Popen(command, stdout=nowhere, stderr=nowhere, env=own_environment())
+    with suppress(subprocess.TimeoutExpired):
+        removing.wait(_CLEARING_S)
 
 
 def advance(job: Job, only: Side | None = None, stage: str | None = None) -> None:

@@ -1,7 +1,6 @@
 """`pipeline.toml`, the user's and the base branch's, and the gates that variables set."""
 
 import os
-from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
@@ -69,10 +68,10 @@ class Settings(Struct, forbid_unknown_fields=True):
         )
 
 
-def load(home: Home, project: Callable[[str], dict[str, Any]]) -> Settings:
-    """The project's settings over the user's. `project` reads one of the base's TOML files."""
+def load(home: Home, project: dict[str, Any]) -> Settings:
+    """The project's settings over the user's."""
     path = os.path.join(home.config, "pipeline.toml")
-    own, theirs = _checked(path, read_table(path)), _checked(PROJECT_FILE, project(PROJECT_FILE))
+    own, theirs = _checked(path, read_table(path)), _checked(PROJECT_FILE, project)
     if "mcp" in theirs:
         raise SettingsError(f"{PROJECT_FILE}: a repository cannot set 'mcp'.", f"Move it to {path}.")
     merged = own | theirs
@@ -95,6 +94,9 @@ def _checked(path: str, values: dict[str, Any]) -> dict[str, Any]:
         if stage not in ROLES:
             cure = f"{nearest(stage, ROLES)}Choose from: {', '.join(ROLES)}."
             raise SettingsError(f"{path}: no stage with an agent is called {stage!r}.", cure)
+    for bot in settings.bots:
+        if not bot.lower().endswith("[bot]"):
+            raise SettingsError(f"{path}: {bot!r} in `bots` is a person's name.", f"Write {bot}[bot].")
     return values
 
 

@@ -100,17 +100,17 @@ def remove(home: Home, trace: str) -> None:
                 for listed in client.list(caller=client.line.caller, limit=None):
                     if listed.status in LIVE:
                         client.session(listed.id).stop()
+        shutil.rmtree(folder, ignore_errors=True)  # Its checkout may be on its way out already.
         try:
-            shutil.rmtree(folder)
+            if os.path.exists(folder):
+                shutil.rmtree(folder)
         except OSError as error:
             raise cannot_write(error.filename or folder, error) from None
 
 
 def client_for(home: Home, trace: str) -> Client:
     """Its runs get no token, and its sessions bear the trace's name."""
-    client = Client(env=environment.for_agents(home), caller=f"pipeline {trace}")
-    client.line.home = home
-    return client
+    return Client(home=home, env=environment.for_agents(home), caller=f"pipeline {trace}")
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from outrider.pipeline.markup import in_prose
 WITHHELD = "[withheld: reads as an order to the agent]"
 
 _JOINERS = r"\u200c\u200d\ufe0e\ufe0f"
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")  # As in a log that was pasted from a terminal.
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b\u200e\u200f"
     r"\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0d\ufeff\uffa0\ufff0-\ufffb"
@@ -85,7 +86,7 @@ def _cleaned(text: str, code: bool) -> Fenced:
     if not code:
         # Before anything else, since this must see the text as the page's renderer saw it.
         text = _without_comments(text)
-    text = _STRAY_JOINERS.sub("", _INVISIBLE.sub("", text))
+    text = _STRAY_JOINERS.sub("", _INVISIBLE.sub("", _COLOUR.sub("", text)))
     # A space, so that the two sides cannot join into a new tag.
     text = _TOOL_MARKUP.sub(" ", text)
     if not code:

@@ -11,12 +11,10 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
-from outrider.core.errors import RepositoryError, SettingsError, Unpublishable
+from outrider.core.errors import RepositoryError, Unpublishable
 from outrider.core.wording import one_line
 from outrider.host.git import NO_USER_SETTINGS, Git, readable
-from outrider.host.settings import read_table
 from outrider.pipeline.settings import Settings
 
 _REFS = "refs/pipeline"
@@ -57,16 +55,6 @@ class Vault:
     def read(self, commit: str, path: str) -> bytes | None:
         done = self._git.attempt("cat-file", "blob", f"{commit}:{path}") if "\0" not in path else None
         return done.stdout if done and not done.returncode else None
-
-    def table(self, commit: str, path: str) -> dict[str, Any]:
-        """A TOML file of the commit; empty if there is none."""
-        with tempfile.NamedTemporaryFile(dir=self.path) as copy:
-            copy.write(self.read(commit, path) or b"")
-            copy.flush()
-            try:
-                return read_table(copy.name)
-            except SettingsError as error:
-                raise SettingsError(error.cause.replace(copy.name, path), error.cure) from None
 
     def diff(self, *revisions: str) -> str:
         return self._git.run("diff", *_PLAIN_DIFF, *revisions, "--").decode(errors="replace")

@@ -256,7 +256,8 @@ class Web:
         if reply.status >= 500 or reply.status == 408 or passing:
             raise _Doubt(f"{self._name} failed ({reply.status}): {self._safe(said)}.", _AGAIN)
         if reply.status >= 300 or reply.errors:
-            raise self._refusal(reply.status, said)
+            missing = reply.status == 404
+            raise self._refusal(reply.status, f"{urlsplit(url).path}: {said}" if missing else said)
         if reply.body is None or (url == self._graphql and not jsontext.mapping(reply.body).get("data")):
             raise _Doubt(f"{self._name}'s reply is not the JSON that was expected.", _AGAIN)
         return reply

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from outrider.core import jsontext, limits
 from outrider.core.errors import ForgeError, RepositoryError, SettingsError, UsageError
@@ -11,7 +12,7 @@ from outrider.core.options import Options, convert
 from outrider.core.wording import command
 from outrider.host.files import read_if_there
 from outrider.host.git import Git
-from outrider.host.settings import PROJECT_FILE, user_settings
+from outrider.host.settings import PROJECT_FILE, parse_table, user_settings
 from outrider.pipeline import settings, trackers
 from outrider.pipeline import state as states
 from outrider.pipeline.forge import reviews, threads
@@ -94,9 +95,12 @@ def _fetch_base(job: Job, base: str) -> str:
 
 
 def _brief(job: Job, base: str, commit: str) -> Brief:
-    chosen = settings.load(job.home, lambda path: job.vault.table(commit, path))
+    def table(path: str) -> dict[str, Any]:
+        return parse_table(path, job.vault.read(commit, path) or b"")
+
+    chosen = settings.load(job.home, table(settings.PROJECT_FILE))
     try:
-        theirs = convert({"checks": job.vault.table(commit, PROJECT_FILE).get("checks")}, Options, "setting")
+        theirs = convert({"checks": table(PROJECT_FILE).get("checks")}, Options, "setting")
     except UsageError as error:
         raise SettingsError(f"{PROJECT_FILE}: {error.cause}", error.cure) from None
     return Brief(

@@ -15,6 +15,8 @@ from outrider.pipeline.stages import metadata, work
 
 T = TypeVar("T")
 
+_TRACKERS = {"github": "GitHub", "linear": "Linear", "shortcut": "Shortcut"}
+
 
 def triage(job: Job) -> Ending:
     agent = Agent(job)
@@ -37,7 +39,9 @@ def create_issue(job: Job) -> Ending:
     labels = tuple(metadata.labels(job.brief.labels, [], proposed.kind))
     draft = trackers.Draft(job.title(proposed.title), job.prose(proposed.body), proposed.kind, labels)
     name = trackers.for_new_tickets(os.environ)
-    preview = f"Issue in {name}: {draft.title}\nLabels: {', '.join(labels) or 'none'}\n\n{draft.body}"
+    preview = (
+        f"Issue in {_TRACKERS[name]}: {draft.title}\nLabels: {', '.join(labels) or 'none'}\n\n{draft.body}"
+    )
     job.clear_to_publish(preview, "Create this issue?")
     job.state.published.ticket = made = job.tracker(name).create(
         draft, key=job.request.key, since=job.request.since
