@@ -208,8 +208,14 @@ def _hidden(agent: Agent) -> str | None:
 def _unlisted(agent: Agent) -> str | None:
     if agent.definition is None or (options := agent.definition.options).model is None:
         return None
-    warning = unlisted(options.model, _models(options.runtime))
+    warning = _warning(options.model, options.runtime)
     return warning and f"{agent.path}: {warning}"
+
+
+@cache
+def _warning(model: str, runtime: str | None) -> str | None:
+    """Finding the nearest id is slow, and agents share their models."""
+    return unlisted(model, _models(runtime))
 
 
 @cache
