@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from outrider.core.errors import SettingsError
 from outrider.core.wording import nearest
 from outrider.guard.entry.hooks import EVENTS, GATES
-from outrider.host import files, jsonc
+from outrider.host import files, foreign
 from outrider.host.hook_command import RUN, hook_command, interpreter_of, launcher, scope_of, uncommented
 from outrider.host.jsonc import Document
 from outrider.host.paths import Home, private_folder
@@ -45,7 +45,7 @@ def restore(path: str, original: str | None) -> None:
     if original is None:
         files.remove(os.path.realpath(path))
     else:
-        jsonc.write_text(path, original)
+        foreign.write_text(path, original)
 
 
 class HooksFile:
@@ -65,7 +65,7 @@ class HooksFile:
 
     def load(self) -> Hooks:
         """Raises, naming the flaw, if Cursor would drop the file."""
-        return _loaded(jsonc.read_text(self.path), self.path)
+        return _loaded(foreign.read_text(self.path), self.path)
 
     def own(self) -> list[tuple[str, dict[str, Any]]]:
         """Each event with an entry of ours, whether or not Cursor would load the file."""

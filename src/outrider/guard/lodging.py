@@ -14,7 +14,7 @@ from typing import Any
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError
 from outrider.guard.hooks_file import HooksFile
 from outrider.guard.install import write_launcher
-from outrider.host import files, jsonc
+from outrider.host import files, foreign
 from outrider.host.git import Git
 from outrider.host.hook_command import RUN
 from outrider.host.paths import Home, private_folder
@@ -86,8 +86,8 @@ class Lodging:
                 if state.get("index"):
                     self._git.attempt("update-index", "--no-skip-worktree", "--", _FILE)
                     self._git.attempt("reset", "--quiet", "--", _FILE)
-            if (exclude := state.get("exclude")) and state["block"] in (text := jsonc.read_text(exclude)):
-                jsonc.write_text(exclude, text.replace(state["block"], ""))
+            if (exclude := state.get("exclude")) and state["block"] in (text := foreign.read_text(exclude)):
+                foreign.write_text(exclude, text.replace(state["block"], ""))
                 if text == state["block"] and state["made_exclude"]:
                     files.remove(exclude)
             files.remove(self._path)
@@ -109,12 +109,12 @@ class Lodging:
         return state | {"exclude": exclude, "block": block, "made_exclude": not os.path.exists(exclude)}
 
     def _exclude(self, path: str, block: str) -> None:
-        if block not in (text := jsonc.read_text(path)):
-            jsonc.write_text(path, text + block if text.endswith("\n") else block + text)
+        if block not in (text := foreign.read_text(path)):
+            foreign.write_text(path, text + block if text.endswith("\n") else block + text)
         # A `!` pattern in the project's .gitignore beats that file, and only a nearer one beats it in turn.
         if not self._is_ignored() and not os.path.lexists(self._ignore):
             self.file.add(RUN)
-            jsonc.write_text(self._ignore, _IGNORED)
+            foreign.write_text(self._ignore, _IGNORED)
 
     def _is_ignored(self) -> bool:
         return Git(self._folder).ask("check-ignore", "--", _FILE) is not None

@@ -12,8 +12,8 @@ from outrider.guard.entry.hooks import EVENTS
 from outrider.guard.hooks_file import HooksFile, Receipt, restore
 from outrider.guard.install import trouble_starting, write_launcher
 from outrider.guard.policy import Policy, repository_top
+from outrider.host.foreign import read_text
 from outrider.host.hook_command import PROJECT, USER
-from outrider.host.jsonc import read_text
 from outrider.host.paths import Home
 
 

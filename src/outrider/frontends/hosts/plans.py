@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from outrider.core.errors import SettingsError
 from outrider.core.limits import MIB, SETTINGS_BYTES
-from outrider.host import jsonc
+from outrider.host import foreign
 from outrider.host.stamps import is_untouched, stamped
 
 NAME = "outrider"
@@ -24,7 +24,7 @@ def apply(changes: list[Change]) -> None:
         if text is None:
             _remove(path)
         else:
-            jsonc.write_text(path, text)
+            foreign.write_text(path, text)
 
 
 def _remove(path: str) -> None:
@@ -40,15 +40,15 @@ def _remove(path: str) -> None:
 
 def changed(path: str, text: str | None) -> list[Change]:
     """Nothing, if the file is like that already."""
-    same = not os.path.lexists(path) if text is None else jsonc.read_text(path) == text
+    same = not os.path.lexists(path) if text is None else foreign.read_text(path) == text
     return [] if same else [Change(path, text)]
 
 
 def skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL) -> list[Change]:
     """One that the user wrote or changed is left alone."""
     path = os.path.join(skills_folder, name, "SKILL.md")
-    there = jsonc.read_text(path).removeprefix("\ufeff")
-    ours = stamped(jsonc.read_text(source), NAME)
+    there = foreign.read_text(path).removeprefix("\ufeff")
+    ours = stamped(foreign.read_text(source), NAME)
     if there and not is_untouched(there):
         return []
     return [] if there.split() == ours.split() and not remove else changed(path, None if remove else ours)
@@ -56,6 +56,6 @@ def skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _
 
 def small_text(path: str) -> str:
     """A host's TOML or YAML, which are read far more slowly than JSON."""
-    if len((text := jsonc.read_text(path)).encode()) > SETTINGS_BYTES:
+    if len((text := foreign.read_text(path)).encode()) > SETTINGS_BYTES:
         raise SettingsError(f"{path} is larger than {SETTINGS_BYTES // MIB} MiB.", "Trim it.")
     return text

@@ -9,7 +9,7 @@ from outrider.core.errors import NotInstalled, SettingsError
 from outrider.core.jsontext import mapping
 from outrider.frontends.hosts import plans, toml_entry
 from outrider.frontends.hosts.plans import NAME, Change
-from outrider.host import jsonc
+from outrider.host import foreign, jsonc
 from outrider.host.interpreter import CURSOR
 
 # Codex passes on little else. Without these the server would miss the user's keyring and proxy.
@@ -39,7 +39,7 @@ class Server(NamedTuple):
         return entry.get("enabled") is False or entry.get("disabled") is True
 
     def _entry(self) -> dict[str, Any] | None:
-        if NAME not in (text := jsonc.read_text(self.settings)):
+        if NAME not in (text := foreign.read_text(self.settings)):
             return None
         if self.settings.endswith(".toml"):
             entry = toml_entry.entry(plans.small_text(self.settings), self.settings)
