@@ -17,6 +17,7 @@ from outrider import testing as t
 from outrider.guard.record import conversations
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
+from tests.guard.hooking import needs_cel
 from tests.guard.record.deliveries import chat, hook, payload, shell, store
 from tests.support import cli, cli_json, found_under, until
 
@@ -151,6 +152,7 @@ def test_a_delegated_run_is_recorded_shown_once_and_erased_with_its_session(
     assert cli_json("guard", "verify")["expired"] > 0
 
 
+@needs_cel
 def test_replay_shows_what_another_policy_would_change(tmp_path, home):
     store(shell("make"), shell("ls"), shell("git reset --hard"), payload("stop"))
     assert cli_json("guard", "replay") == {"calls": 3, "changed": 0, "changes": []}

@@ -300,9 +300,13 @@ def add_serve(parser: ArgumentParser) -> None:
 
 def _serve(args: Namespace) -> int:
     import asyncio
+    import gc
 
+    gc.disable()  # As in `outrider mcp`.
     from outrider.frontends.witness.server import serve
 
+    gc.freeze()
+    gc.enable()
     # Cursor may leave ${workspaceFolder} as it is, or put ~ in it.
     folder = os.path.expanduser(args.workspace)
     asyncio.run(serve(args.server, os.path.abspath(folder) if os.path.isdir(folder) else os.getcwd()))

@@ -1,6 +1,5 @@
 """A patch as files and rows, coloured only where someone looks. No I/O."""
 
-import codecs
 import os
 import re
 from functools import cached_property
@@ -8,6 +7,7 @@ from itertools import groupby, takewhile, zip_longest
 
 from markupsafe import Markup
 
+from outrider.core.diffs import path_of
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup
 from outrider.frontends.console.markup import Span
@@ -41,7 +41,7 @@ class File:
     def __init__(self, text: str) -> None:
         head, found, body = text.partition("\n@@ ")
         self._body = f"@@ {body}".removesuffix("\n") if found else ""
-        self.path = _path(head.partition("\n")[0])
+        self.path = path_of(head.partition("\n")[0])
         self.status = "A" if "\nnew file mode" in head else "D" if "\ndeleted file mode" in head else "M"
         self.added, self.removed = self._body.count("\n+"), self._body.count("\n-")
         self.remark = next((said for sign, said in _REMARKS.items() if f"\n{sign}" in head), "")
@@ -108,14 +108,6 @@ class File:
 def parse(patch: str) -> list[File]:
     """Every line of a hunk begins with a sign, so none can pass for the head of a file."""
     return [File(text) for text in f"\n{patch}".split("\ndiff --git ")[1:]]
-
-
-def _path(names: str) -> str:
-    """From `a/PATH b/PATH`. Renames are never detected, so the halves are the same length."""
-    name = names[len(names) // 2 + 1 :]
-    if name.startswith('"'):
-        name = codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
-    return name.removeprefix("b/")
 
 
 def _changed(text: str, other: str) -> tuple[int, int] | None:
