@@ -10,14 +10,21 @@ from typing import Any
 
 import msgspec
 
+from outrider.core.errors import UnknownSession
 from outrider.core.options import convert
+from outrider.daemon.misnomers import refuse_conversation
 from outrider.daemon.wiring import Call
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError
 
 
 async def dispatch(call: Call, method: str, params: dict[str, Any]) -> object:
     function, shape = _method(method)
-    return await function(call, **msgspec.structs.asdict(convert(params, shape, "argument")))
+    try:
+        return await function(call, **msgspec.structs.asdict(convert(params, shape, "argument")))
+    except UnknownSession:
+        if name := params.get("session"):
+            await refuse_conversation(call.daemon, name)
+        raise
 
 
 @cache

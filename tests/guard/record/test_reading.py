@@ -92,7 +92,9 @@ def test_editor_conversations_are_listed_and_searched_beside_sessions(repo, agen
     assert client.search("webhook", repo=".") == hits[1:]
     assert client.search("webhook", session="chat-1", kind="prompt") == hits[4:]
     assert hits[3]["entry"] in cli("search", "webhook").stdout
-    assert "guard expire --conversation chat" in cli("rm", "chat", code=1).stderr
+    for command in ("rm", "status", "events", "diff"):
+        assert "guard expire --conversation chat" in cli(command, "chat", code=1).stderr
+    assert "There is no session 'ch'" in cli("status", "ch", code=1).stderr
     assert "no session" in cli("search", "webhook", "--session", "nowhere", code=1).stderr
 
 

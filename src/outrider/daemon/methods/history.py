@@ -12,11 +12,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
-from outrider.core.errors import StoreError, UnknownEntry, UnknownSession
+from outrider.core.errors import UnknownEntry, UnknownSession
 from outrider.core.options import choice
-from outrider.core.wording import command
 from outrider.daemon.history import History
 from outrider.daemon.methods.reading import Limit
+from outrider.daemon.misnomers import refuse_conversation
 from outrider.daemon.wiring import Call
 from outrider.host.textindex import words_of
 from outrider.sessions import credentials, titles
@@ -85,25 +85,10 @@ async def identify(call: Call, sessions: list[str]) -> object:
         try:
             session, _ = find_session(call.supervisor.store, name)
         except UnknownSession:
-            if os.path.isdir(call.daemon.home.record):
-                await _refuse_conversation(call, name)
+            await refuse_conversation(call.daemon, name)
             raise
         found[session.uid] = {"session": session.title, "id": session.uid}
     return list(found.values())
-
-
-async def _refuse_conversation(call: Call, name: str) -> None:
-    """`list` shows the editor's conversations beside sessions, so people name them here too."""
-    from outrider.daemon.record import Recording
-    from outrider.guard.record.conversations import id_of
-
-    with suppress(UnknownEntry, StoreError):
-        await call.daemon.part(Recording).apart(lambda record: id_of(record, name))
-        reading, erasing = (command("guard", verb, "--conversation", name) for verb in ("log", "expire"))
-        raise UnknownSession(
-            f"{name!r} is a conversation in the guard's record, not a session.",
-            f"Read it with `{reading}`, or erase it with `{erasing}`.",
-        )
 
 
 async def rename(call: Call, id: str, title: str) -> object:

@@ -52,6 +52,13 @@ def seconds(text: str) -> float:
     return value
 
 
+def age(text: str) -> float:
+    # Whoever types 30 means days, and seconds would take every session.
+    if not text[-1:].isalpha() and seconds(text):
+        raise ArgumentTypeError(f"{text!r} needs a unit, as in {text}d")
+    return seconds(text)
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text[:20]) < 1e12:
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")

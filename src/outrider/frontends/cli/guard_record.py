@@ -12,8 +12,7 @@ from contextlib import suppress
 from outrider.core.errors import BrokenRecord, NotInstalled, StoreError, UsageError
 from outrider.core.wording import count, one_line
 from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, confirmed, positive, seconds
-from outrider.frontends.cli.tidying import age
+from outrider.frontends.cli.arguments import age, command, confirmed, positive, seconds
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home

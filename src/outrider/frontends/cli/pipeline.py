@@ -15,8 +15,7 @@ from outrider.core.errors import RepositoryError, UsageError
 from outrider.core.wording import command as spelled
 from outrider.core.wording import one_line
 from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, confirmed, positive
-from outrider.frontends.cli.tidying import age
+from outrider.frontends.cli.arguments import age, command, confirmed, positive
 from outrider.host.git import top_level
 from outrider.host.paths import Home
 from outrider.pipeline import actions, matrix, report, traces

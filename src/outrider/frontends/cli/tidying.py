@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
 from outrider.core.errors import UsageError
 from outrider.core.wording import count
 from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, confirmed, seconds, session_of
+from outrider.frontends.cli.arguments import add_session, age, command, confirmed, session_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,13 +71,6 @@ def add_gc(parser: ArgumentParser) -> None:
     consent.add_argument("--dry-run", action="store_true", help="only show")
     parser.add_argument("--force", action="store_true", help="also throw away worktrees with unapplied work")
     command(parser, _gc, "gc", "gc --older-than 90d --yes", "pipeline rm --older-than 90d    # for traces")
-
-
-def age(text: str) -> float:
-    # Whoever types 30 means days, and seconds would take every session.
-    if not text[-1:].isalpha() and seconds(text):
-        raise ArgumentTypeError(f"{text!r} needs a unit, as in {text}d")
-    return seconds(text)
 
 
 def _gc(args: Namespace) -> int:
