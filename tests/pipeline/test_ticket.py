@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing import edit, say, shell, wait_for
+from tests.guard.hooking import needs_cel
 from tests.pipeline.plays import (
     FROM_TEXT,
     FROM_TICKET,
@@ -259,6 +260,7 @@ def test_every_kind_of_edit_arrives_exactly(forge, agent):
     ]
 
 
+@needs_cel
 def test_the_guard_knows_the_stage_and_the_trace(forge, agent):
     rule = [
         'id = "no-notes"',

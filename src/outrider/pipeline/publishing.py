@@ -23,12 +23,12 @@ PROTECTED = (
 
 def check_commit(directory: str, commit: str, secrets: Iterable[str], settings: Settings) -> list[str]:
     """The paths that this commit of ours changes, or `Unpublishable` with every reason."""
-    git = Git(directory, variables=NO_USER_SETTINGS, settings=("core.quotePath=false",))
+    variables = NO_USER_SETTINGS | {"GIT_NO_REPLACE_OBJECTS": "1"}
+    git = Git(directory, variables=variables, settings=("core.quotePath=false",))
 
     def diff(*options: str) -> bytes:
-        return git.run(
-            "diff-tree", "-r", "--no-commit-id", "--ignore-submodules=none", *options, commit, "--"
-        )
+        whole = ("-r", "--root", "--no-commit-id", "--ignore-submodules=none")
+        return git.run("diff-tree", *whole, *options, commit, "--")
 
     entries = re.findall(rb":\d+ (\d+) \w+ (\w+) \w+\0([^\0]+)\0", diff("--raw", "-z"))
     paths = [readable(path) for _, _, path in entries]
