@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core.events import Content, Lifecycle, ToolResult, ToolUse
-from outrider.runtimes.cloud.stream import Position, StreamParser
+from outrider.core.events import Content, Lifecycle, Prompt, ToolResult, ToolUse
+from outrider.runtimes.cloud.stream import Position, StreamParser, checksum
 
 
 def frame(ident, event, **data):
@@ -109,3 +109,20 @@ def test_an_unknown_frame_with_no_id_is_not_doubled_by_a_replay():
     data = frame("", "novelty") * 2
     first, position = parse(data)
     assert (len(first), parse(data, position=position)[0]) == (2, [])
+
+
+def test_only_a_message_that_is_not_yet_an_event_becomes_one():
+    texts = ["first", "ours", "theirs", "first", "ours"]
+    echoes = (
+        frame(number + 1, "interaction_update", type="user-message-appended", userMessage={"text": text})
+        for number, text in enumerate(texts)
+    )
+    parser = StreamParser(Position("run"), told=[checksum("ours\n")])
+    assert parser.feed(b"".join(echoes)) == [Prompt("theirs"), Prompt("ours")]
+
+
+@pytest.mark.parametrize(("value", "output"), [("text", "text"), ([1], '{"value":[1]}')])
+def test_arguments_and_results_may_be_any_json(value, output):
+    data = frame(1, "tool_call", callId="c", name="novelty", status="completed", args=value, result=value)
+    use, result = parse(data)[0]
+    assert (use.input, result.status, result.output) == ({"value": value}, "ok", output)

@@ -14,13 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import outrider
-from outrider.client import launch
 from outrider.core.errors import Untrusted
 from outrider.host.paths import Home
 from outrider.runtimes.workers import gauges
 from outrider.runtimes.workers.pool import Pool
 from outrider.runtimes.workers.systemd import environment_file
 from outrider.testing import edit, hang, say, shell, wait_for
+from tests.faults.harness import kill_daemon
 from tests.rigs import cloud_prompts
 from tests.runtimes.systemd import Systemd, properties
 from tests.support import (
@@ -56,12 +56,6 @@ def systemd(tmp_path, agent, monkeypatch):
     for name, value in systemd.env.items():
         monkeypatch.setenv(name, value)
     return systemd
-
-
-def kill_daemon():
-    pid = launch.running(Home.find())["pid"]
-    os.kill(pid, signal.SIGKILL)
-    until(lambda: not is_alive(pid))
 
 
 def sleeper(repo):
@@ -409,3 +403,23 @@ def test_status_says_how_the_worker_runs_and_a_new_clone_gets_a_new_worker(start
     assert "(detached)" in cli("status", "Go").stdout
     repo.rename(tmp_path / "moved")
     assert files(start(repo=make_repo(repo)).wait()) == [("made", "A", 1, 0)]
+
+
+def test_a_message_that_waited_is_not_sent_to_a_dead_worker(start, service, workers):
+    service.play([shell("echo here")])
+    service.fault("create", status=429, retry_after=0, times=None)
+    run = start()
+    until(lambda: service.requests("create"))
+    pid = workers()[0].pid
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: [each for each in workers() if each.pid != pid])
+    service.clear_faults()
+    assert (outputs(run), cloud_prompts(service)) == (["here"], ["Go"])
+
+
+def test_a_worker_goes_with_its_work_tree(start, workers):
+    tree = start(worktree=True).wait().cwd
+    (worker,) = workers()
+    cli("rm", "Go")
+    until(lambda: not workers())
+    assert (is_alive(worker.pid), os.path.exists(tree)) == (False, False)

@@ -21,7 +21,7 @@ from outrider.runtimes.cloud.runtime import CloudRuntime
 from outrider.runtimes.cloud.stream import Position, StreamParser
 from outrider.runtimes.workers import runtime as local
 from outrider.runtimes.workers.worker import Folder
-from outrider.testing import CursorService, fail, say
+from outrider.testing import CursorService, fail, pause, say
 from tests.stress.caps import capped
 from tests.support import ORIGIN
 
@@ -32,8 +32,11 @@ class Journal(SimpleNamespace):
     def __init__(self, prepared, message):
         super().__init__(prepared=prepared, conversation=Conversation(), attempt=0, stopping=asyncio.Event())
         self.items, self.sent = [], message
-        self.state = self.cursor = self.wait_for = lambda _: None
+        self.state = self.cursor = lambda _: None
         self.unless_stopped = lambda waiting: waiting
+
+    def wait_for(self, reason):
+        pass
 
     async def save(self, state, conversation=None):
         self.conversation = conversation or self.conversation
@@ -220,3 +223,13 @@ def test_the_largest_message_reaches_cursor(service, client, repo):
     text = "Go " * (limits.MESSAGE_BYTES // 3)
     result = client.run(text, runtime="cloud", title="Large", images=["shot.png"] * limits.IMAGES)
     assert result.status == "completed"
+
+
+@pytest.mark.parametrize(("lasting_s", "unseen"), [(0.1, False), (60, True)])
+def test_a_connection_that_lasts_shows_the_run_s_silence(service, monkeypatch, lasting_s, unseen):
+    waits = []
+    monkeypatch.setattr(watching, "SILENCE_S", 1)
+    monkeypatch.setattr(watching, "_LASTING_S", lasting_s)
+    monkeypatch.setattr(Journal, "wait_for", waits.append)
+    service.play([pause(2.5)])
+    assert (execute()[0].status, any(waits)) == ("completed", unseen)

@@ -17,6 +17,7 @@ from outrider.core.errors import ServiceError, UsageError
 from outrider.testing import CursorService
 from outrider.testing import script as s
 from outrider.testing.service.frames import encode, parse
+from tests.support import is_alive, until
 
 REPO = {"url": "https://github.com/example/calc", "startingRef": "main"}
 AGENT_ID = "bc-00000000-0000-4000-8000-000000000001"
@@ -43,13 +44,6 @@ class Client(httpx.Client):
 
     def reach(self, run, status):
         until(lambda: self.status(run) == status)
-
-
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def refusal(reply):
@@ -439,16 +433,8 @@ def test_the_service_leaves_with_its_parent():
     )
     with subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1, text=True) as parent:
         pid, workspace = parent.stdout.readline().split()
-        process = psutil.Process(int(pid))
         parent.kill()
-
-    def gone():
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    until(gone)
+    until(lambda: not is_alive(int(pid)))
     assert not Path(workspace).exists()
 
 

@@ -1,11 +1,11 @@
 """Cursor's own SDK, as a client that we did not write."""
 
-import time
 from collections import Counter
 
 import pytest
 
 from outrider.testing import CursorService, edit, hang, recall, replay, say, shell, think, usage
+from tests.support import until
 
 sdk = pytest.importorskip("cursor_sdk")
 
@@ -46,8 +46,7 @@ def test_create_stream_follow_up_cancel_and_usage(service, agent):
     assert run.wait().status == "finished"
 
     def reach(status):
-        while service.agents()[0].runs[-1].status != status:
-            time.sleep(0.01)
+        until(lambda: service.agents()[0].runs[-1].status == status)
 
     run = agent.send("Wait")
     reach("RUNNING")

@@ -19,8 +19,9 @@ def pause_s(failures: int) -> float:
     return min(0.125 * 2.0 ** min(failures, 10), _LONGEST_PAUSE_S) * random.uniform(0.8, 1)
 
 
-def show(journal: Journal, failure: Failure) -> None:
-    journal.wait_for(f"the service. {failure.cause}")
+def awaited(failure: Failure) -> str:
+    """What a run that met this failure waits for."""
+    return f"the service. {failure.cause}"
 
 
 async def turn(api: Api, journal: Journal) -> None:
@@ -42,7 +43,7 @@ async def read(api: Api, journal: Journal, request: Callable[[], Awaitable[T]]) 
             if failure.final or time.monotonic() - began > _OUTAGE_LIMIT_S:
                 raise
             failures += 1
-            show(journal, failure)
+            journal.wait_for(awaited(failure))
             await asyncio.sleep(pause_s(failures))
         else:
             if failures:

@@ -120,11 +120,11 @@ class CloudExecution:
         journal = self._journal
         key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
         api = self._runtime.api(journal.prepared["address"], key)
-        launch = await Starter(api, self._task, journal).start()
+        launch = await Starter(api, self._task, journal, self.ready).start()
         assert launch.run
-        position = journal.cursor(Position) or Position(
-            launch.run, echoed=bool(journal.prepared.get("untold"))
-        )
+        # If an adopted run's prompt was not to be had, its first echo is news like any later one.
+        opening = 0 if journal.prepared.get("untold") else None
+        position = journal.cursor(Position) or Position(launch.run, opening=opening)
         try:
             while True:
                 self._watched = api, launch, position
@@ -144,6 +144,9 @@ class CloudExecution:
         repeatable = not (self.adopted or position.lacking or position.earlier)
         return outcome if repeatable else structs.replace(outcome, transient=False)
 
+    async def ready(self) -> None:
+        """Awaited before each try at sending the message. Cursor's own machines need nothing of us."""
+
     async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
         """One of Cursor's runs, as it is at its end."""
         return await Watch(api, self._journal, launch, position, self._root).until_ended(self.unwanted)
@@ -159,13 +162,13 @@ class CloudExecution:
             api, launch, position = self._watched
             launch.steers.append(mark := checksum(message.text))
             await self._journal.save(launch)
-            heard = position.steers.count(mark)
+            heard = position.steers.get(mark)
             launch.told.append(mark)
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
                 reply = await api.post(agent_path(launch.agent, "runs"), body)
             except Failure as failure:
-                if position.steers.count(mark) > heard:
+                if position.steers.get(mark) != heard:
                     reply = {"delivery": "steered"}  # The stream was quicker than the reply.
                 else:
                     launch.told.remove(mark)

@@ -1,6 +1,7 @@
 """Handing a message to a cloud agent exactly once, whichever replies are lost and whenever we are killed."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -34,8 +35,9 @@ class Launch(Struct):
 
 
 class Starter:
-    def __init__(self, api: Api, task: Task, journal: Journal) -> None:
+    def __init__(self, api: Api, task: Task, journal: Journal, ready: Callable[[], Awaitable[None]]) -> None:
         self._api = api
+        self._ready = ready
         self._task = task
         self._journal = journal
         self._launch = journal.state(Launch)
@@ -90,6 +92,7 @@ class Starter:
             if refusal:
                 raise refusal
             await self._journal.unless_stopped(patience.turn(self._api, self._journal))
+            await self._ready()
             await self._intend()
             try:
                 return await self._send()
@@ -110,7 +113,7 @@ class Starter:
         return _TRIES if failure.passing or failure.code == "agent_id_conflict" else 1
 
     async def _pause(self, failure: Failure, failures: int) -> None:
-        patience.show(self._journal, failure)
+        self._journal.wait_for(patience.awaited(failure))
         pause = asyncio.sleep(patience.pause_s(failures))
         await (pause if self._doubtful else self._journal.unless_stopped(pause))
 

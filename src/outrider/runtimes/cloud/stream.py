@@ -60,8 +60,8 @@ class Position(Struct):
     taken: list[bytes] = []  # The `event:` lines seen under `current`.
     strays: dict[int, int] = {}  # Unknown frames with no id, counted by checksum.
     calls: dict[str, int] = {}
-    echoed: bool = False  # Whether the message that began it all has come back.
-    steers: list[int] = []  # The checksum of each later message that has.
+    opening: int | None = None  # The checksum of the first message, once the stream has echoed it.
+    steers: dict[int, int] = {}  # Later messages that it has echoed, counted by checksum.
     spoke: bool = False
     ending: str | None = None
     lacking: bool = False  # The run has ended, and the rest of its stream was not to be had.
@@ -70,7 +70,7 @@ class Position(Struct):
 
     def succeeded_by(self, run: str) -> "Position":
         earlier = [*self.earlier, self.run]
-        return Position(run, echoed=True, steers=self.steers, usage=self.usage, earlier=earlier)
+        return Position(run, opening=self.opening or 0, steers=self.steers, usage=self.usage, earlier=earlier)
 
     @property
     def progress(self) -> tuple[bytes, int]:
@@ -227,14 +227,15 @@ class StreamParser:
 
     def _echo(self, text: str, items: list[Item]) -> None:
         """A message that was sent from elsewhere, or never confirmed, is known only by this."""
-        position = self.position
+        position, mark = self.position, checksum(text)
         if self.prompt is None:
             self.prompt = text
-        if position.echoed and text:
-            position.steers.append(mark := checksum(text))
-            if position.steers.count(mark) > self._told.count(mark):
+        if position.opening is None:
+            position.opening = mark
+        elif text:
+            position.steers[mark] = position.steers.get(mark, 0) + 1
+            if mark != position.opening and position.steers[mark] > self._told.count(mark):
                 items.append(Prompt(text))
-        position.echoed = True
 
 
 def checksum(message: str) -> int:

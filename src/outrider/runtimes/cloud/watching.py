@@ -27,6 +27,7 @@ _NO_STREAM = "the run's stream, which Cursor cannot give just now"
 _INCOMPLETE = "Cursor did not give the rest of this run's stream, so some of its events may be missing."
 # How long the stream of an ended run may bring nothing new. History can take 35 s to load.
 _QUIET_S, _QUIET_WHEN_STOPPED_S = 60, 3
+_LASTING_S = 20  # A live run's connection that stays open so long would have shown any news.
 # A replay of an ended run can stop short, and asking again helps. This many in a row may bring nothing:
 _ANSWERED_REPLAYS = 3
 _BROKEN_REPLAYS = 20  # Over two minutes.
@@ -126,7 +127,7 @@ class Watch:
             quiet = await self._read(parser, after)
         except Failure as failure:
             self._cursor_refused = failure.status == 400 and bool(after)
-            self._retry_after_s, trouble = failure.retry_after_s, f"the service. {failure.cause}"
+            self._retry_after_s, trouble = failure.retry_after_s, patience.awaited(failure)
             close = _Close.EXPIRED if failure.status == 410 else _Close.BROKEN
         else:
             self._cursor_refused = parser.error == "invalid_last_event_id"
@@ -135,7 +136,7 @@ class Watch:
                 close = _Close.DONE if parser.done else _Close.QUIET if quiet else _Close.BROKEN
             else:
                 close = _Close.EXPIRED if parser.error == "stream_expired" else _Close.BROKEN
-        lasted = parser.status is not None and not self._ended and time.monotonic() - began > _QUIET_S
+        lasted = parser.status is not None and not self._ended and time.monotonic() - began > _LASTING_S
         if not (saw := lasted or position.progress != before):
             self._journal.wait_for(trouble)
         return close, saw

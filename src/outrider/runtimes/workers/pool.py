@@ -93,7 +93,7 @@ class Pool:
             return True
 
     async def tend(self, idle_s: float) -> None:
-        """Read the gauges, clear away the dead, and end those that have been idle for `idle_s`, unless that is 0."""
+        """Read the gauges, and end those that are dead, have lost their tree, or idled for `idle_s` (0: never)."""
         await asyncio.gather(*(worker.sense() for worker in self.workers.values() if worker.alive))
         async with self._lock:
             await self._bury()
@@ -105,7 +105,7 @@ class Pool:
                     if (leases := self.leases(worker)) != record.leases:
                         record.leases = leases
                         await self._save()
-                elif idle_s and time.time() - record.used > idle_s and await self._is_idle(worker):
+                elif _is_due(record, idle_s) and await self._is_idle(worker):
                     await self._end(worker, "was idle")
 
     async def _is_idle(self, worker: Worker, despite: str = "") -> bool:
@@ -161,6 +161,10 @@ class Pool:
             await asyncio.to_thread(files.write_whole, self._path, msgspec.json.encode(records))
         else:
             files.remove(self._path)
+
+
+def _is_due(record: Record, idle_s: float) -> bool:
+    return 0 < idle_s < time.time() - record.used or not os.path.isdir(record.tree)
 
 
 def _environment(env: Env, idle_s: float) -> dict[str, str]:

@@ -80,8 +80,6 @@ class LocalExecution(CloudExecution):
     async def run(self) -> Outcome:
         if self.begun:
             self._worker = await self._pool.join(self._root, self._task.run)
-        else:
-            self._worker = await self._hand_out()
         try:
             outcome = await super().run()
         except Failure as failure:
@@ -109,9 +107,8 @@ class LocalExecution(CloudExecution):
             await self._journal.save(launch, structs.replace(known, details=details))
         run = await super().follow(api, launch, position)
         # Such a run has only `status` frames: not even its prompt is echoed.
-        self._unrouted = run["status"] == "ERROR" and not (
-            position.echoed or position.spoke or run.get("error")
-        )
+        unheard = position.opening is None and not position.spoke
+        self._unrouted = run["status"] == "ERROR" and unheard and not run.get("error")
         return run
 
     async def unwanted(self) -> None:
@@ -138,7 +135,8 @@ class LocalExecution(CloudExecution):
             return f"{DIED} ({f'signal {-code}' if code < 0 else f'exit code {code}'})"
         return fate or DIED
 
-    async def _hand_out(self) -> Worker:
+    async def ready(self) -> None:
+        """Nothing is paid for until a worker is connected."""
         journal, pool = self._journal, self._pool
         self.resumable = False
         worker = earlier = pool.workers.get(self._root)
@@ -160,7 +158,6 @@ class LocalExecution(CloudExecution):
         if not connected:
             await self._give_up(worker)
         self.resumable = True
-        return worker
 
     async def _give_up(self, worker: Worker) -> None:
         silent = worker.alive
