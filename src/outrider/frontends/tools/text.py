@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from outrider.core.diffs import path_of
 from outrider.core.wording import one_line
 
 REPLY_BYTES = 8000
@@ -101,14 +102,7 @@ def by_file(patch: str) -> list[tuple[str, str]]:
     files = []
     for part in f"\n{patch}".removesuffix("\n").split("\ndiff --git ")[1:]:
         shown, binary, _ = part.partition("\nGIT binary patch\n")
-        files.append((_path(part), f"diff --git {shown}\n" + "(binary)\n" * bool(binary)))
+        files.append(
+            (path_of(part.partition("\n")[0]), f"diff --git {shown}\n" + "(binary)\n" * bool(binary))
+        )
     return files
-
-
-def _path(part: str) -> str:
-    """Without renames, the header names one path twice."""
-    names = part.partition("\n")[0]
-    name = names[: len(names) // 2]
-    if name.startswith('"'):
-        name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
-    return name[2:]
