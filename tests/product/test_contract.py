@@ -23,7 +23,7 @@ from outrider.testing import (
     wait_for,
 )
 from tests.rigs import RIGS
-from tests.support import CALC, files, found_under, make_repo, of_kind, said, until
+from tests.support import CALC, cli, files, found_under, make_repo, of_kind, said, until
 
 
 @pytest.fixture(params=RIGS)
@@ -185,13 +185,14 @@ def test_a_message_with_a_known_id_is_not_sent_again(rig, client):
 def test_secrets_never_reach_the_store(rig, client, home, monkeypatch):
     token, own = "ghp_" + "A1b2C3d4" * 5, "Zq8-very-private-77"
     monkeypatch.setenv("DEPLOY_TOKEN", own)
-    rig.play([say(f"Found {token} and {own} here.", 0.002), shell(f"echo {token}"), say(f"Bye {own}")])
+    rig.play([say(f"Found {token} and {own} here.", 0.002), shell(f"echo {token} {own}"), say(f"Bye {own}")])
     run = client.start(f"Use {token}", **rig.options)
     assert said(run.events()) == "Found [redacted] and [redacted] here.Bye [redacted]"
     assert (run.wait().session, rig.prompts()) == ("Use [redacted]", [f"Use {token}"])
     until(lambda: not any((home / "outrider" / "runs").iterdir()))
     for secret in (token, own):
-        assert [path for path in found_under(home / "outrider", secret) if path.name != "store.db"] == []
+        assert found_under(home / "outrider", secret) == []
+    assert own not in cli("guard", "export", code=None).stdout
 
 
 def test_half_a_word_is_not_held_back_for_long(rig, client):

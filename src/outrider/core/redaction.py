@@ -52,7 +52,7 @@ class Redactor:
     """Replaces the given values, and anything in a well-known secret's form, with MARK."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        values = self._values = {secret for secret in secrets if secret}
+        values = self.secrets = frozenset(filter(None, secrets))
         # Raw JSON lines pass through `text` too, and there a value appears escaped.
         spellings = values | {
             json.dumps(value, ensure_ascii=ascii_only)[1:-1]
@@ -64,9 +64,9 @@ class Redactor:
 
     def joined(self, other: Redactor) -> Redactor:
         """One that hides what either does."""
-        if self._values <= other._values:
+        if self.secrets <= other.secrets:
             return other
-        return self if other._values <= self._values else Redactor(self._values | other._values)
+        return self if other.secrets <= self.secrets else Redactor(self.secrets | other.secrets)
 
     def text(self, s: str, before: str = "") -> str:
         """Redact a whole text, or the tail that `split` held back."""

@@ -72,11 +72,13 @@ class Guard:
             case = await asyncio.to_thread(hear, self._home, delivery, known)
         else:
             case = hear(self._home, delivery, known)
+        if watch := self.watches.get(case.orders.run) if case.orders else None:
+            case.secrets |= _secrets_of(watch)  # The hook's environment need not be the caller's.
         if case.verdict and case.verdict.action == "block":
             await self._recording.use(lambda record: Hold(record, case).open())
         if case.locks or (case.verdict and case.verdict.action == "hold"):
             return b""
-        await self._keep(case, self.watches.get(case.orders.run) if case.orders else None)
+        await self._keep(case, watch)
         return case.answer()
 
     async def held(self, name: str) -> None:
@@ -157,14 +159,17 @@ class Guard:
             entry.model = watch.live.run.options.model or ""
             payload: dict[str, object] = {"tool_name": call.tool, "tool_input": call.input, "run": orders.run}
             case = Case(self._home, payload, entry, orders, source)
-            case.redactor = watch.live.recorder.scrubber.redactor
+            case.secrets = _secrets_of(watch)
             judge(case, afresh=afresh)
             return case
 
         return await asyncio.to_thread(work) if len(str(call.input.get("command"))) > _HEAVY_BYTES else work()
 
     async def _keep(self, case: Case, watch: "Watch | None") -> None:
-        payload = case.redactor.value(case.payload) if case.source != "hook" else case.payload
-        await self._recording.add(payload, case.entry, case.verdict, **case.details())
+        await self._recording.add(case.payload, case.entry, case.verdict, **case.details())
         if (note := case.tell_run()) and watch:
             watch.take(note)
+
+
+def _secrets_of(watch: "Watch") -> frozenset[str]:
+    return watch.live.recorder.scrubber.redactor.secrets

@@ -122,12 +122,9 @@ class Case:
         more = f" (and more: {len(whole):,} characters in all)" if len(shown) > _SHOWN_CHARS else ""
         return shown[:_SHOWN_CHARS] + more
 
-    @cached_property
-    def redactor(self) -> Redactor:
-        return _redactor(self.secrets)
-
     def redacted(self, text: str) -> str:
-        return self.redactor.text(text) if self.redactor.suspect(json.dumps(text).encode()) else text
+        redactor = _redactor(self.secrets)
+        return redactor.text(text) if redactor.suspect(json.dumps(text).encode()) else text
 
     def details(self) -> dict[str, Any]:
         """What `Record.add` takes beside the payload, the entry and the verdict."""
