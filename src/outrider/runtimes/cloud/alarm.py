@@ -1,6 +1,6 @@
 """A timeout for a long series of waits.
 
-`asyncio.timeout` and aiohttp's read timeout each set a timer for every chunk, which is a sixth of what a quiet
+`asyncio.timeout` and aiohttp's read timeout each set a timer for every chunk, which is a tenth of what a quiet
 run costs. This one's timer is left alone while its deadline only moves later.
 """
 
