@@ -33,13 +33,15 @@ _VALUED = {
 _SHARED = r"(?i)main|master|trunk|dev|develop|development|stable|staging|prod.*|release.*|v\d.*|gh-pages"
 _FILE = r".*\.(?:[cm]?[jt]sx?|py|go|rs|rb|java|[ch]|cpp|css|html|json|ya?ml|toml|lock|md|txt|sh|mod|sum)"
 _HOOK_SWITCHES = {"HUSKY": "0", "LEFTHOOK": "0", "HUSKY_SKIP_HOOKS": "1", "OVERCOMMIT_DISABLE": "1"}
-# The settings whose value is a program, or leads to one. An alias runs only when it is asked for.
-_STARTS_CODE = (
-    r"core\.(?:hookspath|fsmonitor|sshcommand|pager|editor|askpass|gitproxy|alternaterefscommand)|pager\..*"
-    r"|sequence\.editor|diff\.external|interactive\.difffilter|init\.templatedir|include(?:if\..*)?\.path"
+# The settings whose value is a program. An alias runs only when it is asked for.
+_PROGRAMS = (
+    r"core\.(?:fsmonitor|sshcommand|pager|editor|askpass|gitproxy|alternaterefscommand)|pager\..*"
+    r"|sequence\.editor|diff\.external|interactive\.difffilter"
     r"|.*\.(?:helper|program|command|cmd|driver|textconv|clean|smudge|process|uploadpack|receivepack)"
 )
-_HARMLESS = ("", "true", "false", "cat", "less", "vi", "vim", "nano", "cache", "store", "osxkeychain")
+_HARMLESS = r"(?i:true|false|yes|no|on|off|[01])|cat|less|vim?|nano|cache|store|osxkeychain|manager"
+# Those whose value is a file or a folder that leads to one, so that no name is harmless.
+_PLACES = r"core\.hookspath|init\.templatedir|include(?:if\..*)?\.path"
 
 
 def _git(run: Run) -> str | None:
@@ -169,7 +171,9 @@ def _skips_hooks(run: Run, verb: str, options: Options, settings: dict[str, str]
 
 
 def _sets_up_code(verb: str, options: Options) -> bool:
-    if verb == "config" and not options.has("--get --get-all --get-regexp --unset --unset-all"):
+    if verb == "config" and not options.has(
+        "--get --get-all --get-regexp --get-urlmatch --unset --unset-all"
+    ):
         key, value, *_ = *options.operands[options.operands[:1] == ["set"] :], "", ""
         return _starts_code(key, value)
     if verb in ("clone", "init"):
@@ -179,7 +183,11 @@ def _sets_up_code(verb: str, options: Options) -> bool:
 
 
 def _starts_code(key: str, value: str) -> bool:
-    return value not in _HARMLESS and bool(marks.among(key) or re.fullmatch(_STARTS_CODE, key.lower()))
+    parts = (key := key.lower()).split(".")
+    # What lies between is only a name, such as a branch's.
+    if marks.among(parts[0] + parts[-1]) or re.fullmatch(_PLACES, key):
+        return bool(value)
+    return bool(value and re.fullmatch(_PROGRAMS, key) and not re.fullmatch(_HARMLESS, value))
 
 
 def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
@@ -194,10 +202,10 @@ def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
         for operand in operands[verb == "grep" and not options.has("-e") :]:
             if not operand.startswith((":!", ":^", ":(")):
                 run.files.read(operand.rpartition(":")[2])
-    for path in operands if verb == "rm" and not options.has("--cached") else ():
+    for path in operands if verb in ("rm", "mv") and not options.has("--cached") else ():
         run.files.delete(path, whole=False)
     if verb == "mv":
-        run.shell.run(["mv", *operands], "")
+        run.shell.run(["mv", "--", *operands], "")
     for code in options.values("-x --exec") if verb == "rebase" else ():
         run.follow(code)
     for value in operands[1:] if verb == "config" else ():
