@@ -57,6 +57,14 @@ TABLE = {
     "session/new": {"sessionId": "s"},
     "session/prompt": {"stopReason": "end_turn"},
 }
+CURSOR_TABLE = TABLE | {
+    "initialize": {
+        "protocolVersion": 1,
+        "authMethods": [{"id": "cursor_login"}],
+        "agentCapabilities": {"loadSession": True},
+    },
+    "session/load": {},
+}
 
 
 @pytest.fixture
@@ -214,11 +222,6 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
 
 def test_cursor_has_time_to_save_before_the_next_message_or_the_daemons_end(client, other, tmp_path):
     log = tmp_path / "log"
-    greeting = {"protocolVersion": 1, "authMethods": [{"id": "cursor_login"}]}
-    table = TABLE | {
-        "initialize": greeting | {"agentCapabilities": {"loadSession": True}},
-        "session/load": {},
-    }
     program = f"""
 import os, time
 log = open({str(log)!r}, "a", 1)
@@ -229,13 +232,35 @@ print("a late word", flush=True)
 print("saved", os.getpid(), file=log)
 time.sleep(60)
 """
-    other(sys.executable, "-IS", "-c", program, json.dumps(table))
+    other(sys.executable, "-IS", "-c", program, json.dumps(CURSOR_TABLE))
     client.run("Go", agent="mine")
     assert client.session("Go").send("More").wait().status == "completed"
     cli("daemon", "stop")
     words = log.read_text().split()
     assert words[::2] == ["started", "saved"] * 2
     assert not any(is_alive(int(pid)) for pid in words[1::2])
+
+
+@pytest.mark.parametrize("then", ["rm", "kill"])
+def test_an_idle_agent_outlives_neither_its_session_nor_its_daemon(client, other, home, then):
+    program = f"""
+import os, time
+print(os.getpid(), file=open({str(home / "pid")!r}, "w"), flush=True)
+{TABLE_AGENT}
+time.sleep(60)
+"""
+    other(sys.executable, "-IS", "-c", program, json.dumps(CURSOR_TABLE))
+    client.search("Loads what rm needs")
+    daemon = client.line.call("daemon.status", {}).pid
+    assert client.run("Go", agent="mine").status == "completed"
+    pid = int((home / "pid").read_text())
+    if then == "rm":
+        client.rm("Go")
+        assert not is_alive(pid)
+    else:
+        os.kill(daemon, signal.SIGKILL)
+        until(lambda: not is_alive(pid))
+        assert client.session("Go").send("More").wait().status == "completed"
 
 
 @pytest.mark.parametrize("how", ["", "env -i", "setsid"])

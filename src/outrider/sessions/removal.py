@@ -16,6 +16,7 @@ from outrider.core.errors import NeedsConfirmation, OutriderError, RepositoryErr
 from outrider.core.wording import command, one_line
 from outrider.host import files, sqlite, worktrees
 from outrider.host.paths import cannot_write
+from outrider.host.processes import end_marked
 from outrider.sessions import search
 from outrider.sessions.eventlog import SEQ_BITS
 from outrider.sessions.housing import unapplied_files
@@ -27,6 +28,7 @@ _SLICE_S = 0.005
 _SLICES_A_CHECKPOINT = 20
 _STEP_EVENTS, _STEP_BYTES, _STEP_PAGES = 500, 1 << 19, 64
 _LOG_WAIT_S = 5
+_AGENT_GONE_S = 60
 _REWRITTEN_AT_ONCE_BYTES = 8 * limits.MIB
 
 # Erases what others keep of these conversations and runs.
@@ -81,6 +83,7 @@ class Removal:
                 session for session, obstacle in zip(sessions, obstacles, strict=True) if not obstacle
             ]
             if sessions:
+                await self._end_idle_agents(sessions)
                 conversations = self._noted() | {each.conversation.id or "" for each in sessions}
                 files.write_whole(self._home.removing, "\n".join(conversations).encode())
                 self._unlist(sessions)
@@ -101,6 +104,14 @@ class Removal:
     def give_way(self) -> None:
         """Cut short the rewriting of a large store."""
         self._wanted.set()
+
+    async def _end_idle_agents(self, sessions: Sequence[Session]) -> None:
+        """An ACP agent outlives its run for a moment, and would save its chat after we had deleted it."""
+        query = "SELECT uid FROM sessions WHERE runtime = 'acp' AND updated > ?"
+        recent = {uid for (uid,) in self._db.execute(query, (time.time() - _AGENT_GONE_S,))}
+        for uid in recent.intersection(each.uid for each in sessions):
+            if (now := self._store.session("uid", uid)) and (run := now.conversation.details.get("run")):
+                await asyncio.to_thread(end_marked, run)
 
     async def _clear_up(self) -> None:
         """Overwrite their rows and delete their files, at a cost that is theirs and not the store's."""

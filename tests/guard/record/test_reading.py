@@ -15,10 +15,11 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from outrider import testing as t
 from outrider.guard.record import conversations
+from outrider.guard.record.expiry import expire_delegated
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
 from tests.guard.hooking import needs_cel
-from tests.guard.record.deliveries import chat, hook, payload, shell, store
+from tests.guard.record.deliveries import chat, hook, payload, shell, sql, store
 from tests.support import cli, cli_json, found_under, until
 
 OTEL_TUI = Path(__file__).parents[3] / ".tools/otel-tui/bin/otel-tui"
@@ -115,6 +116,17 @@ def test_expiring_one_conversation_takes_it_out_of_the_index_and_keeps_the_rest(
     assert found_under(home, "numbat") == []
     assert os.listdir(home / "outrider/record/search") == ["0"]
     assert [hit["id"] for hit in cli_json("search", "mbat")] == ["old"]
+
+
+def test_an_erasure_that_was_cut_short_finds_the_runs_subagents_again(home):
+    store(*chat("A wombat", "yes", conversation="subagent"), run="run-1")
+    sql("CREATE TRIGGER cut BEFORE DELETE ON bodies BEGIN SELECT raise(ABORT, 'cut short'); END")
+    with Record(Home.find()) as record:
+        with pytest.raises(Exception, match="cut short"):
+            expire_delegated(record, [], ["run-1"])
+        sql("DROP TRIGGER cut")
+        expire_delegated(record, [], ["run-1"])
+    assert found_under(home, "wombat") == []
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,11 @@ def expire_conversations(record: Record, conversations: Iterable[str]) -> int:
     if not (names and record.exists):
         return 0
     record.catch_up()
+    erased = _erase(record, names, record.last_seq(), time.time())
+    # Last, since after a kill these rows are what leads from a run to its conversations.
     with record.transaction():
         record.db.executemany("DELETE FROM conversations WHERE id = ?", zip(names))
-    return _erase(record, names, record.last_seq(), time.time())
+    return erased
 
 
 def expire_delegated(record: Record, conversations: Iterable[str], runs: Iterable[str]) -> int:
