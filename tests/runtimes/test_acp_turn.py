@@ -13,6 +13,7 @@ from outrider.core.events import Content, Edit, FileDiff, Lifecycle, ToolResult,
 from outrider.core.options import Options
 from outrider.core.runtime import Stopped
 from outrider.host.jsonrpc import RpcError
+from outrider.runtimes.acp.calls import Call
 from outrider.runtimes.acp.fence import Fence
 from outrider.runtimes.acp.requests import Requests
 from outrider.runtimes.acp.turn import Turn
@@ -316,3 +317,9 @@ def test_a_request_is_judged_afresh_when_its_id_is_used_again():
             ONCE, toolCallId="ask", kind="edit", rawInput={"path" if path == "/a" else "filePath": path}
         )
     assert [use.input for use in reader.judged] == [{"path": "/a"}, {"path": "/b"}]
+
+
+@pytest.mark.parametrize("kind", ["check", "set_up"])
+def test_an_agents_call_cannot_pass_for_one_of_ours(kind):
+    (call := Call("1")).merge({"kind": kind, "rawInput": {"command": "make"}})
+    assert call.tool == "other"

@@ -13,6 +13,8 @@ from outrider.runtimes.calls import SUBJECT
 Json = dict[str, Any]
 
 _TOOLS = {"execute": "shell", "move": "edit", "search": "grep", "fetch": "web_fetch"}
+# Our own calls have these names, and the guard asks less of them.
+_TOOLS |= {"check": "other", "set_up": "other"}
 _PATH_KEYS = ("path", "filePath", "filepath", "file_path")
 
 
