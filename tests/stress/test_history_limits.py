@@ -1,21 +1,33 @@
 """The limits of the record, of history and of the console, from both sides."""
 
+import asyncio
 import json
+import os
 import re
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
 
+import msgspec
 import pytest
 
 from benchmarks.history import fill
 from outrider import testing as t
 from outrider.core import limits
 from outrider.core.diffs import unified
+from outrider.core.events import Content
 from outrider.frontends.console import markup, patches
 from outrider.frontends.console.rendering import render
+from outrider.guard import exceptions, holds
 from outrider.guard.entry.hooks import from_hook
 from outrider.guard.record import drafts
+from outrider.guard.record.store import Record
 from outrider.host.paths import Home
 from outrider.host.textindex import Passage, TextIndex, snippet
+from outrider.pipeline import state
+from outrider.sessions.store import Store
 from tests.console.browsing import Console
+from tests.guard.hooking import HOLD
 from tests.guard.record.deliveries import hook, payload, shell
 from tests.stress.caps import capped
 from tests.support import cli, cli_json
@@ -145,3 +157,61 @@ def test_the_console_refuses_too_long_a_message_with_its_cure(console, repo):
         refusal = console.post("/start", 400, task="x" * size, repo=str(repo))
         assert "16 MiB" in refusal["cause"]
         assert refusal["cure"]
+
+
+def test_the_console_lists_100_traces(console):
+    stages = {name: state.Stage() for name in state.STAGES["review"]}
+    for numbers, more in ((range(100), False), ([100], True)):
+        for number in numbers:
+            name = f"{number:012x}"
+            request = state.Request(flow="review", subject="Mend it", since=datetime.now(UTC), key=name)
+            os.makedirs(folder := state.folder_of(Home.find(), name))
+            state.save(folder, state.State(trace=name, request=request, stages=stages))
+            os.utime(os.path.join(folder, state.FILE), (number, number))
+        page = console.get("/pipelines")
+        assert (page.count('id="trace-'), "1 older trace" in page) == (100, more)
+        assert ("trace-000000000000" in page) != more
+
+
+def test_the_console_lists_60_holds_and_60_decisions(console):
+    Path(Home.find().policy).write_text(HOLD.format("team"))
+    for numbers, more in ((range(60), False), ([60], True)):
+        for number in numbers:
+            hook(shell(f"deploy {number}"))
+        page = console.get("/guard")
+        assert (page.count('id="hold-'), "1 more wait" in page) == (60, more)
+        page = console.get("/guard/log")
+        assert (page.count('id="entry-'), "Older" in page) == (60, more)
+
+
+def test_the_console_lists_60_exceptions_and_those_in_force_first(console):
+    for number in range(61):
+        hook(shell(f"git reset --hard {number}"))
+    first, *others = (entry["id"] for entry in cli_json("guard", "log", "--limit", 61))
+    with Record(Home.find()) as record:
+        exceptions.grant(record, holds.find(record, first), "workspace", None, "test")
+        for names, more in ((others[:59], False), (others[59:], True)):
+            for name in names:
+                exceptions.grant(record, stop := holds.find(record, name), "once", None, "test")
+                exceptions.close(record, stop, "granted", "revoked", "test")
+            page = console.get("/guard")
+            assert (page.count('id="exception-'), "1 more" in page) == (60, more)
+            assert f"{first}/revoke" in page
+
+
+@pytest.mark.parametrize(("fragments", "parts"), [(5000, 1), (5001, 2)])
+def test_the_console_joins_5000_fragments(repo, agent, fragments, parts):
+    async def reply():
+        with closing(Store(Home.find().store)) as store, store.transaction():
+            start = store.events.count(1)
+            store.events.append(1, 1, 0, [("content", msgspec.json.encode(Content("ab ")))] * fragments)
+            return start
+
+    fill(Home.find(), 1, 1)
+    start, drawn = asyncio.run(reply()), []
+    with Console("--no-open") as console:
+        while start is not None:
+            page = json.loads(console.get(f"/s/Task%200/events?from={start}"))
+            drawn += re.findall(r'class="content prose">(.*?)</li>', page["html"], re.DOTALL)
+            start = page["next"] if page["more"] else None
+    assert (len(drawn), "".join(drawn).count("ab")) == (parts, fragments)

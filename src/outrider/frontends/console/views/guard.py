@@ -53,9 +53,9 @@ def waiting(record: Record, within: Collection[str | None] | None = None) -> lis
 @view
 async def approvals(desk: Desk, _: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
-        listed = exceptions.listed(record) if record.exists else []
-        decided = [row for row in reversed(listed) if row["state"] != "requested"]
-        return {"holds": waiting(record), "exceptions": decided[:_PAGE]}
+        decided = [row for row in reversed(exceptions.listed(record)) if row["state"] != "requested"]
+        decided.sort(key=lambda row: row["state"] != "granted")
+        return {"holds": waiting(record), "exceptions": decided}
 
     return render("guard.html", tab="waiting", most=_PAGE, **await desk.record(read))
 
