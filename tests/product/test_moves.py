@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -122,8 +124,38 @@ def test_a_conflict_changes_nothing_and_is_named(agent, repo, move):
     cli("run", "Go", *["--worktree"] * (move == "apply"))
     (repo / "calc.py").write_text(CALC.replace("a + b", "mine"))
     before = state(repo)
-    assert "calc.py: both sides changed" in cli(move, "Go", code=1).stderr
+    said = cli(move, "Go", code=1).stderr
+    assert "calc.py: both sides changed" in said
     assert state(repo) == before
+
+    shown, again = (shlex.split(command) for command in re.findall("outrider ([^`\n]*)", said))
+    assert "+    return agent" in cli(*shown).stdout
+    (repo / "calc.py").write_text(merged := CALC.replace("a + b", "mine + agent"))
+    assert "Your side of the conflict stays in: calc.py" in cli(*again).stderr
+    assert ((repo / "calc.py").read_text(), (repo / "a.txt").exists()) == (merged, move == "apply")
+    cli("rm", "Go")
+
+
+def test_keeping_my_side_still_takes_the_rest_of_that_file(agent, repo, client):
+    commit(repo, lines=LINES)
+    agent.play(
+        [edit("lines", LINES.replace("line 1\n", "agent\n").replace("line 18", "far")), edit("sub/x", "1")]
+    )
+    session = client.session(client.run("Go", worktree=True).id)
+    (repo / "lines").write_text(mine := LINES.replace("line 1\n", "mine\n"))
+    (repo / "sub").write_text("in the way")
+    assert files(session.apply(keep_mine=True))[0][0] == "lines"
+    assert ((repo / "lines").read_text(), (repo / "sub").read_text()) == (
+        mine.replace("line 18", "far"),
+        "in the way",
+    )
+
+
+def test_the_advice_of_an_undo_names_the_run_that_was_named(agent, client):
+    agent.play([shell("echo 1 > first")], [edit("second", "2\n")])
+    first = client.run("Go").run
+    client.session("Go").send("On").wait()
+    assert f"outrider undo {first} --all" in cli("undo", first, code=1).stderr
 
 
 def test_apply_writes_through_no_link_and_over_no_ignored_file(agent, repo, tmp_path):

@@ -19,21 +19,22 @@ if TYPE_CHECKING:
     from outrider.client.line import Steps
 
 
-def undo(handle: Handle, *, all: bool = False) -> Steps[Record]:
+def undo(handle: Handle, *, all: bool = False, keep_mine: bool = False) -> Steps[Record]:
     """Take back the run's change, or if that was done, bring it back. `all`: also what no edit event explains."""
-    return Record((yield "moves.undo", {"session": handle.id, "id": os.urandom(8).hex(), "everything": all}))
+    return Record((yield "moves.undo", _move(handle, all, keep_mine)))
 
 
-def apply(handle: Handle, *, commit: str | bool = False, all: bool = False) -> Steps[Record]:
+def apply(
+    handle: Handle, *, commit: str | bool = False, all: bool = False, keep_mine: bool = False
+) -> Steps[Record]:
     """Merge the session's worktree or branch into the user's tree. `all`: also what was applied before."""
     message = None if commit is False else "" if commit is True else commit
-    params = {
-        "id": os.urandom(8).hex(),
-        "cwd": letters.working_folder(),
-        "commit": message,
-        "everything": all,
-    }
-    return Record((yield "moves.apply", {"session": handle.id, **params}))
+    where = {"cwd": letters.working_folder(), "commit": message}
+    return Record((yield "moves.apply", _move(handle, all, keep_mine) | where))
+
+
+def _move(handle: Handle, everything: bool, keep_mine: bool) -> dict[str, object]:
+    return {"session": handle.id, "id": os.urandom(8).hex(), "everything": everything, "keep_mine": keep_mine}
 
 
 def start_race(

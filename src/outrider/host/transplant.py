@@ -41,6 +41,7 @@ class Staged:
         plan = json.loads(read_if_there(f"{folder}/plan") or b'{"top": "", "steps": []}')
         self._top: str = plan["top"]
         self.steps = [Step(*step) for step in plan["steps"]]
+        self.kept: list[str] = plan.get("kept", [])  # Where a conflict was settled for the disk.
 
     def carry_out(self) -> None:
         """A file that somebody changed since the staging is never overwritten. On an error, all is put back."""
@@ -79,13 +80,14 @@ class Staged:
 
 def is_missing(snapshots: Snapshots, before: str, after: str, top: str) -> bool:
     """Whether some of that change would merge cleanly into `top`, and so is not there."""
-    return bool(_merged(snapshots, before, after, top, back=False)[1])
+    _, results, conflicts = _merged(snapshots, before, after, top, back=False)
+    return bool(results.keys() - conflicts.keys())
 
 
 def _merged(
     snapshots: Snapshots, before: str, after: str, top: str, *, back: bool
 ) -> tuple[dict[bytes, File | None], dict[bytes, File | None], dict[bytes, str]]:
-    """What each path has now, what those that must change become, and the conflicts."""
+    """What each path has now, what those that must change become, and the conflicts, in which the disk wins."""
     changed = snapshots.entries(before, after, back=back)
     entries = snapshots.look(top, {path: old for path, (old, _) in changed.items()})
     blobs = snapshots.read(
@@ -97,21 +99,32 @@ def _merged(
         merged = merge(blobs.get(old), present[path], blobs.get(new))
         if merged.conflict:
             conflicts[path] = merged.conflict
-        elif merged.file != present[path]:
+        if merged.file != present[path]:
             results[path] = merged.file
     return present, results, conflicts
 
 
 def stage(
-    snapshots: Snapshots, before: str, after: str, top: str, folder: str, *, back: bool = False
+    snapshots: Snapshots,
+    before: str,
+    after: str,
+    top: str,
+    folder: str,
+    *,
+    back: bool = False,
+    keep_mine: bool = False,
 ) -> Staged:
-    """Plan the change from `before` to `after`, or `back`, for the work tree at `top`, or raise Conflict."""
+    """Plan the change from `before` to `after`, or `back`, for the work tree at `top`.
+
+    A conflict raises Conflict; with `keep_mine` the disk's side of it stays, and the rest is planned.
+    """
     present, results, conflicts = _merged(snapshots, before, after, top, back=back)
     deleted = {os.fsdecode(path) for path, file in results.items() if file is None}
-    for path, file in results.items():
+    for path, file in list(results.items()):
         if file and not present[path] and (blocker := _in_the_way(top, os.fsdecode(path), deleted)):
             conflicts[path] = f"{blocker!r} is in its way"
-    if conflicts:
+            del results[path]
+    if conflicts and not keep_mine:
         raise _conflict(top, conflicts)
     try:
         shutil.rmtree(folder, ignore_errors=True)
@@ -124,7 +137,8 @@ def stage(
     except OSError as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise RepositoryError(f"Cannot prepare the change: {error}.", "Check the free space.") from None
-    write_whole(f"{folder}/plan", json.dumps({"top": top, "steps": steps}).encode())
+    plan = {"top": top, "steps": steps, "kept": list(map(readable, conflicts))}
+    write_whole(f"{folder}/plan", json.dumps(plan).encode())
     return Staged(folder)
 
 
@@ -239,7 +253,4 @@ def _conflict(top: str, conflicts: Mapping[bytes, str]) -> Conflict:
     lines = [f"  {readable(path)}: {why[:_DETAIL_CHARS]}" for path, why in conflicts.items()]
     rest = [f"  and {len(lines) - _CONFLICTS_SHOWN} more"] if len(lines) > _CONFLICTS_SHOWN else []
     listed = "\n".join((*lines[:_CONFLICTS_SHOWN], *rest))
-    return Conflict(
-        f"Nothing was changed in {top}, because of a conflict in:\n{listed}\n",
-        "Settle that by hand and try again; `outrider diff SESSION` shows the agent's side.",
-    )
+    return Conflict(f"Nothing was changed in {top}, because of a conflict in:\n{listed}\n")

@@ -18,37 +18,21 @@ _ELSEWHERE = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 async def apply(
-    supervisor: Supervisor,
-    session: Session,
-    name: str,
-    cwd: str,
-    env: Env,
-    commit: str | None,
-    *,
-    everything: bool,
-    vet: moves.Vet | None,
+    supervisor: Supervisor, session: Session, terms: moves.Terms, cwd: str, env: Env, commit: str | None
 ) -> Move:
     """`commit` is None for no commit, and empty for one under the session's title."""
     move = session.last_move
-    if move is None or move.id != name:
-        since = None if everything else session.applied
-        move = await _merge(supervisor, session, name, cwd, env, since, vet, committing=commit is not None)
+    if move is None or move.id != terms.id:
+        move = await _merge(supervisor, session, terms, cwd, env, committing=commit is not None)
     if commit is None or not move.files:
         return move
     return structs.replace(move, commit=await asyncio.to_thread(_commit, move, commit or session.title, env))
 
 
 async def _merge(
-    supervisor: Supervisor,
-    session: Session,
-    name: str,
-    cwd: str,
-    env: Env,
-    since: str | None,
-    vet: moves.Vet | None,
-    *,
-    committing: bool,
+    supervisor: Supervisor, session: Session, terms: moves.Terms, cwd: str, env: Env, *, committing: bool
 ) -> Move:
+    since = None if terms.everything else session.applied
     home, runs, notes = supervisor.home, supervisor.store.runs_of(session.number), []
     if session.worktree:
         top, before = session.worktree.origin, since or session.worktree.start
@@ -77,9 +61,9 @@ async def _merge(
                 f"Nothing was changed: the commit would take in your own edits to {named}.",
                 "Commit those first, or apply without --commit.",
             )
-    move = Move(name, "applied", top, [], None, notes)
+    move = Move(terms.id, "applied", top, [], None, notes)
     return await moves.carry_out(
-        supervisor, session, move, (before, after), runs[-1] if runs else None, vet, applied=after
+        supervisor, session, move, (before, after), runs[-1] if runs else None, terms, applied=after
     )
 
 

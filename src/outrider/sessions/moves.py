@@ -8,11 +8,12 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from outrider.core.errors import OutriderError, SessionBusy
+from outrider.core.errors import Conflict, OutriderError, SessionBusy
 from outrider.core.events import Lifecycle
 from outrider.core.wording import command, one_line
 from outrider.host import transplant
@@ -24,6 +25,15 @@ from outrider.sessions.supervisor import Supervisor
 
 # Blocks. Given the work tree and the files about to move there, it raises to refuse.
 Vet = Callable[[str, list[File]], None]
+
+
+class Terms(NamedTuple):
+    """How the caller wants a move made."""
+
+    id: str
+    everything: bool
+    keep_mine: bool
+    vet: Vet | None
 
 
 def idle(supervisor: Supervisor, uid: str) -> Session:
@@ -40,15 +50,18 @@ async def carry_out(
     move: Move,
     ends: tuple[str, str],
     run: Run | None,
-    vet: Vet | None,
+    terms: Terms,
     **after: object,
 ) -> Move:
     """Make the change between the two snapshots in `move.repo`. `after` are the session's fields once it is made."""
     supervisor.require_free(move.repo, session)
     supervisor.reserved[move.repo] = session
     try:
-        staged, files = await asyncio.to_thread(_stage, supervisor, session, move, *ends, vet)
-        move = structs.replace(move, files=files)
+        staged, files = await asyncio.to_thread(_stage, supervisor, session, move, *ends, terms)
+        kept = [f"Your side of the conflict stays in: {one_line(', '.join(staged.kept), 500)}"] * bool(
+            staged.kept
+        )
+        move = structs.replace(move, files=files, notes=move.notes + kept)
         await _commit(supervisor, staged, session, structs.replace(session, last_move=move, **after))
     finally:
         del supervisor.reserved[move.repo]
@@ -76,22 +89,39 @@ def finish_moves(supervisor: Supervisor) -> None:
 
 
 def _stage(
-    supervisor: Supervisor, session: Session, move: Move, before: str, after: str, vet: Vet | None
+    supervisor: Supervisor, session: Session, move: Move, before: str, after: str, terms: Terms
 ) -> tuple[transplant.Staged, list[File]]:
     snapshots, back = changes.snapshots_of(supervisor.home, session, move.repo), move.action == "undone"
     folder = os.path.join(supervisor.home.moves, f"{session.uid}.{move.id}")
-    staged = transplant.stage(snapshots, before, after, move.repo, folder, back=back)
+    try:
+        staged = transplant.stage(
+            snapshots, before, after, move.repo, folder, back=back, keep_mine=terms.keep_mine
+        )
+    except Conflict as conflict:
+        raise Conflict(conflict.cause, _way_past(session, move, terms)) from None
     snapshots.keep(before, after)
     moved = {readable(os.fsencode(step.path)) for step in staged.steps}
     files = [File(*change) for change in snapshots.changes(before, after) if change.path in moved]
     files = list(map(_reversed, files)) if back else files
     try:
-        if vet:
-            vet(move.repo, files)
+        if terms.vet:
+            terms.vet(move.repo, files)
     except OutriderError:
         staged.discard()
         raise
     return staged, files
+
+
+def _way_past(session: Session, move: Move, terms: Terms) -> str:
+    shown, again = (
+        ((move.run,), ("undo", move.run))
+        if move.run
+        else ((session.title, "--all"), ("apply", session.title))
+    )
+    return (
+        f"`{command('diff', *shown)}` shows the agent's side. Edit those places as you want them,"
+        f" then keep them and take the rest with: {command(*again, *['--all'] * terms.everything, '--keep-mine')}"
+    )
 
 
 async def _commit(supervisor: Supervisor, staged: transplant.Staged, before: Session, after: Session) -> None:

@@ -14,27 +14,20 @@ from outrider.sessions.supervisor import Supervisor
 _LISTED = 30
 
 
-async def undo(
-    supervisor: Supervisor,
-    session: Session,
-    run: Run | None,
-    name: str,
-    *,
-    everything: bool,
-    vet: moves.Vet | None,
-) -> Move:
-    if session.last_move and session.last_move.id == name:
+async def undo(supervisor: Supervisor, session: Session, run: Run | None, terms: moves.Terms) -> Move:
+    if session.last_move and session.last_move.id == terms.id:
         return session.last_move
+    named = run.id if run else session.title
     run, top = run or supervisor.store.shown_run(session.number), session.place.repo
     if run is None or run.files == []:
-        return Move(name, "undone", top, [], run.id if run else None)
+        return Move(terms.id, "undone", top, [], run.id if run else None)
     if not (run.opening and run.closing and run.options.writes_here):
         raise Unsupported(
             f"{session.title!r} has no snapshots to undo from: it ran at Cursor, or outside git.",
             f"`{command('diff', session.title)}` shows its edits.",
         )
     ends, again = (run.opening, run.closing), run.id in session.undone
-    if not (everything or again):
+    if not (terms.everything or again):
         # A formatter among the checks explains why an edited file is not as the agent left it.
         edited = {
             path: None if path in run.rewritten else digest
@@ -48,16 +41,16 @@ async def undo(
             raise NeedsConfirmation(
                 "Nothing was undone. These changed during the run by more than the agent's edits,"
                 f" so by its shell commands or by you:{listed}\n",
-                f"To take them back too: {command('undo', session.title, '--all')}",
+                f"To take them back too: {command('undo', named, '--all', *['--keep-mine'] * terms.keep_mine)}",
             )
     notes = (
         [f"This is the worktree. To carry it over: {command('apply', session.title)}"]
         if session.applied
         else []
     )
-    move = Move(name, "redone" if again else "undone", top, [], run.id, notes)
+    move = Move(terms.id, "redone" if again else "undone", top, [], run.id, notes)
     undone = [each for each in session.undone if each != run.id] if again else [*session.undone, run.id]
-    return await moves.carry_out(supervisor, session, move, ends, run, vet, undone=undone)
+    return await moves.carry_out(supervisor, session, move, ends, run, terms, undone=undone)
 
 
 def _unexplained(

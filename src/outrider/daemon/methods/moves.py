@@ -14,11 +14,13 @@ from outrider.daemon.wiring import Call
 from outrider.host.paths import Home
 from outrider.sessions import applying, undoing
 from outrider.sessions.intake import Id
-from outrider.sessions.moves import idle
+from outrider.sessions.moves import Terms, idle
 from outrider.sessions.records import File
 
 
-async def undo(call: Call, session: str, id: Id, everything: bool, vetted: bool = False) -> object:
+async def undo(
+    call: Call, session: str, id: Id, everything: bool, keep_mine: bool = False, vetted: bool = False
+) -> object:
     found, run = call.find(session)
     by_hand = command("undo", run.id if run else found.title)
     vet = partial(_require_allowed, call.daemon.home, by_hand) if vetted else None
@@ -26,7 +28,7 @@ async def undo(call: Call, session: str, id: Id, everything: bool, vetted: bool 
     async def work() -> object:
         async with call.intake.alone(found.uid):
             now = idle(call.supervisor, found.uid)
-            return await undoing.undo(call.supervisor, now, run, id, everything=everything, vet=vet)
+            return await undoing.undo(call.supervisor, now, run, Terms(id, everything, keep_mine, vet))
 
     return await asyncio.shield(work())
 
@@ -38,6 +40,7 @@ async def apply(
     cwd: str,
     commit: str | None = None,
     everything: bool = False,
+    keep_mine: bool = False,
     vetted: bool = False,
 ) -> object:
     found, _ = call.find(session)
@@ -47,7 +50,7 @@ async def apply(
         async with call.intake.alone(found.uid):
             now = idle(call.supervisor, found.uid)
             return await applying.apply(
-                call.supervisor, now, id, cwd, call.env, commit, everything=everything, vet=vet
+                call.supervisor, now, Terms(id, everything, keep_mine, vet), cwd, call.env, commit
             )
 
     return await asyncio.shield(work())

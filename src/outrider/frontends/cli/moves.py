@@ -21,17 +21,18 @@ def add_undo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--all", action="store_true", help="also take back changes that no edit event explains"
     )
+    _add_keep_mine(parser)
     command(parser, _undo, 'undo "Add subtract"')
 
 
 def _undo(args: Namespace) -> int:
     session = session_of(args)
     try:
-        move = session.undo(all=args.all)
+        move = session.undo(all=args.all, keep_mine=args.keep_mine)
     except NeedsConfirmation as doubt:
         if not confirmed(f"{doubt.cause}Take them back too?"):
             raise
-        move = session.undo(all=True)
+        move = session.undo(all=True, keep_mine=args.keep_mine)
     _show(
         move,
         args,
@@ -51,16 +52,21 @@ def add_apply(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--all", action="store_true", help="also what was applied before, if you have lost it"
     )
+    _add_keep_mine(parser)
     command(parser, _apply, 'apply "Add subtract" --commit')
 
 
 def _apply(args: Namespace) -> int:
     _show(
-        session_of(args).apply(commit=args.message or args.commit, all=args.all),
+        session_of(args).apply(commit=args.message or args.commit, all=args.all, keep_mine=args.keep_mine),
         args,
         "Nothing new to apply. --all brings in again what was applied before.",
     )
     return output.OK
+
+
+def _add_keep_mine(parser: ArgumentParser) -> None:
+    parser.add_argument("--keep-mine", action="store_true", help="keep your side of each conflict, and go on")
 
 
 def _show(move: Record, args: Namespace, otherwise: str) -> None:
