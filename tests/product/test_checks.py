@@ -42,7 +42,7 @@ def test_rounds_are_bounded_and_a_failing_check_exits_5(agent, options, prompts)
     )
     assert result["usage"] == {"input_tokens": 10 * prompts, "output_tokens": prompts}
     assert "Check FAILED" in cli("wait", "Go", code=5).stdout
-    assert "completed (check failed)" in cli("list").stdout
+    assert "completed (checks not passed)" in cli("list").stdout
 
 
 def test_a_round_that_changes_nothing_is_the_last(agent, client):

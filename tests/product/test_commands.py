@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import termios
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def events(*args):
 
 def on_a_terminal(*args, typed=b""):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (24, 80))
     env = os.environ | {"TERM": "xterm-256color"}
     with subprocess.Popen([OUTRIDER, *args], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as child:
         os.close(theirs)
@@ -118,6 +120,27 @@ def test_only_the_commands_that_wait_exit_by_the_outcome(agent):
         cli("stop", title)
 
 
+def test_a_list_fits_a_narrow_terminal_and_is_whole_in_a_pipe(client, repo):
+    client.create_session(title := "A long title " * 5 + "日本語")
+    lines = on_a_terminal("list")[1].splitlines()
+    assert (max(map(len, lines)), lines[1].startswith("A long title A"), lines[1].endswith("/calc")) == (
+        80,
+        True,
+        True,
+    )
+    assert all(whole in cli("list").stdout for whole in (title, str(repo)))
+
+
+def test_help_is_also_a_command():
+    assert cli("help", "guard", "log").stdout == cli("guard", "log", "--help").stdout
+
+
+def test_a_list_says_when_a_check_was_never_run(service):
+    cli("run", "Go", "--runtime", "cloud", "--check", "true", code=5)
+    assert "completed (checks not passed)" in cli("list").stdout
+    assert "has stopped" in cli("daemon", "stop").stdout
+
+
 def test_titles(agent):
     assert [cli("new").stdout for _ in range(2)] == ["calc session\n", "calc session 2\n"]
     assert (
@@ -158,6 +181,11 @@ def test_a_task_from_stdin_is_the_same_however_it_was_saved(agent):
         (("send", "nobody", "Go"), 1, "no session 'nobody'"),
         (("list", "--status", "done"), 2, "no status 'done'"),
         (("stauts",), 2, "Did you mean 'status'?"),
+        (("cancel", "Go"), 2, "Did you mean 'stop'?"),
+        (("run", "Add", "subtract"), 2, "in quotes"),
+        (("run", "Go", "--wortree"), 2, "Did you mean '--worktree'?"),
+        (("guard", "aprove"), 2, "Did you mean 'approve'?"),
+        (("guard", "log", "--limt=3"), 2, "Did you mean '--limit'? See `outrider guard log --help`."),
     ],
 )
 def test_bad_input_gets_one_error_and_starts_nothing(agent, client, args, code, words):

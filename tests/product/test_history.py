@@ -306,7 +306,7 @@ def test_export_is_whole_and_keeps_text_in_its_place(repo, agent, client, tmp_pa
         "strong_close",
     }
     assert said(events).replace("\r", "\n") + "\n" in [token.content for token in tokens]
-    for words in (["export", session.id], ["export", session.id, "--format", "md"], ["search", "end"]):
+    for words in (["export", session.id], ["export", session.id, "--format", "markdown"], ["search", "end"]):
         shown = at_terminal(*words)
         assert "end" in shown
         assert not set(shown) & set("\x1b\x07\x9b")

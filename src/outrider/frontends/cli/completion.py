@@ -48,8 +48,13 @@ _outrider_titles() {
 def add_completion(parser: ArgumentParser) -> None:
     parser.add_argument("shell", metavar="SHELL", nargs="?", choices=_SHELLS, help="one of: %(choices)s")
     parser.add_argument("--titles", action="store_true", help="print recent sessions' titles, for the script")
-    example = "completion fish > ~/.config/fish/completions/outrider.fish"
-    command(parser, _completion, "completion bash > ~/.outrider-completion.bash", example, json=False)
+    command(
+        parser,
+        _completion,
+        "completion bash > ~/.outrider-completion.bash",
+        "completion fish | source",
+        json=False,
+    )
 
 
 def _completion(args: Namespace) -> int:

@@ -68,7 +68,7 @@ def add_send(parser: ArgumentParser) -> None:
     parser.add_argument("message", metavar="MESSAGE", help="what to say, or - to read it from stdin")
     when = parser.add_mutually_exclusive_group()
     when.add_argument("--queue", action="store_true", help="wait for a live run, rather than cancel it")
-    when.add_argument("--steer", action="store_true", help="hand the message to a live cloud run")
+    when.add_argument("--steer", action="store_true", help="hand the message to a live cloud or local run")
     add_options(parser, session=False)
     _add_sending(parser)
     command(parser, _send, 'send "Add subtract" "Now add a test for it"')
@@ -99,7 +99,7 @@ def _attach(args: Namespace) -> int:
 
 def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ...] = ()) -> None:
     """Those whose `dest` is a field of core.options.Options."""
-    group = parser.add_argument_group("how it runs" if session else "for this run only")
+    group = parser.add_argument_group("how it runs" if session else "for this run only, though a model stays")
     names = []
 
     def add(flag: str, **details: Any) -> None:

@@ -74,7 +74,7 @@ def _demo(args: Namespace) -> int:
     output.tell(
         "\nCHANGES was written by a shell command, not an edit: the list of files comes from git.\n"
         "The agent also tried to print a file of secrets, and the guard refused that call.\n"
-        f'For real use, sign in with `cursor-agent login`, go to a repository, and run:\n\n  outrider run "{_TASK}"'
+        f'For real use, sign in with `outrider login`, go to a repository, and run:\n\n  outrider run "{_TASK}"'
     )
     return code
 

@@ -44,7 +44,9 @@ def _search(args: Namespace) -> int:
             for hit in shown
         ]
         recorded = any("entry" in hit for hit in shown)
-        output.table([("SESSION", "RUN OR ENTRY" if recorded else "RUN", "SEQ", "KIND", "TEXT"), *rows])
+        output.table(
+            [("SESSION", "RUN OR ENTRY" if recorded else "RUN", "SEQ", "KIND", "TEXT"), *rows], elastic=(0,)
+        )
     else:
         output.tell("Nothing was found.")
     if len(found) > len(shown):
@@ -58,7 +60,7 @@ def add_export(parser: ArgumentParser) -> None:
     formats.add_argument(
         "--format",
         type=str.lower,
-        choices=("jsonl", "markdown", "md"),
+        choices=("jsonl", "markdown"),
         help="jsonl, unless FILE ends in .md",
     )
     formats.add_argument("--json", dest="format", action="store_const", const="jsonl", help="--format jsonl")
@@ -113,7 +115,7 @@ def _usage(args: Namespace) -> int:
         rows = [[*map(str.upper, by), "RUNS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"]]
         for group in used.groups:
             rows.append([*(one_line(group[name] or "(default)", 200) for name in by), *_figures(group)])
-        output.table([*rows, ["Total", *[""] * (len(by) - 1), *_figures(used.total)]])
+        output.table([*rows, ["Total", *[""] * (len(by) - 1), *_figures(used.total)]], elastic=range(len(by)))
         for what in ("usage", "cost"):
             if unknown := used.total[f"runs_without_{what}"]:
                 output.tell(f"Cursor reported no {what} for {unknown:,} of {count(used.total.runs, 'run')}.")

@@ -15,21 +15,30 @@ from outrider.host.paths import Home
 
 
 def add_daemon(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=("start", "stop", "status"), help="stopping it stops no run")
+    parser.add_argument(
+        "action", choices=("start", "stop", "status"), help="stopping it stops no run, except on acp"
+    )
     command(parser, _daemon, "daemon status --json")
 
 
 def _daemon(args: Namespace) -> int:
-    home = Home.find()
+    home, stopped = Home.find(), False
     if args.action == "start":
         state = {"running": True, "pid": Client().line.call("daemon.status", {}).pid}
     elif args.action == "stop":
-        launch.stop(home)
+        stopped = launch.stop(home)
         state = {"running": False, "pid": None}
     else:
         state = launch.running(home)
     if args.json:
         output.emit(state)
+    elif stopped:
+        output.say(
+            "The daemon has stopped. Any command starts another, and so does one that is still watching."
+        )
+        output.tell(
+            "Live runs go on, except on acp: those have failed, and their sessions take a new message."
+        )
     else:
         output.say(
             f"The daemon is running, as pid {state['pid']}."

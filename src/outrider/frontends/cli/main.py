@@ -9,8 +9,12 @@ from importlib import import_module
 
 from outrider.core.errors import OutriderError, UsageError, WaitTimeout
 from outrider.core.version import VERSION
-from outrider.core.wording import nearest
+from outrider.core.wording import nearest, one_line
 from outrider.frontends.cli.output import FAILED, INTERRUPTED, TIMED_OUT, USAGE, emit, tell
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # Each command's module, which has `add_<command>(parser)`, and its line in the help.
 COMMANDS = {
@@ -51,6 +55,18 @@ COMMANDS = {
     "completion": ("completion", "Print the completion script for bash, zsh or fish"),
     "demo": ("demo", "See Outrider work, against a scripted agent"),
 }
+# What people try, from other tools.
+_MEANT = {
+    **dict.fromkeys(("cancel", "kill", "abort"), "stop"),
+    **dict.fromkeys(("resume", "continue", "steer"), "send"),
+    **dict.fromkeys(("log", "logs"), "events"),
+    **dict.fromkeys(("ls", "ps", "sessions"), "list"),
+    **dict.fromkeys(("delete", "remove"), "rm"),
+    **{name: f"guard {name}" for name in ("approve", "deny", "holds")},
+    "watch": "attach",
+    "logout": "login --remove-key",
+    "version": "--version",
+}
 
 
 class Formatter(argparse.RawDescriptionHelpFormatter):
@@ -65,8 +81,26 @@ class Parser(argparse.ArgumentParser):
         settings = {"formatter_class": Formatter, "allow_abbrev": False, **options}
         super().__init__(prog, description=description, **settings)  # type: ignore[arg-type]
 
-    def error(self, message: str) -> None:  # type: ignore[override]
-        raise UsageError(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
+    def error(self, message: str, hint: str = "") -> None:  # type: ignore[override]
+        raise UsageError(f"{message[0].upper()}{message[1:]}.", f"{hint}See `{self.prog} --help`.")
+
+    def parse_known_args(self, *args: Any, **options: Any) -> Any:
+        """A subcommand's own parser refuses what is left, since only it knows what could have been meant."""
+        parsed, left = super().parse_known_args(*args, **options)
+        if left:
+            word = left[0].partition("=")[0]
+            hint = (
+                nearest(word, self._option_string_actions)
+                if word[:1] == "-"
+                else "Put text of several words in quotes. "
+            )
+            self.error(f"unrecognised arguments: {one_line(' '.join(left), 200)}", hint)
+        return parsed, left
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            known = list(map(str, action.choices))
+            self.error(f"{value!r} is not one of: {', '.join(known)}", nearest(str(value), known))
 
 
 def add_command(parser: argparse.ArgumentParser, name: str) -> None:
@@ -87,11 +121,14 @@ def overview() -> Parser:
 
 
 def _dispatch(words: list[str]) -> int:
-    name = words[0] if words else "--help"
+    if not words or words[0] == "help":
+        words = [*words[1:], "--help"]
+    name = words[0]
     if name not in COMMANDS:
         if name.startswith("-"):
             overview().parse_args([name])
-        raise UsageError(f"There is no command {name!r}.", f"{nearest(name, COMMANDS)}See `outrider --help`.")
+        hint = f"Did you mean {_MEANT[name]!r}? " if name in _MEANT else nearest(name, COMMANDS)
+        raise UsageError(f"There is no command {name!r}.", f"{hint}See `outrider --help`.")
     parser = Parser(f"outrider {name}", f"{COMMANDS[name][1]}.")
     add_command(parser, name)
     args = parser.parse_args(words[1:])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -17,6 +18,8 @@ TIMED_OUT = 3
 CANCELLED = 4
 REFUSED = 5
 INTERRUPTED = 130
+
+_NARROWEST = 12
 
 # What a terminal would obey: control characters, and the marks that reorder a line.
 _ACTIVE = (
@@ -61,8 +64,27 @@ def encodable(text: str, stream: TextIO) -> str:
     return text.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
 
 
-def table(rows: Sequence[Sequence[str]]) -> None:
+def table(rows: Sequence[Sequence[str]], elastic: Sequence[int] = ()) -> None:
+    """On a terminal that is too narrow, the `elastic` columns give way, the widest first."""
+    if elastic and sys.stdout.isatty() and (room := os.get_terminal_size().columns):
+        rows = [list(map(inert, row)) for row in rows]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        for _ in range(sum(widths) + 2 * len(widths) - 2 - room):
+            widest = max(elastic, key=widths.__getitem__)
+            widths[widest] -= widths[widest] > _NARROWEST
+        rows = [list(map(_clipped, row, widths)) for row in rows]
     say(columns(rows))
+
+
+def _clipped(text: str, width: int) -> str:
+    """A path keeps its end, and other text its start."""
+    if _width(text) <= width:
+        return text
+    step = -1 if text.startswith(("/", "https://")) else 1
+    kept = text[::step][: width - 1]
+    while _width(kept) >= width:
+        kept = kept[:-1]
+    return f"…{kept[::-1]}" if step < 0 else f"{kept}…"
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:

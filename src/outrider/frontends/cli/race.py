@@ -59,12 +59,13 @@ def _race(args: Namespace) -> int:
             output.tell("Racing: " + ", ".join(repr(result.session) for result in started))
         final = client.standings(runs)
     except KeyboardInterrupt:
-        output.tell("\nDetached; the runs go on. `outrider list` shows them.")
+        stops = "".join(f"\n  {spelled('stop', result.session)}" for result in started)
+        output.tell(f"\nDetached; the runs go on, and `outrider list` shows them. To stop them:{stops}")
         return output.INTERRUPTED
     if args.json:
         output.emit(final)
     else:
-        output.table([_HEAD, *map(_row, final.runs)])
+        output.table([_HEAD, *map(_row, final.runs)], elastic=(0, 7))
         output.say(_advice(final))
     checked = any(check.passed is False for result in final.runs for check in result.checks)
     return output.OK if final.winner else output.REFUSED if checked else output.FAILED

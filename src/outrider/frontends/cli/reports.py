@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from outrider.client.blocking import Client
 from outrider.client.conversations import EDITOR
 from outrider.client.operations import STOP_WAIT_S
+from outrider.client.trials import passed
 from outrider.core import states
 from outrider.core.gists import changed
 from outrider.core.wording import duration, one_line
@@ -129,10 +130,10 @@ def _list(args: Namespace) -> int:
             elapsed = "-" if each.elapsed_s is None else duration(each.elapsed_s)
             files = "-" if each.files is None or each.run is None else str(len(each.files))
             status = each.status + " (waiting)" * bool(each.waiting and each.status == states.RUNNING)
-            status += " (check failed)" * any(check.passed is False for check in each.checks)
+            status += " (checks not passed)" * (each.status == states.COMPLETED and not passed(each))
             title = f"[{each.id[:8]}] {each.session}" if each.runtime == EDITOR else each.session
             rows.append((title, status, each.runtime, elapsed, files, active, one_line(each.repo, 200)))
-        output.table(rows)
+        output.table(rows, elastic=(0, 6))
         if any(each.runtime == EDITOR for each in shown):
             output.tell("Read a conversation from the editor with: outrider guard log --conversation ID")
     else:

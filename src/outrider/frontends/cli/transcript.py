@@ -21,6 +21,7 @@ _TOLD = {
     "retrying": "Retrying after an error",
     "retry": "Cursor is retrying",
     "error": "Error",
+    "answer": "Answered",
 }
 
 
@@ -79,7 +80,7 @@ class Transcript:
             if lines[-1]:
                 yield "  (the rest is in `outrider diff SESSION`)\n", "dim"
         elif event.kind == "decision":
-            if event.verdict != "allow":
+            if event.verdict != "allow" or event.rule:
                 yield f"  guard: {gist('decision', event)}\n", "yellow"
         elif event.kind == "lifecycle":
             yield from _lifecycle(event)

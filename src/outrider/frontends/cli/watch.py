@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from outrider.core import states
 from outrider.core.wording import command
 from outrider.frontends.cli import output, questions, results
@@ -29,7 +31,7 @@ def watch(run: Run, *, json: bool, debug: bool = False) -> int:
         colour = {output.OK: "green", output.CANCELLED: "yellow"}.get(results.exit_code(result), "red")
         lines = ((f"{line}\n", "") for line in results.outcome(result))
         screen.write([(f"\n{results.headline(result)}\n", f"bold {colour}"), *lines])
-    if result.error and (json or not screen.styled):
+    if result.error and (json or not (screen.styled or os.path.sameopenfile(1, 2))):
         output.tell(f"outrider: {result.error}")
     return results.exit_code(result)
 

@@ -50,7 +50,7 @@ def _list(args: Namespace) -> None:
             )
             for each in workers
         ]
-        output.table([("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS"), *rows])
+        output.table([("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS"), *rows], elastic=(4, 5))
 
 
 def _stop(args: Namespace) -> None:
