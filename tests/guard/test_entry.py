@@ -147,3 +147,12 @@ def test_a_large_command_below_the_limits_is_read_to_its_end():
     assert (
         rule(hook("beforeShellExecution", command=f"cat > a <<'E'\n{body}E\ngit clean -f")) == "git-discard"
     )
+
+
+def test_a_searchs_folders_times_its_globs_count_as_paths_even_if_they_repeat():
+    def flaw(folders):
+        arguments = {"pattern": "x", "paths": ["src"] * folders, "glob": "{" + "a," * 999 + "a}"}
+        return from_call("Grep", arguments, "", "/home/dev/project").flaw
+
+    assert flaw(50) == ""
+    assert "more than 50,000 paths" in flaw(51)

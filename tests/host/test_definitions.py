@@ -200,9 +200,10 @@ def test_a_project_can_only_narrow(theirs, find, configure, settings, lines, exp
         assert find("helper").options == expected
 
 
-def test_a_project_cannot_link_to_a_file_elsewhere(home, theirs, find):
+@pytest.mark.parametrize("text", [RHO, "---\nprivate: words\n---\n", "---\nmode: private\n---\nGo."])
+def test_a_project_cannot_link_to_a_file_elsewhere(home, theirs, find, text):
     theirs.mkdir(parents=True)
-    (theirs / "fixer.md").symlink_to(write(home / "notes.md", RHO))
+    (theirs / "fixer.md").symlink_to(write(home / "notes.md", text))
     with pytest.raises(DefinitionError, match="links out"):
         find("fixer")
 

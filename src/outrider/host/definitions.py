@@ -139,6 +139,10 @@ def _named(path: str, origin: str) -> Agent:
 
 
 def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+    if repo and agent.origin == PROJECT and not is_inside(agent.path, repo):
+        # Before any other fault, whose message would quote the file.
+        cause = f"{agent.path}: This links out of the repository."
+        agent.error = DefinitionError(cause, "Put the file itself there.")
     if agent.definition or agent.error:
         return agent
     try:
@@ -192,8 +196,6 @@ def _confined(
     path: str, definition: Definition, repo: str, settings: Settings, runtime: str | None
 ) -> Definition:
     """A repository is untrusted: its agent gets no more than a run there would have had without it."""
-    if not is_inside(path, repo):
-        raise DefinitionError(f"{path}: This links out of the repository.", "Put the file itself there.")
     asked, most = definition.options, default_options(settings, repo)
     if runtime is None and asked.runtime not in (None, most.runtime):
         raise DefinitionError(

@@ -8,7 +8,7 @@ from functools import lru_cache
 from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry, clean
-from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix, too_long
+from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -149,6 +149,8 @@ def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> 
     stem, brace, rest = glob.partition("{")
     choices, _, end = rest.partition("}")
     names = [stem + choice + end for choice in choices.split(",")] if brace else [glob]
+    if len(paths) * len(names) > limits.CALL_PATHS:
+        raise too_many()
     for path in paths:
         places.read(path)
         for name in names:

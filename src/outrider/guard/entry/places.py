@@ -42,6 +42,10 @@ def too_long() -> PastLimit:
     return PastLimit(f"A path is longer than {limits.PATH_CHARS:,} characters.")
 
 
+def too_many() -> PastLimit:
+    return PastLimit(f"The call names more than {limits.CALL_PATHS:,} paths.")
+
+
 def posix(path: str) -> str:
     """Cursor writes one Windows folder as `/c:/x`, `C:\\x` and `C:/x`."""
     bare = path.removeprefix("/")
@@ -157,7 +161,7 @@ class Places:
                 self._noted.add(key)
                 paths.append(name)
         if len(paths) > limits.CALL_PATHS:
-            raise PastLimit(f"The call names more than {limits.CALL_PATHS:,} paths.")
+            raise too_many()
 
     def _is_history(self, path: str) -> bool:
         """Whether `path` is the workspace's own repository, or a part that it cannot do without."""
