@@ -135,7 +135,7 @@ def everyday(client: outrider.Client) -> dict[str, str]:
 def one_long_session(client: outrider.Client) -> dict[str, str]:
     return {
         "export as JSON Lines": once(lambda: command("export", "Task 0")),
-        "export as Markdown": once(lambda: command("export", "Task 0", "--format", "md")),
+        "export as Markdown": once(lambda: command("export", "Task 0", "--format", "markdown")),
         "rm": once(lambda: command("rm", "Task 0")),
     }
 

@@ -63,7 +63,6 @@ class Task(Struct, frozen=True):
     options: Options
     folder: str  # The run's own; removed when it ends.
     session_folder: str
-    new_model: bool = False  # The model is not the one that the session's last run had.
 
 
 class Prepared(Struct, frozen=True):

@@ -191,7 +191,7 @@ class Intake:
             sorted(env),
             credentials.fingerprint(env),
         )
-        run.caller, run.new_model = letter.caller, bool(last and last.options.model != options.model)
+        run.caller = letter.caller
         run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
         run.introduces &= not supervisor.queue(session) or letter.when != "queue"
         run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)

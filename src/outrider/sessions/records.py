@@ -84,7 +84,6 @@ class Run(Struct, omit_defaults=True):
     status: str = states.QUEUED
     caller: str | None = None
     notes: list[str] = []  # To be told when its turn comes.
-    new_model: bool = False
     introduces: bool = False  # Its message goes out after the agent's instructions.
     guard: str | None = None
     undone: list[str] = []  # The runs that the agent knows to be undone, once it has had this message.

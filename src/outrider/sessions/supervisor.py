@@ -23,8 +23,7 @@ from outrider.sessions.records import Run, Session, Stop
 from outrider.sessions.store import Store
 
 _TICK_S = 0.5
-# A longer gap between ticks is a sleeping laptop or a stopped process, not time in which the agent was idle.
-_LONGEST_TICK_S = 1.0
+_MANY_RUNS = 100  # Past this, ticks come half as often, which spares the CPU while they are quiet.
 _FRAMES_KEPT_S = 60
 _ANY = 0  # No session has this number.
 
@@ -68,7 +67,7 @@ class Supervisor:
 
     def task(self, session: Session, run: Run) -> Task:
         folders = os.path.join(self.home.runs, run.id), os.path.join(self.home.sessions, session.uid)
-        return Task(run.id, session.uid, session.title, session.place, run.options, *folders, run.new_model)
+        return Task(run.id, session.uid, session.title, session.place, run.options, *folders)
 
     def queue(self, session: Session) -> list[LiveRun]:
         """A session's live runs, the one whose turn it is first."""
@@ -190,8 +189,9 @@ class Supervisor:
     async def _tick(self) -> None:
         last = time.monotonic()
         while self.live:
-            await asyncio.sleep(_TICK_S)
-            passed_s, last = min(time.monotonic() - last, _LONGEST_TICK_S), time.monotonic()
+            await asyncio.sleep(pause_s := _TICK_S * (2 if len(self.live) > _MANY_RUNS else 1))
+            # A longer gap is a sleeping laptop or a stopped process, not time in which the agent was idle.
+            passed_s, last = min(time.monotonic() - last, 2 * pause_s), time.monotonic()
             for live in self.live.values():
                 live.tick(passed_s)
         self._ticker = None
