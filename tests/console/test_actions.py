@@ -61,6 +61,18 @@ def test_steer_and_its_fallback(service, page, console, client, tmp_path):
     assert cloud_prompts(service)[-1] == "third"
 
 
+def test_a_conflict_asks_whether_to_keep_my_side(page, console, agent, client, repo):
+    agent.play([edit("calc.py", "theirs\n"), edit("other", "1\n")])
+    visit(page, console, f"/s/{client.run('Change it', worktree=True).id}")
+    (repo / "calc.py").write_text("mine\n")
+    page.keyboard.press("A")
+    expect(page.get_by_role("dialog")).to_contain_text("calc.py: both sides changed")
+    assert not (repo / "other").exists()
+    press(page, "Go ahead")
+    expect(page.locator("#toasts")).to_contain_text("Your side of the conflict stays in: calc.py")
+    assert ((repo / "calc.py").read_text(), (repo / "other").exists()) == ("mine\n", True)
+
+
 def test_apply_and_commit_then_undo(page, console, agent, client, repo):
     agent.play([edit("calc.py", "x = 1\n"), shell("touch made")])
     done = client.run("Change it", worktree=True)

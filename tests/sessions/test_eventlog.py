@@ -57,3 +57,10 @@ def test_paging_either_way_gives_every_passage_whole(batches, limit, kind):
         page = log.page(2, offset, limit, kind, whole=True)
         backward, offset = read(page) + backward, page.previous
     assert forward == backward == expected
+
+
+def test_a_short_passage_is_not_cut_where_a_page_of_fragments_fills_up():
+    log, _ = log_of([[("reasoning", "a")] * 4990 + [("content", "b")] * 20])
+    first = log.page(2, 0, 50, None, whole=True)
+    assert read(first) == [(0, "reasoning", "a" * 4990)]
+    assert read(log.page(2, first.next, 50, None, whole=True)) == [(4990, "content", "b" * 20)]

@@ -149,7 +149,9 @@ def _take(rows: Iterator[tuple[object, ...]], limit: int, whole: bool) -> tuple[
     size = 0
     for taken, row in enumerate(map(Row._make, rows)):
         if size >= limits.PAGE_BYTES or (whole and taken >= max(limit, _FRAGMENTS_JOINED)):
-            return groups, True
+            # A passage that would be cut goes on the next page, unless it fills one by itself.
+            cut = whole and len(groups) > 1 and _continues(groups[-1][-1], row)
+            return groups[:-1] if cut else groups, True
         if whole and groups and _continues(groups[-1][-1], row):
             groups[-1].append(row)
         elif len(groups) == limit:

@@ -30,9 +30,10 @@ export async function act(source, path, fields) {
   one("#toasts").replaceChildren();
   try {
     let reply = await post(path, fields);
-    if (reply.confirm) {
+    while (reply.confirm) {
       if (!(await confirmed(reply.confirm))) return false;
-      reply = await post(path, { ...fields, ...reply.adding });
+      fields = { ...fields, ...reply.adding };
+      reply = await post(path, fields);
     }
     if (reply.say) toast(reply.say, reply.stays ? "stays" : "");
     if (reply.go) location.hash = reply.go;

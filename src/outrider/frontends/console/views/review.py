@@ -2,13 +2,14 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable
 from typing import Any, Literal
 
 from aiohttp import web
 from msgspec import Struct
 
 from outrider.client.records import Record
-from outrider.core.errors import NeedsConfirmation, UsageError
+from outrider.core.errors import Conflict, NeedsConfirmation, UsageError
 from outrider.core.wording import count, one_line
 from outrider.frontends.console import patches
 from outrider.frontends.console.desk import Desk
@@ -38,10 +39,12 @@ class Comments(Struct):
 
 class Apply(Struct):
     commit: bool = False
+    keep_mine: bool = False
 
 
 class Undo(Struct):
     all: bool = False
+    keep_mine: bool = False
 
 
 @routes.get("/api/s/{id}/review")
@@ -126,20 +129,28 @@ def _told(comment: Comment) -> str:
 @action(Apply)
 async def apply(desk: Desk, name: str, form: Apply) -> Message:
     nothing = "Nothing to apply: you have it all." + " No commit was made." * form.commit
-    return _moved(await handle(desk, name).apply(commit=form.commit), nothing)
+    return await _moved(handle(desk, name).apply(commit=form.commit, keep_mine=form.keep_mine), nothing)
 
 
 @routes.post("/api/s/{id}/undo")
 @action(Undo)
 async def undo(desk: Desk, name: str, form: Undo) -> Message:
+    nothing = "Nothing to undo: the run's change is empty, or already gone."
+    return await _moved(handle(desk, name).undo(all=form.all, keep_mine=form.keep_mine), nothing)
+
+
+async def _moved(moving: Awaitable[Record], otherwise: str) -> Message:
     try:
-        move = await handle(desk, name).undo(all=form.all)
+        move = await moving
     except NeedsConfirmation as doubt:
         return {"confirm": f"{doubt.cause}\nTake them back too?", "adding": {"all": True}}
-    return _moved(move, "Nothing to undo: the run's change is empty, or already gone.")
-
-
-def _moved(move: Record, otherwise: str) -> Message:
+    except Conflict as conflict:
+        if "--keep-mine" not in conflict.cure:
+            raise
+        return {
+            "confirm": f"{conflict.cause}\nKeep your side of each, and take the rest?",
+            "adding": {"keep_mine": True},
+        }
     committed = f", committed as {move.commit[:12]}" if move.commit else ""
     said = f"{_MOVED[move.action]}: {count(len(move.files), 'file')}{committed}."
     return {"say": " ".join((said if move.files else otherwise, *move.notes)), "stays": bool(move.notes)}

@@ -85,4 +85,6 @@ def _need(row: Row, held: set[str]) -> str | None:
         return "The guard refused a check"
     if any(check["passed"] is False for check in row["checks"]):
         return "A check failed"
+    if row["status"] == states.COMPLETED and not all(check["passed"] for check in row["checks"]):
+        return "A check was not run"
     return "Review and apply" if row["unapplied"] and not row["pr_url"] else None
