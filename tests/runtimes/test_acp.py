@@ -7,7 +7,6 @@ import signal
 import sys
 
 import pytest
-from acp import schema
 
 import outrider
 from outrider.core import errors
@@ -27,6 +26,7 @@ from outrider.testing import (
 )
 from tests.support import cli, cli_json, files, is_alive, of_kind, said, until
 
+schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
 pytestmark = pytest.mark.usefixtures("repo")
 
 SCHEMAS = {

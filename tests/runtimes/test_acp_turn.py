@@ -4,7 +4,6 @@ import asyncio
 import json
 
 import pytest
-from acp import schema
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +18,7 @@ from outrider.runtimes.acp.requests import Requests
 from outrider.runtimes.acp.turn import Turn
 from tests.support import CALC
 
+schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
 ONCE, ALWAYS, NO, NEVER = (
     {"optionId": kind, "name": kind, "kind": kind}
     for kind in ("allow_once", "allow_always", "reject_once", "reject_always")

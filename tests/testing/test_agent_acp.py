@@ -4,9 +4,10 @@ import json
 import subprocess
 
 import pytest
-from acp import schema
 
 from outrider.testing import edit, hang, read, say, shell, think
+
+schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
 
 
 @pytest.fixture
