@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.request import Request, urlopen
 
@@ -132,6 +134,24 @@ def test_late_steers_are_all_followed_and_counted(service, client, gate):
     assert prompts(session) == cloud_prompts(service) == ["first", "second", "third"]
 
 
+@pytest.mark.parametrize("rest", [[], [hang()]], ids=["late", "taken"])
+def test_steers_that_version_0_1_sent_are_followed_and_stored_once(service, client, gate, home, rest):
+    service.play([say("One. "), wait_for(gate), *rest], [say("Two. ")], [say("Three.")])
+    session, run = speaking(client)
+    for text in ("second", "third"):
+        session.send(text, steer=True)
+    cli("daemon", "stop")
+    with closing(sqlite3.connect(home / "outrider/outrider.db")) as db, db:
+        launch, position = map(json.loads, db.execute("SELECT state, cursor FROM runs").fetchone())
+        launch = {name: launch[name] for name in ("agent", "earlier", "run")} | {"steered": 2}
+        for name in ("opening", "steers", "lacking", "earlier"):
+            del position[name]
+        stored = [json.dumps(each).encode() for each in (launch, position | {"prompts": 1})]
+        db.execute("UPDATE runs SET state = ?, cursor = ?", stored)
+    gate.touch()
+    assert (said(run.events()), prompts(session)) == ("One. Two. Three.", ["first", "second", "third"])
+
+
 def test_a_goal_run_is_not_taken_for_a_steer_s(service, client, gate):
     service.play([say("One."), wait_for(gate)], [say("Two.")])
     session, run = speaking(client)
@@ -188,6 +208,11 @@ def test_cursor_s_help_link_is_passed_on(service, client):
     error = {"code": "integration_not_connected", "message": "No.", "helpUrl": "https://example.com/help"}
     service.fault("create", status=400, body=json.dumps({"error": error}))
     assert client.run("Go").error.endswith("See https://example.com/help")
+
+
+def test_a_flat_refusal_keeps_its_message(service, client):
+    service.fault("create", status=400, body=json.dumps({"error": "Bad Request", "message": "Too long."}))
+    assert "400: Too long" in client.run("Go").error
 
 
 class SignInFirst(BaseHTTPRequestHandler):

@@ -75,7 +75,7 @@ def headers(key: str) -> dict[str, str]:
 
 def refusal(status: int, reason: str | None, body: object, request: str | None) -> Refusal:
     """`request` is the reply's `x-request-id`, which Cursor's support asks for."""
-    error = mapping(mapping(body).get("error") or body)  # A failed key check is flat.
+    error = mapping(mapping(body).get("error")) or mapping(body)  # A failed key check is flat.
     code = string(error.get("code"))
     said = one_line(string(error.get("message")) or reason or "", 500).rstrip(".")
     cause = (

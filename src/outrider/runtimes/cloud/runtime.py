@@ -123,8 +123,8 @@ class CloudExecution:
         launch = await Starter(api, self._task, journal, self.ready).start()
         assert launch.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
-        opening = 0 if journal.prepared.get("untold") else None
-        position = journal.cursor(Position) or Position(launch.run, opening=opening)
+        prompts = 1 if journal.prepared.get("untold") else 0
+        position = journal.cursor(Position) or Position(launch.run, prompts=prompts)
         try:
             while True:
                 self._watched = api, launch, position
@@ -182,12 +182,17 @@ class CloudExecution:
     async def _successor(self, api: Api, launch: Launch, position: Position) -> str | None:
         """A steering message that the run did not take starts another run, which is still this one's work."""
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
-        while Counter(launch.steers) - Counter(position.steers) and time.monotonic() < deadline:
+        while _is_steer_unheard(launch, position) and time.monotonic() < deadline:
             look = partial(api.runs_after, launch.agent, position.run)
             if newer := await patience.read(api, self._journal, look):
                 return newer[0]
             await asyncio.sleep(0.5)
         return None
+
+
+def _is_steer_unheard(launch: Launch, position: Position) -> bool:
+    uncounted = launch.steered and position.prompts <= launch.steered
+    return bool(uncounted or Counter(launch.steers) - Counter(position.steers))
 
 
 def _not_steered(failure: Failure) -> Exception:

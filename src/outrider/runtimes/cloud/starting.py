@@ -32,6 +32,7 @@ class Launch(Struct):
     run: str | None = None
     steers: list[int] = []  # The checksum of each steering message that may have arrived,
     told: list[int] = []  # and of those that are stored as prompts without waiting for their echo.
+    steered: int = 0  # Those that version 0.1 sent before them: it only counted.
 
 
 class Starter:

@@ -60,8 +60,9 @@ class Position(Struct):
     taken: list[bytes] = []  # The `event:` lines seen under `current`.
     strays: dict[int, int] = {}  # Unknown frames with no id, counted by checksum.
     calls: dict[str, int] = {}
-    opening: int | None = None  # The checksum of the first message, once the stream has echoed it.
-    steers: dict[int, int] = {}  # Later messages that it has echoed, counted by checksum.
+    prompts: int = 0  # How many messages the stream has echoed.
+    opening: int | None = None  # The checksum of the first,
+    steers: dict[int, int] = {}  # and the later ones, counted by checksum.
     spoke: bool = False
     ending: str | None = None
     lacking: bool = False  # The run has ended, and the rest of its stream was not to be had.
@@ -69,8 +70,14 @@ class Position(Struct):
     earlier: list[str] = []  # The runs whose work this one carries on.
 
     def succeeded_by(self, run: str) -> "Position":
-        earlier = [*self.earlier, self.run]
-        return Position(run, opening=self.opening or 0, steers=self.steers, usage=self.usage, earlier=earlier)
+        return Position(
+            run,
+            prompts=self.prompts or 1,
+            opening=self.opening,
+            steers=self.steers,
+            usage=self.usage,
+            earlier=[*self.earlier, self.run],
+        )
 
     @property
     def progress(self) -> tuple[bytes, int]:
@@ -83,9 +90,11 @@ class Position(Struct):
 
 
 class StreamParser:
-    """Reads one connection. `told` has the checksums of the steering messages that are events already."""
+    """Reads one connection. `told` and `steered` are the Launch's: steering messages that are events already."""
 
-    def __init__(self, position: Position, root: str = VM_ROOT, told: Sequence[int] = ()) -> None:
+    def __init__(
+        self, position: Position, root: str = VM_ROOT, told: Sequence[int] = (), steered: int = 0
+    ) -> None:
         self.position = position
         self.frames: list[bytes | int] = []
         self.active = False  # Whether the last chunk held a sign of work.
@@ -95,6 +104,7 @@ class StreamParser:
         self.error: str | None = None  # The code of an error about the stream.
         self.done = False
         self._told = told
+        self._steered = steered
         self._framer = Framer(b"\n\n")
         self._calls = Calls(position.calls, lambda path: relative_to(root, path) or path)
         self._repeats = list(position.taken)
@@ -230,9 +240,10 @@ class StreamParser:
         position, mark = self.position, checksum(text)
         if self.prompt is None:
             self.prompt = text
-        if position.opening is None:
+        position.prompts += 1
+        if position.prompts == 1:
             position.opening = mark
-        elif text:
+        elif text and position.prompts > 1 + self._steered:
             position.steers[mark] = position.steers.get(mark, 0) + 1
             if mark != position.opening and position.steers[mark] > self._told.count(mark):
                 items.append(Prompt(text))

@@ -49,7 +49,7 @@ class Watch:
         self._journal = journal
         self._position = position
         self._root = root
-        self._told = launch.told
+        self._launch = launch
         self._path = agent_path(launch.agent, "runs", position.run)
         self._result: dict[str, Any] = {}
         self._close: _Close | None = None
@@ -119,7 +119,7 @@ class Watch:
         If it did not, the run is unseen rather than silent, and its inactivity limit must not fire.
         """
         position = self._position
-        parser = StreamParser(position, self._root, self._told)
+        parser = StreamParser(position, self._root, self._launch.told, self._launch.steered)
         after = "" if self._cursor_refused else position.resume_id
         await patience.turn(self._api, self._journal)
         before, began, trouble = position.progress, time.monotonic(), _NO_STREAM

@@ -107,8 +107,8 @@ class LocalExecution(CloudExecution):
             await self._journal.save(launch, structs.replace(known, details=details))
         run = await super().follow(api, launch, position)
         # Such a run has only `status` frames: not even its prompt is echoed.
-        unheard = position.opening is None and not position.spoke
-        self._unrouted = run["status"] == "ERROR" and unheard and not run.get("error")
+        heard = position.prompts or position.spoke
+        self._unrouted = run["status"] == "ERROR" and not heard and not run.get("error")
         return run
 
     async def unwanted(self) -> None:
