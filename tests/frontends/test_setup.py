@@ -60,6 +60,18 @@ def test_setup_can_be_tried_repeated_and_undone_to_the_byte(home, host):
     assert tree(home) == before
 
 
+@pytest.mark.parametrize("options", [[], ["--remove"]])
+@pytest.mark.parametrize("mine", ["", "My own line.\n"])
+def test_a_skill_with_the_first_stamp_is_still_known_as_ours(home, options, mine):
+    text = (
+        f"Old.\n\n<!-- `outrider setup` leaves this file alone once you change it: d0b600bc2a28 -->\n{mine}"
+    )
+    (skill := home / ".claude/skills/outrider/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text(text, newline="\r\n")
+    cli("setup", "claude", *options)
+    assert (skill.exists() and skill.read_text() == text) == bool(mine)
+
+
 def test_what_the_user_added_to_our_entry_and_skill_stays(home):
     cli("setup", "codex")
     config, skill = home / ".codex/config.toml", home / ".codex/skills/outrider/SKILL.md"
@@ -189,6 +201,15 @@ def test_our_tables_are_found_wherever_they_lie(home):
     assert list(tomllib.loads(config.read_text())["mcp_servers"]["outrider"]["env"]) == ["A", "OUTRIDER_HOME"]
     cli("setup", "codex", "--remove")
     assert config.read_text() == theirs
+
+
+def test_a_last_line_of_ours_with_no_end_is_not_joined_to_theirs(home):
+    (config := home / ".codex/config.toml").parent.mkdir()
+    entry = '[mcp_servers.outrider]\nenv = { A = "1" }\nenv_vars = []\n'
+    config.write_text(f"{entry}# Mine.\n[tui]\n[mcp_servers.outrider.tools]\nb = 2")
+    cli("setup", "codex")
+    cli("setup", "codex", "--remove")
+    assert config.read_text() == "# Mine.\n[tui]\n"
 
 
 @pytest.mark.parametrize("text", ["mcp_servers = {}\n", 'mcp_servers.outrider.command = "x"\nmodel = "x"\n'])

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
 
 from outrider.core.errors import SettingsError
@@ -12,6 +13,7 @@ from outrider.host.stamps import is_untouched, stamped
 NAME = "outrider"
 
 _SKILL = os.path.join(os.path.dirname(__file__), "skill.md")
+_FIRST_STAMP = "<!-- `outrider setup` leaves this file alone once you change it: "
 
 
 class Change(NamedTuple):
@@ -49,9 +51,15 @@ def skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _
     path = os.path.join(skills_folder, name, "SKILL.md")
     there = foreign.read_text(path).removeprefix("\ufeff")
     ours = stamped(foreign.read_text(source), NAME)
-    if there and not is_untouched(there):
+    if there and not (is_untouched(there) or _has_first_stamp(there)):
         return []
     return [] if there.split() == ours.split() and not remove else changed(path, None if remove else ours)
+
+
+def _has_first_stamp(text: str) -> bool:
+    """Whether it is just as set-up wrote it before it used `host.stamps`."""
+    body, _, rest = text.replace("\r\n", "\n").partition(_FIRST_STAMP)
+    return rest.rstrip() == f"{sha256(body.encode()).hexdigest()[:12]} -->"
 
 
 def small_text(path: str) -> str:

@@ -66,7 +66,7 @@ def _edited(text: str, wanted: dict[str, Any] | None) -> str:
     if wanted is None:
         return before + "".join(after)
     newline = "\r\n" if "\r\n" in text else "\n"
-    tables = "".join(_OURS.findall(text)).replace("\r\n", "\n")
+    tables = "".join(each.rstrip("\r\n") + "\n" for each in _OURS.findall(text)).replace("\r\n", "\n")
     if before and not tables:
         tables = "\n" * (not before.endswith("\n")) + f"\n[{_SECTION}.{NAME}]\n"
     document = tomlkit.parse(tables)
