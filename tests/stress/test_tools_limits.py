@@ -19,7 +19,8 @@ from outrider.pair import lifecycle, review
 from outrider.pair.drafts import Drafts
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import decode
-from outrider.testing import edit, hang
+from outrider.testing import edit, hang, raw
+from tests.frontends.test_mcp import host_with_tasks
 from tests.frontends.test_tools import Tools
 from tests.stress.caps import capped
 from tests.support import OUTRIDER
@@ -95,6 +96,47 @@ def test_a_page_of_events_and_a_line_of_a_diff_are_cut_at_their_limits(tools, ag
         assert len(re.findall(r"^\d+  ", tools.events(session="Work", offset=-1, limit=21), re.M)) == 21
 
     capped(check)
+
+
+def test_a_wait_that_begins_late_shows_the_last_2000_events(tools, agent, repo, client):
+    agent.play([raw('{"type": "novel"}\n' * 2100)])
+    tools.start()
+    result = client.session("Work").wait()
+
+    def shown(missed):
+        seqs = []
+
+        async def progress(_, events):
+            seqs.extend(event.seq for event in events)
+
+        Tools(repo, progress=progress, shown={result.id: result.events - missed}).wait(session="Work")
+        return seqs
+
+    def check():
+        assert shown(2000) == shown(2001) == list(range(result.events))[-2000:]
+        assert len(shown(1999)) == 1999 < result.events - 100
+
+    capped(check)
+
+
+def test_500_ended_tasks_stay_as_they_were_and_an_older_one_is_read_from_its_run(tools, agent, client):
+    agent.play([hang()])
+    tools.start()
+    run = client.session("Work").status().run
+
+    def check():
+        with host_with_tasks() as request:
+            for number in (*range(500), 499):
+                request("tasks/cancel", taskId=f"{run}-{number}")
+            assert request("tasks/get", taskId=f"{run}-0")["status"] == "cancelled"
+            request("tasks/cancel", taskId=f"{run}-500")
+            assert [request("tasks/get", taskId=f"{run}-{n}")["status"] for n in (0, 1)] == [
+                "working",
+                "cancelled",
+            ]
+
+    capped(check)
+    tools.stop(session="Work")
 
 
 @pytest.mark.parametrize(

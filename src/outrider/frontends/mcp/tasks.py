@@ -51,9 +51,10 @@ class Tasks:
         return {}
 
     def _end(self, task: dict[str, Any]) -> dict[str, Any]:
-        if len(self._ended) >= _REMEMBERED:
+        task = self._ended.setdefault(task["taskId"], task)
+        if len(self._ended) > _REMEMBERED:
             del self._ended[next(iter(self._ended))]
-        return self._ended.setdefault(task["taskId"], task)
+        return task
 
 
 def wanted(context: Context) -> bool:
