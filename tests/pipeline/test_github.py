@@ -93,6 +93,7 @@ def test_bad_settings_are_refused_without_being_shown():
 def test_an_enterprise_servers_token_is_for_it_alone(rest, token):
     env = {"GITHUB_API_URL": rest, "GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "server"}
     assert GitHub(env, "a/b").token == token
+    assert GitHub({"GITHUB_API_URL": rest, "GITHUB_TOKEN": "actions"}, "a/b").token == "actions"
 
 
 def test_a_repository_that_moved_to_another_owner_gets_one_pull_request():

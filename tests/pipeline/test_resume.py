@@ -69,6 +69,19 @@ def test_resume_joins_a_run_that_is_still_going_on_the_pinned_base(forge, agent,
     assert_one_of_each(forge, agent)
 
 
+def test_a_run_is_joined_even_if_to_start_it_again_would_be_refused(agent, home, tmp_path):
+    agent.play([wait_for(tmp_path / "go"), *FROM_TEXT[0]])
+    with started("stage", "triage", "Add") as command:
+        until(agent.runs)
+        command.kill()
+    (path,) = home.glob("outrider/pipeline/*/state.json")
+    state = json.loads(path.read_text())
+    state["stages"]["triage"]["model"] = "\0"
+    path.write_text(json.dumps(state))
+    (tmp_path / "go").touch()
+    assert (of(pipeline("stage", "triage"), "triage")["outcome"], len(agent.runs())) == ("done", 1)
+
+
 def test_lost_replies_outages_and_a_push_that_left_nothing_end_in_one_of_each(forge, agent):
     agent.play(*FROM_TEXT)
     forge.fault("create_issue", lose_reply=True)
@@ -97,10 +110,16 @@ def test_any_machine_finds_the_open_pull_request_and_pays_for_no_second(forge, a
         return pipeline("run", *words, "--only", "prepare")["outcome"] == "pending"
 
     assert all([goes_on("1", "--again"), goes_on("1", "--platform", "ios"), goes_on("Add multiply")])
+    forge.commit({"b": "b"}, "other")
+    assert goes_on("1", "--base", "other")
     forge.rest("PATCH", "/pulls/2", {"state": "closed"})
-    forge.commit({"b": "b"}, "theirs")
-    forge.add_pull("stranger:theirs", body=forge.pull(2)["body"], by="stranger")
+    forge.commit({"c": "c"}, "theirs")
+    for head in ("stranger:theirs", "other"):
+        forge.add_pull(head, body=forge.pull(2)["body"], by="stranger")
     assert goes_on("1")
+    forge.commit({"d": "d"}, "by-hand")
+    forge.add_pull("by-hand", body=forge.pull(2)["body"], by="maintainer")
+    assert not goes_on("1")
 
 
 def test_a_second_run_is_told_of_an_issue_that_has_no_pull_request_yet(forge, agent):

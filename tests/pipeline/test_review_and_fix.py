@@ -216,3 +216,12 @@ def test_a_diff_past_the_limit_starts_no_agent_and_is_not_offered_for_resuming(f
     told = cli("pipeline", "review", forge.add_pull("big"), code=1).stderr
     assert "the diff is past the limit of 8,388,608. Split the change" in told
     assert ("Continue with" in told, agent.runs()) == (False, [])
+
+
+def test_a_trial_of_a_suggestion_finds_nothing_of_the_one_before(forge, agent, number):
+    findings = [finding(line, f"Line {line}.", suggestion="    pass") for line in (5, 6)]
+    agent.play(answer(verdict="comment", summary="Hm.", findings=findings))
+    pipeline("review", number, "--check", "mkfifo pipe", code=6)
+    assert ["```suggestion" in each["comments"][0]["body"] for each in forge.pull(number)["threads"]] == [
+        True
+    ] * 2

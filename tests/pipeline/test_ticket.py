@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from outrider.testing import edit, say, shell, wait_for
+from outrider.testing import edit, hang, say, shell, wait_for
 from tests.guard.hooking import needs_cel
 from tests.pipeline.plays import (
     FROM_TEXT,
@@ -346,3 +346,26 @@ def test_bad_settings_are_named(forge):
 def test_the_demo_rehearses_all_three_flows(forge, home):
     assert "fixed and resolved" in cli("demo", "pipeline").stdout
     assert (forge.requests(), (home / "outrider").exists()) == ([], False)
+
+
+def test_nothing_that_an_agents_commands_leave_reaches_the_next_stage(forge, agent):
+    forge.commit({"docs/a.md": "a\n"})
+    leave = shell("mkfifo pipe && git init -q docs")
+    agent.play(*FROM_TEXT[:3], [leave, *IMPLEMENT], TIDY, [hang()])
+    words = [OUTRIDER, "pipeline", "run", "Add subtract", "--yes"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
+        until(lambda: len(agent.runs()) == len(FROM_TEXT))
+        command.kill()
+    clone = Path(agent.runs()[-1].cwd)
+    assert [name for name in ("pipe", "docs/.git", "docs/a.md") if (clone / name).exists()] == ["docs/a.md"]
+    pipeline("rm", pipeline("report")["trace"])
+
+
+@pytest.mark.parametrize("name", ["GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"])
+def test_no_setting_passes_a_forges_token_to_the_agent(agent, configure, monkeypatch, name):
+    configure(f'pass_env = ["{name}", "COPY"]\n')
+    for each in (name, "COPY"):
+        monkeypatch.setenv(each, "plain-words")
+    agent.play(TRIAGE)
+    pipeline("stage", "triage", "Add")
+    assert not any({name, "COPY"} & set(call.env) for call in agent.calls())

@@ -31,7 +31,7 @@ def clone(vault, repo, tmp_path):
     return clone
 
 
-def test_nothing_that_was_done_in_one_clone_reaches_the_next(vault, clone, repo):
+def test_no_edit_or_setting_in_one_clone_reaches_the_next(vault, clone, repo):
     first = clone("first", support=b"x")
     before = (first / "calc.py").stat()
     (first / "calc.py").write_text(CALC.replace("+", "-"))

@@ -102,11 +102,12 @@ class Agent:
             if tried and tried[-1].status == states.COMPLETED:
                 return tried[-1]
             if tried and tried[-1].status == STARTED:
-                self._play(tried[-1], prompt, checked)
+                self._play(tried[-1], self._begun(tried[-1]) or self._launch(tried[-1], prompt, checked))
                 continue
             if failures := [turn for turn in tried if turn.go == self._stage.go]:
                 self._may_retry(failures)
-            self._play(self._admit(step), prompt, checked)
+            turn = self._admit(step)
+            self._play(turn, self._launch(turn, prompt, checked))
 
     def patch(self) -> bytes:
         """All that the agent changed, as git saw it."""
@@ -151,7 +152,7 @@ class Agent:
             if last.refused >= self._brief.settings.max_refusals:
                 raise Halt("refused", f"The run was stopped after {count(last.refused, 'refused call')}.")
             raise Halt("cancelled", "The run was stopped.")
-        if len(failures) >= self._job.gates.attempts or not self._session().status().transient:
+        if len(failures) >= self._job.gates.attempts or not self._session().status().get("transient"):
             raise Halt("failed", last.error)
         self._job.note(f"Trying again after: {last.error}")
 
@@ -190,10 +191,17 @@ class Agent:
         self._job.note(f"Cursor listed no {wanted} model, so this uses {fallback or 'its default'}.")
         return fallback
 
-    def _play(self, turn: Turn, prompt: str, checked: bool) -> None:
-        job = self._job
+    def _begun(self, turn: Turn) -> Run | None:
+        """Starting it again could be refused, and a turn that was paid for would then be forgotten."""
         try:
-            run = self._start(turn, prompt, checked)
+            self._job.client.session(turn.id)
+        except UnknownSession:
+            return None
+        return Run(self._job.client.line, turn.id)
+
+    def _launch(self, turn: Turn, prompt: str, checked: bool) -> Run:
+        try:
+            return self._start(turn, prompt, checked)
         except DaemonError:
             raise  # It may have started.
         except (Lost, OutriderError) as error:
@@ -201,7 +209,9 @@ class Agent:
             if isinstance(error, ConversationLost | UnknownSession) or not os.path.isdir(self._folder):
                 raise Lost from None
             raise
-        result = self._watch(run)
+
+    def _play(self, turn: Turn, run: Run) -> None:
+        job, result = self._job, self._watch(run)
         turn.status, turn.error, turn.said = result.status, result.error or "", result.summary or ""
         turn.failed_checks = [check.command for check in result.checks if not check.passed]
         turn.fix_rounds, turn.refused, turn.branch = result.fix_rounds, result.refused, result.branch

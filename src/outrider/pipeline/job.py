@@ -97,6 +97,11 @@ class Job:
         self.vault.clone(folder, commit, self.brief.base_commit, extra, self.brief.settings)
         self.consent.extend_to(folder, self.request.checkout, self.brief)
 
+    def recycle_clone(self) -> None:
+        """Only if its agent could just read: no cleaning by git reaches a nested `.git` or a live process."""
+        if not self.brief.settings.role(self.name).writes:
+            self.vault.recycle(self.clone_folder(self.stage.agent))
+
     def save(self) -> None:
         states.save(self.folder, self.state)
 

@@ -90,9 +90,9 @@ def _run(job: Job, name: str) -> str:
             later.outcome = "skipped" if later.outcome == "pending" else later.outcome
     job.save()
     job.person.tell(f"{name}: {outcome}. {one_line(stage.detail, 2000)}")
-    if outcome in SETTLED:
-        job.vault.recycle(job.clone_folder(stage.agent))
-        shutil.rmtree(os.path.join(job.folder, "clones", name), ignore_errors=True)
+    if outcome in SETTLED and side_of(name) == "agent":
+        job.recycle_clone()
+        _clear_away(os.path.join(job.folder, "clones", name))
     return outcome
 
 

@@ -141,9 +141,13 @@ class GitHub:
 
     @web.shaped
     def open_pull(self, key: str) -> Pull | None:
-        """The open pull request that was made with this key, by anyone who can push a branch here."""
+        """The open pull request that a writer or an installed app made with this key.
+
+        Anyone can copy a marker, and open a pull request from a branch that is here already.
+        """
         pulls, wanted = map(_pull, self.web.items(f"{self.path}/pulls?state=open")), marker(key)
-        return next((pull for pull in pulls if wanted in pull.body and not pull.fork), None)
+        bearing = (pull for pull in pulls if wanted in pull.body and not pull.fork)
+        return next((p for p in bearing if p.author.endswith("[bot]") or self.can_write(p.author)), None)
 
     @web.shaped
     def create_pull(self, branch: str, base: str, title: str, body: str, *keys: str) -> Pull:

@@ -56,7 +56,7 @@ def prepare(job: Job) -> Ending:
 def _begun(job: Job, brief: Brief) -> Ending | None:
     """Work that has an open pull request is not done twice. Only this machine knows of a lone issue."""
     request = job.request
-    if pull := job.github.open_pull(pull_key(job, brief.ticket)):
+    if pull := job.github.open_pull(pull_key(job, brief.base, brief.ticket)):
         job.state.published.pull, job.state.published.url = pull.number, pull.url
         fix = command("pipeline", "fix", str(pull.number))
         return "no_change", (

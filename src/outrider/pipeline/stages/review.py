@@ -29,7 +29,7 @@ def review(job: Job) -> Ending:
     for deletion in found.deletions:
         deletion.path = agent.relative(deletion.path)
     found.findings.sort(key=lambda remark: _GRAVITY.index(remark.severity))
-    job.vault.recycle(job.clone_folder(job.stage.agent))  # For the trials of its suggestions.
+    job.recycle_clone()  # For the first trial of a suggestion.
     inline = enumerate(found.findings[: brief.settings.max_inline_comments])
     proposal.review, proposal.tested = found, [number for number, remark in inline if _passes(job, remark)]
     return "done", f"{_VERDICTS[found.verdict]}, with {count(len(found.findings), 'finding')}."

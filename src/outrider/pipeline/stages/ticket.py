@@ -104,7 +104,7 @@ def create_pr(job: Job) -> Ending:
     job.clear_to_publish(preview, "Push this, and open the pull request?")
     job.remote.push(job.vault.path, head, branch)
     published.branch, published.commit = branch, head
-    keys = dict.fromkeys(pull_key(job, each) for each in (brief.ticket, ticket))
+    keys = dict.fromkeys(pull_key(job, brief.base, each) for each in (brief.ticket, ticket))
     pull = job.github.create_pull(branch, brief.base, title, body, *keys)
     published.pull, published.url = pull.number, pull.url
     metadata.tidy(job, pull, reviewers, labels)
@@ -114,10 +114,10 @@ def create_pr(job: Job) -> Ending:
     return "done", pull.url
 
 
-def pull_key(job: Job, ticket: Address | None) -> str:
+def pull_key(job: Job, base: str, ticket: Address | None) -> str:
     """By this, any machine knows the pull request for a ticket, or for free text."""
     task = ticket.closing_line if ticket else job.request.subject
-    return " ".join(["pull", job.request.platform, "for", *task.casefold().split()])
+    return " ".join(["pull", job.request.platform, "into", base, "for", *task.casefold().split()])
 
 
 def _ticket(job: Job) -> Address | None:

@@ -82,5 +82,4 @@ def failing(job: Job, at: str, files: dict[str, bytes] | None = None) -> list[st
         stdout=subprocess.PIPE,
         start_new_session=True,
     )
-    job.vault.recycle(folder)
     return list(json.loads(done.stdout)) if done.stdout else checks
