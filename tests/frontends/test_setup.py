@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from outrider.core.errors import SettingsError
-from outrider.frontends.hosts import checks, yaml_lists
+from outrider.frontends.hosts import checks, plans, yaml_lists
+from outrider.frontends.hosts.hermes import Hermes
 from outrider.host.paths import Home
 from outrider.testing import say
 from tests.support import OUTRIDER, cli, cli_json
@@ -123,6 +124,17 @@ def test_a_name_goes_into_any_layout_of_the_list_and_out_again(text, undone):
 def test_an_edit_that_would_change_something_else_is_refused(text):
     with pytest.raises(SettingsError, match="Add ours there yourself"):
         yaml_lists.with_name(text, "config.yaml", "enabled", "ours", present=True)
+
+
+@pytest.mark.parametrize(("other", "status"), [("a/python3", "ok"), ("b/python", "warning")])
+def test_the_plugin_is_stale_only_for_another_installation(tmp_path, monkeypatch, other, status):
+    for name in ("a/python", other):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "a/python"))
+    plans.apply(Hermes.find().plan(remove=False))
+    monkeypatch.setattr(sys, "executable", str(tmp_path / other))
+    assert finding("hermes").status == status
 
 
 def test_the_plugin_imports_only_the_standard_library(home):

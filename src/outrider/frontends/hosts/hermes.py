@@ -74,8 +74,11 @@ class Hermes(NamedTuple):
 
     def _files(self) -> dict[str, str]:
         """The first marks the folder as ours."""
+        command = module_command("outrider.frontends.hermes.bridge", self.home)
+        if (program := self.program()) and _identity(program) == _identity(command[0]):
+            command[0] = program
         installed = {
-            "command": module_command("outrider.frontends.hermes.bridge", self.home),
+            "command": command,
             "env": own_home(),
             "tools": [
                 {"name": tool.name, "description": tool.description, "parameters": tool.schema()}
@@ -90,3 +93,8 @@ class Hermes(NamedTuple):
         sources = sorted(files("outrider.frontends.hermes").joinpath("plugin").iterdir(), key=str)
         code = {each.name: each.read_text("utf-8") for each in sources if each.name.endswith(".py")}
         return {_INSTALLED: json.dumps(installed, indent=2) + "\n", **code, "plugin.yaml": manifest}
+
+
+def _identity(interpreter: str) -> tuple[str, str]:
+    """An environment's `python` and `python3` are one installation."""
+    return os.path.dirname(interpreter), os.path.realpath(interpreter)
