@@ -14,10 +14,11 @@ import outrider
 from outrider.client.link import Link, request
 from outrider.core.version import VERSION
 from outrider.host.paths import Home
-from outrider.testing import say, shell, wait_for
+from outrider.testing import say, shell, think, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, command, daemon_pid, start_held
 from tests.faults.plays import Play
+from tests.rigs import RIGS
 from tests.support import cli, cli_json, found_under, is_alive, said, until
 
 
@@ -194,3 +195,17 @@ def test_no_key_is_in_the_daemon_or_a_keeper_for_others_to_read(rig, client, gat
         assert found_under(home / "outrider", secret) == []
     gate.touch()
     check(rig, play, run)
+
+
+@pytest.mark.parametrize("runtime", ["cli", "local"])
+def test_a_secret_stays_hidden_from_a_daemon_that_never_saw_it(request, runtime, gate, home):
+    rig, secret = RIGS[runtime](request), "Zw9rr42x-very-private"
+    rig.play([say("First. "), wait_for(gate), think(f"So {secret}."), say(f"It is {secret}.", 0.002)])
+    knowing = os.environ | {"DB_PASSWORD": secret}
+    cli("run", "Go", "--runtime", runtime, "--detach", "--unguarded", env=knowing)
+    until(lambda: "First." in cli("events", "Go").stdout)
+    harness.kill_daemon()
+    cli("daemon", "start")
+    gate.touch()
+    assert cli_json("wait", "Go")["summary"].endswith("It is [redacted].")
+    assert secret not in cli("events", "Go", "--all").stdout

@@ -171,6 +171,18 @@ def test_an_exception_reaches_as_far_as_its_scope(desk, tmp_path, scope, passes)
     assert desk.shell(f"{PUSH}; git reset --hard")["permission"] == "deny"
 
 
+def test_a_secret_in_a_reason_is_not_recorded(desk, home, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", secret := "Zw9rr42x-private")
+    cli("guard", "exception", decision_in(desk.shell(PUSH)), "--reason", f"Use {secret}")
+    assert the_hold()["request"] == "Use [redacted]"
+    cli("guard", "deny", the_hold()["id"], "--reason", f"Not with {secret}")
+    desk.policy(HOLD.format("person"))
+    held = desk.first_gate("deploy prod")
+    cli("guard", "deny", the_hold()["id"], "--reason", f"Not with {secret}")
+    assert "Not with [redacted]" in answer_of(held)["user_message"]
+    assert found_under(home / "outrider", secret) == []
+
+
 def test_an_exception_expires_and_is_revoked_on_the_record(desk):
     name = decision_in(desk.shell(PUSH))
     cli("guard", "exception", name, "--reason", " ", code=2)

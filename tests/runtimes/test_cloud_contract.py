@@ -13,6 +13,7 @@ import pytest
 import outrider
 from outrider.host import cursor_api
 from outrider.testing import edit, fail, hang, say, usage, wait_for
+from tests.faults.harness import command, kill_daemon
 from tests.rigs import cloud_prompts
 from tests.support import cli, of_kind, said, until
 
@@ -121,6 +122,19 @@ def test_a_steer_that_the_stream_shows_needs_no_reply(service, client, gate):
     service.fault("steer", lose_reply=True, delay_s=2)
     threading.Thread(target=lambda: until(lambda: service.requests("steer")) and gate.touch()).start()
     assert session.send("second", steer=True).known.delivery == "steered"
+    assert (run.stop().status, prompts(session)) == ("cancelled", ["first", "second"])
+
+
+def test_a_steer_that_the_stream_showed_before_a_kill_is_a_prompt(service, client, gate):
+    service.play([say("One. "), wait_for(gate), hang()], [say("Two. "), hang()])
+    session, run = speaking(client)
+    service.fault("steer", delay_s=30)
+    with command("send", "first", "second", "--steer") as sender:
+        until(lambda: service.requests("steer"))
+        gate.touch()
+        until(lambda: "Two." in said(session.events()))
+        kill_daemon()
+        assert "Read the run's events" in sender.communicate()[1]
     assert (run.stop().status, prompts(session)) == ("cancelled", ["first", "second"])
 
 

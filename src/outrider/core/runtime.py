@@ -150,6 +150,9 @@ class Journal(Protocol):
     async def key(self) -> str:
         """The caller's API key, waited for in the same way."""
 
+    def hide(self, env: Env) -> None:
+        """From now on, redact that environment's secrets too."""
+
     def wait_for(self, reason: str | None) -> None:
         """Show that the run cannot be seen just now, which pauses the inactivity limit; None ends that."""
 
@@ -165,7 +168,7 @@ class Execution(Protocol):
         """
 
     async def steer(self, message: Message) -> str:
-        """Hand `message` to the live agent and say how it was taken, or raise Unsupported."""
+        """Hand `message` to the live agent, store it as a prompt and say how it was taken, or raise Unsupported."""
 
     @property
     def resumable(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 
 from outrider.core.errors import PolicyError, UsageError
@@ -91,9 +92,9 @@ def request(record: Record, stop: Row, reason: str) -> None:
     _require_liftable(stop)
     if not reason.strip() or len(reason) > REASON_CHARS:
         raise UsageError(f"The reason is empty, or over {REASON_CHARS:,} characters.", "Say briefly why.")
-    from outrider.core.redaction import Redactor
+    from outrider.core.redaction import Redactor, secrets_in
 
-    reason = Redactor().text(reason.strip())
+    reason = Redactor(secrets_in(os.environ)).text(reason.strip())
     with record.transaction():
         known = find(record, stop["id"])
         if known and state_of(known) == "granted":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sqlite3
 import sys
@@ -10,7 +11,7 @@ import time
 from contextlib import suppress
 
 from outrider.core.errors import StoreError, UsageError
-from outrider.core.redaction import Redactor
+from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import command, duration, one_line
 from outrider.guard import exceptions, modes
 from outrider.guard.entry import clean
@@ -256,7 +257,7 @@ def decide(
     record: Record, stop: Row, state: str, by: str, why: str = "", lasts_s: float | None = None
 ) -> None:
     """Close a hold that waits. An approval lets the same call through once."""
-    why = Redactor().text(why)
+    why = Redactor(secrets_in(os.environ)).text(why)
     with record.transaction():
         closing = (
             "UPDATE stops SET state = ?, decided = ?, decided_by = ?, why = ?, detail = ''"

@@ -20,7 +20,6 @@ from outrider.core.errors import (
     Unsupported,
     UsageError,
 )
-from outrider.core.events import Prompt
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Capability, Env, Message, Place, Runtime
 from outrider.core.wording import command, duration, one_line
@@ -268,15 +267,15 @@ class Intake:
             raise Unsupported("A live run cannot change its options.")
         if live.execution is None or live.stopping.is_set():
             raise Unsupported("The run was not under way.")
-        scrubber, execution = live.recorder.scrubber, live.execution
-        scrubber.redactor = scrubber.redactor.joined(credentials.redactor_for(letter.env))
+        execution = live.execution
+        live.hide(letter.env)
         await live.update(steers=live.run.steers | {letter.id: None})
         try:
             taken = await execution.steer(letter.message)
         except Unsupported:
             del live.run.steers[letter.id]
             raise
-        await live.update(Prompt(letter.message.text), steers=live.run.steers | {letter.id: taken})
+        await live.update(steers=live.run.steers | {letter.id: taken})
         return live.run
 
 

@@ -221,10 +221,12 @@ class LiveRun:
         self._key = credentials.key_in(env) if self.run.key else ""
         if addressed:
             self._env = {name: env[name] for name in self.run.variables if name in env}
-        self.recorder.scrubber.redactor = self.recorder.scrubber.redactor.joined(
-            credentials.redactor_for(env)
-        )
+        self.hide(env)
         self._arrived.set()
+
+    def hide(self, env: Env) -> None:
+        scrubber = self.recorder.scrubber
+        scrubber.redactor = scrubber.redactor.joined(credentials.redactor_for(env))
 
     def wait_for(self, reason: str | None) -> None:
         reason = reason and self.recorder.scrubber.redactor.text(reason)

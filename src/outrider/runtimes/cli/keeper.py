@@ -21,6 +21,7 @@ from contextlib import suppress
 from outrider.core import limits
 from outrider.core.errors import OutriderError, StoreError
 from outrider.host.files import private, remove, write_whole
+from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cli.spool import Spool
 
 TYPE_CHECKING = False
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # The CLI may never exit after its result. It gets this long to save its chat.
 _LINGER_S = 2.0
+_HOLD_S = 1.5  # Then half a word is shown, though it could be the start of a secret.
 _RESULT = re.compile(rb'"type": ?"result"')
 
 
@@ -45,18 +47,18 @@ class Copier(threading.Thread):
 
     def run(self) -> None:
         file = private(self._path, os.O_WRONLY | os.O_APPEND)
-        partial = bytearray()
+        partial, masker = bytearray(), self._keeper.masker()
         while chunk := os.read(self._pipe, limits.MIB):
             end = chunk.rfind(b"\n") + 1
             if end or len(partial) > limits.EVENT_BYTES:
-                self._write(file, bytes(partial) + chunk[:end])
+                self._write(file, masker.feed(bytes(partial) + chunk[:end]))
                 partial.clear()
             partial += chunk[end:]
-        self._write(file, bytes(partial))
+            if masker.held and not select.select([self._pipe], [], [], _HOLD_S)[0]:
+                self._write(file, masker.release())
+        self._write(file, masker.feed(bytes(partial)) + masker.release())
 
     def _write(self, file: int, lines: bytes) -> None:
-        for secret in self._keeper.secrets:
-            lines = lines.replace(secret, self._keeper.mask)
         rest = memoryview(lines)
         while rest and not (self.stalled and self._keeper.spool.gone):
             try:
@@ -76,12 +78,13 @@ class Copier(threading.Thread):
 class Keeper:
     def __init__(self, spool: Spool, wake: int, stop: int, orders: dict[str, Any]) -> None:
         self.spool = spool
-        self.mask: bytes = orders["mask"].encode()
-        self.secrets = [json.dumps(secret, ensure_ascii=False)[1:-1].encode() for secret in orders["secrets"]]
         self._wake = wake
         self._stop = stop
         self._orders = orders
         self._news, self._tell = os.pipe()
+
+    def masker(self) -> Masker:
+        return Masker(self._orders["secrets"], self._orders["mask"])
 
     def wake(self, sign: bytes) -> None:
         with suppress(BlockingIOError):

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from outrider.core import states
 from outrider.core.errors import ConversationLost, RepositoryError, ServiceError, Unsupported
-from outrider.core.events import Usage
+from outrider.core.events import Prompt, Usage
 from outrider.core.jsontext import mapping, mappings, string
 from outrider.core.runtime import (
     Capability,
@@ -163,19 +163,20 @@ class CloudExecution:
             launch.steers.append(mark := checksum(message.text))
             await self._journal.save(launch)
             heard = position.steers.get(mark)
-            launch.told.append(mark)
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
                 reply = await api.post(agent_path(launch.agent, "runs"), body)
             except Failure as failure:
-                if position.steers.get(mark) != heard:
-                    reply = {"delivery": "steered"}  # The stream was quicker than the reply.
-                else:
-                    launch.told.remove(mark)
+                if position.steers.get(mark) == heard:
                     if not failure.doubtful:
                         launch.steers.remove(mark)
-                    await self._journal.save(launch)
+                        await self._journal.save(launch)
                     raise _not_steered(failure) from None
+                reply = {"delivery": "steered"}  # The stream was quicker than the reply.
+            # The echo or the reply, whichever comes first, makes it a prompt.
+            launch.told.append(mark)
+            if launch.told.count(mark) > position.steers.get(mark, 0) or mark == position.opening:
+                await self._journal.announce(Prompt(message.text))
             await self._journal.save(launch)
             return string(reply.get("delivery")) or "queued"
 

@@ -102,6 +102,8 @@ class LocalExecution(CloudExecution):
         known = self._journal.conversation
         details = known.details | {"worker": self._name}
         if self._worker:
+            # After a restart, or if it was busy, its environment is not that of any caller we know.
+            self._journal.hide(self._worker.env)
             details["supervision"] = "systemd" if self._worker.record.unit else "detached"
         if details != known.details:
             await self._journal.save(launch, structs.replace(known, details=details))
