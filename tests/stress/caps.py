@@ -5,8 +5,10 @@ import resource
 import sys
 
 import psutil
+import pytest
 
 from outrider.core import limits
+from outrider.core.errors import OutriderError
 
 MEMORY_BYTES = 768 * limits.MIB
 CPU_S = 10
@@ -24,3 +26,15 @@ def capped(check):
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def from_both_sides(most, attempt, cause):
+    """`attempt(most)` works under the caps, and one more is refused with those words and a cure."""
+
+    def check():
+        attempt(most)
+        with pytest.raises(OutriderError, match=cause) as refusal:
+            attempt(most + 1)
+        assert refusal.value.cure
+
+    capped(check)

@@ -15,7 +15,7 @@ from outrider.host.paths import Home
 from outrider.runtimes.acp import opening
 from outrider.runtimes.cli import keeper
 from outrider.testing import CursorService, raw, say
-from tests.stress.caps import capped
+from tests.stress.caps import capped, from_both_sides
 from tests.support import cli
 
 
@@ -68,15 +68,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_limit_is_reached_and_one_more_is_refused_with_a_cure(name):
-    most, attempt = REFUSED[name]
-
-    def check():
-        attempt(most)
-        with pytest.raises(OutriderError, match=r"than|over|up to") as refusal:
-            attempt(most + 1)
-        assert refusal.value.cure
-
-    capped(check)
+    from_both_sides(*REFUSED[name], r"than|over|up to")
 
 
 @pytest.mark.parametrize("flaw", ["", "tools: [shell]\n", "modle: a\n"])

@@ -8,7 +8,6 @@ import pytest
 
 from outrider.client import letters
 from outrider.core import limits
-from outrider.core.errors import OutriderError
 from outrider.guard.entry.hooks import from_hook
 from outrider.guard.policy.compiler import compile_file
 from outrider.host import frontmatter, jsonc, settings, textindex
@@ -17,7 +16,7 @@ from outrider.pipeline import untrusted
 from outrider.runtimes.cli.stream import Position, StreamParser
 from outrider.sessions import titles
 from outrider.testing import raw
-from tests.stress.caps import capped
+from tests.stress.caps import capped, from_both_sides
 
 
 def saved(data):
@@ -119,15 +118,7 @@ FLAWED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_limit_is_reached_and_one_more_is_refused_with_a_cure(name):
-    most, attempt = REFUSED[name]
-
-    def check():
-        attempt(most)
-        with pytest.raises(OutriderError, match=r"than|over|past|most|Shorten") as refusal:
-            attempt(most + 1)
-        assert refusal.value.cure
-
-    capped(check)
+    from_both_sides(*REFUSED[name], r"than|over|past|most|Shorten")
 
 
 @pytest.mark.parametrize("name", FLAWED)

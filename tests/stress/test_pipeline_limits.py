@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from outrider.core import limits
-from outrider.core.errors import OutriderError
 from outrider.host.paths import Home
 from outrider.pipeline import answers, matrix, report, state, untrusted
 from outrider.pipeline.codeowners import CodeOwners
@@ -23,7 +22,7 @@ from outrider.pipeline.prose import prose
 from outrider.pipeline.publishing import check_commit
 from outrider.pipeline.settings import Settings
 from outrider.pipeline.vault import Vault
-from tests.stress.caps import capped
+from tests.stress.caps import capped, from_both_sides
 from tests.support import cli, git
 
 MARKDOWN = "## Steps\n\n- Ask @ann about `@cache`, which fixes #1.\n\n```py\n@cache\n```\n\n"
@@ -169,15 +168,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_limit_is_reached_and_one_more_is_refused_with_a_cure(name):
-    most, attempt, cause = REFUSED[name]
-
-    def check():
-        attempt(most)
-        with pytest.raises(OutriderError, match=cause) as refusal:
-            attempt(most + 1)
-        assert refusal.value.cure
-
-    capped(check)
+    from_both_sides(*REFUSED[name])
 
 
 @pytest.mark.parametrize("piece", ["> ", "- ", "[", "`a` ", "@", "fixes ", "1. a\n", "|-|\n", "<div>\n\n"])

@@ -184,6 +184,9 @@ class _Sitting:
     async def key(self) -> str:
         return ""
 
+    def hide(self, env: Env) -> None:
+        """Nothing of a sitting is stored."""
+
     def wait_for(self, reason: str | None) -> None:
         pass
 
