@@ -11,7 +11,7 @@ from outrider.core import limits
 from outrider.core.errors import OutriderError
 
 MEMORY_BYTES = 768 * limits.MIB
-CPU_S = 10
+CPU_S = 20
 
 
 def capped(check):

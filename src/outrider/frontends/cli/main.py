@@ -77,6 +77,8 @@ class Formatter(argparse.RawDescriptionHelpFormatter):
 
 
 class Parser(argparse.ArgumentParser):
+    intermixed = False  # Such a parse has two passes, and the first leaves words for the second.
+
     def __init__(self, prog: str, description: str | None = None, **options: object) -> None:
         settings = {"formatter_class": Formatter, "allow_abbrev": False, **options}
         super().__init__(prog, description=description, **settings)  # type: ignore[arg-type]
@@ -87,7 +89,7 @@ class Parser(argparse.ArgumentParser):
     def parse_known_args(self, *args: Any, **options: Any) -> Any:
         """A subcommand's own parser refuses what is left, since only it knows what could have been meant."""
         parsed, left = super().parse_known_args(*args, **options)
-        if left:
+        if left and not self.intermixed:
             word = left[0].partition("=")[0]
             hint = (
                 nearest(word, self._option_string_actions)

@@ -68,7 +68,8 @@ def _dispatch(overview: argparse.ArgumentParser, words: list[str]) -> int:
         )
     parser = type(overview)(f"outrider pair {name}", description=f"{COMMANDS[name][1]}.")
     add_command(parser, name)
-    parse = parser.parse_intermixed_args if name in ("draft", "restore") else parser.parse_args
+    parser.intermixed = name in ("draft", "restore")
+    parse = parser.parse_intermixed_args if parser.intermixed else parser.parse_args
     args = parse(_text_as_typed(words[1:]))
     return int(args.act(args))
 
