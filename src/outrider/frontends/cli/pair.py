@@ -9,6 +9,7 @@ from importlib import import_module
 
 from outrider.core.errors import OutriderError, UsageError
 from outrider.core.wording import nearest
+from outrider.frontends.cli.main import Parser
 from outrider.frontends.cli.output import FAILED, OK, inert, tell, write
 from outrider.pair.channel import ROLES
 
@@ -66,7 +67,7 @@ def _dispatch(overview: argparse.ArgumentParser, words: list[str]) -> int:
         raise UsageError(
             f"There is no command {name!r}.", f"{nearest(name, COMMANDS)}See `outrider pair help`."
         )
-    parser = type(overview)(f"outrider pair {name}", description=f"{COMMANDS[name][1]}.")
+    parser = Parser(f"outrider pair {name}", description=f"{COMMANDS[name][1]}.")
     add_command(parser, name)
     parser.intermixed = name in ("draft", "restore")
     parse = parser.parse_intermixed_args if parser.intermixed else parser.parse_args

@@ -8,7 +8,9 @@ from __future__ import annotations
 import json
 import re
 
-_TEXT = re.compile(rb'\n\{"type": ?"(?:assistant|thinking)"[^\n]{0,200}?"text": ?"((?:[^"\\\n]++|\\.)*+)"')
+_FIELD = rb'"text": ?"([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"'
+_ANY_TEXT = re.compile(_FIELD)  # Quicker to find, and enough for a first look.
+_TEXT = re.compile(rb'\n\{"type": ?"(?:assistant|thinking)"[^\n]{0,200}?' + _FIELD)
 
 
 class Masker:
@@ -24,11 +26,11 @@ class Masker:
         if not self._secrets:
             return lines
         data = b"\n" + self.held + lines
-        said = b"".join(_TEXT.findall(data))
+        said = b"".join(_ANY_TEXT.findall(data))
         for secret in self._secrets:
             if secret in said:
                 data = self._across_lines(data, secret)
-                said = b"".join(_TEXT.findall(data))
+                said = b"".join(_ANY_TEXT.findall(data))
             data = data.replace(secret, self._mask)
         cut = _start_of_last(data, max(_begun(said, secret) for secret in self._secrets))
         self.held = data[cut:]
