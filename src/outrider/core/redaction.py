@@ -20,6 +20,7 @@ MARK = "[redacted]"
 
 _MIN_SECRET_CHARS = 8
 _GLANCED_BYTES = 16_384
+_glances = iter([True] * 50)
 _CURSOR_NAMES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _SECRET_NAME = r"(?i)(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|_KEY|_PASS|_PWD|_PAT)S?(_|$)"
 _NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|ENV|COMMAND|CMD|MODEL)$"
@@ -113,7 +114,8 @@ class Redactor:
             if encoded.find(needle) >= 0:
                 return True
         # Compiling the hint takes a tenth of a hook's time, and few calls have even the start of a secret.
-        if not _hint.cache_info().currsize and len(encoded) < _GLANCED_BYTES and not _has_cue(encoded):
+        # Once compiled it is the quicker, so a process that goes on asking stops glancing.
+        if next(_glances, None) and len(encoded) < _GLANCED_BYTES and not _has_cue(encoded):
             return False
         return _hint().search(encoded) is not None
 

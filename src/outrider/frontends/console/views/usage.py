@@ -17,6 +17,7 @@ from outrider.frontends.console.replies import number, view
 routes = web.RouteTableDef()
 
 SPANS = (7, 30, 90, 365)
+_DAILY_BARS = 90  # More would be too thin to read.
 _FIGURES = ("runs", "input_tokens", "output_tokens", "cost_cents")
 _REFUSALS = """
     SELECT date(ts_ms / 1000, 'unixepoch', 'localtime'), rule, count(DISTINCT id) FROM entries
@@ -28,6 +29,7 @@ class Chart(NamedTuple):
     series: Sequence[str]
     bars: list[tuple[date, list[float]]]
     top: float
+    weekly: bool
 
 
 @routes.get("/api/usage")
@@ -46,8 +48,13 @@ async def usage(desk: Desk, request: web.Request) -> str:
         rules[rule] += calls
 
     def chart(series: Sequence[str], *figures: dict[str, Any]) -> Chart:
-        bars = [(day, [each.get(day.isoformat()) or 0 for each in figures]) for day in days]
-        return Chart(series, bars, _round_up(max(sum(values) for _, values in bars)))
+        step = 7 if span > _DAILY_BARS else 1
+        periods = [days[max(end - step, 0) : end] for end in range(span, 0, -step)][::-1]
+        bars = [
+            (period[0], [sum(each.get(day.isoformat()) or 0 for day in period) for each in figures])
+            for period in periods
+        ]
+        return Chart(series, bars, _round_up(max(sum(values) for _, values in bars)), weekly=step > 1)
 
     daily = {name: {row["day"]: row[name] for row in used["day"]} for name in _FIGURES}
     return render(
