@@ -23,6 +23,7 @@ import outrider
 from outrider.core import jsontext, models
 from outrider.core.errors import DefinitionError, PolicyError, SettingsError, UsageError
 from outrider.core.redaction import Redactor
+from outrider.frontends.hosts import toml_entry, yaml_lists
 from outrider.guard.entry.hooks import from_hook
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
@@ -35,6 +36,7 @@ from outrider.pipeline import answers, untrusted
 from outrider.pipeline.codeowners import CodeOwners
 from outrider.runtimes.acp.turn import Turn
 from outrider.runtimes.cli import stream as cli
+from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cloud import stream as cloud
 from outrider.runtimes.workers import gauges
 
@@ -98,6 +100,27 @@ def cli_stream(data, _):
     parser = cli.StreamParser(cli.Position(), "/repo", "/repo")
     msgspec.json.encode([*map(parser.feed, cut(data)), parser.finish(), parser.position])
     assert parser.position.offset == len(data)
+
+
+def masking(data, _):
+    masker = Masker([KEY], "#")
+    masked = b"".join(map(masker.feed, data.splitlines(keepends=True))) + masker.release()
+    assert masked.count(b"\n") == data.count(b"\n")
+    assert KEY.encode() not in masked
+
+
+def codex_toml(data, _):
+    edited = toml_entry.with_entry(
+        text(data), "config.toml", wanted := {"command": "outrider", "args": ["mcp"]}
+    )
+    assert toml_entry.entry(edited, "config.toml") == wanted
+    toml_entry.with_entry(edited, "config.toml", None)
+
+
+def hermes_yaml(data, _):
+    edited = yaml_lists.with_name(text(data), "config.yaml", "enabled", "outrider", present=True)
+    assert "outrider" in yaml_lists.names(edited, "config.yaml", "enabled")
+    yaml_lists.with_name(edited, "config.yaml", "enabled", "outrider", present=False)
 
 
 def objects(data):
@@ -349,7 +372,17 @@ SECRETS = [
 ]
 
 # Each parser's driver, its seeds, the source whose words are mixed in, and its documented errors.
+SPLIT_KEY = [
+    lines(*({"type": "thinking", "text": piece} for piece in ("so " + KEY[:5], KEY[5:9], KEY[9:] + ".")))
+]
+CODEX = [
+    'model = "a"\n# mine\n[mcp_servers.outrider]\ncommand = "x"\n\n[mcp_servers.other]\nargs = ["""\n[a]"""]\n'
+]
+HERMES = ["model: a\nplugins:\n  # mine\n  enabled:\n    - other\n  disabled: [one, two]\n"]
 PARSERS = {
+    "masking": (masking, SPLIT_KEY + CLI, "runtimes/cli/*.py", ()),
+    "codex-toml": (codex_toml, CODEX, "frontends/hosts/toml_entry.py", SettingsError),
+    "hermes-yaml": (hermes_yaml, HERMES, "frontends/hosts/yaml_lists.py", SettingsError),
     "sse": (sse, SSE, "runtimes/**/*.py", ()),
     "cli-stream": (cli_stream, CLI, "runtimes/**/*.py", ()),
     "acp": (acp, ACP, "runtimes/acp/*.py", ()),
