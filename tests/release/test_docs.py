@@ -10,6 +10,7 @@ import pytest
 
 from outrider.frontends.cli import main
 from outrider.testing import say, shell
+from tests.guard.hooking import needs_cel
 from tests.support import OUTRIDER, cli
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -87,6 +88,7 @@ def test_python(page, tmp_path, monkeypatch):
         assert done.returncode == 0, f"{block}\n{done.stdout}\n{done.stderr}"
 
 
+@needs_cel
 @pytest.mark.usefixtures("repo")
 def test_settings_and_rules(home):
     (folder := home / "outrider").mkdir()
