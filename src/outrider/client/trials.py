@@ -34,7 +34,9 @@ def apply(
 
 
 def _move(handle: Handle, everything: bool, keep_mine: bool) -> dict[str, object]:
-    return {"session": handle.id, "id": os.urandom(8).hex(), "everything": everything, "keep_mine": keep_mine}
+    params: dict[str, object] = {"session": handle.id, "id": os.urandom(8).hex(), "everything": everything}
+    # An older daemon stays for as long as its runs need it, and refuses an argument that it does not know.
+    return params | {"keep_mine": True} if keep_mine else params
 
 
 def start_race(

@@ -56,8 +56,8 @@ def _demo(args: Namespace) -> int:
 
         return rehearse()
     output.tell(
-        "This is the real Outrider in a scratch repository, but the agent is a scripted stand-in:\n"
-        f'no model is called and nothing leaves this machine.\n\n$ outrider run "{_TASK}"'
+        "This is the real Outrider in a scratch repository, but the agent is a\n"
+        f'scripted stand-in: no model is called and nothing leaves this machine.\n\n$ outrider run "{_TASK}"'
     )
     with tempfile.TemporaryDirectory(prefix="outrider-demo-") as scratch:
         root = Path(scratch).resolve()
@@ -72,8 +72,8 @@ def _demo(args: Namespace) -> int:
         finally:
             launch.stop(client.line.home)
     output.tell(
-        "\nCHANGES was written by a shell command, not an edit: the list of files comes from git.\n"
-        "The agent also tried to print a file of secrets, and the guard refused that call.\n"
+        "\nCHANGES was written by a shell command, not an edit: git lists the files.\n"
+        "The agent also tried to print a file of secrets, and the guard refused.\n"
         f'For real use, sign in with `outrider login`, go to a repository, and run:\n\n  outrider run "{_TASK}"'
     )
     return code
