@@ -72,13 +72,14 @@ class Guard:
             case = await asyncio.to_thread(hear, self._home, delivery, known)
         else:
             case = hear(self._home, delivery, known)
-        if watch := self.watches.get(case.orders.run) if case.orders else None:
-            case.secrets |= _secrets_of(watch)  # The hook's environment need not be the caller's.
+        owner = self.watches.get(case.orders.run) if case.orders else None
+        if owner:
+            case.secrets |= _secrets_of(owner)  # The hook's environment need not be the caller's.
         if case.verdict and case.verdict.action == "block":
             await self._recording.use(lambda record: Hold(record, case).open())
         if case.locks or (case.verdict and case.verdict.action == "hold"):
             return b""
-        await self._keep(case, watch)
+        await self._keep(case, owner)
         return case.answer()
 
     async def held(self, name: str) -> None:

@@ -58,10 +58,10 @@ async def carry_out(
     supervisor.reserved[move.repo] = session
     try:
         staged, files = await asyncio.to_thread(_stage, supervisor, session, move, *ends, terms)
-        kept = [f"Your side of the conflict stays in: {one_line(', '.join(staged.kept), 500)}"] * bool(
-            staged.kept
-        )
-        move = structs.replace(move, files=files, notes=move.notes + kept)
+        move = structs.replace(move, files=files)
+        if staged.kept:
+            note = f"Your side of the conflict stays in: {one_line(', '.join(staged.kept), 500)}"
+            move = structs.replace(move, notes=[*move.notes, note])
         await _commit(supervisor, staged, session, structs.replace(session, last_move=move, **after))
     finally:
         del supervisor.reserved[move.repo]
@@ -113,14 +113,15 @@ def _stage(
 
 
 def _way_past(session: Session, move: Move, terms: Terms) -> str:
-    shown, again = (
-        ((move.run,), ("undo", move.run))
-        if move.run
-        else ((session.title, "--all"), ("apply", session.title))
-    )
+    if move.run:
+        shown, again = command("diff", move.run), ["undo", move.run]
+    else:
+        shown, again = command("diff", session.title, "--all"), ["apply", session.title]
+    if terms.everything:
+        again.append("--all")
     return (
-        f"`{command('diff', *shown)}` shows the agent's side. Edit those places as you want them,"
-        f" then keep them and take the rest with: {command(*again, *['--all'] * terms.everything, '--keep-mine')}"
+        f"`{shown}` shows the agent's side. Edit those places as you want them,"
+        f" then keep them and take the rest with: {command(*again, '--keep-mine')}"
     )
 
 

@@ -47,7 +47,8 @@ class Masker:
         pieces: list[bytes] = []
         done = at = 0
         for text in texts:
-            piece = marked[at : (at := at + len(text[1]))]
+            piece = marked[at : at + len(text[1])]
+            at += len(piece)
             pieces += data[done : text.start(1)], piece.replace(b"\0", b"").replace(b"\x01", self._mask)
             done = text.end(1)
         return b"".join((*pieces, data[done:]))
