@@ -162,6 +162,56 @@ def test_all_runs_of_a_key_honour_one_retry_after(cloud_rig, service, client):
     assert len(cloud_rig.prompts()) == 5
 
 
+@pytest.mark.parametrize("endpoint", ["usage", "run", "stream", "create", "cancel"])
+def test_a_limit_that_another_run_met_does_not_delay_a_stop(cloud_rig, service, client, endpoint):
+    service.play([say("Here. "), hang()], [hang()] if endpoint == "cancel" else [say("Done.")])
+    run = client.start("Go", runtime="cloud")
+    until(lambda: said(client.session("Go").events()))
+    earlier = len(service.requests(endpoint))
+    service.fault(endpoint, status=429, retry_after=600)
+    other = client.start("Other", runtime="cloud")
+    if endpoint == "cancel":
+        until(lambda: len(service.requests("stream")) == 2)
+        other.stop(0)
+    until(lambda: len(service.requests(endpoint)) > earlier)
+    assert run.stop(20).status == "cancelled"
+
+
+@pytest.mark.parametrize("endpoint", ["usage", "run", "stream"])
+def test_a_stop_is_confirmed_while_another_endpoint_stays_limited(cloud_rig, service, client, endpoint):
+    service.play([say("Here. "), hang()])
+    service.fault(endpoint, status=429, retry_after=600, times=None)
+    run = client.start("Go", runtime="cloud")
+    until(lambda: service.requests("stream"))
+    assert run.stop(15).status == "cancelled"
+    assert service.agents()[0].runs[0].status == "CANCELLED"
+
+
+def test_a_limit_on_usage_holds_up_no_run(cloud_rig, service, client):
+    service.fault("usage", status=429, retry_after=600)
+    client.run("First", runtime="cloud")
+    assert client.start("Second", runtime="cloud").settle(20).status == "completed"
+    assert len(service.requests("usage")) == 1
+
+
+def test_a_stop_during_a_pause_sends_no_message(cloud_rig, service, client):
+    service.fault("create", status=429, retry_after=600)
+    run = client.start("Go", runtime="cloud")
+    until(lambda: "pause" in (run.status().waiting or ""))
+    assert run.stop(20).status == "cancelled"
+    assert len(service.requests("create")) == 1
+
+
+def test_a_refused_cancel_is_sent_again_when_cursor_allows(cloud_rig, service, client):
+    service.play([say("Here. "), hang()])
+    run = client.start("Go", runtime="cloud")
+    until(lambda: said(client.session("Go").events()))
+    service.fault("cancel", status=429, retry_after=1)
+    assert run.stop().status == "cancelled"
+    refused, accepted, *_ = service.requests("cancel")
+    assert accepted.time >= refused.time + 1
+
+
 def test_a_run_is_not_given_up_without_a_last_look(cloud_rig, service, client):
     service.play((play := Play("look")).steps)
     service.fault("create", status=500)

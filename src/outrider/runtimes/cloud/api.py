@@ -2,9 +2,9 @@
 
 import asyncio
 import random
-import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -15,7 +15,9 @@ import msgspec
 from outrider.core import jsontext, limits
 from outrider.core.errors import ServiceError
 from outrider.core.jsontext import mappings, number, string
+from outrider.core.runtime import Journal, Stopped
 from outrider.host import cursor_api
+from outrider.runtimes.cloud.pauses import Pauses, endpoint_of
 
 SILENCE_S = 120  # A create can take over 30 s, and a new stream can stay silent for as long.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=SILENCE_S)
@@ -54,17 +56,31 @@ class Failure(ServiceError):
         return self.status == 401 or (bool(self.code) and self.status in (400, 403, 404))
 
 
-class Api:
-    """One key at one address. All its runs share it, and so share one back-off."""
+@dataclass
+class Standing:
+    """What all the runs of one key at one address have learnt of the service."""
 
-    def __init__(self, http: aiohttp.ClientSession, address: str, key: str) -> None:
+    reached: bool = False
+    pauses: Pauses = field(default_factory=Pauses)
+
+
+class Api:
+    """One key at one address. `journal` is that of the run whose requests these are, if there is one."""
+
+    def __init__(
+        self,
+        http: aiohttp.ClientSession,
+        address: str,
+        key: str,
+        standing: Standing | None = None,
+        journal: Journal | None = None,
+    ) -> None:
         self.address = address
-        self.reached = False
+        self.standing = standing or Standing()
+        self._journal = journal
         self._http = http
         self._headers = cursor_api.headers(key)
         self._proxy = _proxy_for(address)
-        self._closed_until = 0.0
-        self._back_offs = 0
 
     async def get(self, path: str, needed: str, **query: str) -> dict[str, Any]:
         return complete(await self._json("GET", path, params=query), needed)
@@ -100,14 +116,29 @@ class Api:
                 raise self._unusable(f"sent {reply.content_type} in place of an event stream")
             yield reply.content.iter_any()
 
-    @property
-    def throttled(self) -> bool:
-        return time.monotonic() < self._closed_until
+    def pause_left_s(self, method: str, path: str) -> float:
+        return self.standing.pauses.left_s(endpoint_of(method, path))
 
-    async def turn(self) -> None:
-        """Wait out the service's last 429. The jitter keeps a crowd of runs from drawing the next."""
-        while (left := self._closed_until - time.monotonic()) > 0:
-            await asyncio.sleep(left + random.uniform(0, 0.25))
+    async def turn(self, method: str, path: str) -> None:
+        """Wait until this endpoint's pause is over. A run that is being stopped waits for none."""
+        journal = self._journal
+        if not self.pause_left_s(method, path):
+            return
+        if journal is None:
+            await self._sit_out(method, path)
+        elif not journal.stopping.is_set():
+            # Another run may have drawn the 429. This one is then unseen, which is not the same as silent.
+            journal.wait_for("the service. Cursor has asked for a pause in this key's requests.")
+            try:
+                with suppress(Stopped):
+                    await journal.unless_stopped(self._sit_out(method, path))
+            finally:
+                journal.wait_for(None)
+
+    async def _sit_out(self, method: str, path: str) -> None:
+        """The jitter keeps a crowd of runs from drawing the next 429."""
+        while left_s := self.pause_left_s(method, path):
+            await asyncio.sleep(left_s + random.uniform(0, 0.25))
 
     async def _json(
         self, method: str, path: str, headers: dict[str, str] | None = None, **request: Any
@@ -123,7 +154,8 @@ class Api:
     async def _open(
         self, method: str, path: str, headers: dict[str, str], **request: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        await self.turn()
+        await self.turn(method, path)
+        endpoint = endpoint_of(method, path)
         with self._translated():
             async with self._http.request(
                 method,
@@ -133,10 +165,10 @@ class Api:
                 allow_redirects=False,
                 **request,
             ) as reply:
-                self.reached = True
+                self.standing.reached = True
                 if reply.status >= 300:
-                    raise self._refusal(reply, await _body(reply))
-                self._back_offs = 0
+                    raise self._refusal(endpoint, reply, await _body(reply))
+                self.standing.pauses.served(endpoint)
                 yield reply
 
     @contextmanager
@@ -152,19 +184,16 @@ class Api:
         cause = f"Cursor at {self.address} {how}."
         return Failure(cause, cursor_api.NETWORK_CURE, code=code, doubtful=doubtful)
 
-    def _refusal(self, reply: aiohttp.ClientResponse, body: object) -> Failure:
+    def _refusal(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
         status = reply.status
         code, cause, cure = cursor_api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
         failure = Failure(cause, cure, status=status, code=code, doubtful=status >= 500 or status == 408)
         asked_s = number(reply.headers.get("Retry-After"))
         failure.retry_after_s = min(asked_s or 0, _LONGEST_RETRY_AFTER_S)
-        # A cap on open streams is no reason to hold back the key's other requests, such as a cancel.
+        # A cap on open streams is no reason to hold back the streams that have a place under it.
         shared = failure.passing and code != "too_many_open_streams"
         if shared and (status == 429 or (status == 503 and asked_s)):
-            now = time.monotonic()
-            self._back_offs += now >= self._closed_until
-            wait_s = min(2 ** (self._back_offs - 1), 60) if asked_s is None else failure.retry_after_s
-            self._closed_until = max(self._closed_until, now + wait_s)
+            self.standing.pauses.refused(endpoint, None if asked_s is None else failure.retry_after_s)
         return failure
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from outrider.core.runtime import Journal
-from outrider.runtimes.cloud.api import Api, Failure
+from outrider.runtimes.cloud.api import Failure
 
 T = TypeVar("T")
 
@@ -24,19 +24,10 @@ def awaited(failure: Failure) -> str:
     return f"the service. {failure.cause}"
 
 
-async def turn(api: Api, journal: Journal) -> None:
-    """Another run may have drawn the 429. This one is then unseen, which is not the same as silent."""
-    if api.throttled:
-        journal.wait_for("the service. Cursor has asked for a pause in this key's requests.")
-        await api.turn()
-        journal.wait_for(None)
-
-
-async def read(api: Api, journal: Journal, request: Callable[[], Awaitable[T]]) -> T:
+async def read(journal: Journal, request: Callable[[], Awaitable[T]]) -> T:
     """Make a request that changes nothing, until it works. An outage is not a failed run."""
     began, failures = time.monotonic(), 0
     while True:
-        await turn(api, journal)
         try:
             reply = await request()
         except Failure as failure:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -30,7 +30,7 @@ from outrider.host.origin import origin_of, origin_url, pushed_branch
 from outrider.host.paths import Home
 from outrider.runtimes.calls import read_usage
 from outrider.runtimes.cloud import patience
-from outrider.runtimes.cloud.api import Api, Failure, agent_path, new_http
+from outrider.runtimes.cloud.api import Api, Failure, Standing, agent_path, new_http
 from outrider.runtimes.cloud.starting import Launch, Starter, prompt, prompt_of
 from outrider.runtimes.cloud.stream import VM_ROOT, Position, checksum
 from outrider.runtimes.cloud.watching import Watch
@@ -38,6 +38,7 @@ from outrider.runtimes.cloud.watching import Watch
 _STATUSES = {"FINISHED": states.COMPLETED, "CANCELLED": states.CANCELLED}
 _SUCCESSOR_WAIT_S = 8
 _ECHO_WAIT_S = 1.5
+_USAGE_WAIT_S = 5
 _ECHOES_AT_ONCE = 10  # Cursor caps the streams that one caller has open.
 _UNKNOWN_PROMPT = "(Cursor had not yet told this message.)"
 
@@ -47,13 +48,11 @@ class CloudRuntime:
 
     def __init__(self, home: Home) -> None:
         self._http: aiohttp.ClientSession | None = None
-        self._apis: dict[tuple[str, str], Api] = {}
+        self._standings: defaultdict[tuple[str, str], Standing] = defaultdict(Standing)
 
-    def api(self, address: str, key: str) -> Api:
+    def api(self, address: str, key: str, journal: Journal | None = None) -> Api:
         self._http = self._http or new_http()
-        if (address, key) not in self._apis:
-            self._apis[address, key] = Api(self._http, address, key)
-        return self._apis[address, key]
+        return Api(self._http, address, key, self._standings[address, key], journal)
 
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         address = service_address(env)
@@ -119,7 +118,7 @@ class CloudExecution:
     async def run(self) -> Outcome:
         journal = self._journal
         key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
-        api = self._runtime.api(journal.prepared["address"], key)
+        api = self._runtime.api(journal.prepared["address"], key, journal)
         launch = await Starter(api, self._task, journal, self.ready).start()
         assert launch.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
@@ -156,6 +155,9 @@ class CloudExecution:
         await self._journal.stopping.wait()
 
     async def steer(self, message: Message) -> str:
+        if self._watched:  # Before the lock is taken, since the run cannot end while that is held.
+            api, launch, _ = self._watched
+            await api.turn("POST", agent_path(launch.agent, "runs"))
         async with self._steering:
             if self._watched is None:
                 raise Unsupported("The run was not yet, or no longer, under way at Cursor.")
@@ -185,7 +187,7 @@ class CloudExecution:
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
         while _is_steer_unheard(launch, position) and time.monotonic() < deadline:
             look = partial(api.runs_after, launch.agent, position.run)
-            if newer := await patience.read(api, self._journal, look):
+            if newer := await patience.read(self._journal, look):
                 return newer[0]
             await asyncio.sleep(0.5)
         return None
@@ -205,11 +207,13 @@ def _not_steered(failure: Failure) -> Exception:
 
 async def _usage(api: Api, agent: str, position: Position) -> Usage:
     """Early access, and often late: an account without it still has the stream's count, if any."""
-    total = Usage()
+    total, path = Usage(), agent_path(agent, "usage")
+    if api.pause_left_s("GET", path) > _USAGE_WAIT_S:
+        return position.usage
     for run in (*position.earlier, position.run):
         with suppress(Failure, TimeoutError):
-            async with asyncio.timeout(5):
-                reply = await api.get(agent_path(agent, "usage"), "runs", runId=run)
+            async with asyncio.timeout(_USAGE_WAIT_S):
+                reply = await api.get(path, "runs", runId=run)
             for entry in mappings(reply["runs"]):
                 if entry.get("id") == run:
                     total += read_usage(entry.get("usage"), entry.get("cost"))

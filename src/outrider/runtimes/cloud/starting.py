@@ -78,7 +78,7 @@ class Starter:
     @property
     def _service_is_known(self) -> bool:
         """If not, the address may simply be wrong, which no waiting cures."""
-        return self._api.reached or self._doubtful or self._journal.conversation.id is not None
+        return self._api.standing.reached or self._doubtful or self._journal.conversation.id is not None
 
     def _details(self, **more: str) -> dict[str, str]:
         return self._journal.conversation.details | {"address": self._api.address} | more
@@ -92,7 +92,9 @@ class Starter:
                 return run
             if refusal:
                 raise refusal
-            await self._journal.unless_stopped(patience.turn(self._api, self._journal))
+            await self._journal.unless_stopped(
+                self._api.turn("POST", self._path(creating=not self._may_exist))
+            )
             await self._ready()
             await self._intend()
             try:
@@ -146,11 +148,16 @@ class Starter:
         assert self._launch
         creating = self._launch.earlier is None
         body = self._body(await self._journal.message(), creating=creating)
-        path = "/v1/agents" if creating else agent_path(self._agent, "runs")
+        path = self._path(creating=creating)
+        # The request itself would go at once after a stop, and start a run that nobody wants.
+        await self._journal.unless_stopped(self._api.turn("POST", path))
         reply = await self._api.post(path, body, once=f"{self._task.run}-{self._journal.attempt}")
         run = complete(mapping(reply.get("run")), "id")
         self._url = string(mapping(reply.get("agent")).get("url")) or self._url
         return string(run["id"])
+
+    def _path(self, *, creating: bool) -> str:
+        return "/v1/agents" if creating else agent_path(self._agent, "runs")
 
     def _body(self, message: Message, *, creating: bool) -> dict[str, Any]:
         options = self._task.options

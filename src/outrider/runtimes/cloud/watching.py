@@ -89,7 +89,7 @@ class Watch:
             ended, saw = self._ended, False
             if position.ending is None and (ended or self._close is not _Close.EXPIRED):
                 self._close, saw = await self._connection()
-            run = await patience.read(self._api, self._journal, self._look)
+            run = await patience.read(self._journal, self._look)
             fruitless = 0 if saw or ended != self._ended else fruitless + 1
             over = self._ended and run["status"] not in ACTIVE
             if over and (position.ending is not None or fruitless >= self._replays(run)):
@@ -102,13 +102,20 @@ class Watch:
                 await self._alarm.before(self._deadline(pause_s), asyncio.sleep(pause_s))
 
     async def _look(self) -> dict[str, Any]:
-        run = await self._api.get(self._path, "status")
+        try:
+            run = await self._api.get(self._path, "status")
+        except Failure as failure:
+            if not (failure.passing and self._journal.stopping.is_set() and self._position.ending):
+                raise
+            run = {"status": self._position.ending}  # The stream has shown the stop.
         # A status that we do not know counts once the stream has closed the run too.
         closed = self._position.ending is not None
         self._ended |= run["status"] in _ENDED or (closed and run["status"] not in ACTIVE)
         return run
 
     def _replays(self, run: dict[str, Any]) -> int:
+        if self._retry_after_s and self._journal.stopping.is_set():
+            return 1
         if self._close is not _Close.BROKEN:
             return _ANSWERED_REPLAYS
         return _BROKEN_REPLAYS if run["status"] == "FINISHED" else _BROKEN_REPLAYS_UNFINISHED
@@ -121,7 +128,7 @@ class Watch:
         position = self._position
         parser = StreamParser(position, self._root, self._launch.told, self._launch.steered)
         after = "" if self._cursor_refused else position.resume_id
-        await patience.turn(self._api, self._journal)
+        await self._api.turn("GET", f"{self._path}/stream")
         before, began, trouble = position.progress, time.monotonic(), _NO_STREAM
         try:
             quiet = await self._read(parser, after)
@@ -178,11 +185,14 @@ class Watch:
         tries = 0
         # A cancel is refused while the run is being created, and can be accepted and yet do nothing.
         while not self._ended:
-            with suppress(Failure):
+            retry_after_s = 0
+            try:
                 await self._api.post(f"{self._path}/cancel", {})
+            except Failure as failure:
+                retry_after_s = failure.retry_after_s
             with suppress(Failure):
                 await self._look()
             tries += 1
             if not self._ended:
-                await asyncio.sleep(patience.pause_s(tries))
+                await asyncio.sleep(max(patience.pause_s(tries), retry_after_s))
         self._alarm.move(self._deadline(SILENCE_S))
