@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from outrider.client.greeting import greeting
 from outrider.client.link import Link
 from outrider.core.errors import DaemonError, OutriderError, StoreError
 from outrider.core.version import VERSION, is_newer
@@ -70,12 +71,17 @@ class Line:
         raise DaemonError("The daemon does not start, or keeps dying.", f"{self.home.log} should say why.")
 
     def take(self) -> Link | None:
+        """An idle connection, unless our environment, umask or limits have changed since it was made."""
         if self._pid != os.getpid():  # After a fork the connections are the parent's.
             self._pid, self._idle = os.getpid(), []
         try:
-            return self._idle.pop()
+            link = self._idle.pop()
         except IndexError:
             return None
+        if link.greeted != greeting(self._env):
+            link.close()
+            return None
+        return link
 
     def put_back(self, link: Link) -> None:
         self._idle.append(link)
@@ -83,7 +89,7 @@ class Line:
     def connect(self) -> Link:
         link = Link.open(self.home) or self._start()
         try:
-            version = link.call("daemon.hello", {"env": self.env}, _GREETING_S).version
+            version = self._greet(link).version
         except StoreError:
             # An older daemon may be unable to open our store. Then it has no runs to harm.
             if not is_newer(VERSION, link.call("daemon.status", {}, _GREETING_S).version):
@@ -94,8 +100,12 @@ class Line:
     def _replace(self, older: Link, method: str) -> Link:
         """The daemon may decline for its runs' sake, and then the new link is to it."""
         link = self._start(lambda: older.dismiss(method, _GREETING_S))
-        link.call("daemon.hello", {"env": self.env}, _GREETING_S)
+        self._greet(link)
         return link
+
+    def _greet(self, link: Link) -> Any:
+        link.greeted = greeting(self._env)
+        return link.call("daemon.hello", {"env": link.greeted}, _GREETING_S)
 
     def _start(self, make_way: Callable[[], None] | None = None) -> Link:
         from outrider.client.launch import start
@@ -103,5 +113,6 @@ class Line:
         return start(self.home, make_way)
 
     def close(self) -> None:
-        while link := self.take():
+        idle, self._idle = self._idle, []
+        for link in idle:
             link.close()

@@ -28,6 +28,7 @@ class Link:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.socket = _socket.socket(_socket.AF_UNIX)
+        self.greeted: dict[str, str] | None = None  # What the daemon knows of us.
         self._chunks: list[bytes] = []
 
     @classmethod

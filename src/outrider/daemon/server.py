@@ -6,7 +6,9 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +16,7 @@ from outrider.core import limits
 from outrider.core.errors import OutriderError
 from outrider.daemon.dispatch import dispatch
 from outrider.daemon.wiring import Call, Daemon
-from outrider.host import files
+from outrider.host import caller, files, stalls
 from outrider.host.jsonrpc import Peer, RpcError
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, user_settings
@@ -34,6 +36,8 @@ class Server:
         daemon, home = self._daemon, self._daemon.home
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, daemon.leaving.set)
+        # No bound, so that threads which wait for something stuck never keep other work waiting.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sys.maxsize))
         ours = os.stat(home.socket).st_ino
         server = await asyncio.start_unix_server(
             self._serve, sock=listener, limit=limits.REQUEST_BYTES, backlog=1024
@@ -60,6 +64,7 @@ class Server:
         except Exception:
             # It holds the lock and no longer listens, so staying would shut every caller out.
             logging.getLogger(__name__).exception("the daemon did not close cleanly")
+        stalls.end_all()
         # Threads and connections are not waited for: all that we do is safe to be killed in.
         os._exit(0)
 
@@ -72,6 +77,7 @@ class Server:
             task = asyncio.current_task()
             assert task
             self._requests.add(task)
+            caller.act_for(call.caller)
             try:
                 return await dispatch(call, method, params)
             except OutriderError as error:

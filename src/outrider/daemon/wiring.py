@@ -5,12 +5,16 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
 from outrider.core.errors import OutriderError
 from outrider.core.runtime import Env, Runtime
+from outrider.daemon import greeting
 from outrider.daemon.escort import RunEscort
+from outrider.host import caller
+from outrider.host.interpreter import basics_of
 from outrider.host.keys import KEY, stored_key
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
@@ -113,7 +117,8 @@ class Daemon:
 
     def part(self, kind: Callable[["Daemon"], P]) -> P:
         if kind not in self._parts:
-            self._parts[kind] = kind(self)
+            # It outlives this request, so its tasks must not inherit this caller.
+            self._parts[kind] = Context().run(kind, self)
         part: P = self._parts[kind]
         return part
 
@@ -146,6 +151,11 @@ class Call:
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
         self.env: Env = {}
+        self.caller = caller.this_process()
+
+    def act_with(self, env: Env) -> None:
+        """For the rest of this request, act for our caller with the environment that its message brings."""
+        caller.act_for(self.caller.with_env(greeting.completed(env, basics_of(self.caller.env))))
 
     @property
     def supervisor(self) -> Supervisor:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 
 from outrider.host.interpreter import MARK
 from outrider.host.processes import end_marked, has_exited
+from outrider.host.spawning import spawn
+from outrider.host.threads import inheriting
 
 _NOT_STARTED = 127
 
@@ -31,7 +33,7 @@ async def run_command(
         loop.call_soon_threadsafe(result.set_result, code)
 
     # A thread of its own, since a few long commands would fill the loop's pool.
-    threading.Thread(target=work, daemon=True).start()
+    threading.Thread(target=inheriting(work), daemon=True).start()
     try:
         return await asyncio.shield(result)
     finally:
@@ -49,14 +51,14 @@ def _run(
 ) -> int | None:
     deadline = time.monotonic() + (timeout_s or float("inf"))
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(
-        ["/bin/sh", "-c", command], cwd=cwd, env=env, start_new_session=True, **pipes
-    ) as child:  # type: ignore[call-overload]
+    with spawn(["/bin/sh", "-c", command], env, cwd=cwd, **pipes) as child:
+        assert child.stdout
+        output = child.stdout.fileno()
         watch = select.poll()
-        watch.register(child.stdout, select.POLLIN)
+        watch.register(output, select.POLLIN)
 
         def read(wait_ms: int) -> bool:
-            chunk = os.read(child.stdout.fileno(), 1 << 18) if watch.poll(wait_ms) else None
+            chunk = os.read(output, 1 << 18) if watch.poll(wait_ms) else None
             if chunk:
                 feed(chunk)
             elif chunk is not None:

@@ -18,6 +18,7 @@ from outrider.core.runtime import Env
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
+from outrider.host.spawning import spawn
 
 VERSION = re.compile(r"\d{4}\.\d\d\.\d\d-[0-9a-f]{7}")
 ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -67,7 +68,7 @@ def child_environment(env: Env, config: str | None) -> dict[str, str]:
 def user_config(env: Env) -> str:
     if folder := env.get("CURSOR_CONFIG_DIR"):
         return folder
-    if base := env.get("XDGCONFIG_FILE_HOME"):
+    if base := env.get("XDG_CONFIG_HOME"):
         return os.path.join(base, "cursor")
     return os.path.join(home_of(env), ".cursor")
 
@@ -162,14 +163,13 @@ class CursorCli:
         # Files, since a worker that the CLI leaves behind would hold pipes open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
-                child = subprocess.Popen(
+                child = spawn(
                     [self.program, *arguments],
+                    child_environment(self.env, config),
                     stdin=subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
-                    env=child_environment(self.env, config),
                     cwd="/",
-                    start_new_session=True,
                 )
             except OSError as error:
                 raise NotInstalled(f"{self.program} does not start: {error.strerror}.", _INSTALL) from None

@@ -4,23 +4,30 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from outrider.core.errors import RepositoryError
+from outrider.host import caller, stalls
+from outrider.host.interpreter import MARK
+from outrider.host.spawning import spawn
 
 # Of git's own variables, only those that say where its settings are and how to reach a remote.
 _INHERITED = (
     "GIT_ALLOW_PROTOCOL",
+    "GIT_ATTR_NOSYSTEM",
     "GIT_CEILING_DIRECTORIES",
     "GIT_CONFIG_COUNT",
     "GIT_CONFIG_GLOBAL",
     "GIT_CONFIG_KEY_",
     "GIT_CONFIG_NOSYSTEM",
+    "GIT_CONFIG_PARAMETERS",
     "GIT_CONFIG_SYSTEM",
     "GIT_CONFIG_VALUE_",
     "GIT_DISCOVERY_ACROSS_FILESYSTEM",
     "GIT_EXEC_PATH",
     "GIT_HTTP_",
+    "GIT_LFS_",
     "GIT_PROXY_",
     "GIT_SSH",
     "GIT_SSL_",
@@ -40,6 +47,7 @@ NO_USER_SETTINGS = {
     "GIT_CONFIG_COUNT": "0",
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": "",
     "HOME": os.devnull,
     "XDG_CONFIG_HOME": os.devnull,
 }
@@ -47,9 +55,9 @@ _NO_HOOKS = ("core.hooksPath=/dev/null", "core.fsmonitor=")
 
 
 class Git:
-    """Runs git in a directory.
+    """Runs git in a directory, for whoever is the current caller when a command starts.
 
-    `env` stands in for this process's environment, `variables` are added to it unfiltered, and `settings`
+    `env` stands in for the caller's environment, `variables` are added to it unfiltered, and `settings`
     are `name=value` pairs that override the user's.
     """
 
@@ -65,12 +73,8 @@ class Git:
         self._command = ["git", "-C", directory]
         for setting in (*_NO_HOOKS, *settings):
             self._command += ["-c", setting]
-        inherited = {
-            name: value
-            for name, value in (os.environ if env is None else env).items()
-            if not name.startswith("GIT_") or name.startswith(_INHERITED)
-        }
-        self._env = {**inherited, **_FIXED, **(variables or {})}
+        self._env = env
+        self._variables = variables or {}
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
         """The output of a command that must succeed."""
@@ -85,30 +89,44 @@ class Git:
         self, *args: str, stdin: bytes = b"", timeout_s: float | None = None
     ) -> "subprocess.CompletedProcess[bytes]":
         """Run a command whatever its outcome. One that outlasts `timeout_s` is killed, with its children."""
-        try:
-            # A session of its own has no terminal for ssh to prompt on.
-            child = subprocess.Popen(
-                [*self._command, *args],
-                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=self._env,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise RepositoryError(
-                f"git could not be started: {error.strerror}.", cure="Install git and put it on PATH."
-            ) from error
-        with child:
+        with self.started(*args, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL) as child:
             try:
                 stdout, stderr = child.communicate(stdin, timeout_s)
             except subprocess.TimeoutExpired:
                 stdout, stderr = b"", f"no answer in {timeout_s} s".encode()
+        return subprocess.CompletedProcess(args, child.returncode, stdout, stderr)
+
+    @contextlib.contextmanager
+    def started(self, *args: str, **streams: Any) -> Iterator["subprocess.Popen[bytes]"]:
+        """A running command, with pipes unless `streams` names others. If it is not waited for, it is killed.
+
+        Raises GitEnded if its work was called off or it stalled; see stalls.py.
+        """
+        stalls.raise_if_cancelled()
+        mark = f"git-{os.urandom(8).hex()}"
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        try:
+            child = spawn([*self._command, *args], self._environment() | {MARK: mark}, **(pipes | streams))
+        except OSError as error:
+            raise RepositoryError(
+                f"git could not be started: {error.strerror}.", cure="Install git and put it on PATH."
+            ) from error
+        with child, stalls.watched(child, mark, f"git {args[0]} in {self._directory}"):
+            try:
+                yield child
             finally:
                 if child.returncode is None:
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.killpg(child.pid, signal.SIGKILL)
-        return subprocess.CompletedProcess(args, child.returncode, stdout, stderr)
+
+    def _environment(self) -> dict[str, str]:
+        env = caller.current().env if self._env is None else self._env
+        inherited = {
+            name: value
+            for name, value in env.items()
+            if not name.startswith("GIT_") or name.startswith(_INHERITED)
+        }
+        return {**inherited, **_FIXED, **self._variables}
 
     def checked(self, done: "subprocess.CompletedProcess[bytes]") -> bytes:
         """The output of an attempt, or its failure as an error."""

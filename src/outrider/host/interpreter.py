@@ -1,11 +1,19 @@
 """Starting Outrider's own helper processes, and what they and agents keep of the environment."""
 
+from __future__ import annotations
+
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 # In the environment of every process of a run. Unlike a pid it is never reused, and unlike a process group
 # it follows a child into a session of its own.
 MARK = "OUTRIDER_RUN"
+# No variable, but an entry among those of a greeting, whose shape every version must be able to read.
+PROCESS = "outrider.process"
 
 _KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
 _KEPT_PREFIXES = ("XDG_", "DBUS_", "SSL_CERT_", "LC_")
@@ -23,13 +31,18 @@ def module_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
-def own_environment() -> dict[str, str]:
-    """What our long-lived processes keep of the environment: no keys, and nothing of one caller's project."""
-    env = {
-        name: value
-        for name, value in os.environ.items()
+def basics_of(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that say who and where the user is, and how to reach the network."""
+    return {
+        name: env[name]
+        for name in env
         if name in _KEPT or name.startswith(_KEPT_PREFIXES) or name.lower().endswith(_KEPT_SUFFIXES)
     }
+
+
+def own_environment() -> dict[str, str]:
+    """What our long-lived processes keep of the environment: no keys, and nothing of one caller's project."""
+    env = basics_of(os.environ)
     source = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     entries = [
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +15,9 @@ from outrider.core.events import Event, Item, Lifecycle, ToolUse, note
 from outrider.core.questions import Question
 from outrider.core.runtime import Conversation, Env, Execution, Message, Stopped, Task
 from outrider.core.wording import one_line
+from outrider.host import caller
 from outrider.host.files import read_if_there
+from outrider.host.stalls import Patience
 from outrider.sessions import credentials
 from outrider.sessions.escort import Escort
 from outrider.sessions.frames import Frames
@@ -54,6 +57,8 @@ class LiveRun:
         self.run = run
         self.task = task
         self.escort = escort
+        self.caller = copy(caller.current())
+        self.patience = Patience()
         self.recorder = Recorder(
             store, run, credentials.redactor_for(env), lambda events: changed(self, events)
         )
@@ -74,7 +79,7 @@ class LiveRun:
         self._arrived = asyncio.Event()
         self.recovered = recovered
         if run.stop:
-            self.stopping.set()
+            self._begin_stopping()
 
     @property
     def prepared(self) -> dict[str, Any]:
@@ -221,6 +226,7 @@ class LiveRun:
         self._key = credentials.key_in(env) if self.run.key else ""
         if addressed:
             self._env = {name: env[name] for name in self.run.variables if name in env}
+            self.caller.env = self._env
         self.hide(env)
         self._arrived.set()
 
@@ -254,8 +260,12 @@ class LiveRun:
                     self._store.save_run(self.run, time.time())
             except StoreError as error:
                 self.recorder.trouble = str(error)
-        self.stopping.set()
+        self._begin_stopping()
         self._changed(self, ())
+
+    def _begin_stopping(self) -> None:
+        self.stopping.set()
+        self.patience.shorten()
 
     def tick(self, passed_s: float) -> None:
         if self.run.started is None:

@@ -13,6 +13,7 @@ from outrider.core.errors import CheckoutBusy
 from outrider.core.events import Event, Lifecycle
 from outrider.core.runtime import Env, Runtime, Task
 from outrider.core.wording import command
+from outrider.host import caller
 from outrider.host.paths import Home
 from outrider.sessions import credentials
 from outrider.sessions.driver import Driver
@@ -148,6 +149,8 @@ class Supervisor:
 
     async def _drive(self, live: LiveRun) -> None:
         run = live.run
+        caller.act_for(live.caller)
+        live.patience.use()
         await self.drivers[run.id].drive()
         del self.live[run.id], self.drivers[run.id]
         self._queues[run.session].remove(live)

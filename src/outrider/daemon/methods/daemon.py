@@ -3,11 +3,13 @@
 import os
 
 from outrider.core.version import VERSION
+from outrider.daemon import greeting
 from outrider.daemon.wiring import Call
 
 
 async def hello(call: Call, env: dict[str, str]) -> object:
     """The greeting of every version, so its shape never changes."""
+    env, call.caller = greeting.read(env)
     call.env = env = await call.daemon.keyed(env)
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)

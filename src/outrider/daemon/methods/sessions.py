@@ -18,12 +18,14 @@ _INTERRUPT_WAIT_S = 15
 async def create(
     call: Call, draft: Draft, options: dict[str, Any], env: dict[str, str], caller: str | None = None
 ) -> object:
+    call.act_with(env)
     session = await call.intake.create(draft, convert(options, Options), env, caller)
     return report(call.supervisor, session, None)
 
 
 async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
+    call.act_with(letter.env)
     session, run = await call.intake.start(draft, letter, convert(options, Options))
     call.find(session.uid)  # If this is a repeat after a restart, the run needs our environment.
     return report(call.supervisor, session, run) | {"delivery": "sent"}
@@ -31,6 +33,7 @@ async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any
 
 async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
+    call.act_with(letter.env)
     found, _ = call.find(session)
     await call.daemon.adoption(call.env).look(found, letter.env, afresh=True)
     run, delivery = await call.intake.send(found, letter, convert(options, Options))

@@ -1,0 +1,60 @@
+"""Starting a program as the current caller would have: with that caller's umask and resource limits."""
+
+import errno
+import os
+import resource
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+from outrider.host import caller
+from outrider.host.caller import RESOURCES, UNLIMITED, exceeds
+
+
+def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> "subprocess.Popen[bytes]":
+    """As `subprocess.Popen`, in a session of its own: so it has no terminal, and leads a process group."""
+    whose = caller.current()
+    limits = _to_change(whose.limits)
+    if limits and (prlimit := _prlimit()):
+        # Far quicker than `preexec_fn`, which copies this whole process first.
+        flags = [f"--{name}={_word(soft)}:{_word(hard)}" for name, (soft, hard) in limits.items()]
+        argv = [prlimit, *flags, "--", _found(argv[0], env), *argv[1:]]
+    elif limits:
+        options["preexec_fn"] = partial(_set_limits, limits)
+    return subprocess.Popen(argv, env=env, umask=whose.umask, start_new_session=True, **options)
+
+
+def _to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
+    """The limits that differ from this process's, each cut to its hard limit, which a child cannot pass."""
+    changes = {}
+    for name, own in caller.own_limits().items():
+        ceiling = own[1]
+        soft, hard = (ceiling if exceeds(limit, ceiling) else limit for limit in wanted.get(name, own))
+        if (soft, hard) != own:
+            changes[name] = soft, hard
+    return changes
+
+
+@cache
+def _prlimit() -> str | None:
+    return shutil.which("prlimit", path=os.defpath)
+
+
+def _word(limit: int) -> str:
+    return "unlimited" if limit == UNLIMITED else str(limit)
+
+
+def _found(program: str, env: Mapping[str, str]) -> str:
+    """Raise as Popen would if there is no such program. `prlimit` would only exit with a code."""
+    if path := shutil.which(program, path=env.get("PATH", os.defpath)):
+        return path
+    code = errno.EACCES if os.sep in program and os.path.exists(program) else errno.ENOENT
+    raise OSError(code, os.strerror(code), program)
+
+
+def _set_limits(limits: Mapping[str, tuple[int, int]]) -> None:
+    for name, pair in limits.items():
+        soft, hard = (resource.RLIM_INFINITY if limit == UNLIMITED else limit for limit in pair)
+        resource.setrlimit(RESOURCES[name], (soft, hard))

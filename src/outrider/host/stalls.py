@@ -1,0 +1,178 @@
+"""Ending a git that nobody waits for any more, or that stands still while its run is being stopped.
+
+Git runs the user's filters and remote helpers, and any of them can hang. A large repository is slow too, but there
+git keeps working. So a stall is told by git's own counters, and never by how long it has run.
+"""
+
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from outrider.core.errors import RepositoryError
+
+STALL_S = 5.0
+
+_LOOK_S = 0.25
+_GRACE_S = 1.0  # For git to remove its lock files.
+
+
+class GitEnded(RepositoryError):
+    """We ended git before it had answered."""
+
+
+class GitStalled(GitEnded):
+    """Git stood still, and its run could wait no longer."""
+
+
+class Patience:
+    """How long the gits of one run may stand still: for ever, until `shorten` is called."""
+
+    def __init__(self) -> None:
+        self.limit_s: float | None = None
+
+    def shorten(self, limit_s: float = STALL_S) -> None:
+        self.limit_s = min(limit_s, self.limit_s or limit_s)
+
+    def use(self) -> None:
+        """It holds for the rest of this task, and for the tasks and threads that it starts."""
+        _patience.set(self)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether one of its gits is standing still just now."""
+        return any(git.patience is self and git.still_s >= STALL_S for git in tuple(_running))
+
+
+class Job:
+    """The gits of one piece of work, which can be ended together."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+
+    def use(self) -> None:
+        _job.set(self)
+
+    def cancel(self) -> None:
+        """Begin to end those that run, and refuse to start more."""
+        self.cancelled = True
+        for git in tuple(_running):
+            if git.job is self:
+                git.end(_cancelled())
+
+
+class _Running:
+    def __init__(self, child: "subprocess.Popen[bytes]", mark: str, what: str) -> None:
+        self.job = _job.get()
+        self.patience = _patience.get()
+        self.still_s = 0.0
+        self.error: GitEnded | None = None
+        self.ending = threading.Thread(target=self._end, daemon=True)
+        self._child = child
+        self._mark = mark
+        self._what = what
+        self._counters: object = None
+        self._born = time.monotonic()
+
+    def look(self) -> None:
+        if self.patience is None or self.error or time.monotonic() - self._born < _LOOK_S:
+            return
+        limit_s = self.patience.limit_s
+        counters = _counters(self._child.pid, with_children=limit_s is not None)
+        # Looks are counted, not the clock: while a laptop sleeps, git has no chance to move.
+        self.still_s = self.still_s + _LOOK_S if counters == self._counters else 0
+        self._counters = counters
+        if limit_s is not None and self.still_s >= limit_s:
+            cure = "Look for a filter or a remote that hangs: try `git status` there."
+            self.end(GitStalled(f"{self._what} stood still for {self.still_s:.0f} s, and was ended.", cure))
+
+    def end(self, error: GitEnded) -> None:
+        with _lock:
+            if self.error is None and self in _running:
+                self.error = error
+                self.ending.start()
+
+    def _end(self) -> None:
+        from outrider.host.processes import end_marked
+
+        unreaped = self._child.returncode is None
+        end_marked(self._mark, group=self._child.pid if unreaped else None, grace_s=_GRACE_S)
+
+
+_job: ContextVar[Job | None] = ContextVar("job", default=None)
+_patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
+_running: set[_Running] = set()
+_lock = threading.Lock()
+_watching = False
+
+
+def raise_if_cancelled() -> None:
+    """For a long loop in `in_thread` that runs no git."""
+    job = _job.get()
+    if job and job.cancelled:
+        raise _cancelled()
+
+
+@contextmanager
+def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[None]:
+    """Held while a git runs, which has `mark` in its environment. If it had to be ended, this raises GitEnded."""
+    global _watching
+    git = _Running(child, mark, what)
+    with _lock:
+        _running.add(git)
+        if git.patience and not _watching:
+            _watching = True
+            threading.Thread(target=_watch, name="stalls", daemon=True).start()
+    if git.job and git.job.cancelled:
+        git.end(_cancelled())
+    try:
+        yield
+    finally:
+        with _lock:
+            _running.remove(git)
+        if git.error:
+            git.ending.join()
+            raise git.error
+
+
+def end_all() -> None:
+    """For a process that is about to exit: leave no git behind. Blocks."""
+    gits = tuple(_running)
+    for git in gits:
+        git.end(_cancelled())
+    for git in gits:
+        if git.error:
+            git.ending.join(2 * _GRACE_S)
+
+
+def _watch() -> None:
+    global _watching
+    while True:
+        time.sleep(_LOOK_S)
+        with _lock:
+            gits = tuple(_running)
+            if not gits:
+                _watching = False
+                return
+        for git in gits:
+            git.look()
+
+
+def _counters(pid: int, *, with_children: bool) -> list[object]:
+    """What changes whenever git does anything. Its children count if they are gits too, as for a submodule."""
+    import psutil
+
+    counters: list[object] = []
+    with suppress(psutil.Error):
+        git = psutil.Process(pid)
+        for process in (git, *(git.children(recursive=True) if with_children else ())):
+            with suppress(psutil.Error), process.oneshot():
+                if process is git or process.name() == "git":
+                    counters += process.cpu_times(), process.num_ctx_switches()
+    return counters
+
+
+def _cancelled() -> GitEnded:
+    return GitEnded("git was ended, since its work was called off.")
