@@ -24,6 +24,7 @@ class Home:
         self.key = os.path.join(state, "key")
         self.worktrees = os.path.join(state, "worktrees")
         self.moves = os.path.join(state, "moves")
+        self.contents = os.path.join(state, "contents")
         self.runs = os.path.join(state, "runs")
         self.sessions = os.path.join(state, "sessions")
         self.workers = os.path.join(state, "workers")
