@@ -4,15 +4,13 @@ import glob
 import os
 import shlex
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 from outrider.core.errors import RepositoryError, SettingsError
-from outrider.host import transplant
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import Git
 from outrider.host.jsonc import Document
 from outrider.host.paths import private_folder
-from outrider.host.snapshots import Snapshots
+from outrider.host.workspace import uncommitted
 
 SETUP_FILE = ".cursor/worktrees.json"
 
@@ -30,33 +28,32 @@ def at_commit(origin: str, folder: str, commit: str, copied: list[str]) -> str:
     remove(folder)
     path = os.path.join(os.path.realpath(private_folder(folder)), os.path.basename(origin) or "root")
     write_whole(os.path.join(folder, _ORIGIN), os.fsencode(origin))
-    git = Git(origin, settings=("checkout.workers=0", "submodule.recurse=false"))
+    # The reflog is how `rm` learns of a commit that the agent has left behind.
+    git = Git(
+        origin, settings=("checkout.workers=0", "submodule.recurse=false", "core.logAllRefUpdates=true")
+    )
     git.run("worktree", "add", "--quiet", "--detach", path, commit)
     _copy_ignored(origin, path, copied)
     return path
 
 
-def as_it_stands(origin: str, folder: str, snapshots: Snapshots, copied: list[str]) -> tuple[str, str]:
-    """A checkout with the user's uncommitted edits too: its path, and the snapshot that it starts as."""
-    git = Git(
-        origin,
-        variables={
-            f"GIT_{who}_{what}": "Outrider" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-        },
-    )
-    head = git.ask("rev-parse", "--quiet", "--verify", "HEAD")
-    if head is None:
-        empty = git.run("mktree").decode().strip()
-        head = git.run("commit-tree", "--no-gpg-sign", "-m", "Empty start", empty).decode().strip()
-    with ThreadPoolExecutor(1) as beside:
-        checkout = beside.submit(at_commit, origin, folder, head, copied)
-        committed, start = snapshots.of_commit(head), snapshots.take()
-        path = checkout.result()
-    snapshots.keep(committed, start)
-    staged = transplant.stage(snapshots, committed, start, path, os.path.join(folder, ".outrider-staging"))
-    staged.carry_out()
-    staged.discard()
-    return path, start
+def as_it_stands(origin: str, folder: str, copied: list[str]) -> str:
+    """Make a checkout with the user's uncommitted edits too, and return its path."""
+    path = at_commit(origin, folder, _head(origin), copied)
+    uncommitted.bring(origin, path)
+    return path
+
+
+def _head(origin: str) -> str:
+    """The commit that is checked out. A repository with none gets an empty one, which no branch holds."""
+    identity = {
+        f"GIT_{who}_{what}": "Outrider" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    git = Git(origin, variables=identity)
+    if head := git.ask("rev-parse", "--quiet", "--verify", "HEAD"):
+        return head
+    empty = git.run("mktree").decode().strip()
+    return git.run("commit-tree", "--no-gpg-sign", "-m", "Empty start", empty).decode().strip()
 
 
 def remove(folder: str) -> None:

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import re
-from collections.abc import Iterable
 
 from outrider.core.diffs import unified
 from outrider.core.events import Edit, FileDiff
@@ -13,16 +11,6 @@ from outrider.host.paths import Home, snapshot_folder
 from outrider.host.snapshots import Snapshots
 from outrider.sessions.records import File, Run, Session
 from outrider.sessions.store import Store
-
-_TEST = re.compile(
-    r"(?i:(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_|conftest\.|tests?\.)[^/]*$"
-    r"|[._-](tests?|spec)\.[^/]+$)|[a-z]Tests?\.\w+$"
-)
-
-
-def touched_tests(files: Iterable[File]) -> list[str]:
-    """The tests that were there before, and were edited or deleted: the cheap way to make a check pass."""
-    return [file.path for file in files if file.status != "A" and _TEST.search(file.path)]
 
 
 def remember(store: Store, run: Run, edit: Edit | FileDiff) -> None:

@@ -12,7 +12,7 @@ from outrider.core.runtime import Outcome, Runtime, Stopped
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.sessions import changes, outbox
-from outrider.sessions.changes import touched_tests
+from outrider.sessions.edited_tests import touched_tests
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import File
 from outrider.sessions.store import Store

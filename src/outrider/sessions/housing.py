@@ -41,12 +41,13 @@ def _make(home: Home, session: Session) -> None:
     copied = session.options.over(default_options(user_settings(home), origin)).worktree_copy or []
     folder = os.path.join(home.worktrees, session.uid)
     try:
-        top, start = worktrees.as_it_stands(origin, folder, changes.snapshots_of(home, session), copied)
+        top = worktrees.as_it_stands(origin, folder, copied)
         os.makedirs(
             inside := os.path.normpath(os.path.join(top, os.path.relpath(cwd, origin))), exist_ok=True
         )
     except OSError as error:
         raise cannot_write(folder, error) from None
+    start = changes.snapshots_of(home, session, top).take()
     session.place, session.worktree = Place(top, inside, in_git=True), Worktree(origin, start)
 
 

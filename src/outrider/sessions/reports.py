@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from outrider.core import states
 from outrider.core.events import Usage
-from outrider.sessions.changes import touched_tests
+from outrider.sessions.edited_tests import touched_tests
 from outrider.sessions.records import File, Progress, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
