@@ -18,7 +18,7 @@ from outrider.core.errors import Untrusted
 from outrider.host.paths import Home
 from outrider.runtimes.workers import gauges
 from outrider.runtimes.workers.pool import Pool
-from outrider.runtimes.workers.systemd import environment_file
+from outrider.runtimes.workers.systemd import environment_file, environment_of
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.faults.harness import kill_daemon
 from tests.rigs import cloud_prompts
@@ -161,6 +161,25 @@ def test_a_worker_that_does_not_start_says_why(start, agent, service, workers):
     assert "died (exit code 1) before it connected" in error
     assert "API key is invalid" in error
     assert (workers(), service.agents()) == ([], [])
+
+
+@pytest.mark.parametrize("fault", ["no key", "refused by the worker", "refused by the service"])
+def test_advice_on_a_key_names_only_a_users(start, agent, service, monkeypatch, fault):
+    if fault == "no key":
+        monkeypatch.delenv("CURSOR_API_KEY")
+    agent.configure(bad_key=fault == "refused by the worker")
+    service.fault("create", status=401)
+    advice = cli("run", "Go", "--runtime", "local", code=1).stderr
+    assert "a user's own key" in advice
+    assert "service-account" not in advice
+
+
+def test_a_service_accounts_key_is_named_as_the_cause(repo, agent, client, configure):
+    configure('runtime = "local"')
+    with outrider.testing.CursorService(service_account=True) as service:
+        env = os.environ | service.env
+        assert "a service account's, which workers refuse" in client.run("Go", env=env).error
+        assert "a service account's, which workers refuse" in cli("doctor", env=env, code=1).stdout
 
 
 @pytest.mark.parametrize("step", [shell(SLEEPER), shell("sleep 600 & echo $! > sleeper")])
@@ -327,6 +346,8 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
     assert variables.parent == systemd.folder / asked["RuntimeDirectory"]
     assert (found_under(tmp_path, service.key), found_under(home, service.key)) == ([variables], [])
     assert variables.stat().st_mode & 0o777 == 0o600
+
+    assert environment_of(worker.unit)["PWD"] == str(odd)
 
     kill_daemon()
     assert [(each.pid, each.supervision) for each in workers()] == [(worker.pid, "systemd")]

@@ -10,7 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
-from outrider.host import files
+from outrider.host import files, marks
 from outrider.host.paths import Home, private_folder
 from outrider.host.sockets import reach
 
@@ -48,6 +48,7 @@ def main() -> None:
     if os.fork():
         os._exit(0)
     os.chdir("/")
+    marks.shed_stamp()
     listener = _listen(home)
     if listener is None:
         return

@@ -122,6 +122,12 @@ class Daemon:
         part: P = self._parts[kind]
         return part
 
+    def greeted(self, env: Env) -> None:
+        """Tell each part that has a method of this name of a caller's environment."""
+        for part in self._parts.values():
+            if hasattr(part, "greeted"):
+                part.greeted(env)
+
     def resume(self) -> None:
         for part, marker in _RESUMED.items():
             if os.path.exists(os.path.join(self.home.state, marker)):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from outrider.core.errors import OutriderError
+from outrider.core.runtime import Env
 from outrider.daemon.wiring import Daemon
 from outrider.guard import lodging
 from outrider.host.settings import Settings, user_settings
@@ -40,6 +41,7 @@ class Workers:
         self._pool: Pool | None = None
         self._idle_s = Settings().worker_idle_s
         self._looks: dict[str, _Look] = {}
+        self._early_callers: list[Env] = []
         self._tending = asyncio.create_task(self._tend())
 
     async def pool(self) -> "Pool":
@@ -49,7 +51,16 @@ class Workers:
             self._pool.is_live = self._is_live
             self._pool.before_start = partial(lodging.for_worker, self._daemon.home)
             self._pool.after_gone = partial(lodging.after_worker, self._daemon.home)
+            while self._early_callers:
+                self._pool.offer(self._early_callers.pop())
         return self._pool
+
+    def greeted(self, env: Env) -> None:
+        """A look for runs that were started elsewhere needs a key, which a restart may have lost."""
+        if self._pool:
+            self._pool.offer(env)
+        else:
+            self._early_callers.append(env)
 
     @property
     def busy(self) -> bool:

@@ -19,6 +19,10 @@ KEY_CURE = (
     "Set CURSOR_API_KEY to a user or service-account key from cursor.com/dashboard,"
     " or keep one with `outrider login --key`."
 )
+WORKER_KEY_CURE = (
+    "Set CURSOR_API_KEY to a user's own key from cursor.com/dashboard, or keep one with `outrider login --key`."
+    " Workers take no other kind."
+)
 NETWORK_CURE = "Check the network, any proxy and CURSOR_BACKEND_URL."
 _GITHUB = "Connect GitHub, with access to this repository, at cursor.com/dashboard."
 _OTHER_KEY = "Use another kind of key from cursor.com/dashboard: a user's, or a service account's."
@@ -113,6 +117,12 @@ def get(env: Env, path: str) -> dict[str, Any]:
         raise ServiceError(f"Cursor at {address} cannot be reached ({reason}).", NETWORK_CURE) from None
     except ValueError:
         raise ServiceError(f"Cursor at {address} sent a reply that is not JSON.", NETWORK_CURE) from None
+
+
+def require_users_key(me: dict[str, Any]) -> None:
+    """`me` is Cursor's answer to /v1/me, in which a service account has no user."""
+    if not (me.get("userId") or me.get("userEmail")):
+        raise NotSignedIn("The API key is a service account's, which workers refuse.", WORKER_KEY_CURE)
 
 
 def key_owner(env: Env) -> str:

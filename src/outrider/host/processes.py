@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import psutil
 
+from outrider.host import marks
 from outrider.host.interpreter import MARK
 
 
@@ -28,12 +29,25 @@ def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> No
         time.sleep(0.02)
 
 
+def has_mark(process: psutil.Process, mark: str) -> bool:
+    """Its environment decides, or its stamp if that is hidden. Raises psutil.Error if it has gone."""
+    try:
+        return process.environ().get(MARK) == mark
+    except psutil.AccessDenied:
+        return marks.is_stamped(process.pid, mark)
+
+
+def marked(mark: str) -> set[psutil.Process]:
+    """The living processes that carry `mark`, and their children."""
+    return _find(mark, None, set())
+
+
 def _find(mark: str, group: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = process in known or os.getpgid(pid) == group or process.environ().get(MARK) == mark
+            ours = process in known or os.getpgid(pid) == group or has_mark(process, mark)
             if ours and pid != os.getpid():
                 found.add(process)
     for process in list(found):

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-from outrider.host import caller
+from outrider.host import caller, marks
 from outrider.host.caller import RESOURCES, UNLIMITED, exceeds
+from outrider.host.interpreter import MARK
 
 
 def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -23,7 +24,10 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> "subpr
         argv = [prlimit, *flags, "--", _found(argv[0], env), *argv[1:]]
     elif limits:
         options["preexec_fn"] = partial(_set_limits, limits)
-    return subprocess.Popen(argv, env=env, umask=whose.umask, start_new_session=True, **options)
+    child = subprocess.Popen(argv, env=env, umask=whose.umask, start_new_session=True, **options)
+    if MARK in env:
+        marks.stamp(child.pid, env)
+    return child
 
 
 def _to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:

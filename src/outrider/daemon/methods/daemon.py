@@ -13,6 +13,7 @@ async def hello(call: Call, env: dict[str, str]) -> object:
     call.env = env = await call.daemon.keyed(env)
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)
+    call.daemon.greeted(env)
     return await status(call)
 
 

@@ -69,7 +69,9 @@ def signed_in(cli: cursor_cli.CursorCli) -> str:
 
 
 def key(home: Home) -> Iterator[Finding]:
-    gravity = FAULT if _usual_runtime(home) in states.AT_CURSOR else WARNING
+    runtime = _usual_runtime(home)
+    gravity = FAULT if runtime in states.AT_CURSOR else WARNING
+    cure = cursor_api.WORKER_KEY_CURE if runtime == "local" else cursor_api.KEY_CURE
     env, kept = keys.with_key(home, os.environ), keys.kept_in(home)
     if not env.get(keys.KEY, "").strip():
         if kept:
@@ -77,14 +79,17 @@ def key(home: Home) -> Iterator[Finding]:
             yield Finding("key", gravity, detail, "Unlock that, or run `outrider login --key --no-keyring`.")
         else:
             detail = "There is no API key, which the cloud and local runtimes need."
-            yield Finding("key", gravity, detail, cursor_api.KEY_CURE)
+            yield Finding("key", gravity, detail, cure)
         return
     source = keys.KEY if os.environ.get(keys.KEY, "").strip() else kept
     try:
+        if runtime == "local":
+            cursor_api.require_users_key(cursor_api.get(env, "/v1/me"))
         yield Finding("key", OK, f"The key in {source} is that of {cursor_api.key_owner(env)}")
-    except (NotSignedIn, ServiceError) as error:
-        status = FAULT if isinstance(error, NotSignedIn) else gravity
-        yield Finding("key", status, f"{error.cause} The key is in {source}.", error.cure)
+    except NotSignedIn as error:
+        yield Finding("key", FAULT, f"{error.cause} The key is in {source}.", cure)
+    except ServiceError as error:
+        yield Finding("key", gravity, f"{error.cause} The key is in {source}.", error.cure)
 
 
 def git(home: Home) -> Iterator[Finding]:

@@ -10,10 +10,9 @@ import psutil
 from outrider.client.aio import AsyncClient
 from outrider.core.errors import Unsupported
 from outrider.host.interpreter import agent_environment
+from outrider.host.marks import DEPTH, depth_in, stamped_depth
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, user_settings
-
-DEPTH = "OUTRIDER_DEPTH"
 
 
 @lru_cache(maxsize=32)
@@ -46,8 +45,11 @@ def require_depth(settings: Settings, env: Mapping[str, str]) -> None:
 
 def _depth() -> int:
     """A host may filter the environment of its servers, so the processes above this one are asked too."""
-    told = [os.environ.get(DEPTH, "")]
+    depths = [depth_in(os.environ)]
     for parent in psutil.Process().parents():
-        with suppress(psutil.Error, OSError):
-            told.append(parent.environ().get(DEPTH, ""))
-    return max((int(text) for text in told if text.isdecimal() and len(text) < 9), default=0)
+        with suppress(psutil.NoSuchProcess, OSError):
+            try:
+                depths.append(depth_in(parent.environ()))
+            except psutil.AccessDenied:
+                depths.append(stamped_depth(parent.pid))
+    return max(depths)

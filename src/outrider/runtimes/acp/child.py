@@ -9,8 +9,9 @@ from contextlib import suppress
 import psutil
 
 from outrider.core.errors import NotInstalled
+from outrider.host import marks
 from outrider.host.interpreter import MARK
-from outrider.host.processes import end_marked, has_exited
+from outrider.host.processes import end_marked, has_exited, has_mark
 from outrider.runtimes.acp.programs import Command
 from outrider.runtimes.acp.tether import Orders, Tether
 
@@ -81,7 +82,7 @@ class Child:
         for pid in set(psutil.pids()) - self._older:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if os.getpgid(pid) == agent or process.environ().get(MARK) == self._orders.mark:
+                if os.getpgid(pid) == agent or has_mark(process, self._orders.mark):
                     return True
                 if any(parent.pid == agent for parent in process.parents()):
                     return True
@@ -110,11 +111,12 @@ class Child:
 
     def _spawn(self, command: Command, cwd: str) -> subprocess.Popen[bytes]:
         tether = Tether(self._orders)
+        env = command.env | {MARK: self._orders.mark, "PWD": cwd}
         try:
             process = subprocess.Popen(
                 command.argv,
                 cwd=cwd,
-                env=command.env | {MARK: self._orders.mark, "PWD": cwd},
+                env=env,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -125,6 +127,7 @@ class Child:
             tether.release()
             cause = f"Cannot start {command.argv[0]}: {error.strerror}."
             raise NotInstalled(cause, "Check that it runs in a terminal.") from None
+        marks.stamp(process.pid, env)
         tether.tie(process.pid)
         self._running = process, tether
         return process

@@ -20,6 +20,7 @@ from contextlib import suppress
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError, StoreError
+from outrider.host import marks
 from outrider.host.files import private, remove, write_whole
 from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cli.spool import Spool
@@ -122,6 +123,7 @@ class Keeper:
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
+        marks.stamp(child.pid, orders["env"])
         remove(self.spool.prompt)
         assert child.stdout
         assert child.stderr

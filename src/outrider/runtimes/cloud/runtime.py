@@ -117,8 +117,7 @@ class CloudExecution:
 
     async def run(self) -> Outcome:
         journal = self._journal
-        key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
-        api = self._runtime.api(journal.prepared["address"], key, journal)
+        api = await self.api()
         launch = await Starter(api, self._task, journal, self.ready).start()
         assert launch.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
@@ -142,6 +141,12 @@ class CloudExecution:
         # Somebody else's message is not ours to send again, and a run that we could not see may have done work.
         repeatable = not (self.adopted or position.lacking or position.earlier)
         return outcome if repeatable else structs.replace(outcome, transient=False)
+
+    async def api(self) -> Api:
+        """Waits for a caller with this run's key, if a restart has lost it."""
+        journal = self._journal
+        key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
+        return self._runtime.api(journal.prepared["address"], key, journal)
 
     async def ready(self) -> None:
         """Awaited before each try at sending the message. Cursor's own machines need nothing of us."""

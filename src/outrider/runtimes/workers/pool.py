@@ -7,6 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
@@ -17,6 +18,7 @@ from outrider.host import files, trust
 from outrider.host.cursor_api import service_address
 from outrider.host.cursor_cli import child_environment
 from outrider.host.git import Git
+from outrider.host.keys import KEY
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
 from outrider.runtimes.workers import systemd
@@ -50,10 +52,17 @@ class Pool:
     def leases(self, worker: Worker) -> list[str]:
         return list(filter(self.is_live, worker.record.leases))
 
+    def offer(self, env: Env) -> None:
+        """Where a worker of this caller's account hid its key from us after a restart, take the caller's."""
+        with suppress(OutriderError):  # The caller has no key.
+            for worker in self.workers.values():
+                if KEY not in worker.env and worker.record.account == _account(env):
+                    worker.env = {**(worker.env or env), KEY: env[KEY]}
+
     async def hand_out(self, tree: str, run: str, program: str, env: Env) -> tuple[Worker, bool]:
         """The tree's worker, leased to `run`, and whether it has this environment. It may not be ready yet."""
         env = _environment(env, user_settings(self._home).worker_idle_s)
-        account = _digest(env["CURSOR_API_KEY"], service_address(env))
+        account = _account(env)
         origin = await asyncio.to_thread(Git(tree).ask, "config", "--get-all", "remote.origin.url")
         # A worker stays in its folder, so a new clone at the same path needs a new one.
         setup = _digest(program, origin, env, os.stat(tree).st_ino)
@@ -180,6 +189,11 @@ def _environment(env: Env, idle_s: float) -> dict[str, str]:
         "CURSOR_WORKER_IDLE_RELEASE_TIMEOUT": str(backstop_s),
     }
     return child_environment(kept | own, None)
+
+
+def _account(env: Env) -> str:
+    address = service_address(env)
+    return _digest(env[KEY].strip(), address)
 
 
 def _digest(*parts: object) -> str:

@@ -14,7 +14,7 @@ from outrider.core.events import note
 from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, Stopped, Task
 from outrider.core.wording import command, one_line
 from outrider.host import cursor_cli, trust
-from outrider.host.cursor_api import KEY_CURE
+from outrider.host.cursor_api import WORKER_KEY_CURE, require_users_key
 from outrider.host.origin import origin_url, pushed_branch
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
@@ -27,7 +27,10 @@ from outrider.runtimes.workers.worker import Folder, Worker
 
 _CONNECT_S = 60
 _LOOK_S = 0.25
+_KEY_CHECK_S = 5
+_REFUSED = (400, 403, 404, 409)
 _NOT_ENTITLED = ("feature_unavailable", "role_forbidden", "forbidden", "")
+_WRONG_KIND_OF_KEY = ("key_not_supported", "user_required")
 _MATCH = (
     "The key's account, the worker's name and the repository must all match, and no other worker may serve"
     " this checkout. Check cursor.com/agents, or use --runtime cli."
@@ -47,7 +50,10 @@ class LocalRuntime(CloudRuntime):
         tree, cwd = task.place.repo, task.place.cwd
         assert cwd
         path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
-        prepared = await super().prepare(task, conversation, env)
+        try:
+            prepared = await super().prepare(task, conversation, env)
+        except NotSignedIn as error:
+            raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes)
@@ -83,6 +89,8 @@ class LocalExecution(CloudExecution):
         try:
             outcome = await super().run()
         except Failure as failure:
+            if failure.status in _REFUSED:
+                await self._check_kind_of_key()
             raise self._explained(failure) from None
         if self._lost and self._worker:
             # Before the closing snapshot, end the commands that it left running.
@@ -164,19 +172,29 @@ class LocalExecution(CloudExecution):
     async def _give_up(self, worker: Worker) -> None:
         silent = worker.alive
         await self._pool.stop(worker, "did not connect", force=False, despite=self._task.run)
+        await self._check_kind_of_key()
         if silent:
             cause = f"The worker {self._name} did not connect to Cursor in {_CONNECT_S} s."
             raise WorkerError(cause, f"Check the network and any proxy. {self._see_log}")
         output = re.sub(r"\x1b\[[\d;]*m", "", await asyncio.to_thread(worker.folder.output, worker.env))
         said = one_line(" ".join(output.splitlines()[-3:]), 400).rstrip(".") or "it printed nothing"
         cause = f"The worker {self._name} {self._fate()} before it connected: {said}."
-        if re.search("API key is invalid|Authentication required", said):
-            raise NotSignedIn(cause, KEY_CURE)
+        if re.search("(?i)API key|Authentication required", said):
+            raise NotSignedIn(cause, WORKER_KEY_CURE)
         if "already running" in said:
             raise WorkerError(cause, f"End the other worker that uses {worker.folder.data}.")
         raise WorkerError(cause, f"Try `cursor-agent update`. {self._see_log}")
 
+    async def _check_kind_of_key(self) -> None:
+        """Raise if it is a service account's. How Cursor words that refusal is unknown, so it is asked."""
+        api = await self.api()
+        with suppress(Failure, TimeoutError):
+            async with asyncio.timeout(_KEY_CHECK_S):
+                require_users_key(await api.get("/v1/me", "apiKeyName"))
+
     def _explained(self, failure: Failure) -> Exception:
+        if failure.status == 401 or failure.code in _WRONG_KIND_OF_KEY:
+            return NotSignedIn(failure.cause, WORKER_KEY_CURE)
         if failure.status == 403 and failure.code in _NOT_ENTITLED:
             return WorkerError(
                 f"This account may not run agents on self-hosted workers (My Machines). {failure.cause}",

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 from outrider.core.runtime import Env
-from outrider.host.files import write_whole
+from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
 
 GRACE_S = 5
@@ -24,7 +24,8 @@ def start(unit: str, command: list[str], cwd: str, env: Env, output: str) -> int
     """The service's pid, which is 0 if it has ended already. None if systemd did not take it."""
     # Not --setenv, which puts the key in argv and shows it on the bus. systemd removes this folder when the
     # service ends, whether or not we are there.
-    variables = os.path.join(private_folder(_runtime_path(unit)), "environment")
+    private_folder(_runtime_path(unit))
+    variables = _environment_path(unit)
     write_whole(variables, environment_file(env))
     properties = {
         "Type": "exec",
@@ -60,6 +61,17 @@ def environment_file(env: Env) -> bytes:
         for name, value in env.items()
         if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not re.search("[\ud800-\udfff]", value)
     ).encode()
+
+
+def environment_of(unit: str) -> Env:
+    """What a service was started with; empty once it has ended."""
+    text = (read_if_there(_environment_path(unit)) or b"").decode()
+    assignments = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"\n', text)
+    return {name: re.sub(r"\\(.)", r"\1", value) for name, value in assignments}
+
+
+def _environment_path(unit: str) -> str:
+    return os.path.join(_runtime_path(unit), "environment")
 
 
 def _runtime_path(name: str) -> str:

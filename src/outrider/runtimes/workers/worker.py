@@ -15,14 +15,15 @@ from outrider.core.errors import NotInstalled, StoreError
 from outrider.core.limits import MIB
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
-from outrider.host import files
+from outrider.host import files, marks
 from outrider.host.interpreter import MARK
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.host.processes import end_marked
-from outrider.runtimes.workers import gauges, systemd
+from outrider.runtimes.workers import environment, gauges, systemd
 from outrider.runtimes.workers.gauges import Gauges
 
 _LOG_BYTES, _LOG_KEPT_BYTES = 8 * MIB, MIB
+_CLOCK_ERROR_S = 1  # A process's start is counted from the boot, which is known to the second.
 
 
 class Record(Struct):
@@ -30,7 +31,7 @@ class Record(Struct):
 
     name: str
     tree: str
-    mark: str  # Random, and in its processes' environment: the proof that a pid is still this worker.
+    mark: str  # Random, and carried by its processes: the proof that a pid is still this worker.
     account: str  # A digest of its key and service address.
     setup: str  # A digest of all else that it was started with.
     used: float
@@ -99,6 +100,7 @@ class Worker:
         self.fate: str | None = None  # Once it is being ended; completes "The worker ...".
         self._process: psutil.Process | None = None
         self._child: subprocess.Popen[bytes] | None = None
+        self._holder: subprocess.Popen[bytes] | None = None
 
     @property
     def alive(self) -> bool:
@@ -114,12 +116,19 @@ class Worker:
         return self._child.returncode if self._child else None
 
     def recognise(self) -> None:
-        """Take on the process that an earlier daemon started, if it bears the mark."""
+        """Take on the process that an earlier daemon started, if it is still there."""
+        record = self.record
+        self.env = systemd.environment_of(record.unit) if record.unit else environment.held(record.mark)
+        if not record.pid:
+            return
         with suppress(psutil.Error):
-            if self.record.pid:
-                process = psutil.Process(self.record.pid)
-                if (env := process.environ()).get(MARK) == self.record.mark:
+            process = psutil.Process(record.pid)
+            try:
+                if (env := process.environ()).get(MARK) == record.mark:
                     self._process, self.env = process, env
+            except psutil.AccessDenied:
+                if marks.is_stamped(record.pid, record.mark) or _is_unstamped_worker(process, record):
+                    self._process = process
 
     async def sense(self) -> Gauges:
         """A worker that does not answer is taken to be at whatever it last told."""
@@ -140,8 +149,10 @@ class Worker:
             if record.unit:
                 self.end()
             record.unit, record.pid = None, self._detach(command)
-        with suppress(psutil.Error):
-            self._process = psutil.Process(record.pid) if record.pid else None
+        if record.pid:
+            marks.stamp(record.pid, self.env)
+            with suppress(psutil.Error):
+                self._process = psutil.Process(record.pid)
         record.used = time.time()
 
     def end(self) -> None:
@@ -152,8 +163,8 @@ class Worker:
         # The group's number is sure to be ours only while its leader lives or is our unreaped child.
         ours = self.alive or (self._child is not None and self._child.returncode is None)
         end_marked(record.mark, group=record.pid if ours else None, grace_s=systemd.GRACE_S)
-        if self._child:
-            self._child.poll()
+        for child in filter(None, (self._child, self._holder)):
+            child.poll()
         # Its secrets are about to be forgotten, and with them what to hide.
         with suppress(StoreError):
             files.write_whole(self.folder.log, self.folder.output(self.env).encode())
@@ -164,7 +175,9 @@ class Worker:
         except OSError as error:
             raise cannot_write(self.folder.log, error) from None
         try:
-            with log:
+            self._holder = environment.hold(self.env)
+            assert self._holder.stdin
+            with log, self._holder.stdin as lifeline:
                 self._child = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
@@ -172,12 +185,18 @@ class Worker:
                     stderr=log,
                     cwd=self.record.tree,
                     env=self.env,
+                    pass_fds=(lifeline.fileno(),),
                     start_new_session=True,
                 )
         except OSError as error:
             cause = f"{command[0]} does not start in {self.record.tree}: {error.strerror}."
             raise NotInstalled(cause, "Check that both are still there.") from None
         return self._child.pid
+
+
+def _is_unstamped_worker(process: psutil.Process, record: Record) -> bool:
+    """Version 0.2.0 stamped no worker. A reused pid is that of a process younger than the worker's last use."""
+    return "worker" in process.cmdline() and process.create_time() < record.used + _CLOCK_ERROR_S
 
 
 def _free_port() -> int:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+from outrider.testing.agent import hiding
 from outrider.testing.agent.config import new_id
 from outrider.testing.agent.failures import UNEXPECTED, Failed, Failure, failed
 from outrider.testing.agent.hooks import Hooks
@@ -38,7 +39,7 @@ def run(invocation: Invocation) -> None:
 
 def leave_child(invocation: Invocation) -> None:
     child = subprocess.Popen(
-        [sys.executable, "-IS", "-c", "import time; time.sleep(600)", "worker-server"],
+        [sys.executable, "-IS", hiding.__file__, "worker-server"],
         stdin=subprocess.DEVNULL,
         start_new_session=invocation.options.leave_child == "session",
     )

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from outrider.testing.agent.arguments import Arguments
 from outrider.testing.agent.failures import Failed
+from outrider.testing.agent.hiding import hide_environment
 from outrider.testing.agent.invocation import Invocation, stay, write
 from outrider.testing.agent.state import State
 
@@ -29,6 +30,7 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
+    hide_environment()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     folder, *argv = sys.argv[2:]
     try:

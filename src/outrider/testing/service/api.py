@@ -131,8 +131,10 @@ def _usage(asked: Asked) -> Json:
     return {"totalUsage": total, "runs": usages}
 
 
-def _me(_: Asked) -> Json:
-    return {"apiKeyName": "Stand-in", "createdAt": iso(0), "userId": 1, "userEmail": "dev@example.com"}
+def _me(asked: Asked) -> Json:
+    key = {"apiKeyName": "Stand-in", "createdAt": iso(0)}
+    user = {"userId": 1, "userEmail": "dev@example.com"}
+    return key if asked.cloud.habits["service_account"] else key | user
 
 
 _A = "/v1/agents/{agent}"
@@ -170,7 +172,10 @@ class Api:
         self.app.router.add_route("*", "/{rest:.*}", self._handle)
 
     async def _direct_worker(self, request: web.Request) -> web.Response:
-        if request.headers.get("Authorization") not in self._credentials:
+        if (
+            request.headers.get("Authorization") not in self._credentials
+            or self._cloud.habits["service_account"]
+        ):
             return web.Response(status=401)
         return web.json_response(self._cloud.workers.port)
 

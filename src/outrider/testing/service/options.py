@@ -18,6 +18,7 @@ class Habits(TypedDict, total=False):
     usage_delay_s: float
     unrouted_s: float
     truncate_bytes: int | None
+    service_account: bool
 
 
 DEFAULT_HABITS = Habits(
@@ -28,6 +29,7 @@ DEFAULT_HABITS = Habits(
     usage_delay_s=0,
     unrouted_s=0.5,
     truncate_bytes=None,
+    service_account=False,
 )
 
 
