@@ -126,3 +126,48 @@ def test_arguments_and_results_may_be_any_json(value, output):
     data = frame(1, "tool_call", callId="c", name="novelty", status="completed", args=value, result=value)
     use, result = parse(data)[0]
     assert (use.input, result.status, result.output) == ({"value": value}, "ok", output)
+
+
+ISSUE = {"title": "Crash"}
+MCP_CALL = {"providerIdentifier": "linear", "toolName": "create_issue", "args": ISSUE}
+
+
+def mcp_frame(status, **fields):
+    return "tool_call", {"callId": "c", "name": "mcp", "status": status, **fields}
+
+
+def mcp_twin(args):
+    twin = {"type": "tool-call-started", "callId": "c", "toolCall": {"type": "mcp", "args": args}}
+    return "interaction_update", twin
+
+
+MCP_STREAMS = {
+    "whole in each frame": [mcp_frame("running", args=MCP_CALL), mcp_frame("completed", args=MCP_CALL)],
+    "left out at the end": [mcp_frame("running", args=MCP_CALL), mcp_frame("completed")],
+    "only the tool at the end": [
+        mcp_frame("running", args=MCP_CALL),
+        mcp_frame("completed", args={"toolName": "create_issue"}),
+    ],
+    "only a name at first": [
+        mcp_frame("running", args={"name": "linear-create_issue"}),
+        mcp_frame("running", args=MCP_CALL),
+        mcp_frame("completed", args=MCP_CALL),
+    ],
+    "named only in the twin": [
+        mcp_frame("running", args=ISSUE),
+        mcp_twin(MCP_CALL),
+        mcp_frame("completed", args=ISSUE),
+    ],
+}
+
+
+@pytest.mark.parametrize("stream", MCP_STREAMS)
+def test_an_mcp_call_keeps_its_server_and_its_tool(stream):
+    wire = [
+        b"id: %d-0\nevent: %s\ndata: %s\n\n" % (number, event.encode(), msgspec.json.encode(data))
+        for number, (event, data) in enumerate(MCP_STREAMS[stream], 1)
+    ]
+    items, _ = parse(*wire)
+    use, result = (item for item in items if isinstance(item, ToolUse | ToolResult))
+    assert use == ToolUse("c", "mcp", "linear: create_issue", MCP_CALL)
+    assert result.input is None

@@ -43,6 +43,7 @@ _BOOKKEEPING = frozenset(
     ("toolCallId", "conversationId", "parsingResult", "simpleCommands", "fileOutputThresholdBytes")
 )
 _REFUSALS = ("rejected", "permissionDenied", "readPermissionDenied", "writePermissionDenied")
+_MCP_NAMES = ("providerIdentifier", "toolName")  # The server and its tool.
 _UNANNOUNCED = -1
 
 
@@ -61,8 +62,7 @@ class Calls:
         timeout_ms = number(args.get("timeout"))
         if call not in self._seen or timeout_ms:
             items.append(CallOpened(call, tool, timeout_ms / 1000 if timeout_ms else None))
-        telling = args.get(SUBJECT[tool]) if tool in SUBJECT else args
-        if self._seen.setdefault(call, _UNANNOUNCED) == _UNANNOUNCED and telling:
+        if self._seen.setdefault(call, _UNANNOUNCED) == _UNANNOUNCED and _tells_the_call(tool, args):
             use = self._use(call, tool, args)
             self._seen[call] = _checksum(use)
             items.append(use)
@@ -92,7 +92,7 @@ class Calls:
         items: list[Item] = []
         if announced == _UNANNOUNCED:
             items += use, ToolResult(call, status, output, exit_code)
-        elif args and announced != _checksum(use):
+        elif _is_whole(tool, args) and announced != _checksum(use):
             items.append(ToolResult(call, status, output, exit_code, use.title, use.input))
         else:
             items.append(ToolResult(call, status, output, exit_code))
@@ -105,6 +105,8 @@ class Calls:
         title = string(args.get(subject))
         if subject == "path":
             title = self._relative(title)
+        elif tool == "mcp" and not title:
+            title = ": ".join(filter(None, (string(args.get(key)) for key in _MCP_NAMES)))
         kept = {name: value for name, value in args.items() if name not in _BOOKKEEPING}
         return ToolUse(call, tool, title or tool.replace("_", " "), kept)
 
@@ -155,6 +157,20 @@ def read_usage(usage: object, cost: object = None) -> Usage:
     return Usage(
         fresh + read + written, output, read, float(cents) if isinstance(cents, int | float) else None
     )
+
+
+def _tells_the_call(tool: str, args: dict[str, Any]) -> bool:
+    """Whether enough of the arguments have arrived to announce the call."""
+    if tool == "mcp":
+        return bool(args.get("toolName"))
+    return bool(args.get(SUBJECT[tool]) if tool in SUBJECT else args)
+
+
+def _is_whole(tool: str, args: dict[str, Any]) -> bool:
+    """Whether a completed call's arguments may replace those announced. An MCP call's can be only a part."""
+    if tool == "mcp":
+        return "toolName" in args and "args" in args
+    return bool(args)
 
 
 def _checksum(use: ToolUse) -> int:

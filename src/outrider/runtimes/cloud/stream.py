@@ -37,6 +37,7 @@ _SILENT_UPDATES = (
     *("summary-started", "summary"),
 )
 _SILENT_DATA = tuple(b'data: {"type":"%s"' % name.encode() for name in _SILENT_UPDATES)
+_MCP_TWIN = b'"type":"mcp"'
 _ID, _EVENT, _DATA = b"id: ", b"event: ", b"data: "
 _UPDATE = b"event: interaction_update"
 _TEXTS = {b"event: assistant": Content, b"event: thinking": Reasoning}
@@ -139,7 +140,7 @@ class StreamParser:
                 else:
                     position.first = position.first or ident
                     position.previous, position.current, position.taken = position.current, ident, [event]
-            if event == _UPDATE and data.startswith(_SILENT_DATA):
+            if event == _UPDATE and data.startswith(_SILENT_DATA) and _MCP_TWIN not in data:
                 continue
             if not self._read(event, data[len(_DATA) :], items) and (
                 ident or self._is_new_stray(crc32(frame))
@@ -231,9 +232,16 @@ class StreamParser:
             self.position.usage += read_usage(body.get("usage"))
         elif kind == "summary-completed":
             items.append(Lifecycle("compacted"))
+        elif kind == "tool-call-started":
+            self._started_twin(string(body.get("callId")), mapping(body.get("toolCall")), items)
         else:
             return kind in _SILENT_UPDATES
         return True
+
+    def _started_twin(self, call: str, twin: dict[str, Any], items: list[Item]) -> None:
+        """An MCP call's server and tool are in its twin, even where its own frame has left them out."""
+        if twin.get("type") == "mcp" and call in self.position.calls:
+            items += self._calls.running(call, "mcp", mapping(twin.get("args")))
 
     def _echo(self, text: str, items: list[Item]) -> None:
         """A message that was sent from elsewhere, or never confirmed, is known only by this."""
