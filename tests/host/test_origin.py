@@ -1,60 +1,13 @@
 import os
+import shutil
 import subprocess
 
 import pytest
 
 from outrider.core.errors import RepositoryError
-from outrider.host.origin import Origin, github_url, origin_of, split_url
+from outrider.host.origin import Origin, origin_of, origin_url
 
 URL = "https://github.com/Acme/calc.js"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        URL,
-        f" {URL}.git/\r\n",
-        f"{URL}?tab=readme#top",
-        "HTTPS://user:p@ss@WWW.GitHub.com:443/Acme/calc.js.git",
-        "git://github.com/Acme/calc.js",
-        "github.com/Acme/calc.js",
-        "git@github.com:Acme/calc.js.git",
-        "org-1@github.com:/Acme/calc.js",
-        "github.com-work:Acme/calc.js",
-        "ssh://git@github.com-work/Acme/calc.js",
-        "ssh://git@ssh.github.com:443/Acme/calc.js.git",
-        "git+ssh://git@github.com/Acme/calc.js",
-    ],
-)
-def test_every_form_gives_one_address(text):
-    assert github_url(text) == URL
-    assert split_url(text) == (URL, None)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "",
-        "o/n",
-        "./github.com/o/n",
-        "https://github.com/o",
-        "https://github.com/o/..",
-        "https://github.com/o/n/issues/1",
-        "https://github.com.example/o/n",
-        "https://github.com-work/o/n",
-        "https://github.com@example.com/o/n",
-        "https://example.com#@github.com/o/n",
-        "git@github.com-work.example:o/n",
-        "git@notgithub.com:o/n",
-    ],
-)
-def test_other_addresses_are_not_github(text):
-    assert github_url(text) is None
-
-
-@pytest.mark.parametrize(("end", "branch"), [("main", "main"), ("fix/a/", "fix/a"), ("a%23%C3%A9?x", "a#é")])
-def test_a_tree_address_names_its_branch(end, branch):
-    assert split_url(f"{URL}/tree/{end}") == (URL, branch)
 
 
 @pytest.fixture
@@ -98,7 +51,9 @@ def test_a_pushed_branch_is_found(sh, tmp_path, script, ref):
     ("script", "message"),
     [
         ("git remote remove origin", "no remote named origin"),
-        ("git remote set-url origin https://me:s3cret@example.com/o/n", "not a GitHub repository"),
+        ("git remote set-url origin https://me:s3cret@example.com/n", "not a repository on GitHub, GitLab"),
+        ("git remote set-url origin ../hub", "not a repository on GitHub, GitLab"),
+        ("git remote set-url origin git@no-such-alias:o/n", "Give `Host no-such-alias` a HostName"),
         ("git switch -q --orphan new", "no commit"),
         ("git switch -q --detach; git commit -qm More --allow-empty", "detached"),
         ("git switch -qc fix --track origin/main", "git push -u origin fix"),
@@ -126,3 +81,52 @@ def test_a_tip_that_was_never_fetched_is_mentioned(sh, tmp_path):
     sh(f"{SINGLE_BRANCH}; git -C ../hub branch fix $(git -C ../hub commit-tree -m Theirs main^{{tree}})")
     (sentence,) = origin_of(str(tmp_path / "repo"), os.environ).unseen
     assert "commits that this checkout lacks" in sentence
+
+
+SSH_SETTINGS = """
+Host work
+  HostName github.com
+Host lab-*
+  HostName gitlab.example.com
+  Port 2222
+Host azure
+  HostName ssh.dev.azure.com
+Host git.example.com
+  HostName 10.0.0.5
+Host github.com-lab
+  HostName gitlab.com
+"""
+needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="ssh is not installed")
+
+
+@needs_ssh
+@pytest.mark.parametrize(
+    ("origin", "url"),
+    [
+        ("git@work:acme/app", "https://github.com/acme/app"),
+        ("work:acme/app.git", "https://github.com/acme/app"),
+        ("ssh://git@work/acme/app.git", "https://github.com/acme/app"),
+        ("git@lab-eu:acme/web/app.git", "https://gitlab.example.com/acme/web/app"),
+        ("git@azure:v3/acme/Web/app", "https://dev.azure.com/acme/Web/_git/app"),
+        ("git@git.example.com:acme/app", "https://git.example.com/acme/app"),
+        ("git@github.com-lab:acme/app", "https://gitlab.com/acme/app"),
+    ],
+)
+def test_an_ssh_alias_is_resolved(sh, tmp_path, home, origin, url):
+    (home / ".ssh").mkdir()
+    (home / ".ssh/config").write_text(SSH_SETTINGS)
+    sh(f"git remote set-url origin {origin}")
+    assert origin_url(str(tmp_path / "repo"), os.environ) == url
+
+
+@needs_ssh
+@pytest.mark.parametrize("place", ["GIT_SSH_COMMAND", "core.sshCommand"])
+def test_an_alias_is_resolved_by_the_ssh_command_that_git_uses(sh, tmp_path, monkeypatch, place):
+    (tmp_path / "ssh settings").write_text(SSH_SETTINGS)
+    command = f"ssh -F '{tmp_path}/ssh settings'"
+    sh("git remote set-url origin git@work:acme/app")
+    if place == "GIT_SSH_COMMAND":
+        monkeypatch.setenv(place, command)
+    else:
+        sh(f'git config {place} "{command}"')
+    assert origin_url(str(tmp_path / "repo"), os.environ) == "https://github.com/acme/app"

@@ -20,7 +20,7 @@ from pathlib import Path
 import msgspec
 
 import outrider
-from outrider.core import jsontext, models
+from outrider.core import addresses, jsontext, models
 from outrider.core.errors import DefinitionError, PolicyError, SettingsError, UsageError
 from outrider.core.redaction import Redactor
 from outrider.frontends.hosts import toml_entry, yaml_lists
@@ -346,6 +346,12 @@ LISTED = {
     "variants": [{"params": [{"id": "effort", "value": "high"}], "isDefault": True}],
 }
 MODELS = ["auto - Auto (current, default)\ngpt-5-high - GPT 5 (NO ZDR)\n", lines({"items": [LISTED]})]
+ADDRESSES = [
+    "https://me:word@git.example.com:8443/a/b/c.git/-/tree/fix/a?x=1#y",
+    "git@ssh.dev.azure.com:v3/acme/Web/app",
+    "https://acme.visualstudio.com/Web/_git/app?version=GBmain",
+    "ssh://git@github.com-work:22/acme/app.git",
+]
 GAUGES = [
     '# HELP x\ncursor_self_hosted_worker_connected 1\ncursor_self_hosted_worker_session_ends_total{a="b"} 2.5e1\n'
 ]
@@ -398,6 +404,7 @@ PARSERS = {
     "answers": (answer, ANSWERS, "pipeline/answers.py", ()),
     "codeowners": (owners, OWNERS, "pipeline/codeowners.py", ()),
     "models": (model_list, MODELS, "core/models.py", ()),
+    "addresses": (lambda data, _: addresses.parse(text(data)), ADDRESSES, "core/addresses.py", ()),
     "gauges": (lambda data, _: gauges.parse(text(data)), GAUGES, "runtimes/workers/gauges.py", ()),
 }
 

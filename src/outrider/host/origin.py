@@ -1,30 +1,20 @@
-"""Where a cloud agent finds a checkout's code: its GitHub address and branch, and what is not there yet."""
+"""Where a cloud agent finds a checkout's code: its address and branch, and what is not there yet."""
 
 import re
 import shlex
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
-from urllib.parse import unquote
 
+from outrider.core import addresses
+from outrider.core.addresses import FORGES, Address
 from outrider.core.errors import RepositoryError
+from outrider.host import caller, ssh
 from outrider.host.git import Git, readable
 
 _REMOTE_TIMEOUT_S = 10
 _NAMES_SHOWN = 3
 _TRACKING = "refs/remotes/origin/"
-# An ssh alias such as github.com-work has no further dot, unlike somebody else's github.com-work.example.
-_ADDRESS = re.compile(
-    r"""
-    (?: (?:https?|git)://  (?:[^/?\#\s]*@)?  (?:www\.)?github\.com  (?::\d+)? /
-      | (?:ssh|git\+ssh|ssh\+git)://  (?:[^/\s]*@)?  (?:ssh\.)?github\.com(?:[-_][\w-]+)?  (?::\d+)? /
-      | (?:[^/:\s]*@)?  (?:ssh\.)?github\.com(?:[-_][\w-]+)?  :/?
-      | (?:www\.)?github\.com/
-    )
-    (?P<owner>\w[\w-]*) / (?P<name>[\w.-]+?) (?:\.git)?
-    (?:/tree/(?P<branch>[^?\#\s]*[^?\#\s/]))? /? (?:[?\#]\S*)?
-    """,
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
 
 
 class Origin(NamedTuple):
@@ -35,19 +25,37 @@ class Origin(NamedTuple):
     unseen: list[str]
 
 
-def split_url(text: str) -> tuple[str, str | None] | None:
-    """A GitHub repository's canonical address, and the branch if the address ends in `/tree/BRANCH`."""
-    match = _ADDRESS.fullmatch(text.strip())
-    if match is None or match["name"] in (".", "..", ".git"):
-        return None
-    branch = match["branch"] and unquote(match["branch"])
-    return f"https://github.com/{match['owner']}/{match['name']}", branch
+def address_in(text: str, folder: str, env: Mapping[str, str] | None = None) -> Address | None:
+    """The repository that `text` names, with an SSH alias read as git would read it in `folder`."""
+    return addresses.parse(text, partial(ssh.real_host, folder, caller.current().env if env is None else env))
+
+
+def origin_address(top: str, env: Mapping[str, str] | None = None) -> Address | None:
+    """The repository that the checkout's origin names, as it is written or as `url.*.insteadOf` rewrites it."""
+    git = Git(top, env=env)
+    written = (git.ask("config", "--get-all", "remote.origin.url") or "").split("\n")[0]
+    address = address_in(written, top, env)
+    if not written or (address and address.is_public_forge):
+        return address
+    rewritten = git.ask("ls-remote", "--get-url", "origin") or written
+    other = None if rewritten == written else address_in(rewritten, top, env)
+    if other and (address is None or not address.is_reachable or other.is_public_forge):
+        return other
+    return address
 
 
 def github_url(text: str) -> str | None:
-    """`https://github.com/owner/name` for any form of a GitHub repository's address, else None."""
-    parts = split_url(text)
-    return parts[0] if parts else None
+    address = addresses.parse(text)
+    return address.url if address else None
+
+
+def require_reachable(address: Address) -> Address:
+    if not address.is_reachable:
+        raise RepositoryError(
+            f"Cursor could not find the host {address.host}, and it is no SSH alias for another.",
+            cure=f"Give `Host {address.host}` a HostName in ~/.ssh/config, or write the host's full name.",
+        )
+    return address
 
 
 def origin_of(top: str, env: Mapping[str, str]) -> Origin:
@@ -65,22 +73,19 @@ def pushed_branch(top: str, env: Mapping[str, str], branch: str | None = None) -
 
 
 def origin_url(top: str, env: Mapping[str, str]) -> str:
-    git = Git(top, env=env)
-    configured = git.ask("config", "--get-all", "remote.origin.url")
-    if not configured:
+    """The address by which Cursor knows the checkout's repository."""
+    if address := origin_address(top, env):
+        return require_reachable(address).url
+    if not Git(top, env=env).ask("config", "remote.origin.url"):
         raise RepositoryError(
-            f"{top} has no remote named origin, and a cloud agent clones from GitHub.",
-            cure="Run `git remote add origin https://github.com/OWNER/NAME` and push, or use --runtime cli.",
+            f"{top} has no remote named origin, and Cursor knows a repository by that.",
+            cure=f"Push it to {FORGES} as origin, or use --runtime cli.",
         )
-    first = configured.split("\n")[0]
-    url = github_url(first) or github_url(git.ask("ls-remote", "--get-url", "origin") or "")
-    if url is None:
-        # The address is left out, since a credential can sit in any part of it.
-        raise RepositoryError(
-            f"The origin of {top} is not a GitHub repository, and a cloud agent clones from GitHub.",
-            cure="Point origin at GitHub (`git remote -v` shows it), or use --runtime cli.",
-        )
-    return url
+    # The address is left out, since a credential can sit in any part of it.
+    raise RepositoryError(
+        f"The origin of {top} is not a repository on {FORGES}.",
+        cure="Point origin at one (`git remote -v` shows it), or use --runtime cli.",
+    )
 
 
 def _pushed(git: Git, top: str, branch: str | None = None) -> tuple[str, str]:

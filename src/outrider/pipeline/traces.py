@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,8 +17,8 @@ from outrider.core.redaction import Redactor
 from outrider.core.states import LIVE
 from outrider.core.wording import command
 from outrider.host import files
-from outrider.host.git import Git, top_level
-from outrider.host.origin import github_url
+from outrider.host.git import top_level
+from outrider.host.origin import origin_address
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.pipeline import environment
 from outrider.pipeline import state as states
@@ -145,11 +145,9 @@ def require_gated(request: Request) -> None:
 def _repository(checkout: str) -> str:
     if named := os.environ.get("GITHUB_REPOSITORY", "").strip():
         return named
-    origin = (checkout and Git(checkout).ask("config", "remote.origin.url")) or ""
-    if url := github_url(origin):
-        return url.removeprefix("https://github.com/")
-    with suppress(ValueError):
-        host = re.escape(urlsplit(Addresses.of(os.environ).server).hostname or "")
-        if found := re.search(rf"(?:^|[/@]){host}(?::\d+)?[:/]({REPO})/?$", origin):
-            return found[1].removesuffix(".git")
+    origin = origin_address(checkout) if checkout else None
+    if origin is None or not re.fullmatch(REPO, origin.path):
+        return ""
+    if origin.host == "github.com" or origin.host == urlsplit(Addresses.of(os.environ).server).hostname:
+        return origin.path
     return ""

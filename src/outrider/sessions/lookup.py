@@ -3,11 +3,12 @@
 import os
 
 from outrider.core import limits
+from outrider.core.addresses import FORGES, looks_like_address
 from outrider.core.errors import RepositoryError, UnknownSession, UsageError
 from outrider.core.runtime import Place
 from outrider.core.wording import nearest, one_line
 from outrider.host.git import top_level
-from outrider.host.origin import split_url
+from outrider.host.origin import address_in, require_reachable
 from outrider.sessions.records import Run, Session
 from outrider.sessions.store import Store
 from outrider.sessions.titles import fold
@@ -42,14 +43,17 @@ def find_session(store: Store, name: str) -> tuple[Session, Run | None]:
 def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[Place, str | None]:
     """Blocks. Where `repo` leads from `cwd`, and the branch if it is an address that names one."""
     if "\0" in repo or len(repo) > limits.PATH_CHARS:
-        raise UsageError(f"{one_line(repo, 100)!r} cannot be a path.", "Give a folder, or a GitHub address.")
+        raise UsageError(
+            f"{one_line(repo, 100)!r} cannot be a path.", "Give a folder, or a repository's address."
+        )
     path = os.path.realpath(os.path.join(cwd, os.path.expanduser(repo)))
-    if not os.path.isdir(path):
-        if address := split_url(repo):
-            return Place(address[0], None, in_git=True), address[1]
-        if "://" in repo or repo.startswith("git@"):
+    if not os.path.isdir(path) and looks_like_address(repo):
+        address = address_in(repo, cwd if os.path.isdir(cwd) else "/")
+        if address is None:
             raise RepositoryError(
-                "That address is not a GitHub repository's.", "Write it as https://github.com/OWNER/NAME."
+                f"That is not the address of a repository on {FORGES}.",
+                "Write it as you would clone it, such as https://github.com/OWNER/NAME.",
             )
+        return Place(require_reachable(address).url, None, in_git=True), address.branch
     top = None if gone_ok and not os.path.isdir(path) else top_level(path)
     return Place(top or path, path, in_git=top is not None), None

@@ -108,7 +108,7 @@ def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ..
 
     if session:
         parser.add_argument(
-            "--repo", default=".", metavar="PATH", help="a folder, or on cloud a GitHub address"
+            "--repo", default=".", metavar="PATH", help="a folder, or on cloud a repository's address"
         )
         add("--runtime", metavar="R", help=", ".join(states.RUNTIMES))
         add("--agent", metavar="NAME", help="an agent from `outrider agents`")

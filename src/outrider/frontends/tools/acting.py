@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from outrider.core import states
+from outrider.core.addresses import looks_like_address
 from outrider.core.errors import UsageError
 from outrider.frontends.tools import layouts, parts
 from outrider.frontends.tools.environment import require_depth
@@ -102,7 +103,7 @@ def place(caller: Caller, repo: str) -> str:
             f"repo is required here, since the default would be {caller.folder}.", "Give its path."
         )
     path = os.path.join(caller.folder, os.path.expanduser(repo))
-    is_address = not os.path.exists(path) and re.match(r"\w+://|git@|(www\.)?github\.com/", repo)
+    is_address = not os.path.exists(path) and looks_like_address(repo)
     return repo if is_address else path
 
 

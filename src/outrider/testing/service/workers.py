@@ -10,7 +10,7 @@ import time
 import uuid
 from contextlib import suppress
 
-from outrider.host.origin import github_url
+from outrider.core import addresses
 from outrider.testing.script import Step
 from outrider.testing.service.options import Routing
 from outrider.testing.service.records import Json
@@ -76,8 +76,8 @@ class Workers:
 
     def find(self, name: str, url: str) -> Link | None:
         """Name and repository must both match."""
-        wanted = name, github_url(url if "://" in url else f"https://{url}")
-        found = (link for link in self.links if (link.name, github_url(link.repo)) == wanted)
+        wanted = name, _owner_and_name(url if "://" in url else f"https://{url}")
+        found = (link for link in self.links if (link.name, _owner_and_name(link.repo)) == wanted)
         return next(found, None) if self.routing == "normal" else None
 
     def admit(self, name: str, url: str) -> str:
@@ -118,3 +118,9 @@ class Workers:
         finally:
             self.links.remove(link)
             link.close()
+
+
+def _owner_and_name(url: str) -> str | None:
+    """Cursor lists a worker's repository by these, without its host."""
+    address = addresses.parse(url)
+    return address.path if address else None
