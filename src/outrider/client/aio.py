@@ -41,7 +41,7 @@ async def call(line: Line, method: str, params: Mapping[str, object]) -> Any:
     loop = asyncio.get_running_loop()
     for pause_s in line.tries():
         try:
-            link = line.take() or await asyncio.to_thread(line.connect)
+            link = line.take(method) or await asyncio.to_thread(line.connect, method)
             link.socket.setblocking(False)
             socket: Any = link.socket
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from outrider.host import caller
-from outrider.host.interpreter import PROCESS, own_environment
+from outrider.host.interpreter import PROCESS, basics_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,6 @@ def greeting(chosen: Mapping[str, str] | None) -> dict[str, str]:
     described = {
         "umask": process.umask,
         "limits": process.limits,
-        "basics": {} if chosen is None else own_environment(),
+        "basics": {} if chosen is None else basics_of(process.env),
     }
     return {**(process.env if chosen is None else chosen), PROCESS: json.dumps(described)}

@@ -33,7 +33,7 @@ def working_folder() -> str:
 def letter(
     text: str,
     images: Sequence[StrPath],
-    env: Mapping[str, str],
+    env: Mapping[str, str] | None,
     caller: str | None,
     debug: bool,
     when: str = "now",
@@ -53,7 +53,8 @@ def letter(
     return {
         "id": id or os.urandom(8).hex(),
         "message": message,
-        "env": dict(env),
+        "env": dict(os.environ if env is None else env),
+        "chose_env": env is not None,
         "caller": caller,
         "when": when,
         "debug": debug,

@@ -22,19 +22,20 @@ if TYPE_CHECKING:
 
 _GREETING_S = 30
 _TRIES = 25
+_BEGIN_WORK = ("sessions.create", "sessions.start", "sessions.send")
 
 
 class Line:
     def __init__(self, home: Home, env: Mapping[str, str] | None, caller: str | None) -> None:
         self.home = home
         self.caller = caller
-        self._env = env
+        self.chosen_env = env
         self._idle: list[Link] = []
         self._pid = os.getpid()
 
     @property
     def env(self) -> dict[str, str]:
-        return dict(os.environ if self._env is None else self._env)
+        return dict(os.environ if self.chosen_env is None else self.chosen_env)
 
     def drive(self, steps: Steps[T]) -> T:
         reply = None
@@ -51,7 +52,7 @@ class Line:
     def call(self, method: str, params: Mapping[str, object]) -> Any:
         for pause_s in self.tries():
             try:
-                link = self.take() or self.connect()
+                link = self.take(method) or self.connect(method)
                 reply = link.call(method, params)
             except ConnectionError:
                 time.sleep(pause_s)
@@ -70,7 +71,7 @@ class Line:
             failures = 0 if time.monotonic() - began > 5 else failures + 1
         raise DaemonError("The daemon does not start, or keeps dying.", f"{self.home.log} should say why.")
 
-    def take(self) -> Link | None:
+    def take(self, method: str) -> Link | None:
         """An idle connection, unless our environment, umask or limits have changed since it was made."""
         if self._pid != os.getpid():  # After a fork the connections are the parent's.
             self._pid, self._idle = os.getpid(), []
@@ -78,7 +79,7 @@ class Line:
             link = self._idle.pop()
         except IndexError:
             return None
-        if link.greeted != greeting(self._env):
+        if link.greeted != greeting(self.chosen_env) or _lacks_room(link, method):
             link.close()
             return None
         return link
@@ -86,7 +87,7 @@ class Line:
     def put_back(self, link: Link) -> None:
         self._idle.append(link)
 
-    def connect(self) -> Link:
+    def connect(self, method: str = "") -> Link:
         link = Link.open(self.home) or self._start()
         try:
             version = self._greet(link).version
@@ -95,7 +96,9 @@ class Line:
             if not is_newer(VERSION, link.call("daemon.status", {}, _GREETING_S).version):
                 raise
             return self._replace(link, "daemon.stop")
-        return self._replace(link, "daemon.retire") if is_newer(VERSION, version) else link
+        if is_newer(VERSION, version):
+            return self._replace(link, "daemon.retire")
+        return self._replace(link, "daemon.make_way") if _lacks_room(link, method) else link
 
     def _replace(self, older: Link, method: str) -> Link:
         """The daemon may decline for its runs' sake, and then the new link is to it."""
@@ -104,8 +107,10 @@ class Line:
         return link
 
     def _greet(self, link: Link) -> Any:
-        link.greeted = greeting(self._env)
-        return link.call("daemon.hello", {"env": link.greeted}, _GREETING_S)
+        link.greeted = greeting(self.chosen_env)
+        reply = link.call("daemon.hello", {"env": link.greeted}, _GREETING_S)
+        link.cramped = reply.get("cramped", False)
+        return reply
 
     def _start(self, make_way: Callable[[], None] | None = None) -> Link:
         from outrider.client.launch import start
@@ -116,3 +121,8 @@ class Line:
         idle, self._idle = self._idle, []
         for link in idle:
             link.close()
+
+
+def _lacks_room(link: Link, method: str) -> bool:
+    """A hard limit cannot be raised, so only a daemon that we start can give a run ours."""
+    return link.cramped and method in _BEGIN_WORK

@@ -29,6 +29,7 @@ class Link:
         self.home = home
         self.socket = _socket.socket(_socket.AF_UNIX)
         self.greeted: dict[str, str] | None = None  # What the daemon knows of us.
+        self.cramped = False  # The daemon has lower hard limits than we have.
         self._chunks: list[bytes] = []
 
     @classmethod

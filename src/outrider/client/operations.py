@@ -77,7 +77,7 @@ def start(
     id: str | None = None,
     **options: object,
 ) -> Steps[Result]:
-    letter = letters.letter(task, images, line.env if env is None else env, line.caller, debug, id=id)
+    letter = letters.letter(task, images, line.chosen_env if env is None else env, line.caller, debug, id=id)
     return Result(
         (yield "sessions.start", {"draft": letters.draft(title, repo), "letter": letter, "options": options})
     )
@@ -97,7 +97,7 @@ def send(
 ) -> Steps[Result]:
     if queue and steer:
         raise UsageError("A message cannot both wait its turn and steer.", "Choose one.")
-    env = next(given for given in (env, session.env, session.line.env) if given is not None)
+    env = next((given for given in (env, session.env, session.line.chosen_env) if given is not None), None)
     when = "queue" if queue else "steer" if steer else "now"
     letter = letters.letter(message, images, env, session.line.caller, debug, when, id)
     return Result((yield "sessions.send", {"session": session.id, "letter": letter, "options": options}))

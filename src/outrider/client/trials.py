@@ -58,7 +58,7 @@ def start_race(
     if not 2 <= len(kinds) * (n or 1) <= limits.RACERS:
         raise UsageError(f"A race has 2 to {limits.RACERS} runs.", "Give --model or --agent twice, or -n 3.")
     line, entries = client.line, kinds * (n or 1)
-    env = line.env if env is None else env
+    env = line.chosen_env if env is None else env
     sent: list[dict[str, Any]] = [letters.letter(task, (), env, line.caller, False) for _ in entries]
     made: list[Result] = []
     try:

@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
+from outrider.core.variables import has_secret_name, secrets_within
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -22,8 +24,6 @@ _MIN_SECRET_CHARS = 8
 _GLANCED_BYTES = 16_384
 _glances = iter([True] * 50)
 _CURSOR_NAMES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
-_SECRET_NAME = r"(?i)(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|_KEY|_PASS|_PWD|_PAT)S?(_|$)"
-_NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|ENV|COMMAND|CMD|MODEL)$"
 _NOT_A_SECRET = (
     r"(~|\.{1,2})?/[\w.@ /-]*|\w+://.*"  # a path or an address
     r"|[\d.,:_ -]{1,15}"  # a number or a date
@@ -36,12 +36,11 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
     found: list[str] = []
     for name, raw in env.items():
         value = raw.strip()
-        named = re.search(_SECRET_NAME, name) and not re.search(_NAME_OF_A_SETTING, name)
-        if name in _CURSOR_NAMES or (named and not re.fullmatch(_NOT_A_SECRET, value, re.ASCII)):
+        if name in _CURSOR_NAMES or (
+            has_secret_name(name) and not re.fullmatch(_NOT_A_SECRET, value, re.ASCII)
+        ):
             found.append(value)
-        # A proxy is often written without its scheme.
-        url = f"://{value}" if name.lower().endswith("_proxy") else value
-        for password in re.findall(r"://[^\s/:]*:([^\s/]+)@", url):
+        for password in secrets_within(name, value):
             if not re.fullmatch(_NOT_A_SECRET, password, re.ASCII):
                 from urllib.parse import unquote  # Slow to import, and a hook comes this way.
 

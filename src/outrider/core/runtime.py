@@ -68,6 +68,7 @@ class Task(Struct, frozen=True):
 class Prepared(Struct, frozen=True):
     details: dict[str, Any]  # Stored with the run, so free of secrets.
     notes: list[str] = []
+    withheld: list[str] = []  # The names of the caller's variables that the agent will not get.
 
 
 class Stray(Struct, frozen=True):
@@ -88,6 +89,7 @@ class Outcome(Struct, frozen=True):
     pr_url: str | None = None
     closing: str | None = None  # The snapshot taken as the agent ended.
     ended: float | None = None  # When that was, if earlier than now.
+    git_stalled: str | None = None  # Why there is no closing snapshot, if git had to be ended.
 
 
 class Stopped(Exception):

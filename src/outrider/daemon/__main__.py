@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 from outrider.host import files, marks
+from outrider.host.caller import RESOURCES
 from outrider.host.paths import Home, private_folder
 from outrider.host.sockets import reach
 
@@ -43,6 +44,19 @@ def _listen(home: Home) -> socket.socket | None:
     return listener
 
 
+def _lift_limits() -> None:
+    """Those of whoever started us must not hold back the work that is done for others."""
+    for name in ("as", "cpu", "data", "fsize", "nproc"):
+        _, hard = resource.getrlimit(RESOURCES[name])
+        with suppress(ValueError, OSError):  # macOS refuses some.
+            resource.setrlimit(RESOURCES[name], (hard, hard))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard > 0 else _OPEN_FILES, hard)
+        )
+
+
 def main() -> None:
     home = Home(*sys.argv[1:])
     if os.fork():
@@ -53,11 +67,7 @@ def main() -> None:
     if listener is None:
         return
     os.dup2(2, 1)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard > 0 else _OPEN_FILES, hard)
-        )
+    _lift_limits()
     from outrider.daemon.server import serve
 
     serve(home, listener)

@@ -8,7 +8,7 @@ import signal
 import sys
 from contextlib import suppress
 from html import escape
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 from typing import Any
 
 import msgspec
@@ -16,8 +16,12 @@ import msgspec
 from outrider.core.errors import NotInstalled, OutriderError, SettingsError
 from outrider.core.wording import count, nearest
 from outrider.daemon.wiring import Daemon
+from outrider.host import caller
+from outrider.host.interpreter import MARK
+from outrider.host.keys import KEY
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
+from outrider.host.spawning import spawn
 from outrider.sessions import delivery, outbox
 from outrider.sessions.supervisor import Supervisor
 
@@ -28,6 +32,7 @@ MARKER = "notified"  # In the state folder, once a person has subscribed.
 _COMMAND_S = 60
 _PAUSES_S = (0, 2, 30, 120)
 _AT_ONCE = 4
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 _APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
 
 log = logging.getLogger(__name__)
@@ -72,6 +77,7 @@ class Courier:
     async def _deliver(self, supervisor: Supervisor, notice: dict[str, Any]) -> None:
         name = notice["caller"].removeprefix(PEOPLE)
         result = notice["result"] | {"notice": notice["kind"], "notice_id": notice["id"]}
+        caller.act_for(supervisor.caller_of(result["run"]))
         for pause_s in _PAUSES_S:
             await asyncio.sleep(pause_s)
             try:
@@ -99,7 +105,7 @@ def command_for(home: Home, name: str, words: str = "") -> list[str]:
         )
     if sys.platform == "darwin":
         return ["osascript", "-e", _APPLESCRIPT, "Outrider", words]
-    if not shutil.which("notify-send"):
+    if not shutil.which("notify-send", path=caller.current().env.get("PATH", os.defpath)):
         raise NotInstalled("Desktop notifications need notify-send.", "Install libnotify, or use --command.")
     # Its body is markup, and it reads backslashes as escapes.
     return ["notify-send", "--", "Outrider", escape(words, quote=False).replace("\\", "\\\\")]
@@ -114,15 +120,16 @@ def _words(result: dict[str, Any]) -> str:
 
 
 async def _run(command: list[str], data: bytes) -> None:
-    child = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
-    )
+    # A run that was started over SSH or by cron has no desktop of its own.
+    desktop = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    env = {name: value for name, value in caller.current().env.items() if name not in (KEY, MARK)}
+    child = await asyncio.to_thread(spawn, command, desktop | env, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
     try:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(child.communicate(data + b"\n"), _COMMAND_S)
+        with suppress(TimeoutExpired):
+            await asyncio.to_thread(child.communicate, data + b"\n", _COMMAND_S)
     finally:
         if child.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-    if code := await child.wait():
+    if code := await asyncio.to_thread(child.wait):
         raise OutriderError(f"{command[0]} ended with code {code}.", "Try that [notify] command by hand.")

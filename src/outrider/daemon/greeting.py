@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from outrider.core import jsontext
 from outrider.core.runtime import Env
+from outrider.core.variables import is_proxy
 from outrider.host import caller
 from outrider.host.caller import Caller
 from outrider.host.interpreter import MARK, PROCESS
@@ -24,19 +25,22 @@ def read(greeting: Env) -> tuple[dict[str, str], Caller]:
     if described := env.pop(PROCESS, None):
         process = msgspec.convert(jsontext.loads(described.encode()), _Process)
     else:
-        process = _Process(0o022, caller.own_limits(), {})
+        process = _Process(caller.USUAL_UMASK, caller.own_limits(), {})
     return env, Caller(completed(env, process.basics), process.umask, process.limits)
 
 
 def completed(env: Env, basics: Env) -> dict[str, str]:
     """What git and HTTP get. An `env=` is written for the agent, so it may lack HOME, PATH or the proxy."""
-    has_proxy = any(map(_is_proxy, env))
-    whole = {name: value for name, value in basics.items() if not (has_proxy and _is_proxy(name))}
+    whole = dict(basics)
+    # Variables of these kinds work together, so they come from one place.
+    for is_of_kind in (is_proxy, _is_for_git):
+        if any(map(is_of_kind, env)):
+            whole = {name: value for name, value in whole.items() if not is_of_kind(name)}
     whole.update(env)
     # The caller may be an agent. With its mark, what we start would be ended with that agent's run.
     whole.pop(MARK, None)
     return whole
 
 
-def _is_proxy(name: str) -> bool:
-    return name.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+def _is_for_git(name: str) -> bool:
+    return name.startswith("GIT_CONFIG_")

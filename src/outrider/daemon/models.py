@@ -4,7 +4,6 @@ import asyncio
 import logging
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from outrider.core.errors import OutriderError
 from outrider.core.models import unlisted
@@ -23,8 +22,6 @@ class Models:
     def __init__(self, daemon: Daemon) -> None:
         self._home = daemon.home
         self._stop = threading.Event()
-        # Listing takes up to a minute, which must not hold a thread that runs need.
-        self._threads = ThreadPoolExecutor(4, "models")
         self._refreshing: set[asyncio.Future[None]] = set()
         self._looked: dict[str, float] = {}
 
@@ -39,10 +36,10 @@ class Models:
 
     async def listing(self, source: str, env: Env, *, afresh: bool) -> Listing:
         """A list that is merely old is returned at once, and replaced afterwards."""
-        shelf, loop = Shelf(self._home, source, env, self._stop), asyncio.get_running_loop()
-        listing = None if afresh else await loop.run_in_executor(self._threads, shelf.verified)
+        shelf = Shelf(self._home, source, env, self._stop)
+        listing = None if afresh else await asyncio.to_thread(shelf.verified)
         if listing is None:
-            return await loop.run_in_executor(self._threads, shelf.fetch)
+            return await asyncio.to_thread(shelf.fetch)
         if listing.stale:
             self._refresh_soon(shelf)
         return listing
@@ -53,7 +50,6 @@ class Models:
 
     async def close(self) -> None:
         self._stop.set()
-        self._threads.shutdown(wait=False, cancel_futures=True)
         if self._refreshing:
             await asyncio.wait(self._refreshing, timeout=1)  # Long enough for a CLI to be ended.
 
@@ -63,7 +59,7 @@ class Models:
         if shelf.path in self._looked or self._stop.is_set():
             return
         self._looked[shelf.path] = now
-        refreshing = asyncio.get_running_loop().run_in_executor(self._threads, self._refresh, shelf)
+        refreshing = asyncio.create_task(asyncio.to_thread(self._refresh, shelf))
         self._refreshing.add(refreshing)
         refreshing.add_done_callback(self._refreshing.discard)
 

@@ -159,9 +159,10 @@ class Call:
         self.env: Env = {}
         self.caller = caller.this_process()
 
-    def act_with(self, env: Env) -> None:
+    def act_with(self, env: Env, *, chosen: bool = False) -> None:
         """For the rest of this request, act for our caller with the environment that its message brings."""
-        caller.act_for(self.caller.with_env(greeting.completed(env, basics_of(self.caller.env))))
+        whole = greeting.completed(env, basics_of(self.caller.env))
+        caller.act_for(caller.Caller(whole, self.caller.umask, self.caller.limits, chose_env=chosen))
 
     @property
     def supervisor(self) -> Supervisor:

@@ -11,6 +11,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.runtime import Env
 from outrider.daemon.wiring import Daemon
 from outrider.guard import lodging
+from outrider.host import caller
 from outrider.host.settings import Settings, user_settings
 
 if TYPE_CHECKING:
@@ -103,6 +104,8 @@ class Workers:
             self._looks[tree] = _Look(at, now, min(last.pause_s * 2, _LONGEST_PAUSE_S))
         else:
             return
+        # The look goes through the proxy of the caller who started this worker.
+        caller.act_for(caller.this_process().with_env(worker.env))
         here: dict[str, object] = {"runtime = ?": "local", f"{_TREE} = ?": tree}
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):
             self._daemon.adoption(worker.env).begin_look(session, worker.env)

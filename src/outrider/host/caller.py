@@ -14,10 +14,12 @@ from contextvars import ContextVar
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from typing import Any
 
     Limits = Mapping[str, tuple[int, int]]
 
 UNLIMITED = -1
+USUAL_UMASK = 0o022  # For a caller of version 0.2.0, which told none.
 
 # By the names that `prlimit` gives them. A platform lacks some.
 RESOURCES: dict[str, int] = {
@@ -31,15 +33,30 @@ _swapping_umask = _thread.allocate_lock()
 
 
 class Caller:
-    """`limits` gives each resource's soft and hard limit."""
+    """`limits` gives each resource's soft and hard limit. `chose_env`: it wrote out a run's `env=` itself."""
 
-    def __init__(self, env: Mapping[str, str], umask: int, limits: Limits) -> None:
+    def __init__(
+        self, env: Mapping[str, str], umask: int, limits: Limits, *, chose_env: bool = False
+    ) -> None:
         self.env = env
         self.umask = umask
         self.limits = limits
+        self.chose_env = chose_env
 
     def with_env(self, env: Mapping[str, str]) -> Caller:
-        return Caller(env, self.umask, self.limits)
+        return Caller(env, self.umask, self.limits, chose_env=self.chose_env)
+
+    def limits_out_of_reach(self) -> list[str]:
+        """Those whose hard limit is higher than this process's, which it cannot raise for its children."""
+        return [
+            name
+            for name, (_, own) in own_limits().items()
+            if exceeds(self.limits.get(name, (own, own))[1], own)
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        """As JSON can carry it to a helper process, for `Caller(**fields)`. It holds secrets."""
+        return {"env": dict(self.env), "umask": self.umask, "limits": dict(self.limits)}
 
 
 def current() -> Caller:

@@ -5,7 +5,14 @@ from contextlib import suppress
 from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.error import HTTPError
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.request import (
+    HTTPRedirectHandler,
+    HTTPSHandler,
+    OpenerDirector,
+    ProxyHandler,
+    Request,
+    build_opener,
+)
 
 from outrider.core import jsontext, limits
 from outrider.core.errors import NotSignedIn, ServiceError
@@ -13,6 +20,7 @@ from outrider.core.jsontext import mapping, string
 from outrider.core.runtime import Env
 from outrider.core.version import VERSION
 from outrider.core.wording import one_line
+from outrider.host import network
 from outrider.host.keys import KEY, is_key
 
 KEY_CURE = (
@@ -101,7 +109,7 @@ def get(env: Env, path: str) -> dict[str, Any]:
     address = service_address(env)
     request = Request(address + path, None, headers(env[KEY].strip()))
     try:
-        with build_opener(_NoRedirects).open(request, None, _TIMEOUT_S) as reply:
+        with _opener(address).open(request, None, _TIMEOUT_S) as reply:
             return mapping(jsontext.loads(reply.read(limits.PAGE_BYTES)))
     except HTTPError as error:
         body = None
@@ -117,6 +125,12 @@ def get(env: Env, path: str) -> dict[str, Any]:
         raise ServiceError(f"Cursor at {address} cannot be reached ({reason}).", NETWORK_CURE) from None
     except ValueError:
         raise ServiceError(f"Cursor at {address} sent a reply that is not JSON.", NETWORK_CURE) from None
+
+
+def _opener(address: str) -> OpenerDirector:
+    route = network.route_to(address)
+    proxies = dict.fromkeys(("http", "https"), route.proxy) if route.proxy else {}
+    return build_opener(_NoRedirects, ProxyHandler(proxies), HTTPSHandler(context=route.tls))
 
 
 def require_users_key(me: dict[str, Any]) -> None:

@@ -16,8 +16,7 @@ MARK = "OUTRIDER_RUN"
 PROCESS = "outrider.process"
 
 _KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
-_KEPT_PREFIXES = ("XDG_", "DBUS_", "SSL_CERT_", "LC_")
-_KEPT_SUFFIXES = ("_proxy", "_ca_bundle", "_ca_certs")
+_GIT_SETTINGS = ("GIT_CONFIG_", "GIT_ATTR_", "GIT_CEILING_", "GIT_DISCOVERY_", "GIT_EXEC_PATH", "GIT_LFS_")
 CURSOR = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_BACKEND_URL", "CURSOR_CONFIG_DIR")
 _FOR_AGENTS = (
     *CURSOR,
@@ -32,17 +31,25 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 
 def basics_of(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that say who and where the user is, and how to reach the network."""
+    """The variables that say who and where the user is, and what git's settings are, and how to reach the network."""
     return {
         name: env[name]
         for name in env
-        if name in _KEPT or name.startswith(_KEPT_PREFIXES) or name.lower().endswith(_KEPT_SUFFIXES)
+        if _is_the_users(name) or is_for_network(name) or name.startswith(_GIT_SETTINGS)
     }
 
 
+def is_for_network(name: str) -> bool:
+    return name.startswith("SSL_CERT_") or name.lower().endswith(("_proxy", "_ca_bundle", "_ca_certs"))
+
+
+def _is_the_users(name: str) -> bool:
+    return name in _KEPT or name.startswith(("XDG_", "DBUS_", "LC_"))
+
+
 def own_environment() -> dict[str, str]:
-    """What our long-lived processes keep of the environment: no keys, and nothing of one caller's project."""
-    env = basics_of(os.environ)
+    """What our long-lived processes keep of the environment: no keys, and no caller's project or proxy."""
+    env = {name: os.environ[name] for name in os.environ if _is_the_users(name)}
     source = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     entries = [
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
@@ -54,6 +61,7 @@ def own_environment() -> dict[str, str]:
 
 def agent_environment(*also: str) -> dict[str, str]:
     """What an agent gets from a caller who holds keys of its own: ours, Cursor's, the toolchains', and `also`."""
+    named = (*_FOR_AGENTS, *also)
     return own_environment() | {
-        name: os.environ[name] for name in (*_FOR_AGENTS, *also) if name in os.environ
+        name: value for name, value in os.environ.items() if name in named or is_for_network(name)
     }

@@ -12,6 +12,7 @@ from outrider.core import models, states
 from outrider.core.errors import NotSignedIn, ServiceError
 from outrider.core.models import Model
 from outrider.core.runtime import Env
+from outrider.core.variables import is_proxy
 from outrider.host import cursor_api, cursor_cli
 from outrider.host.files import read_if_there, remove, write_whole
 from outrider.host.keys import KEY
@@ -48,7 +49,10 @@ class Shelf:
         self._key = (env.get(KEY, "") if source == API else cursor_cli.credential(env)).strip()
         # Whose a sign-in is takes a process to learn, so its list is filed under where the sign-in is kept.
         holder = self._key or f"{cursor_cli.home_of(env)}\0{cursor_cli.user_config(env)}"
-        digest = hashlib.sha256(os.fsencode(f"{holder}\0{env.get('CURSOR_BACKEND_URL', '')}")).hexdigest()
+        # Behind another proxy, the same address can be another service.
+        proxies = sorted({value.rpartition("@")[2] for name, value in env.items() if is_proxy(name)})
+        whose = "\0".join((holder, env.get("CURSOR_BACKEND_URL", ""), *proxies))
+        digest = hashlib.sha256(os.fsencode(whose)).hexdigest()
         self.path = os.path.join(home.state, "models", f"{source}-{digest[:16]}.json")
 
     def kept(self) -> Listing | None:

@@ -32,6 +32,7 @@ class Patience:
 
     def __init__(self) -> None:
         self.limit_s: float | None = None
+        self.stalled_elsewhere = False
 
     def shorten(self, limit_s: float = STALL_S) -> None:
         self.limit_s = min(limit_s, self.limit_s or limit_s)
@@ -43,7 +44,8 @@ class Patience:
     @property
     def stalled(self) -> bool:
         """Whether one of its gits is standing still just now."""
-        return any(git.patience is self and git.still_s >= STALL_S for git in tuple(_running))
+        ours = (git for git in tuple(_running) if git.patience is self)
+        return self.stalled_elsewhere or any(git.still_s >= STALL_S for git in ours)
 
 
 class Job:
@@ -106,6 +108,12 @@ _patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
 _running: set[_Running] = set()
 _lock = threading.Lock()
 _watching = False
+
+
+def report(*, stalled: bool) -> None:
+    """Say whether a git that another process runs for the current run is standing still."""
+    if patience := _patience.get():
+        patience.stalled_elsewhere = stalled
 
 
 def raise_if_cancelled() -> None:

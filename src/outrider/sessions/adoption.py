@@ -97,6 +97,7 @@ class Adoption:
         run = Run(name, session.number, time.time(), options, task, stray.details, last.variables, last.key)
         # A snapshot taken now would hide what the run has changed already.
         run.status, run.started, run.surveyed = states.RUNNING, run.created, True
+        run.origin, run.withheld = last.origin, last.withheld
         run.notes = [_ELSEWHERE, _NO_SNAPSHOT] if options.writes_here else [_ELSEWHERE]
         keep_message(supervisor.task(session, run).folder, stray.message)
         with store.transaction():

@@ -11,8 +11,11 @@ from outrider.core.events import Item, Lifecycle, Prompt, ToolResult, ToolUse, n
 from outrider.core.runtime import Outcome, Runtime, Stopped
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
+from outrider.host.stalls import GitStalled
+from outrider.host.threads import in_thread
 from outrider.sessions import changes, outbox
 from outrider.sessions.edited_tests import touched_tests
+from outrider.sessions.glimpse import Glimpse
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import File
 from outrider.sessions.store import Store
@@ -38,7 +41,7 @@ class Driver:
         self._runtime = runtime
         self._snapshots = changes.snapshots_of(home, live.session)
         self._home = home
-        self._seen: tuple[int, float, list[File]] | None = None
+        self._glimpse = Glimpse(live, self._changed_since)
 
     async def drive(self) -> None:
         """Return once the run's end is stored. When cancelled, leave the run for the next daemon."""
@@ -48,6 +51,8 @@ class Driver:
                 outcome = await self._rounds()
         except Stopped:
             outcome = Outcome(states.CANCELLED)
+        except GitStalled as error:
+            outcome = Outcome(states.CANCELLED, git_stalled=str(error))
         except OutriderError as error:
             outcome = Outcome(states.FAILED, str(error))
         except Exception as error:
@@ -58,24 +63,17 @@ class Driver:
         await self._finish(outcome)
 
     async def files_so_far(self) -> list[File] | None:
-        """Git is asked again only when a call has ended, or could be writing."""
-        run, progress = self._run, self._live.recorder.progress
+        run = self._run
         if run.opening is None:
             return [] if run.options.mode == "plan" else (await changes.folded(self._store, run.number))[0]
-        seen, now = self._seen, time.monotonic()
-        if seen is None or seen[0] != progress.results or now - seen[1] > (1 if progress.calls else 10):
-            try:
-                _, files = await asyncio.to_thread(
-                    changes.between, self._snapshots, run.opening, None, self._live.session.litter
-                )
-            except OutriderError:
-                return None
-            seen = self._seen = progress.results, now, files
-        return seen[2]
+        return await self._glimpse.files(run.opening)
 
     @property
     def files_last_seen(self) -> list[File] | None:
-        return self._seen[2] if self._seen else None
+        return self._glimpse.last_seen
+
+    def _changed_since(self, opening: str) -> list[File]:
+        return changes.between(self._snapshots, opening, None, self._live.session.litter)[1]
 
     async def _begin(self) -> None:
         live, run = self._live, self._run
@@ -116,6 +114,8 @@ class Driver:
         while True:
             outcome = run.outcome or await self._attempts()
             live.execution = None
+            if outcome.git_stalled:
+                return outcome
             if verifier is None or await verifier.accepts(outcome):
                 return run.outcome or outcome
 
@@ -141,7 +141,7 @@ class Driver:
         opening, notes = None, []
         if self._run.options.writes_here:
             if self._live.task.place.in_git:
-                opening = await asyncio.to_thread(self._snapshots.take)
+                opening = await self._live.unless_stopped(in_thread(self._snapshots.take))
             else:
                 notes.append(note(_OUTSIDE_GIT))
         await self._live.update(*notes, surveyed=True, opening=opening)
@@ -151,13 +151,21 @@ class Driver:
         await live.recorder.finish_stream()
         if live.frames is not None:
             live.frames.add((), live.recorder.scrubber)
-        status, error = outcome.status, outcome.error
-        if status == states.CANCELLED and run.stop:
-            status, error = run.stop.status, run.stop.error
+        await self._glimpse.close()
         opening, closing = run.opening, outcome.closing
         if run.fetched and run.checked_round == run.round:
             opening, closing = run.fetched
-        closing, files, items = await self._changes(opening, closing)
+        status, error, stall = outcome.status, outcome.error, outcome.git_stalled
+        try:
+            closing, files, items = await self._changes(opening, closing, stall)
+        except GitStalled as cause:
+            stall = str(cause)
+            closing, files, items = _unknown(stall)
+        # The agent may have finished, but the run was cut short.
+        if stall and run.stop and status == states.COMPLETED:
+            status = states.CANCELLED
+        if status == states.CANCELLED and run.stop:
+            status, error = run.stop.status, run.stop.error
         if tests := touched_tests(files or ()):
             items.append(
                 note(f"This change edits or deletes existing tests: {one_line(', '.join(tests), 500)}")
@@ -203,16 +211,21 @@ class Driver:
         return f"{plan}\n\n{said}".strip() or None
 
     async def _changes(
-        self, opening: str | None, closing: str | None
+        self, opening: str | None, closing: str | None, stall: str | None
     ) -> tuple[str | None, list[File] | None, list[Item]]:
+        """After a `stall`, git is not asked again."""
         run = self._run
+        if stall and opening:
+            return _unknown(stall)
         if opening is None:
             files = await self.files_so_far()
             return None, files, [note(_ON_A_VM)] if files and not run.options.writes_here else []
         try:
-            return await asyncio.to_thread(self._close, opening, closing)
+            return await in_thread(self._close, opening, closing)
+        except GitStalled:
+            raise
         except OutriderError as error:
-            return None, None, [note(f"What this run changed is unknown. {error}")]
+            return _unknown(str(error))
 
     def _close(self, opening: str, closing: str | None) -> tuple[str, list[File], list[Item]]:
         closing, files = changes.between(self._snapshots, opening, closing, self._live.session.litter)
@@ -224,3 +237,7 @@ class Driver:
             files,
             [note(f"Changes in nested repositories are not listed: {nested}.")] if nested else [],
         )
+
+
+def _unknown(why: str) -> tuple[None, None, list[Item]]:
+    return None, None, [note(f"What this run changed is unknown. {why}")]

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Annotated
 from weakref import WeakValueDictionary
 
@@ -23,12 +23,17 @@ from outrider.core.errors import (
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Capability, Env, Message, Place, Runtime
 from outrider.core.wording import command, duration, one_line
+from outrider.host.caller import current as current_caller
 from outrider.host.files import write_whole
+from outrider.host.launching import withheld_note
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import default_options, user_settings
+from outrider.host.threads import in_thread
 from outrider.sessions import choices, credentials, titles
+from outrider.sessions.arrivals import Arrivals
 from outrider.sessions.live import MESSAGE_FILE, LiveRun
 from outrider.sessions.lookup import find_place, find_session
+from outrider.sessions.origin import Origin
 from outrider.sessions.records import Run, Session, Stop
 from outrider.sessions.supervisor import Supervisor
 
@@ -57,12 +62,14 @@ class Letter(Struct):
     when: str = "now"  # Into a live run: `now` cancels it first, `queue` waits, `steer` joins it.
     debug: bool = False
     rivals: list[str] = []
+    chose_env: bool = False  # `env` was written out for this run, so the agent gets all of it.
 
 
 class Intake:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._store = supervisor.store
+        self.arrivals = Arrivals()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def create(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
@@ -72,9 +79,10 @@ class Intake:
             session = await self._session(draft, options, env, caller)
             await self._options(session, Options(), env)
             name = os.path.basename(session.place.repo)
-            self._title(draft, name, env)
-            async with self._housed(session):
-                session.title = self._title(draft, draft.suggested or f"{name} session", env)
+            otherwise = draft.suggested or f"{name} session"
+            session.title = self._title(draft, otherwise, env)
+            async with self._stoppable(session, options), self._housed(session):
+                session.title = self._title(draft, otherwise, env)
                 with self._store.transaction():
                     self._store.add_session(session)
         await self._store.flush()
@@ -87,7 +95,7 @@ class Intake:
                 return known, run
             session = await self._session(draft, options, letter.env, letter.caller)
             session.title = self._title(draft, _first_words(letter), letter.env)
-            async with self._housed(session):
+            async with self._stoppable(session, options), self._housed(session):
                 return session, await self._accept(session, letter, Options(), [], draft)
 
     async def send(self, session: Session, letter: Letter, options: Options) -> tuple[Run, str]:
@@ -110,7 +118,8 @@ class Intake:
                     notes.append(
                         f"Steering was not possible, so this fell back to a new run. {refusal.cause}"
                     )
-            run = await self._accept(session, letter, options, notes, None)
+            async with self._stoppable(session, options):
+                run = await self._accept(session, letter, options, notes, None)
             return run, _delivery(run, self._supervisor.queue(session))
 
     @asynccontextmanager
@@ -119,8 +128,12 @@ class Intake:
         async with self._locks.setdefault(uid, asyncio.Lock()):
             yield
 
+    def _stoppable(self, session: Session, given: Options) -> AbstractAsyncContextManager[None]:
+        defaults = user_settings(self._supervisor.home).options()
+        return self.arrivals.stoppable(session, given.over(session.options, defaults).max_wall_s)
+
     async def _session(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
-        place, branch = await asyncio.to_thread(find_place, draft.repo, draft.cwd)
+        place, branch = await in_thread(find_place, draft.repo, draft.cwd)
         home = self._supervisor.home
         defaults, definition = default_options(user_settings(home), None), None
         if agent := options.agent or defaults.agent:
@@ -191,6 +204,7 @@ class Intake:
             credentials.fingerprint(env),
         )
         run.caller = letter.caller
+        run.origin = Origin.of(current_caller())
         run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
         run.introduces &= not supervisor.queue(session) or letter.when != "queue"
         run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)
@@ -199,6 +213,8 @@ class Intake:
             notes = notes + await supervisor.escort.admit(task, env)
             prepared = await runtime.prepare(task, session.conversation, env)
             run.prepared, run.notes = prepared.details, notes + prepared.notes
+            run.notes += _lower_limits(options)
+            self._tell_withheld(session, run, last, prepared.withheld)
             keeping = asyncio.create_task(asyncio.to_thread(keep_message, task.folder, letter.message))
             try:
                 await asyncio.shield(keeping)
@@ -220,6 +236,16 @@ class Intake:
             live.stop(Stop(states.CANCELLED))
         await self._store.flush()
         return run
+
+    def _tell_withheld(self, session: Session, run: Run, last: Run | None, names: list[str]) -> None:
+        """Each name is told once in a session."""
+        earlier = [live.run for live in self._supervisor.queue(session)]
+        if last and last.first_seq is not None:
+            earlier.append(last)
+        told = {name for each in earlier for name in each.withheld}
+        run.withheld = sorted(told.union(names))
+        if untold := [name for name in names if name not in told]:
+            run.notes.append(withheld_note(self._supervisor.home, untold))
 
     def _news(self, session: Session) -> str:
         """What the agent does not know: which of its changes were undone, or brought back."""
@@ -283,6 +309,16 @@ def _definition(home: Home, place: Place, name: str, runtime: str | None) -> Def
     from outrider.host.definitions import find_definition
 
     return find_definition(home, place.cwd and place.repo, name, runtime)
+
+
+def _lower_limits(options: Options) -> list[str]:
+    names = current_caller().limits_out_of_reach()
+    if not names or options.runtime not in states.ON_THIS_MACHINE:
+        return []
+    return [
+        f"This run has lower resource limits than yours ({', '.join(names)}): the daemon was started with them,"
+        " and has other runs. A run that you start once those have ended gets your own."
+    ]
 
 
 def _first_words(letter: Letter) -> str:

@@ -21,6 +21,7 @@ from outrider.host.stalls import Patience
 from outrider.sessions import credentials
 from outrider.sessions.escort import Escort
 from outrider.sessions.frames import Frames
+from outrider.sessions.origin import remembered_caller
 from outrider.sessions.recorder import Recorder
 from outrider.sessions.records import Run, Session, Stop
 from outrider.sessions.store import Store
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 MESSAGE_FILE = "message"
 _SHOW_TAIL_AFTER_S = 1.5
+_WINDING_UP_S = 4
+_GIT_STALLED = "git, which stands still. A filter or a remote may hang; `outrider stop` ends it"
 _NO_KEY = "credentials: the daemon restarted. Run any outrider command with this run's CURSOR_API_KEY set"
 _NO_ENV = (
     "credentials: the daemon restarted. Run `outrider status` on this session, from where it was started"
@@ -57,7 +60,7 @@ class LiveRun:
         self.run = run
         self.task = task
         self.escort = escort
-        self.caller = copy(caller.current())
+        self.caller = remembered_caller(run.origin) if recovered else copy(caller.current())
         self.patience = Patience()
         self.recorder = Recorder(
             store, run, credentials.redactor_for(env), lambda events: changed(self, events)
@@ -70,6 +73,7 @@ class LiveRun:
         self.stopping = asyncio.Event()
         self.ended = asyncio.Event()
         self.needs_key = False
+        self.git_stalled = False  # As of the last tick.
         self._store = store
         self._changed = changed
         self._asked: list[tuple[Question, asyncio.Future[list[str]]]] = []
@@ -107,7 +111,7 @@ class LiveRun:
             return f"the store. {trouble}"
         if self._asked and (question := self.question):
             return f"an answer: {one_line(question.text, 200)}"
-        return self._waiting
+        return _GIT_STALLED if self.git_stalled else self._waiting
 
     @property
     def question(self) -> Question | None:
@@ -220,13 +224,22 @@ class LiveRun:
         return await self._awaited(lambda: self._key, _NO_KEY)
 
     def offer(self, env: Env, *, addressed: bool) -> None:
-        """A key counts from any caller; an environment only from one who `addressed` this run's session."""
+        """A key counts from any caller; an environment only from one who `addressed` this run's session.
+
+        If the run's proxy needs a password, only a caller who has that proxy counts.
+        """
         if self._env is not None or self.run.key not in (None, credentials.fingerprint(env)):
             return
+        origin = self.run.origin
+        proxies = origin.passwords_from(env) if origin else {}
+        if proxies is None:
+            return
         self._key = credentials.key_in(env) if self.run.key else ""
+        self.caller.env = {**self.caller.env, **proxies}
         if addressed:
-            self._env = {name: env[name] for name in self.run.variables if name in env}
-            self.caller.env = self._env
+            whole = origin.restored(env) | proxies if origin else env
+            self._env = {name: whole[name] for name in self.run.variables if name in whole}
+            self.caller.env = {**self.caller.env, **self._env}
         self.hide(env)
         self._arrived.set()
 
@@ -245,6 +258,9 @@ class LiveRun:
         try:
             await asyncio.wait((wanted, stopped), return_when=asyncio.FIRST_COMPLETED)
             if self.stopping.is_set():
+                # It may have processes to end, and the run is not stopped until they are.
+                if wanted.cancel():
+                    await asyncio.wait([wanted], timeout=_WINDING_UP_S)
                 raise Stopped
             return wanted.result()
         finally:
@@ -271,9 +287,11 @@ class LiveRun:
         if self.run.started is None:
             return
         progress = self.recorder.progress
-        stop = self.watchdog.tick(
-            passed_s, progress.calls, blind=self.waiting is not None or self.execution is None
-        )
+        if self.git_stalled != self.patience.stalled:
+            self.git_stalled = not self.git_stalled
+            self._changed(self, ())
+        blind = self.waiting is not None or self.execution is None
+        stop = self.watchdog.tick(passed_s, progress.calls, blind=blind, git_stalled=self.git_stalled)
         progress.spent_s = self.watchdog.spent_s
         if stop and not self.stopping.is_set():
             self.stop(stop)
@@ -281,6 +299,8 @@ class LiveRun:
             self.recorder.show_tail()
 
     async def _awaited(self, held: Callable[[], T | None], reason: str) -> T:
+        if self.run.origin and self.run.origin.proxies:
+            reason += f", and with its {' and '.join(self.run.origin.proxies)}"
         try:
             while (value := held()) is None:
                 self.wait_for(reason)

@@ -8,6 +8,7 @@ from outrider.core import states
 from outrider.core.events import Todo, Usage
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Conversation, Outcome, Place
+from outrider.sessions.origin import Origin
 
 
 class File(Struct, frozen=True):
@@ -80,6 +81,8 @@ class Run(Struct, omit_defaults=True):
     prepared: dict[str, Any]
     variables: list[str]  # Only the names.
     key: str | None  # Only the fingerprint.
+    origin: Origin | None = None  # A run that 0.2.0 stored has none.
+    withheld: list[str] = []  # The variables that the session has been told are withheld.
     number: int = 0
     status: str = states.QUEUED
     caller: str | None = None

@@ -20,12 +20,15 @@ from outrider.sessions.driver import Driver
 from outrider.sessions.escort import Escort
 from outrider.sessions.frames import Frames
 from outrider.sessions.live import LiveRun
+from outrider.sessions.origin import remembered_caller
 from outrider.sessions.records import Run, Session, Stop
 from outrider.sessions.store import Store
 
 _TICK_S = 0.5
 _MANY_RUNS = 100  # Past this, ticks come half as often, which spares the CPU while they are quiet.
 _FRAMES_KEPT_S = 60
+_CALLER_KEPT_S = 60  # For the commands that tell of a run's end.
+_LEAVING_S = 2  # How long a git may stand still while the daemon waits to exit.
 _ANY = 0  # No session has this number.
 
 
@@ -42,6 +45,7 @@ class Supervisor:
         self.drivers: dict[str, Driver] = {}
         self.frames: dict[str, Frames] = {}
         self.reserved: dict[str, Session] = {}  # Work trees that a change is being moved in.
+        self._ended_callers: dict[str, caller.Caller] = {}
         self._queues: dict[int, list[LiveRun]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._ticker: asyncio.Task[None] | None = None
@@ -78,6 +82,13 @@ class Supervisor:
         """While a session has live runs, they all share one record of it."""
         queue = self.queue(session)
         return queue[0].session if queue else session
+
+    def caller_of(self, run: str) -> caller.Caller:
+        """Whoever started it. Soon after its end, only what the store keeps of them is known."""
+        if live := self.live.get(run):
+            return live.caller
+        stored = self.store.run(run)
+        return self._ended_callers.get(run) or remembered_caller(stored.origin if stored else None)
 
     def require_free(self, top: str, session: Session) -> None:
         """Raise if another session is writing in that work tree."""
@@ -118,6 +129,8 @@ class Supervisor:
 
     async def close(self) -> None:
         """Let go of every run, and stop none."""
+        for live in self.live.values():
+            live.patience.shorten(_LEAVING_S)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -152,6 +165,8 @@ class Supervisor:
         caller.act_for(live.caller)
         live.patience.use()
         await self.drivers[run.id].drive()
+        self._ended_callers[run.id] = live.caller
+        asyncio.get_running_loop().call_later(_CALLER_KEPT_S, self._ended_callers.pop, run.id)
         del self.live[run.id], self.drivers[run.id]
         self._queues[run.session].remove(live)
         if not self._queues[run.session]:
@@ -168,9 +183,7 @@ class Supervisor:
 
     def _schedule(self) -> None:
         heads = [queue[0] for queue in self._queues.values()]
-        here = sorted(
-            (live for live in heads if live.run.options.runtime in states.ON_THIS_MACHINE), key=_order
-        )
+        here = sorted(filter(_takes_room, heads), key=_order)
         crowded = {live.run.id for live in here[self.pool :] if live.run.started is None}
         for live in heads:
             if any(
@@ -197,12 +210,19 @@ class Supervisor:
             passed_s, last = min(time.monotonic() - last, 2 * pause_s), time.monotonic()
             for live in self.live.values():
                 live.tick(passed_s)
+            if any(live.git_stalled for live in self.live.values()):
+                self._schedule()
         self._ticker = None
 
 
 def _wake(news: asyncio.Future[None]) -> None:
     if not news.done():
         news.set_result(None)
+
+
+def _takes_room(live: LiveRun) -> bool:
+    """A run whose git stands still uses nothing, and must not keep others waiting."""
+    return live.run.options.runtime in states.ON_THIS_MACHINE and not live.git_stalled
 
 
 def _rank(live: LiveRun) -> tuple[bool, bool, int]:

@@ -19,13 +19,17 @@ class Watchdog:
     def stir(self) -> None:
         self._idle_s = self.quiet_s = 0
 
-    def tick(self, passed_s: float, calls: dict[str, OpenCall], *, blind: bool) -> Stop | None:
+    def tick(
+        self, passed_s: float, calls: dict[str, OpenCall], *, blind: bool, git_stalled: bool = False
+    ) -> Stop | None:
         """`blind`: the run cannot be seen just now, so its silence means nothing."""
         self.spent_s += passed_s
         self.quiet_s += passed_s
         if calls or self._open_s:
             self._open_s = {call: self._open_s.get(call, 0) + passed_s for call in calls}
-        if blind:
+        if git_stalled:
+            self._idle_s += passed_s
+        elif blind:
             # Once it is seen again, a backlog needs time to arrive.
             self._idle_s = min(self._idle_s, (self._inactivity_s or 0) / 2)
         elif not calls or all(
@@ -35,7 +39,8 @@ class Watchdog:
         if self._wall_s and self.spent_s >= self._wall_s:
             return _timeout(f"The run reached its wall limit of {self._wall_s:g} s", "--max-wall")
         if self._inactivity_s and self._idle_s >= self._inactivity_s:
-            cause = f"The agent was silent for the inactivity limit of {self._inactivity_s:g} s"
+            silent = "Git stood still" if git_stalled else "The agent was silent"
+            cause = f"{silent} for the inactivity limit of {self._inactivity_s:g} s"
             return _timeout(cause, "--inactivity-timeout")
         return None
 

@@ -14,10 +14,10 @@ async def hello(call: Call, env: dict[str, str]) -> object:
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)
     call.daemon.greeted(env)
-    return await status(call)
+    return await status(call) | {"cramped": bool(call.caller.limits_out_of_reach())}
 
 
-async def status(call: Call) -> object:
+async def status(call: Call) -> dict[str, object]:
     return {"version": VERSION, "pid": os.getpid()}
 
 
@@ -26,6 +26,14 @@ async def retire(call: Call) -> bool:
     if call.supervisor.replaceable_by(call.env):
         call.daemon.leaving.set()
     return call.daemon.leaving.is_set()
+
+
+async def make_way(call: Call) -> bool:
+    """Leave for a daemon that has this caller's higher limits, unless a run would lose what its caller gave it."""
+    runs = [live.run for live in call.supervisor.live.values()]
+    if any(run.options.checks or (run.origin and run.origin.proxies) for run in runs):
+        return False
+    return not call.intake.arrivals.any and await retire(call)
 
 
 async def stop(call: Call) -> None:

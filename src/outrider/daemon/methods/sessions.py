@@ -25,7 +25,7 @@ async def create(
 
 async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
-    call.act_with(letter.env)
+    call.act_with(letter.env, chosen=letter.chose_env)
     session, run = await call.intake.start(draft, letter, convert(options, Options))
     call.find(session.uid)  # If this is a repeat after a restart, the run needs our environment.
     return report(call.supervisor, session, run) | {"delivery": "sent"}
@@ -33,7 +33,7 @@ async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any
 
 async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
-    call.act_with(letter.env)
+    call.act_with(letter.env, chosen=letter.chose_env)
     found, _ = call.find(session)
     await call.daemon.adoption(call.env).look(found, letter.env, afresh=True)
     run, delivery = await call.intake.send(found, letter, convert(options, Options))
@@ -47,7 +47,11 @@ async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]
 
 async def stop(call: Call, session: str, timeout_s: Seconds) -> object:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
+    if unborn := await call.intake.arrivals.stop_new(session):
+        return report(call.supervisor, unborn, None) | {"status": states.CANCELLED}
     found, run = await call.catch_up(session, afresh=True)
+    if run is None:
+        call.intake.arrivals.hurry(found)
     doomed = [live for live in call.supervisor.queue(found) if run is None or live.run.id == run.id]
     for live in doomed:
         live.stop(Stop(states.CANCELLED))

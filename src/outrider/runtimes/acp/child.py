@@ -9,9 +9,9 @@ from contextlib import suppress
 import psutil
 
 from outrider.core.errors import NotInstalled
-from outrider.host import marks
 from outrider.host.interpreter import MARK
 from outrider.host.processes import end_marked, has_exited, has_mark
+from outrider.host.spawning import spawn
 from outrider.runtimes.acp.programs import Command
 from outrider.runtimes.acp.tether import Orders, Tether
 
@@ -113,21 +113,19 @@ class Child:
         tether = Tether(self._orders)
         env = command.env | {MARK: self._orders.mark, "PWD": cwd}
         try:
-            process = subprocess.Popen(
+            process = spawn(
                 command.argv,
+                env,
                 cwd=cwd,
-                env=env,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
             )
         except OSError as error:
             tether.release()
             cause = f"Cannot start {command.argv[0]}: {error.strerror}."
             raise NotInstalled(cause, "Check that it runs in a terminal.") from None
-        marks.stamp(process.pid, env)
         tether.tie(process.pid)
         self._running = process, tether
         return process

@@ -12,12 +12,12 @@ from outrider.core.jsontext import mapping
 from outrider.core.runtime import Env, Place, Task
 from outrider.host import cursor_cli
 from outrider.host.files import write_whole
-from outrider.host.paths import private_folder
+from outrider.host.launching import launch
+from outrider.host.paths import Home, private_folder
 from outrider.host.settings import AcpAgent, Settings
 from outrider.runtimes.acp.fence import Fence
 from outrider.runtimes.cli.program import private_config
 
-_CURSOR_SECRETS = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _BY_COMMANDS = (
     "Cursor cannot ask before an edit, so in supervised mode its edit tools are off:"
     " it changes files through commands, each of which waits for you."
@@ -28,6 +28,7 @@ _OWN_CONFIG = "Cursor's sign-in does not work from a private config folder here"
 class Command(Struct, frozen=True):
     argv: list[str]
     env: dict[str, str]
+    withheld: list[str]
 
 
 def named(settings: Settings, task: Task) -> tuple[str, AcpAgent] | None:
@@ -37,7 +38,7 @@ def named(settings: Settings, task: Task) -> tuple[str, AcpAgent] | None:
     return (wanted, settings.acp[wanted]) if wanted in settings.acp else next(iter(alike), None)
 
 
-def other_command(name: str, agent: AcpAgent, fence: Fence, env: Env) -> Command:
+def other_command(home: Home, name: str, agent: AcpAgent, fence: Fence, env: Env) -> Command:
     if fence.needed and not agent.asks_first:
         raise Unsupported(
             f"Outrider cannot enforce {fence.name} on {name}, which may act without asking.",
@@ -52,8 +53,8 @@ def other_command(name: str, agent: AcpAgent, fence: Fence, env: Env) -> Command
             f"[acp.{name}] names {word!r}, which is no program on PATH.",
             'Install it, or give its absolute path, with each word apart: command = ["/path/agent", "acp"].',
         )
-    withheld = () if os.path.basename(path) == "cursor-agent" else _CURSOR_SECRETS
-    return Command([path, *agent.command[1:]], {key: env[key] for key in env if key not in withheld})
+    given = launch(home, env, cursor=os.path.basename(path) == "cursor-agent")
+    return Command([path, *agent.command[1:]], given.env, given.withheld)
 
 
 def check_cursor(place: Place, fence: Fence, *, private: bool) -> list[str]:
@@ -76,13 +77,16 @@ def check_cursor(place: Place, fence: Fence, *, private: bool) -> list[str]:
     return [text for text, applies in notes.items() if applies]
 
 
-def cursor_command(path: str, task: Task, fence: Fence, env: Env, *, private: bool) -> Command:
+def cursor_command(home: Home, path: str, task: Task, fence: Fence, env: Env, *, private: bool) -> Command:
     """Blocks."""
     config = private_config(task) if private else None
     if config:
         _write_config(config, env, fence)
     model = ("--model", task.options.model) if task.options.model else ()
-    return Command([path, "--trust", *model, "acp"], cursor_cli.child_environment(env, config))
+    given = launch(home, env)
+    return Command(
+        [path, "--trust", *model, "acp"], cursor_cli.child_environment(given.env, config), given.withheld
+    )
 
 
 def _write_config(folder: str, env: Env, fence: Fence) -> None:

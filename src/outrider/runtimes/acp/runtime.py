@@ -23,6 +23,7 @@ from outrider.core.runtime import (
 from outrider.core.wording import one_line
 from outrider.host import cursor_cli, trust
 from outrider.host.jsonrpc import RpcError
+from outrider.host.launching import launch
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.settings import user_settings
 from outrider.runtimes.acp import failures, programs, tether
@@ -74,14 +75,16 @@ class AcpRuntime(Runtime):
         notes = fence.check(cursor=not other)
         trust.require(self.home, task.place.repo, task.place.cwd, any_agent=bool(other))
         if other:
-            programs.other_command(*other, fence, env)
-            return Prepared({"agent": name}, notes)
+            command = programs.other_command(self.home, *other, fence, env)
+            return Prepared({"agent": name}, notes, command.withheld)
         path = cursor_cli.find(env, settings.cursor_agent)
         # A folder of its own, since the probe would overwrite the fence of a run that is still live.
         private = await self.prober.check(path, env, private_config(task) + "-probe")
         private = known["private"] == "yes" if "worked" in known else private
         notes += programs.check_cursor(task.place, fence, private=private)
-        return Prepared({"agent": name, "program": path, "private": private}, notes)
+        return Prepared(
+            {"agent": name, "program": path, "private": private}, notes, launch(self.home, env).withheld
+        )
 
     def execution(self, task: Task, journal: Journal) -> "AcpExecution":
         return AcpExecution(self, task, journal)
@@ -134,7 +137,9 @@ class AcpExecution:
             ending = await tether.ending(self._orders)
             status = states.CANCELLED if journal.stopping.is_set() else states.FAILED
             error = _LOST.format("died") if status == states.FAILED else None
-            return Outcome(status, error, closing=ending.closing, ended=ending.ended)
+            # Unless the run is being stopped, git is asked again, with all the time that it needs.
+            stall = ending.git_stalled if journal.stopping.is_set() else None
+            return Outcome(status, error, closing=ending.closing, ended=ending.ended, git_stalled=stall)
         env = await journal.unless_stopped(journal.environment())
         playing = asyncio.create_task(self._play(env))
         try:
@@ -188,10 +193,10 @@ class AcpExecution:
         if not self._agent:
             programs.check_cursor(task.place, self._fence, private=self._private)
             path = self._journal.prepared["program"]
-            return programs.cursor_command(path, task, self._fence, env, private=self._private)
+            return programs.cursor_command(home, path, task, self._fence, env, private=self._private)
         if not (other := programs.named(user_settings(home), task)):
             raise _other_agent(task)
-        return programs.other_command(*other, self._fence, env)
+        return programs.other_command(home, *other, self._fence, env)
 
     async def _converse(self, connection: Connection, child: Child) -> Outcome:
         opening = Opening(connection, self._name, self._cwd)

@@ -2,10 +2,12 @@
 
     python -m outrider.runtimes.acp.tether ORDERS [GROUP]
 
-Until then a shell waits in this program's place, on a pipe that only the daemon holds.
+Until then a shell waits in this program's place, on a pipe that only the daemon holds. The pipe's first line
+is the run's caller, which holds secrets; the shell passes it on to this program's stdin.
 """
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -16,13 +18,14 @@ import msgspec
 from msgspec import Struct
 
 from outrider.core.errors import OutriderError
-from outrider.host import files
+from outrider.host import caller, files
 from outrider.host.interpreter import module_command, own_environment
 from outrider.host.paths import private_folder
 from outrider.host.processes import end_marked
 from outrider.host.snapshots import Snapshots
+from outrider.host.stalls import GitStalled, Patience
 
-_WAIT = 'read -r group && read -r released || exec "$@" $group'
+_WAIT = 'IFS= read -r caller; read -r group && read -r released || printf %s "$caller" | "$@" $group'
 _PATIENCE_S = 60
 
 
@@ -45,6 +48,7 @@ class Orders(Struct):
 class Ending(Struct):
     ended: float | None = None
     closing: str | None = None
+    git_stalled: str | None = None
 
 
 class Tether:
@@ -66,11 +70,15 @@ class Tether:
             )
         finally:
             os.close(lock)
+        self._say(json.dumps(caller.current().fields()))
 
     def tie(self, group: int) -> None:
+        self._say(str(group))
+
+    def _say(self, line: str) -> None:
         assert self._shell.stdin
         with suppress(BrokenPipeError):
-            self._shell.stdin.write(b"%d\n" % group)
+            self._shell.stdin.write(f"{line}\n".encode())
 
     def release(self) -> None:
         """Blocks."""
@@ -92,8 +100,17 @@ def main() -> None:
     end_marked(orders.mark, group=int(sys.argv[2]) if sys.argv[2:] else None)
     record = Ending(time.time())
     if orders.opening and os.path.isdir(orders.folder):
-        with suppress(OutriderError, OSError):  # The next daemon tries again, and reports why not.
+        # With no daemon, nobody could stop a git that stands still.
+        patience = Patience()
+        patience.shorten()
+        patience.use()
+        try:
+            caller.act_for(caller.Caller(**json.load(sys.stdin)))
             record.closing = Snapshots(orders.repo, orders.snapshots).take(orders.opening)
+        except GitStalled as error:
+            record.git_stalled = str(error)
+        except (OutriderError, OSError, ValueError):
+            pass  # The next daemon tries again, and reports why not.
     with suppress(OutriderError):
         files.write_whole(orders.record, msgspec.json.encode(record))
 

@@ -20,10 +20,12 @@ from contextlib import suppress
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError, StoreError
-from outrider.host import marks
+from outrider.host import caller
 from outrider.host.files import private, remove, write_whole
+from outrider.host.spawning import spawn
+from outrider.host.stalls import GitStalled, Patience
 from outrider.runtimes.cli.masking import Masker
-from outrider.runtimes.cli.spool import Spool
+from outrider.runtimes.cli.spool import DISK_FULL, GIT_STALLED, GOING, Spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,10 +70,10 @@ class Copier(threading.Thread):
             except OSError:
                 # A full disk: the agent blocks on its pipe until there is room, and nothing is lost.
                 self.stalled = True
-                self._keeper.wake(b"!")
+                self._keeper.wake(DISK_FULL)
                 time.sleep(0.5)
         self.progress += 1
-        self._keeper.wake(b".")
+        self._keeper.wake(GOING)
         if self._path == self._keeper.spool.stdout and _has_result(lines):
             self._keeper.tell(b"r")
 
@@ -101,29 +103,33 @@ class Keeper:
             record = self._supervise()
         except OSError as error:
             record = {"error": f"Cannot start {self._orders['argv'][0]}: {error}"}
-        record |= {"ended": time.time(), "closing": self._snapshot()}
+        record |= {"ended": time.time(), "closing": None}
+        try:
+            record["closing"] = self._snapshot(stopped=record.get("stopped", False))
+        except GitStalled as error:
+            record["git_stalled"] = str(error)
+        except (OutriderError, OSError):
+            pass  # The daemon tries again, and reports why not.
         while not self.spool.gone:
             try:
                 write_whole(self.spool.exit, json.dumps(record).encode())
                 return
             except StoreError:
-                self.wake(b"!")
+                self.wake(DISK_FULL)
                 time.sleep(0.5)
 
     def _supervise(self) -> dict[str, Any]:
         orders = self._orders
         self.spool.mark_started()
         with open(self.spool.prompt, "rb") as prompt:
-            child = subprocess.Popen(
+            child = spawn(
                 orders["argv"],
+                orders["env"],
                 cwd=orders["cwd"],
-                env=orders["env"],
                 stdin=prompt,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
             )
-        marks.stamp(child.pid, orders["env"])
         remove(self.spool.prompt)
         assert child.stdout
         assert child.stderr
@@ -139,9 +145,7 @@ class Keeper:
 
         stopped, deadline = False, None
         while not stopped and not has_exited(child.pid) and (deadline is None or time.monotonic() < deadline):
-            ready = select.select([self._stop, self._news], [], [], 1 if deadline is None else 0.1)[0]
-            news = os.read(self._news, 4096) if self._news in ready else b""
-            stopped = self._stop in ready or b"t" in news or self.spool.gone
+            stopped, news = self._hear(1 if deadline is None else 0.1)
             if b"r" in news and deadline is None:
                 deadline = time.monotonic() + _LINGER_S
         stopped = stopped and not has_exited(child.pid)
@@ -157,15 +161,28 @@ class Keeper:
                 copier.join(1)
         return {"code": child.wait(), "stopped": stopped}
 
-    def _snapshot(self) -> str | None:
+    def _snapshot(self, *, stopped: bool) -> str | None:
         from outrider.host.snapshots import Snapshots
 
         if not (order := self._orders["snapshot"]):
             return None
-        try:
-            return Snapshots(order["top"], order["folder"]).take(order["opening"])
-        except (OutriderError, OSError):
-            return None  # The daemon tries again, and reports why not.
+        patience = Patience()
+        patience.use()
+        threading.Thread(target=self._mind_git, args=(patience, stopped), daemon=True).start()
+        return Snapshots(order["top"], order["folder"]).take(order["opening"])
+
+    def _mind_git(self, patience: Patience, stopped: bool) -> None:
+        """Until a stop comes, tell the daemon whether git stands still. From then on, git may not do so for long."""
+        while not stopped:
+            stopped, _ = self._hear(0.5)
+            self.wake(GIT_STALLED if patience.stalled else GOING)
+        patience.shorten()
+
+    def _hear(self, wait_s: float) -> tuple[bool, bytes]:
+        """Whether the run is to stop, and what else has been told."""
+        ready = select.select([self._stop, self._news], [], [], wait_s)[0]
+        news = os.read(self._news, 4096) if self._news in ready else b""
+        return self._stop in ready or b"t" in news or self.spool.gone, news
 
 
 def _has_result(lines: bytes) -> bool:
@@ -184,6 +201,7 @@ def main() -> None:
         orders = json.load(sys.stdin.buffer)
     except ValueError:
         return  # The daemon died before it gave them. Nothing has started.
+    caller.act_for(caller.Caller(**orders["caller"]))
     # The daemon's numbers can be too high for `select`.
     Keeper(Spool(folder), int(wake), os.dup(int(stop)), orders).keep()
 

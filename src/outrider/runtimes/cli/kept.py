@@ -27,6 +27,7 @@ class Exit(msgspec.Struct):
     code: int | None = None
     stopped: bool = False
     error: str | None = None
+    git_stalled: str | None = None
 
 
 class Kept:
@@ -79,8 +80,8 @@ class Kept:
         with suppress(OSError), open(os.open(self._spool.stop, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as fifo:
             fifo.write(b"s")
 
-    async def output(self, offset: int, stalled: Callable[[bool], None]) -> AsyncGenerator[bytes, None]:
-        """Stdout from `offset` until the keeper is gone. `stalled` hears whether the disk is full."""
+    async def output(self, offset: int, heed: Callable[[bytes], None]) -> AsyncGenerator[bytes, None]:
+        """Stdout from `offset` until the keeper is gone. `heed` hears its latest sign; see spool.py."""
         loop = asyncio.get_running_loop()
         woken = asyncio.Event()
         with (
@@ -93,7 +94,7 @@ class Kept:
                 while True:
                     woken.clear()
                     if signs := wake.read(65536):
-                        stalled(signs.endswith(b"!"))
+                        heed(signs[-1:])
                     gone = not signs and not self.alive
                     while chunk := stdout.read(_CHUNK_BYTES):
                         yield chunk

@@ -24,13 +24,13 @@ from outrider.core.runtime import (
     Runtime,
     Task,
 )
-from outrider.host import cursor_cli, trust
+from outrider.host import caller, cursor_cli, launching, stalls, trust
 from outrider.host.interpreter import MARK
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.processes import end_marked
 from outrider.host.settings import user_settings
 from outrider.runtimes import framing
-from outrider.runtimes.cli import failures
+from outrider.runtimes.cli import failures, spool
 from outrider.runtimes.cli.kept import Exit, Kept
 from outrider.runtimes.cli.program import Prober, private_config
 from outrider.runtimes.cli.stream import Position, StreamParser
@@ -65,7 +65,9 @@ class CliRuntime(Runtime):
         trust.require(self.home, task.place.repo, task.place.cwd)
         _chat_to_resume(task, conversation)
         private = await self.prober.check(path, env, private_config(task))
-        return Prepared({"program": path, "private": private})
+        return Prepared(
+            {"program": path, "private": private}, withheld=launching.launch(self.home, env).withheld
+        )
 
     def execution(self, task: Task, journal: Journal) -> "CliExecution":
         return CliExecution(self, task, journal)
@@ -133,6 +135,7 @@ class CliExecution:
             usage=position.usage,
             closing=record.closing if record else None,
             ended=record.ended if record else None,
+            git_stalled=record.git_stalled if record else None,
         )
         return outcome, error
 
@@ -148,12 +151,14 @@ class CliExecution:
             "folder": snapshot_folder(task.session_folder),
             "opening": journal.opening,
         }
+        given = launching.launch(self._runtime.home, env).env
         own_config = launch.config == cursor_cli.user_config(env)
         orders: dict[str, object] = {
             "argv": self._command(launch),
             "cwd": self._cwd,
-            "env": cursor_cli.child_environment(env, None if own_config else launch.config)
+            "env": cursor_cli.child_environment(given, None if own_config else launch.config)
             | {MARK: task.run, "PWD": self._cwd},
+            "caller": caller.current().fields(),
             "mark": task.run,
             "secrets": secrets_in(env),
             "mask": MASK,
@@ -178,7 +183,7 @@ class CliExecution:
         parser = StreamParser(position, self._task.place.repo, self._cwd)
         stopper = asyncio.create_task(journal.stopping.wait())
         stopper.add_done_callback(lambda task: None if task.cancelled() else kept.stop())
-        output = kept.output(position.offset, lambda full: journal.wait_for(_DISK_FULL if full else None))
+        output = kept.output(position.offset, self._heed)
         try:
             async with aclosing(output):
                 async for chunk in output:
@@ -193,7 +198,11 @@ class CliExecution:
             raise
         finally:
             stopper.cancel()
-            journal.wait_for(None)
+            self._heed(spool.GOING)
+
+    def _heed(self, sign: bytes) -> None:
+        self._journal.wait_for(_DISK_FULL if sign == spool.DISK_FULL else None)
+        stalls.report(stalled=sign == spool.GIT_STALLED)
 
     async def _link(self, launch: Launch, position: Position) -> None:
         """Tie the session to its chat once that is known, and again once it holds work."""

@@ -2,6 +2,11 @@
 
 import os
 
+# What a keeper writes to its `wake` FIFO.
+GOING = b"."
+DISK_FULL = b"!"
+GIT_STALLED = b"g"
+
 
 class Spool:
     def __init__(self, folder: str) -> None:

@@ -6,8 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
@@ -17,6 +16,7 @@ from outrider.core.errors import ServiceError
 from outrider.core.jsontext import mappings, number, string
 from outrider.core.runtime import Journal, Stopped
 from outrider.host import cursor_api
+from outrider.host.network import Route
 from outrider.runtimes.cloud.pauses import Pauses, endpoint_of
 
 SILENCE_S = 120  # A create can take over 30 s, and a new stream can stay silent for as long.
@@ -80,7 +80,6 @@ class Api:
         self._journal = journal
         self._http = http
         self._headers = cursor_api.headers(key)
-        self._proxy = _proxy_for(address)
 
     async def get(self, path: str, needed: str, **query: str) -> dict[str, Any]:
         return complete(await self._json("GET", path, params=query), needed)
@@ -161,7 +160,6 @@ class Api:
                 method,
                 self.address + path,
                 headers=self._headers | headers,
-                proxy=self._proxy,
                 allow_redirects=False,
                 **request,
             ) as reply:
@@ -208,16 +206,13 @@ def agent_path(agent: str, *below: str) -> str:
     return "/".join(("/v1/agents", *(quote(part, safe="") for part in (agent, *below))))
 
 
-def new_http() -> aiohttp.ClientSession:
+def new_http(route: Route) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**17
+        connector=aiohttp.TCPConnector(limit=0, ssl=route.tls),
+        proxy=route.proxy,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        read_bufsize=2**17,
     )
-
-
-def _proxy_for(address: str) -> str | None:
-    url = urlsplit(address)
-    proxy = None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def _obstacle(error: Exception) -> str:

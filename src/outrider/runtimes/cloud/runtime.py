@@ -26,8 +26,10 @@ from outrider.core.runtime import (
     Task,
 )
 from outrider.host.cursor_api import service_address
+from outrider.host.network import Route, route_to
 from outrider.host.origin import origin_of, origin_url, pushed_branch
 from outrider.host.paths import Home
+from outrider.host.threads import in_thread
 from outrider.runtimes.calls import read_usage
 from outrider.runtimes.cloud import patience
 from outrider.runtimes.cloud.api import Api, Failure, Standing, agent_path, new_http
@@ -47,12 +49,15 @@ class CloudRuntime:
     capabilities = frozenset(Capability) - {Capability.SUPERVISED, Capability.TOOL_LIST}
 
     def __init__(self, home: Home) -> None:
-        self._http: aiohttp.ClientSession | None = None
-        self._standings: defaultdict[tuple[str, str], Standing] = defaultdict(Standing)
+        self._http: dict[Route, aiohttp.ClientSession] = {}
+        self._standings: defaultdict[tuple[str, str, Route], Standing] = defaultdict(Standing)
 
     def api(self, address: str, key: str, journal: Journal | None = None) -> Api:
-        self._http = self._http or new_http()
-        return Api(self._http, address, key, self._standings[address, key], journal)
+        """By the current caller's proxy and certificates. Callers who differ in those share nothing."""
+        route = route_to(address)
+        if route not in self._http:
+            self._http[route] = new_http(route)
+        return Api(self._http[route], address, key, self._standings[address, key, route], journal)
 
     async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
         address = service_address(env)
@@ -63,7 +68,7 @@ class CloudRuntime:
             )
         if conversation.id:
             return Prepared({"address": address})
-        create, notes = await asyncio.to_thread(self.site, task, env)
+        create, notes = await in_thread(self.site, task, env)
         if task.options.open_pr:
             create["autoCreatePR"] = True
         return Prepared({"address": address, "create": create}, notes)
@@ -92,8 +97,8 @@ class CloudRuntime:
         return await asyncio.gather(*map(stray, await api.runs_after(agent, last)))
 
     async def close(self) -> None:
-        if self._http:
-            await self._http.close()
+        for http in self._http.values():
+            await http.close()
 
 
 class CloudExecution:

@@ -1,7 +1,7 @@
 """Keeping a detached worker's environment in memory for the next daemon, which may not read it from the worker.
 
-That daemon needs it in order to hide the worker's secrets. So an idle shell has the same environment, without
-the key that Cursor's CLI hides, for as long as the worker lives.
+That daemon needs it in order to hide the worker's secrets. So an idle shell has the same environment, and what was
+withheld from the worker, but not the key that Cursor's CLI hides, for as long as the worker lives.
 """
 
 import subprocess

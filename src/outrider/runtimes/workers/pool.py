@@ -14,13 +14,15 @@ import msgspec
 from outrider.core.errors import OutriderError, WorkerError
 from outrider.core.runtime import Env
 from outrider.core.wording import command
-from outrider.host import files, trust
+from outrider.host import caller, files, trust
 from outrider.host.cursor_api import service_address
 from outrider.host.cursor_cli import child_environment
 from outrider.host.git import Git
 from outrider.host.keys import KEY
+from outrider.host.launching import launch
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
+from outrider.host.threads import in_thread
 from outrider.runtimes.workers import systemd
 from outrider.runtimes.workers.worker import Folder, Record, Worker
 
@@ -61,11 +63,13 @@ class Pool:
 
     async def hand_out(self, tree: str, run: str, program: str, env: Env) -> tuple[Worker, bool]:
         """The tree's worker, leased to `run`, and whether it has this environment. It may not be ready yet."""
-        env = _environment(env, user_settings(self._home).worker_idle_s)
+        given, whose = launch(self._home, env), caller.current()
+        withheld = {name: env[name] for name in given.withheld}
+        env = _environment(given.env, user_settings(self._home).worker_idle_s)
         account = _account(env)
-        origin = await asyncio.to_thread(Git(tree).ask, "config", "--get-all", "remote.origin.url")
+        origin = await in_thread(Git(tree).ask, "config", "--get-all", "remote.origin.url")
         # A worker stays in its folder, so a new clone at the same path needs a new one.
-        setup = _digest(program, origin, env, os.stat(tree).st_ino)
+        setup = _digest(program, origin, env, withheld, whose.umask, whose.limits, os.stat(tree).st_ino)
         async with self._lock:
             await self._bury()
             worker = self.workers.get(tree)
@@ -80,7 +84,7 @@ class Pool:
             if worker is None:
                 name = Folder.of(self._home, tree).name
                 record = Record(name, tree, f"worker-{os.urandom(12).hex()}", account, setup, time.time())
-                worker = await self._start(record, program, env)
+                worker = await self._start(record, program, env, withheld)
             await self._lease(worker, run)
             return worker, worker.record.setup == setup
 
@@ -124,7 +128,7 @@ class Pool:
         worker.record.leases, worker.record.used = sorted({*self.leases(worker), run}), time.time()
         await self._save()
 
-    async def _start(self, record: Record, program: str, env: Env) -> Worker:
+    async def _start(self, record: Record, program: str, env: Env, withheld: Env) -> Worker:
         await asyncio.to_thread(trust.require, self._home, record.tree, record.tree)
         await self._make_room(user_settings(self._home).max_workers)
         record.unit = f"outrider-{record.mark}" if systemd.available() else None
@@ -132,7 +136,7 @@ class Pool:
         try:
             await self._save()
             await asyncio.to_thread(self.before_start, record.tree)
-            await asyncio.to_thread(worker.start, program, env)
+            await asyncio.to_thread(worker.start, program, env, withheld)
         except Exception:
             await self._end(worker, "did not start")
             raise

@@ -13,7 +13,7 @@ from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
 from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, Stopped, Task
 from outrider.core.wording import command, one_line
-from outrider.host import cursor_cli, trust
+from outrider.host import cursor_cli, launching, trust
 from outrider.host.cursor_api import WORKER_KEY_CURE, require_users_key
 from outrider.host.origin import origin_url, pushed_branch
 from outrider.host.paths import Home
@@ -56,7 +56,8 @@ class LocalRuntime(CloudRuntime):
             raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
-        return Prepared(prepared.details | {"program": path}, prepared.notes + notes)
+        withheld = launching.launch(self.home, env).withheld
+        return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
     def site(self, task: Task, env: Env) -> tuple[dict[str, Any], list[str]]:
         tree = task.place.repo

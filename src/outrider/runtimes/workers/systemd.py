@@ -7,11 +7,13 @@ import shutil
 import subprocess
 
 from outrider.core.runtime import Env
+from outrider.host import caller
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
 
 GRACE_S = 5
 _ANSWER_S = 30
+_WITHHELD = ".withheld"
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +22,15 @@ def available() -> bool:
     return os.path.isdir(_runtime_path("systemd")) and all(map(shutil.which, ("systemd-run", "systemctl")))
 
 
-def start(unit: str, command: list[str], cwd: str, env: Env, output: str) -> int | None:
+def start(unit: str, command: list[str], cwd: str, env: Env, withheld: Env, output: str) -> int | None:
     """The service's pid, which is 0 if it has ended already. None if systemd did not take it."""
     # Not --setenv, which puts the key in argv and shows it on the bus. systemd removes this folder when the
     # service ends, whether or not we are there.
     private_folder(_runtime_path(unit))
     variables = _environment_path(unit)
     write_whole(variables, environment_file(env))
+    # Only a later daemon reads this one, to know what to redact.
+    write_whole(variables + _WITHHELD, environment_file(withheld))
     properties = {
         "Type": "exec",
         "KillMode": "control-group",
@@ -37,6 +41,7 @@ def start(unit: str, command: list[str], cwd: str, env: Env, output: str) -> int
         "WorkingDirectory": cwd,
         "StandardOutput": f"append:{output}",
         "StandardError": "inherit",
+        **_callers_limits(),
     }
     options = [f"--unit={unit}", "--quiet", "--collect", "--description=Outrider's Cursor worker"]
     options += (f"--property={name}={value}" for name, value in properties.items())
@@ -64,10 +69,20 @@ def environment_file(env: Env) -> bytes:
 
 
 def environment_of(unit: str) -> Env:
-    """What a service was started with; empty once it has ended."""
-    text = (read_if_there(_environment_path(unit)) or b"").decode()
+    """What a service was started with, and what was withheld from it; empty once it has ended."""
+    path = _environment_path(unit)
+    text = b"".join(read_if_there(each) or b"" for each in (path + _WITHHELD, path)).decode()
     assignments = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"\n', text)
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in assignments}
+
+
+def _callers_limits() -> dict[str, str]:
+    whose = caller.current()
+    properties = {"UMask": f"{whose.umask:04o}"}
+    for name, pair in whose.limits.items():
+        words = ("infinity" if limit == caller.UNLIMITED else str(limit) for limit in pair)
+        properties[f"Limit{name.upper()}"] = ":".join(words)
+    return properties
 
 
 def _environment_path(unit: str) -> str:

@@ -19,6 +19,7 @@ from outrider.host import files, marks
 from outrider.host.interpreter import MARK
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.host.processes import end_marked
+from outrider.host.spawning import spawn
 from outrider.runtimes.workers import environment, gauges, systemd
 from outrider.runtimes.workers.gauges import Gauges
 
@@ -95,7 +96,7 @@ class Worker:
     def __init__(self, home: Home, record: Record) -> None:
         self.record = record
         self.folder = Folder.of(home, record.tree)
-        self.env: Env = {}
+        self.env: Env = {}  # With what was withheld from it, since that must be redacted too.
         self.gauges = Gauges()
         self.fate: str | None = None  # Once it is being ended; completes "The worker ...".
         self._process: psutil.Process | None = None
@@ -118,14 +119,16 @@ class Worker:
     def recognise(self) -> None:
         """Take on the process that an earlier daemon started, if it is still there."""
         record = self.record
-        self.env = systemd.environment_of(record.unit) if record.unit else environment.held(record.mark)
+        self.env = held = (
+            systemd.environment_of(record.unit) if record.unit else environment.held(record.mark)
+        )
         if not record.pid:
             return
         with suppress(psutil.Error):
             process = psutil.Process(record.pid)
             try:
                 if (env := process.environ()).get(MARK) == record.mark:
-                    self._process, self.env = process, env
+                    self._process, self.env = process, {**held, **env}
             except psutil.AccessDenied:
                 if marks.is_stamped(record.pid, record.mark) or _is_unstamped_worker(process, record):
                     self._process = process
@@ -135,20 +138,21 @@ class Worker:
         self.gauges = await gauges.read(self.record.port) or self.gauges._replace(connected=False)
         return self.gauges
 
-    def start(self, program: str, env: Env) -> None:
+    def start(self, program: str, env: Env, withheld: Env) -> None:
         """Blocks."""
         record = self.record
         self.folder.clear(record.name)
-        self.env = {**env, MARK: record.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": record.tree}
+        env = {**env, MARK: record.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": record.tree}
+        self.env = {**withheld, **env}
         record.port = _free_port()
         command = [program, "worker", "--name", record.name, "--worker-dir", record.tree]
         command += "--management-addr", f"127.0.0.1:{record.port}", "start"
         if record.unit:
-            record.pid = systemd.start(record.unit, command, record.tree, self.env, self.folder.log)
+            record.pid = systemd.start(record.unit, command, record.tree, env, withheld, self.folder.log)
         if record.pid is None:
             if record.unit:
                 self.end()
-            record.unit, record.pid = None, self._detach(command)
+            record.unit, record.pid = None, self._detach(command, env)
         if record.pid:
             marks.stamp(record.pid, self.env)
             with suppress(psutil.Error):
@@ -169,7 +173,7 @@ class Worker:
         with suppress(StoreError):
             files.write_whole(self.folder.log, self.folder.output(self.env).encode())
 
-    def _detach(self, command: list[str]) -> int:
+    def _detach(self, command: list[str], env: Env) -> int:
         try:
             log = open(self.folder.log, "ab", opener=files.private)  # noqa: SIM115
         except OSError as error:
@@ -178,15 +182,14 @@ class Worker:
             self._holder = environment.hold(self.env)
             assert self._holder.stdin
             with log, self._holder.stdin as lifeline:
-                self._child = subprocess.Popen(
+                self._child = spawn(
                     command,
+                    env,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     cwd=self.record.tree,
-                    env=self.env,
                     pass_fds=(lifeline.fileno(),),
-                    start_new_session=True,
                 )
         except OSError as error:
             cause = f"{command[0]} does not start in {self.record.tree}: {error.strerror}."

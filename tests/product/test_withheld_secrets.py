@@ -1,0 +1,58 @@
+"""An agent on this machine gets its caller's environment without the secrets."""
+
+import os
+
+import pytest
+
+import outrider
+from outrider.testing import say, shell
+from tests.rigs import RIGS
+from tests.support import cli_json, found_under, said
+
+SECRET = "Zq8-very-private-77"
+SHOW = shell('echo "${GH_BOT_TOKEN-none} ${NPM_TOKEN-none} $GIT_AUTHOR_NAME" > seen')
+
+
+@pytest.fixture(params=["cli", "acp", "local"])
+def rig(request, monkeypatch):
+    monkeypatch.setenv("GH_BOT_TOKEN", SECRET)
+    monkeypatch.setenv("NPM_TOKEN", "for-the-agent-1")
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Someone")
+    return RIGS[request.param](request)
+
+
+def told(result):
+    return [note for note in result["notes"] if note.startswith("Withheld")]
+
+
+def test_secrets_are_withheld_from_the_agent_but_not_from_a_check(rig, configure, home):
+    configure('pass_env = ["NPM_TOKEN"]')
+    rig.play([SHOW, say(f"I read {SECRET} somewhere.")])
+    check = 'echo "$GH_BOT_TOKEN" > checked'
+    result = cli_json("run", "Go", "--runtime", rig.options["runtime"], "--check", check)
+    assert (rig.workspace / "seen").read_text() == "none for-the-agent-1 Someone\n"
+    assert (rig.workspace / "checked").read_text() == f"{SECRET}\n"
+    assert result["summary"] == "I read [redacted] somewhere."
+
+
+def test_each_name_is_told_once_in_a_session(rig, client, home, monkeypatch):
+    rig.play([say("Done.")])
+    session = client.create_session("Quiet", **rig.options)
+    [note] = told(session.send("One").wait())
+    assert "GH_BOT_TOKEN" in note
+    assert "pass_env" in note
+    assert told(session.send("Two").wait()) == []
+    monkeypatch.setenv("LATER_SECRET", "later")
+    [note] = told(session.send("Three").wait())
+    assert ": LATER_SECRET. " in note
+    assert found_under(home / "outrider", SECRET) == []
+
+
+def test_an_explicit_environment_arrives_whole_and_is_not_left_for_the_next_run(rig, client):
+    rig.play([SHOW, say(SECRET)])
+    run = client.start("Go", env=dict(os.environ), **rig.options)
+    assert said(run.events()) == "[redacted]"
+    assert (rig.workspace / "seen").read_text() == f"{SECRET} for-the-agent-1 Someone\n"
+    assert told(run.wait()) == []
+    outrider.run("Again", **rig.options)
+    assert (rig.workspace / "seen").read_text() == "none none Someone\n"
