@@ -32,6 +32,7 @@ def test_a_session_keeps_the_agent_that_it_began_with(repo, agent):
 
 @pytest.mark.parametrize("name", ["reviewer", "planner"])
 def test_the_reading_agents_get_only_read_only_tools(repo, agent, name):
+    agent.configure(version="2026.11.17-0a1b2c3")
     cli("run", "Look", "--agent", name)
     (call,) = agent.runs()
     assert flag(call, "--mode") == "plan"

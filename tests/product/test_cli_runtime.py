@@ -23,12 +23,13 @@ def test_the_prompt_goes_on_stdin_with_a_closed_tool_list(agent, client, monkeyp
     task = "--force; $(date) `date` ünï\n" + "x" * 300_000
     assert client.run(task).status == "completed"
     (call,) = agent.runs()
-    assert (call.stdin, len(allowed(call)), "--force" in call.argv) == (task, 20, True)
+    assert (call.stdin, len(allowed(call)), "--force" in call.argv) == (task, 22, True)
     assert call.had("CURSOR_API_KEY", os.environ["CURSOR_API_KEY"])
     assert not any("[secret" in word or "$(date)" in word for word in call.argv)
 
 
 def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
+    agent.configure(version="2026.11.17-0a1b2c3")
     agent.play([plan("1. Think."), say("That is the plan.")])
     result = client.run("Plan", mode="plan")
     (call,) = agent.runs()
@@ -36,6 +37,37 @@ def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
     assert ("--force" in call.argv, result.files, result.status) == (False, [], "completed")
     with pytest.raises(outrider.UsageError, match="read-only"):
         client.run("Plan", mode="plan", tools=["shell"])
+
+
+@pytest.mark.parametrize(
+    ("version", "options", "expected"),
+    [
+        ("2026.09.28-0a1b2c3", {"tools": ["shell", "mcp", "await"]}, "shell mcp"),
+        ("2026.10.01-0a1b2c3", {"tools": ["shell", "mcp"]}, "shell mcp await get_mcp_tools"),
+        ("2026.10.01-0a1b2c3", {"tools": ["read", "edit"]}, "read edit"),
+        ("nightly", {"tools": ["shell"]}, "shell"),
+        ("2026.11.16-0a1b2c3", {"tools": ["read", "read_mcp_resource"]}, "read read_mcp_resource"),
+        ("2026.11.16-0a1b2c3", {"tools": ["read", "read_mcp_resource"], "mode": "plan"}, "read"),
+        ("nightly", {"tools": ["read", "read_mcp_resource"], "mode": "plan"}, "read"),
+    ],
+)
+def test_the_tool_list_fits_the_build(agent, client, version, options, expected):
+    agent.configure(version=version)
+    assert client.run("Go", **options).status == "completed"
+    assert allowed(agent.runs()[0]) == [name + tools.SUFFIX for name in expected.split()]
+
+
+def test_an_update_of_the_cli_is_noticed(agent, client):
+    for version in ("2026.09.28-0a1b2c3", "2026.10.01-0a1b2c3"):
+        agent.configure(version=version)
+        assert client.run("Go").status == "completed"
+    assert [len(allowed(call)) for call in agent.runs()] == [20, 22]
+
+
+def test_a_list_that_the_build_leaves_empty_is_refused(agent, client):
+    with pytest.raises(outrider.UsageError, match="cursor-agent update"):
+        client.run("Go", mode="plan", tools=["read_mcp_resource"])
+    assert agent.runs() == []
 
 
 def test_git_says_what_the_agent_changed_and_the_users_work_is_not_counted(agent, client, repo):

@@ -29,7 +29,7 @@ class Capability(Enum):
 
 
 class Place(Struct, frozen=True):
-    repo: str  # A canonical top level, a plain folder, or a GitHub address.
+    repo: str  # A canonical top level, a plain folder, or a repository's address.
     cwd: str | None  # Where the agent works, at or below `repo`; None for an address.
     in_git: bool
 

@@ -20,8 +20,15 @@ READ_ONLY = (
 ALL = (
     *READ_ONLY,
     *("edit", "delete", "apply_agent_diff", "update_todos", "create_plan"),
-    *("shell", "write_shell_stdin", "mcp"),
+    *("shell", "write_shell_stdin", "await", "mcp", "get_mcp_tools"),
     *("web_search", "web_fetch", "fetch"),
+)
+# A tool is of little use without its helper: waiting for a background command, and looking MCP tools up.
+_HELPERS = {"shell": "await", "mcp": "get_mcp_tools"}
+# Builds of the CLI, by the date that begins their version.
+_HELPERS_KNOWN_FROM = "2026.10.01"  # A name that a build does not know fails the whole run.
+_RESOURCES_READ_ONLY_FROM = (
+    "2026.11.17"  # Until then `read_mcp_resource` could save a file, even in plan mode.
 )
 
 
@@ -45,5 +52,22 @@ def allowed(tools: list[str] | None, mode: str | None) -> list[str]:
         raise UsageError(
             "Plan mode keeps only read-only tools, and the tool list has none.",
             f"Add one of: {', '.join(READ_ONLY)}.",
+        )
+    return kept
+
+
+def for_build(tools: list[str] | None, mode: str | None, build: str) -> list[str]:
+    """As `allowed`, for one build of Cursor's CLI. An empty `build` is unknown, and is taken for an old one."""
+    kept = allowed(tools, mode)
+    if build >= _HELPERS_KNOWN_FROM:
+        kept += [helper for tool, helper in _HELPERS.items() if tool in kept and helper not in kept]
+    else:
+        kept = [tool for tool in kept if tool not in _HELPERS.values()]
+    if mode == "plan" and build < _RESOURCES_READ_ONLY_FROM:
+        kept = [tool for tool in kept if tool != "read_mcp_resource"]
+    if not kept:
+        raise UsageError(
+            f"This build of Cursor's CLI can be given none of the listed tools in {mode} mode.",
+            "Run `cursor-agent update`, or add a tool such as read.",
         )
     return kept

@@ -15,6 +15,7 @@ from urllib.request import (
 )
 
 from outrider.core import jsontext, limits
+from outrider.core.addresses import FORGES
 from outrider.core.errors import NotSignedIn, ServiceError
 from outrider.core.jsontext import mapping, string
 from outrider.core.runtime import Env
@@ -32,13 +33,15 @@ WORKER_KEY_CURE = (
     " Workers take no other kind."
 )
 NETWORK_CURE = "Check the network, any proxy and CURSOR_BACKEND_URL."
-_GITHUB = "Connect GitHub, with access to this repository, at cursor.com/dashboard."
+_CONNECT = (
+    f"Connect this repository's forge at cursor.com/dashboard, with access to it. Cursor takes {FORGES}."
+)
 _OTHER_KEY = "Use another kind of key from cursor.com/dashboard: a user's, or a service account's."
 _CURES = {
     "invalid_model": "Pass --model with an id from `outrider models`.",
     "invalid_branch_name": "Push the branch, or name another with --branch.",
-    "repository_access": _GITHUB,
-    "integration_not_connected": _GITHUB,
+    "repository_access": _CONNECT,
+    "integration_not_connected": _CONNECT,
     "usage_limit_exceeded": "Raise the limit at cursor.com/dashboard.",
     "plan_required": "Cloud agents need a paid plan; see cursor.com/dashboard.",
     "feature_unavailable": "This account lacks that feature; ask a team admin, or use --runtime cli.",

@@ -79,7 +79,7 @@ class AcpRuntime(Runtime):
             return Prepared({"agent": name}, notes, command.withheld)
         path = cursor_cli.find(env, settings.cursor_agent)
         # A folder of its own, since the probe would overwrite the fence of a run that is still live.
-        private = await self.prober.check(path, env, private_config(task) + "-probe")
+        _, private = await self.prober.check(path, env, private_config(task) + "-probe")
         private = known["private"] == "yes" if "worked" in known else private
         notes += programs.check_cursor(task.place, fence, private=private)
         return Prepared(

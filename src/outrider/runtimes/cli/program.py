@@ -3,9 +3,10 @@
 import asyncio
 import os
 import time
+from typing import NamedTuple
 
 from outrider.core.runtime import Env, Task
-from outrider.host.cursor_cli import CursorCli, credential, home_of, user_config
+from outrider.host.cursor_cli import VERSION, CursorCli, credential, home_of, user_config
 
 _REMEMBER_S = 600
 
@@ -15,17 +16,22 @@ def private_config(task: Task) -> str:
     return os.path.join(task.session_folder, "cursor")
 
 
+class Probed(NamedTuple):
+    build: str  # Such as 2026.10.01-e373342; empty if its version has another form.
+    private_works: bool  # It is signed in under a private config folder too.
+
+
 class Prober:
     """Each probe starts Node, so a good answer is remembered for a while."""
 
     def __init__(self) -> None:
-        self._passed: dict[tuple[object, ...], tuple[float, bool]] = {}
+        self._passed: dict[tuple[object, ...], tuple[float, Probed]] = {}
 
     def forget(self) -> None:
         self._passed.clear()
 
-    async def check(self, program: str, env: Env, private: str) -> bool:
-        """Raise unless `program` is Cursor's CLI and signed in. Say whether that holds under `private`."""
+    async def check(self, program: str, env: Env, private: str) -> Probed:
+        """Raise unless `program` is Cursor's CLI and signed in. `private` is the config folder to try first."""
         keyed = bool(credential(env))
         subject = (
             os.path.realpath(program),
@@ -34,18 +40,22 @@ class Prober:
             user_config(env),
             keyed,
         )
-        asked, private_works = self._passed.get(subject, (None, True))
-        if asked is None or time.monotonic() - asked > _REMEMBER_S:
-            cli = CursorCli(program, env)
-            version, signed_in = await asyncio.gather(
-                asyncio.to_thread(cli.version),
-                # `status` says "unauthenticated" even while a key works, so it is not asked then.
-                asyncio.to_thread(lambda: keyed or cli.status(private)[1]),
-                return_exceptions=True,
-            )
-            for answer in (version, signed_in):
-                if isinstance(answer, BaseException):
-                    raise answer
-            private_works = signed_in is True
-            self._passed[subject] = (time.monotonic(), private_works)
-        return private_works
+        asked, probed = self._passed.get(subject, (0.0, None))
+        if probed is None or time.monotonic() - asked > _REMEMBER_S:
+            probed = await _probe(CursorCli(program, env), private, keyed=keyed)
+            self._passed[subject] = (time.monotonic(), probed)
+        return probed
+
+
+async def _probe(cli: CursorCli, private: str, *, keyed: bool) -> Probed:
+    version, signed_in = await asyncio.gather(
+        asyncio.to_thread(cli.version),
+        # `status` says "unauthenticated" even while a key works, so it is not asked then.
+        asyncio.to_thread(lambda: keyed or cli.status(private)[1]),
+        return_exceptions=True,
+    )
+    if isinstance(version, BaseException):
+        raise version
+    if isinstance(signed_in, BaseException):
+        raise signed_in
+    return Probed(version if VERSION.fullmatch(version) else "", signed_in)

@@ -9,7 +9,7 @@ from shlex import join, quote
 from msgspec import Struct
 
 from outrider.core import states, tools
-from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, Unsupported
+from outrider.core.errors import ConversationLost, NotInstalled, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import note
 from outrider.core.redaction import MARK as MASK
 from outrider.core.redaction import secrets_in
@@ -64,9 +64,11 @@ class CliRuntime(Runtime):
         path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
         trust.require(self.home, task.place.repo, task.place.cwd)
         _chat_to_resume(task, conversation)
-        private = await self.prober.check(path, env, private_config(task))
+        build, private = await self.prober.check(path, env, private_config(task))
+        tools.for_build(task.options.tools, task.options.mode, build)
         return Prepared(
-            {"program": path, "private": private}, withheld=launching.launch(self.home, env).withheld
+            {"program": path, "private": private, "build": build},
+            withheld=launching.launch(self.home, env).withheld,
         )
 
     def execution(self, task: Task, journal: Journal) -> "CliExecution":
@@ -88,7 +90,7 @@ class CliExecution:
     async def run(self) -> Outcome:
         launch = self._journal.state(Launch) or await self._intend(private=self._journal.prepared["private"])
         outcome, error = await self._play(launch)
-        if isinstance(error, NotSignedIn):
+        if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
             # `status` can say yes where a run says no. No model was called, so trying again is free.
             if launch.private and not launch.resume and cursor_cli.SIGNED_OUT in error.cause:
@@ -168,7 +170,8 @@ class CliExecution:
 
     def _command(self, launch: Launch) -> list[str]:
         options = self._task.options
-        allowed = ",".join(tool + tools.SUFFIX for tool in tools.allowed(options.tools, options.mode))
+        names = tools.for_build(options.tools, options.mode, self._journal.prepared.get("build", ""))
+        allowed = ",".join(name + tools.SUFFIX for name in names)
         return [
             self._journal.prepared["program"],
             *("-p", "--output-format", "stream-json", "--stream-partial-output", "--trust"),

@@ -236,8 +236,8 @@ def _repository(task: Task, env: Env) -> tuple[dict[str, str], list[str]]:
         return {"url": place.repo} | ({"startingRef": branch} if branch else {}), []
     if not place.in_git:
         raise RepositoryError(
-            f"{place.repo} is not a git repository, and a cloud agent clones from GitHub.",
-            "Pass --repo with a checkout or a GitHub address, or use --runtime cli.",
+            f"{place.repo} is not a git repository, so a cloud agent has nothing to clone.",
+            "Pass --repo with a checkout or a repository's address, or use --runtime cli.",
         )
     if branch:
         return {"url": origin_url(place.repo, env), "startingRef": pushed_branch(place.repo, env, branch)}, []

@@ -63,7 +63,7 @@ class LocalRuntime(CloudRuntime):
         tree = task.place.repo
         if not task.place.in_git:
             raise RepositoryError(
-                f"{tree} is not a git repository, and a worker is known to Cursor by its GitHub origin.",
+                f"{tree} is not a git repository, and a worker is known to Cursor by its origin.",
                 "Pass --repo with a checkout, or use --runtime cli.",
             )
         repository = {"url": origin_url(tree, env)}

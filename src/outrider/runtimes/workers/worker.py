@@ -149,14 +149,14 @@ class Worker:
         command += "--management-addr", f"127.0.0.1:{record.port}", "start"
         if record.unit:
             record.pid = systemd.start(record.unit, command, record.tree, env, withheld, self.folder.log)
+            if record.pid:
+                marks.stamp(record.pid, env)
         if record.pid is None:
             if record.unit:
                 self.end()
             record.unit, record.pid = None, self._detach(command, env)
-        if record.pid:
-            marks.stamp(record.pid, self.env)
-            with suppress(psutil.Error):
-                self._process = psutil.Process(record.pid)
+        with suppress(psutil.Error):
+            self._process = psutil.Process(record.pid) if record.pid else None
         record.used = time.time()
 
     def end(self) -> None:

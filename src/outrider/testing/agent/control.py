@@ -46,6 +46,8 @@ class CursorAgent:
         """Change these options for later invocations, and keep the others."""
         check(options)
         self._state.set_options(options)
+        if "version" in options and self.path.exists():
+            self.path.touch()  # Another build is another file.
 
     def calls(self) -> list[Call]:
         """Every invocation so far, probes included: `argv`, `cwd`, `env`, `pid`, `stdin` and `prompt`."""

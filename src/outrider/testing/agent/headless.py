@@ -12,7 +12,8 @@ from outrider.testing.agent.hooks import Hooks
 from outrider.testing.agent.invocation import Invocation, stay
 from outrider.testing.agent.player import Player
 from outrider.testing.agent.replay import copy, replay
-from outrider.testing.agent.tool_calls import TOOL_OF_STEP, ToolCalls, allowed_tools
+from outrider.testing.agent.tool_calls import TOOL_OF_STEP, ToolCalls
+from outrider.testing.agent.tool_names import allowed_tools
 from outrider.testing.agent.toolbox import Toolbox
 from outrider.testing.agent.wire import Wire
 from outrider.testing.script import Step, Turn, deltas
@@ -24,7 +25,7 @@ def run(invocation: Invocation) -> None:
     options = invocation.options
     if options.leave_child:
         leave_child(invocation)
-    allowed = allowed_tools(invocation.args)
+    allowed = allowed_tools(invocation)
     wire = Wire(invocation, _chat(invocation))
     _admit(invocation, wire)
     earlier = invocation.config.chat(wire.chat).add(invocation.call.prompt or "")
