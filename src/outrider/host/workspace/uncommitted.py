@@ -5,11 +5,12 @@ import os
 import shutil
 
 from outrider.host.git import Git
+from outrider.host.workspace.survey import dependency_folders
 
 
 def bring(origin: str, path: str) -> None:
     """Copy the modified and untracked files of `origin` to `path`, and remove those that the user deleted."""
-    statuses = _statuses(origin)
+    statuses = _statuses(origin, path)
     names = [*statuses, *_hidden_from_status(origin)]
     # All removals come first, since a file may have become a folder, or a folder a file.
     for name in names:
@@ -19,16 +20,17 @@ def bring(origin: str, path: str) -> None:
     _track_if_ignored(path, [name for name, status in statuses.items() if status.startswith("A")])
 
 
-def _statuses(origin: str) -> dict[str, str]:
-    """Git's two status letters for each file. An untracked environment is left to the dependencies."""
+def _statuses(origin: str, path: str) -> dict[str, str]:
+    """Git's two status letters for each file. Dependencies that git does not ignore are brought later."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
     lines = os.fsdecode(Git(origin).run("status", *options)).split("\0")[:-1]
     untracked = [line[3:] for line in lines if line.startswith("??")]
-    environments = tuple(
-        name.removesuffix("pyvenv.cfg") for name in untracked if name.endswith("/pyvenv.cfg")
+    installed = tuple(
+        f"{folder}/"
+        for folder in dependency_folders(origin, untracked)
+        if not os.path.lexists(os.path.join(path, folder))
     )
-    installed = {name for name in untracked if name.startswith(environments) or "node_modules/" in name}
-    return {line[3:]: line[:2] for line in lines if line[3:] not in installed}
+    return {line[3:]: line[:2] for line in lines if not line[3:].startswith(installed)}
 
 
 def _hidden_from_status(origin: str) -> list[str]:

@@ -1,0 +1,94 @@
+"""Makes a Python that runs in a workspace import the workspace's files in place of the user's.
+
+This file is copied beside each workspace, and runs in the project's interpreter: any Python from 3.7 on, without
+Outrider. It serves where no file of ours can be rewritten, as for an editable install in the system's Python.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+def _read_folders() -> list[tuple[str, str]]:
+    with open(os.path.join(os.path.dirname(__file__), "folders"), "rb") as file:
+        lines = os.fsdecode(file.read()).split("\0\0")
+    folders = [(line.partition("\0")[0], line.partition("\0")[2]) for line in lines]
+    # The standard library stays where it is, even inside the user's checkout.
+    library = os.path.realpath(os.path.dirname(os.__file__))
+    return [(library, library), *folders]
+
+
+class Redirector:
+    """Asks the other finders, and moves what they find in the user's folders to the workspace."""
+
+    def __init__(self) -> None:
+        self._folders = _read_folders()
+        self._real_folders: dict[str, str] = {}
+
+    def own(self, path: str) -> str:
+        if not os.path.isabs(path):
+            return path
+        if path not in self._real_folders:
+            self._real_folders[path] = os.path.realpath(path)
+        real = self._real_folders[path]
+        for source, target in self._folders:
+            if real == source or real.startswith(source + "/"):
+                return path if source == target else target + real[len(source) :]
+        return path
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                return self._moved(spec)
+        return None
+
+    def _moved(self, spec: ModuleSpec) -> ModuleSpec:
+        if isinstance(spec.submodule_search_locations, list):
+            spec.submodule_search_locations = [self.own(each) for each in spec.submodule_search_locations]
+        if not spec.has_location or not spec.origin:
+            return spec
+        folder, name = os.path.split(spec.origin)
+        file = self.own(spec.origin) if os.path.islink(spec.origin) else os.path.join(self.own(folder), name)
+        if file == spec.origin:
+            return spec
+        from importlib.util import spec_from_file_location
+
+        locations = spec.submodule_search_locations
+        moved = spec_from_file_location(spec.name, file, submodule_search_locations=locations)
+        if moved is None or not os.path.exists(file):
+            raise ModuleNotFoundError(f"No module named {spec.name!r}", name=spec.name)
+        return moved
+
+
+def install() -> None:
+    """It may be called again, after more `.pth` files have been read."""
+    redirector = next((each for each in sys.meta_path if isinstance(each, Redirector)), None)
+    if redirector is None:
+        redirector = Redirector()
+    else:
+        sys.meta_path.remove(redirector)
+    sys.meta_path.insert(0, redirector)
+    sys.path[:] = [redirector.own(entry) for entry in sys.path]
+
+
+def run_next_sitecustomize() -> None:
+    """Ours hides any other `sitecustomize`, which must still run."""
+    ours = sys.modules.pop("sitecustomize")
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)

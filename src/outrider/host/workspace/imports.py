@@ -1,0 +1,37 @@
+"""Installing `import_hook`, both through PYTHONPATH and in each environment of the workspace's own."""
+
+import os
+from importlib import resources
+
+from outrider.host.workspace import python_copy, rewriting
+from outrider.host.workspace.redirects import Redirects
+
+_MODULE = "_outrider_imports"
+_INSTALL = f"import {_MODULE}; {_MODULE}.install()"
+
+
+def hook_folder(private: str) -> str:
+    return os.path.join(private, "imports")
+
+
+def write_hook(private: str, redirects: Redirects) -> None:
+    folder = hook_folder(private)
+    os.makedirs(folder, exist_ok=True)
+    files = {
+        "folders": "\0\0".join(f"{source}\0{target}" for source, target in redirects.folders.items()),
+        f"{_MODULE}.py": resources.files("outrider.host.workspace").joinpath("import_hook.py").read_text(),
+        "sitecustomize.py": f"{_INSTALL}; {_MODULE}.run_next_sitecustomize()\n",
+    }
+    for name, text in files.items():
+        _keep(os.path.join(folder, name), text)
+
+
+def add_to(environment: str, private: str) -> None:
+    """For a command that sets its own PYTHONPATH. Python reads `.pth` files in the order of their names."""
+    for folder in python_copy.site_folders(environment):
+        _keep(os.path.join(folder, "zz_outrider.pth"), f"{hook_folder(private)}\n{_INSTALL}\n")
+
+
+def _keep(path: str, text: str) -> None:
+    if rewriting.text_of(path) != text:
+        rewriting.write(path, text)

@@ -1,0 +1,34 @@
+"""A workspace's own `node_modules`, as npm, pnpm and Yarn lay it out."""
+
+import glob
+import os
+
+from outrider.host.workspace import copying, links, rewriting
+from outrider.host.workspace.redirects import Redirects
+
+# Tools keep there what they compiled from the user's sources.
+_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
+_PNPM_RECORDS = (".modules.yaml", ".pnpm-workspace-state*.json")
+# `@scope/package` and `.bin/program` are two levels down.
+_PACKAGES_DEPTH = 2
+
+
+def copy(source: str, target: str, scratch: str, redirects: Redirects) -> None:
+    copying.copy_folder(source, target, scratch, without=_CACHES)
+    _redirect(source, target, redirects, depth=-1)
+
+
+def mend(folder: str, redirects: Redirects) -> None:
+    """Redirect what a set-up, an agent or `npm link` has since put there."""
+    _redirect(folder, folder, redirects, _PACKAGES_DEPTH)
+
+
+def _redirect(source: str, target: str, redirects: Redirects, depth: int) -> None:
+    for entry in links.walk(target, depth):
+        if entry.is_symlink():
+            links.redirect(entry.path, source, target, redirects)
+        elif entry.path.endswith(f"/.bin/{entry.name}"):
+            rewriting.rewrite(entry.path, lambda text: rewriting.script(text, redirects))
+    for pattern in _PNPM_RECORDS:
+        for path in glob.glob(os.path.join(glob.escape(target), pattern)):
+            rewriting.rewrite(path, redirects.text)

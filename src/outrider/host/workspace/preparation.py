@@ -1,0 +1,174 @@
+"""The steps that fill a workspace. Each can be taken again, so one that was interrupted is simply repeated."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from outrider.core.errors import RepositoryError
+from outrider.host.workspace import (
+    generated,
+    imports,
+    links,
+    lockfiles,
+    node,
+    programs,
+    python,
+    python_copy,
+    python_overlay,
+    rewriting,
+    submodules,
+)
+from outrider.host.workspace.record import Record, private_folder_of
+from outrider.host.workspace.redirects import Redirects, is_inside
+from outrider.host.workspace.survey import Survey, survey
+
+Copier = Callable[[str, str, str, Redirects], None]
+
+
+def redirects_of(path: str, record: Record) -> Redirects:
+    unchanged = (path, private_folder_of(path), *record.shared)
+    return Redirects({folder: folder for folder in unchanged} | {record.origin: path} | record.environments)
+
+
+class Preparation:
+    """It changes `record` as it goes. `notes` gathers what could not be brought, for the user."""
+
+    def __init__(self, path: str, record: Record, env: Mapping[str, str], scratch: str) -> None:
+        self.notes: list[str] = []
+        self._origin = record.origin
+        self._path = path
+        self._private = private_folder_of(path)
+        self._record = record
+        self._env = env
+        self._scratch = scratch
+
+    def fill(self, *, as_it_stands: bool) -> None:
+        """Bring what the user's checkout holds beside its commit: submodules, dependencies, generated files."""
+        record, theirs = self._record, survey(self._origin)
+        self._bring_submodules(as_it_stands)
+        if is_inside(os.path.realpath(self._env.get("HOME", "/")), self._origin):
+            lacking = [name for name in theirs.ignored if not os.path.lexists(self._own(name))]
+            record.shared = [os.path.join(self._origin, name) for name in lacking]
+        else:
+            self._bring_dependencies(theirs)
+        redirects = self._redirects()
+        record.built |= generated.bring(self._origin, self._path, theirs, self._scratch, redirects)
+
+    def bring_python(self, ours: Survey, commands: Iterable[str]) -> None:
+        """Give the workspace its own of each environment that this caller uses."""
+        for environment in python.environments_in_use(self._origin, self._env, commands):
+            self._copy_environment(environment)
+        program = python.on_path(self._env)
+        if program is None or program in self._record.pythons or not python.has_python(ours):
+            return
+        if self._redirects().path(os.path.dirname(program)) != os.path.dirname(program):
+            return
+        if found := python_overlay.describe(program, self._origin, self._env):
+            self._replace_python(program, found, python.declares_dependencies(ours))
+
+    def plan_installs(self, ours: Survey) -> None:
+        copies = list(self._record.environments.values())
+        interpreter = os.path.join(copies[0], "bin", "python") if copies else None
+        names = [*ours.tracked, *ours.untracked]
+        self._record.installs += lockfiles.install_commands(self._origin, self._path, names, interpreter)
+
+    def mend(self, ours: Survey) -> None:
+        """Make all that is in the workspace now lead to its own files, whoever put it there."""
+        for name in ours.environments:
+            self._replace_link(name, python_copy.copy)
+        for name in ours.node_modules:
+            self._replace_link(name, node.copy)
+        record, redirects = self._record, self._redirects()
+        imports.write_hook(self._private, redirects)
+        inside = map(self._own, ours.environments)
+        for environment in {*inside, *record.environments.values(), *record.pythons.values()}:
+            if not os.path.islink(environment):
+                python_copy.mend(environment, redirects)
+                imports.add_to(environment, self._private)
+        for folder in map(self._own, ours.node_modules):
+            if not os.path.islink(folder):
+                node.mend(folder, redirects)
+        programs.shadow(self._private, self._env, redirects)
+        if dropped := generated.drop_stale(self._path, ours, record.built):
+            self.notes.append(
+                f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
+            )
+
+    def redirect_links(self, ours: Survey) -> None:
+        links.redirect_project(self._origin, self._path, ours.links, self._redirects())
+
+    def _bring_submodules(self, as_they_stand: bool) -> None:
+        with self._or_note("A submodule"):
+            filled, lacking = submodules.bring(
+                self._origin, self._path, self._scratch, as_they_stand=as_they_stand
+            )
+            self._record.submodules |= dict.fromkeys(filled, "")
+            if lacking:
+                self._record.installs.append(submodules.FETCH)
+
+    def _bring_dependencies(self, theirs: Survey) -> None:
+        for name in theirs.environments:
+            if os.path.isdir(os.path.dirname(self._own(name))):
+                self._copy_environment(os.path.realpath(os.path.join(self._origin, name)), self._own(name))
+        for name in theirs.node_modules:
+            if os.path.isdir(os.path.dirname(self._own(name))):
+                self._copy(node.copy, os.path.realpath(os.path.join(self._origin, name)), self._own(name))
+        # One that git does not ignore would count as the agent's work, and be applied to the user's.
+        for name in (*theirs.environments, *theirs.node_modules):
+            is_unignored = any(is_inside(untracked, name) for untracked in theirs.untracked)
+            if is_unignored and os.path.isdir(self._own(name)) and not os.path.islink(self._own(name)):
+                rewriting.write(os.path.join(self._own(name), ".gitignore"), "*\n")
+
+    def _copy_environment(self, source: str, target: str | None = None) -> None:
+        is_own = is_inside(source, self._path) or is_inside(source, self._private)
+        if is_own or (source in self._record.environments and target is None):
+            return
+        if target is None:
+            counterpart = self._redirects().path(source)
+            target = python.place_for(source, self._private) if counterpart == source else counterpart
+        self._record.environments[source] = target
+        self._copy(python_copy.copy, source, target)
+
+    def _replace_python(
+        self, program: str, found: python_overlay.Python, declares_dependencies: bool
+    ) -> None:
+        record, environment = self._record, python_copy.environment_of(found.prefix)
+        if environment and declares_dependencies and not is_inside(self._origin, environment):
+            self._copy_environment(environment)
+        if environment in record.environments:
+            record.pythons[program] = record.environments[environment]
+            return
+        overlay = python.place_for(program, self._private)
+        if python_overlay.make(found, program, overlay, self._env, self._redirects()):
+            record.pythons[program] = overlay
+
+    def _replace_link(self, name: str, copier: Copier) -> None:
+        """A link to the user's dependencies, as a set-up may make, gives way to a copy of them."""
+        link = self._own(name)
+        source = os.path.realpath(link)
+        if not os.path.islink(link) or is_inside(source, self._path) or is_inside(source, self._private):
+            return
+        if copier is python_copy.copy:
+            self._record.environments[source] = link
+        self._copy(copier, source, link)
+
+    def _copy(self, copier: Copier, source: str, target: str) -> None:
+        if os.path.islink(target):
+            os.unlink(target)
+        if not os.path.exists(target):
+            with self._or_note(source):
+                copier(source, target, self._scratch, self._redirects())
+
+    @contextlib.contextmanager
+    def _or_note(self, what: str) -> Iterator[None]:
+        """The agent can work without it, and a check that needs it says so."""
+        try:
+            yield
+        except (RepositoryError, PermissionError) as error:
+            self.notes.append(f"{what} was left out of the workspace. {error}")
+
+    def _own(self, name: str) -> str:
+        return os.path.join(self._path, name)
+
+    def _redirects(self) -> Redirects:
+        return redirects_of(self._path, self._record)

@@ -1,0 +1,67 @@
+"""The environment of a command that runs in a workspace."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from outrider.host.workspace import imports, programs, python
+from outrider.host.workspace.record import Record, private_folder_of
+from outrider.host.workspace.redirects import Redirects, is_inside
+
+# They say where the user's own settings and services are, which is so even inside the checkout.
+_UNCHANGED = ("HOME", "TMPDIR", "SHELL", "ROOT_WORKTREE_PATH")
+_UNCHANGED_PREFIXES = ("XDG_", "OUTRIDER_", "CURSOR_", "GIT_CONFIG_", "GIT_SS", "SSH_", "SSL_")
+_UNCHANGED_SUFFIXES = ("_CA_BUNDLE", "_CA_CERTS")
+# They send an installer, or git, to a place of the user's.
+_DROPPED = ("PIP_USER", "UV_SYSTEM_PYTHON", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_DROPPED_UNLESS_OWN = ("UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "PIP_PREFIX", "PIP_PYTHON")
+
+
+def for_workspace(env: Mapping[str, str], path: str, record: Record, redirects: Redirects) -> dict[str, str]:
+    private = private_folder_of(path)
+    own = {
+        name: value if _is_unchanged(name) else redirects.text(value)
+        for name, value in env.items()
+        if name not in _DROPPED
+    }
+    for name in _DROPPED_UNLESS_OWN:
+        place = own.get(name, "")
+        if os.path.isabs(place) and not is_inside(place, path) and not is_inside(place, private):
+            del own[name]
+    first = [programs.folder_of(private)]
+    if environment := record.pythons.get(python.on_path(env) or ""):
+        first.append(os.path.join(environment, "bin"))
+    # The programs of an environment that was not activated come last, so that they hide none of the user's.
+    last = [
+        os.path.join(each, "bin") for each in record.environments.values() if os.path.dirname(each) == path
+    ]
+    own["PATH"] = _joined(*first, *own.get("PATH", os.defpath).split(os.pathsep), *last)
+    own["PYTHONPATH"] = _joined(imports.hook_folder(private), *_entries(own.get("PYTHONPATH")))
+    own["OUTRIDER_PORT"] = str(record.port)
+    return own | _for_installers(env, path, record)
+
+
+def _for_installers(env: Mapping[str, str], path: str, record: Record) -> dict[str, str]:
+    """By default uv and pnpm make hard links to a cache, which the user's own files are linked to as well."""
+    variables = {}
+    if sys.platform != "darwin":  # There uv clones.
+        variables["UV_LINK_MODE"] = "copy"
+    if os.path.exists(os.path.join(path, "pnpm-lock.yaml")):
+        variables["npm_config_package_import_method"] = "clone-or-copy"
+        variables["pnpm_config_package_import_method"] = "clone-or-copy"
+    # Any other pip is the user's. To pip, a conda environment is not a virtual one.
+    if (record.pythons or record.environments) and "CONDA_PREFIX" not in env:
+        variables["PIP_REQUIRE_VIRTUALENV"] = "true"
+    return variables
+
+
+def _is_unchanged(name: str) -> bool:
+    return name in _UNCHANGED or name.startswith(_UNCHANGED_PREFIXES) or name.endswith(_UNCHANGED_SUFFIXES)
+
+
+def _entries(search_path: str | None) -> list[str]:
+    return search_path.split(os.pathsep) if search_path else []
+
+
+def _joined(*folders: str) -> str:
+    return os.pathsep.join(dict.fromkeys(folders))

@@ -1,0 +1,154 @@
+"""A checkout of ours, made to stand in for one of the user's."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from outrider.core.errors import RepositoryError
+from outrider.host.git import Git
+from outrider.host.paths import Home, cannot_write, private_folder
+from outrider.host.workspace import chosen_files, copying, filters, ports, record, submodules, variables
+from outrider.host.workspace.preparation import Preparation, redirects_of
+from outrider.host.workspace.record import Record, private_folder_of
+from outrider.host.workspace.redirects import is_inside
+from outrider.host.workspace.survey import survey
+
+
+class Workspace:
+    """The git checkout at `path`, as a workspace of the user's checkout `origin`.
+
+    It may be a worktree or a clone. What it needs beside its files goes in a hidden folder next to it.
+    Every method blocks.
+    """
+
+    def __init__(self, home: Home, origin: str, path: str) -> None:
+        self.origin = os.path.realpath(origin)
+        self.path = os.path.realpath(path)
+        self._home = home
+        self._private = private_folder_of(self.path)
+
+    @classmethod
+    def at(cls, home: Home, path: str) -> "Workspace | None":
+        """The workspace that was prepared at `path`, if that is in Outrider's state folder."""
+        path = os.path.realpath(path)
+        found = record.load(path) if is_inside(path, os.path.realpath(home.state)) else None
+        return cls(home, found.origin, path) if found else None
+
+    def prepare(
+        self,
+        env: Mapping[str, str],
+        copied: Iterable[str] = (),
+        *,
+        commands: Iterable[str] = (),
+        as_it_stands: bool = False,
+        trusted: bool = True,
+    ) -> list[str]:
+        """Make a fresh checkout ready for a caller with the environment `env`. Returns notes for the user.
+
+        `copied` are the patterns of `worktree_copy`, and `commands` the checks and set-up that will run here.
+        With `as_it_stands`, submodules get the user's commits and edits. Without `trusted`, as for a stranger's
+        commit, the workspace gets none of the user's filters, git-crypt keys or `copied` files.
+        """
+        self.discard()
+        with self._preparing(env) as (preparation, kept):
+            if trusted:
+                filters.apply_to_clone(self.origin, self.path)
+            preparation.fill(as_it_stands=as_it_stands)
+            if trusted:
+                chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
+            self._finish(preparation, kept, commands)
+        return preparation.notes
+
+    def refresh(self, env: Mapping[str, str], commands: Iterable[str] = ()) -> list[str]:
+        """Make it right again for this caller, after a set-up or an agent has worked in it. Returns notes.
+
+        It also completes a workspace whose preparation was interrupted, or that never had one.
+        """
+        with self._preparing(env) as (preparation, kept):
+            if not kept.filled:
+                preparation.fill(as_it_stands=False)
+            self._finish(preparation, kept, commands)
+        return preparation.notes
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, as an agent, a check or a set-up must have it here."""
+        kept = self._record()
+        return variables.for_workspace(env, self.path, kept, redirects_of(self.path, kept))
+
+    def command(self, text: str, env: Mapping[str, str], *, is_set_up: bool = False) -> str:
+        """Shell code with the workspace's paths where it names the user's.
+
+        A set-up keeps the paths of ignored files that the workspace lacks, since it is there to fetch them.
+        """
+        redirects = redirects_of(self.path, self._record())
+
+        def is_to_fetch(path: str) -> bool:
+            if not is_set_up or os.path.lexists(redirects.path(path)):
+                return False
+            return Git(self.origin).ask("check-ignore", "--", path) is not None
+
+        def spell_out(found: re.Match[str]) -> str:
+            path = env.get("HOME", "") + found[2]
+            return path if redirects.path(path) != path else found[0]
+
+        text = re.sub(r"((?<![\w/])~|\$HOME|\$\{HOME\})(/[\w./+@-]+)", spell_out, text)
+        return redirects.shell(text, keeps=is_to_fetch)
+
+    @property
+    def install_commands(self) -> list[str]:
+        """What to run at its top before the set-up, because its lockfiles or submodules are not the user's."""
+        return self._record().installs
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether its set-up has begun, and no teardown has succeeded since."""
+        return self._record().set_up
+
+    def mark_set_up(self, is_set_up: bool) -> None:
+        kept = self._record()
+        kept.set_up = is_set_up
+        private_folder(self._private)
+        record.save(self.path, kept)
+
+    def untouched_submodules(self) -> list[str]:
+        """Those that are as they were made, and so hold nobody's work."""
+        untouched = []
+        for name, fingerprint in self._record().submodules.items():
+            with contextlib.suppress(RepositoryError):
+                if submodules.fingerprint(os.path.join(self.path, name)) == fingerprint:
+                    untouched.append(name)
+        touched = self._record().submodules.keys() - untouched
+        return [name for name in untouched if not any(is_inside(inner, name) for inner in touched)]
+
+    def discard(self) -> None:
+        """Delete what lies beside the checkout, and free its ports. The checkout is its maker's to delete."""
+        copying.delete_folder(self._private)
+
+    def _record(self) -> Record:
+        return record.load(self.path) or Record(self.origin)
+
+    @contextlib.contextmanager
+    def _preparing(self, env: Mapping[str, str]) -> Iterator[tuple[Preparation, Record]]:
+        kept, scratch = self._record(), os.path.join(self._private, "scratch")
+        copying.delete_folder(scratch)
+        try:
+            private_folder(scratch)
+            kept.port = kept.port or ports.claim(self._home, self._private)
+            yield Preparation(self.path, kept, env, scratch), kept
+        except OSError as error:
+            raise cannot_write(self.path, error) from None
+        finally:
+            copying.delete_folder(scratch)
+        record.save(self.path, kept)
+
+    def _finish(self, preparation: Preparation, kept: Record, commands: Iterable[str]) -> None:
+        ours = survey(self.path)
+        preparation.bring_python(ours, commands)
+        preparation.mend(ours)
+        if not kept.filled:
+            preparation.redirect_links(ours)
+            preparation.plan_installs(ours)
+            for name in kept.submodules:
+                kept.submodules[name] = submodules.fingerprint(os.path.join(self.path, name))
+            kept.filled = True
