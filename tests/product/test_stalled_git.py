@@ -1,6 +1,7 @@
 """A git that hangs in a filter ends on `stop` and at a limit, and holds up nothing else."""
 
 import os
+import signal
 
 import pytest
 
@@ -51,7 +52,7 @@ def stall(tmp_path):
     stall = Stall(tmp_path)
     yield stall
     for pid in stall.alive():
-        os.kill(pid, 9)
+        os.kill(pid, signal.SIGKILL)
 
 
 def test_stop_ends_the_opening_snapshot(agent, repo, client, stall):
@@ -92,6 +93,17 @@ def test_status_answers_while_git_hangs_and_the_wall_limit_still_holds(agent, re
     assert cli_json("status", "Go", timeout=20)["status"] == "running"
     assert run.wait(30).status == "timeout"
     assert stall.alive() == []
+
+
+def test_the_next_daemon_ends_the_git_of_one_that_was_killed(agent, repo, client, stall):
+    stall.from_the_start(repo)
+    run = client.start("Go")
+    until(stall.alive)
+    daemon = cli_json("daemon", "status")["pid"]
+    os.kill(daemon, signal.SIGKILL)
+    until(lambda: not is_alive(daemon))
+    assert run.stop().status == "cancelled"
+    until(lambda: not stall.alive())
 
 
 def test_a_stopped_run_gets_its_snapshot_from_a_git_that_is_slow_but_working(agent, repo, client):

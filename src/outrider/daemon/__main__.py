@@ -3,14 +3,16 @@
 It forks, so that it is no child of its caller, and closes stdout once it listens or finds another daemon.
 """
 
+import hashlib
 import os
 import resource
 import socket
 import sys
+import threading
 import time
 from contextlib import suppress
 
-from outrider.host import files, marks
+from outrider.host import files, marks, stalls
 from outrider.host.caller import RESOURCES
 from outrider.host.paths import Home, private_folder
 from outrider.host.sockets import reach
@@ -38,6 +40,9 @@ def _listen(home: Home) -> socket.socket | None:
     os.ftruncate(lock, 0)
     with suppress(OSError):
         os.write(lock, str(os.getpid()).encode())
+    stalls.own_gits_as(hashlib.sha256(os.fsencode(home.state)).hexdigest()[:8])
+    if os.path.exists(home.socket):  # The last daemon was killed.
+        threading.Thread(target=stalls.end_orphans, daemon=True).start()
     files.remove(home.socket)
     reach(listener.bind, home.socket)
     listener.listen(1024)

@@ -97,7 +97,7 @@ def command_for(home: Home, name: str, words: str = "") -> list[str]:
     """The user's command of that name. `desktop` is built in, and shows `words`."""
     own = user_settings(home).notify
     if name in own:
-        return [os.path.expanduser(own[name][0]), *own[name][1:]]
+        return [caller.expanduser(own[name][0]), *own[name][1:]]
     if name != DESKTOP:
         raise SettingsError(
             f"There is no command {name!r} under [notify] in {home.settings}.",

@@ -69,6 +69,14 @@ def act_for(caller: Caller) -> None:
     _current.set(caller)
 
 
+def expanduser(path: str) -> str:
+    """As `os.path.expanduser`, with the current caller's HOME."""
+    home = current().env.get("HOME")
+    if home and (path == "~" or path.startswith("~/")):
+        return home.rstrip("/") + path[1:] or "/"
+    return os.path.expanduser(path)
+
+
 def this_process() -> Caller:
     return Caller(os.environ, _own_umask(), own_limits())
 

@@ -16,6 +16,7 @@ from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError, Settin
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
 from outrider.core.wording import one_line
+from outrider.host import caller
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
 from outrider.host.spawning import spawn
@@ -37,7 +38,7 @@ def find(env: Env, configured: str | None) -> str:
     # The installer's folder is often off PATH, and other products also install an `agent`.
     folders = [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
     path = os.pathsep.join((*folders, os.path.join(home_of(env), ".local", "bin")))
-    for name in [os.path.expanduser(configured)] if configured else ["cursor-agent", "agent"]:
+    for name in [caller.expanduser(configured)] if configured else ["cursor-agent", "agent"]:
         if found := shutil.which(name, path=path):
             return found
     if configured:
@@ -48,7 +49,7 @@ def find(env: Env, configured: str | None) -> str:
 
 
 def home_of(env: Env) -> str:
-    return env.get("HOME") or os.path.expanduser("~")
+    return env.get("HOME") or caller.expanduser("~")
 
 
 def credential(env: Env) -> str:

@@ -11,6 +11,7 @@ from outrider.core import limits, tools
 from outrider.core.errors import DefinitionError, OutriderError, UsageError
 from outrider.core.options import Definition, Options
 from outrider.core.wording import nearest, one_line
+from outrider.host import caller
 from outrider.host.agent_files import name_of, read_agent
 from outrider.host.files import read_if_there
 from outrider.host.frontmatter import Page
@@ -93,7 +94,7 @@ def is_inside(path: str, repo: str) -> bool:
 
 def _in_order(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
     """Of a file only the name is known yet, so that finding one agent does not parse a thousand."""
-    own = os.path.expanduser("~")
+    own = caller.expanduser("~")
     for name in settings.acp:
         definition = Definition(Options(runtime="acp"))
         yield Agent(name, USER, home.settings, "An ACP agent from your settings", definition)

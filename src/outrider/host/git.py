@@ -103,7 +103,7 @@ class Git:
         Raises GitEnded if its work was called off or it stalled; see stalls.py.
         """
         stalls.raise_if_cancelled()
-        mark = f"git-{os.urandom(8).hex()}"
+        mark = stalls.new_mark()
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
             child = spawn([*self._command, *args], self._environment() | {MARK: mark}, **(pipes | streams))

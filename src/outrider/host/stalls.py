@@ -4,6 +4,7 @@ Git runs the user's filters and remote helpers, and any of them can hang. A larg
 git keeps working. So a stall is told by git's own counters, and never by how long it has run.
 """
 
+import os
 import subprocess
 import threading
 import time
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from outrider.core.errors import RepositoryError
+from outrider.host.interpreter import MARK
 
 STALL_S = 5.0
 
@@ -108,6 +110,34 @@ _patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
 _running: set[_Running] = set()
 _lock = threading.Lock()
 _watching = False
+_mark_prefix = "git-"
+
+
+def new_mark() -> str:
+    return _mark_prefix + os.urandom(8).hex()
+
+
+def own_gits_as(owner: str) -> None:
+    """Mark this process's gits, so that whoever takes its place under the same name can `end_orphans`."""
+    global _mark_prefix
+    _mark_prefix = f"git-{owner}-"
+
+
+def end_orphans() -> None:
+    """End the gits that our killed predecessor left, but no helper that one started to outlive it. Blocks."""
+    import psutil
+
+    from outrider.host.processes import end_marked
+
+    for process in psutil.process_iter(["name"]):
+        with suppress(psutil.Error, OSError):
+            if process.info["name"] != "git" or process.ppid() == os.getpid():
+                continue
+            mark = process.environ().get(MARK, "")
+            # The gits that it starts in turn have its mark too, but lead no session.
+            is_first = os.getsid(process.pid) == process.pid and process.cmdline()[1:2] == ["-C"]
+            if is_first and mark.startswith(_mark_prefix):
+                threading.Thread(target=end_marked, args=(mark,), daemon=True).start()
 
 
 def report(*, stalled: bool) -> None:

@@ -7,6 +7,7 @@ from outrider.core.addresses import FORGES, looks_like_address
 from outrider.core.errors import RepositoryError, UnknownSession, UsageError
 from outrider.core.runtime import Place
 from outrider.core.wording import nearest, one_line
+from outrider.host import caller
 from outrider.host.git import top_level
 from outrider.host.origin import address_in, require_reachable
 from outrider.sessions.records import Run, Session
@@ -46,7 +47,7 @@ def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[Place, st
         raise UsageError(
             f"{one_line(repo, 100)!r} cannot be a path.", "Give a folder, or a repository's address."
         )
-    path = os.path.realpath(os.path.join(cwd, os.path.expanduser(repo)))
+    path = os.path.realpath(os.path.join(cwd, caller.expanduser(repo)))
     if not os.path.isdir(path) and looks_like_address(repo):
         address = address_in(repo, cwd if os.path.isdir(cwd) else "/")
         if address is None:

@@ -11,6 +11,7 @@ from outrider.core.errors import UsageError, WorkerError
 from outrider.core.wording import command
 from outrider.daemon.wiring import Call
 from outrider.daemon.workers import Workers
+from outrider.host import caller
 from outrider.host.git import top_level
 from outrider.host.paths import Home
 
@@ -54,7 +55,7 @@ def _folder(home: Home, worker: str, cwd: str) -> "Folder":
     named = Folder(home, worker[-8:].lower())
     if named.digest.isalnum() and worker.lower() == (named.given_name or "").lower():
         return named
-    path = os.path.realpath(os.path.join(cwd, os.path.expanduser(worker)))
+    path = os.path.realpath(os.path.join(cwd, caller.expanduser(worker)))
     folder = Folder.of(home, (os.path.isdir(path) and top_level(path)) or path)
     if folder.given_name is None:
         raise UsageError(

@@ -10,7 +10,7 @@ from outrider.core import jsontext
 from outrider.core.errors import NotInstalled, SettingsError, Unsupported
 from outrider.core.jsontext import mapping
 from outrider.core.runtime import Env, Place, Task
-from outrider.host import cursor_cli
+from outrider.host import caller, cursor_cli
 from outrider.host.files import write_whole
 from outrider.host.launching import launch
 from outrider.host.paths import Home, private_folder
@@ -44,7 +44,7 @@ def other_command(home: Home, name: str, agent: AcpAgent, fence: Fence, env: Env
             f"Outrider cannot enforce {fence.name} on {name}, which may act without asking.",
             f"Make it ask before every command and edit, then set asks_first = true under [acp.{name}].",
         )
-    word = os.path.expanduser(agent.command[0])
+    word = caller.expanduser(agent.command[0])
     # A relative path would let the repository choose the program.
     folders = filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep))
     findable = (os.path.isabs(word) or os.sep not in word) and "\0" not in "".join(agent.command)
