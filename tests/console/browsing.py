@@ -99,3 +99,18 @@ def visit(page, console, path):
             location.hash === "#" + path ? dispatchEvent(new Event("hashchange")) : location.hash = path;
         })""", path)  # fmt: skip
     page.wait_for_selector("main:not([aria-busy]) > *")
+
+
+def group(page, name):
+    """One of the sidebar's groups of sessions."""
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def chord(page, key):
+    """Press an acting key, once its control has been on the page for long enough to take it."""
+    page.wait_for_selector(f"[data-chord='{key}']:not([aria-disabled], [aria-busy])")
+    page.keyboard.press(f"Alt+Shift+{key}")

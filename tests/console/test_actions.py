@@ -8,14 +8,9 @@ from playwright.sync_api import expect
 from outrider.core.questions import Choice, Question
 from outrider.frontends.console.rendering import render
 from outrider.testing import edit, hang, question, say, shell, wait_for
-from tests.console.browsing import visit
-from tests.console.test_page import STEADY_MS, group
+from tests.console.browsing import chord, group, press, visit
 from tests.rigs import cloud_prompts
 from tests.support import CALC, git
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def send(page, message, button):
@@ -65,7 +60,7 @@ def test_a_conflict_asks_whether_to_keep_my_side(page, console, agent, client, r
     agent.play([edit("calc.py", "theirs\n"), edit("other", "1\n")])
     visit(page, console, f"/s/{client.run('Change it', worktree=True).id}")
     (repo / "calc.py").write_text("mine\n")
-    page.keyboard.press("A")
+    chord(page, "A")
     expect(page.get_by_role("dialog")).to_contain_text("calc.py: both sides changed")
     assert not (repo / "other").exists()
     press(page, "Go ahead")
@@ -128,11 +123,10 @@ def test_answers_are_the_choices_that_were_picked(page, console, agent, client):
     visit(page, console, f"/s/{run.id}")
     page.get_by_role("checkbox", name="red").check()
     page.locator(".scroller").focus()
-    page.wait_for_timeout(STEADY_MS)
     page.keyboard.press("Alt+2")
-    page.keyboard.press("3")
+    chord(page, "3")
     expect(page.locator(".choices :checked")).to_have_count(2)
-    page.keyboard.press("Enter")
+    chord(page, "Enter")
     assert run.wait(30).summary == "red, blue"
 
 

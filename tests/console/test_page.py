@@ -10,18 +10,13 @@ from outrider import testing
 from outrider.frontends.cli import pipeline_demo
 from outrider.frontends.console.rendering import render
 from outrider.testing import edit, hang, question, read, say, shell, think, todos, usage, wait_for
-from tests.console.browsing import visit
+from tests.console.browsing import chord, group, visit
 from tests.guard.hooking import HOLD, Desk, answer_of
 from tests.support import CALC, cli, cli_json, git, until
 
 expect.set_options(timeout=30_000)
 
 HOSTILE = '<img src="/seen" onerror="document.title=1"><script>document.title=1</script>'
-STEADY_MS = 700
-
-
-def group(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def test_a_task_from_its_start_to_its_review(page, console, agent, client, repo, tmp_path):
@@ -77,7 +72,7 @@ def test_a_task_from_its_start_to_its_review(page, console, agent, client, repo,
     page.keyboard.press("v")
     expect(page.locator(".pair + .comment")).to_have_count(2)
     assert page.locator("main :is(img, script, b)").count() == 0
-    page.keyboard.press("C")
+    chord(page, "R")
     expect(page.locator(".ended")).to_have_count(2)
     expected = (
         f"calc.py, line 2:\n> return a + b\n\nAnd test that\n\ncalc.py, line 3:\n> # {HOSTILE}\n\nDrop this"
@@ -99,7 +94,7 @@ def test_a_task_from_its_start_to_its_review(page, console, agent, client, repo,
         page.get_by_role("button", name=button).click()
         expect(page.get_by_label("Message")).to_have_value("")
     expect(page.locator("#sending")).to_contain_text("1 message queued")
-    page.keyboard.press("S")
+    chord(page, "S")
     expect(page.locator("#head .pill")).to_have_text("Cancelled")
     assert client.list()[0].queued == 0
 
@@ -110,12 +105,12 @@ def test_questions_undo_search_and_keys(page, console, agent, client, repo):
     agent.play([question("Which?", ["red", "blue"])])
     asking = client.start("Ask me", runtime="acp", worktree=True)
     visit(page, console, f"/s/{changed.id}")
-    page.keyboard.press("U")
+    chord(page, "U")
     expect(page.get_by_role("dialog")).to_contain_text("made")
     page.get_by_role("button", name="Cancel").click()
     assert (repo / "made").exists()
     expect(page.locator("#undo[aria-busy]")).to_have_count(0)
-    page.keyboard.press("U")
+    chord(page, "U")
     page.get_by_role("button", name="Go ahead").click()
     expect(page.get_by_role("button", name="Bring back")).to_be_visible()
     assert git(repo, "status", "--porcelain") == ""
@@ -123,8 +118,7 @@ def test_questions_undo_search_and_keys(page, console, agent, client, repo):
     expect(group(page, "Needs you")).to_contain_text("Which?")
     page.keyboard.press("n")
     expect(page.get_by_role("button", name="blue")).to_be_visible()
-    page.wait_for_timeout(STEADY_MS)
-    page.keyboard.press("2")
+    chord(page, "2")
     assert "blue" in asking.wait(30).summary
 
     page.get_by_label("Message").fill("Half a thought")
@@ -139,7 +133,7 @@ def test_questions_undo_search_and_keys(page, console, agent, client, repo):
     expect(page.locator(".found")).to_have_text("A rare marmoset.")
     page.keyboard.press("u")
     expect(page.locator(".figures dd")).to_have_text(["2", "5k", "70", "\N{EN DASH}", "0"])
-    page.keyboard.press("T")
+    chord(page, "T")
     page.keyboard.press("?")
     expect(page.get_by_role("dialog", name="Keys")).to_be_visible()
     expect(page.locator("body")).to_have_css("background-color", "rgb(23, 24, 27)")
@@ -196,13 +190,12 @@ def test_holds_exceptions_and_the_record(page, console, home, repo):
     cursor.fire("beforeSubmitPrompt", prompt="Ship the release")
     visit(page, console, "/guard")
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
-    for key, permission in (("a", "allow"), ("d", "deny")):
+    for key, permission in (("Y", "allow"), ("N", "deny")):
         hook = cursor.first_gate(f"make {key} && deploy 'to prod'")
         expect(page.locator(".waits .parsed dd")).to_have_text([f"make {key}", "deploy to prod"])
         expect(page.get_by_role("timer")).to_contain_text("s")
         expect(group(page, "Needs you")).to_contain_text("Ship the release")
-        page.wait_for_timeout(STEADY_MS)
-        page.keyboard.press(key)
+        chord(page, key)
         assert answer_of(hook)["permission"] == permission
 
     assert cursor.shell("git reset --hard")["permission"] == "deny"
@@ -221,7 +214,7 @@ def test_holds_exceptions_and_the_record(page, console, home, repo):
 
     visit(page, console, "/guard/log?show=refused&rule=git-discard")
     expect(page.locator("tbody tr")).to_have_count(2)
-    page.keyboard.press("v")
+    chord(page, "V")
     expect(page.locator("#toasts")).to_contain_text("The record is intact")
     page.keyboard.press("3")
     expect(page.get_by_role("row", name="Not covered")).to_contain_text("not a sandbox")
@@ -235,7 +228,8 @@ def test_a_key_does_not_approve_a_call_that_has_only_just_appeared(page, console
     page.evaluate("""document.addEventListener("changed", () => {
         if (document.querySelector(".waits") && !window.pressed) {
             window.pressed = true;
-            document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
+            const keys = {key: "Y", altKey: true, shiftKey: true, bubbles: true};
+            document.body.dispatchEvent(new KeyboardEvent("keydown", keys));
         }
     })""")
     cursor.shell("deploy")

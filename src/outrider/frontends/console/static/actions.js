@@ -1,6 +1,7 @@
 // A form or a button with `data-post` does what its address says. Unsent text is kept until it has arrived.
 
-import { all, one, toast } from "./dom.js";
+import { one, toast } from "./dom.js";
+import { draftOf, forgetDraft } from "./drafts.js";
 import { post } from "./net.js";
 
 const busy = new WeakSet();
@@ -47,24 +48,13 @@ export async function act(source, path, fields) {
   }
 }
 
-export function restoreDrafts(view) {
-  for (const field of all("[data-draft]", view)) field.value = sessionStorage.getItem(field.dataset.draft) ?? "";
-}
-
-document.addEventListener("input", ({ target }) => {
-  if (target.dataset.draft) sessionStorage.setItem(target.dataset.draft, target.value);
-});
-
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
   if (!form.dataset.post) return;
-  const draft = one("[data-draft]", form);
-  const sent = draft?.value;
-  if ((await act(form, form.dataset.post, fieldsOf(form, event.submitter))) && draft && draft.value === sent) {
-    sessionStorage.removeItem(draft.dataset.draft);
-    draft.value = "";
-  }
+  const sent = draftOf(form);
+  const done = await act(form, form.dataset.post, fieldsOf(form, event.submitter));
+  if (done && form.dataset.draft) forgetDraft(form, sent);
 });
 
 document.addEventListener("click", ({ target }) => {

@@ -1,11 +1,15 @@
-// A key works the element whose `data-key` names it, and the footer lists those that work now.
+// A key works the element whose `data-key` names it, and only ever moves about the page.
+// What changes anything, or opens a box whose text can be sent, has a `data-chord`, which no text contains.
+// The footer lists those that work now.
 
 import { all, element, one } from "./dom.js";
+import { ACTING, mayUse } from "./steady.js";
+import { isPlain, isSending, isTextBox, noteStrayKey } from "./typing.js";
 
-// A key that approves must have meant this call for long enough that the person can have seen it.
-const STEADY_MS = 600;
+// On a Mac, Option with a letter types a character.
+const MAC = /Mac|iP/.test(navigator.platform);
+const CHORD = MAC ? "Ctrl+Shift" : "Alt+Shift";
 const bound = new Map();
-let since = new Map();
 
 export function bind(key, hint, act, signal) {
   const binding = { hint, act };
@@ -13,43 +17,74 @@ export function bind(key, hint, act, signal) {
   signal?.addEventListener("abort", () => bound.get(key) === binding && bound.delete(key));
 }
 
-const targets = () => all("[data-key]:not([hidden])");
+const keyed = () => all("[data-key]:not([hidden])").filter((target) => !target.matches(ACTING));
+const chorded = () => all("[data-chord]:not([hidden])");
 
-document.addEventListener("changed", () => {
-  const found = targets();
-  since = new Map(found.map((target) => [target, since.get(target) ?? performance.now()]));
+function showHints() {
   const hints = [
     ...[...bound].map(([key, { hint }]) => [key, hint]),
-    ...found.map(({ dataset }) => [dataset.key, dataset.hint]),
+    ...keyed().map(({ dataset }) => [dataset.key, dataset.hint]),
+    ...chorded().map(({ dataset }) => [`${CHORD}+${dataset.chord}`, dataset.hint]),
   ];
   const shown = hints.filter(([, hint]) => hint);
   if (one("#hints").textContent === shown.flat().join("")) return;
   one("#hints").replaceChildren(...shown.map(([key, hint]) => element("span", "", element("kbd", "", key), hint)));
-});
+}
 
-document.addEventListener("keydown", (event) => {
-  if (event.defaultPrevented || event.isComposing || one("dialog[open]")) return;
-  const field = event.target.closest("textarea, select, input:not([type=checkbox])");
+function work(target) {
+  if (isTextBox(target)) target.focus();
+  else target.click();
+}
+
+function isChord({ shiftKey, altKey, ctrlKey, metaKey }) {
+  return shiftKey && !metaKey && (MAC ? ctrlKey && !altKey : altKey && !ctrlKey);
+}
+
+function onChord(event) {
+  // With Shift, a digit's key gives a sign that depends on the keyboard.
+  const name = event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toUpperCase();
+  const target = chorded().find(({ dataset }) => dataset.chord.toUpperCase() === name);
+  if (!target) return false;
+  event.preventDefault();
+  if (!event.repeat && (!target.matches(ACTING) || mayUse(target, event.timeStamp))) work(target);
+  return true;
+}
+
+function onKey(event) {
   const modified = (event.ctrlKey || event.metaKey) && !event.altKey;
-  if (event.key === "Escape") {
-    one("#toasts").replaceChildren();
-    if (field) (one("main .scroller[tabindex]") ?? one("main")).focus({ preventScroll: true });
-    return;
-  }
-  if (modified && event.key === "Enter" && event.target.form) {
-    event.preventDefault();
-    return event.target.form.requestSubmit(one("button.primary", event.target.form));
-  }
-  if (field && !modified) return;
   // Alt+D and Alt+1 are the browser's. Some keyboards need Alt for a bracket, so those still count.
   if (event.altKey && /^[a-z\d]$/i.test(event.key)) return;
   const key = modified ? `mod+${event.key}` : event.key;
-  const target = targets().find(({ dataset }) => dataset.key === key);
-  if (!target && !bound.has(key)) return;
+  const target = keyed().find(({ dataset }) => dataset.key === key);
+  if (!target && !bound.has(key)) return noteIfText(event);
   event.preventDefault();
-  if (!target) return bound.get(key).act();
-  if (event.repeat) return;
-  if ("steady" in target.dataset && !(performance.now() - since.get(target) > STEADY_MS)) return;
-  if (target.matches("textarea, input")) target.focus(); // A tick box too, so that Enter sends its form.
-  if (!target.matches("textarea, input:not([type=checkbox])")) target.click();
+  if (!target) bound.get(key).act();
+  else if (!event.repeat) work(target);
+}
+
+/** A space is left to the browser, which scrolls with it. */
+function noteIfText(event) {
+  if (isPlain(event) && event.key.length === 1 && event.key !== " ") noteStrayKey(event);
+}
+
+/** Ctrl+Enter sends a form that has a message, and a plain Enter in one of its other fields does not. */
+function onEnter(event) {
+  const { form } = event.target;
+  if (!form || !one("textarea", form)) return;
+  if (isSending(event) || event.target.matches("input")) event.preventDefault();
+  if (isSending(event)) form.requestSubmit(one("button.primary", form));
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || event.isComposing) return;
+  if (one("dialog[open]")) return noteIfText(event);
+  const inField = isTextBox(event.target) || event.target.matches("select");
+  if (isChord(event) && onChord(event)) return;
+  if (event.key === "Enter") return onEnter(event);
+  if (event.key === "Escape") {
+    one("#toasts").replaceChildren();
+    if (inField) (one("main .scroller[tabindex]") ?? one("main")).focus({ preventScroll: true });
+  } else if (!inField || event.ctrlKey || event.metaKey) onKey(event);
 });
+document.addEventListener("changed", showHints);
+document.documentElement.style.setProperty("--chord", `"${CHORD}+"`);

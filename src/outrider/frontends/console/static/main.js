@@ -1,7 +1,8 @@
 // The address after # names a view, which the server draws under /api.
 
-import { restoreDrafts } from "./actions.js";
+import "./actions.js";
 import { changed, element, one, parse, patch } from "./dom.js";
+import { restoreDrafts } from "./drafts.js";
 import { search, start } from "./forms.js";
 import { getText, listen } from "./net.js";
 import { review } from "./review.js";

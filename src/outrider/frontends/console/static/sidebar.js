@@ -4,17 +4,27 @@ import { all, one, patch } from "./dom.js";
 import { bind } from "./keys.js";
 import { listen } from "./net.js";
 
+const AIMING_MS = 700;
 const filter = one("#filter");
-let feed, arrive;
+let feed, arrive, redraw;
+let pointerMovedAt = -Infinity;
 
 /** Resolves once the first list is on the page. */
 export const listed = new Promise((resolve) => (arrive = resolve));
+
+/** Rows keep their places while the pointer moves over them, so that the one it is heading for is still there. */
+function draw(html) {
+  clearTimeout(redraw);
+  const wait = pointerMovedAt + AIMING_MS - performance.now();
+  if (wait > 0) redraw = setTimeout(draw, wait, html);
+  else arrive(patch(html));
+}
 
 function follow(limit = "") {
   feed?.abort();
   feed = new AbortController();
   const query = new URLSearchParams([...new FormData(filter), ["limit", limit]]);
-  listen(() => `/api/sidebar?${query}`, ({ html }) => arrive(patch(html)), feed.signal);
+  listen(() => `/api/sidebar?${query}`, ({ html }) => draw(html), feed.signal);
 }
 
 function move(selector, step) {
@@ -45,6 +55,7 @@ filter.addEventListener("keydown", ({ key, target }) => {
   if (key === "Enter" && target.name === "text") one("#sessions .row")?.click();
 });
 one("#sessions").addEventListener("click", ({ target }) => target.dataset.limit && follow(target.dataset.limit));
+one("#sessions").addEventListener("pointermove", () => (pointerMovedAt = performance.now()));
 bind("j", "next", () => move(".row", 1));
 bind("k", "previous", () => move(".row", -1));
 bind("n", "needs you", () => move(".needs", 1));
