@@ -106,6 +106,14 @@ def test_the_next_daemon_ends_the_git_of_one_that_was_killed(agent, repo, client
     until(lambda: not stall.alive())
 
 
+def test_stop_ends_a_filter_that_prints_a_little_for_ever(agent, repo, client, tmp_path):
+    git(repo, "config", "filter.drip.clean", f"touch {tmp_path}/dripping; while echo; do sleep 0.5; done")
+    agent.play([edit("calc.py", CHANGED), shell("echo '*.py filter=drip' > .git/info/attributes")])
+    run = client.start("Go", unguarded=True)
+    until((tmp_path / "dripping").exists)
+    assert run.stop(60).status == "cancelled"
+
+
 def test_a_stopped_run_gets_its_snapshot_from_a_git_that_is_slow_but_working(agent, repo, client):
     names = [f"{number}.slow" for number in range(7)]
     for name in names:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _GREETING_S = 30
 _TRIES = 25
+# These are asked in loops, and do no work for their caller.
+_POLLS = ("reading.status", "reading.wait", "reading.events", "reading.sessions", "delivery.reminders")
 _BEGIN_WORK = ("sessions.create", "sessions.start", "sessions.send")
 
 
@@ -79,6 +81,8 @@ class Line:
             link = self._idle.pop()
         except IndexError:
             return None
+        if method.startswith(_POLLS):
+            return link
         if link.greeted != greeting(self.chosen_env) or _lacks_room(link, method):
             link.close()
             return None

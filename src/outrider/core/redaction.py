@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
-from outrider.core.variables import has_secret_name, secrets_within
+from outrider.core.variables import CURSOR_KEYS, has_secret_name, secrets_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ MARK = "[redacted]"
 _MIN_SECRET_CHARS = 8
 _GLANCED_BYTES = 16_384
 _glances = iter([True] * 50)
-_CURSOR_NAMES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _NOT_A_SECRET = (
     r"(~|\.{1,2})?/[\w.@ /-]*|\w+://.*"  # a path or an address
     r"|[\d.,:_ -]{1,15}"  # a number or a date
@@ -36,7 +35,7 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
     found: list[str] = []
     for name, raw in env.items():
         value = raw.strip()
-        if name in _CURSOR_NAMES or (
+        if name in CURSOR_KEYS or (
             has_secret_name(name) and not re.fullmatch(_NOT_A_SECRET, value, re.ASCII)
         ):
             found.append(value)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+CURSOR_KEYS = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
+
 _SECRET_WORD = (
     r"(?i)(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|SSHPASS|(?:API|ACCESS|PRIVATE|SECRET)KEY"
     r"|_KEY|_PASS|_PWD|_PW|_PAT|_AUTH|_CRED|_COOKIE|_BEARER|(?:^|_)JWT|^(?:BW|OP)_SESSION)S?\d*(?=_|$)"

@@ -69,7 +69,8 @@ class Server:
         os._exit(0)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        call = Call(self._daemon)
+        call, patience = Call(self._daemon), stalls.Patience()
+        patience.use()
 
         async def answer(method: str, params: dict[str, Any]) -> object:
             if self._daemon.leaving.is_set():
@@ -92,6 +93,8 @@ class Server:
                 self._used = time.monotonic()
 
         await Peer(reader, writer, answer).serve()
+        # What goes on without its caller, as `apply` does, must not wait for ever on a git that stands still.
+        patience.shorten()
 
 
 def _inode(path: str) -> int | None:

@@ -1,16 +1,21 @@
 """The one place that runs git: never prompting, and deaf to the repository variables of whoever called us."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from outrider.core.errors import RepositoryError
 from outrider.host import caller, stalls
 from outrider.host.interpreter import MARK
 from outrider.host.spawning import spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # Of git's own variables, only those that say where its settings are and how to reach a remote.
 _INHERITED = (
@@ -87,7 +92,7 @@ class Git:
 
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout_s: float | None = None
-    ) -> "subprocess.CompletedProcess[bytes]":
+    ) -> subprocess.CompletedProcess[bytes]:
         """Run a command whatever its outcome. One that outlasts `timeout_s` is killed, with its children."""
         with self.started(*args, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL) as child:
             try:
@@ -97,7 +102,7 @@ class Git:
         return subprocess.CompletedProcess(args, child.returncode, stdout, stderr)
 
     @contextlib.contextmanager
-    def started(self, *args: str, **streams: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    def started(self, *args: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
         """A running command, with pipes unless `streams` names others. If it is not waited for, it is killed.
 
         Raises GitEnded if its work was called off or it stalled; see stalls.py.
@@ -128,7 +133,7 @@ class Git:
         }
         return {**inherited, **_FIXED, **self._variables}
 
-    def checked(self, done: "subprocess.CompletedProcess[bytes]") -> bytes:
+    def checked(self, done: subprocess.CompletedProcess[bytes]) -> bytes:
         """The output of an attempt, or its failure as an error."""
         if done.returncode == 0:
             return done.stdout

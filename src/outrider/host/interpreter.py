@@ -1,4 +1,4 @@
-"""Starting Outrider's own helper processes, and what they and agents keep of the environment."""
+"""Starting Outrider's own helper processes, and what they keep of the environment."""
 
 from __future__ import annotations
 
@@ -18,11 +18,6 @@ PROCESS = "outrider.process"
 _KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
 _GIT_SETTINGS = ("GIT_CONFIG_", "GIT_ATTR_", "GIT_CEILING_", "GIT_DISCOVERY_", "GIT_EXEC_PATH", "GIT_LFS_")
 CURSOR = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_BACKEND_URL", "CURSOR_CONFIG_DIR")
-_FOR_AGENTS = (
-    *CURSOR,
-    *("OUTRIDER_HOME", "SHELL", "TERM", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR"),
-    *("JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME"),
-)
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
@@ -57,11 +52,3 @@ def own_environment() -> dict[str, str]:
     if source in entries:
         env["PYTHONPATH"] = os.pathsep.join(entries)
     return env
-
-
-def agent_environment(*also: str) -> dict[str, str]:
-    """What an agent gets from a caller who holds keys of its own: ours, Cursor's, the toolchains', and `also`."""
-    named = (*_FOR_AGENTS, *also)
-    return own_environment() | {
-        name: value for name, value in os.environ.items() if name in named or is_for_network(name)
-    }

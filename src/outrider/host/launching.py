@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
-from outrider.core.variables import has_secret_name, is_proxy, secrets_within
+from outrider.core.variables import CURSOR_KEYS, has_secret_name, is_proxy, secrets_within
 from outrider.core.wording import one_line
 from outrider.host import caller
+from outrider.host.interpreter import CURSOR, is_for_network, own_environment
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
 
-_CURSOR_KEYS = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
+_ALLOWED = (
+    *CURSOR,
+    *("OUTRIDER_HOME", "SHELL", "TERM", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR"),
+    *("JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME"),
+)
 _PROVIDERS = (
     "AI_GATEWAY ANTHROPIC AZURE AZURE_OPENAI CEREBRAS CLAUDE CLAUDE_CODE CO CODEX CODESTRAL COHERE DASHSCOPE"
     " DEEPINFRA DEEPSEEK FIREWORKS FIREWORKS_AI GEMINI GLM GOOGLE GOOGLE_GENERATIVE_AI GROQ KIMI LITELLM LLM"
@@ -41,10 +46,10 @@ class Launch(NamedTuple):
 def launch(home: Home, env: Env, *, cursor: bool = True) -> Launch:
     """For Cursor's agent, or else another ACP agent. An `env=` that the caller wrote out is not filtered."""
     if not cursor:
-        env = {name: value for name, value in env.items() if name not in _CURSOR_KEYS}
+        env = {name: value for name, value in env.items() if name not in CURSOR_KEYS}
     if caller.current().chose_env:
         return Launch(dict(env), [])
-    passed = {*_CURSOR_KEYS, *user_settings(home).pass_env}
+    passed = {*CURSOR_KEYS, *user_settings(home).pass_env}
 
     def is_needed(name: str) -> bool:
         return name in passed or is_proxy(name) or (not cursor and bool(_PROVIDER_KEY.fullmatch(name)))
@@ -54,6 +59,14 @@ def launch(home: Home, env: Env, *, cursor: bool = True) -> Launch:
     copies = {name for name in env if any(value in env[name] for value in values) and not is_needed(name)}
     withheld = sorted({*secret, *copies})
     return Launch(without(env, withheld), withheld)
+
+
+def allow_listed(home: Home, *also: str) -> dict[str, str]:
+    """The `env=` of a caller who is no person, and holds keys of its own: a fixed list, `pass_env` and `also`."""
+    named = {*_ALLOWED, *also, *user_settings(home).pass_env}
+    return own_environment() | {
+        name: value for name, value in os.environ.items() if name in named or is_for_network(name)
+    }
 
 
 def withheld_note(home: Home, names: list[str]) -> str:

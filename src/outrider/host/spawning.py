@@ -1,20 +1,24 @@
 """Starting a program as the current caller would have: with that caller's umask and resource limits."""
 
+from __future__ import annotations
+
 import errno
 import os
 import resource
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import Any
 
 from outrider.host import caller, marks
 from outrider.host.caller import RESOURCES, UNLIMITED, exceeds
 from outrider.host.interpreter import MARK
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> "subprocess.Popen[bytes]":
+
+def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> subprocess.Popen[bytes]:
     """As `subprocess.Popen`, in a session of its own: so it has no terminal, and leads a process group."""
     whose = caller.current()
     limits = _to_change(whose.limits)
@@ -43,7 +47,7 @@ def _to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, in
 
 @cache
 def _prlimit() -> str | None:
-    return shutil.which("prlimit", path=os.defpath)
+    return _which("prlimit", {})
 
 
 def _word(limit: int) -> str:
@@ -52,10 +56,17 @@ def _word(limit: int) -> str:
 
 def _found(program: str, env: Mapping[str, str]) -> str:
     """Raise as Popen would if there is no such program. `prlimit` would only exit with a code."""
-    if path := shutil.which(program, path=env.get("PATH", os.defpath)):
+    if path := _which(program, env):
         return path
     code = errno.EACCES if os.sep in program and os.path.exists(program) else errno.ENOENT
     raise OSError(code, os.strerror(code), program)
+
+
+def _which(program: str, env: Mapping[str, str]) -> str | None:
+    """Not shutil's: a keeper would import that before it starts its agent."""
+    folders = [""] if os.sep in program else os.get_exec_path(env)
+    paths = (os.path.join(folder, program) for folder in folders)
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
 
 
 def _set_limits(limits: Mapping[str, tuple[int, int]]) -> None:

@@ -71,26 +71,33 @@ class _Running:
     def __init__(self, child: "subprocess.Popen[bytes]", mark: str, what: str) -> None:
         self.job = _job.get()
         self.patience = _patience.get()
-        self.still_s = 0.0
         self.error: GitEnded | None = None
         self.ending = threading.Thread(target=self._end, daemon=True)
         self._child = child
         self._mark = mark
         self._what = what
-        self._counters: object = None
+        self._work: list[object] = []
+        self._wakings: list[object] = []
+        self._workless_s = self._asleep_s = 0.0
         self._born = time.monotonic()
+
+    @property
+    def still_s(self) -> float:
+        """A filter that prints a little for ever keeps waking git. But so does a slow disk, so that counts half."""
+        return max(min(self._asleep_s, self._workless_s), self._workless_s / 2)
 
     def look(self) -> None:
         if self.patience is None or self.error or time.monotonic() - self._born < _LOOK_S:
             return
         limit_s = self.patience.limit_s
-        counters = _counters(self._child.pid, with_children=limit_s is not None)
+        work, wakings = _counters(self._child.pid, with_children=limit_s is not None)
         # Looks are counted, not the clock: while a laptop sleeps, git has no chance to move.
-        self.still_s = self.still_s + _LOOK_S if counters == self._counters else 0
-        self._counters = counters
+        self._workless_s = self._workless_s + _LOOK_S if work == self._work else 0
+        self._asleep_s = self._asleep_s + _LOOK_S if wakings == self._wakings else 0
+        self._work, self._wakings = work, wakings
         if limit_s is not None and self.still_s >= limit_s:
             cure = "Look for a filter or a remote that hangs: try `git status` there."
-            self.end(GitStalled(f"{self._what} stood still for {self.still_s:.0f} s, and was ended.", cure))
+            self.end(GitStalled(f"{self._what} stood still, and was ended.", cure))
 
     def end(self, error: GitEnded) -> None:
         with _lock:
@@ -198,18 +205,22 @@ def _watch() -> None:
             git.look()
 
 
-def _counters(pid: int, *, with_children: bool) -> list[object]:
-    """What changes whenever git does anything. Its children count if they are gits too, as for a submodule."""
+def _counters(pid: int, *, with_children: bool) -> tuple[list[object], list[object]]:
+    """What changes when git works, and what changes whenever it wakes. Its children count if they are gits too."""
     import psutil
 
-    counters: list[object] = []
+    work: list[object] = []
+    wakings: list[object] = []
     with suppress(psutil.Error):
         git = psutil.Process(pid)
         for process in (git, *(git.children(recursive=True) if with_children else ())):
             with suppress(psutil.Error), process.oneshot():
                 if process is git or process.name() == "git":
-                    counters += process.cpu_times(), process.num_ctx_switches()
-    return counters
+                    wakings.append(process.num_ctx_switches())
+                    work.append(process.cpu_times())
+                    if hasattr(process, "io_counters"):  # macOS has none.
+                        work.append(process.io_counters().write_count)
+    return work, wakings
 
 
 def _cancelled() -> GitEnded:

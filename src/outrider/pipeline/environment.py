@@ -3,9 +3,8 @@
 import os
 
 from outrider.core.redaction import secrets_in
-from outrider.host.interpreter import agent_environment
+from outrider.host.launching import allow_listed
 from outrider.host.paths import Home
-from outrider.host.settings import user_settings
 
 _TOKENS = (
     "GH_BOT_TOKEN",
@@ -40,7 +39,7 @@ def secrets() -> list[str]:
 def for_agents(home: Home) -> dict[str, str]:
     """The user's `pass_env` widens it, but never to a forge's or a tracker's token, under any name."""
     held = _tokens()
-    allowed = agent_environment(*_FOR_BUILDS, *user_settings(home).pass_env)
+    allowed = allow_listed(home, *_FOR_BUILDS)
     return _NO_CREDENTIALS | {
         name: value
         for name, value in allowed.items()

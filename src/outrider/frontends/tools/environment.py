@@ -9,10 +9,10 @@ import psutil
 
 from outrider.client.aio import AsyncClient
 from outrider.core.errors import Unsupported
-from outrider.host.interpreter import agent_environment
+from outrider.host.launching import allow_listed
 from outrider.host.marks import DEPTH, depth_in, stamped_depth
 from outrider.host.paths import Home
-from outrider.host.settings import Settings, user_settings
+from outrider.host.settings import Settings
 
 
 @lru_cache(maxsize=32)
@@ -27,7 +27,7 @@ def client(caller: str, api_key: str | None = None) -> AsyncClient:
 
 
 def allowed() -> dict[str, str]:
-    return agent_environment(*user_settings(Home.find()).pass_env) | {DEPTH: str(_depth() + 1)}
+    return allow_listed(Home.find()) | {DEPTH: str(_depth() + 1)}
 
 
 _allowed_once = cache(allowed)
