@@ -15,8 +15,8 @@ from contextvars import ContextVar
 from outrider.core.errors import RepositoryError
 from outrider.host.interpreter import MARK
 
-STALL_S = 5.0
-
+_NOTICED_S = 2.0  # After this long, a git is said to stand still.
+_LIMIT_S = 5.0  # After this long, it is ended if its run is being stopped.
 _LOOK_S = 0.25
 _GRACE_S = 1.0  # For git to remove its lock files.
 
@@ -36,7 +36,7 @@ class Patience:
         self.limit_s: float | None = None
         self.stalled_elsewhere = False
 
-    def shorten(self, limit_s: float = STALL_S) -> None:
+    def shorten(self, limit_s: float = _LIMIT_S) -> None:
         self.limit_s = min(limit_s, self.limit_s or limit_s)
 
     def use(self) -> None:
@@ -47,7 +47,7 @@ class Patience:
     def stalled(self) -> bool:
         """Whether one of its gits is standing still just now."""
         ours = (git for git in tuple(_running) if git.patience is self)
-        return self.stalled_elsewhere or any(git.still_s >= STALL_S for git in ours)
+        return self.stalled_elsewhere or any(git.still_s >= _NOTICED_S for git in ours)
 
 
 class Job:
