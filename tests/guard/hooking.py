@@ -13,8 +13,8 @@ import pytest
 
 from outrider.guard import modes
 from outrider.host import files
+from outrider.host.hook_command import USER, hook_command
 from outrider.host.paths import Home
-from outrider.testing.agent.hooks_file import load
 from tests.support import cli, cli_json, until
 
 APP, CLI = "3.21.18", "2026.10.01-e373342"
@@ -54,9 +54,9 @@ class Desk:
         return json.dumps(common | {"hook_event_name": event} | fields).encode()
 
     def start(self, event, data, env=None):
-        (hook,) = [hook for hook in load(self.file, self.home) if hook.event == event]
+        command = hook_command(self.state, event, USER)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(["/bin/sh", "-c", hook.command], env=os.environ | (env or {}), **pipes)
+        process = subprocess.Popen(["/bin/sh", "-c", command], env=os.environ | (env or {}), **pipes)
         process.stdin.write(data)
         process.stdin.close()
         return process
@@ -80,7 +80,7 @@ class Desk:
         return self.start(event, self.payload(event, command=command, cwd="", **fields))
 
     def shell(self, command, **fields):
-        """Through both gates, as far as it gets."""
+        """Through both gates, as with the hooks that 0.2.0 installed, as far as it gets."""
         answer = answer_of(self.first_gate(command, **fields))
         return answer if answer["permission"] == "deny" else answer_of(self.second_gate(command, **fields))
 

@@ -222,12 +222,10 @@ def test_a_system_rule_is_lifted_only_if_it_permits(desk, tmp_path, permits):
 
 
 @needs_cel
-def test_a_hold_is_not_left_to_a_gate_that_would_pass_it(desk, home):
+def test_a_rule_for_the_first_gate_applies_at_the_shells_own(desk, home):
     desk.policy(HOLD.format("person") + "when = 'entry.event == \"preToolUse\"'")
     set_app_mode(home, autoRun=True, smartModeAutoRun=False, fullAutoRun=False)
-    waiting = desk.first_gate("deploy", cursor_version=APP)
-    cli("guard", "deny", the_hold()["id"])
-    assert answer_of(waiting)["permission"] == "deny"
+    assert answer_of(desk.second_gate("deploy", cursor_version=APP))["permission"] == "ask"
 
 
 @pytest.mark.parametrize("which", [("--conversation", "chat"), ("--older-than", "0d")])

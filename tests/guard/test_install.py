@@ -27,10 +27,12 @@ def findings(name):
     return [found for found in cli_json("doctor", code=None)["checks"] if found["name"] == name]
 
 
-def test_one_hook_on_every_event_and_nothing_left_afterwards(home, repo):
+def test_one_hook_on_every_event_with_news_and_nothing_left_afterwards(home, repo):
     assert cli_json("guard", "install")["changed"]
     hooks = load(home / ".cursor/hooks.json", home)
-    assert sorted(each.event for each in hooks) == sorted(EVENTS)
+    assert sorted(each.event for each in hooks) == sorted(
+        {*EVENTS} - {"afterShellExecution", "afterMCPExecution"}
+    )
     assert {each.event for each in hooks if each.fail_closed and each.timeout_s == 45} == set(GATES)
     assert not (repo / ".cursor").exists()
     assert "outrider-witness" in (home / ".cursor/mcp.json").read_text()
@@ -45,7 +47,7 @@ def test_comments_links_and_later_edits_stay(home):
     (home / ".cursor").mkdir()
     (link := home / ".cursor/hooks.json").symlink_to(real)
     cli("guard", "install")
-    assert len(load(link, home)) == 22
+    assert len(load(link, home)) == 20
     cli("guard", "uninstall")
     assert (link.is_symlink(), real.read_bytes()) == (True, THEIRS.encode())
     cli("guard", "install")
@@ -88,7 +90,7 @@ def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures
                 file.add("user")
         else:
             assert file.add("user")
-            assert (file.guards(), len(load(path, home))) == (True, len(theirs) + 21)
+            assert (file.guards(), len(load(path, home))) == (True, len(theirs) + 19)
             file.take_out("user")
         assert path.read_bytes() == sample.read_bytes(), sample.name
 
@@ -96,7 +98,7 @@ def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures
 def test_a_project_is_touched_only_when_asked_and_stays_trusted(home, repo, agent):
     cli("guard", "install", "--repo", repo, code=2)
     assert "uninstall --project`" in cli("guard", "install", "--project").stderr
-    assert len(load(repo / ".cursor/hooks.json", repo)) == 21
+    assert len(load(repo / ".cursor/hooks.json", repo)) == 19
     assert not (home / ".cursor/hooks.json").exists()
     cli("run", "Go")
     forged = json.loads((repo / ".cursor/hooks.json").read_text())

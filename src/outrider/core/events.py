@@ -100,6 +100,7 @@ class Edit(Struct, frozen=True, gc=False):
     before: str | None
     after: str | None
     left: str | None = None  # The fingerprint of `after`, from before it was redacted.
+    is_private: bool = False  # Neither text may be stored.
 
 
 Item = Event | CallOpened | Edit

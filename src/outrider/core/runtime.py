@@ -134,6 +134,9 @@ class Journal(Protocol):
     ) -> None:
         """Store one batch together with the position after it. `active`: the agent showed signs of work."""
 
+    async def must_erase(self) -> bool:
+        """Whether what was recorded had a private file's content. Any raw copy up to the cursor must then go."""
+
     async def announce(self, *items: Item) -> None:
         """Store events that are not from the agent's stream."""
 

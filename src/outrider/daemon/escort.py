@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from outrider.core.events import Event, ToolUse
+from outrider.core.events import Event, Item, ToolUse
 from outrider.core.runtime import Env, Task
 from outrider.daemon.guard_watch import Watch, has_orders, orders_for
 from outrider.sessions.live import LiveRun
@@ -49,6 +49,10 @@ class RunEscort:
         # The agent may have finished before the stop reached it.
         if watch.breach:
             raise watch.breach
+
+    async def withhold(self, live: LiveRun, items: Sequence[Item]) -> Sequence[Item]:
+        watch = self._watches.get(live.run.id)
+        return await watch.withhold(items) if watch else items
 
     def observe(self, live: LiveRun, events: Sequence[Event]) -> None:
         if watch := self._watches.get(live.run.id):

@@ -12,14 +12,15 @@ from outrider.core.errors import OutriderError
 from outrider.core.events import ToolUse
 from outrider.core.questions import Choice, Question
 from outrider.core.runtime import Stopped
+from outrider.daemon.guard_results import shell_at_rest
+from outrider.daemon.guard_stream import HEAVY_BYTES, SeenCall
 from outrider.daemon.wiring import Daemon
 from outrider.guard import holds
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry import Entry
 from outrider.guard.entry.hooks import GATES
 from outrider.guard.gate import Case, Delivery, hear, judge
 from outrider.guard.holds import Hold
 from outrider.guard.orders import Orders
-from outrider.guard.policy import repository_top
 from outrider.host.interpreter import MARK
 from outrider.sessions.live import LiveRun
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from outrider.daemon.guard_watch import Watch
     from outrider.daemon.record import Recording
 
-_HEAVY_BYTES = 16_384  # Past this a call is judged in a thread, off the loop.
 _LOOK_S = 0.1
 _CHOICES = [Choice("approve", "Approve"), Choice("deny", "Deny")]
 
@@ -60,6 +60,9 @@ class Guard:
         mark = delivery.env.get(MARK, "")
         if (watch := self.watches.get(mark)) and watch.orders.unguarded and delivery.event in GATES:
             await watch.linked()
+        if watch and watch.orders.results_from_stream and delivery.event == "beforeShellExecution":
+            await shell_at_rest(self._home, watch.orders)
+            delivery.is_watched = True
         runs = [watch.orders for watch in self.watches.values()]
 
         def known() -> Iterator[Orders]:
@@ -68,7 +71,7 @@ class Guard:
             if mark and not watch:
                 yield from Orders.all(self._home)
 
-        if len(delivery.data) > _HEAVY_BYTES:
+        if len(delivery.data) > HEAVY_BYTES:
             case = await asyncio.to_thread(hear, self._home, delivery, known)
         else:
             case = hear(self._home, delivery, known)
@@ -79,6 +82,7 @@ class Guard:
             await self._recording.use(lambda record: Hold(record, case).open())
         if case.locks or (case.verdict and case.verdict.action == "hold"):
             return b""
+        case.conclude()
         await self._keep(case, owner)
         return case.answer()
 
@@ -97,7 +101,7 @@ class Guard:
 
     async def refusal(self, watch: "Watch", call: ToolUse, source: str) -> str | None:
         """For a call that we ourselves can stop: an ACP request, a check or a worktree's set-up."""
-        case = await self._judged(watch, call, source)
+        case = await self._judged(watch, await watch.stream.understood(call), source)
         if case.stops:
             use = self._recording.use
             hold = await use(lambda record: Hold(record, case))
@@ -109,7 +113,7 @@ class Guard:
         await self._keep(case, watch)
         return case.message() if case.stops else None
 
-    async def look_back(self, watch: "Watch", call: ToolUse, *, afresh: bool) -> Case | None:
+    async def look_back(self, watch: "Watch", call: SeenCall, *, afresh: bool) -> Case | None:
         """Judge a call that has run. Only one that a rule applies to is recorded, and returned."""
         case = await self._judged(watch, call, "stream", afresh=afresh)
         if not (case.verdict and case.verdict.action != "allow"):
@@ -117,6 +121,15 @@ class Guard:
         case.remark = "It was seen only after it had run."
         await self._recording.add(case.payload, case.entry, case.verdict, **case.details())
         return case
+
+    async def report(self, watch: "Watch", payload: dict[str, object], entry: Entry) -> None:
+        """Record how a call ended, as the run's stream tells it."""
+        orders = watch.orders
+        entry.model = watch.live.run.options.model or ""
+        notes = {"trace": orders.trace} if orders.trace else None
+        await self._recording.add(
+            payload, entry, secrets=_secrets_of(watch), source="stream", run=orders.run, notes=notes
+        )
 
     async def ask(self, live: LiveRun, name: str) -> None:
         """Put a hold to whoever watches the run, until it is decided in any way or its hook gives up."""
@@ -146,25 +159,17 @@ class Guard:
         with suppress(OutriderError, sqlite3.Error):
             await self._recording.use(lambda record: holds.withdraw(record, run))
 
-    async def _judged(self, watch: "Watch", call: ToolUse, source: str, *, afresh: bool = True) -> Case:
-        orders, tool = watch.orders, "Shell" if call.tool in ("check", "set_up") else call.tool
-
-        def work() -> Case:
-            # A cloud run's checks are in a checkout of ours.
-            tree = repository_top(call.input["cwd"]) if tool != call.tool else orders.tree
-            on_a_vm = orders.runtime == "cloud" and tool == call.tool
-            entry = from_call(
-                tool, call.input, orders.cwd, tree, user_home=orders.user_home, elsewhere=on_a_vm
-            )
-            entry.conversation, entry.call_id = orders.conversation, call.id
-            entry.model = watch.live.run.options.model or ""
-            payload: dict[str, object] = {"tool_name": call.tool, "tool_input": call.input, "run": orders.run}
-            case = Case(self._home, payload, entry, orders, source)
-            case.secrets = _secrets_of(watch)
+    async def _judged(self, watch: "Watch", call: SeenCall, source: str, *, afresh: bool = True) -> Case:
+        (use, entry), orders = call, watch.orders
+        entry.conversation, entry.model = orders.conversation, watch.live.run.options.model or ""
+        payload: dict[str, object] = {"tool_name": use.tool, "tool_input": use.input, "run": orders.run}
+        case = Case(self._home, payload, entry, orders, source)
+        case.secrets = _secrets_of(watch)
+        if len(entry.command) > HEAVY_BYTES:
+            await asyncio.to_thread(judge, case, afresh=afresh)
+        else:
             judge(case, afresh=afresh)
-            return case
-
-        return await asyncio.to_thread(work) if len(str(call.input.get("command"))) > _HEAVY_BYTES else work()
+        return case
 
     async def _keep(self, case: Case, watch: "Watch | None") -> None:
         await self._recording.add(case.payload, case.entry, case.verdict, **case.details())

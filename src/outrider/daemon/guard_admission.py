@@ -22,7 +22,7 @@ from outrider.host.settings import user_settings
 
 _SHORT_WAIT = (
     "This project has a hooks.json of its own, so a call waits for you for only 35 s; once you have approved it,"
-    " it passes on a retry. With --worktree it waits for an hour."
+    " it passes on a retry. With --worktree it waits for nearly an hour."
 )
 
 
@@ -49,7 +49,7 @@ def admit(home: Home, task: Task, env: Env, orders: Orders) -> list[str]:
 def _lodging(home: Home, task: Task) -> Lodging:
     top = task.place.repo
     own = bool(task.options.own_checkout) or top.startswith(os.path.realpath(home.worktrees) + "/")
-    return Lodging(home, top if task.options.runtime == "local" else str(task.place.cwd), own=own)
+    return Lodging(home, top, own=own)
 
 
 def begin(home: Home, task: Task, policies: list[str], conversation: str) -> Orders | None:
@@ -74,6 +74,9 @@ def move_out(home: Home, task: Task, live: Container[str]) -> str:
     lodging = _lodging(home, task)
     try:
         lodging.release(lambda holder: holder == WORKER or (holder != task.run and holder in live))
+        if task.place.cwd not in (None, task.place.repo):
+            # A run that 0.2.0 began has its hooks where it started.
+            Lodging(home, str(task.place.cwd)).release(lambda holder: holder != task.run and holder in live)
     except (OutriderError, OSError) as error:
         return f"Outrider's hooks are still in {lodging.file.path}. {error}"
     return ""
@@ -92,6 +95,9 @@ def _move_in(home: Home, task: Task, orders: Orders) -> None:
             lodging.take(task.run)
         except OutriderError as error:
             raise _unguarded(task, error.cause) from None
+    if not orders.begun:
+        has_results = covered or orders.runtime == "local" or lodging.file.reports_results()
+        orders.results_from_stream = not has_results
 
 
 def _is_covered(home: Home, task: Task, orders: Orders) -> bool:

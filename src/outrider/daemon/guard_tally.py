@@ -19,11 +19,14 @@ class Tally:
         self.hooked |= hook
         if "id" not in said:
             return
-        first = said["event"] == "preToolUse" if hook else said["source"] == "check" or not strict
-        if hook and first and said["changes"] and said["passes"]:
+        if hook:
+            has_own_id = said["event"] == "preToolUse" or said.get("is_named")
+        else:
+            has_own_id = said["source"] == "check" or not strict
+        if hook and said["changes"] and said["passes"]:
             self.let_through.add(said["call_id"])
         # A later gate is news only if it is stricter, and an approval is no second decision.
-        earlier = self._met.get(said["call_id"] if first else said["call"], set())
+        earlier = self._met.get(said["call_id"] if has_own_id else said["call"], set())
         is_news = not earlier or (said["verdict"] != "allow" and said["verdict"] not in earlier)
         for key in (said["call_id"], said["call"]):
             self._met.setdefault(key, set()).add(said["verdict"])

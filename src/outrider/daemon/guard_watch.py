@@ -6,6 +6,7 @@ Nothing of the guard is loaded for a cloud run until its first call.
 import asyncio
 import json
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Coroutine, Sequence
@@ -17,7 +18,7 @@ import msgspec
 
 from outrider.core import states
 from outrider.core.errors import OutriderError, Unguarded
-from outrider.core.events import Decision, Event, ToolResult, ToolUse, note
+from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResult, ToolUse, note
 from outrider.core.runtime import Task
 from outrider.core.wording import one_line
 from outrider.daemon.guard_tally import Tally
@@ -26,8 +27,11 @@ from outrider.sessions.records import Stop
 
 if TYPE_CHECKING:
     from outrider.daemon.guard import Guard
+    from outrider.daemon.guard_results import Report
+    from outrider.daemon.guard_stream import SeenCall, Stream
     from outrider.daemon.wiring import Daemon
     from outrider.guard.orders import Orders
+    from outrider.host.ignored import IgnoredFiles
 
 ENFORCED, OBSERVED = "enforced", "observed"
 
@@ -74,7 +78,11 @@ class Watch:
         self._open: dict[str, ToolUse] = {}
         self._asked: set[str] = set()  # Calls that were put to `refusal`.
         self._changes = 0  # How many commands and edits have run.
-        self._unjudged: deque[ToolUse] = deque()
+        self._unjudged: deque[SeenCall] = deque()
+        self._unreported: deque[Report] = deque()
+        self._last_ended = ""  # The id of the call that an edit in the stream belongs to.
+        self._is_recalling = False
+        self._ignored: asyncio.Task[IgnoredFiles] | None = None
         self._teller: asyncio.Task[None] | None = None
         self._questions: dict[str, asyncio.Task[None]] = {}
 
@@ -83,6 +91,12 @@ class Watch:
         from outrider.daemon.guard import Guard
 
         return self._daemon.part(Guard)
+
+    @cached_property
+    def stream(self) -> "Stream":
+        from outrider.daemon.guard_stream import Stream
+
+        return Stream(self._home, self._orders)
 
     @cached_property
     def _orders(self) -> "Orders":
@@ -106,6 +120,8 @@ class Watch:
 
     async def begin(self) -> None:
         live = self.live
+        if live.task.place.in_git and live.task.options.runtime in states.ON_THIS_MACHINE:
+            self._ignored = asyncio.create_task(asyncio.to_thread(self._list_ignored))
         if has_orders(live.task):
             await asyncio.to_thread(self._move_in)
         if self._placed:
@@ -114,6 +130,11 @@ class Watch:
             await live.update(guard=OBSERVED)
         if live.recovered:
             self._recall()
+
+    def _list_ignored(self) -> "IgnoredFiles":
+        from outrider.host.ignored import IgnoredFiles
+
+        return IgnoredFiles(self.live.task.place.repo, os.path.join(self.live.task.folder, "ignored"))
 
     def _move_in(self) -> None:
         from outrider.daemon.guard_admission import begin
@@ -134,15 +155,21 @@ class Watch:
 
         self._tally.told = {msgspec.json.decode(body, type=Decision).id for _, body in stored("decision")}
         self.catch_up()
-        decode = msgspec.json.Decoder(ToolUse | ToolResult).decode
-        self.observe([decode(body) for _, body in sorted(stored("tool_use") + stored("tool_result"))])
+        decode = msgspec.json.Decoder(ToolUse | ToolResult | FileDiff).decode
+        rows = sorted(stored("tool_use") + stored("tool_result") + stored("file_diff"))
+        self._is_recalling = True
+        for event in (decode(body) for _, body in rows):
+            self.stream.recall(event)
+            self._see(event)
+        self._is_recalling = False
+        self.catch_up()
 
     async def end(self) -> None:
         """The agent's work is over."""
         self.catch_up()
-        if self._status != ENFORCED:
-            self._unjudged += (call for call in self._open.values() if self._is_ours_to_judge(call))
-        if self._unjudged:
+        if self._status != ENFORCED and self._open:
+            self._unjudged += map(self.stream.take, filter(self._is_ours_to_judge, self._open.values()))
+        if self._unjudged or self._unreported:
             self._tell()
         if self._teller:
             await self._teller
@@ -167,7 +194,7 @@ class Watch:
         """This daemon is done with the run."""
         if self._placed:
             self.guard.watches.pop(self.live.run.id, None)
-        tasks = [task for task in (self._teller, *self._questions.values()) if task]
+        tasks = [task for task in (self._teller, self._ignored, *self._questions.values()) if task]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -180,27 +207,44 @@ class Watch:
             await asyncio.sleep(0.01)
 
     async def refusal(self, call: ToolUse) -> str | None:
+        self.catch_up()  # The call has met its hook first.
         said = await self.guard.refusal(self, call, "check" if call.tool in _OURS else "acp")
         if not self.orders.unguarded:
             self._asked.add(call.id)
         await self._told()  # Before the call's own events go on.
         return said
 
+    async def withhold(self, items: Sequence[Item]) -> Sequence[Item]:
+        """As `Escort.withhold`."""
+        has_calls = any(type(item) in (ToolUse, ToolResult, Edit) for item in items)
+        if has_calls or ("stream" in vars(self) and self.stream.is_busy):
+            return await self.stream.withhold(items, self._ignored)
+        return items
+
     def observe(self, events: Sequence[Event]) -> None:
-        seen = False
         for event in events:
-            if type(event) is ToolUse:
-                self._open[event.id], seen = event, True
-            elif type(event) is ToolResult and (call := self._open.pop(event.id, None)):
-                self._ended(call, event)
-        if seen and self._placed:
+            self._see(event)
+        if self._placed and any(type(event) is ToolUse for event in events):
             self.catch_up()
-        elif self._unjudged:
+        elif self._unjudged or self._unreported:
             self._tell()
+
+    def _see(self, event: Event) -> None:
+        if type(event) is ToolUse:
+            self._open[event.id] = event
+        elif type(event) is ToolResult and (call := self._open.pop(event.id, None)):
+            self._ended(call, event)
+        elif type(event) is FileDiff and self._orders.results_from_stream:
+            from outrider.daemon.guard_results import of_edit
+
+            self._unreported.append(of_edit(self.orders, self._last_ended, event))
 
     def _ended(self, call: ToolUse, result: ToolResult) -> None:
         if result.input is not None:
             call = ToolUse(call.id, call.tool, result.title or call.title, result.input)
+        whole, self._last_ended = self.stream.take(call), call.id
+        if self._orders.results_from_stream and call.tool not in _OURS:
+            self._report(whole, call, result)
         ran = result.status == "ok" or result.exit_code is not None
         if self._strict:
             self.catch_up()
@@ -208,8 +252,15 @@ class Watch:
             if self._changes > len(self._tally.let_through) and not self.breach:
                 self._stop_for(call)
         if result.status != "refused" and self._status != ENFORCED and self._is_ours_to_judge(call):
-            self._unjudged.append(call)
+            self._unjudged.append(whole)
         self._asked.discard(call.id)
+
+    def _report(self, whole: "SeenCall", stored: ToolUse, result: ToolResult) -> None:
+        from outrider.daemon.guard_results import of_result, tell_trail
+
+        self._unreported.append(of_result(self.orders, stored, result))
+        if whole.entry.tool == "Shell" and not self._is_recalling:
+            tell_trail(self._home, self.orders, whole, result)
 
     def _is_ours_to_judge(self, call: ToolUse) -> bool:
         unguarded = self.live.run.options.unguarded
@@ -271,7 +322,8 @@ class Watch:
 
     @property
     def _is_due(self) -> bool:
-        return bool(self._tally.untold or self._unjudged or self._status != self.live.run.guard)
+        waiting = self._tally.untold or self._unjudged or self._unreported
+        return bool(waiting) or self._status != self.live.run.guard
 
     def _tell(self) -> None:
         if (self._teller is None or self._teller.done()) and self._is_due:
@@ -284,7 +336,10 @@ class Watch:
 
     async def _store(self) -> None:
         while self._is_due:
-            await self._look_back(time.monotonic() + _SLICE_S)
+            pause = time.monotonic() + _SLICE_S
+            await self._look_back(pause)
+            while self._unreported and time.monotonic() < pause:
+                await self.guard.report(self, *self._unreported.popleft())
             items, self._tally.untold = self._tally.untold, []
             if self._status != self.live.run.guard:
                 await self.live.update(*items, guard=self._status)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import time
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import one_line
 from outrider.guard import modes, safely
 from outrider.guard.entry import Entry, clean
-from outrider.guard.entry.hooks import EVENTS, GATES, decode, from_hook
+from outrider.guard.entry.hooks import EVENTS, GATES, OWN_GATES, decode, from_hook
+from outrider.guard.following import Following
 from outrider.guard.orders import REVIEW, Orders, pick
-from outrider.guard.policy import Match, Verdict, kept_policy
+from outrider.guard.policy import Match, Policy, Verdict, kept_policy
 from outrider.guard.record import chain, drafts
+from outrider.guard.secret_files import is_secret
+from outrider.guard.shell.position import is_unknown
+from outrider.guard.withholding import Withholding, withholding
 from outrider.host.files import private
 from outrider.host.interpreter import MARK
 from outrider.host.paths import Home
@@ -52,6 +56,7 @@ class Delivery:
         self.user_home = user_home
         self.env = env
         self.data = data
+        self.is_watched = False  # A daemon follows the stream of its run, and has read it up to this call.
 
 
 class Case:
@@ -74,6 +79,12 @@ class Case:
         # For a hold that Cursor, or another gate of ours, will put to a person: `ask` or `allow`.
         self.handed_on = ""
         self.remark = ""
+        self.following: Following | None = None
+
+    @cached_property
+    def private(self) -> Withholding | None:
+        """What may not be stored, if the call reads or writes a file that holds secrets."""
+        return withholding(self.entry, partial(is_secret, self.home, self.entry))
 
     @cached_property
     def id(self) -> str:
@@ -111,11 +122,20 @@ class Case:
         return chain.digest(json.dumps(whole, sort_keys=True, default=str).encode())
 
     @cached_property
+    def storable_arguments(self) -> object:
+        return self.private.arguments(self.arguments) if self.private else self.arguments
+
+    @cached_property
     def title(self) -> str:
+        return self._title(self.private)
+
+    def _title(self, private: Withholding | None) -> str:
         entry = self.entry
-        mcp = entry.mcp_tool and f"{entry.mcp_server or '?'}:{entry.mcp_tool} {json.dumps(self.arguments)}"
+        subject = private.command(entry.command) if private else entry.command
+        if entry.mcp_tool:
+            subject = f"{entry.mcp_server or '?'}:{entry.mcp_tool} {json.dumps(self.storable_arguments)}"
         paths = ", ".join(entry.writes + entry.deletes or entry.reads)
-        return self.shown(f"{entry.tool}: {entry.command or mcp or paths or entry.url}".removesuffix(": "))
+        return self.shown(f"{entry.tool}: {subject or paths or entry.url}".removesuffix(": "))
 
     def shown(self, whole: str) -> str:
         shown = self.redacted(whole[: 3 * _SHOWN_CHARS])
@@ -131,11 +151,22 @@ class Case:
         notes = {"trace": self.orders and self.orders.trace, "remark": self.remark, "answer": self.handed_on}
         return {
             "secrets": self.secrets,
+            "private": self.private,
             "source": self.source,
             "run": self.orders.run if self.orders else "",
             "notes": {name: value for name, value in notes.items() if value},
             "ts": self.began,
         }
+
+    def conclude(self) -> None:
+        """The verdict is final. Note where a command that may run will leave the shell."""
+        if not (self.following and self.verdict):
+            return
+        if not self.following.answered(passes=not self.stops or bool(self.handed_on)) and not self.stops:
+            reason = "The command changes the shell's folder, and the guard cannot store which it is."
+            cure = f"Put the command in brackets, or ask the user to make {self.home.state} writable."
+            refusal = Match("block", "guard-error", reason, cure, layer="built-in")
+            self.verdict = Verdict([refusal], self.verdict.problems)
 
     def keep(self, record: Record) -> None:
         record.add(self.payload, self.entry, self.verdict, **self.details())
@@ -149,13 +180,17 @@ class Case:
         if verdict := self.verdict:
             lifted = next((match for match in verdict.matches if match.lifted_by), None)
             why = verdict.reason or (f"Allowed by {lifted.lifted_by}." if lifted else "")
+            # Only the run knows which files git ignores, and its `tool_use` event has what may be shown.
+            is_bare = verdict.action == "allow" and self.entry.command and self.entry.writes
+            title = self._title(Withholding(self.entry, writes=True, reads=False)) if is_bare else self.title
             note |= {
                 "id": self.id,
                 "call": self.call,
                 "call_id": self.entry.call_id or f"{self.began}",
+                "is_named": bool(self.entry.call_id),
                 "verdict": verdict.action,
                 "rule": verdict.rule or (lifted and lifted.rule),
-                "text": " - ".join(filter(None, (one_line(self.title, 200), why))),
+                "text": " - ".join(filter(None, (one_line(title, 200), why))),
                 "changes": self.entry.tool in ("Shell", "Write", "Delete", "Move"),
                 "passes": not verdict.stops or bool(self.handed_on),
                 "problems": verdict.problems,
@@ -168,9 +203,20 @@ class Case:
     def message(self) -> str:
         assert self.verdict
         name = self.id if self.verdict.rule else ""  # It is a hash of the whole payload.
-        said = [self.verdict.message(name), self.remark, *(f"Warning: {p}" for p in self.verdict.problems)]
+        said = [self.verdict.message(name), self._whereabouts(), self.remark]
+        said += (f"Warning: {problem}" for problem in self.verdict.problems)
         text = " ".join(filter(None, said))
         return text and self.redacted(text)
+
+    def _whereabouts(self) -> str:
+        """The agent may have forgotten where its shell is, or not know that we cannot tell."""
+        starts = self.following.starts if self.following and self.stops else []
+        folders = list(dict.fromkeys(position.folder for position in starts))
+        if folders in ([], [self.entry.workspace]) or any(map(is_unknown, folders)):
+            return ""
+        if len(folders) == 1:
+            return f"The shell is in {folders[0]}."
+        return f"The shell may be in {' or '.join(folders)}. To settle that, `cd` to an absolute path first."
 
     def answer(self) -> bytes:
         """What the hook prints."""
@@ -189,7 +235,7 @@ def hear(home: Home, delivery: Delivery, runs: Callable[[], Iterable[Orders]]) -
     """Judge a hook's payload by the rules alone. Exceptions and holds are `holds.Hold`'s."""
     payload: bytes | dict[str, object] = delivery.data
     orders, env, user_home = None, delivery.env, delivery.user_home
-    seen = payload
+    seen, start, following, surface = payload, "", None, ""
     with suppress(ValueError):
         seen = payload = decode(delivery.data)
     if isinstance(payload, dict):
@@ -198,16 +244,24 @@ def hear(home: Home, delivery: Delivery, runs: Callable[[], Iterable[Orders]]) -
         orders = pick(runs(), env.get(MARK, ""), clean(payload.get("conversation_id")), root)
         # The agent may start below the top of its tree, and all of the tree is its workspace.
         if orders and orders.tree and root in ("", orders.cwd, orders.tree):
-            seen = payload | {
-                "workspace_roots": [orders.tree],
-                "cwd": payload.get("cwd") or root or orders.cwd,
-            }
+            seen, start = payload | {"workspace_roots": [orders.tree]}, orders.cwd
             user_home = orders.user_home or user_home
-    entry = from_hook(seen, delivery.event, workspace=env.get("CURSOR_PROJECT_DIR", ""), user_home=user_home)
+        surface = drafts.surface(clean(payload.get("cursor_version")))
+        is_cli = surface == "cli" and not env.get(MARK, "").startswith("worker-")
+        following = Following(home, delivery, payload, orders, is_cli=is_cli)
+    workspace = env.get("CURSOR_PROJECT_DIR", "")
+    entry = from_hook(
+        seen, delivery.event, workspace=workspace, user_home=user_home, start=start, route=following
+    )
     case = Case(home, payload, entry, orders, "hook")
     case.scope, case.began, case.secrets = delivery.scope, delivery.began, _secrets(*env.items())
+    if following:
+        case.following = following
+        following.note(entry)
+        # In a run no hook comes between two equal commands, so only an id tells them apart.
+        if orders and not entry.call_id:
+            entry.call_id = following.call_name
     if entry.event in GATES or entry.event not in EVENTS:
-        surface = drafts.surface(clean(case.fields.get("cursor_version")))
         if orders is None and surface == "app":
             entry.permission_mode = modes.of_app(user_home, env)
         elif orders is None and surface == "cli":
@@ -226,6 +280,8 @@ def judge(case: Case, *, afresh: bool = True) -> Verdict:
     folders = [*entry.roots] if case.source != "stream" or not orders or orders.runtime != "cloud" else []
     policy = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ()))
     ruled = policy.decide(entry, afresh=afresh)
+    if entry.event in OWN_GATES and any(rule.has_condition for rule in policy.rules):
+        ruled = _with_first_gate(policy, entry, ruled)
     matches = ruled.matches
     # A variable alone must not switch the guard off, so for a hook the conversation has to be the run's.
     if orders and orders.unguarded and case.source != "stream" and _is_surely_of(case, orders):
@@ -235,7 +291,20 @@ def judge(case: Case, *, afresh: bool = True) -> Verdict:
         matches = [match for match in matches if (match.layer, match.rule) != ("built-in", "runs-later")]
     extra = list(_fences(case, ruled))
     case.verdict = Verdict([*matches, *extra], ruled.problems) if extra or matches != ruled.matches else ruled
+    if case.verdict.matches and case.private:
+        for match in (case.verdict, *case.verdict.matches):
+            match.subject = case.private.command(match.subject)
     return case.verdict
+
+
+def _with_first_gate(policy: Policy, entry: Entry, ruled: Verdict) -> Verdict:
+    """A rule may ask for the event preToolUse, at which our hook does not see this call."""
+    event, entry.event = entry.event, "preToolUse"
+    earlier = policy.decide(entry, afresh=False)
+    entry.event = event
+    known = {(match.layer, match.rule) for match in ruled.matches}
+    others = [match for match in earlier.matches if (match.layer, match.rule) not in known]
+    return Verdict([*ruled.matches, *others], ruled.problems)
 
 
 def _is_surely_of(case: Case, orders: Orders) -> bool:

@@ -16,7 +16,8 @@ from outrider.core.wording import command, duration, one_line
 from outrider.guard import exceptions, modes
 from outrider.guard.entry import clean
 from outrider.guard.exceptions import act, key_of, rows
-from outrider.guard.gate import SUPERVISED, Case, judge
+from outrider.guard.gate import SUPERVISED, Case
+from outrider.guard.policy import repository_top
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from outrider.guard.record.store import Record
 
 WAIT_S = 35
-SUPERVISED_WAIT_S = 3600
+SUPERVISED_WAIT_S = 3570  # Cursor warns of a hook that may take over an hour.
 WAITING, APPROVED, DENIED, LAPSED = "waiting", "approved", "denied", "lapsed"
 
 _LISTED_S = 7 * 86400
@@ -175,7 +176,7 @@ class Hold:
 
     def _new_text(self) -> str:
         """A person cannot judge a held write by its path. In supervised mode that would be every file, whole."""
-        case, given = self._case, self._case.arguments
+        case, given = self._case, self._case.storable_arguments
         assert case.verdict
         if case.verdict.action != "hold" or case.verdict.rule == SUPERVISED or case.entry.tool != "Write":
             return ""
@@ -185,7 +186,8 @@ class Hold:
     def _detail(self) -> str:
         """Empty for a call too large to be shown whole: a reviewer must not pass what it has not seen."""
         case = self._case
-        whole = json.dumps({**case.entry.fields(), "input": case.arguments})
+        entry = case.private.entry() if case.private else case.entry
+        whole = json.dumps({**entry.fields(), "input": case.storable_arguments})
         return case.redacted(whole) if len(whole) <= _REVIEWED_CHARS else ""
 
 
@@ -206,17 +208,11 @@ def _handed_on(case: Case) -> str:
         return ""
     if entry.event == "beforeShellExecution":
         return "ask"
-    from copy import copy
-
     from outrider.guard.hooks_file import HooksFile
 
-    # A rule may look at the event, and then the gate that can ask would let the call pass.
-    later = copy(case)
-    later.entry = copy(entry)
-    later.entry.event = "beforeShellExecution"
-    if not judge(later).stops:
-        return ""
-    places = (HooksFile(case.home, folder) for folder in (entry.user_home, *entry.roots[:1]))
+    # Hooks that 0.2.0 installed see a command at preToolUse too, where Cursor cannot ask.
+    folders = (entry.user_home, *map(repository_top, entry.roots[:1]))
+    places = (HooksFile(case.home, folder) for folder in folders)
     return "allow" if any(place.guards() for place in places) else ""
 
 

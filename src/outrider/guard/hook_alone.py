@@ -45,6 +45,7 @@ def decide(
         lock(record, case)
     if case.stops:
         _settle(record, case, absent)
+    case.conclude()
     case.keep(record)
     _trim_log(record)
     if absent:

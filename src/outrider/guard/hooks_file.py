@@ -5,12 +5,13 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from outrider.core.errors import SettingsError
 from outrider.core.wording import nearest
-from outrider.guard.entry.hooks import EVENTS, GATES
+from outrider.guard.entry.hooks import EVENTS, GATES, OWN_GATES
 from outrider.host import files, foreign
 from outrider.host.hook_command import RUN, hook_command, interpreter_of, launcher, scope_of, uncommented
 from outrider.host.jsonc import Document
@@ -20,7 +21,16 @@ Hooks = dict[str, list[dict[str, Any]]]
 
 GATE_TIMEOUT_S = 45
 OTHER_TIMEOUT_S = 10
-_RUN_TIMEOUT_S = 3660  # A supervised call waits for an hour. The hook keeps its own deadline.
+# A supervised call waits nearly this long. For each entry with more, Cursor prints a warning.
+_RUN_TIMEOUT_S = 3600
+
+# Each entry costs a process on every call that it matches, so a call has one gate and one report of its end.
+# Shell and Read are judged at their own gates, after any other hook has rewritten them. MCP tools and subagents
+# meet both gates, since some builds skip the second. A Write is reported by afterFileEdit, which has the old text.
+_MATCHERS = {"preToolUse": f"^(?!(?:{'|'.join(OWN_GATES.values())})$)", "postToolUse": "^(?!Write$)"}
+_RESULTS = ("postToolUse", "postToolUseFailure", "afterFileEdit")
+_REPEATS = ("afterShellExecution", "afterMCPExecution")  # Of what the gate and postToolUse say.
+REGISTERED = tuple(event for event in EVENTS if event not in _REPEATS)
 
 
 class Receipt:
@@ -84,10 +94,17 @@ class HooksFile:
     def _is_sound(self, event: str, entry: dict[str, Any], scopes: tuple[str, ...]) -> bool:
         return (
             entry.get("failClosed") is True
-            and entry.get("matcher", "") in ("", "*")
+            and entry.get("matcher", "") in ("", "*", _MATCHERS.get(event))
             and (not scopes or scope_of(entry) in scopes)
             and os.access(interpreter_of(self.home, event, entry), os.X_OK)
         )
+
+    def reports_results(self) -> bool:
+        """Whether Cursor starts our hook when a call has ended."""
+        try:
+            return any(map(scope_of, self.load().get("postToolUse", ())))
+        except SettingsError:
+            return False
 
     def is_only_lent(self) -> bool:
         """Whether there is no file here, but for the one that a run of ours has put."""
@@ -102,12 +119,17 @@ class HooksFile:
             return receipt["original"] is None and receipt["scope"] == RUN
         return bool(_ours(document, RUN)) and _is_bare(_without(document, RUN))
 
-    def add(self, scope: str) -> bool:
-        """Says whether the file changed. It does not if Cursor would drop it, before or after."""
+    def add(self, scope: str, *, results: bool = True) -> bool:
+        """Says whether the file changed. It does not if Cursor would drop it, before or after.
+
+        Without `results`, no hook is told how a call has ended.
+        """
+        events = [event for event in REGISTERED if results or event not in _RESULTS]
         self.load()
         before = Document.read(self.path)
         after = before if before.get(["version"]) else before.put(["version"], 1)
-        for event in EVENTS:
+        after = _without(after, scope, [event for event in EVENTS if event not in events])
+        for event in events:
             wanted = self._entry(event, scope)
             found = [(at, entry) for name, at, entry in _ours(after, scope) if name == event]
             for at, _ in reversed(found[1:]):
@@ -117,7 +139,7 @@ class HooksFile:
             elif found[0][1] != wanted:
                 after = after.put(["hooks", event, found[0][0]], wanted)
         loaded = _loaded(after.text, self.path)
-        if any(self._entry(event, scope) not in loaded.get(event, ()) for event in EVENTS):
+        if any(self._entry(event, scope) not in loaded.get(event, ()) for event in events):
             _drops(self.path, "a `/*` in one of its strings hides our entries", "Write it as `\\/\\u002a`.")
         if after.text == before.text:
             return False
@@ -151,14 +173,12 @@ class HooksFile:
         return None if scope == RUN and rest.text != document.text and _is_bare(rest) else rest.text
 
     def _entry(self, event: str, scope: str) -> dict[str, object]:
-        command = hook_command(self.home, event, scope)
+        entry: dict[str, object] = {"command": hook_command(self.home, event, scope)}
+        if event in _MATCHERS:
+            entry["matcher"] = _MATCHERS[event]
         if event not in GATES:
-            return {"command": command, "timeout": OTHER_TIMEOUT_S}
-        return {
-            "command": command,
-            "timeout": _RUN_TIMEOUT_S if scope == RUN else GATE_TIMEOUT_S,
-            "failClosed": True,
-        }
+            return entry | {"timeout": OTHER_TIMEOUT_S}
+        return entry | {"timeout": _RUN_TIMEOUT_S if scope == RUN else GATE_TIMEOUT_S, "failClosed": True}
 
 
 def _ours(document: Document, scope: str = "") -> list[tuple[str, int, dict[str, Any]]]:
@@ -171,8 +191,11 @@ def _ours(document: Document, scope: str = "") -> list[tuple[str, int, dict[str,
     ]
 
 
-def _without(document: Document, scope: str) -> Document:
+def _without(document: Document, scope: str, events: Container[str] | None = None) -> Document:
+    """Without our entries, or only without those for `events`."""
     for event, at, _ in reversed(_ours(document, scope)):
+        if events is not None and event not in events:
+            continue
         alone = len(document.get(["hooks", event])) == 1
         document = document.remove(["hooks", event] if alone else ["hooks", event, at])
     return document

@@ -27,7 +27,10 @@ _turn = threading.Lock()
 
 
 class Lodging:
-    """`own` says that the checkout is ours, and so that the project's file may be added to."""
+    """`folder` is the top of the checkout, since Cursor looks nowhere else.
+
+    `own` says that the checkout is ours, and so that the project's file may be added to.
+    """
 
     def __init__(self, home: Home, folder: str, *, own: bool = False) -> None:
         self.file = HooksFile(home, folder)
@@ -62,14 +65,18 @@ class Lodging:
                 raise RepositoryError(obstacle)
             write_launcher(self._home, afresh=False)
             state = self._state() or self._plan()
-            self._save(state | {"holders": sorted({*state["holders"], holder})})
+            holders = sorted({*state["holders"], holder})
+            self._save(state | {"holders": holders})
             if state["exclude"]:
                 self._exclude(state["exclude"], state["block"])
             elif state["index"] and not self.file.guards(RUN):
                 # Git and our snapshots then see the staged text, and a commit cannot take ours along.
                 self._git.run("add", "--force", "--", _FILE)
                 self._git.run("update-index", "--skip-worktree", "--", _FILE)
-            self.file.add(RUN)
+            # A run's stream has its results. A worker also serves runs whose streams we do not read.
+            self.file.add(RUN, results=WORKER in holders)
+            if state["exclude"]:
+                self._ignore_nearby()
 
     def release(self, stays: Callable[[str], bool]) -> None:
         """Keep the holders for which `stays` is true. With none left, all goes back as it was."""
@@ -94,26 +101,25 @@ class Lodging:
 
     def _plan(self) -> dict[str, Any]:
         state = {"holders": [], "own": self._own, "exclude": "", "index": False}
-        found = self._git.ask("rev-parse", "--git-path", "info/exclude", "--show-prefix")
-        if found is None:
+        exclude = self._git.ask("rev-parse", "--git-path", "info/exclude")
+        if exclude is None:
             return state
         if not self.file.is_only_lent() or (self._own and self._git.ask("ls-files", "--", _FILE)):
             return state | {"index": os.path.exists(self.file.path) and not self._is_ignored()}
         if self._git.ask("ls-files", "--", _FILE):
             raise RepositoryError(f"{self.file.path} is the project's, though it is deleted just now.")
-        exclude, _, prefix = found.partition("\n")
         exclude = os.path.join(self._folder, exclude)
-        pattern = "".join("?" if c in "\r\n" else "\\" + c if c in "*?[\\" else c for c in prefix)
         # Each work tree of a repository has a block of its own in the one file.
-        block = f"# Outrider's hooks, while a run lasts ({self._name[:8]})\n/{pattern}{_FILE}\n"
+        block = f"# Outrider's hooks, while a run lasts ({self._name[:8]})\n/{_FILE}\n"
         return state | {"exclude": exclude, "block": block, "made_exclude": not os.path.exists(exclude)}
 
     def _exclude(self, path: str, block: str) -> None:
         if block not in (text := foreign.read_text(path)):
             foreign.write_text(path, text + block if text.endswith("\n") else block + text)
-        # A `!` pattern in the project's .gitignore beats that file, and only a nearer one beats it in turn.
+
+    def _ignore_nearby(self) -> None:
+        """A `!` pattern in the project's .gitignore beats `info/exclude`, and only a nearer one beats it in turn."""
         if not self._is_ignored() and not os.path.lexists(self._ignore):
-            self.file.add(RUN)
             foreign.write_text(self._ignore, _IGNORED)
 
     def _is_ignored(self) -> bool:

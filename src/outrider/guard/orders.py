@@ -32,6 +32,7 @@ class Orders:
         self.mcp_allow: list[str] | None = None
         self.policies: list[str] = []  # Further folders whose .outrider/policy.toml applies.
         self.hooked = False  # Its calls must meet our hook.
+        self.results_from_stream = False  # No hook reports how its calls end.
         self.begun = False
         vars(self).update(fields)
 

@@ -20,6 +20,8 @@ from outrider.host.paths import Home, private_folder
 _SELF_STARTING = {
     ".cursor/hooks.json": "hooks",
     ".cursor/mcp.json": "mcpServers",
+    ".cursor/settings.json": None,  # It can enable a plugin, which Cursor then fetches and starts.
+    ".cursor/sandbox.json": None,  # It starts nothing itself, but can open Cursor's sandbox.
     ".claude/settings.json": "hooks",
     ".claude/settings.local.json": "hooks",
     ".envrc": None,

@@ -45,6 +45,7 @@ _BOOKKEEPING = frozenset(
 _REFUSALS = ("rejected", "permissionDenied", "readPermissionDenied", "writePermissionDenied")
 _MCP_NAMES = ("providerIdentifier", "toolName")  # The server and its tool.
 _UNANNOUNCED = -1
+IN_THE_BACKGROUND = "\n(The command goes on in the background.)"
 
 
 class Calls:
@@ -86,7 +87,7 @@ class Calls:
             status = "failed"
         output = "Cursor left this result out for its size." if result is None else _output(tool, key, body)
         if result and result.get("isBackground"):
-            output += "\n(The command goes on in the background.)"
+            output += IN_THE_BACKGROUND
         subject = SUBJECT.get(tool, "")
         use = self._use(call, tool, args or ({subject: body[subject]} if subject in body else {}))
         items: list[Item] = []

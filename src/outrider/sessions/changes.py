@@ -19,7 +19,10 @@ def remember(store: Store, run: Run, edit: Edit | FileDiff) -> None:
     if isinstance(edit, FileDiff):
         values = (False, None if edit.status == "A" else "", None if edit.status == "D" else "", None)
     else:
-        values = (False, None, None, edit.left) if run.opening else (True, edit.before, edit.after, edit.left)
+        is_exact = not edit.is_private
+        values = (
+            (False, None, None, edit.left) if run.opening else (is_exact, edit.before, edit.after, edit.left)
+        )
     store.db.execute(
         "INSERT INTO edits VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run, path) DO UPDATE"
         " SET after = excluded.after, exact = exact AND excluded.exact, fingerprint = excluded.fingerprint",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from outrider.core.events import Event, ToolUse
+from outrider.core.events import Event, Item, ToolUse
 from outrider.core.runtime import Env, Task
 
 if TYPE_CHECKING:
@@ -17,6 +17,9 @@ class Escort(Protocol):
 
     def beside(self, live: "LiveRun") -> AbstractAsyncContextManager[None]:
         """Spans the agent's work, after a restart too. Cancellation means that the daemon leaves, not the run."""
+
+    async def withhold(self, live: "LiveRun", items: Sequence[Item]) -> Sequence[Item]:
+        """`items` without the content of private files, before they are stored. They themselves, if none had any."""
 
     def observe(self, live: "LiveRun", events: Sequence[Event]) -> None:
         """See each batch once it is stored. It must be quick."""

@@ -9,6 +9,8 @@ from outrider.sessions.scrubber import Scrubber
 
 _KEPT = 50_000
 _FRAME_CHARS = 8192
+_ABOUT_A_CALL = re.compile(rb"(?i)tool.?call")
+_WITHHELD = "[withheld: a frame of a call, beside one that has a private file's content]"
 _TEXT = re.compile(r'("text":\s*")(?:[^"\\]|\\.)*+')
 
 
@@ -18,10 +20,14 @@ class Frames:
         self._held: deque[str] = deque(maxlen=_KEPT)
         self._masked = 0
 
-    def add(self, frames: Sequence[bytes | int], scrubber: Scrubber) -> None:
+    def add(
+        self, frames: Sequence[bytes | int], scrubber: Scrubber, *, has_private_files: bool = False
+    ) -> None:
         """`scrubber` has seen what these frames hold."""
         for frame in frames:
-            if isinstance(frame, bytes):
+            if isinstance(frame, bytes) and has_private_files and _ABOUT_A_CALL.search(frame):
+                self._held.append(_WITHHELD)
+            elif isinstance(frame, bytes):
                 self._held.append(scrubber.redactor.text(frame.decode(errors="replace"))[:_FRAME_CHARS])
         if scrubber.tail.text:
             return

@@ -81,6 +81,7 @@ class LiveRun:
         self._env = None if recovered else env
         self._key = None if recovered else credentials.key_in(env)
         self._arrived = asyncio.Event()
+        self._has_withheld = recovered  # The last daemon may have died before it erased.
         self.recovered = recovered
         if run.stop:
             self._begin_stopping()
@@ -158,14 +159,23 @@ class LiveRun:
         if active:
             self.watchdog.stir()
             self.recorder.progress.active_at = time.time()
-        if items:
-            await self.recorder.record(items, cursor)
+        kept = await self.escort.withhold(self, items)
+        if kept:
+            await self.recorder.record(kept, cursor)
+        self._has_withheld |= kept is not items
         if self.frames is not None:
-            self.frames.add(frames, self.recorder.scrubber)
+            self.frames.add(frames, self.recorder.scrubber, has_private_files=kept is not items)
             self._changed(self, ())
 
+    async def must_erase(self) -> bool:
+        if not self._has_withheld or self.recorder.is_behind:
+            return False
+        self._has_withheld = False
+        await self._store.flush()
+        return True
+
     async def announce(self, *items: Item) -> None:
-        await self.recorder.announce(*items)
+        await self.recorder.announce(*await self.escort.withhold(self, items))
 
     async def message(self) -> Message:
         if self.run.complaint:

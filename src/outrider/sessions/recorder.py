@@ -36,6 +36,11 @@ class Recorder:
         self._cursor: Struct | None = None
         self._busy = False
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether some of what was read from the stream is not stored yet."""
+        return self._busy
+
     async def record(self, items: Sequence[Item], cursor: Struct) -> None:
         self._cursor, self._busy = cursor, True
         await self._store.open_to_streams.wait()

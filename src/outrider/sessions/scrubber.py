@@ -82,6 +82,10 @@ class Scrubber:
             fingerprint(item.after),
         )
         change, diff = unified(edit.path, edit.before, edit.after)
+        if item.is_private:
+            # An empty text still says that the file was there.
+            before, after = (None if side is None else "" for side in (edit.before, edit.after))
+            edit, diff = structs.replace(edit, before=before, after=after, is_private=True), ""
         event = FileDiff(*change, diff)
         return [(edit, None), (event, _encode(event))] if item.before != item.after else []
 

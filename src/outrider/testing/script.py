@@ -42,9 +42,10 @@ def delete(path: StrPath) -> Step:
     return {"step": "delete", "path": os.fspath(path)}
 
 
-def shell(command: str, timeout_ms: int = SHELL_TIMEOUT_MS) -> Step:
-    """Really run `command` with sh in the workspace."""
-    return {"step": "shell", "command": command, "timeout_ms": timeout_ms}
+def shell(command: str, timeout_ms: int = SHELL_TIMEOUT_MS, cwd: StrPath = "") -> Step:
+    """Really run `command` with sh: in `cwd` if that is given, or else where the last command ended."""
+    step = {"step": "shell", "command": command, "timeout_ms": timeout_ms}
+    return step | {"cwd": os.fspath(cwd)} if cwd else step
 
 
 def refused(command: str, reason: str = "") -> Step:

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -26,15 +27,18 @@ class Outcome(NamedTuple):
     elapsed_ms: int = 0
 
 
-def perform(step: Step, root: Path, *, on_spawn: Callable[[int], object] | None = None) -> Outcome:
+def perform(
+    step: Step, root: Path, *, on_spawn: Callable[[int], object] | None = None, shell_file: Path | None = None
+) -> Outcome:
     """Do a read, edit, delete or shell step in `root`, blocking until it is over.
 
     A command stays in the caller's process group, unless `on_spawn` is given: then it leads a group of
-    its own, whose id `on_spawn` receives.
+    its own, whose id `on_spawn` receives. With a `shell_file`, it starts in the folder that is named there, and
+    names there the one in which it ends.
     """
     try:
         if step["step"] == "shell":
-            return _shell(step["command"], step["timeout_ms"], root, on_spawn)
+            return _shell(step, root, on_spawn, shell_file)
         return _file(step, root / step["path"])
     except OSError as error:
         return Outcome("os_error", error.strerror or str(error))
@@ -54,15 +58,25 @@ def _file(step: Step, path: Path) -> Outcome:
     return Outcome(before=before, after=before)
 
 
-def _shell(command: str, timeout_ms: int, root: Path, on_spawn: Callable[[int], object] | None) -> Outcome:
+def _shell(
+    step: Step, root: Path, on_spawn: Callable[[int], object] | None, shell_file: Path | None
+) -> Outcome:
     import tempfile  # Slow to import, and most scripts run no command.
 
+    command, folder = step["command"], root / step.get("cwd", "")
+    if shell_file:
+        if shell_file.exists() and not step.get("cwd"):
+            folder = Path(shell_file.read_text().removesuffix("\n") or root)
+        # As in Cursor, a command that calls `exit` leaves the folder as it was.
+        command = (
+            f"eval {shlex.quote(command)}; status=$?; pwd > {shlex.quote(str(shell_file))}; exit $status"
+        )
     started = time.monotonic()
     # Files, not pipes: a command may leave a child behind that holds its output open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         process = subprocess.Popen(
             ["sh", "-c", command],
-            cwd=root,
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
@@ -71,7 +85,7 @@ def _shell(command: str, timeout_ms: int, root: Path, on_spawn: Callable[[int], 
         if on_spawn:
             on_spawn(process.pid)
         try:
-            error = "exit" if process.wait(timeout_ms / 1000) else None
+            error = "exit" if process.wait(step["timeout_ms"] / 1000) else None
         except subprocess.TimeoutExpired:
             error = "timeout"
             if on_spawn:

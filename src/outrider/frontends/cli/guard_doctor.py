@@ -10,8 +10,7 @@ from typing import Any
 from outrider.core.errors import SettingsError
 from outrider.core.wording import count, duration
 from outrider.guard import modes, safely
-from outrider.guard.entry.hooks import EVENTS
-from outrider.guard.hooks_file import HooksFile
+from outrider.guard.hooks_file import REGISTERED, HooksFile
 from outrider.guard.install import trouble_starting
 from outrider.guard.policy import Policy, repository_top
 from outrider.guard.record import Files
@@ -61,9 +60,13 @@ def _registered(file: HooksFile, scope: str) -> Finding | None:
     if trouble := next(filter(None, (trouble_starting(file.home, python) for python in pythons)), ""):
         detail = f"The commands in {file.path} do not start, so Cursor blocks every call: {trouble}"
         return Finding("guard", FAULT, detail, again)
-    if {event for event, _ in entries} != set(EVENTS) or not file.guards(scope):
+    events = {event for event, _ in entries}
+    if not events.issuperset(REGISTERED) or not file.guards(scope):
         return Finding("guard", FAULT, f"Some entries in {file.path} are missing or weakened.", again)
-    return Finding("guard", OK, f"On all {len(EVENTS)} events in {file.path}, and the commands resolve.")
+    detail = f"On {len(events)} events in {file.path}, and the commands resolve."
+    if len(events) > len(REGISTERED):
+        detail += f" An older version wrote them, and they start twice as many processes. {again}"
+    return Finding("guard", OK, detail)
 
 
 def _asked(home: Home, query: str, *values: object) -> Any:

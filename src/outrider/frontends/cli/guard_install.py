@@ -8,8 +8,7 @@ from contextlib import suppress
 from outrider.core.errors import OutriderError, SettingsError, UsageError
 from outrider.frontends.cli import output
 from outrider.frontends.cli.arguments import command
-from outrider.guard.entry.hooks import EVENTS
-from outrider.guard.hooks_file import HooksFile, Receipt, restore
+from outrider.guard.hooks_file import REGISTERED, HooksFile, Receipt, restore
 from outrider.guard.install import trouble_starting, write_launcher
 from outrider.guard.policy import Policy, repository_top
 from outrider.host.foreign import read_text
@@ -65,9 +64,9 @@ def _install(args: Namespace) -> int:
     for problem in Policy(home, os.path.abspath(os.path.expanduser(args.repo or "."))).problems:
         output.tell(f"outrider: {problem}")
     if args.json:
-        output.emit({"file": file.path, "events": len(EVENTS), "changed": changed, "also": tools})
+        output.emit({"file": file.path, "events": len(REGISTERED), "changed": changed, "also": tools})
         return output.OK
-    output.say(f"The guard is {'now' if changed else 'already'} on all {len(EVENTS)} events in {file.path}.")
+    output.say(f"The guard is {'now' if changed else 'already'} on {len(REGISTERED)} events in {file.path}.")
     for path in tools:
         output.say(f"Also wrote {path}.")
     if changed:

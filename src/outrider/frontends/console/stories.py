@@ -14,6 +14,8 @@ EDITOR = "editor-"  # Before a conversation's id, in the page's addresses.
 PAGE = 80
 
 _RESULTS = {"postToolUse": "ok", "postToolUseFailure": "failed"}
+_INPUT_KEYS = ("command", "file_path")  # At the gates that are about one tool.
+_WITHOUT_IDS = ("Shell", "Read", "Write")  # Their gate, or their report, is not always told the call's id.
 
 Event = dict[str, Any]
 
@@ -108,13 +110,16 @@ class _Recorded:
 def _events(entry: dict[str, Any]) -> Iterator[Event]:
     kind, text, payload = entry["kind"], entry["text"], entry["payload"] or {}
     call = str(payload.get("tool_use_id") or entry["id"])
+    if entry["tool"] in _WITHOUT_IDS and entry["call"]:
+        call = f"entry-{entry['call']}"
     if kind in ("prompt", "content", "reasoning"):
         yield {"kind": kind, "text": text or "*(expired)*" * entry["expired"], "whole": True}
     elif kind == "tool_use":
         if not entry["again"]:
             tool = (entry["tool"] or "call").lower()
             title = text.removeprefix(f"{entry['workspace']}/")
-            yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": payload.get("tool_input")}
+            given = payload.get("tool_input") or {key: payload[key] for key in _INPUT_KEYS if key in payload}
+            yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": given}
         if entry["verdict"]:
             reason = (entry["verdict_details"] or {}).get("reason")
             yield {
@@ -127,6 +132,8 @@ def _events(entry: dict[str, Any]) -> Iterator[Event]:
         status = "refused" if payload.get("failure_type") == "permission_denied" else _RESULTS[entry["event"]]
         yield {"kind": "tool_result", "id": call, "status": status, "output": output}
     elif kind == "file_diff":
+        if entry["event"] == "afterFileEdit" and entry["call"]:
+            yield {"kind": "tool_result", "id": call, "status": "ok", "output": ""}
         yield {"kind": "lifecycle", "event": "edited", "text": text.removeprefix(f"{entry['workspace']}/")}
     elif entry["event"] == "stop":
         yield {"kind": "lifecycle", "event": "ended", "status": ending(payload)}

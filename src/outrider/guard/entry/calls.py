@@ -9,6 +9,7 @@ from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry, clean
 from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
+from outrider.guard.shell.position import Route
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,10 +32,11 @@ _SPELLINGS = {
     "FetchMcpResource": "readmcpresource",
 }
 _TOOLS = {other: tool for tool, others in _SPELLINGS.items() for other in (tool.lower(), *others.split())}
-_PATH_KEYS = (
+PATH_KEYS = (
     *("file_path", "path", "filePath", "target_file", "targetFile", "notebook_path", "target_notebook"),
     *("relativeWorkspacePath", "paths", "locations", "source", "destination"),
 )
+_FOLDER_KEYS = ("cwd", "workingDirectory", "working_directory", "workdir")
 _PATCH_LINES = ("*** Add File: ", "*** Update File: ", "*** Move to: ", "*** Delete File: ")
 
 
@@ -47,17 +49,24 @@ def from_call(
     event: str = "preToolUse",
     user_home: str = "",
     elsewhere: bool = False,
+    conversation: str = "",
+    call_id: str = "",
+    route: Route | None = None,
 ) -> Entry:
     """Never raises: a call that cannot be understood has a `flaw`, and is refused.
 
     `tool` may be an ACP `kind`, with the request's `locations` among the arguments.
+    `route` knows where earlier commands have left the shell, which began in `cwd`.
     """
     tool = clean(tool)
     entry = Entry(event, _TOOLS.get(tool.lower().replace("_", "").removesuffix("toolcall"), tool))
-    entry.elsewhere = elsewhere
+    entry.elsewhere, entry.conversation, entry.call_id = elsewhere, conversation, call_id
     try:
-        _locate(entry, arguments, cwd, workspace, user_home)
-        _describe(entry, tool, arguments)
+        start = _locate(entry, arguments, cwd, workspace, user_home)
+        if entry.tool == "Shell":
+            _shell(entry, arguments, start, route or Route())
+        else:
+            _describe(entry, tool, arguments)
     except PastLimit as error:
         entry.flaw = error.cause
     except Exception as error:  # noqa: BLE001 - a bug of ours must refuse the call, not let it through
@@ -67,14 +76,16 @@ def from_call(
 
 def _locate(
     entry: Entry, arguments: Mapping[str, object], cwd: str, workspace: str | Sequence[str], user_home: str
-) -> None:
+) -> str:
+    """Returns the folder in which the agent began."""
     entry.user_home = user_home or os.path.expanduser("~")
     named = (workspace,) if isinstance(workspace, str) else tuple(map(clean, workspace))
-    own = _first(arguments, "cwd", "workingDirectory", "working_directory", "workdir")
+    own = _first(arguments, *_FOLDER_KEYS)
     if max(map(len, (cwd, own, *named))) > limits.PATH_CHARS:
         raise too_long()
     roots, entry.cwd = _folders(named, cwd, own, entry.user_home)
     entry.roots, entry.workspace = list(roots), roots[0] if roots else ""
+    return _folders(named, cwd, "", entry.user_home)[1]
 
 
 @lru_cache(maxsize=64)
@@ -94,8 +105,6 @@ def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
     paths = (places.absolute(path, entry.cwd) for path in _paths(arguments))
     if name.startswith(("MCP:", "mcp__")) or entry.tool == "MCP":
         _mcp(places, name, arguments)
-    elif entry.tool == "Shell":
-        _shell(places, arguments.get("command"))
     elif entry.tool == "Read":
         for path in paths:
             places.read(path)
@@ -113,7 +122,7 @@ def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
     entry.url = _first(arguments, "url", "uri")
     if entry.url.startswith("file://"):
         places.read(places.absolute(entry.url[7:], "/"))
-    if not entry.roots and entry.tool != "Shell":
+    if not entry.roots:
         _excuse_unknown_workspace(entry)
 
 
@@ -125,23 +134,28 @@ def _excuse_unknown_workspace(entry: Entry) -> None:
             entry.effects.pop(effect, None)
 
 
-def _shell(places: Places, command: object) -> None:
+def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Route) -> None:
     from outrider.guard.shell.walk import analyse
 
+    command = arguments.get("command")
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         from shlex import join
 
         command = join(command)
     if not isinstance(command, str):
-        places.entry.flaw = "The shell call has no command."
+        entry.flaw = "The shell call has no command."
         return
-    places.entry.command = clean(command)
-    analyse(places)
+    entry.command = clean(command)
+    route.starts = route.find(entry, start)
+    if _first(arguments, *_FOLDER_KEYS):
+        route.starts = [route.starts[0]._replace(folder=entry.cwd)]
+    analyse(Places(entry), route)
 
 
 def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
-    # With no pattern, this is Cursor's file finder, which shows names only.
-    if arguments.get("pattern") == "":
+    # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
+    mode = _first(arguments, "output_mode", "outputMode")
+    if not arguments.get("pattern") and mode in ("files_with_matches", "count"):
         return
     glob = _first(arguments, "glob", "include").rpartition("/")[2]
     if len(glob) > limits.PATH_CHARS:
@@ -190,7 +204,7 @@ def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
 
 
 def _paths(arguments: Mapping[str, object]) -> Iterator[str]:
-    for key in _PATH_KEYS:
+    for key in PATH_KEYS:
         if (value := arguments.get(key)) is None:
             continue
         for item in value if isinstance(value, list) else [value]:

@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from outrider.guard.shell.position import Route
+
 # The events whose answer can stop a call.
 GATES = (
     *("preToolUse", "beforeShellExecution", "beforeMCPExecution"),
@@ -23,6 +25,8 @@ EVENTS = (
     *("afterTabFileEdit", "beforeSubmitPrompt", "afterAgentResponse", "afterAgentThought", "stop"),
     *("subagentStop", "sessionStart", "sessionEnd", "preCompact", "workspaceOpen"),
 )
+# The gates that stand in for preToolUse, which does not start our hook for their tools.
+OWN_GATES = {"beforeShellExecution": "Shell", "beforeReadFile": "Read"}
 # The events that are about one tool, and hold its input at the top.
 _TOOL_OF = {
     **dict.fromkeys(("beforeShellExecution", "afterShellExecution"), "Shell"),
@@ -48,11 +52,18 @@ def decode(data: bytes) -> dict[str, object]:
 
 
 def from_hook(
-    payload: bytes | Mapping[str, object], event: str = "", *, workspace: str = "", user_home: str = ""
+    payload: bytes | Mapping[str, object],
+    event: str = "",
+    *,
+    workspace: str = "",
+    user_home: str = "",
+    start: str = "",
+    route: Route | None = None,
 ) -> Entry:
     """Never raises: input that cannot be understood has a `flaw`, and is refused.
 
     `event` is the one that the hook was registered for. `workspace` serves if the payload names none.
+    `start` is the folder in which the agent began, if that is not the workspace.
     """
     try:
         fields = decode(payload) if isinstance(payload, bytes) else payload
@@ -65,7 +76,19 @@ def from_hook(
         return entry
     roots = fields.get("workspace_roots")
     named = roots if isinstance(roots, list) and any(roots) else workspace
-    entry = from_call(tool, arguments, clean(fields.get("cwd")), named, event=event, user_home=user_home)
+    if (stated := clean(fields.get("cwd"))) and not arguments.get("cwd"):
+        arguments = {**arguments, "cwd": stated}
+    entry = from_call(
+        tool,
+        arguments,
+        start if named else stated,
+        named,
+        event=event,
+        user_home=user_home,
+        conversation=clean(fields.get("conversation_id") or fields.get("session_id")),
+        call_id=clean(fields.get("tool_use_id") or fields.get("tool_call_id")),
+        route=route,
+    )
     if (
         event in GATES
         and entry.tool in ("Read", "Write", "Delete")
@@ -75,8 +98,6 @@ def from_hook(
     entry.mcp_server = clean(fields.get("mcp_server_name")) or entry.mcp_server
     entry.model = clean(fields.get("model"))
     entry.permission_mode = clean(fields.get("permission_mode"))
-    entry.conversation = clean(fields.get("conversation_id") or fields.get("session_id"))
-    entry.call_id = clean(fields.get("tool_use_id") or fields.get("tool_call_id"))
     return entry
 
 

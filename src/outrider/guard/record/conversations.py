@@ -44,15 +44,33 @@ class Gates:
 
     def is_second(self, head: Mapping[str, Any]) -> bool:
         """To be asked of each entry in turn."""
-        title = head["title"] or ""
-        # Only the second gate names an MCP tool's server.
-        call = head["conversation"], title.rpartition("/")[2] if head["tool"] == "MCP" else title
+        call = head["conversation"], _subject(head)
         if head["event"] == "preToolUse":
             self._passed.append(call)
         elif head["event"] in _SECOND_GATES and call in self._passed:
             self._passed.remove(call)
             return True
         return False
+
+
+class Pairs:
+    """Which call a result belongs to. Neither every gate nor every report is told the call's id."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], int] = {}
+
+    def call_of(self, head: Mapping[str, Any], *, is_second_gate: bool) -> int | None:
+        """To be asked of each entry in turn. The seq of the first gate of the latest call like it."""
+        subject = head["tool"], _subject(head)
+        if head["verdict"] and not is_second_gate:
+            self._latest[subject] = head["seq"]
+        return self._latest.get(subject)
+
+
+def _subject(head: Mapping[str, Any]) -> str:
+    title = head["title"] or ""
+    # Only the second gate names an MCP tool's server.
+    return title.rpartition("/")[2] if head["tool"] == "MCP" else title
 
 
 def recent(
@@ -104,15 +122,18 @@ def timeline(record: Record, conversation: str, after: int = 0) -> Iterator[dict
     """Its entries after that seq, oldest first, with bodies.
 
     Each has the `kind` and `text` of `passage`, and `again` if it is the second gate of a call.
+    Its `call` is the same as that of its call's other entries.
     """
-    gates = Gates()
+    gates, pairs = Gates(), Pairs()
     for head in reversed(reading.log(record, conversation=conversation, before=after + 1, limit=Gates.APART)):
-        gates.is_second(head)
+        pairs.call_of(head, is_second_gate=gates.is_second(head))
     for page in reading.pages(record, after, "conversation = ?", (conversation,)):
         for head, body in page:
             found = reading.opened(head, body)
             kind, text = passage(found)
-            yield {**found, "kind": kind, "text": text, "again": gates.is_second(head)}
+            again = gates.is_second(head)
+            call = pairs.call_of(head, is_second_gate=again)
+            yield {**found, "kind": kind, "text": text, "again": again, "call": call}
 
 
 def passage(found: dict[str, Any]) -> tuple[str, str]:

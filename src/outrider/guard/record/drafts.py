@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from outrider.guard.policy.verdict import Verdict
+    from outrider.guard.withholding import Withholding
 
     Payload = bytes | Mapping[str, object]
 
@@ -52,6 +53,7 @@ def of_call(
     verdict: Verdict | None = None,
     *,
     secrets: Iterable[str] = (),
+    private: Withholding | None = None,
     source: str = "hook",
     run: str = "",
     notes: Mapping[str, object] | None = None,
@@ -60,9 +62,12 @@ def of_call(
     """`source` is hook, acp, check or stream. `verdict` is None for what was not judged.
 
     `notes` are kept beside the payload. `ts` is when the hook began, if that was not just now.
+    `private` takes out the content of a file that holds secrets.
     """
     fields = _fields(payload)
     name = _id(fields, entry)
+    if private:
+        fields, entry = private.payload(fields), private.entry()
     if verdict and verdict.stops and (entry.tool == "Read" or "Read" in entry.event):
         fields = {key: value for key, value in fields.items() if key != "content"}
     version = clean(fields.get("cursor_version"))

@@ -41,7 +41,10 @@ class Redirect:
 
 
 class Node:
-    """`kind` is command, list, loop, pipeline, background, subshell, for, function or words."""
+    """`kind` is command, list, loop, pipeline, background, subshell, for, function or words.
+
+    `name` is that of a function or of a loop's variable. For a list it is `if`, `case` or `for`, if it is one.
+    """
 
     def __init__(
         self, kind: str, children: list[Node] | None = None, words: list[Word] | None = None, name: str = ""
@@ -49,7 +52,8 @@ class Node:
         self.kind, self.children, self.words, self.name = kind, children or [], words or [], name
         self.assignments: list[tuple[str, list[Word]]] = []
         self.redirects: list[Redirect] = []
-        self.is_tested = False  # By && or ||.
+        self.followed_by = ""  # `&&` or `||`, if one tests it.
+        self.is_negated = False
 
 
 class Budget:
@@ -172,22 +176,27 @@ class _Parser:
                 ):
                     return Node("list", children)
                 children.append(self.pipeline())
-                while self.take("&&", "||"):
-                    children[-1].is_tested = True
+                start = len(children) - 1
+                while operator := self.take("&&", "||"):
+                    children[-1].followed_by = operator
                     self.newlines()
                     children.append(self.pipeline())
                 # All but the last are zsh's.
                 if self.take("&!", "&|", "&"):
-                    children[-1] = Node("background", [children[-1]])
+                    chain = children[start:]
+                    children[start:] = [Node("background", chain)]
                 if not self.text.startswith((";;", ";&"), self.at):
                     self.take(";")
 
     def pipeline(self) -> Node:
+        is_negated = self.keyword() == "!"
         stages = [self.command()]
         while not self.text.startswith("||", self.at) and self.take("|&", "|"):
             self.newlines()
             stages.append(self.command())
-        return stages[0] if len(stages) == 1 else Node("pipeline", stages)
+        node = stages[0] if len(stages) == 1 else Node("pipeline", stages)
+        node.is_negated = is_negated
+        return node
 
     def command(self) -> Node:
         self.budget.spend()
@@ -221,7 +230,7 @@ class _Parser:
         while self.take("then", "elif", "else"):
             children.append(self.list_())
         self.expect("fi")
-        return Node("list", children)
+        return Node("list", children, name="if")
 
     def while_(self) -> Node:
         return Node("loop", [self.list_(), self.loop_body()])
@@ -239,7 +248,8 @@ class _Parser:
     def for_(self) -> Node:
         self.scan(_BLANK)
         if self.text.startswith("((", self.at):
-            return Node("list", [Node("words", words=[self.arithmetic(2) or []]), self.loop_body()])
+            counting = Node("words", words=[self.arithmetic(2) or []])
+            return Node("list", [counting, self.loop_body()], name="for")
         name = self.scan(_NAME)
         self.newlines()
         words: list[Word] = self.words() if self.take("in") else [[Variable("@", True)]]
@@ -262,7 +272,7 @@ class _Parser:
             self.take(";;&", ";;", ";&")
             self.newlines()
         self.expect("esac")
-        return Node("list", children)
+        return Node("list", children, name="case")
 
     def test(self) -> Node:
         words = []

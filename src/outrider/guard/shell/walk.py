@@ -8,6 +8,7 @@ from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Command
 from outrider.guard.shell import expand, marks
+from outrider.guard.shell.ends import ends_of
 from outrider.guard.shell.files import SOCKETS, Files
 from outrider.guard.shell.parser import Budget, Unreadable, Variable, parse
 from outrider.guard.shell.programs import model
@@ -17,22 +18,38 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry.places import Places
     from outrider.guard.shell.parser import Node, Redirect, Substitution
+    from outrider.guard.shell.position import End, Position, Route
 
 _TERMINAL = ("/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/1", "/dev/fd/2")
 
 
-def analyse(places: Places) -> None:
-    """Fill in the entry's commands, files and effects. Raises PastLimit."""
-    command = places.entry.command
+def analyse(places: Places, route: Route) -> None:
+    """Fill in the entry's commands, files and effects, from each of the route's starts. Raises PastLimit."""
+    entry = places.entry
+    command = entry.command
     if len(command) > limits.COMMAND_CHARS:
         raise PastLimit(f"The command is longer than {limits.COMMAND_CHARS:,} characters.")
-    shell = Shell(Line(places), places.entry.cwd)
+    commands: dict[str, Command] = {}
+    for start in reversed(route.starts):  # The first is the likeliest, and the entry is left with that.
+        commands |= {str(command): command for command in entry.commands}
+        entry.cwd, entry.commands = start.folder, []
+        route.ends |= _walk(places, start)
+    if commands:
+        found = set(map(str, entry.commands))
+        entry.commands += (command for text, command in commands.items() if text not in found)
+
+
+def _walk(places: Places, start: Position) -> set[End]:
+    shell = Shell(Line(places), start.folder)
+    shell.variables["OLDPWD"], shell.stack = start.previous, start.stack
     try:
-        output = shell.script(marks.shown(command), "")
+        output = shell.script(marks.shown(places.entry.command), "")
+        ends = ends_of(shell.line.tree, start, shell.line)
     except RecursionError:
         raise PastLimit("The command is nested too deeply.") from None
     if marks.among(output, marks.SECRETS):
         places.effect("show-secret", shell.line.secret_source)
+    return ends
 
 
 class Line:
@@ -49,12 +66,16 @@ class Line:
         self.secret_source = ""
         self.has_socket = False
         self.listed = 0
+        self.tree: Node | None = None  # The whole command's, if it can be read.
+        self.expanded: dict[Node, list[list[str]]] = {}  # Each node's words, each time that it was met.
+        self.temporary: list[str] = []  # What `mktemp` has made.
 
 
 class Shell:
     def __init__(self, line: Line, cwd: str) -> None:
         self.line, self.places, self.budget = line, line.places, line.budget
         self.cwd: str = cwd
+        self.stack: tuple[str, ...] = ()  # What `pushd` has saved.
         self._stdin = ""
         self.variables: dict[str, str] = {}
         self.arguments: list[str] | None = None
@@ -69,6 +90,7 @@ class Shell:
         self.budget.spend(len(self.variables) // 64)
         child = Shell(self.line, self.cwd)
         child.variables, child.remote = dict(self.variables), self.remote
+        child.stack = self.stack
         child.arguments = self.arguments if arguments is None else arguments
         return child
 
@@ -108,6 +130,8 @@ class Shell:
         except Unreadable as error:
             self.places.effect("unreadable", marks.shown(str(error)))
             return self._readable_lines(text, stdin)
+        if not self.line.expanded:
+            self.line.tree = tree
         return self.node(tree, stdin)
 
     def _readable_lines(self, text: str, stdin: str) -> str:
@@ -134,6 +158,7 @@ class Shell:
         self.budget.spend()
         self._stdin = stdin
         words = [field for word in node.words for field in expand.fields(self, word)]
+        self.line.expanded.setdefault(node, []).append(words)
         sinks: list[tuple[str, bool]] = []
         for redirect in node.redirects:
             stdin = self._redirect(redirect, stdin, sinks)
@@ -190,7 +215,7 @@ class Shell:
             cwd, is_first = self.cwd, not self.places.entry.commands
             outputs.append(self.node(node, stdin))
             # After `cd typo; rm -rf *` the shell is still here. A later `cd` may find a folder made on the way.
-            opens = is_first and node.kind == "command" and not node.is_tested
+            opens = is_first and node.kind == "command" and not node.followed_by
             if opens and self.cwd != cwd and os.path.isdir(cwd) and not os.path.isdir(self.cwd):
                 stayed = self.fork()
                 stayed.cwd = cwd

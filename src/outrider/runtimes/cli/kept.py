@@ -33,6 +33,7 @@ class Exit(msgspec.Struct):
 class Kept:
     def __init__(self, folder: str) -> None:
         self._spool = Spool(folder)
+        self._erased = 0
 
     @property
     def alive(self) -> bool:
@@ -107,6 +108,13 @@ class Kept:
             finally:
                 loop.remove_reader(wake)
 
+    def erase(self, offset: int) -> None:
+        """Blocks. Overwrite stdout up to `offset` with empty lines."""
+        with suppress(OSError), open(self._spool.stdout, "r+b") as stdout:
+            stdout.seek(self._erased)
+            while self._erased < offset:
+                self._erased += stdout.write(b"\n" * min(offset - self._erased, _CHUNK_BYTES))
+
     def exit(self) -> Exit | None:
         record = files.read_if_there(self._spool.exit)
         return msgspec.json.decode(record, type=Exit) if record else None
@@ -114,7 +122,7 @@ class Kept:
     def complaints(self) -> str:
         """The end of stderr, after what stdout had that was no event: a bad cli.json is reported there."""
         lines = _tail(self._spool.stdout).split("\n")
-        stray = [line for line in lines if not line.startswith('{"')]
+        stray = [line for line in lines if line and not line.startswith('{"')]
         return "\n".join((*stray, _tail(self._spool.stderr)))
 
 

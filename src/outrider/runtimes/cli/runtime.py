@@ -195,7 +195,9 @@ class CliExecution:
                         kept.stop()
                     await self._link(launch, position)
                     await journal.record(items, position, active=True, frames=parser.frames)
+                    await self._erase_private(kept, position)
             await journal.record(parser.finish(), position, active=False)
+            await self._erase_private(kept, position)
         except Exception:
             kept.stop()  # Nobody would be watching it.
             raise
@@ -206,6 +208,11 @@ class CliExecution:
     def _heed(self, sign: bytes) -> None:
         self._journal.wait_for(_DISK_FULL if sign == spool.DISK_FULL else None)
         stalls.report(stalled=sign == spool.GIT_STALLED)
+
+    async def _erase_private(self, kept: Kept, position: Position) -> None:
+        stored = self._journal.cursor(Position) if await self._journal.must_erase() else None
+        if stored and stored.spool == position.spool:
+            await asyncio.to_thread(kept.erase, stored.offset)
 
     async def _link(self, launch: Launch, position: Position) -> None:
         """Tie the session to its chat once that is known, and again once it holds work."""

@@ -125,7 +125,7 @@ class AcpTurn(Player):
             begun = {
                 "title": f"`{step['command']}`",
                 "kind": "execute",
-                "rawInput": {"command": step["command"]},
+                "rawInput": {key: step[key] for key in ("command", "cwd") if key in step},
             }
             self._update("tool_call", toolCallId=call, status="pending", **begun)
         elif kind in _FILES:

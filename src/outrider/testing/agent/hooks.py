@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from outrider.testing.agent.hooks_file import GATES, Hook, discover, strict_json
-from outrider.testing.agent.invocation import EMAIL, Invocation
+from outrider.testing.agent.invocation import EMAIL, Invocation, write
 from outrider.testing.workspace import kill_group
 
 Reply = dict[str, Any]
 _CONTEXT_CHARS = 10_000
+_LONG_TIMEOUT_S = 3600
 _FIELD_TYPES = {"user_message": str, "agent_message": str, "additional_context": str, "updated_input": dict}
 
 
@@ -33,6 +34,10 @@ class Hooks:
     def __init__(self, invocation: Invocation, chat: str) -> None:
         root, version = str(invocation.root), invocation.options.version
         self._hooks = [] if invocation.options.ignore_hooks else discover(invocation.root, Path.home())
+        for hook in self._hooks:
+            if hook.timeout_s > _LONG_TIMEOUT_S:
+                write(2, f"Warning: a {hook.event} hook has a very long timeout ({hook.timeout_s} s).\n")
+        self.chat = chat
         self._common = {
             "conversation_id": chat,
             "generation_id": chat,

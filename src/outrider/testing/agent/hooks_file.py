@@ -26,8 +26,9 @@ class Hook(NamedTuple):
     matcher: re.Pattern[str]
 
 
-def discover(root: Path, home: Path) -> list[Hook]:
-    """The project's hooks, then the user's. CURSOR_CONFIG_DIR moves neither."""
+def discover(start: Path, home: Path) -> list[Hook]:
+    """The hooks at the top of the checkout that holds `start`, then the user's. CURSOR_CONFIG_DIR moves neither."""
+    root = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), start)
     project, user = root / ".cursor" / "hooks.json", home / ".cursor" / "hooks.json"
     linked = project.is_symlink() or project.parent.is_symlink()
     return [*([] if linked else load(project, root) or []), *(load(user, user.parent) or [])]

@@ -111,7 +111,7 @@ def _shell_args(step: Step, call: str, chat: str) -> Json:
     parsed = {"name": name, "args": [{"type": "word", "value": word} for word in words], "fullText": command}
     return {
         "command": command,
-        "workingDirectory": "",
+        "workingDirectory": step.get("cwd", ""),
         "timeout": step.get("timeout_ms", SHELL_TIMEOUT_MS),
         "toolCallId": call,
         "simpleCommands": [name],

@@ -35,6 +35,8 @@ class Toolbox:
         self._hooks = hooks
         self._mode = mode
         self._ask = ask
+        # Each conversation has a shell of its own, for as long as the agent's process lives.
+        self._shell_file = invocation.state.folder / f"shell-{invocation.call.pid}-{hooks.chat}"
         self._commands: list[threading.Thread] = []
         os.environ["CURSOR_AGENT"] = "1"
 
@@ -60,7 +62,9 @@ class Toolbox:
 
     def _shell(self, step: Step) -> Outcome:
         command, config = step["command"], self._invocation.config
-        answer = self._hooks.fire("beforeShellExecution", command, command=command, cwd="", sandbox=False)
+        answer = self._hooks.fire(
+            "beforeShellExecution", command, command=command, cwd=step.get("cwd", ""), sandbox=False
+        )
         if answer.denial is not None:
             return Outcome(REJECTED, answer.denial)
         if config.lists("deny", "Shell", command):
@@ -74,7 +78,8 @@ class Toolbox:
             return Outcome(REJECTED)
         ended: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
         unhurried = step | {"timeout_ms": HARD_TIMEOUT_MS}
-        thread = threading.Thread(target=lambda: ended.put(perform(unhurried, self._invocation.root)))
+        root, shell_file = self._invocation.root, self._shell_file
+        thread = threading.Thread(target=lambda: ended.put(perform(unhurried, root, shell_file=shell_file)))
         thread.start()
         self._commands.append(thread)
         try:
@@ -127,7 +132,7 @@ class Toolbox:
                 "postToolUseFailure",
                 about["tool_name"],
                 **about,
-                error_message=outcome.message or outcome.stderr,
+                error_message=outcome.message or (outcome.stdout + outcome.stderr).strip(),
                 failure_type="permission_denied" if outcome.error in (REJECTED, DENIED) else "error",
                 is_interrupt=False,
             )
@@ -146,6 +151,6 @@ def _about(call: str, step: Step) -> dict[str, Any]:
     given = {name: step[field] for name, field in _STEP_FIELDS.items() if field in step}
     about = {"tool_name": _NAMES[step["step"]], "tool_input": given, "tool_use_id": call}
     if step["step"] == "shell":
-        given |= {"cwd": "", "timeout": step["timeout_ms"]}
-        about["cwd"] = ""
+        given |= {"cwd": step.get("cwd", ""), "timeout": step["timeout_ms"]}
+        about["cwd"] = given["cwd"]
     return about

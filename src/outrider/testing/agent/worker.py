@@ -36,7 +36,7 @@ class WorkspaceHooks(Hooks):
 
     def __init__(self, invocation: Invocation, chat: str) -> None:
         super().__init__(invocation, chat)
-        self._hooks = [hook for hook in self._hooks if hook.cwd == invocation.root]
+        self._hooks = [hook for hook in self._hooks if hook.cwd != Path.home() / ".cursor"]
 
 
 class Worker:

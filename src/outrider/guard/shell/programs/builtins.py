@@ -8,6 +8,7 @@ import re
 from outrider.guard.shell import marks
 from outrider.guard.shell.options import Options
 from outrider.guard.shell.parser import unescape
+from outrider.guard.shell.position import Position, moved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,14 +18,13 @@ if TYPE_CHECKING:
 
 def _cd(run: Run) -> str:
     shell = run.shell
-    start = shell.places.entry.cwd
-    target = (Options(run.args).operands or [shell.variable("HOME")])[0]
-    if target == "-" or run.program == "popd":
-        target = shell.variables.get("OLDPWD", start)
-    shell.variables["OLDPWD"] = shell.cwd
-    if marks.among(target[:1]):
-        shell.cwd = start
-    shell.cwd = os.path.normpath(run.files.path(target))
+    start = Position(shell.cwd, shell.variable("OLDPWD"), shell.stack)
+    args = run.args
+    if re.search(r"\$\{?(0|BASH_SOURCE)", shell.places.entry.command):
+        # A script that goes to its own folder is taken to be below the one that it is run from.
+        args = list(map(marks.shown, args))
+    if position := moved(start, run.program, args, shell.variable("HOME")):
+        shell.cwd, shell.variables["OLDPWD"], shell.stack = position.folder, position.previous, position.stack
     return ""
 
 
@@ -103,7 +103,9 @@ def _trap(run: Run) -> str:
 def _mktemp(run: Run) -> str:
     options = Options(run.args, "-p -t --suffix")
     folder = options.value("-p --tmpdir") or os.path.dirname("".join(options.operands[:1])) or "/tmp"
-    return f"{folder}/tmp.{len(run.shell.places.entry.commands)}\n"
+    path = f"{folder}/tmp.{len(run.shell.places.entry.commands)}"
+    run.shell.line.temporary.append(path)
+    return path + "\n"
 
 
 def _of_path(run: Run) -> str:

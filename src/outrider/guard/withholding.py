@@ -1,0 +1,184 @@
+"""Takes a private file's content out of what is stored about a call. The file's path stays. No I/O.
+
+A command can spell its text in any number of ways, so nothing looks for the text. Instead every word goes that
+is not known to be something else: a program, a path, a keyword, or a plain argument of another program.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+
+from outrider.guard.entry import Command, Entry
+from outrider.guard.entry.calls import PATH_KEYS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+WITHHELD = "[withheld]"
+
+# Programs whose arguments are the text that they write, and those of them that choose the file themselves.
+_SETTERS = ("htpasswd", "dotenv", "dotenvx")
+_DICTATING = ("echo", "print", "printf", "yes", "sed", "sd", "awk", "jq", "yq", *_SETTERS)
+# The files that these write are another machine's, so the entry does not list them.
+_REMOTE = ("ssh", "docker", "podman", "kubectl")
+_SYNTAX = frozenset(
+    (
+        *("if", "then", "elif", "else", "fi", "for", "in", "while", "until", "do", "done", "case", "esac"),
+        *("{", "}", "[", "]", "[[", "]]", "!", "$", "\\", "1", "2", "/dev/null", WITHHELD),
+    )
+)
+_WORD = r"""[^\s;&|<>()'"`=]+"""
+_PLAIN = r"[\w./:@*~-]+"
+_SHORTEST_ECHOED = 4  # A shorter word of the text is too likely to be in the output by chance.
+_NAMING_KEYS = (*PATH_KEYS, "cwd", "name", "toolName", "providerIdentifier", "serverName", "server")
+_OUTPUT_KEYS = ("content", "output", "tool_output", "result_json", "error_message", "diff")
+
+
+def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding | None:
+    """None if the call touches no private file."""
+    writes = any(map(is_private, entry.writes + _unlisted_targets(entry)))
+    writes = writes or any(command.program in _SETTERS for command in entry.commands)
+    reads = any(map(is_private, entry.reads))
+    return Withholding(entry, writes=writes, reads=reads) if writes or reads else None
+
+
+def _unlisted_targets(entry: Entry) -> list[str]:
+    """Where a command sends output on another machine, or in a part that could not be followed."""
+    is_remote = any(command.program in _REMOTE for command in entry.commands)
+    if not (entry.flaw or is_remote or "unreadable" in entry.effects):
+        return []
+    names = re.findall(rf"""(?:>|\btee(?: -a)? )\s*["']?({_WORD})""", entry.command)
+    return [f"{entry.cwd}/{name}" for name in set(names)]
+
+
+class Withholding:
+    """What to leave out of one call, which `writes` a private file, `reads` one, or both."""
+
+    def __init__(self, entry: Entry, *, writes: bool, reads: bool) -> None:
+        self._entry = entry
+        self._writes = writes
+        is_shell = entry.tool == "Shell"
+        self._hides_text = writes and is_shell
+        self._kept = _known_words(entry) if self._hides_text else set()
+        tees = any(command.program == "tee" for command in entry.commands)
+        self._hides_output = reads or tees or not is_shell
+
+    def command(self, text: str) -> str:
+        """The call's command, or any part of it, without the text that it writes."""
+        if not self._hides_text:
+            return text
+        masked = re.sub(_WORD, lambda word: word[0] if word[0] in self._kept else WITHHELD, text)
+        mark = re.escape(WITHHELD)
+        return re.sub(rf"{mark}(?:[\s=]+{mark})+", WITHHELD, masked)
+
+    def arguments(self, given: Any) -> Any:
+        """The tool's input, as an object or as JSON."""
+        if not self._writes:
+            return given
+        if isinstance(given, str):
+            with suppress(ValueError, RecursionError):
+                return json.dumps(self.arguments(dict(json.loads(given))))
+            return WITHHELD
+        if not (self._hides_text and isinstance(given, dict)):
+            return _only_names(given)
+        return {
+            key: value if key in ("cwd", "workingDirectory") else self._masked(value)
+            for key, value in given.items()
+        }
+
+    def output(self, text: str) -> str:
+        if self._hides_output:
+            return text and WITHHELD
+        return self.without_echoes(text)
+
+    def without_echoes(self, text: str) -> str:
+        """For what repeats a command, as a trace or an error does."""
+        words = set(re.findall(_WORD, self._entry.command)) - self._kept if self._hides_text else set()
+        hidden = {word for word in words if len(word) >= _SHORTEST_ECHOED}
+        if not hidden:
+            return text
+        # A backslash ends a word too, since the text may be JSON.
+        return re.sub(
+            r"""\\[nrt"]|[^\s;&|<>()'"`=\\]+""",
+            lambda word: WITHHELD if word[0] in hidden or word[0].rstrip(".,:") in hidden else word[0],
+            text,
+        )
+
+    def payload(self, fields: Mapping[str, object]) -> dict[str, object]:
+        """A hook's payload."""
+        kept = dict(fields)
+        is_refusal = fields.get("failure_type") == "permission_denied"
+        for key, value in fields.items():
+            if key in ("tool_input", "edits"):
+                kept[key] = self.arguments(value)
+            elif not isinstance(value, str):
+                continue
+            elif key == "command":
+                kept[key] = self.command(value)
+            elif key in _OUTPUT_KEYS:
+                kept[key] = self.without_echoes(value) if is_refusal else self.output(value)
+        return kept
+
+    def entry(self) -> Entry:
+        """A copy of the call's entry."""
+        whole, kept = self._entry, Entry()
+        vars(kept).update(vars(whole))
+        kept.command = self.command(whole.command)
+        kept.commands = [Command(each.program, self._masked(each.args)) for each in whole.commands]
+        kept.effects = {name: self._masked(subjects) for name, subjects in whole.effects.items()}
+        return kept
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.command(str(item)) for item in value]
+        return self.command(value) if isinstance(value, str) else value
+
+
+def _only_names(value: Any, key: str = "", depth: int = 0) -> Any:
+    """`value` with no text but the names of files and tools."""
+    if isinstance(value, dict) and depth < 8:
+        return {name: _only_names(item, name, depth + 1) for name, item in value.items()}
+    if isinstance(value, list) and depth < 8:
+        return [_only_names(item, key, depth + 1) for item in value]
+    if isinstance(value, str) and key in _NAMING_KEYS:
+        return value
+    return WITHHELD if value and isinstance(value, str | dict | list) else value
+
+
+def _known_words(entry: Entry) -> set[str]:
+    """The words of a command that are surely no part of the text that it writes."""
+    text = entry.command
+    paths = [*entry.reads, *entry.writes, *entry.deletes, *_unlisted_targets(entry)]
+    endings = {path[at + 1 :] for path in paths for at, letter in enumerate(path) if letter == "/"}
+    programs = {command.program for command in entry.commands}
+    known = {*_SYNTAX, *paths, *programs, *_plain_arguments(entry)}
+    known.update(re.findall(rf"""(?<!<)<<(?!<)-?\s*["']?({_WORD})""", text))  # What ends a here-document.
+    for word in set(re.findall(_WORD, text)):
+        is_path = re.sub(r"^(?:(?:\.\.?|~|\$\{?\w+\}?)?/)+", "", word) in endings
+        if (
+            is_path
+            or re.fullmatch(r"-[a-zA-Z]{1,2}|--[a-z-]{2,20}", word)
+            or word.rpartition("/bin/")[2] in programs
+        ):
+            known.add(word)
+    return known
+
+
+def _plain_arguments(entry: Entry) -> set[str]:
+    """Arguments of programs that dictate nothing, unless the command has the same word somewhere else."""
+    unexplained: dict[str, int] = {}
+    for word in re.findall(_WORD, entry.command):
+        unexplained[word] = unexplained.get(word, 0) + 1
+    plain, dictated = set(), set(re.findall(rf"""=["']?({_WORD})""", entry.command))
+    for command in entry.commands:
+        for argument in command.args:
+            if command.program in _DICTATING:
+                dictated.update(re.findall(_WORD, argument))
+            elif re.fullmatch(_PLAIN, argument):
+                plain.add(argument)
+                unexplained[argument] = unexplained.get(argument, 0) - 1
+    return {word for word in plain - dictated if unexplained[word] <= 0}
