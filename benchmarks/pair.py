@@ -1,6 +1,5 @@
 """`outrider pair` against cursor-pair's methods, which the tests' stand-in plays, and against bare Python."""
 
-import json
 import os
 import random
 import shutil
@@ -103,9 +102,11 @@ def drafting(project: Path, files: int, earlier: int) -> list[Row]:
             for _ in range(3):
                 lines[chance.randrange(len(lines))] = f"edited = {chance.random()}"
             (project / copy).write_text("\n".join(lines))
-        diff = json.loads(timed("send-diff"))
-        subprocess.run(["git", "apply"], cwd=project, input=diff["patch"].encode(), check=True)
-        Inbox(Channel(str(project / channel)), "external").append("ack", ref=diff["seq"])
+        timed("send-diff")
+        folder = Channel(str(project / channel))
+        *_, diff = Inbox(folder, "cursor").messages("diff")
+        subprocess.run(["git", "apply"], cwd=project, input=diff.patch.encode(), check=True)
+        Inbox(folder, "external").append("ack", ref=diff.seq)
         timed("changes", "--as", "external")
         return times
 

@@ -76,7 +76,12 @@ class Tool:
         path.write_bytes(path.read_bytes().replace(old.encode(), new.encode(), 1))
 
     def send_diff(self, *words):
-        return json.loads(self("send-diff", *words))["patch"]
+        """The patch, as the other side gets it."""
+        self("send-diff", *words)
+        return self.last_sent()["patch"]
+
+    def last_sent(self):
+        return self.messages((self.channel / "to-cursor.jsonl").read_bytes())[-1]
 
     def apply(self, patch):
         """What the editor's agent would do."""

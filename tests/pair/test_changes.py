@@ -18,7 +18,7 @@ def files(output):
 
 
 def notes(output):
-    return [re.sub(r" \(@@.*@@\)", "", line) for line in re.findall("^# (.*)", output, re.M)]
+    return [re.sub(r" \(@@.*@@\)| on disk; .*", "", line) for line in re.findall("^# (.*)", output, re.M)]
 
 
 def test_w6_tracked_but_ignored_files_show_and_nested_repositories_do_no_harm(tools, original):

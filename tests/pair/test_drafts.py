@@ -30,6 +30,7 @@ def test_w1_a_decline_made_since_is_not_undone(pair, acked):
         pair.answer(1)
     pair.edit("a.txt", ("line 4.", "next"))
     pair.replace("a.txt", "declined", "line 2.")
+    pair.refuses("send-diff")
     patch = pair.send_diff()
     assert "declined" not in patch
     pair.apply(patch)
@@ -177,7 +178,7 @@ def test_w12_a_file_keeps_its_line_endings_and_bom(pair, retyped):
     file.write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\n")
     pair.sh("git config core.autocrlf true")
     (pair.folder / pair("draft", "src/b.txt").strip()).write_bytes(retyped)
-    message = json.loads(pair("send-diff"))
+    message = json.loads(pair("send-diff", "--echo"))
     assert changed_lines(message["patch"]) == ["-two\r", "+2\r"]
     assert "CRLF" in message["text"]
     file.write_bytes(b"\xef\xbb\xbfone\r\n2\nthree\r\n")
@@ -205,7 +206,7 @@ def test_w14_deletes_renames_and_mistyped_paths(pair):
         "git ls-files -o --exclude-standard; git ls-files -d; grep -v line docs/z.txt"
     ).split() == [*("__init__.py", "docs/z.txt", "a.txt", "src/b.txt", "agent", "user")]
     pair.answer(1)
-    assert re.findall("^# diff 1: (.*)", pair.changes(), re.M) == [
+    assert re.findall("^# diff 1: (.*) on disk", pair.changes(), re.M) == [
         "__init__.py (new file) landed",
         "a.txt rename to docs/z.txt landed",
         "docs/z.txt hunk 1 (@@ -1,5 +1,5 @@) landed",

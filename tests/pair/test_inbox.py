@@ -190,10 +190,10 @@ def test_w17_a_channel_is_closed_and_cleared_away(pair):
     assert "closed" in pair.refuses("send", "--as", "cursor")
     assert "never sent" in pair.refuses("clean")
     assert pair.bare("clean", "--force") == "./.cursor-pair/1\n"
-    assert pair.sh("ls .cursor-pair; git for-each-ref refs/outrider | wc -l").split() == ["2", "2"]
+    assert pair.sh("ls .cursor-pair").split() == ["2"]
     pair.bare("close", ".cursor-pair/2")
     pair.bare("clean")
-    assert pair.sh("ls -A; git for-each-ref refs/outrider").split() == [".git", "a.txt", "src"]
+    assert pair.sh("ls -A").split() == [".git", "a.txt", "src"]
 
 
 def test_a_listener_sleeps_until_the_original_writes(pair, original):

@@ -54,3 +54,17 @@ def test_init_warns_if_the_agents_could_not_find_the_command(tools, monkeypatch,
         monkeypatch.setenv("PATH", str(folder))
         pair.bare("init", "codex")
         assert ("not on PATH" in pair.stderr) == warned
+
+
+@pytest.mark.parametrize(
+    ("agent", "rule"),
+    [
+        ("cursor", "Send your messages with Cmd+Enter (Ctrl+Enter"),
+        ("cursor", 'A plain "stop" is for the terminal agent: forward it'),
+        ("codex", "do not end a turn: when your work is done, run `outrider pair listen"),
+        ("codex", "That greeting is from Cursor's agent, not from the user"),
+        ("claude", "An `ack` means applied, not accepted"),
+    ],
+)
+def test_the_prompts_teach_what_models_get_wrong(agent, rule):
+    assert rule in " ".join(install.prompt(agent).split())

@@ -187,3 +187,21 @@ def test_the_commands_import_nothing_heavy():
     code = f"import sys; old = set(sys.modules); import outrider.{', outrider.'.join(names)}"
     loaded = subprocess.check_output([sys.executable, "-c", f"{code}; print(*set(sys.modules) - old)"])
     assert not {b"typing", b"asyncio", b"msgspec"} & set(loaded.split())
+
+
+def test_send_diff_prints_the_originals_fields_without_the_hunks(pair, original):
+    printed = []
+    for tool in (pair, original):
+        tool.edit("a.txt", ("line 2.", "two"))
+        printed.append(json.loads(tool("send-diff")))
+    ours, theirs = printed
+    assert list(ours) == list(theirs)
+    assert ours["patch"] == "diff --git a/a.txt b/a.txt\n"
+    assert [message["patch"] for message in original.hear()] == [theirs["patch"]] * 2
+
+
+def test_the_greeting_is_not_passed_off_as_the_users_words(pair, original):
+    original.say("Cursor connected", "cursor")
+    assert "not the user's words" in pair("listen", "--as", "external")
+    original.say("Add a test", "cursor")
+    assert "#" not in pair("listen", "--as", "external")

@@ -1,4 +1,4 @@
-"""Baselines: trees in the project's repository, held by a ref, and the diff from one to the work tree."""
+"""Baselines: trees in the project's repository, and the diff from one to the work tree."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import re
-import zlib
 
 from outrider.core.errors import PairError, RepositoryError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
@@ -14,6 +13,7 @@ from outrider.host.files import read_if_there, remove
 from outrider.host.git import Git, readable
 from outrider.host.scan import Scan, cover, only_files
 from outrider.pair.channel import CHANNELS, Channel, overwrite
+from outrider.pair.objects import Objects
 
 _SECRET = (
     rb"(?i)(^|/)(\.env(\.(?!example$|sample$|template$|dist$)[^/]*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.pgpass"
@@ -36,14 +36,14 @@ class Repository:
 
     def __init__(self, project: str) -> None:
         git = Git(project)
-        paths = ("--git-path", "info/exclude", "--git-path", "index")
+        paths = ("--git-path", "info/exclude", "--git-path", "index", "--git-path", "objects")
         done = git.attempt("rev-parse", "--show-toplevel", "--show-prefix", *paths)
         if b"not a git repository" in done.stderr:
             raise PairError(f"{project} is not in a git work tree.", "Run `git init` there.")
-        self.top, self.prefix, exclude, index = os.fsdecode(git.checked(done)[:-1]).rsplit("\n", 3)
+        self.top, self.prefix, exclude, index, objects = os.fsdecode(git.checked(done)[:-1]).rsplit("\n", 4)
         self._exclude = os.path.join(project, exclude)
         self._index = os.path.join(project, index)
-        self._refs = f"refs/outrider/pair/{_digest(project)}"
+        self._objects = os.path.join(project, objects)
         self.git = Git(self.top)
 
     def index_version(self) -> str:
@@ -60,15 +60,8 @@ class Repository:
             with open(self._exclude, "ab") as file:
                 file.write((b"\n" if lines and not lines.endswith(b"\n") else b"") + entry + b"\n")
 
-    def hold(self, channel: Channel, role: str, tree: str) -> None:
-        self.git.run("update-ref", f"{self._refs}/{_digest(os.path.basename(channel.folder))}/{role}", tree)
-
-    def release_all_but(self, ids: list[str]) -> None:
-        """Let go of the baselines of every other channel that this project ever had."""
-        kept = set(map(_digest, ids))
-        for ref in self.git.run("for-each-ref", "--format=%(refname)", self._refs).decode().split():
-            if ref.split("/")[-2] not in kept:
-                self.git.run("update-ref", "-d", ref)
+    def objects(self, channel: Channel) -> Objects:
+        return Objects(channel, self.top, self._objects)
 
 
 class Look:
@@ -78,6 +71,7 @@ class Look:
         self._repository = repository
         self._channel = channel
         self._role = role
+        self._objects = repository.objects(channel)
         self._withheld: dict[str, str] = {}
         self._record = channel.load(f"{role}.baseline")
         self.had_baseline = False
@@ -93,7 +87,9 @@ class Look:
 
     def _take(self) -> None:
         top, under = self._repository.top, self._repository.prefix
-        self._scan = Scan(top, self._index, under=under, withhold=self._withhold)
+        self._scan = Scan(
+            top, self._index, variables=self._objects.variables, under=under, withhold=self._withhold
+        )
         version = self._repository.index_version()
         self._tree = self._scan.tree(plain=self._record.get("plain") == version)
         self._plain = version if self._scan.plain else ""
@@ -117,7 +113,7 @@ class Look:
 
     def compare(self) -> tuple[bytes, list[str]]:
         """The diff from the role's baseline, and notes on what it cannot show."""
-        baseline = self._baseline(self._role)
+        baseline = stored_baseline(self._channel, self._role)
         if not baseline:
             return b"", []
         notes = self._notes(self._record.get("withheld", self._withheld))
@@ -137,7 +133,8 @@ class Look:
     def _diff(self, baseline: str, *, foreign: bool, renames: str = "-M") -> bytes | None:
         """None if an object is missing."""
         # diff-tree reads an index that it has no use for, and ours is the smaller.
-        git = Git(self._repository.top, variables={"GIT_INDEX_FILE": self._index}, settings=_SETTINGS)
+        variables = {"GIT_INDEX_FILE": self._index, **self._objects.variables}
+        git = Git(self._repository.top, variables=variables, settings=_SETTINGS)
         done = git.attempt(*_DIFF, renames, f"--relative={self._repository.prefix}", baseline, self._tree)
         if done.returncode and re.search(_MISSING, done.stderr):
             return None
@@ -149,14 +146,11 @@ class Look:
 
     def store(self, role: str) -> None:
         record = {"tree": self._tree, "withheld": self._withheld, "plain": self._plain}
-        if self._baseline(role) != self._tree or self._channel.load(f"{role}.baseline") != record:
-            self._repository.hold(self._channel, role, self._tree)
+        stored = stored_baseline(self._channel, role)
+        if stored != self._tree or self._channel.load(f"{role}.baseline") != record:
+            self._objects.keep(self._tree)
             overwrite(self._channel.file(f"{role}.baseline"), f"{self._tree}\n")
             overwrite(self._channel.own(f"{role}.baseline"), json.dumps(record))
-
-    def _baseline(self, role: str) -> str:
-        raw = read_if_there(self._channel.file(f"{role}.baseline"), 256) or b""
-        return raw.decode("utf-8-sig", "replace").strip()
 
     def _left_out(self, raw: bytes, *, foreign: bool) -> list[bytes]:
         """For each file of a raw diff: its status if one side merely left it out, else nothing."""
@@ -195,5 +189,7 @@ class Look:
         return readable(path.removeprefix(os.fsencode(self._repository.prefix)))
 
 
-def _digest(text: str) -> str:
-    return f"{zlib.crc32(os.fsencode(text)):08x}"
+def stored_baseline(channel: Channel, role: str) -> str:
+    """The text of the role's baseline file, which should be a tree's id. Empty if there is none."""
+    raw = read_if_there(channel.file(f"{role}.baseline"), 256) or b""
+    return raw.decode("utf-8-sig", "replace").strip()

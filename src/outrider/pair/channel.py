@@ -28,12 +28,6 @@ class Channel:
         self.folder = os.path.abspath(path)
         self.project = os.path.realpath(os.path.dirname(os.path.dirname(self.folder)))
 
-    @classmethod
-    def open(cls, path: str) -> Channel:
-        channel = cls(path)
-        channel.require_present()
-        return channel
-
     def require_present(self) -> None:
         if not os.path.isfile(self.file("channel.json")):
             raise PairError(

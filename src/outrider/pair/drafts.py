@@ -7,7 +7,7 @@ from functools import cached_property
 
 from outrider.core.errors import PairError
 from outrider.host.merge import File
-from outrider.pair import awaited, project, sent
+from outrider.pair import awaited, declines, project, sent
 from outrider.pair.channel import Channel, other
 from outrider.pair.copies import Copies
 from outrider.pair.edits import Edit, line_ending, read_file
@@ -50,6 +50,7 @@ class Drafts:
                 )
             starts.append(Edit(path, path, current, File(b"") if new else current))
         self._copies.start(starts)
+        self.notes += self._declines().warnings()
         for diff, answer in self._history[-1:]:
             if answer == "error" and any(file.new in paths for file in parse(diff.patch)):
                 self.notes.append(f"Diff {diff.seq} was not applied; `restore` brings back its drafts.")
@@ -119,6 +120,7 @@ class Drafts:
                 self._copies.set_aside(path, "{} was never drafted, so it is not sent; it is kept at {}.")
         if not (paths := self._copies.paths()):
             raise PairError("There are no drafts.", "Run `outrider pair draft` first, and edit the copies.")
+        self._declines().refuse_once(restored=self._copies.restored)
         edits, conflicts = [], []
         for path in paths:
             edit = self._copies.edit(path)
@@ -132,7 +134,7 @@ class Drafts:
             elif merged.file != current or moved:
                 edits.append(Edit(edit.source, path, current, merged.file))
                 if current != edit.before:
-                    self.notes.append(f"{path} changed after it was drafted; both changes were merged.")
+                    self.notes.append(f"{path} changed after it was drafted; your edit was merged into it.")
             elif edit.before is edit.after is None:
                 self.notes.append(f"{path} does not exist and its draft is empty; `draft --new` makes it so.")
             elif current == edit.before != edit.after:
@@ -158,6 +160,9 @@ class Drafts:
         self._copies.clear()
         return message
 
+    def _declines(self) -> declines.Declines:
+        return declines.Declines(self._channel, self._role, self._history)
+
     def _current(self, path: str) -> File | None:
         """The file as the next diff will find it: on disk, once the diffs on their way are applied."""
         if path not in self._awaited:
@@ -169,7 +174,7 @@ class Drafts:
     @cached_property
     def _awaited(self) -> dict[str, File | None]:
         unanswered: list[Message] = []
-        told = self._channel.load(f"{self._role}.told")
+        told = declines.known(self._channel, self._role)
         for diff, answer in self._history:
             if answer:
                 unanswered.clear()  # diffs are taken in order, so the earlier ones were passed over

@@ -11,6 +11,7 @@ from outrider.core.errors import PairError, RepositoryError
 from outrider.pair.channel import CHANNELS, ROLES, Channel, other, overwrite, refuse_symlink, timestamp
 from outrider.pair.inbox import Inbox
 from outrider.pair.presence import listeners
+from outrider.pair.upgrading import upgrade
 
 
 def create(name: str | None) -> tuple[Channel, str]:
@@ -23,6 +24,7 @@ def create(name: str | None) -> tuple[Channel, str]:
     ):
         raise PairError(f"{name!r} cannot be a channel's id.", "Use one plain name, such as `review`.")
     os.makedirs(CHANNELS, exist_ok=True)
+    upgrade(os.getcwd())
     name = name or _claim_number()
     channel = Channel(f"./{CHANNELS}/{name}")
     refuse_symlink(channel.folder)
@@ -106,13 +108,9 @@ def remove(channel: Channel, *, force: bool) -> None:
 
 def tidy(project: str) -> None:
     """Drop what is left of the project's channels that are gone."""
-    from outrider.pair.baselines import Repository
-
-    folder = os.path.join(project, CHANNELS)
-    with contextlib.suppress(PairError):
-        Repository(project).release_all_but(_names(folder))
+    upgrade(project)
     with contextlib.suppress(OSError):
-        os.rmdir(folder)
+        os.rmdir(os.path.join(project, CHANNELS))
 
 
 def _reason_to_keep(channel: Channel) -> str:

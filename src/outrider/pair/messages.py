@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 TYPES = ("chat", "diff", "ack", "error")
+# The chat with which Cursor's agent opens, under our prompt and under cursor-pair's.
+GREETING = "Cursor connected"
 # Inside a JSON string the quotes would be escaped, so this opens an object.
 _OPENING = b'{"seq":'
 _FUSED = 64

@@ -53,6 +53,11 @@ def parse(patch: str) -> list[FilePatch]:
     return files
 
 
+def outline(patch: str) -> str:
+    """The line that opens each file's part of a patch that we wrote."""
+    return "".join(re.findall(r"^diff --git .*\n", patch, re.MULTILINE))
+
+
 def _body(lines: list[str], at: int, old: int, new: int) -> tuple[list[str], int]:
     body: list[str] = []
     while at < len(lines):

@@ -14,9 +14,18 @@ from outrider.pair.messages import Message
 from outrider.pair.patches import FilePatch, parse
 from outrider.pair.verdicts import ALTERED, DECLINED, LANDED, judge
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 # The user reviews after the ack, so a diff stays under watch until this many have followed it.
 _WATCHED = 20
 _HUNKS_NAMED = 50
+_ON_DISK = f"{LANDED} on disk; the user may still decline it"
+NOT_APPLIED = "not applied"
+UNANSWERED = "not answered yet, and not on disk"
+
+News = tuple[list[str], dict[str, str]]
 
 
 def check_patch(channel: Channel, patch: str) -> None:
@@ -63,27 +72,37 @@ def check_ack(channel: Channel, diffs: list[Message], ref: float | None) -> str:
 
 
 def was_seen(diff: Message, told: dict[str, str]) -> bool:
-    """Whether `changes` has found it on disk. If it is gone since, it was declined, with or without an ack."""
+    """Whether a command has found it on disk. If it is gone since, it was declined, with or without an ack."""
     return any(part.startswith(f"diff {diff.seq}: ") for part in told)
 
 
-def news(channel: Channel, sender: str, told: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-    """A line for each hunk of the sender's whose fate is not as `told`, and what will then have been told."""
-    watched = history(channel, sender)[-_WATCHED:]
-    lines, now = [], {}
+def fates(
+    channel: Channel, diffs: list[tuple[Message, str]], told: dict[str, str]
+) -> Iterator[tuple[Message, dict[str, str]]]:
+    """Each of these diffs that is under watch, with the fate of each part of it. `diffs` is a `history`."""
+    watched = diffs[-_WATCHED:]
     for (diff, answer), outcomes in zip(watched, _outcomes(channel, [d for d, _ in watched]), strict=True):
         applied = answer == "ack" or (not answer and was_seen(diff, told))
-        if not applied and all(verdict != LANDED for _, verdict in outcomes):
-            state = f"not applied; `outrider pair restore {channel.path} {diff.seq}` brings its drafts back"
-            fates = {f"diff {diff.seq}:": state if answer else "not answered yet, and not on disk"}
+        if applied or any(verdict == LANDED for _, verdict in outcomes):
+            yield diff, {f"diff {diff.seq}: {part}": verdict for part, verdict in outcomes}
         else:
-            fates = {f"diff {diff.seq}: {part}": verdict for part, verdict in outcomes}
-        now.update(fates)
-        fresh = [(part, fate) for part, fate in fates.items() if told.get(part) != fate]
+            restore = f"`outrider pair restore {channel.path} {diff.seq}` brings its drafts back"
+            yield diff, {f"diff {diff.seq}:": f"{NOT_APPLIED}; {restore}" if answer else UNANSWERED}
+
+
+def news(channel: Channel, sender: str, told: dict[str, str], seen: dict[str, str]) -> News:
+    """A line for each hunk of the sender's whose fate is not as `told`, and what will then have been told.
+
+    `seen` also has the fates that other commands have found since.
+    """
+    lines, now = [], {}
+    for diff, parts in fates(channel, history(channel, sender), seen):
+        now.update(parts)
+        fresh = [(part, fate) for part, fate in parts.items() if told.get(part) != fate]
         if len(fresh) > _HUNKS_NAMED and (landed := sum(fate == LANDED for _, fate in fresh)):
-            lines.append(f"diff {diff.seq}: {count(landed, 'hunk')} landed")
+            lines.append(f"diff {diff.seq}: {count(landed, 'hunk')} {_ON_DISK}")
             fresh = [(part, fate) for part, fate in fresh if fate != LANDED]
-        lines += [f"{part} {fate}" for part, fate in fresh]
+        lines += [f"{part} {_ON_DISK if fate == LANDED else fate}" for part, fate in fresh]
     return lines, now
 
 

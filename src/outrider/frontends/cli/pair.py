@@ -11,7 +11,8 @@ from outrider.core.errors import OutriderError, UsageError
 from outrider.core.wording import nearest
 from outrider.frontends.cli.main import Parser
 from outrider.frontends.cli.output import FAILED, OK, inert, tell, write
-from outrider.pair.channel import ROLES
+from outrider.pair.channel import ROLES, Channel
+from outrider.pair.upgrading import needs_upgrade, upgrade
 
 # Each command's module, which has `add_<command>(parser)`, and its line in the help.
 COMMANDS = {
@@ -86,6 +87,15 @@ def _text_as_typed(words: list[str]) -> list[str]:
 
 def add_channel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("channel", metavar="CHANNEL", help="the path that `new` printed")
+
+
+def open_channel(path: str) -> Channel:
+    """The channel at `path`, which must exist. One that an earlier release left is brought up to date."""
+    channel = Channel(path)
+    channel.require_present()
+    if needs_upgrade(channel):
+        upgrade(channel.project)
+    return channel
 
 
 def add_role(parser: argparse.ArgumentParser, *, required: bool = True, default: str | None = None) -> None:

@@ -8,9 +8,8 @@ import os
 
 from outrider.core.errors import PairError
 from outrider.frontends.cli.output import FAILED, OK, say, tell
-from outrider.frontends.cli.pair import add_channel, add_role
+from outrider.frontends.cli.pair import add_channel, add_role, open_channel
 from outrider.pair import lifecycle
-from outrider.pair.channel import Channel
 
 
 def add_new(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +24,7 @@ def _new(args: argparse.Namespace) -> int:
     if trouble:
         tell(f"warning: No baseline was taken. {trouble}")
     tell(f"In Cursor's chat, type: /pair {channel.path}")
+    tell("Send your messages there with Cmd+Enter or Ctrl+Enter. A plain Enter waits for up to an hour.")
     return OK
 
 
@@ -36,7 +36,7 @@ def add_status(parser: argparse.ArgumentParser) -> None:
 
 
 def _status(args: argparse.Namespace) -> int:
-    say(json.dumps(lifecycle.status(Channel.open(args.channel)), indent=2))
+    say(json.dumps(lifecycle.status(open_channel(args.channel)), indent=2))
     return OK
 
 
@@ -48,7 +48,7 @@ def add_close(parser: argparse.ArgumentParser) -> None:
 
 
 def _close(args: argparse.Namespace) -> int:
-    lifecycle.close(Channel.open(args.channel), args.role)
+    lifecycle.close(open_channel(args.channel), args.role)
     tell(f"Closed {args.channel}. `outrider pair clean` removes it.")
     return OK
 
@@ -63,7 +63,7 @@ def add_clean(parser: argparse.ArgumentParser) -> None:
 
 
 def _clean(args: argparse.Namespace) -> int:
-    named = None if args.channel is None else Channel.open(args.channel)
+    named = None if args.channel is None else open_channel(args.channel)
     project, code = named.project if named else os.getcwd(), OK
     if not (channels := [named] if named else lifecycle.closed_channels()):
         tell("No channel here is closed. `outrider pair close` comes first.")

@@ -8,7 +8,7 @@ import os
 
 from outrider.core.errors import UsageError
 from outrider.frontends.cli.output import OK, inert, say, tell
-from outrider.frontends.cli.pair import add_channel, add_role, amount, note, put
+from outrider.frontends.cli.pair import add_channel, add_role, amount, note, open_channel, put
 from outrider.pair.channel import ROLES, Channel
 
 TYPE_CHECKING = False
@@ -27,16 +27,17 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
 
 
 def _changes(args: argparse.Namespace) -> int:
+    from outrider.pair import declines
     from outrider.pair.baselines import Look, Repository
     from outrider.pair.review import news
 
-    channel, role = Channel.open(args.channel), args.role
+    channel, role = open_channel(args.channel), args.role
     repository = Repository(channel.project)
     with channel.locked(f"{role}.changes"):
         look = Look(repository, channel, role)
         patch, notes = look.compare()
         told = channel.load(f"{role}.told")
-        fates, now_told = news(channel, role, told)
+        fates, now_told = news(channel, role, told, declines.known(channel, role))
         for line in (*fates, *notes):
             note(line)
         if not patch:
@@ -44,8 +45,8 @@ def _changes(args: argparse.Namespace) -> int:
         put(inert(patch.decode(errors="backslashreplace")).encode() if os.isatty(1) else patch)
         if not args.keep or not look.had_baseline:
             look.store(role)
-        if not args.keep and now_told != told:
-            channel.save(f"{role}.told", now_told)
+        if not args.keep:
+            declines.record_told(channel, role, now_told)
     return OK
 
 
@@ -103,6 +104,7 @@ def add_send_diff(parser: argparse.ArgumentParser) -> None:
     add_channel(parser)
     add_role(parser, required=False, default=ROLES[0])
     parser.add_argument("--verbatim", action="store_true", help="send changes of line endings and BOM too")
+    parser.add_argument("--echo", action="store_true", help="print the whole patch, not a line for each file")
     parser.epilog = "example:\n  outrider pair send-diff .cursor-pair/1"
     parser.set_defaults(act=_send_diff)
 
@@ -112,7 +114,7 @@ def _send_diff(args: argparse.Namespace) -> int:
 
     with _drafts(args) as drafts:
         message = drafts.send(verbatim=args.verbatim)
-    show_sent(Channel(args.channel), args.role, message)
+    show_sent(Channel(args.channel), args.role, message, whole=args.echo)
     return OK
 
 
@@ -120,7 +122,7 @@ def _send_diff(args: argparse.Namespace) -> int:
 def _drafts(args: argparse.Namespace, *, even_closed: bool = False) -> Iterator[Drafts]:
     from outrider.pair.drafts import Drafts
 
-    channel = Channel.open(args.channel)
+    channel = open_channel(args.channel)
     with channel.locked("drafts"):
         if not even_closed:
             channel.require_open()

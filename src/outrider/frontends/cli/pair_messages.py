@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 from functools import cache
 
 from outrider.core.errors import OutriderError, PairError, UsageError
 from outrider.core.limits import MESSAGE_BYTES, MIB
 from outrider.frontends.cli.output import OK, tell
-from outrider.frontends.cli.pair import add_channel, add_role, amount, note, put
+from outrider.frontends.cli.pair import add_channel, add_role, amount, note, open_channel, put
 from outrider.pair.channel import Channel, other
 from outrider.pair.inbox import Inbox
-from outrider.pair.messages import TYPES, Message
+from outrider.pair.messages import GREETING, TYPES, Message, encode
 
 _TIMED_OUT = 2
 _PIPE_BYTES = 65_536
+_APPLIED = "an ack means applied, not accepted: the user may still decline that diff"
 
 
 def add_send(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +34,7 @@ def add_send(parser: argparse.ArgumentParser) -> None:
 
 
 def _send(args: argparse.Namespace) -> int:
-    channel = Channel.open(args.channel)
+    channel = open_channel(args.channel)
     if args.type == "diff" and args.patch_file is None:
         raise UsageError("A diff needs a patch.", "Pass --patch-file, or use `draft` and `send-diff`.")
     if args.text_file == args.patch_file == "-":
@@ -42,6 +44,8 @@ def _send(args: argparse.Namespace) -> int:
         raise UsageError("No text came on stdin, so nothing was sent.", "Pipe it in, or use a here-document.")
     text = "--" if text == [] else text  # argparse drops this one value
     patch = None if args.patch_file is None else _checked_patch(channel, _read(args.patch_file))
+    if args.type == "diff":
+        _refuse_after_a_decline(channel, args.role)
     if args.type == "ack" and (doubt := _doubt(channel, other(args.role), args.ref)):
         tell(f"warning: {doubt}")
         text = f"{text}\n{doubt}" if text else doubt
@@ -49,9 +53,23 @@ def _send(args: argparse.Namespace) -> int:
     return OK
 
 
-def show_sent(channel: Channel, role: str, message: Message) -> None:
+def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
+    from outrider.pair.declines import Declines
+    from outrider.pair.review import history
+
+    diffs = [(diff, answer) for diff, answer in history(channel, sender) if answer != "error"]
+    Declines(channel, sender, diffs).refuse_once(restored=[])
+
+
+def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = True) -> None:
+    """Print the message. Unless `whole`, its `patch` is cut down to a line for each file."""
     line = message.line.encode() + b"\n"
-    put(line)
+    if whole:
+        put(line)
+    else:
+        from outrider.pair.patches import outline
+
+        put(encode(json.loads(line) | {"patch": outline(message.patch)}).line.encode() + b"\n")
     if len(line) > _PIPE_BYTES:
         from outrider.pair.presence import listeners
 
@@ -112,7 +130,7 @@ def _listen(args: argparse.Namespace) -> int:
     from outrider.pair.listening import listen
     from outrider.pair.review import check_ack, check_patch, recent_diffs
 
-    channel = Channel.open(args.channel)
+    channel = open_channel(args.channel)
     diffs = cache(lambda: recent_diffs(channel, args.role))
 
     def show(message: Message) -> None:
@@ -122,8 +140,10 @@ def _listen(args: argparse.Namespace) -> int:
         except OutriderError as error:
             note(f"do not apply diff {message.seq}: {error.cause}")
         put(message.line.encode() + b"\n")
-        if message.type == "ack" and (doubt := check_ack(channel, diffs(), message.ref)):
-            note(doubt)
+        if message.type == "ack":
+            note(check_ack(channel, diffs(), message.ref) or _APPLIED)
+        elif message.type == "chat" and message.text.strip() == GREETING and args.role == "external":
+            note("that is the greeting of Cursor's agent, not the user's words; it needs no answer")
 
     if listen(
         channel,
