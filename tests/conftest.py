@@ -46,6 +46,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CURSOR_BACKEND_URL", "http://127.0.0.1:1")
     (path / ".gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
+        # The end of a cloud run fetches its branch, which must never reach a real forge.
+        '[protocol "https"]\nallow = never\n[protocol "ssh"]\nallow = never\n'
     )
     return path
 

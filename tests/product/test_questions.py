@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from outrider.testing import question, say, wait_for
-from tests.support import OUTRIDER, cli, cli_json, until
+from outrider.testing import plan, question, say, wait_for
+from tests.support import OUTRIDER, cli, cli_json, said, until
 
 pytestmark = pytest.mark.usefixtures("repo")
 
@@ -40,6 +40,21 @@ def test_answer_takes_numbers_labels_and_skip(agent):
     cli("answer", "Go", "--skip")
     assert cli_json("wait", "Go")["summary"] == "Very formala, c(no answer)"
     assert "not waiting" in cli("answer", "Go", "1", code=2).stderr
+
+
+@pytest.mark.parametrize("words", ["one more thing", "it needs authorization"])
+@pytest.mark.parametrize("step", [plan("1. Think."), question("Tone?", ["Casual"])], ids=["plan", "question"])
+def test_all_that_was_said_comes_before_a_plan_or_a_question(agent, client, words, step):
+    """Both texts end in what could begin a secret."""
+    agent.play([say(words), step])
+    run = client.start("Go", runtime="acp")
+    before = []
+    for event in run.events():
+        if event.kind == "lifecycle" and event.event == step["step"]:
+            break
+        before.append(event)
+    run.stop()
+    assert said(before) == words
 
 
 def test_a_pipe_is_told_of_the_question_and_never_answers_it(agent):

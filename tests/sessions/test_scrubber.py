@@ -1,10 +1,11 @@
 import itertools
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core.events import Content, Edit, Reasoning, ToolUse, unrecognised
+from outrider.core.events import Content, Edit, Lifecycle, Reasoning, ToolUse, unrecognised
 from outrider.core.redaction import Redactor
 from outrider.sessions.records import Tail
 from outrider.sessions.scrubber import Scrubber
@@ -35,6 +36,23 @@ def test_a_tail_that_was_let_out_is_not_repeated_and_the_rest_of_a_secret_stays_
         for letter in rest:
             out += scrubber.stream([Content(letter)])
         assert text_of(out + scrubber.finish()) == expected
+
+
+@pytest.mark.parametrize("event", ["plan", "todos", "subagent", "image", "query", "error"])
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_held_text_comes_before_what_the_agent_does_next(event, in_one_batch):
+    scrubber, items = Scrubber(REDACTOR, Tail()), [Content("one more thing"), Lifecycle(event)]
+    batches = [items] if in_one_batch else [[item] for item in items]
+    *texts, (last, _) = (each for batch in batches for each in scrubber.stream(batch))
+    assert text_of(texts) == "one more thing"
+    assert last == Lifecycle(event)
+
+
+@pytest.mark.parametrize("event", ["connection", "retry", "compacted"])
+def test_news_of_the_stream_does_not_split_a_secret(event):
+    scrubber = Scrubber(REDACTOR, Tail())
+    out = scrubber.stream([Content(SECRET[:6]), Lifecycle(event), Content(SECRET[6:])])
+    assert text_of(out + scrubber.finish()) == "[redacted]"
 
 
 def test_order_is_kept_and_every_field_is_redacted():

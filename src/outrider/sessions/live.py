@@ -195,6 +195,7 @@ class LiveRun:
     async def ask(self, question: Question) -> list[str]:
         redactor = self.recorder.scrubber.redactor
         shown = msgspec.convert(redactor.value(msgspec.to_builtins(question)), Question)
+        await self.recorder.end_text()
         answer: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
         self._asked.append((shown, answer))
         try:

@@ -33,7 +33,8 @@ class Recorder:
         self._run = run
         self._changed = changed
         self._pending: list[Scrubbed] = []
-        self._cursor: Struct | None = None
+        self._cursor: bytes | None = None  # The position after what is pending.
+        self._streaming = asyncio.Lock()
         self._busy = False
 
     @property
@@ -42,18 +43,25 @@ class Recorder:
         return self._busy
 
     async def record(self, items: Sequence[Item], cursor: Struct) -> None:
-        self._cursor, self._busy = cursor, True
-        await self._store.open_to_streams.wait()
-        if any(isinstance(item, Edit) and _size(item) > _HEAVY_EDIT_CHARS for item in items):
-            self._pending += await asyncio.to_thread(self.scrubber.stream, items)
-        else:
-            self._pending += self.scrubber.stream(items)
-        if len(self.scrubber.tail.text) <= _HARMLESS_CHARS:
+        async with self._streaming:
+            self._busy = True
+            await self._store.open_to_streams.wait()
+            if any(isinstance(item, Edit) and _size(item) > _HEAVY_EDIT_CHARS for item in items):
+                self._pending += await asyncio.to_thread(self.scrubber.stream, items)
+            else:
+                self._pending += self.scrubber.stream(items)
+            self._cursor = msgspec.json.encode(cursor)
+            if len(self.scrubber.tail.text) <= _HARMLESS_CHARS:
+                await self._commit_stream()
+
+    async def end_text(self) -> None:
+        """The agent has stopped speaking, so store what was held back ahead of whatever comes next."""
+        async with self._streaming:
+            self._pending += self.scrubber.finish()
             await self._commit_stream()
 
     async def finish_stream(self) -> None:
-        self._pending += self.scrubber.finish()
-        await self._commit_stream()
+        await self.end_text()
         self._cursor = None
 
     def show_tail(self) -> None:
@@ -74,8 +82,7 @@ class Recorder:
 
     async def _commit_stream(self) -> None:
         if self._pending or self.scrubber.tail.text != self.progress.tail.text:
-            cursor = None if self._cursor is None else msgspec.json.encode(self._cursor)
-            await self._insist(lambda: self._commit(self._pending, cursor, self.scrubber.tail))
+            await self._insist(lambda: self._commit(self._pending, self._cursor, self.scrubber.tail))
         self._pending, self._busy = [], False
 
     async def _insist(self, commit: Callable[[], None]) -> None:

@@ -27,6 +27,8 @@ Scrubbed = tuple[Item, bytes | None]  # An item, with its JSON if it is an event
 _encode = msgspec.json.Encoder().encode
 _STREAMED: dict[str, type[Content | Reasoning]] = {"content": Content, "reasoning": Reasoning}
 _DEPTH = 64
+# These tell of the stream, and not of the agent, so they can fall in the middle of a secret.
+_WITHIN_TEXT = ("unrecognised", "connection", "retry", "compacted")
 
 
 class Scrubber:
@@ -45,7 +47,7 @@ class Scrubber:
                 texts.append(item.text)  # type: ignore[union-attr]
                 continue
             if texts:
-                out += self._release("".join(texts), last=not isinstance(item, Lifecycle))
+                out += self._release("".join(texts), last=_ends_text(item))
                 texts, streaming = [], None
             if isinstance(item, Content | Reasoning):
                 if (kind := kind_of(item)) != self.tail.kind:
@@ -53,7 +55,7 @@ class Scrubber:
                     self.tail = Tail(kind)
                 texts, streaming = [item.text], type(item)
                 continue
-            if self.tail.kind and not isinstance(item, Lifecycle):
+            if self.tail.kind and _ends_text(item):
                 out += self.finish()
             out += self.whole(item)
         return out + self._release("".join(texts), last=False) if texts else out
@@ -116,6 +118,10 @@ class Scrubber:
     def _text(self, text: str) -> list[Scrubbed]:
         event = _STREAMED[self.tail.kind](text)
         return [(event, _encode(event))] if text else []
+
+
+def _ends_text(item: Item) -> bool:
+    return not (isinstance(item, Lifecycle) and item.event in _WITHIN_TEXT)
 
 
 def _shallow(value: Any, depth: int) -> Any:

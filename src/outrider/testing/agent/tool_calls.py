@@ -5,10 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from outrider.core import tools
-from outrider.testing.agent.arguments import Arguments
 from outrider.testing.agent.config import new_id
-from outrider.testing.agent.failures import failed
 from outrider.testing.agent.toolbox import BACKGROUND, DENIED, HARD_TIMEOUT_MS, REJECTED, Toolbox
 from outrider.testing.agent.wire import Json, Wire, now_ms
 from outrider.testing.script import SHELL_TIMEOUT_MS, Step
@@ -24,25 +21,7 @@ TOOL_OF_STEP = {
     "todos": "update_todos",
     "plan": "create_plan",
 }
-_OTHER_TOOLS = """
-    adopt ai_attribution ask_question await blame_by_file_path communicate_update computer_use connect_scm
-    create_agent create_goal edit_pr_labels fetch_cloud_agent_data generate_image get_agent_status
-    get_mcp_tools get_pr_code_tour mcp_auth pi_bash pi_edit pi_find pi_grep pi_ls pi_read pi_write
-    pr_management read_agent_transcript read_canvas record_ci_investigation_findings record_screen reflect
-    replace_env report_bug report_bugfix_results search_conversations send_final_summary send_message
-    send_to_agent send_to_user set_active_branch setup_vm_environment start_grind_execution
-    start_grind_planning stop_agent switch_mode task truncated update_goal update_pr_code_tour write_canvas
-"""
 _INLINE_READ_BYTES = 10_000  # The true limit is unknown, and below 14 KB.
-
-
-def allowed_tools(args: Arguments) -> set[str]:
-    """The short names of the tools that the model is offered. An empty list offers all."""
-    known = [tool + tools.SUFFIX for tool in (*tools.ALL, *_OTHER_TOOLS.split())]
-    given = [name.strip() for value in args.all("--allowed-tools") for name in value.split(",") if name]
-    if unknown := [name for name in given if name not in known]:
-        raise failed("invalid_tools", ", ".join(unknown), ", ".join(known))
-    return {name.removesuffix(tools.SUFFIX) for name in given or known}
 
 
 class ToolCalls:
