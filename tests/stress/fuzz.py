@@ -20,7 +20,7 @@ from pathlib import Path
 import msgspec
 
 import outrider
-from outrider.core import addresses, jsontext, models
+from outrider.core import added_tests, addresses, check_scripts, jsontext, missing, models
 from outrider.core.errors import DefinitionError, PolicyError, SettingsError, UsageError
 from outrider.core.redaction import Redactor
 from outrider.frontends.hosts import toml_entry, yaml_lists
@@ -385,7 +385,28 @@ CODEX = [
     'model = "a"\n# mine\n[mcp_servers.outrider]\ncommand = "x"\n\n[mcp_servers.other]\nargs = ["""\n[a]"""]\n'
 ]
 HERMES = ["model: a\nplugins:\n  # mine\n  enabled:\n    - other\n  disabled: [one, two]\n"]
+FAILURES = [
+    "/bin/sh: 1: pytest: not found\nE   ModuleNotFoundError: No module named 'yaml'\n",
+    "os.environ[name]\nKeyError: 'DATABASE_URL'\nError: connect ECONNREFUSED 127.0.0.1:5432\n",
+]
+MAKEFILES = ["PY = python\ntest: lint\n\t@$(PY) -m pytest && npm run a\nlint:\n\tcd x; sh ./lint.sh\n"]
+TEST_FILES = ["from calc import add\n\n\ndef test_add():\n    assert add(1, 2) == 3\n"]
+
+
+def scripts(data, _):
+    versions = (text(data), text(data))
+    for command in (text(data), "make; npm test"):
+        check_scripts.edited_scripts(command, ".", ["Makefile"], lambda _: versions)
+
+
+def new_tests(data, _):
+    added_tests.only_adds_tests(TEST_FILES[0], text(data))
+
+
 PARSERS = {
+    "missing": (lambda data, _: missing.missing_in(text(data)[:10_000]), FAILURES, "core/missing.py", ()),
+    "check-scripts": (scripts, MAKEFILES, "core/check_scripts.py", ()),
+    "added-tests": (new_tests, TEST_FILES, "core/added_tests.py", ()),
     "masking": (masking, SPLIT_KEY + CLI, "runtimes/cli/*.py", ()),
     "codex-toml": (codex_toml, CODEX, "frontends/hosts/toml_entry.py", SettingsError),
     "hermes-yaml": (hermes_yaml, HERMES, "frontends/hosts/yaml_lists.py", SettingsError),

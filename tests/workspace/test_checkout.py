@@ -74,17 +74,6 @@ def test_submodules_come_as_they_stand_with_no_network(repo, prepared):
     workspace = prepared()
     assert Path(workspace.path, "outer/inner/calc.py").read_text() == "edited"
     assert inodes(repo) & inodes(workspace.path) == set()
-    assert workspace.untouched_submodules() == ["outer", "outer/inner"]
-
-
-@pytest.mark.usefixtures("nested")
-@pytest.mark.parametrize(
-    "work", ["echo 1 >> calc.py", "touch new", "git commit -q --allow-empty -m Work; git checkout -q @~"]
-)
-def test_work_in_a_submodule_is_noticed(prepared, work):
-    workspace = prepared()
-    sh(work, f"{workspace.path}/outer/inner")
-    assert workspace.untouched_submodules() == []
 
 
 @pytest.mark.usefixtures("nested")
@@ -92,14 +81,14 @@ def test_a_clone_gets_the_commits_that_it_records(repo, home):
     commit(repo / "outer", {"calc.py": "later"})
     workspace = clone_of(repo, home)
     assert run_in(workspace, "git status --porcelain; ls outer/inner") == "calc.py"
-    assert workspace.install_commands == []
+    assert workspace.install_commands() == []
 
 
 @pytest.mark.usefixtures("nested")
 def test_a_commit_that_the_user_lacks_is_left_to_be_fetched(repo, home):
     git(repo, "update-index", "--cacheinfo", f"160000,{'1' * 40},outer")
     git(repo, "commit", "-qm", "Move on")
-    assert clone_of(repo, home).install_commands == [submodules.FETCH]
+    assert clone_of(repo, home).install_commands() == [submodules.FETCH]
 
 
 @pytest.fixture(params=["git-crypt", "lfs"])
@@ -137,9 +126,9 @@ def test_a_lockfile_that_differs_from_the_users_is_installed(
 ):
     commit(repo, {lockfile: "theirs\n", ".gitignore": "node_modules\n.venv\n"})
     write(repo, {lockfile: "mine\n", installed: ""})
-    [install] = clone_of(repo, home).install_commands
+    [install] = clone_of(repo, home).install_commands()
     assert install.startswith(command)
-    assert prepared().install_commands == []
+    assert prepared().install_commands() == []
 
 
 def test_an_interrupted_preparation_is_completed(repo, monkeypatch):

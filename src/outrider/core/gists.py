@@ -31,7 +31,32 @@ def gist(kind: str, event: Mapping[str, Any], limit: int = 200) -> str:
 def check_verdict(check: Mapping[str, Any]) -> str:
     if check.get("refused"):
         return "REFUSED by the guard"
+    if check.get("outdated"):
+        return "has no result"
     return {True: "passed", False: "FAILED", None: "not run"}[check["passed"]]
+
+
+def check_remarks(check: Mapping[str, Any]) -> list[str]:
+    """What else is known about a check's result, each as a short phrase."""
+    remarks = []
+    if cause := check.get("needs_setup"):
+        remarks.append(f"it needs set-up: {cause}")
+    elif check.get("failed_before") is not None:
+        remarks.append(
+            "it failed before the change too" if check["failed_before"] else "it passed before the change"
+        )
+    if files := check.get("outdated"):
+        remarks.append(f"files kept changing while it ran: {', '.join(files)}")
+    if scripts := check.get("scripts_changed"):
+        remarks.append(f"the change edits what it runs: {', '.join(scripts)}")
+    return [one_line(remark, 200) for remark in remarks]
+
+
+def check_line(verdict: str, check: Mapping[str, Any], limit: int) -> str:
+    """`limit` is the most that is shown of the command."""
+    line = f"{verdict}: {one_line(check['command'], limit)}"
+    remarks = check_remarks(check)
+    return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
 def changed(file: Mapping[str, Any]) -> str:

@@ -17,6 +17,8 @@ _PROJECT_KEYS = (
     "check_timeout_s",
     "fix_rounds",
     "worktree_copy",
+    "setup",
+    "teardown",
     "model",
     "mode",
     "tools",
@@ -25,6 +27,8 @@ _PROJECT_KEYS = (
 )
 _CALLERS_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref")
 STRICTNESS = ("agent", "supervised", "plan")
+
+Command = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 
 
 class AcpAgent(Struct, forbid_unknown_fields=True):
@@ -43,6 +47,8 @@ class Settings(Options, Struct):
     cursor_agent: str | None = None
     notify: dict[str, Annotated[list[str], Meta(min_length=1)]] = {}
     pass_env: list[str] = []
+    setup: Command | list[Command] | None = None
+    teardown: Command | list[Command] | None = None
     max_delegation_depth: Annotated[int, Meta(ge=0)] = 2
     acp: dict[str, AcpAgent] = {}
     reviewer_command: Annotated[list[str], Meta(min_length=1)] | None = None
@@ -80,6 +86,11 @@ def default_options(user: Settings, repo: str | None) -> Options:
 
 def project_checks(repo: str) -> object:
     return read_table(os.path.join(repo, PROJECT_FILE)).get("checks")
+
+
+def project_settings(repo: str) -> Settings:
+    path = os.path.join(repo, PROJECT_FILE)
+    return _convert(path, read_table(path))
 
 
 def read_table(path: str) -> dict[str, Any]:

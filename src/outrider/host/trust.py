@@ -59,10 +59,19 @@ def require_checks(home: Home, repo: str) -> None:
 
 
 def set_up_commands(home: Home, repo: str) -> list[str]:
-    """What a new worktree of `repo` must run, once the user has confirmed it."""
-    commands, found = _set_up(repo)
-    _refuse(_changed(home, repo, found), repo, repo)
-    return commands
+    """What a new workspace of `repo` must run, once the user has confirmed that, and its teardown too."""
+    from outrider.host.workspace import commands
+
+    _refuse(_changed(home, repo, _workspace_code(repo)), repo, repo)
+    return [*commands.from_cursors_file(repo)[0], *commands.from_settings(home, repo, "setup")]
+
+
+def teardown_commands(home: Home, repo: str) -> list[str]:
+    """What a workspace of `repo` must run before it is removed, once the user has confirmed it."""
+    from outrider.host.workspace import commands
+
+    _refuse(_changed(home, repo, _setting(repo, "teardown")), repo, repo)
+    return commands.from_settings(home, repo, "teardown")
 
 
 def _refuse(names: list[str], repo: str, cwd: str) -> None:
@@ -79,12 +88,22 @@ def _checks(repo: str) -> dict[str, str]:
     return {PROJECT_FILE: _hash(checks)} if (checks := project_checks(repo)) else {}
 
 
-def _set_up(repo: str) -> tuple[list[str], dict[str, str]]:
-    from outrider.host import worktrees
+def _workspace_code(repo: str) -> dict[str, str]:
+    from outrider.host.workspace.commands import CURSORS_FILE, from_cursors_file
 
-    commands, script = worktrees.set_up(repo)
-    digest = _hash([commands, script and os.path.isfile(script) and _digest(script)])
-    return commands, {worktrees.SETUP_FILE: digest} if commands else {}
+    found = _setting(repo, "setup") | _setting(repo, "teardown")
+    steps, script = from_cursors_file(repo)
+    if steps:
+        found[CURSORS_FILE] = _hash([steps, script and os.path.isfile(script) and _digest(script)])
+    return found
+
+
+def _setting(repo: str, name: str) -> dict[str, str]:
+    from outrider.host.settings import PROJECT_FILE
+    from outrider.host.workspace.commands import of_repository
+
+    steps = of_repository(repo, name)
+    return {f"{PROJECT_FILE} ({name})": _hash(steps)} if steps else {}
 
 
 def _hash(code: object) -> str:
@@ -92,7 +111,7 @@ def _hash(code: object) -> str:
 
 
 def confirm(home: Home, repo: str, cwd: str) -> list[str]:
-    found = _self_starting(home, repo, cwd, any_agent=True) | _checks(repo) | _set_up(repo)[1]
+    found = _self_starting(home, repo, cwd, any_agent=True) | _checks(repo) | _workspace_code(repo)
     private_folder(home.trusted)
     write_whole(_record(home, repo), json.dumps(_confirmed(home, repo) | found).encode())
     return list(found)

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import Struct, structs
@@ -26,6 +26,9 @@ from outrider.sessions.recorder import Recorder
 from outrider.sessions.records import Run, Session, Stop
 from outrider.sessions.store import Store
 from outrider.sessions.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from outrider.host.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -68,6 +71,7 @@ class LiveRun:
         self.watchdog = Watchdog(run.options, self.recorder.progress.spent_s)
         self.execution: Execution | None = None
         self.frames: Frames | None = None
+        self.workspace: Workspace | None = None
         self.turn = asyncio.Event()  # No earlier run of its session is live.
         self.slot = asyncio.Event()  # And there is room for it on this machine.
         self.stopping = asyncio.Event()
@@ -225,6 +229,11 @@ class LiveRun:
         return await self.unless_stopped(self.escort.refusal(self, call))
 
     async def environment(self) -> Env:
+        """The caller's, as it must be in the run's workspace if there is one."""
+        env = await self.callers_environment()
+        return await asyncio.to_thread(self.workspace.environment, env) if self.workspace else env
+
+    async def callers_environment(self) -> Env:
         env = await self._awaited(lambda: self._env, _NO_ENV)
         if self.recovered:
             await self.announce(note(_ADOPTED))

@@ -4,7 +4,7 @@ Nothing that runs in one imports from, or installs into, the user's checkout or 
 
     workspace = Workspace(home, users_checkout, our_checkout)
     notes = workspace.prepare(env, worktree_copy, commands=checks)
-    for text in (*workspace.install_commands, *set_up):
+    for text in (*workspace.install_commands(), *set_up):
         run(workspace.command(text, env, is_set_up=True), env=workspace.environment(env))
     workspace.refresh(env, checks)
     run(workspace.command(check, env), env=workspace.environment(env))

@@ -84,7 +84,8 @@ def install() -> None:
 def run_next_sitecustomize() -> None:
     """Ours hides any other `sitecustomize`, which must still run."""
     ours = sys.modules.pop("sitecustomize")
-    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    # A workspace of a workspace has two of these folders.
+    sys.path[:] = [entry for entry in sys.path if not entry.endswith(".outrider/imports")]
     try:
         __import__("sitecustomize")
     except ImportError as error:

@@ -9,7 +9,6 @@ from outrider.host.workspace import (
     generated,
     imports,
     links,
-    lockfiles,
     node,
     programs,
     python,
@@ -18,7 +17,7 @@ from outrider.host.workspace import (
     rewriting,
     submodules,
 )
-from outrider.host.workspace.record import Record, private_folder_of
+from outrider.host.workspace.record import Record, load, private_folder_of
 from outrider.host.workspace.redirects import Redirects, is_inside
 from outrider.host.workspace.survey import Survey, survey
 
@@ -26,8 +25,11 @@ Copier = Callable[[str, str, str, Redirects], None]
 
 
 def redirects_of(path: str, record: Record) -> Redirects:
-    unchanged = (path, private_folder_of(path), *record.shared)
-    return Redirects({folder: folder for folder in unchanged} | {record.origin: path} | record.environments)
+    folders = {folder: folder for folder in (path, private_folder_of(path), *record.shared)}
+    # The checkout may be a workspace itself, with the same need to keep away from the user's.
+    if outer := load(record.origin):
+        folders[outer.origin] = path
+    return Redirects(folders | {record.origin: path} | record.environments)
 
 
 class Preparation:
@@ -61,16 +63,10 @@ class Preparation:
         program = python.on_path(self._env)
         if program is None or program in self._record.pythons or not python.has_python(ours):
             return
-        if self._redirects().path(os.path.dirname(program)) != os.path.dirname(program):
+        if self._is_own(self._redirects().path(os.path.dirname(program))):
             return
         if found := python_overlay.describe(program, self._origin, self._env):
             self._replace_python(program, found, python.declares_dependencies(ours))
-
-    def plan_installs(self, ours: Survey) -> None:
-        copies = list(self._record.environments.values())
-        interpreter = os.path.join(copies[0], "bin", "python") if copies else None
-        names = [*ours.tracked, *ours.untracked]
-        self._record.installs += lockfiles.install_commands(self._origin, self._path, names, interpreter)
 
     def mend(self, ours: Survey) -> None:
         """Make all that is in the workspace now lead to its own files, whoever put it there."""
@@ -88,23 +84,18 @@ class Preparation:
         for folder in map(self._own, ours.node_modules):
             if not os.path.islink(folder):
                 node.mend(folder, redirects)
+        links.redirect_project(self._origin, self._path, record.links, redirects)
         programs.shadow(self._private, self._env, redirects)
+        programs.keep_dependencies(self._private, self._origin, self._path, ours)
         if dropped := generated.drop_stale(self._path, ours, record.built):
             self.notes.append(
                 f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
             )
 
-    def redirect_links(self, ours: Survey) -> None:
-        links.redirect_project(self._origin, self._path, ours.links, self._redirects())
-
     def _bring_submodules(self, as_they_stand: bool) -> None:
         with self._or_note("A submodule"):
-            filled, lacking = submodules.bring(
-                self._origin, self._path, self._scratch, as_they_stand=as_they_stand
-            )
-            self._record.submodules |= dict.fromkeys(filled, "")
-            if lacking:
-                self._record.installs.append(submodules.FETCH)
+            complete = submodules.bring(self._origin, self._path, self._scratch, as_they_stand=as_they_stand)
+            self._record.lacks_submodules = not complete
 
     def _bring_dependencies(self, theirs: Survey) -> None:
         for name in theirs.environments:
@@ -120,8 +111,7 @@ class Preparation:
                 rewriting.write(os.path.join(self._own(name), ".gitignore"), "*\n")
 
     def _copy_environment(self, source: str, target: str | None = None) -> None:
-        is_own = is_inside(source, self._path) or is_inside(source, self._private)
-        if is_own or (source in self._record.environments and target is None):
+        if self._is_own(source) or (source in self._record.environments and target is None):
             return
         if target is None:
             counterpart = self._redirects().path(source)
@@ -146,7 +136,7 @@ class Preparation:
         """A link to the user's dependencies, as a set-up may make, gives way to a copy of them."""
         link = self._own(name)
         source = os.path.realpath(link)
-        if not os.path.islink(link) or is_inside(source, self._path) or is_inside(source, self._private):
+        if not os.path.islink(link) or self._is_own(source):
             return
         if copier is python_copy.copy:
             self._record.environments[source] = link
@@ -166,6 +156,9 @@ class Preparation:
             yield
         except (RepositoryError, PermissionError) as error:
             self.notes.append(f"{what} was left out of the workspace. {error}")
+
+    def _is_own(self, path: str) -> bool:
+        return is_inside(path, self._path) or is_inside(path, self._private)
 
     def _own(self, name: str) -> str:
         return os.path.join(self._path, name)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from outrider.host.workspace import copying, links, rewriting
 from outrider.host.workspace.redirects import Redirects
+from outrider.host.workspace.survey import Survey
 
 # They are large, and hold nothing of a project's. Under WSL, the last is slow too.
 _SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/mnt/c/")
@@ -41,6 +42,23 @@ def shadow(private: str, env: Mapping[str, str], redirects: Redirects) -> None:
             # Not a link: were its end missing, the shell would go on to the user's program.
             stand_in = rewritten or f'#!/bin/sh\nexec {shlex.quote(counterpart)} "$@"\n'
             rewriting.write(os.path.join(own, entry.name), stand_in, 0o755)
+
+
+def keep_dependencies(private: str, origin: str, path: str, ours: Survey) -> None:
+    """Make `ln` do nothing when it is to link the user's dependencies in place of the workspace's copy.
+
+    A set-up that was written for an empty worktree often asks for that, and would fail or reach the user's.
+    """
+    names = (*ours.environments, *ours.node_modules)
+    real = shutil.which("ln", path=os.defpath)
+    if not (names and real):
+        return
+    cases = [
+        f"    {shlex.quote(os.path.join(origin, name))}) [ -d {shlex.quote(os.path.join(path, name))} ] && exit;;"
+        for name in names
+    ]
+    lines = ["#!/bin/sh", "for word do case ${word%/} in", *cases, "esac; done", f'exec {real} "$@"\n']
+    rewriting.write(os.path.join(folder_of(private), "ln"), "\n".join(lines), 0o755)
 
 
 def _programs(folders: list[str]) -> Iterator[os.DirEntry[str]]:

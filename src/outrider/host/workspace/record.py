@@ -27,8 +27,9 @@ class Record(Struct):
     pythons: dict[str, str] = {}  # For a `python` on PATH, the environment that takes its place.
     shared: list[str] = []  # Folders in the user's checkout that are not the project's.
     built: dict[str, Built] = {}
-    submodules: dict[str, str] = {}  # Each one's fingerprint when it was made.
-    installs: list[str] = []  # Commands that get what the user's dependencies lack.
+    links: list[str] = []  # The project's symbolic links, as against any that an agent made.
+    lacks_submodules: bool = False
+    notes: list[str] = []  # What its preparation had to tell the user.
 
 
 def private_folder_of(path: str) -> str:

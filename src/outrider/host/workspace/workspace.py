@@ -5,10 +5,18 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from outrider.core.errors import RepositoryError
 from outrider.host.git import Git
 from outrider.host.paths import Home, cannot_write, private_folder
-from outrider.host.workspace import chosen_files, copying, filters, ports, record, submodules, variables
+from outrider.host.workspace import (
+    chosen_files,
+    copying,
+    filters,
+    lockfiles,
+    ports,
+    record,
+    submodules,
+    variables,
+)
 from outrider.host.workspace.preparation import Preparation, redirects_of
 from outrider.host.workspace.record import Record, private_folder_of
 from outrider.host.workspace.redirects import is_inside
@@ -58,6 +66,7 @@ class Workspace:
             if trusted:
                 chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
             self._finish(preparation, kept, commands)
+            kept.notes = preparation.notes
         return preparation.notes
 
     def refresh(self, env: Mapping[str, str], commands: Iterable[str] = ()) -> list[str]:
@@ -95,10 +104,23 @@ class Workspace:
         text = re.sub(r"((?<![\w/])~|\$HOME|\$\{HOME\})(/[\w./+@-]+)", spell_out, text)
         return redirects.shell(text, keeps=is_to_fetch)
 
-    @property
     def install_commands(self) -> list[str]:
         """What to run at its top before the set-up, because its lockfiles or submodules are not the user's."""
-        return self._record().installs
+        kept, ours = self._record(), survey(self.path)
+        python = next((os.path.join(copy, "bin", "python") for copy in kept.environments.values()), None)
+        installs = lockfiles.install_commands(
+            self.origin, self.path, [*ours.tracked, *ours.untracked], python
+        )
+        return [submodules.FETCH, *installs] if kept.lacks_submodules else installs
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._record().filled
+
+    @property
+    def notes(self) -> list[str]:
+        """What `prepare` returned."""
+        return self._record().notes
 
     @property
     def is_set_up(self) -> bool:
@@ -110,16 +132,6 @@ class Workspace:
         kept.set_up = is_set_up
         private_folder(self._private)
         record.save(self.path, kept)
-
-    def untouched_submodules(self) -> list[str]:
-        """Those that are as they were made, and so hold nobody's work."""
-        untouched = []
-        for name, fingerprint in self._record().submodules.items():
-            with contextlib.suppress(RepositoryError):
-                if submodules.fingerprint(os.path.join(self.path, name)) == fingerprint:
-                    untouched.append(name)
-        touched = self._record().submodules.keys() - untouched
-        return [name for name in untouched if not any(is_inside(inner, name) for inner in touched)]
 
     def discard(self) -> None:
         """Delete what lies beside the checkout, and free its ports. The checkout is its maker's to delete."""
@@ -144,11 +156,7 @@ class Workspace:
 
     def _finish(self, preparation: Preparation, kept: Record, commands: Iterable[str]) -> None:
         ours = survey(self.path)
+        if not kept.filled:
+            kept.links, kept.filled = ours.links, True
         preparation.bring_python(ours, commands)
         preparation.mend(ours)
-        if not kept.filled:
-            preparation.redirect_links(ours)
-            preparation.plan_installs(ours)
-            for name in kept.submodules:
-                kept.submodules[name] = submodules.fingerprint(os.path.join(self.path, name))
-            kept.filled = True

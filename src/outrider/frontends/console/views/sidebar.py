@@ -83,6 +83,8 @@ def _need(row: Row, held: set[str]) -> str | None:
         return one_line(row["error"] or row["status"], 100)
     if any(check.get("refused") for check in row["checks"]):
         return "The guard refused a check"
+    if any(check.get("needs_setup") for check in row["checks"]):
+        return "A check needs set-up"
     if any(check["passed"] is False for check in row["checks"]):
         return "A check failed"
     if row["status"] == states.COMPLETED and not all(check["passed"] for check in row["checks"]):

@@ -1,0 +1,77 @@
+"""What a failed command's output says that it lacked: a program, a module, a file, a variable or a service."""
+
+import re
+from typing import NamedTuple
+
+PROGRAM, MODULE, SCRIPT, FILE, VARIABLE, SERVICE = (
+    "program",
+    "module",
+    "script",
+    "file",
+    "variable",
+    "service",
+)
+SYNTAX = "syntax"
+
+_SHELL = r"^\S*sh: (?:(?:line )?\d+: )?"
+_ABSENT = "No such file or directory"
+_PATTERNS = {
+    PROGRAM: (
+        r"^\S+: (?:(?:line )?\d+: )?(?:exec: )?(\S+): (?:command )?not found",
+        rf"{_SHELL}(\S+): (?:Permission denied|.*bad interpreter|cannot execute)",
+        rf"^(?:\S*env|make(?:\[\d+\])?): \W?([^\s:]+?)\W?: (?:{_ABSENT}|Command not found)",
+        r"^error: Failed to spawn: `(.+)`",
+        r'Command "(.+)" not found',
+    ),
+    MODULE: (
+        r"(?:(?:ModuleNotFound|Import)Error|python[\d.]*): No module named '?([\w.]+)",
+        r"PackageNotFoundError: No package metadata was found for (\S+)",
+        r"(?:Cannot find (?:module|package)|Failed to resolve (?:entry for package|import)) ['\"](.+?)['\"]",
+    ),
+    SCRIPT: (
+        rf"{_SHELL}(?:\.: )?(?:cannot open |Can't open )(.+?)(?::|$)",
+        rf"{_SHELL}(?:cd: can't cd to (.+)|(?:cd: )?(\S+): {_ABSENT})",
+        r"can't open file '(.+?)'",
+        r"Missing script: \"?([^\s\"]+)",
+        r"No rule to make target ['`](.+?)'",
+    ),
+    FILE: (rf"(?i:{_ABSENT})(?::|, \w+) '(.+?)'", rf"^\w+: (\S+): {_ABSENT}", r"env file (\S+) not found"),
+    VARIABLE: (
+        rf"{_SHELL}(\w+): (?:parameter (?:null or )?not set|unbound variable)",
+        r"(?s:(?:environ|<frozen os>).{0,800}?)KeyError: '([A-Z][A-Z0-9_]+)'",
+    ),
+    SERVICE: (
+        r"ECONNREFUSED \S+:(5432|3306|6379|27017)\b",
+        r"\b(5432|3306|6379|27017)\b.*Connection refused",
+        r"(Cannot connect to the Docker daemon)",
+    ),
+    SYNTAX: (r"^/bin/sh: (?:-c: )?(?:line )?\d+: ([Ss]yntax error.*)",),
+}
+# A test that ran and found a wrong value has failed, whatever else the output mentions.
+_WRONG_VALUE = re.compile(r"AssertionError|^E +assert |^\s*expect\(received\)", re.MULTILINE)
+
+
+class Missing(NamedTuple):
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        if self.kind == SYNTAX:
+            return f"sh cannot read it ({self.name})"
+        if self.kind == SERVICE:
+            return f"nothing answers on port {self.name}" if self.name.isdigit() else "Docker is not running"
+        if self.kind == PROGRAM:
+            return f"the program {self.name} is missing or cannot be run"
+        return f"the {self.kind} {self.name} is missing"
+
+
+def missing_in(output: str) -> list[Missing]:
+    if _WRONG_VALUE.search(output):
+        return []
+    found: dict[str, Missing] = {}
+    for kind, patterns in _PATTERNS.items():
+        for pattern in patterns:
+            for match in re.finditer(pattern, output, re.MULTILINE):
+                name = next(filter(None, match.groups())).removeprefix("./")
+                found.setdefault(name, Missing(kind, name))
+    return list(found.values())
