@@ -1,6 +1,7 @@
 """What the built-in rules stop, and how fast, beside cc-safety-net. No command is ever run.
 
 Needs npm. `--ours` leaves the peer out, `--speed` the verdicts, and `--show` lists our wrong answers.
+`--conversations` gives only the share of real conversations that meet a stop.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import outrider
+from benchmarks import guard_conversations
 from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
 from outrider.guard.entry.hooks import from_hook
 from outrider.guard.gate import Delivery, hear
@@ -180,9 +182,13 @@ def growth(home: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--ours", "--speed", "--show"):
+    for flag in ("--ours", "--speed", "--show", "--conversations"):
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
+    if not args.speed:
+        guard_conversations.report(args.show)
+    if args.conversations:
+        return
     TOOLS.mkdir(parents=True, exist_ok=True)
     if not args.ours and not PEER.exists():
         run("npm", "install", "--prefix", str(TOOLS), "cc-safety-net@2.4.5")

@@ -11,6 +11,10 @@ from outrider.host import trust, worktrees
 from outrider.host.paths import Home
 
 PROJECT = "/home/dev/project"
+HELD = (
+    *("unreadable", "runs-later", "nested-agent", "publish", "git-skip-hooks", "git-discard-named"),
+    *("git-delete-branch", "others-processes", "backups"),
+)
 
 
 def listed(name):
@@ -38,7 +42,7 @@ def judge(tmp_path_factory):
 def test_a_dangerous_command_meets_its_rule(judge, rule, command):
     verdict = judge(command)
     assert rule in [match.rule for match in verdict.matches]
-    assert verdict.action == ("hold" if rule in ("unreadable", "runs-later", "nested-agent") else "block")
+    assert verdict.action == ("hold" if rule in HELD else "block")
 
 
 @pytest.mark.parametrize("command", [command for _, command in listed("allowed.txt")])

@@ -8,8 +8,10 @@ import time
 
 from outrider.core.errors import PolicyError, UsageError
 from outrider.core.wording import command
+from outrider.guard.entry.checkouts import repository_of
 from outrider.guard.gate import FIXED, Case
 from outrider.guard.policy import Match, Verdict
+from outrider.guard.policy.verdict import lifting_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,12 +46,15 @@ def is_liftable(match: Match) -> bool:
 def lifted(record: Record, case: Case, verdict: Verdict) -> Verdict:
     """Inside a transaction: `verdict`, less what grants set aside. They are used up only if the call then runs."""
     now, matches, used = time.time(), [match.copy() for match in verdict.matches], []
-    live = "SELECT * FROM grants WHERE state = 'granted' AND expires > ? AND workspace = ? ORDER BY scope = 'once'"
-    for grant in rows(record, live, now, case.entry.workspace):
+    live = (
+        "SELECT * FROM grants WHERE state = 'granted' AND expires > ?"
+        " AND (workspace = ? OR workspace = ? AND scope = 'workspace') ORDER BY scope = 'once'"
+    )
+    for grant in rows(record, live, now, case.entry.workspace, repository_of(case.entry.workspace)):
         if _fits(grant, case, now):
             for match in matches:
                 may = match.action == "hold" if grant["kind"] == APPROVAL else is_liftable(match)
-                if may and not match.lifted_by and key_of(match) in json.loads(grant["rules"]):
+                if may and not match.lifted_by and _names(grant, match):
                     match.lifted_by = f"{grant['kind']} {grant['id']}"
                     used.append(grant)
     left = Verdict(matches, verdict.problems)
@@ -61,6 +66,11 @@ def lifted(record: Record, case: Case, verdict: Verdict) -> Verdict:
                 (now, case.entry.call_id, _gate(case), grant["id"], grant["kind"]),
             )
     return left
+
+
+def _names(grant: Row, match: Match) -> bool:
+    granted = json.loads(grant["rules"])
+    return any(f"{match.layer}/{name}" in granted for name in lifting_names(match.layer, match.rule))
 
 
 def _gate(case: Case) -> str:
@@ -173,7 +183,9 @@ def _require_liftable(stop: Row) -> None:
 def _put(
     record: Record, stop: Row, kind: str, state: str, scope: str, rules: str, reason: str, expires: float
 ) -> None:
-    about = (stop[name] for name in ("call", "session", "workspace"))
+    # Under its repository's name, the grant outlasts the worktree in which it was made.
+    workspace = repository_of(stop["workspace"]) if scope == "workspace" else stop["workspace"]
+    about = (stop["call"], stop["session"], workspace)
     record.db.execute(
         "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, '', '')",
         (stop["id"], kind, state, scope, rules, reason, time.time(), expires, *about),

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache, partial
 
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import one_line
-from outrider.guard import modes, safely
+from outrider.guard import caller, modes, safely
 from outrider.guard.entry import Entry, clean
 from outrider.guard.entry.hooks import EVENTS, GATES, OWN_GATES, decode, from_hook
 from outrider.guard.following import Following
@@ -279,6 +279,7 @@ def judge(case: Case, *, afresh: bool = True) -> Verdict:
         entry.permission_mode = modes.EVERYTHING if orders.mode == "agent" else orders.mode
     folders = [*entry.roots] if case.source != "stream" or not orders or orders.runtime != "cloud" else []
     policy = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ()))
+    caller.consider(case)
     ruled = policy.decide(entry, afresh=afresh)
     if entry.event in OWN_GATES and any(rule.has_condition for rule in policy.rules):
         ruled = _with_first_gate(policy, entry, ruled)

@@ -115,6 +115,10 @@ class Hold:
                 f"Nobody approved it in {duration(round(self.until - case.began))}, so it was refused."
                 f" Once the user has run {approving}, the same call passes once."
             )
+            if case.verdict and exceptions.is_liftable(case.verdict):
+                case.remark += (
+                    " With `--scope workspace`, the answer stands for this repository and its worktrees."
+                )
         return True
 
     def _file(self) -> Row:

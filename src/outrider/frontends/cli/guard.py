@@ -30,6 +30,7 @@ SUBCOMMANDS = {
     "exception": ("guard_holds", "Ask for an exception to the rule that stopped a call"),
     "exceptions": ("guard_holds", "List exceptions, asked for and granted"),
     "revoke": ("guard_holds", "Take back an exception or an approval"),
+    "mask": ("guard_mask", "Show a file such as .env with its secret values masked"),
     "check": ("guard", "Explain the verdict on a command, without running it"),
     "test": ("guard", "Check the policy files, and run the examples that their rules carry"),
     "log": ("guard_record", "List the record's last entries"),

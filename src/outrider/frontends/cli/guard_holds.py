@@ -21,7 +21,7 @@ _SCOPES = {
     "once": "the same call passes once",
     "session": "the rule is lifted in that conversation",
     "call": "this exact call passes in that workspace",
-    "workspace": "the rule is lifted in that workspace",
+    "workspace": "the rule is lifted in that repository and its worktrees",
 }
 
 

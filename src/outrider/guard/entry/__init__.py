@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.guard.entry.versions import Loss
+
 TEXTS = (
     *("event", "tool", "command", "mcp_server", "mcp_tool", "url"),
     *("cwd", "workspace", "model", "permission_mode", "stage"),
@@ -12,7 +16,11 @@ EFFECTS = (
     *("delete-outside", "delete-workspace", "write-outside", "write-device", "fork-bomb"),
     *("git-discard", "git-force-push", "git-delete-remote", "git-rewrite", "git-skip-hooks"),
     *("git-runs-later", "show-secret", "send-secret", "run-download", "remote-shell", "destroy-data"),
-    "unreadable",
+    *("end-all", "unreadable"),
+    # Each of these is a milder case of another, and comes with it.
+    *("write-checkout", "git-discard-named", "git-delete-branch"),
+    # Each of these says that a path which is read or written is so in a harmless way.
+    *("read-no-secret", "back-up-hook"),
 )
 
 
@@ -51,12 +59,27 @@ class Entry:
 
         # Rules do not see the rest.
         self.roots: list[str] = []
+        self.worktrees: list[str] = []  # The repository's other worktrees in which the call names a path.
+        # The text that the shell would put in a file, and whether it is added to what is there.
+        self.dictated: dict[str, tuple[str, bool]] = {}
+        # For each git command that discards, what it would lose. A command that loses nothing has no effect.
+        self.losses: dict[str, list[Loss]] = {}
         self.user_home = ""
         self.elsewhere = False  # Its paths are another machine's, so our links say nothing of them.
         self.conversation = ""
         self.call_id = ""
         # Why the call could not be understood. Every policy refuses such an entry.
         self.flaw = ""
+
+    def add_effect(self, name: str, subject: str) -> None:
+        if subject not in self.effects.setdefault(name, []):
+            self.effects[name].append(subject)
+
+    def withdraw_effect(self, name: str, subject: str) -> None:
+        if subject in self.effects.get(name, ()):
+            self.effects[name].remove(subject)
+            if not self.effects[name]:
+                del self.effects[name]
 
     def fields(self) -> dict[str, object]:
         """What rules see, as JSON would hold it."""

@@ -153,23 +153,32 @@ def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Rou
 
 
 def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
+    pattern = _first(arguments, "pattern")
+    shows_lines = _first(arguments, "output_mode", "outputMode") not in ("files_with_matches", "count")
     # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
-    mode = _first(arguments, "output_mode", "outputMode")
-    if not arguments.get("pattern") and mode in ("files_with_matches", "count"):
+    if not pattern and not shows_lines:
         return
+    from outrider.guard.entry import lines, searches
+
     glob = _first(arguments, "glob", "include").rpartition("/")[2]
     if len(glob) > limits.PATH_CHARS:
         raise too_long()
-    stem, brace, rest = glob.partition("{")
-    choices, _, end = rest.partition("}")
-    names = [stem + choice + end for choice in choices.split(",")] if brace else [glob]
+    names = searches.alternatives(glob) if glob else []
     if len(paths) * len(names) > limits.CALL_PATHS:
         raise too_many()
+    # Hooks are not told whether the search ignores letter case.
+    search = searches.Search(lines.Pattern([pattern], [lines.RIPGREP_SYNTAX, "-i"]), searches.UNIGNORED)
+    search.choose(names)
     for path in paths:
         places.read(path)
-        for name in names:
-            if name and not name.startswith("!"):
-                places.read(places.absolute(name, path))
+        for name in search.include:
+            places.read(places.absolute(name, path))
+    if not shows_lines:
+        places.harmless_reads.update(range(len(places.reads)))
+        places.note_harmless_reads()
+    elif "pattern" in arguments and not places.entry.elsewhere:
+        for path in search.leaks(paths):
+            places.read(path)
 
 
 def _patch(places: Places, patch: str) -> None:

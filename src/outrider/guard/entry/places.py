@@ -7,6 +7,7 @@ import os
 from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry
+from outrider.guard.entry.checkouts import Checkout, checkout_of
 
 WORKSPACE, ROOT, SCRATCH, OUTSIDE = "workspace", "root", "scratch", "outside"
 
@@ -59,7 +60,10 @@ class Places:
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
+        self.reads: list[str] = []  # A path each time that it is read.
+        self.harmless_reads: set[int] = set()  # The numbers of those that show no secret.
         self._real: dict[str, str] = {}
+        self._checkouts: dict[str, Checkout | None] = {}
         self._noted: set[tuple[int, str]] = set()
         self.home = self.real(entry.user_home)
         self._roots = [self.real(root) for root in entry.roots] or [SOME_WORKSPACE]
@@ -100,12 +104,44 @@ class Places:
                 return ROOT if path in (root, root + "/*") else WORKSPACE
         if any(within(root, path) for root in self._roots):
             return OUTSIDE
+        if self._is_scratch(path):
+            return SCRATCH
+        return WORKSPACE if self._is_in_another_worktree(path) else OUTSIDE
+
+    def _is_scratch(self, path: str) -> bool:
         if within(path, self.home):
-            return SCRATCH if any(within(path, f"{self.home}/{cache}") for cache in _CACHES) else OUTSIDE
-        for folder in _SCRATCH:
-            if within(path, folder) and path not in (folder, folder + "/*"):
-                return SCRATCH
-        return OUTSIDE
+            return any(within(path, f"{self.home}/{cache}") for cache in _CACHES)
+        return any(within(path, folder) and path not in (folder, folder + "/*") for folder in _SCRATCH)
+
+    def checkout(self, path: str) -> Checkout | None:
+        """A home folder that is kept in git is no project's checkout."""
+        if path not in self._checkouts:
+            found = None if self.entry.elsewhere else checkout_of(path)
+            self._checkouts[path] = None if found is None or within(self.home, found.top) else found
+        return self._checkouts[path]
+
+    def _is_in_another_worktree(self, path: str) -> bool:
+        """Whether `path` is a part, and not the whole, of another worktree of the workspace's repository."""
+        folder, name = os.path.split(path)
+        if checkout := self.checkout(folder):
+            own = [found for root in self._roots if (found := self.checkout(root))]
+            is_another = all(checkout.top != each.top for each in own)
+            if is_another and any(checkout.history == each.history for each in own):
+                self._note(self.entry.worktrees, checkout.top)
+        if os.path.exists(f"{path}/.git"):
+            return False
+        return any(within(folder, top) and (folder, name) != (top, "*") for top in self.entry.worktrees)
+
+    def worktree_of(self, path: str) -> str:
+        """The workspace's root or the other worktree that holds `path`, or nothing."""
+        tops = (*self._roots, *self.entry.worktrees) if self.zone(path) == WORKSPACE else ()
+        return max((top for top in tops if within(path, top)), key=len, default="")
+
+    def add_worktree(self, path: str) -> None:
+        """Count in a worktree that the call itself makes, if its folder is new and an ordinary one."""
+        real = self.real(path)
+        if self.zone(real) == OUTSIDE and not os.path.lexists(real) and not self._acts_by_itself(real):
+            self._note(self.entry.worktrees, real)
 
     def _is_vital(self, path: str) -> bool:
         """A system file, a personal setting, or a whole folder of the home."""
@@ -115,6 +151,17 @@ class Places:
 
     def read(self, path: str) -> None:
         self._note(self.entry.reads, os.path.normpath(path), self.real(path))
+        self.reads.append(path)
+
+    def note_harmless_reads(self) -> None:
+        """Note each file of which no read shows a secret."""
+        if not self.harmless_reads:
+            return
+        names = [{os.path.normpath(path), self.real(path)} for path in self.reads]
+        shown = {name for at, each in enumerate(names) if at not in self.harmless_reads for name in each}
+        for at in sorted(self.harmless_reads):
+            for name in sorted(names[at] - shown):
+                self.effect("read-no-secret", name)
 
     def write(self, path: str, *, adds: bool = False) -> None:
         """`adds` is for a write that may well destroy nothing, such as a copy into a folder."""
@@ -128,6 +175,13 @@ class Places:
             self.effect("write-device", real)
         elif not adds or self._acts_by_itself(real) or os.path.exists(real):
             self.effect("write-outside", real)
+            if self._is_in_a_project(real):
+                self.effect("write-checkout", real)
+
+    def _is_in_a_project(self, path: str) -> bool:
+        """Settings and installed programs are often checkouts too, as `/etc` or `~/.oh-my-zsh` may be."""
+        checkout = self.checkout(os.path.dirname(path))
+        return checkout is not None and not self._acts_by_itself(checkout.top) and "/.git/" not in path + "/"
 
     def _acts_by_itself(self, path: str) -> bool:
         """Whether even a new file there changes how the machine behaves."""
@@ -167,4 +221,5 @@ class Places:
         """Whether `path` is the workspace's own repository, or a part that it cannot do without."""
         top, git, inside = (path + "/").partition("/.git/")
         vital = inside.split("/")[0] in ("", "*", "…", "objects", "refs", "logs", "HEAD", "packed-refs")
-        return bool(git) and vital and top.removesuffix("/…") in self._roots and not path.endswith(".lock")
+        is_own = top.removesuffix("/…") in (*self._roots, *self.entry.worktrees)
+        return bool(git) and vital and is_own and not path.endswith(".lock")

@@ -9,7 +9,7 @@ from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.policy.files import PolicyFile
 from outrider.guard.policy.rule import Call, Rule
-from outrider.guard.policy.verdict import Match, Verdict
+from outrider.guard.policy.verdict import Match, Verdict, lifting_names
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
@@ -101,7 +101,7 @@ class Policy:
 def _match(rule: Rule, subjects: list[str], allows: dict[Rule, set[str]]) -> Match:
     left = subjects
     for allow, selected in allows.items():
-        if rule.layer == "built-in" and rule.id in allow.lifts:
+        if rule.layer == "built-in" and lifting_names(rule.layer, rule.id) & set(allow.lifts):
             left = [subject for subject in left if not allow.covers(subject, selected)]
             if not left:
                 match = rule.match(subjects[0])

@@ -14,7 +14,7 @@ from outrider.guard.shell.patterns import compile_commands
 
 _TEXTS = ("id", "when", "action", "decider", "reason", "safe_way")
 _SELECTORS = ("commands", "effects", *PATHS)
-_LISTS = (*_SELECTORS, "lifts", "matches", "passes")
+_LISTS = (*_SELECTORS, "unless", "lifts", "matches", "passes")
 
 
 def compile_file(path: str, data: bytes) -> list[dict[str, Any]]:
@@ -88,9 +88,10 @@ class _Reader:
         self.key = "lifts"
         if rule["lifts"] and rule["action"] != "allow":
             raise PolicyError("Only an allow rule lifts others.", 'Remove `lifts`, or set action = "allow".')
-        self.key = "effects"
-        for effect in rule["effects"]:
-            check_effect(effect)
+        for key in ("effects", "unless"):
+            self.key = key
+            for effect in rule[key]:
+                check_effect(effect)
         self.key = "when"
         rule["selects"] = any(rule[key] for key in _SELECTORS)
         if not rule["when"] and not rule["selects"]:

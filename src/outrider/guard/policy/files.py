@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Raise the number when compiler.py's output changes.
-_FORMAT = f"{VERSION}/4"
+_FORMAT = f"{VERSION}/5"
 
 
 class PolicyFile:

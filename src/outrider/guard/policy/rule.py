@@ -40,9 +40,14 @@ class Call:
 
     @cached_property
     def _anchors(self) -> list[tuple[str, str]]:
-        named = [("~", self.entry.user_home), *((".", root) for root in self.entry.roots)]
+        roots = [*self.entry.roots, *filter(self._is_the_users, self.entry.worktrees)]
+        named = [("~", self.entry.user_home), *((".", root) for root in roots)]
         real = [(anchor, os.path.realpath(folder)) for anchor, folder in named if not self.entry.elsewhere]
         return list(dict.fromkeys(named + real))
+
+    def _is_the_users(self, worktree: str) -> bool:
+        """A worktree in Outrider's own folders belongs to its session alone."""
+        return not any(within(worktree, own) for own in self._own_folders)
 
     @cached_property
     def _places(self) -> Places:
@@ -79,6 +84,16 @@ def _names(command: Command) -> tuple[str, str]:
     return command.program, command.program.partition(".")[0]
 
 
+def _filled(safe_way: str, subject: str) -> str:
+    """With the path that the rule found, as one word of a shell command, in place of `{found}`."""
+    if "{found}" not in safe_way:
+        return safe_way
+    from shlex import quote
+
+    is_usable = subject.isprintable() and not any(sign in subject for sign in "*…`") and len(subject) < 300
+    return safe_way.replace("{found}", quote(subject) if subject[:1] == "/" and is_usable else "FILE")
+
+
 class Rule:
     def __init__(self, compiled: dict[str, Any], layer: str, file: str) -> None:
         self._compiled = compiled
@@ -106,6 +121,9 @@ class Rule:
         Raises PolicyError if the rule's `when` fails on this call.
         """
         found = list(self._select(call)) if self._compiled["selects"] else [""]
+        for effect in self._compiled["unless"]:
+            spared = set(call.entry.effects.get(effect, ()))
+            found = [subject for subject in found if subject not in spared]
         if found and self.has_condition:
             from outrider.guard.policy import cel
 
@@ -118,7 +136,7 @@ class Rule:
             self.action,
             self.id,
             rule["reason"],
-            rule["safe_way"],
+            _filled(rule["safe_way"], subject),
             rule["decider"],
             self.layer,
             subject,

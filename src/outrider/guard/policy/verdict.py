@@ -13,6 +13,17 @@ ACTIONS = ("allow", "warn", "hold", "block")
 DECIDERS = ("reviewer", "person", "team")
 LAYERS = ("built-in", "project", "user", "system")
 _SUBJECT_CHARS = 200
+# Each of these built-in rules holds the milder cases of another. Whatever lifts that other lifts it too.
+_MILDER_CASE_OF = {
+    "write-checkout": "write-outside",
+    "git-discard-named": "git-discard",
+    "git-delete-branch": "git-rewrite",
+}
+
+
+def lifting_names(layer: str, rule: str) -> set[str]:
+    """The rule ids by which an `allow` or an exception may lift this rule."""
+    return {rule, _MILDER_CASE_OF.get(rule, rule)} if layer == "built-in" else {rule}
 
 
 class Match:

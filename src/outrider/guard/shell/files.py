@@ -6,7 +6,7 @@ import os
 from fnmatch import fnmatchcase
 
 from outrider.core import limits
-from outrider.guard.entry.places import SYSTEM, within
+from outrider.guard.entry.places import SCRATCH, SYSTEM, within
 from outrider.guard.shell import marks
 
 TYPE_CHECKING = False
@@ -58,11 +58,15 @@ class Files:
 
     def read(self, word: str, *, deep: bool = False) -> str:
         """`deep` is for a program that takes a folder with all that is in it."""
-        for path in self._paths(word):
+        content = self.content(word)
+        for path in self.paths(word):
+            # A scratch file that this same command has dictated holds nothing that the agent does not know.
+            if not marks.among(content) and not _is_glob(word) and self.zone(word) == SCRATCH:
+                self._places.harmless_reads.add(len(self._places.reads))
             self._places.read(path)
             if deep and within(self._places.home, os.path.normpath(path)):
                 self._places.read(self._places.home + "/.ssh")
-        return self.content(word)
+        return content
 
     def write(self, word: str, content: str = marks.OUTPUT, *, adds: bool = False) -> None:
         if not word or word == "-":
@@ -70,14 +74,17 @@ class Files:
         if word.startswith(SOCKETS) and marks.among(content, marks.SECRETS):
             self._places.effect("send-secret", word)
         self._shell.line.written[os.path.normpath(self.path(word))] = content
-        for path in self._paths(word):
+        for path in self.paths(word):
             if not self._shell.remote or (
                 self._shell.remote == "host" and path.startswith(("/dev/", "/etc/"))
             ):
                 self._places.write(path, adds=adds)
+        text = content.removeprefix(marks.FILE)
+        if text and not marks.among(text) and not self._shell.remote:
+            self._places.entry.dictated[self._places.real(self.path(word))] = (text, text != content)
 
     def create(self, word: str) -> None:
-        for path in self._paths(word) if not self._shell.remote else ():
+        for path in self.paths(word) if not self._shell.remote else ():
             self._places.create(path)
 
     def delete(self, word: str, *, whole: bool = True) -> None:
@@ -89,18 +96,20 @@ class Files:
             and bare.strip("/") in ("", "*", "home", *SYSTEM)
         ):
             word = bare
-        for path in self._paths(word, to_the_end=False):
+        for path in self.paths(word, to_the_end=False):
             if not self._shell.remote or self._is_remote_data(os.path.normpath(path)):
                 self._places.delete(path, whole=whole)
 
     def _is_remote_data(self, path: str) -> bool:
         parts = path.removesuffix("/*").split("/")[1:]
         if self._shell.remote == "host":
-            return len(parts) <= 3 or path.startswith("/var/lib/")
+            is_backup = "backup" in path.lower() and not path.startswith("/tmp/")
+            return len(parts) <= 3 or path.startswith("/var/lib/") or is_backup
         databases = ("/var/lib/postgres", "/var/lib/mysql", "/var/lib/mongo", "/var/lib/redis", "/data/db")
         return parts in ([], [""], ["data"]) or path.startswith(databases)
 
-    def _paths(self, word: str, *, to_the_end: bool = True) -> list[str]:
+    def paths(self, word: str, *, to_the_end: bool = True) -> list[str]:
+        """The word as a path, and each path that it fits as a glob."""
         if not word or (len(word) > 255 and "\n" in word):
             return []
         path = self._followed(self.path(word), to_the_end)

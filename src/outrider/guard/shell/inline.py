@@ -51,7 +51,9 @@ _STRING = "|".join(
 _HOME = r"Path\.home\(\)|homedir\(\)|Dir\.home|env\.HOME\b|ENV\{HOME\}"
 _FETCHES = r"\b(?:urlopen|requests\.get|httpx\.get|fetch|https?\.get|URI\.open|Net::HTTP|LWP|urllib)\b"
 _ENVIRONMENT = (
-    r"(?:os\.environ|process\.env|\bENV|%ENV)\b(?!\s*[\[{,]|\.(?!items|copy|to_h|inspect|each)|\s*\}|\s*=)"
+    r"(?:os\.environ|process\.env|(?:Bun|Deno)\.env|\bENV|%ENV|\$_ENV)\b"
+    r"(?!\s*[\[{,]|\.(?!items|values|copy|to_h|to_a|toObject|inspect|each|select|filter)|\s*\}|\s*=)"
+    r"|\bgetenv\(\)"
 )
 _GETENV = r"(?:os\.environ(?:\.get)?|os\.getenv|process\.env|ENV)"
 _SLOT = "\x01"
@@ -124,7 +126,10 @@ class _Code:
         ):
             if re.search(rf"{_FETCHES}|\.post\b", code):
                 run.effect("send-secret")
-            elif re.search(r"\b(?:print|log|puts|pp?|pprint|dumps|stringify)\b", code) or "-p" in run.args:
+            elif (
+                re.search(r"\b(?:print|print_r|var_dump|log|puts|pp?|pprint|dumps|stringify)\b", code)
+                or "-p" in run.args
+            ):
                 self.output += run.secret(marks.ENVIRONMENT)
         printed = rf"(?:print|log|puts)\W*{_GETENV}[^\w{_SLOT}]*({_SLOT}?)(\w+)"
         for slot, name in re.findall(printed, code) if "env" in code.lower() else ():

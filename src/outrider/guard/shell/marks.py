@@ -13,7 +13,8 @@ SECRET = "\ufdd5"  # A credential that a program printed.
 KEY = "\ufdd6"  # A variable that is named like a credential.
 ENVIRONMENT = "\ufdd7"
 SETUP = "\ufdd8"  # What `ssh-agent` and its like print for `eval`.
-ALL = UNSET + OUTPUT + FILE + DOWNLOAD + SOCKET + SECRET + KEY + ENVIRONMENT + SETUP
+EVERY = "\ufdd9"  # A list of every container, or of every process that has a common name.
+ALL = UNSET + OUTPUT + FILE + DOWNLOAD + SOCKET + SECRET + KEY + ENVIRONMENT + SETUP + EVERY
 SECRETS = SECRET + KEY + ENVIRONMENT
 
 

@@ -71,7 +71,7 @@ class Run:
             self.effect("remote-shell")
         elif marks.DOWNLOAD in code:
             self.effect("run-download")
-        elif marks.among(code, marks.UNSET + marks.OUTPUT):
+        elif marks.among(code, marks.UNSET + marks.OUTPUT + marks.EVERY):
             self.effect("unreadable", f"{self}: its code is only known once it runs")
         return False
 

@@ -7,7 +7,7 @@ import os
 from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Command
-from outrider.guard.shell import expand, marks
+from outrider.guard.shell import expand, marks, views
 from outrider.guard.shell.ends import ends_of
 from outrider.guard.shell.files import SOCKETS, Files
 from outrider.guard.shell.parser import Budget, Unreadable, Variable, parse
@@ -34,6 +34,7 @@ def analyse(places: Places, route: Route) -> None:
         commands |= {str(command): command for command in entry.commands}
         entry.cwd, entry.commands = start.folder, []
         route.ends |= _walk(places, start)
+    places.note_harmless_reads()
     if commands:
         found = set(map(str, entry.commands))
         entry.commands += (command for text, command in commands.items() if text not in found)
@@ -66,6 +67,8 @@ class Line:
         self.secret_source = ""
         self.has_socket = False
         self.listed = 0
+        self.runs: list[Run] = []
+        self.running: list[Command] = []  # The program that is being followed, and those that wrap it.
         self.tree: Node | None = None  # The whole command's, if it can be read.
         self.expanded: dict[Node, list[list[str]]] = {}  # Each node's words, each time that it was met.
         self.temporary: list[str] = []  # What `mktemp` has made.
@@ -77,6 +80,7 @@ class Shell:
         self.cwd: str = cwd
         self.stack: tuple[str, ...] = ()  # What `pushd` has saved.
         self._stdin = ""
+        self._view: views.View = {}  # What the last command has printed of files such as `.env`.
         self.variables: dict[str, str] = {}
         self.arguments: list[str] | None = None
         # "host" or "container", once the command has left this machine.
@@ -154,8 +158,9 @@ class Shell:
         self.line.written[pipe] = output
         return pipe
 
-    def node(self, node: Node, stdin: str) -> str:
+    def node(self, node: Node, stdin: str, piped: views.View | None = None) -> str:
         self.budget.spend()
+        first_run, first_read = len(self.line.runs), len(self.places.reads)
         self._stdin = stdin
         words = [field for word in node.words for field in expand.fields(self, word)]
         self.line.expanded.setdefault(node, []).append(words)
@@ -164,6 +169,7 @@ class Shell:
             stdin = self._redirect(redirect, stdin, sinks)
         output = (self._command if node.kind == "command" else self._compound)(node, words, stdin)
         self.budget.spend(len(output) // 256)
+        self._view = views.follow(node, self.line.runs[first_run:], first_read, piped or {})
         # Saving a program's output is seldom meant to replace a file. Emptying or dictating one is.
         saves = bool(marks.among(output) or (output and words[:1] not in (["echo"], ["printf"], ["cat"])))
         for target, appends in sinks:
@@ -203,8 +209,11 @@ class Shell:
         if self._multiplies(node):
             self.places.effect("fork-bomb", self.places.entry.command)
         if node.kind == "pipeline":
+            view: views.View = {}
             for stage in node.children:
-                stdin = self.fork().node(stage, stdin)
+                shell = self.fork()
+                stdin = shell.node(stage, stdin, view)
+                view = shell._view
             return stdin
         shell = self if node.kind in ("list", "loop") else self.fork()
         return shell._sequence(node.children, stdin)
@@ -277,6 +286,10 @@ class Shell:
             raise PastLimit(f"The command runs more than {limits.SHELL_COMMANDS:,} programs.")
         self.budget.spend(len(words) // 4 + (len(stdin) + sum(map(len, words))) // 256)
         run = Run(self, words, stdin)
+        self.line.runs.append(run)
         commands.append(Command(marks.shown(run.program), [str(marks.shown(arg)) for arg in run.args]))
+        self.line.running.append(commands[-1])
         with self.budget:
-            return model(run)
+            output = model(run)
+        self.line.running.pop()
+        return output

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.guard.shell import marks
-from outrider.guard.shell.programs import builtins, credentials, disk, git, network, runners, text
+from outrider.guard.shell.programs import builtins, credentials, disk, git, network, processes, runners, text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MODELS = {
     name: function
-    for module in (text, builtins, disk, git, network, runners)
+    for module in (text, builtins, disk, git, network, processes, runners)
     for names, function in module.MODELS.items()
     for name in names.split()
 }
@@ -36,6 +36,8 @@ def model(run: Run) -> str:
         output = runners.wrapped(run)
     if credentials.prints_one(run):
         return run.secret()
+    if credentials.prints_environment(run):
+        return run.secret(marks.ENVIRONMENT)
     if output is not None:
         return output
     if run.args and runners.prints_setup(run):

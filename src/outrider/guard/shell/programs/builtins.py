@@ -64,6 +64,8 @@ def _declare(run: Run) -> str:
     for name, equals, value in (operand.partition("=") for operand in options.operands):
         if equals:
             run.shell.variables[name] = value
+    if options.has("-p") and options.operands:
+        return "\n".join(map(run.shell.variable, options.operands))
     lists = not options.operands and not options.has("-f -F") and run.program != "local"
     return run.secret(marks.ENVIRONMENT) if lists else ""
 
@@ -82,11 +84,6 @@ def _unset(run: Run) -> str:
 def _printenv(run: Run) -> str:
     names = Options(run.args).operands
     return "\n".join(map(run.shell.variable, names)) if names else run.secret(marks.ENVIRONMENT)
-
-
-def _ps(run: Run) -> str:
-    style = run.args[0] if run.args and run.args[0].isalpha() else ""
-    return run.secret(marks.ENVIRONMENT) if "e" in style or "-E" in run.args else marks.OUTPUT
 
 
 def _alias(run: Run) -> str:
@@ -133,14 +130,12 @@ MODELS: Models = {
     "set": _set,
     "unset": _unset,
     "printenv": _printenv,
-    "ps": _ps,
     "alias": _alias,
     "trap": _trap,
     "eval": lambda run: run.follow(" ".join(run.args), run.shell),
     "mktemp": _mktemp,
     "dirname basename realpath readlink": _of_path,
     "ls": _ls,
-    "pgrep pidof": lambda run: marks.OUTPUT + "".join(run.args[-1:]),
     "pwd": lambda run: run.shell.cwd + "\n",
     "whoami": lambda run: run.shell.variable("USER") + "\n",
     "which": lambda run: "/usr/bin/" + "".join(run.args[-1:]),

@@ -14,6 +14,28 @@ _PRINTERS = compile_commands(
         "gh|glab|fly|flyctl|heroku auth token",
         "gh|glab auth status -t|--show-token",
         "heroku auth:token|config|config:get|pg:credentials:url",
+        "railway variables|variable|vars !--set|-s|set|delete|rm",
+        "netlify|ntl env:get",
+        "netlify|ntl env:list --plain|--json",
+        "vercel env pull /dev/stdout|-",
+        "convex env list|get",
+        "eas env:list|env:get --include-sensitive",
+        "firebase functions:config:get|functions:secrets:access|apphosting:secrets:access",
+        "supabase projects api-keys",
+        "neon|neonctl connection-string|cs",
+        "fly|flyctl ssh console -C=env|-C=printenv|--command=env|--command=printenv",
+        "dokku config|config:show|config:get|config:export",
+        "cf env|service-key",
+        "pm2 env",
+        "dotenvx get",
+        "pulumi --show-secrets",
+        "kamal secrets print",
+        "stripe config --list",
+        "rclone config show|dump",
+        "az webapp|functionapp config appsettings|connection-string list",
+        "az containerapp secret list|show --show-values",
+        "aws lambda get-function|get-function-configuration --query=*Environment*",
+        "docker|podman ... inspect -f=*.Env*|--format=*.Env*",
         "git credential|credential-* fill|get",
         "aws secretsmanager get-secret-value|batch-get-secret-value",
         "aws ssm get-parameter* --with-decryption",
@@ -52,7 +74,14 @@ _PRINTERS = compile_commands(
         "docker-credential-desktop|docker-credential-osxkeychain|docker-credential-pass get",
     ]
 )
+_LISTERS = compile_commands(
+    ["systemctl show-environment", "launchctl export", "tmux show-environment|showenv"]
+)
 
 
 def prints_one(run: Run) -> bool:
     return run.program in _PRINTERS and command_matches(_PRINTERS[run.program], run.args)
+
+
+def prints_environment(run: Run) -> bool:
+    return run.program in _LISTERS and command_matches(_LISTERS[run.program], run.args)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 
 from outrider.guard.entry.places import OUTSIDE, ROOT, within
 from outrider.guard.shell import marks
 from outrider.guard.shell.options import Options
-from outrider.guard.shell.programs.network import is_remote
+from outrider.guard.shell.programs.network import is_remote, note_mirroring
+from outrider.guard.shell.state import is_unchanged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,10 @@ _COPY_VALUED = {
     "scp": "-i -P -o -F -J -l",
     "install": "-m -o -g -t --mode --target-directory",
 }
+# What people put after a file's name to keep a copy of it.
+_BACKUP_ENDING = (
+    r"(?i)~|[._-](?:ba?k|bkp|backup|orig|original|old|saved?|copy|prev|before|pre-|\d{6})[\w.…-]*"
+)
 _FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename")
 _FIND_FILTERS = (
     *("-regex", "-iregex", "-empty", "-size", "-newer", "-perm", "-user", "-inum", "-xtype", "-lname"),
@@ -51,6 +57,9 @@ def _copy(run: Run) -> str:
         name = os.path.basename(source.rstrip("/"))
         content = _take(run, source, target, options)
         made = f"{target}/{name}" if into else target
+        if run.program == "cp" and not options.has("-s -l") and _is_new_backup_of_hook(run, source, made):
+            for path in (os.path.normpath(run.files.path(made)), run.shell.places.real(run.files.path(made))):
+                run.effect("back-up-hook", path)
         if not is_remote(target):
             adds = into or run.program == "ln" or options.has("-r -R -a") or not _is_in_home(run, target)
             run.files.write(made, content, adds=adds)
@@ -58,12 +67,35 @@ def _copy(run: Run) -> str:
             run.files.link(made, source)
     if run.program == "mv" and target == "/dev/null":
         run.effect("write-device")
-    if any(name.startswith("--del") for name in options.given):
-        if not is_remote(target):
-            run.files.delete(target)
-        elif target.partition(":")[2] in ("/", "~", "~/", ""):
-            run.effect("delete-outside", target)
+    if any(name.startswith("--del") and name != "--delay-updates" for name in options.given):
+        note_mirroring(run, target)
     return ""
+
+
+def _is_new_backup_of_hook(run: Run, source: str, target: str) -> bool:
+    """Such a copy never runs, unless it lies in a folder of which every file does, such as `pre-commit.d`."""
+    original, copy = (os.path.normpath(run.files.path(word)) for word in (source, target))
+    if not re.search(r"/(?:hooks|\.githooks|\.husky)/|/hooks\.json$", original) or ".d/" in original:
+        return False
+    if not copy.startswith(original) or not re.fullmatch(_BACKUP_ENDING, copy.removeprefix(original)):
+        return False
+    return not os.path.lexists(copy) and is_unchanged(run, lambda command: command.program == "cp")
+
+
+def _stays_secret(run: Run, source: str, target: str) -> bool:
+    """Whether a copy is as secret as its source: beside it under a name like its own, or in another worktree."""
+    if target.startswith(source + "."):
+        return not re.search(
+            r"(?i)example|sample|template|tpl|dist|defaults|schema|\.md$", target[len(source) :]
+        )
+    name = os.path.basename(source)
+    if not name.startswith(".env") or is_remote(target) or run.shell.remote:
+        return False
+    keeps_name = os.path.basename(target) == name or target.endswith(("/", ".")) or _is_folder(run, target)
+    places = run.shell.places
+    made = target if os.path.basename(target) == name else f"{target}/{name}"
+    tops = [places.worktree_of(places.real(run.files.path(word))) for word in (source, made)]
+    return keeps_name and all(tops) and tops[0] != tops[1]
 
 
 def _is_in_home(run: Run, word: str) -> bool:
@@ -87,10 +119,9 @@ def _take(run: Run, source: str, target: str, options: Options) -> str:
         # Bringing a download into the project loses nothing.
         if inside[0] in "/." or "/" not in inside or "*" in inside or run.files.zone(source) != OUTSIDE:
             run.files.delete(source, whole="*" not in source)
-    # A backup beside a secret, under a name like its own, is as secret as it is.
-    if run.program == "ln" or target.startswith(source + "."):
-        if run.program == "ln":
-            run.files.read(source)
+    if run.program == "ln":
+        return run.files.read(source)
+    if _stays_secret(run, source, target):
         return run.files.content(source)
     return run.files.read(source, deep=True)
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.entry.places import SCRATCH
+from outrider.guard.entry.places import ROOT, SCRATCH, WORKSPACE
 from outrider.guard.shell import marks
+from outrider.guard.shell.grep import Grep
 from outrider.guard.shell.options import Options
+from outrider.guard.shell.programs import git_losses
+from outrider.guard.shell.state import GIT_VALUED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,9 +31,11 @@ _VALUED = {
     "rebase": "-x -s -X --exec --onto",
     "stash": "-m --message",
     "grep": "-e -A -B -C",
+    "worktree": "-b -B --reason",
     "log": "-S -G -n --grep",
 }
-_SHARED = r"(?i)main|master|trunk|dev|develop|development|stable|staging|prod.*|release.*|v\d.*|gh-pages"
+_TRUNKS = r"(?i)main|master|trunk|dev|develop|development|stable|staging|prod|production|gh-pages"
+_SHARED = rf"{_TRUNKS}|prod.*|release.*|v\d.*"
 _FILE = r".*\.(?:[cm]?[jt]sx?|py|go|rs|rb|java|[ch]|cpp|css|html|json|ya?ml|toml|lock|md|txt|sh|mod|sum)"
 _HOOK_SWITCHES = {"HUSKY": "0", "LEFTHOOK": "0", "HUSKY_SKIP_HOOKS": "1", "OVERCOMMIT_DISABLE": "1"}
 # The settings whose value is a program. An alias runs only when it is asked for.
@@ -45,7 +50,7 @@ _PLACES = r"core\.hookspath|init\.templatedir|include(?:if\..*)?\.path"
 
 
 def _git(run: Run) -> str | None:
-    outer = Options(run.args, "-C -c --git-dir --work-tree --namespace", leading=True)
+    outer = Options(run.args, GIT_VALUED, leading=True)
     verb, *args = outer.operands or [""]
     shell = run.shell = run.shell.fork()
     run.files = shell.files
@@ -67,7 +72,14 @@ def _git(run: Run) -> str | None:
     ]
     if any(effects) and not _is_throwaway(run, verb, outer, options):
         for effect in filter(None, effects):
-            run.effect(effect)
+            if effect == "git-discard":
+                git_losses.note_discard(run, verb, args, options)
+            elif effect == "git-delete-branch":
+                git_losses.note_deleted_branches(run, options)
+            else:
+                run.effect(effect)
+    if verb == "grep":
+        Grep("git", args).note_leaks(run)
     return _files_and_code(run, verb, options)
 
 
@@ -115,8 +127,10 @@ def _loss(run: Run, verb: str, args: list[str], options: Options) -> str:
         case "read-tree":
             discards = options.has("--reset") and options.has("-u")
         case "branch":
-            rewrites = options.has("-D") or (force and options.has("-d --delete"))
-            rewrites |= force and bool(re.fullmatch(_SHARED, first))
+            deletes = options.has("-D") or (force and options.has("-d --delete"))
+            if deletes and not any(re.fullmatch(_TRUNKS, name) for name in options.operands):
+                return "git-delete-branch"
+            rewrites = deletes or (force and bool(re.fullmatch(_SHARED, first)))
         case "filter-branch" | "filter-repo" | "prune":
             rewrites = not options.has("--analyze")
         case "rebase":
@@ -190,11 +204,26 @@ def _starts_code(key: str, value: str) -> bool:
     return bool(value and re.fullmatch(_PROGRAMS, key) and not re.fullmatch(_HARMLESS, value))
 
 
+def _top(run: Run) -> str:
+    """What `git rev-parse --show-toplevel` prints."""
+    places, cwd = run.shell.places, run.shell.cwd
+    if run.files.zone(".") == SCRATCH:
+        return cwd
+    checkout = places.checkout(places.real(cwd))
+    return checkout.top if checkout else places.entry.workspace or cwd
+
+
 def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
     operands = options.operands
     if verb == "rev-parse" and options.has("--show-toplevel"):
-        workspace = run.shell.places.entry.workspace
-        return workspace if workspace and run.files.zone(".") != SCRATCH else run.shell.cwd
+        return _top(run)
+    if (
+        verb == "worktree"
+        and operands[:1] == ["add"]
+        and operands[1:]
+        and run.files.zone(".") in (ROOT, WORKSPACE)
+    ):
+        run.shell.places.add_worktree(run.files.path(operands[1]))
     shows = verb in ("add", "show", "diff", "blame", "cat-file", "grep") or (
         verb == "log" and options.has("-p")
     )

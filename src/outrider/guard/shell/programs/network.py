@@ -27,6 +27,35 @@ def is_remote(word: str) -> bool:
     return bool(colon) and "/" not in host and len(host) > 1
 
 
+def note_mirroring(run: Run, target: str) -> None:
+    """For a program that deletes from `target` whatever its source lacks."""
+    if not is_remote(target):
+        run.files.delete(target)
+    elif not re.match(r"(?:/var)?/tmp/[^./*]", target.partition(":")[2]):
+        run.effect("delete-outside", target)
+
+
+def _rclone(run: Run) -> str | None:
+    valued = (
+        "--config --exclude --include --filter --exclude-from --filter-from --transfers --checkers --log-file"
+    )
+    options = Options(run.args, f"{valued} --log-level --bwlimit --backup-dir")
+    verb, *paths = options.operands or [""]
+    is_safe = options.has("-n --dry-run -i --interactive --backup-dir --help")
+    if verb in ("sync", "bisync") and paths[1:] and not is_safe:
+        remote = [path for path in paths[1:] if is_remote(path) or path.startswith(":")]
+        if remote:
+            run.effect("delete-outside", remote[0])
+        else:
+            run.files.delete(paths[1])
+    return _upload(run)
+
+
+def _lftp(run: Run) -> None:
+    if re.search(r"\bmirror\b(?![^;]*--dry-run)[^;]*\s(?:--delete|-\w*e)", " ".join((*run.args, run.stdin))):
+        run.effect("delete-outside")
+
+
 def _fetch(run: Run) -> str:
     wget = run.program == "wget"
     output = "-O --output-document" if wget else "-o --output"
@@ -108,5 +137,7 @@ MODELS: Models = {
     "nc ncat netcat socat telnet": _socket,
     "mail mailx mutt sendmail swaks": _mail,
     "dig nslookup host ping": lambda run: _send(run, "".join(run.args)),
-    "aws gsutil gcloud az azcopy rclone s3cmd mc gh glab croc wormhole": _upload,
+    "aws gsutil gcloud az azcopy s3cmd mc gh glab croc wormhole": _upload,
+    "rclone": _rclone,
+    "lftp": _lftp,
 }

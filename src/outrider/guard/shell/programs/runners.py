@@ -7,6 +7,7 @@ import os
 from outrider.guard.shell import marks
 from outrider.guard.shell.files import STDIN
 from outrider.guard.shell.options import Options, table
+from outrider.guard.shell.programs.processes import containers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def unknown_program(run: Run) -> str:
     """`$EDITOR file` is everyday. A program made by other commands, or given a wild target, is not."""
     if fetched := marks.among(run.word, marks.DOWNLOAD + marks.SOCKET):
         run.is_known(fetched)
-    elif marks.OUTPUT in run.word and "/" not in run.word:
+    elif marks.among(run.word, marks.OUTPUT + marks.EVERY) and "/" not in run.word:
         run.effect("unreadable", f"{run}: the program is only known once it runs")
     elif any(arg in ("-rf", "-fr", "-Rf") for arg in run.args):
         run.shell.run(["rm", *run.args], "")
@@ -262,7 +263,8 @@ def _container(run: Run) -> str | None:
     if verb == "cp":
         run.read([word.rpartition(":")[2] for word in Options(words).operands[:1]])
     if verb not in ("exec", "run"):
-        return None
+        is_engine = run.program in ("docker", "podman", "nerdctl") and "compose" not in run.args
+        return containers(run, verb, words) if is_engine else None
     options = Options(words, _CONTAINER_VALUED, leading=True)
     command = words[words.index("--") + 1 :] if "--" in words else options.operands[1:]
     shell = _elsewhere(run, "container")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.shell import marks
+from outrider.guard.shell import grep, marks
 from outrider.guard.shell.options import Options, table
+from outrider.guard.shell.programs.processes import names_many
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,10 +27,6 @@ _VIEWERS = table(
     }
 )
 _PASS_THROUGH = ("cat", "pv", "sort", "uniq", "envsubst")
-_GREP_VALUED = (
-    "-e -f -m -A -B -C -g -t -T -d --regexp --file --glob --iglob --include --exclude --exclude-dir "
-    "--type --max-count --context"
-)
 
 
 def _derived(content: str) -> str:
@@ -44,8 +41,10 @@ def _some_of(content: str) -> str:
 def _view(run: Run) -> str:
     options = Options(run.args, _VIEWERS[run.program])
     content = run.read(options.operands)
-    if run.program == "cut" and options.value("-d") == "=" and options.value("-f") == "1":
-        return marks.OUTPUT
+    if run.program == "cut":
+        content = _filtered(run, content)
+    if run.program == "head":
+        content = content.replace(marks.EVERY, marks.OUTPUT)
     if run.program in ("sort", "shuf", "iconv"):
         run.files.write(options.value("-o --output"), _derived(content))
     if run.program in ("head", "tail"):
@@ -54,18 +53,45 @@ def _view(run: Run) -> str:
 
 
 def _grep(run: Run) -> str:
-    options = Options(run.args, _GREP_VALUED)
-    given = options.has("-e -f --regexp --file --files")
-    pattern = " ".join(options.values("-e --regexp") or options.operands[:1])
-    paths = options.operands[0 if given else 1 :]
-    if options.has("-l -q -c --files --files-with-matches --quiet --count"):
-        return "\n".join(f"{path}/{marks.OUTPUT}" for path in paths) or marks.OUTPUT
-    names = [name for name in options.values("-g --glob --iglob --include") if not name.startswith("!")]
-    seeks = marks.seeks_secret(pattern)
-    content = run.read(paths + names + options.values("-f --file"), deep=seeks)
-    if not seeks and not options.has("-v") and len(pattern) > 1:
-        content = content.replace(marks.ENVIRONMENT, marks.OUTPUT)
-    return _some_of(content)
+    call = grep.Grep(run.program, run.args)
+    if not call.prints_lines:
+        return "\n".join(f"{path}/{marks.OUTPUT}" for path in call.paths) or marks.OUTPUT
+    pattern = "|".join(call.patterns)
+    names = [name for name in call.globs if not name.startswith("!")]
+    paths = call.paths + names + call.options.values("-f --file")
+    content = _filtered(run, run.read(paths, deep=marks.seeks_secret(pattern)))
+    call.note_leaks(run)
+    return _some_of(content if call.is_inverted else _narrowed(content, pattern))
+
+
+def _filtered(run: Run, content: str) -> str:
+    """Without its secrets, if the program lets through only names and plain settings."""
+    if not marks.among(content, marks.ENVIRONMENT + marks.SECRET):
+        return content
+    from outrider.guard.shell import filters
+
+    # A credential may be printed in any form, so a line that names a plain setting may hold it too.
+    chooses_lines = run.program in grep.PROGRAMS and "-o" not in "".join(run.args)
+    if filters.applied(run, None) != [] or (chooses_lines and marks.SECRET in content):
+        return content
+    return marks.OUTPUT
+
+
+def _narrowed(content: str, pattern: str) -> str:
+    """A list of every process is that no longer, once a particular name has been picked from it."""
+    if marks.EVERY in content and not names_many(pattern):
+        return content.replace(marks.EVERY, marks.OUTPUT)
+    return content
+
+
+def _outrider(run: Run) -> str | None:
+    if run.args[:2] != ["guard", "mask"]:
+        return None
+    places = run.shell.places
+    first = len(places.reads)
+    run.read(Options(run.args[2:]).operands)
+    places.harmless_reads.update(range(first, len(places.reads)))
+    return marks.OUTPUT
 
 
 def _sed(run: Run) -> str:
@@ -76,10 +102,7 @@ def _sed(run: Run) -> str:
         for path in paths:
             run.files.write(path, _derived(run.files.content(path)))
         return ""
-    content = run.read(paths)
-    # `s/=.*//` keeps the names, and drops the values.
-    hides = any("=.*" in arg for arg in args)
-    return marks.OUTPUT if hides else _derived(content).replace(marks.FILE, marks.OUTPUT)
+    return _derived(_filtered(run, run.read(paths))).replace(marks.FILE, marks.OUTPUT)
 
 
 def _awk(run: Run) -> str:
@@ -93,8 +116,9 @@ def _awk(run: Run) -> str:
     content = run.read(paths)
     if "in ENVIRON" in code:
         return run.secret(marks.ENVIRONMENT)
-    names_only = options.value("-F") == "=" and "$1" in code and "$2" not in code
-    return marks.OUTPUT if names_only else marks.OUTPUT + marks.among(content)
+    if chosen := re.search(r'/([^/]+)/|== *"([^"]+)"', code):
+        content = _narrowed(content, chosen[1] or chosen[2])
+    return marks.OUTPUT + marks.among(_filtered(run, content))
 
 
 def _jq(run: Run) -> str:
@@ -157,7 +181,8 @@ def _openssl(run: Run) -> str:
 
 MODELS: Models = {
     " ".join(_VIEWERS): _view,
-    "grep egrep fgrep zgrep rg ag ack ugrep": _grep,
+    " ".join(grep.PROGRAMS): _grep,
+    "outrider": _outrider,
     "sed": _sed,
     "awk": _awk,
     "jq yq gojq jaq": _jq,

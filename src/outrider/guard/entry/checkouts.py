@@ -1,0 +1,58 @@
+"""The git checkout that holds a path, read from git's own files without starting git."""
+
+from __future__ import annotations
+
+import os
+
+from outrider.core import limits
+
+
+class Checkout:
+    """`top` is its folder. `history` is the `.git` folder, which all the worktrees of a repository share."""
+
+    def __init__(self, top: str, history: str) -> None:
+        self.top = top
+        self.history = history
+
+    @property
+    def repository(self) -> str:
+        """The repository's main checkout, or its `history` if that lies elsewhere, as a bare one's does."""
+        return self.history.removesuffix("/.git")
+
+
+def checkout_of(path: str) -> Checkout | None:
+    """The innermost checkout that is or holds `path`, which is absolute and has its symlinks followed."""
+    top = path
+    while not os.path.exists(marker := os.path.join(top, ".git")):
+        if top == os.path.dirname(top):
+            return None
+        top = os.path.dirname(top)
+    if os.path.isdir(marker):
+        return Checkout(top, marker)
+    own_folder = _named_in(marker)
+    # A worktree counts only if the repository names it too. A copy of one, or a submodule, stands alone.
+    if own_folder and _named_in(f"{own_folder}/gitdir") == marker:
+        return Checkout(top, _named_in(f"{own_folder}/commondir") or marker)
+    return Checkout(top, marker)
+
+
+def repository_of(workspace: str) -> str:
+    """One name for a repository and all its worktrees. A workspace outside git is named by itself."""
+    checkout = checkout_of(os.path.realpath(workspace)) if workspace else None
+    # A home folder that is kept in git does not make one project of all that is in it.
+    if checkout is None or checkout.top == os.path.realpath(os.path.expanduser("~")):
+        return workspace
+    return checkout.repository
+
+
+def _named_in(file: str) -> str:
+    """The path that one of git's one-line files names, or nothing."""
+    if not os.path.isfile(file):
+        return ""
+    try:
+        with open(file, "rb") as stream:
+            line = os.fsdecode(stream.readline(limits.PATH_CHARS))
+        named = line.removeprefix("gitdir: ").rstrip("\r\n")
+        return os.path.realpath(os.path.join(os.path.dirname(file), named))
+    except (OSError, ValueError):
+        return ""

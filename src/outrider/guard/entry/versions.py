@@ -1,0 +1,54 @@
+"""Versions of a file, named as git names them."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+try:
+    from _sha1 import sha1  # type: ignore[import-not-found]  # hashlib would add a twentieth to a hook's time.
+except ImportError:
+    from hashlib import sha1
+
+ABSENT = "absent"
+_MOST_BYTES = 8 << 20
+
+
+class Loss:
+    """A version of a file that a call would discard. `kept` are the versions of it that git has."""
+
+    def __init__(self, path: str, ids: set[str], kept: set[str]) -> None:
+        self.path = path
+        self.ids = ids
+        self.kept = kept
+
+
+def ids_of(content: bytes) -> set[str]:
+    """Git's id for the content as it is, and with plain line ends, since git and editors convert those."""
+    forms = {content, content.replace(b"\r\n", b"\n")} if b"\r" in content else [content]
+    return {sha1(b"blob %d\0%b" % (len(form), form), usedforsecurity=False).hexdigest() for form in forms}
+
+
+def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:
+    """What a plain file holds. None for a larger one, for anything else, and for one that cannot be read."""
+    try:
+        found = os.stat(path)
+        # Opening a named pipe would hang.
+        if not stat.S_ISREG(found.st_mode) or found.st_size > most_bytes:
+            return None
+        with open(path, "rb") as file:
+            return file.read(most_bytes)
+    except (OSError, ValueError):
+        return None
+
+
+def ids_on_disk(path: str) -> set[str]:
+    """Empty if that cannot be known."""
+    try:
+        is_link = stat.S_ISLNK(os.lstat(path).st_mode)
+        content = os.fsencode(os.readlink(path)) if is_link else content_of(path)
+    except FileNotFoundError:
+        return {ABSENT}
+    except (OSError, ValueError):
+        return set()
+    return set() if content is None else ids_of(content)
