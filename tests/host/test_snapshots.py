@@ -123,9 +123,7 @@ def test_the_net_change_is_the_agents_and_outlives_the_repository(repo, snapshot
     sh(repo, agent)
     after = take(before)
     assert summary(snapshots, before, after) == expected
-    snapshots.keep(before, after)
     shutil.rmtree(repo)
-    snapshots.keep(before, after)
     assert summary(snapshots, before, after) == expected
 
 
@@ -200,7 +198,7 @@ def test_a_whole_session_is_not_fooled_by_an_earlier_runs_gitignore(repo, snapsh
 
 def test_nested_repositories_are_named(repo, snapshots):
     sh(repo, f"{SUBMODULE}; git init -q d/new; git init -q build/ignored")
-    assert snapshots.skipped(snapshots.take()) == ["d/new", "lib"]
+    assert snapshots.load(snapshots.take()).nested == {b"d/new/", b"lib/"}
 
 
 def test_a_linked_worktree_with_our_folder_inside(repo, tmp_path):
@@ -223,7 +221,7 @@ def test_no_hook_runs(repo, snapshots, tmp_path):
 
 def test_a_file_that_vanishes_while_git_reads_is_left_out(repo, snapshots):
     before = snapshots.take()
-    sh(repo, "echo 'm filter=x' >.git/info/attributes; git config filter.x.clean 'rm -f n; cat'; echo >m; >n")
+    sh(repo, "echo '? filter=x' >.git/info/attributes; git config filter.x.clean 'rm -f n; cat'; echo >m; >n")
     assert summary(snapshots, before, snapshots.take(before)) == "A m"
 
 
@@ -250,7 +248,6 @@ def test_many_callers_at_once(repo, snapshots):
         openings = list(pool.map(snapshots.take, [None] * 6))
         sh(repo, "echo z >a")
         closings = list(pool.map(snapshots.take, openings))
-        list(pool.map(snapshots.keep, openings, closings))
     assert {summary(snapshots, *pair) for pair in zip(openings, closings, strict=True)} == {"M a"}
 
 
@@ -279,6 +276,7 @@ def test_failures_name_their_cause(repo, snapshots, tmp_path):
     with pytest.raises(RepositoryError, match="cannot be saved"):
         Snapshots(str(repo), str(repo / "a")).take()
     shutil.rmtree(repo / ".git")
+    shutil.rmtree(f"{snapshots.store.folder}/pinned")
     with pytest.raises(RepositoryError, match="cannot be compared"):
         snapshots.patch(before, after)
     with pytest.raises(RepositoryError, match="not a git repository"):

@@ -224,20 +224,21 @@ def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, cli
     patch = run.diff()
     (orphan := folder.with_name("0" * 32)).mkdir()
     (orphan / "left").write_text("12345")
-    before = set(folder.rglob("*"))
+    (store,) = Path(Home.find().contents).iterdir()
+    before = set(store.rglob("*"))
     shown = cli_json("gc")
     assert (shown["freed"], shown["folders"], shown["sessions"]) == (False, {"count": 1, "bytes": 5}, [])
     assert "--yes" in cli("gc", input="y\n").stderr
     assert "[y/N]" in at_terminal("gc", typed=b"\n")
     assert "[y/N]" not in at_terminal("gc", "--dry-run")
     assert orphan.exists()
-    assert set(folder.rglob("*")) == before
+    assert set(store.rglob("*")) == before
     assert "Freed" in at_terminal("gc", typed=b"y\n")
     assert not orphan.exists()
-    gone = before - set(folder.rglob("*"))
+    gone = before - set(store.rglob("*"))
     (tmp_path / "draft").write_text("draft\n")
     draft = git(repo, "hash-object", tmp_path / "draft").strip()
-    assert folder / "snapshots/objects" / draft[:2] / draft[2:] in gone
+    assert store / "objects" / draft[:2] / draft[2:] in gone
     assert client.gc().bytes == 0
     repo.rename(tmp_path / "moved")
     assert run.diff() == patch != ""

@@ -13,36 +13,14 @@ import pytest
 import outrider
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.support import CALC, OUTRIDER, cli, cli_json, files, git, until
+from tests.trees import LINES, commit, state
 
 pytestmark = pytest.mark.usefixtures("repo")
-LINES = "".join(f"line {number}\n" for number in range(20))
 ODD = 'ünï \'quo"te" *.txt'
-
-
-def state(folder):
-    """Every file's bytes and executable bit, and every link's target."""
-    found = {}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name != ".git"]
-        for path in (Path(parent, name) for name in (*names, *folders) if name != ".git"):
-            what = (
-                os.readlink(path)
-                if path.is_symlink()
-                else path.is_dir() or (path.read_bytes(), os.access(path, os.X_OK))
-            )
-            found[str(path.relative_to(folder))] = what
-    return found
 
 
 def gits_own(repo):
     return (repo / ".git/index").read_bytes(), git(repo, "for-each-ref"), git(repo, "rev-parse", "HEAD")
-
-
-def commit(repo, **texts):
-    for name, text in texts.items():
-        (repo / name).write_bytes(text.encode())
-    git(repo, "add", "-A")
-    git(repo, "commit", "-qm", "More")
 
 
 AWKWARD = (
@@ -133,7 +111,6 @@ def test_a_conflict_changes_nothing_and_is_named(agent, repo, move):
     (repo / "calc.py").write_text(merged := CALC.replace("a + b", "mine + agent"))
     assert "Your side of the conflict stays in: calc.py" in cli(*again).stderr
     assert ((repo / "calc.py").read_text(), (repo / "a.txt").exists()) == (merged, move == "apply")
-    cli("rm", "Go")
 
 
 def test_keeping_my_side_still_takes_the_rest_of_that_file(agent, repo, client):

@@ -79,6 +79,7 @@ class _Work(Handle):
     answer = _awaiting(operations.answer)
     undo = _awaiting(trials.undo)
     apply = _awaiting(trials.apply)
+    unapply = _awaiting(trials.unapply)
     diff = _awaiting(operations.diff)
     changes = _awaiting(operations.changes)
 

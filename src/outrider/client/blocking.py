@@ -38,6 +38,7 @@ class _Work(Handle):
     answer = _blocking(operations.answer)
     undo = _blocking(trials.undo)
     apply = _blocking(trials.apply)
+    unapply = _blocking(trials.unapply)
     diff = _blocking(operations.diff)
     changes = _blocking(operations.changes)
 

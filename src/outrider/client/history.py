@@ -43,7 +43,10 @@ def rename(session: Handle, title: str) -> Steps[Result]:
 def rm(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[Record]]:
     """Remove the sessions for good. If one is unknown, live, or without `force` has unapplied work, none is removed."""
     found = yield "history.identify", {"sessions": sessions}
-    outcome = yield "history.remove", {"ids": [each.id for each in found], "force": force}
+    outcome = yield (
+        "history.remove",
+        {"ids": [each.id for each in found], "force": force, "cwd": letters.working_folder_if_any()},
+    )
     return [Record(each, **outcome) for each in found]
 
 

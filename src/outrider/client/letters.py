@@ -24,10 +24,17 @@ def draft(title: str | None, repo: StrPath) -> dict[str, object]:
 
 
 def working_folder() -> str:
+    folder = working_folder_if_any()
+    if folder is None:
+        raise UsageError("The current folder no longer exists.", "Change to one that does.")
+    return folder
+
+
+def working_folder_if_any() -> str | None:
     try:
         return os.getcwd()
     except FileNotFoundError:
-        raise UsageError("The current folder no longer exists.", "Change to one that does.") from None
+        return None
 
 
 def letter(

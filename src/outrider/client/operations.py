@@ -171,8 +171,11 @@ def answer(
 
 
 def changes(handle: Handle, *, all: bool = False) -> Steps[Record]:
-    """The run's net change, or with `all` the session's: its `files`, and its `patch` as bytes for `git apply`."""
-    reply = yield "reading.diff", {"session": handle.id, "whole": all}
+    """The run's net change, or with `all` the session's: its `files`, and its `patch` as bytes for `git apply`.
+
+    Its `notes` say what `apply` would take besides.
+    """
+    reply = yield "reading.diff", {"session": handle.id, "whole": all, "cwd": letters.working_folder_if_any()}
     return Record(reply, patch=reply.patch.encode("latin-1"))
 
 

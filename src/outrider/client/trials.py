@@ -19,24 +19,54 @@ if TYPE_CHECKING:
     from outrider.client.line import Steps
 
 
-def undo(handle: Handle, *, all: bool = False, keep_mine: bool = False) -> Steps[Record]:
-    """Take back the run's change, or if that was done, bring it back. `all`: also what no edit event explains."""
-    return Record((yield "moves.undo", _move(handle, all, keep_mine)))
+def undo(
+    handle: Handle,
+    *,
+    all: bool = False,
+    edits_only: bool = False,
+    all_runs: bool = False,
+    keep_mine: bool = False,
+) -> Steps[Record]:
+    """Take back the run's change, or with `all_runs` the session's. If that was done, bring it back.
+
+    Changes that no edit event explains are taken back too with `all`, and left alone with `edits_only`.
+    """
+    choices = {"everything": all, "edits_only": edits_only, "all_runs": all_runs, "keep_mine": keep_mine}
+    return Record((yield "moves.undo", _move(handle) | choices))
 
 
 def apply(
-    handle: Handle, *, commit: str | bool = False, all: bool = False, keep_mine: bool = False
+    handle: Handle,
+    *,
+    commit: str | bool = False,
+    force: bool = False,
+    all: bool = False,
+    ignored: bool = False,
+    keep_mine: bool = False,
 ) -> Steps[Record]:
-    """Merge the session's worktree or branch into the user's tree. `all`: also what was applied before."""
+    """Merge the session's worktree or branch into the user's tree.
+
+    `all` also brings what was applied before, and `ignored` the files that git ignores. `force` commits though the
+    checks did not pass.
+    """
     message = None if commit is False else "" if commit is True else commit
-    where = {"cwd": letters.working_folder(), "commit": message}
-    return Record((yield "moves.apply", _move(handle, all, keep_mine) | where))
+    choices = {
+        "commit": message,
+        "force": force,
+        "everything": all,
+        "ignored": ignored,
+        "keep_mine": keep_mine,
+    }
+    return Record((yield "moves.apply", _move(handle) | choices | {"cwd": letters.working_folder()}))
 
 
-def _move(handle: Handle, everything: bool, keep_mine: bool) -> dict[str, object]:
-    params: dict[str, object] = {"session": handle.id, "id": os.urandom(8).hex(), "everything": everything}
-    # An older daemon stays for as long as its runs need it, and refuses an argument that it does not know.
-    return params | {"keep_mine": True} if keep_mine else params
+def unapply(handle: Handle, *, keep_mine: bool = False) -> Steps[Record]:
+    """Take the last apply back out of the user's tree."""
+    return Record((yield "moves.unapply", _move(handle) | {"keep_mine": keep_mine}))
+
+
+def _move(handle: Handle) -> dict[str, object]:
+    return {"session": handle.id, "id": os.urandom(8).hex(), "cwd": letters.working_folder_if_any()}
 
 
 def start_race(

@@ -8,6 +8,7 @@ from outrider.core.hunks import hunks
 _ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
     ord(char): f"\\{letter}" for char, letter in zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True)
 }
+_LAYOUT = b" \t\r\n'\",;()"
 
 
 class FileChange(NamedTuple):
@@ -41,6 +42,15 @@ def fingerprint(text: str | None) -> str:
     if text is None:
         return "absent"
     return sha256(text.replace("\r\n", "\n").removeprefix("\ufeff").encode(errors="replace")).hexdigest()[:16]
+
+
+def wording_fingerprint(text: str | None) -> str:
+    """As `fingerprint`, but the same after a formatter has changed spaces, quotes, commas and brackets."""
+    if text is None:
+        return fingerprint(None)
+    return sha256(text.removeprefix("\ufeff").encode(errors="replace").translate(None, _LAYOUT)).hexdigest()[
+        :16
+    ]
 
 
 def path_of(names: str) -> str:

@@ -100,6 +100,8 @@ class Edit(Struct, frozen=True, gc=False):
     before: str | None
     after: str | None
     left: str | None = None  # The fingerprint of `after`, from before it was redacted.
+    found: str | None = None  # And that of `before`.
+    wording: str | None = None  # The `wording_fingerprint` of `after`.
     is_private: bool = False  # Neither text may be stored.
 
 

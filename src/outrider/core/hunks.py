@@ -10,13 +10,14 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
+from typing import AnyStr, Generic
 
 _CONTEXT_LINES = 3
 _EDITS_PER_SEARCH = 256
 _SEARCH_STEPS = 1_000_000
 
 
-class _Edit:
+class LineEdit:
     __slots__ = ("new_end", "new_start", "old_end", "old_start")
 
     def __init__(self, old_start: int, old_end: int, new_start: int, new_end: int) -> None:
@@ -27,7 +28,7 @@ class _Edit:
 def hunks(before: str, after: str) -> tuple[str, int, int]:
     """The hunks that turn `before` into `after`, and how many lines they add and remove."""
     old, new = _lines(before), _lines(after)
-    edits = list(_edits(old, new))
+    edits = list(line_edits(old, new))
     text = "".join(part for hunk in _hunks(edits) for part in _render(hunk, old, new)) if edits else ""
     added = sum(edit.new_end - edit.new_start for edit in edits)
     return text, added, sum(edit.old_end - edit.old_start for edit in edits)
@@ -41,7 +42,7 @@ def _lines(text: str) -> list[str]:
     return lines
 
 
-def _hunks(edits: list[_Edit]) -> Iterator[list[_Edit]]:
+def _hunks(edits: list[LineEdit]) -> Iterator[list[LineEdit]]:
     first = 0
     for i in range(1, len(edits)):
         if edits[i].old_start - edits[i - 1].old_end > 2 * _CONTEXT_LINES:
@@ -50,7 +51,7 @@ def _hunks(edits: list[_Edit]) -> Iterator[list[_Edit]]:
     yield edits[first:]
 
 
-def _render(hunk: list[_Edit], old: list[str], new: list[str]) -> Iterator[str]:
+def _render(hunk: list[LineEdit], old: list[str], new: list[str]) -> Iterator[str]:
     first, last = hunk[0], hunk[-1]
     lead, trail = min(_CONTEXT_LINES, first.old_start), min(_CONTEXT_LINES, len(old) - last.old_end)
     at = first.old_start - lead
@@ -72,7 +73,8 @@ def _marked(sign: str, lines: list[str]) -> str:
     return sign + f"\n{sign}".join(lines) + "\n" if lines else ""
 
 
-def _edits(old: list[str], new: list[str]) -> Iterator[_Edit]:
+def line_edits(old: list[AnyStr], new: list[AnyStr]) -> Iterator[LineEdit]:
+    """The ranges of `old` to replace with ranges of `new`, in order."""
     head = _run_length(old, new, 0, 0)
     old, new = old[head:], new[head:]
     tail = _run_length(old[::-1], new[::-1], 0, 0)
@@ -86,7 +88,7 @@ def _edits(old: list[str], new: list[str]) -> Iterator[_Edit]:
     while x < len(old) or y < len(new):
         x_end, y_end = _next(old_kept, 1, x), _next(new_kept, 1, y)
         if (x_end, y_end) != (x, y):
-            yield _Edit(head + x, head + x_end, head + y, head + y_end)
+            yield LineEdit(head + x, head + x_end, head + y, head + y_end)
         same = 0
         while x_end + same < len(old) and old_kept[x_end + same] and new_kept[y_end + same]:
             same += 1
@@ -106,7 +108,7 @@ def _next(flags: bytes, value: int, start: int) -> int:
     return len(flags) if found < 0 else found
 
 
-def _run_length(old: list[str], new: list[str], x: int, y: int) -> int:
+def _run_length(old: list[AnyStr], new: list[AnyStr], x: int, y: int) -> int:
     """How many lines are equal from `old[x]` and `new[y]` on. Slices keep long runs fast."""
     limit = min(len(old) - x, len(new) - y)
     length, stride = 0, 1
@@ -119,11 +121,12 @@ def _run_length(old: list[str], new: list[str], x: int, y: int) -> int:
     return length
 
 
-class _Matcher:
+class _Matcher(Generic[AnyStr]):
     """Flags a common subsequence of two lists of lines."""
 
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        self._old, self._new = old, new
+    def __init__(self, old: list[AnyStr], new: list[AnyStr]) -> None:
+        self._old: list[AnyStr] = old
+        self._new: list[AnyStr] = new
         self._steps_left = _SEARCH_STEPS + (len(old) + len(new)) // 8
         self.old_kept, self.new_kept = bytearray(len(old)), bytearray(len(new))
 
@@ -141,7 +144,7 @@ class _Matcher:
             x, y = anchor_x + 1, anchor_y + 1
         self._match_gap(self._old[x:], self._new[y:], x, y)
 
-    def _match_gap(self, old: list[str], new: list[str], old_offset: int, new_offset: int) -> None:
+    def _match_gap(self, old: list[AnyStr], new: list[AnyStr], old_offset: int, new_offset: int) -> None:
         if old == new:
             self._keep(old_offset, new_offset, len(old))
             return
@@ -155,7 +158,7 @@ class _Matcher:
         self.old_kept[x : x + length] = self.new_kept[y : y + length] = b"\1" * length
 
     def _search(
-        self, old: list[str], new: list[str], x: int, y: int
+        self, old: list[AnyStr], new: list[AnyStr], x: int, y: int
     ) -> tuple[list[tuple[int, int, int]], int, int]:
         """Myers's search from (x, y), cut short if need be: the equal runs on its best path, and its end."""
         goal = len(old) - len(new)
@@ -190,7 +193,7 @@ class _Matcher:
         return runs, x, x - best
 
 
-def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+def _anchors(old: list[AnyStr], new: list[AnyStr]) -> list[tuple[int, int]]:
     """The longest chain of lines that each side has exactly once, in the same order."""
     old_counts, new_counts = Counter(old), Counter(new)
     place = {line: y for y, line in enumerate(new) if new_counts[line] == 1 and old_counts[line] == 1}

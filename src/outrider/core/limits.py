@@ -22,6 +22,14 @@ FOREIGN_SETTINGS_BYTES = 64 * MIB  # Claude Code keeps history in its settings f
 FOREIGN_SETTINGS_NESTING = 200
 TOOL_REQUEST_BYTES = 64 * MIB
 
+# Of snapshots; docs/results.md lists them for users.
+MERGED_FILE_BYTES = 32 * MIB
+IGNORED_FILE_BYTES = 100 * MIB
+IGNORED_BYTES = 1024 * MIB
+IGNORED_FOLDER_FILES = 20_000
+IGNORED_FILES = 50_000
+IGNORED_LISTED = 1_000
+
 # The guard's; docs/rules.md lists them for users.
 HOOK_BYTES = 64 * MIB
 COMMAND_CHARS = 4 * MIB

@@ -13,6 +13,7 @@ import hashlib
 import io
 import os
 import stat
+import time
 import zlib
 
 from outrider.core import limits
@@ -44,7 +45,7 @@ class ContentStore:
         self.objects = f"{folder}/objects"
         self.holds = f"{folder}/holds"
         self.linked = f"{folder}/linked"
-        self.lock = f"{folder}/scratch.lock"
+        self._lock = f"{folder}/scratch.lock"
 
     @classmethod
     def of(cls, home: Home, top: str, algorithm: str = "sha1") -> ContentStore:
@@ -70,6 +71,21 @@ class ContentStore:
                 f"Copies of your files cannot be saved in {self.folder}: {error}.",
                 "Check the free space and the permissions there.",
             ) from error
+
+    @contextlib.contextmanager
+    def alone(self, wait_s: float) -> Iterator[bool]:
+        """Keep everyone else out, for a sweep. Yields False if the store stayed in use, or is gone."""
+        deadline = time.monotonic() + wait_s
+        try:
+            while (lock := files.lock(self._lock)) is None and time.monotonic() < deadline:
+                time.sleep(0.01)
+        except FileNotFoundError:
+            lock = None
+        try:
+            yield lock is not None and self._is_the_lock(lock)
+        finally:
+            if lock is not None:
+                os.close(lock)
 
     def scratch(self) -> str:
         """A free name for a file or folder. The next user who finds the store idle removes it."""
@@ -150,17 +166,18 @@ class ContentStore:
         while True:
             os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
             os.makedirs(self.folder, 0o700, exist_ok=True)
-            with open(self.lock, "ab") as lock:
+            with open(self._lock, "ab") as lock:
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     self._clear_scratch()
                 fcntl.flock(lock, fcntl.LOCK_SH)
-                # A sweep may have erased the store while we waited.
-                if os.path.exists(self.lock) and os.path.samestat(
-                    os.fstat(lock.fileno()), os.stat(self.lock)
-                ):
+                if self._is_the_lock(lock.fileno()):
                     yield
                     return
+
+    def _is_the_lock(self, descriptor: int) -> bool:
+        """A sweep may have erased the store since that was opened."""
+        return os.path.exists(self._lock) and os.path.samestat(os.fstat(descriptor), os.stat(self._lock))
 
     def _clear_scratch(self) -> None:
         with contextlib.suppress(FileNotFoundError):

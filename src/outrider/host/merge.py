@@ -1,8 +1,16 @@
 """The three-way merge of one file."""
 
 import os
+import stat
 
 REGULAR, EXECUTABLE, SYMLINK = 0o100644, 0o100755, 0o120000
+
+
+def git_mode(file_mode: int) -> int:
+    """Git's mode for a file or a link that has this `st_mode`."""
+    if stat.S_ISLNK(file_mode):
+        return SYMLINK
+    return EXECUTABLE if file_mode & stat.S_IXUSR else REGULAR
 
 
 class File:

@@ -8,11 +8,11 @@ as they would from `git add`.
 import contextlib
 import os
 import stat
-import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import groupby
 
 from outrider.core.errors import RepositoryError
+from outrider.host.beside import beside
 from outrider.host.git import Git
 from outrider.host.hook_command import is_lent
 
@@ -43,7 +43,8 @@ class Scan:
 
     `index` is a file of ours; one kept from an earlier scan spares the rehashing of untracked files.
     `variables` can send the objects elsewhere. With `under`, a folder, the tree holds nothing else.
-    `withhold` is asked about each untracked file.
+    `withhold` is asked about each untracked file. `hash_plainly` is given the files to hash and their entries in the
+    index, and returns the entries of those that git need not read.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Scan:
         variables: Mapping[str, str] | None = None,
         under: str = "",
         withhold: Callable[[bytes], bool] | None = None,
+        hash_plainly: Callable[[list[bytes], _Entries], _Entries] | None = None,
     ) -> None:
         shared = {"GIT_LITERAL_PATHSPECS": "1", "GIT_NO_REPLACE_OBJECTS": "1", **(variables or {})}
         self._theirs = Git(top, variables=shared, settings=_SETTINGS)
@@ -70,12 +72,14 @@ class Scan:
         self._under = under
         self._pathspec = ("--", under) if under else ()
         self._withhold = withhold
+        self._hash_plainly = hash_plainly
         self._real_folders = {b"": True}
-        self._head = ""
+        self.head = ""
         self._staged: _Entries = {}
         self._indexed: _Entries = {}
         self._suspects: set[bytes] = set()
         self.plain = False
+        self.hashed: _Entries = {}
         self.ignored: set[bytes] = set()
         self.nested: set[bytes] = set()
         self.unreadable: set[bytes] = set()
@@ -86,17 +90,12 @@ class Scan:
 
         `plain` spares a listing of the user's index: pass an earlier scan's if that file has not changed.
         """
-        listings = [b""] if plain else []
         # `git status` is blind to flagged entries, so they are listed beside it.
-        lister = threading.Thread(target=None if plain else self._list_quietly, args=(listings,))
-        lister.start()
-        try:
+        with beside(bytes if plain else self._list_unless_plain) as listing:
             self._status(once_ignored or set())
-        finally:
-            lister.join()
-        self.plain = listings == [b""]
-        self._suspect_flagged(listings[0] if listings else self._list())
-        base = self._theirs.ask("rev-parse", "-q", "--verify", f"{self._head}:{self._under}")
+        self.plain = not listing()
+        self._suspect_flagged(listing())
+        base = self._theirs.ask("rev-parse", "-q", "--verify", f"{self.head}:{self._under}")
         return self.graft(base, self._under, self._staged | self._hash(self._suspects))
 
     def follow(self, earlier: str, tree: str) -> str:
@@ -107,28 +106,14 @@ class Scan:
         hashed = self._hash({path for path in lost.split(b"\0") if cover(path, self.ignored)})
         return self.graft(tree, "", {path: entry for path, entry in hashed.items() if entry})
 
-    def entries(self, assumed: _Entries) -> _Entries:
-        """What the disk holds at just these paths, taking modes and line endings from `assumed`."""
-        self._indexed = {path: entry for path, entry in assumed.items() if entry}
-        found = self._hash(set(assumed))
-        if self.unreadable:
-            raise RepositoryError(
-                f"Cannot read {os.fsdecode(min(self.unreadable))}.", "Mend its permissions."
-            )
-        return found
-
     def check_out(self, entries: _Entries, folder: str) -> None:
         """Write these files below `folder`, through the filters that a checkout would use."""
         self._ours.run("update-index", "-z", "--index-info", stdin=_index_info(entries))
         self._ours.run("checkout-index", "--all", f"--prefix={folder}/")
 
-    def _list(self) -> bytes:
-        return b"\0" + self._theirs.run("ls-files", "-z", "-v", "--stage", *self._pathspec)
-
-    def _list_quietly(self, listings: list[bytes]) -> None:
-        with contextlib.suppress(RepositoryError):  # the calling thread repeats it, and gets the error
-            listing = self._list()
-            listings.append(b"" if _all_plain(listing) else listing)
+    def _list_unless_plain(self) -> bytes:
+        listing = b"\0" + self._theirs.run("ls-files", "-z", "-v", "--stage", *self._pathspec)
+        return b"" if _all_plain(listing) else listing
 
     def _status(self, once_ignored: set[bytes]) -> None:
         done = self._theirs.attempt(*_STATUS, *self._pathspec)
@@ -149,7 +134,7 @@ class Scan:
             elif kind == b"?":
                 self._untracked(rest, once_ignored)
             elif rest.startswith(b"branch.oid "):
-                self._head = rest.split()[1].decode()
+                self.head = rest.split()[1].decode()
         for warning in done.stderr.split(b"could not open directory '")[1:]:
             folder, denied, _ = warning.partition(b"': Permission denied")
             if denied:
@@ -194,9 +179,15 @@ class Scan:
                 if not attempts_left:
                     raise
                 self._real_folders = {b"": True}
-        return {path: found.get(path, b"") for path in paths}
+        hashed = {path: found.get(path, b"") for path in paths}
+        self.hashed |= hashed
+        return hashed
 
     def _add(self, files: list[bytes]) -> _Entries:
+        plain = self._hash_plainly(files, self._indexed) if self._hash_plainly else {}
+        return plain | self._add_with_git([path for path in files if path not in plain])
+
+    def _add_with_git(self, files: list[bytes]) -> _Entries:
         if not files:
             return {}
         # Git takes a file's mode, and whether to convert its line endings, from the entry that it replaces.
@@ -271,7 +262,7 @@ class Scan:
             return None
 
 
-def cover(path: bytes, entries: set[bytes]) -> bytes | None:
+def cover(path: bytes, entries: Collection[bytes]) -> bytes | None:
     """The entry that is `path` or a folder above it."""
     while entries and path:
         if path in entries:

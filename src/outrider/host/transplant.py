@@ -1,208 +1,327 @@
-"""Making the change between two snapshots in a work tree: merged three ways, and whole or not at all.
+"""Planning a change to a work tree, merged three ways with what the disk holds. Nothing there is touched.
 
-`stage` works everything out and touches nothing; the new files, and copies of the old, go in a folder of ours.
-`Staged.carry_out` then only renames files into place, and can be repeated after a kill. The user's index, stash
-and HEAD are never written.
+Each file on disk is read once, into the content store. The merge is of that copy, and `Staged` writes only over a file
+that still has those bytes. So whatever a move overwrites can be brought back.
 """
 
-import hashlib
-import json
+import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from outrider.core.errors import Conflict, RepositoryError
-from outrider.host.files import read_if_there, remove, write_whole
-from outrider.host.git import readable
-from outrider.host.merge import EXECUTABLE, SYMLINK, File, merge
-from outrider.host.paths import private_folder
+from outrider.core import limits
+from outrider.core.diffs import FileChange
+from outrider.core.errors import RepositoryError
+from outrider.core.hunks import line_edits
+from outrider.host import renaming
+from outrider.host.git import Git, readable
+from outrider.host.merge import SYMLINK, File, git_mode, merge
+from outrider.host.raw_merge import merge_raw
+from outrider.host.scan import Scan
 from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.comparing import Change, Kind
+from outrider.host.snapshots.conversions import Conversion, Conversions
+from outrider.host.snapshots.objects import Objects
+from outrider.host.snapshots.record import ABSENT, Table, entry_of, id_in, mode_in, unusual_permissions
+from outrider.host.staging import Staged, Step, status_of
 
 _CONFLICTS_SHOWN = 20
 _DETAIL_CHARS = 600
-_DRAFT = ".outrider-draft"
+_PLAIN = Conversion("", line_ends=False)
 
 
-class Step(NamedTuple):
-    """One path. A digest is None where there is no file."""
+class Result(NamedTuple):
+    """`conflict` is empty after a clean merge. Else it says what clashed, and there the disk's side is kept."""
 
-    path: str
-    old: str | None
-    new: str | None
-    permissions: int | None
+    entry: bytes
+    conflict: str = ""
 
 
-class Staged:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        plan = json.loads(read_if_there(f"{folder}/plan") or b'{"top": "", "steps": []}')
-        self._top: str = plan["top"]
-        self.steps = [Step(*step) for step in plan["steps"]]
-        self.kept: list[str] = plan.get("kept", [])  # Where a conflict was settled for the disk.
+class Plan:
+    """Changes are merged one after another, each with the result of those before. Use `planning` to get one."""
 
-    def carry_out(self) -> None:
-        """A file that somebody changed since the staging is never overwritten. On an error, all is put back."""
-        try:
-            self._move("new")
-        except OSError as error:
-            self._move("old")
-            cause = f"Cannot write {error.filename}: {error.strerror}. Nothing was changed."
-            raise RepositoryError(cause, "Mend that, and try again.") from None
+    def __init__(self, snapshots: Snapshots, objects: str, folder: str) -> None:
+        self.snapshots = snapshots
+        self._top = snapshots.top
+        self._store = snapshots.store
+        self._folder = folder
+        self._objects = Objects(self._store, [objects])
+        self._git = Git(self._top, variables=self._objects.variables, settings=("core.safecrlf=false",))
+        self._conversions = Conversions(self._top)
+        self._conversion: dict[bytes, Conversion] = {}
+        self._on_disk: dict[bytes, bytes] = {}
+        self._planned: dict[bytes, bytes] = {}
+        self._ignored_in_snapshots: set[bytes] = set()
+        self.permissions: dict[bytes, int] = {}  # To make a file with, where they are unusual.
+        self.conflicts: dict[bytes, str] = {}
 
-    def verify(self) -> None:
-        for step in self.steps:
-            if _digest(_on_disk(self._top, step.path)) != step.old:
-                raise Conflict(
-                    f"{step.path} is being edited right now, so nothing was changed.", "Try again."
-                )
+    def changes(self, before: str, after: str) -> dict[bytes, Change]:
+        """The change between two snapshots, in raw bytes."""
+        changes = self.snapshots.compare(before, after)
+        old = self.as_on_disk(before, {path: change.old for path, change in changes.items()})
+        new = self.as_on_disk(after, {path: change.new for path, change in changes.items()})
+        self.permissions |= self.snapshots.load(after).permissions | self.snapshots.load(before).permissions
+        self._ignored_in_snapshots.update(path for path in changes if changes[path].kind is Kind.IGNORED)
+        return {path: Change(old[path], new[path], change.kind) for path, change in changes.items()}
 
-    def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def _move(self, side: str) -> None:
-        sides = [(number, step, step.new, step.old) for number, step in enumerate(self.steps)]
-        if side == "old":
-            sides = [(number, step, other, wanted) for number, step, wanted, other in sides]
-        # Deletions go first, since a file can give way to a folder of its name, or the reverse.
-        for number, step, wanted, expected in sorted(sides, key=lambda each: each[2] is not None):
-            target = os.path.join(self._top, step.path)
-            found = _on_disk(self._top, step.path)
-            if wanted is None and _digest(found) in (None, expected):
-                if found:
-                    os.unlink(target)
-                _prune(self._top, os.path.dirname(target))
-            elif _digest(found) == expected:
-                _place(f"{self.folder}/{side}{number}", target, step.permissions)
-
-
-def is_missing(snapshots: Snapshots, before: str, after: str, top: str) -> bool:
-    """Whether some of that change would merge cleanly into `top`, and so is not there."""
-    _, results, conflicts = _merged(snapshots, before, after, top, back=False)
-    return bool(results.keys() - conflicts.keys())
-
-
-def _merged(
-    snapshots: Snapshots, before: str, after: str, top: str, *, back: bool
-) -> tuple[dict[bytes, File | None], dict[bytes, File | None], dict[bytes, str]]:
-    """What each path has now, what those that must change become, and the conflicts, in which the disk wins."""
-    changed = snapshots.entries(before, after, back=back)
-    entries = snapshots.look(top, {path: old for path, (old, _) in changed.items()})
-    blobs = snapshots.read(
-        before, after, {*entries.values(), *(entry for pair in changed.values() for entry in pair)}
-    )
-    present = {path: blobs.get(entry) for path, entry in entries.items()}
-    results, conflicts = {}, {}
-    for path, (old, new) in changed.items():
-        merged = merge(blobs.get(old), present[path], blobs.get(new))
-        if merged.conflict:
-            conflicts[path] = merged.conflict
-        if merged.file != present[path]:
-            results[path] = merged.file
-    return present, results, conflicts
-
-
-def stage(
-    snapshots: Snapshots,
-    before: str,
-    after: str,
-    top: str,
-    folder: str,
-    *,
-    back: bool = False,
-    keep_mine: bool = False,
-) -> Staged:
-    """Plan the change from `before` to `after`, or `back`, for the work tree at `top`.
-
-    A conflict raises Conflict; with `keep_mine` the disk's side of it stays, and the rest is planned.
-    """
-    present, results, conflicts = _merged(snapshots, before, after, top, back=back)
-    deleted = {os.fsdecode(path) for path, file in results.items() if file is None}
-    for path, file in list(results.items()):
-        if file and not present[path] and (blocker := _in_the_way(top, os.fsdecode(path), deleted)):
-            conflicts[path] = f"{blocker!r} is in its way"
-            del results[path]
-    if conflicts and not keep_mine:
-        raise _conflict(top, conflicts)
-    try:
+    def as_on_disk(self, token: str, entries: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """A snapshot's entries. Where it has only what git stores, they are converted as a checkout would."""
+        self._look_up(entries)
+        if self.snapshots.load(token).exact:
+            return entries
+        converted = {
+            path: entry
+            for path, entry in entries.items()
+            if entry and mode_in(entry) != SYMLINK and self._conversion[path] != _PLAIN
+        }
+        if not converted:
+            return entries
+        folder = self._store.scratch()
+        Scan(self._top, f"{folder}.index", variables=self._objects.variables).check_out(converted, folder)
+        for path, entry in converted.items():
+            converted[path] = entry_of(
+                mode_in(entry), self._store.add_file(os.fsencode(folder) + b"/" + path)
+            )
         shutil.rmtree(folder, ignore_errors=True)
-        private_folder(folder)
-        written = snapshots.checked_out(top, {path: file for path, file in results.items() if file}, folder)
+        return entries | converted
+
+    def current(self, path: bytes) -> bytes:
+        """What the file is once the changes so far are made."""
+        if path not in self._on_disk:
+            self._on_disk[path] = self._planned[path] = self._read_disk(path)
+        return self._planned[path]
+
+    def merged(
+        self, path: bytes, base: bytes, mine: bytes, incoming: bytes, *, exact: bool = False
+    ) -> Result:
+        """Make in `mine` the change from `base` to `incoming`.
+
+        Unless `exact`, a file keeps its kind of line ending where git takes both kinds for the same.
+        """
+        self._look_up([path])
+        conversion = self._conversion[path]
+        keep_line_ends = conversion.line_ends and not exact
+        sides = (base, mine, incoming)
+        # Most merges need only the ids: one side has not changed, or both have changed alike.
+        are_distinct = len({id_in(entry) for entry in sides}) == len(sides)
+        if not (are_distinct or (keep_line_ends and mine and incoming not in (base, mine, ABSENT))):
+            return _by_ids(*sides)
+        if self._is_too_large(*sides):
+            return (
+                Result(mine, "both sides changed a file too large to merge")
+                if are_distinct
+                else _by_ids(*sides)
+            )
+        clean = partial(self._clean, path) if conversion.filter else None
+        merged = merge_raw(*map(self._file, sides), keep_line_ends=keep_line_ends, clean=clean)
+        entry = (
+            entry_of(merged.file.mode, self._store.add_bytes(merged.file.content)) if merged.file else ABSENT
+        )
+        return Result(entry, merged.conflict)
+
+    def merge(self, changes: Mapping[bytes, Change], *, exact: bool) -> dict[bytes, Change]:
+        """Plan these changes, and return what that does to each file that it changes."""
+        self._look_up(changes)
+        results = {
+            path: self.merged(path, change.old, self.current(path), change.new, exact=exact)
+            for path, change in changes.items()
+        }
+        return self.accept(results)
+
+    def accept(self, results: Mapping[bytes, Result]) -> dict[bytes, Change]:
+        """Plan these results of `merged`, and return what that does to each file that it changes."""
+        planned = self._planned | {path: result.entry for path, result in results.items()}
+        deleted = {os.fsdecode(path) for path, entry in planned.items() if self._on_disk[path] and not entry}
+        made = {}
+        for path, (entry, conflict) in results.items():
+            obstacle = self._obstacle(path, deleted) if entry != self._planned[path] else ""
+            if conflict or obstacle:
+                self.conflicts[path] = obstacle or conflict
+            if entry != self._planned[path] and not obstacle:
+                made[path] = Change(self._planned[path], entry)
+                self._planned[path] = entry
+        return made
+
+    def text(self, entry: bytes) -> str | None:
+        """A version's text, for comparing with an agent's edit. A very large file gives an empty one."""
+        if self._is_too_large(entry):
+            return ""
+        file = self._file(entry)
+        return file.content.decode(errors="replace") if file else None
+
+    def is_stored_as(self, path: bytes, entry: bytes, stored: bytes) -> bool:
+        """Whether `stored` is what git would make of that version of a file."""
+        if id_in(entry) == id_in(stored):
+            return True
+        self._look_up([path])
+        if not (entry and stored) or self._conversion[path] == _PLAIN:
+            return False
+        self.fetch([entry])
+        return self._git.ask(
+            "hash-object", f"--path={os.fsdecode(path)}", f"{self._folder}/{id_in(entry)}"
+        ) == id_in(stored)
+
+    def remember(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
+        """Keep these versions of files, by which a move can be taken back. Returns a token for `recall`."""
+        permissions = {path: self.permissions[path] for path in rows if path in self.permissions}
+        return self.snapshots.save_table(Table(rows, permissions))
+
+    def recall(self, token: str) -> Mapping[bytes, Sequence[bytes]]:
+        table = self.snapshots.load_table(token)
+        self.permissions |= table.permissions
+        return table.rows
+
+    def fetch(self, entries: list[bytes]) -> None:
+        """Have these versions at hand, at the cost of one git process for all."""
+        self._objects.unpack((id_in(entry) for entry in entries if entry), self._folder)
+
+    def conflict(self) -> str:
+        """The conflicts in words. No line of an ignored file is shown."""
+        shown = list(self.conflicts)[:_CONFLICTS_SHOWN]
+        ignored = self._ignored(shown)
+        lines = [f"Nothing was changed in {self._top}, because of a conflict in:"]
+        for path in shown:
+            why = self.conflicts[path]
+            lines.append(
+                f"  {readable(path)}: {why.partition(':')[0] if path in ignored else why[:_DETAIL_CHARS]}"
+            )
+        if len(self.conflicts) > len(shown):
+            lines.append(f"  and {len(self.conflicts) - len(shown)} more")
+        return "\n".join(lines) + "\n"
+
+    def stage(self) -> tuple[Staged, list[FileChange]]:
+        """Make ready to write the plan, and say what it does to each file."""
+        moved = {path: (old, self._planned[path]) for path, old in sorted(self._on_disk.items())}
+        moved = {path: (old, new) for path, (old, new) in moved.items() if old != new}
+        self.fetch([entry for pair in moved.values() for entry in pair])
         steps = [
-            _step(top, os.fsdecode(path), (folder, number), present[path], file, written.get(path))
-            for number, (path, file) in enumerate(results.items())
+            Step(os.fsdecode(path), old.decode(), new.decode(), self.permissions.get(path))
+            for path, (old, new) in moved.items()
         ]
-    except OSError as error:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise RepositoryError(f"Cannot prepare the change: {error}.", "Check the free space.") from None
-    plan = {"top": top, "steps": steps, "kept": list(map(readable, conflicts))}
-    write_whole(f"{folder}/plan", json.dumps(plan).encode())
-    return Staged(folder)
+        files = [self._summary(path, old, new) for path, (old, new) in moved.items()]
+        return Staged.write(self._folder, self._top, self._store.algorithm, steps), files
+
+    def _summary(self, path: bytes, old: bytes, new: bytes) -> FileChange:
+        status = "M" if old and new else "A" if new else "D"
+        if self._is_too_large(old, new):
+            return FileChange(readable(path), status, None, None)
+        before, after = (file.content if file else b"" for file in (self._file(old), self._file(new)))
+        if b"\0" in before or b"\0" in after:
+            return FileChange(readable(path), status, None, None)
+        edits = list(line_edits(before.splitlines(keepends=True), after.splitlines(keepends=True)))
+        added = sum(edit.new_end - edit.new_start for edit in edits)
+        return FileChange(readable(path), status, added, sum(edit.old_end - edit.old_start for edit in edits))
+
+    def _read_disk(self, path: bytes) -> bytes:
+        full = os.path.join(self._top, os.fsdecode(path))
+        try:
+            status = status_of(full)
+            if status is None:
+                return ABSENT
+            id = self._store.add_file(full)
+        except OSError as error:
+            if error.filename != full:
+                raise
+            if isinstance(error, FileNotFoundError):
+                return ABSENT
+            raise RepositoryError(f"Cannot read {full}: {error.strerror}.", "Mend its permissions.") from None
+        if (permissions := unusual_permissions(status)) is not None:
+            self.permissions[path] = permissions
+        return entry_of(git_mode(status.st_mode), id)
+
+    def _obstacle(self, path: bytes, deleted: set[str]) -> str:
+        if not self._on_disk[path]:
+            blocker = _in_the_way(self._top, os.fsdecode(path), deleted)
+            return f"{blocker!r} is in its way" if blocker else ""
+        # A server would go on writing to its log or database after that had been replaced.
+        full = os.path.join(self._top, os.fsdecode(path))
+        if path in self._ignored_in_snapshots and renaming.is_open_for_writing(full):
+            return "a running program has it open for writing"
+        return ""
+
+    def _ignored(self, paths: Iterable[bytes]) -> set[bytes]:
+        asked = b"".join(b"./" + path + b"\0" for path in paths)
+        answers = self._git.attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout.split(b"\0")
+        return {path.removeprefix(b"./") for path in answers} | self._ignored_in_snapshots
+
+    def _look_up(self, paths: Iterable[bytes]) -> None:
+        unknown = [path for path in paths if path not in self._conversion]
+        safe = [path for path in unknown if not _is_crafted(os.fsdecode(path))]
+        self._conversion |= dict.fromkeys(unknown, _PLAIN) | self._conversions.of(safe)
+
+    def _clean(self, path: bytes, content: bytes) -> bytes:
+        id = self._git.run("hash-object", "-w", "--stdin", f"--path={os.fsdecode(path)}", stdin=content)
+        return self._git.run("cat-file", "blob", id.decode().strip())
+
+    def _is_too_large(self, *entries: bytes) -> bool:
+        self.fetch(list(entries))
+        sizes = (os.path.getsize(f"{self._folder}/{id_in(entry)}") for entry in entries if entry)
+        return any(size > limits.MERGED_FILE_BYTES for size in sizes)
+
+    def _file(self, entry: bytes) -> File | None:
+        if not entry:
+            return None
+        with open(f"{self._folder}/{id_in(entry)}", "rb") as file:
+            return File(file.read(), mode_in(entry))
 
 
-def _step(
-    top: str, path: str, slot: tuple[str, int], seen: File | None, wanted: File | None, written: bytes | None
-) -> Step:
-    """`seen` and `wanted` are as git stores them; `written` is `wanted` as git would check it out."""
-    disk, new, permissions = _on_disk(top, path), None, None
-    if wanted and written is not None:
-        # Where git ignores the executable bit, the disk's stays unless the change is to that bit.
-        same_mode = disk and seen and seen.mode == wanted.mode
-        new = File(_line_ends(written, wanted, disk, seen), disk.mode if disk and same_mode else wanted.mode)
-        if disk and SYMLINK not in (disk.mode, new.mode):
-            permissions = stat.S_IMODE(os.lstat(os.path.join(top, path)).st_mode)
-    for side, file in (("old", disk), ("new", new)):
-        if file:
-            with open(f"{slot[0]}/{side}{slot[1]}", "wb") as copy:
-                copy.write(b"%o\n%b" % (file.mode, file.content))
-    return Step(path, _digest(disk), _digest(new), permissions)
+@contextlib.contextmanager
+def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[Plan]:
+    """A plan for the work tree of `snapshots`. One that is to be staged needs a `folder`, which then outlasts it."""
+    with snapshots.in_use() as repository:
+        working = folder or snapshots.store.scratch()
+        os.makedirs(os.path.dirname(working), 0o700, exist_ok=True)
+        shutil.rmtree(working, ignore_errors=True)
+        os.mkdir(working, 0o700)
+        try:
+            yield Plan(snapshots, repository.objects, working)
+        except BaseException:
+            folder = None
+            raise
+        finally:
+            if folder is None:
+                shutil.rmtree(working, ignore_errors=True)
 
 
-def _line_ends(written: bytes, wanted: File, disk: File | None, seen: File | None) -> bytes:
-    """Git may take LF and CRLF for the same. The file then keeps the kind that it has."""
-    crlf = wanted.content.replace(b"\n", b"\r\n")
-    if disk and seen and b"\n" in seen.content and written in (wanted.content, crlf):
-        if disk.content == seen.content:
-            return wanted.content
-        if disk.content == seen.content.replace(b"\n", b"\r\n") and b"\r" not in wanted.content:
-            return crlf
-    return written
+def overwrite(snapshots: Snapshots, token: str) -> None:
+    """Give the work tree of `snapshots` the files of one of them, ignored files apart."""
+    with planning(snapshots) as plan:
+        changes = plan.changes(snapshots.take(), token)
+        wanted = {
+            path: Change(plan.current(path), change.new, change.kind)
+            for path, change in changes.items()
+            if change.kind is not Kind.IGNORED
+        }
+        plan.merge(wanted, exact=True)
+        staged, _ = plan.stage()
+        staged.carry_out()
 
 
-def _on_disk(top: str, path: str) -> File | None:
-    """None unless a file or link is there, reached through no link."""
-    full = os.path.join(top, path)
-    if os.path.realpath(os.path.dirname(full)) != os.path.dirname(full):
-        return None
-    try:
-        mode = os.lstat(full).st_mode
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if stat.S_ISLNK(mode):
-        return File(os.fsencode(os.readlink(full)), SYMLINK)
-    if not stat.S_ISREG(mode):
-        return None
-    with open(full, "rb") as file:
-        return File(file.read(), EXECUTABLE) if mode & 0o100 else File(file.read())
+def _by_ids(*sides: bytes) -> Result:
+    merged = merge(*(File(entry[7:], mode_in(entry)) if entry else None for entry in sides))
+    entry = entry_of(merged.file.mode, merged.file.content.decode()) if merged.file else ABSENT
+    return Result(entry, merged.conflict)
 
 
-def _digest(file: File | None) -> str | None:
-    return f"{file.mode:o} {hashlib.sha256(file.content).hexdigest()}" if file else None
+def _is_crafted(path: str) -> bool:
+    """Only a crafted branch has such a path."""
+    return any(part.lower() in ("", ".", "..", ".git") for part in path.split("/"))
 
 
 def _in_the_way(top: str, path: str, deleted: set[str]) -> str | None:
     """What stands where a new file must go, and is not itself about to be deleted."""
+    if _is_crafted(path):
+        return ".git"
     parts = path.split("/")
-    if any(part.lower() in ("", ".", "..", ".git") for part in parts):
-        return ".git"  # Only a crafted branch has such a path.
     for depth in range(1, len(parts) + 1):
         here = "/".join(parts[:depth])
         full = os.path.join(top, here)
         if here in deleted or not os.path.lexists(full):
             return None
-        if os.path.islink(full) or not os.path.isdir(full):
+        if not stat.S_ISDIR(os.lstat(full).st_mode):
             # On a disk that ignores letter case, a file that is renamed in case only seems to be there twice.
             return None if here.casefold() in map(str.casefold, deleted) else here
     for folder, folders, files in os.walk(full):
@@ -210,47 +329,3 @@ def _in_the_way(top: str, path: str, deleted: set[str]) -> str | None:
             if (inside := os.path.relpath(f"{folder}/{name}", top)) not in deleted:
                 return inside
     return None
-
-
-def _place(source: str, target: str, permissions: int | None) -> None:
-    with open(source, "rb") as file:
-        mode, content = int(file.readline(), 8), file.read()
-    folder = os.path.dirname(target)
-    os.makedirs(folder, exist_ok=True)
-    remove(draft := os.path.join(folder, _DRAFT))
-    try:
-        if mode == SYMLINK:
-            os.symlink(content, draft)
-        else:
-            with open(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode & 1 else 0o666), "wb"
-            ) as file:
-                if permissions is not None:
-                    executable = (
-                        permissions | (permissions & 0o444) >> 2 if not permissions & 0o100 else permissions
-                    )
-                    os.fchmod(file.fileno(), executable if mode & 1 else permissions & ~0o111)
-                file.write(content)
-        if os.path.isdir(target) and not os.path.islink(target):
-            for empty, _, _ in os.walk(target, topdown=False):
-                os.rmdir(empty)
-        os.replace(draft, target)
-    except OSError as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise OSError(error.errno, error.strerror, target) from None
-
-
-def _prune(top: str, folder: str) -> None:
-    """Like git, leave no folder that a deletion emptied."""
-    with suppress(OSError):
-        while len(folder) > len(top) and os.path.realpath(folder) == folder:
-            os.rmdir(folder)
-            folder = os.path.dirname(folder)
-
-
-def _conflict(top: str, conflicts: Mapping[bytes, str]) -> Conflict:
-    lines = [f"  {readable(path)}: {why[:_DETAIL_CHARS]}" for path, why in conflicts.items()]
-    rest = [f"  and {len(lines) - _CONFLICTS_SHOWN} more"] if len(lines) > _CONFLICTS_SHOWN else []
-    listed = "\n".join((*lines[:_CONFLICTS_SHOWN], *rest))
-    return Conflict(f"Nothing was changed in {top}, because of a conflict in:\n{listed}\n")

@@ -59,14 +59,8 @@ def _head(origin: str) -> str:
 def remove(folder: str) -> None:
     """Take away the checkout in `folder`, and git's record of it. No other worktree's record is touched."""
     origin = origin_of(folder)
-    if origin and os.path.isdir(origin) and (records := Git(origin).ask("rev-parse", "--git-common-dir")):
-        ours = os.fsencode(os.path.realpath(folder)) + b"/"
-        for record in glob.glob(os.path.join(glob.escape(os.path.join(origin, records)), "worktrees", "*")):
-            pointer = os.path.join(
-                os.fsencode(record), (read_if_there(f"{record}/gitdir") or b"").rstrip(b"\n")
-            )
-            if os.path.normpath(pointer).startswith(ours):
-                shutil.rmtree(record, ignore_errors=True)
+    for record in _records(folder, origin) if origin else ():
+        shutil.rmtree(record, ignore_errors=True)
     for parent, folders, _ in os.walk(folder):
         for name in folders:  # Some tools make their caches read-only.
             if not os.access(path := os.path.join(parent, name), os.W_OK | os.X_OK) and not os.path.islink(
@@ -74,6 +68,33 @@ def remove(folder: str) -> None:
             ):
                 os.chmod(path, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_recorded(path: str, repository: str) -> bool:
+    """Whether the checkout at `path` is a worktree of that repository."""
+    return bool(_records(os.path.dirname(path), repository))
+
+
+def reconnect(path: str, origin: str) -> None:
+    """Tie the checkout at `path` to its repository again, which has moved to `origin`."""
+    folder = os.path.dirname(path)
+    for record in _records(folder, origin):
+        write_whole(os.path.join(path, ".git"), b"gitdir: %b\n" % os.fsencode(os.path.realpath(record)))
+    write_whole(os.path.join(folder, _ORIGIN), os.fsencode(origin))
+
+
+def _records(folder: str, origin: str) -> list[str]:
+    """The folders in which the repository at `origin` keeps track of the checkouts in `folder`."""
+    common = Git(origin).ask("rev-parse", "--git-common-dir") if os.path.isdir(origin) else None
+    if common is None:
+        return []
+    ours = os.fsencode(os.path.realpath(folder)) + b"/"
+    found = []
+    for record in glob.glob(os.path.join(glob.escape(os.path.join(origin, common)), "worktrees", "*")):
+        pointer = (read_if_there(f"{record}/gitdir") or b"").rstrip(b"\n")
+        if os.path.normpath(os.path.join(os.fsencode(record), pointer)).startswith(ours):
+            found.append(record)
+    return found
 
 
 def set_up(origin: str) -> tuple[list[str], str | None]:

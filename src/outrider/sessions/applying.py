@@ -1,69 +1,88 @@
-"""Bringing what a session's worktree or branch has gained into the user's tree."""
+"""Bringing what a session's worktree or branch has gained into the user's tree, and taking that out again."""
 
-import asyncio
-import subprocess
+from functools import partial
+from typing import NamedTuple
 
 from msgspec import structs
 
-from outrider.core.errors import Conflict, RepositoryError, Unsupported
+from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.runtime import Env
-from outrider.core.wording import one_line
-from outrider.host.git import Git, readable, top_level
-from outrider.host.origin import github_url
-from outrider.sessions import changes, housing, moves
-from outrider.sessions.records import Move, Session
+from outrider.core.wording import command, one_line
+from outrider.host.git import readable, top_level
+from outrider.host.origin import origin_address
+from outrider.host.snapshots.comparing import Change
+from outrider.host.threads import in_thread
+from outrider.host.transplant import Plan, Result
+from outrider.sessions import applied, changes, committing, moves
+from outrider.sessions.applied import Taken
+from outrider.sessions.moves import Planned, Terms
+from outrider.sessions.records import Applied, Move, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
-_ELSEWHERE = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+
+class Request(NamedTuple):
+    """What an apply wants besides the merge."""
+
+    cwd: str
+    env: Env
+    commit: str | None  # The message: None for no commit, and empty for the session's title.
+    force: bool  # Commit though the checks did not pass.
+    ignored: bool  # Bring the files that git ignores too.
 
 
-async def apply(
-    supervisor: Supervisor, session: Session, terms: moves.Terms, cwd: str, env: Env, commit: str | None
-) -> Move:
-    """`commit` is None for no commit, and empty for one under the session's title."""
-    move = session.last_move
-    if move is None or move.id != terms.id:
-        move = await _merge(supervisor, session, terms, cwd, env, committing=commit is not None)
-    if commit is None or not move.files:
+async def apply(supervisor: Supervisor, session: Session, terms: Terms, request: Request) -> Move:
+    move = moves.repeated(session, terms)
+    if move is None:
+        runs = supervisor.store.runs_of(session.number)
+        top, start, now = await in_thread(_source, supervisor, session, runs, request)
+        if request.commit is not None and not request.force:
+            committing.require_passed(session, runs)
+        decide = partial(_plan_apply, session, runs, terms, request, start, now)
+        session, move = await moves.carry_out(supervisor, session, top, terms, decide)
+    if request.commit is None:
         return move
-    return structs.replace(move, commit=await asyncio.to_thread(_commit, move, commit or session.title, env))
+    return await committing.commit(supervisor, session, move, request.commit or session.title)
 
 
-async def _merge(
-    supervisor: Supervisor, session: Session, terms: moves.Terms, cwd: str, env: Env, *, committing: bool
-) -> Move:
-    since = None if terms.everything else session.applied
-    home, runs, notes = supervisor.home, supervisor.store.runs_of(session.number), []
+async def unapply(supervisor: Supervisor, session: Session, terms: Terms) -> Move:
+    if move := moves.repeated(session, terms):
+        return move
+    if not session.applies:
+        if session.applied:
+            cause = f"{session.title!r} was applied by a version that kept no copy of your files."
+            raise Unsupported(
+                cause, f"Reverse it with: {command('diff', session.title, '--all')} | git apply -R"
+            )
+        return Move(terms.id, "unapplied", session.repo, [], None)
+    top = session.repo if session.place.cwd else session.applies[-1].repo
+    decide = partial(_plan_unapply, session, supervisor.store.shown_run(session.number))
+    _, move = await moves.carry_out(supervisor, session, top, terms, decide)
+    return move
+
+
+def _source(
+    supervisor: Supervisor, session: Session, runs: list[Run], request: Request
+) -> tuple[str, str, str]:
+    """Blocks. The user's work tree, and snapshots of where the agent's work began and of how it stands."""
     if session.worktree:
-        top, before = session.worktree.origin, since or session.worktree.start
-        after = await asyncio.to_thread(changes.now, home, session, before)
-        if nested := housing.nested_work(home, session, after):
-            notes.append(f"Nested repositories are not applied: {', '.join(nested)}")
-    elif branch := next((run.branch for run in reversed(runs) if run.branch), None):
-        top = await asyncio.to_thread(_checkout_for, session, cwd)
-        snapshots = changes.snapshots_of(home, session, top)
-        _, fork, after = await asyncio.to_thread(changes.pushed, snapshots, top, branch, runs[0], env)
-        before = since or fork
-    elif any(run.options.writes_here for run in runs):
+        start = session.worktree.start
+        return (
+            session.worktree.origin,
+            start,
+            changes.now(changes.snapshots_of(supervisor.home, session), session, start),
+        )
+    if branch := next((run.branch for run in reversed(runs) if run.branch), None):
+        top = _checkout_for(session, request.cwd)
+        snapshots = changes.snapshots_of(supervisor.home, session, top)
+        _, fork, tip = changes.pushed(snapshots, top, branch, runs[0], request.env)
+        return top, fork, tip
+    if any(run.options.writes_here for run in runs):
         raise Unsupported(
             f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
             "To take its change back, or restore it, use `outrider undo SESSION`.",
         )
-    else:
-        raise Unsupported(
-            f"{session.title!r} has no worktree, and pushed no branch.", "There is nothing to apply."
-        )
-    if committing:
-        paths = await asyncio.to_thread(changes.snapshots_of(home, session, top).entries, before, after)
-        if dirty := sorted(set(paths) & set(await asyncio.to_thread(_uncommitted, Git(top)))):
-            named = one_line(", ".join(map(readable, dirty)), 500)
-            raise Conflict(
-                f"Nothing was changed: the commit would take in your own edits to {named}.",
-                "Commit those first, or apply without --commit.",
-            )
-    move = Move(terms.id, "applied", top, [], None, notes)
-    return await moves.carry_out(
-        supervisor, session, move, (before, after), runs[-1] if runs else None, terms, applied=after
+    raise Unsupported(
+        f"{session.title!r} has no worktree, and pushed no branch.", "There is nothing to apply."
     )
 
 
@@ -72,46 +91,95 @@ def _checkout_for(session: Session, cwd: str) -> str:
     if session.place.cwd:
         return session.place.repo
     top = top_level(cwd)
-    address = github_url(Git(top).ask("config", "remote.origin.url") or "") if top else None
-    if top and address and address.lower() == session.place.repo.lower():
+    address = origin_address(top) if top else None
+    if top and address and address.url.lower() == session.place.repo.lower():
         return top
     raise RepositoryError(f"{cwd} is not a checkout of {session.place.repo}.", "Run this in one.")
 
 
-def _uncommitted(git: Git) -> dict[bytes, bytes]:
-    """Each path with its two letters of status."""
-    status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    return {entry[3:]: entry[:2] for entry in status.split(b"\0")[:-1]}
+def _plan_apply(
+    session: Session, runs: list[Run], terms: Terms, request: Request, start: str, now: str, plan: Plan
+) -> Planned:
+    taken = applied.taken_so_far(plan, session, start)
+    whole = applied.offered(plan, taken, start, now)
+    offered = applied.new_since(taken, whole)
+    if terms.everything:
+        offered |= {path: change for path, change in whole.items() if change.old != change.new}
+    wanted = offered if request.ignored else applied.without_ignored(offered)
+    if request.commit is not None:
+        committing.require_no_own_edits(plan, session, wanted)
 
-
-def _commit(move: Move, message: str, env: Env) -> str:
-    """As the user would commit, with their hooks and signing. What else they have staged stays staged."""
-    git, ours = Git(move.repo, env=env), {file.path for file in move.files}
-    # Nothing differs if an earlier daemon got as far as the commit.
-    if paths := {path: state for path, state in _uncommitted(git).items() if readable(path) in ours}:
-        new = b"".join(path + b"\0" for path, state in paths.items() if state == b"??")
-        git.run("update-index", "--add", "-z", "--stdin", stdin=new)
-        done = subprocess.run(
-            [
-                "git",
-                "--literal-pathspecs",
-                "commit",
-                "-q",
-                "--only",
-                "-m",
-                message,
-                "--pathspec-from-file=-",
-                "--pathspec-file-nul",
-            ],
-            input=b"\0".join(paths),
-            cwd=move.repo,
-            env={name: value for name, value in env.items() if name not in _ELSEWHERE},
-            capture_output=True,
+    before = {path: plan.current(path) for path in wanted}
+    plan.accept({path: _merged(plan, path, change, taken.get(path)) for path, change in wanted.items()})
+    rows = {}
+    for path, change in wanted.items():
+        base = taken[path].base if path in taken else change.old
+        brought = plan.merged(path, before[path], base, plan.current(path))
+        rows[path] = Taken(
+            before[path], plan.current(path), change.new, change.new if brought.conflict else brought.entry
         )
-        if done.returncode:
-            git.run("update-index", "--force-remove", "-z", "--stdin", stdin=new)
-            said = one_line(readable(done.stdout + done.stderr), 500)
-            raise RepositoryError(
-                f"The change was applied, but git did not commit it: {said}", "Commit it yourself."
-            )
-    return git.run("rev-parse", "HEAD").decode().strip()
+
+    if rows:
+        left_out = list(map(readable, plan.conflicts))
+        record = Applied(plan.remember(rows), plan.snapshots.top, runs[-1].id if runs else None, left_out)
+        session = structs.replace(session, applies=[*session.applies, record])
+    notes = _left_behind(
+        plan, session, start, now, {path: offered[path] for path in offered.keys() - wanted.keys()}
+    )
+    if request.commit is not None:
+        notes += committing.doubts(plan.snapshots, session, runs, now)
+    again = ["apply", session.title, *_flags(terms, request)]
+    way_past = moves.way_past_conflict(command("diff", session.title, "--all"), *again)
+    return Planned("applied", session, runs[-1] if runs else None, notes, way_past)
+
+
+def _merged(plan: Plan, path: bytes, change: Change, earlier: Taken | None) -> Result:
+    """The merge is from what applies really brought, which spares the user's own lines.
+
+    That would raise again a conflict that was settled before. The agent's change since then is merged instead.
+    """
+    mine = plan.current(path)
+    if earlier and change.old == earlier.source != earlier.base:
+        result = plan.merged(path, earlier.base, mine, change.new)
+        if not result.conflict:
+            return result
+    return plan.merged(path, change.old, mine, change.new)
+
+
+def _left_behind(
+    plan: Plan, session: Session, start: str, now: str, ignored: dict[bytes, Change]
+) -> list[str]:
+    notes = []
+    lacking = [readable(path) for path, change in sorted(ignored.items()) if plan.current(path) != change.new]
+    if lacking:
+        notes.append(
+            f"Git ignores these, so they were not applied: {one_line(', '.join(lacking), 500)}."
+            f" To bring them too: {command('apply', session.title, '--ignored')}"
+        )
+    if too_large := plan.snapshots.past_limit(start, now):
+        notes.append(
+            f"These ignored files are too large to be applied: {one_line(', '.join(too_large), 500)}"
+        )
+    if repositories := plan.snapshots.new_repositories(start, now):
+        notes.append(f"New nested repositories are not applied: {one_line(', '.join(repositories), 500)}")
+    return notes
+
+
+def _flags(terms: Terms, request: Request) -> list[str]:
+    chosen = {"--all": terms.everything, "--ignored": request.ignored}
+    return [flag for flag, is_chosen in chosen.items() if is_chosen]
+
+
+def _plan_unapply(session: Session, last_run: Run | None, plan: Plan) -> Planned:
+    """An apply that changed no file is passed over, on the way to one that did."""
+    applies, notes = list(session.applies), []
+    back: dict[bytes, Change] = {}
+    while applies and not back:
+        last = applies.pop()
+        rows = applied.taken_by(plan, [last])
+        back = {path: Change(row.after, row.before) for path, row in rows.items() if row.after != row.before}
+        if back and last.commit:
+            notes.append(f"Its commit {last.commit[:12]} stays. Your files now differ from it.")
+    plan.merge(back, exact=True)
+    way_past = moves.way_past_conflict(command("diff", session.title, "--all"), "unapply", session.title)
+    return Planned("unapplied", structs.replace(session, applies=applies), last_run, notes, way_past)

@@ -13,8 +13,9 @@ from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.stalls import GitStalled
 from outrider.host.threads import in_thread
-from outrider.sessions import changes, outbox
+from outrider.sessions import changes, edits, outbox
 from outrider.sessions.edited_tests import touched_tests
+from outrider.sessions.ending import Ending, ending
 from outrider.sessions.glimpse import Glimpse
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import File
@@ -65,7 +66,7 @@ class Driver:
     async def files_so_far(self) -> list[File] | None:
         run = self._run
         if run.opening is None:
-            return [] if run.options.mode == "plan" else (await changes.folded(self._store, run.number))[0]
+            return [] if run.options.mode == "plan" else (await edits.folded(self._store, run.number))[0]
         return await self._glimpse.files(run.opening)
 
     @property
@@ -73,7 +74,7 @@ class Driver:
         return self._glimpse.last_seen
 
     def _changed_since(self, opening: str) -> list[File]:
-        return changes.between(self._snapshots, opening, None, self._live.session.litter)[1]
+        return changes.so_far(self._snapshots, self._live.session, opening)
 
     async def _begin(self) -> None:
         live, run = self._live, self._run
@@ -157,10 +158,12 @@ class Driver:
             opening, closing = run.fetched
         status, error, stall = outcome.status, outcome.error, outcome.git_stalled
         try:
-            closing, files, items = await self._changes(opening, closing, stall)
+            changed = await self._changes(opening, closing, stall)
         except GitStalled as cause:
             stall = str(cause)
-            closing, files, items = _unknown(stall)
+            changed = _unknown(stall)
+        files = changed.files
+        items: list[Item] = list(map(note, changed.notes))
         # The agent may have finished, but the run was cut short.
         if stall and run.stop and status == states.COMPLETED:
             status = states.CANCELLED
@@ -187,8 +190,9 @@ class Driver:
             transient=status == states.FAILED and outcome.transient,
             ended=outcome.ended or time.time(),
             summary=summary and text(summary),
-            closing=closing,
+            closing=changed.closing,
             files=files,
+            ignored_files=changed.ignored_files,
             usage=run.usage + outcome.usage,
             branch=outcome.branch or run.branch,
             pr_url=outcome.pr_url or run.pr_url,
@@ -210,34 +214,21 @@ class Driver:
         plan = progress.plan if progress.plan and progress.plan.strip() not in said else ""
         return f"{plan}\n\n{said}".strip() or None
 
-    async def _changes(
-        self, opening: str | None, closing: str | None, stall: str | None
-    ) -> tuple[str | None, list[File] | None, list[Item]]:
+    async def _changes(self, opening: str | None, closing: str | None, stall: str | None) -> Ending:
         """After a `stall`, git is not asked again."""
         run = self._run
         if stall and opening:
             return _unknown(stall)
         if opening is None:
             files = await self.files_so_far()
-            return None, files, [note(_ON_A_VM)] if files and not run.options.writes_here else []
+            return Ending(None, files, [], [_ON_A_VM] if files and not run.options.writes_here else [])
         try:
-            return await in_thread(self._close, opening, closing)
+            return await in_thread(ending, self._snapshots, self._live.session, run, opening, closing)
         except GitStalled:
             raise
         except OutriderError as error:
             return _unknown(str(error))
 
-    def _close(self, opening: str, closing: str | None) -> tuple[str, list[File], list[Item]]:
-        closing, files = changes.between(self._snapshots, opening, closing, self._live.session.litter)
-        if files:
-            self._snapshots.keep(opening, closing)
-        nested = ", ".join(self._snapshots.skipped(closing))
-        return (
-            closing,
-            files,
-            [note(f"Changes in nested repositories are not listed: {nested}.")] if nested else [],
-        )
 
-
-def _unknown(why: str) -> tuple[None, None, list[Item]]:
-    return None, None, [note(f"What this run changed is unknown. {why}")]
+def _unknown(why: str) -> Ending:
+    return Ending(None, None, [], [f"What this run changed is unknown. {why}"])

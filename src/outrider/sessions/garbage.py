@@ -5,19 +5,23 @@ import os
 import re
 import sqlite3
 from contextlib import closing, suppress
+from glob import escape, glob
 
 from msgspec import Struct
 
 from outrider.core.errors import RepositoryError
-from outrider.host import sqlite, worktrees
+from outrider.host import pruning, sqlite, worktrees
+from outrider.host.contents import ContentStore
 from outrider.host.paths import Home, snapshot_folder
-from outrider.host.pruning import Prunable
+from outrider.host.snapshots.folder import SnapshotFolder
+from outrider.host.threads import in_thread
 from outrider.sessions.eventlog import SEQ_BITS
 from outrider.sessions.intake import Intake
 from outrider.sessions.records import Session
 from outrider.sessions.removal import Removal, delete_all
 from outrider.sessions.store import decode_session
 from outrider.sessions.supervisor import Supervisor
+from outrider.sessions.unapplied import may_hold_work
 
 _TOKEN = re.compile(rb'"([0-9a-f]{16})"')
 _UID = re.compile(r"[0-9a-f-]{12,36}")
@@ -43,6 +47,7 @@ class Garbage(Struct):
     bytes: int
     sessions: list[Old]
     kept: list[str]  # Old enough, but with unapplied work.
+    kept_worktrees: list[str]  # With no session, but with work.
     folders: Heap
     snapshots: Heap
     pages: Heap
@@ -60,7 +65,7 @@ class Collector:
         free, page_bytes = (
             self._store.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_size")
         )
-        pages, folders, snapshots = Heap(free, free * page_bytes), Heap(), Heap()
+        pages, folders = Heap(free, free * page_bytes), Heap()
         old = await asyncio.to_thread(_ended_before, self._home, before) if before is not None else []
         sessions = [session for session, _ in old if not await self._removal.obstacle(session, force=force)]
         chosen = {session.uid for session in sessions}
@@ -70,17 +75,23 @@ class Collector:
             await self._removal.shrink()
             await self._removal.finish()
         going = {session.uid for session in sessions}
+        worktrees_kept: list[str] = []
+        spare: list[str] = []
         for uid in await asyncio.to_thread(_untidy, self._home, going):
             # A session's folder is made, under this lock, before its row.
             async with self._intake.alone(uid):
                 session = self._store.session("uid", uid)
-                if session is None:
-                    folders.add(1, await asyncio.to_thread(_drop, self._home, uid, dry_run))
-                elif not self._supervisor.queue(session):
-                    snapshots.add(*await asyncio.to_thread(_prune, self._home, session, dry_run))
+                if session:
+                    if not self._supervisor.queue(session):
+                        spare += await asyncio.to_thread(_spare_snapshots, self._home, uid)
+                elif not force and (holding := await in_thread(_holding_work, self._home, uid)):
+                    worktrees_kept += holding
+                else:
+                    folders.add(1, await in_thread(_drop, self._home, uid, dry_run))
+        snapshots = await in_thread(_sweep, self._home, spare, dry_run)
         listed = [Old(session.title, session.uid, size) for session, size in old if session.uid in going]
         total = sum(each.bytes for each in listed) + folders.bytes + snapshots.bytes + pages.bytes
-        return Garbage(not dry_run, total, listed, kept, folders, snapshots, pages)
+        return Garbage(not dry_run, total, listed, kept, worktrees_kept, folders, snapshots, pages)
 
 
 def _ended_before(home: Home, before: float) -> list[tuple[Session, int]]:
@@ -106,8 +117,8 @@ def _untidy(home: Home, going: set[str]) -> list[str]:
     with closing(sqlite.reader(home.store)) as db:
         return [
             uid
-            for uid in filter(_UID.fullmatch, set(names) - going)
-            if (wanted := _wanted(db, uid)) is None or _snapshots(home, uid, "/").tokens() - wanted
+            for uid in filter(_UID.fullmatch, {*names, *pruning.sessions_in(home)} - going)
+            if (wanted := _wanted(db, uid)) is None or _snapshot_folder(home, uid).tokens() - wanted
         ]
 
 
@@ -122,23 +133,45 @@ def _wanted(db: sqlite3.Connection, uid: str) -> set[str] | None:
     return found if rows else None
 
 
-def _snapshots(home: Home, uid: str, top: str) -> Prunable:
-    return Prunable(top, snapshot_folder(os.path.join(home.sessions, uid)))
+def _snapshot_folder(home: Home, uid: str) -> SnapshotFolder:
+    return SnapshotFolder(snapshot_folder(os.path.join(home.sessions, uid)))
 
 
-def _prune(home: Home, session: Session, dry_run: bool) -> tuple[int, int]:
+def _spare_snapshots(home: Home, uid: str) -> list[str]:
+    """The files of the snapshots that the session does not name."""
     with closing(sqlite.reader(home.store)) as db:
-        wanted = _wanted(db, session.uid) or set()
-    try:
-        return _snapshots(home, session.uid, session.place.repo).prune(wanted, dry_run=dry_run)
-    except RepositoryError:  # What cannot be read may be needed.
-        return 0, 0
+        wanted = _wanted(db, uid) or set()
+    folder = _snapshot_folder(home, uid)
+    return [os.path.join(folder.records(), token) for token in folder.tokens() - wanted]
+
+
+def _sweep(home: Home, spare: list[str], dry_run: bool) -> Heap:
+    """Every store: each repository's, and those that sessions of format 1 have to themselves."""
+    stores = {store.folder: store for store in pruning.stores_in(home)}
+    for records in {os.path.dirname(path) for path in spare}:
+        if records.startswith(home.sessions):
+            stores[os.path.dirname(records)] = ContentStore.at(os.path.dirname(records))
+    freed = Heap()
+    for folder, store in stores.items():
+        its = [path for path in spare if path.startswith(f"{folder}/")]
+        with suppress(RepositoryError):  # What cannot be read may be needed.
+            size = pruning.sweep(store, its, dry_run=dry_run, pins=True)
+            if size is not None:
+                freed.add(len(its), size)
+    return freed
+
+
+def _holding_work(home: Home, uid: str) -> list[str]:
+    """The checkouts of a session that the store does not know, as after a damaged store was moved away."""
+    checkouts = glob(os.path.join(escape(home.worktrees), uid, "*", ".git"), include_hidden=True)
+    return [top for top in map(os.path.dirname, checkouts) if may_hold_work(top)]
 
 
 def _drop(home: Home, uid: str, dry_run: bool) -> int:
     size = _folders_size(home, uid)
     if not dry_run:
         worktrees.remove(os.path.join(home.worktrees, uid))
+        pruning.release(home, [uid])
         delete_all([os.path.join(home.sessions, uid)])
     return size
 

@@ -1,4 +1,4 @@
-"""A session's own worktree: making it, and knowing whether it holds work that the user lacks."""
+"""A session's own worktree: making it, and taking it away again if the session is refused."""
 
 import asyncio
 import os
@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager
 
 from outrider.core.errors import RepositoryError
 from outrider.core.runtime import Place
-from outrider.host import transplant, trust, worktrees
+from outrider.host import pruning, trust, worktrees
 from outrider.host.paths import Home, cannot_write
 from outrider.host.settings import default_options, user_settings
+from outrider.host.threads import in_thread
 from outrider.sessions import changes
 from outrider.sessions.records import Session, Worktree
 
@@ -26,6 +27,7 @@ async def housed(home: Home, session: Session) -> AsyncIterator[None]:
         await asyncio.wait([making])
         if not session.number:
             await asyncio.to_thread(worktrees.remove, os.path.join(home.worktrees, session.uid))
+            await in_thread(pruning.release, home, [session.uid])
             shutil.rmtree(os.path.join(home.sessions, session.uid), ignore_errors=True)
         raise
 
@@ -49,27 +51,3 @@ def _make(home: Home, session: Session) -> None:
         raise cannot_write(folder, error) from None
     start = changes.snapshots_of(home, session, top).take()
     session.place, session.worktree = Place(top, inside, in_git=True), Worktree(origin, start)
-
-
-def unapplied_files(home: Home, session: Session) -> list[str]:
-    """Blocks. What would be lost with the worktree: all that was never applied, or has since left the user's tree."""
-    if (tree := session.worktree) is None or not os.path.isdir(session.place.repo):
-        return []
-    snapshots, since = changes.snapshots_of(home, session), session.applied or tree.start
-    now = changes.now(home, session, since)
-    if session.applied and transplant.is_missing(snapshots, tree.start, session.applied, tree.origin):
-        since = tree.start
-    return [change.path for change in snapshots.changes(since, now)] + nested_work(home, session, now)
-
-
-def nested_work(home: Home, session: Session, snapshot: str) -> list[str]:
-    """The repositories inside the worktree. A submodule that was never checked out holds nothing."""
-    folders = (
-        os.path.join(session.place.repo, name)
-        for name in changes.snapshots_of(home, session).skipped(snapshot)
-    )
-    return [
-        os.path.relpath(path, session.place.repo)
-        for path in folders
-        if not os.path.isdir(path) or os.listdir(path)
-    ]

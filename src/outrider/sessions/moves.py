@@ -1,9 +1,8 @@
-"""What `undo` and `apply` share: moving a change in a work tree so that no kill leaves it half done.
+"""What `undo`, `apply` and `unapply` share: moving a change in a work tree so that no kill leaves it half done.
 
 A move has an id from its caller, so that asking again after a restart does not move twice.
 """
 
-import asyncio
 import logging
 import os
 import time
@@ -16,12 +15,19 @@ from msgspec import structs
 from outrider.core.errors import Conflict, OutriderError, SessionBusy
 from outrider.core.events import Lifecycle
 from outrider.core.wording import command, one_line
-from outrider.host import transplant
+from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import readable
+from outrider.host.staging import BeingEdited, Staged
+from outrider.host.threads import in_thread
+from outrider.host.transplant import Plan, planning
 from outrider.sessions import changes
 from outrider.sessions.lookup import find_session
 from outrider.sessions.records import File, Move, Run, Session
+from outrider.sessions.store import decode_session
 from outrider.sessions.supervisor import Supervisor
+
+_ATTEMPTS = 3
+_SESSION_BEFORE = "session"
 
 # Blocks. Given the work tree and the files about to move there, it raises to refuse.
 Vet = Callable[[str, list[File]], None]
@@ -36,6 +42,16 @@ class Terms(NamedTuple):
     vet: Vet | None
 
 
+class Planned(NamedTuple):
+    """What a move is, apart from its files."""
+
+    action: str
+    session: Session  # As it is once the move is made.
+    run: Run | None  # The one among whose events it is told.
+    notes: list[str]
+    way_past_conflict: str
+
+
 def idle(supervisor: Supervisor, uid: str) -> Session:
     session, _ = find_session(supervisor.store, uid)
     if supervisor.queue(session):
@@ -44,103 +60,95 @@ def idle(supervisor: Supervisor, uid: str) -> Session:
     return session
 
 
-async def carry_out(
-    supervisor: Supervisor,
-    session: Session,
-    move: Move,
-    ends: tuple[str, str],
-    run: Run | None,
-    terms: Terms,
-    **after: object,
-) -> Move:
-    """Make the change between the two snapshots in `move.repo`. `after` are the session's fields once it is made."""
-    supervisor.require_free(move.repo, session)
-    supervisor.reserved[move.repo] = session
-    try:
-        staged, files = await asyncio.to_thread(_stage, supervisor, session, move, *ends, terms)
-        move = structs.replace(move, files=files)
-        if staged.kept:
-            note = f"Your side of the conflict stays in: {one_line(', '.join(staged.kept), 500)}"
-            move = structs.replace(move, notes=[*move.notes, note])
-        await _commit(supervisor, staged, session, structs.replace(session, last_move=move, **after))
-    finally:
-        del supervisor.reserved[move.repo]
-    if run and (files or (move.action == "applied" and not session.applied)):
-        told = msgspec.json.encode(
-            Lifecycle(move.action, text=one_line(", ".join(file.path for file in files), 1000))
-        )
-        with supervisor.store.transaction():
-            supervisor.store.events.append(session.number, run.number, time.time(), [("lifecycle", told)])
-    return move
+def repeated(session: Session, terms: Terms) -> Move | None:
+    """The move that this very request has made already."""
+    return session.last_move if session.last_move and session.last_move.id == terms.id else None
 
 
-def finish_moves(supervisor: Supervisor) -> None:
-    """Blocks. Complete what a killed daemon had committed to, and drop what it had only staged."""
-    for name in os.listdir(supervisor.home.moves):
-        uid, _, move = name.partition(".")
-        staged = transplant.Staged(os.path.join(supervisor.home.moves, name))
-        session = supervisor.store.session("uid", uid)
-        if session and session.last_move and session.last_move.id == move:
-            try:
-                staged.carry_out()
-            except OutriderError as error:
-                logging.getLogger(__name__).warning("%s was not finished: %s", name, error)
-        staged.discard()
-
-
-def _stage(
-    supervisor: Supervisor, session: Session, move: Move, before: str, after: str, terms: Terms
-) -> tuple[transplant.Staged, list[File]]:
-    snapshots, back = changes.snapshots_of(supervisor.home, session, move.repo), move.action == "undone"
-    folder = os.path.join(supervisor.home.moves, f"{session.uid}.{move.id}")
-    try:
-        staged = transplant.stage(
-            snapshots, before, after, move.repo, folder, back=back, keep_mine=terms.keep_mine
-        )
-    except Conflict as conflict:
-        raise Conflict(conflict.cause, _way_past(session, move, terms)) from None
-    snapshots.keep(before, after)
-    moved = {readable(os.fsencode(step.path)) for step in staged.steps}
-    files = [File(*change) for change in snapshots.changes(before, after) if change.path in moved]
-    files = list(map(_reversed, files)) if back else files
-    try:
-        if terms.vet:
-            terms.vet(move.repo, files)
-    except OutriderError:
-        staged.discard()
-        raise
-    return staged, files
-
-
-def _way_past(session: Session, move: Move, terms: Terms) -> str:
-    if move.run:
-        shown, again = command("diff", move.run), ["undo", move.run]
-    else:
-        shown, again = command("diff", session.title, "--all"), ["apply", session.title]
-    if terms.everything:
-        again.append("--all")
+def way_past_conflict(showing: str, *again: str) -> str:
     return (
-        f"`{shown}` shows the agent's side. Edit those places as you want them,"
+        f"`{showing}` shows the agent's side. Edit those places as you want them,"
         f" then keep them and take the rest with: {command(*again, '--keep-mine')}"
     )
 
 
-async def _commit(supervisor: Supervisor, staged: transplant.Staged, before: Session, after: Session) -> None:
+async def carry_out(
+    supervisor: Supervisor, session: Session, top: str, terms: Terms, decide: Callable[[Plan], Planned]
+) -> tuple[Session, Move]:
+    """Make in the work tree `top` what `decide` plans. It blocks, and is called again if a file is saved meanwhile."""
+    supervisor.require_free(top, session)
+    supervisor.reserved[top] = session
+    try:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            staged, planned, move = await in_thread(_stage, supervisor, session, top, terms, decide)
+            after = structs.replace(planned.session, last_move=move)
+            try:
+                await _write(supervisor, staged, session, after)
+                break
+            except BeingEdited as error:
+                if not attempts_left:
+                    raise Conflict(error.cause, error.cure) from None
+    finally:
+        del supervisor.reserved[top]
+    if planned.run and (move.files or planned.session.applies != session.applies):
+        event = Lifecycle(move.action, text=one_line(", ".join(file.path for file in move.files), 1000))
+        told = [("lifecycle", msgspec.json.encode(event))]
+        with supervisor.store.transaction():
+            supervisor.store.events.append(session.number, planned.run.number, time.time(), told)
+    return after, move
+
+
+def finish_moves(supervisor: Supervisor) -> None:
+    """Blocks. Complete what a killed daemon had committed to, and drop what it had only staged."""
+    store = supervisor.store
+    for name in os.listdir(supervisor.home.moves):
+        uid, _, move = name.partition(".")
+        staged = Staged(os.path.join(supervisor.home.moves, name))
+        session = store.session("uid", uid)
+        if session and session.last_move and session.last_move.id == move:
+            try:
+                staged.carry_out()
+            except OutriderError as error:
+                logging.getLogger(__name__).warning("%s was taken back: %s", name, error)
+                if before := read_if_there(f"{staged.folder}/{_SESSION_BEFORE}"):
+                    with store.transaction():
+                        store.save_session(decode_session(before))
+        staged.discard()
+
+
+def _stage(
+    supervisor: Supervisor, session: Session, top: str, terms: Terms, decide: Callable[[Plan], Planned]
+) -> tuple[Staged, Planned, Move]:
+    folder = os.path.join(supervisor.home.moves, f"{session.uid}.{terms.id}")
+    with planning(changes.snapshots_of(supervisor.home, session, top), folder) as plan:
+        planned = decide(plan)
+        notes = planned.notes
+        if plan.conflicts:
+            if not terms.keep_mine:
+                raise Conflict(plan.conflict(), planned.way_past_conflict)
+            kept = one_line(", ".join(map(readable, plan.conflicts)), 500)
+            notes = [*notes, f"Your side of the conflict stays in: {kept}"]
+        staged, moved = plan.stage()
+        files = [File(*change) for change in moved]
+        if terms.vet:
+            terms.vet(top, files)
+        write_whole(f"{folder}/{_SESSION_BEFORE}", msgspec.json.encode(session))
+    is_of_run = planned.action in ("undone", "redone")
+    run = planned.run.id if planned.run and is_of_run else None
+    return staged, planned, Move(terms.id, planned.action, top, files, run, notes)
+
+
+async def _write(supervisor: Supervisor, staged: Staged, before: Session, after: Session) -> None:
     store = supervisor.store
     try:
-        await asyncio.to_thread(staged.verify)
         # From here on, a daemon that finds the staged folder finishes the move.
         with store.transaction():
             store.save_session(after)
         await store.flush()
-        await asyncio.to_thread(staged.carry_out)
+        await in_thread(staged.carry_out)
     except OutriderError:
-        staged.discard()
         with store.transaction():
             store.save_session(before)
+        staged.discard()
         raise
-    staged.discard()
-
-
-def _reversed(file: File) -> File:
-    return File(file.path, {"A": "D", "D": "A"}.get(file.status, "M"), file.removed, file.added)
+    await in_thread(staged.discard)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from outrider.core.errors import StoreError
 from outrider.core.events import CallOpened, Edit, Event, FileDiff, Item, Lifecycle, kind_of
 from outrider.core.redaction import Redactor
-from outrider.sessions import changes
+from outrider.sessions import edits
 from outrider.sessions.progress import advanced
 from outrider.sessions.records import Run, Tail
 from outrider.sessions.scrubber import Scrubbed, Scrubber
@@ -123,7 +123,7 @@ class Recorder:
         previous = None
         for item, _ in scrubbed:
             if isinstance(item, Edit) or (isinstance(item, FileDiff) and not isinstance(previous, Edit)):
-                changes.remember(self._store, self._run, item)
+                edits.remember(self._store, self._run, item)
             previous = item
 
 

@@ -28,11 +28,21 @@ class Worktree(Struct, frozen=True, omit_defaults=True):
 
 class Move(Struct, frozen=True):
     id: str
-    action: str  # undone, redone or applied
+    action: str  # undone, redone, applied or unapplied
     repo: str
     files: list[File]
     run: str | None
     notes: list[str] = []
+    commit: str | None = None
+
+
+class Applied(Struct, frozen=True, omit_defaults=True):
+    """One apply that has not been taken back."""
+
+    table: str  # The token of what it did with each file; see applied.py.
+    repo: str
+    run: str | None  # The session's last, at the time.
+    left_out: list[str] = []  # The files in which `--keep-mine` passed over some of the agent's change.
     commit: str | None = None
 
 
@@ -54,8 +64,10 @@ class Session(Struct, omit_defaults=True):
     caller: str | None = None
     definition: Definition | None = None
     worktree: Worktree | None = None
-    applied: str | None = None  # The snapshot of all that `apply` has brought in.
+    applies: list[Applied] = []
+    applied: str | None = None  # Format 1 kept only a snapshot of all that `apply` had brought in.
     undone: list[str] = []
+    undos: dict[str, str] = {}  # For each undone run, the token of what its undo did with each file.
     litter: dict[str, str] = {}  # What checks and set-up made, each as `MODE OBJECT`. It is nobody's change.
     last_move: Move | None = None
 
@@ -63,6 +75,10 @@ class Session(Struct, omit_defaults=True):
     def repo(self) -> str:
         """The user's repository, wherever the agent works."""
         return self.worktree.origin if self.worktree else self.place.repo
+
+    @property
+    def has_applied(self) -> bool:
+        return bool(self.applies or self.applied)
 
 
 class Stop(Struct, frozen=True, omit_defaults=True):
@@ -117,6 +133,7 @@ class Run(Struct, omit_defaults=True):
     transient: bool = False  # The same message could end differently another time.
     summary: str | None = None
     files: list[File] | None = []
+    ignored_files: list[str] = []
     usage: Usage = Usage()
     branch: str | None = None
     pr_url: str | None = None

@@ -13,13 +13,13 @@ from contextlib import AsyncExitStack, closing, suppress
 
 from outrider.core import limits
 from outrider.core.errors import NeedsConfirmation, OutriderError, RepositoryError, SessionBusy, StoreError
-from outrider.core.wording import command, one_line
-from outrider.host import files, sqlite, worktrees
+from outrider.core.wording import command
+from outrider.host import files, pruning, sqlite, worktrees
 from outrider.host.paths import cannot_write
 from outrider.host.processes import end_marked
-from outrider.sessions import search
+from outrider.host.threads import in_thread
+from outrider.sessions import search, unapplied
 from outrider.sessions.eventlog import SEQ_BITS
-from outrider.sessions.housing import unapplied_files
 from outrider.sessions.intake import Intake
 from outrider.sessions.records import Session
 from outrider.sessions.supervisor import Supervisor
@@ -55,12 +55,16 @@ class Removal:
         if force or not (now := session.worktree and self._store.session("uid", session.uid)):
             return None
         try:
-            paths = await asyncio.to_thread(unapplied_files, self._home, now)
-            cause = paths and f"has work that your tree lacks ({one_line(', '.join(paths), 200)})"
+            losses = await in_thread(unapplied.losses, self._home, now)
         except RepositoryError as error:
-            cause = f"may have work that was never applied ({error.cause})"
-        cure = f"Take it with `{command('apply', now.title, '--all')}`, or add --force to throw it away."
-        return NeedsConfirmation(f"{now.title!r} {cause}, so nothing was removed.", cure) if cause else None
+            losses = [unapplied.Loss(f"perhaps work that was never applied ({error.cause})", error.cure)]
+        if not losses:
+            return None
+        rescues = " ".join(dict.fromkeys(loss.rescue for loss in losses))
+        return NeedsConfirmation(
+            f"{now.title!r} has {', and '.join(loss.what for loss in losses)}, so nothing was removed.",
+            f"{rescues} Or add --force to throw it away.",
+        )
 
     async def remove(
         self, sessions: Sequence[Session], *, unused_since: float | None = None, force: bool = False
@@ -130,6 +134,7 @@ class Removal:
             for uid in doomed.values():
                 if os.path.isdir(tree := os.path.join(self._home.worktrees, uid)):
                     await asyncio.to_thread(worktrees.remove, tree)
+            await in_thread(pruning.release, self._home, set(doomed.values()))
             await asyncio.to_thread(delete_all, folders)
             await self._in_slices(self._clear(list(doomed)))
             with self._store.transaction():

@@ -46,6 +46,7 @@ def report(
         "last_activity_s": run and _since(progress.active_at or run.started, now),
         "events": supervisor.store.events.count(session.number),
         "files": files,
+        "ignored_files": run.ignored_files if run else [],
         "refused": progress.refused,
         "usage": {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
         "checks": _checks(run) if run else [],

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
-from outrider.core.diffs import fingerprint, unified
+from outrider.core.diffs import fingerprint, unified, wording_fingerprint
 from outrider.core.events import (
     CallOpened,
     Content,
@@ -81,7 +81,9 @@ class Scrubber:
             text(item.path),
             item.before and text(item.before),
             item.after and text(item.after),
-            fingerprint(item.after),
+            left=fingerprint(item.after),
+            found=fingerprint(item.before),
+            wording=wording_fingerprint(item.after),
         )
         change, diff = unified(edit.path, edit.before, edit.after)
         if item.is_private:

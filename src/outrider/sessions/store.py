@@ -82,8 +82,8 @@ class Store:
 
     def save_session(self, session: Session) -> None:
         self.db.execute(
-            "UPDATE sessions SET folded = ?, conversation = ?, record = ? WHERE number = ?",
-            (fold(session.title), session.conversation.id, _encode(session), session.number),
+            "UPDATE sessions SET folded = ?, conversation = ?, repo = ?, record = ? WHERE number = ?",
+            (fold(session.title), session.conversation.id, session.repo, _encode(session), session.number),
         )
 
     def add_run(self, run: Run) -> None:

@@ -1,67 +1,177 @@
-"""Taking back a run's change, and bringing it back."""
+"""Taking back a run's change, or a whole session's, and bringing it back.
 
-import asyncio
+An undo remembers what it really did to each file. Bringing the change back reverses that, and no more.
+"""
 
-from outrider.core.diffs import fingerprint
+from typing import NamedTuple
+
+from msgspec import structs
+
+from outrider.core.diffs import fingerprint, wording_fingerprint
 from outrider.core.errors import NeedsConfirmation, Unsupported
-from outrider.core.wording import command
+from outrider.core.wording import command, one_line
 from outrider.host.git import readable
-from outrider.host.snapshots import Snapshots
-from outrider.sessions import changes, moves
+from outrider.host.snapshots.comparing import Change
+from outrider.host.transplant import Plan
+from outrider.sessions import changes, edits, moves
+from outrider.sessions.edits import Edited
+from outrider.sessions.moves import Planned, Terms
 from outrider.sessions.records import Move, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
 _LISTED = 30
 
 
-async def undo(supervisor: Supervisor, session: Session, run: Run | None, terms: moves.Terms) -> Move:
-    if session.last_move and session.last_move.id == terms.id:
-        return session.last_move
-    named = run.id if run else session.title
-    run, top = run or supervisor.store.shown_run(session.number), session.place.repo
-    if run is None or run.files == []:
-        return Move(terms.id, "undone", top, [], run.id if run else None)
-    if not (run.opening and run.closing and run.options.writes_here):
+class Scope(NamedTuple):
+    """What to take back. `run` is None where the caller named the session."""
+
+    run: Run | None
+    all_runs: bool
+    edits_only: bool  # Leave alone the files that changed by more than the agent's edits.
+
+
+async def undo(supervisor: Supervisor, session: Session, scope: Scope, terms: Terms) -> Move:
+    if move := moves.repeated(session, terms):
+        return move
+    store, top = supervisor.store, session.place.repo
+    last = scope.run or store.shown_run(session.number)
+    named = store.runs_of(session.number) if scope.all_runs else [last] if last else []
+    runs = [run for run in named if run.opening and run.options.writes_here]
+    if any(run.files != [] and run not in runs for run in named):
         raise Unsupported(
             f"{session.title!r} has no snapshots to undo from: it ran at Cursor, or outside git.",
             f"`{command('diff', session.title)}` shows its edits.",
         )
-    ends, again = (run.opening, run.closing), run.id in session.undone
-    if not (terms.everything or again):
-        # A formatter among the checks explains why an edited file is not as the agent left it.
-        edited = {
-            path: None if path in run.rewritten else digest
-            for path, digest in changes.edited(supervisor.store, run)
+    if not runs:
+        return Move(terms.id, "undone", top, [], last.id if last else None)
+    edited = {run.id: edits.edited(store, run) for run in runs}
+    undoing = _Undoing(session, scope, terms, runs, edited)
+    _, move = await moves.carry_out(supervisor, session, top, terms, undoing.decide)
+    return move
+
+
+class _Undoing:
+    def __init__(
+        self,
+        session: Session,
+        scope: Scope,
+        terms: Terms,
+        runs: list[Run],
+        edited: dict[str, dict[str, Edited]],
+    ) -> None:
+        self._session = session
+        self._scope = scope
+        self._terms = terms
+        self._runs = runs
+        self._edited = edited
+
+    def decide(self, plan: Plan) -> Planned:
+        standing = [run for run in self._runs if run.id not in self._session.undone]
+        if standing:
+            action, (session, notes) = "undone", self._take_back(plan, standing)
+        else:
+            action, session, notes = "redone", self._bring_back(plan), []
+        if session.has_applied:
+            notes.append(f"This is the worktree. To carry it over: {command('apply', session.title)}")
+        last = self._runs[-1]
+        showing = (
+            command("diff", session.title, "--all") if self._scope.all_runs else command("diff", last.id)
+        )
+        again = [*self._again(last.id), *self._choice()]
+        return Planned(action, session, last, notes, moves.way_past_conflict(showing, *again))
+
+    def _take_back(self, plan: Plan, runs: list[Run]) -> tuple[Session, list[str]]:
+        ends = {run.id: self._ends(plan, run) for run in runs}
+        changed = {name: plan.changes(*pair) for name, pair in ends.items()}
+        others = set()
+        if not self._terms.everything:
+            for run in runs:
+                others |= _unexplained(plan, changed[run.id], self._edited[run.id], run.rewritten)
+        if others and not self._scope.edits_only:
+            raise self._doubt(others)
+        made = {}
+        for name in reversed(changed):
+            back = {path: change.reversed() for path, change in changed[name].items() if path not in others}
+            made[name] = plan.merge(back, exact=plan.snapshots.load(ends[name][0]).exact)
+        notes = _notes(others, [path for pair in ends.values() for path in plan.snapshots.past_limit(*pair)])
+        # An undo that found nothing to do must not turn the next one into a redo.
+        if not any(made.values()):
+            return self._session, notes
+        undos = {
+            name: plan.remember({path: (change.old, change.new) for path, change in moved.items()})
+            for name, moved in made.items()
         }
-        snapshots = changes.snapshots_of(supervisor.home, session)
-        if others := await asyncio.to_thread(_unexplained, snapshots, *ends, edited):
-            listed = "".join(
-                f"\n  {path}" for path in others[:_LISTED] + ["and more"] * (len(others) > _LISTED)
-            )
-            raise NeedsConfirmation(
-                "Nothing was undone. These changed during the run by more than the agent's edits,"
-                f" so by its shell commands or by you:{listed}\n",
-                f"To take them back too: {command('undo', named, '--all', *['--keep-mine'] * terms.keep_mine)}",
-            )
-    notes = (
-        [f"This is the worktree. To carry it over: {command('apply', session.title)}"]
-        if session.applied
-        else []
-    )
-    move = Move(terms.id, "redone" if again else "undone", top, [], run.id, notes)
-    undone = [each for each in session.undone if each != run.id] if again else [*session.undone, run.id]
-    return await moves.carry_out(supervisor, session, move, ends, run, terms, undone=undone)
+        session = self._session
+        return structs.replace(session, undone=[*session.undone, *undos], undos=session.undos | undos), notes
+
+    def _bring_back(self, plan: Plan) -> Session:
+        session, names = self._session, [run.id for run in self._runs]
+        for run in self._runs:
+            if token := session.undos.get(run.id):
+                plan.merge(
+                    {path: Change(new, old) for path, (old, new) in plan.recall(token).items()}, exact=True
+                )
+            else:  # Format 1 did not remember what an undo did.
+                plan.merge(plan.changes(*self._ends(plan, run)), exact=False)
+        undone = [name for name in session.undone if name not in names]
+        undos = {name: token for name, token in session.undos.items() if name not in names}
+        return structs.replace(session, undone=undone, undos=undos)
+
+    def _ends(self, plan: Plan, run: Run) -> tuple[str, str]:
+        """A run whose closing snapshot failed is compared with the work tree as it is now."""
+        assert run.opening
+        return run.opening, run.closing or changes.now(plan.snapshots, self._session, run.opening)
+
+    def _doubt(self, paths: set[bytes]) -> NeedsConfirmation:
+        listed = [readable(path) for path in sorted(paths)[:_LISTED]]
+        if len(paths) > _LISTED:
+            listed.append("and more")
+        again = self._again(self._scope.run.id if self._scope.run else self._session.title)
+        if self._terms.keep_mine:
+            again.append("--keep-mine")
+        return NeedsConfirmation(
+            "Nothing was undone. These changed during the run by more than the agent's edits, so by its shell"
+            " commands, by a check or by you:\n" + "".join(f"  {path}\n" for path in listed),
+            f"To leave them as they are, add --edits-only. To take them back too: {command(*again, '--all')}",
+        )
+
+    def _again(self, name: str) -> list[str]:
+        return ["undo", self._session.title, "--all-runs"] if self._scope.all_runs else ["undo", name]
+
+    def _choice(self) -> list[str]:
+        if self._terms.everything:
+            return ["--all"]
+        return ["--edits-only"] if self._scope.edits_only else []
 
 
 def _unexplained(
-    snapshots: Snapshots, opening: str, closing: str, edited: dict[str, str | None]
-) -> list[str]:
-    """Blocks. The changed files that are not as an edit left them. A digest of None stands for any text."""
-    last = {readable(path): entry for path, (_, entry) in snapshots.entries(opening, closing).items()}
-    files = snapshots.read(opening, closing, {entry for path, entry in last.items() if path in edited})
-    texts = {entry: file.content.decode(errors="replace") for entry, file in files.items()}
-    return [
-        path
-        for path, entry in last.items()
-        if path not in edited or edited[path] not in (None, fingerprint(texts.get(entry)))
-    ]
+    plan: Plan, changed: dict[bytes, Change], edited: dict[str, Edited], by_checks: list[str]
+) -> set[bytes]:
+    """The files that the agent's edits alone did not take from the opening snapshot to the closing one.
+
+    `by_checks` changed while the checks ran. The user may have done that, unless only their layout changed.
+    """
+    known = {path: edited[readable(path)] for path in changed if readable(path) in edited}
+    plan.fetch([entry for path in known for entry in changed[path][:2]])
+
+    def is_explained(path: bytes) -> bool:
+        change, edit = changed[path], known[path]
+        text = plan.text(change.new)
+        is_formatted = readable(path) in by_checks and edit.wording == wording_fingerprint(text)
+        if edit.left != fingerprint(text) and not is_formatted:
+            return False
+        # Restoring a deleted file takes nobody's line away.
+        return not change.new or edit.found == fingerprint(plan.text(change.old))
+
+    return {path for path in changed if path not in known or not is_explained(path)}
+
+
+def _notes(left_alone: set[bytes], past_limit: list[str]) -> list[str]:
+    notes = []
+    if left_alone:
+        notes.append(f"Left as they are: {one_line(', '.join(map(readable, sorted(left_alone))), 500)}")
+    if past_limit:
+        notes.append(
+            f"Too large to have been copied, so not restored: {one_line(', '.join(past_limit), 500)}"
+        )
+    return notes

@@ -93,13 +93,15 @@ def _report(supervisor: Supervisor, session: Session, run: Run | None) -> report
 def _unapplied(store: Store, session: Session) -> bool:
     """Whether Apply has anything to bring, as far as the store can say. It need not be the last run's work."""
     changed = {run.id for run in store.runs_of(session.number) if run.files}
-    if not (session.applied and changed):
+    if not (session.has_applied and changed):
         return bool(changed.difference(session.undone))
     # Each ending, undo and redo since the last apply puts a change in or takes it out.
     moved: set[str] = set()
     with closing(store.events.rows(session.number, 0, None, "lifecycle", forward=False)) as rows:
         for row in map(Row._make, rows):
             event = msgspec.json.decode(row.body)["event"]
+            if event == "unapplied":
+                return True
             if event == "applied":
                 break
             if event in ("ended", "undone", "redone"):

@@ -19,7 +19,7 @@ from outrider.daemon.methods.reading import Limit
 from outrider.daemon.misnomers import refuse_conversation
 from outrider.daemon.wiring import Call
 from outrider.host.textindex import words_of
-from outrider.sessions import credentials, titles
+from outrider.sessions import credentials, relocation, titles
 from outrider.sessions.lookup import find_place, find_session
 from outrider.sessions.reports import report
 from outrider.sessions.search import SEARCHED_KINDS, find
@@ -105,9 +105,12 @@ async def rename(call: Call, id: str, title: str) -> object:
     return report(supervisor, session, None)
 
 
-async def remove(call: Call, ids: list[str], force: bool = False) -> object:
+async def remove(call: Call, ids: list[str], force: bool = False, cwd: str | None = None) -> object:
     history, store = call.daemon.part(History), call.supervisor.store
     sessions = [session for uid in ids if (session := store.session("uid", uid))]
+    sessions = [
+        await relocation.followed_if_gone(call.intake, call.supervisor, each, cwd) for each in sessions
+    ]
     # A run that was started on a phone is live too.
     adoption = call.daemon.adoption(call.env)
     await asyncio.gather(*(adoption.look(each, call.env, afresh=True) for each in sessions))

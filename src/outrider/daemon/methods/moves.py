@@ -1,4 +1,4 @@
-"""`undo` and `apply`. Once begun, either ends even if its caller leaves.
+"""`undo`, `apply` and `unapply`. Once begun, each ends even if its caller leaves.
 
 `vetted` is for an agent, which must not move a file that the guard would keep it from writing: a cloud agent's
 branch has met no hook, and a run's change can hold what the user edited meanwhile.
@@ -6,31 +6,37 @@ branch has met no hook, and a run's change can hold what the user edited meanwhi
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from functools import partial
 
-from outrider.core.errors import NeedsPerson
+from outrider.core.errors import NeedsPerson, UsageError
 from outrider.core.wording import command
 from outrider.daemon.wiring import Call
 from outrider.host.paths import Home
-from outrider.sessions import applying, undoing
+from outrider.sessions import applying, relocation, undoing
 from outrider.sessions.intake import Id
-from outrider.sessions.moves import Terms, idle
-from outrider.sessions.records import File
+from outrider.sessions.moves import Terms, Vet, idle
+from outrider.sessions.records import File, Move, Session
 
 
 async def undo(
-    call: Call, session: str, id: Id, everything: bool, keep_mine: bool = False, vetted: bool = False
+    call: Call,
+    session: str,
+    id: Id,
+    cwd: str | None = None,
+    everything: bool = False,
+    all_runs: bool = False,
+    edits_only: bool = False,
+    keep_mine: bool = False,
+    vetted: bool = False,
 ) -> object:
+    if everything and edits_only:
+        raise UsageError("--all takes back the files that --edits-only leaves.", "Give one of them.")
     found, run = call.find(session)
     by_hand = command("undo", run.id if run else found.title)
-    vet = partial(_require_allowed, call.daemon.home, by_hand) if vetted else None
-
-    async def work() -> object:
-        async with call.intake.alone(found.uid):
-            now = idle(call.supervisor, found.uid)
-            return await undoing.undo(call.supervisor, now, run, Terms(id, everything, keep_mine, vet))
-
-    return await asyncio.shield(work())
+    terms = Terms(id, everything, keep_mine, _vet(call, by_hand) if vetted else None)
+    scope = undoing.Scope(run, all_runs, edits_only)
+    return await _alone(call, found, cwd, lambda now: undoing.undo(call.supervisor, now, scope, terms))
 
 
 async def apply(
@@ -39,21 +45,37 @@ async def apply(
     id: Id,
     cwd: str,
     commit: str | None = None,
+    force: bool = False,
     everything: bool = False,
+    ignored: bool = False,
     keep_mine: bool = False,
     vetted: bool = False,
 ) -> object:
     found, _ = call.find(session)
-    vet = partial(_require_allowed, call.daemon.home, command("apply", found.title)) if vetted else None
+    terms = Terms(id, everything, keep_mine, _vet(call, command("apply", found.title)) if vetted else None)
+    request = applying.Request(cwd, call.env, commit, force, ignored)
+    return await _alone(call, found, cwd, lambda now: applying.apply(call.supervisor, now, terms, request))
 
-    async def work() -> object:
-        async with call.intake.alone(found.uid):
-            now = idle(call.supervisor, found.uid)
-            return await applying.apply(
-                call.supervisor, now, Terms(id, everything, keep_mine, vet), cwd, call.env, commit
-            )
+
+async def unapply(call: Call, session: str, id: Id, cwd: str | None, keep_mine: bool = False) -> object:
+    found, _ = call.find(session)
+    terms = Terms(id, everything=False, keep_mine=keep_mine, vet=None)
+    return await _alone(call, found, cwd, lambda now: applying.unapply(call.supervisor, now, terms))
+
+
+async def _alone(
+    call: Call, session: Session, cwd: str | None, move: Callable[[Session], Awaitable[Move]]
+) -> Move:
+    async def work() -> Move:
+        async with call.intake.alone(session.uid):
+            now = idle(call.supervisor, session.uid)
+            return await move(await relocation.followed(call.supervisor, now, cwd))
 
     return await asyncio.shield(work())
+
+
+def _vet(call: Call, by_hand: str) -> Vet:
+    return partial(_require_allowed, call.daemon.home, by_hand)
 
 
 def _require_allowed(home: Home, by_hand: str, top: str, files: list[File]) -> None:

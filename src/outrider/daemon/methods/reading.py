@@ -10,7 +10,7 @@ from msgspec import Meta, structs
 from outrider.core import limits, states
 from outrider.core.options import Seconds, choice
 from outrider.daemon.wiring import Call
-from outrider.sessions import changes, reports
+from outrider.sessions import diffs, relocation, reports
 from outrider.sessions.eventlog import Page
 from outrider.sessions.lookup import find_place
 
@@ -77,14 +77,14 @@ async def events(
         await supervisor.news(found, left_s)
 
 
-async def diff(call: Call, session: str, whole: bool = False) -> object:
+async def diff(call: Call, session: str, whole: bool = False, cwd: str | None = None) -> object:
     """A patch is bytes; here each is the character of that number."""
     store = call.supervisor.store
     found, run = call.find(session)
-    run = run or store.shown_run(found.number)
-    runs = store.runs_of(found.number) if whole else [run] if run else []
-    files, patch = await changes.patch(call.daemon.home, store, found, runs, whole=whole)
-    return {"files": files, "patch": patch.decode("latin-1")}
+    found = await relocation.followed_if_gone(call.intake, call.supervisor, found, cwd)
+    shown = None if whole else run or store.shown_run(found.number)
+    files, patch, notes = await diffs.diff(call.daemon.home, store, found, shown)
+    return {"files": files, "patch": patch.decode("latin-1"), "notes": notes}
 
 
 async def sessions(

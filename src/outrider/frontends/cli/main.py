@@ -30,6 +30,7 @@ COMMANDS = {
     "diff": ("reports", "Show what a run changed"),
     "undo": ("moves", "Take back a run's change; again, to bring it back"),
     "apply": ("moves", "Merge a worktree's or a cloud branch's change into your tree"),
+    "unapply": ("moves", "Take the last apply back out of your tree"),
     "race": ("race", "Run one task several ways, and compare the results"),
     "list": ("reports", "List sessions, newest first"),
     "search": ("history", "Search prompts, replies, commands and paths"),

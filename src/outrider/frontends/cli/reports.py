@@ -80,7 +80,9 @@ def add_diff(parser: ArgumentParser) -> None:
 def _diff(args: Namespace) -> int:
     change = session_of(args).changes(all=args.all)
     if args.json:
-        output.emit({"files": change.files, "diff": change.patch.decode(errors="replace")})
+        output.emit(
+            {"files": change.files, "diff": change.patch.decode(errors="replace"), "notes": change.notes}
+        )
     elif args.stat:
         for file in change.files:
             output.say(changed(file))
@@ -92,7 +94,9 @@ def _diff(args: Namespace) -> int:
     else:
         sys.stdout.buffer.write(change.patch)
     if not change.files:
-        output.tell("The run changed no file.")
+        output.tell("The run changed no file that git sees." if change.notes else "The run changed no file.")
+    for note in change.notes:
+        output.tell(f"Note: {note}")
     return output.OK
 
 

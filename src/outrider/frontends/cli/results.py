@@ -54,8 +54,13 @@ def outcome(result: Result) -> Iterator[str]:
         yield from (f"  {changed(file)}" for file in result.files[:_FILES_SHOWN])
         if len(result.files) > _FILES_SHOWN:
             yield f"  and more: {command('diff', result.session, '--stat')}"
-    elif result.files is not None and result.run and not live:
+    elif result.files is not None and result.run and not live and not result.ignored_files:
         yield "No file changed." if result.files_from == "git" else "No edit was seen."
+    if result.ignored_files:
+        yield f"{count(len(result.ignored_files), 'ignored file')} changed, which no diff shows:"
+        yield from (f"  {one_line(path, 200)}" for path in result.ignored_files[:_FILES_SHOWN])
+        if len(result.ignored_files) > _FILES_SHOWN:
+            yield f"  and more: {command('status', result.session, '--json')}"
     for check in result.checks:
         yield f"Check {check_verdict(check)}: {one_line(check.command, 200)}"
     if result.undone:

@@ -96,11 +96,15 @@ def _show(found: Record) -> bool:
         rows.append((f"{count(len(rest), 'more session')} (--json lists them)", sum(e.bytes for e in rest)))
     heaps = (found.folders, "orphan folder"), (found.snapshots, "unused snapshot"), (found.pages, "free page")
     rows += [(count(heap.count, noun), heap.bytes) for heap, noun in heaps if heap.count]
+    if found.snapshots.bytes and not found.snapshots.count:
+        rows.append(("copies of files that no snapshot needs", found.snapshots.bytes))
     output.say(f"This frees about {_size(found.bytes)}:" if rows else "There is nothing to free.")
     for what, size in rows:
         output.say(f"{_size(size):>10}  {what}")
     for title in found.kept:
         output.say(f"Kept for its unapplied work, without --force: {title!r}")
+    for path in found.kept_worktrees:
+        output.say(f"Kept for its work, without --force, though it has no session: {path}")
     return bool(rows)
 
 

@@ -11,7 +11,7 @@ from outrider.frontends.tools.tool import Caller, Reply
 
 
 async def undo(caller: Caller, session: str, all: bool = False) -> Reply:
-    move = await _move(caller, "moves.undo", vetted=True, session=session, everything=all)
+    move = await _move(caller, "moves.undo", vetted=True, session=session, cwd=caller.folder, everything=all)
     if not move.files:
         return Reply(
             "nothing to undo: the run's change is empty, or already gone. A run's id names an earlier one."

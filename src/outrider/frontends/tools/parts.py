@@ -156,11 +156,19 @@ def files_so_far(result: Result) -> str | None:
 def files_changed(result: Result) -> str:
     if result.files is None:
         return "which files changed is unknown."
+    if result.ignored_files:
+        named = one_line(", ".join(result.ignored_files), 600)
+        ignored = f"ignored files changed ({len(result.ignored_files)}), which no diff shows: {named}"
+        return lines(_seen_files(result.files) if result.files else None, ignored)
     if not result.files:
         return (
             "no files were changed." if result.files_from == "git" else "no files were changed by its edits."
         )
-    return lines(f"files changed ({len(result.files)}):", file_rows(result.files, _FILES_BYTES))
+    return _seen_files(result.files)
+
+
+def _seen_files(files: Sequence[Record]) -> str:
+    return lines(f"files changed ({len(files)}):", file_rows(files, _FILES_BYTES))
 
 
 def file_list(files: Sequence[Record]) -> str:

@@ -75,14 +75,17 @@ async def diff(
     result = await caller.session(session).status()
     if not result.run:
         return Reply(f"no run yet.\n{parts.next_step(result)}")
-    files = text.by_file(await caller.session(result.run).diff(all=all))
+    change = await caller.session(result.run).changes(all=all)
+    files = text.by_file(change.patch.decode(errors="replace"))
     if path:
         wanted = path.removeprefix(f"{result.worktree}/").removeprefix(f"{result.repo}/")
         wanted = wanted.removeprefix("./").rstrip("/")
         files = [file for file in files if wanted == "." or f"{file[0]}/".startswith(f"{wanted}/")]
     if not files:
         where = f" under {one_line(path, 200)!r}" if path else ""
-        return Reply(f"no files were changed{where}.\n{parts.next_step(result)}")
+        return Reply(
+            lines(f"no files were changed{where}.", parts.notes(change.notes), parts.next_step(result))
+        )
     rows = "".join(part for _, part in files).removesuffix("\n").split("\n")
     if not 0 <= offset < len(rows):
         raise UsageError(f"offset must be from 0 to {len(rows) - 1}.", "Leave it out to start at the top.")
@@ -97,6 +100,7 @@ async def diff(
         lines(
             f"diff of {result.session!r} ({which}), lines {offset}{_DASH}{end - 1} of {len(rows)}:",
             body,
+            parts.notes(change.notes),
             more if end < len(rows) else parts.next_step(result),
         )
     )

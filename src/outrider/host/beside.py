@@ -1,0 +1,37 @@
+"""Runs a function in a second thread while the first goes on."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def beside(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Yields a function that gives the result, or raises the error, once the block has ended.
+
+    `work` has this thread's caller, and is cancelled with it.
+    """
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except Exception as error:  # noqa: BLE001
+            errors.append(error)
+
+    def result() -> T:
+        if errors:
+            raise errors[0]
+        return results[0]
+
+    thread = threading.Thread(target=copy_context().run, args=(run,))
+    thread.start()
+    try:
+        yield result
+    finally:
+        thread.join()

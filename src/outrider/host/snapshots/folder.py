@@ -1,0 +1,107 @@
+"""Where one session's snapshots are written down.
+
+The session's folder has a file `store`, with the way to its repository's content store. The snapshots are in that
+store, at `sessions/NAME/TOKEN`, so a sweep finds all that it must keep without the database. A folder of format 1
+has no such file: it is a store of its own, with its snapshots at `snapshots/TOKEN`.
+"""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from outrider.core.errors import RepositoryError
+from outrider.host import files
+from outrider.host.contents import ContentStore
+from outrider.host.paths import cannot_write
+from outrider.host.snapshots import record
+from outrider.host.snapshots.record import Snapshot, Table
+
+T = TypeVar("T")
+
+_LOADED_KEPT = 8
+
+
+class SnapshotFolder:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._pointer = f"{path}/store"
+        self._store: ContentStore | None = None
+        self._loaded: dict[str, Snapshot] = {}
+
+    def choose(self, shared: ContentStore | None, algorithm: str) -> ContentStore:
+        """The session's store: the one that it has, else `shared`, else this folder."""
+        if self._store or os.path.exists(self._pointer) or os.path.exists(f"{self._path}/HEAD"):
+            return self.store()
+        if shared:
+            try:
+                os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
+                os.makedirs(self._path, 0o700, exist_ok=True)
+            except OSError as error:
+                raise cannot_write(self._path, error) from None
+            files.write_whole(self._pointer, os.fsencode(os.path.relpath(shared.folder, self._path)))
+        self._store = shared or ContentStore(self._path, algorithm)
+        return self._store
+
+    def store(self) -> ContentStore:
+        if self._store is None:
+            way = files.read_if_there(self._pointer)
+            store = ContentStore.at(os.path.normpath(os.path.join(self._path, os.fsdecode(way or b""))))
+            if not (way or os.path.exists(f"{self._path}/HEAD")):
+                return store  # None has been chosen yet.
+            self._store = store
+        return self._store
+
+    def ours(self) -> str:
+        """The folder that holds both this one and the store."""
+        return os.path.realpath(os.path.commonpath([self._path, self.store().folder]))
+
+    def records(self) -> str:
+        """The folder with a file for each token."""
+        store = self.store().folder
+        if store == self._path:
+            return f"{store}/snapshots"
+        return f"{store}/sessions/{os.path.basename(os.path.dirname(self._path))}"
+
+    def tokens(self) -> set[str]:
+        try:
+            return set(os.listdir(self.records()))
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+
+    def save(self, snapshot: Snapshot) -> str:
+        token = self._write(record.encode(snapshot, self.store()))
+        self._remember(token, snapshot)
+        return token
+
+    def load(self, token: str) -> Snapshot:
+        snapshot = self._loaded.get(token)
+        if snapshot is None:
+            snapshot = self._read(token, lambda data: record.decode(data, self.store()))
+            self._remember(token, snapshot)
+        return snapshot
+
+    def save_table(self, table: Table) -> str:
+        return self._write(record.encode_table(table))
+
+    def load_table(self, token: str) -> Table:
+        return self._read(token, record.decode_table)
+
+    def _remember(self, token: str, snapshot: Snapshot) -> None:
+        if len(self._loaded) >= _LOADED_KEPT:
+            self._loaded = {}
+        self._loaded[token] = snapshot
+
+    def _write(self, data: bytes) -> str:
+        token = os.urandom(8).hex()
+        self.store().publish(f"{self.records()}/{token}", data)
+        return token
+
+    def _read(self, token: str, decode: Callable[[bytes], T]) -> T:
+        try:
+            with open(f"{self.records()}/{token}", "rb") as file:
+                return decode(file.read())
+        except (OSError, ValueError, KeyError) as error:
+            raise RepositoryError(
+                f"The snapshot {token} is missing from {self.records()}, or damaged.",
+                "Use `git diff` in the repository instead.",
+            ) from error
