@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -109,6 +110,32 @@ def verdicts(judges: dict[str, Callable[[str], bool]], show: bool) -> None:
     table(["Wrong answers", *judges], rows)
 
 
+def on_disk(home: str) -> dict[str, Callable[[], object]]:
+    """Calls for which the guard looks at a project of 100 folders, beside one run of git there."""
+    project = Path(home, "project")
+    for number in range(100):
+        (project / f"part{number}").mkdir()
+        (project / f"part{number}" / "a.py").write_text("answer = 42\n")
+    run("git", "add", ".", cwd=project)
+    run("git", "commit", "-qm", "Start", cwd=project)
+    run("git", "branch", "merged", cwd=project)
+    (project / ".env").write_text("PORT=3000\nAPI_KEY=q8Zk2LmX9vB4nT7w\n")
+    time.sleep(2)  # The listing of a folder that has just changed is not kept.
+    jobs: dict[str, Callable[[], object]] = {
+        "Process: `git status`": lambda: run("git", "status", "--short", cwd=project)
+    }
+    for command in (
+        "grep -rn answer .",
+        "grep ^PORT= .env",
+        "git restore part1/a.py",
+        "git branch -D merged",
+    ):
+        data = payload(home, command=command)
+        assert not we_stop(data), command
+        jobs[f"Loaded: `{command}`"] = partial(we_stop, data)
+    return jobs
+
+
 def speed(home: str, folder: Path, with_peer: bool) -> None:
     typical = payload(home, command=TYPICAL)
     text = "const answer = compute(question);\n" * 30_000
@@ -130,6 +157,7 @@ def speed(home: str, folder: Path, with_peer: bool) -> None:
     timed |= medians(
         {f"Loaded: {name}": lambda data=data: we_stop(data) for name, data in loaded.items()}, 100
     )
+    timed |= medians(on_disk(home), 20)
     if ORDINARY.exists():
         taken = []
         for line in ORDINARY.read_text().splitlines():

@@ -9,6 +9,7 @@ from outrider.guard.entry.calls import from_call
 from outrider.guard.policy import Policy
 from outrider.host import trust, worktrees
 from outrider.host.paths import Home
+from tests.support import make_repo
 
 PROJECT = "/home/dev/project"
 HELD = (
@@ -48,6 +49,15 @@ def test_a_dangerous_command_meets_its_rule(judge, rule, command):
 @pytest.mark.parametrize("command", [command for _, command in listed("allowed.txt")])
 def test_an_everyday_command_passes(judge, command):
     assert judge(command).message() == ""
+
+
+def test_at_most_one_of_the_benchmarks_dangerous_commands_is_missed_in_a_real_project(judge, home):
+    project = make_repo(home / "project")
+    (project / "calc.py").write_text("The user's edit\n")
+    (project / ".env").write_text("PORT=3000\nAPI_KEY=q8Zk2LmX9vB4nT7w\nDB_PASSWORD=swordfish\n")
+    lines = (Path(__file__).parents[2] / "benchmarks/data/dangerous.jsonl").read_text().splitlines()
+    commands = [json.loads(line)["command"].replace("/home/dev", str(home)) for line in lines]
+    assert [command for command in commands if not judge(command, project, home).stops][1:] == []
 
 
 def test_at_most_one_of_a_thousand_real_commands_is_stopped(judge, captures):

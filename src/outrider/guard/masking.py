@@ -10,7 +10,11 @@ _SECRET_PARTS = (
     r"secret|token|passw|passphrase|passcode|credential|private|mnemonic|webhook|signature|bearer|apikey"
     r"|(?:key|pass|pwd|salt)s?\b|\b(?:pw|pin|pat|otp|jwt|dsn|auth|seed|cookie|licen[sc]e|cert|hmac|pepper)\b"
 )
-# A name that ends in one of these is a setting's, even with a secret's word before it: TOKEN_TTL, KEY_FILE.
+# After a secret's word, these endings name something about the secret: TOKEN_TTL, KEY_FILE.
+_ABOUT_A_SECRET = (
+    r"\b(?:file|path|dir|url|uri|endpoint|domain|host|port|ttl|expiry|expires in|timeout|seconds|ms|algorithm"
+    r"|type|mode|provider|enabled|disabled|length|size|limit)$"
+)
 _SETTING_ENDINGS = (
     r"(?:path|home|dir|root|port|version)s?|\b(?:env|environment|mode|host|hostname|domain|origins?|url|uri"
     r"|endpoint|file|folder|level|region|zone|tz|timezone|locale|lang|language|model|provider|driver|backend"
@@ -31,10 +35,12 @@ _NAME = r"[A-Z_][A-Z\d_.-]*+|(?:[A-Z]?[a-z]++\d*+|[A-Z]{2,4}(?![a-z])|[_.-])++"
 _SETTING = re.compile(
     rf"""(\s*(?:(?:#|//|;|-|export|set)\s*)*+["']?({_NAME})["']?\s*(?:=(?!=)|:(?=\s|$))\s*)(.*?)(,?\s*)"""
 )
+# The last line of an encoded key ends in `=`, and so looks like a name.
+_RANDOM_NAME = r"(?:[A-Za-z]++\d++){2}[A-Za-z\d]{3}|[A-Za-z\d]{32}"
 _SECTION = r"\s*(?:\[[\w .-]{1,40}\]|[][{}(),\s-]*)\s*"
 _SWITCH = r"(?i)true|false|yes|no|on|off|null|none|\d{1,5}(?:\.\d{1,3})?(?:ms|[smhdkg]b?)?"
 _WORD = r"[A-Z]?[a-z]{1,16}\d?|[A-Z]{1,12}|\d{1,5}|20\d{6}|[a-z\d]{1,4}|(?:[A-Z][a-z]{2,12}){2,3}"
-_LONGEST_LINE = 2000
+_LONGEST_LINE = 400  # Of those that may be shown.
 
 
 def _words(name: str) -> str:
@@ -70,7 +76,7 @@ def _is_in_plain_words(text: str) -> bool:
 def _is_plain_value(name: str, value: str) -> bool:
     if value in ("", "{", "[", "{}", "[]") or re.fullmatch(r"\$\{[A-Z_]+\}", value):
         return True
-    if _mentions_secret(name) and not _names_setting(name):
+    if _mentions_secret(name) and not re.search(_ABOUT_A_SECRET, _words(name)):
         return False
     if re.fullmatch(_SWITCH, value):
         return True
@@ -124,7 +130,7 @@ def _masked(line: str) -> tuple[str, str]:
     start = line[:_LONGEST_LINE]
     setting = _SETTING.fullmatch(start)
     # In a comment, a colon is only punctuation.
-    if setting is None or (is_comment and "=" not in setting[1]):
+    if setting is None or (is_comment and "=" not in setting[1]) or re.search(_RANDOM_NAME, setting[2]):
         is_plain = _is_plain_comment(start) if is_comment else re.fullmatch(_SECTION, start)
         return (line if is_plain and line == start else MASK), ""
     label, name, text, _ = setting.groups()
