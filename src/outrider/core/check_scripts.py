@@ -20,7 +20,7 @@ _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RULE = re.compile(r"^([^\s#:=][^#:=\n]*)::?(?!=)([^\n]*)((?:\n(?:\t[^\n]*|#[^\n]*|(?=\n)))*)", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"^(?:export +)?(\w+) *[:?+]?=.*", re.MULTILINE)
 # How many scripts are read for the scripts that they run in turn, and how much of each.
-_MOST_READ, _MOST_CHARS = 30, 20_000
+_MOST_READ, _MOST_CHARS = 20, 8000
 
 
 def edited_scripts(command: str, folder: str, changed: Collection[str], versions: Versions) -> list[str]:

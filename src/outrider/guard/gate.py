@@ -287,9 +287,10 @@ def judge(case: Case, *, afresh: bool = True) -> Verdict:
     # A variable alone must not switch the guard off, so for a hook the conversation has to be the run's.
     if orders and orders.unguarded and case.source != "stream" and _is_surely_of(case, orders):
         matches = [match for match in matches if match.layer == "system" or match.rule in FIXED]
-    # The user has read and confirmed a worktree's set-up, which often allows direnv or installs git hooks.
-    if case.source == "check" and case.fields.get("tool_name") == "set_up":
-        matches = [match for match in matches if (match.layer, match.rule) != ("built-in", "runs-later")]
+    if case.source == "check":
+        from outrider.guard.users_commands import standing
+
+        matches = standing(matches, policy, entry, is_set_up=case.fields.get("tool_name") == "set_up")
     extra = list(_fences(case, ruled))
     case.verdict = Verdict([*matches, *extra], ruled.problems) if extra or matches != ruled.matches else ruled
     if case.verdict.matches and case.private:

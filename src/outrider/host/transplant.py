@@ -287,13 +287,13 @@ def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[Plan]:
 
 
 def overwrite(snapshots: Snapshots, token: str) -> None:
-    """Give the work tree of `snapshots` the files of one of them, ignored files apart."""
+    """Give the work tree of `snapshots` the files of one of them. No ignored file is deleted."""
     with planning(snapshots) as plan:
         changes = plan.changes(snapshots.take(), token)
         wanted = {
             path: Change(plan.current(path), change.new, change.kind)
             for path, change in changes.items()
-            if change.kind is not Kind.IGNORED
+            if change.new or change.kind is not Kind.IGNORED
         }
         plan.merge(wanted, exact=True)
         staged, _ = plan.stage()

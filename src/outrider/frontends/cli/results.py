@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.core import states
-from outrider.core.gists import changed, check_verdict
+from outrider.core.gists import changed, check_line, check_verdict
 from outrider.core.wording import command, count, duration, one_line
 from outrider.frontends.cli import output
 from outrider.frontends.cli.questions import worded
@@ -62,7 +62,7 @@ def outcome(result: Result) -> Iterator[str]:
         if len(result.ignored_files) > _FILES_SHOWN:
             yield f"  and more: {command('status', result.session, '--json')}"
     for check in result.checks:
-        yield f"Check {check_verdict(check)}: {one_line(check.command, 200)}"
+        yield check_line(f"Check {check_verdict(check)}", check, 200)
     if result.undone:
         yield "This change has been undone."
     if result.worktree:

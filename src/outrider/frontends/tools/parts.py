@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from outrider.client import trials
 from outrider.client.records import Event, Record, Result
 from outrider.core import states
-from outrider.core.gists import check_verdict, gist
+from outrider.core.gists import check_line, check_verdict, gist
 from outrider.core.wording import command, count, one_line
 from outrider.frontends.tools import text
 from outrider.frontends.tools.text import THEIRS, call_of, fitting, line, lines
@@ -128,7 +128,7 @@ def _checks(result: Result) -> str | None:
 
     def listed(check: Record) -> str:
         pending = check.passed is None and result.status in states.LIVE
-        return f"  {'pending' if pending else check_verdict(check)}: {line(check.command, 120)}"
+        return "  " + line(check_line("pending" if pending else check_verdict(check), check, 120), 300)
 
     worst_first = sorted(checks, key=lambda check: bool(check.passed))
     rounds = f" after {count(result.fix_rounds, 'fix round')}" * bool(result.fix_rounds)

@@ -61,7 +61,7 @@ class Snapshots:
             yield repository
 
     def write_out(self, token: str, checkout: str) -> None:
-        """Make the files of a checkout of ours those of a snapshot. Its ignored files stay as they are."""
+        """Make the files of a checkout of ours those of a snapshot. None of its ignored files is deleted."""
         from outrider.host.transplant import overwrite
 
         overwrite(self.of_work_tree(checkout), token)

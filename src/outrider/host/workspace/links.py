@@ -52,8 +52,9 @@ def redirect_project(origin: str, top: str, names: list[str], redirects: Redirec
             continue
         original = os.path.normpath(os.path.join(origin, os.path.dirname(name), text))
         if (wanted := redirects.path(original)) != original:
-            _replace(link, wanted)
             folder, base = os.path.split(link)
+            # A relative link is also right in a workspace that is made from a snapshot of this one.
+            _replace(link, os.path.relpath(wanted, folder) if is_inside(wanted, top) else wanted)
             Git(folder).attempt("update-index", "--assume-unchanged", "--", base)
 
 

@@ -138,7 +138,9 @@ class Workspace:
         copying.delete_folder(self._private)
 
     def _record(self) -> Record:
-        return record.load(self.path) or Record(self.origin)
+        kept = record.load(self.path) or Record(self.origin)
+        kept.origin = self.origin  # The user may have moved their checkout.
+        return kept
 
     @contextlib.contextmanager
     def _preparing(self, env: Mapping[str, str]) -> Iterator[tuple[Preparation, Record]]:
