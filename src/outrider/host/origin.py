@@ -44,11 +44,6 @@ def origin_address(top: str, env: Mapping[str, str] | None = None) -> Address | 
     return address
 
 
-def github_url(text: str) -> str | None:
-    address = addresses.parse(text)
-    return address.url if address else None
-
-
 def require_reachable(address: Address) -> Address:
     if not address.is_reachable:
         raise RepositoryError(

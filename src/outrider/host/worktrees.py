@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 
-from outrider.core.errors import RepositoryError, SettingsError
+from outrider.core.errors import SettingsError
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import Git
 from outrider.host.jsonc import Document
@@ -15,7 +15,6 @@ from outrider.host.workspace import uncommitted
 SETUP_FILE = ".cursor/worktrees.json"
 
 _ORIGIN = ".outrider-origin"
-_FETCH_LIMIT_S = 300
 
 
 def origin_of(folder: str) -> str | None:
@@ -113,33 +112,6 @@ def set_up(origin: str) -> tuple[list[str], str | None]:
     if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
         raise SettingsError(f"{path}: the set-up is neither a list of commands nor a script's path.", cure)
     return steps, None
-
-
-def fetch(origin: str, branches: list[str], env: dict[str, str], name: str) -> list[str]:
-    """The tip of each of the remote's branches (or HEAD). No ref of the user's moves."""
-    git, refs = (
-        Git(origin, env=env),
-        [f"refs/outrider/fetch/{name}/{number}" for number in range(len(branches))],
-    )
-    sources = (branch if branch == "HEAD" else f"refs/heads/{branch}" for branch in branches)
-    options = (
-        "--quiet",
-        "--no-tags",
-        "--no-write-fetch-head",
-        "--no-auto-gc",
-        "--no-recurse-submodules",
-        "--refmap=",
-    )
-    try:
-        specs = (f"+{source}:{ref}" for source, ref in zip(sources, refs, strict=True))
-        git.checked(git.attempt("fetch", *options, "origin", *specs, timeout_s=_FETCH_LIMIT_S))
-        return git.run("rev-parse", *refs).decode().split()
-    except RepositoryError as error:
-        raise RepositoryError(
-            f"The branch {branches[0]} cannot be fetched. {error.cause}", error.cure
-        ) from None
-    finally:
-        git.attempt("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
 
 def _copy_ignored(origin: str, path: str, patterns: list[str]) -> None:

@@ -8,12 +8,13 @@ from msgspec import structs
 from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.runtime import Env
 from outrider.core.wording import command, one_line
+from outrider.host.fetching import Remote
 from outrider.host.git import readable, top_level
 from outrider.host.origin import origin_address
 from outrider.host.snapshots.comparing import Change
 from outrider.host.threads import in_thread
 from outrider.host.transplant import Plan, Result
-from outrider.sessions import applied, changes, committing, moves
+from outrider.sessions import applied, branches, changes, committing, moves
 from outrider.sessions.applied import Taken
 from outrider.sessions.moves import Planned, Terms
 from outrider.sessions.records import Applied, Move, Run, Session
@@ -74,7 +75,7 @@ def _source(
     if branch := next((run.branch for run in reversed(runs) if run.branch), None):
         top = _checkout_for(session, request.cwd)
         snapshots = changes.snapshots_of(supervisor.home, session, top)
-        _, fork, tip = changes.pushed(snapshots, top, branch, runs[0], request.env)
+        _, fork, tip = branches.fetch(Remote(top, request.env), snapshots, branch, runs[0])
         return top, fork, tip
     if any(run.options.writes_here for run in runs):
         raise Unsupported(

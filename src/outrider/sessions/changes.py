@@ -5,13 +5,10 @@ The plain functions block.
 
 import os
 
-from outrider.core.runtime import Env
 from outrider.host.git import Git, readable
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.snapshots import Snapshots
-from outrider.host.threads import in_thread
-from outrider.sessions.records import File, Run, Session
-from outrider.sessions.store import Store
+from outrider.sessions.records import File, Session
 
 
 def snapshots_of(home: Home, session: Session, top: str | None = None) -> Snapshots:
@@ -47,25 +44,3 @@ def tidied(snapshots: Snapshots, session: Session, before: str, after: str) -> s
     if new := {path for path in stray if not changed[path].old}:
         stray -= new.intersection(Git(snapshots.top).run("ls-files", "-z").split(b"\0"))
     return snapshots.without(before, after, stray) if stray else after
-
-
-def pushed(snapshots: Snapshots, top: str, branch: str, first: Run, env: Env) -> tuple[str, str, str]:
-    """Fetch a cloud agent's branch: its tip, and snapshots of where it forked and of that tip."""
-    from outrider.host.worktrees import fetch
-
-    start = first.prepared.get("create", {}).get("repos", [{}])[0].get("startingRef") or "HEAD"
-    tip, trunk = fetch(top, [branch, start], dict(env), first.id)
-    fork = Git(top).run("merge-base", tip, trunk).decode().strip()
-    return tip, snapshots.of_commit(fork), snapshots.of_commit(tip)
-
-
-async def none_pushed(store: Store, run: Run, top: str, tip: str) -> bool:
-    """Whether the run edited files, and the commit `tip` has every one of them as it was before."""
-    query = "SELECT path, before FROM edits WHERE run = ? AND exact AND before IS NOT after AND path NOT LIKE '/%'"
-    edits = store.db.execute(query, (run.number,)).fetchall()
-
-    def as_before(path: str, before: str | None) -> bool:
-        done = Git(top).attempt("cat-file", "blob", f"{tip}:{path}")
-        return before == (None if done.returncode else done.stdout.decode(errors="replace"))
-
-    return bool(edits) and await in_thread(lambda: all(as_before(*edit) for edit in edits))

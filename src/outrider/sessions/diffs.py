@@ -28,7 +28,10 @@ async def diff(home: Home, store: Store, session: Session, shown: Run | None) ->
     if session.worktree:
         return await in_thread(_of_worktree, snapshots, session, shown)
     notes = _apply_takes_more(session, _elsewhere_on_branch(session, runs, shown) if shown else [])
-    if not any(run.opening for run in writing):
+    on_a_vm = writing[-1] if writing and not writing[-1].options.writes_here else None
+    if shown is None and on_a_vm and on_a_vm.fork and on_a_vm.closing:
+        return await in_thread(_between, snapshots, on_a_vm.fork, on_a_vm.closing)
+    if not any(run.opening for run in writing) or (on_a_vm and not on_a_vm.opening):
         files, text = await edits.folded(store, *(run.number for run in writing))
         return Diff(files, text.encode(), notes)
     files, patch = await in_thread(_of_runs, snapshots, session, writing, whole=shown is None)
@@ -37,6 +40,10 @@ async def diff(home: Home, store: Store, session: Session, shown: Run | None) ->
 
 def _may_have_written(run: Run) -> bool:
     return run.options.mode != "plan" and (run.ended is None or run.files != [])
+
+
+def _between(snapshots: Snapshots, before: str, after: str) -> Diff:
+    return Diff(changes.listed(snapshots, before, after), snapshots.patch(before, after), [])
 
 
 def _of_runs(

@@ -14,6 +14,7 @@ from outrider.host.paths import Home
 from outrider.host.stalls import GitStalled
 from outrider.host.threads import in_thread
 from outrider.sessions import changes, edits, outbox
+from outrider.sessions.branches import Branch
 from outrider.sessions.edited_tests import touched_tests
 from outrider.sessions.ending import Ending, ending
 from outrider.sessions.glimpse import Glimpse
@@ -26,7 +27,6 @@ RETRIES = 2
 _OUTSIDE_GIT = (
     "This folder is not in git, so the files listed are the agent's edits; shell changes are missed."
 )
-_ON_A_VM = "The files listed are the agent's edits on Cursor's machine; shell changes there are missed."
 _UNFINISHED = "The run ended before this call did."
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,8 @@ class Driver:
         self._snapshots = changes.snapshots_of(home, live.session)
         self._home = home
         self._glimpse = Glimpse(live, self._changed_since)
+        writes_on_a_vm = not live.run.options.writes_here and live.run.options.mode != "plan"
+        self._branch = Branch(store, live, self._snapshots) if writes_on_a_vm else None
 
     async def drive(self) -> None:
         """Return once the run's end is stored. When cancelled, leave the run for the next daemon."""
@@ -139,13 +141,15 @@ class Driver:
             await live.unless_stopped(asyncio.sleep(run.attempt / 2))
 
     async def _survey(self) -> None:
-        opening, notes = None, []
-        if self._run.options.writes_here:
+        opening, branch_start, notes = None, None, []
+        if self._branch:
+            branch_start = await self._live.unless_stopped(self._branch.tip_before_run())
+        elif self._run.options.writes_here:
             if self._live.task.place.in_git:
                 opening = await self._live.unless_stopped(in_thread(self._snapshots.take))
             else:
                 notes.append(note(_OUTSIDE_GIT))
-        await self._live.update(*notes, surveyed=True, opening=opening)
+        await self._live.update(*notes, surveyed=True, opening=opening, branch_start=branch_start)
 
     async def _finish(self, outcome: Outcome) -> None:
         live, run = self._live, self._run
@@ -153,12 +157,13 @@ class Driver:
         if live.frames is not None:
             live.frames.add((), live.recorder.scrubber)
         await self._glimpse.close()
-        opening, closing = run.opening, outcome.closing
-        if run.fetched and run.checked_round == run.round:
-            opening, closing = run.fetched
+        opening = run.opening
         status, error, stall = outcome.status, outcome.error, outcome.git_stalled
         try:
-            changed = await self._changes(opening, closing, stall)
+            if self._branch:
+                opening, changed = await self._branch.ending(outcome.branch or run.branch)
+            else:
+                changed = await self._changes(opening, outcome.closing, stall)
         except GitStalled as cause:
             stall = str(cause)
             changed = _unknown(stall)
@@ -220,8 +225,7 @@ class Driver:
         if stall and opening:
             return _unknown(stall)
         if opening is None:
-            files = await self.files_so_far()
-            return Ending(None, files, [], [_ON_A_VM] if files and not run.options.writes_here else [])
+            return Ending(None, await self.files_so_far(), [], [])
         try:
             return await in_thread(ending, self._snapshots, self._live.session, run, opening, closing)
         except GitStalled:

@@ -13,7 +13,8 @@ from outrider.host import trust, worktrees
 from outrider.host.git import readable
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
-from outrider.sessions import changes, checks
+from outrider.sessions import checks
+from outrider.sessions.branches import Branch
 from outrider.sessions.live import LiveRun
 from outrider.sessions.store import Store
 
@@ -138,14 +139,16 @@ class Verifier:
         if not run.branch:
             await live.announce(note(_NO_BRANCH))
             return
-        env, runs = await live.unless_stopped(live.environment()), self._store.runs_of(run.session)
-        tip, fork, end = await asyncio.to_thread(
-            changes.pushed, self._snapshots, place.repo, run.branch, runs[0], env
+        env, branch = (
+            await live.unless_stopped(live.environment()),
+            Branch(self._store, live, self._snapshots),
         )
+        pushed = await live.unless_stopped(branch.pushed(run.branch, env))
+        tip = pushed.tip
         if tip == run.checked:
             await live.update(checks=run.last_checks, checked_round=run.round, stalled=True)
             return
-        if await changes.none_pushed(self._store, run, place.repo, tip):
+        if await branch.lacks_the_run(pushed):
             await live.announce(note(_NOT_PUSHED))
             return
         folder = os.path.join(self._home.worktrees, live.session.uid)
@@ -160,5 +163,5 @@ class Verifier:
             await checks.run_checks(live, os.path.normpath(os.path.join(top, below)))
         finally:
             await asyncio.to_thread(worktrees.remove, folder)
-        start = runs[-2].closing if len(runs) > 1 else fork
-        await live.update(checked=tip, checked_round=run.round, fetched=[start, end] if start else [])
+        ends = [pushed.start, pushed.end] if pushed.start else []
+        await live.update(checked=tip, checked_round=run.round, fetched=ends, fork=pushed.fork)

@@ -88,13 +88,15 @@ class CloudRuntime:
             return []
         api, streams = self.api(address, env["CURSOR_API_KEY"].strip()), asyncio.Semaphore(_ECHOES_AT_ONCE)
 
+        runs = await api.runs_after(agent, last)
+
         async def stray(run: str) -> Stray:
             async with streams:
                 text = await prompt_of(api, agent, run, _ECHO_WAIT_S)
-            details = {"address": address, "adopted": run, "untold": not text}
+            details = {"address": address, "adopted": run, "untold": not text, "superseded": run != runs[-1]}
             return Stray(run, Message(text or _UNKNOWN_PROMPT), details)
 
-        return await asyncio.gather(*map(stray, await api.runs_after(agent, last)))
+        return await asyncio.gather(*map(stray, runs))
 
     async def close(self) -> None:
         for http in self._http.values():
