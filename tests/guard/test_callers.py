@@ -14,6 +14,7 @@ from outrider.host import worktrees
 from outrider.host.paths import Home
 from outrider.testing.script import edit, shell
 from tests.guard.hooking import ALLOW
+from tests.rigs import RIGS
 from tests.support import cli, cli_json, git, make_repo
 
 RESTORE = "git restore calc.py"
@@ -61,12 +62,14 @@ def test_a_write_that_never_happened_claims_nothing(repo):
     assert not may_restore(repo)
 
 
-def test_text_that_the_shell_adds_and_a_replacement_are_the_agents(repo):
+def test_text_that_the_shell_adds_or_replaces_and_a_tools_replacement_are_the_agents(repo):
     file = repo / "calc.py"
     heard(repo, "Shell", command="echo '# note' >> calc.py")
     file.write_text(file.read_text() + "# note\n")
     heard(repo, "StrReplace", file_path=str(file), old_string="note", new_string="remark")
     file.write_text(file.read_text().replace("note", "remark"))
+    heard(repo, "Shell", command=r"sed -i 's/# remark/# a\/b/' calc.py")
+    file.write_text(file.read_text().replace("remark", "a/b"))
     assert may_restore(repo)
 
 
@@ -77,10 +80,11 @@ def test_the_installed_hook_knows_an_own_edit_with_no_daemon(desk, repo):
     assert desk.shell(RESTORE) == ALLOW
 
 
-def test_a_delegated_run_takes_back_its_own_edit(agent, repo):
+@pytest.mark.parametrize("runtime", ["cli", "acp"])
+def test_a_delegated_run_takes_back_its_own_edit(request, repo, runtime):
     committed = (repo / "calc.py").read_text()
-    agent.play([edit("calc.py", "x\n"), shell(RESTORE)])
-    assert cli_json("run", "Go")["refused"] == 0
+    RIGS[runtime](request).play([edit("calc.py", "x\n"), shell(RESTORE)])
+    assert cli_json("run", "Go", "--runtime", runtime)["refused"] == 0
     assert (repo / "calc.py").read_text() == committed
 
 

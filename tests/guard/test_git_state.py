@@ -47,6 +47,7 @@ def test_restoring_is_stopped_only_where_it_could_lose_an_edit(edited):
         "git restore :/": REFUSED,
         "git checkout -f main": REFUSED,
         "git reset --hard": REFUSED,
+        "git reset --hard origin/main": HELD,
     }
     assert {command: rule_on(command, edited) for command in expected} == expected
 

@@ -1,6 +1,7 @@
 """The daemon's side of the guard: it answers hooks, and finds each hold its decider."""
 
 import asyncio
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from outrider.daemon.record import Recording
 
 _LOOK_S = 0.1
+# The guard may ask git about such a call, and git can be slow.
+_MAY_ASK_GIT = re.compile(rb"git\b.{0,200}?\b(?:restore|checkout|branch)\b")
 _CHOICES = [Choice("approve", "Approve"), Choice("deny", "Deny")]
 
 
@@ -71,7 +74,7 @@ class Guard:
             if mark and not watch:
                 yield from Orders.all(self._home)
 
-        if len(delivery.data) > HEAVY_BYTES:
+        if len(delivery.data) > HEAVY_BYTES or _MAY_ASK_GIT.search(delivery.data):
             case = await asyncio.to_thread(hear, self._home, delivery, known)
         else:
             case = hear(self._home, delivery, known)

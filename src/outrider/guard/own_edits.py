@@ -30,11 +30,16 @@ _MOST_BYTES = 256 << 10  # Of a file that is followed. Reading a larger one woul
 def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
     """Keep the steps that a call is about to take. A step that is not kept only costs a hold later."""
     lines = []
-    for path in list(entry.dictated) if entry.tool == "Shell" else entry.writes[-1:]:
+    for path in {*entry.dictated, *entry.substituted} if entry.tool == "Shell" else entry.writes[-1:]:
         exists = os.path.lexists(path)
         before = content_of(path, _MOST_BYTES) if exists else b""
-        after = None if before is None else _edited(before, entry.dictated.get(path), arguments)
-        if before is None or after is None or len(after) > _MOST_BYTES:
+        if before is None:
+            continue
+        if path in entry.substituted:
+            after = _substituted(before, entry.substituted[path])
+        else:
+            after = _edited(before, entry.dictated.get(path), arguments)
+        if after is None or len(after) > _MOST_BYTES:
             continue
         starts = ids_of(before) if exists else {ABSENT}
         lines += [f"{_name(path)} {end} {start}\n" for end in ids_of(after) for start in starts]
@@ -60,6 +65,15 @@ def _edited(before: bytes, dictated: tuple[str, bool] | None, arguments: object)
         count = -1 if given.get("replace_all") else 1
         return before.replace(old.encode(), clean(given.get("new_string")).encode(), count)
     return None
+
+
+def _substituted(content: bytes, steps: list[tuple[str, str, bool]]) -> bytes | None:
+    for old, new, is_global in steps:
+        if len(content) + content.count(old.encode()) * len(new) > _MOST_BYTES:
+            return None
+        count = -1 if is_global else 1
+        content = b"\n".join(line.replace(old.encode(), new.encode(), count) for line in content.split(b"\n"))
+    return content
 
 
 def excuse(home: Home, author: str, entry: Entry) -> None:

@@ -62,6 +62,8 @@ class Entry:
         self.worktrees: list[str] = []  # The repository's other worktrees in which the call names a path.
         # The text that the shell would put in a file, and whether it is added to what is there.
         self.dictated: dict[str, tuple[str, bool]] = {}
+        # The plain texts that `sed -i` would replace in a file: old, new, and whether all through a line.
+        self.substituted: dict[str, list[tuple[str, str, bool]]] = {}
         # For each git command that discards, what it would lose. A command that loses nothing has no effect.
         self.losses: dict[str, list[Loss]] = {}
         self.user_home = ""

@@ -36,7 +36,7 @@ def follow(node: Node, runs: list[Run], first_read: int, piped: View) -> View:
     passed = {}
     for at, lines in view.items():
         run.shell.budget.spend(100)
-        left = [] if _is_silenced(node) else filters.applied(run, lines)
+        left = [] if run.program in grep.PROGRAMS and _is_silenced(node) else filters.applied(run, lines)
         if run.program in _FILTERS and left is not lines and filters.shows_no_secret(left):
             places.harmless_reads.add(at)
         elif _reaches_next(node, run):
@@ -51,18 +51,15 @@ def _holds_settings(path: str) -> bool:
 
 def _is_followed(run: Run) -> bool:
     if run.program in _KEEP_LINES:
-        return all(
-            arg.lstrip("-nru").isdigit() or arg in ("-n", "-r", "-u") for arg in run.args if arg[:1] == "-"
-        )
+        # Other options, such as `head -c` and `sort -o`, cut lines or send them elsewhere.
+        return all(re.fullmatch(r"-[nru]*\d*", arg) for arg in run.args if arg.startswith("-"))
     return run.program in _FILTERS
 
 
 def _is_silenced(node: Node) -> bool:
     """Whether what the command prints is thrown away."""
     sinks = [each for each in node.redirects if each.operator != "<" and each.descriptor != "2"]
-    return bool(sinks) and all(
-        each.target == ["/dev/null"] and each.descriptor in ("", "1") for each in sinks
-    )
+    return [(each.descriptor, each.target) for each in sinks] == [("", ["/dev/null"])]
 
 
 def _reaches_next(node: Node, run: Run) -> bool:

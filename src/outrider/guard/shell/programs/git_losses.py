@@ -16,39 +16,35 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Command
     from outrider.guard.shell.run import Run
 
-_RESTORING_OPTIONS = {
-    "-q",
-    "--quiet",
-    "-f",
-    "--force",
-    "-s",
-    "--source",
-    "-S",
-    "--staged",
-    "-W",
-    "--worktree",
-}
-_DELETING_OPTIONS = {"-D", "-d", "--delete", "-f", "--force", "-q", "--quiet"}
+_RESTORING_OPTIONS = "-q --quiet -f --force -s --source -S --staged -W --worktree"
+_DELETING_OPTIONS = "-D -d --delete -f --force -q --quiet"
 
 
 def note_discard(run: Run, verb: str, args: list[str], options: Options) -> None:
     """Note that the command discards work, unless git says that it has all that would go."""
-    is_restoring = verb == "restore" or (
-        verb == "checkout" and (not options.has("-f --force") or "--" in args)
-    )
+    switches_by_force = options.has("-f --force") and "--" not in args
+    is_restoring = verb == "restore" or (verb == "checkout" and not switches_by_force)
     losses = _losses(run, verb, args, options) if is_restoring else None
-    unknown = [Loss("", set(), set())]
-    run.shell.places.entry.losses.setdefault(str(run), []).extend(unknown if losses is None else losses)
-    if losses == []:
+    if losses is None:
+        losses = [Loss(path="", ids=set(), kept=set())]  # Which is nobody's own edit.
+    run.shell.places.entry.losses.setdefault(str(run), []).extend(losses)
+    if not losses:
         return
     run.effect("git-discard")
     if is_restoring:
         words = args[args.index("--") + 1 :] if "--" in args else options.operands
         is_named = bool(words) and all(_names_one_file(run, word) for word in words)
     else:
-        is_named = (verb, *options.operands[:1]) in (("stash", "drop"), ("worktree", "remove"))
+        is_named = _names_its_target(verb, "".join(options.operands[:1]))
     if is_named:
         run.effect("git-discard-named")
+
+
+def _names_its_target(verb: str, first: str) -> bool:
+    """One stash, one worktree, or the remote's branch that this one is to be like."""
+    if verb == "reset":
+        return first.startswith(("origin/", "upstream/", "@{u"))
+    return (verb, first) in (("stash", "drop"), ("worktree", "remove"))
 
 
 def _names_one_file(run: Run, word: str) -> bool:
@@ -67,7 +63,7 @@ def _losses(run: Run, verb: str, args: list[str], options: Options) -> list[Loss
     """None if they cannot be known."""
     words, source = options.operands, options.value("-s --source")
     # zsh reads `**` otherwise than git does.
-    if not words or options.given.keys() - _RESTORING_OPTIONS or "**" in "".join(words):
+    if not words or options.given.keys() - set(_RESTORING_OPTIONS.split()) or "**" in "".join(words):
         return None
     if not _can_ask(run) or not is_unchanged(run, _keeps_files):
         return None
@@ -81,7 +77,9 @@ def _losses(run: Run, verb: str, args: list[str], options: Options) -> list[Loss
         index_too = bool(source) if verb == "checkout" else options.has("-S --staged")
         if not words or source.startswith("-"):
             return None
-        changed, losses = repository.restoring(words, source or "HEAD" * index_too, index_too=index_too)
+        if index_too and not source:
+            source = "HEAD"
+        changed, losses = repository.restoring(words, source, index_too=index_too)
     except Unknown:
         return None
     for path in changed:
@@ -111,7 +109,7 @@ def note_deleted_branches(run: Run, options: Options) -> None:
 
 
 def _are_merged(run: Run, options: Options) -> bool:
-    if options.given.keys() - _DELETING_OPTIONS or not options.operands:
+    if options.given.keys() - set(_DELETING_OPTIONS.split()) or not options.operands:
         return False
     if not _can_ask(run) or not is_unchanged(run, _keeps_commits):
         return False

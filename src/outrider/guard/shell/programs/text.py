@@ -101,8 +101,19 @@ def _sed(run: Run) -> str:
     if options.has("-i --in-place"):
         for path in paths:
             run.files.write(path, _derived(run.files.content(path)))
+            _note_substitutions(run, path, options.values("-e --expression") or options.operands[:1])
         return ""
     return _derived(_filtered(run, run.read(paths))).replace(marks.FILE, marks.OUTPUT)
+
+
+def _note_substitutions(run: Run, word: str, scripts: list[str]) -> None:
+    """Each `s/old/new/` is read as plain text. Where that is wrong, the edit is not known as the agent's."""
+    places = run.shell.places
+    for script in scripts if not run.shell.remote else ():
+        if parts := re.fullmatch(r"s([/|#])((?:\\.|[^\\])+?)\1((?:\\.|[^\\])*?)\1(g?)", script[:500]):
+            old, new = (re.sub(r"\\(.)", r"\1", text) for text in (parts[2], parts[3]))
+            path = places.real(run.files.path(word))
+            places.entry.substituted.setdefault(path, []).append((old, new, bool(parts[4])))
 
 
 def _awk(run: Run) -> str:
