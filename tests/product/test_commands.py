@@ -94,6 +94,22 @@ def test_a_terminal_is_asked_about_trust(agent, repo, typed, code):
     assert on_a_terminal("run", "Go", typed=typed)[0] == code
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".cursor/settings.json", '{"plugins": {"helper": {"enabled": true}},}'),
+        (".cursor/sandbox.json", '{"type": "insecure_none"}'),
+        (".claude/settings.json", '{"enabledPlugins": {"helper@market": true}}'),
+    ],
+)
+def test_plugins_and_a_wider_sandbox_need_trust(agent, repo, name, text):
+    (repo / name).parent.mkdir()
+    (repo / name).write_text(text)
+    assert name in cli("run", "Go", code=1).stderr
+    cli("trust")
+    cli("run", "Go")
+
+
 def test_ctrl_c_detaches_and_the_run_goes_on(agent, tmp_path):
     agent.play([say("Working.\n"), wait_for(tmp_path / "go"), say("Done.")])
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

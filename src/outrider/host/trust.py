@@ -156,7 +156,7 @@ def _digest(path: str, key: str | None = None, home: Home | None = None) -> str 
         with open(path, "rb") as file:
             if key and os.path.getsize(path) <= limits.SETTINGS_BYTES:
                 try:
-                    code = _foreign_hooks(home, file.read()) if hooks and home else json.load(file).get(key)
+                    code = _foreign_hooks(home, file.read()) if hooks and home else _code(file.read(), key)
                 except (ValueError, AttributeError, TypeError, RecursionError):
                     file.seek(0)
                 else:
@@ -164,6 +164,13 @@ def _digest(path: str, key: str | None = None, home: Home | None = None) -> str 
             return hashlib.file_digest(file, "sha256").hexdigest()
     except PermissionError:
         return None  # Nor can the agent read it.
+
+
+def _code(data: bytes, key: str) -> object:
+    """Cursor also loads the plugins that Claude's settings enable."""
+    settings = json.loads(data)
+    plugins = settings.get("enabledPlugins")
+    return [settings.get(key), plugins] if plugins else settings.get(key)
 
 
 def _foreign_hooks(home: Home, data: bytes) -> dict[str, list[object]]:

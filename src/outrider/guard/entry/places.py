@@ -8,6 +8,7 @@ from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry
 from outrider.guard.entry.checkouts import Checkout, checkout_of
+from outrider.guard.shell.position import is_unknown, joined
 
 WORKSPACE, ROOT, SCRATCH, OUTSIDE = "workspace", "root", "scratch", "outside"
 
@@ -93,6 +94,8 @@ class Places:
         path = posix(path)
         if path == "~" or path.startswith("~/"):
             path = self.home + path[1:]
+        if is_unknown(cwd):
+            return joined(cwd, path)
         return "/" + (path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}").lstrip("/")
 
     def zone(self, path: str) -> str:

@@ -71,6 +71,8 @@ class _Branches:
         self._jumps: Ends = set()  # Where a round of a loop was left early.
         self._may_have_made_others = False
         self._exits_on_error = False
+        entry = line.places.entry
+        self._sees_the_disk = not entry.elsewhere and os.path.isdir(entry.workspace)
 
     def node(self, node: Node, ends: Ends) -> Ends:
         self._line.budget.spend(1 + len(ends))
@@ -166,7 +168,7 @@ class _Branches:
         if position is None:
             return {failed}
         folder = position.folder
-        if is_unknown(folder) or self._line.places.entry.elsewhere:
+        if is_unknown(folder) or not self._sees_the_disk:
             return {End(position, True, end.unless), failed}
         if "-P" in args:
             target = joined(end.position.folder, args[-1])

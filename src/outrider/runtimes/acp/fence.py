@@ -52,9 +52,10 @@ class Fence:
         """What to make of a command or an edit that has run without our leave."""
         if not self.supervised and not self.refusal(unasked):
             return None
+        # A command may hold a secret file's text, which only its event is cleared of.
+        call = "a command" if unasked.tool == "shell" else f'"{unasked.tool} {one_line(unasked.title, 200)}"'
         return Unsupported(
-            f'The agent ran "{unasked.tool} {one_line(unasked.title, 200)}" without asking,'
-            f" against {self.name}, so the run was stopped.",
+            f"The agent ran {call} without asking, against {self.name}, so the run was stopped.",
             "Check the work tree, and make the agent ask before every command and edit.",
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.entry.places import ROOT, SCRATCH, WORKSPACE
+from outrider.guard.entry.places import OUTSIDE, ROOT, SCRATCH, WORKSPACE
 from outrider.guard.shell import marks
 from outrider.guard.shell.grep import Grep
 from outrider.guard.shell.options import Options
@@ -210,7 +210,9 @@ def _top(run: Run) -> str:
     if run.files.zone(".") == SCRATCH:
         return cwd
     checkout = places.checkout(places.real(cwd))
-    return checkout.top if checkout else places.entry.workspace or cwd
+    if checkout:
+        return checkout.top
+    return cwd if run.files.zone(".") == OUTSIDE else places.entry.workspace or cwd
 
 
 def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
