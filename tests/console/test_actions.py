@@ -83,7 +83,7 @@ def test_apply_and_commit_then_undo(page, console, agent, client, repo):
     assert git(repo, "show", "--format=%s", "--name-only").split() == ["Change", "it", "calc.py", "made"]
     expect(group(page, "Done")).to_contain_text("Change it")
     press(page, "Apply and commit")
-    expect(toast).to_contain_text("No commit was made")
+    expect(toast).to_contain_text("All of it was committed before")
 
     press(page, "Undo")
     expect(page.get_by_role("dialog")).to_contain_text("made")

@@ -55,7 +55,8 @@ async def sessions(
 
 
 async def session(call: Call, session: str) -> object:
-    return _report(call.supervisor, *call.find(session))
+    found, run = call.find(session)
+    return _report(call.supervisor, found, run) | _moves(call.supervisor.store, found, run)
 
 
 async def repos(call: Call) -> object:
@@ -88,6 +89,19 @@ def _report(supervisor: Supervisor, session: Session, run: Run | None) -> report
     (updated,) = store.db.execute("SELECT updated FROM sessions WHERE uid = ?", (session.uid,)).fetchone()
     unapplied = bool(session.worktree or report["branch"]) and _unapplied(store, session)
     return report | {"updated": updated, "unapplied": unapplied}
+
+
+def _moves(store: Store, session: Session, named: Run | None) -> dict[str, bool]:
+    """What there is to unapply, to apply and to undo, beyond the run that is shown."""
+    runs = [run for run in store.runs_of(session.number) if run.opening and run.options.writes_here]
+    shown = named or store.shown_run(session.number)
+    others = [run for run in runs if shown and run.id != shown.id]
+    return {
+        "applied": bool(session.applies),
+        "any_ignored": any(run.ignored_files for run in runs),
+        "other_runs_changed": any(run.files or run.ignored_files for run in others),
+        "all_undone": all(run.id in session.undone for run in runs),
+    }
 
 
 def _unapplied(store: Store, session: Session) -> bool:

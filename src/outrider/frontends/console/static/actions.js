@@ -15,12 +15,15 @@ function fieldsOf(form, submitter) {
   return fields;
 }
 
-function confirmed(text) {
+/** Put the server's doubt to the person. Resolves to the fields that their answer adds, or to nothing. */
+function confirmed({ confirm, adding, instead }) {
   const dialog = one("#confirm");
-  one("#doubt").textContent = text;
+  one("#doubt").textContent = confirm;
+  Object.assign(one("#instead"), { hidden: !instead, textContent: instead?.label ?? "" });
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  const answers = { yes: adding, instead: instead?.adding };
+  return new Promise((resolve) => (dialog.onclose = () => resolve(answers[dialog.returnValue])));
 }
 
 /** Resolves to whether it was done. `source` cannot be used again meanwhile. */
@@ -32,8 +35,9 @@ export async function act(source, path, fields) {
   try {
     let reply = await post(path, fields);
     while (reply.confirm) {
-      if (!(await confirmed(reply.confirm))) return false;
-      fields = { ...fields, ...reply.adding };
+      const adding = await confirmed(reply);
+      if (!adding) return false;
+      fields = { ...fields, ...adding };
       reply = await post(path, fields);
     }
     if (reply.say) toast(reply.say, reply.stays ? "stays" : "");

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from typing import Any, Literal
 
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from outrider.client.records import Record
 from outrider.core.errors import Conflict, NeedsConfirmation, UsageError
@@ -22,7 +22,7 @@ routes = web.RouteTableDef()
 
 FILES = 2000
 _KEPT_DIFFS = 6
-_MOVED = {"applied": "Applied", "undone": "Undone", "redone": "Brought back"}
+_MOVED = {"applied": "Applied", "unapplied": "Unapplied", "undone": "Undone", "redone": "Brought back"}
 
 
 class Comment(Struct):
@@ -39,11 +39,19 @@ class Comments(Struct):
 
 class Apply(Struct):
     commit: bool = False
+    force: bool = False
+    ignored: bool = False
+    keep_mine: bool = False
+
+
+class Unapply(Struct):
     keep_mine: bool = False
 
 
 class Undo(Struct):
     all: bool = False
+    edits_only: bool = False
+    all_runs: bool = False
     keep_mine: bool = False
 
 
@@ -128,22 +136,42 @@ def _told(comment: Comment) -> str:
 @routes.post("/api/s/{id}/apply")
 @action(Apply)
 async def apply(desk: Desk, name: str, form: Apply) -> Message:
-    nothing = "Nothing to apply: you have it all." + " No commit was made." * form.commit
-    return await _moved(handle(desk, name).apply(commit=form.commit, keep_mine=form.keep_mine), nothing)
+    nothing = "Nothing to apply: you have it all."
+    if form.commit:
+        nothing += " No commit was made."
+    try:
+        return await _moved(handle(desk, name).apply(**structs.asdict(form)), nothing)
+    except NeedsConfirmation as doubt:
+        if "--force" not in doubt.cure:
+            raise
+        return {"confirm": f"{doubt.cause}\nCommit it all the same?", "adding": {"force": True}}
+
+
+@routes.post("/api/s/{id}/unapply")
+@action(Unapply)
+async def unapply(desk: Desk, name: str, form: Unapply) -> Message:
+    nothing = "Nothing to unapply: your tree holds nothing that an apply of this session brought."
+    return await _moved(handle(desk, name).unapply(keep_mine=form.keep_mine), nothing)
 
 
 @routes.post("/api/s/{id}/undo")
 @action(Undo)
 async def undo(desk: Desk, name: str, form: Undo) -> Message:
-    nothing = "Nothing to undo: the run's change is empty, or already gone."
-    return await _moved(handle(desk, name).undo(all=form.all, keep_mine=form.keep_mine), nothing)
+    whose = "session" if form.all_runs else "run"
+    nothing = f"Nothing to undo: the {whose}'s change is empty, or already gone."
+    try:
+        return await _moved(handle(desk, name).undo(**structs.asdict(form)), nothing)
+    except NeedsConfirmation as doubt:
+        return {
+            "confirm": f"{doubt.cause}\nTake them back too? Edits only leaves them as they are.",
+            "adding": {"all": True},
+            "instead": {"label": "Edits only", "adding": {"edits_only": True}},
+        }
 
 
 async def _moved(moving: Awaitable[Record], otherwise: str) -> Message:
     try:
         move = await moving
-    except NeedsConfirmation as doubt:
-        return {"confirm": f"{doubt.cause}\nTake them back too?", "adding": {"all": True}}
     except Conflict as conflict:
         if "--keep-mine" not in conflict.cure:
             raise
@@ -151,6 +179,13 @@ async def _moved(moving: Awaitable[Record], otherwise: str) -> Message:
             "confirm": f"{conflict.cause}\nKeep your side of each, and take the rest?",
             "adding": {"keep_mine": True},
         }
-    committed = f", committed as {move.commit[:12]}" if move.commit else ""
-    said = f"{_MOVED[move.action]}: {count(len(move.files), 'file')}{committed}."
-    return {"say": " ".join((said if move.files else otherwise, *move.notes)), "stays": bool(move.notes)}
+    if move.files:
+        committed = f", committed as {move.commit[:12]}" if move.commit else ""
+        said = f"{_MOVED[move.action]}: {count(len(move.files), 'file')}{committed}."
+    elif move.commit:
+        said = f"Nothing new to apply. What was applied is committed as {move.commit[:12]}."
+    elif move.action == "redone":
+        said = "Nothing to bring back: the change is there already."
+    else:
+        said = otherwise
+    return {"say": " ".join((said, *move.notes)), "stays": bool(move.notes)}
