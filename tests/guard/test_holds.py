@@ -117,6 +117,14 @@ def test_a_reviewer_command_passes_only_with_a_plain_yes(desk, configure, tmp_pa
     assert cli_json("guard", "holds") == []
 
 
+def test_a_reviewer_has_the_proxy_of_the_hook_and_not_the_daemon_s(desk, configure, monkeypatch):
+    desk.policy(HOLD.format("reviewer"))
+    configure("""reviewer_command = ["sh", "-c", "echo deny; echo By way of $https_proxy"]""")
+    cli("daemon", "start", env=os.environ | {"https_proxy": "127.0.0.1:1"})
+    monkeypatch.setenv("https_proxy", "127.0.0.1:2")
+    assert "By way of 127.0.0.1:2" in desk.shell("deploy")["user_message"]
+
+
 @pytest.mark.parametrize("runtime", ["cli", "acp"])
 def test_a_reviewing_agent_reads_the_call_as_data_and_is_never_held(agent, desk, configure, runtime):
     desk.policy(HOLD.format("reviewer"))

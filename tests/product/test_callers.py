@@ -6,11 +6,14 @@ import os
 import resource
 import signal
 import subprocess
+from contextvars import copy_context
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 import outrider
+from outrider.host import caller, spawning
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.proxy import Proxy, make_certificate
 from tests.rigs import RIGS
@@ -100,16 +103,29 @@ def test_a_program_that_changes_its_umask_is_followed(agent, repo, client):
 
 
 def test_limits_are_set_where_there_is_no_prlimit(monkeypatch):
-    from contextvars import copy_context
-
-    from outrider.host import caller, spawning
-
     monkeypatch.setattr(spawning, "_prlimit", lambda: None)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     context = copy_context()
     context.run(caller.act_for, caller.Caller({}, 0o027, {"nofile": (123, hard)}))
     child = context.run(spawning.spawn, ["/bin/sh", "-c", SHOW], {}, stdout=subprocess.PIPE)
     assert child.communicate()[0] == b"0027 123\n"
+
+
+def test_what_apply_makes_has_the_umask_of_whoever_applies(agent, repo):
+    agent.play([edit("new/file.txt", "new")])
+    from_shell("umask 0", "run", "Go", "--worktree")
+    from_shell("umask 027", "apply", "Go")
+    assert (repo / "new").stat().st_mode & 0o777 == 0o750
+    assert (repo / "new" / "file.txt").stat().st_mode & 0o777 == 0o640
+
+
+def test_a_worktree_has_the_umask_of_its_caller(agent, repo):
+    (repo / "untracked").mkdir()
+    (repo / "untracked" / "notes.txt").write_text("mine")
+    cli("daemon", "start")
+    worktree = Path(from_shell("umask 027", "run", "Go", "--worktree")["worktree"])
+    assert (worktree / "calc.py").stat().st_mode & 0o777 == 0o640
+    assert (worktree / "untracked").stat().st_mode & 0o777 == 0o750
 
 
 def test_our_own_files_are_private_whatever_the_umask(agent, repo, home):

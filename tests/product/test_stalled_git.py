@@ -2,12 +2,13 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
 from outrider.testing import edit, hang, say, shell
 from tests.rigs import RIGS
-from tests.support import CALC, cli, cli_json, git, is_alive, make_repo, until
+from tests.support import CALC, OUTRIDER, cli, cli_json, git, is_alive, make_repo, until
 
 # The same size, so that only the filter can tell git whether the file has changed.
 CHANGED = CALC.replace("+", "-")
@@ -142,3 +143,35 @@ def test_many_stalls_hold_up_no_other_run_and_not_the_daemon_s_exit(agent, repo,
     assert len(client.list()) == 13
     cli("daemon", "stop")
     assert stall.alive() == []
+
+
+def start_in_worktree(repo, stall, *options):
+    stall.install(repo, "smudge")
+    stall.switch.touch()
+    command = [OUTRIDER, "run", "Go", "--title", "Mine", "--worktree", *options]
+    running = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    until(stall.alive)
+    return running
+
+
+def test_stop_ends_the_making_of_a_worktree(agent, repo, stall):
+    running = start_in_worktree(repo, stall)
+    assert cli_json("stop", "Mine", code=None)["status"] == "cancelled"
+    assert stall.alive() == []
+    assert "stopped" in running.communicate(timeout=30)[0]
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_the_wall_limit_ends_the_making_of_a_worktree(agent, repo, stall):
+    running = start_in_worktree(repo, stall, "--max-wall", "1")
+    assert "wall limit" in running.communicate(timeout=30)[0]
+    assert stall.alive() == []
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+def test_a_caller_who_leaves_ends_the_making_of_a_worktree(agent, repo, stall):
+    running = start_in_worktree(repo, stall)
+    running.kill()
+    running.communicate()
+    until(lambda: not stall.alive())
+    until(lambda: len(git(repo, "worktree", "list").splitlines()) == 1)

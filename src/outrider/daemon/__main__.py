@@ -67,6 +67,7 @@ def main() -> None:
     if os.fork():
         os._exit(0)
     os.chdir("/")
+    os.umask(0o077)  # What is made for a caller is given its mode by that caller's umask.
     marks.shed_stamp()
     listener = _listen(home)
     if listener is None:

@@ -25,6 +25,7 @@ from outrider.daemon.wiring import Daemon
 from outrider.guard import holds
 from outrider.guard.lodging import Lodging
 from outrider.guard.orders import REVIEW
+from outrider.host import caller
 from outrider.host.commands import run_command
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
@@ -52,9 +53,12 @@ and otherwise deny. On the second line say why, in one sentence.
 
 
 async def review(daemon: Daemon, stop: dict[str, Any], live: LiveRun | None) -> None:
+    """For the run's caller. With no run, the current caller is the hook that asked."""
+    if live:
+        caller.act_for(live.caller)
     name = f"{REVIEW}{os.urandom(8).hex()}"
     folder = os.path.join(daemon.home.state, "reviews", name)
-    env = await daemon.keyed(dict(os.environ))
+    env = await daemon.keyed(dict(caller.current().env))
     judging = None
     try:
         if not stop["detail"]:
@@ -96,7 +100,7 @@ async def _by_command(
     asked = {key: stop[key] for key in ("id", "rule", "reason")} | {"call": json.loads(stop["detail"])}
     write_whole(path := os.path.join(folder, "call.json"), json.dumps(asked).encode())
     program, *words = settings.reviewer_command or []
-    line = f"exec {shlex.join((os.path.expanduser(program), *words))} <{shlex.quote(path)} 2>/dev/null"
+    line = f"exec {shlex.join((caller.expanduser(program), *words))} <{shlex.quote(path)} 2>/dev/null"
     said = bytearray()
     code = await run_command(
         line, folder, env, name, 0, lambda chunk: said.extend(chunk[: _ANSWER_CHARS - len(said)])

@@ -22,6 +22,7 @@ from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResu
 from outrider.core.runtime import Task
 from outrider.core.wording import one_line
 from outrider.daemon.guard_tally import Tally
+from outrider.host.threads import in_thread
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import Stop
 
@@ -121,7 +122,7 @@ class Watch:
     async def begin(self) -> None:
         live = self.live
         if live.task.place.in_git and live.task.options.runtime in states.ON_THIS_MACHINE:
-            self._ignored = asyncio.create_task(asyncio.to_thread(self._list_ignored))
+            self._ignored = asyncio.create_task(in_thread(self._list_ignored))
         if has_orders(live.task):
             await asyncio.to_thread(self._move_in)
         if self._placed:

@@ -1,6 +1,5 @@
 """Keeps the content of private files out of a run's events: files that hold secrets, and files that git ignores."""
 
-import asyncio
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from outrider.guard.secret_files import is_secret
 from outrider.guard.withholding import withholding
 from outrider.host.ignored import IgnoredFiles
 from outrider.host.paths import Home
+from outrider.host.threads import in_thread
 
 
 def without_content(item: Item, call: Entry, is_private: Callable[[str], bool]) -> Item:
@@ -35,7 +35,7 @@ async def withheld(
 ) -> list[Item]:
     """`calls` has the call that each item is part of, if any."""
     paths = {path for call in calls if call for path in call.reads + call.writes}
-    found = await asyncio.to_thread(ignored.among, paths) if ignored and paths else set()
+    found = await in_thread(ignored.among, paths) if ignored and paths else set()
 
     def is_private(call: Entry, path: str) -> bool:
         return os.path.normpath(path) in found or is_secret(home, call, path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import json
 import os
 import sys
 import time
@@ -13,8 +14,8 @@ from outrider.guard import hook
 from outrider.guard.gate import Case, Delivery, hear
 from outrider.guard.orders import Orders
 from outrider.guard.record.store import Record
-from outrider.host import files
-from outrider.host.interpreter import own_environment
+from outrider.host import caller, files
+from outrider.host.interpreter import basics_of, own_environment
 from outrider.host.paths import Home, private_folder
 
 _LOOK_S = 0.05
@@ -64,7 +65,10 @@ def _settle(record: Record, case: Case, absent: bool) -> None:
 
         signal.alarm(int(hold.until - time.time()) + 10)
     case.keep(record)
-    heard = hook.ask(record.home.state, "held", "", case.id.encode())
+    # A reviewer needs our proxy and PATH, but nothing else that the agent's project may have set.
+    process = caller.this_process().with_env(basics_of(os.environ))
+    parameters = f'"process":{json.dumps(process.fields())}'
+    heard = hook.ask(record.home.state, "held", parameters, case.id.encode())
     if not heard and hold.decider == "reviewer":
         hold.lapse(
             "The daemon, which runs the reviewer, is not there." if absent else "The daemon gave no answer."

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import fcntl
 import os
+import stat
 
+from outrider.host import caller
 from outrider.host.paths import cannot_write
 
 
 def private(path: str, flags: int) -> int:
     """An `opener` for files that only this user can read."""
     return os.open(path, flags, 0o600)
+
+
+def make_folders(path: str) -> None:
+    """As `mkdir -p` would for the current caller. The daemon's own umask lets nobody else in."""
+    if os.path.isdir(path):
+        return
+    make_folders(os.path.dirname(os.path.abspath(path)))
+    os.makedirs(path, exist_ok=True)
+    inherited = os.stat(path).st_mode & stat.S_ISGID
+    os.chmod(path, inherited | (0o777 & ~caller.current().umask))
 
 
 def write_whole(path: str, data: bytes) -> None:

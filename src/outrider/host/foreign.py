@@ -5,7 +5,7 @@ import stat
 
 from outrider.core.errors import SettingsError
 from outrider.core.limits import FOREIGN_SETTINGS_BYTES, MIB
-from outrider.host import files
+from outrider.host import caller, files
 
 
 def read_text(path: str) -> str:
@@ -28,16 +28,17 @@ def write_text(path: str, text: str) -> None:
     target = os.path.realpath(path)
     draft = f"{target}.{os.urandom(4).hex()}.tmp"
     try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else None
-        if mode is not None and not mode & stat.S_IWUSR:
-            raise PermissionError(0, "it is read-only")
-        with open(draft, "xb", opener=None if mode is None else files.private) as file:
+        files.make_folders(os.path.dirname(target))
+        mode = 0o666 & ~caller.current().umask
+        if os.path.exists(target):
+            mode = stat.S_IMODE(os.stat(target).st_mode)
+            if not mode & stat.S_IWUSR:
+                raise PermissionError(0, "it is read-only")
+        with open(draft, "xb", opener=files.private) as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
-        if mode is not None:
-            os.chmod(draft, mode)
+        os.chmod(draft, mode)
         os.replace(draft, target)
     except OSError as error:
         if os.path.exists(draft):

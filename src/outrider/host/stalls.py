@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from outrider.core.errors import RepositoryError
+from outrider.core.errors import OutriderError
 from outrider.host.interpreter import MARK
 
 _NOTICED_S = 2.0  # After this long, a git is said to stand still.
@@ -21,8 +21,8 @@ _LOOK_S = 0.25
 _GRACE_S = 1.0  # For git to remove its lock files.
 
 
-class GitEnded(RepositoryError):
-    """We ended git before it had answered."""
+class GitEnded(OutriderError):
+    """We ended git before it had answered. It is no RepositoryError, since it says nothing of the repository."""
 
 
 class GitStalled(GitEnded):

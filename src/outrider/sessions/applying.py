@@ -8,6 +8,7 @@ from msgspec import structs
 from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.runtime import Env
 from outrider.core.wording import command, one_line
+from outrider.host import caller
 from outrider.host.fetching import Remote
 from outrider.host.git import readable, top_level
 from outrider.host.origin import origin_address
@@ -111,6 +112,11 @@ def _plan_apply(
         committing.require_no_own_edits(plan, session, wanted)
 
     before = {path: plan.current(path) for path in wanted}
+    # A new file is no more open than the umask of whoever applies it allows, whatever the agent's was.
+    umask = caller.current().umask
+    for path in wanted.keys() & plan.permissions.keys():
+        if not before[path]:
+            plan.permissions[path] &= ~umask
     plan.accept({path: _merged(plan, path, change, taken.get(path)) for path, change in wanted.items()})
     rows = {}
     for path, change in wanted.items():

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from outrider.core.errors import RepositoryError
 from outrider.core.runtime import Place
 from outrider.host import pruning, trust, worktrees
+from outrider.host.files import make_folders
 from outrider.host.paths import Home, cannot_write
 from outrider.host.settings import default_options, user_settings
 from outrider.host.threads import in_thread
@@ -19,12 +20,10 @@ from outrider.sessions.records import Session, Worktree
 @asynccontextmanager
 async def housed(home: Home, session: Session) -> AsyncIterator[None]:
     """Move a new session into a worktree. Unless the session is then stored, the worktree goes again."""
-    making = asyncio.create_task(asyncio.to_thread(_make, home, session))
     try:
-        await asyncio.shield(making)
+        await in_thread(_make, home, session)
         yield
     except BaseException:
-        await asyncio.wait([making])
         if not session.number:
             await asyncio.to_thread(worktrees.remove, os.path.join(home.worktrees, session.uid))
             await in_thread(pruning.release, home, [session.uid])
@@ -44,9 +43,8 @@ def _make(home: Home, session: Session) -> None:
     folder = os.path.join(home.worktrees, session.uid)
     try:
         top = worktrees.as_it_stands(origin, folder, copied)
-        os.makedirs(
-            inside := os.path.normpath(os.path.join(top, os.path.relpath(cwd, origin))), exist_ok=True
-        )
+        inside = os.path.normpath(os.path.join(top, os.path.relpath(cwd, origin)))
+        make_folders(inside)
     except OSError as error:
         raise cannot_write(folder, error) from None
     start = changes.snapshots_of(home, session, top).take()

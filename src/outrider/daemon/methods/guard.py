@@ -1,10 +1,12 @@
 """For guard/hook.py, which sends no greeting and imports no JSON: its input is attached, the rest is hex."""
 
 import os
+from typing import Any
 
 from outrider.daemon.guard import Guard
 from outrider.daemon.wiring import Call
 from outrider.guard.gate import Delivery
+from outrider.host import caller
 
 
 async def hook(
@@ -18,7 +20,9 @@ async def hook(
     return (await call.daemon.part(Guard).answer(delivery)).hex()
 
 
-async def held(call: Call, data: bytes) -> str:
-    """A hook has begun to wait for the decider of the hold with that id."""
+async def held(call: Call, data: bytes, process: dict[str, Any] | None = None) -> str:
+    """A hook has begun to wait for the decider of the hold with that id. `process` describes the hook."""
+    if process:
+        caller.act_for(caller.Caller(**process))
     await call.daemon.part(Guard).held(data.decode())
     return b"heard".hex()

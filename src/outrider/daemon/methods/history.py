@@ -19,6 +19,7 @@ from outrider.daemon.methods.reading import Limit
 from outrider.daemon.misnomers import refuse_conversation
 from outrider.daemon.wiring import Call
 from outrider.host.textindex import words_of
+from outrider.host.threads import in_thread
 from outrider.sessions import credentials, relocation, titles
 from outrider.sessions.lookup import find_place, find_session
 from outrider.sessions.reports import report
@@ -46,7 +47,7 @@ async def search(
     """Over the sessions and the guard's record together, newest first."""
     words, kind = words_of(text), choice("kind", kind, SEARCHED_KINDS)
     history, end = call.daemon.part(History), offset + min(limit, _MOST)
-    folder = None if repo is None else (await asyncio.to_thread(find_place, repo, cwd, gone_ok=True))[0].repo
+    folder = None if repo is None else (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     on_record, uids = os.path.isdir(call.daemon.home.record), None
     if session is not None:
         try:

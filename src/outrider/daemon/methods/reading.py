@@ -10,6 +10,7 @@ from msgspec import Meta, structs
 from outrider.core import limits, states
 from outrider.core.options import Seconds, choice
 from outrider.daemon.wiring import Call
+from outrider.host.threads import in_thread
 from outrider.sessions import diffs, relocation, reports
 from outrider.sessions.eventlog import Page
 from outrider.sessions.lookup import find_place
@@ -102,7 +103,7 @@ async def sessions(
     conditions: dict[str, object] = {
         "status = ?": choice("status", status, states.STATUSES),
         "runtime = ?": choice("runtime", runtime, states.RUNTIMES),
-        "repo = ?": repo and (await asyncio.to_thread(find_place, repo, cwd, gone_ok=True))[0].repo,
+        "repo = ?": repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo,
         "updated >= ?": since,
         "number IN (SELECT session FROM callers WHERE caller = ?)": caller,
     }

@@ -1,13 +1,12 @@
 """What the guard's record adds to lists of sessions."""
 
-import asyncio
-
 from outrider.core import states
 from outrider.core.options import choice
 from outrider.daemon.methods.reading import Limit
 from outrider.daemon.record import Recording
 from outrider.daemon.wiring import Call
 from outrider.guard.record.conversations import UNKNOWN, recent
+from outrider.host.threads import in_thread
 from outrider.sessions.lookup import find_place
 
 
@@ -21,7 +20,7 @@ async def conversations(
 ) -> object:
     """Those that are no session's, the last used first."""
     status = choice("status", status, (*states.STATUSES, UNKNOWN))
-    folder = repo and (await asyncio.to_thread(find_place, repo, cwd, gone_ok=True))[0].repo
+    folder = repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     known, most = delegated(call), min(limit or 2**40, 2**40)
     return await call.daemon.part(Recording).apart(
         lambda record: recent(record, folder=folder, status=status, since=since, delegated=known, limit=most)

@@ -4,6 +4,7 @@ import glob
 import os
 import shutil
 
+from outrider.host.files import make_folders
 from outrider.host.git import Git
 from outrider.host.workspace import links
 from outrider.host.workspace.redirects import Redirects
@@ -15,7 +16,7 @@ def bring(origin: str, path: str, patterns: list[str], redirects: Redirects) -> 
         source, target = os.path.join(origin, name), os.path.join(path, name)
         if os.path.lexists(target) or not _is_plain_path(path, name):
             continue
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        make_folders(os.path.dirname(target))
         if os.path.islink(source):
             _copy_link(source, target, redirects)
         elif os.path.isdir(source):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from outrider.core.errors import RepositoryError
 from outrider.core.wording import one_line
 from outrider.host import caller
+from outrider.host.files import make_folders
 from outrider.host.spawning import spawn
 from outrider.host.threads import inheriting
 
@@ -32,7 +33,7 @@ def copy_folder(source: str, target: str, scratch: str, without: tuple[str, ...]
             f"{source} cannot be copied: {one_line(complaints, 300)}",
             "Check the permissions there, and the free space.",
         )
-    os.makedirs(os.path.dirname(target), exist_ok=True)
+    make_folders(os.path.dirname(target))
     shutil.move(draft, target)
 
 
@@ -48,7 +49,7 @@ def delete_folder(folder: str) -> None:
 
 def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list[str]]:
     """Make the folder `target`, and return the commands that fill it."""
-    os.mkdir(target)
+    make_folders(target)
     calls, paths = [], []
     for entry in list(os.scandir(source)):
         if _LARGE.fullmatch(entry.name) and entry.is_dir(follow_symlinks=False):

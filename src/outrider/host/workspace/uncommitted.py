@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 
+from outrider.host.files import make_folders
 from outrider.host.git import Git
 from outrider.host.workspace.survey import dependency_folders
 
@@ -58,7 +59,7 @@ def _copy(origin: str, path: str, name: str) -> None:
     source, target = os.path.join(origin, name), os.path.join(path, name)
     if not _is_file_of(origin, name) or os.path.lexists(target):
         return
-    os.makedirs(os.path.dirname(target), exist_ok=True)
+    make_folders(os.path.dirname(target))
     # The user may have deleted it since, and what they cannot read is no part of their work.
     with contextlib.suppress(FileNotFoundError, PermissionError):
         shutil.copy(source, target, follow_symlinks=False)
