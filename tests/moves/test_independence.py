@@ -100,3 +100,21 @@ def test_a_large_untracked_file_is_stored_once(repo, agent, client, home):
         client.run(title, worktree=worktree)
     stored = sum(path.stat().st_size for path in (home / "outrider/contents").rglob("*"))
     assert 40 * MIB < stored < 41 * MIB
+
+
+def test_a_large_ignored_file_is_kept_only_for_the_runs_that_changed_it(repo, run, again, home):
+    def change_database(seed):
+        (repo / "dev.db").write_bytes(random.Random(seed).randbytes(2 * MIB))
+
+    commit(repo, **{".gitignore": "dev.db\n"})
+    change_database(0)
+    before = state(repo)
+    session = run(shell("echo 1 > dev.db"), checks=["true"])
+    first = session.status().run
+    for seed in range(1, 6):
+        change_database(seed)
+        again(session, edit("a", f"{seed}\n"))
+    assert 4 * MIB < sum(path.stat().st_size for path in (home / "outrider/contents").rglob("*")) < 5 * MIB
+    write(repo, {"dev.db": "1\n"})
+    cli("undo", first, "--all")
+    assert state(repo)["dev.db"] == before["dev.db"]

@@ -1,4 +1,4 @@
-VERSION = "0.2.0"
+VERSION = "0.2.1.dev1"
 
 
 def is_newer(version: str, than: str) -> bool:

@@ -40,23 +40,29 @@ def release(home: Home, sessions: Collection[str]) -> None:
 
 
 def sweep(
-    store: ContentStore, spare: Collection[str] = (), *, dry_run: bool = False, pins: bool = False
+    store: ContentStore,
+    spare: Collection[str] = (),
+    *,
+    also: Collection[str] = (),
+    pins: bool = False,
+    dry_run: bool = False,
+    wait_s: float = _WAIT_S,
 ) -> int | None:
-    """Erase the `spare` snapshots, and every content that no other snapshot and no hold needs.
+    """Erase the `spare` snapshots, and every content that no other snapshot and no hold needs, and is not in `also`.
 
     The store goes with the last of them. With `pins`, the repository's files that only the store still has are
     replaced by a pack of what is needed from them. Returns the bytes freed, or None if the store stayed in use.
     """
     if not os.path.isdir(store.folder):
         return 0
-    with store.alone(_WAIT_S) as alone:
+    with store.alone(wait_s) as alone:
         if not alone:
             return None
         records = {*_under(store, "sessions/*/*"), *_under(store, "snapshots/*")}.difference(spare)
         holds = _under(store, "holds/*")
         if not (records or holds):
             return _erase_store(store, dry_run=dry_run)
-        needed = _needed(store, records, holds)
+        needed = _needed(store, records, holds).union(also)
         loose = [
             path for path in _under(store, "objects/??/*") if "".join(path.split("/")[-2:]) not in needed
         ]
@@ -70,6 +76,18 @@ def sweep(
             for path in doomed:
                 files.remove(path)
         return freed + (_unpin(store, needed, dry_run=dry_run) if pins else 0)
+
+
+def keep_only_latest(store: ContentStore, ids: Collection[str]) -> None:
+    """Erase the earlier versions of large files that no snapshot has any more. `ids` are their current versions.
+
+    Those stay, so that the next snapshot need not copy them again.
+    """
+    latest, listed = f"{store.folder}/latest", "\n".join(sorted(ids)).encode()
+    if ids and files.read_if_there(latest) != listed:
+        with contextlib.suppress(RepositoryError):
+            if sweep(store, also=ids, wait_s=0) is not None:
+                files.write_whole(latest, listed)
 
 
 def _needed(store: ContentStore, records: Collection[str], holds: Collection[str]) -> set[str]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from outrider.core import limits
 from outrider.core.wording import one_line
+from outrider.host import pruning
 from outrider.host.git import readable
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.comparing import Change, Kind
@@ -47,6 +48,7 @@ def ending(snapshots: Snapshots, session: Session, run: Run, opening: str, closi
         notes.append(
             f"{len(ignored):,} ignored files changed. The first {limits.IGNORED_LISTED:,} are listed."
         )
+    pruning.keep_only_latest(snapshots.store, snapshots.forget_unchanged(opening, closing))
     return Ending(closing, files, ignored[: limits.IGNORED_LISTED], notes)
 
 

@@ -84,4 +84,6 @@ MIGRATIONS = (
         PRIMARY KEY (run, path)
     )
     """,
+    # No table changes. Snapshots are now in a content store, where an older version would take them for lost.
+    "SELECT 1",
 )

@@ -19,7 +19,7 @@ from outrider.host.git import top_level
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, default_options, user_settings
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 _OLDEST_BUILD = "2026.04"  # The first with plan mode in print mode, and `status --format json`.
 _STORE_CHECK_S = 10
 _LOW_DISK_BYTES = 200 << 20

@@ -21,7 +21,7 @@ from outrider.host.snapshots import comparing
 from outrider.host.snapshots.comparing import Change, Kind
 from outrider.host.snapshots.folder import SnapshotFolder
 from outrider.host.snapshots.objects import Objects
-from outrider.host.snapshots.record import ABSENT, Snapshot, Table
+from outrider.host.snapshots.record import ABSENT, Snapshot, Table, id_in
 from outrider.host.snapshots.taking import Repository, Taking, locate
 
 V = TypeVar("V")
@@ -95,12 +95,33 @@ class Snapshots:
         old, new = self.load(before), copy.copy(self.load(after))
         new.converted = _reverted(old.converted, new.converted, paths)
         new.unseen = _reverted(old.unseen, new.unseen, paths)
+        new.large = {path for path in new.large | old.large if path in new.unseen}
         in_trees = self._in_trees(before, after)
         edits = {path: in_trees[path][0] for path in paths if path in in_trees}
         with self.in_use() as repository:
             variables = Objects(self.store, [repository.objects, old.borrowed]).variables
             new.tree = Scan(self.top, self.store.scratch(), variables=variables).graft(new.tree, "", edits)
             return self._folder.save(new)
+
+    def forget_unchanged(self, opening: str, closing: str) -> set[str]:
+        """Let go of the large unseen files that a run did not change, such as a database. Returns their ids.
+
+        The snapshots then skip them, which leaves every comparison among them as it was.
+        """
+        old, new = self.load(opening), self.load(closing)
+        unchanged = {path: old.unseen[path] for path in old.large if old.unseen[path] == new.unseen.get(path)}
+        if not unchanged:
+            return set()
+        with self.store.in_use():
+            for token in (*self._folder.taken_since(opening), opening):
+                snapshot = copy.copy(self.load(token))
+                snapshot.unseen = {
+                    path: entry for path, entry in snapshot.unseen.items() if path not in unchanged
+                }
+                snapshot.large = snapshot.large - unchanged.keys()
+                snapshot.skipped = snapshot.skipped | unchanged.keys()
+                self._folder.save(snapshot, token)
+        return set(map(id_in, unchanged.values()))
 
     def compare(self, before: str, after: str) -> dict[bytes, Change]:
         """Each file whose bytes differ, whether or not git sees it."""

@@ -68,8 +68,12 @@ class SnapshotFolder:
         except (FileNotFoundError, NotADirectoryError):
             return set()
 
-    def save(self, snapshot: Snapshot) -> str:
-        token = self._write(record.encode(snapshot, self.store()))
+    def taken_since(self, opening: str) -> list[str]:
+        return [token for token in self.tokens() if self._read(token, record.since_in) == opening]
+
+    def save(self, snapshot: Snapshot, token: str | None = None) -> str:
+        """Under a new token, or in the place of what that one names."""
+        token = self._write(record.encode(snapshot, self.store()), token)
         self._remember(token, snapshot)
         return token
 
@@ -91,8 +95,8 @@ class SnapshotFolder:
             self._loaded = {}
         self._loaded[token] = snapshot
 
-    def _write(self, data: bytes) -> str:
-        token = os.urandom(8).hex()
+    def _write(self, data: bytes, token: str | None = None) -> str:
+        token = token or os.urandom(8).hex()
         self.store().publish(f"{self.records()}/{token}", data)
         return token
 

@@ -45,6 +45,8 @@ class Snapshot:
         self.unseen: dict[bytes, bytes] = {}
         # Unseen files that are past a limit, each with its size and time. A folder has neither.
         self.uncopied: dict[bytes, bytes] = {}
+        # The unseen files that are worth forgetting once a run is known not to have changed them.
+        self.large: set[bytes] = set()
         # Of the files that were looked at, those with unusual permissions.
         self.permissions: dict[bytes, int] = {}
         # What was not looked into: dependencies, build output and caches.
@@ -65,6 +67,7 @@ def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
         "unseen": _text_map(snapshot.unseen),
         "uncopied": _text_map(snapshot.uncopied),
         "permissions": _text_keys(snapshot.permissions),
+        "large": _texts(sorted(snapshot.large)),
         "skipped": _texts(sorted(snapshot.skipped)),
         "nested": _texts(sorted(snapshot.nested)),
         "unreadable": _texts(sorted(snapshot.unreadable)),
@@ -93,10 +96,16 @@ def decode(data: bytes, store: ContentStore) -> Snapshot:
     snapshot.unseen = _raw_map(lists["unseen"])
     snapshot.uncopied = _raw_map(lists["uncopied"])
     snapshot.permissions = _raw_keys(lists["permissions"])
+    snapshot.large = set(map(_raw, lists["large"]))
     snapshot.skipped = set(map(_raw, lists["skipped"]))
     snapshot.nested = set(map(_raw, lists["nested"]))
     snapshot.unreadable = set(map(_raw, lists["unreadable"]))
     return snapshot
+
+
+def since_in(data: bytes) -> str:
+    """The `since` of a snapshot, without decoding it. A table has none."""
+    return str(json.loads(data).get("since", "")) if data.startswith(b"{") else ""
 
 
 def encode_table(table: Table) -> bytes:

@@ -23,6 +23,7 @@ from outrider.host.snapshots.unseen import Unseen
 
 # A shorter text may be the same as an ignored file's by chance.
 _TELLING_BYTES = 32
+_LARGE_BYTES = limits.MIB
 
 
 class Repository(NamedTuple):
@@ -129,6 +130,7 @@ class Taking:
                     snapshot.unseen[path] = entry
                 elif os.path.lexists(self._top + b"/" + path):
                     snapshot.unreadable.add(path)
+        snapshot.large = {path for path in snapshot.unseen if unseen.files[path].st_size > _LARGE_BYTES}
         snapshot.uncopied = unseen.uncopied
         snapshot.skipped = unseen.skipped
         snapshot.unreadable |= unseen.unreadable
