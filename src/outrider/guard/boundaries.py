@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from outrider.guard.entry.checkouts import Checkout, checkout_of
+from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.places import within
 from outrider.guard.orders import Orders
 
@@ -21,26 +21,28 @@ def keep_out(home: Home, entry: Entry, orders: Orders) -> None:
     # A pipeline's stage works in a clone, which does not say whose checkout it was made from.
     if orders.stage:
         entry.effects.pop("write-checkout", None)
+    closed: set[str] | None = None
     for effect, paths in (("write-outside", entry.writes), ("delete-outside", entry.deletes)):
         for path in paths:
-            if not within(path, entry.workspace) and _is_closed(home, path, entry.workspace):
+            checkout = None if within(path, entry.workspace) else checkout_of(path)
+            if checkout is None:
+                continue
+            if closed is None:
+                closed = _closed_checkouts(home, entry.workspace)
+            if checkout.top in closed:
                 entry.add_effect(effect, path)
                 entry.withdraw_effect("write-checkout", path)
                 entry.withdraw_effect("back-up-hook", path)
                 return  # One is enough to refuse the call.
 
 
-def _is_closed(home: Home, path: str, workspace: str) -> bool:
-    own = checkout_of(os.path.realpath(workspace))
-    other = checkout_of(path)
-    if own is None or other is None or os.path.realpath(other.top) == own.top:
-        return False
-    sessions = (os.path.realpath(each.tree) for each in Orders.all(home) if each.tree)
-    return other.top in (own.repository, _made_from(own), *sessions)
-
-
-def _made_from(checkout: Checkout) -> str | None:
-    """For a checkout of Outrider's, the user's own, which may itself be a linked worktree."""
+def _closed_checkouts(home: Home, workspace: str) -> set[str]:
     from outrider.host.worktrees import origin_of  # Slow to load, and few calls come here.
 
-    return origin_of(os.path.dirname(checkout.top))
+    own = checkout_of(os.path.realpath(workspace))
+    if own is None:
+        return set()
+    # The checkout that one of Outrider's was made from may itself be a linked worktree.
+    users = [own.repository, origin_of(os.path.dirname(own.top))]
+    sessions = [each.tree for each in Orders.all(home)]
+    return {os.path.realpath(top) for top in users + sessions if top} - {own.top}

@@ -92,7 +92,9 @@ def _is_plain_value(name: str, value: str) -> bool:
 
 
 def _is_plain_comment(text: str) -> bool:
-    gives_one = re.search(r"(?i)(?:pass\w*|secret|token|key|pin)\s*(?:[:=]|\b(?:is|was)\b)\s*\S+\s*$", text)
+    gives_one = re.search(
+        r"(?i)(?:pass\w{0,6}|secret|token|key|pin)\s*(?:[:=]|\b(?:is|was)\b)\s*\S+\s*$", text
+    )
     has_random_word = any(not _is_in_plain_words(word) for word in re.findall(r"[^\W_]{7,}", text))
     return not (gives_one or has_random_word or re.search(r":\S+@", text))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+from typing import NamedTuple
 
 from outrider.core.errors import OutriderError
 from outrider.guard.entry.checkouts import checkout_of
@@ -20,6 +21,23 @@ _TOOLS_RECORDS = ("/.last-run.json", "/next-env.d.ts", "/.DS_Store", ".tsbuildin
 
 class Unknown(Exception):
     """Git gave no answer, or one that cannot be judged."""
+
+
+class Change(NamedTuple):
+    """One line of git's raw diff."""
+
+    path: str
+    old_mode: str
+    new_mode: str
+    old_id: str
+    new_id: str
+    status: str
+
+    def is_of_content(self) -> bool:
+        """Not a conflict, a submodule, or a change of mode or kind, which no content accounts for."""
+        if self.old_mode not in _PLAIN_MODES or self.new_mode not in _PLAIN_MODES:
+            return False
+        return self.status in ("A", "D") or (self.status == "M" and self.old_mode == self.new_mode)
 
 
 class Repository:
@@ -42,16 +60,14 @@ class Repository:
             raise Unknown
         return os.fsdecode(done.stdout)
 
-    def _changes(self, command: str, *args: str) -> list[tuple[str, list[str]]]:
-        """Each changed path, with its old and new mode, its old and new id, and its status."""
+    def _changes(self, command: str, *args: str) -> list[Change]:
         fields = self._ask(command, "--raw", "--no-abbrev", "--no-renames", "-z", *args).split("\0")
         pairs = zip(fields[::2], fields[1::2], strict=False)
-        return [(path, about.lstrip("\n:").split()) for about, path in pairs]
+        return [Change(path, *about.lstrip("\n:").split()) for about, path in pairs]
 
     def is_commit(self, word: str) -> bool:
-        return (
-            self._ask("cat-file", "--batch-check=%(objecttype)", stdin=f"{word}^{{commit}}\n") == "commit\n"
-        )
+        kind = self._ask("cat-file", "--batch-check=%(objecttype)", stdin=f"{word}^{{commit}}\n")
+        return kind == "commit\n"
 
     def restoring(self, words: list[str], source: str, *, index_too: bool) -> tuple[list[str], list[Loss]]:
         """The files that restoring these paths would change, and the versions that git could not give back.
@@ -64,19 +80,16 @@ class Repository:
         # A lower-case tag marks a file whose changes git was told to overlook.
         if any(line[:1].islower() for line in listed.split("\0")):
             raise Unknown
-        changes = self._changes(*(("diff-index", source) if source else ("diff-files",)), "--", *paths)
+        comparison = ("diff-index", source) if source else ("diff-files",)
+        changes = self._changes(*comparison, "--", *paths)
         staged = self._changes("diff-index", "--cached", "HEAD", "--", *paths) if index_too else []
         if len(changes) + len(staged) > _MOST_FILES:
             raise Unknown
-        for _, (old_mode, new_mode, _, _, status) in changes + staged:
-            # A conflict, a submodule, or a change of mode or kind, which no content accounts for.
-            if status not in ("A", "D", "M") or (status == "M" and old_mode != new_mode):
-                raise Unknown
-            if old_mode not in _PLAIN_MODES or new_mode not in _PLAIN_MODES:
-                raise Unknown
-        versions = [(path, ids_on_disk(os.path.join(self._top, path))) for path, _ in changes]
-        versions += [(path, {about[3]}) for path, about in staged if about[4] != "D"]
-        changed = [os.path.join(self._top, path) for path, _ in changes]
+        if not all(change.is_of_content() for change in changes + staged):
+            raise Unknown
+        changed = [os.path.join(self._top, change.path) for change in changes]
+        versions = [(change.path, ids_on_disk(file)) for change, file in zip(changes, changed, strict=True)]
+        versions += [(change.path, {change.new_id}) for change in staged if change.status != "D"]
         return changed, self._losses(versions, source, index_too)
 
     def _losses(self, versions: list[tuple[str, set[str]]], source: str, index_too: bool) -> list[Loss]:
@@ -106,9 +119,8 @@ class Repository:
         return any(self._was_squashed(tip, main) for main in mains[:4])
 
     def _branches(self, *filters: str) -> list[str]:
-        return self._ask(
-            "for-each-ref", "--format=%(refname)", *filters, "refs/heads", "refs/remotes"
-        ).split()
+        listed = self._ask("for-each-ref", "--format=%(refname)", *filters, "refs/heads", "refs/remotes")
+        return listed.split()
 
     @staticmethod
     def _stays(ref: str, doomed: set[str]) -> bool:
@@ -120,12 +132,12 @@ class Repository:
     def _was_squashed(self, tip: str, main: str) -> bool:
         """Whether each file that the branch changed has since been on `main` just as the branch leaves it."""
         base = self._ask("merge-base", main, tip).strip()
-        wanted = {(path, about[3]) for path, about in self._changes("diff-tree", "-r", base, tip)}
+        wanted = {(each.path, each.new_id) for each in self._changes("diff-tree", "-r", base, tip)}
         if not 0 < len(wanted) <= _MOST_FILES:
             return False
         paths = [f":(top,literal){path}" for path, _ in wanted]
         since = self._changes("log", "--format=", "--no-show-signature", f"{tip}..{main}", "--", *paths)
-        return wanted <= {(path, about[3]) for path, about in since}
+        return wanted <= {(each.path, each.new_id) for each in since}
 
 
 def _is_main(ref: str) -> bool:
