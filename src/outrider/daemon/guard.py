@@ -26,6 +26,7 @@ from outrider.host.interpreter import MARK
 from outrider.sessions.live import LiveRun
 
 if TYPE_CHECKING:
+    from outrider.daemon.guard_rescue import Rescue
     from outrider.daemon.guard_watch import Watch
     from outrider.daemon.record import Recording
 
@@ -48,6 +49,12 @@ class Guard:
         from outrider.daemon.record import Recording
 
         return self._daemon.part(Recording)
+
+    @cached_property
+    def _rescue(self) -> "Rescue":
+        from outrider.daemon.guard_rescue import Rescue
+
+        return self._daemon.part(Rescue)
 
     @property
     def busy(self) -> bool:
@@ -81,10 +88,14 @@ class Guard:
         owner = self.watches.get(case.orders.run) if case.orders else None
         if owner:
             case.secrets |= _secrets_of(owner)  # The hook's environment need not be the caller's.
+        if case.needs_rescue:
+            await self._rescue.before_verdict(case)
         if case.verdict and case.verdict.action == "block":
             await self._recording.use(lambda record: Hold(record, case).open())
         if case.locks or (case.verdict and case.verdict.action == "hold"):
             return b""
+        if case.needs_rescue:
+            await self._rescue.after_verdict(case)
         case.conclude()
         await self._keep(case, owner)
         return case.answer()
@@ -105,6 +116,8 @@ class Guard:
     async def refusal(self, watch: "Watch", call: ToolUse, source: str) -> str | None:
         """For a call that we ourselves can stop: an ACP request, a check or a worktree's set-up."""
         case = await self._judged(watch, await watch.stream.understood(call), source)
+        if case.needs_rescue:
+            await self._rescue.before_verdict(case)
         if case.stops:
             use = self._recording.use
             hold = await use(lambda record: Hold(record, case))
@@ -113,6 +126,8 @@ class Guard:
                 await self.held(case.id)
                 while await use(lambda _: hold.waits()):
                     await asyncio.sleep(_LOOK_S)
+        if case.needs_rescue:
+            await self._rescue.after_verdict(case)
         await self._keep(case, watch)
         return case.message() if case.stops else None
 

@@ -52,6 +52,10 @@ class History:
 
     async def _forget(self, conversations: Collection[str], runs: Collection[str]) -> None:
         """The guard's record holds the text of removed sessions too. Its chain stays, and tells of the erasure."""
+        if os.path.isdir(self._daemon.home.rescued):
+            from outrider.guard.rescue.shelf import Shelf
+
+            await asyncio.to_thread(Shelf(self._daemon.home).erase, lambda copy: copy["run"] in runs)
         if os.path.isdir(self._daemon.home.record):
             from outrider.daemon.record import Recording
             from outrider.guard.record.expiry import expire_delegated

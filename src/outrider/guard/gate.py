@@ -80,6 +80,13 @@ class Case:
         self.handed_on = ""
         self.remark = ""
         self.following: Following | None = None
+        self.is_rescued = False
+
+    @property
+    def needs_rescue(self) -> bool:
+        """Whether it may destroy something of which `guard/rescue` has yet to keep a copy."""
+        is_gated = self.verdict is not None and self.source in ("hook", "acp")
+        return is_gated and bool(self.entry.dangers) and not self.is_rescued
 
     @cached_property
     def private(self) -> Withholding | None:

@@ -44,7 +44,9 @@ def decide(
         from outrider.guard.safely import lock
 
         lock(record, case)
-    if case.stops:
+    if case.needs_rescue:
+        _settle_with_rescue(record, case, absent)
+    elif case.stops:
         _settle(record, case, absent)
     case.conclude()
     case.keep(record)
@@ -52,6 +54,20 @@ def decide(
     if absent:
         _wake_daemon(home)
     return case.answer()
+
+
+def _settle_with_rescue(record: Record, case: Case, absent: bool) -> None:
+    from outrider.guard.rescue import keeping
+    from outrider.guard.rescue.shelf import Shelf
+
+    shelf = Shelf(case.home)
+    if absent and shelf.is_untidy():  # Else the daemon does it, and keeps nobody waiting.
+        with suppress(OSError):
+            shelf.tidy()
+    keeping.before_verdict(case)
+    if case.stops:
+        _settle(record, case, absent)
+    keeping.after_verdict(case)
 
 
 def _settle(record: Record, case: Case, absent: bool) -> None:

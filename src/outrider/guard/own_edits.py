@@ -38,7 +38,7 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
         if path in entry.substituted:
             after = _substituted(before, entry.substituted[path])
         else:
-            after = _edited(before, entry.dictated.get(path), arguments)
+            after = forecast(before, entry.dictated.get(path), arguments)
         if after is None or len(after) > _MOST_BYTES:
             continue
         starts = ids_of(before) if exists else {ABSENT}
@@ -53,7 +53,7 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
             stream.write("".join(lines).encode())
 
 
-def _edited(before: bytes, dictated: tuple[str, bool] | None, arguments: object) -> bytes | None:
+def forecast(before: bytes, dictated: tuple[str, bool] | None, arguments: object) -> bytes | None:
     """What the file will hold. A wrong forecast does no harm, since the disk will not bear it out."""
     if dictated:
         text, is_added = dictated

@@ -25,6 +25,7 @@ class Home:
         self.worktrees = os.path.join(state, "worktrees")
         self.moves = os.path.join(state, "moves")
         self.contents = os.path.join(state, "contents")
+        self.rescued = os.path.join(state, "rescued")
         self.runs = os.path.join(state, "runs")
         self.sessions = os.path.join(state, "sessions")
         self.workers = os.path.join(state, "workers")

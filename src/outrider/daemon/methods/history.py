@@ -121,6 +121,10 @@ async def remove(call: Call, ids: list[str], force: bool = False, cwd: str | Non
 
 async def gc(call: Call, before: float | None, dry_run: bool, force: bool = False) -> object:
     history = call.daemon.part(History)
+    if not dry_run:
+        from outrider.guard.rescue.shelf import Shelf
+
+        await history.do(lambda: asyncio.to_thread(Shelf(call.daemon.home).tidy))
     return await history.do(lambda: history.collector.collect(before, dry_run=dry_run, force=force))
 
 

@@ -31,6 +31,7 @@ SUBCOMMANDS = {
     "exceptions": ("guard_holds", "List exceptions, asked for and granted"),
     "revoke": ("guard_holds", "Take back an exception or an approval"),
     "mask": ("guard_mask", "Show a file such as .env with its secret values masked"),
+    "restore": ("guard_restore", "List the rescue copies of what calls destroyed, or bring one back"),
     "check": ("guard", "Explain the verdict on a command, without running it"),
     "test": ("guard", "Check the policy files, and run the examples that their rules carry"),
     "log": ("guard_record", "List the record's last entries"),
@@ -125,6 +126,11 @@ def _check(args: argparse.Namespace) -> int:
         raise UsageError("The command is empty.", "Give one, in quotes.")
     cwd, workspace = _folders(args)
     entry = _entry(text, cwd, workspace)
+    if entry.dangers:
+        from outrider.guard.rescue.survey import BEYOND_RESCUE, Survey
+
+        if excess := Survey(entry).excess:
+            entry.add_effect(BEYOND_RESCUE, excess)
     verdict = Policy(Home.find(), workspace).decide(entry)
     for problem in verdict.problems:
         tell(f"outrider: {problem}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.entry.dangers import Danger
     from outrider.guard.entry.versions import Loss
 
 TEXTS = (
@@ -16,7 +17,7 @@ EFFECTS = (
     *("delete-outside", "delete-workspace", "write-outside", "write-device", "fork-bomb"),
     *("git-discard", "git-force-push", "git-delete-remote", "git-rewrite", "git-skip-hooks"),
     *("git-runs-later", "show-secret", "send-secret", "run-download", "remote-shell", "destroy-data"),
-    *("end-all", "unreadable"),
+    *("end-all", "beyond-rescue", "unreadable"),
     # Each of these is a milder case of another, and comes with it.
     *("write-checkout", "git-discard-named", "git-delete-branch"),
     # Each of these says that a path which is read or written is so in a harmless way.
@@ -66,6 +67,7 @@ class Entry:
         self.substituted: dict[str, list[tuple[str, str, bool]]] = {}
         # For each git command that discards, what it would lose. A command that loses nothing has no effect.
         self.losses: dict[str, list[Loss]] = {}
+        self.dangers: list[Danger] = []  # How it may destroy what is on disk, in the order in which it would.
         self.user_home = ""
         self.elsewhere = False  # Its paths are another machine's, so our links say nothing of them.
         self.conversation = ""

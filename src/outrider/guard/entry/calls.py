@@ -8,6 +8,7 @@ from functools import lru_cache
 from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry, clean
+from outrider.guard.entry.dangers import DELETE, OVERWRITE, Danger
 from outrider.guard.entry.places import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
 from outrider.guard.shell.position import Route
 
@@ -119,6 +120,9 @@ def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
             places.delete(path)
     elif target := _first(arguments, "download_path", "downloadPath"):
         places.write(places.absolute(target, entry.cwd))
+    for kind, named in ((OVERWRITE, entry.writes), (DELETE, entry.deletes)):
+        for path in named:
+            places.endanger(Danger(kind, path))
     entry.url = _first(arguments, "url", "uri")
     if entry.url.startswith("file://"):
         places.read(places.absolute(entry.url[7:], "/"))

@@ -8,6 +8,7 @@ from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Entry
 from outrider.guard.entry.checkouts import Checkout, checkout_of
+from outrider.guard.entry.dangers import Danger, is_pattern
 from outrider.guard.shell.position import is_unknown, joined
 
 WORKSPACE, ROOT, SCRATCH, OUTSIDE = "workspace", "root", "scratch", "outside"
@@ -208,6 +209,15 @@ class Places:
             self.effect("delete-workspace", real)
         elif zone == WORKSPACE and self._is_history(real):
             self.effect("git-rewrite", real)
+
+    def endanger(self, danger: Danger) -> None:
+        """Most calls reach nothing that is there yet, and must not pay for a closer look."""
+        path, dangers = danger.path, self.entry.dangers
+        if self.entry.elsewhere or path.startswith(_STREAMS) or len(dangers) > limits.CALL_PATHS:
+            return
+        # An earlier part of the call may have moved something there.
+        if dangers or ((is_pattern(path) or os.path.lexists(path)) and self.zone(path) != SCRATCH):
+            dangers.append(danger)
 
     def effect(self, name: str, subject: str) -> None:
         self._note(self.entry.effects.setdefault(name, []), subject)

@@ -26,7 +26,11 @@ class Loss:
 def ids_of(content: bytes) -> set[str]:
     """Git's id for the content as it is, and with plain line ends, since git and editors convert those."""
     forms = {content, content.replace(b"\r\n", b"\n")} if b"\r" in content else [content]
-    return {sha1(b"blob %d\0%b" % (len(form), form), usedforsecurity=False).hexdigest() for form in forms}
+    return set(map(blob_id, forms))
+
+
+def blob_id(content: bytes) -> str:
+    return str(sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest())
 
 
 def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:

@@ -6,6 +6,7 @@ import os
 from fnmatch import fnmatchcase
 
 from outrider.core import limits
+from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger
 from outrider.guard.entry.places import SCRATCH, SYSTEM, within
 from outrider.guard.shell import marks
 
@@ -68,9 +69,14 @@ class Files:
                 self._places.read(self._places.home + "/.ssh")
         return content
 
-    def write(self, word: str, content: str = marks.OUTPUT, *, adds: bool = False) -> None:
+    def write(
+        self, word: str, content: str = marks.OUTPUT, *, adds: bool = False, keeps: bool = False
+    ) -> None:
+        """`keeps` is for a write that leaves the file's content there, or whose danger the caller notes."""
         if not word or word == "-":
             return
+        if not keeps:
+            self.endanger(OVERWRITE, word)
         if word.startswith(SOCKETS) and marks.among(content, marks.SECRETS):
             self._places.effect("send-secret", word)
         self._shell.line.written[os.path.normpath(self.path(word))] = content
@@ -87,7 +93,10 @@ class Files:
         for path in self.paths(word) if not self._shell.remote else ():
             self._places.create(path)
 
-    def delete(self, word: str, *, whole: bool = True) -> None:
+    def delete(self, word: str, *, whole: bool = True, keeps: bool = False) -> None:
+        """`keeps` is for a file that lives on elsewhere."""
+        if not keeps:
+            self.endanger(DELETE if whole else UNLINK, word)
         bare = word.replace(marks.UNSET, "")
         # With its variable empty, `$DIR/*` is the whole disk.
         if (
@@ -99,6 +108,17 @@ class Files:
         for path in self.paths(word, to_the_end=False):
             if not self._shell.remote or self._is_remote_data(os.path.normpath(path)):
                 self._places.delete(path, whole=whole)
+
+    def endanger(self, kind: str, word: str, other: str = "") -> None:
+        """Note how the command may destroy what `word` names."""
+        if self._shell.remote or not 0 < len(word) <= limits.PATH_CHARS:
+            return
+        path = self._followed(self.path(word), to_the_end=kind == OVERWRITE)
+        folder, name = os.path.split(path)
+        # A link is itself deleted or replaced, unless it is written through or named as a folder.
+        follows = kind == OVERWRITE or name in ("", ".", "..") or (kind == COPY and os.path.isfile(path))
+        real = self._places.real(path) if follows else os.path.join(self._places.real(folder), name)
+        self._places.endanger(Danger(kind, real, other and self._places.real(self.path(other))))
 
     def _is_remote_data(self, path: str) -> bool:
         parts = path.removesuffix("/*").split("/")[1:]

@@ -205,7 +205,7 @@ class _Code:
         elif kind in ("copy", "move"):
             self.run.shell.run(["cp" if kind == "copy" else "mv", path, "/".join(mode) or marks.OUTPUT], "")
         elif kind == "write" or (kind == "open" and re.fullmatch(r"[wax][bt+]*|r\+b?", "".join(mode))):
-            files.write(path, adds="a" in mode)
+            files.write(path, adds="a" in mode, keeps=kind == "open" and "a" in "".join(mode))
         else:
             files.read(path.lstrip("< "))
 

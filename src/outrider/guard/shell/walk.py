@@ -176,7 +176,7 @@ class Shell:
             if reader := self.line.readers.pop(target, None):
                 self.fork().node(reader, output)
             before = self.files.content(target) if appends else ""
-            self.files.write(target, before + output, adds=appends or saves)
+            self.files.write(target, before + output, adds=appends or saves, keeps=appends)
         return "" if sinks else output
 
     def _redirect(self, redirect: Redirect, stdin: str, sinks: list[tuple[str, bool]]) -> str:
@@ -191,7 +191,7 @@ class Shell:
         if redirect.descriptor in ("", "1") and operator != "<>":
             sinks.append((target, operator.endswith(">>")))
         else:
-            self.files.write(target, adds=True)
+            self.files.write(target, adds=True, keeps=operator in (">>", "<>"))
         self.line.has_socket |= target.startswith(SOCKETS)
         return self.files.read(target) if operator == "<>" else stdin
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from outrider.guard.entry.dangers import COPY, MOVE, UNPACK
 from outrider.guard.entry.places import OUTSIDE, ROOT, within
 from outrider.guard.shell import marks
 from outrider.guard.shell.options import Options
@@ -62,7 +63,8 @@ def _copy(run: Run) -> str:
                 run.effect("back-up-hook", path)
         if not is_remote(target):
             adds = into or run.program == "ln" or options.has("-r -R -a") or not _is_in_home(run, target)
-            run.files.write(made, content, adds=adds)
+            run.files.write(made, content, adds=adds, keeps=True)
+            _note_dangers(run, source, target, made, options)
         if run.program == "ln":
             run.files.link(made, source)
     if run.program == "mv" and target == "/dev/null":
@@ -70,6 +72,18 @@ def _copy(run: Run) -> str:
     if any(name.startswith("--del") and name != "--delay-updates" for name in options.given):
         note_mirroring(run, target)
     return ""
+
+
+def _note_dangers(run: Run, source: str, target: str, made: str, options: Options) -> None:
+    """`made` is where the source arrives, unless only what is in it goes into the folder `target`."""
+    if (run.program == "rsync" and source.endswith("/")) or options.has("-T --no-target-directory"):
+        made = target
+    if is_remote(source):
+        run.files.endanger(UNPACK, made)
+    elif not options.has("-n --no-clobber --ignore-existing"):
+        run.files.endanger(COPY, made, source)
+    if run.program == "mv":
+        run.files.endanger(MOVE, source, made)
 
 
 def _is_new_backup_of_hook(run: Run, source: str, target: str) -> bool:
@@ -118,7 +132,7 @@ def _take(run: Run, source: str, target: str, options: Options) -> str:
         inside = path.removeprefix(run.shell.places.home + "/")
         # Bringing a download into the project loses nothing.
         if inside[0] in "/." or "/" not in inside or "*" in inside or run.files.zone(source) != OUTSIDE:
-            run.files.delete(source, whole="*" not in source)
+            run.files.delete(source, whole="*" not in source, keeps=True)
     if run.program == "ln":
         return run.files.read(source)
     if _stays_secret(run, source, target):
@@ -152,7 +166,9 @@ def _permissions(run: Run) -> str:
         if routine and not run.files.path(path).startswith(("/etc", "/bin", "/usr/bin", "/dev")):
             run.files.create(path)
         else:
-            run.files.write(path, run.files.content(path), adds=not (recursive and _is_in_home(run, path)))
+            run.files.write(
+                path, run.files.content(path), adds=not (recursive and _is_in_home(run, path)), keeps=True
+            )
     return ""
 
 
@@ -195,7 +211,8 @@ def _tar(run: Run) -> str:
                 run.files.delete(os.path.join(folder, path))
         run.files.write(archive, adds=True)
     elif options.has("-x --extract") and not options.has("-O --to-stdout"):
-        run.files.write(folder, adds=True)
+        run.files.write(folder, adds=True, keeps=True)
+        run.files.endanger(UNPACK, folder)
     return marks.OUTPUT + marks.among(run.stdin, marks.DOWNLOAD)
 
 
@@ -203,10 +220,12 @@ def _zip(run: Run) -> str:
     args = run.args[: run.args.index("-x")] if "-x" in run.args else run.args
     options = Options(args, "-d -P")
     if run.program == "unzip":
-        run.files.write(options.value("-d"), adds=True)
+        run.files.write(options.value("-d"), adds=True, keeps=True)
+        if options.has("-o"):  # Without it, unzip asks before it replaces a file.
+            run.files.endanger(UNPACK, options.value("-d") or ".")
     elif run.program == "zip" or args[:1] == ["a"]:
         archive, *paths = options.operands[run.program != "zip" :] or [""]
-        run.files.write(archive, adds=True)
+        run.files.write(archive, adds=True, keeps=True)
         run.read(paths, deep=True)
         for path in paths if options.has("-m") and run.program == "zip" else ():
             run.files.delete(path)

@@ -9,7 +9,7 @@ from outrider.guard.entry.places import OUTSIDE, ROOT, SCRATCH, WORKSPACE
 from outrider.guard.shell import marks
 from outrider.guard.shell.grep import Grep
 from outrider.guard.shell.options import Options
-from outrider.guard.shell.programs import git_losses
+from outrider.guard.shell.programs import git_dangers, git_losses
 from outrider.guard.shell.state import GIT_VALUED
 
 TYPE_CHECKING = False
@@ -70,6 +70,8 @@ def _git(run: Run) -> str | None:
         "git-skip-hooks" if _skips_hooks(run, verb, options, settings) else "",
         "git-runs-later" if _sets_up_code(verb, options) else "",
     ]
+    git_dangers.note_dangers(run, verb, options, discards="git-discard" in effects)
+    git_dangers.note_stores(run, outer, options)
     if any(effects) and not _is_throwaway(run, verb, outer, options):
         for effect in filter(None, effects):
             if effect == "git-discard":
@@ -234,7 +236,7 @@ def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
             if not operand.startswith((":!", ":^", ":(")):
                 run.files.read(operand.rpartition(":")[2])
     for path in operands if verb in ("rm", "mv") and not options.has("--cached") else ():
-        run.files.delete(path, whole=False)
+        run.files.delete(path, whole=False, keeps=True)
     if verb == "mv":
         run.shell.run(["mv", "--", *operands], "")
     for code in options.values("-x --exec") if verb == "rebase" else ():

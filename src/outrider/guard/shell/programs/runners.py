@@ -210,7 +210,7 @@ def _code(run: Run, code: str, language: str) -> str:
 def _xargs(run: Run) -> str:
     valued = "-I -J -n -P -L -d -s -E -a -j --max-args --max-procs --delimiter --arg-file --jobs"
     options = Options(["-I{}" if arg == "-i" else arg for arg in run.args], valued, leading=True)
-    words = options.operands or ["echo"]
+    words = run.args[-len(options.operands) :] if options.operands else ["echo"]  # Their own -i stays.
     source = run.read(options.values("-a --arg-file"))
     if ":::" in words:
         words, source = words[: words.index(":::")], "\n".join(words[words.index(":::") + 1 :])

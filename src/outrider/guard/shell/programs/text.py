@@ -174,7 +174,8 @@ def _tee(run: Run) -> str:
     for path in options.operands:
         if reader := run.shell.line.readers.pop(path, None):
             run.shell.fork().node(reader, run.stdin)
-        run.files.write(path, run.stdin, adds=options.has("-a --append"))
+        appends = options.has("-a --append")
+        run.files.write(path, run.stdin, adds=appends, keeps=appends)
     return run.stdin if run.program == "tee" else ""
 
 

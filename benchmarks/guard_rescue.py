@@ -1,0 +1,74 @@
+"""What rescue copies add to the whole hook process, beside a call that needs none. No command is ever run."""
+
+import os
+import shutil
+import tempfile
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from benchmarks.common import medians, ms, run, table
+from benchmarks.guard_hook import hook, job
+from benchmarks.guard_rules import payload
+from outrider.client import launch
+from outrider.host import files
+from outrider.host.paths import Home, private_folder
+
+ROUNDS = 41
+TRACKED_FILES = 5000
+SOURCE = "const answer = compute(question);\n" * 300
+_versions = count()
+
+
+def make_project(project: Path) -> None:
+    for number in range(TRACKED_FILES):
+        file = project / f"src/{number // 100}/{number}.js"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"// {number}\n{SOURCE}")
+    (project / ".gitignore").write_text("node_modules/\n")
+    run("git", "init", "-q", cwd=project)
+    run("git", "add", ".", cwd=project)
+    run("git", "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qm", "Start", cwd=project)
+    shutil.copytree(project / "src/0", project / "node_modules/package")
+    (project / "drafts").mkdir()
+
+
+def renew(project: Path) -> None:
+    """New content each time, so that no copy is spared as one already made."""
+    for name in ("edited.js", *(f"drafts/{number}.js" for number in range(100))):
+        (project / name).write_text(f"// {next(_versions)}\n{SOURCE}")
+
+
+def measure(command: list[str], project: Path) -> dict[str, float]:
+    folder = str(project.parent)
+    write = partial(payload, folder, "Write", content=SOURCE)
+    calls = {
+        "`ls`: nothing to copy": payload(folder, command="ls"),
+        "write a new file: nothing to copy": write(file_path="new.js"),
+        "edit a file that git has": write(file_path="src/0/0.js"),
+        "edit an uncommitted 10 kB file": write(file_path="edited.js"),
+        "`rm -rf node_modules`": payload(folder, command="rm -rf node_modules"),
+        "`rm -rf` of 100 uncommitted files": payload(folder, command="rm -rf drafts"),
+    }
+    jobs = {name: job(command, data, folder) for name, data in calls.items()}
+    return medians(jobs, ROUNDS, before=lambda: renew(project))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["HOME"] = scratch
+        project = Path(scratch, "project")
+        make_project(project)
+        served, alone = (Home.find(f"{scratch}/{name}") for name in ("served", "alone"))
+        hooks = [hook(served), hook(alone)]
+        files.lock(f"{private_folder(alone.private)}/waking")  # So that no hook starts its daemon.
+        launch.start(served)
+        try:
+            up, down = (measure(command, project) for command in hooks)
+        finally:
+            launch.stop(served)
+    table(["Call", "Median", "Daemon down"], [[name, ms(up[name]), ms(down[name])] for name in up])
+
+
+if __name__ == "__main__":
+    main()
