@@ -66,6 +66,13 @@ def test_a_redo_brings_back_only_what_the_undo_took(lines, repo, run):
     assert files(session.undo()) == [("new", "A", 1, 0)]
 
 
+def test_keeping_my_side_does_not_take_a_renamed_file_away(lines, repo, run):
+    session = run(shell("mv lines renamed"))
+    lines.write_text("mine\n")
+    session.undo(all=True, keep_mine=True)
+    assert (repo / "renamed").read_text() == LINES
+
+
 def test_a_whole_session_is_undone_and_brought_back(lines, repo, run, again):
     session = run(edit("lines", FIXED), edit("new", "1\n"))
     lines.write_text(FIXED + "mine\n")

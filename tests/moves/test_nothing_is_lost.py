@@ -66,7 +66,7 @@ class Machine:
         self.works = []
         self.written = set()
         self.discarded = set()
-        # The user's lines in their own tree, of which no agent has removed any copy.
+        # The user's lines in their own tree, of which no agent has removed or moved any copy.
         self.untouched = set()
         self.done = Counter()
 
@@ -196,6 +196,7 @@ class Machine:
     def agents_step(self, folder, name):
         how = self.random.choices(("edit", "script", "overwrite", "delete", "rename"), (5, 3, 1, 1, 1))[0]
         if how in ("delete", "rename") and (folder / name).exists():
+            self.untouched -= set((folder / name).read_text().splitlines())
             return delete(name) if how == "delete" else shell(f"mv {name} {name}.{next(self.numbers)}")
         lines = [self.line(name, "agent")] if how == "overwrite" else self.changed(folder, name, "agent")
         if how == "edit":

@@ -129,6 +129,13 @@ class Plan:
             path: self.merged(path, change.old, self.current(path), change.new, exact=exact)
             for path, change in changes.items()
         }
+        # Half of a rename would take the file away altogether.
+        homeless = {id_in(changes[path].new) for path, result in results.items() if result.conflict}
+        for path, change in changes.items():
+            if change.old and not results[path].entry and id_in(change.old) in homeless:
+                results[path] = Result(
+                    self.current(path), "it would be renamed to a file that has a conflict"
+                )
         return self.accept(results)
 
     def accept(self, results: Mapping[bytes, Result]) -> dict[bytes, Change]:
