@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from outrider.guard.entry.hooks import EVENTS, GATES
+from outrider.guard.record import conversations
+from outrider.guard.record.store import Record
 from outrider.host.hook_command import USER, hook_command, launcher
 from outrider.host.paths import Home
 from outrider.testing.agent.hooks_file import load
@@ -72,6 +74,17 @@ def test_the_editor_starts_two_a_call(desk, agent, repo, tmp_path):
     assert json.loads(recorded("postToolUse")[0]["tool_output"]) == {"output": "hi\n", "exitCode": 0}
     assert recorded("postToolUseFailure")[0]["error_message"] == "oh"
     assert recorded("afterFileEdit")[0]["edits"][0]["old_string"].startswith("def add")
+
+
+def test_a_timeline_gives_each_call_its_result(desk, agent, repo):
+    agent.play(CALLS)
+    own_cursor_agent(agent, repo)
+    with Record(desk.state) as record:
+        (conversation,) = conversations.recent(record)
+        entries = list(conversations.timeline(record, conversation["id"]))
+    calls = [entry["call"] for entry in entries if entry["kind"] == "tool_use"]
+    assert len(set(calls)) == len(CALLS)
+    assert [entry["call"] for entry in entries if entry["kind"] in ("tool_result", "file_diff")] == calls
 
 
 def test_a_result_is_recorded_once_where_the_installed_hooks_report_it(desk, agent, repo):

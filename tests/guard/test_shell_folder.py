@@ -200,6 +200,14 @@ def test_a_run_is_followed_with_the_daemon_down(agent, repo, home, tmp_path):
     assert (home / "work/other/notes.txt").read_text() == "mine\n"
 
 
+def test_in_a_run_a_command_beside_a_slow_cd_is_judged_in_both_folders(agent, repo, tmp_path):
+    gate = tmp_path / "gate"
+    slow = shell(f"until test -e {gate}; do sleep 0.02; done; cd {repo}/sub", timeout_ms=200)
+    agent.play([slow, shell(ABOVE), shell(f"touch {gate}")])
+    assert cli_json("run", "Go")["refused"] == 1
+    assert not (repo.parent / "notes.txt").exists()
+
+
 def test_a_run_that_starts_in_a_subfolder_is_guarded_from_its_first_command(agent, repo, home):
     agent.play([shell("echo x > ../../other/notes.txt"), shell(ABOVE)])
     result = cli_json("run", "Go", "--repo", repo / "sub")

@@ -1,6 +1,5 @@
 """Keeps the content of private files out of a run's events: files that hold secrets, and files that git ignores."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -35,10 +34,13 @@ async def withheld(
 ) -> list[Item]:
     """`calls` has the call that each item is part of, if any."""
     paths = {path for call in calls if call for path in call.reads + call.writes}
-    found = await in_thread(ignored.among, paths) if ignored and paths else set()
+    ignored_paths = await in_thread(ignored.among, paths) if ignored and paths else set()
+    known = dict.fromkeys(ignored_paths, True)
 
     def is_private(call: Entry, path: str) -> bool:
-        return os.path.normpath(path) in found or is_secret(home, call, path)
+        if path not in known:
+            known[path] = is_secret(home, call, path)
+        return known[path]
 
     return [
         without_content(item, call, partial(is_private, call)) if call else item

@@ -84,7 +84,10 @@ class Following(Route):
         if trail.run != run:
             trail.restart(surely=self._is_cli)
             trail.run = run
-        may_overlap = delivery.is_watched if orders and orders.results_from_stream else trail.hears_results
+        may_overlap = trail.hears_results
+        if orders and orders.results_from_stream:
+            # A subagent's results are not in the run's stream.
+            may_overlap = delivery.is_watched and entry.conversation == orders.conversation
         hook = f"{entry.event}/{delivery.scope}"
         call = trail.arrive(entry.command, entry.call_id, hook, delivery.began, may_overlap=may_overlap)
         self.call_name = call.name

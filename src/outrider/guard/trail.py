@@ -86,6 +86,8 @@ class Trail:
                 other.is_overtaken = True
         elif call:
             call.ends = []
+        elif outcome != REFUSED:
+            self.settle()  # Another hook has rewritten the command, and the stream has it as it was.
         return call
 
     def settle(self, outcome: str = "") -> None:

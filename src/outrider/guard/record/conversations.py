@@ -163,6 +163,7 @@ def _result(row: Sequence[Any]) -> dict[str, Any]:
         "last_activity_s": round(max(time.time() - last_ms / 1000, 0), 3),
         "events": entries,
         "files": None,
+        "ignored_files": None,
         "refused": refused,
         "usage": {"input_tokens": None, "output_tokens": None},
         "checks": [],
