@@ -39,6 +39,9 @@ def home(tmp_path_factory, monkeypatch):
             "_proxy"
         ):
             monkeypatch.delenv(name)
+    # Each workspace would get a copy of an environment that is active.
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("OUTRIDER_HOME", str(path / "outrider"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

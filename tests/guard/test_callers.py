@@ -96,7 +96,7 @@ def trees(home):
         git(found["main"], "worktree", "add", "-q", f"../{name}")
         found[name] = home / name
     for name in ("ours", "theirs"):
-        found[name] = worktrees.at_commit(str(home / "mine"), f"{Home.find().worktrees}/{name}", "HEAD", [])
+        found[name] = worktrees.at_commit(str(home / "mine"), f"{Home.find().worktrees}/{name}", "HEAD")
     return {name: str(path) for name, path in found.items()}
 
 

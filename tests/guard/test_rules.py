@@ -7,8 +7,9 @@ import pytest
 
 from outrider.guard.entry.calls import from_call
 from outrider.guard.policy import Policy
-from outrider.host import trust, worktrees
+from outrider.host import trust
 from outrider.host.paths import Home
+from outrider.host.workspace.commands import CURSORS_FILE
 from tests.support import make_repo
 
 PROJECT = "/home/dev/project"
@@ -104,7 +105,7 @@ def test_an_edit_that_would_run_later_is_held_in_a_workspace_under_tmp_and_throu
 
 
 def test_all_that_needs_trust_in_a_repository_is_stopped_when_an_agent_writes_it(judge):
-    names = [*trust._SELF_STARTING, *trust._OF_OTHER_AGENTS, worktrees.SETUP_FILE]
+    names = [*trust._SELF_STARTING, *trust._OF_OTHER_AGENTS, CURSORS_FILE]
     # direnv runs a changed file only after `direnv allow`, which is held.
     assert [name for name in names if not judge(name.replace("*", ""), tool="Write").stops] == [".envrc"]
 

@@ -100,6 +100,11 @@ def filtered(request, repo):
 
 
 @pytest.mark.usefixtures("filtered")
+def test_filtered_files_are_ready_in_a_worktree(prepared):
+    assert run_in(prepared(), "touch data; git status --porcelain; cat data") == "plain"
+
+
+@pytest.mark.usefixtures("filtered")
 def test_filtered_files_are_ready_in_a_clone(repo, home):
     assert run_in(clone_of(repo, home), "touch data; git status --porcelain; cat data") == "plain"
 
@@ -133,7 +138,7 @@ def test_a_lockfile_that_differs_from_the_users_is_installed(
 
 def test_an_interrupted_preparation_is_completed(repo, monkeypatch):
     write(repo, {".gitignore": "node_modules\n", "node_modules/a/1": "", "node_modules/b/2": ""})
-    path = worktrees.as_it_stands(str(repo), os.path.join(Home.find().worktrees, "1"), [])
+    path = worktrees.as_it_stands(str(repo), os.path.join(Home.find().worktrees, "1"))
     workspace = Workspace(Home.find(), str(repo), path)
 
     def interrupt(*_):

@@ -1,84 +1,136 @@
-"""Running a run's checks and a worktree's set-up, with their output in its events."""
+"""Running a round's checks until each result is of the files as they are."""
 
-import asyncio
+import glob
 import os
-import re
 from collections.abc import Iterable
+from contextlib import suppress
 
-from outrider.core.errors import OutriderError
-from outrider.core.events import CallOpened, CallStatus, Item, ToolResult, ToolUse
-from outrider.core.excerpts import Output
-from outrider.core.runtime import Stopped
+from msgspec import structs
+
+from outrider.core.events import ToolResult, note
 from outrider.core.wording import one_line
-from outrider.host.commands import run_command
-from outrider.host.keys import KEY
-from outrider.host.processes import end_marked
+from outrider.host.git import Git, readable
+from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.comparing import Kind
+from outrider.host.threads import in_thread
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import Check
+from outrider.sessions.user_commands import CHECK, Site, execute
 
-_SET_UP_LIMIT_S = 1800
-
-
-def complaint(failed: Iterable[Check]) -> str:
-    """The message that starts a fix round."""
-    parts = ["I ran the project's checks on your change, and they failed."]
-    for check in failed:
-        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", check.excerpt + "`")))
-        parts.append(f"$ {check.command}\n{fence}\n{check.excerpt.rstrip()}\n{fence}")
-    parts.append("Fix the cause. Do not delete, skip or weaken a test or a check to make it pass.")
-    return "\n\n".join(parts)
+# Files can change under a check, and under its second run too if someone is still typing.
+_MOST_RUNS = 3
 
 
-async def run_checks(live: LiveRun, cwd: str) -> None:
-    """Those of this round that have no result yet, each stored as it ends."""
-    run, options = live.run, live.run.options
-    for number, command in enumerate(options.checks or ()):
-        if number >= len(run.checks):
-            call = ToolUse(
-                f"check-{run.round + 1}-{number + 1}", "check", command, {"command": command, "cwd": cwd}
-            )
-            result, excerpt = await _execute(live, call, options.check_timeout_s or 0, {})
-            check = Check(command, result.status == "ok", result.status == "refused", excerpt)
-            await live.update(result, checks=[*run.checks, check])
+async def run_one(live: LiveRun, site: Site, call_id: str, command: str) -> tuple[ToolResult, Check]:
+    timeout_s = live.run.options.check_timeout_s or 0
+    result, excerpt = await execute(live, site, CHECK, call_id, command, timeout_s, {})
+    return result, Check(command, result.status == "ok", result.status == "refused", excerpt)
 
 
-async def set_up(live: LiveRun, commands: list[str], cwd: str, origin: str) -> None:
-    for command in commands:
-        name = f"set-up-{os.urandom(4).hex()}"
-        call = ToolUse(name, "set_up", command, {"command": command, "cwd": cwd})
-        result, excerpt = await _execute(live, call, _SET_UP_LIMIT_S, {"ROOT_WORKTREE_PATH": origin})
-        await live.announce(result)
-        if result.status != "ok":
-            raise OutriderError(
-                f"The worktree's set-up failed at `{one_line(command, 200)}`: {one_line(excerpt[-500:], 500)}",
-                "Mend that, or .cursor/worktrees.json, and send the message again.",
-            )
+async def run_here(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
+    """Run the checks in the session's folder, and again those under which a file changed."""
+    run = live.run
+    rewritten_before = len(run.rewritten)
+    await _look(live, snapshots)
+    while (number := _due(live)) is not None:
+        runs = run.checks[number].runs + 1 if number < len(run.checks) else 1
+        result, check = await run_one(live, site, _call_id(live, number, runs), _commands(live)[number])
+        checks = [*run.checks[:number], structs.replace(check, runs=runs), *run.checks[number + 1 :]]
+        await _look(live, snapshots, checks, result)
+    if rewritten := run.rewritten[rewritten_before:]:
+        await live.announce(note(f"The checks changed: {_named(rewritten)}"))
 
 
-async def _execute(
-    live: LiveRun, call: ToolUse, timeout_s: float, variables: dict[str, str]
-) -> tuple[ToolResult, str]:
-    mark = f"{live.run.id}-command"
-    if live.recovered:
-        await asyncio.to_thread(end_marked, mark)
-    env = await live.unless_stopped(live.environment())
-    opening: list[Item] = (
-        [] if call.id in live.recorder.progress.calls else [CallOpened(call.id, call.tool, None), call]
+async def run_on_branch(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
+    """Run each check on the files of a commit. One that rewrites them fails, since the commit lacks that."""
+    start = await live.unless_stopped(in_thread(snapshots.take))
+    for number in range(len(live.run.checks), len(_commands(live))):
+        result, check = await run_one(live, site, _call_id(live, number, 1), _commands(live)[number])
+        rewritten = await live.unless_stopped(in_thread(_restore, snapshots, start, site.top))
+        if rewritten and check.passed:
+            complaint = f"It rewrote files, and the branch lacks that change: {_named(rewritten)}"
+            check = structs.replace(check, exited_well=False, excerpt=complaint)
+            await live.announce(note(f"The check `{one_line(check.command, 200)}` did not pass. {complaint}"))
+        await live.update(result, checks=[*live.run.checks, check])
+
+
+def forget_bytecode(top: str, paths: Iterable[str]) -> None:
+    """Python would go on using the bytecode of a file that changed within one second and kept its size."""
+    for path in paths:
+        folder, name = os.path.split(os.path.join(top, path))
+        if name.endswith(".py"):
+            pattern = os.path.join(glob.escape(folder), "__pycache__", f"{glob.escape(name[:-3])}.*.pyc")
+            for cached in glob.glob(pattern):
+                with suppress(OSError):
+                    os.unlink(cached)
+
+
+def _commands(live: LiveRun) -> list[str]:
+    return live.run.options.checks or []
+
+
+def _call_id(live: LiveRun, number: int, runs: int) -> str:
+    first = f"check-{live.run.round + 1}-{number + 1}"
+    return first if runs == 1 else f"{first}-{runs}"
+
+
+def _due(live: LiveRun) -> int | None:
+    """The next check to run: one that has not run in this round, or else one whose result is outdated."""
+    checks = live.run.checks
+    if len(checks) < len(_commands(live)):
+        return len(checks)
+    again = (number for number, check in enumerate(checks) if check.outdated and check.runs < _MOST_RUNS)
+    return next(again, None)
+
+
+async def _look(
+    live: LiveRun, snapshots: Snapshots, checks: list[Check] | None = None, *ended: ToolResult
+) -> None:
+    """Store the results so far together with the files as they are now, which may outdate those results.
+
+    A file that appeared meanwhile is litter: nobody's change, unless someone then edits it.
+    """
+    run = live.run
+    assert run.outcome
+    checks = run.checks if checks is None else checks
+    if not (run.opening and (last := run.outcome.closing)):
+        await live.update(*ended, checks=checks)
+        return
+    now = await live.unless_stopped(in_thread(snapshots.take, run.opening))
+    litter, rewritten = dict(live.session.litter), {}
+    for raw, change in (await in_thread(snapshots.compare, last, now)).items():
+        if not change.old or litter.get(readable(raw)) == change.old.decode():
+            litter[readable(raw)] = change.new.decode()
+        else:
+            rewritten[readable(raw)] = change
+    # A check may write to an ignored file, such as a log, every time that it runs.
+    if outdating := [path for path, change in rewritten.items() if change.kind is not Kind.IGNORED]:
+        forget_bytecode(live.task.place.repo, outdating)
+        checks = [check if check.refused else structs.replace(check, outdated=outdating) for check in checks]
+    if litter != live.session.litter:
+        await live.update_session(litter=litter)
+    await live.update(
+        *ended,
+        checks=checks,
+        rewritten=list(dict.fromkeys([*run.rewritten, *rewritten])),
+        outcome=structs.replace(run.outcome, closing=now),
     )
-    await live.announce(*opening)
-    if refusal := await live.refusal(call):
-        return ToolResult(call.id, "refused", refusal), refusal
-    output = Output(live.recorder.scrubber.redactor.text)
-    env = {name: value for name, value in env.items() if name != KEY} | variables
-    running = asyncio.create_task(
-        run_command(call.input["command"], call.input["cwd"], env, mark, timeout_s, output.feed)
-    )
-    try:
-        code = await live.unless_stopped(running)
-    except (Stopped, asyncio.CancelledError):
-        await asyncio.wait([running])
-        raise
-    status: CallStatus = "ok" if code == 0 else "failed"
-    ending = f"\n(Ended at its time limit of {timeout_s:g} s.)" if code is None else ""
-    excerpt = output.excerpt() + (ending or f"\n(Exit code {code}.)")
-    return ToolResult(call.id, status, output.kept() + ending, code), "" if code == 0 else excerpt
+
+
+def _restore(snapshots: Snapshots, start: str, top: str) -> list[str]:
+    """Put back the files that were changed or deleted since `start`, and return their paths."""
+    changed = snapshots.compare(start, snapshots.take(start))
+    paths = [
+        os.fsdecode(path)
+        for path, change in changed.items()
+        if change.old and change.kind is not Kind.IGNORED
+    ]
+    if paths:
+        names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        Git(top).attempt("checkout-index", "--force", "-z", "--stdin", stdin=names)
+        forget_bytecode(top, paths)
+    return [readable(os.fsencode(path)) for path in paths]
+
+
+def _named(paths: list[str]) -> str:
+    return one_line(", ".join(paths), 500)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable
 
@@ -13,9 +14,9 @@ from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.stalls import GitStalled
 from outrider.host.threads import in_thread
-from outrider.sessions import changes, edits, outbox
+from outrider.sessions import changes, edits, outbox, versions
 from outrider.sessions.branches import Branch
-from outrider.sessions.edited_tests import touched_tests
+from outrider.sessions.edited_tests import edited_tests, touched_tests
 from outrider.sessions.ending import Ending, ending
 from outrider.sessions.glimpse import Glimpse
 from outrider.sessions.live import LiveRun
@@ -106,12 +107,17 @@ class Driver:
 
     async def _rounds(self) -> Outcome:
         live, run = self._live, self._run
+        # Only a checkout in our state folder can be a workspace.
+        if live.session.worktree or live.session.place.repo.startswith(os.path.realpath(self._home.state)):
+            from outrider.sessions import set_up
+
+            is_first_run = self._store.runs_of(run.session)[0].id == run.id
+            await set_up.enter(self._home, live, self._snapshots, is_first_run=is_first_run)
         verifier = None
-        if run.options.checks or live.session.worktree:
+        if run.options.checks:
             from outrider.sessions.verifier import Verifier
 
             verifier = Verifier(self._home, self._store, live, self._snapshots)
-            await verifier.set_up()
         if not run.surveyed:
             await self._survey()
         while True:
@@ -174,7 +180,7 @@ class Driver:
             status = states.CANCELLED
         if status == states.CANCELLED and run.stop:
             status, error = run.stop.status, run.stop.error
-        if tests := touched_tests(files or ()):
+        if tests := await self._edited_tests(opening, changed):
             items.append(
                 note(f"This change edits or deletes existing tests: {one_line(', '.join(tests), 500)}")
             )
@@ -198,6 +204,7 @@ class Driver:
             closing=changed.closing,
             files=files,
             ignored_files=changed.ignored_files,
+            tests_changed=tests,
             usage=run.usage + outcome.usage,
             branch=outcome.branch or run.branch,
             pr_url=outcome.pr_url or run.pr_url,
@@ -206,6 +213,17 @@ class Driver:
             last_checks=[],
             opening=opening,
         )
+
+    async def _edited_tests(self, opening: str | None, changed: Ending) -> list[str]:
+        if not (touched := touched_tests(changed.files or ())):
+            return []
+        if not (opening and changed.closing):
+            return edited_tests(touched, versions.in_edits(self._store, self._run))
+        try:
+            texts = await in_thread(versions.in_snapshots, self._snapshots, opening, changed.closing)
+            return await in_thread(edited_tests, touched, texts)
+        except OutriderError:
+            return [file.path for file in touched]
 
     def _close_books(self) -> None:
         self._store.forget_attempt(self._run.number)

@@ -10,11 +10,12 @@ from glob import escape, glob
 from msgspec import Struct
 
 from outrider.core.errors import RepositoryError
-from outrider.host import pruning, sqlite, worktrees
+from outrider.host import caller, pruning, sqlite, worktrees
 from outrider.host.contents import ContentStore
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.snapshots.folder import SnapshotFolder
 from outrider.host.threads import in_thread
+from outrider.sessions import teardown
 from outrider.sessions.eventlog import SEQ_BITS
 from outrider.sessions.intake import Intake
 from outrider.sessions.records import Session
@@ -51,6 +52,7 @@ class Garbage(Struct):
     folders: Heap
     snapshots: Heap
     pages: Heap
+    notes: list[str]  # Of teardowns that failed.
 
 
 class Collector:
@@ -70,8 +72,9 @@ class Collector:
         sessions = [session for session, _ in old if not await self._removal.obstacle(session, force=force)]
         chosen = {session.uid for session in sessions}
         kept = [session.title for session, _ in old if session.uid not in chosen]
+        notes: list[str] = []
         if not dry_run:
-            sessions = await self._removal.remove(sessions, unused_since=before, force=force)
+            sessions, notes = await self._removal.remove(sessions, unused_since=before, force=force)
             await self._removal.shrink()
             await self._removal.finish()
         going = {session.uid for session in sessions}
@@ -87,11 +90,19 @@ class Collector:
                 elif not force and (holding := await in_thread(_holding_work, self._home, uid)):
                     worktrees_kept += holding
                 else:
-                    folders.add(1, await in_thread(_drop, self._home, uid, dry_run))
+                    failures = [] if dry_run else await self._tear_down(uid)
+                    notes += failures
+                    if force or not failures:
+                        folders.add(1, await in_thread(_drop, self._home, uid, dry_run))
         snapshots = await in_thread(_sweep, self._home, spare, dry_run)
         listed = [Old(session.title, session.uid, size) for session, size in old if session.uid in going]
         total = sum(each.bytes for each in listed) + folders.bytes + snapshots.bytes + pages.bytes
-        return Garbage(not dry_run, total, listed, kept, worktrees_kept, folders, snapshots, pages)
+        return Garbage(not dry_run, total, listed, kept, worktrees_kept, folders, snapshots, pages, notes)
+
+    async def _tear_down(self, uid: str) -> list[str]:
+        return await teardown.run_in(
+            self._home, os.path.join(self._home.worktrees, uid), caller.current().env
+        )
 
 
 def _ended_before(home: Home, before: float) -> list[tuple[Session, int]]:

@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 
 from outrider.core.errors import RepositoryError
 from outrider.core.runtime import Place
-from outrider.host import pruning, trust, worktrees
+from outrider.host import caller, pruning, trust, worktrees
 from outrider.host.files import make_folders
 from outrider.host.paths import Home, cannot_write
 from outrider.host.settings import default_options, user_settings
 from outrider.host.threads import in_thread
+from outrider.host.workspace import Workspace
 from outrider.sessions import changes
 from outrider.sessions.records import Session, Worktree
 
@@ -38,11 +39,14 @@ def _make(home: Home, session: Session) -> None:
             f"{origin} is not a git checkout, so it has no worktrees.", "Leave out --worktree."
         )
     trust.require(home, origin, cwd)
-    trust.set_up_commands(home, origin)
-    copied = session.options.over(default_options(user_settings(home), origin)).worktree_copy or []
+    set_up = trust.set_up_commands(home, origin)
+    options = session.options.over(default_options(user_settings(home), origin))
     folder = os.path.join(home.worktrees, session.uid)
     try:
-        top = worktrees.as_it_stands(origin, folder, copied)
+        top = worktrees.as_it_stands(origin, folder)
+        Workspace(home, origin, top).prepare(
+            caller.current().env, options.worktree_copy or (), commands=set_up, as_it_stands=True
+        )
         inside = os.path.normpath(os.path.join(top, os.path.relpath(cwd, origin)))
         make_folders(inside)
     except OSError as error:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from outrider.core import states
 from outrider.core.events import Todo, Usage
+from outrider.core.missing import Missing
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Conversation, Outcome, Place
 from outrider.sessions.origin import Origin
@@ -48,9 +49,29 @@ class Applied(Struct, frozen=True, omit_defaults=True):
 
 class Check(Struct, frozen=True, omit_defaults=True):
     command: str
-    passed: bool
+    exited_well: bool = field(name="passed")
     refused: bool = False
     excerpt: str = ""
+    runs: int = 1  # In this round.
+    outdated: list[str] = []  # The files that have changed since it began.
+    failed_before: bool | None = None
+    needs_set_up: str = ""  # What it lacks, if that is the only reason for its failure.
+    scripts: list[str] = []  # What it runs that the change edits.
+
+    @property
+    def passed(self) -> bool:
+        return self.exited_well and not self.outdated
+
+    @property
+    def failed(self) -> bool:
+        return not (self.exited_well or self.refused)
+
+
+class Before(Struct, frozen=True, omit_defaults=True):
+    """How a check did on the files as they were before the change."""
+
+    failed: bool | None = None  # None if it could not be run.
+    missing: list[Missing] = []
 
 
 class Session(Struct, omit_defaults=True):
@@ -121,6 +142,7 @@ class Run(Struct, omit_defaults=True):
     checks: list[Check] = []  # This round's results so far.
     last_checks: list[Check] = []  # The round before's,
     last_results: int = 0  # and how many calls had ended by then.
+    before: dict[str, Before] = {}  # By command, for the checks that have failed.
     checked: str | None = None
     checked_round: int | None = None
     stalled: bool = False  # The fix round changed nothing.
@@ -136,6 +158,7 @@ class Run(Struct, omit_defaults=True):
     summary: str | None = None
     files: list[File] | None = []
     ignored_files: list[str] = []
+    tests_changed: list[str] | None = None  # Known once it has ended.
     usage: Usage = Usage()
     branch: str | None = None
     pr_url: str | None = None

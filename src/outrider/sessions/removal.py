@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, closing, suppress
+from typing import NamedTuple
 
 from outrider.core import limits
 from outrider.core.errors import NeedsConfirmation, OutriderError, RepositoryError, SessionBusy, StoreError
@@ -18,7 +19,7 @@ from outrider.host import files, pruning, sqlite, worktrees
 from outrider.host.paths import cannot_write
 from outrider.host.processes import end_marked
 from outrider.host.threads import in_thread
-from outrider.sessions import search, unapplied
+from outrider.sessions import search, teardown, unapplied
 from outrider.sessions.eventlog import SEQ_BITS
 from outrider.sessions.intake import Intake
 from outrider.sessions.records import Session
@@ -33,6 +34,11 @@ _REWRITTEN_AT_ONCE_BYTES = 8 * limits.MIB
 
 # Erases what others keep of these conversations and runs.
 Forget = Callable[[Collection[str], Collection[str]], Awaitable[None]]
+
+
+class Removed(NamedTuple):
+    sessions: list[Session]
+    notes: list[str]  # Of teardowns that failed.
 
 
 class Removal:
@@ -68,8 +74,8 @@ class Removal:
 
     async def remove(
         self, sessions: Sequence[Session], *, unused_since: float | None = None, force: bool = False
-    ) -> list[Session]:
-        """The only way by which sessions go: all of them, or none. Returns those that went.
+    ) -> Removed:
+        """The only way by which sessions go: all of them, or none.
 
         With `unused_since`, one that has been used since then, or has an obstacle, is passed over instead.
         """
@@ -86,6 +92,9 @@ class Removal:
             sessions = [
                 session for session, obstacle in zip(sessions, obstacles, strict=True) if not obstacle
             ]
+            sessions, notes = await self._tear_down(
+                sessions, force=force, passing_over=unused_since is not None
+            )
             if sessions:
                 await self._end_idle_agents(sessions)
                 conversations = self._noted() | {each.conversation.id or "" for each in sessions}
@@ -98,7 +107,7 @@ class Removal:
         except StoreError as error:
             cause = f"What removed sessions left has not all been cleared. {error.cause}"
             raise StoreError(cause, f"{error.cure} Then run `outrider gc --yes`.") from None
-        return list(sessions)
+        return Removed(list(sessions), notes)
 
     async def finish(self) -> None:
         """Clear all that removed sessions left, in this daemon or an earlier one."""
@@ -108,6 +117,22 @@ class Removal:
     def give_way(self) -> None:
         """Cut short the rewriting of a large store."""
         self._wanted.set()
+
+    async def _tear_down(self, sessions: Sequence[Session], *, force: bool, passing_over: bool) -> Removed:
+        """Without `force`, a session whose teardown fails stays, so that it can be tried again."""
+        going, notes = [], []
+        for session in sessions:
+            failure = ""
+            if os.path.isdir(os.path.join(self._home.worktrees, session.uid)):
+                failure = " ".join(await teardown.of_session(self._home, session))
+            if not failure or force:
+                going.append(session)
+                notes += [failure] if failure else []
+            elif passing_over:
+                notes.append(f"{session.title!r} was kept. {failure}")
+            else:
+                raise NeedsConfirmation(f"Nothing was removed. {failure}", "Mend that, or add --force.")
+        return Removed(going, notes)
 
     async def _end_idle_agents(self, sessions: Sequence[Session]) -> None:
         """An ACP agent outlives its run for a moment, and would save its chat after we had deleted it."""

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 from outrider.core import states
 from outrider.core.events import Usage
-from outrider.sessions.edited_tests import touched_tests
-from outrider.sessions.records import File, Progress, Run, Session
+from outrider.sessions import edited_tests
+from outrider.sessions.records import Check, File, Progress, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
 Report = dict[str, object]
@@ -60,7 +60,7 @@ def report(
         "worktree": session.worktree and session.place.repo,
         "undone": bool(run and run.id in session.undone),
         "fix_rounds": run.round if run else 0,
-        "tests_changed": touched_tests(files or ()),
+        "tests_changed": edited_tests.shown(run, files or ()),
         "conversation": session.conversation.id,
         "url": session.conversation.url,
         "reopen": session.conversation.details.get("reopen"),
@@ -109,12 +109,23 @@ def _shown(supervisor: Supervisor, session: Session, run: Run | None) -> Run | N
 
 
 def _checks(run: Run) -> list[dict[str, object]]:
-    """`passed` is None for a check that has not run."""
-    return [
-        {"command": command, "passed": check and check.passed}
-        | ({"refused": True} if check and check.refused else {})
-        for command, check in zip_longest(run.options.checks or (), run.checks)
-    ]
+    pairs = zip_longest(run.options.checks or (), run.checks)
+    return [_check(check) if check else {"command": command, "passed": None} for command, check in pairs]
+
+
+def _check(check: Check) -> dict[str, object]:
+    """`passed` is None for a check with no result. A field that has nothing to tell is left out."""
+    outdated = check.outdated if check.exited_well else []
+    facts = {
+        "refused": check.refused,
+        "needs_setup": check.needs_set_up,
+        "outdated": outdated,
+        "scripts_changed": check.scripts,
+    }
+    shown: dict[str, object] = {"command": check.command, "passed": None if outdated else check.passed}
+    if check.failed_before is not None:
+        shown["failed_before"] = check.failed_before
+    return shown | {name: value for name, value in facts.items() if value}
 
 
 def _since(then: float | None, now: float) -> float | None:

@@ -1,22 +1,25 @@
 """After the agent's turn: run the checks ourselves, and send a failure back for another round."""
 
-import asyncio
 import os
 
 from msgspec import structs
 
 from outrider.core import states
+from outrider.core.check_scripts import edited_scripts
 from outrider.core.events import Item, Prompt, note
 from outrider.core.runtime import Outcome
 from outrider.core.wording import one_line
-from outrider.host import trust, worktrees
-from outrider.host.git import readable
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
-from outrider.sessions import checks
+from outrider.host.snapshots.comparing import Kind
+from outrider.host.threads import in_thread
+from outrider.sessions import changes, checks, failures, set_up
 from outrider.sessions.branches import Branch
 from outrider.sessions.live import LiveRun
+from outrider.sessions.records import Check
 from outrider.sessions.store import Store
+from outrider.sessions.user_commands import Site
+from outrider.sessions.versions import in_snapshots
 
 _UNCHANGED = "The agent changed nothing in its fix round, so there was no further one."
 _NO_BRANCH = "The checks were not run: the agent pushed no branch, so its work cannot be fetched."
@@ -42,15 +45,15 @@ class Verifier:
             await self._hold(outcome)
         if run.checked_round != run.round:
             await (self._check_here() if run.options.writes_here else self._check_branch())
-        failed = [check for check in run.checks if not check.passed]
-        if not failed or any(check.refused for check in failed):
-            return True
-        if run.stalled:
+        failed = [check for check in run.checks if check.failed and not check.needs_set_up]
+        fixable = bool(failed) and not any(check.refused for check in run.checks)
+        if fixable and run.stalled:
             await live.announce(note(_UNCHANGED))
-        if run.stalled or run.round >= (run.options.fix_rounds or 0):
+        if not fixable or run.stalled or run.round >= (run.options.fix_rounds or 0):
+            await live.announce(*(item for check in run.checks for item in _notes(check)))
             return True
         await live.update(
-            Prompt(message := checks.complaint(failed)),
+            Prompt(message := failures.complaint(failed)),
             also=lambda: self._store.forget_attempt(run.number),
             complaint=message,
             round=run.round + 1,
@@ -62,29 +65,10 @@ class Verifier:
         )
         return False
 
-    async def set_up(self) -> None:
-        """A session's worktree is set up once, before its first run's opening snapshot."""
-        live, session = self._live, self._live.session
-        if (tree := session.worktree) is None or tree.ready:
-            return
-        litter = session.litter
-        if commands := await asyncio.to_thread(trust.set_up_commands, self._home, tree.origin):
-            before = (
-                tree.start
-                if self._store.runs_of(session.number)[:-1]
-                else await asyncio.to_thread(self._snapshots.take)
-            )
-            await checks.set_up(live, commands, session.place.repo, tree.origin)
-            made = await asyncio.to_thread(
-                lambda: self._snapshots.entries(before, self._snapshots.take(before))
-            )
-            litter = {readable(path): entry.decode() for path, (_, entry) in made.items()}
-        await live.update_session(worktree=structs.replace(tree, ready=True), litter=litter)
-
     async def _hold(self, outcome: Outcome) -> None:
         run, closing = self._run, outcome.closing
         if run.opening and not closing:
-            closing = await asyncio.to_thread(self._snapshots.take, run.opening)
+            closing = await self._live.unless_stopped(in_thread(self._snapshots.take, run.opening))
         summary = outcome.summary and self._live.recorder.scrubber.redactor.text(outcome.summary)
         await self._live.update(
             outcome=Outcome(outcome.status, summary=summary, closing=closing),
@@ -94,74 +78,85 @@ class Verifier:
         )
 
     async def _check_here(self) -> None:
-        live, run, snapshots = self._live, self._run, self._snapshots
-        assert run.outcome
-        assert live.task.place.cwd
-        closing = run.outcome.closing
-        stalled = bool(
-            closing and run.checked and not await asyncio.to_thread(snapshots.changes, run.checked, closing)
-        )
-        # A call can mend what git does not see, as by installing a package.
-        if stalled and live.recorder.progress.results == run.last_results:
-            await live.update(checks=run.last_checks, checked_round=run.round, stalled=True)
-            return
-        await checks.run_checks(live, live.task.place.cwd)
-        checked, rewritten = (
-            await self._sweep(run.opening, closing) if run.opening and closing else (None, [])
-        )
-        told: list[Item] = (
-            [note(f"The checks changed: {one_line(', '.join(rewritten), 500)}")] if rewritten else []
-        )
-        await live.update(
-            *told,
-            checked=checked,
-            checked_round=run.round,
-            stalled=stalled,
-            rewritten=run.rewritten + rewritten,
-            outcome=structs.replace(run.outcome, closing=checked),
-        )
-
-    async def _sweep(self, opening: str, closing: str) -> tuple[str, list[str]]:
-        """The tree after the checks, and the files that they rewrote. Those that they made are litter."""
-        checked = await asyncio.to_thread(self._snapshots.take, opening)
-        litter, rewritten = dict(self._live.session.litter), []
-        for raw, (old, new) in (await asyncio.to_thread(self._snapshots.entries, closing, checked)).items():
-            if not old or litter.get(readable(raw)) == old.decode():
-                litter[readable(raw)] = new.decode()
-            else:
-                rewritten.append(readable(raw))
-        await self._live.update_session(litter=litter)
-        return checked, rewritten
-
-    async def _check_branch(self) -> None:
         live, run, place = self._live, self._run, self._live.task.place
         assert place.cwd
+        since, closing = run.checked or run.opening, self._closing()
+        changed = await in_thread(self._snapshots.compare, since, closing) if since and closing else {}
+        stalled = bool(run.checked) and all(change.kind is Kind.IGNORED for change in changed.values())
+        # A call can mend what no snapshot sees, as by installing a package.
+        if stalled and not changed and not run.checks and live.recorder.progress.results == run.last_results:
+            await live.update(checks=run.last_checks)
+        checks.forget_bytecode(place.repo, map(os.fsdecode, changed))
+        if live.workspace:
+            await set_up.refresh(live, live.workspace)
+        await checks.run_here(live, Site(place.repo, place.cwd, live.workspace), self._snapshots)
+        # What `apply` takes from a worktree is the whole session's change.
+        tree = live.session.worktree
+        await self._explain(
+            run.opening and (tree.start if tree else run.opening), self._closing(), place.repo
+        )
+        await live.update(checked=self._closing(), checked_round=run.round, stalled=stalled)
+
+    def _closing(self) -> str | None:
+        return self._run.outcome.closing if self._run.outcome else None
+
+    async def _check_branch(self) -> None:
+        live, run = self._live, self._run
         if not run.branch:
             await live.announce(note(_NO_BRANCH))
             return
-        env, branch = (
-            await live.unless_stopped(live.environment()),
-            Branch(self._store, live, self._snapshots),
-        )
+        env = await live.unless_stopped(live.callers_environment())
+        branch = Branch(self._store, live, self._snapshots)
         pushed = await live.unless_stopped(branch.pushed(run.branch, env))
-        tip = pushed.tip
-        if tip == run.checked:
+        if pushed.tip == run.checked:
             await live.update(checks=run.last_checks, checked_round=run.round, stalled=True)
             return
+        # Results from before a restart may be of an earlier tip.
+        await live.update(checks=[])
         if await branch.lacks_the_run(pushed):
             await live.announce(note(_NOT_PUSHED))
             return
-        folder = os.path.join(self._home.worktrees, live.session.uid)
-        try:
-            commands = await asyncio.to_thread(trust.set_up_commands, self._home, place.repo)
-            top = await asyncio.to_thread(
-                worktrees.at_commit, place.repo, folder, tip, run.options.worktree_copy or []
-            )
-            await checks.set_up(live, commands, top, place.repo)
-            # A cloud agent works at the top, but the checks were named where the user stood.
-            below = os.path.relpath(place.cwd, place.repo)
-            await checks.run_checks(live, os.path.normpath(os.path.join(top, below)))
-        finally:
-            await asyncio.to_thread(worktrees.remove, folder)
+        async with set_up.of_branch(self._home, live, pushed.tip) as site:
+            await checks.run_on_branch(live, site, self._snapshots.of_work_tree(site.top))
+        await self._explain(pushed.fork or pushed.start, pushed.end, site.top)
         ends = [pushed.start, pushed.end] if pushed.start else []
-        await live.update(checked=tip, checked_round=run.round, fetched=ends, fork=pushed.fork)
+        await live.update(checked=pushed.tip, checked_round=run.round, fetched=ends, fork=pushed.fork)
+
+    async def _explain(self, start: str | None, end: str | None, top: str) -> None:
+        """Add to the results what the change from `start` to `end` has to do with them."""
+        live = self._live
+        if start and end:
+            await live.update(checks=await in_thread(self._with_scripts, start, end))
+            await failures.try_before(self._home, live, self._snapshots, start)
+        if any(check.failed for check in self._run.checks):
+            await failures.explain(live, top)
+
+    def _with_scripts(self, start: str, end: str) -> list[Check]:
+        session, place = self._live.session, self._live.task.place
+        tidied = changes.tidied(self._snapshots, session, start, end) if session.litter else end
+        changed = {file.path for file in self._snapshots.changes(start, tidied)}
+        versions = in_snapshots(self._snapshots, start, end)
+        folder = os.path.relpath(place.cwd or place.repo, place.repo)
+
+        def scripts(command: str) -> list[str]:
+            relative = command.replace(session.repo, os.path.relpath(".", folder))
+            return edited_scripts(relative, folder, changed, versions) if changed else []
+
+        return [structs.replace(check, scripts=scripts(check.command)) for check in self._run.checks]
+
+
+def _notes(check: Check) -> list[Item]:
+    name, texts = f"`{one_line(check.command, 200)}`", []
+    if check.needs_set_up:
+        texts.append(
+            f"The check {name} lacks set-up, so it cost no fix round: {check.needs_set_up}."
+            " Install what it needs, or name that in the setting `setup` or `worktree_copy`."
+        )
+    if check.exited_well and check.outdated:
+        files = one_line(", ".join(check.outdated), 300)
+        texts.append(f"The check {name} has no result, since files kept changing while it ran: {files}")
+    if check.scripts:
+        texts.append(
+            f"This change edits what the check {name} runs: {one_line(', '.join(check.scripts), 300)}"
+        )
+    return list(map(note, texts))

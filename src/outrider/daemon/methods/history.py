@@ -115,8 +115,8 @@ async def remove(call: Call, ids: list[str], force: bool = False, cwd: str | Non
     # A run that was started on a phone is live too.
     adoption = call.daemon.adoption(call.env)
     await asyncio.gather(*(adoption.look(each, call.env, afresh=True) for each in sessions))
-    await history.do(lambda: history.removal.remove(sessions, force=force))
-    return {"erased": not history.removal.unfinished}
+    notes = (await history.do(lambda: history.removal.remove(sessions, force=force))).notes
+    return {"erased": not history.removal.unfinished} | ({"notes": notes} if notes else {})
 
 
 async def gc(call: Call, before: float | None, dry_run: bool, force: bool = False) -> object:

@@ -54,6 +54,8 @@ def _rm(args: Namespace) -> int:
         output.emit(removed)
     else:
         output.say("\n".join(f"Removed {each.session!r}." for each in removed))
+    for note in removed[0].get("notes", ()):
+        output.tell(note)
     if not removed[0].erased:
         output.tell("Scraps may stay in the store's file until the daemon rewrites it, once no run is live.")
     return output.OK
@@ -83,6 +85,8 @@ def _gc(args: Namespace) -> int:
     anything = _show(found)
     if args.yes or (anything and not args.dry_run and confirmed("Free it? This cannot be undone.")):
         freed = client.gc(force=args.force, before=before, dry_run=False)
+        for note in freed.get("notes", ()):
+            output.say(note)
         if anything:
             output.say(f"Freed {_size(freed.bytes)}.")
     elif anything:
