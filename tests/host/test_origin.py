@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 
@@ -44,7 +43,7 @@ SINGLE_BRANCH = "git remote set-branches origin main; git switch -qc fix; git co
 )
 def test_a_pushed_branch_is_found(sh, tmp_path, script, ref):
     sh(script)
-    assert origin_of(str(tmp_path / "repo"), os.environ) == Origin(URL, ref, [])
+    assert origin_of(str(tmp_path / "repo")) == Origin(URL, ref, [])
 
 
 @pytest.mark.parametrize(
@@ -64,13 +63,13 @@ def test_a_pushed_branch_is_found(sh, tmp_path, script, ref):
 def test_what_the_cloud_cannot_clone_is_refused(sh, tmp_path, script, message):
     sh(script)
     with pytest.raises(RepositoryError, match=message) as caught:
-        origin_of(str(tmp_path / "repo"), os.environ)
+        origin_of(str(tmp_path / "repo"))
     assert "s3cret" not in str(caught.value)
 
 
 def test_local_work_is_named(sh, tmp_path):
     sh("git commit -qm Second --allow-empty; echo b >a; touch u1 u2 u3 u4 u5")
-    commits, changed, untracked = origin_of(str(tmp_path / "repo"), os.environ).unseen
+    commits, changed, untracked = origin_of(str(tmp_path / "repo")).unseen
     assert commits.startswith("The agent will not see 1 unpushed commit: ")
     assert commits.endswith(" Second.")
     assert changed == "The agent will not see 1 uncommitted change: a."
@@ -79,7 +78,7 @@ def test_local_work_is_named(sh, tmp_path):
 
 def test_a_tip_that_was_never_fetched_is_mentioned(sh, tmp_path):
     sh(f"{SINGLE_BRANCH}; git -C ../hub branch fix $(git -C ../hub commit-tree -m Theirs main^{{tree}})")
-    (sentence,) = origin_of(str(tmp_path / "repo"), os.environ).unseen
+    (sentence,) = origin_of(str(tmp_path / "repo")).unseen
     assert "commits that this checkout lacks" in sentence
 
 
@@ -116,7 +115,7 @@ def test_an_ssh_alias_is_resolved(sh, tmp_path, home, origin, url):
     (home / ".ssh").mkdir()
     (home / ".ssh/config").write_text(SSH_SETTINGS)
     sh(f"git remote set-url origin {origin}")
-    assert origin_url(str(tmp_path / "repo"), os.environ) == url
+    assert origin_url(str(tmp_path / "repo")) == url
 
 
 @needs_ssh
@@ -129,4 +128,4 @@ def test_an_alias_is_resolved_by_the_ssh_command_that_git_uses(sh, tmp_path, mon
         monkeypatch.setenv(place, command)
     else:
         sh(f'git config {place} "{command}"')
-    assert origin_url(str(tmp_path / "repo"), os.environ) == "https://github.com/acme/app"
+    assert origin_url(str(tmp_path / "repo")) == "https://github.com/acme/app"

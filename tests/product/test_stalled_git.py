@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from outrider.testing import edit, hang, say, shell
+from outrider.testing import edit, hang, push, say, shell
 from tests.rigs import RIGS
 from tests.support import CALC, OUTRIDER, cli, cli_json, git, is_alive, make_repo, until
 
@@ -20,8 +20,8 @@ class Stall:
     def __init__(self, folder):
         self.switch = folder / "stall"
         self._pids = folder / "pids"
-        self._script = folder / "filter"
-        self._script.write_text(
+        self.command = f"sh {folder}/filter"
+        (folder / "filter").write_text(
             f"test -e {self.switch} || exec cat\n"
             "trap '' TERM\n"
             f"($(command -v setsid) sleep 120 & echo $! >> {self._pids})\n"
@@ -31,7 +31,7 @@ class Stall:
 
     def install(self, repo, kind="clean"):
         (repo / ".git" / "info" / "attributes").write_text("*.py filter=stall\n")
-        git(repo, "config", f"filter.stall.{kind}", f"sh {self._script}")
+        git(repo, "config", f"filter.stall.{kind}", self.command)
 
     def from_the_start(self, repo):
         self.install(repo)
@@ -142,6 +142,17 @@ def test_many_stalls_hold_up_no_other_run_and_not_the_daemon_s_exit(agent, repo,
     assert "git" in stalled[0].status().waiting
     assert len(client.list()) == 13
     cli("daemon", "stop")
+    assert stall.alive() == []
+
+
+def test_stop_ends_the_fetch_of_a_cloud_run_s_branch(service, repo, client, stall, monkeypatch):
+    git(repo, "config", "protocol.ssh.allow", "always")
+    git(repo, "config", "ssh.variant", "simple")
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"test -e {stall.switch} || exit 1; {stall.command}")
+    service.play([shell(f"touch {stall.switch}"), push("cursor/x")])
+    run = client.start("Go", runtime="cloud", checks=["true"])
+    until(stall.alive)
+    assert run.stop().status == "cancelled"
     assert stall.alive() == []
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from outrider.core.errors import RepositoryError
+from outrider.host import stalls
 from outrider.host.git import Git
 from outrider.host.paths import private_folder
 
@@ -53,7 +54,9 @@ class Remote(NamedTuple):
             cause = f"The branch {branches[0]} cannot be fetched. {error.cause}"
             raise RepositoryError(cause, error.cure) from None
         finally:
-            git.attempt("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+            deletions = "".join(f"delete {ref}\n" for ref in refs)
+            with stalls.tidying():
+                git.attempt("update-ref", "--stdin", stdin=deletions.encode())
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import subprocess
 from collections.abc import Iterator, Mapping
 
@@ -117,12 +116,7 @@ class Git:
                 f"git could not be started: {error.strerror}.", cure="Install git and put it on PATH."
             ) from error
         with child, stalls.watched(child, mark, f"git {args[0]} in {self._directory}"):
-            try:
-                yield child
-            finally:
-                if child.returncode is None:
-                    with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.killpg(child.pid, signal.SIGKILL)
+            yield child
 
     def _environment(self) -> dict[str, str]:
         env = caller.current().env if self._env is None else self._env

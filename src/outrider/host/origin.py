@@ -2,14 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 from outrider.core import addresses
 from outrider.core.addresses import FORGES, Address
 from outrider.core.errors import RepositoryError
-from outrider.host import caller, ssh
+from outrider.host import ssh
 from outrider.host.git import Git, readable
 
 _REMOTE_TIMEOUT_S = 10
@@ -25,20 +24,20 @@ class Origin(NamedTuple):
     unseen: list[str]
 
 
-def address_in(text: str, folder: str, env: Mapping[str, str] | None = None) -> Address | None:
+def address_in(text: str, folder: str) -> Address | None:
     """The repository that `text` names, with an SSH alias read as git would read it in `folder`."""
-    return addresses.parse(text, partial(ssh.real_host, folder, caller.current().env if env is None else env))
+    return addresses.parse(text, partial(ssh.real_host, folder))
 
 
-def origin_address(top: str, env: Mapping[str, str] | None = None) -> Address | None:
+def origin_address(top: str) -> Address | None:
     """The repository that the checkout's origin names, as it is written or as `url.*.insteadOf` rewrites it."""
-    git = Git(top, env=env)
+    git = Git(top)
     written = (git.ask("config", "--get-all", "remote.origin.url") or "").split("\n")[0]
-    address = address_in(written, top, env)
+    address = address_in(written, top)
     if not written or (address and address.is_public_forge):
         return address
     rewritten = git.ask("ls-remote", "--get-url", "origin") or written
-    other = None if rewritten == written else address_in(rewritten, top, env)
+    other = None if rewritten == written else address_in(rewritten, top)
     if other and (address is None or not address.is_reachable or other.is_public_forge):
         return other
     return address
@@ -53,25 +52,25 @@ def require_reachable(address: Address) -> Address:
     return address
 
 
-def origin_of(top: str, env: Mapping[str, str]) -> Origin:
-    """What a cloud agent gets of the checkout at `top`. `env` is the caller's, for their credentials."""
-    git = Git(top, env=env)
+def origin_of(top: str) -> Origin:
+    """What a cloud agent gets of the checkout at `top`."""
+    git = Git(top)
     status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-    url = origin_url(top, env)
+    url = origin_url(top)
     branch, tip = _pushed(git, top)
     return Origin(url, branch, _unpushed(git, branch, tip) + _uncommitted(status))
 
 
-def pushed_branch(top: str, env: Mapping[str, str], branch: str | None = None) -> str:
+def pushed_branch(top: str, branch: str | None = None) -> str:
     """`branch`, by default the one that the checkout is on, once it is known to be at the origin."""
-    return _pushed(Git(top, env=env), top, branch)[0]
+    return _pushed(Git(top), top, branch)[0]
 
 
-def origin_url(top: str, env: Mapping[str, str]) -> str:
+def origin_url(top: str) -> str:
     """The address by which Cursor knows the checkout's repository."""
-    if address := origin_address(top, env):
+    if address := origin_address(top):
         return require_reachable(address).url
-    if not Git(top, env=env).ask("config", "remote.origin.url"):
+    if not Git(top).ask("config", "remote.origin.url"):
         raise RepositoryError(
             f"{top} has no remote named origin, and Cursor knows a repository by that.",
             cure=f"Push it to {FORGES} as origin, or use --runtime cli.",

@@ -6,16 +6,18 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 
+from outrider.host import caller
 from outrider.host.git import Git
 
 _ANSWER_S = 5
 
 
-def real_host(folder: str, env: Mapping[str, str], alias: str) -> str:
+def real_host(folder: str, alias: str) -> str:
     """`alias` itself if it is not defined for git in `folder`. Connects to nothing. Blocks."""
+    env = caller.current().env
     command = (
         env.get("GIT_SSH_COMMAND")
-        or Git(folder, env=env).ask("config", "core.sshCommand")
+        or Git(folder).ask("config", "core.sshCommand")
         or shlex.quote(env.get("GIT_SSH") or "ssh")
     )
     host = _ask(command, alias, folder, env)

@@ -72,7 +72,7 @@ class _Running:
         self.job = _job.get()
         self.patience = _patience.get()
         self.error: GitEnded | None = None
-        self.ending = threading.Thread(target=self._end, daemon=True)
+        self.ending = threading.Thread(target=self.end_processes, daemon=True)
         self._child = child
         self._mark = mark
         self._what = what
@@ -105,7 +105,7 @@ class _Running:
                 self.error = error
                 self.ending.start()
 
-    def _end(self) -> None:
+    def end_processes(self) -> None:
         from outrider.host.processes import end_marked
 
         unreaped = self._child.returncode is None
@@ -161,8 +161,21 @@ def raise_if_cancelled() -> None:
 
 
 @contextmanager
+def tidying() -> Iterator[None]:
+    """Within this, git runs even if the work has been cancelled."""
+    token = _job.set(None)
+    try:
+        yield
+    finally:
+        _job.reset(token)
+
+
+@contextmanager
 def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[None]:
-    """Held while a git runs, which has `mark` in its environment. If it had to be ended, this raises GitEnded."""
+    """Held while a git runs, which has `mark` in its environment. If it had to be ended, this raises GitEnded.
+
+    A git that has not been waited for by the end of the block is ended too, but quietly.
+    """
     global _watching
     git = _Running(child, mark, what)
     with _lock:
@@ -180,6 +193,8 @@ def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[
         if git.error:
             git.ending.join()
             raise git.error
+        if child.returncode is None:
+            git.end_processes()
 
 
 def end_all() -> None:

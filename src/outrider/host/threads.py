@@ -19,7 +19,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     """As `asyncio.to_thread`, but in a thread of its own, so that a git that hangs delays nothing else.
 
     When this is cancelled, the gits of `work` are ended with their children, and each `Git` call in it raises
-    GitEnded from then on. `work` gets a moment to return, so tidy up after it in a second `in_thread`.
+    GitEnded from then on. `work` gets a moment to return, in which it can tidy up within `stalls.tidying`.
     """
     job = Job()
     result: Future[T] = Future()

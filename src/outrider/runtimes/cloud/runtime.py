@@ -68,14 +68,14 @@ class CloudRuntime:
             )
         if conversation.id:
             return Prepared({"address": address})
-        create, notes = await in_thread(self.site, task, env)
+        create, notes = await in_thread(self.site, task)
         if task.options.open_pr:
             create["autoCreatePR"] = True
         return Prepared({"address": address, "create": create}, notes)
 
-    def site(self, task: Task, env: Env) -> tuple[dict[str, Any], list[str]]:
+    def site(self, task: Task) -> tuple[dict[str, Any], list[str]]:
         """The fields of a create request that say where tools run, and notes for the user. Blocks."""
-        repository, notes = _repository(task, env)
+        repository, notes = _repository(task)
         pool = {"env": {"type": "pool", "name": task.options.pool}} if task.options.pool else {}
         return {"repos": [repository], **pool}, notes
 
@@ -232,7 +232,7 @@ async def _usage(api: Api, agent: str, position: Position) -> Usage:
     return position.usage if total == Usage() else total
 
 
-def _repository(task: Task, env: Env) -> tuple[dict[str, str], list[str]]:
+def _repository(task: Task) -> tuple[dict[str, str], list[str]]:
     place, branch = task.place, task.options.branch
     if place.cwd is None:
         return {"url": place.repo} | ({"startingRef": branch} if branch else {}), []
@@ -242,8 +242,8 @@ def _repository(task: Task, env: Env) -> tuple[dict[str, str], list[str]]:
             "Pass --repo with a checkout or a repository's address, or use --runtime cli.",
         )
     if branch:
-        return {"url": origin_url(place.repo, env), "startingRef": pushed_branch(place.repo, env, branch)}, []
-    origin = origin_of(place.repo, env)
+        return {"url": origin_url(place.repo), "startingRef": pushed_branch(place.repo, branch)}, []
+    origin = origin_of(place.repo)
     return {"url": origin.url, "startingRef": origin.ref}, origin.unseen
 
 

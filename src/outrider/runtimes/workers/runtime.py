@@ -59,16 +59,16 @@ class LocalRuntime(CloudRuntime):
         withheld = launching.launch(self.home, env).withheld
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
-    def site(self, task: Task, env: Env) -> tuple[dict[str, Any], list[str]]:
+    def site(self, task: Task) -> tuple[dict[str, Any], list[str]]:
         tree = task.place.repo
         if not task.place.in_git:
             raise RepositoryError(
                 f"{tree} is not a git repository, and a worker is known to Cursor by its origin.",
                 "Pass --repo with a checkout, or use --runtime cli.",
             )
-        repository = {"url": origin_url(tree, env)}
+        repository = {"url": origin_url(tree)}
         with suppress(RepositoryError):  # Nothing is cloned, so the branch need not have been pushed.
-            repository["startingRef"] = pushed_branch(tree, env)
+            repository["startingRef"] = pushed_branch(tree)
         machine = {"type": "machine", "name": Folder.of(self.home, tree).name}
         return {"repos": [repository], "env": machine}, []
 
