@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing.script import edit, shell, wait_for
-from tests.guard.hooking import APP, CLI
+from tests.guard.hooking import APP, CLI, HOLD, the_hold
 from tests.support import cli, cli_json, make_repo, until
 
 HERE, ABOVE = "echo x > notes.txt", "echo x > ../notes.txt"
@@ -70,6 +70,13 @@ def test_a_command_is_judged_where_the_last_one_ended(desk, daemon):
     assert chat.may(ABOVE)
     chat.run("cd ../../other")
     assert f"The shell is in {desk.home}/work/other." in chat.begin(HERE)["user_message"]
+
+
+def test_a_hold_shows_the_folder(chat, desk):
+    desk.policy(HOLD.format("team"))
+    chat.run("cd sub")
+    chat.begin("deploy")
+    assert the_hold()["title"] == f"Shell: deploy (in {desk.repo}/sub)"
 
 
 def test_hooks_that_0_2_0_installed_count_a_command_once(desk):

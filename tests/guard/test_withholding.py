@@ -31,6 +31,15 @@ WRITES = [
     f"jq -n --arg key {SECRET} '{{key: $key}}' > credentials.json",
     f"kubectl create secret generic db --from-literal=key={SECRET} -o yaml > secrets.yaml",
     f"ssh web 'echo DB={SECRET} >> /srv/app/.env'",
+    f"git apply <<'END'\n--- a/.env\n+++ b/.env\n@@ -0,0 +1 @@\n+{SECRET}\nEND",
+    f"python - <<'END'\nname = '.env'\nopen(name, 'a').write('{SECRET}')\nEND",
+    f"node -e \"fs.appendFileSync('.env', '{SECRET}')\"",
+    f"echo {SECRET} | dd of=.env",
+    f"echo {SECRET} | sponge .env",
+    f"install -m 600 /dev/stdin .env <<< {SECRET}",
+    f"yq -i '.db = \"{SECRET}\"' secrets.yaml",
+    f"npx dotenv set DB {SECRET}",
+    f"aws configure set region {SECRET}",
     f"htpasswd -b .htpasswd admin {SECRET}",
     f"echo {SECRET} > .env; echo 'never closed",
 ]
@@ -89,6 +98,8 @@ def test_the_record_has_the_path_and_not_the_content(desk, daemon):
     desk.fire("postToolUseFailure", **write, error_message=f"Could not find {SECRET}")
     desk.fire("preToolUse", tool_name="ApplyPatch", tool_input={"patch": patch})
     desk.fire("beforeMCPExecution", tool_name="write_file", tool_input=to_mcp, mcp_server_name="files")
+    desk.fire("preToolUse", tool_name="MCP:save", tool_input={"path": path, "text": SECRET})
+    desk.fire("preToolUse", tool_name="ToolOfTomorrow", tool_input={"path": path, "lines": [SECRET]})
     desk.fire("afterShellExecution", command="openssl rand -hex 8 | tee .env", output=SECRET)
     desk.fire("afterShellExecution", command=f"set -x; {WRITES[0]}", output=f"+ echo DB={SECRET}\n")
     for command in WRITES if daemon == "up" else WRITES[:2]:

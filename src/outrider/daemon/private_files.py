@@ -33,7 +33,7 @@ async def withheld(
     home: Home, items: Sequence[Item], calls: Sequence[Entry | None], ignored: IgnoredFiles | None
 ) -> list[Item]:
     """`calls` has the call that each item is part of, if any."""
-    paths = {path for call in calls if call for path in call.reads + call.writes}
+    paths = {path for call in calls if call for path in call.reads + call.writes + call.named}
     ignored_paths = await in_thread(ignored.among, paths) if ignored and paths else set()
     known = dict.fromkeys(ignored_paths, True)
 

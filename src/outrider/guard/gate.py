@@ -134,7 +134,9 @@ class Case:
 
     @cached_property
     def title(self) -> str:
-        return self._title(self.private)
+        """For a person, who cannot judge a relative path without its folder."""
+        folders = self._other_folders()
+        return self._title(self.private) + (f" (in {' or '.join(folders)})" if folders else "")
 
     def _title(self, private: Withholding | None) -> str:
         entry = self.entry
@@ -215,11 +217,16 @@ class Case:
         text = " ".join(filter(None, said))
         return text and self.redacted(text)
 
-    def _whereabouts(self) -> str:
-        """The agent may have forgotten where its shell is, or not know that we cannot tell."""
+    def _other_folders(self) -> list[str]:
+        """Where a command that is stopped would have run, unless that is surely the workspace."""
         starts = self.following.starts if self.following and self.stops else []
         folders = list(dict.fromkeys(position.folder for position in starts))
-        if folders in ([], [self.entry.workspace]) or any(map(is_unknown, folders)):
+        return [] if folders == [self.entry.workspace] else folders
+
+    def _whereabouts(self) -> str:
+        """The agent may have forgotten where its shell is, or not know that we cannot tell."""
+        folders = self._other_folders()
+        if not folders or any(map(is_unknown, folders)):
             return ""
         if len(folders) == 1:
             return f"The shell is in {folders[0]}."

@@ -7,6 +7,7 @@ is not known to be something else: a program, a path, a keyword, or a plain argu
 from __future__ import annotations
 
 import json
+import os
 import re
 from contextlib import suppress
 
@@ -15,24 +16,35 @@ from outrider.guard.entry.calls import PATH_KEYS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
 WITHHELD = "[withheld]"
 
-# Programs whose arguments are the text that they write, and those of them that choose the file themselves.
-_SETTERS = ("htpasswd", "dotenv", "dotenvx")
-_DICTATING = ("echo", "print", "printf", "yes", "sed", "sd", "awk", "jq", "yq", *_SETTERS)
-# The files that these write are another machine's, so the entry does not list them.
-_REMOTE = ("ssh", "docker", "podman", "kubectl")
+# Programs whose arguments are the text that they write.
+_DICTATING = ("echo", "print", "printf", "yes", "sed", "sd", "awk", "jq", "yq", "crudini")
+# Commands that do the same, and choose a secret file themselves.
+_SETTERS = (
+    *("htpasswd ", "dotenv set ", "dotenvx set ", "aws configure set ", "kubectl config set-credentials "),
+    *("npm config set //", "npm set //", "pnpm config set //"),
+)
 _SYNTAX = frozenset(
     (
         *("if", "then", "elif", "else", "fi", "for", "in", "while", "until", "do", "done", "case", "esac"),
         *("{", "}", "[", "]", "[[", "]]", "!", "$", "\\", "1", "2", "/dev/null", WITHHELD),
+        *" ".join(_SETTERS).split(),
     )
 )
 _WORD = r"""[^\s;&|<>()'"`=]+"""
 _PLAIN = r"[\w./:@*~-]+"
+_REDIRECTED = rf"""(?:>|\btee(?: -a)? )\s*["']?({_WORD})"""
+# Programs that write files which the entry may not list, and what finds those files' names in the command.
+_UNLISTED = {
+    ("ssh", "docker", "podman", "kubectl"): _REDIRECTED,
+    ("patch", "git", "apply_patch"): r"(?m)^(?:\+\+\+ (?:b/)?|\*\*\* (?:Add|Update) File: )(\S+)",
+    ("python", "node", "deno", "bun", "ruby", "perl", "php"): r"""["']([\w./~-]+)\\?["']""",
+    ("sponge", "sd", "yq", "crudini", "ed", "ex", "dotenv", "dotenvx", "htpasswd"): rf" ({_PLAIN})",
+}
 _SHORTEST_ECHOED = 4  # A shorter word of the text is too likely to be in the output by chance.
 _NAMING_KEYS = (*PATH_KEYS, "cwd", "name", "toolName", "providerIdentifier", "serverName", "server")
 _OUTPUT_KEYS = ("content", "output", "tool_output", "result_json", "error_message", "diff")
@@ -40,30 +52,39 @@ _OUTPUT_KEYS = ("content", "output", "tool_output", "result_json", "error_messag
 
 def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding | None:
     """None if the call touches no private file."""
-    writes = any(map(is_private, entry.writes + _unlisted_targets(entry)))
-    writes = writes or any(command.program in _SETTERS for command in entry.commands)
+    unlisted = list(filter(is_private, _unlisted_targets(entry)))
+    writes = bool(unlisted) or any(map(is_private, entry.writes + entry.named))
+    writes = writes or any(map(_is_setter, entry.commands))
     reads = any(map(is_private, entry.reads))
-    return Withholding(entry, writes=writes, reads=reads) if writes or reads else None
+    return Withholding(entry, unlisted, writes=writes, reads=reads) if writes or reads else None
 
 
 def _unlisted_targets(entry: Entry) -> list[str]:
-    """Where a command sends output on another machine, or in a part that could not be followed."""
-    is_remote = any(command.program in _REMOTE for command in entry.commands)
-    if not (entry.flaw or is_remote or "unreadable" in entry.effects):
-        return []
-    names = re.findall(rf"""(?:>|\btee(?: -a)? )\s*["']?({_WORD})""", entry.command)
-    return [f"{entry.cwd}/{name}" for name in set(names)]
+    """The files that a command may write on another machine, or in a way that the guard does not follow."""
+    programs = {command.program for command in entry.commands}
+    patterns = [pattern for names, pattern in _UNLISTED.items() if not programs.isdisjoint(names)]
+    if entry.flaw or "unreadable" in entry.effects:
+        patterns.append(_REDIRECTED)
+    names = {name for pattern in patterns for name in re.findall(pattern, entry.command)}
+    return [os.path.join(entry.cwd, name) for name in names]
+
+
+def _is_setter(command: Command) -> bool:
+    return " ".join((command.program, *command.args[:3])).startswith(_SETTERS)
 
 
 class Withholding:
-    """What to leave out of one call, which `writes` a private file, `reads` one, or both."""
+    """What to leave out of one call, which `writes` a private file, `reads` one, or both.
 
-    def __init__(self, entry: Entry, *, writes: bool, reads: bool) -> None:
+    `unlisted` are the private files that it may write, beside those that its entry has.
+    """
+
+    def __init__(self, entry: Entry, unlisted: Sequence[str] = (), *, writes: bool, reads: bool) -> None:
         self._entry = entry
         self._writes = writes
         is_shell = entry.tool == "Shell"
         self._hides_text = writes and is_shell
-        self._kept = _known_words(entry) if self._hides_text else set()
+        self._kept = _known_words(entry, unlisted) if self._hides_text else set()
         tees = any(command.program == "tee" for command in entry.commands)
         self._hides_output = reads or tees or not is_shell
 
@@ -149,16 +170,16 @@ def _only_names(value: Any, key: str = "", depth: int = 0) -> Any:
     return WITHHELD if value and isinstance(value, str | dict | list) else value
 
 
-def _known_words(entry: Entry) -> set[str]:
+def _known_words(entry: Entry, unlisted: Sequence[str]) -> set[str]:
     """The words of a command that are surely no part of the text that it writes."""
     text = entry.command
-    paths = [*entry.reads, *entry.writes, *entry.deletes, *_unlisted_targets(entry)]
+    paths = [*entry.reads, *entry.writes, *entry.deletes, *unlisted]
     endings = {path[at + 1 :] for path in paths for at, letter in enumerate(path) if letter == "/"}
     programs = {command.program for command in entry.commands}
     known = {*_SYNTAX, *paths, *programs, *_plain_arguments(entry)}
     known.update(re.findall(rf"""(?<!<)<<(?!<)-?\s*["']?({_WORD})""", text))  # What ends a here-document.
     for word in set(re.findall(_WORD, text)):
-        is_path = re.sub(r"^(?:(?:\.\.?|~|\$\{?\w+\}?)?/)+", "", word) in endings
+        is_path = re.sub(r"^(?:(?:\.\.?|[~ab]|\$\{?\w+\}?)?/)+", "", word) in endings
         if (
             is_path
             or re.fullmatch(r"-[a-zA-Z]{1,2}|--[a-z-]{2,20}", word)
@@ -176,7 +197,7 @@ def _plain_arguments(entry: Entry) -> set[str]:
     plain, dictated = set(), set(re.findall(rf"""=["']?({_WORD})""", entry.command))
     for command in entry.commands:
         for argument in command.args:
-            if command.program in _DICTATING:
+            if command.program in _DICTATING or _is_setter(command):
                 dictated.update(re.findall(_WORD, argument))
             elif re.fullmatch(_PLAIN, argument):
                 plain.add(argument)

@@ -68,6 +68,7 @@ class Entry:
         # For each git command that discards, what it would lose. A command that loses nothing has no effect.
         self.losses: dict[str, list[Loss]] = {}
         self.dangers: list[Danger] = []  # How it may destroy what is on disk, in the order in which it would.
+        self.named: list[str] = []  # The files that a tool names, if we do not know what it does with them.
         self.user_home = ""
         self.elsewhere = False  # Its paths are another machine's, so our links say nothing of them.
         self.conversation = ""

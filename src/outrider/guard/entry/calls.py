@@ -120,6 +120,8 @@ def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
             places.delete(path)
     elif target := _first(arguments, "download_path", "downloadPath"):
         places.write(places.absolute(target, entry.cwd))
+    elif entry.tool not in _SPELLINGS:
+        _name(places, arguments)
     for kind, named in ((OVERWRITE, entry.writes), (DELETE, entry.deletes)):
         for path in named:
             places.endanger(Danger(kind, path))
@@ -209,11 +211,18 @@ def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
     for path in _paths(arguments) if "file" in verb else ():
         if len(path) < 1024 and verb.startswith(("read", "write", "edit")):
             (places.read if verb.startswith("read") else places.write)(places.absolute(path, entry.cwd))
+    if not (entry.reads or entry.writes):
+        _name(places, arguments)
     if sql := _first(arguments, "sql", *(("query",) if "sql" in verb or verb == "query" else ())):
         from outrider.guard.shell.databases import destruction
 
         if statement := destruction(sql):
             places.effect("destroy-data", statement)
+
+
+def _name(places: Places, arguments: Mapping[str, object]) -> None:
+    paths = (path for path in _paths(arguments) if len(path) <= limits.PATH_CHARS)
+    places.entry.named = [places.absolute(path, places.entry.cwd) for path in paths][: limits.CALL_PATHS]
 
 
 def _paths(arguments: Mapping[str, object]) -> Iterator[str]:
