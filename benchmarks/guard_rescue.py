@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import statistics
 import tempfile
+import time
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,7 +13,10 @@ from benchmarks.common import medians, ms, run, table
 from benchmarks.guard_hook import hook, job
 from benchmarks.guard_rules import payload
 from outrider.client import launch
+from outrider.guard.gate import Delivery, hear
+from outrider.guard.rescue import keeping
 from outrider.host import files
+from outrider.host.hook_command import USER
 from outrider.host.paths import Home, private_folder
 
 ROUNDS = 41
@@ -39,10 +44,9 @@ def renew(project: Path) -> None:
         (project / name).write_text(f"// {next(_versions)}\n{SOURCE}")
 
 
-def measure(command: list[str], project: Path) -> dict[str, float]:
-    folder = str(project.parent)
+def calls_in(folder: str) -> dict[str, bytes]:
     write = partial(payload, folder, "Write", content=SOURCE)
-    calls = {
+    return {
         "`ls`: nothing to copy": payload(folder, command="ls"),
         "write a new file: nothing to copy": write(file_path="new.js"),
         "edit a file that git has": write(file_path="src/0/0.js"),
@@ -50,8 +54,25 @@ def measure(command: list[str], project: Path) -> dict[str, float]:
         "`rm -rf node_modules`": payload(folder, command="rm -rf node_modules"),
         "`rm -rf` of 100 uncommitted files": payload(folder, command="rm -rf drafts"),
     }
-    jobs = {name: job(command, data, folder) for name, data in calls.items()}
+
+
+def whole_process(command: list[str], project: Path) -> dict[str, float]:
+    folder = str(project.parent)
+    jobs = {name: job(command, data, folder) for name, data in calls_in(folder).items()}
     return medians(jobs, ROUNDS, before=lambda: renew(project))
+
+
+def own_cpu(home: Home, project: Path, data: bytes) -> float:
+    """The CPU time of the rescue alone, in a process that is already running, as the daemon is."""
+    taken = []
+    for _ in range(ROUNDS):
+        renew(project)
+        case = hear(home, Delivery("preToolUse", USER, time.time(), 1, str(project.parent), {}, data), list)
+        start = time.process_time()
+        if case.needs_rescue:
+            keeping.before_verdict(case)
+        taken.append(time.process_time() - start)
+    return statistics.median(taken)
 
 
 def main() -> None:
@@ -64,10 +85,12 @@ def main() -> None:
         files.lock(f"{private_folder(alone.private)}/waking")  # So that no hook starts its daemon.
         launch.start(served)
         try:
-            up, down = (measure(command, project) for command in hooks)
+            up, down = (whole_process(command, project) for command in hooks)
         finally:
             launch.stop(served)
-    table(["Call", "Median", "Daemon down"], [[name, ms(up[name]), ms(down[name])] for name in up])
+        own = {name: own_cpu(alone, project, data) for name, data in calls_in(scratch).items()}
+    rows = [[name, ms(up[name]), ms(down[name]), ms(own[name])] for name in up]
+    table(["Call", "Whole hook", "With the daemon down", "CPU of the rescue"], rows)
 
 
 if __name__ == "__main__":

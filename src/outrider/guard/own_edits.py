@@ -35,10 +35,7 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
         before = content_of(path, _MOST_BYTES) if exists else b""
         if before is None:
             continue
-        if path in entry.substituted:
-            after = _substituted(before, entry.substituted[path])
-        else:
-            after = forecast(before, entry.dictated.get(path), arguments)
+        after = forecast(entry, path, before, arguments)
         if after is None or len(after) > _MOST_BYTES:
             continue
         starts = ids_of(before) if exists else {ABSENT}
@@ -53,10 +50,12 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
             stream.write("".join(lines).encode())
 
 
-def forecast(before: bytes, dictated: tuple[str, bool] | None, arguments: object) -> bytes | None:
+def forecast(entry: Entry, path: str, before: bytes, arguments: object) -> bytes | None:
     """What the file will hold. A wrong forecast does no harm, since the disk will not bear it out."""
-    if dictated:
-        text, is_added = dictated
+    if path in entry.substituted:
+        return _substituted(before, entry.substituted[path])
+    if path in entry.dictated:
+        text, is_added = entry.dictated[path]
         return (before if is_added else b"") + text.encode()
     given = arguments if isinstance(arguments, dict) else {}
     if isinstance(content := given.get("content", given.get("contents")), str):

@@ -107,6 +107,7 @@ def test_a_delegated_run_is_rescued_until_its_session_is_removed(agent, project,
     [
         ("echo x > edited.py", "x\n"),
         ("cp notes.txt edited.py", "notes\n"),
+        ("sed -i s/mine/theirs/ edited.py", "theirs\n"),
         ("truncate -s 0 edited.py", ""),
         ("git restore edited.py", "old\n"),
     ],
@@ -160,6 +161,7 @@ def test_a_secret_stays_out_of_reach(desk, project):
         f"outrider guard restore {copy['id']} --force",
         f"cat {aside}",
         f"grep -r TOKEN {desk.state.rescued}",
+        f"tar cf /tmp/state.tar {desk.state.state}",
         f"cp -r {store} /tmp/store",
         f"cat {store}/objects/*/*",
         f"git --git-dir={store} cat-file --batch-all-objects --batch",
@@ -187,6 +189,17 @@ def test_many_edits_of_one_file_keep_its_first_version_and_crowd_out_nothing(des
     assert len(cli("guard", "restore").stdout.splitlines()) == 1 + 3
     oldest = [restoring.restore(desk.state, copy["id"])["aside"][str(notes)] for copy in versions[-2:]]
     assert [Path(path).read_text() for path in oldest] == ["the user's, between turns\n", "notes\n"]
+
+
+def test_edits_of_many_files_do_not_crowd_out_a_deletion(desk, project, monkeypatch):
+    desk.shell("rm a.png")
+    for number in range(30):
+        (project / f"{number}.txt").write_text("before\n")
+        write(desk, project / f"{number}.txt", "after\n")
+    assert "a.png" in cli("guard", "restore").stdout
+    monkeypatch.setattr(limits, "RESCUE_COPIES", 2)
+    Shelf(desk.state).tidy()
+    assert [Path(copy["files"][0]).name for copy in copies()] == ["29.txt", "a.png"]
 
 
 def test_past_the_total_size_repeats_go_before_older_first_copies(desk, project, monkeypatch):

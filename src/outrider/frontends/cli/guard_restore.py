@@ -13,7 +13,7 @@ from outrider.frontends.cli.arguments import command
 from outrider.guard.rescue import restoring
 from outrider.host.paths import Home
 
-_LISTED = 40
+_LISTED = 20
 _NAMED = 20
 
 
@@ -51,12 +51,20 @@ def _list(args: Namespace) -> int:
             "Nothing has been rescued. A copy is made before a call destroys what git could not give back."
         )
         return output.OK
-    shown = copies if args.all else [copy for copy in copies if not copy["superseded"]][:_LISTED]
+    shown = copies if args.all else _likeliest(copies)
     output.table([("ID", "AGE", "CALL", "FILES", "WORKSPACE"), *map(_row, shown)], elastic=(2, 3, 4))
     if len(shown) < len(copies):
         output.tell(f"--all lists {len(copies) - len(shown):,} more.")
     output.tell(f"To bring one back: {spelled('guard', 'restore', 'ID')}")
     return output.OK
+
+
+def _likeliest(copies: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The newest deletions and the newest edits, so that a busy hour of edits hides no deletion."""
+    current = [copy for copy in copies if not copy["superseded"]]
+    deletions = [copy for copy in current if copy["deleted"]]
+    edits = [copy for copy in current if not copy["deleted"]]
+    return sorted(deletions[:_LISTED] + edits[:_LISTED], key=lambda copy: -copy["at"])
 
 
 def _row(copy: dict[str, Any]) -> tuple[str, ...]:

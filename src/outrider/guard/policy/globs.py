@@ -24,7 +24,7 @@ def compile_paths(globs: list[str]) -> tuple[Globs, Globs, bool]:
 def _patterns(globs: list[str]) -> Globs:
     names, paths = [], []
     for glob in globs:
-        if "/" not in glob:
+        if "/" not in glob and glob != "{outrider}":
             names.append((_plain(glob), glob))
             continue
         anchored = glob if glob.startswith(("/", "~/", "./", "*", "{outrider}")) else f"./{glob}"

@@ -66,9 +66,14 @@ def _keep(case: Case, survey: Survey) -> str:
             except PermissionError:
                 obstacle = f"{file.path}, which cannot be read" if file.sure else obstacle
         if saved:
-            run = case.orders.run if case.orders else ""
-            turn = f"{entry.conversation} {run or case.fields.get('generation_id')}"
-            about = {"workspace": entry.workspace, "run": run, "call": _call(case), "decision": case.id}
+            about = {
+                "workspace": entry.workspace,
+                "run": case.orders.run if case.orders else "",
+                "call": _call(case),
+                "decision": case.id,
+                "deleted": any(file.sure and file.target.deleted for file in survey.files),
+            }
+            turn = f"{entry.conversation} {about['run'] or case.fields.get('generation_id')}"
             Shelf(case.home).add(store, [*saved, *map(_describe, survey.folders)], turn, about)
     return obstacle
 
@@ -86,9 +91,9 @@ def _outcome(case: Case, file: Doomed) -> dict[str, str]:
         return {"expected": FROM_GIT}
     if source:
         after = content_of(source)
-    elif entry.tool != "Shell" or file.path in entry.dictated:
+    elif entry.tool != "Shell" or file.path in entry.dictated or file.path in entry.substituted:
         before = content_of(file.path)
-        after = None if before is None else forecast(before, entry.dictated.get(file.path), case.arguments)
+        after = None if before is None else forecast(entry, file.path, before, case.arguments)
     else:
         return {}
     return {} if after is None else {"expected": blob_id(after)}

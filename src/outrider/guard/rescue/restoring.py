@@ -39,7 +39,7 @@ def listed(home: Home) -> list[dict[str, Any]]:
     return [
         {
             "id": copy.id,
-            **{name: about[name] for name in ("at", "workspace", "call", "decision")},
+            **{name: about[name] for name in ("at", "workspace", "call", "decision", "deleted")},
             "run": about["run"] or None,
             "files": sorted(file["path"] for file in about["files"] if "content" in file),
             "bytes": sum(file["size"] for file in about["files"]),
@@ -134,7 +134,13 @@ def _keep_replaced(shelf: Shelf, store: ContentStore, paths: list[str], about: d
             )
     if not saved:
         return None
-    details = {"workspace": about["workspace"], "run": "", "call": "guard restore", "decision": ""}
+    details = {
+        "workspace": about["workspace"],
+        "run": "",
+        "call": "guard restore",
+        "decision": "",
+        "deleted": False,
+    }
     return shelf.add(store, saved, f"restore {time.time_ns()}", details).id
 
 

@@ -44,7 +44,7 @@ class Copy:
         self.made_ns = int(made_ns)
 
     def read(self) -> dict[str, Any]:
-        """Its `store`, `files`, `workspace`, `run`, `call`, `decision` and `at`. Empty if it has gone."""
+        """Its `store`, `files`, `workspace`, `run`, `call`, `decision`, `deleted` and `at`, or nothing."""
         try:
             with open(self.file, "rb") as file:
                 return {**json.load(file), "at": os.fstat(file.fileno()).st_mtime}
@@ -58,13 +58,14 @@ class Shelf:
         self._added = f"{home.rescued}/added"
         self._tidied = f"{home.rescued}/tidied"
 
-    def add(self, store: ContentStore, saved: list[SavedFile], turn: str, about: dict[str, str]) -> Copy:
+    def add(self, store: ContentStore, saved: list[SavedFile], turn: str, about: dict[str, Any]) -> Copy:
         """Call it while `store` is in use. Saving the same again only renews the earlier copy."""
         if not os.path.exists(self._tidied):
             private_folder(self._home.rescued)
             self._mark_tidy()
         series = f"{self._home.rescued}/{_digest(sorted(file['path'] for file in saved))}"
-        digest = _digest(sorted((file["path"], file["mode"], file.get("content")) for file in saved))
+        contents = sorted((file["path"], file["mode"], file.get("content")) for file in saved)
+        digest = _digest([contents, about["run"], about["deleted"]])
         earlier = _copies_in(series)
         same = next((copy for copy in earlier if copy.digest == digest), None)
         copy = same or Copy(f"{series}/{time.time_ns()}.{os.urandom(4).hex()}.{_digest(turn)}.{digest}.json")
@@ -161,13 +162,16 @@ def _least_needed(series: list[Copy]) -> list[Copy]:
 
 
 def _within_limits(copies: dict[Copy, dict[str, Any]]) -> set[Copy]:
-    """The copies to keep. The first of each series comes before any repeat, and the new before the old."""
+    """The copies to keep: a series' first before any repeat, a deletion before an edit, the new before the old."""
     firsts = {copy.series: copy for copy in sorted(copies, key=lambda copy: -copy.made_ns)}
-    ranked = sorted(copies, key=lambda copy: (firsts[copy.series] is not copy, -copies[copy]["at"]))
+
+    def rank(copy: Copy) -> tuple[bool, bool, float]:
+        return firsts[copy.series] is not copy, not copies[copy]["deleted"], -copies[copy]["at"]
+
     kept: set[Copy] = set()
     counted: set[str] = set()
     total = 0
-    for copy in ranked[: limits.RESCUE_COPIES]:
+    for copy in sorted(copies, key=rank)[: limits.RESCUE_COPIES]:
         sizes = {file["content"]: file["size"] for file in copies[copy]["files"] if "content" in file}
         added = sum(size for content, size in sizes.items() if content not in counted)
         if total + added <= limits.RESCUE_TOTAL_BYTES:

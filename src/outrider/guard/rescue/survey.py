@@ -48,6 +48,7 @@ class Survey:
         self.folders: list[Doomed] = []  # Those that restoring the files would not make again as they were.
         self.excess = ""
         self._seen: set[str] = set()
+        self._looked_at = 0
         self._found: dict[str, list[Doomed]] = {}  # By the checkout that may have them, or under "".
         self._output: dict[str, list[tuple[str, Target]]] = {}  # Likewise, what looks like build output.
         self._uses_git = any(command.program == "git" for command in entry.commands)
@@ -91,7 +92,8 @@ class Survey:
                 continue
             if is_chosen and path in self._seen:
                 continue
-            if len(self._seen) > limits.RESCUE_LOOKED_AT:
+            self._looked_at += 1
+            if self._looked_at > limits.RESCUE_LOOKED_AT:
                 if target.sure and not is_output:
                     self.excess = f"more than {limits.RESCUE_LOOKED_AT:,} files, under {start}"
                 return
