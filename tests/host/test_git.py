@@ -1,4 +1,3 @@
-import os
 import subprocess
 
 import pytest
@@ -50,8 +49,10 @@ def test_missing_git_is_named(repo, monkeypatch):
         top_level(str(repo))
 
 
-def test_git_never_prompts(repo):
-    git = Git(str(repo), env={**os.environ, "GIT_ASKPASS": "echo", "SSH_ASKPASS": "echo"})
+def test_git_never_prompts(repo, monkeypatch):
+    monkeypatch.setenv("GIT_ASKPASS", "echo")
+    monkeypatch.setenv("SSH_ASKPASS", "echo")
+    git = Git(str(repo))
     with pytest.raises(RepositoryError, match="prompts disabled"):
         git.run("credential", "fill", stdin=b"url=http://127.0.0.1:1\n\n")
 

@@ -1,6 +1,7 @@
 """An agent on this machine gets its caller's environment without the secrets."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -56,3 +57,13 @@ def test_an_explicit_environment_arrives_whole_and_is_not_left_for_the_next_run(
     assert told(run.wait()) == []
     outrider.run("Again", **rig.options)
     assert (rig.workspace / "seen").read_text() == "none none Someone\n"
+
+
+def test_a_worktree_s_own_variables_bring_no_secret_back(agent, repo, home, monkeypatch):
+    monkeypatch.setenv("GH_BOT_TOKEN", SECRET)
+    monkeypatch.setenv("PYTHONPATH", str(repo))
+    agent.play([shell('echo "${GH_BOT_TOKEN-none} $PYTHONPATH" > seen')])
+    worktree = cli_json("run", "Go", "--worktree", "--check", 'test -n "$GH_BOT_TOKEN"')["worktree"]
+    assert Path(worktree, "seen").read_text().startswith("none ")
+    assert worktree in Path(worktree, "seen").read_text()
+    assert found_under(home / "outrider", SECRET) == []

@@ -99,7 +99,7 @@ def start_race(
             params = {
                 "draft": draft,
                 "options": {**options, **entry, "worktree": True},
-                "env": env,
+                "env": line.env if env is None else env,
                 "caller": line.caller,
             }
             made.append(Result((yield "sessions.create", params)))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from outrider.core.errors import RepositoryError
@@ -24,13 +24,12 @@ class Remote(NamedTuple):
     """A remote, and the repository at `top` that fetches from it."""
 
     top: str
-    env: Mapping[str, str]  # For the caller's credentials.
     name: str = "origin"  # Or its address.
     options: tuple[str, ...] = ()
 
     @property
     def git(self) -> Git:
-        return Git(self.top, env=self.env)
+        return Git(self.top)
 
     def tip(self, branch: str, timeout_s: float) -> str | None:
         """The commit at which the branch is now, which is not fetched. None if that cannot be learnt."""
@@ -60,9 +59,9 @@ class Remote(NamedTuple):
 
 
 @contextlib.contextmanager
-def without_checkout(address: str, folder: str, env: Mapping[str, str]) -> Iterator[Remote]:
+def without_checkout(address: str, folder: str) -> Iterator[Remote]:
     """The remote at `address`, with an empty repository in `folder` that is deleted afterwards."""
-    remote = Remote(private_folder(folder), env, address, (f"--depth={_SCRATCH_COMMITS}",))
+    remote = Remote(private_folder(folder), address, (f"--depth={_SCRATCH_COMMITS}",))
     try:
         remote.git.run("init", "--quiet", "--template=")
         yield remote

@@ -61,15 +61,14 @@ _NO_HOOKS = ("core.hooksPath=/dev/null", "core.fsmonitor=")
 class Git:
     """Runs git in a directory, for whoever is the current caller when a command starts.
 
-    `env` stands in for the caller's environment, `variables` are added to it unfiltered, and `settings`
-    are `name=value` pairs that override the user's.
+    `variables` are added to the caller's environment unfiltered, and `settings` are `name=value`
+    pairs that override the user's.
     """
 
     def __init__(
         self,
         directory: str,
         *,
-        env: Mapping[str, str] | None = None,
         variables: Mapping[str, str] | None = None,
         settings: tuple[str, ...] = (),
     ) -> None:
@@ -77,7 +76,6 @@ class Git:
         self._command = ["git", "-C", directory]
         for setting in (*_NO_HOOKS, *settings):
             self._command += ["-c", setting]
-        self._env = env
         self._variables = variables or {}
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
@@ -119,10 +117,9 @@ class Git:
             yield child
 
     def _environment(self) -> dict[str, str]:
-        env = caller.current().env if self._env is None else self._env
         inherited = {
             name: value
-            for name, value in env.items()
+            for name, value in caller.current().env.items()
             if not name.startswith("GIT_") or name.startswith(_INHERITED)
         }
         return {**inherited, **_FIXED, **self._variables}

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from outrider.core.errors import RepositoryError, Unsupported
-from outrider.core.runtime import Env
 from outrider.core.wording import command, one_line
 from outrider.host import caller
 from outrider.host.fetching import Remote
@@ -26,7 +25,6 @@ class Request(NamedTuple):
     """What an apply wants besides the merge."""
 
     cwd: str
-    env: Env
     commit: str | None  # The message: None for no commit, and empty for the session's title.
     force: bool  # Commit though the checks did not pass.
     ignored: bool  # Bring the files that git ignores too.
@@ -76,7 +74,7 @@ def _source(
     if branch := next((run.branch for run in reversed(runs) if run.branch), None):
         top = _checkout_for(session, request.cwd)
         snapshots = changes.snapshots_of(supervisor.home, session, top)
-        _, fork, tip = branches.fetch(Remote(top, request.env), snapshots, branch, runs[0])
+        _, fork, tip = branches.fetch(Remote(top), snapshots, branch, runs[0])
         return top, fork, tip
     if any(run.options.writes_here for run in runs):
         raise Unsupported(

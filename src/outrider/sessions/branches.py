@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from outrider.core.errors import OutriderError
 from outrider.core.events import note
-from outrider.core.runtime import Env
 from outrider.core.wording import one_line
-from outrider.host import caller, fetching
+from outrider.host import fetching
 from outrider.host.fetching import FETCH_LIMIT_S, Remote
 from outrider.host.snapshots import Snapshots
 from outrider.host.threads import in_thread
@@ -66,7 +65,7 @@ class Branch:
             return None
 
         def ask() -> str | None:
-            with self._remote(caller.current().env) as remote:
+            with self._remote() as remote:
                 return remote.tip(str(earlier[-1].branch), _HASTE_S)
 
         try:
@@ -74,12 +73,12 @@ class Branch:
         except OutriderError:
             return None
 
-    async def pushed(self, branch: str, env: Env, timeout_s: float = FETCH_LIMIT_S) -> Pushed:
+    async def pushed(self, branch: str, timeout_s: float = FETCH_LIMIT_S) -> Pushed:
         """Fetch the branch, or raise RepositoryError."""
         first, earlier = self._store.runs_of(self._run.session)[0], self._earlier_runs()
 
         def look() -> Pushed:
-            with self._remote(env) as remote:
+            with self._remote() as remote:
                 snapshots = self._snapshots.of_work_tree(remote.top)
                 tip, fork, end = fetch(remote, snapshots, branch, first, timeout_s)
                 start = self._run.branch_start
@@ -128,7 +127,7 @@ class Branch:
 
     async def _fetch_ends(self, branch: str) -> list[str]:
         timeout_s = _HASTE_S if self._live.stopping.is_set() else _PATIENCE_S
-        pushed = await self.pushed(branch, caller.current().env, timeout_s)
+        pushed = await self.pushed(branch, timeout_s)
         await self._live.update(fork=pushed.fork)
         return [pushed.start, pushed.end] if pushed.start else []
 
@@ -150,12 +149,10 @@ class Branch:
         ]
 
     @contextmanager
-    def _remote(self, env: Env) -> Iterator[Remote]:
+    def _remote(self) -> Iterator[Remote]:
         task = self._live.task
         if task.place.cwd:
-            yield Remote(task.place.repo, env)
+            yield Remote(task.place.repo)
         else:
-            with fetching.without_checkout(
-                task.place.repo, os.path.join(task.folder, "fetched"), env
-            ) as remote:
+            with fetching.without_checkout(task.place.repo, os.path.join(task.folder, "fetched")) as remote:
                 yield remote

@@ -105,9 +105,11 @@ class Verifier:
         if not run.branch:
             await live.announce(note(_NO_BRANCH))
             return
-        env = await live.unless_stopped(live.callers_environment())
+        await live.unless_stopped(
+            live.callers_environment()
+        )  # After a restart, git needs its credentials again.
         branch = Branch(self._store, live, self._snapshots)
-        pushed = await live.unless_stopped(branch.pushed(run.branch, env))
+        pushed = await live.unless_stopped(branch.pushed(run.branch))
         if pushed.tip == run.checked:
             await live.update(checks=run.last_checks, checked_round=run.round, stalled=True)
             return

@@ -53,7 +53,7 @@ async def apply(
 ) -> object:
     found, _ = call.find(session)
     terms = Terms(id, everything, keep_mine, _vet(call, command("apply", found.title)) if vetted else None)
-    request = applying.Request(cwd, call.env, commit, force, ignored)
+    request = applying.Request(cwd, commit, force, ignored)
     return await _alone(call, found, cwd, lambda now: applying.apply(call.supervisor, now, terms, request))
 
 

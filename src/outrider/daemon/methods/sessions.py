@@ -16,12 +16,10 @@ _INTERRUPT_WAIT_S = 15
 
 
 async def create(
-    call: Call, draft: Draft, options: dict[str, Any], env: dict[str, str] | None, caller: str | None = None
+    call: Call, draft: Draft, options: dict[str, Any], env: dict[str, str], caller: str | None = None
 ) -> object:
-    """With no `env`, the greeting's counts."""
-    stated = call.env if env is None else env
-    call.act_with(stated)
-    session = await call.intake.create(draft, convert(options, Options), stated, caller)
+    call.act_with(env)
+    session = await call.intake.create(draft, convert(options, Options), env, caller)
     return report(call.supervisor, session, None)
 
 

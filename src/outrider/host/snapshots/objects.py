@@ -94,6 +94,7 @@ class Objects:
                 assert child.stdout
                 for id in ids:
                     self._receive(child.stdout, id, f"{folder}/{id}")
+                child.wait()
 
     def _receive(self, batch: IO[bytes], id: str, path: str) -> None:
         """Write the next content of `git cat-file --batch`: a line with its size, its bytes, and a line break."""

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from outrider.core.errors import RepositoryError
 from outrider.core.wording import one_line
-from outrider.host import caller
+from outrider.host import caller, stalls
 from outrider.host.files import make_folders
+from outrider.host.interpreter import MARK
 from outrider.host.spawning import spawn
 from outrider.host.threads import inheriting
 
@@ -61,6 +62,12 @@ def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list
 
 
 def _complaint(call: list[str]) -> str:
-    with spawn(call, caller.current().env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+    # Watched as a git is, so that it ends when the workspace is given up.
+    stalls.raise_if_cancelled()
+    mark = stalls.new_mark()
+    child = spawn(
+        call, {**caller.current().env, MARK: mark}, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    with child, stalls.watched(child, mark, "cp"):
         said = child.communicate()[1].decode(errors="replace")
     return "" if child.returncode == 0 else said or f"cp ended with status {child.returncode}"
