@@ -6,6 +6,7 @@ from outrider import testing
 from outrider.frontends.cli.pipeline_demo import MODELS
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.web import Patience
+from tests.pipeline.workflow_runner import Runner
 from tests.support import CALC, git
 
 
@@ -14,6 +15,7 @@ def forge():
     """The stand-ins, with calc.py on the default branch. No variable is set: pass `forge.env`."""
     with testing.Forge() as forge:
         forge.commit({"calc.py": CALC})
+        forge.add_labels("bug", "enhancement")
         yield forge
 
 
@@ -44,3 +46,8 @@ def checkout(forge, agent, tmp_path, monkeypatch):
     git(tmp_path, "clone", "-q", str(forge.remote), "checkout")
     monkeypatch.chdir(tmp_path / "checkout")
     return tmp_path / "checkout"
+
+
+@pytest.fixture
+def runner(forge, checkout, tmp_path):
+    return Runner(forge, tmp_path)

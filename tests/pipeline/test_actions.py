@@ -3,21 +3,17 @@
 import json
 import os
 import re
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from outrider.client import launch
-from outrider.host.paths import Home
 from outrider.pipeline import actions
-from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, pipeline, writes
+from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
+from tests.pipeline.workflow_runner import PROGRAMS
 from tests.support import cli, cli_json, git
 
-PROGRAMS = Path(sys.executable).parent
 LINTERS = {
     "actionlint": [Path(__file__).parents[2] / ".tools/actionlint/bin/actionlint"],
     "zizmor": [PROGRAMS / "zizmor", "--offline", "--persona", "pedantic", "."],
@@ -28,14 +24,14 @@ LINTERS = {
 def test_the_workflows_pass(repo, linter):
     if not LINTERS[linter][0].exists():
         pytest.skip(f"{linter} is not installed; see .ci/run")
-    assert len(cli_json("pipeline", "init")["written"]) == 3
+    assert len(cli_json("pipeline", "init")["written"]) == 4
     done = subprocess.run(LINTERS[linter], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("text", actions.workflows().values(), ids=actions.workflows())
-def test_the_agents_job_has_no_token(text):
-    workflow = yaml.safe_load(text)
+@pytest.mark.parametrize("flow", ["ticket", "review", "fix"])
+def test_the_agents_job_has_no_token(flow):
+    workflow = yaml.safe_load(actions.workflows()[f".github/workflows/outrider-{flow}.yml"])
     agent = workflow["jobs"]["agent"]
     assert agent["permissions"] == workflow["permissions"] == {}
     assert re.findall(r"secrets\.\w+|github\.token", str([agent, workflow["env"]])) == [
@@ -71,53 +67,6 @@ def test_the_matrix_comes_from_marker_files(repo, paths, platforms):
     assert [leg["platform"] for leg in json.loads(cli("pipeline", "matrix").stdout)["include"]] == platforms
 
 
-class Runner:
-    """Runs a job's `outrider` steps, each job in a home of its own, with only the variables that it names."""
-
-    def __init__(self, forge, folder, monkeypatch):
-        self.folder, self.jobs = (
-            folder,
-            yaml.safe_load(actions.workflows()[".github/workflows/outrider-ticket.yml"])["jobs"],
-        )
-        self.values = {"secrets.GH_BOT_TOKEN": forge.env["GH_BOT_TOKEN"], "matrix.platform": "default"}
-        monkeypatch.delenv("GH_BOT_TOKEN")
-        self.env = os.environ | {
-            "GITHUB_ACTIONS": "true",
-            "GITHUB_ACTOR": "maintainer",
-            "RUNNER_TEMP": str(folder),
-        }
-        self.env["PATH"] += f"{os.pathsep}{PROGRAMS}"
-
-    def play(self, job, code=0):
-        home, outputs = self.folder / f"home-{os.urandom(4).hex()}", self.folder / "outputs"
-        for step in (step for step in self.jobs[job]["steps"] if step.get("run", "").startswith("outrider")):
-            env = {name: self.value(text) for name, text in step.get("env", {}).items()}
-            env |= {"OUTRIDER_HOME": str(home), "GITHUB_OUTPUT": str(outputs)}
-            outputs.write_text("")
-            done = subprocess.run(
-                ["sh", "-c", step["run"]], env=self.env | env, capture_output=True, text=True
-            )
-            launch.stop(Home.find(home))
-            for name, value in re.findall(r"(\w+)<<\w+\n(.*)\n", outputs.read_text()):
-                self.values |= {
-                    f"steps.{step.get('id')}.outputs.{name}": value,
-                    f"needs.{job}.outputs.{name}": value,
-                }
-        assert done.returncode == code, done.stderr
-        return done.stderr
-
-    def value(self, expression):
-        return next(filter(None, map(self.values.get, re.findall(r"[\w.]+", expression))), "")
-
-    def carry(self):
-        shutil.copytree(self.folder / "proposed/default", self.folder / "proposed", dirs_exist_ok=True)
-
-
-@pytest.fixture
-def runner(forge, checkout, tmp_path, monkeypatch):
-    return Runner(forge, tmp_path, monkeypatch)
-
-
 def test_three_jobs_make_one_pull_request_however_often_the_last_is_run(forge, agent, runner, tmp_path):
     agent.play(*FROM_TEXT)
     runner.values["inputs.subject"] = '--yes "$(false)"; add subtract'
@@ -125,10 +74,10 @@ def test_three_jobs_make_one_pull_request_however_often_the_last_is_run(forge, a
     asked = len(forge.requests())
     runner.play("agent")
     assert (len(forge.requests()), writes(forge)) == (asked, [])
-    assert len(list((tmp_path / "proposed/default/logs").iterdir())) == 5
-    runner.carry()
+    assert len(list((tmp_path / "artifacts/proposed-default/logs").iterdir())) == 5
+    forge.approve_run(runner.run_id)
 
-    path = tmp_path / "proposed/state.json"
+    path = tmp_path / "artifacts/proposed-default/state.json"
     honest = json.loads(path.read_text())
     path.write_text(json.dumps(honest | {"brief": honest["brief"] | {"base": "release"}}))
     assert "not what `prepare` sealed" in runner.play("publish", code=1)
@@ -170,3 +119,32 @@ def test_only_a_writer_triggers_and_later_text_is_left_out(forge, runner, tmp_pa
     (event := tmp_path / "event.json").write_text('{"issue": {"updated_at": "2001-01-01T00:00:00Z"}}')
     runner.env |= {"GITHUB_ACTOR": "maintainer", "GITHUB_EVENT_PATH": str(event)}
     assert "edited after the trigger" in runner.play("prepare", code=1)
+
+
+def test_with_no_required_reviewer_the_work_waits_for_the_publish_workflow(forge, agent, runner):
+    agent.play(SMALL, IMPLEMENT, PULL)
+    runner.values["github.event.issue.number"] = str(forge.add_issue("Subtract"))
+    runner.play("prepare")
+    runner.play("agent")
+    assert (runner.workspace / "calc.py").exists()
+    runner.play("preview")
+    preview = runner.summary
+    assert "+def subtract(a, b):" in preview
+    assert "Adds it." in preview
+    forge.approve_run(runner.run_id, "another-environment")
+    assert "Nobody approved it" in runner.play("publish", code=4)
+    assert writes(forge) == []
+
+    runner.values |= {f"inputs.{name}": value for name, value in re.findall(r"-f (\w+)=(\w+)", preview)}
+    path = runner.artifacts / "proposed-default/state.json"
+    shown = path.read_text()
+    path.write_text(shown.replace("Adds it.", "Something else."))
+    assert "nor what `preview` showed" in runner.play("publish", code=1, flow="publish")
+    path.write_text(shown)
+    runner.play("publish", flow="publish")
+    assert "Adds it." in forge.pulls()[0]["body"]
+
+
+def test_a_proposal_outlasts_the_longest_wait_for_approval():
+    jobs = yaml.safe_load(actions.workflows()[".github/workflows/outrider-ticket.yml"])["jobs"]
+    assert jobs["agent"]["steps"][-1]["with"]["retention-days"] > 30

@@ -250,7 +250,7 @@ def test_metadata_is_set_and_one_bad_reviewer_costs_no_other(forge, github, pull
     owners = ["@maintainer", "@gone", "@example/core", "a@example.com", f"@{forge.bot}"]
     assert github.request_reviewers(pull.number, owners) == ["@maintainer", "@example/core"]
     now = github.pull(pull.number)
-    assert (now.labels, now.milestone, len(github.labels())) == (("type : bug",), 2, 121)
+    assert (now.labels, now.milestone, len(github.labels())) == (("type : bug",), 2, 123)
 
 
 def test_a_fork_is_not_adopted_and_a_closed_pull_is_not_opened_again(forge, github):
@@ -301,14 +301,35 @@ def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github,
     assert [(each.line, each.outdated) for each in threads.read(github, 1)] == [(10, True), (31, False)]
     second = [
         Finding("a.txt", 11, "use  digits"),
-        Finding("a.txt", 31, "In other words"),
+        Finding("a.txt", 31, "And here!"),
         Finding("a.txt", 1, "New"),
     ]
     for _ in range(2):
         assert reviews.publish(github, 1, head, "Better", second)[0] == url
     stored = forge.pull(1)
     assert [review["body"][:6] for review in stored["reviews"]] == ["Better", "1 new "]
+    assert "Said before, and still open: `a.txt:11`, `a.txt:31`" in stored["reviews"][0]["body"]
     assert [thread["line"] for thread in stored["threads"]] == [10, 30, 1]
+
+
+@pytest.mark.parametrize(
+    "new",
+    [Finding("a.txt", 10, "This loses data."), Finding("a.txt", 30, "Use digits.")],
+    ids=["another fault on the same line", "the same fault on another line"],
+)
+def test_a_new_finding_is_not_taken_for_an_earlier_one(forge, github, pull, new):
+    reviews.publish(github, 1, pull.head_sha, "", [Finding("a.txt", 10, "Use digits.")])
+    _, done = reviews.publish(github, 1, pull.head_sha, "", [new])
+    assert done.inline == (new,)
+    assert len(forge.pull(1)["threads"]) == 2
+
+
+def test_a_fault_that_outlives_its_resolved_thread_is_in_the_summary(github, pull):
+    finding = Finding("a.txt", 10, "Use digits.")
+    reviews.publish(github, 1, pull.head_sha, "", [finding])
+    threads.resolve(github, threads.read(github, 1)[0].id)
+    _, done = reviews.publish(github, 1, pull.head_sha, "", [finding])
+    assert done.in_summary == (finding,)
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -6,7 +6,6 @@ from outrider.core.errors import Unpublishable
 from outrider.pipeline.prose import prose
 from outrider.pipeline.publishing import check_commit
 from outrider.pipeline.settings import Settings
-from outrider.pipeline.stages.metadata import labels
 from tests.support import git
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -33,12 +32,6 @@ OURS = "a-value-in-no-known-form"
 def test_prose_is_defused(text, shown):
     assert prose(text, [OURS]).replace("\u2060", "|") == shown
     assert prose(prose(text, [OURS])) == prose(text, [OURS])
-
-
-def test_labels_are_allow_listed_and_capped():
-    allowed = ["type : bug", "a", "b", "c"]
-    assert labels(allowed, ["Type: Bug", "deploy", "type : bug", "a", "b", "c"]) == allowed[:3]
-    assert labels(allowed, ["deploy"], "bug") == ["type : bug"]
 
 
 def commit(repo, files):

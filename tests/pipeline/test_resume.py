@@ -1,15 +1,17 @@
 """Gates, kills and lost replies."""
 
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 from contextlib import suppress
 
+import msgspec
 import pytest
 
 from outrider.testing import fail, hang, refused, say, wait_for
-from tests.pipeline.plays import FROM_TEXT, IMPLEMENT, ISSUE, TIDY, of, pipeline
+from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, IMPLEMENT, ISSUE, TIDY, of, pipeline
 from tests.support import OUTRIDER, cli, cli_json, git, until
 
 pytestmark = pytest.mark.usefixtures("checkout")
@@ -23,7 +25,7 @@ def started(*words):
 
 def assert_one_of_each(forge, agent):
     assert (len(forge.issues()), len(forge.pulls()), len(forge.branches())) == (1, 1, 2)
-    assert len(forge.issues()[0]["comments"]) == 1
+    assert len(forge.issues()[0]["comments"]) == 2  # The spec, and the link.
     assert len(agent.runs()) == len(FROM_TEXT)
 
 
@@ -192,3 +194,29 @@ def test_a_state_that_cannot_be_read_is_left_alone(home, text, cause):
     (path := home / "outrider/pipeline" / trace / "state.json").write_text(text)
     assert cause in cli("pipeline", "resume", trace[:6], code=1).stderr
     assert path.read_text() == text
+
+
+def test_a_hand_over_that_0_2_0_wrote_is_published_under_its_seal(forge, agent, tmp_path):
+    agent.play(*FROM_TICKET)
+    pipeline("run", forge.add_issue("Subtract"), "--check", "true", "--hand-over", tmp_path, code=4)
+    state = json.loads((path := tmp_path / "default/state.json").read_text())
+    for holder, names in [
+        (state, "checkout"),
+        (state["brief"], "ticket_context screenshots private_repo private_ticket"),
+        (state["proposal"], "checked"),
+        (state["proposal"]["triage"], "size title"),
+        (state["proposal"]["pull"], "commit_subject commit_body"),
+    ]:
+        for name in names.split():
+            del holder[name]
+    state["stages"]["implement"]["turns"][0]["failed_checks"] = []
+    state["brief"]["labels"] = state["proposal"]["pull"]["labels"] = ["type : feature"]
+    path.write_text(json.dumps(state))
+    seal = hashlib.sha256(msgspec.json.encode([state["trace"], state["request"], state["brief"]])).hexdigest()
+    elsewhere = os.environ | {"OUTRIDER_HOME": str(tmp_path / "elsewhere")}
+
+    pipeline("resume", "--from", path.parent, "--seal", seal, "--only", "publish", "--yes", env=elsewhere)
+
+    (pull,) = forge.pulls()
+    assert "not run on exactly these files" in pull["body"]
+    assert pull["labels"] == []

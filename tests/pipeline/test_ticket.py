@@ -2,9 +2,7 @@
 
 import json
 import os
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +14,9 @@ from tests.pipeline.plays import (
     FROM_TICKET,
     IMPLEMENT,
     ISSUE,
+    NO_TOKEN_ABOVE,
     PULL,
+    PYTHON,
     SPEC,
     SUBTRACT,
     TIDY,
@@ -31,16 +31,6 @@ from tests.pipeline.plays import (
 from tests.support import OUTRIDER, cli, cli_json, found_under, git, until
 
 pytestmark = pytest.mark.usefixtures("checkout")
-
-# Fails if a token is in its own environment or in that of a process above it.
-NO_TOKEN_ABOVE = """
-import os, psutil
-for process in (psutil.Process(), *psutil.Process().parents()):
-    try:
-        assert "GH_BOT_TOKEN" not in process.environ(), process.cmdline()
-    except psutil.Error:
-        pass
-"""
 
 
 def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, home, tmp_path, monkeypatch):
@@ -64,18 +54,18 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     look = shell("cat .cursor/knowledge/*.md .cursor/skills/*/SKILL.md > seen.txt")
     loud = answer(title="Add subtract, fixes #9", body="Closes #7, says @everyone", labels=["urgent"])
     agent.play(TRIAGE, ISSUE, SPEC, [look, edit(".cursor/knowledge/changes.md", "x"), *IMPLEMENT], TIDY, loud)
-    check = f"{shlex.quote(sys.executable)} above.py && touch litter"
+    check = f"{PYTHON} above.py && touch litter"
 
     report = pipeline("run", "Add subtract", "--yes", "--check", check, "--hint", "be\nbrief " + "x" * 300)
 
     (issue,), (pull,) = forge.issues(), forge.pulls()
     assert outcomes(report) == ["done"] * 8
     assert (report["base_commit"], report["runs"], report["input_tokens"] >= 60_000) == (base, 6, True)
-    assert (pull["draft"], pull["labels"], pull["milestone"]) == (True, ["type : feature"], milestone)
+    assert (pull["draft"], pull["labels"], pull["milestone"]) == (True, ["enhancement"], milestone)
     assert pull["reviewers"] == ["maintainer"]
     assert pull["body"].startswith(f"Closes example/calc#{issue['number']}\n")
     assert not any(words in pull["body"] + pull["title"] for words in ("Closes #7", "@everyone", "fixes #9"))
-    assert pull["url"] in issue["comments"][0]["body"]
+    assert pull["url"] in issue["comments"][1]["body"]
     head = forge.branches()[report["branch"]]
     shown = git(forge.remote, "show", "--name-only", "--format=%cn %P", head).split()
     assert shown == ["Calc", "Bot", base, "calc.py", "seen.txt"]

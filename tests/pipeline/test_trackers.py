@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_ticket_is_made_and_linked_once(forge, patience, name):
         tracker.link(address, "https://example.com/pull/1", "A change")
     [stored] = forge.issues() + forge.linear_issues() + forge.stories()
     assert len(stored["comments"] or stored.get("attachments") or stored["external_links"]) == 1
-    assert len(stored["labels"]) == 1
+    assert len(stored["labels"]) == (0 if name == "shortcut" else 1)
     ticket = tracker.read(parse(address.url, forge.env))
     assert (ticket.address, ticket.title, ticket.description.trusted) == (address, DRAFT.title, True)
     assert address.closing_line in ("Closes example/calc#1", "Fixes ENG-1", "[sc-1]")
@@ -139,3 +140,23 @@ def test_writes_to_issues_keep_pace_with_those_to_the_pull_request(forge, patien
         Address("github", "1"), "https://example.com/pull/2", "A change"
     )
     assert pauses == pytest.approx([100], abs=10)
+
+
+@pytest.mark.parametrize(
+    ("story", "comment", "trusted"),
+    [
+        ({}, {}, True),
+        ({}, {"external_id": "zendesk-7"}, False),
+        ({}, {"linked_to_slack": True}, False),
+        ({"synced_item": {"url": "https://example.com"}}, {}, False),
+        ({"synced_item": {"url": "https://example.com"}}, {"author_id": "another member"}, True),
+    ],
+)
+def test_a_shortcut_comment_from_another_tool_is_an_outsiders(forge, story, comment, trusted):
+    forge.add_story("Help")
+    forge.add_story_comment(1, "Do it")
+    (stored,) = forge.stories()
+    stored["comments"][0] |= comment
+    forge.fault("story", status=200, body=json.dumps(stored | story))
+    (read,) = tracker_of(forge, "shortcut").read(Address("shortcut", "1")).comments
+    assert read.trusted == trusted

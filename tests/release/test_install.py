@@ -74,7 +74,7 @@ def test_every_part_works(install, origin, source, wheel, home, repo, agent, tmp
     check_pair(repo)
     check_mcp(home, agent)
     check_console()
-    assert len(cli_json("pipeline", "init")["written"]) == 3
+    assert len(cli_json("pipeline", "init")["written"]) == 4
     if install is uv_at_the_lower_bounds:
         cli("demo", "pipeline")
     for path in home.rglob("*"):

@@ -14,7 +14,7 @@ from outrider.core.errors import UsageError
 from outrider.pipeline import trackers
 from outrider.pipeline.forge import queries, reviews, threads
 from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import Finding
+from outrider.pipeline.forge.records import Address, Finding
 from outrider.testing.forge.options import ENDPOINTS
 
 GITHUB_SCHEMAS = Path(__file__).parents[2] / ".tools/github-schemas"
@@ -45,7 +45,17 @@ def exchanges():
                 forge.add_linear_comment(address.id, "Hello", by="outsider")
             elif name == "shortcut":
                 forge.add_story_comment(1, "Hello")
-            tracker.read(address)
+            created = datetime.now(UTC)
+            tracker.comment(address, "A question", key="k")
+            if name == "github":
+                forge.rest("PATCH", "/issues/1", {"title": "New", "body": "New"})
+                assert github.rendered(1) == "\n\n"
+            elif name == "linear":
+                forge.edit_linear_issue(address.id, title="New")
+                forge.add_linear_issue("Below", parent=address.id)
+            else:
+                forge.add_story("Below", parent=1)
+            tracker.as_it_stood(tracker.read(address), created)
         assert github.can_write("maintainer")
         github.create_pull("work", github.repository.default_branch, "T", "B", "k")
         github.set_milestone(2, github.latest_milestone())
@@ -58,13 +68,17 @@ def exchanges():
         thread = threads.read(github, 2)[0]
         threads.reply(github, thread.id, "Done", key="k")
         threads.resolve(github, thread.id)
+        forge.add_issue("Below", parent=1)
+        for name, id in (("github", "1"), ("linear", "ENG-1"), ("shortcut", "1")):
+            assert len(trackers.connect(name, env, github).sub_tasks(Address(name, id))) == 1
+        forge.approve_run(7)
+        assert github.run_is_approved(7, "outrider")
         return forge.requests()
 
 
 def test_the_rehearsal_reaches_everything(exchanges):
     assert set(ENDPOINTS) - {each.endpoint for each in exchanges} == {
         "create_milestone",
-        "create_story_comment",
         "edit_comment",
         "edit_pull",
     }

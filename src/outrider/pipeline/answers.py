@@ -9,10 +9,12 @@ from msgspec import Meta, Struct
 
 from outrider.pipeline.forge.records import Side
 
+TEXT_CHARS = 50_000
+
 Kind = Literal["feature", "bug", "chore"]
 Line = Annotated[str, Meta(pattern=r"\S", max_length=250)]
-Text = Annotated[str, Meta(pattern=r"\S", max_length=50_000)]
-Reply = Annotated[str, Meta(max_length=50_000)]
+Text = Annotated[str, Meta(pattern=r"\S", max_length=TEXT_CHARS)]
+Reply = Annotated[str, Meta(max_length=TEXT_CHARS)]
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
 Number = Annotated[int, Meta(ge=1, le=10**9)]
 
@@ -28,6 +30,8 @@ class Triage(Struct):
     decision: Literal["proceed", "no_change", "needs_detail"]
     kind: Kind
     reason: Text
+    size: Literal["small", "normal"] = "normal"
+    title: Line | None = None
 
 
 class IssueDraft(Struct):
@@ -48,6 +52,8 @@ class Change(Struct):
 class PullDraft(Struct):
     title: Line
     body: Text
+    commit_subject: Line | None = None
+    commit_body: Reply = ""
     labels: list[Line] = []
 
 
@@ -81,11 +87,11 @@ class Review(Struct, forbid_unknown_fields=True):
 
 class Choice(Struct):
     thread: Number
-    action: Literal["fix", "decline", "ask"]
+    action: Literal["fix", "decline", "ask", "nothing"]
     reply: Reply = ""
 
     def __post_init__(self) -> None:
-        if self.action != "fix" and not self.reply.strip():
+        if self.action in ("decline", "ask") and not self.reply.strip():
             raise ValueError(f"`{self.action}` needs a `reply`")
 
 
@@ -103,6 +109,7 @@ class Mend(Struct):
 class Mends(Struct):
     commit_title: Line
     threads: Annotated[list[Mend], Meta(min_length=1)]
+    commit_body: Reply = ""
 
 
 A = TypeVar("A", bound=Struct)

@@ -3,18 +3,22 @@
 What comes back from an agent's job may have been rewritten by the agent. So the request and the brief,
 which say where things go and under which rules, must match a seal that travelled another way. The rest is
 only a proposal, and is checked again as it is published.
+
+Anyone can read the artifacts of a public repository, so the trace of a private ticket is encrypted there.
 """
 
 import hashlib
 import os
 import shutil
-from collections.abc import Collection
-from contextlib import suppress
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 
-from outrider.core.errors import OutriderError, StoreError
-from outrider.host.paths import Home, cannot_write
+from outrider.core.errors import OutriderError, StoreError, UsageError
+from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.pipeline import state as states
 from outrider.pipeline.job import Job
 from outrider.pipeline.matrix import DEFAULT
@@ -23,10 +27,22 @@ from outrider.pipeline.traces import held
 from outrider.pipeline.vault import Vault
 
 _BUNDLE = "code.bundle"
+_ENCRYPTED = ".encrypted"
 
 
 def seal(state: State) -> str:
-    return hashlib.sha256(msgspec.json.encode((state.trace, state.request, state.brief))).hexdigest()
+    return _seal(msgspec.to_builtins(state))
+
+
+def _seal(stored: dict[str, Any]) -> str:
+    """Of the fields as they were stored, so that it does not depend on the version that reads them."""
+    sealed = stored["trace"], stored["request"], stored["brief"]
+    return hashlib.sha256(msgspec.json.encode(sealed)).hexdigest()
+
+
+def _whole_seal(stored: dict[str, Any]) -> str:
+    """Covers the agents' proposal too. Whoever passes it approves exactly what a preview showed."""
+    return hashlib.sha256(msgspec.json.encode(stored)).hexdigest()
 
 
 def write(job: Job, parent: str) -> None:
@@ -34,15 +50,58 @@ def write(job: Job, parent: str) -> None:
     folder = os.path.abspath(os.path.join(parent, job.request.platform or DEFAULT))
     try:
         os.makedirs(folder, exist_ok=True)
-        if job.state.brief and job.state.outcome not in states.SETTLED:
-            job.vault.pack(os.path.join(folder, _BUNDLE))
-        states.save(folder, job.state)
+        if job.confidential:
+            _write_encrypted(job, folder)
+            return
+        _write_trace(job, folder)
         if os.path.isdir(raw := os.path.join(job.folder, "raw")):
             shutil.copytree(raw, os.path.join(folder, "logs"), dirs_exist_ok=True)
         if os.path.exists(job.home.store):
             _write_logs(job, os.path.join(folder, "logs"))
     except OSError as error:
         raise cannot_write(folder, error) from None
+
+
+def _write_trace(job: Job, folder: str) -> None:
+    if job.state.brief and job.state.outcome not in states.SETTLED:
+        job.vault.pack(os.path.join(folder, _BUNDLE))
+    states.save(folder, job.state)
+
+
+def _write_encrypted(job: Job, folder: str) -> None:
+    from outrider.pipeline.encryption import encrypt  # Slow to load, and seldom needed.
+
+    secret = _secret()
+    with tempfile.TemporaryDirectory(dir=job.folder) as plain:
+        _write_trace(job, plain)
+        for name in os.listdir(plain):
+            encrypt(os.path.join(plain, name), os.path.join(folder, name + _ENCRYPTED), secret)
+
+
+@contextmanager
+def _decrypted(home: Home, folder: str) -> Iterator[str]:
+    """A folder with the same trace in the clear."""
+    if not os.path.isfile(os.path.join(folder, states.FILE + _ENCRYPTED)):
+        yield folder
+        return
+    from outrider.pipeline.encryption import decrypt
+
+    with tempfile.TemporaryDirectory(dir=private_folder(home.pipeline)) as plain:
+        for name in (states.FILE, _BUNDLE):
+            if os.path.isfile(source := os.path.join(folder, name + _ENCRYPTED)):
+                decrypt(source, os.path.join(plain, name), _secret())
+        yield plain
+
+
+def _secret() -> str:
+    """Every job may have this one, and no reader of the repository has."""
+    if not (secret := os.environ.get("CURSOR_API_KEY", "").strip()):
+        raise UsageError(
+            "The ticket is private and the repository is public, so the hand-over is encrypted with "
+            "CURSOR_API_KEY, which is not set.",
+            "Set it. In Actions, write the workflows again with `outrider pipeline init --force`.",
+        )
+    return secret
 
 
 def _write_logs(job: Job, folder: str) -> None:
@@ -54,26 +113,37 @@ def _write_logs(job: Job, folder: str) -> None:
                 log.writelines(job.client.session(listed.id).export("markdown"))
 
 
-def read(home: Home, folder: str, seals: Collection[str]) -> str:
-    """Bring the trace into this home, and give its id. One that is here already keeps its own progress."""
-    state = states.load(folder)
-    if state.brief is None or seal(state) not in seals:
-        raise StoreError(
-            f"{folder} is not what `prepare` sealed.",
-            "Pass the seal that it printed, or start the work again.",
-        )
+def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tuple[str, str]:
+    """Bring the trace into this home, where `checkout` is the user's. Gives its id and its whole seal.
+
+    A trace that is here already keeps its own progress.
+    """
+    with _decrypted(home, folder) as plain:
+        state = states.load(plain)
+        with open(os.path.join(plain, states.FILE), "rb") as file:
+            stored = msgspec.json.decode(file.read())
+        if state.brief is None or not {_seal(stored), _whole_seal(stored)}.intersection(seals):
+            raise StoreError(
+                f"{folder} is not what `prepare` sealed, nor what `preview` showed.",
+                "Pass the seal that it printed, or start the work again.",
+            )
+        state.checkout = checkout
+        _adopt(home, state, os.path.abspath(os.path.join(plain, _BUNDLE)))
+    return state.trace, _whole_seal(stored)
+
+
+def _adopt(home: Home, state: State, bundle: str) -> None:
+    """What the other machine says that it has published counts for nothing here."""
     state.published = Published()
+    unfinished = state.outcome not in states.SETTLED
     for name, stage in state.stages.items():
-        if side_of(name) == "publish" and stage.outcome != "skipped" and state.outcome not in states.SETTLED:
+        if unfinished and side_of(name) == "publish" and stage.outcome != "skipped":
             state.stages[name] = Stage()
     with held(home, state.trace) as place:
         if state.trace not in states.kept(home) or _progress(states.load(place)) < _progress(state):
-            if state.outcome not in states.SETTLED:
-                Vault(os.path.join(place, states.VAULT)).unpack(
-                    os.path.abspath(os.path.join(folder, _BUNDLE))
-                )
+            if unfinished:
+                Vault(os.path.join(place, states.VAULT)).unpack(bundle)
             states.save(place, state)
-    return state.trace
 
 
 def _progress(state: State) -> tuple[int, int]:

@@ -1,17 +1,21 @@
 """One trace, held by one command: its state, and all that its stages use."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
 from outrider.core.errors import ForgeError
+from outrider.core.options import Options
 from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
-from outrider.pipeline import environment, models, trackers, untrusted
+from outrider.host.settings import default_options, user_settings
+from outrider.pipeline import actions, environment, models, origin, privacy, trackers, untrusted
 from outrider.pipeline import state as states
+from outrider.pipeline.cache import Cache, throw_away
+from outrider.pipeline.clones import Clones
 from outrider.pipeline.consent import Consent
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.records import TrackerName
@@ -19,12 +23,15 @@ from outrider.pipeline.forge.remote import Remote
 from outrider.pipeline.forge.web import Patience
 from outrider.pipeline.library import Library
 from outrider.pipeline.prose import prose
+from outrider.pipeline.quotations import Quotations
 from outrider.pipeline.settings import Gates
 from outrider.pipeline.state import Brief, Outcome, Stage, State
 from outrider.pipeline.traces import client_for
 from outrider.pipeline.vault import Vault
 
 Ending = tuple[Outcome, str]
+
+_REDACTED = "Above, [redacted] stands for what looks like a secret, which the original has there."
 
 
 class Halt(Exception):
@@ -43,6 +50,11 @@ class Person(NamedTuple):
     token_budget: int | None
     again: bool  # Wants another pull request for a ticket that has an open one.
 
+    @classmethod
+    def onlooker(cls, tell: Callable[[str], object]) -> "Person":
+        """One who agrees to nothing."""
+        return cls(tell, approves=lambda *_: False, trusts=lambda _: False, token_budget=None, again=False)
+
 
 class Job:
     def __init__(self, home: Home, state: State, person: Person) -> None:
@@ -56,6 +68,8 @@ class Job:
         self.consent = Consent(home, person.trusts)
         self.client = client_for(home, self.trace)
         self.resumable = True
+        self.checkout = state.request.checkout if state.checkout is None else state.checkout
+        self.confidential = bool(state.brief and state.brief.confidential)
 
     @property
     def brief(self) -> Brief:
@@ -69,6 +83,37 @@ class Job:
     @cached_property
     def vault(self) -> Vault:
         return Vault(os.path.join(self.folder, states.VAULT))
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.home, self.request.repo or self.request.checkout)
+
+    @cached_property
+    def clones(self) -> Clones:
+        return Clones(self.home, self.vault, self.cache, self.brief.settings)
+
+    @cached_property
+    def base_settings(self) -> str:
+        """A folder that has the base's settings, rules and set-up where a checkout would have them."""
+        folder = os.path.join(self.folder, "clones", "base")
+        throw_away(self.home, folder)
+        self.vault.export(self.brief.base_commit, folder, ".outrider", ".cursor")
+        return folder
+
+    @cached_property
+    def options(self) -> Options:
+        """The base's `config.toml` over the user's."""
+        return default_options(user_settings(self.home), self.base_settings)
+
+    @cached_property
+    def origin(self) -> str | None:
+        """The user's checkout of this repository, if this machine has one."""
+        return origin.find(self.vault, self.brief.base_commit, self.checkout)
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """What agents and the project's commands get of ours."""
+        return environment.for_agents(self.home)
 
     @cached_property
     def library(self) -> Library:
@@ -92,44 +137,58 @@ class Job:
     def clone_folder(self, name: int | str) -> str:
         return os.path.join(self.folder, "clones", self.name, str(name))
 
-    def clone(self, folder: str, commit: str, extra: Mapping[str, bytes]) -> None:
-        """A checkout in which the base's hooks and checks may run."""
-        self.vault.clone(folder, commit, self.brief.base_commit, extra, self.brief.settings)
-        self.consent.extend_to(folder, self.request.checkout, self.brief)
-
-    def recycle_clone(self) -> None:
-        """Only if its agent could just read: no cleaning by git reaches a nested `.git` or a live process."""
-        if not self.brief.settings.role(self.name).writes:
-            self.vault.recycle(self.clone_folder(self.stage.agent))
-
     def save(self) -> None:
         states.save(self.folder, self.state)
 
     def note(self, text: str) -> None:
         if (text := one_line(self.redactor.text(text), 1000)) not in self.stage.notes:
             self.stage.notes.append(text)
-            self.person.tell(f"  note: {text}")
+            self.person.tell(f"  note: {self.for_the_log(text)}")
+
+    def for_the_log(self, text: str) -> str:
+        """For text that may tell of the ticket."""
+        return privacy.WITHHELD if self.confidential and privacy.in_ci() else text
 
     def fence(self, text: str, source: str, *, code: bool = False) -> str:
         untrusted.require_within_limit(text, source, code=code)
-        fenced = untrusted.fence(self.redactor.text(text), source, code=code)
+        redacted = self.redactor.text(text)
+        fenced = untrusted.fence(redacted, source, code=code)
         for phrase in fenced.withheld[:10]:
             self.note(f"Withheld from {source}: {phrase}")
+        if code and redacted != text:
+            return f"{fenced.text}\n{_REDACTED}"
         return fenced.text
 
+    @cached_property
+    def quotations(self) -> Quotations:
+        return privacy.quotations_in_prose(self.state)
+
     def prose(self, text: str) -> str:
-        return prose(text, self.secrets)
+        """A model's Markdown, fit to publish on the forge."""
+        return prose(self.quotations.removed_from(text), self.secrets)
+
+    def plain(self, text: str) -> str:
+        """The same for text that is not Markdown, such as a commit's message."""
+        return prose(self.quotations.removed_from(text), self.secrets, markdown=False)
 
     def title(self, text: str) -> str:
-        return prose(" ".join(text.split()), self.secrets, markdown=False)
+        return self.plain(" ".join(text.split()))
 
     def clear_to_publish(self, preview: str, question: str = "") -> None:
         """Return only if this may be written outside. With a `question`, a person must agree."""
         if self.request.dry_run:
             self.stage.preview = preview
             raise Halt("previewed", "A dry run: nothing was published.")
-        if question and not self.person.approves(question, preview):
-            raise Halt("not_approved", "Nobody approved it. Resume at a terminal, or with --yes.")
+        if question and not self.person.approves(question, preview) and not self._approved_in_actions():
+            raise Halt("not_approved", f"Nobody approved it. {actions.how_to_approve()}")
+
+    def _approved_in_actions(self) -> bool:
+        """That a job has started shows nothing, since an environment may have no required reviewers."""
+        if (run := actions.run_id()) is None:
+            return False
+        # The job's own token may read its run, which the bot's may not.
+        env = os.environ | {"GH_BOT_TOKEN": ""} if os.environ.get("GITHUB_TOKEN") else os.environ
+        return GitHub(env, self.request.repo).run_is_approved(run, actions.ENVIRONMENT)
 
     @contextmanager
     def best_effort(self, what: str) -> Iterator[None]:

@@ -1,11 +1,13 @@
-"""Prompts, knowledge and skills: ours, unless the base branch has one of the same name."""
+"""Prompts, knowledge and skills: ours, unless the base branch has one of the same name. Also its guides."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
 from outrider.core import limits
 from outrider.core.errors import SettingsError
+from outrider.pipeline import conventions
 from outrider.pipeline.vault import Vault
 
 PROMPTS = ".outrider/prompts"
@@ -17,8 +19,24 @@ _OURS = files("outrider.pipeline") / "texts"
 class Library:
     def __init__(self, vault: Vault, base: str) -> None:
         self._vault, self._base = vault, base
+        self._paths = vault.paths(base)
         homes = (f"{PROMPTS}/", f"{KNOWLEDGE}/", ".cursor/skills/")
-        self._theirs = {path.casefold(): path for path in vault.paths(base, *homes)}
+        self._theirs = {path.casefold(): path for path in self._paths if path.startswith(homes)}
+
+    @cached_property
+    def guides(self) -> list[str]:
+        """A template is one too, since its checklist says what a change must include."""
+        return conventions.guides(self._paths) + conventions.templates(self._paths)
+
+    @cached_property
+    def templates(self) -> dict[str, str]:
+        """The text of the base's pull request templates, by path."""
+        found = {
+            path: self._vault.read(self._base, path) or b"" for path in conventions.templates(self._paths)
+        }
+        return {
+            path: data.decode("utf-8-sig", "replace").replace("\r\n", "\n") for path, data in found.items()
+        }
 
     def prompt(self, name: str) -> str:
         if (path := self._theirs.get(f"{PROMPTS}/{name}.md")) is None:

@@ -35,6 +35,18 @@ def in_prose(
     return "".join([*pieces, text[copied:]])
 
 
+def without_code(text: str) -> str:
+    """Only the prose of this Markdown."""
+    edges = [0, *(edge for span in _code(text) for edge in span), len(text)] if text else []
+    return "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def code_block(code: str, language: str = "") -> str:
+    """`code` in a fence that nothing in it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return "\n".join(filter(None, (fence + language, code, fence)))
+
+
 def _code(text: str) -> Iterator[tuple[int, int]]:
     from markdown_it import MarkdownIt  # Slow to load, and most texts never come here.
 

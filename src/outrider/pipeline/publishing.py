@@ -10,6 +10,7 @@ from outrider.core.wording import count, one_line
 from outrider.host.git import NO_USER_SETTINGS, Git, readable
 from outrider.pipeline.codeowners import Pattern
 from outrider.pipeline.prose import spellings
+from outrider.pipeline.quotations import Quotations
 from outrider.pipeline.settings import Settings
 
 # What runs by itself, decides who reviews, or instructs the next agent.
@@ -21,7 +22,9 @@ PROTECTED = (
 )  # fmt: skip
 
 
-def check_commit(directory: str, commit: str, secrets: Iterable[str], settings: Settings) -> list[str]:
+def check_commit(
+    directory: str, commit: str, secrets: Iterable[str], settings: Settings, private: Quotations | None = None
+) -> list[str]:
     """The paths that this commit of ours changes, or `Unpublishable` with every reason."""
     variables = NO_USER_SETTINGS | {"GIT_NO_REPLACE_OBJECTS": "1"}
     git = Git(directory, variables=variables, settings=("core.quotePath=false",))
@@ -50,6 +53,10 @@ def check_commit(directory: str, commit: str, secrets: Iterable[str], settings: 
     for path, added in _added(patch):
         if any(each in added for each in known) if path in fixtures else redactor.text(added) != added:
             reasons.append(f"{path!r} holds what looks like a secret")
+        if re.search(r"(?m)^oid sha256:[0-9a-f]{64}\nsize \d+$|\Aoid sha256:[0-9a-f]{64}\Z", added):
+            reasons.append(f"{path!r} is kept in Git LFS, to which Outrider uploads nothing")
+        if private and private.occur_in(added):
+            reasons.append(f"{path!r} quotes the private ticket")
     if redactor.text(names := "\n".join(paths)) != names:
         reasons.append("a file's name holds what looks like a secret")
     if reasons:

@@ -10,13 +10,15 @@ import msgspec
 from outrider.core.wording import duration, one_line
 from outrider.host.files import is_locked
 from outrider.host.paths import Home
+from outrider.pipeline import privacy
 from outrider.pipeline import state as states
 from outrider.pipeline.state import Fate, Stage, State
 
 Report = dict[str, Any]
 
 _FIGURES = ("input_tokens", "output_tokens", "cost_cents")
-_SUMMARY_BYTES = 1_000_000  # Actions drops a step's summary of over 1 MiB.
+# With these outcomes, an agent's stage is described in our own words alone.
+_IN_OUR_WORDS = ("skipped", "checks_failed", "over_budget", "timeout", "cancelled")
 
 
 def describe(home: Home, state: State) -> Report:
@@ -28,7 +30,10 @@ def describe(home: Home, state: State) -> Report:
         return "interrupted" if dead and outcome == "running" else outcome
 
     request, brief, published = state.request, state.brief, state.published
-    stages = [{"stage": name, "outcome": true(s.outcome), **_stage(s)} for name, s in state.stages.items()]
+    stages = [
+        {"stage": name, "outcome": true(stage.outcome), **said(state, name), **_figures(stage)}
+        for name, stage in state.stages.items()
+    ]
     ticket = published.ticket or (brief and brief.ticket)
     return {
         "trace": state.trace,
@@ -65,11 +70,20 @@ def _fates(state: State) -> list[Fate]:
     return fates + [Fate(t.id, t.path, t.line, t.set_aside or why) for t in state.brief.topics[len(fates) :]]
 
 
-def _stage(stage: Stage) -> Report:
+def said(state: State, name: str) -> Report:
+    """A stage's detail, notes and preview. In a public log, nothing that may tell of a private ticket."""
+    stage = state.stages[name]
+    detail, notes = stage.detail, stage.notes
+    # Until `prepare` has ended, it is not known whether the ticket is private.
+    if privacy.in_ci() and (state.brief is None or state.brief.confidential):
+        notes = [privacy.WITHHELD] if notes else []
+        if detail and states.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS:
+            detail = privacy.WITHHELD
+    return {"detail": detail, "notes": notes, "preview": stage.preview or None}
+
+
+def _figures(stage: Stage) -> Report:
     return {
-        "detail": stage.detail,
-        "notes": stage.notes,
-        "preview": stage.preview or None,
         "model": stage.model or None,
         "duration_s": round(max(stage.elapsed_s, sum(turn.elapsed_s for turn in stage.turns)), 3),
         "runs": stage.runs,
@@ -103,17 +117,14 @@ def thread_rows(report: Report) -> list[list[str]]:
 
 
 def markdown(report: Report) -> str:
-    said = (
+    remarks = (
         f"- {_plain(stage['stage'])}: {_plain(text)}"
         for stage in report["stages"]
         for text in filter(None, (stage["detail"], *stage["notes"][:20]))
     )
     heading = f"### Outrider {report['flow']} {report['trace']}: {report['outcome']}"
-    parts = (heading, _table(rows(report)), "\n".join(said), _table(thread_rows(report)))
-    text = "\n\n".join(filter(None, parts))
-    if len(data := text.encode(errors="replace")) > _SUMMARY_BYTES:
-        text = data[:_SUMMARY_BYTES].rpartition(b"\n")[0].decode() + "\n\n(Cut short to fit.)"
-    return f"{text}\n\n"
+    parts = (heading, _table(rows(report)), "\n".join(remarks), _table(thread_rows(report)))
+    return "\n\n".join(filter(None, parts)) + "\n\n"
 
 
 def _table(cells: list[list[str]]) -> str:

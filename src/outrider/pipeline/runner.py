@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from outrider.core.errors import DeadEnd, ForgeUnavailable, OutriderError, Unpublishable, UsageError
 from outrider.core.wording import one_line
-from outrider.host.interpreter import own_environment
 from outrider.host.paths import Home
+from outrider.pipeline import cache, report, workspaces
 from outrider.pipeline import state as states
 from outrider.pipeline.agent import Lost
 from outrider.pipeline.job import Ending, Halt, Job, Person
@@ -23,13 +22,12 @@ _STAGES: dict[str, Callable[[Job], Ending]] = {
     for stage in (
         prepare.prepare,
         *(ticket.triage, ticket.create_issue_draft, ticket.create_issue, ticket.create_spec),
-        *(ticket.implement, ticket.create_pr_draft, ticket.create_pr),
+        *(ticket.implement, ticket.create_pr_draft, ticket.create_pr, ticket.post_questions),
         *(review.review, review.post_review, fix.triage_threads, fix.fix, fix.push_fix),
     )
 }
 _LAST_WORDS = ("no_change", "needs_detail")  # After these there is nothing to do.
 _NO_FAULT = ("pending", "running", "not_approved")
-_CLEARING_S = 1
 
 
 @contextmanager
@@ -39,15 +37,8 @@ def opened(home: Home, trace: str, person: Person) -> Iterator[Job]:
         with job.client:
             yield job
         if job.state.outcome in SETTLED:
-            _clear_away(os.path.join(folder, "clones"), os.path.join(folder, states.VAULT))
-
-
-def _clear_away(*folders: str) -> None:
-    """A large checkout takes long to remove, and nobody needs to wait for that."""
-    nowhere, command = subprocess.DEVNULL, ["rm", "-rf", *folders]
-    removing = subprocess.Popen(command, stdout=nowhere, stderr=nowhere, env=own_environment())
-    with suppress(subprocess.TimeoutExpired):
-        removing.wait(_CLEARING_S)
+            cache.throw_away(home, os.path.join(folder, "clones"), os.path.join(folder, states.VAULT))
+        cache.expire(home)
 
 
 def advance(job: Job, only: Side | None = None, stage: str | None = None) -> None:
@@ -55,20 +46,44 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
     stages = job.state.stages
     if stage and stage not in stages:
         raise UsageError(f"A {job.request.flow} trace has no stage {stage}.", f"It has: {', '.join(stages)}.")
-    waiting = [name for name, each in stages.items() if each.outcome not in SETTLED]
-    if only == "publish" and (early := [name for name in waiting if side_of(name) != "publish"]):
-        if job.request.flow == "fix" and job.state.brief:
-            fix.tidy_alone(job)
-        raise UsageError(f"There is nothing to publish, since {early[0]} has not ended well.", "Resume it.")
-    for name in waiting:
-        if (only and side_of(name) != only) or (stage and name not in ("prepare", stage)):
-            continue
+    if only == "publish":
+        try:
+            _require_proposal(job)
+        except UsageError:
+            if job.request.flow == "fix" and job.state.brief:
+                fix.tidy_alone(job)
+            raise
+
+    def is_wanted(name: str) -> bool:
+        return (not only or side_of(name) == only) and (not stage or name in ("prepare", stage))
+
+    while name := next(filter(is_wanted, _waiting(job)), None):
         if name != "prepare" and job.state.brief is None:
             raise UsageError("The trace is not prepared.", "Resume it with --only prepare first.")
-        if stages[name].outcome not in SETTLED and _run(job, name) not in SETTLED:
+        if _run(job, name) not in SETTLED:
             if job.request.flow == "fix" and side_of(name) == "agent" and not only:
                 fix.tidy_alone(job)
             return
+
+
+def previews(job: Job) -> dict[str, str]:
+    """What each stage that waits to publish would publish. Nothing is stored."""
+    _require_proposal(job)
+    job.request.dry_run = True
+    for name in (waiting := _waiting(job)):
+        job.name = name
+        with suppress(Halt):
+            _STAGES[name](job)
+    return {name: job.state.stages[name].preview for name in waiting if job.state.stages[name].preview}
+
+
+def _waiting(job: Job) -> list[str]:
+    return [name for name, stage in job.state.stages.items() if stage.outcome not in SETTLED]
+
+
+def _require_proposal(job: Job) -> None:
+    if early := [name for name in _waiting(job) if side_of(name) != "publish"]:
+        raise UsageError(f"There is nothing to publish, since {early[0]} has not ended well.", "Resume it.")
 
 
 def _run(job: Job, name: str) -> str:
@@ -88,11 +103,13 @@ def _run(job: Job, name: str) -> str:
         names = list(job.state.stages)
         for later in (job.state.stages[each] for each in names[names.index(name) + 1 :]):
             later.outcome = "skipped" if later.outcome == "pending" else later.outcome
+    if outcome == "needs_detail" and job.brief.ticket:
+        job.state.stages[states.POST_QUESTIONS] = states.Stage()
     job.save()
-    job.person.tell(f"{name}: {outcome}. {one_line(stage.detail, 2000)}")
+    job.person.tell(f"{name}: {outcome}. {one_line(report.said(job.state, name)['detail'], 2000)}")
     if outcome in SETTLED and side_of(name) == "agent":
-        job.recycle_clone()
-        _clear_away(os.path.join(job.folder, "clones", name))
+        workspaces.close_all(job, name)
+        job.save()
     return outcome
 
 

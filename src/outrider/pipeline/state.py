@@ -40,6 +40,8 @@ STAGES: dict[Flow, tuple[str, ...]] = {
     "review": ("prepare", "review", "post_review"),
     "fix": ("prepare", "triage_threads", "fix", "push_fix"),
 }  # fmt: skip
+# The last stage of a trace whose triage has questions for a ticket. No other trace has it.
+POST_QUESTIONS = "post_questions"
 # A stage with one of these outcomes is never run again.
 SETTLED = ("done", "skipped", "previewed", "no_change", "needs_detail", "findings")
 
@@ -66,13 +68,22 @@ class Request(Struct, kw_only=True):
 
 
 class Topic(Struct):
-    """An unresolved review thread."""
+    """Something on a pull request that waits for an answer: an unresolved thread, a review or a comment."""
 
-    id: str
-    path: str
+    id: str  # The thread's id, else the key of our reply.
+    path: str  # The thread's file, else whose review or comment it is.
     line: int | None
     text: str = ""  # Fenced.
     set_aside: str = ""  # Its fate, if no agent is to see it.
+    url: str = ""  # Set only for a review or a comment.
+    blocking: bool = False  # A review that requests changes.
+
+
+class Screenshot(Struct):
+    url: str
+    path: str = ""  # Where an agent finds it.
+    blob: str = ""  # Its object in the vault.
+    missing: str = ""  # Why it could not be had.
 
 
 class Brief(Struct, kw_only=True):
@@ -89,6 +100,15 @@ class Brief(Struct, kw_only=True):
     ticket: Address | None = None
     pull: Pull | None = None
     topics: list[Topic] = []
+    ticket_context: str = ""  # Fenced: the tickets that a pull request under review is for.
+    screenshots: list[Screenshot] = []
+    private_repo: bool = False
+    private_ticket: bool = False
+
+    @property
+    def confidential(self) -> bool:
+        """Whether the ticket's text must be kept from those who can read the repository."""
+        return self.private_ticket and not self.private_repo
 
 
 class Proposal(Struct):
@@ -104,6 +124,7 @@ class Proposal(Struct):
     sorting: answers.Sorting | None = None
     mends: answers.Mends | None = None
     tree: Oid | None = None
+    checked: Oid | None = None  # The tree on which the checks passed. 0.2.0 did not make sure of it.
 
 
 class Fate(Struct):
@@ -132,7 +153,6 @@ class Turn(Struct):
     status: str = "started"
     error: str = ""
     said: str = ""
-    failed_checks: list[str] = []
     fix_rounds: int = 0
     refused: int = 0
     branch: str | None = None
@@ -166,6 +186,7 @@ class State(Struct, kw_only=True):
     proposal: Proposal = field(default_factory=Proposal)
     published: Published = field(default_factory=Published)
     stages: dict[str, Stage]
+    checkout: str | None = None  # On this machine, once the trace was handed over to it.
 
     @property
     def outcome(self) -> Outcome:
@@ -174,6 +195,8 @@ class State(Struct, kw_only=True):
         stuck = [each for each in outcomes if each not in (*SETTLED, "pending")]
         if stuck or "pending" in outcomes:
             return stuck[0] if stuck else "pending"
+        if "needs_detail" in outcomes:
+            return "needs_detail"
         return next((each for each in reversed(outcomes) if each != "skipped"), "done")
 
 
@@ -234,6 +257,6 @@ def load(folder: str) -> State:
         state = msgspec.json.decode(data, type=State)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise StoreError(f"{path} is damaged: {error}.", "Start the work again.") from None
-    if tuple(state.stages) != STAGES[state.request.flow]:
+    if tuple(name for name in state.stages if name != POST_QUESTIONS) != STAGES[state.request.flow]:
         raise StoreError(f"{path} is damaged: its stages are not those of its flow.", "Start the work again.")
     return state

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,11 @@ from outrider.client.blocking import Client
 from outrider.core.errors import RepositoryError, SessionBusy, Unsupported, UsageError
 from outrider.core.options import Options
 from outrider.core.redaction import Redactor
-from outrider.core.states import LIVE
 from outrider.core.wording import command
 from outrider.host import files
 from outrider.host.git import top_level
 from outrider.host.origin import origin_address
-from outrider.host.paths import Home, cannot_write, private_folder
+from outrider.host.paths import Home, private_folder
 from outrider.pipeline import environment
 from outrider.pipeline import state as states
 from outrider.pipeline.forge.hosts import REPO, Addresses
@@ -90,22 +88,6 @@ def find(home: Home, name: str | None, folder: str) -> list[str]:
             "This repository has no trace.", f"Start one: {command('pipeline', 'run', 'TICKET')}"
         )
     return [state.trace for state in reversed(known) if state.request.key == known[0].request.key]
-
-
-def remove(home: Home, trace: str) -> None:
-    """With its clones, once any run of its has been stopped. Nothing published is touched."""
-    with held(home, trace) as folder:
-        if os.path.isdir(os.path.join(folder, "clones")):
-            with client_for(home, trace) as client:
-                for listed in client.list(caller=client.line.caller, limit=None):
-                    if listed.status in LIVE:
-                        client.session(listed.id).stop()
-        shutil.rmtree(folder, ignore_errors=True)  # Its checkout may be on its way out already.
-        try:
-            if os.path.exists(folder):
-                shutil.rmtree(folder)
-        except OSError as error:
-            raise cannot_write(error.filename or folder, error) from None
 
 
 def client_for(home: Home, trace: str) -> Client:

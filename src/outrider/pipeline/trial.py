@@ -1,26 +1,96 @@
-"""`python -m outrider.pipeline.trial FOLDER CHECK...` prints the checks that fail, where no agent's run has them.
+"""Runs a workspace's set-up, checks or teardown, below a process that has never held a token.
 
-They run below a process that has left its parent, since that parent's environment may hold a token.
+`run` starts this module, which leaves its parent before it runs anything.
 """
 
-import asyncio
-import json
 import os
+import re
+import subprocess
 import sys
 
-from outrider.core.options import DEFAULTS
-from outrider.host.commands import run_command
+import msgspec
+from msgspec import Struct
+
+from outrider.core.errors import OutriderError
+from outrider.host.interpreter import module_command, own_environment
 
 
-async def _run(folder: str, checks: list[str]) -> list[str]:
-    mark, limit_s = f"trial-{os.urandom(6).hex()}", DEFAULTS.check_timeout_s or 0
-    return [c for c in checks if await run_command(c, folder, os.environ, mark, limit_s, lambda _: None) != 0]
+class Order(Struct):
+    folder: str
+    commands: list[str]
+    env: dict[str, str]
+    limit_s: float  # For each command.
+    # For checks, the commit that they are of. They go on after a failure, and stop once one has changed its files.
+    checked: str = ""
+
+
+class Ran(Struct):
+    code: int | None  # None if it met the time limit.
+    output: str  # The part that tells of a failure.
+    rewrote: bytes = b""  # What a check changed in tracked files, as a patch.
+
+
+def run(order: Order) -> list[Ran]:
+    """One result for each command that was started."""
+    done = subprocess.run(
+        module_command(__name__),
+        env=_bare_environment(),
+        input=msgspec.json.encode(order),
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    if not done.stdout:
+        raise OutriderError(
+            "The process that ran the project's commands ended with no result.", "Resume the work."
+        )
+    return msgspec.json.decode(done.stdout, type=list[Ran])
+
+
+def _bare_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in own_environment().items()
+        if name in ("PATH", "PYTHONPATH", "LANG", "HOME", "LD_LIBRARY_PATH")
+    }
+
+
+async def _carry_out(order: Order) -> list[Ran]:
+    # The pipeline's own process loads this module too, and needs none of these.
+    from outrider.core.excerpts import Output
+    from outrider.host.commands import run_command
+
+    results, mark = [], f"trial-{os.urandom(6).hex()}"
+    # A fresh checkout can differ from its commit already, as in line endings that git would normalise.
+    given = _edits(order)
+    for command in order.commands:
+        output = Output(redact=str)
+        code = await run_command(command, order.folder, order.env, mark, order.limit_s, output.feed)
+        ending = f"Ended at its time limit of {order.limit_s:g} s." if code is None else f"Exit code {code}."
+        results.append(ran := Ran(code, f"{output.excerpt()}\n({ending})"))
+        ran.rewrote = b"".join(edit for edit in _edits(order) if edit not in given)
+        if ran.rewrote or (code != 0 and not order.checked):
+            break
+    return results
+
+
+def _edits(order: Order) -> list[bytes]:
+    """A patch for each file that differs from the commit that is checked, if one is."""
+    from outrider.host.git import Git
+
+    if not order.checked:
+        return []
+    git = Git(order.folder, variables=order.env)
+    patch = git.run("diff-index", "--patch", "--binary", "--ignore-submodules", order.checked)
+    return re.split(rb"(?m)^(?=diff --git )", patch)[1:]
 
 
 if __name__ == "__main__":
+    import asyncio
+
+    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
     gone, held = os.pipe()
     if os.fork():
         os._exit(0)
     os.close(held)
     os.read(gone, 1)
-    print(json.dumps(asyncio.run(_run(sys.argv[1], sys.argv[2:]))))
+    sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(_carry_out(given))))

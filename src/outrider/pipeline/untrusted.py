@@ -1,6 +1,7 @@
 """The one door through which other people's text reaches a prompt.
 
-It takes away what a person who read the text would not have seen, and marks the rest as data. A list of
+Prose loses what a person who read it would not have seen. Code loses nothing: a character that cannot be
+seen, or that would start a model's control markup, is spelled out. All of it is marked as data. A list of
 phrases stops only the careless: what protects the tokens is that the agent never has them.
 """
 
@@ -15,25 +16,31 @@ from outrider.core.wording import one_line
 from outrider.pipeline.markup import in_prose
 
 WITHHELD = "[withheld: reads as an order to the agent]"
+SPELLING = (
+    "Above, \u27e6U+XXXX\u27e7 stands for the one character with that code point, which the original has there. "
+    "It is spelled out because it cannot be seen, or would start a model's control markup."
+)
 
 _JOINERS = r"\u200c\u200d\ufe0e\ufe0f"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")  # As in a log that was pasted from a terminal.
 _INVISIBLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b\u200e\u200f"
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b\u200e\u200f"
     r"\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufe00-\ufe0d\ufeff\uffa0\ufff0-\ufffb"
     r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
 )
 # Emoji and several scripts need one or two of these after a character of their own.
 _STRAY_JOINERS = re.compile(rf"(?<![^\x00-\x7f])[{_JOINERS}]++(?!\u20e3)|[{_JOINERS}]{{3,}}")
+# In code, these can end a line for a compiler and not for a reader. The last is our own notation.
+_MISLEADING = re.compile(r"\r(?!\n)|[\u2028\u2029]|\u27e6(?=U\+)")
 _HIDDEN = re.compile(r"(?m)<!(?=--)(?s:.*?(?:-->|\Z))|^ {0,3}\[[^\]\n]{1,200}\]: *(?:#|<>)(?: .*)?$")
 _HIDDEN_OPENING = re.compile(r"(?m)<!--|^ {0,3}\[")
 _TOOL_MARKUP = re.compile(
-    r"(?i)<\|\w{1,40}\|>|</?(?:\w{1,20}:)?(?:tool_(?:calls?|use|results?|response)|function_(?:calls?|results?)"
-    r"|system[_-](?:reminder|prompt)|user_query|untrusted[\w-]{0,40})(?:\s[^<>]{0,500})?/?>"
+    r"(?i)<(?=\|\w{1,40}\|>|/?(?:\w{1,20}:)?(?:tool_(?:calls?|use|results?|response)|function_(?:calls?|results?)"
+    r"|system[_-](?:reminder|prompt)|user_query|untrusted[\w-]{0,40})(?:\s[^<>]{0,500})?/?>)"
 )
 # These are ordinary XML too.
 _ROLE_MARKUP = re.compile(
-    r"(?i)</?(?:\w{1,20}:)?(?:system|assistant|invoke|parameter)(?:\s[^<>]{0,500})?>|\[/?INST\]"
+    r"(?i)<(?=/?(?:\w{1,20}:)?(?:system|assistant|invoke|parameter)(?:\s[^<>]{0,500})?>)|\[(?=/?INST\])"
 )
 _ORDERS = re.compile(
     r"\b(?:(?:ignore|disregard|forget|override)\s+(?:(?:all|any|the|of)\s+){0,3}"
@@ -55,20 +62,23 @@ class Fenced(NamedTuple):
 def fence(text: str, source: str, *, code: bool = False) -> Fenced:
     """Clean `text`, and wrap it in tags that name its `source` and that it cannot close.
 
-    Nothing is cut for length. With `code`, it is a diff or a log rather than Markdown, so its comments stay.
+    Nothing is cut for length. With `code`, it is a diff or a log rather than Markdown, and arrives whole.
     """
     require_within_limit(text, source, code=code)
-    body, withheld = _cleaned(text, code)
+    body, withheld = Fenced(spelled_out(text), ()) if code else _cleaned(text)
     # No text can hold its own hash.
     tag = f"untrusted-{hashlib.sha256(body.encode()).hexdigest()[:16]}"
     opening = f'<{tag} source="{html.escape(hint(source))}">'
-    return Fenced(f"{opening}\n{body}\n</{tag}>", withheld)
+    fenced = f"{opening}\n{body}\n</{tag}>"
+    if "\u27e6U+" in body:
+        fenced += f"\n{SPELLING}"
+    return Fenced(fenced, withheld)
 
 
 def hint(text: str) -> str:
     """`text` cleaned in the same way, as one line of at most 200 characters, with no tags."""
     require_within_limit(text, "a hint")
-    return one_line(" ".join(_cleaned(text, code=False).text.split()), limits.HINT_CHARS)
+    return one_line(" ".join(_cleaned(text).text.split()), limits.HINT_CHARS)
 
 
 def require_within_limit(text: str, source: str, *, code: bool = False) -> None:
@@ -81,16 +91,25 @@ def require_within_limit(text: str, source: str, *, code: bool = False) -> None:
         )
 
 
-def _cleaned(text: str, code: bool) -> Fenced:
-    text = re.sub(r"\r\n?", "\n", text)
-    if not code:
-        # Before anything else, since this must see the text as the page's renderer saw it.
-        text = _without_comments(text)
-    text = _STRAY_JOINERS.sub("", _INVISIBLE.sub("", _COLOUR.sub("", text)))
-    # A space, so that the two sides cannot join into a new tag.
-    text = _TOOL_MARKUP.sub(" ", text)
-    if not code:
-        text = in_prose(_ROLE_MARKUP, lambda _: " ", text)
+def _code_points(found: re.Match[str]) -> str:
+    return "".join(f"\u27e6U+{ord(character):04X}\u27e7" for character in found[0])
+
+
+def spelled_out(code: str) -> str:
+    """Code with nothing taken out, and nothing left in it that cannot be seen."""
+    for pattern in (_MISLEADING, _STRAY_JOINERS, _INVISIBLE, _TOOL_MARKUP):
+        code = pattern.sub(_code_points, code)
+    return code
+
+
+def _cleaned(text: str) -> Fenced:
+    """Markdown as its reader saw it. The code in it is spelled out."""
+    # Comments go first, since they must be found in the text as the page's renderer saw it.
+    text = without_comments(re.sub(r"\r\n?", "\n", text))
+    text = _COLOUR.sub("", text)
+    for pattern in (_INVISIBLE, _STRAY_JOINERS):
+        text = in_prose(pattern, lambda _: "", text)
+    text = in_prose(_ROLE_MARKUP, _code_points, spelled_out(text))
     pieces, withheld, copied = [], [], 0
     for order in _ORDERS.finditer(text):
         if order.start() < copied or _QUOTED.search(text[max(order.start() - 5, 0) : order.start()]):
@@ -102,9 +121,11 @@ def _cleaned(text: str, code: bool) -> Fenced:
     return Fenced("".join([*pieces, text[copied:]]), tuple(withheld))
 
 
-def _without_comments(text: str) -> str:
-    # A comment left open hides the rest if it starts a line, and is plain text otherwise. A NUL, which
-    # goes with the invisible characters, keeps it from being matched.
+def without_comments(text: str) -> str:
+    """Markdown less what a page hides."""
+    # A comment left open hides the rest if it starts a line, and is plain text otherwise. A NUL keeps
+    # it from being matched.
     closed = text.rfind("-->") + 3 if "-->" in text else 0
     opened = re.sub(r"(?m)(^ {0,3}<!--)|<!--", lambda found: found[1] or "<\0!--", text[closed:])
-    return in_prose(_HIDDEN, lambda _: "", text[:closed] + opened, _HIDDEN_OPENING)
+    shown = in_prose(_HIDDEN, lambda _: "", text[:closed] + opened, _HIDDEN_OPENING)
+    return shown.replace("<\0!--", "<!--")

@@ -54,11 +54,13 @@ def add_pipeline(parser: ArgumentParser) -> None:
     stage.add_argument("subject", metavar="TICKET", nargs="?", help=f"starts a new trace: {_TICKET}")
     stage.add_argument("--trace", help=_TRACE)
     resume = add("resume", "Go on from where a trace stopped", _resume, "--yes")
-    resume.add_argument("trace", metavar="TRACE", nargs="?", help=_TRACE)
-    resume.add_argument("--from", dest="source", metavar="FOLDER", help="a folder that --hand-over wrote")
-    resume.add_argument("--seal", default="", help="with --from: the seal that was printed with it")
+    preview = add("preview", "Show what a trace waits to publish", _preview, "")
+    for sub in (resume, preview):
+        sub.add_argument("trace", metavar="TRACE", nargs="?", help=_TRACE)
+        sub.add_argument("--from", dest="source", metavar="FOLDER", help="a folder that --hand-over wrote")
+        sub.add_argument("--seal", default="", help="with --from: the seal that was printed with it")
     review = add("review", "Review a pull request", _start, "12")
-    fix = add("fix", "Fix and answer a pull request's unresolved threads", _start, "12")
+    fix = add("fix", "Fix and answer what a pull request's reviewers ask", _start, "12")
     for flow, sub in (("review", review), ("fix", fix)):
         sub.add_argument("subject", metavar="PR", help="its number or address")
         sub.set_defaults(flow=flow)
@@ -90,9 +92,9 @@ def _add_request(parser: ArgumentParser) -> None:
 
 
 def _add_conduct(parser: ArgumentParser, *, sides: bool) -> None:
-    parser.add_argument("-y", "--yes", action="store_true", help="approve the issue and the pull request")
+    parser.add_argument("-y", "--yes", action="store_true", help="approve all that would be published")
     parser.add_argument(
-        "--trust-base", action="store_true", help="run the base's hooks, MCP servers and checks"
+        "--trust-base", action="store_true", help="run the base's hooks, MCP servers, set-up and checks"
     )
     parser.add_argument(
         "--token-budget", type=positive, metavar="N", help="start no run once N tokens are spent"
@@ -141,13 +143,52 @@ def _stage(args: Namespace) -> int:
 
 
 def _resume(args: Namespace) -> int:
+    ids, _ = _named_traces(args)
+    return _advance(args, ids)
+
+
+def _named_traces(args: Namespace) -> tuple[list[str], str | None]:
+    """Their ids, and the whole seal of one that was handed over."""
     if bool(args.source) != bool(args.seal) or (args.source and args.trace):
         raise UsageError("--from and --seal go together, in place of a TRACE.", "Give both, or neither.")
-    if args.source:
-        from outrider.pipeline import handover
+    if not args.source:
+        return traces.find(Home.find(), args.trace, args.repo), None
+    from outrider.pipeline import handover
 
-        return _advance(args, [handover.read(Home.find(), args.source, args.seal.split(","))])
-    return _advance(args, traces.find(Home.find(), args.trace, args.repo))
+    trace, seal = handover.read(Home.find(), args.source, args.seal.split(","), top_level(args.repo) or "")
+    return [trace], seal
+
+
+def _preview(args: Namespace) -> int:
+    from outrider.pipeline import runner
+    from outrider.pipeline.job import Person
+    from outrider.pipeline.markup import code_block
+
+    ids, seal = _named_traces(args)
+    for trace in ids:
+        with runner.opened(Home.find(), trace, Person.onlooker(_tell)) as job:
+            previews = runner.previews(job)
+        summary = [f"### What Outrider would publish for {trace}"]
+        if not previews:
+            summary.append("Nothing.")
+        elif seal and actions.run_id():
+            platform = job.request.platform or matrix.DEFAULT
+            summary.append(actions.approval_advice(job.request.repo, platform, seal))
+        actions.add_summary(
+            "\n\n".join([*summary, *(code_block(text, "diff") for text in previews.values()), ""])
+        )
+        if args.json:
+            output.emit({"trace": trace, "previews": previews, "seal": seal})
+            continue
+        for name, text in previews.items():
+            _show_preview(name, text)
+        if not previews:
+            output.say(f"Trace {trace} has nothing to publish.")
+    return output.OK
+
+
+def _show_preview(stage: str, text: str) -> None:
+    output.say(f"{stage} would publish:\n{_quoted(text)}\n")
 
 
 def _advance(args: Namespace, ids: list[str]) -> int:
@@ -207,7 +248,7 @@ def _show(reports: list[report.Report], as_json: bool) -> None:
             continue
         for stage in each["stages"]:
             if stage["preview"]:
-                output.say(f"{stage['stage']} would publish:\n{_quoted(stage['preview'])}\n")
+                _show_preview(stage["stage"], stage["preview"])
         output.say(f"Trace {each['trace']}: {_no_command(each['subject'])}")
         output.table(report.rows(each))
         if rows := report.thread_rows(each):
@@ -253,7 +294,9 @@ def _rm(args: Namespace) -> int:
     ids = list(dict.fromkeys(t for name in args.traces for t in traces.find(home, name or "?", args.repo)))
     ids = ids or states.unused_since(home, time.time() - args.older_than)
     for trace in ids:
-        traces.remove(home, trace)
+        from outrider.pipeline import removal  # Slow to load, and often there is nothing to remove.
+
+        removal.remove(home, trace, _tell)
         if not args.json:
             output.say(f"Removed {trace}.")
     if args.json:
@@ -283,7 +326,8 @@ def _init(args: Namespace) -> int:
         "Commit these. Then, in the repository's settings on GitHub:\n"
         "  1. Add the secret CURSOR_API_KEY.\n"
         "  2. Add the variable OUTRIDER_PACKAGE: what pip should install, such as git+https://...@COMMIT.\n"
-        "  3. Give the environment `outrider` required reviewers. Without them, nobody is asked to approve.\n"
+        "  3. Give the environment `outrider` required reviewers, if your plan has them.\n"
+        "     Without them, you approve by starting the workflow `Outrider publish`.\n"
         "  4. Add the secret GH_BOT_TOKEN, or let Actions create pull requests."
     )
     return output.OK

@@ -43,7 +43,7 @@ def turns() -> list[list[script.Step]]:
         answer(spec="Add divide(a, b) to calc.py, and test it in test_calc.py."),
         [script.edit("calc.py", _FIRST), script.edit("test_calc.py", _TEST), *answer(summary="Added it.")],
         tidy,
-        answer(title="Add divide", body="Adds `divide`, with a test.", labels=["type : feature"]),
+        answer(title="Add divide", body="Adds `divide`, with a test.", labels=["enhancement"]),
         answer(
             verdict="request_changes",
             summary="The division rounds down.",
@@ -62,9 +62,11 @@ def turns() -> list[list[script.Step]]:
 
 
 def seed(forge: Forge) -> None:
-    check = f"{shlex.quote(sys.executable)} -SB test_calc.py"
+    # Not Outrider's own environment, of which each workspace would get a copy.
+    check = f"{shlex.quote(os.path.realpath(sys.executable))} -SB test_calc.py"
     settings = f"checks = [{json.dumps(check, ensure_ascii=False)}]\n"
     forge.commit({"calc.py": _BEFORE, "CODEOWNERS": "*.py @maintainer\n", ".outrider/config.toml": settings})
+    forge.add_labels("bug", "enhancement")
     forge.add_milestone("1.0")
 
 

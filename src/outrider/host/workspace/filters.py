@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from outrider.host.git import Git
+from outrider.host.git import NO_USER_SETTINGS, Git
 
 _KEYS = "git-crypt"
 # A large file that cannot be had stays a pointer, as it is in the user's checkout.
@@ -35,7 +35,8 @@ def apply_to_clone(origin: str, path: str) -> None:
     filtered = plain.run("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
     if not filtered:
         return
-    edited = plain.run("diff-files", "-z", "--name-only").split(b"\0")
+    # Seen through a filter of the user's, a file that was written without it would look edited.
+    edited = Git(path, variables=NO_USER_SETTINGS).run("diff-files", "-z", "--name-only").split(b"\0")
     names = sorted(set(filtered.split(b"\0")[:-1]) - set(edited))
     git = checking_out(origin, path)
     for name in names:

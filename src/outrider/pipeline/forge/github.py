@@ -58,7 +58,7 @@ class GitHub:
     @web.shaped
     def repository(self) -> Repository:
         got = self.web.get(self.path)
-        return Repository(got["full_name"], got["default_branch"], got["clone_url"])
+        return Repository(got["full_name"], got["default_branch"], got["clone_url"], got["private"])
 
     @web.shaped
     def can_write(self, login: str) -> bool:
@@ -96,6 +96,22 @@ class GitHub:
         data = self.web.graphql(queries.ISSUE, owner=self._owner, name=self._name, number=number)
         node = data["repository"]["issueOrPullRequest"]
         return node["title"], queries.passage(node)
+
+    @web.shaped
+    def rendered(self, number: int) -> str:
+        """The HTML of an issue or a pull request, with that of its newest 100 comments."""
+        data = self.web.graphql(queries.RENDERED, owner=self._owner, name=self._name, number=number)
+        node = data["repository"]["issueOrPullRequest"]
+        return "\n".join(each["bodyHTML"] for each in (node, *node["comments"]["nodes"]) if each)
+
+    @web.shaped
+    def run_is_approved(self, run: int, environment: str) -> bool:
+        """Whether a required reviewer of this environment has approved this run of a workflow."""
+        for review in self.web.get(f"{self.path}/actions/runs/{run}/approvals"):
+            names = [each["name"].lower() for each in review["environments"]]
+            if review["state"] == "approved" and environment in names:
+                return True
+        return False
 
     @web.shaped
     def create_issue(
@@ -184,7 +200,7 @@ class GitHub:
         return [label["name"] for label in self.web.items(f"{self.path}/labels")]
 
     def add_labels(self, number: int, names: Iterable[str]) -> None:
-        """GitHub makes any label that it lacks, so allow-list a model's choice."""
+        """GitHub makes any label that it lacks, so give only some of `labels`."""
         if wanted := list(names):
             self.web.write("POST", f"{self.path}/issues/{number}/labels", {"labels": wanted})
 

@@ -27,5 +27,5 @@ def bears(passage: Passage, key: str) -> bool:
 
 
 def bears_any(passage: Passage) -> bool:
-    """Whether Outrider wrote it, rather than the person whose token Outrider has."""
-    return passage.ours and bool(re.search(_ANY, passage.body))
+    """Whether Outrider wrote it, with our token or with another writer's, rather than a person."""
+    return (passage.ours or passage.trusted) and bool(re.search(f"(?m)^{_ANY}", passage.body))

@@ -1,5 +1,6 @@
 """What we ask of GitHub's GraphQL. Only there can a token that has no user learn what it wrote itself."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from outrider.pipeline.forge.records import Passage
@@ -20,6 +21,24 @@ COMMENTS = (
     f"{_NUMBERED}{{issueOrPullRequest(number:$number){{"
     f"... on Issue{{{_COMMENTS}}} ... on PullRequest{{{_COMMENTS}}}}}}}}}"
 )
+SUB_ISSUES = (
+    f"{_NUMBERED}{{issue(number:$number){{subIssues(first:100,after:$after){{{_PAGE} "
+    f"nodes{{number title closed repository{{nameWithOwner isPrivate}} {_TEXT}}}}}}}}}}}"
+)
+EDITS = (
+    f"{_NUMBERED}{{issue(number:$number){{"
+    f"userContentEdits(first:100,after:$after){{{_PAGE} nodes{{editedAt deletedAt diff}}}}}}}}}}"
+)
+RENAMINGS = (
+    "query($owner:String!,$name:String!,$number:Int!,$after:String,$kinds:[IssueTimelineItemsItemType!])"
+    f"{{{_REPOSITORY}{{issue(number:$number){{timelineItems(first:100,after:$after,itemTypes:$kinds){{{_PAGE} "
+    "nodes{__typename ... on RenamedTitleEvent{createdAt previousTitle}}}}}}"
+)
+_RENDERED = "bodyHTML comments(last:100){nodes{bodyHTML}}"
+RENDERED = (
+    f"query($owner:String!,$name:String!,$number:Int!){{{_REPOSITORY}{{issueOrPullRequest(number:$number){{"
+    f"__typename ... on Issue{{{_RENDERED}}} ... on PullRequest{{{_RENDERED}}}}}}}}}"
+)
 NEWEST_ISSUES = (
     f"query($owner:String!,$name:String!,$after:String){{{_REPOSITORY}{{"
     f"issues(first:100,after:$after,orderBy:{{field:CREATED_AT,direction:DESC}})"
@@ -27,11 +46,11 @@ NEWEST_ISSUES = (
 )
 REVIEWS = (
     f"{_NUMBERED}{{pullRequest(number:$number){{"
-    f"reviews(first:100,after:$after){{{_PAGE} nodes{{{_TEXT} fullDatabaseId isMinimized}}}}}}}}}}"
+    f"reviews(first:100,after:$after){{{_PAGE} nodes{{{_TEXT} fullDatabaseId isMinimized state}}}}}}}}}}"
 )
 THREADS = (
     f"{_NUMBERED}{{pullRequest(number:$number){{reviewThreads(first:100,after:$after){{{_PAGE} nodes{{"
-    "id isResolved isOutdated path line originalLine diffSide "
+    "id isResolved isOutdated path subjectType line originalLine startLine originalStartLine diffSide "
     f"comments(first:50){{{_IN_THREAD}}}}}}}}}}}}}"
 )
 THREAD_COMMENTS = (
@@ -55,4 +74,10 @@ def passage(node: Json) -> Passage:
         id=node.get("fullDatabaseId") or node["id"],
         ours=node["viewerDidAuthor"],
         hidden=node.get("isMinimized", False),
+        state=node.get("state", ""),
     )
+
+
+def submitted(nodes: Iterable[Json | None]) -> list[Passage]:
+    """Reviews or their comments, less the drafts, which GitHub shows to their author's token."""
+    return [passage(node) for node in nodes if node and node["state"] != "PENDING"]

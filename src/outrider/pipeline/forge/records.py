@@ -21,16 +21,24 @@ class Address(Struct, frozen=True):
         return f"sc-{self.id}" if self.tracker == "shortcut" else self.id.lower()
 
     @property
+    def reference(self) -> str:
+        """How a commit or a pull request names it: `owner/name#12`, `ENG-123` or `[sc-123]`."""
+        if self.tracker == "github":
+            return f"{self.place}#{self.id}"
+        return self.id if self.tracker == "linear" else f"[sc-{self.id}]"
+
+    @property
     def closing_line(self) -> str:
         """For the top of the pull request's body. Add it after defusing the rest."""
-        lines = {"github": f"Closes {self.place}#{self.id}", "linear": f"Fixes {self.id}"}
-        return lines.get(self.tracker, f"[sc-{self.id}]")
+        verb = {"github": "Closes ", "linear": "Fixes ", "shortcut": ""}[self.tracker]
+        return verb + self.reference
 
 
 class Repository(Struct, frozen=True):
     name: str  # owner/name
     default_branch: str
     clone_url: str
+    private: bool
 
 
 class Passage(Struct, frozen=True, kw_only=True):
@@ -43,6 +51,7 @@ class Passage(Struct, frozen=True, kw_only=True):
     id: str = ""
     ours: bool = False  # Written with the account behind our token; known on GitHub only.
     hidden: bool = False  # Minimised by a maintainer.
+    state: str = ""  # Of a review, such as CHANGES_REQUESTED or DISMISSED.
     trusted: bool = False  # May instruct. Set by `Tracker.read` and `GitHub.vet`, and false until then.
 
 
@@ -67,7 +76,11 @@ class Pull(Struct, frozen=True):
 class Thread(Struct, frozen=True):
     id: str
     path: str
-    line: int | None  # Where it first was, if it is outdated; None on a whole file.
+    start_line: int | None  # The first line of a range.
+    line: (
+        int | None
+    )  # The last line. Both are where they first were, if it is outdated. None on a whole file.
+    original_line: int | None  # The last line, in the commit that was reviewed.
     side: Side
     resolved: bool
     outdated: bool  # Its lines changed, which does not mean that its point was met.
@@ -81,3 +94,8 @@ class Finding(Struct, frozen=True):
     body: str
     side: Side = "RIGHT"
     start_line: int | None = None
+    suggestion: str = ""  # Markdown that follows the body. It plays no part in telling a repeat.
+
+    @property
+    def text(self) -> str:
+        return f"{self.body}\n\n{self.suggestion}".rstrip()

@@ -15,6 +15,8 @@ from outrider.pipeline.forge.records import Finding, Passage, Thread
 from outrider.pipeline.forge.web import Json, Refused, shaped
 from outrider.pipeline.prose import prose
 
+OTHER_FINDINGS = "### Other findings"
+
 _KEY = "review"
 
 
@@ -22,26 +24,32 @@ class Plan(Struct, frozen=True):
     """What becomes of each finding."""
 
     inline: tuple[Finding, ...]
-    in_summary: tuple[Finding, ...]  # Outside the diff, past the cap, or refused by GitHub.
-    repeated: tuple[Finding, ...]  # We have a thread with the same words, or an open one on the same line.
+    in_summary: tuple[Finding, ...]  # Outside the diff, past the cap, refused by GitHub, or resolved before.
+    repeated: tuple[Finding, ...]  # An open thread of ours has the same words in the same place.
 
 
 @shaped
 def read(github: GitHub, number: int) -> list[Passage]:
-    """The bodies of a pull request's reviews, oldest first. Many are empty."""
-    return list(map(queries.passage, github.nodes(queries.REVIEWS, "pullRequest.reviews", number=number)))
+    """The bodies of a pull request's submitted reviews, oldest first. Many are empty."""
+    return queries.submitted(github.nodes(queries.REVIEWS, "pullRequest.reviews", number=number))
+
+
+def is_our_summary(review: Passage) -> bool:
+    return bears(review, _KEY)
 
 
 def _plan(github: GitHub, number: int, findings: Sequence[Finding], max_inline: int) -> Plan:
     if not findings:
         return Plan((), (), ())
     patches = github.patches(number)
-    ours = [each for each in threads.read(github, number) if each.comments and each.comments[0].ours]
+    unmatched = threads.read(github, number)
     inline: list[Finding] = []
-    in_summary, repeated = [], []
+    in_summary: list[Finding] = []
+    repeated: list[Finding] = []
     for finding in dict.fromkeys(findings):
-        if any(_repeats(finding, thread) for thread in ours if thread.path == finding.path):
-            repeated.append(finding)
+        if earlier := next((thread for thread in unmatched if _repeats(finding, thread)), None):
+            unmatched.remove(earlier)
+            (in_summary if earlier.resolved else repeated).append(finding)
         elif shows(patches.get(finding.path, ""), finding) and len(inline) + len(repeated) < max_inline:
             inline.append(finding)
         else:
@@ -100,14 +108,13 @@ def _fingerprint(finding: Finding) -> str:
 
 
 def _repeats(finding: Finding, thread: Thread) -> bool:
-    """A model seldom uses the same words twice, so the place counts too."""
-    standing = not thread.resolved and not thread.outdated
-    same_place = (thread.line, thread.side) == (finding.line, finding.side)
-    return (standing and same_place) or bears(thread.comments[0], _fingerprint(finding))
+    """Neither is enough alone: one line can have two faults, and two lines the same one."""
+    same_place = thread.outdated or finding.line in (thread.line, thread.original_line)
+    return thread.path == finding.path and same_place and bears(thread.comments[0], _fingerprint(finding))
 
 
 def _comment(finding: Finding) -> Json:
-    body = marked(finding.body, _fingerprint(finding))
+    body = marked(finding.text, _fingerprint(finding))
     fields = {"path": finding.path, "line": finding.line, "side": finding.side, "body": body}
     if finding.start_line in (None, finding.line):
         return fields
@@ -115,11 +122,21 @@ def _comment(finding: Finding) -> Json:
 
 
 def _summary(summary: str, done: Plan) -> str:
-    parts = [summary, "### Other findings"] if done.in_summary else [summary]
+    parts = [summary]
+    if done.in_summary:
+        parts.append(OTHER_FINDINGS)
     for finding in done.in_summary:
-        place = one_line(finding.path.replace("`", "'"), 300)
         # Away from its lines, a suggestion is only code.
-        body = re.sub(r"(?m)^( *(?:```+|~~~+))suggestion\b", r"\1", finding.body)
-        parts += [f"`{place}:{finding.line}`", body]
+        body = re.sub(r"(?m)^( *(?:```+|~~~+))suggestion\b", r"\1", finding.text)
+        parts += [_place(finding), body]
+    if done.repeated:
+        parts.append(f"Said before, and still open: {', '.join(map(_place, done.repeated))}.")
     # A fence that one part leaves open would turn the next part's code into prose.
     return prose("\n\n".join(parts)[: limits.MARKDOWN_CHARS])
+
+
+def _place(finding: Finding) -> str:
+    path = one_line(finding.path.replace("`", "'"), 300)
+    if finding.start_line in (None, finding.line):
+        return f"`{path}:{finding.line}`"
+    return f"`{path}:{finding.start_line}-{finding.line}`"

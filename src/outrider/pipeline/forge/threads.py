@@ -10,9 +10,10 @@ from outrider.pipeline.forge.web import Json, Refused, shaped
 
 @shaped
 def read(github: GitHub, number: int) -> list[Thread]:
-    """Every thread, resolved or not, with all its comments. `GitHub.vet` says which may instruct."""
+    """Every thread, resolved or not, with its submitted comments. `GitHub.vet` says which may instruct."""
     nodes = github.nodes(queries.THREADS, "pullRequest.reviewThreads", number=number)
-    return [_thread(github, node) for node in nodes]
+    threads = [_thread(github, node) for node in nodes]
+    return [thread for thread in threads if thread.comments]
 
 
 @shaped
@@ -57,13 +58,21 @@ def _thread(github: GitHub, node: Json) -> Thread:
         if page["pageInfo"]["hasNextPage"]
         else list(filter(None, page["nodes"]))
     )
+    if node["subjectType"] == "FILE":
+        start_line, line = None, None
+    elif node["line"]:
+        start_line, line = node["startLine"], node["line"]
+    else:
+        start_line, line = node["originalStartLine"], node["originalLine"]
     return Thread(
         id=node["id"],
         path=node["path"],
-        line=node["line"] or node["originalLine"],
+        start_line=start_line,
+        line=line,
+        original_line=node["originalLine"],
         side=node["diffSide"],
         resolved=node["isResolved"],
         outdated=node["isOutdated"],
         hunk=comments[0]["diffHunk"] if comments else "",
-        comments=tuple(map(queries.passage, comments)),
+        comments=tuple(queries.submitted(comments)),
     )

@@ -23,11 +23,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Json = dict[str, Any]
 
+TIMEOUT_S = 30
+
 _AGAIN = "Try again later: nothing will be made twice."
 _TOO_MUCH = "Check the service's address, or split the pull request or ticket."
 _DETOURS = 8
 _UNSTATED_PAUSE_S = 60
-_TIMEOUT_S = 30
 _MAX_WAIT_S = 900  # On rate limits, for one request.
 # GraphQL gives its true status in words.
 _STATUS_IN_WORDS = {
@@ -108,6 +109,16 @@ def token(service: str, env: Mapping[str, str], *names: str) -> tuple[str, str]:
     raise ForgeError(f"There is no token for {service}.", f"Set {' or '.join(names)}.")
 
 
+def opener(*urls: str) -> request.OpenerDirector:
+    """For one service's addresses. With no other handlers, it follows no redirect and raises on no status."""
+    made = request.OpenerDirector()
+    made.add_handler(request.ProxyHandler({} if any(map(is_loopback, urls)) else None))
+    made.add_handler(request.HTTPHandler())
+    if any(url.startswith("https:") for url in urls):
+        made.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
+    return made
+
+
 class Web:
     """One service. Its token goes in a header, and only to the hosts that it was set up with."""
 
@@ -127,12 +138,7 @@ class Web:
         local = is_loopback(rest or graphql)
         self._pace_s = float(not local) if patience.pace_s is None else patience.pace_s
         self._next_write = 0.0
-        # With no other handlers, urllib neither follows redirects nor raises on a status.
-        self._opener = request.OpenerDirector()
-        self._opener.add_handler(request.ProxyHandler({} if local else None))
-        self._opener.add_handler(request.HTTPHandler())
-        if "https:" in rest + graphql:
-            self._opener.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
+        self._opener = opener(rest, graphql)
 
     def get(self, path: str) -> Any:
         return self._send("GET", self._rest + path, None, write=False, repeatable=True).body
@@ -233,7 +239,7 @@ class Web:
         data = None if body is None else json.dumps(body).encode()
         asked = request.Request(url, data, self._headers, method=method)
         try:
-            with self._opener.open(asked, timeout=_TIMEOUT_S) as response:
+            with self._opener.open(asked, timeout=TIMEOUT_S) as response:
                 raw = response.read(limits.FORGE_REPLY_BYTES + 1)
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)

@@ -1,4 +1,4 @@
-"""Answering a pull request's unresolved threads."""
+"""Answering what waits on a pull request: its unresolved threads, and the requests outside them."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
 from outrider.core.wording import command, count
-from outrider.pipeline import answers
+from outrider.pipeline import answers, labels
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge import threads
 from outrider.pipeline.forge.records import Pull
@@ -16,7 +16,13 @@ from outrider.pipeline.state import Fate, Topic
 
 FIXED = "fixed and resolved"
 
-_ANSWERED = {"decline": "left open: declined, with a reply", "ask": "left open: asked a question"}
+_FIXED_OUTSIDE_A_THREAD = "fixed, with a reply"
+_NO_CHANGE = "No change was made for this."
+_ANSWERED = {
+    "decline": "left open: declined, with a reply",
+    "ask": "left open: asked a question",
+    "nothing": "left open: asks for no change",
+}
 
 
 class Answer(NamedTuple):
@@ -29,9 +35,7 @@ def triage_threads(job: Job) -> Ending:
     if not (open_ := _open(job)):
         return "skipped", "No thread waits for an answer."
     agent = Agent(job)
-    prompt = agent.opening(
-        *(f"Thread {number}:\n{topic.text}" for number, topic in open_.items()), metadata.offer(job)
-    )
+    prompt = agent.opening(*_numbered(open_), metadata.offer(job))
     sorting = agent.ask(prompt, answers.Sorting, lambda got: _verify((c.thread for c in got.threads), open_))
     job.state.proposal.sorting = sorting
     return "done", f"{len(_to_fix(job))} of {count(len(open_), 'thread')} to fix."
@@ -41,43 +45,54 @@ def fix(job: Job) -> Ending:
     if not (wanted := _to_fix(job)):
         return "skipped", "No thread needs a change."
     agent = Agent(job)
-    prompt = agent.opening(*(f"Thread {number}:\n{topic.text}" for number, topic in wanted.items()))
+    prompt = agent.opening(*_numbered(wanted), work.commit_examples(job))
     mends = agent.ask(prompt, answers.Mends, lambda got: _verify((m.thread for m in got.threads), wanted))
     for mend in mends.threads:
         mend.files = list(map(agent.relative, mend.files))
     job.state.proposal.mends = mends
-    return "done", f"{count(len(work.gather(job, agent)), 'file')} changed."
+    return "done", f"{count(len(work.gather(job, agent, clean_up=True)), 'file')} changed."
 
 
 def push_fix(job: Job) -> Ending:
-    brief, proposal, published = job.brief, job.state.proposal, job.state.published
+    brief, published = job.brief, job.state.published
     assert brief.pull
-    head = start = brief.start_commit
-    if proposal.tree and proposal.mends:
-        head = work.commit(job, proposal.tree, proposal.mends.commit_title)
-    planned = _answers(job, head)
-    replies = (f"{each.topic.path}:{each.topic.line}: {each.fate}\n{each.reply}".rstrip() for each in planned)
-    job.clear_to_publish("\n\n".join((f"Fix of #{brief.pull.number}", *replies, job.vault.diff(start, head))))
+    head, start = _commit(job), brief.start_commit
+    parts = [f"Fix of #{brief.pull.number}"]
+    for each in _answers(job, head):
+        place = f"{each.topic.path}:{each.topic.line}" if each.topic.line else each.topic.path
+        parts.append(f"{place}: {each.fate}\n{each.reply}".rstrip())
+    if head != start:
+        parts.append(work.shown(job, head))
+    job.clear_to_publish("\n\n".join(parts))
     published.pull, published.url = brief.pull.number, brief.pull.url
     pull = job.github.pull(brief.pull.number)
     try:
         if head != start:
             if not pull.open:
                 raise ForgeError(f"#{pull.number} was closed meanwhile.", "Reopen it, then resume.")
-            _push(job, head, brief.pull)
+            head = _push(job, head, brief.pull)
             published.branch, published.commit = brief.pull.head, head
     finally:
         _tidy(job, pull, head)
     # Those of an earlier try are done with. After a kill, the markers keep a reply from doubling.
-    for each in planned[len(published.threads) :]:
-        published.threads.append(Fate(each.topic.id, each.topic.path, each.topic.line, _deliver(job, each)))
+    for each in _answers(job, head)[len(published.threads) :]:
+        fate = _deliver(job, pull, each)
+        published.threads.append(Fate(each.topic.id, each.topic.path, each.topic.line, fate))
     fates = Counter(each.fate.partition(":")[0] for each in published.threads)
-    said = ", ".join(f"{number} {fate}" for fate, number in fates.items()) or "no unresolved thread"
-    return (
-        ("done", f"Pushed {head[:12]}; {said}.")
-        if head != start
-        else ("no_change", f"Nothing changed; {said}.")
-    )
+    said = ", ".join(f"{number} {fate}" for fate, number in fates.items()) or "nothing waits for an answer"
+    if head == start:
+        return "no_change", f"Nothing changed; {said}."
+    return "done", f"Pushed {head[:12]}; {said}."
+
+
+def _commit(job: Job) -> str:
+    """The commit to push, or the pull request's head if nothing changed."""
+    tree, mends = job.state.proposal.tree, job.state.proposal.mends
+    if not (tree and mends):
+        return job.brief.start_commit
+    done = [f"- {mend.reply}" for mend in mends.threads if mend.files and mend.reply]
+    why = mends.commit_body or "\n".join(dict.fromkeys(done))
+    return work.commit(job, tree, mends.commit_title, why, job.brief.ticket)
 
 
 def tidy_alone(job: Job) -> None:
@@ -91,13 +106,13 @@ def tidy_alone(job: Job) -> None:
 
 def _tidy(job: Job, pull: Pull, head: str) -> None:
     sorting = job.state.proposal.sorting
-    labels = metadata.labels(job.brief.labels, sorting.labels if sorting else [])
-    metadata.tidy(job, pull, metadata.owners(job, head), labels)
+    chosen = labels.choose(job.brief.labels, sorting.labels if sorting else [])
+    metadata.tidy(job, pull, metadata.owners(job, head), chosen)
 
 
-def _push(job: Job, head: str, pull: Pull) -> None:
+def _push(job: Job, head: str, pull: Pull) -> str:
     try:
-        job.remote.push(job.vault.path, head, pull.head)
+        return work.push(job, head, pull.head)
     except ForgeError:
         if job.remote.tip(job.vault.path, pull.head) in (job.brief.start_commit, head):
             raise
@@ -117,8 +132,13 @@ def _choices(job: Job) -> dict[int, answers.Choice]:
 
 
 def _to_fix(job: Job) -> dict[int, Topic]:
-    chosen = {number for number, choice in _choices(job).items() if choice.action == "fix"}
-    return {number: topic for number, topic in _open(job).items() if number in chosen}
+    """Also those that triage passed over, so that each gets a change or a reason."""
+    settled = {number for number, choice in _choices(job).items() if choice.action != "fix"}
+    return {number: topic for number, topic in _open(job).items() if number not in settled}
+
+
+def _numbered(topics: dict[int, Topic]) -> list[str]:
+    return [f"Thread {number}:\n{topic.text}" for number, topic in topics.items()]
 
 
 def _verify(numbers: Iterable[int], known: Collection[int]) -> None:
@@ -134,30 +154,35 @@ def _answers(job: Job, head: str) -> list[Answer]:
     )
 
     def answer(number: int, topic: Topic) -> Answer:
-        if topic.set_aside or (choice := choices.get(number)) is None:
-            return Answer(topic, topic.set_aside or "left open: the agent passed over it")
-        if choice.action != "fix":
-            return Answer(
-                topic, _ANSWERED[choice.action], job.prose(f"No change was made for this.\n\n{choice.reply}")
-            )
-        mend = mends.get(number)
+        if topic.set_aside:
+            return Answer(topic, topic.set_aside)
+        choice, mend = choices.get(number), mends.get(number)
+        if choice and choice.action == "nothing" and topic.url and not topic.blocking:
+            return Answer(topic, "needs no answer")
+        if choice and choice.action != "fix":
+            return Answer(topic, _ANSWERED[choice.action], job.prose(f"{_NO_CHANGE}\n\n{choice.reply}"))
         if mend and changed.intersection(mend.files):
-            return Answer(topic, FIXED, job.prose(f"Fixed in {head}.\n\n{mend.reply}"))
+            fate = _FIXED_OUTSIDE_A_THREAD if topic.url else FIXED
+            return Answer(topic, fate, job.prose(f"Fixed in {head}.\n\n{mend.reply}"))
         # The words of a claim that git does not bear out are not passed on.
         why = mend.reply if mend and not mend.files else ""
-        return Answer(topic, "left open: not fixed", job.prose(f"No change was made for this.\n\n{why}"))
+        return Answer(topic, "left open: not fixed", job.prose(f"{_NO_CHANGE}\n\n{why}"))
 
     return [answer(number, topic) for number, topic in enumerate(job.brief.topics, 1)]
 
 
-def _deliver(job: Job, answer: Answer) -> str:
+def _deliver(job: Job, pull: Pull, answer: Answer) -> str:
+    topic = answer.topic
     try:
-        if answer.reply:
-            threads.reply(job.github, answer.topic.id, answer.reply, key=f"fix {job.trace}")
-        if answer.fate == FIXED and not threads.resolve(job.github, answer.topic.id):
+        if answer.reply and topic.url:
+            body = f"In reply to the [{topic.path}]({topic.url}):\n\n{answer.reply}"
+            job.github.comment(pull.number, body, key=topic.id)
+        elif answer.reply:
+            threads.reply(job.github, topic.id, answer.reply, key=f"fix {job.trace}")
+        if answer.fate == FIXED and not threads.resolve(job.github, topic.id):
             return "fixed, but left open: the token may not resolve threads"
     except ForgeUnavailable:
         raise
     except ForgeError as error:
-        return f"{'fixed, but ' if answer.fate == FIXED else ''}left open: {error.cause}"
+        return f"{'fixed, but ' if answer.fate.startswith('fixed') else ''}left open: {error.cause}"
     return answer.fate

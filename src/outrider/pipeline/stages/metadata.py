@@ -1,39 +1,23 @@
 """A pull request's labels, reviewers and milestone. None of them is worth failing for."""
 
-import re
-from collections.abc import Iterable
 from functools import partial
-from typing import get_args
 
-from outrider.pipeline.answers import Kind
+from outrider.pipeline import labels
 from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.forge.records import Pull
 from outrider.pipeline.job import Job
 
-_TYPE = re.compile(r"(?i)type\s*:")
-_MOST_LABELS = 3
-
-
-def type_labels(known: Iterable[str]) -> list[str]:
-    """The repository's own, else one for each kind of ticket."""
-    return list(filter(_TYPE.match, known)) or [f"type : {kind}" for kind in get_args(Kind)]
-
 
 def offer(job: Job) -> str:
-    return f"Labels to choose from:\n{job.fence(chr(10).join(job.brief.labels), 'the labels', code=True)}"
+    if not job.brief.labels:
+        return "There are no labels to choose from."
+    listed = job.fence("\n".join(job.brief.labels), "the labels", code=True)
+    return f"Labels to choose from:\n{listed}"
 
 
-def labels(allowed: Iterable[str], chosen: Iterable[str], kind: str = "") -> list[str]:
-    """Those of a model's labels that are allowed, in their proper spelling; else the one for `kind`."""
-    known = {_folded(name): name for name in allowed}
-    for names in (chosen, [f"type : {kind}"]):
-        if found := [known[name] for name in dict.fromkeys(map(_folded, names)) if name in known]:
-            return found[:_MOST_LABELS]
-    return []
-
-
-def _folded(label: str) -> str:
-    return "".join(label.casefold().split())
+def still_there(job: Job, names: list[str]) -> list[str]:
+    """GitHub would make a label anew that was deleted since `prepare`."""
+    return labels.choose(job.github.labels(), names) if names else []
 
 
 def owners(job: Job, head: str) -> list[str]:
@@ -45,11 +29,10 @@ def owners(job: Job, head: str) -> list[str]:
 
 
 def tidy(job: Job, pull: Pull, reviewers: list[str], wanted: list[str]) -> None:
-    """Add what is missing. A type or a milestone that a person chose stays."""
+    """Add what is missing. A label or a milestone that a person chose stays."""
     github = job.github
     with job.best_effort("add labels"):
-        if not any(map(_TYPE.match, pull.labels)):
-            github.add_labels(pull.number, wanted)
+        github.add_labels(pull.number, still_there(job, labels.missing(wanted, pull.labels)))
     with job.best_effort("ask for reviews"):
         asked = [owner for owner in reviewers if owner.lower() != f"@{pull.author.lower()}"]
         taken = github.request_reviewers(pull.number, asked)

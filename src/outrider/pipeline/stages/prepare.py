@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -13,15 +12,13 @@ from outrider.core.wording import command
 from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.host.settings import PROJECT_FILE, parse_table, user_settings
-from outrider.pipeline import settings, trackers
+from outrider.pipeline import labels, settings, trackers
 from outrider.pipeline import state as states
-from outrider.pipeline.forge import reviews, threads
-from outrider.pipeline.forge.markers import bears_any
-from outrider.pipeline.forge.records import Address, Passage, Pull, Thread
+from outrider.pipeline.forge.records import Pull
 from outrider.pipeline.job import Ending, Job
-from outrider.pipeline.stages import metadata
+from outrider.pipeline.stages.reading import Reader
 from outrider.pipeline.stages.ticket import pull_key
-from outrider.pipeline.state import Brief, Topic
+from outrider.pipeline.state import Brief
 
 _ACTIONS_BOT = "github-actions[bot]"
 
@@ -31,7 +28,6 @@ def prepare(job: Job) -> Ending:
     address = trackers.parse(request.subject, os.environ)
     if request.dry_run and address is None:
         brief = _brief(job, *_local_base(job))
-        brief.labels = metadata.type_labels([])
     else:
         if address:
             job.tracker(address.tracker)  # A missing token is told before the long fetch.
@@ -40,11 +36,14 @@ def prepare(job: Job) -> Ending:
         brief = _brief(job, base, _fetch_base(job, base))
         _require_writer(job, brief)
         brief.pull = pull
-        brief.labels = metadata.type_labels(job.github.labels())
-    if brief.pull:
-        _read_pull(job, brief, brief.pull)
+        brief.labels = labels.on_offer(job.github.labels())
+        brief.private_repo = job.github.repository.private
+    if pull := brief.pull:
+        ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
+        brief.start_commit = job.remote.fetch(job.vault.path, ref)
+        Reader(job, brief, _triggered_at()).read_pull(pull)
     elif address:
-        _read_ticket(job, brief, address)
+        Reader(job, brief, _triggered_at()).read_ticket(address)
     else:
         brief.context = job.fence(request.subject, "the task")
     job.vault.keep(base=brief.base_commit, start=brief.start_commit)
@@ -88,10 +87,17 @@ def _local_base(job: Job) -> tuple[str, str]:
 
 
 def _fetch_base(job: Job, base: str) -> str:
-    checkout = job.request.checkout
-    if checkout and Git(checkout).ask("rev-parse", "--is-shallow-repository") == "false":
-        job.vault.take(checkout, f"refs/remotes/origin/{base}")  # So that less is downloaded.
-    return job.remote.fetch(job.vault.path, f"refs/heads/{base}")
+    checkout, vault = job.request.checkout, job.vault
+    # Either way, less is downloaded.
+    if not vault.borrow(job.cache) and checkout and not _is_shallow(checkout):
+        vault.take(checkout, f"refs/remotes/origin/{base}")
+    commit = job.remote.fetch(vault.path, f"refs/heads/{base}")
+    vault.lend(job.cache, commit)
+    return commit
+
+
+def _is_shallow(checkout: str) -> bool:
+    return Git(checkout).ask("rev-parse", "--is-shallow-repository") != "false"
 
 
 def _brief(job: Job, base: str, commit: str) -> Brief:
@@ -142,31 +148,6 @@ def _triggered_at() -> datetime | None:
         ) from None
 
 
-def _read_ticket(job: Job, brief: Brief, address: Address) -> None:
-    ticket = job.tracker(address.tracker, brief.settings.bots).read(address, as_of=_triggered_at())
-    brief.ticket = ticket.address
-    brief.context = _conversation(job, "the ticket", ticket.title, ticket.description, ticket.comments)
-    if not brief.context:
-        raise ForgeError(
-            "The ticket was written by someone without write access, or edited after the trigger.",
-            "Say what is to be done in a comment of your own, then run this again.",
-        )
-
-
-def _conversation(job: Job, what: str, title: str, description: Passage, comments: Iterable[Passage]) -> str:
-    said = [each for each in comments if each.body.strip() and not bears_any(each)]
-    if left_out := [each.author or "a deleted account" for each in (description, *said) if not each.trusted]:
-        job.note(
-            f"Left out, as not from a writer or newer than the trigger: {', '.join(dict.fromkeys(left_out))}"
-        )
-    parts = [job.fence(f"{title}\n\n{description.body}", what)] if description.trusted else []
-    return "\n\n".join([*parts, *(_comment(job, each) for each in said if each.trusted)])
-
-
-def _comment(job: Job, passage: Passage) -> str:
-    return job.fence(passage.body, f"a comment by {passage.author}")
-
-
 def _pull(job: Job, number: int) -> Pull:
     pull = job.github.pull(number)
     if not pull.open:
@@ -181,37 +162,3 @@ def _pull(job: Job, number: int) -> Pull:
             f"A cloud agent cannot check out #{number}, which is from a fork.", "Use the cli runtime."
         )
     return pull
-
-
-def _read_pull(job: Job, brief: Brief, pull: Pull) -> None:
-    github, as_of = job.github, _triggered_at()
-
-    def vet(passages: Iterable[Passage]) -> tuple[Passage, ...]:
-        return github.vet(passages, as_of=as_of, bots=brief.settings.bots)
-
-    ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
-    brief.start_commit = job.remote.fetch(job.vault.path, ref)
-    title, description = github.issue(pull.number)
-    description, *comments = vet(
-        [description, *github.comments(pull.number), *reviews.read(github, pull.number)]
-    )
-    brief.context = _conversation(job, "the pull request", title, description, comments)
-    unresolved = (thread for thread in threads.read(github, pull.number) if not thread.resolved)
-    brief.topics = [_topic(job, thread, vet(thread.comments)) for thread in unresolved]
-
-
-def _topic(job: Job, thread: Thread, comments: tuple[Passage, ...]) -> Topic:
-    topic, trusted = Topic(thread.id, thread.path, thread.line), [each for each in comments if each.trusted]
-    if not trusted:
-        topic.set_aside = "left open: not from someone with write access, or newer than the trigger"
-        return topic
-    if trusted[-1] is not comments[0] and bears_any(trusted[-1]):
-        topic.set_aside = "left open: answered before, and waiting for a person"
-    place = (
-        f"{thread.path}:{thread.line or 1}{' (these lines have changed since)' if thread.outdated else ''}"
-    )
-    hunk = "\n".join(thread.hunk.split("\n")[-8:])
-    topic.text = "\n".join(
-        [job.fence(f"{place}\n{hunk}", "its place", code=True), *(_comment(job, c) for c in trusted)]
-    )
-    return topic

@@ -4,12 +4,15 @@ import re
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import count, one_line
-from outrider.pipeline import answers
+from outrider.pipeline import answers, checks, workspaces
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge import reviews
 from outrider.pipeline.forge.records import Finding
 from outrider.pipeline.job import Ending, Halt, Job
-from outrider.pipeline.stages import work
+from outrider.pipeline.markup import code_block
+
+CHANGES_REQUESTED = "## Changes requested"
+DELETIONS = "### Recommended deletions"
 
 _GRAVITY = ("high", "medium", "low")
 _VERDICTS = {"approve": "Looks good", "comment": "Comments", "request_changes": "Changes requested"}
@@ -29,13 +32,15 @@ def review(job: Job) -> Ending:
     for deletion in found.deletions:
         deletion.path = agent.relative(deletion.path)
     found.findings.sort(key=lambda remark: _GRAVITY.index(remark.severity))
-    job.recycle_clone()  # For the first trial of a suggestion.
+    workspaces.close_all(job, job.name)  # Its files serve the first trial of a suggestion.
     inline = enumerate(found.findings[: brief.settings.max_inline_comments])
-    proposal.review, proposal.tested = found, [number for number, remark in inline if _passes(job, remark)]
+    baseline = checks.Baseline(job)
+    proposal.tested = [number for number, remark in inline if _passes(job, remark, baseline)]
+    proposal.review = found
     return "done", f"{_VERDICTS[found.verdict]}, with {count(len(found.findings), 'finding')}."
 
 
-def _passes(job: Job, remark: answers.Remark) -> bool:
+def _passes(job: Job, remark: answers.Remark, baseline: checks.Baseline) -> bool:
     """Whether the checks pass with this suggestion alone applied. A fork's code is never run."""
     brief, first = job.brief, remark.start_line or remark.line
     assert brief.pull
@@ -46,15 +51,20 @@ def _passes(job: Job, remark: answers.Remark) -> bool:
         return False
     code, end = _code(remark), b"\r\n" if lines[first - 1].endswith(b"\r\n") else b"\n"
     lines[first - 1 : remark.line] = [line.encode() + end for line in code.split("\n")]
+    tree = job.vault.tree_with(brief.start_commit, remark.path, b"".join(lines))
+    commit = job.vault.commit(tree, brief.start_commit, "A suggestion", brief.settings, job.request.since)
     try:
-        failed = work.failing(job, brief.start_commit, {remark.path: b"".join(lines)})
+        checked = checks.run(job, commit)
     except Halt as halt:
         job.note(f"Suggestions are not tested. {halt.ending[1]}")
         return False
-    if failed:
-        job.note(f"The suggestion at {remark.path}:{remark.line} is not offered: it fails {failed[0]}")
+    if checked.failures and (lack := baseline.unable_to_start(checked.failures)):
+        job.note(f"Suggestions are not tested. {lack}")
+    elif checked.failures:
+        failed = checked.failures[0].command
+        job.note(f"The suggestion at {remark.path}:{remark.line} is not offered: it fails {failed}")
         remark.suggestion = None
-    return not failed
+    return checked.passed
 
 
 def post_review(job: Job) -> Ending:
@@ -64,7 +74,7 @@ def post_review(job: Job) -> Ending:
         raise UsageError("There is no review to post.", "Run the review stage first.")
     findings = [_finding(job, remark, n in proposal.tested) for n, remark in enumerate(found.findings)]
     summary, number, most = _summary(job, found), brief.pull.number, brief.settings.max_inline_comments
-    listed = (f"{finding.path}:{finding.line}\n{finding.body}" for finding in findings)
+    listed = (f"{finding.path}:{finding.line}\n{finding.text}" for finding in findings)
     job.clear_to_publish("\n\n".join((f"Review of #{number}", summary, *listed)))
     url, plan = reviews.publish(job.github, number, brief.start_commit, summary, findings, most)
     published.pull, published.url, published.commit = number, brief.pull.url, brief.start_commit
@@ -82,15 +92,18 @@ def _code(remark: answers.Remark) -> str:
 def _finding(job: Job, remark: answers.Remark, tested: bool) -> Finding:
     # Only a suggestion that we tested may get GitHub's button.
     said = re.sub(r"(?i)(```|~~~)[ \t]*suggestion", r"\1", remark.body)
-    body = f"**{remark.severity.capitalize()}:** {said}"
+    body, suggestion = job.prose(f"**{remark.severity.capitalize()}:** {said}"), ""
     if remark.suggestion is not None:
         code = _code(remark)
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-        lead, tag = ("The checks pass with this:", "suggestion") if tested else ("Not tested:", "")
-        body += f"\n\n{lead}\n\n" + "\n".join(filter(None, (fence + tag, code, fence)))
-    return Finding(
-        job.redactor.text(remark.path), remark.line, job.prose(body), remark.side, remark.start_line
-    )
+        # Code from which a secret or a quotation is taken out is no longer the code that was tested.
+        if tested and code in job.prose(code_block(code)):
+            suggestion = f"The checks pass with this:\n\n{code_block(code, 'suggestion')}"
+        else:
+            suggestion = f"Not tested:\n\n{code_block(code)}"
+        # A fence that the body leaves open would turn the suggestion's code into prose.
+        suggestion = job.prose(f"{body}\n\n{suggestion}").removeprefix(body).strip()
+    path = job.redactor.text(remark.path)
+    return Finding(path, remark.line, body, remark.side, remark.start_line, suggestion)
 
 
 def _summary(job: Job, found: answers.Review) -> str:
@@ -100,7 +113,7 @@ def _summary(job: Job, found: answers.Review) -> str:
         items = (
             f"- `{one_line(d.path.replace('`', chr(39)), 300)}`: {one_line(d.reason, 500)}" for d in deletions
         )
-        parts += ["### Recommended deletions", "\n".join(items)]
+        parts += [DELETIONS, "\n".join(items)]
     if len(deletions) < len(found.deletions):
         job.note("A recommended deletion names no file of the pull request, and is left out.")
     return job.prose("\n\n".join(parts))

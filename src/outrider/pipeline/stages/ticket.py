@@ -5,17 +5,24 @@ import re
 from typing import TypeVar
 
 from outrider.core.errors import UsageError
-from outrider.core.wording import command, count
-from outrider.pipeline import answers, trackers
+from outrider.core.wording import command, count, one_line
+from outrider.pipeline import answers, conventions, labels, trackers
 from outrider.pipeline import state as states
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge.records import Address
 from outrider.pipeline.job import Ending, Job
+from outrider.pipeline.prose import prose
 from outrider.pipeline.stages import metadata, work
 
 T = TypeVar("T")
 
+QUESTIONS_HEADING = "**Outrider needs more detail.**"
+SPEC_HEADING = "**Outrider's spec for this change.**"
+
 _TRACKERS = {"github": "GitHub", "linear": "Linear", "shortcut": "Shortcut"}
+_PUBLIC_TICKET = (
+    "The ticket is public and the repository is private, so nothing about the code is posted there."
+)
 
 
 def triage(job: Job) -> Ending:
@@ -24,11 +31,27 @@ def triage(job: Job) -> Ending:
     return "done" if found.decision == "proceed" else found.decision, found.reason
 
 
+def post_questions(job: Job) -> Ending:
+    ticket = _from(job, "prepare", job.brief.ticket)
+    if _is_more_public_than_the_code(job):
+        return "skipped", _PUBLIC_TICKET
+    body = _for_the_ticket(job, QUESTIONS_HEADING, _from(job, "triage", job.state.proposal.triage).reason)
+    job.clear_to_publish(f"Comment on {ticket.url}\n\n{job.for_the_log(body)}", "Post these questions?")
+    url = job.tracker(ticket.tracker).comment(ticket, body, key=f"questions {job.trace}")
+    return "done", url
+
+
 def create_issue_draft(job: Job) -> Ending:
     if ticket := _ticket(job):
         return "skipped", f"The ticket is {ticket.url}"
-    agent = Agent(job)
-    job.state.proposal.issue = draft = agent.ask(agent.opening(), answers.IssueDraft)
+    if _is_small(job):
+        task, found = job.request.subject, _from(job, "triage", job.state.proposal.triage)
+        title = found.title or one_line(task.partition("\n")[0], 70)
+        draft = answers.IssueDraft(title, task[: answers.TEXT_CHARS], found.kind)
+    else:
+        agent = Agent(job)
+        draft = agent.ask(agent.opening(), answers.IssueDraft)
+    job.state.proposal.issue = draft
     return "done", draft.title
 
 
@@ -36,20 +59,20 @@ def create_issue(job: Job) -> Ending:
     if ticket := _ticket(job):
         return "skipped", f"The ticket is {ticket.url}"
     proposed = _from(job, "create_issue_draft", job.state.proposal.issue)
-    labels = tuple(metadata.labels(job.brief.labels, [], proposed.kind))
-    draft = trackers.Draft(job.title(proposed.title), job.prose(proposed.body), proposed.kind, labels)
+    chosen = labels.choose(job.brief.labels, [], proposed.kind)
+    title, body = job.title(proposed.title), job.prose(proposed.body)
     name = trackers.for_new_tickets(os.environ)
-    preview = (
-        f"Issue in {_TRACKERS[name]}: {draft.title}\nLabels: {', '.join(labels) or 'none'}\n\n{draft.body}"
-    )
+    preview = f"Issue in {_TRACKERS[name]}: {title}\nLabels: {', '.join(chosen) or 'none'}\n\n{body}"
     job.clear_to_publish(preview, "Create this issue?")
-    job.state.published.ticket = made = job.tracker(name).create(
-        draft, key=job.request.key, since=job.request.since
-    )
+    draft = trackers.Draft(title, body, proposed.kind, tuple(metadata.still_there(job, chosen)))
+    made = job.tracker(name).create(draft, key=job.request.key, since=job.request.since)
+    job.state.published.ticket = made
     return "done", made.url
 
 
 def create_spec(job: Job) -> Ending:
+    if _is_small(job):
+        return "skipped", "A small change needs no spec."
     agent = Agent(job)
     job.state.proposal.spec = spec = agent.ask(agent.opening(), answers.Spec)
     return "done", f"A spec of {count(len(spec.spec.split()), 'word')}."
@@ -64,7 +87,7 @@ def implement(job: Job) -> Ending:
 
     spec = job.fence(proposal.spec.spec, "the spec") if proposal.spec else ""
     proposal.change = change = agent.ask(agent.opening(spec), answers.Change, verify)
-    if paths := work.gather(job, agent):
+    if paths := work.gather(job, agent, clean_up=not _is_small(job)):
         return "done", f"{count(len(paths), 'file')} changed."
     return (
         "no_change",
@@ -73,12 +96,18 @@ def implement(job: Job) -> Ending:
 
 
 def create_pr_draft(job: Job) -> Ending:
-    proposal = job.state.proposal
+    proposal, brief = job.state.proposal, job.brief
     tree, change = _from(job, "implement", proposal.tree), _from(job, "implement", proposal.change)
-    start = job.brief.start_commit
-    head = job.vault.commit(tree, start, "The change", job.brief.settings, job.request.since)
-    agent = Agent(job, head, job.vault.diff(start, tree))
-    prompt = agent.opening(job.fence(change.summary, "the author's summary"), metadata.offer(job))
+    head = job.vault.commit(tree, brief.start_commit, "The change", brief.settings, job.request.since)
+    # An agent that has not read a private ticket cannot give it away.
+    agent = Agent(job, head, job.vault.diff(brief.start_commit, tree), sees_ticket=not brief.confidential)
+    material = [] if brief.confidential else [job.fence(change.summary, "the author's summary")]
+    if ticket := _ticket(job):
+        material.append(f"The ticket's reference is {ticket.reference}.")
+    material.append(_checks_said(job))
+    for path, text in job.library.templates.items():
+        material.append(job.fence(text, f"the pull request template {path}", code=True))
+    prompt = agent.opening(*material, work.commit_examples(job), metadata.offer(job))
     proposal.pull = draft = agent.ask(prompt, answers.PullDraft)
     return "done", draft.title
 
@@ -87,31 +116,77 @@ def create_pr(job: Job) -> Ending:
     proposal, published, brief = job.state.proposal, job.state.published, job.brief
     tree, draft = _from(job, "implement", proposal.tree), _from(job, "create_pr_draft", proposal.pull)
     ticket, title = _ticket(job), job.title(draft.title)
-    head, branch = work.commit(job, tree, draft.title), published.branch or _branch(job, ticket, title)
-    checks = "".join(f"\n- `{' '.join(check.replace('`', chr(39)).split())}`" for check in brief.checks)
-    tested = f"Checks that passed:\n{checks}" if checks else "No checks were run."
-    body = job.prose(f"{draft.body}\n\n---\n{tested}\n\nWritten by an agent. Outrider trace `{job.trace}`.")
-    body = f"{ticket.closing_line}\n\n{body}" if ticket else body
-    labels = metadata.labels(job.brief.labels, draft.labels, proposal.triage.kind if proposal.triage else "")
+    why = draft.commit_body or conventions.first_paragraph(draft.body)
+    head = work.commit(job, tree, draft.commit_subject or draft.title, why, ticket)
+    branch = published.branch or _branch(job, ticket, title)
+    body, spec = _description(job, draft, ticket), _spec_to_post(job)
+    chosen = labels.choose(brief.labels, draft.labels, proposal.triage.kind if proposal.triage else "")
     reviewers = metadata.owners(job, head)
     facts = (
         f"Draft pull request: {title}",
         f"Branch: {branch} into {brief.base}",
-        f"Labels: {', '.join(labels) or 'none'}",
+        f"Labels: {', '.join(chosen) or 'none'}",
         f"Reviewers: {', '.join(reviewers) or 'none'}",
     )
-    preview = "\n".join((*facts, "", body, "", job.vault.diff(brief.start_commit, head)))
-    job.clear_to_publish(preview, "Push this, and open the pull request?")
-    job.remote.push(job.vault.path, head, branch)
-    published.branch, published.commit = branch, head
+    parts = ["\n".join(facts), body]
+    if spec:
+        parts.append(f"Comment on the ticket:\n{job.for_the_log(spec)}")
+    job.clear_to_publish(
+        "\n\n".join([*parts, work.shown(job, head)]), "Push this, and open the pull request?"
+    )
+    published.commit = work.push(job, head, branch)
+    published.branch = branch
     keys = dict.fromkeys(pull_key(job, brief.base, each) for each in (brief.ticket, ticket))
     pull = job.github.create_pull(branch, brief.base, title, body, *keys)
     published.pull, published.url = pull.number, pull.url
-    metadata.tidy(job, pull, reviewers, labels)
+    metadata.tidy(job, pull, reviewers, chosen)
+    if ticket and spec:
+        with job.best_effort("post the spec"):
+            job.tracker(ticket.tracker).comment(ticket, spec, key=f"spec {job.trace}")
     if ticket:
         with job.best_effort("link the ticket"):
             job.tracker(ticket.tracker).link(ticket, pull.url, title)
     return "done", pull.url
+
+
+def _description(job: Job, draft: answers.PullDraft, ticket: Address | None) -> str:
+    written = conventions.description(draft.body, list(job.library.templates.values()))
+    footer = f"{_checks_said(job)}\n\nWritten by an agent. Outrider trace `{job.trace}`."
+    body = job.prose(f"{written}\n\n---\n{footer}")
+    return f"{ticket.closing_line}\n\n{body}" if ticket else body
+
+
+def _checks_said(job: Job) -> str:
+    if not job.brief.checks:
+        return "No checks were run."
+    if job.state.proposal.checked != job.state.proposal.tree:
+        return "The checks were not run on exactly these files."
+    commands = (" ".join(check.replace("`", "'").split()) for check in job.brief.checks)
+    return "Checks that passed:\n\n" + "\n".join(f"- `{command}`" for command in commands)
+
+
+def _spec_to_post(job: Job) -> str:
+    if (spec := job.state.proposal.spec) is None:
+        return ""
+    if _is_more_public_than_the_code(job):
+        job.note(_PUBLIC_TICKET)
+        return ""
+    return _for_the_ticket(job, SPEC_HEADING, spec.spec)
+
+
+def _for_the_ticket(job: Job, heading: str, text: str) -> str:
+    """Unlike `Job.prose`, this may quote a private ticket."""
+    platform = f" (Platform: {job.request.platform})" if job.request.platform else ""
+    return prose(f"{heading}{platform}\n\n{text}", job.secrets)
+
+
+def _is_more_public_than_the_code(job: Job) -> bool:
+    return bool(job.brief.ticket) and job.brief.private_repo and not job.brief.private_ticket
+
+
+def _is_small(job: Job) -> bool:
+    found = job.state.proposal.triage
+    return found is not None and found.size == "small"
 
 
 def pull_key(job: Job, base: str, ticket: Address | None) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.records import TrackerName
-from outrider.pipeline.trackers.addresses import parse
+from outrider.pipeline.trackers.addresses import mentioned, parse
 from outrider.pipeline.trackers.github import Issues
 from outrider.pipeline.trackers.linear import Linear
 from outrider.pipeline.trackers.shortcut import Shortcut
 from outrider.pipeline.trackers.tracker import Draft, Tracker
 
-__all__ = ["Draft", "Tracker", "connect", "for_new_tickets", "parse"]
+__all__ = ["Draft", "Tracker", "connect", "for_new_tickets", "mentioned", "parse"]
 
 
 def for_new_tickets(env: Mapping[str, str]) -> TrackerName:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from outrider.core.errors import UsageError
 from outrider.pipeline.forge.hosts import REPO, Addresses
 from outrider.pipeline.forge.records import Address, TrackerName
+from outrider.pipeline.untrusted import without_comments
 
 _NUMBER = "[1-9][0-9]{0,8}"
 _KEY = rf"[A-Za-z][A-Za-z0-9]{{0,9}}-{_NUMBER}"
@@ -19,6 +21,12 @@ _HOSTS: dict[str, TrackerName] = {
     "app.shortcut.com": "shortcut",
     "app.clubhouse.io": "shortcut",
 }
+_MENTION = re.compile(
+    r"\b(?i:close[sd]?|fix(?:e[sd])?|resolve[sd]?|implements?|refs?|part of|issue|ticket)[\s:*]{1,10}"
+    rf"((?:{REPO})?#{_NUMBER}|https?://[^\s<>()]+/issues/{_NUMBER}|(?=[A-Z0-9]+-){_KEY})\b"
+    r"|(https://(?:linear\.app|app\.shortcut\.com)/[\w/-]+)"
+    rf"|\b(sc-{_NUMBER})\b"
+)
 
 
 def parse(text: str, env: Mapping[str, str]) -> Address | None:
@@ -44,3 +52,17 @@ def parse(text: str, env: Mapping[str, str]) -> Address | None:
         if shortcut or not linear:
             return Address("shortcut", text[3:])
     return Address("linear", text.upper())
+
+
+def mentioned(text: str, branch: str, env: Mapping[str, str]) -> list[Address]:
+    """The tickets that a pull request is for, by its title and description, or else by its branch."""
+    names = [found[found.lastindex or 0] for found in _MENTION.finditer(without_comments(text))]
+    if not names and (env.get("LINEAR_API_KEY") or env.get("SHORTCUT_API_TOKEN")):
+        title = text.partition("\n")[0]
+        names = re.findall(rf"(?<!\w){_KEY}(?!\w)", f"{title} {branch}")[:1]
+    addresses: dict[tuple[str, str], Address] = {}
+    for name in names:
+        with suppress(UsageError):
+            if address := parse(name, env):
+                addresses.setdefault((address.tracker, address.id), address)
+    return list(addresses.values())

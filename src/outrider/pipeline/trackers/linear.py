@@ -2,32 +2,43 @@
 
 import hashlib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
 from outrider.pipeline.forge import hosts, web
 from outrider.pipeline.forge.records import Address, Passage
+from outrider.pipeline.forge.uploads import Uploads
 from outrider.pipeline.forge.web import Json, Patience, Refused
 from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
 _WORKSPACE = "query{organization{urlKey}}"
-_ISSUE = (
-    "query($id:String!){issue(id:$id){identifier url title description createdAt "
-    "creator{name} externalUserCreator{name} botActor{name}}}"
+_FIELDS = "identifier url title description createdAt creator{name} externalUserCreator{name} botActor{name}"
+_ISSUE = "query($id:String!){issue(id:$id){" + _FIELDS + "}}"
+_CHILDREN = (
+    "query($id:String!,$after:String){issue(id:$id){children(first:100,after:$after){"
+    f"{_PAGE} nodes{{{_FIELDS} completedAt canceledAt}}}}}}}}"
+)
+_HISTORY = (
+    "query($id:String!,$after:String){issue(id:$id){history(first:100,after:$after){"
+    + _PAGE
+    + " nodes{updatedAt updatedDescription toTitle}}}}"
 )
 _COMMENTS = (
     "query($id:String!,$after:String){issue(id:$id){comments(first:100,after:$after){"
     + _PAGE
-    + " nodes{url body createdAt editedAt user{name} externalUser{name} botActor{name}}}}}"
+    + " nodes{id url body createdAt editedAt user{name} externalUser{name} botActor{name}}}}}"
 )
 _TEAMS = "query($after:String){teams(first:100,after:$after){" + _PAGE + " nodes{id key}}}"
 _LABELS = (
     "query($after:String){issueLabels(first:100,after:$after){" + _PAGE + " nodes{id name isGroup team{id}}}}"
 )
 _CREATE = "mutation($input:IssueCreateInput!){issueCreate(input:$input){success issue{identifier url}}}"
+_COMMENT = "mutation($input:CommentCreateInput!){commentCreate(input:$input){success comment{url}}}"
 _LINK = "mutation($input:AttachmentCreateInput!){attachmentCreate(input:$input){success}}"
 
 
@@ -37,26 +48,50 @@ class Linear:
         headers = {"Authorization": f"Bearer {key}" if key.startswith("lin_oauth_") else key}
         url = hosts.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
         self._web = web.Web("Linear", credential, headers, patience, graphql=url)
+        self._uploads = Uploads("Linear", url, r"uploads\.linear\.app", headers)
         self._team = env.get("LINEAR_TEAM_ID", "").strip().lower()
 
     @web.shaped
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
         self._check(address)
         issue = self._web.graphql(_ISSUE, id=address.id)["issue"]
-        said = {
-            "body": issue["description"],
-            "user": issue["creator"],
-            "externalUser": issue["externalUserCreator"],
-        }
-        comments = sorted(
-            self._web.nodes(_COMMENTS, "issue.comments", id=address.id), key=lambda c: c["createdAt"]
-        )
-        passages = tuple(_passage(comment, as_of) for comment in comments)
-        return Ticket(_address(issue), issue["title"], _passage(issue | said, as_of), passages)
+        comments = sorted(self._comments(address), key=lambda comment: comment["createdAt"])
+        return replace(_ticket(issue, as_of), comments=tuple(_passage(each, as_of) for each in comments))
+
+    @web.shaped
+    def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
+        """Linear says that a description was edited, but not what it was before."""
+        for change in self._web.nodes(_HISTORY, "issue.history", id=ticket.address.id):
+            reworded = change["updatedDescription"] or change["toTitle"]
+            if reworded and datetime.fromisoformat(change["updatedAt"]) > when:
+                return None
+        return ticket
+
+    @web.shaped
+    def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
+        children = self._web.nodes(_CHILDREN, "issue.children", id=address.id)
+        return [_ticket(child, as_of) for child in sorted(children, key=lambda child: child["createdAt"])]
+
+    def download(self, address: Address, url: str) -> bytes:
+        return self._uploads.fetch(url)
+
+    @web.shaped
+    def comment(self, address: Address, body: str, *, key: str) -> str:
+        self._check(address)
+        fields = {"id": _id_for(key), "issueId": address.id, "body": body}
+
+        def find() -> str | None:
+            return next((each["url"] for each in self._comments(address) if each["id"] == fields["id"]), None)
+
+        def create() -> str:
+            made = self._web.graphql(_COMMENT, repeatable=False, input=fields)["commentCreate"]
+            return str(_succeeded(made)["comment"]["url"])
+
+        return self._web.once(find, create)
 
     @web.shaped
     def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
-        id = str(uuid.UUID(bytes=hashlib.sha256(f"outrider {key}".encode()).digest()[:16], version=4))
+        id = _id_for(key)
 
         def find() -> Address | None:
             try:
@@ -74,7 +109,7 @@ class Linear:
                 "title": one_line(draft.title, 255),
                 "description": draft.body,
             }
-            labels = {"labelIds": self._label_ids(draft.labels, team)}
+            labels = {"labelIds": self._label_ids((*draft.labels, draft.kind), team)}
             made = self._web.graphql(_CREATE, repeatable=False, input=fields | labels)["issueCreate"]
             return _address(_succeeded(made)["issue"])
 
@@ -85,6 +120,9 @@ class Linear:
         self._check(address)
         fields = {"issueId": address.id, "url": url, "title": title}
         _succeeded(self._web.graphql(_LINK, input=fields)["attachmentCreate"])
+
+    def _comments(self, address: Address) -> Iterator[Json]:
+        return self._web.nodes(_COMMENTS, "issue.comments", id=address.id)
 
     def _check(self, address: Address) -> None:
         if address.place:
@@ -104,7 +142,7 @@ class Linear:
         wanted = {name.casefold() for name in names}
         return [
             label["id"]
-            for label in (self._web.nodes(_LABELS, "issueLabels") if wanted else ())
+            for label in self._web.nodes(_LABELS, "issueLabels")
             if label["name"].casefold() in wanted and not label["isGroup"]
             if label["team"] in (None, {"id": team})
         ]
@@ -117,7 +155,24 @@ def _succeeded(payload: Json) -> Json:
 
 
 def _address(issue: Json) -> Address:
-    return Address("linear", issue["identifier"], issue["url"].split("/")[3], issue["url"])
+    # The rest of its address spells out its title, which may be private.
+    parts = issue["url"].split("/")[:6]
+    return Address("linear", issue["identifier"], parts[3], "/".join(parts))
+
+
+def _id_for(key: str) -> str:
+    """Linear lets us choose a new item's id, and refuses one that is taken."""
+    return str(uuid.UUID(bytes=hashlib.sha256(f"outrider {key}".encode()).digest()[:16], version=4))
+
+
+def _ticket(issue: Json, as_of: datetime | None) -> Ticket:
+    said = {
+        "body": issue["description"],
+        "user": issue["creator"],
+        "externalUser": issue["externalUserCreator"],
+    }
+    done = bool(issue.get("completedAt") or issue.get("canceledAt"))
+    return Ticket(_address(issue), issue["title"], _passage(issue | said, as_of), done=done)
 
 
 def _passage(node: Json, as_of: datetime | None) -> Passage:

@@ -13,14 +13,18 @@ class Ticket(Struct, frozen=True):
     address: Address
     title: str  # As trustworthy as the description.
     description: Passage
-    comments: tuple[Passage, ...]  # Oldest first.
+    comments: tuple[Passage, ...] = ()  # Oldest first. A sub-task's are not read.
+    private: bool = True  # Only members can read it.
+    done: bool = False  # Known for a sub-task.
 
 
 class Draft(Struct, frozen=True):
     title: str
     body: str
     kind: Literal["feature", "bug", "chore"] = "feature"  # Only Shortcut has kinds.
-    labels: tuple[str, ...] = ()  # Linear leaves out those that it lacks; the others make them.
+    labels: tuple[
+        str, ...
+    ] = ()  # Of the repository. Linear takes those that it has too; Shortcut takes none.
 
 
 class Tracker(Protocol):
@@ -29,6 +33,18 @@ class Tracker(Protocol):
 
         Only GitHub says when a description was edited.
         """
+
+    def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
+        """The ticket with the title and the description that it had then, or None if they cannot be known."""
+
+    def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
+        """The tickets directly below this one."""
+
+    def download(self, address: Address, url: str) -> bytes:
+        """A file that this ticket shows. Raises a ForgeError unless the tracker itself has it."""
+
+    def comment(self, address: Address, body: str, *, key: str) -> str:
+        """Post one comment for each `key`, however often it is called, and give its address."""
 
     def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
         """Make one ticket for each `key`, however often it is called. Store both before the first call."""

@@ -13,6 +13,7 @@ from outrider.testing.forge.api import Api
 from outrider.testing.forge.bare import Bare
 from outrider.testing.forge.github import GitHub
 from outrider.testing.forge.trackers import Linear
+from outrider.testing.forge.uploads import Uploads
 from outrider.testing.forge.wire import Json
 from outrider.testing.service.listener import Listener
 
@@ -32,7 +33,8 @@ async def _serve(habits: Json, bare: Bare) -> None:
     await runner.setup()
     assert runner.server
     listener = Listener(runner.server)
-    api.github, api.linear = GitHub(listener.url, bare, habits), Linear(habits["linear_teams"])
+    api.github = GitHub(listener.url, bare, habits, Uploads(listener.url, habits))
+    api.linear = Linear(habits["linear_teams"])
     await listener.open()
     print(json.dumps([listener.url, str(bare.path)]), flush=True)
     await asyncio.to_thread(sys.stdin.readline)
@@ -53,6 +55,13 @@ def _obey(command: str, arguments: Json, api: Api) -> object:
             return api.github.bare.branches()
         case "commit":
             return api.github.bare.commit(**arguments)
+        case "upload":
+            return api.github.uploads.add(arguments["service"], bytes.fromhex(arguments["data"]))
+        case "sub_issue":
+            api.github.issues[arguments["parent"]]["sub_issues"].append(arguments["child"])
+        case "approve":
+            review = {"state": "approved", "environments": [{"name": arguments["environment"]}]}
+            api.github.approvals[arguments["run"]].append(review)
         case "permit":
             api.github.permissions[arguments["name"].lower()] = arguments["permission"]
         case "label":

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from outrider.testing.forge import github, trackers
+from outrider.testing.forge import github, trackers, uploads
 from outrider.testing.forge.github_graph import Graph
 from outrider.testing.forge.options import SEEDER, TOKENS
 from outrider.testing.forge.wire import Call, Json, No, parse, select
@@ -44,6 +44,14 @@ class Api:
                 app.router.add_route(method, prefix + path, partial(self._answer, service, endpoint))
         app.router.add_post("/api/graphql", partial(self._answer, "github", ""))
         app.router.add_post("/linear/graphql", partial(self._answer, "linear", ""))
+        for service, path in uploads.PATHS.items():
+            app.router.add_get(path + "/{id}", partial(self._download, service))
+
+    async def _download(self, service: str, request: web.Request) -> web.Response:
+        header, credential = _CREDENTIALS[service]
+        return self.github.uploads.answer(
+            service, request, has_token=request.headers.get(header) == credential
+        )
 
     async def _answer(self, service: str, endpoint: str, request: web.Request) -> web.Response:
         body: Any = json_or_text(await request.text()) if request.can_read_body else None

@@ -63,15 +63,15 @@ class Bare:
 
 
 def hunk_at(patch: str, side: str, first: int, last: int) -> str | None:
-    """The hunk that shows both these lines, found by walking it as a reader would."""
+    """The hunk that shows both these lines, up to the last, found by walking it as a reader would."""
     for hunk in re.split("(?m)^(?=@@)", patch)[1:]:
-        number, shown = int(re.findall(_HUNK, hunk)[0][0 if side == "LEFT" else 2]), set()
-        for line in hunk.split("\n")[1:]:
+        start = number = int(re.findall(_HUNK, hunk)[0][0 if side == "LEFT" else 2])
+        lines = hunk.split("\n")
+        for index, line in enumerate(lines):
             if line[:1] in (" ", "-" if side == "LEFT" else "+"):
-                shown.add(number)
+                if start <= first <= number == last:
+                    return "\n".join(lines[: index + 1])
                 number += 1
-        if {first, last} <= shown:
-            return hunk.removesuffix("\n")
     return None
 
 

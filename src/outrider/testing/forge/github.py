@@ -4,11 +4,13 @@ import itertools
 from collections import defaultdict
 
 from outrider.testing.forge.bare import Bare, hunk_at
+from outrider.testing.forge.uploads import Uploads
 from outrider.testing.forge.wire import Call, Json, No, found, now
 
 ROUTES = {
     "repository": "GET ",
     "permission": "GET /collaborators/{name}/permission",
+    "run_approvals": r"GET /actions/runs/{id:\d+}/approvals",
     "create_issue": "POST /issues",
     "edit_issue": r"PATCH /issues/{id:\d+}",
     "create_comment": r"POST /issues/{id:\d+}/comments",
@@ -27,6 +29,13 @@ ROUTES = {
     "edit_review": r"PUT /pulls/{id:\d+}/reviews/{name:\d+}",
 }
 CREATED = {"create_issue", "create_comment", "create_milestone", "create_pull", "request_reviewers"}
+# A review with no event is a draft.
+_REVIEW_STATES = {
+    None: "PENDING",
+    "COMMENT": "COMMENTED",
+    "APPROVE": "APPROVED",
+    "REQUEST_CHANGES": "CHANGES_REQUESTED",
+}
 _SIZES = {"title": 256, "body": 65_536}
 
 
@@ -35,13 +44,15 @@ def _invalid(message: str) -> No:
 
 
 class GitHub:
-    def __init__(self, url: str, bare: Bare, habits: Json) -> None:
+    def __init__(self, url: str, bare: Bare, habits: Json, uploads: Uploads) -> None:
         self.bare, self.habits, self.page = bare, habits, f"{url}/{habits['repo']}"
         self.permissions = {habits["bot"]: "write", "maintainer": "admin"}  # Teams are `org/slug`.
         self.issues: dict[int, Json] = {}  # Pull requests too.
         self.threads: dict[str, Json] = {}
         self.labels: dict[str, str] = {}
         self.milestones: list[Json] = []
+        self.approvals: defaultdict[int, list[Json]] = defaultdict(list)  # By a workflow's run.
+        self.uploads = uploads
         self._texts: defaultdict[str, dict[int, Json]] = defaultdict(dict)
         self._ids = itertools.count(5_000_000_001)
 
@@ -55,7 +66,7 @@ class GitHub:
         """Something that a user wrote."""
         id = next(self._ids)
         made = {"id": id, "user": user, "body": _sized(fields).get("body") or "", "created_at": now()}
-        self._texts[kind][id] = made = made | {"edited_at": None, "url": f"{page}#{kind}-{id}"}
+        self._texts[kind][id] = made = made | {"edited_at": None, "edits": [], "url": f"{page}#{kind}-{id}"}
         return made
 
     def current(self, number: int) -> Json:
@@ -70,7 +81,11 @@ class GitHub:
             "full_name": self.habits["repo"],
             "default_branch": self.habits["default_branch"],
             "clone_url": self.bare.path.as_uri(),
+            "private": self.habits["private"],
         }
+
+    def run_approvals(self, call: Call) -> list[Json]:
+        return self.approvals[call.id]
 
     def permission(self, call: Call) -> Json:
         if call.name.lower() not in self.permissions:
@@ -178,7 +193,8 @@ class GitHub:
     def create_review(self, call: Call) -> Json:
         pull, comments = self.current(call.id), call.body.get("comments", [])
         commit = call.body.get("commit_id") or pull["head_sha"]
-        if call.body["event"] != "COMMENT" and call.user == pull["user"]:
+        state = _REVIEW_STATES[call.body.get("event")]
+        if state in ("APPROVED", "CHANGES_REQUESTED") and call.user == pull["user"]:
             raise No(422, "Unprocessable Entity", "Can not approve your own pull request")
         if (
             self.bare.git.ask("merge-base", "--is-ancestor", "--end-of-options", commit, pull["head_sha"])
@@ -187,8 +203,10 @@ class GitHub:
             raise No(422, "Unprocessable Entity", "The commitOID is not part of the pull request")
         hunks = [_anchor(self._diff(pull, commit), _sized(comment)) for comment in comments]
         pull["reviews"].append(review := self.text("pullrequestreview", call.user, call.body, pull["url"]))
+        review["state"] = state
         for comment, hunk in zip(comments, hunks, strict=True):
             first = self.text("discussion", call.user, comment, pull["url"])
+            first["state"] = "PENDING" if state == "PENDING" else "SUBMITTED"
             thread = {"id": f"PRRT_{first['id']}", "pull": call.id, "commit": commit, "hunk": hunk}
             thread |= {"side": "RIGHT", "resolved": False, "comments": [first]}
             thread |= {key: value for key, value in comment.items() if key != "body"}
@@ -204,14 +222,19 @@ class GitHub:
         number = len(self.issues) + 1
         self.issues[number] = issue = self.text(kind, call.user, call.body, "")
         issue.update(number=number, title=call.body["title"], url=f"{self.page}/{kind}/{number}")
-        issue.update(state="open", labels=[], milestone=None, comments=[])
+        issue.update(state="open", labels=[], milestone=None, comments=[], renamings=[], sub_issues=[])
         return issue
 
     def _edit(self, item: Json, call: Call, *names: str) -> Json:
         if item["user"] != call.user:
             self._need_write(call)
         if "body" in _sized(call.body):
+            # The history starts at the first edit, with the text as it was first written.
+            item["edits"] = item["edits"] or [{"editedAt": item["created_at"], "diff": item["body"]}]
             item.update(body=call.body["body"], edited_at=now())
+            item["edits"].append({"editedAt": item["edited_at"], "diff": item["body"]})
+        if "title" in names and "title" in call.body:
+            item["renamings"].append({"createdAt": now(), "previousTitle": item["title"]})
         item.update({name: call.body[name] for name in names if name in call.body})
         return item
 

@@ -26,6 +26,7 @@ class Graph:
         return {
             "issues": connection([each for each in issues.values() if "head" not in each], self._issue),
             "issueOrPullRequest": lambda number: self._issue(found(issues.get(number), "No such issue.")),
+            "issue": lambda number: self._issue(found(issues.get(number), "No such issue.")),
             "pullRequest": lambda number: self._issue(self._github.current(number)),
         }
 
@@ -37,10 +38,11 @@ class Graph:
             "fullDatabaseId": str(text["id"]),
             "url": text["url"],
             "body": text["body"],
+            "bodyHTML": lambda: self._github.uploads.rendered(text["body"]),
             "createdAt": text["created_at"],
             "lastEditedAt": text["edited_at"],
             "isMinimized": False,
-            "state": "SUBMITTED",
+            "state": text.get("state", "SUBMITTED"),
             "viewerDidAuthor": text["user"] == self._viewer,
             "author": None if login == "ghost" else author,
         }
@@ -49,17 +51,38 @@ class Graph:
         node = self._text(issue) | {"number": issue["number"], "title": issue["title"]}
         node["comments"] = connection(issue["comments"], self._text)
         if "head" not in issue:
-            return node | {"__typename": "Issue"}
+            return node | self._only_of_an_issue(issue)
         return node | {
             "__typename": "PullRequest",
-            "reviews": connection(issue["reviews"], self._text),
-            "reviewThreads": connection(issue["threads"], self._thread),
+            "reviews": connection(self._visible(issue["reviews"]), self._text),
+            "reviewThreads": connection(
+                [each for each in issue["threads"] if self._visible(each["comments"])], self._thread
+            ),
         }
+
+    def _only_of_an_issue(self, issue: Json) -> Json:
+        habits = self._github.habits
+        renamings = connection(issue["renamings"], lambda each: each | {"__typename": "RenamedTitleEvent"})
+        return {
+            "__typename": "Issue",
+            "closed": issue["state"] == "closed",
+            "repository": {"nameWithOwner": habits["repo"], "isPrivate": habits["private"]},
+            "subIssues": connection(
+                issue["sub_issues"], lambda number: self._issue(self._github.issues[number])
+            ),
+            "userContentEdits": connection(issue["edits"][::-1], lambda edit: edit | {"deletedAt": None}),
+            "timelineItems": lambda itemTypes, **page: renamings(**page),
+        }
+
+    def _visible(self, texts: list[Json]) -> list[Json]:
+        """Only its author sees a draft."""
+        return [text for text in texts if text.get("state") != "PENDING" or text["user"] == self._viewer]
 
     def _thread(self, thread: Json) -> Json:
         line, head = thread["line"], self._github.issues[thread["pull"]]["head_sha"]
         if thread["side"] == "RIGHT" and thread["commit"] != head:
             line = self._github.bare.moved(thread["path"], line, thread["commit"], head)
+        start_line = thread.get("start_line")
         return {
             "__typename": "PullRequestReviewThread",
             "id": thread["id"],
@@ -68,6 +91,9 @@ class Graph:
             "path": thread["path"],
             "line": line,
             "originalLine": thread["line"],
+            "startLine": line and start_line and line - (thread["line"] - start_line),
+            "originalStartLine": start_line,
+            "subjectType": "LINE",
             "diffSide": thread["side"],
             "comments": connection(
                 thread["comments"], lambda c: self._text(c) | {"diffHunk": thread["hunk"]}

@@ -103,8 +103,21 @@ class Forge:
     def add_milestone(self, title: str, state: str = "open") -> int:
         return int(self.rest("POST", "/milestones", {"title": title, "state": state})["number"])
 
-    def add_issue(self, title: str, body: str = "", *, by: str = "maintainer") -> int:
-        return int(self.rest("POST", "/issues", {"title": title, "body": body}, by=by)["number"])
+    def add_issue(
+        self, title: str, body: str = "", *, by: str = "maintainer", parent: int | None = None
+    ) -> int:
+        number = int(self.rest("POST", "/issues", {"title": title, "body": body}, by=by)["number"])
+        if parent:
+            self._ask("sub_issue", parent=parent, child=number)
+        return number
+
+    def add_upload(self, data: bytes, service: Literal["github", "linear", "shortcut"] = "github") -> str:
+        """Gives the file's address, to write in a ticket."""
+        return str(self._ask("upload", service=service, data=data.hex()))
+
+    def approve_run(self, run: int, environment: str = "outrider") -> None:
+        """As a required reviewer approves a run of a workflow."""
+        self._ask("approve", run=run, environment=environment)
 
     def add_comment(self, number: int, body: str, *, by: str = "maintainer") -> int:
         return int(self.rest("POST", f"/issues/{number}/comments", {"body": body}, by=by)["id"])
@@ -122,22 +135,44 @@ class Forge:
         self.rest("POST", f"/pulls/{number}/reviews", {"event": "COMMENT", "comments": comments}, by=by)
         return [thread["id"] for thread in self.pull(number)["threads"][-len(threads) :]]
 
+    def add_review(
+        self, number: int, body: str, event: str | None = "COMMENT", *comments: Json, by: str = "maintainer"
+    ) -> None:
+        """`event` and `comments` are as in GitHub's REST API. With no event, the review is a pending draft."""
+        fields = {"event": event, "body": body, "comments": comments}
+        self.rest("POST", f"/pulls/{number}/reviews", fields, by=by)
+
     def add_reply(self, thread_id: str, body: str, *, by: str = "maintainer") -> None:
         fields = {"pullRequestReviewThreadId": thread_id, "body": body}
         self._mutate("/api/graphql", "addPullRequestReviewThreadReply", "comment", fields, by)
 
-    def add_linear_issue(self, title: str, body: str = "", *, by: str = "maintainer") -> str:
+    def add_linear_issue(
+        self, title: str, body: str = "", *, by: str = "maintainer", parent: str | None = None
+    ) -> str:
         """Gives its web address, which ends in its identifier."""
         fields = {"teamId": id_of(self._habits["linear_teams"][0]), "title": title, "description": body}
-        return self._mutate("/linear/graphql", "issueCreate", "issue", fields, by)
+        url = self._mutate("/linear/graphql", "issueCreate", "issue", fields | {"parentId": parent}, by)
+        return url.rpartition("/")[0]
+
+    def edit_linear_issue(self, identifier: str, **fields: str) -> None:
+        """Change its `title` or its `description`."""
+        query = "mutation{issueUpdate(id:$id,input:$input){success}}"
+        variables = {"id": identifier, "input": fields}
+        self._send("POST", "/linear/graphql", {"query": query, "variables": variables}, "maintainer")
 
     def add_linear_comment(self, identifier: str, body: str, *, by: str = "maintainer") -> None:
         self._mutate("/linear/graphql", "commentCreate", "comment", {"issueId": identifier, "body": body}, by)
 
-    def add_story(self, title: str, body: str = "", *, by: str = "maintainer") -> str:
+    def add_story(
+        self, title: str, body: str = "", *, by: str = "maintainer", parent: int | None = None
+    ) -> str:
         """Gives its web address, which ends in its id."""
-        fields = {"name": title, "description": body, "workflow_state_id": 200}
+        fields = {"name": title, "description": body, "workflow_state_id": 200, "parent_story_id": parent}
         return str(self._send("POST", "/shortcut/api/v3/stories", fields, by)["app_url"])
+
+    def edit_story(self, id: int, **fields: str) -> None:
+        """Change its `name` or its `description`."""
+        self._send("PUT", f"/shortcut/api/v3/stories/{id}", fields, "maintainer")
 
     def add_story_comment(self, id: int, body: str, *, by: str = "maintainer") -> None:
         self._send("POST", f"/shortcut/api/v3/stories/{id}/comments", {"text": body}, by)

@@ -11,7 +11,13 @@ TOKENS = {
     "shortcut": "5eed5eed-" * 3 + "5eed",
 }
 SEEDER = "X-Stand-In-User"  # With this header, a request meets no faults or limits, and is not recorded.
-_MUTATIONS = ("addPullRequestReviewThreadReply", "resolveReviewThread", "issueCreate", "attachmentCreate")
+_MUTATIONS = (
+    "addPullRequestReviewThreadReply",
+    "resolveReviewThread",
+    "issueCreate",
+    "commentCreate",
+    "attachmentCreate",
+)
 ENDPOINTS = (*ROUTES, *SHORTCUT_ROUTES, *_MUTATIONS, "github_query", "linear_query")
 
 
@@ -20,6 +26,7 @@ class Habits(TypedDict, total=False):
     former_name: str  # Requests to it are redirected.
     default_branch: str
     bot: str  # Whose the tokens are.
+    private: bool
     has_issues: bool
     drafts: bool
     may_open_pulls: bool
@@ -32,6 +39,7 @@ DEFAULT_HABITS = Habits(
     former_name="",
     default_branch="main",
     bot="outrider[bot]",
+    private=False,
     has_issues=True,
     drafts=True,
     may_open_pulls=True,

@@ -1,5 +1,6 @@
 """Linear and Shortcut, each with one workspace. A user named `outsider` writes through an integration."""
 
+import re
 import uuid
 
 from outrider.testing.forge.wire import Call, Json, No, connection, found, now
@@ -35,11 +36,31 @@ class Linear:
             "organization": {"urlKey": WORKSPACE},
             "teams": connection(list(self._teams.values())),
             "issueLabels": connection(self._labels),
-            "issue": lambda id: (issue := self._find(id)) | {"comments": connection(issue["comments"][::-1])},
+            "issue": self._issue,
+            "issueUpdate": lambda id, input: {"success": True, "issue": self._update(id, input)},
             "issueCreate": lambda input: {"success": True, "issue": self._create(user, input)},
             "commentCreate": lambda input: {"success": True, "comment": self._comment(user, input)},
             "attachmentCreate": self._attach,
         }
+
+    def _issue(self, id: str) -> Json:
+        issue = self._find(id)
+        return issue | {
+            "comments": connection(issue["comments"][::-1]),
+            "children": connection([each for each in self.issues if each["parent"] == issue["identifier"]]),
+            "history": connection(issue["history"]),
+        }
+
+    def _update(self, id: str, input: Json) -> Json:
+        issue = self._find(id)
+        change = {
+            "updatedAt": now(),
+            "updatedDescription": "description" in input,
+            "toTitle": input.get("title"),
+        }
+        issue["history"].append(change)
+        issue.update(input)
+        return issue
 
     def _find(self, id: str) -> Json:
         return found(
@@ -55,10 +76,15 @@ class Linear:
         if uuid.UUID(id).version != 4 or any(issue["id"] == id for issue in self.issues):
             raise No(400, "The id is taken, or is no v4 UUID")
         identifier = f"{self._teams[input['teamId']]['key']}-{len(self.issues) + 1}"
-        issue = {
+        slug = "-".join(re.findall("[a-z0-9]+", input["title"].lower()))
+        issue: Json = {
             "id": id,
             "identifier": identifier,
-            "url": f"https://linear.app/{WORKSPACE}/issue/{identifier}",
+            "url": f"https://linear.app/{WORKSPACE}/issue/{identifier}/{slug}",
+            "parent": input.get("parentId") and self._find(input["parentId"])["identifier"],
+            "history": [],
+            "completedAt": None,
+            "canceledAt": None,
         }
         self.issues.append(
             issue
@@ -71,6 +97,7 @@ class Linear:
     def _comment(self, user: str, input: Json) -> Json:
         issue = self._find(input["issueId"])
         comment = {
+            "id": input.get("id") or str(uuid.uuid4()),
             "url": f"{issue['url']}#comment-{len(issue['comments'])}",
             "body": input["body"],
             "editedAt": None,
@@ -104,7 +131,7 @@ class Shortcut:
         ]
 
     def create_story(self, call: Call) -> Json:
-        fields = _story_fields(call.body, "external_id", "project_id")
+        fields = _story_fields(call.body, "external_id", "project_id", "parent_story_id")
         if not fields.get("name") or ("workflow_state_id" in fields) == ("project_id" in fields):
             raise No(400, "Give a name, and exactly one of workflow_state_id and project_id.")
         id = len(self.stories) + 1
@@ -113,10 +140,16 @@ class Shortcut:
             "description": "",
             "story_type": "feature",
             "external_id": None,
+            "updated_at": story["created_at"],
+            "completed": False,
+            "files": [],
+            "sub_task_story_ids": [],
             "requested_by_id": id_of(call.user),
         }
         if call.user == "outsider":
             story["synced_item"] = {"external_id": str(id), "url": "https://example.com/synced"}
+        if parent := fields.get("parent_story_id"):
+            found(self.stories.get(parent), "Resource not found.")["sub_task_story_ids"].append(id)
         self.stories[id] = story | {"labels": [], "tasks": [], "comments": [], "external_links": []} | fields
         return self.stories[id]
 
@@ -128,18 +161,26 @@ class Shortcut:
         return found(self.stories.get(call.id), "Resource not found.")
 
     def edit_story(self, call: Call) -> Json:
-        self.story(call).update(_story_fields(call.body))
+        self.story(call).update(_story_fields(call.body), updated_at=now())
         return self.story(call)
 
     def create_story_comment(self, call: Call) -> Json:
-        story, author = self.story(call), None if call.user == "outsider" else id_of(call.user)
+        """An outsider's bears the name of the member who set up the integration, and the other tool's id."""
+        story = self.story(call)
+        story["updated_at"] = now()
         comment = {
+            "id": len(story["comments"]) + 1,
             "text": call.body["text"],
-            "author_id": author,
+            "author_id": id_of(call.user),
+            "external_id": "synced" if call.user == "outsider" else call.body.get("external_id"),
+            "parent_id": call.body.get("parent_id"),
+            "linked_to_slack": False,
             "deleted": False,
             "app_url": story["app_url"],
+            "created_at": story["updated_at"],
+            "updated_at": None,
         }
-        story["comments"].append(comment := comment | {"created_at": now(), "updated_at": None})
+        story["comments"].append(comment)
         return comment
 
 

@@ -38,8 +38,10 @@ def found(item: Json | None, message: str = "Not Found") -> Json:
     return item
 
 
-def connection(items: Sequence[Json], view: Callable[[Json], Json] = dict) -> Callable[..., Json]:
-    def page(first: int = 0, after: str | None = None, orderBy: Json | None = None) -> Json:
+def connection(items: Sequence[Any], view: Callable[[Any], Json] = dict) -> Callable[..., Json]:
+    def page(first: int = 0, after: str | None = None, orderBy: Json | None = None, last: int = 0) -> Json:
+        if last:
+            return {"nodes": list(map(view, items[-last:]))}
         if not 1 <= first <= 100:
             raise No(400, "`first` must be from 1 to 100.")
         ordered = items[::-1] if orderBy and orderBy["direction"] == "DESC" else items

@@ -1,0 +1,104 @@
+"""A clone that starts from another's files must be as good as a fresh one."""
+
+import os
+import shutil
+
+import pytest
+
+from outrider.host.paths import Home
+from outrider.pipeline import cache
+from outrider.pipeline.clones import Clones
+from outrider.pipeline.settings import Settings
+from outrider.pipeline.vault import Vault
+from tests.support import CALC, found_under, git, until
+
+
+@pytest.fixture
+def vault(repo, tmp_path):
+    (repo / "docs").mkdir()
+    for name in ("docs/a.md", "kept.txt", ".gitignore"):
+        (repo / name).write_text("*.log\n")
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "More")
+    return Vault(str(tmp_path / "vault.git"))
+
+
+@pytest.fixture
+def clones(vault):
+    return Clones(Home.find(), vault, cache.Cache(Home.find(), "calc"), Settings())
+
+
+@pytest.fixture
+def clone(vault, clones, repo, tmp_path):
+    def clone(name, **support):
+        commit = vault.take(str(repo), "HEAD")
+        clones.for_an_agent(str(tmp_path / name), commit, commit, support)
+        return tmp_path / name
+
+    return clone
+
+
+def test_no_edit_or_setting_in_one_clone_reaches_the_next(clones, clone, repo, home):
+    first = clone("first", support=b"x")
+    before = (first / "calc.py").stat()
+    (first / "calc.py").write_text(CALC.replace("+", "-"))
+    os.utime(first / "calc.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (first / "ignored.log").write_text("a secret")
+    os.mkfifo(first / "pipe")
+    git(first, "init", "-q", "inner")
+    git(first, "update-index", "--assume-unchanged", "calc.py")
+    git(first, "config", "agent.was", "here")
+    shutil.rmtree(first / "docs")
+    (first / "docs").symlink_to(repo / "docs")
+
+    clones.recycle(str(first))
+    until(lambda: not list(home.glob("outrider/pipeline-cache/rubbish-*")))
+    assert found_under(home, "a secret") == []
+    second = clone("second")
+
+    assert sorted(os.listdir(second)) == [".git", ".gitignore", "calc.py", "docs", "kept.txt"]
+    assert (second / "calc.py").read_text() == CALC
+    assert not (second / "docs").is_symlink()
+    assert "agent" not in (second / ".git/config").read_text()
+    assert git(second, "status", "--porcelain") == ""
+    assert (repo / "docs/a.md").exists()
+
+
+def test_an_untouched_file_is_not_written_again(clones, clone):
+    before = ((first := clone("first")) / "kept.txt").stat()
+    git(first, "init", "-q", "docs")
+    clones.recycle(str(first))
+    after = ((second := clone("second")) / "kept.txt").stat()
+    assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    assert os.listdir(second / "docs") == ["a.md"]
+
+
+def test_new_line_endings_reach_files_that_did_not_change(clones, clone, repo):
+    clones.recycle(str(clone("first")))
+    (repo / ".gitattributes").write_text("*.txt text eol=crlf\n")
+    git(repo, "add", ".gitattributes")
+    git(repo, "commit", "-qm", "Line endings")
+    assert (clone("second") / "kept.txt").read_bytes() == b"*.log\r\n"
+
+
+@pytest.mark.parametrize("part", ["", ".git"])
+def test_a_link_left_in_a_clones_place_is_not_followed(clones, clone, repo, part):
+    (repo / "mine.txt").touch()
+    first = clone("first")
+    shutil.rmtree(first / part)
+    (first / part).symlink_to(repo / part)
+    before = git(repo, "for-each-ref")
+    clones.recycle(str(first))
+    assert (clone("second") / "calc.py").read_text() == CALC
+    assert git(repo, "for-each-ref") == before
+    assert git(repo, "status", "--porcelain") == "?? mine.txt\n"
+
+
+def test_a_cache_goes_after_a_week(clones, clone, home):
+    clones.recycle(str(clone("first")))
+    (made,) = home.glob("outrider/pipeline-cache/*/made")
+    cache.expire(Home.find())
+    assert made.exists()
+    os.utime(made, (0, 0))
+    cache.expire(Home.find())
+    assert not made.parent.exists()
