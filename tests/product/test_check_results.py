@@ -140,3 +140,24 @@ def test_bytecode_of_the_same_second_does_not_hide_an_edit(agent, client):
     same_time = f"cp -p calc.py old; {WORKS}; printf '{BROKEN}' > calc.py; touch -r old calc.py"
     agent.play([shell(same_time)])
     assert client.run("Go", checks=[WORKS], fix_rounds=0).checks[0].passed is False
+
+
+def test_a_save_that_is_taken_back_during_a_check_runs_it_again(agent, client, repo, tmp_path):
+    (repo / "calc.py").write_text(BROKEN)
+    saving = f"test -e {tmp_path}/saved || {{ touch {tmp_path}/saved; git checkout -q calc.py; }}"
+    check = f"{saving}; grep -q 'a + b' calc.py && printf '{BROKEN}' > calc.py"
+    assert client.run("Go", checks=[check], fix_rounds=0).checks[0].passed is False
+
+
+def test_a_run_that_is_stopped_keeps_no_pass_of_files_that_have_changed(agent, client, repo):
+    run = client.start("Go", checks=[WORKS, f"printf '{BROKEN}' > calc.py; sleep 60"])
+    until(lambda: (repo / "calc.py").read_text() == BROKEN)
+    assert [check.passed for check in run.stop().checks] == [None, None]
+
+
+def test_an_import_that_an_earlier_run_broke_is_a_real_failure(agent, client):
+    agent.play([edit("calc.py", "import no_such_dependency\n")], [say("Done.")])
+    client.run("Go")
+    result = client.session("Go").send("More", checks=[WORKS]).wait()
+    assert result.checks[0].failed_before
+    assert result.fix_rounds == 1

@@ -1,11 +1,12 @@
 """Node in a workspace loads the workspace's packages, and shares no file with the user's checkout."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 
-from tests.workspace.projects import PNPM, commit, contents, inodes, node_project, run_in, write
+from tests.workspace.projects import PNPM, commit, contents, inodes, node_project, require, run_in, sh, write
 
 SAYS_WORKSPACE = "console.log('workspace')\n"
 
@@ -64,3 +65,29 @@ def test_a_program_that_npm_link_put_on_path_is_the_workspaces(repo, prepared, t
     write(Path(workspace.path), {"cli": "#!/bin/sh\necho workspace\n"})
     assert run_in(workspace, "mine") == "workspace"
     assert "not found" in run_in(workspace, "rm cli; ! mine 2>&1")
+
+
+def test_a_package_that_pnpm_copied_from_the_project_follows_the_workspace(repo, prepared):
+    require(PNPM)
+    manifests = {
+        "package.json": {"dependencies": {"@my/lib": "file:./lib"}},
+        "lib/package.json": {"name": "@my/lib"},
+    }
+    write(repo, {name: json.dumps(manifest) for name, manifest in manifests.items()})
+    commit(repo, {".gitignore": "node_modules\n", "lib/index.js": "console.log('user')"})
+    sh(f"{PNPM} install --silent --offline --config.update-notifier=false", repo)
+    workspace = prepared()
+    write(Path(workspace.path), {"lib/index.js": SAYS_WORKSPACE})
+    workspace.refresh(os.environ)
+    assert run_in(workspace, "node -r @my/lib -e ''") == "workspace"
+
+
+def test_a_package_that_npm_link_put_on_node_path_is_the_workspaces(repo, prepared, tmp_path, monkeypatch):
+    require("node")
+    write(repo, {"index.js": "console.log('user')"})
+    (tmp_path / "global").mkdir()
+    (tmp_path / "global/mine").symlink_to(repo)
+    monkeypatch.setenv("NODE_PATH", str(tmp_path / "global"))
+    workspace = prepared()
+    write(Path(workspace.path), {"index.js": SAYS_WORKSPACE})
+    assert run_in(workspace, "node -r mine -e ''") == "workspace"

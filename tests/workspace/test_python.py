@@ -1,5 +1,6 @@
 """Python in a workspace imports the workspace's files, and installs into the workspace's environments."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -227,3 +228,19 @@ def test_a_home_that_is_a_repository_keeps_its_tools(repo, prepared, monkeypatch
     git(repo, "config", "user.name", "Test")
     use(monkeypatch, {"HOME": repo, "PATH": f"{repo}/.local/bin:{os.environ['PATH']}"})
     assert run_in(prepared(), "tool && echo $HOME") == f"found\n{repo}"
+
+
+def test_an_install_that_is_not_editable_follows_the_workspace(repo, prepared):
+    commit(repo, {"src/shop/old.py": ""})
+    site = make_venv(repo / ".venv")
+    origin = json.dumps({"url": repo.as_uri(), "dir_info": {}})
+    write(
+        site / "shop-1.dist-info",
+        {"direct_url.json": origin, "RECORD": "shop/__init__.py,,\nshop/old.py,,\n"},
+    )
+    write(site / "shop", {"__init__.py": shop_says("user"), "old.py": "", "built.py": ""})
+    workspace = edited(prepared())
+    os.unlink(f"{workspace.path}/src/shop/old.py")
+    workspace.refresh(os.environ)
+    assert run_in(workspace, f".venv/bin/python -B {IMPORT}") == "workspace"
+    assert run_in(workspace, "ls .venv/lib/*/site-packages/shop").split() == ["__init__.py", "built.py"]

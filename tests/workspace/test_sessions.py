@@ -10,7 +10,7 @@ import pytest
 
 from outrider.testing import edit, push, say, shell
 from tests.rigs import RIGS
-from tests.support import cli, cli_json, files, git, until
+from tests.support import cli, cli_json, files, git, make_repo, until
 from tests.workspace.projects import (
     UV,
     activated,
@@ -18,6 +18,8 @@ from tests.workspace.projects import (
     contents,
     install_shop,
     python_project,
+    require,
+    sh,
     shop_says,
     use,
     write,
@@ -225,3 +227,25 @@ def test_a_temporary_workspace_that_a_killed_daemon_left_is_torn_down(agent, cli
     assert run.wait().checks[0].failed_before
     assert lines_of(logged) == ["up", "down", "up", "down"]
     assert git(repo, "worktree", "list").count("\n") == 1
+
+
+def test_a_cloud_branch_cannot_change_the_set_up_script_that_was_trusted(service, remote, client, repo):
+    settings = json.dumps({"setup-worktree": "setup.sh"})
+    commit(repo, {".cursor/worktrees.json": settings, ".cursor/setup.sh": "echo trusted > said"})
+    cli("trust")
+    service.play([edit(".cursor/setup.sh", "echo changed > said"), *remote()])
+    assert client.run("Go", runtime="cloud", checks=["grep trusted said"], fix_rounds=0).checks[0].passed
+
+
+def test_submodules_and_filters_serve_a_whole_session(agent, client, repo, tmp_path):
+    require("git-crypt")
+    require("git-lfs")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", make_repo(tmp_path / "module"))
+    sh("git lfs install --local && git-crypt init", repo)
+    commit(repo, {".gitattributes": "big filter=lfs\nkey filter=git-crypt\n", "big": "1\n", "key": "2\n"})
+    agent.play([edit("answer", "1\n")])
+    ready = "grep -x 1 big && grep -x 2 key && test -e module/calc.py"
+    result = client.run("Go", worktree=True, checks=[f"{ready} && test ! -e answer"], fix_rounds=0)
+    assert result.checks[0].failed_before is False
+    assert files(client.session("Go").apply()) == [("answer", "A", 1, 0)]
+    client.session("Go").rm()

@@ -2,12 +2,16 @@
 
 import glob
 import os
+import stat
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import structs
 
+from outrider.core.errors import OutriderError
 from outrider.core.events import ToolResult, note
+from outrider.core.runtime import Stopped
 from outrider.core.wording import one_line
 from outrider.host.git import Git, readable
 from outrider.host.snapshots import Snapshots
@@ -34,8 +38,19 @@ async def run_here(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
     await _look(live, snapshots)
     while (number := _due(live)) is not None:
         runs = run.checks[number].runs + 1 if number < len(run.checks) else 1
-        result, check = await run_one(live, site, _call_id(live, number, runs), _commands(live)[number])
-        checks = [*run.checks[:number], structs.replace(check, runs=runs), *run.checks[number + 1 :]]
+        began_ns = time.time_ns()
+        try:
+            result, check = await run_one(live, site, _call_id(live, number, runs), _commands(live)[number])
+        except Stopped:
+            # It may have changed the files that earlier checks passed on.
+            with suppress(OutriderError):
+                await _look(live, snapshots)
+            raise
+        # A file may have been changed and changed back. Some checks do that each time, so only once is it doubted.
+        doubted = runs == 1 and check.passed and run.opening
+        written = await in_thread(_written_since, site.top, began_ns) if doubted else []
+        check = structs.replace(check, runs=runs, outdated=written)
+        checks = [*run.checks[:number], check, *run.checks[number + 1 :]]
         await _look(live, snapshots, checks, result)
     if rewritten := run.rewritten[rewritten_before:]:
         await live.announce(note(f"The checks changed: {_named(rewritten)}"))
@@ -96,7 +111,7 @@ async def _look(
     if not (run.opening and (last := run.outcome.closing)):
         await live.update(*ended, checks=checks)
         return
-    now = await live.unless_stopped(in_thread(snapshots.take, run.opening))
+    now = await in_thread(snapshots.take, run.opening)
     litter, rewritten = dict(live.session.litter), {}
     for raw, change in (await in_thread(snapshots.compare, last, now)).items():
         if not change.old or litter.get(readable(raw)) == change.old.decode():
@@ -115,6 +130,17 @@ async def _look(
         rewritten=list(dict.fromkeys([*run.rewritten, *rewritten])),
         outcome=structs.replace(run.outcome, closing=now),
     )
+
+
+def _written_since(top: str, began_ns: int) -> list[str]:
+    """The tracked files that were written to since then, whatever they hold now."""
+    written, now_ns = [], time.time_ns()
+    for name in Git(top).run("ls-files", "-z").split(b"\0")[:-1]:
+        with suppress(OSError):
+            found = os.lstat(os.fsencode(top) + b"/" + name)
+            if began_ns <= found.st_mtime_ns <= now_ns and not stat.S_ISDIR(found.st_mode):
+                written.append(readable(name))
+    return written
 
 
 def _restore(snapshots: Snapshots, start: str, top: str) -> list[str]:

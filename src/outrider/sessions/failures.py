@@ -46,9 +46,12 @@ async def try_before(home: Home, live: LiveRun, snapshots: Snapshots, start: str
     await live.update(before=found | run.before)
 
 
-async def explain(live: LiveRun, top: str) -> None:
-    """Add to each failed check, which ran in the checkout `top`, what its run before the change shows."""
-    task = (await live.own_words()).text
+async def explain(live: LiveRun, top: str, earlier_work: str) -> None:
+    """Add to each failed check, which ran in the checkout `top`, what its run before the change shows.
+
+    `earlier_work` is what the session's earlier runs wrote. Like the message, it names what is the agent's job.
+    """
+    task = f"{(await live.own_words()).text}\n{earlier_work}"
     explained = []
     for check in live.run.checks:
         if check.failed:
@@ -115,7 +118,10 @@ def _is_to_install(module: str, task: str, origin: str) -> bool:
     if not package or module.endswith((".js", ".mjs", ".cjs", ".ts")):
         return False  # A path to a file of the project's.
     paths = (Git(origin).ask("ls-files", "--", f"*{package}/*", f"*{package}.py") or "").splitlines()
-    is_own = any(package in PurePosixPath(path.removesuffix(".py")).parts for path in paths)
+    own = [path for path in paths if package in PurePosixPath(path.removesuffix(".py")).parts]
+    is_own = bool(own)
+    if is_own and not any(os.path.exists(os.path.join(origin, path)) for path in own):
+        return False  # An earlier run deleted it.
     if inside:
         return not is_own or inside.endswith(("_version", "_pb2"))
     return is_own or _is_declared(origin, package) or not _is_named_in(task, package)

@@ -1,6 +1,7 @@
 """After the agent's turn: run the checks ourselves, and send a failure back for another round."""
 
 import os
+import re
 
 from msgspec import structs
 
@@ -131,7 +132,15 @@ class Verifier:
             await live.update(checks=await in_thread(self._with_scripts, start, end))
             await failures.try_before(self._home, live, self._snapshots, start)
         if any(check.failed for check in self._run.checks):
-            await failures.explain(live, top)
+            await failures.explain(live, top, await self._earlier_work(start))
+
+    async def _earlier_work(self, start: str | None) -> str:
+        """The lines that earlier runs added, if `start` has them already, as it does in the user's checkout."""
+        first = next((run.opening for run in self._store.runs_of(self._run.session) if run.opening), None)
+        if not (first and start) or start != self._run.opening or first == start:
+            return ""
+        patch = await in_thread(self._snapshots.patch, first, start)
+        return b"\n".join(re.findall(rb"(?m)^\+.*", patch)).decode(errors="replace")
 
     def _with_scripts(self, start: str, end: str) -> list[Check]:
         session, place = self._live.session, self._live.task.place

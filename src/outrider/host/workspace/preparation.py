@@ -8,6 +8,7 @@ from outrider.core.errors import RepositoryError
 from outrider.host.workspace import (
     generated,
     imports,
+    installed_copies,
     links,
     node,
     programs,
@@ -76,14 +77,16 @@ class Preparation:
             self._replace_link(name, node.copy)
         record, redirects = self._record, self._redirects()
         imports.write_hook(self._private, redirects)
-        inside = map(self._own, ours.environments)
-        for environment in {*inside, *record.environments.values(), *record.pythons.values()}:
-            if not os.path.islink(environment):
-                python_copy.mend(environment, redirects)
-                imports.add_to(environment, self._private)
+        found = {*map(self._own, ours.environments), *record.environments.values(), *record.pythons.values()}
+        environments = {environment for environment in found if not os.path.islink(environment)}
+        for environment in environments:
+            python_copy.mend(environment, redirects)
+            imports.add_to(environment, self._private)
         for folder in map(self._own, ours.node_modules):
             if not os.path.islink(folder):
                 node.mend(folder, redirects)
+        installed_copies.bring_up_to_date(self._origin, self._path, ours, environments)
+        node.shadow_global_links(self._private, self._env, redirects)
         links.redirect_project(self._origin, self._path, record.links, redirects)
         programs.shadow(self._private, self._env, redirects)
         programs.keep_dependencies(self._private, self._origin, self._path, ours)

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from outrider.host.workspace import imports, programs, python
+from outrider.host.workspace import imports, node, programs, python
 from outrider.host.workspace.record import Record, private_folder_of
 from outrider.host.workspace.redirects import Redirects, is_inside
 
@@ -37,6 +37,8 @@ def for_workspace(env: Mapping[str, str], path: str, record: Record, redirects: 
     ]
     own["PATH"] = _joined(*first, *own.get("PATH", os.defpath).split(os.pathsep), *last)
     own["PYTHONPATH"] = _joined(imports.hook_folder(private), *_entries(own.get("PYTHONPATH")))
+    if "NODE_PATH" in own and os.path.isdir(linked := node.global_links_folder(private)):
+        own["NODE_PATH"] = _joined(linked, *_entries(own["NODE_PATH"]))
     own["OUTRIDER_PORT"] = str(record.port)
     return own | _for_installers(env, path, record)
 

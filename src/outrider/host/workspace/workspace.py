@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.host.workspace import (
@@ -17,6 +18,7 @@ from outrider.host.workspace import (
     submodules,
     variables,
 )
+from outrider.host.workspace.commands import from_cursors_file
 from outrider.host.workspace.preparation import Preparation, redirects_of
 from outrider.host.workspace.record import Record, private_folder_of
 from outrider.host.workspace.redirects import is_inside
@@ -89,20 +91,24 @@ class Workspace:
         """Shell code with the workspace's paths where it names the user's.
 
         A set-up keeps the paths of ignored files that the workspace lacks, since it is there to fetch them.
+        It also keeps that of the script which the user trusted, if the workspace's differs.
         """
         redirects = redirects_of(self.path, self._record())
 
-        def is_to_fetch(path: str) -> bool:
-            if not is_set_up or os.path.lexists(redirects.path(path)):
+        def stays(path: str) -> bool:
+            if not is_set_up:
                 return False
-            return Git(self.origin).ask("check-ignore", "--", path) is not None
+            own = redirects.path(path)
+            if path == from_cursors_file(self.origin)[1]:
+                return read_if_there(own) != read_if_there(path)
+            return not os.path.lexists(own) and Git(self.origin).ask("check-ignore", "--", path) is not None
 
         def spell_out(found: re.Match[str]) -> str:
             path = env.get("HOME", "") + found[2]
             return path if redirects.path(path) != path else found[0]
 
         text = re.sub(r"((?<![\w/])~|\$HOME|\$\{HOME\})(/[\w./+@-]+)", spell_out, text)
-        return redirects.shell(text, keeps=is_to_fetch)
+        return redirects.shell(text, keeps=stays)
 
     def install_commands(self) -> list[str]:
         """What to run at its top before the set-up, because its lockfiles or submodules are not the user's."""
