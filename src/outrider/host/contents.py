@@ -100,7 +100,10 @@ class ContentStore:
 
     def has(self, id: str) -> bool:
         """Whether that content was added here. What git alone can read, in packs, does not count."""
-        return os.path.exists(self.path_of(id)) or os.path.exists(f"{self.linked}/{id}")
+        return os.path.exists(self.path_of(id)) or self.is_linked(id)
+
+    def is_linked(self, id: str) -> bool:
+        return os.path.exists(f"{self.linked}/{id}")
 
     def link(self, id: str, immutable: str) -> None:
         """Keep the content `id` as a hard link to a file that has it, and that nobody rewrites."""

@@ -154,7 +154,8 @@ class Taking:
                     id = self._known.filtered_id(path, conversion.filter) if is_slow else None
                 elif not is_large:
                     id = None
-            if id:
+            # Git cannot read a content that is only linked, as that of an LFS file with the same bytes is.
+            if id and not self._store.is_linked(id):
                 found[path] = entry_of(self._stored_mode(mode_in(raw), indexed.get(path)), id)
         return found
 
