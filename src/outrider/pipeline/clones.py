@@ -19,7 +19,7 @@ from outrider.pipeline.vault import Vault
 
 # What instructs an agent or runs by itself, at any depth and in any letter case.
 _AGENT_FILE = re.compile(
-    rb'(?i)[\t/]"?(?:\.cursor(?:rules|ignore|indexingignore)?|\.outrider|\.claude|\.codex|\.agents|\.mcp\.json'
+    rb'(?i)(?:^|/)"?(?:\.cursor(?:rules|ignore|indexingignore)?|\.outrider|\.claude|\.codex|\.agents|\.mcp\.json'
     rb'|\.envrc|AGENTS\.md|CLAUDE\.md)(?:/|"?$)'
 )
 
@@ -40,11 +40,9 @@ class Clones:
             _data(b"Add the run's support files"),
         ]
         script.append(f"from {commit}\n".encode())
-        if commit != base:
-            script += (b"D %b\n" % line.partition(b"\t")[2] for line in self._agent_files(commit))
-            script += (
-                re.sub(rb"^(\d+) \w+ (\w+)\t", rb"M \1 \2 ", line) + b"\n" for line in self._agent_files(base)
-            )
+        for mode, blob, path in self._vault.differences(commit, base):
+            if _AGENT_FILE.search(path):
+                script.append(b"M %b %b %b\n" % (mode, blob, path) if int(mode) else b"D %b\n" % path)
         script += (b"M 644 inline %b\n%b" % (path.encode(), _data(data)) for path, data in support.items())
         self._make(folder, b"".join(script))
 
@@ -120,9 +118,6 @@ class Clones:
     def _check_out(self, git: Git, folder: str) -> None:
         git.run("reset", "-q", "--hard")
         shutil.copy2(f"{folder}/.git/index", _index_of(folder))
-
-    def _agent_files(self, commit: str) -> list[bytes]:
-        return list(filter(_AGENT_FILE.search, self._vault.entries(commit)))
 
 
 def _index_of(folder: str) -> str:

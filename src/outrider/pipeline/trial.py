@@ -4,7 +4,6 @@
 """
 
 import os
-import re
 import subprocess
 import sys
 
@@ -13,6 +12,8 @@ from msgspec import Struct
 
 from outrider.core.errors import OutriderError
 from outrider.host.interpreter import module_command, own_environment
+
+_MOST_NAMES = 500  # On one command line.
 
 
 class Order(Struct):
@@ -60,28 +61,44 @@ async def _carry_out(order: Order) -> list[Ran]:
     from outrider.host.commands import run_command
 
     results, mark = [], f"trial-{os.urandom(6).hex()}"
-    # A fresh checkout can differ from its commit already, as in line endings that git would normalise.
-    given = _edits(order)
+    began_ns = _now_on_disk(order.folder) if order.checked else 0
     for command in order.commands:
         output = Output(redact=str)
         code = await run_command(command, order.folder, order.env, mark, order.limit_s, output.feed)
         ending = f"Ended at its time limit of {order.limit_s:g} s." if code is None else f"Exit code {code}."
         results.append(ran := Ran(code, f"{output.excerpt()}\n({ending})"))
-        ran.rewrote = b"".join(edit for edit in _edits(order) if edit not in given)
+        if order.checked:
+            ran.rewrote = _edits(order, began_ns)
         if ran.rewrote or (code != 0 and not order.checked):
             break
     return results
 
 
-def _edits(order: Order) -> list[bytes]:
-    """A patch for each file that differs from the commit that is checked, if one is."""
+def _now_on_disk(folder: str) -> int:
+    """The time by the clock of this file system, which may be coarser than ours."""
+    os.utime(folder)
+    return os.stat(folder).st_ctime_ns
+
+
+def _edits(order: Order, since_ns: int) -> bytes:
+    """How the files that were touched since then differ from the commit that is checked.
+
+    Left to itself, git would read again every file that was checked out in the last second.
+    """
     from outrider.host.git import Git
 
-    if not order.checked:
-        return []
-    git = Git(order.folder, variables=order.env)
-    patch = git.run("diff-index", "--patch", "--binary", "--ignore-submodules", order.checked)
-    return re.split(rb"(?m)^(?=diff --git )", patch)[1:]
+    def is_touched(name: str) -> bool:
+        try:
+            return os.lstat(f"{order.folder}/{name}").st_ctime_ns >= since_ns
+        except OSError:
+            return True
+
+    git = Git(order.folder, variables=order.env | {"GIT_LITERAL_PATHSPECS": "1"})
+    names = os.fsdecode(git.run("ls-tree", "-r", "-z", "--name-only", order.checked)).split("\0")[:-1]
+    if not (touched := list(filter(is_touched, names))):
+        return b""
+    only = touched if len(touched) <= _MOST_NAMES else []
+    return git.run("diff-index", "--patch", "--binary", "--ignore-submodules", order.checked, "--", *only)
 
 
 if __name__ == "__main__":

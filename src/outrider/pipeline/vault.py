@@ -5,6 +5,7 @@ with settings or hooks that an agent could have written.
 """
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -55,9 +56,10 @@ class Vault:
     def paths(self, commit: str, *below: str) -> list[str]:
         return readable(self._git.run("ls-tree", "-r", "-z", "--name-only", commit, *below)).split("\0")[:-1]
 
-    def entries(self, commit: str) -> list[bytes]:
-        """Each file's mode, kind, object and quoted path."""
-        return self._git.run("ls-tree", "-r", commit).split(b"\n")
+    def differences(self, old: str, new: str) -> list[tuple[bytes, bytes, bytes]]:
+        """The mode and object in `new`, and the quoted path, of each file that differs. Deletions come first."""
+        raw = self._git.run("diff-tree", "-r", "--no-renames", old, new)
+        return sorted(re.findall(rb"(?m)^:\d+ (\d+) \w+ (\w+) \w+\t(.*)", raw))
 
     def history(self, commit: str, most: int) -> list[str]:
         return self._git.run("rev-list", f"-{most}", commit, "--").decode().split()
