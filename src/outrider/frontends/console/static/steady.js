@@ -6,7 +6,7 @@ import { all, one, toast } from "./dom.js";
 export const ACTING = [
   "button[data-post]",
   "form[data-post] :is(button, input[type=checkbox], label:has([type=checkbox]))",
-  "#confirm button",
+  "#confirm button:not([autofocus])", // Cancel has that, and changes nothing.
   ".send",
   ".comment .remove",
 ].join(", ");
