@@ -3,14 +3,16 @@
 import json
 import os
 import shlex
+import statistics
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 from benchmarks.common import OUTRIDER, medians, ms, run, table
-from benchmarks.delegation import workplace
+from benchmarks.delegation import children_cpu_s, cpu_s, daemon, workplace
 from outrider.guard.entry.hooks import EVENTS
 from outrider.host.hook_command import USER, hook_command
 from outrider.host.paths import Home
@@ -37,14 +39,20 @@ def main() -> None:
         run("git", "commit", "-q", "--allow-empty", "-m", "Start", cwd=repository)
         run(OUTRIDER, "guard", "install")
         installed = Path.home().joinpath(".cursor/hooks.json").read_text()
+        run(OUTRIDER, "daemon", "start")
+        costs: dict[str, list[float]] = {}
 
-        def delegate(prepare: Callable[[], object], guard: str) -> None:
+        def delegate(name: str, prepare: Callable[[], object], guard: str) -> None:
             prepare()
+            before_s = cpu_s(daemon()) + children_cpu_s()
             number = next(_runs)
             agent.play([edit(f"file{each}.py", f"value = {number}\n") for each in range(EDITS)])
             options = ["--unguarded"] if guard == "observed" else []
             result = json.loads(run(OUTRIDER, "run", "Edit", "--json", *options, cwd=repository))
             assert (result["guard"], len(result["files"])) == (guard, EDITS), result
+            while daemon().children():  # The agent's and its hooks' time counts once they are waited for.
+                time.sleep(0.005)
+            costs.setdefault(name, []).append(cpu_s(daemon()) + children_cpu_s() - before_s)
 
         bare = shlex.join((sys.executable, "-I", "-S", "-c", "print('{}')"))
         every_event = {event: hook_command(Home.find(), event, USER) for event in EVENTS}
@@ -62,9 +70,10 @@ def main() -> None:
                 "enforced",
             ),
         }
-        taken = medians({name: partial(delegate, *case) for name, case in cases.items()}, ROUNDS)
-    rows = ([name, ms(seconds), f"{seconds / taken['unguarded']:.1f}x"] for name, seconds in taken.items())
-    table([f"A run of {EDITS} edits", "Median", "Against unguarded"], rows)
+        taken = medians({name: partial(delegate, name, *case) for name, case in cases.items()}, ROUNDS)
+    cpu = {name: statistics.median(each[1:]) for name, each in costs.items()}
+    rows = ([name, ms(taken[name]), ms(cpu[name]), f"{cpu[name] / cpu['unguarded']:.1f}x"] for name in cases)
+    table([f"A run of {EDITS} edits", "Time", "CPU of all processes", "CPU against unguarded"], rows)
 
 
 if __name__ == "__main__":

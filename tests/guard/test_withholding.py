@@ -163,6 +163,13 @@ def test_ignored_files_stay_out_of_events_even_once_they_are_not_ignored(agent, 
     assert with_diffs == ["node_modules/a.js", "etc/notes", ".gitignore"]
 
 
+def test_debugs_raw_frames_leave_it_out(agent, repo):
+    agent.play([edit(".env", SECRET)])
+    printed = cli("run", "Go", "--debug")
+    assert "[withheld" in printed.stderr
+    assert SECRET not in printed.stdout + printed.stderr
+
+
 def test_undo_still_knows_the_agents_edit(agent, repo):
     (repo / "secrets.yaml").write_text("a: 1\n")
     agent.play([edit("secrets.yaml", f"a: {SECRET}\n")])
