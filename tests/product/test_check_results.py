@@ -42,6 +42,7 @@ def test_the_run_before_the_change_has_the_users_ignored_files_and_disturbs_noth
     [
         ("no-such-tool -q", "the program no-such-tool is missing or cannot be run"),
         (f"{PYTHON} -c 'import no_such_dependency'", "the module no_such_dependency is missing"),
+        ("no-such-tool 2>/dev/null", "it cannot start (exit code 127)"),
         (". ./.env && true", "the script .env is missing"),
         ("./scripts/gone.sh", "the program scripts/gone.sh is missing or cannot be run"),
     ],

@@ -77,6 +77,13 @@ def test_submodules_come_as_they_stand_with_no_network(repo, prepared):
 
 
 @pytest.mark.usefixtures("nested")
+def test_chosen_files_come_from_submodules_too(repo, prepared):
+    for folder in (repo, repo / "outer"):
+        write(folder, {".gitignore": "z.env\n", "z.env": "1"})
+    assert run_in(prepared(copied=["**/z.env"]), "cat z.env outer/z.env") == "11"
+
+
+@pytest.mark.usefixtures("nested")
 def test_a_clone_gets_the_commits_that_it_records(repo, home):
     commit(repo / "outer", {"calc.py": "later"})
     workspace = clone_of(repo, home)

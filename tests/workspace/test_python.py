@@ -244,3 +244,16 @@ def test_an_install_that_is_not_editable_follows_the_workspace(repo, prepared):
     workspace.refresh(os.environ)
     assert run_in(workspace, f".venv/bin/python -B {IMPORT}") == "workspace"
     assert run_in(workspace, "ls .venv/lib/*/site-packages/shop").split() == ["__init__.py", "built.py"]
+
+
+def test_a_project_with_no_python_gets_no_copy_of_the_active_environment(
+    repo, prepared, monkeypatch, tmp_path
+):
+    git(repo, "rm", "-qr", "*.py", "pyproject.toml")
+    commit(repo, {})
+    write(make_venv(tmp_path / "tools"), {"tool.py": "print('found')"})
+    use(monkeypatch, activated(tmp_path / "tools"))
+    workspace = prepared()
+    assert run_in(workspace, 'python -m tool; echo "${VIRTUAL_ENV-unset}"') == "found\nunset"
+    assert run_in(workspace, "command -v python").startswith(os.path.dirname(workspace.path))
+    assert list(Path(workspace.path).parent.rglob("tool.py")) == []

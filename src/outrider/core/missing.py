@@ -11,7 +11,7 @@ PROGRAM, MODULE, SCRIPT, FILE, VARIABLE, SERVICE = (
     "variable",
     "service",
 )
-SYNTAX = "syntax"
+START = "start"
 
 _SHELL = r"^\S*sh: (?:(?:line )?\d+: )?"
 _ABSENT = "No such file or directory"
@@ -45,8 +45,9 @@ _PATTERNS = {
         r"\b(5432|3306|6379|27017)\b.*Connection refused",
         r"(Cannot connect to the Docker daemon)",
     ),
-    SYNTAX: (r"^/bin/sh: (?:-c: )?(?:line )?\d+: ([Ss]yntax error.*)",),
+    START: (r"^/bin/sh: (?:-c: )?(?:line )?\d+: ([Ss]yntax error.*)",),
 }
+_NOT_STARTED = re.compile(r"\(Exit code (12[67])\.\)\Z")
 # A test that ran and found a wrong value has failed, whatever else the output mentions.
 _WRONG_VALUE = re.compile(r"AssertionError|^E +assert |^\s*expect\(received\)", re.MULTILINE)
 
@@ -56,8 +57,8 @@ class Missing(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        if self.kind == SYNTAX:
-            return f"sh cannot read it ({self.name})"
+        if self.kind == START:
+            return f"it cannot start ({self.name})"
         if self.kind == SERVICE:
             return f"nothing answers on port {self.name}" if self.name.isdigit() else "Docker is not running"
         if self.kind == PROGRAM:
@@ -74,4 +75,7 @@ def missing_in(output: str) -> list[Missing]:
             for match in re.finditer(pattern, output, re.MULTILINE):
                 name = next(filter(None, match.groups())).removeprefix("./")
                 found.setdefault(name, Missing(kind, name))
+    # The shell's message may be in another language, or have been thrown away.
+    if not found and (code := _NOT_STARTED.search(output)):
+        return [Missing(START, f"exit code {code[1]}")]
     return list(found.values())

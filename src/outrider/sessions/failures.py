@@ -82,7 +82,7 @@ def _explained(check: Check, before: Before, task: str, top: str, origin: str) -
     if before.failed is None:
         # With nothing to compare, only a program that no agent would write is surely not its fault.
         not_the_agents = [
-            each for each in lacking if _is_installed_program(each) or each.kind == missing.SYNTAX
+            each for each in lacking if _is_installed_program(each) or each.kind == missing.START
         ]
     else:
         not_the_agents = [each for each in lacking if each in before.missing]
@@ -101,7 +101,7 @@ def _is_installed_program(lacked: Missing) -> bool:
 def _is_for_set_up(lacked: Missing, task: str, origin: str) -> bool:
     """Whether a set-up would supply it. Otherwise it is a file that the agent could write."""
     name = lacked.name
-    if lacked.kind in (missing.SERVICE, missing.VARIABLE, missing.SYNTAX) or _is_installed_program(lacked):
+    if lacked.kind in (missing.SERVICE, missing.VARIABLE, missing.START) or _is_installed_program(lacked):
         return True
     if _is_ignored(origin, name):
         return lacked.kind != missing.FILE or os.path.lexists(os.path.join(origin, name))

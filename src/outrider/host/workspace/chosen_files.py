@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+from collections import defaultdict
 
 from outrider.host.files import make_folders
 from outrider.host.git import Git
@@ -44,11 +45,28 @@ def _is_plain_path(top: str, name: str) -> bool:
 
 
 def _ignored(origin: str, names: list[str]) -> list[str]:
-    if not names:
-        return []
-    asked = b"".join(os.fsencode(f"./{name}") + b"\0" for name in names)
-    answer = Git(origin).attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout
-    return [os.path.normpath(name) for name in os.fsdecode(answer).split("\0")[:-1]]
+    """Git answers for a path in a submodule only when it is asked there."""
+    by_repository = defaultdict(list)
+    for name in names:
+        by_repository[_repository_of(origin, name)].append(name)
+    found = []
+    for folder, inside in by_repository.items():
+        asked = b"".join(os.fsencode(f"./{os.path.relpath(name, folder)}") + b"\0" for name in inside)
+        answer = (
+            Git(os.path.join(origin, folder)).attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout
+        )
+        found += [
+            os.path.normpath(os.path.join(folder, name)) for name in os.fsdecode(answer).split("\0")[:-1]
+        ]
+    return found
+
+
+def _repository_of(origin: str, name: str) -> str:
+    """The deepest submodule that holds `name`, or else the top. A submodule's `.git` is a file."""
+    folder = os.path.dirname(name)
+    while folder and not os.path.isfile(os.path.join(origin, folder, ".git")):
+        folder = os.path.dirname(folder)
+    return folder or "."
 
 
 def _copy_link(source: str, target: str, redirects: Redirects) -> None:

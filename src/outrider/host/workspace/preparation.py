@@ -59,10 +59,10 @@ class Preparation:
 
     def bring_python(self, ours: Survey, commands: Iterable[str]) -> None:
         """Give the workspace its own of each environment that this caller uses."""
-        for environment in python.environments_in_use(self._origin, self._env, commands):
+        for environment in python.environments_in_use(self._origin, ours, self._env, commands):
             self._copy_environment(environment)
         program = python.on_path(self._env)
-        if program is None or program in self._record.pythons or not python.has_python(ours):
+        if program is None or program in self._record.pythons or not python.is_needed(ours, self._env):
             return
         if self._is_own(self._redirects().path(os.path.dirname(program))):
             return

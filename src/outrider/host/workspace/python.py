@@ -30,9 +30,19 @@ def on_path(env: Mapping[str, str]) -> str | None:
     return shutil.which("python3", path=path) or shutil.which("python", path=path)
 
 
-def environments_in_use(origin: str, env: Mapping[str, str], commands: Iterable[str]) -> list[str]:
-    """The project's environments: those that are active, that a command names, or that PATH leads to."""
-    named = [env.get(name, "") for name in _ACTIVE]
+def is_needed(ours: Survey, env: Mapping[str, str]) -> bool:
+    """Whether anything in the workspace could import from, or install into, a Python that matters to the user."""
+    return has_python(ours) or any(name in env for name in _ACTIVE)
+
+
+def environments_in_use(
+    origin: str, ours: Survey, env: Mapping[str, str], commands: Iterable[str]
+) -> list[str]:
+    """The project's environments: those that are active, that a command names, or that PATH leads to.
+
+    One that is active is not the project's if the project has no Python.
+    """
+    named = [env.get(name, "") for name in _ACTIVE] if has_python(ours) else []
     named += [word for command in commands for word in re.findall(r"/[^\s'\";&|]+/bin/[\w.-]+", command)]
     reached = _environments([*programs.search_path(env), *programs.linked(env)])
     of_project = [

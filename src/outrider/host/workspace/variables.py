@@ -14,7 +14,7 @@ _UNCHANGED_PREFIXES = ("XDG_", "OUTRIDER_", "CURSOR_", "GIT_CONFIG_", "GIT_SS", 
 _UNCHANGED_SUFFIXES = ("_CA_BUNDLE", "_CA_CERTS")
 # They send an installer, or git, to a place of the user's.
 _DROPPED = ("PIP_USER", "UV_SYSTEM_PYTHON", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-_DROPPED_UNLESS_OWN = ("UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "PIP_PREFIX", "PIP_PYTHON")
+_DROPPED_UNLESS_OWN = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "PIP_PREFIX", "PIP_PYTHON")
 
 
 def for_workspace(env: Mapping[str, str], path: str, record: Record, redirects: Redirects) -> dict[str, str]:
