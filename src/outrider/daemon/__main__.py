@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 
-from outrider.host import files, marks, stalls
+from outrider.host import files, git_processes, marks
 from outrider.host.caller import RESOURCES
 from outrider.host.paths import Home, private_folder
 from outrider.host.sockets import reach
@@ -40,9 +40,9 @@ def _listen(home: Home) -> socket.socket | None:
     os.ftruncate(lock, 0)
     with suppress(OSError):
         os.write(lock, str(os.getpid()).encode())
-    stalls.own_gits_as(hashlib.sha256(os.fsencode(home.state)).hexdigest()[:8])
+    git_processes.own_gits_as(hashlib.sha256(os.fsencode(home.state)).hexdigest()[:8])
     if os.path.exists(home.socket):  # The last daemon was killed.
-        threading.Thread(target=stalls.end_orphans, daemon=True).start()
+        threading.Thread(target=git_processes.end_orphans, daemon=True).start()
     files.remove(home.socket)
     reach(listener.bind, home.socket)
     listener.listen(1024)

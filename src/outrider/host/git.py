@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
-from outrider.host import caller, stalls
+from outrider.host import caller, git_processes, stalls
 from outrider.host.interpreter import MARK
 from outrider.host.spawning import spawn
 
@@ -105,7 +105,7 @@ class Git:
         Raises GitEnded if its work was called off or it stalled; see stalls.py.
         """
         stalls.raise_if_cancelled()
-        mark = stalls.new_mark()
+        mark = git_processes.new_mark()
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
             child = spawn([*self._command, *args], self._environment() | {MARK: mark}, **(pipes | streams))

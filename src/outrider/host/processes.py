@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
@@ -15,10 +17,15 @@ def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> No
 
     Pass `group` only while its leader is the caller's own unreaped child: then the number is not reused.
     """
+    end_all_marked({mark}, set() if group is None else {group}, grace_s)
+
+
+def end_all_marked(wanted: Collection[str], groups: Collection[int], grace_s: float) -> None:
+    """As `end_marked` for several marks, at the cost of one."""
     deadline = time.monotonic() + grace_s
     asked: set[psutil.Process] = set()
     # A process in uninterruptible sleep outlasts even KILL.
-    while (found := _find(mark, group, asked)) and time.monotonic() < deadline + 10:
+    while (found := _find(wanted, groups, asked)) and time.monotonic() < deadline + 10:
         for process in found:
             with suppress(psutil.Error):
                 if time.monotonic() >= deadline:
@@ -29,32 +36,46 @@ def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> No
         time.sleep(0.02)
 
 
-def has_mark(process: psutil.Process, mark: str) -> bool:
+def has_mark(process: psutil.Process, *wanted: str) -> bool:
     """Its environment decides, or its stamp if that is hidden. Raises psutil.Error if it has gone."""
     try:
-        return process.environ().get(MARK) == mark
+        return process.environ().get(MARK) in wanted
     except psutil.AccessDenied:
-        return marks.is_stamped(process.pid, mark)
+        return any(marks.is_stamped(process.pid, mark) for mark in wanted)
 
 
 def marked(mark: str) -> set[psutil.Process]:
     """The living processes that carry `mark`, and their children."""
-    return _find(mark, None, set())
+    return _find({mark}, (), set())
 
 
-def _find(mark: str, group: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
+def _find(
+    wanted: Collection[str], groups: Collection[int], known: set[psutil.Process]
+) -> set[psutil.Process]:
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = process in known or os.getpgid(pid) == group or has_mark(process, mark)
+            ours = process in known or os.getpgid(pid) in groups or has_mark(process, *wanted)
             if ours and pid != os.getpid():
                 found.add(process)
-    for process in list(found):
+    living = set(filter(_alive, found))
+    return living | set(filter(_alive, _descendants(living)))
+
+
+def _descendants(parents: set[psutil.Process]) -> set[psutil.Process]:
+    """In one pass over all processes, where psutil would make one for each parent."""
+    children = defaultdict(list)
+    for pid in psutil.pids() if parents else ():
         with suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                found.update(process.children(recursive=True))
-    return {process for process in found if _alive(process)}
+            process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+    found, pending = set(), list(parents)
+    while pending:
+        below = children.pop(pending.pop().pid, [])
+        found.update(below)
+        pending += below
+    return found
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -4,21 +4,21 @@ Git runs the user's filters and remote helpers, and any of them can hang. A larg
 git keeps working. So a stall is told by git's own counters, and never by how long it has run.
 """
 
-import os
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from outrider.core.errors import OutriderError
-from outrider.host.interpreter import MARK
+from outrider.host import git_processes
+from outrider.host.git_processes import Activity
 
 _NOTICED_S = 2.0  # After this long, a git is said to stand still.
 _LIMIT_S = 5.0  # After this long, it is ended if its run is being stopped.
 _LOOK_S = 0.25
-_GRACE_S = 1.0  # For git to remove its lock files.
+_EXITING_S = 3.0
 
 
 class GitEnded(OutriderError):
@@ -72,29 +72,25 @@ class _Running:
         self.job = _job.get()
         self.patience = _patience.get()
         self.error: GitEnded | None = None
-        self.ending = threading.Thread(target=self.end_processes, daemon=True)
+        self.gone = threading.Event()
+        self.pid = child.pid
         self._child = child
         self._mark = mark
         self._what = what
-        self._work: list[object] = []
-        self._wakings: list[object] = []
+        self._last = Activity()
         self._workless_s = self._asleep_s = 0.0
-        self._born = time.monotonic()
 
     @property
     def still_s(self) -> float:
         """A filter that prints a little for ever keeps waking git. But so does a slow disk, so that counts half."""
         return max(min(self._asleep_s, self._workless_s), self._workless_s / 2)
 
-    def look(self) -> None:
-        if self.patience is None or self.error or time.monotonic() - self._born < _LOOK_S:
-            return
-        limit_s = self.patience.limit_s
-        work, wakings = _counters(self._child.pid, with_children=limit_s is not None)
+    def look(self, now: Activity) -> None:
         # Looks are counted, not the clock: while a laptop sleeps, git has no chance to move.
-        self._workless_s = self._workless_s + _LOOK_S if work == self._work else 0
-        self._asleep_s = self._asleep_s + _LOOK_S if wakings == self._wakings else 0
-        self._work, self._wakings = work, wakings
+        self._workless_s = self._workless_s + _LOOK_S if now.work == self._last.work else 0
+        self._asleep_s = self._asleep_s + _LOOK_S if now.wakings == self._last.wakings else 0
+        self._last = now
+        limit_s = self.patience.limit_s if self.patience else None
         if limit_s is not None and self.still_s >= limit_s:
             cure = "Look for a filter or a remote that hangs: try `git status` there."
             self.end(GitStalled(f"{self._what} stood still, and was ended.", cure))
@@ -102,14 +98,12 @@ class _Running:
     def end(self, error: GitEnded) -> None:
         with _lock:
             if self.error is None and self in _running:
+                self.gone = self.end_processes()
                 self.error = error
-                self.ending.start()
 
-    def end_processes(self) -> None:
-        from outrider.host.processes import end_marked
-
+    def end_processes(self) -> threading.Event:
         unreaped = self._child.returncode is None
-        end_marked(self._mark, group=self._child.pid if unreaped else None, grace_s=_GRACE_S)
+        return git_processes.end_soon(self._mark, self.pid if unreaped else None)
 
 
 _job: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -117,34 +111,6 @@ _patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
 _running: set[_Running] = set()
 _lock = threading.Lock()
 _watching = False
-_mark_prefix = "git-"
-
-
-def new_mark() -> str:
-    return _mark_prefix + os.urandom(8).hex()
-
-
-def own_gits_as(owner: str) -> None:
-    """Mark this process's gits, so that whoever takes its place under the same name can `end_orphans`."""
-    global _mark_prefix
-    _mark_prefix = f"git-{owner}-"
-
-
-def end_orphans() -> None:
-    """End the gits that our killed predecessor left, but no helper that one started to outlive it. Blocks."""
-    import psutil
-
-    from outrider.host.processes import end_marked
-
-    for process in psutil.process_iter(["name"]):
-        with suppress(psutil.Error, OSError):
-            if process.info["name"] != "git" or process.ppid() == os.getpid():
-                continue
-            mark = process.environ().get(MARK, "")
-            # The gits that it starts in turn have its mark too, but lead no session.
-            is_first = os.getsid(process.pid) == process.pid and process.cmdline()[1:2] == ["-C"]
-            if is_first and mark.startswith(_mark_prefix):
-                threading.Thread(target=end_marked, args=(mark,), daemon=True).start()
 
 
 def report(*, stalled: bool) -> None:
@@ -191,10 +157,10 @@ def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[
         with _lock:
             _running.remove(git)
         if git.error:
-            git.ending.join()
+            git.gone.wait()
             raise git.error
         if child.returncode is None:
-            git.end_processes()
+            git.end_processes().wait()
 
 
 def end_all() -> None:
@@ -202,40 +168,28 @@ def end_all() -> None:
     gits = tuple(_running)
     for git in gits:
         git.end(_cancelled())
+    deadline = time.monotonic() + _EXITING_S
     for git in gits:
         if git.error:
-            git.ending.join(2 * _GRACE_S)
+            git.gone.wait(max(deadline - time.monotonic(), 0))
 
 
 def _watch() -> None:
     global _watching
+    earlier: set[_Running] = set()
     while True:
         time.sleep(_LOOK_S)
         with _lock:
-            gits = tuple(_running)
+            gits = set(_running)
             if not gits:
                 _watching = False
                 return
-        for git in gits:
-            git.look()
-
-
-def _counters(pid: int, *, with_children: bool) -> tuple[list[object], list[object]]:
-    """What changes when git works, and what changes whenever it wakes. Its children count if they are gits too."""
-    import psutil
-
-    work: list[object] = []
-    wakings: list[object] = []
-    with suppress(psutil.Error):
-        git = psutil.Process(pid)
-        for process in (git, *(git.children(recursive=True) if with_children else ())):
-            with suppress(psutil.Error), process.oneshot():
-                if process is git or process.name() == "git":
-                    wakings.append(process.num_ctx_switches())
-                    work.append(process.cpu_times())
-                    if hasattr(process, "io_counters"):  # macOS has none.
-                        work.append(process.io_counters().write_count)
-    return work, wakings
+        # Nearly every git has ended before a second look, and is not worth measuring.
+        if lasting := [git for git in gits & earlier if git.patience and not git.error]:
+            activities = git_processes.activities([git.pid for git in lasting])
+            for git in lasting:
+                git.look(activities[git.pid])
+        earlier = gits
 
 
 def _cancelled() -> GitEnded:

@@ -12,6 +12,7 @@ import sys
 from outrider.core import limits
 from outrider.core.errors import Untrusted
 from outrider.core.wording import command
+from outrider.host import caller
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.hook_command import interpreter_of, uncommented
 from outrider.host.paths import Home, private_folder
@@ -139,7 +140,7 @@ def _self_starting(home: Home, repo: str, cwd: str, *, any_agent: bool) -> dict[
     folders = [cwd]
     while len(folders[-1]) > len(repo):
         folders.append(os.path.dirname(folders[-1]))
-    own = os.path.realpath(os.path.expanduser("~"))
+    own = os.path.realpath(caller.expanduser("~"))
     found = {}
     for folder in reversed(folders):
         for pattern, key in (_SELF_STARTING | _OF_OTHER_AGENTS if any_agent else _SELF_STARTING).items():

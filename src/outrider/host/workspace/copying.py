@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from outrider.core.errors import RepositoryError
 from outrider.core.wording import one_line
-from outrider.host import caller, stalls
+from outrider.host import caller, git_processes, stalls
 from outrider.host.files import make_folders
 from outrider.host.interpreter import MARK
 from outrider.host.spawning import spawn
@@ -64,7 +64,7 @@ def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list
 def _complaint(call: list[str]) -> str:
     # Watched as a git is, so that it ends when the workspace is given up.
     stalls.raise_if_cancelled()
-    mark = stalls.new_mark()
+    mark = git_processes.new_mark()
     child = spawn(
         call, {**caller.current().env, MARK: mark}, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
