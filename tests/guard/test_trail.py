@@ -86,6 +86,14 @@ def test_a_result_picks_the_branch(top, outcome, expected):
     assert folders(trail) == {str(top / expected)}
 
 
+def test_a_hook_that_was_added_since_does_not_take_a_repeated_command_for_the_old_one(top):
+    trail = Trail(str(top))
+    let_through(trail, "cd ..")
+    trail.end("cd ..", "", SUCCEEDED)
+    (start,) = trail.arrive("cd ..", "", "another hook", 1, may_overlap=True).starts
+    assert start.folder == str(top.parent)
+
+
 @pytest.mark.parametrize("is_made", [True, False])
 def test_the_disk_says_whether_a_new_folder_was_entered(top, is_made):
     trail = Trail(str(top))

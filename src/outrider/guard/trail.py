@@ -34,8 +34,15 @@ class ShellCall:
         self.starts = starts
         self.ends: list[End] = []  # Empty unless it was let through and has not ended.
         self.is_named_by_cursor = False
+        self.has_result = False
         self.is_overtaken = False  # A call has ended since this one began.
         self.deliveries: dict[str, float] = {}  # When each of our hooks saw it.
+
+    def owns(self, hook: str, began: float) -> bool:
+        """Whether a delivery of the same command is this call's, and not a later one's."""
+        if hook in self.deliveries:
+            return self.deliveries[hook] == began
+        return not self.has_result
 
 
 class Trail:
@@ -59,8 +66,7 @@ class Trail:
         Unless calls `may_overlap`, the earlier ones are taken to be over.
         """
         call = self._find(command, name)
-        is_named = call is not None and call.name == name
-        if call is None or not (is_named or call.deliveries.get(hook, began) == began):
+        if call is None or not (call.name == name or call.owns(hook, began)):
             if not may_overlap:
                 self.settle()
             starts = _distinct([*self._while_calls_run(), *self.positions])
@@ -73,13 +79,15 @@ class Trail:
     def let_through(self, name: str, ends: Iterable[End]) -> None:
         """With no `ends`, the call was refused."""
         for call in self.calls:
-            if call.name == name:
+            if call.name == name and not call.has_result:
                 call.ends = sorted(ends, key=lambda end: (not end.succeeded, repr(end)))
 
     def end(self, command: str, name: str, outcome: str) -> ShellCall | None:
         """Take a result. Of calls that overlap, the last to end decides the folder, as it does in Cursor."""
         self.hears_results = True
         call = self._find(command, name, running_first=True)
+        if call:
+            call.has_result = True
         if call and call.ends and outcome != REFUSED:
             self._apply(call, outcome)
             for other in self.calls:
