@@ -259,3 +259,11 @@ def test_a_pipeline_leads_to_its_runs(page, console, agent, forge, home):
     page.get_by_role("link", name="Run 1 of Implement").click()
     expect(page.locator(".call", has_text="test_calc.py").first).to_be_visible()
     expect(page.locator(".row")).to_have_count(0)
+
+
+def test_a_checks_result_is_explained(page, console, agent, client):
+    agent.play([edit("answer", "1\n")])
+    done = client.run("Go", checks=["test ! -e answer", "no-such-tool"], fix_rounds=0)
+    visit(page, console, f"/s/{done.id}")
+    expect(page.locator("#facts")).to_contain_text("it passed before the change")
+    expect(page.locator("#facts")).to_contain_text("it needs set-up: the program no-such-tool is missing")

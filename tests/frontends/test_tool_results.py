@@ -213,3 +213,12 @@ def test_undo_cannot_take_back_a_rule_that_the_user_wrote_meanwhile(tools, agent
     tools.wait()
     assert "rule guard-files" in tools.undo(session="Work", all=True)
     assert (repo / ".outrider/policy.toml").exists()
+
+
+def test_a_checks_result_is_explained(tools, agent):
+    agent.play([edit("answer", "1\n")])
+    tools.create_session(title="Work", checks=["test ! -e answer", "no-such-tool"], fix_rounds=0)
+    tools.send_message(session="Work", message="Go")
+    reply = tools.wait(session="Work")
+    assert "FAILED: test ! -e answer (it passed before the change)" in reply
+    assert "FAILED: no-such-tool (it needs set-up: the program no-such-tool is missing" in reply

@@ -162,3 +162,10 @@ def test_an_import_that_an_earlier_run_broke_is_a_real_failure(agent, client):
     result = client.session("Go").send("More", checks=[WORKS]).wait()
     assert result.checks[0].failed_before
     assert result.fix_rounds == 1
+
+
+@pytest.mark.parametrize("ignored", ["", "local_settings.py"], ids=["new", "ignored"])
+def test_a_pass_does_not_outlive_code_that_git_does_not_track(agent, client, repo, ignored):
+    (repo / ".gitignore").write_text(ignored)
+    checks = ["! grep -s broken local_settings.py", "echo broken > local_settings.py"]
+    assert [check.passed for check in client.run("Go", checks=checks, fix_rounds=0).checks] == [False, True]

@@ -1,5 +1,6 @@
 """A workspace's files: the user's edits, links, submodules and filters; its ports; and a clone as one."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,16 +10,16 @@ import pytest
 from outrider.host import worktrees
 from outrider.host.paths import Home
 from outrider.host.workspace import Workspace, copying, submodules
-from tests.support import git, make_repo
+from tests.support import OUTRIDER, git, make_repo
 from tests.workspace.projects import commit, inodes, require, run_in, sh, write
 
 
-def clone_of(repo, home, *, trusted=True):
+def clone_of(repo, home):
     """A workspace that is a plain clone, checked out with no filter."""
     path = home / "outrider/clones/1"
     sh(f"GIT_CONFIG_GLOBAL=/dev/null git clone -q {repo} {path}", repo)
     workspace = Workspace(Home.find(), str(repo), str(path))
-    assert workspace.prepare(os.environ, [".env"], trusted=trusted) == []
+    assert workspace.prepare(os.environ) == []
     return workspace
 
 
@@ -116,14 +117,6 @@ def test_filtered_files_are_ready_in_a_clone(repo, home):
     assert run_in(clone_of(repo, home), "touch data; git status --porcelain; cat data") == "plain"
 
 
-@pytest.mark.usefixtures("filtered")
-def test_a_strangers_commit_gets_no_key_and_no_chosen_file(repo, home):
-    write(repo, {".gitignore": ".env\n", ".env": "KEY=1\n"})
-    top = Path(clone_of(repo, home, trusted=False).path)
-    assert (top / "data").read_bytes() != b"plain\n"
-    assert not (top / ".env").exists()
-
-
 @pytest.mark.parametrize(
     ("lockfile", "installed", "command"),
     [
@@ -175,3 +168,20 @@ def test_a_workspace_is_found_by_its_path_only_in_the_state_folder(repo, prepare
     assert Workspace.at(Home.find(), workspace.path).origin == str(repo)
     assert Workspace.at(Home.find(), str(repo)) is None
     assert Workspace.at(Home.find(tmp_path / "other"), workspace.path) is None
+
+
+def test_for_an_ordinary_user_what_cannot_be_read_is_left_out_with_a_note(repo, agent):
+    commit(repo, {".gitignore": "node_modules\n", "web/index.js": ""})
+    write(repo, {"node_modules/locked/file": "", "web/node_modules/frozen/file": ""})
+    (repo / "node_modules/locked/file").chmod(0)
+    (repo / "web/node_modules/frozen").chmod(0o555)
+    # Without its capabilities, root is bound by permissions as anyone is.
+    outrider = OUTRIDER
+    if os.geteuid() == 0:
+        require("setpriv")
+        outrider = f"setpriv --bounding-set=-all --inh-caps=-all {OUTRIDER}"
+    result = json.loads(sh(f"{outrider} run Go --worktree --json", repo))
+    assert "node_modules was left out" in result["notes"][0]
+    assert Path(result["worktree"], "web/node_modules/frozen/file").exists()
+    sh(f"{outrider} rm Go", repo)
+    assert not Path(result["worktree"]).parent.exists()

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable
@@ -17,12 +18,16 @@ from outrider.host.git import Git, readable
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.comparing import Kind
 from outrider.host.threads import in_thread
+from outrider.sessions import set_up
 from outrider.sessions.live import LiveRun
 from outrider.sessions.records import Check
 from outrider.sessions.user_commands import CHECK, Site, execute
 
 # Files can change under a check, and under its second run too if someone is still typing.
 _MOST_RUNS = 3
+_CODE_OR_SETTINGS = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|c|cc|cpp|h|sh|toml|ini|cfg)$|(^|/)\.env"
+)
 
 
 async def run_one(live: LiveRun, site: Site, call_id: str, command: str) -> tuple[ToolResult, Check]:
@@ -38,6 +43,8 @@ async def run_here(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
     await _look(live, snapshots)
     while (number := _due(live)) is not None:
         runs = run.checks[number].runs + 1 if number < len(run.checks) else 1
+        if runs > 1 and site.workspace:
+            await set_up.refresh(live, site.workspace)
         began_ns = time.time_ns()
         try:
             result, check = await run_one(live, site, _call_id(live, number, runs), _commands(live)[number])
@@ -112,16 +119,19 @@ async def _look(
         await live.update(*ended, checks=checks)
         return
     now = await in_thread(snapshots.take, run.opening)
-    litter, rewritten = dict(live.session.litter), {}
-    for raw, change in (await in_thread(snapshots.compare, last, now)).items():
-        if not change.old or litter.get(readable(raw)) == change.old.decode():
-            litter[readable(raw)] = change.new.decode()
+    changed = {
+        readable(raw): change for raw, change in (await in_thread(snapshots.compare, last, now)).items()
+    }
+    litter, rewritten = dict(live.session.litter), []
+    for path, change in changed.items():
+        if not change.old or litter.get(path) == change.old.decode():
+            litter[path] = change.new.decode()
         else:
-            rewritten[readable(raw)] = change
-    # A check may write to an ignored file, such as a log, every time that it runs.
-    if outdating := [path for path, change in rewritten.items() if change.kind is not Kind.IGNORED]:
-        forget_bytecode(live.task.place.repo, outdating)
-        checks = [check if check.refused else structs.replace(check, outdated=outdating) for check in checks]
+            rewritten.append(path)
+    sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
+    code = list(filter(_CODE_OR_SETTINGS.search, changed))
+    forget_bytecode(live.task.place.repo, code)
+    checks = [_outdated_by(check, sources, code) for check in checks]
     if litter != live.session.litter:
         await live.update_session(litter=litter)
     await live.update(
@@ -130,6 +140,12 @@ async def _look(
         rewritten=list(dict.fromkeys([*run.rewritten, *rewritten])),
         outcome=structs.replace(run.outcome, closing=now),
     )
+
+
+def _outdated_by(check: Check, sources: list[str], code: list[str]) -> Check:
+    """A check may write a new or ignored file each time that it runs. So that counts only if it is code, and once."""
+    files = sources or (code if check.runs == 1 else [])
+    return structs.replace(check, outdated=files) if files and not check.refused else check
 
 
 def _written_since(top: str, began_ns: int) -> list[str]:

@@ -52,21 +52,17 @@ class Workspace:
         *,
         commands: Iterable[str] = (),
         as_it_stands: bool = False,
-        trusted: bool = True,
     ) -> list[str]:
         """Make a fresh checkout ready for a caller with the environment `env`. Returns notes for the user.
 
         `copied` are the patterns of `worktree_copy`, and `commands` the checks and set-up that will run here.
-        With `as_it_stands`, submodules get the user's commits and edits. Without `trusted`, as for a stranger's
-        commit, the workspace gets none of the user's filters, git-crypt keys or `copied` files.
+        With `as_it_stands`, submodules get the user's commits and edits.
         """
         self.discard()
         with self._preparing(env) as (preparation, kept):
-            if trusted:
-                filters.apply_to_clone(self.origin, self.path)
+            filters.apply_to_clone(self.origin, self.path)
             preparation.fill(as_it_stands=as_it_stands)
-            if trusted:
-                chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
+            chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
             self._finish(preparation, kept, commands)
             kept.notes = preparation.notes
         return preparation.notes
