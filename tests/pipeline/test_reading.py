@@ -1,5 +1,6 @@
 """What of a ticket reaches the agents, and what goes back to it."""
 
+import base64
 import os
 import time
 
@@ -13,7 +14,7 @@ from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.records import Address
 from outrider.pipeline.forge.uploads import Uploads
 from outrider.testing import shell
-from tests.pipeline.plays import FROM_TICKET, IMPLEMENT, answer, of, pipeline, writes
+from tests.pipeline.plays import FROM_TICKET, IMPLEMENT, TRIAGE, answer, of, pipeline, writes
 
 pytestmark = pytest.mark.usefixtures("checkout")
 
@@ -172,3 +173,22 @@ def test_the_tickets_that_a_pull_request_names(text, branch, ids):
             text, branch, dict.fromkeys(("LINEAR_API_KEY", "SHORTCUT_API_TOKEN"), "set")
         )
     ] == ids
+
+
+def test_a_cloud_agent_gets_screenshots_with_its_message(forge, service, monkeypatch):
+    monkeypatch.setenv("CURSOR_ALLOW_CLOUD_UNGATED", "1")
+    service.play(TRIAGE)
+    pipeline(
+        "stage", "triage", forge.add_issue("Look", f"![]({forge.add_upload(PICTURE)})"), "--runtime", "cloud"
+    )
+    assert base64.b64encode(PICTURE).decode() in str(service.requests())
+
+
+def test_nothing_about_private_code_is_posted_on_a_public_ticket(forge, agent, home):
+    trace = pipeline("run", forge.add_issue("Make it better"), "--only", "prepare")["trace"]
+    state = states.load(folder := str(home / "outrider/pipeline" / trace))
+    state.brief.private_repo = True  # The stand-in has only one repository.
+    states.save(folder, state)
+    agent.play(answer(decision="needs_detail", kind="bug", reason="Do you mean billing.py?"))
+    assert of(pipeline("resume", "--yes", code=6), "post_questions")["outcome"] == "skipped"
+    assert writes(forge) == []

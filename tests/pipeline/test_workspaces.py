@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -175,3 +176,17 @@ def test_a_filtered_file_is_ready_and_is_published_through_its_filter(forge, age
         forge, agent, [shell("echo world >> a.secret"), *DONE], "--check", "grep hello a.secret"
     ) == ["a.secret"]
     assert git(forge.remote, "show", f"{pipeline('report')['branch']}:a.secret") == "uryyb\njbeyq\n"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed; see .ci/run")
+def test_lfs_files_are_ready_and_a_change_to_one_is_refused(forge, agent, checkout):
+    git(checkout, "lfs", "install", "--skip-repo")
+    git(checkout, "lfs", "track", "*.bin")
+    (checkout / "model.bin").write_text("weights\n")
+    git(checkout, "add", ".")
+    git(checkout, "commit", "-qm", "Add the model")
+    git(checkout, "push", "-q", "--no-verify")
+    work = [shell("grep weights model.bin > seen"), *DONE]
+    assert published(forge, agent, work, "--check", "cmp seen model.bin") == ["seen"]
+    agent.play([shell("echo more >> model.bin"), *DONE], TIDY)
+    assert "'model.bin' is kept in Git LFS" in implement("--again", code=5)["detail"]

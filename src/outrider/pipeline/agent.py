@@ -39,7 +39,8 @@ _LOOK_S = 2
 _PUBLISHED_ON_THE_FORGE = ("implement", "review")
 _CONFIDENTIAL = (
     "The ticket is private, and what you write will be public. Neither quote nor retell the ticket or the spec, "
-    "and take no name, address or figure from them that the code does not need."
+    "and take no name, address or figure from them that the code does not need. "
+    "Refer to an acceptance criterion only by its number."
 )
 
 

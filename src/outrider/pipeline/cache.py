@@ -4,6 +4,7 @@ Fetching and checking out a large repository would otherwise take most of our ti
 any part may vanish at any moment, and is then made again.
 """
 
+import glob
 import hashlib
 import os
 import shutil
@@ -64,15 +65,22 @@ class Cache:
 
 def expire(home: Home) -> None:
     """Remove each repository's cache a week after it was made, so that none grows without end."""
-    for name in os.listdir(_top(home)) if os.path.isdir(_top(home)) else []:
+    for folder in _folders(home):
+        made = os.path.join(folder, "made")
         with suppress(OSError):
-            folder = os.path.join(_top(home), name)
-            if os.path.getmtime(os.path.join(folder, "made")) < time.time() - _KEPT_S:
+            # Without that file, it is rubbish whose removal was interrupted.
+            if os.path.getmtime(made if os.path.exists(made) else folder) < time.time() - _KEPT_S:
                 throw_away(home, folder)
 
 
 def clear(home: Home) -> None:
-    shutil.rmtree(_top(home), ignore_errors=True)
+    for folder in _folders(home):
+        with suppress(OSError):
+            throw_away(home, folder)
+
+
+def _folders(home: Home) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(_top(home)), "*"))
 
 
 def throw_away(home: Home, *paths: str) -> None:

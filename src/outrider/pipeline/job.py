@@ -188,7 +188,9 @@ class Job:
             return False
         # The job's own token may read its run, which the bot's may not.
         env = os.environ | {"GH_BOT_TOKEN": ""} if os.environ.get("GITHUB_TOKEN") else os.environ
-        return GitHub(env, self.request.repo).run_is_approved(run, actions.ENVIRONMENT)
+        with self.best_effort("see whether this run was approved"):
+            return GitHub(env, self.request.repo).run_is_approved(run, actions.ENVIRONMENT)
+        return False
 
     @contextmanager
     def best_effort(self, what: str) -> Iterator[None]:

@@ -18,9 +18,10 @@ def bring(origin: str, path: str, scratch: str, *, as_they_stand: bool) -> bool:
     Returns False if one needs a commit that the user lacks, and so must be fetched.
     """
     complete = True
-    for mode, recorded, name in index_of(path):
+    submodules = [(recorded, name) for mode, recorded, name in index_of(path) if mode == SUBMODULE]
+    for recorded, name in submodules:
         source, target = os.path.join(origin, name), os.path.join(path, name)
-        if mode != SUBMODULE or not _is_empty(target):
+        if not _is_empty(target):
             continue
         if not os.path.exists(os.path.join(source, ".git")):
             # One that the user left empty is not needed. One that they have never seen may be.

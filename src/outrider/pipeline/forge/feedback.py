@@ -61,6 +61,16 @@ def is_answered(thread: Thread) -> bool:
     return bool(trusted) and bears_any(trusted[-1])
 
 
+def vouched_for(thread: Thread) -> list[Passage]:
+    """The trusted comments, and the outsiders' that a writer has answered since, as they stood then."""
+    answers = [each.written_at for each in thread.comments if each.trusted and not bears_any(each)]
+
+    def was_answered(comment: Passage) -> bool:
+        return not comment.hidden and any(comment.written_at < time for time in answers)
+
+    return [each for each in thread.comments if each.trusted or was_answered(each)]
+
+
 def place(thread: Thread) -> str:
     """The lines that a thread is about: in words, then as the diff shows them."""
     if thread.line is None:

@@ -56,12 +56,9 @@ class Reader:
 
     def _tickets_of_pull(self, named: list[Address], description: Passage) -> str:
         """An outsider's pull request cannot have us read a ticket that only our token can."""
-        texts = []
+        texts, repo = [], self._job.request.repo.lower()
         for address in named[:_MOST_TICKETS]:
-            is_here = address.tracker == "github" and address.place.lower() in (
-                "",
-                self._job.request.repo.lower(),
-            )
+            is_here = address.tracker == "github" and address.place.lower() in ("", repo)
             if not (description.trusted or is_here):
                 continue
             try:
@@ -135,14 +132,14 @@ class Reader:
 
     def _thread_topic(self, home: Address, thread: Thread) -> Topic:
         topic = Topic(thread.id, thread.path, thread.line)
-        trusted = [each for each in thread.comments if each.trusted]
-        if not trusted:
+        comments = feedback.vouched_for(thread)
+        if not comments:
             topic.set_aside = "left open: not from someone with write access, or newer than the trigger"
             return topic
         if feedback.is_answered(thread):
             topic.set_aside = "left open: answered before, and waiting for a person"
         place = self._job.fence(feedback.place(thread), "its place", code=True)
-        topic.text = "\n".join([place, *(self._comment(home, each) for each in trusted)])
+        topic.text = "\n".join([place, *(self._comment(home, each) for each in comments)])
         return topic
 
     def _remark_topic(self, home: Address, remark: Passage) -> Topic:
