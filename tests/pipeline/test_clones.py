@@ -102,3 +102,14 @@ def test_a_cache_goes_after_a_week(clones, clone, home):
     os.utime(made, (0, 0))
     cache.expire(Home.find())
     assert not made.parent.exists()
+
+
+def test_folders_that_were_made_read_only_do_not_stop_the_next_clone(clones, clone, home):
+    first = clone("first")
+    (first / "modules/inner").mkdir(parents=True)
+    (first / "docs/a.md").write_text("edited")
+    for name in ("modules", "docs"):
+        (first / name).chmod(0o500)
+    clones.recycle(str(first))
+    assert (clone("second") / "docs/a.md").read_text() == "*.log\n"
+    until(lambda: not list(home.glob("outrider/pipeline-cache/rubbish-*")))

@@ -13,7 +13,7 @@ import pytest
 
 from outrider.core import limits
 from outrider.host.paths import Home
-from outrider.pipeline import answers, matrix, report, state, untrusted
+from outrider.pipeline import actions, answers, matrix, report, state, untrusted
 from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.web import USUAL, Patience
@@ -212,15 +212,17 @@ def test_codeowners_counts_below_3_mb_as_on_github(size, owners):
     capped(check)
 
 
-def test_a_step_summary_fits_what_actions_takes():
+def test_a_step_summary_fits_what_actions_takes(tmp_path, monkeypatch):
     def summary(threads):
         kept = trace()
         kept.published.threads = [state.Fate("t", "é" * 200, n, "left open") for n in range(threads)]
-        return report.markdown(report.describe(Home.find(), kept))
+        monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path := tmp_path / f"{threads}.md"))
+        actions.add_summary(report.markdown(report.describe(Home.find(), kept)))
+        return path.read_text()
 
     assert summary(2000).count("left open") == 2000
     assert len((long := summary(3000)).encode()) < limits.MIB
-    assert long.endswith("left open |\n\n(Cut short to fit.)\n\n")
+    assert long.endswith("left open |\n\n(Cut short to fit. The job's log has all of it.)\n\n")
 
 
 def test_a_piped_task_is_taken_up_to_the_limit_in_any_script(repo):

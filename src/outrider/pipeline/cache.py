@@ -19,6 +19,8 @@ from outrider.host.paths import Home, private_folder
 _KEPT_S = 7 * 24 * 3600
 _SPARES = ("spare-1", "spare-2")  # For an agent, and for the checks of its work.
 _TIP = "info/cached-tip"
+# Some tools make their caches read-only.
+_REMOVE_IN_THE_BACKGROUND = '{ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }; } &'
 
 
 class Cache:
@@ -88,12 +90,14 @@ def throw_away(home: Home, *paths: str) -> None:
     if not (paths := tuple(filter(os.path.lexists, paths))):
         return
     rubbish = tempfile.mkdtemp(prefix="rubbish-", dir=private_folder(_top(home)))
-    for number, path in enumerate(paths):
-        os.rename(path, os.path.join(rubbish, str(number)))
-    # Some tools make their caches read-only.
-    script = '{ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }; } &'
-    nowhere = subprocess.DEVNULL
-    subprocess.run(["sh", "-c", script, "sh", rubbish], stdout=nowhere, stderr=nowhere, env=own_environment())
+    try:
+        for number, path in enumerate(paths):
+            if os.path.isdir(path) and not os.path.islink(path):
+                os.chmod(path, 0o700)  # A read-only folder cannot be moved.
+            os.rename(path, os.path.join(rubbish, str(number)))
+    finally:
+        command, nowhere = ["sh", "-c", _REMOVE_IN_THE_BACKGROUND, "sh", rubbish], subprocess.DEVNULL
+        subprocess.run(command, stdout=nowhere, stderr=nowhere, env=own_environment())
 
 
 def _top(home: Home) -> str:
