@@ -78,22 +78,25 @@ def changes(project: Path) -> Row:
     return ("`changes`, 50,000 files", ms(ours), f"{ms(theirs)}, empty index", f"{theirs / ours:.1f}x faster")
 
 
-def drafting(project: Path, files: int, earlier: int) -> list[Row]:
+def drafting(scratch_folder: Path, files: int, earlier: int) -> list[Row]:
     """A step that edits this many modules of Python's own library, after `earlier` steps of three."""
     modules = sorted(Path(os.__file__).parent.glob("[a-z]*.py"))[:files]
-    project.mkdir()
-    for module in modules:
-        shutil.copy(module, project)
     names, chance = [module.name for module in modules], random.Random(1)
-    run("git", "init", "-q", cwd=project)
-    channels = {tool: os.fsdecode(run(*tool, "new", cwd=project).strip()) for tool in (OURS, STAND_IN)}
+    # Each tool has a project of its own, where the other's edits cannot be taken for the user's.
+    projects = {OURS: scratch_folder / "ours", STAND_IN: scratch_folder / "theirs"}
+    for tool, project in projects.items():
+        project.mkdir(parents=True)
+        for module in modules:
+            shutil.copy(module, project)
+        run("git", "init", "-q", cwd=project)
+        run(*tool, "new", cwd=project)
 
     def step(tool: tuple[str, ...], names: list[str]) -> dict[str, float]:
-        times, channel = {}, channels[tool]
+        times, project = {}, projects[tool]
 
         def timed(command: str, *words: str) -> bytes:
             start = time.perf_counter()
-            output = run(*tool, command, channel, *words, cwd=project)
+            output = run(*tool, command, CHANNEL, *words, cwd=project)
             times[command] = time.perf_counter() - start
             return output
 
@@ -103,7 +106,7 @@ def drafting(project: Path, files: int, earlier: int) -> list[Row]:
                 lines[chance.randrange(len(lines))] = f"edited = {chance.random()}"
             (project / copy).write_text("\n".join(lines))
         timed("send-diff")
-        folder = Channel(str(project / channel))
+        folder = Channel(str(project / CHANNEL))
         *_, diff = Inbox(folder, "cursor").messages("diff")
         subprocess.run(["git", "apply"], cwd=project, input=diff.patch.encode(), check=True)
         Inbox(folder, "external").append("ack", ref=diff.seq)
