@@ -1,8 +1,8 @@
 """`apply --commit` makes a commit, or fails."""
 
-from outrider.testing import edit, say
+from outrider.testing import edit, say, shell
 from tests.support import CALC, cli, cli_json, git
-from tests.trees import commit
+from tests.trees import commit, sh, strip_outputs
 
 
 def committed(repo):
@@ -65,3 +65,46 @@ def test_failed_checks_need_force(repo, agent, run):
     assert not (repo / "new.py").exists()
     assert "did not pass" in cli("apply", "Go", "--commit", "--force").stderr
     assert committed(repo) == ["Go", "new.py"]
+
+
+def test_it_fails_when_i_have_reset_its_commit_away(repo, run):
+    run(edit("new.py", "1\n"), worktree=True).apply(commit=True)
+    git(repo, "reset", "-q", "--hard", "HEAD~")
+    assert "No commit was made" in cli("apply", "Go", "--commit", code=1).stderr
+    cli("apply", "Go", "--commit", "--all")
+    assert committed(repo) == ["Go", "new.py"]
+
+
+def test_it_commits_a_file_that_became_a_folder_and_the_reverse(repo, run):
+    commit(repo, **{"dir/a": "1\n", "file": "2\n"})
+    run(shell("rm -r dir file; echo 3 > dir; mkdir file; echo 4 > file/b"), worktree=True).apply(commit=True)
+    assert committed(repo) == ["Go", "dir", "dir/a", "file", "file/b"]
+    assert git(repo, "status", "--porcelain") == ""
+
+
+def test_a_repeat_commits_what_a_refusing_hook_mended(repo, run):
+    run(edit("new.py", "1 \n"), worktree=True)
+    hook = repo / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\ngrep -q ' $' new.py || exit 0\necho 1 > new.py; exit 1\n")
+    hook.chmod(0o755)
+    cli("apply", "Go", "--commit", code=1)
+    cli("apply", "Go", "--commit")
+    assert git(repo, "show", "HEAD:new.py") == "1\n"
+
+
+def test_a_new_output_in_my_notebook_is_no_edit_of_mine(repo, run):
+    strip_outputs(repo)
+    commit(repo, **{"a.nb": "x = 1\n\ny = 2\n"})
+    session = run(edit("a.nb", "x = 5\n\ny = 2\n"), worktree=True)
+    (repo / "a.nb").write_text("x = 1\n\ny = 2\nout: 2\n")
+    session.apply(commit=True)
+    assert git(repo, "show", "HEAD:a.nb") == "x = 5\n\ny = 2\n"
+
+
+def test_it_does_not_conclude_my_merge(repo, run):
+    run(edit("new.py", "1\n"), worktree=True)
+    sh(
+        repo,
+        "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q main; git merge --no-ff --no-commit side",
+    )
+    assert "a merge is under way" in cli("apply", "Go", "--commit", code=1).stderr

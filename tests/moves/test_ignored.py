@@ -137,3 +137,49 @@ def test_an_ignored_file_of_a_worktree_is_applied_only_when_asked_and_never_comm
     tree = Path(session.status().worktree)
     cli("rm", "Go")
     assert not tree.exists()
+
+
+@pytest.mark.parametrize("script", ["cp local.db copy", ": > .gitignore; echo 1 >> local.db"])
+def test_ignored_content_that_git_has_come_to_see_is_not_committed(repo, run, script):
+    write(repo, {"local.db": PRIVATE})
+    session = run(shell(script), edit("a.py", "1\n"), worktree=True, worktree_copy=["local.db"])
+    session.apply(ignored=True, commit=True)
+    assert PRIVATE not in git(repo, "show")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("cp local.db copy", "rm copy"), (": > .gitignore", "echo 1 >> local.db")]
+)
+def test_ignored_content_stays_out_of_later_runs_diffs(repo, run, again, first, second):
+    write(repo, {"local.db": PRIVATE})
+    session = run(shell(first))
+    again(session, edit("a.py", "1\n"))
+    assert again(session, shell(second)).ignored_files
+    assert PRIVATE not in session.diff() + session.diff(all=True)
+
+
+def test_of_a_nested_repository_only_committed_content_is_shown_when_copied(repo, run):
+    nest(repo, "tool", **{"main.py": "committed, and long enough to be told from others\n"})
+    write(repo, {"tool/uncommitted": PRIVATE})
+    session = run(shell("cp tool/main.py tool/uncommitted ."))
+    assert [path for path, *_ in files(session.status())] == ["main.py"]
+
+
+def test_replace_mine_restores_a_file_that_i_have_edited_since_and_keeps_my_version(repo, run):
+    write(repo, {"local_settings.py": PRIVATE})
+    run(edit("local_settings.py", "agent\n"))
+    write(repo, {"local_settings.py": "mine\n"})
+    assert "--replace-mine" in cli("undo", "Go", code=1).stderr
+    cli("undo", "Go", "--replace-mine")
+    assert (repo / "local_settings.py").read_text() == PRIVATE
+    cli("undo", "Go")
+    assert (repo / "local_settings.py").read_text() == "mine\n"
+
+
+def test_a_renamed_file_that_is_past_the_limit_is_not_deleted(repo, run):
+    with open(repo / "large.db", "wb") as file:
+        file.truncate(limits.IGNORED_FILE_BYTES + 1)
+    session = run(shell("mv large.db large.db.bak"))
+    assert session.status().ignored_files == ["large.db", "large.db.bak"]
+    session.undo(all=True)
+    assert (repo / "large.db.bak").exists()

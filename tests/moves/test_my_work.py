@@ -31,6 +31,8 @@ def test_undo_asks_about_my_edit_from_before_the_agents(lines, agent, client, tm
     assert "  lines\n" in cli("undo", "Go", code=1).stderr
     assert files(cli_json("undo", "Go", "--edits-only")) == [("new", "D", 0, 1)]
     assert lines.read_text() == FIXED + "mine\n"
+    assert files(cli_json("undo", "Go", "--all")) == [("lines", "M", 1, 2)]
+    assert len(cli_json("undo", "Go")["files"]) == 2
 
 
 def test_undo_asks_about_a_change_between_two_of_the_agents_edits(lines, run):

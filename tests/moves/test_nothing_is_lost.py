@@ -239,8 +239,8 @@ class Machine:
         print(" ", all_runs, choices)
         was_undone = self.undone_runs(work)
         before = self.moved(work, folder, lambda: work.session.undo(all_runs=all_runs, **choices))
-        is_redo = self.undone_runs(work) < was_undone
-        if before and not is_redo and not (all_runs and was_undone):
+        # The opposite of an undo that went on from an earlier one takes back both.
+        if before and self.undone_runs(work) > was_undone and not (all_runs and was_undone):
             opposite = lambda: work.session.undo(all_runs=all_runs)  # noqa: E731
             repeat = lambda: work.session.undo(all_runs=all_runs, **choices)  # noqa: E731
             self.there_and_back(folder, before, opposite, repeat)

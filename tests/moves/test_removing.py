@@ -133,3 +133,32 @@ def test_a_content_is_erased_with_the_last_session_that_needs_it(repo, agent, cl
     assert b"in both" in stored()
     cli("rm", "Second")
     assert os.listdir(home / "outrider/contents") == []
+
+
+def test_an_applied_change_that_i_threw_away_is_kept_though_i_then_edited_beside_it(repo, run):
+    session = run(edit("calc.py", CALC + "def twice(a):\n    return 2 * a\n"), worktree=True)
+    session.apply()
+    write(repo, {"calc.py": CALC + "# mine\n"})
+    assert_kept(session)
+
+
+@pytest.mark.parametrize(("is_committed", "later"), [(False, "def twice(number):\n"), (True, "")])
+def test_an_applied_change_may_go_once_i_have_committed_it_or_only_edited_it(repo, run, is_committed, later):
+    session = run(edit("calc.py", CALC + "def twice(a):\n"), worktree=True)
+    session.apply()
+    if is_committed:
+        commit(repo)
+    write(repo, {"calc.py": CALC + later})
+    session.rm()
+
+
+def test_undoing_one_run_does_not_give_up_anothers_commit(run, again):
+    session = run(shell(KEPT["a commit whose files were taken away"]), worktree=True)
+    again(session, edit("b", "1\n"))
+    session.undo()
+    assert_kept(session)
+
+
+def test_a_new_file_from_the_time_of_the_checks_is_named(run):
+    session = run(say("Done."), worktree=True, checks=["echo 1 > made.md"])
+    assert "removed with the worktree: made.md" in " ".join(session.status().notes)

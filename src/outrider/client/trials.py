@@ -26,13 +26,16 @@ def undo(
     edits_only: bool = False,
     all_runs: bool = False,
     keep_mine: bool = False,
+    replace_mine: bool = False,
 ) -> Steps[Record]:
     """Take back the run's change, or with `all_runs` the session's. If that was done, bring it back.
 
     Changes that no edit event explains are taken back too with `all`, and left alone with `edits_only`.
+    A conflict is settled for the user's side with `keep_mine`, and against it with `replace_mine`.
     """
-    choices = {"everything": all, "edits_only": edits_only, "all_runs": all_runs, "keep_mine": keep_mine}
-    return Record((yield "moves.undo", _move(handle) | choices))
+    choices = {"everything": all, "edits_only": edits_only, "all_runs": all_runs}
+    sides = {"keep_mine": keep_mine, "replace_mine": replace_mine}
+    return Record((yield "moves.undo", _move(handle) | choices | sides))
 
 
 def apply(

@@ -8,7 +8,7 @@ from outrider.core.hunks import hunks
 _ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
     ord(char): f"\\{letter}" for char, letter in zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True)
 }
-_LAYOUT = b" \t\r\n'\",;()"
+_SPACES = b" \t\r\n"
 
 
 class FileChange(NamedTuple):
@@ -45,10 +45,10 @@ def fingerprint(text: str | None) -> str:
 
 
 def wording_fingerprint(text: str | None) -> str:
-    """As `fingerprint`, but the same after a formatter has changed spaces, quotes, commas and brackets."""
+    """As `fingerprint`, but the same after a formatter has changed its spaces and line breaks."""
     if text is None:
         return fingerprint(None)
-    return sha256(text.removeprefix("\ufeff").encode(errors="replace").translate(None, _LAYOUT)).hexdigest()[
+    return sha256(text.removeprefix("\ufeff").encode(errors="replace").translate(None, _SPACES)).hexdigest()[
         :16
     ]
 

@@ -1,4 +1,4 @@
-"""The commits that would become unreachable if a checkout were removed. All of it blocks."""
+"""Which commits a repository holds, and which would be lost with a checkout. All of it blocks."""
 
 import os
 from typing import NamedTuple
@@ -43,6 +43,13 @@ def lacked_by(repository: str, original: str) -> bool:
     if not own or not os.path.exists(os.path.join(original, ".git")):
         return bool(own)
     return b"missing" in Git(original).run("cat-file", "--batch-check", stdin=own)
+
+
+def has_version(top: str, path: bytes, id: str, *, since: float) -> bool:
+    """Whether a commit that was made after that time, on any branch, has that object at that path."""
+    options = ("--all", "--max-count=1", "--format=%H", f"--since=@{int(since) - 1}", f"--find-object={id}")
+    git = Git(top, variables={"GIT_LITERAL_PATHSPECS": "1"})
+    return bool(git.ask("log", *options, "--no-show-signature", "--", os.fsdecode(path)))
 
 
 def _reflog(git: Git, top: str) -> list[tuple[str, str, bytes]]:

@@ -81,6 +81,7 @@ class Scan:
         self.plain = False
         self.hashed: _Entries = {}
         self.ignored: set[bytes] = set()
+        self.unignored: set[bytes] = set()  # Of those, what stays out only because it was `once_ignored`.
         self.nested: set[bytes] = set()
         self.unreadable: set[bytes] = set()
         self.withheld: set[bytes] = set()
@@ -143,6 +144,7 @@ class Scan:
     def _untracked(self, path: bytes, once_ignored: set[bytes]) -> None:
         if covering := cover(path, once_ignored):
             self.ignored.add(covering)
+            self.unignored.add(covering)
         elif self._withhold and self._withhold(path):
             self.withheld.add(path)
         else:

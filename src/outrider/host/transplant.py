@@ -18,7 +18,7 @@ from outrider.core.errors import RepositoryError
 from outrider.core.hunks import line_edits
 from outrider.host import renaming
 from outrider.host.git import Git, readable
-from outrider.host.merge import SYMLINK, File, git_mode, merge
+from outrider.host.merge import REGULAR, SYMLINK, File, git_mode, merge
 from outrider.host.raw_merge import merge_raw
 from outrider.host.scan import Scan
 from outrider.host.snapshots import Snapshots
@@ -122,13 +122,22 @@ class Plan:
         )
         return Result(entry, merged.conflict)
 
-    def merge(self, changes: Mapping[bytes, Change], *, exact: bool) -> dict[bytes, Change]:
-        """Plan these changes, and return what that does to each file that it changes."""
+    def merge(
+        self, changes: Mapping[bytes, Change], *, exact: bool, replace: bool = False
+    ) -> dict[bytes, Change]:
+        """Plan these changes, and return what that does to each file that it changes.
+
+        With `replace`, a file that has a conflict becomes the incoming version, whole.
+        """
         self._look_up(changes)
         results = {
             path: self.merged(path, change.old, self.current(path), change.new, exact=exact)
             for path, change in changes.items()
         }
+        if replace:
+            results |= {
+                path: Result(changes[path].new) for path, result in results.items() if result.conflict
+            }
         # Half of a rename would take the file away altogether.
         homeless = {id_in(changes[path].new) for path, result in results.items() if result.conflict}
         for path, change in changes.items():
@@ -159,17 +168,17 @@ class Plan:
         file = self._file(entry)
         return file.content.decode(errors="replace") if file else None
 
-    def is_stored_as(self, path: bytes, entry: bytes, stored: bytes) -> bool:
-        """Whether `stored` is what git would make of that version of a file."""
-        if id_in(entry) == id_in(stored):
+    def is_same_to_git(self, path: bytes, one: bytes, other: bytes) -> bool:
+        """Whether git would store the same for these two versions of a file. `other` may be what it stores."""
+        if not self._conversions.trusts_modes:
+            one, other = (entry and entry_of(REGULAR, id_in(entry)) for entry in (one, other))
+        if one == other:
             return True
         self._look_up([path])
-        if not (entry and stored) or self._conversion[path] == _PLAIN:
+        if not (one and other) or mode_in(one) != mode_in(other) or self._conversion[path] == _PLAIN:
             return False
-        self.fetch([entry])
-        return self._git.ask(
-            "hash-object", f"--path={os.fsdecode(path)}", f"{self._folder}/{id_in(entry)}"
-        ) == id_in(stored)
+        stored = self._stored_id(path, one)
+        return stored == id_in(other) or stored == self._stored_id(path, other)
 
     def remember(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
         """Keep these versions of files, by which a move can be taken back. Returns a token for `recall`."""
@@ -258,6 +267,11 @@ class Plan:
         unknown = [path for path in paths if path not in self._conversion]
         safe = [path for path in unknown if not _is_crafted(os.fsdecode(path))]
         self._conversion |= dict.fromkeys(unknown, _PLAIN) | self._conversions.of(safe)
+
+    def _stored_id(self, path: bytes, entry: bytes) -> str:
+        self.fetch([entry])
+        file = f"{self._folder}/{id_in(entry)}"
+        return self._git.run("hash-object", f"--path={os.fsdecode(path)}", file).decode().strip()
 
     def _clean(self, path: bytes, content: bytes) -> bytes:
         id = self._git.run("hash-object", "-w", "--stdin", f"--path={os.fsdecode(path)}", stdin=content)

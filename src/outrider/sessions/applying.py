@@ -17,7 +17,7 @@ from outrider.host.transplant import Plan, Result
 from outrider.sessions import applied, branches, changes, committing, moves
 from outrider.sessions.applied import Taken
 from outrider.sessions.moves import Planned, Terms
-from outrider.sessions.records import Applied, Move, Run, Session
+from outrider.sessions.records import Applied, Fetch, Move, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
 
@@ -30,15 +30,24 @@ class Request(NamedTuple):
     ignored: bool  # Bring the files that git ignores too.
 
 
+class _Source(NamedTuple):
+    """The user's work tree, and snapshots of where the agent's work began and of how it stands."""
+
+    top: str
+    start: str
+    now: str
+    notes: list[str]
+
+
 async def apply(supervisor: Supervisor, session: Session, terms: Terms, request: Request) -> Move:
     move = moves.repeated(session, terms)
     if move is None:
         runs = supervisor.store.runs_of(session.number)
-        top, start, now = await in_thread(_source, supervisor, session, runs, request)
+        source = await in_thread(_source, supervisor, session, runs, request)
         if request.commit is not None and not request.force:
             committing.require_passed(session, runs)
-        decide = partial(_plan_apply, session, runs, terms, request, start, now)
-        session, move = await moves.carry_out(supervisor, session, top, terms, decide)
+        decide = partial(_plan_apply, session, runs, terms, request, source)
+        session, move = await moves.carry_out(supervisor, session, source.top, terms, decide)
     if request.commit is None:
         return move
     return await committing.commit(supervisor, session, move, request.commit or session.title)
@@ -60,22 +69,26 @@ async def unapply(supervisor: Supervisor, session: Session, terms: Terms) -> Mov
     return move
 
 
-def _source(
-    supervisor: Supervisor, session: Session, runs: list[Run], request: Request
-) -> tuple[str, str, str]:
-    """Blocks. The user's work tree, and snapshots of where the agent's work began and of how it stands."""
+def _source(supervisor: Supervisor, session: Session, runs: list[Run], request: Request) -> _Source:
+    """Blocks."""
     if session.worktree:
         start = session.worktree.start
-        return (
-            session.worktree.origin,
-            start,
-            changes.now(changes.snapshots_of(supervisor.home, session), session, start),
-        )
+        now = changes.now(changes.snapshots_of(supervisor.home, session), session, start)
+        return _Source(session.worktree.origin, start, now, [])
     if branch := next((run.branch for run in reversed(runs) if run.branch), None):
         top = _checkout_for(session, request.cwd)
         snapshots = changes.snapshots_of(supervisor.home, session, top)
-        _, fork, tip = branches.fetch(Remote(top), snapshots, branch, runs[0])
-        return top, fork, tip
+        try:
+            _, fork, tip = branches.fetch(Remote(top), snapshots, branch, runs[0])
+        except RepositoryError as error:
+            # The branch may have been deleted since an apply that was then taken back.
+            last = session.last_fetch
+            if last is None or last.run != runs[-1].id:
+                raise
+            return _Source(
+                top, last.fork, last.tip, [f"This is the branch as it was last applied. {error.cause}"]
+            )
+        return _Source(top, fork, tip, [])
     if any(run.options.writes_here for run in runs):
         raise Unsupported(
             f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
@@ -98,17 +111,42 @@ def _checkout_for(session: Session, cwd: str) -> str:
 
 
 def _plan_apply(
-    session: Session, runs: list[Run], terms: Terms, request: Request, start: str, now: str, plan: Plan
+    session: Session, runs: list[Run], terms: Terms, request: Request, source: _Source, plan: Plan
 ) -> Planned:
-    taken = applied.taken_so_far(plan, session, start)
-    whole = applied.offered(plan, taken, start, now)
+    taken = applied.taken_so_far(plan, session, source.start)
+    whole = applied.offered(plan, taken, source.start, source.now)
     offered = applied.new_since(taken, whole)
     if terms.everything:
         offered |= {path: change for path, change in whole.items() if change.old != change.new}
-    wanted = offered if request.ignored else applied.without_ignored(offered)
+    seen = applied.without_ignored(offered)
+    wanted = offered if request.ignored else seen
     if request.commit is not None:
-        committing.require_no_own_edits(plan, session, wanted)
+        committing.require_no_own_edits(plan, session, seen)
 
+    last_run = runs[-1] if runs else None
+    if wanted:
+        record = Applied(
+            table=plan.remember(_merge_all(plan, wanted, taken)),
+            repo=source.top,
+            run=last_run.id if last_run else None,
+            left_out=list(map(readable, plan.conflicts)),
+            ignored=sorted(map(readable, wanted.keys() - seen.keys())),
+        )
+        session = structs.replace(session, applies=[*session.applies, record])
+    if last_run and not session.worktree:
+        session = structs.replace(session, last_fetch=Fetch(last_run.id, source.start, source.now))
+
+    not_wanted = {path: change for path, change in offered.items() if path not in wanted}
+    notes = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
+    if request.commit is not None:
+        notes += committing.doubts(plan.snapshots, session, runs, source.now)
+    again = ["apply", session.title, *_flags(terms, request)]
+    way_past = moves.way_past_conflict(command("diff", session.title, "--all"), *again)
+    return Planned("applied", session, last_run, notes, way_past)
+
+
+def _merge_all(plan: Plan, wanted: dict[bytes, Change], taken: dict[bytes, Taken]) -> dict[bytes, Taken]:
+    """Plan the merge of these changes, and say what it does with each file."""
     before = {path: plan.current(path) for path in wanted}
     # A new file is no more open than the umask of whoever applies it allows, whatever the agent's was.
     umask = caller.current().umask
@@ -118,24 +156,10 @@ def _plan_apply(
     plan.accept({path: _merged(plan, path, change, taken.get(path)) for path, change in wanted.items()})
     rows = {}
     for path, change in wanted.items():
-        base = taken[path].base if path in taken else change.old
-        brought = plan.merged(path, before[path], base, plan.current(path))
-        rows[path] = Taken(
-            before[path], plan.current(path), change.new, change.new if brought.conflict else brought.entry
-        )
-
-    if rows:
-        left_out = list(map(readable, plan.conflicts))
-        record = Applied(plan.remember(rows), plan.snapshots.top, runs[-1].id if runs else None, left_out)
-        session = structs.replace(session, applies=[*session.applies, record])
-    notes = _left_behind(
-        plan, session, start, now, {path: offered[path] for path in offered.keys() - wanted.keys()}
-    )
-    if request.commit is not None:
-        notes += committing.doubts(plan.snapshots, session, runs, now)
-    again = ["apply", session.title, *_flags(terms, request)]
-    way_past = moves.way_past_conflict(command("diff", session.title, "--all"), *again)
-    return Planned("applied", session, runs[-1] if runs else None, notes, way_past)
+        after = plan.current(path)
+        brought = plan.merged(path, before[path], taken[path].base if path in taken else change.old, after)
+        rows[path] = Taken(before[path], after, change.new, change.new if brought.conflict else brought.entry)
+    return rows
 
 
 def _merged(plan: Plan, path: bytes, change: Change, earlier: Taken | None) -> Result:

@@ -1,6 +1,5 @@
 """`apply --commit`: one commit of all that was applied and is not committed yet, and of nothing else."""
 
-import subprocess
 from collections.abc import Collection
 
 from msgspec import structs
@@ -8,20 +7,18 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import Conflict, NeedsConfirmation, RepositoryError
 from outrider.core.wording import command, one_line
-from outrider.host import caller
 from outrider.host.git import Git, readable
+from outrider.host.partial_commit import CommitRefused, commit_files
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.record import ABSENT
-from outrider.host.spawning import spawn
 from outrider.host.threads import in_thread
 from outrider.host.transplant import Plan, planning
 from outrider.sessions import applied, changes
 from outrider.sessions.applied import Taken
-from outrider.sessions.records import Move, Run, Session
+from outrider.sessions.records import Applied, Move, Run, Session
 from outrider.sessions.supervisor import Supervisor
 
-_ELSEWHERE = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-_UNTRACKED = b"??"
+_COMMITTED_BEFORE = "All of it was committed before."
 
 
 def require_passed(session: Session, runs: list[Run]) -> None:
@@ -55,17 +52,22 @@ def doubts(snapshots: Snapshots, session: Session, runs: list[Run], now: str) ->
 
 def require_no_own_edits(plan: Plan, session: Session, about_to_apply: Collection[bytes]) -> None:
     """Blocks. A file that has an uncommitted change must have it from an apply alone."""
-    pending = _pending(plan, session)
-    dirty = _uncommitted(Git(plan.snapshots.top)).keys() & {*pending, *about_to_apply}
-    committed = _in_head(plan.snapshots, dirty & pending.keys())
+    pending = _rows(plan, _uncommitted_applies(plan.snapshots.top, session))
+    statuses = _statuses(Git(plan.snapshots.top))
+    dirty = statuses.keys() & {*pending, *about_to_apply}
+    committed = _in_head(plan.snapshots, dirty)
 
-    def is_from_apply(path: bytes) -> bool:
-        row = pending.get(path)
-        if row is None or plan.current(path) != row.after:
-            return False
-        return plan.is_stored_as(path, row.before, committed[path])
+    def is_own(path: bytes) -> bool:
+        mine = plan.current(path)
+        if row := pending.get(path):
+            return not (
+                plan.is_same_to_git(path, mine, row.after)
+                and plan.is_same_to_git(path, row.before, committed[path])
+            )
+        # Git also calls a file modified when only what its filter strips has changed.
+        return statuses[path] != b" M" or not plan.is_same_to_git(path, mine, committed[path])
 
-    if own := [readable(path) for path in sorted(dirty) if not is_from_apply(path)]:
+    if own := [readable(path) for path in sorted(dirty) if is_own(path)]:
         raise Conflict(
             f"Nothing was changed: the commit would take in your own edits to {one_line(', '.join(own), 500)}.",
             "Commit those first, or apply without --commit and make the commit yourself.",
@@ -74,57 +76,67 @@ def require_no_own_edits(plan: Plan, session: Session, about_to_apply: Collectio
 
 async def commit(supervisor: Supervisor, session: Session, move: Move, message: str) -> Move:
     """Either there is a commit that holds the change, or this raises."""
+
+    def save(applies: list[Applied]) -> None:
+        with supervisor.store.transaction():
+            supervisor.store.save_session(structs.replace(session, applies=applies))
+
     snapshots = changes.snapshots_of(supervisor.home, session, move.repo)
-    made, notes = await in_thread(_commit, snapshots, session, message)
-    applies = [structs.replace(each, commit=each.commit or made) for each in session.applies]
-    with supervisor.store.transaction():
-        supervisor.store.save_session(structs.replace(session, applies=applies))
+    pending = await in_thread(_uncommitted_applies, move.repo, session)
+    if session.applies and not pending:
+        return structs.replace(
+            move, commit=session.applies[-1].commit, notes=[*move.notes, _COMMITTED_BEFORE]
+        )
+    try:
+        made, notes = await in_thread(_commit, snapshots, session, pending, message)
+    except CommitRefused as refusal:
+        save([*session.applies[:-1], await in_thread(_with_hooks_edits, snapshots, pending)])
+        raise RepositoryError(
+            f"The change was applied, but git did not commit it: {refusal.cause}",
+            "Mend that and repeat this command, or commit it yourself.",
+        ) from None
+    save([structs.replace(each, commit=made) if each in pending else each for each in session.applies])
     return structs.replace(move, commit=made, notes=[*move.notes, *notes])
 
 
-def _commit(snapshots: Snapshots, session: Session, message: str) -> tuple[str, list[str]]:
-    git = Git(snapshots.top, variables={"GIT_LITERAL_PATHSPECS": "1"})
-    with planning(snapshots) as plan:
-        pending = {path: row for path, row in _pending(plan, session).items() if row.before != row.after}
-        gone = [readable(path) for path, row in pending.items() if plan.current(path) != row.after]
-    statuses = {path: status for path, status in _uncommitted(git).items() if path in pending}
-    if statuses:
-        _run_commit(git, snapshots.top, statuses, message)
-    elif not pending and (earlier := [each.commit for each in session.applies if each.commit]):
-        return earlier[-1], ["All of it was committed before."]
-    elif gone or not pending:
+def _commit(
+    snapshots: Snapshots, session: Session, pending: list[Applied], message: str
+) -> tuple[str, list[str]]:
+    git = Git(snapshots.top)
+    with snapshots.in_use() as repository, planning(snapshots) as plan:
+        rows = {path: row for path, row in _rows(plan, pending).items() if row.before != row.after}
+        if paths := _statuses(git).keys() & rows.keys():
+            commit_files(
+                snapshots.top, paths, message, index=repository.index_file, scratch=snapshots.store.scratch()
+            )
+        # With no status, the user has either committed the change or thrown it away.
+        elif not rows or any(plan.current(path) != row.after for path, row in rows.items()):
+            raise RepositoryError(
+                f"No commit was made: your tree has no uncommitted change from {session.title!r}.",
+                f"`{command('diff', session.title, '--all')}` shows its change, and --all applies that again.",
+            )
+    in_head = _in_head(snapshots, rows)
+    outside = [readable(path) for path, row in rows.items() if row.after and not in_head[path]]
+    if len(outside) == len(rows):
         raise RepositoryError(
-            f"No commit was made: your tree has no uncommitted change from {session.title!r}.",
-            f"`{command('diff', session.title, '--all')}` shows its change, and --all applies that again.",
-        )
-    # With no status, somebody has committed it: the user, or a daemon that was then killed.
-    in_head = _in_head(snapshots, pending)
-    outside = [readable(path) for path, row in pending.items() if row.after and not in_head[path]]
-    named = one_line(", ".join(outside), 500)
-    if len(outside) == len(pending):
-        raise RepositoryError(
-            f"The change was applied, but git ignores it or leaves it to a nested repository: {named}.",
+            f"The change was applied, but git ignores it or leaves it to a nested repository: {_named(outside)}.",
             "Commit it yourself.",
         )
-    notes = [f"Not in the commit, being ignored or in a nested repository: {named}"] if outside else []
+    outside += [path for each in pending for path in each.ignored]
+    notes = (
+        [f"Not in the commit, being ignored or in a nested repository: {_named(outside)}"] if outside else []
+    )
     return git.run("rev-parse", "HEAD").decode().strip(), notes
 
 
-def _run_commit(git: Git, top: str, statuses: dict[bytes, bytes], message: str) -> None:
-    """As the user would commit, with their hooks and signing. What else they have staged stays staged."""
-    new = b"".join(path + b"\0" for path, status in statuses.items() if status == _UNTRACKED)
-    git.run("update-index", "--add", "-z", "--stdin", stdin=new)
-    words = ["git", "--literal-pathspecs", "commit", "-q", "--only", "-m", message]
-    env = {name: value for name, value in caller.current().env.items() if name not in _ELSEWHERE}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with spawn([*words, "--pathspec-from-file=-", "--pathspec-file-nul"], env, cwd=top, **pipes) as child:
-        said, _ = child.communicate(b"\0".join(statuses))
-    if child.returncode:
-        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=new)
-        raise RepositoryError(
-            f"The change was applied, but git did not commit it: {one_line(readable(said), 500)}",
-            "Mend that and repeat this command, or commit it yourself.",
-        )
+def _with_hooks_edits(snapshots: Snapshots, pending: list[Applied]) -> Applied:
+    """The last apply, with what a hook that refused the commit did to its files. A repeat can then commit that."""
+    with planning(snapshots) as plan:
+        rows = applied.taken_by(plan, pending[-1:])
+        for path, row in _rows(plan, pending).items():
+            if plan.current(path) != row.after:
+                rows[path] = rows.get(path, row._replace(before=row.after))._replace(after=plan.current(path))
+        return structs.replace(pending[-1], table=plan.remember(rows))
 
 
 def _last_checked(session: Session, runs: list[Run]) -> Run | None:
@@ -132,11 +144,28 @@ def _last_checked(session: Session, runs: list[Run]) -> Run | None:
     return next((run for run in reversed(runs) if run.options.checks and run.id not in session.undone), None)
 
 
-def _pending(plan: Plan, session: Session) -> dict[bytes, Taken]:
-    return applied.taken_by(plan, [each for each in session.applies if not each.commit])
+def _uncommitted_applies(top: str, session: Session) -> list[Applied]:
+    """Those that have no commit; or else those of the last commit, if the branch no longer has that."""
+    pending = [each for each in session.applies if not each.commit]
+    last = session.applies[-1].commit if session.applies else None
+    if pending or last is None or Git(top).ask("merge-base", "--is-ancestor", last, "HEAD") is not None:
+        return pending
+    return [each for each in session.applies if each.commit == last]
 
 
-def _uncommitted(git: Git) -> dict[bytes, bytes]:
+def _rows(plan: Plan, applies: list[Applied]) -> dict[bytes, Taken]:
+    """What these applies did to the files that may be committed."""
+    ignored = {path for each in applies for path in each.ignored}
+    return {
+        path: row for path, row in applied.taken_by(plan, applies).items() if readable(path) not in ignored
+    }
+
+
+def _named(paths: list[str]) -> str:
+    return one_line(", ".join(paths), 500)
+
+
+def _statuses(git: Git) -> dict[bytes, bytes]:
     """Each path with its two letters of status."""
     status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     return {entry[3:]: entry[:2] for entry in status.split(b"\0")[:-1]}

@@ -152,7 +152,9 @@ class Driver:
             branch_start = await self._live.unless_stopped(self._branch.tip_before_run())
         elif self._run.options.writes_here:
             if self._live.task.place.in_git:
-                opening = await self._live.unless_stopped(in_thread(self._snapshots.take))
+                closings = [run.closing for run in self._store.runs_of(self._run.session) if run.closing]
+                taking = in_thread(self._snapshots.take, previous=closings[-1] if closings else None)
+                opening = await self._live.unless_stopped(taking)
             else:
                 notes.append(note(_OUTSIDE_GIT))
         await self._live.update(*notes, surveyed=True, opening=opening, branch_start=branch_start)

@@ -7,6 +7,7 @@ from outrider.core import limits
 from outrider.core.wording import one_line
 from outrider.host import pruning
 from outrider.host.git import readable
+from outrider.host.rebuildable import is_rebuildable
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.comparing import Change, Kind
 from outrider.sessions import changes
@@ -27,8 +28,11 @@ class Ending(NamedTuple):
 
 def ending(snapshots: Snapshots, session: Session, run: Run, opening: str, closing: str | None) -> Ending:
     """Blocks. The closing snapshot is taken now if there is none."""
-    closing = changes.tidied(snapshots, session, opening, closing or snapshots.take(opening))
+    untidied = closing or snapshots.take(opening)
+    closing = changes.tidied(snapshots, session, opening, untidied)
     changed = snapshots.compare(opening, closing)
+    # One of these may be the user's, saved at that moment.
+    left_by_checks = _new_files(snapshots, closing, untidied) if session.worktree else []
     files = changes.listed(snapshots, opening, closing)
     lost = snapshots.past_limit(opening, closing)
     ignored = sorted({*_of_kind(changed, Kind.IGNORED), *lost})
@@ -37,6 +41,7 @@ def ending(snapshots: Snapshots, session: Session, run: Run, opening: str, closi
     told = {
         "Changed in nested repositories, which a diff does not show": _of_kind(changed, Kind.NESTED),
         "Changed only in what a filter strips or in line endings": _of_kind(changed, Kind.CONVERTED),
+        "Made while the checks ran, so not part of the change, and removed with the worktree": left_by_checks,
         "New nested repositories, whose files are not listed": snapshots.new_repositories(opening, closing),
         f"Changed, but past the limit for ignored files ({_LIMITS}), so `undo` cannot restore them": lost,
         f"Past the limit for ignored files ({_LIMITS}), so no copy is kept": [
@@ -50,6 +55,12 @@ def ending(snapshots: Snapshots, session: Session, run: Run, opening: str, closi
         )
     pruning.keep_only_latest(snapshots.store, snapshots.forget_unchanged(opening, closing))
     return Ending(closing, files, ignored[: limits.IGNORED_LISTED], notes)
+
+
+def _new_files(snapshots: Snapshots, before: str, after: str) -> list[str]:
+    """Those that git sees, other than caches."""
+    new = (change.path for change in snapshots.changes(before, after) if change.status == "A")
+    return [path for path in new if not is_rebuildable(snapshots.top, path)]
 
 
 def _of_kind(changed: Mapping[bytes, Change], kind: Kind) -> list[str]:

@@ -44,7 +44,16 @@ class Applied(Struct, frozen=True, omit_defaults=True):
     repo: str
     run: str | None  # The session's last, at the time.
     left_out: list[str] = []  # The files in which `--keep-mine` passed over some of the agent's change.
+    ignored: list[str] = []  # The files that `--ignored` brought, which no commit may take.
     commit: str | None = None
+
+
+class Fetch(Struct, frozen=True):
+    """A cloud branch as `apply` found it: snapshots of its fork and its tip, as of that run."""
+
+    run: str
+    fork: str
+    tip: str
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
@@ -86,8 +95,10 @@ class Session(Struct, omit_defaults=True):
     definition: Definition | None = None
     worktree: Worktree | None = None
     applies: list[Applied] = []
+    last_fetch: Fetch | None = None
     applied: str | None = None  # Format 1 kept only a snapshot of all that `apply` had brought in.
     undone: list[str] = []
+    partly_undone: list[str] = []  # Of those, the runs of which `--edits-only` left files.
     undos: dict[str, str] = {}  # For each undone run, the token of what its undo did with each file.
     litter: dict[str, str] = {}  # What checks and set-up made, each as `MODE OBJECT`. It is nobody's change.
     last_move: Move | None = None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from outrider.core.wording import command, one_line
@@ -11,9 +12,15 @@ from outrider.host.paths import Home
 from outrider.host.rebuildable import is_rebuildable
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.comparing import Change, Kind
+from outrider.host.snapshots.record import id_in
 from outrider.host.transplant import Plan, planning
 from outrider.sessions import applied, changes
+from outrider.sessions.applied import Taken
 from outrider.sessions.records import Session, Worktree
+
+# An applied line counts as edited, and not as lost, if a new line of the user's is this much like it.
+_RESEMBLANCE = 0.5
+_LINES_COMPARED = 200
 
 
 class Loss(NamedTuple):
@@ -64,7 +71,7 @@ def _lost_files(plan: Plan, session: Session, start: str, now: str) -> Iterator[
             continue  # A deletion holds nobody's lines.
         if applied.left_out(session, path):
             left_out.append(path)
-        elif not (was_applied and result.conflict):  # Else the user has gone on editing what was applied.
+        elif not (was_applied and _has_lived_on(plan, session, path, change, taken[path])):
             (ignored if change.kind is Kind.IGNORED else lacking).append(path)
     if lacking:
         rescue = f"Take it with `{command('apply', session.title, '--all')}`."
@@ -75,6 +82,19 @@ def _lost_files(plan: Plan, session: Session, start: str, now: str) -> Iterator[
     if left_out:
         rescue = f"`{command('diff', session.title, '--all')}` shows it."
         yield Loss(f"the agent's side of a conflict, which --keep-mine left out ({_named(left_out)})", rescue)
+
+
+def _has_lived_on(plan: Plan, session: Session, path: bytes, change: Change, taken: Taken) -> bool:
+    """For an applied file that the user has since changed: whether they committed it, or only edited its new lines."""
+    if commits.has_version(plan.snapshots.top, path, id_in(taken.after), since=session.created):
+        return True
+    base, mine, agents = (
+        set((plan.text(entry) or "").splitlines()) for entry in (change.old, plan.current(path), change.new)
+    )
+    written, mine_alone = agents - base, list(mine - base - agents)[:_LINES_COMPARED]
+    missing = list(written - mine)[:_LINES_COMPARED]
+    gone = [line for line in missing if not get_close_matches(line, mine_alone, 1, _RESEMBLANCE)]
+    return bool(written) and not gone
 
 
 def _lost_folders(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterator[Loss]:
@@ -104,10 +124,12 @@ def _lost_folders(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterato
 def _lost_commits(users: Plan, snapshots: Snapshots, session: Session) -> Iterator[Loss]:
     """A commit is safe if a branch has it, or if the worktree's files or the user's have its change."""
     with planning(snapshots) as worktrees:
+        # `undo` leaves commits, but the user has chosen to take those files back.
+        undone = {path for token in session.undos.values() for path in worktrees.recall(token)}
         for tip in commits.only_in_worktree(snapshots.top):
-            if tip.is_head and session.undone:
-                continue  # The user has taken that change back, and `undo` leaves commits.
             change = worktrees.changes(snapshots.of_commit(tip.base), snapshots.of_commit(tip.commit))
+            if tip.is_head:
+                change = {path: each for path, each in change.items() if path not in undone}
             # Later edits to the lines of HEAD are the work going on. They do not stand for a commit that was left.
             if not any(_has(plan, change, or_edited=tip.is_head) for plan in (worktrees, users)):
                 rescue = f"Keep it with `git branch NAME {tip.commit[:12]}`."

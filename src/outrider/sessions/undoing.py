@@ -28,6 +28,7 @@ class Scope(NamedTuple):
     run: Run | None
     all_runs: bool
     edits_only: bool  # Leave alone the files that changed by more than the agent's edits.
+    replace_mine: bool  # Where there is a conflict, restore the file as it was before the run.
 
 
 async def undo(supervisor: Supervisor, session: Session, scope: Scope, terms: Terms) -> Move:
@@ -66,7 +67,10 @@ class _Undoing:
         self._edited = edited
 
     def decide(self, plan: Plan) -> Planned:
-        standing = [run for run in self._runs if run.id not in self._session.undone]
+        done = set(self._session.undone)
+        if self._terms.everything:
+            done -= set(self._session.partly_undone)
+        standing = [run for run in self._runs if run.id not in done]
         if standing:
             action, (session, notes) = "undone", self._take_back(plan, standing)
         else:
@@ -78,7 +82,10 @@ class _Undoing:
             command("diff", session.title, "--all") if self._scope.all_runs else command("diff", last.id)
         )
         again = [*self._again(last.id), *self._choice()]
-        return Planned(action, session, last, notes, moves.way_past_conflict(showing, *again))
+        way_past = moves.way_past_conflict(showing, *again)
+        if standing:
+            way_past += "\nWith --replace-mine instead, those files become as they were before the run."
+        return Planned(action, session, last, notes, way_past)
 
     def _take_back(self, plan: Plan, runs: list[Run]) -> tuple[Session, list[str]]:
         ends = {run.id: self._ends(plan, run) for run in runs}
@@ -89,20 +96,30 @@ class _Undoing:
                 others |= _unexplained(plan, changed[run.id], self._edited[run.id], run.rewritten)
         if others and not self._scope.edits_only:
             raise self._doubt(others)
-        made = {}
+        session, tables, has_moved = self._session, {}, False
         for name in reversed(changed):
-            back = {path: change.reversed() for path, change in changed[name].items() if path not in others}
-            made[name] = plan.merge(back, exact=plan.snapshots.load(ends[name][0]).exact)
+            earlier = plan.recall(session.undos[name]) if name in session.undos else {}
+            back = {
+                path: change.reversed()
+                for path, change in changed[name].items()
+                if path not in others and path not in earlier
+            }
+            is_exact = plan.snapshots.load(ends[name][0]).exact
+            made = plan.merge(back, exact=is_exact, replace=self._scope.replace_mine)
+            tables[name] = {**earlier, **{path: (change.old, change.new) for path, change in made.items()}}
+            has_moved |= bool(made)
         notes = _notes(others, [path for pair in ends.values() for path in plan.snapshots.past_limit(*pair)])
         # An undo that found nothing to do must not turn the next one into a redo.
-        if not any(made.values()):
-            return self._session, notes
-        undos = {
-            name: plan.remember({path: (change.old, change.new) for path, change in moved.items()})
-            for name, moved in made.items()
-        }
-        session = self._session
-        return structs.replace(session, undone=[*session.undone, *undos], undos=session.undos | undos), notes
+        if not has_moved:
+            return session, notes
+        partly = [name for name in session.partly_undone if name not in changed]
+        partly += [name for name in changed if others.intersection(changed[name])]
+        return structs.replace(
+            session,
+            undone=list(dict.fromkeys([*session.undone, *changed])),
+            partly_undone=partly,
+            undos=session.undos | {name: plan.remember(rows) for name, rows in tables.items()},
+        ), notes
 
     def _bring_back(self, plan: Plan) -> Session:
         session, names = self._session, [run.id for run in self._runs]
@@ -115,7 +132,8 @@ class _Undoing:
                 plan.merge(plan.changes(*self._ends(plan, run)), exact=False)
         undone = [name for name in session.undone if name not in names]
         undos = {name: token for name, token in session.undos.items() if name not in names}
-        return structs.replace(session, undone=undone, undos=undos)
+        partly = [name for name in session.partly_undone if name not in names]
+        return structs.replace(session, undone=undone, partly_undone=partly, undos=undos)
 
     def _ends(self, plan: Plan, run: Run) -> tuple[str, str]:
         """A run whose closing snapshot failed is compared with the work tree as it is now."""
@@ -149,7 +167,7 @@ def _unexplained(
 ) -> set[bytes]:
     """The files that the agent's edits alone did not take from the opening snapshot to the closing one.
 
-    `by_checks` changed while the checks ran. The user may have done that, unless only their layout changed.
+    `by_checks` changed while the checks ran. The user may have done that, unless only their spaces changed.
     """
     known = {path: edited[readable(path)] for path in changed if readable(path) in edited}
     plan.fetch([entry for path in known for entry in changed[path][:2]])

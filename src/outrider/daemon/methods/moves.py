@@ -27,15 +27,18 @@ async def undo(
     everything: bool = False,
     all_runs: bool = False,
     edits_only: bool = False,
+    replace_mine: bool = False,
     keep_mine: bool = False,
     vetted: bool = False,
 ) -> object:
     if everything and edits_only:
         raise UsageError("--all takes back the files that --edits-only leaves.", "Give one of them.")
+    if keep_mine and replace_mine:
+        raise UsageError("--keep-mine and --replace-mine take opposite sides.", "Give one of them.")
     found, run = call.find(session)
     by_hand = command("undo", run.id if run else found.title)
     terms = Terms(id, everything, keep_mine, _vet(call, by_hand) if vetted else None)
-    scope = undoing.Scope(run, all_runs, edits_only)
+    scope = undoing.Scope(run, all_runs, edits_only, replace_mine)
     return await _alone(call, found, cwd, lambda now: undoing.undo(call.supervisor, now, scope, terms))
 
 

@@ -27,12 +27,20 @@ def add_undo(parser: ArgumentParser) -> None:
         "--edits-only", action="store_true", help="leave those changes, and take back the rest"
     )
     _add_keep_mine(parser)
+    parser.add_argument(
+        "--replace-mine", action="store_true", help="restore each file that has a conflict, whole"
+    )
     command(parser, _undo, 'undo "Add subtract"', 'undo "Add subtract" --all-runs')
 
 
 def _undo(args: Namespace) -> int:
     session = session_of(args)
-    choices = {"all_runs": args.all_runs, "edits_only": args.edits_only, "keep_mine": args.keep_mine}
+    choices = {
+        "all_runs": args.all_runs,
+        "edits_only": args.edits_only,
+        "keep_mine": args.keep_mine,
+        "replace_mine": args.replace_mine,
+    }
     try:
         move = session.undo(all=args.all, **choices)
     except NeedsConfirmation as doubt:

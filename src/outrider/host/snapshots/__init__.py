@@ -66,13 +66,14 @@ class Snapshots:
 
         overwrite(self.of_work_tree(checkout), token)
 
-    def take(self, since: str | None = None) -> str:
+    def take(self, since: str | None = None, *, previous: str | None = None) -> str:
         """Snapshot the work tree and return a new token for it.
 
         `since` is the snapshot that it will be compared with: what was ignored then stays out of git's tree, and a
-        file that it holds is followed even if git now ignores it.
+        file that it holds is followed even if git now ignores it. A run's opening snapshot has no `since`, but the
+        session's `previous` one: what that kept out of git's tree stays out.
         """
-        with self._taking(since) as taking:
+        with self._taking(since, previous) as taking:
             return self._folder.save(taking.whole(since or "", self._folder.ours()))
 
     def glance(self, since: str) -> str:
@@ -218,9 +219,12 @@ class Snapshots:
             ) from error
 
     @contextlib.contextmanager
-    def _taking(self, since: str | None) -> Iterator[Taking]:
+    def _taking(self, since: str | None, previous: str | None = None) -> Iterator[Taking]:
         with self.in_use() as repository:
-            yield Taking(repository, self.store, self.load(since) if since else None)
+            opening = self.load(since) if since else Snapshot("")
+            if previous:
+                opening.skipped = self.load(previous).withheld
+            yield Taking(repository, self.store, opening)
 
 
 def _parsed(raw: list[bytes]) -> dict[bytes, tuple[bytes, bytes]]:

@@ -43,8 +43,10 @@ class Snapshot:
         self.converted: dict[bytes, Converted] = {}
         # Files that git ignores, and those of nested repositories.
         self.unseen: dict[bytes, bytes] = {}
-        # Unseen files that are past a limit, each with its size and time. A folder has neither.
+        # Unseen files that are past a limit, each with a signature that a rename keeps.
         self.uncopied: dict[bytes, bytes] = {}
+        # Of those, the paths that git would show: they were ignored earlier, or are copies of ignored files.
+        self.withheld: set[bytes] = set()
         # The unseen files that are worth forgetting once a run is known not to have changed them.
         self.large: set[bytes] = set()
         # Of the files that were looked at, those with unusual permissions.
@@ -67,6 +69,7 @@ def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
         "unseen": _text_map(snapshot.unseen),
         "uncopied": _text_map(snapshot.uncopied),
         "permissions": _text_keys(snapshot.permissions),
+        "withheld": _texts(sorted(snapshot.withheld)),
         "large": _texts(sorted(snapshot.large)),
         "skipped": _texts(sorted(snapshot.skipped)),
         "nested": _texts(sorted(snapshot.nested)),
@@ -96,6 +99,7 @@ def decode(data: bytes, store: ContentStore) -> Snapshot:
     snapshot.unseen = _raw_map(lists["unseen"])
     snapshot.uncopied = _raw_map(lists["uncopied"])
     snapshot.permissions = _raw_keys(lists["permissions"])
+    snapshot.withheld = set(map(_raw, lists["withheld"]))
     snapshot.large = set(map(_raw, lists["large"]))
     snapshot.skipped = set(map(_raw, lists["skipped"]))
     snapshot.nested = set(map(_raw, lists["nested"]))

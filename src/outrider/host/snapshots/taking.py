@@ -19,7 +19,7 @@ from outrider.host.snapshots.conversions import Conversions
 from outrider.host.snapshots.known import KnownFiles
 from outrider.host.snapshots.objects import Objects
 from outrider.host.snapshots.record import Converted, Snapshot, entry_of, id_in, mode_in, unusual_permissions
-from outrider.host.snapshots.unseen import Unseen
+from outrider.host.snapshots.unseen import Unseen, lasting_signature
 
 # A shorter text may be the same as an ignored file's by chance.
 _TELLING_BYTES = 32
@@ -50,29 +50,27 @@ def locate(top: str) -> Repository:
 
 
 class Taking:
-    """`opening` is the snapshot that this one is to be compared with."""
+    """`opening` is the snapshot that this one is to be compared with. It is empty if there is none."""
 
-    def __init__(self, repository: Repository, store: ContentStore, opening: Snapshot | None) -> None:
+    def __init__(self, repository: Repository, store: ContentStore, opening: Snapshot) -> None:
         self._repository = repository
         self._top = os.fsencode(repository.top)
         self._store = store
-        self._opening = opening or Snapshot("")
+        self._opening = opening
         self._objects = Objects(store, [repository.objects, self._opening.borrowed])
         self._known = KnownFiles(store, repository.top)
         self._conversions = Conversions(repository.top)
-        self._ignored_before = {
-            id_in(entry): path
-            for path, entry in self._opening.unseen.items()
-            if not cover(path, self._opening.nested)
-        }
+        self._unseen_before = {id_in(entry): path for path, entry in opening.unseen.items()}
+        self._uncopied_before = set(opening.uncopied.values())
         self._index = store.scratch()
         self._scan = Scan(
             repository.top,
             self._index,
             variables=self._objects.variables,
-            withhold=self._is_ignored_content if self._ignored_before else None,
+            withhold=self._was_unseen if opening.unseen or opening.uncopied else None,
             hash_plainly=self._hash_plainly,
         )
+        self._withheld: set[bytes] = set()
         self._raw: dict[bytes, bytes] = {}
         self._filters: dict[bytes, str] = {}
         self._permissions: dict[bytes, int] = {}
@@ -113,6 +111,7 @@ class Taking:
     def _finished(self, snapshot: Snapshot) -> Snapshot:
         snapshot.head = self._scan.head if self._scan.head.isalnum() else ""
         snapshot.inode = os.stat(self._top).st_ino
+        snapshot.withheld = self._scan.unignored | self._withheld
         snapshot.nested = self._scan.nested
         snapshot.unreadable |= self._scan.unreadable
         files.remove(self._index)
@@ -122,7 +121,7 @@ class Taking:
 
     def _add_unseen(self, snapshot: Snapshot, ours: str) -> None:
         unseen = Unseen(self._repository.top, ours)
-        unseen.find(self._scan.ignored | self._scan.withheld, self._scan.nested)
+        unseen.find(self._scan.ignored | self._withheld, self._scan.nested)
         unseen.limit(self._opening.unseen, self._opening.uncopied)
         for path, status in unseen.files.items():
             if not self._scan.hashed.get(path):
@@ -212,16 +211,36 @@ class Taking:
                 return True
         return False
 
-    def _is_ignored_content(self, path: bytes) -> bool:
+    def _was_unseen(self, path: bytes) -> bool:
         """Whether an untracked file is an ignored one under a new name. Its content stays out of every diff."""
+        if cover(path, self._withheld):
+            return True
+        root = self._renamed_uncopied(path) or (path if self._has_unseen_content(path) else None)
+        if root:
+            self._withheld.add(root)
+        return root is not None
+
+    def _renamed_uncopied(self, path: bytes) -> bytes | None:
+        """The file, or a folder above it, if that was past a limit under another name."""
+        while path and self._uncopied_before:
+            with contextlib.suppress(OSError):
+                if lasting_signature(os.lstat(self._top + b"/" + path)) in self._uncopied_before:
+                    return path
+            path = path[: path.rfind(b"/", 0, -1) + 1]
+        return None
+
+    def _has_unseen_content(self, path: bytes) -> bool:
         status = self._status(path)
-        entry = status and status.st_size and self._keep(path, status)
-        if not (status and entry) or (original := self._ignored_before.get(id_in(entry))) is None:
+        if status is None or not status.st_size:
             return False
-        if status.st_size < _TELLING_BYTES and self._status(original):
+        entry = self._keep(path, status)
+        original = self._unseen_before.get(id_in(entry)) if entry else None
+        if entry is None or original is None or (status.st_size < _TELLING_BYTES and self._status(original)):
             return False
         # What was ever committed is no secret, as when `.env` is still a copy of `.env.example`.
-        return Git(self._repository.top).ask("cat-file", "-e", id_in(entry)) is None
+        nested = cover(original, self._opening.nested) or b""
+        repositories = {self._repository.top, os.fsdecode(self._top + b"/" + nested)}
+        return all(Git(top).ask("cat-file", "-e", id_in(entry)) is None for top in repositories)
 
     def _status(self, path: bytes) -> os.stat_result | None:
         """None unless a file or a link is there."""

@@ -1,14 +1,20 @@
 """Finds the files that git does not look at, ignored or in nested repositories, and chooses those to copy."""
 
+import contextlib
 import os
 import stat
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from outrider.core import limits
 from outrider.host.files import read_if_there
 from outrider.host.hook_command import is_lent
 from outrider.host.rebuildable import is_rebuildable, is_rebuildable_file, is_rebuildable_folder
 from outrider.host.scan import cover
+
+
+def lasting_signature(status: os.stat_result) -> bytes:
+    """It changes when a file or a folder is written, and not when that is renamed."""
+    return b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 class Unseen:
@@ -34,22 +40,24 @@ class Unseen:
         for root in sorted(listings, key=lambda root: len(listings[root])):
             count = len(listings[root])
             if count > limits.IGNORED_FOLDER_FILES or len(self.files) + count > limits.IGNORED_FILES:
-                self.uncopied[root] = b""
+                with contextlib.suppress(FileNotFoundError):
+                    self.uncopied[root] = lasting_signature(os.lstat(self._top + b"/" + root))
             else:
                 for path in listings[root]:
                     self._note(path)
 
-    def limit(self, copied_before: Collection[bytes], uncopied_before: Container[bytes]) -> None:
+    def limit(self, copied_before: Collection[bytes], uncopied_before: Mapping[bytes, bytes]) -> None:
         """Set aside the files that are past a limit of size. What the opening snapshot chose for a file stands."""
         for path in copied_before:
             if path not in self.files and (cover(path, self.uncopied) or cover(path, self.skipped)):
                 self._note(path)
-        room = limits.IGNORED_BYTES
+        room, set_aside = limits.IGNORED_BYTES, set(uncopied_before.values())
         for path, status in sorted(self.files.items(), key=lambda item: item[1].st_size):
             is_too_large = status.st_size > max(min(room, limits.IGNORED_FILE_BYTES), 0)
-            if path in uncopied_before or (is_too_large and path not in copied_before):
+            was_set_aside = path in uncopied_before or lasting_signature(status) in set_aside
+            if was_set_aside or (is_too_large and path not in copied_before):
                 del self.files[path]
-                self.uncopied[path] = b"%d %d" % (status.st_size, status.st_mtime_ns)
+                self.uncopied[path] = lasting_signature(status)
             else:
                 room -= status.st_size
 
