@@ -103,8 +103,6 @@ def test_a_new_output_in_my_notebook_is_no_edit_of_mine(repo, run):
 
 def test_it_does_not_conclude_my_merge(repo, run):
     run(edit("new.py", "1\n"), worktree=True)
-    sh(
-        repo,
-        "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q main; git merge --no-ff --no-commit side",
-    )
+    sh(repo, "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q main")
+    git(repo, "merge", "--no-ff", "--no-commit", "side")
     assert "a merge is under way" in cli("apply", "Go", "--commit", code=1).stderr
