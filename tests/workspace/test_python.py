@@ -166,7 +166,10 @@ def test_pip_installs_into_the_workspaces_copy(repo, prepared, monkeypatch):
     install = "pip install -q --no-index --disable-pip-version-check -e ."
     sh(install, repo)
     before = contents(repo)
-    assert run_in(edited(prepared()), f"{install} && shop") == "workspace"
+    workspace = edited(prepared())
+    assert run_in(workspace, f"{install} && shop") == "workspace"
+    # As a script that has the path written in would.
+    sh(f"{repo}/.venv/bin/{install}", workspace.path, workspace.environment(os.environ))
     assert contents(repo) == before
 
 

@@ -81,6 +81,18 @@ def install() -> None:
     sys.path[:] = [redirector.own(entry) for entry in sys.path]
 
 
+def leave_users_environment() -> None:
+    """If this is the Python of an environment that the workspace has a copy of, start again as the copy's.
+
+    A shebang or a Makefile may name it in full, and what it installs would go into the user's environment.
+    """
+    copy = Redirector().own(sys.prefix)
+    python = os.path.join(copy, "bin", "python")
+    arguments = getattr(sys, "orig_argv", None)  # From Python 3.10 on.
+    if arguments and os.path.realpath(copy) != os.path.realpath(sys.prefix) and os.path.exists(python):
+        os.execv(python, [python, *arguments[1:]])
+
+
 def run_next_sitecustomize() -> None:
     """Ours hides any other `sitecustomize`, which must still run."""
     ours = sys.modules.pop("sitecustomize")

@@ -8,6 +8,11 @@ from outrider.host.workspace.redirects import Redirects
 
 _MODULE = "_outrider_imports"
 _INSTALL = f"import {_MODULE}; {_MODULE}.install()"
+_SITECUSTOMIZE = f"""import {_MODULE}
+{_MODULE}.leave_users_environment()
+{_MODULE}.install()
+{_MODULE}.run_next_sitecustomize()
+"""
 
 
 def hook_folder(private: str) -> str:
@@ -20,7 +25,7 @@ def write_hook(private: str, redirects: Redirects) -> None:
     files = {
         "folders": "\0\0".join(f"{source}\0{target}" for source, target in redirects.folders.items()),
         f"{_MODULE}.py": resources.files("outrider.host.workspace").joinpath("import_hook.py").read_text(),
-        "sitecustomize.py": f"{_INSTALL}; {_MODULE}.run_next_sitecustomize()\n",
+        "sitecustomize.py": _SITECUSTOMIZE,
     }
     for name, text in files.items():
         _keep(os.path.join(folder, name), text)
