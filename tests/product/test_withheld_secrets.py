@@ -1,14 +1,17 @@
 """An agent on this machine gets its caller's environment without the secrets."""
 
+import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 import outrider
-from outrider.testing import say, shell
+from outrider.testing import say, shell, wait_for
+from tests.guard.hooking import Desk
 from tests.rigs import RIGS
-from tests.support import cli_json, found_under, said
+from tests.support import cli, cli_json, found_under, is_alive, said, until
 
 SECRET = "Zq8-very-private-77"
 SHOW = shell('echo "${GH_BOT_TOKEN-none} ${NPM_TOKEN-none} $GIT_AUTHOR_NAME" > seen')
@@ -57,6 +60,27 @@ def test_an_explicit_environment_arrives_whole_and_is_not_left_for_the_next_run(
     assert told(run.wait()) == []
     outrider.run("Again", **rig.options)
     assert (rig.workspace / "seen").read_text() == "none none Someone\n"
+
+
+@pytest.mark.parametrize("daemon", ["down", "restarted"])
+def test_a_hook_that_lacks_a_withheld_secret_keeps_it_out_of_the_record(agent, repo, home, tmp_path, daemon):
+    awkward, desk = 'Zq8-"quoted\\é-private-78', Desk(home, repo)
+    agent.play([say("Begun."), wait_for(tmp_path / "gate")])
+    secrets = {"GH_BOT_TOKEN": SECRET, "DB_PASSWORD": awkward}
+    run = cli_json("run", "Go", "--detach", env=os.environ | secrets)["run"]
+    until(lambda: "Begun." in cli("events", "Go").stdout)
+    pid = cli_json("daemon", "status")["pid"]
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: not is_alive(pid))
+    if daemon == "restarted":
+        cli("daemon", "start")
+    call = {"tool_name": "Shell", "tool_input": {"command": f"login {SECRET}"}, "tool_use_id": "1"}
+    payload = desk.payload("postToolUse", **call, tool_output=json.dumps({"output": f"Read {awkward}."}))
+    desk.raw("postToolUse", payload, {"OUTRIDER_RUN": run})
+    desk.let_daemon_wake()
+    assert "login [redacted]" in cli("guard", "log", "--json").stdout
+    assert found_under(home / "outrider", "private-7") == []
+    cli("stop", "Go", code=None)
 
 
 def test_a_worktree_s_own_variables_bring_no_secret_back(agent, repo, home, monkeypatch):

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from outrider.core import states
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError, Unguarded
+from outrider.core.redaction import secrets_in
 from outrider.core.runtime import Env, Task
 from outrider.core.wording import command
 from outrider.guard.hooks_file import HooksFile
@@ -13,6 +14,7 @@ from outrider.guard.install import write_launcher
 from outrider.guard.lodging import WORKER, Lodging
 from outrider.guard.orders import Orders
 from outrider.guard.policy import PROJECT_FILE
+from outrider.guard.secret_prints import prints_of
 from outrider.host.cursor_cli import home_of
 from outrider.host.files import write_whole
 from outrider.host.git import Git
@@ -30,6 +32,7 @@ def admit(home: Home, task: Task, env: Env, orders: Orders) -> list[str]:
     """Write the run's orders, or raise if it would go unguarded."""
     options, notes = task.options, []
     orders.user_home = home_of(env) if options.runtime in states.ON_THIS_MACHINE else orders.user_home
+    orders.secret_prints = prints_of(secrets_in(env), orders.run)
     if options.policy_ref:
         orders.policies.append(_policy_at(home, task, options.policy_ref))
     supervising = (options.runtime, options.mode) == ("cli", "supervised")

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache, partial
 
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import one_line
-from outrider.guard import caller, modes, safely
+from outrider.guard import caller, modes, safely, secret_prints
 from outrider.guard.entry import Entry, clean
 from outrider.guard.entry.hooks import EVENTS, GATES, OWN_GATES, decode, from_hook
 from outrider.guard.following import Following
@@ -269,6 +269,8 @@ def hear(home: Home, delivery: Delivery, runs: Callable[[], Iterable[Orders]]) -
     )
     case = Case(home, payload, entry, orders, "hook")
     case.scope, case.began, case.secrets = delivery.scope, delivery.began, _secrets(*env.items())
+    if orders:
+        case.secrets = case.secrets.union(secret_prints.found_in(payload, orders.secret_prints, orders.run))
     if following:
         case.following = following
         following.note(entry)

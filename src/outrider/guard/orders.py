@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
+    from outrider.guard.secret_prints import Print
+
 REVIEW = "review-"  # How the id of a reviewer's run begins.
 
 
@@ -33,6 +35,7 @@ class Orders:
         self.policies: list[str] = []  # Further folders whose .outrider/policy.toml applies.
         self.hooked = False  # Its calls must meet our hook.
         self.results_from_stream = False  # No hook reports how its calls end.
+        self.secret_prints: list[Print] = []  # Of its caller's secrets, salted with the run's id.
         self.begun = False
         vars(self).update(fields)
 
