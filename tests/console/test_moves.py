@@ -49,10 +49,33 @@ def test_unapply_asks_about_a_conflict(page, toast, console, agent, client, repo
     visit(page, console, f"/s/{session.id}")
     press(page, "Unapply")
     expect(page.get_by_role("dialog")).to_contain_text("Keep your side")
+    expect(button(page, "Replace mine")).to_have_count(0)
     press(page, "Go ahead")
     expect(toast).to_contain_text("Your side of the conflict stays in: calc.py")
     assert (repo / "calc.py").read_text() == "x = 2\n"
     assert not (repo / "other").exists()
+
+
+def test_replace_mine_settles_an_undo_s_conflict_and_loses_nothing(page, toast, console, agent, client, repo):
+    agent.play([edit("calc.py", "x = 1\n")])
+    visit(page, console, f"/s/{client.run('Change it').id}")
+    (repo / "calc.py").write_text("x = 2\n")
+    press(page, "Undo")
+    press(page, "Replace mine")
+    expect(toast).to_contain_text("Undone: 1 file.")
+    assert (repo / "calc.py").read_text() == CALC
+    page.keyboard.press("Escape")
+    press(page, "Bring back")
+    expect(toast).to_contain_text("Brought back: 1 file.")
+    assert (repo / "calc.py").read_text() == "x = 2\n"
+
+
+def test_the_review_says_what_apply_would_take_besides(page, console, agent, client, repo):
+    agent.play([edit("earlier.py", "1\n")], [edit("later.py", "2\n")])
+    session = client.session(client.run("Change it", worktree=True).id)
+    session.send("More").wait()
+    visit(page, console, f"/s/{session.id}/review")
+    expect(page.get_by_role("region", name="Diff")).to_contain_text("earlier.py")
 
 
 def test_undo_all_runs_and_bring_them_back(page, toast, console, agent, client, repo):

@@ -53,6 +53,7 @@ class Undo(Struct):
     edits_only: bool = False
     all_runs: bool = False
     keep_mine: bool = False
+    replace_mine: bool = False
 
 
 @routes.get("/api/s/{id}/review")
@@ -79,6 +80,7 @@ async def review(desk: Desk, request: web.Request) -> str:
         most=FILES,
         tree=_tree(files[:FILES]),
         untold=[file for file in change.files if file.path not in patched and file.added is None],
+        notes=change.notes,
         block_rows=patches.BLOCK_ROWS,
     )
 
@@ -169,16 +171,24 @@ async def undo(desk: Desk, name: str, form: Undo) -> Message:
         }
 
 
+def _choice_of_sides(conflict: Conflict) -> Message:
+    question = f"{conflict.cause}\nKeep your side of each, and take the rest?"
+    choice: Message = {"confirm": question, "adding": {"keep_mine": True}}
+    if "--replace-mine" in conflict.cure:
+        choice["confirm"] += (
+            " Replace mine makes those files as they were before the run, and Bring back returns your version."
+        )
+        choice["instead"] = {"label": "Replace mine", "adding": {"replace_mine": True}}
+    return choice
+
+
 async def _moved(moving: Awaitable[Record], otherwise: str) -> Message:
     try:
         move = await moving
     except Conflict as conflict:
         if "--keep-mine" not in conflict.cure:
             raise
-        return {
-            "confirm": f"{conflict.cause}\nKeep your side of each, and take the rest?",
-            "adding": {"keep_mine": True},
-        }
+        return _choice_of_sides(conflict)
     if move.files:
         committed = f", committed as {move.commit[:12]}" if move.commit else ""
         said = f"{_MOVED[move.action]}: {count(len(move.files), 'file')}{committed}."
