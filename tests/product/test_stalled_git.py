@@ -3,9 +3,14 @@
 import os
 import signal
 import subprocess
+from contextvars import copy_context
+from pathlib import Path
 
 import pytest
 
+from outrider.frontends.cli import output
+from outrider.host.git import Git
+from outrider.host.stalls import GitStalled, Patience
 from outrider.testing import edit, hang, push, say, shell
 from tests.rigs import RIGS
 from tests.support import CALC, OUTRIDER, cli, cli_json, git, is_alive, make_repo, until
@@ -89,7 +94,7 @@ def test_stop_ends_the_closing_snapshot_and_says_so(request, runtime, repo, clie
 def test_status_answers_while_git_hangs_and_the_wall_limit_still_holds(agent, repo, client, stall):
     stall.install(repo)
     agent.play([*stall.steps, hang()])
-    run = client.start("Go", max_wall_s=6)
+    run = client.start("Go", max_wall_s=4)
     until(stall.switch.exists)
     assert cli_json("status", "Go", timeout=20)["status"] == "running"
     assert run.wait(30).status == "timeout"
@@ -107,28 +112,32 @@ def test_the_next_daemon_ends_the_git_of_one_that_was_killed(agent, repo, client
     until(lambda: not stall.alive())
 
 
-def test_stop_ends_a_filter_that_prints_a_little_for_ever(agent, repo, client, tmp_path):
-    git(repo, "config", "filter.drip.clean", f"touch {tmp_path}/dripping; while echo; do sleep 0.5; done")
-    agent.play([edit("calc.py", CHANGED), shell("echo '*.py filter=drip' > .git/info/attributes")])
-    run = client.start("Go", unguarded=True)
-    until((tmp_path / "dripping").exists)
-    assert run.stop(60).status == "cancelled"
+def add_with_patience(repo, limit_s):
+    """`git add`, as for a run that is being stopped."""
+
+    def add():
+        patience = Patience()
+        patience.shorten(limit_s)
+        patience.use()
+        Git(str(repo)).run("add", ".")
+
+    (repo / ".git" / "info" / "attributes").write_text("*.slow filter=slow\n")
+    copy_context().run(add)
 
 
-def test_a_stopped_run_gets_its_snapshot_from_a_git_that_is_slow_but_working(agent, repo, client):
-    names = [f"{number}.slow" for number in range(7)]
-    for name in names:
-        (repo / name).write_text("old")
-    git(repo, "add", ".")
-    git(repo, "commit", "-qm", "More")
-    slow_down = "echo '*.slow filter=slow' > .git/info/attributes"
-    git(repo, "config", "filter.slow.clean", "sleep 0.8; cat")
-    agent.play([*(edit(name, "new") for name in names), shell(slow_down), hang()])
-    run = client.start("Go", unguarded=True)
-    until((repo / ".git" / "info" / "attributes").exists)
-    result = run.stop(60)
-    assert result.status == "cancelled"
-    assert [file["path"] for file in result.files] == names
+def test_a_filter_that_prints_a_little_for_ever_is_ended(repo):
+    git(repo, "config", "filter.slow.clean", "while echo; do sleep 0.1; done")
+    (repo / "a.slow").write_text("new")
+    with pytest.raises(GitStalled):
+        add_with_patience(repo, 0.5)
+
+
+def test_a_git_that_is_slow_but_working_is_not_ended(repo):
+    git(repo, "config", "filter.slow.clean", "sleep 0.3; cat")
+    for number in range(10):
+        (repo / f"{number}.slow").write_text(str(number))
+    add_with_patience(repo, 2)
+    assert len(git(repo, "ls-files", "*.slow").splitlines()) == 10
 
 
 def test_many_stalls_hold_up_no_other_run_and_not_the_daemon_s_exit(agent, repo, client, stall, tmp_path):
@@ -156,28 +165,50 @@ def test_stop_ends_the_fetch_of_a_cloud_run_s_branch(service, repo, client, stal
     assert stall.alive() == []
 
 
+def begin(*args, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen([OUTRIDER, *args], text=True, **pipes, **options)
+
+
 def start_in_worktree(repo, stall, *options):
     stall.install(repo, "smudge")
     stall.switch.touch()
-    command = [OUTRIDER, "run", "Go", "--title", "Mine", "--worktree", *options]
-    running = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    running = begin("run", "Go", "--title", "Mine", "--worktree", *options)
     until(stall.alive)
     return running
 
 
-def test_stop_ends_the_making_of_a_worktree(agent, repo, stall):
+def worktrees_of(repo):
+    return git(repo, "worktree", "list").splitlines()[1:]
+
+
+def test_stop_ends_the_making_of_a_worktree_and_a_follow_up_makes_it(agent, repo, stall):
+    agent.play([edit("new.txt", "new")])
     running = start_in_worktree(repo, stall)
     assert cli_json("stop", "Mine", code=None)["status"] == "cancelled"
+    running.communicate(timeout=30)
+    assert running.returncode == output.CANCELLED
     assert stall.alive() == []
-    assert "stopped" in running.communicate(timeout=30)[0]
-    assert len(git(repo, "worktree", "list").splitlines()) == 1
+    assert worktrees_of(repo) == []
+    stall.switch.unlink()
+    worktree = cli_json("send", "Mine", "Go on")["worktree"]
+    assert Path(worktree, "new.txt").exists()
+    assert not (repo / "new.txt").exists()
+    cli("apply", "Mine")
+    assert (repo / "new.txt").exists()
 
 
-def test_the_wall_limit_ends_the_making_of_a_worktree(agent, repo, stall):
+def test_a_limit_ends_the_making_of_a_worktree_as_a_timeout(agent, repo, stall, client):
     running = start_in_worktree(repo, stall, "--max-wall", "1")
+    silent = client.run("Silent", worktree=True, inactivity_timeout_s=1)
     assert "wall limit" in running.communicate(timeout=30)[0]
+    assert running.returncode == output.TIMED_OUT
+    assert client.session("Mine").status().status == "timeout"
+    assert silent.status == "timeout"
+    assert "inactivity limit" in silent.error
     assert stall.alive() == []
-    assert len(git(repo, "worktree", "list").splitlines()) == 1
+    assert worktrees_of(repo) == []
+    assert agent.prompts() == []
 
 
 def test_a_caller_who_leaves_ends_the_making_of_a_worktree(agent, repo, stall):
@@ -185,4 +216,41 @@ def test_a_caller_who_leaves_ends_the_making_of_a_worktree(agent, repo, stall):
     running.kill()
     running.communicate()
     until(lambda: not stall.alive())
-    until(lambda: len(git(repo, "worktree", "list").splitlines()) == 1)
+    until(lambda: worktrees_of(repo) == [])
+
+
+@pytest.fixture
+def stuck(agent, repo, client, stall, tmp_path):
+    """A session "Stuck" in whose worktree git now hangs, and a session "Other" of another repository."""
+    stall.install(repo)
+    agent.play([say("Done.")])
+    client.run("Other", repo=make_repo(tmp_path / "other"))
+    Path(client.run("Stuck", worktree=True).worktree, "calc.py").write_text(CHANGED)
+    stall.switch.touch()
+
+
+def test_a_stalled_rm_gives_way_to_another_and_keeps_its_session(stuck, client, stall):
+    removing = begin("rm", "Stuck", "--yes")
+    until(stall.alive)
+    cli("rm", "Other", "--yes", timeout=30)
+    assert "stood still" in removing.communicate(timeout=30)[0]
+    assert [each.session for each in client.list()] == ["Stuck"]
+    cli("rm", "Stuck", "--yes", "--force", timeout=30)
+    assert stall.alive() == []
+
+
+def test_gc_keeps_a_session_whose_git_stalls_and_removes_the_others(stuck, client, stall):
+    assert cli_json("gc", "--older-than", "0s", "--yes", timeout=30)["kept"] == ["Stuck"]
+    assert [each.session for each in client.list()] == ["Stuck"]
+    assert stall.alive() == []
+
+
+def test_a_stalled_apply_holds_up_no_gc_and_ends_on_stop(stuck, repo, stall):
+    applying = begin("apply", "Stuck")
+    until(stall.alive)
+    cli("gc", "--older-than", "0s", "--yes", "--force", timeout=30)
+    assert applying.poll() is None
+    cli("stop", "Stuck", code=None)
+    assert "stood still" in applying.communicate(timeout=30)[0]
+    assert (repo / "calc.py").read_text() == CALC
+    assert stall.alive() == []

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from outrider.core.errors import OutriderError
 from outrider.daemon.wiring import Daemon
+from outrider.host import stalls
 from outrider.sessions.garbage import Collector
 from outrider.sessions.removal import Removal
 
@@ -25,6 +26,7 @@ class History:
         self.removal = Removal(supervisor, intake, self._forget)
         self.collector = Collector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
+        self._in_line: list[stalls.Patience] = []  # Of the job that has the turn, and those that wait for it.
         self._jobs: set[asyncio.Task[object]] = set()
         self._supervisor = supervisor
         self._finishing: asyncio.Task[None] | None = None
@@ -45,8 +47,16 @@ class History:
         await asyncio.gather(*self._jobs, return_exceptions=True)
 
     async def _in_turn(self, job: Callable[[], Awaitable[T]]) -> T:
-        async with self._turn:
-            done = await job()
+        """A job whose git stands still may not keep a later one waiting."""
+        for earlier in self._in_line:
+            earlier.shorten()
+        patience = stalls.current_patience()
+        self._in_line.append(patience)
+        try:
+            async with self._turn:
+                done = await job()
+        finally:
+            self._in_line.remove(patience)
         self._finish_later(_PAUSE_S)
         return done
 

@@ -69,8 +69,7 @@ class Server:
         os._exit(0)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        call, patience = Call(self._daemon), stalls.Patience()
-        patience.use()
+        call = Call(self._daemon)
 
         async def answer(method: str, params: dict[str, Any]) -> object:
             if self._daemon.leaving.is_set():
@@ -79,6 +78,8 @@ class Server:
             assert task
             self._requests.add(task)
             caller.act_for(call.caller)
+            patience = stalls.Patience()
+            patience.use()
             try:
                 return await dispatch(call, method, params)
             except OutriderError as error:
@@ -89,12 +90,12 @@ class Server:
                     EXPECTED_ERROR, error.cause, {"type": kind.__name__, "cure": error.cure}
                 ) from None
             finally:
+                # What goes on without its caller, as `apply` does, must not wait for ever on git.
+                patience.shorten()
                 self._requests.discard(task)
                 self._used = time.monotonic()
 
         await Peer(reader, writer, answer).serve()
-        # What goes on without its caller, as `apply` does, must not wait for ever on a git that stands still.
-        patience.shorten()
 
 
 def _inode(path: str) -> int | None:

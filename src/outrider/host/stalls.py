@@ -16,7 +16,7 @@ from outrider.host import git_processes
 from outrider.host.git_processes import Activity
 
 _NOTICED_S = 2.0  # After this long, a git is said to stand still.
-_LIMIT_S = 5.0  # After this long, it is ended if its run is being stopped.
+LIMIT_S = 5.0  # After this long, it is ended if its run is being stopped.
 _LOOK_S = 0.25
 _EXITING_S = 3.0
 
@@ -30,13 +30,13 @@ class GitStalled(GitEnded):
 
 
 class Patience:
-    """How long the gits of one run may stand still: for ever, until `shorten` is called."""
+    """How long the gits of one run or request may stand still: for ever, until `shorten` is called."""
 
     def __init__(self) -> None:
         self.limit_s: float | None = None
         self.stalled_elsewhere = False
 
-    def shorten(self, limit_s: float = _LIMIT_S) -> None:
+    def shorten(self, limit_s: float = LIMIT_S) -> None:
         self.limit_s = min(limit_s, self.limit_s or limit_s)
 
     def use(self) -> None:
@@ -113,10 +113,14 @@ _lock = threading.Lock()
 _watching = False
 
 
+def current_patience() -> Patience:
+    """That of the run or the request in hand."""
+    return _patience.get() or Patience()
+
+
 def report(*, stalled: bool) -> None:
     """Say whether a git that another process runs for the current run is standing still."""
-    if patience := _patience.get():
-        patience.stalled_elsewhere = stalled
+    current_patience().stalled_elsewhere = stalled
 
 
 def raise_if_cancelled() -> None:

@@ -4,19 +4,27 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from outrider.core.errors import OutriderError, RepositoryError
-from outrider.host.stalls import GitStalled, Patience
+from outrider.core import states
+from outrider.core.errors import OutriderError
+from outrider.core.options import Options
+from outrider.host import stalls
 from outrider.sessions import titles
-from outrider.sessions.records import Session
+from outrider.sessions.records import Session, Stop
+
+
+class CutShort(OutriderError):
+    """A stop or a limit came before the session or the message had been accepted."""
+
+    def __init__(self, cause: str, cure: str, stop: Stop) -> None:
+        super().__init__(cause, cure)
+        self.stop = stop
 
 
 class _Arrival:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.patience = Patience()
         self.deadline = asyncio.timeout(None)
         self.stopped = False
-        self.over = asyncio.Event()
 
 
 class Arrivals:
@@ -28,44 +36,44 @@ class Arrivals:
         return bool(self._pending)
 
     @asynccontextmanager
-    async def stoppable(self, session: Session, max_wall_s: float | None) -> AsyncIterator[None]:
-        """Within this, `stop` is heard, and a git that stands still past the wall limit is ended."""
-        arrival = _Arrival(session)
-        arrival.patience.use()
+    async def stoppable(self, session: Session, limits: Options) -> AsyncIterator[None]:
+        """Raises CutShort on a `stop`, or if git stands still past the wall limit or the inactivity limit."""
+        arrival, patience = _Arrival(session), stalls.current_patience()
+        if limits.inactivity_timeout_s:
+            patience.shorten(max(limits.inactivity_timeout_s, stalls.LIMIT_S))
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(max_wall_s, arrival.patience.shorten) if max_wall_s else None
+        wall = loop.call_later(limits.max_wall_s, patience.shorten) if limits.max_wall_s else None
         self._pending.add(arrival)
         try:
             async with arrival.deadline:
                 yield
-        except (TimeoutError, GitStalled) as error:
+        except (TimeoutError, stalls.GitStalled) as error:
             if arrival.stopped:
-                raise OutriderError(f"{session.title!r} was stopped before its run began.") from None
-            if isinstance(error, GitStalled):
-                cause = f"The wall limit of {max_wall_s:g} s passed before the run began. {error.cause}"
-                raise RepositoryError(cause, error.cure) from None
-            raise
+                cause = f"{session.title!r} was stopped before its run began."
+                raise CutShort(cause, "", Stop(states.CANCELLED)) from None
+            if isinstance(error, TimeoutError):
+                raise
+            limit = "wall" if wall and wall.when() <= loop.time() else "inactivity"
+            cause = f"The {limit} limit passed before the run began: {error.cause}"
+            raise CutShort(cause, error.cure, Stop(states.TIMEOUT, f"{cause} {error.cure}")) from None
         finally:
             self._pending.remove(arrival)
-            arrival.over.set()
-            if timer:
-                timer.cancel()
+            if wall:
+                wall.cancel()
 
-    def hurry(self, session: Session) -> None:
-        """The session is being stopped, so a message on its way in must not wait for a git that stands still."""
+    def note_stop(self, session: Session) -> None:
+        """If a message on its way into the session is now cut short, that is a stop and no timeout."""
         for arrival in self._pending:
             if arrival.session.uid == session.uid:
                 arrival.stopped = True
-                arrival.patience.shorten()
 
-    async def stop_new(self, title: str) -> Session | None:
-        """Give up the session of that title which is not stored yet, if there is one. Nothing of it is left."""
+    def stop_new(self, title: str) -> Session | None:
+        """Cut short the session of that title which is not stored yet, if there is one."""
         for arrival in self._pending:
             session = arrival.session
             if not session.number and titles.fold(session.title) == titles.fold(title):
                 if not arrival.stopped:
                     arrival.stopped = True
                     arrival.deadline.reschedule(0)
-                await arrival.over.wait()
                 return session
         return None

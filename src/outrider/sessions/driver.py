@@ -81,7 +81,10 @@ class Driver:
 
     async def _begin(self) -> None:
         live, run = self._live, self._run
-        await self._wait(live.turn)
+        if (
+            not live.turn.is_set()
+        ):  # With its turn, even a stopped run becomes the one that its session shows.
+            await self._wait(live.turn)
         if run.first_seq is None:
             items = [*await self._prompt(), *map(note, run.notes)]
             if run.interrupts and (before := self._store.run(run.interrupts)):

@@ -10,7 +10,7 @@ from glob import escape, glob
 from msgspec import Struct
 
 from outrider.core.errors import RepositoryError
-from outrider.host import caller, pruning, sqlite, worktrees
+from outrider.host import caller, pruning, sqlite, stalls, worktrees
 from outrider.host.contents import ContentStore
 from outrider.host.paths import Home, snapshot_folder
 from outrider.host.snapshots.folder import SnapshotFolder
@@ -64,6 +64,8 @@ class Collector:
         self._store = supervisor.store
 
     async def collect(self, before: float | None, *, dry_run: bool, force: bool) -> Garbage:
+        # One repository whose git stands still must not keep all the others from being tidied.
+        stalls.current_patience().shorten()
         free, page_bytes = (
             self._store.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_size")
         )
@@ -81,6 +83,8 @@ class Collector:
         worktrees_kept: list[str] = []
         spare: list[str] = []
         for uid in await asyncio.to_thread(_untidy, self._home, going):
+            if self._intake.is_held(uid):
+                continue
             # A session's folder is made, under this lock, before its row.
             async with self._intake.alone(uid):
                 session = self._store.session("uid", uid)
@@ -175,7 +179,11 @@ def _sweep(home: Home, spare: list[str], dry_run: bool) -> Heap:
 def _holding_work(home: Home, uid: str) -> list[str]:
     """The checkouts of a session that the store does not know, as after a damaged store was moved away."""
     checkouts = glob(os.path.join(escape(home.worktrees), uid, "*", ".git"), include_hidden=True)
-    return [top for top in map(os.path.dirname, checkouts) if may_hold_work(top)]
+    tops = [os.path.dirname(checkout) for checkout in checkouts]
+    try:
+        return [top for top in tops if may_hold_work(top)]
+    except stalls.GitStalled:
+        return tops
 
 
 def _drop(home: Home, uid: str, dry_run: bool) -> int:

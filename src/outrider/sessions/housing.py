@@ -20,19 +20,21 @@ from outrider.sessions.records import Session, Worktree
 
 @asynccontextmanager
 async def housed(home: Home, session: Session) -> AsyncIterator[None]:
-    """Move a new session into a worktree. Unless the session is then stored, the worktree goes again."""
+    """Move a session into a worktree. Unless the session is stored by the end, the worktree goes again."""
+    origin = session.place
     try:
-        await in_thread(_make, home, session)
+        session.place, session.worktree = await in_thread(_make, home, session)
         yield
     except BaseException:
-        if not session.number:
+        if not (session.number and session.worktree):
+            session.place, session.worktree = origin, None
             await asyncio.to_thread(worktrees.remove, os.path.join(home.worktrees, session.uid))
             await in_thread(pruning.release, home, [session.uid])
             shutil.rmtree(os.path.join(home.sessions, session.uid), ignore_errors=True)
         raise
 
 
-def _make(home: Home, session: Session) -> None:
+def _make(home: Home, session: Session) -> tuple[Place, Worktree]:
     origin, cwd = session.place.repo, session.place.cwd
     if not (cwd and session.place.in_git):
         raise RepositoryError(
@@ -52,4 +54,4 @@ def _make(home: Home, session: Session) -> None:
     except OSError as error:
         raise cannot_write(folder, error) from None
     start = changes.snapshots_of(home, session, top).take()
-    session.place, session.worktree = Place(top, inside, in_git=True), Worktree(origin, start)
+    return Place(top, inside, in_git=True), Worktree(origin, start)

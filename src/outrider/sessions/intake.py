@@ -23,6 +23,7 @@ from outrider.core.errors import (
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Capability, Env, Message, Place, Runtime
 from outrider.core.wording import command, duration, one_line
+from outrider.host import stalls
 from outrider.host.caller import current as current_caller
 from outrider.host.files import write_whole
 from outrider.host.launching import withheld_note
@@ -30,7 +31,7 @@ from outrider.host.paths import Home, private_folder
 from outrider.host.settings import default_options, user_settings
 from outrider.host.threads import in_thread
 from outrider.sessions import choices, credentials, titles
-from outrider.sessions.arrivals import Arrivals
+from outrider.sessions.arrivals import Arrivals, CutShort
 from outrider.sessions.live import MESSAGE_FILE, LiveRun
 from outrider.sessions.lookup import find_place, find_session
 from outrider.sessions.origin import Origin
@@ -71,6 +72,7 @@ class Intake:
         self._store = supervisor.store
         self.arrivals = Arrivals()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._holders: dict[str, stalls.Patience] = {}  # Of whoever holds each lock.
 
     async def create(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
         async with self.alone(draft.uid):
@@ -81,7 +83,7 @@ class Intake:
             name = os.path.basename(session.place.repo)
             otherwise = draft.suggested or f"{name} session"
             session.title = self._title(draft, otherwise, env)
-            async with self._stoppable(session, options), self._housed(session):
+            async with self._stoppable(session, Options()), self._housed(session):
                 session.title = self._title(draft, otherwise, env)
                 with self._store.transaction():
                     self._store.add_session(session)
@@ -95,8 +97,7 @@ class Intake:
                 return known, run
             session = await self._session(draft, options, letter.env, letter.caller)
             session.title = self._title(draft, _first_words(letter), letter.env)
-            async with self._stoppable(session, options), self._housed(session):
-                return session, await self._accept(session, letter, Options(), [], draft)
+            return session, await self._arrive(session, letter, Options(), [], draft)
 
     async def send(self, session: Session, letter: Letter, options: Options) -> tuple[Run, str]:
         """The run that has the message, and how it got there: sent, queued, interrupted or steered."""
@@ -118,19 +119,31 @@ class Intake:
                     notes.append(
                         f"Steering was not possible, so this fell back to a new run. {refusal.cause}"
                     )
-            async with self._stoppable(session, options):
-                run = await self._accept(session, letter, options, notes, None)
+            run = await self._arrive(session, letter, options, notes, None)
             return run, _delivery(run, self._supervisor.queue(session))
 
     @asynccontextmanager
     async def alone(self, uid: str) -> AsyncIterator[None]:
         """Held by whoever changes a session."""
         async with self._locks.setdefault(uid, asyncio.Lock()):
-            yield
+            self._holders[uid] = stalls.current_patience()
+            try:
+                yield
+            finally:
+                del self._holders[uid]
+
+    def is_held(self, uid: str) -> bool:
+        return uid in self._holders
+
+    def hurry(self, session: Session) -> None:
+        """End the message, `apply` or `undo` that holds the session, if its git stands still."""
+        self.arrivals.note_stop(session)
+        if holder := self._holders.get(session.uid):
+            holder.shorten()
 
     def _stoppable(self, session: Session, given: Options) -> AbstractAsyncContextManager[None]:
-        defaults = user_settings(self._supervisor.home).options()
-        return self.arrivals.stoppable(session, given.over(session.options, defaults).max_wall_s)
+        defaults = default_options(user_settings(self._supervisor.home), None)
+        return self.arrivals.stoppable(session, given.over(session.options, defaults))
 
     async def _session(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
         place, branch = await in_thread(find_place, draft.repo, draft.cwd)
@@ -172,14 +185,38 @@ class Intake:
 
     @asynccontextmanager
     async def _housed(self, session: Session) -> AsyncIterator[None]:
-        """Give a new session its own checkout if it wants one, and take that away again if it is refused."""
-        if not (session.options.worktree and session.options.runtime in states.ON_THIS_MACHINE):
+        """Make the worktree that a session wants and lacks. That of a new session goes again if it is refused."""
+        wants_one = session.options.worktree and session.options.runtime in states.ON_THIS_MACHINE
+        if session.worktree or not wants_one:
             yield
             return
         from outrider.sessions.housing import housed
 
         async with housed(self._supervisor.home, session):
+            if session.number:  # Its first run was cut short before it had one.
+                with self._store.transaction():
+                    self._store.save_session(session)
             yield
+
+    async def _arrive(
+        self, session: Session, letter: Letter, given: Options, notes: list[str], draft: Draft | None
+    ) -> Run:
+        """Accept a message. If a stop or a limit cuts that short, its run is stored as stopped, and never begins."""
+        try:
+            async with self._stoppable(session, given), self._housed(session):
+                return await self._accept(session, letter, given, notes, draft)
+        except CutShort as cut:
+            stop = cut.stop
+        if run := self._store.run(letter.id):  # It had just been accepted, so the stop finds it.
+            return run
+        options, _ = await self._options(session, given, letter.env)
+        run = self._new_run(session, letter, options)
+        run.stop = stop
+        keep_message(self._supervisor.task(session, run).folder, letter.message)
+        self._store_run(session, run, letter, [], draft)
+        self._supervisor.admit(session, run, letter.env, debug=False)
+        await self._store.flush()
+        return run
 
     async def _accept(
         self, session: Session, letter: Letter, given: Options, notes: list[str], draft: Draft | None
@@ -190,31 +227,14 @@ class Intake:
         options, runtime = await self._options(session, given, env)
         choices.require(runtime, options, {Capability.IMAGES: bool(letter.message.images)})
         self._require_free(session, options)
-        last = self._store.shown_run(session.number)
-        options.model = options.model or (last.options.model if last else None)  # As Cursor's chat keeps it.
-        gist = one_line(credentials.redactor_for(env).text(_first_words(letter)), 200)
-        run = Run(
-            letter.id,
-            session.number,
-            time.time(),
-            options,
-            gist,
-            {},
-            sorted(env),
-            credentials.fingerprint(env),
-        )
-        run.caller = letter.caller
-        run.origin = Origin.of(current_caller())
-        run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
-        run.introduces &= not supervisor.queue(session) or letter.when != "queue"
-        run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)
+        run = self._new_run(session, letter, options)
         task = supervisor.task(session, run)
         try:
             notes = notes + await supervisor.escort.admit(task, env)
             prepared = await runtime.prepare(task, session.conversation, env)
             run.prepared, run.notes = prepared.details, notes + prepared.notes
             run.notes += _lower_limits(options)
-            self._tell_withheld(session, run, last, prepared.withheld)
+            self._tell_withheld(session, run, prepared.withheld)
             keeping = asyncio.create_task(asyncio.to_thread(keep_message, task.folder, letter.message))
             try:
                 await asyncio.shield(keeping)
@@ -222,11 +242,9 @@ class Intake:
                 await asyncio.wait([keeping])
             # Nothing awaits from here to the admission, so no other request can get between.
             self._require_free(session, options)
-            if draft:
-                session.title = self._title(draft, _first_words(letter), env)
             queue = [] if letter.when == "queue" else supervisor.queue(session)
             interrupted = [live for live in queue if live is queue[0] or live.run.interrupts]
-            self._store_run(session, run, interrupted, new=draft is not None)
+            self._store_run(session, run, letter, interrupted, draft)
         except BaseException:
             for folder in (task.folder, *([task.session_folder] if draft else [])):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -237,8 +255,22 @@ class Intake:
         await self._store.flush()
         return run
 
-    def _tell_withheld(self, session: Session, run: Run, last: Run | None, names: list[str]) -> None:
+    def _new_run(self, session: Session, letter: Letter, options: Options) -> Run:
+        env, last = letter.env, self._store.shown_run(session.number)
+        options.model = options.model or (last.options.model if last else None)  # As Cursor's chat keeps it.
+        gist = one_line(credentials.redactor_for(env).text(_first_words(letter)), 200)
+        key = credentials.fingerprint(env)
+        run = Run(letter.id, session.number, time.time(), options, gist, {}, sorted(env), key)
+        run.caller = letter.caller
+        run.origin = Origin.of(current_caller())
+        run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
+        run.introduces &= not self._supervisor.queue(session) or letter.when != "queue"
+        run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)
+        return run
+
+    def _tell_withheld(self, session: Session, run: Run, names: list[str]) -> None:
         """Each name is told once in a session."""
+        last = self._store.shown_run(session.number)
         earlier = [live.run for live in self._supervisor.queue(session)]
         if last and last.first_seq is not None:
             earlier.append(last)
@@ -260,10 +292,15 @@ class Intake:
             if (run.id in session.undone) != (run.id in known)
         )
 
-    def _store_run(self, session: Session, run: Run, interrupted: list[LiveRun], *, new: bool) -> None:
+    def _store_run(
+        self, session: Session, run: Run, letter: Letter, interrupted: list[LiveRun], draft: Draft | None
+    ) -> None:
+        """With a `draft`, the session is stored too, under a title that is free by now."""
         store = self._store
+        if draft:
+            session.title = self._title(draft, _first_words(letter), letter.env)
         with store.transaction():
-            if new:
+            if draft:
                 store.add_session(session)
             run.session = session.number
             for live in interrupted:

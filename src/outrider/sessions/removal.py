@@ -18,6 +18,7 @@ from outrider.core.wording import command
 from outrider.host import files, pruning, sqlite, worktrees
 from outrider.host.paths import cannot_write
 from outrider.host.processes import end_marked
+from outrider.host.stalls import GitStalled
 from outrider.host.threads import in_thread
 from outrider.sessions import search, teardown, unapplied
 from outrider.sessions.eventlog import SEQ_BITS
@@ -62,7 +63,7 @@ class Removal:
             return None
         try:
             losses = await in_thread(unapplied.losses, self._home, now)
-        except RepositoryError as error:
+        except (RepositoryError, GitStalled) as error:
             losses = [unapplied.Loss(f"perhaps work that was never applied ({error.cause})", error.cure)]
         if not losses:
             return None
@@ -77,8 +78,12 @@ class Removal:
     ) -> Removed:
         """The only way by which sessions go: all of them, or none.
 
-        With `unused_since`, one that has been used since then, or has an obstacle, is passed over instead.
+        With `unused_since`, one that is in use, was used since then, or has an obstacle is passed over instead.
         """
+        if unused_since is not None:
+            sessions = [each for each in sessions if not self._intake.is_held(each.uid)]
+        for session in sessions:
+            self._intake.hurry(session)
         async with AsyncExitStack() as held:
             for uid in sorted({session.uid for session in sessions}):
                 await held.enter_async_context(self._intake.alone(uid))

@@ -47,11 +47,13 @@ async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]
 
 async def stop(call: Call, session: str, timeout_s: Seconds) -> object:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
-    if unborn := await call.intake.arrivals.stop_new(session):
-        return report(call.supervisor, unborn, None) | {"status": states.CANCELLED}
+    if new := call.intake.arrivals.stop_new(session):
+        async with call.intake.alone(new.uid):
+            if not new.number:  # It came without a message, so nothing of it is left.
+                return report(call.supervisor, new, None) | {"status": states.CANCELLED}
     found, run = await call.catch_up(session, afresh=True)
     if run is None:
-        call.intake.arrivals.hurry(found)
+        call.intake.hurry(found)
     doomed = [live for live in call.supervisor.queue(found) if run is None or live.run.id == run.id]
     for live in doomed:
         live.stop(Stop(states.CANCELLED))
