@@ -37,6 +37,13 @@ RANDOM = "q7Zk29xVb3LmT81s"
         ("STORAGE", f"AccountName=a;AccountKey={RANDOM}=="),
         ("JDBC_URL", f"jdbc:mysql://db/app?user=a&password={RANDOM}"),
         ("SLACK_WEBHOOK_URL", f"https://hooks.slack.com/services/T01/B02/{RANDOM}"),
+        *((name, RANDOM) for name in ("KEY", "PASS", "AUTH", "AUTHORIZATION", "COOKIE", "CREDS", "DBPASS")),
+        ("VAULT_SECRET_ID", RANDOM),
+        ("SIGNING_KEY", "12345678901234567890"),
+        ("ALERT_WEBHOOK_URL", f"https://chat.example.com/hooks/{RANDOM}"),
+        ("BUNDLE_GITHUB__COM", f"me:{RANDOM}"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", f"x-api-key={RANDOM}"),
+        ("GIT_SSH_COMMAND", "sshpass -p hunter2 ssh"),
         ("INNOCENT", "ghp_" + "A1b2C3d4" * 5),
         ("DEPLOY", f"-----BEGIN PRIVATE KEY-----\n{RANDOM * 4}\n-----END PRIVATE KEY-----"),
     ],
@@ -73,6 +80,9 @@ def test_a_secret_is_withheld(name, value):
         ("REMOTE", "git@github.com:example/calc.git"),
         ("PATH", "/usr/bin:/opt/token=1234/bin"),
         ("MONKEY", "banana"),
+        ("AUTH_REALM", "staff"),
+        ("KEY_REPEAT", "fast"),
+        ("BUNDLE_BUILD__NOKOGIRI", "--use-system-libraries"),
     ],
 )
 def test_an_ordinary_variable_is_kept(name, value):
@@ -92,8 +102,14 @@ def test_what_is_withheld_is_also_redacted(env):
 
 
 def test_a_copy_of_a_secret_under_another_name_is_withheld():
-    env = {"DEPLOY_TOKEN": RANDOM, "DEPLOY_ARGUMENTS": f"--login {RANDOM}"}
+    env = {"DEPLOY_TOKEN": RANDOM, "DEPLOY_ARGUMENTS": f"/usr/bin/deploy {RANDOM}"}
     assert launch(Home.find(), env).env == {}
+
+
+def test_a_password_that_is_a_folder_s_name_too_does_not_cost_the_agent_its_path(tmp_path):
+    (tmp_path / "webshop2024").mkdir()
+    env = {"DB_PASSWORD": "webshop2024", "PATH": f"{tmp_path}/webshop2024:/usr/bin"}
+    assert launch(Home.find(), env).withheld == ["DB_PASSWORD"]
 
 
 def test_pass_env_names_what_is_passed_on(configure):

@@ -14,7 +14,7 @@ import pytest
 
 import outrider
 from outrider.host import caller, spawning
-from outrider.testing import edit, hang, say, shell, wait_for
+from outrider.testing import edit, hang, push, say, shell, wait_for
 from tests.proxy import Proxy, make_certificate
 from tests.rigs import RIGS
 from tests.support import OUTRIDER, cli, cli_json, found_under, git, is_alive, until
@@ -159,6 +159,19 @@ def test_after_a_restart_a_stranger_s_git_settings_are_not_used(request, runtime
     cli("status", "Go", env=stranger, code=None)
     gate.touch()
     assert paths(cli_json("wait", "Go", env=stranger, code=None)) == ["b.theirs"]
+
+
+def test_git_reaches_a_remote_as_the_caller_does_though_the_run_has_its_own_env(
+    service, repo, client, tmp_path, monkeypatch
+):
+    git(repo, "config", "protocol.ssh.allow", "always")
+    git(repo, "config", "ssh.variant", "simple")
+    service.play([push("cursor/x")])
+    chosen = {name: os.environ[name] for name in service.env}
+    monkeypatch.setenv("SSH_AUTH_SOCK", "/mine/agent.1")
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"echo $SSH_AUTH_SOCK > {tmp_path}/seen; false")
+    client.run("Go", runtime="cloud", env=chosen)
+    assert (tmp_path / "seen").read_text() == "/mine/agent.1\n"
 
 
 def test_a_filter_is_found_on_the_path_of_a_later_caller(agent, repo, tmp_path):

@@ -9,33 +9,13 @@ from collections.abc import Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
 from outrider.host import caller, git_processes, stalls
-from outrider.host.interpreter import MARK
+from outrider.host.interpreter import GIT_SETTINGS, MARK
 from outrider.host.spawning import spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Of git's own variables, only those that say where its settings are and how to reach a remote.
-_INHERITED = (
-    "GIT_ALLOW_PROTOCOL",
-    "GIT_ATTR_NOSYSTEM",
-    "GIT_CEILING_DIRECTORIES",
-    "GIT_CONFIG_COUNT",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_KEY_",
-    "GIT_CONFIG_NOSYSTEM",
-    "GIT_CONFIG_PARAMETERS",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_VALUE_",
-    "GIT_DISCOVERY_ACROSS_FILESYSTEM",
-    "GIT_EXEC_PATH",
-    "GIT_HTTP_",
-    "GIT_LFS_",
-    "GIT_PROXY_",
-    "GIT_SSH",
-    "GIT_SSL_",
-)
 _FIXED = {
     "GCM_INTERACTIVE": "never",
     "GIT_ASKPASS": "",
@@ -120,7 +100,7 @@ class Git:
         inherited = {
             name: value
             for name, value in caller.current().env.items()
-            if not name.startswith("GIT_") or name.startswith(_INHERITED)
+            if not name.startswith("GIT_") or name.startswith(GIT_SETTINGS)
         }
         return {**inherited, **_FIXED, **self._variables}
 

@@ -16,7 +16,26 @@ MARK = "OUTRIDER_RUN"
 PROCESS = "outrider.process"
 
 _KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
-_GIT_SETTINGS = ("GIT_CONFIG_", "GIT_ATTR_", "GIT_CEILING_", "GIT_DISCOVERY_", "GIT_EXEC_PATH", "GIT_LFS_")
+# Of git's own variables, only those that say where its settings are and how to reach a remote.
+GIT_SETTINGS = (
+    "GIT_ALLOW_PROTOCOL",
+    "GIT_ATTR_NOSYSTEM",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_KEY_",
+    "GIT_CONFIG_NOSYSTEM",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_VALUE_",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM",
+    "GIT_EXEC_PATH",
+    "GIT_HTTP_",
+    "GIT_LFS_",
+    "GIT_PROXY_",
+    "GIT_SSH",
+    "GIT_SSL_",
+)
 CURSOR = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_BACKEND_URL", "CURSOR_CONFIG_DIR")
 
 
@@ -30,7 +49,7 @@ def basics_of(env: Mapping[str, str]) -> dict[str, str]:
     return {
         name: env[name]
         for name in env
-        if _is_the_users(name) or is_for_network(name) or name.startswith(_GIT_SETTINGS)
+        if _is_the_users(name) or is_for_network(name) or name.startswith((*GIT_SETTINGS, "SSH_AUTH_SOCK"))
     }
 
 

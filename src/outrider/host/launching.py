@@ -31,6 +31,7 @@ _PROVIDER_KEY = re.compile(
 )
 _SWITCH = re.compile(r"(?i)|[01]|true|false|yes|no|on|off|none")
 _PASSWORD = re.compile(r"(?i)(?:PASS(?:W(?:OR)?D|PHRASE)?|PWD?|SECRET|TOKEN|API_?KEY)$")
+_AMOUNT_DIGITS = 10
 _PATH = re.compile(r"(?:~|\.{1,2})?/[\w.@ /-]*")
 _GIT_PAIR = re.compile(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)")
 _SECRET_GIT_SETTING = re.compile(r"(?i)extraheader|password|token|secret")
@@ -56,7 +57,7 @@ def launch(home: Home, env: Env, *, cursor: bool = True) -> Launch:
 
     secret = {name: env[name] for name in secret_names(env) if not is_needed(name)}
     values = secrets_in(secret)
-    copies = {name for name in env if any(value in env[name] for value in values) and not is_needed(name)}
+    copies = {name for name in env if _holds_any(env[name], values) and not is_needed(name)}
     withheld = sorted({*secret, *copies})
     return Launch(without(env, withheld), withheld)
 
@@ -99,12 +100,21 @@ def without(env: Env, names: Collection[str]) -> dict[str, str]:
     return kept
 
 
+def _holds_any(value: str, secrets: list[str]) -> bool:
+    """A password may be the name of a folder too, and the agent still needs PATH and HOME."""
+    for secret in secrets:
+        holding = (part for part in value.split(os.pathsep) if secret in part)
+        if secret in value and not any(map(os.path.exists, holding)):
+            return True
+    return False
+
+
 def _is_secret(name: str, value: str) -> bool:
     if _SWITCH.fullmatch(value) or _is_path(name, value):
         return False
     if has_secret_name(name) or name.upper().endswith("ACCESS_KEY_ID"):
         # Such as MAX_TOKENS. A password can be all digits too.
-        is_amount = value.isdecimal() and not _PASSWORD.search(name)
+        is_amount = value.isdecimal() and len(value) <= _AMOUNT_DIGITS and not _PASSWORD.search(name)
         return not is_amount
     return bool(secrets_within(name, value)) or _KNOWN_FORMS.text(value) != value
 
