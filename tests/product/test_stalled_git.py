@@ -239,6 +239,20 @@ def test_a_stalled_rm_gives_way_to_another_and_keeps_its_session(stuck, client, 
     assert stall.alive() == []
 
 
+def test_ctrl_c_ends_a_stalled_undo_and_changes_nothing(agent, repo, client, stall):
+    stall.install(repo)
+    agent.play([edit("calc.py", CHANGED)])
+    client.run("Go")
+    (repo / "calc.py").write_text(f"{CHANGED}# Mine.\n")
+    stall.switch.touch()
+    undoing = begin("undo", "Go")
+    until(stall.alive)
+    undoing.send_signal(signal.SIGINT)
+    undoing.communicate(timeout=30)
+    until(lambda: not stall.alive())
+    assert (repo / "calc.py").read_text() == f"{CHANGED}# Mine.\n"
+
+
 def test_gc_keeps_a_session_whose_git_stalls_and_removes_the_others(stuck, client, stall):
     assert cli_json("gc", "--older-than", "0s", "--yes", timeout=30)["kept"] == ["Stuck"]
     assert [each.session for each in client.list()] == ["Stuck"]

@@ -33,6 +33,7 @@ class Server:
         self._used = time.monotonic()
 
     async def run(self, listener: socket.socket) -> None:
+        asyncio.get_running_loop().set_exception_handler(_log_unheard)
         daemon, home = self._daemon, self._daemon.home
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, daemon.leaving.set)
@@ -96,6 +97,15 @@ class Server:
                 self._used = time.monotonic()
 
         await Peer(reader, writer, answer).serve()
+
+
+def _log_unheard(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Work that goes on after its caller has left can still be refused. That is no fault, so it gets one line."""
+    error = context.get("exception")
+    if isinstance(error, OutriderError):
+        logging.getLogger(__name__).warning("nobody was left to hear: %s", error)
+    else:
+        loop.default_exception_handler(context)
 
 
 def _inode(path: str) -> int | None:

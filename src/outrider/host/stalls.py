@@ -92,7 +92,7 @@ class _Running:
         self._last = now
         limit_s = self.patience.limit_s if self.patience else None
         if limit_s is not None and self.still_s >= limit_s:
-            cure = "Look for a filter or a remote that hangs: try `git status` there."
+            cure = "Look for a filter or a remote that hangs: try `git status` in your repository."
             self.end(GitStalled(f"{self._what} stood still, and was ended.", cure))
 
     def end(self, error: GitEnded) -> None:

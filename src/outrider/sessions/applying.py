@@ -89,7 +89,7 @@ def _source(supervisor: Supervisor, session: Session, runs: list[Run], request: 
                 top, last.fork, last.tip, [f"This is the branch as it was last applied. {error.cause}"]
             )
         return _Source(top, fork, tip, [])
-    if any(run.options.writes_here for run in runs):
+    if not session.options.worktree and any(run.options.writes_here for run in runs):
         raise Unsupported(
             f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
             "To take its change back, or restore it, use `outrider undo SESSION`.",
