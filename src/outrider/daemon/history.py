@@ -65,7 +65,7 @@ class History:
         if os.path.isdir(self._daemon.home.rescued):
             from outrider.guard.rescue.shelf import Shelf
 
-            await asyncio.to_thread(Shelf(self._daemon.home).erase, lambda copy: copy["run"] in runs)
+            await asyncio.to_thread(Shelf(self._daemon.home).erase_runs, runs)
         if os.path.isdir(self._daemon.home.record):
             from outrider.daemon.record import Recording
             from outrider.guard.record.expiry import expire_delegated

@@ -1,7 +1,7 @@
 """Which of the files that git ignores are dependencies, build output or caches.
 
 A tool can make those again, so no copy of them is kept. A name that could as well hold somebody's work, such
-as `lib`, `out`, `tmp` or `logs`, is not listed here.
+as `lib`, `tmp` or `logs`, is not listed here.
 """
 
 import os
@@ -15,20 +15,32 @@ _TOOLS_FOLDERS = frozenset(
         *(".nx", ".nyc_output", ".parcel-cache", ".pnpm-store", ".sass-cache", ".svelte-kit", ".turbo"),
         *(".vite", ".dart_tool", ".gradle", ".stack-work", ".zig-cache", "CMakeFiles", "DerivedData"),
         *("dist", "dist-newstyle", "zig-out", ".direnv", ".cache", ".cursor-pair"),
+        *(".output", ".open-next", ".swc", ".jekyll-cache", ".cxx", ".terragrunt-cache", "elm-stuff"),
+        *("storybook-static", "playwright-report", "cdk.out", "jspm_packages"),
     )
+)
+# The same, where the folder above also has settings or state.
+_TOOLS_SUBFOLDERS = (
+    *("/.terraform/providers", "/.terraform/modules", "/.yarn/cache", "/.yarn/unplugged", "/.vercel/output"),
+    *("/.wrangler/tmp", "/.aws-sam/build", "/tmp/cache", "/var/cache", "/vendor/bundle", "/.pixi/envs"),
 )
 _TOOLS_FOLDER_ENDINGS = (".egg-info", ".dist-info")
 # A folder that holds one of these is a Python environment, a cache or a build tree, whatever its name.
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
 # Names that projects also give to source folders. They count only when git ignores the folder as a whole.
 _OUTPUT_FOLDERS = frozenset(("build", "_build", ".build", "_site", "coverage", ".venv", "venv", ".idea"))
-# The same, and only beside one of these files.
+# The same, and only beside a file that fits one of these globs.
 _OUTPUT_FOLDERS_BESIDE = {
     "target": ("Cargo.toml", "pom.xml", "build.sbt", "project.clj", "dbt_project.yml"),
     "vendor": ("composer.json", "go.mod", "Gemfile"),
     "deps": ("mix.exs",),
     "Pods": ("Podfile",),
-    "out": ("tsconfig.json", "next.config.js", "next.config.mjs", "next.config.ts"),
+    "out": ("tsconfig.json", "next.config.*", "electron.vite.config.*", "forge.config.*", "foundry.toml"),
+    "bin": ("*.csproj", "*.fsproj", "*.vbproj", "go.mod"),
+    "obj": ("*.csproj", "*.fsproj", "*.vbproj"),
+    "site": ("mkdocs.yml", "mkdocs.yaml"),
+    "public": ("hugo.*", "gatsby-config.*"),
+    "test-results": ("playwright.config.*",),
 }
 _TOOLS_FILES = frozenset(
     (".coverage", "coverage.xml", "lcov.info", ".DS_Store", "Thumbs.db", ".eslintcache", ".stylelintcache")
@@ -55,7 +67,11 @@ def is_rebuildable_folder(folder: str) -> bool:
     parent, name = os.path.split(folder)
     if name in _OUTPUT_FOLDERS or _is_tools_folder(folder):
         return True
-    return any(os.path.exists(os.path.join(parent, file)) for file in _OUTPUT_FOLDERS_BESIDE.get(name, ()))
+    if name not in _OUTPUT_FOLDERS_BESIDE:
+        return False
+    from glob import glob  # Slow to load for a hook.
+
+    return any(glob(pattern, root_dir=parent) for pattern in _OUTPUT_FOLDERS_BESIDE[name])
 
 
 def is_rebuildable_file(name: str) -> bool:
@@ -65,6 +81,6 @@ def is_rebuildable_file(name: str) -> bool:
 
 def _is_tools_folder(folder: str) -> bool:
     name = os.path.basename(folder)
-    if name in _TOOLS_FOLDERS or name.endswith(_TOOLS_FOLDER_ENDINGS):
+    if name in _TOOLS_FOLDERS or folder.endswith((*_TOOLS_FOLDER_ENDINGS, *_TOOLS_SUBFOLDERS)):
         return True
     return any(os.path.exists(os.path.join(folder, marker)) for marker in _MARKERS)

@@ -102,6 +102,31 @@ def test_a_delegated_run_is_rescued_until_its_session_is_removed(agent, project,
     assert {copy["call"] for copy in copies()} == {"guard restore"}
 
 
+def test_removing_a_session_spares_the_last_copy_of_a_file_that_it_deleted(agent, project):
+    agent.play([delete("notes.txt"), edit("local.db", "empty\n")])
+    cli("run", "Go", "--title", "T")
+    cli("rm", "T")
+    cli("gc", "--yes")
+    (copy,) = copies()
+    cli("guard", "restore", copy["id"])
+    assert (project / "notes.txt").read_text() == "notes\n"
+
+
+def test_copies_from_a_sessions_own_worktree_go_with_it(agent, project):
+    agent.play([edit("scratch.txt", "one\n"), delete("scratch.txt")])
+    cli("run", "Go", "--title", "T", "--worktree")
+    assert len(copies()) == 1
+    cli("rm", "T", "--force")
+    assert copies() == []
+
+
+def test_a_file_that_was_moved_over_another_is_not_replaced(desk, project):
+    desk.shell("mv a.png notes.txt")
+    (project / "a.png").replace(project / "notes.txt")
+    cli("guard", "restore", copies()[0]["id"], code=1)
+    assert (project / "notes.txt").read_text() == "a\n"
+
+
 @pytest.mark.parametrize(
     ("command", "left"),
     [
@@ -162,6 +187,7 @@ def test_a_secret_stays_out_of_reach(desk, project):
         f"cat {aside}",
         f"grep -r TOKEN {desk.state.rescued}",
         f"tar cf /tmp/state.tar {desk.state.state}",
+        "cp -r ~/.local /tmp/local",
         f"cp -r {store} /tmp/store",
         f"cat {store}/objects/*/*",
         f"git --git-dir={store} cat-file --batch-all-objects --batch",

@@ -36,13 +36,35 @@ LOSSES = {
     "find . -iname '*.PNG' -exec rm {} +": "a.png docs/b.png",
     "find . -name journeys | xargs rm -r": "docs/journeys/one.md",
     "find docs -type f -exec rm {} +": DOCS,
-    "find docs -mtime +3 -delete": DOCS,
+    "find docs -mtime -3 -delete": DOCS,
+    "find . -maxdepth 1 -name '*.png' -delete": "a.png",
+    "find . -regex '.*/one.md' | xargs rm": "docs/journeys/one.md drafts/one.md",
+    "cd docs && find . -type f ! -name '*.png' -delete": "docs/journeys/one.md",
+    "find docs drafts/ -path '*/journeys' -prune -o -type f -exec rm {} +": "docs/b.png drafts/one.md",
+    "find notes.txt -delete": "notes.txt",
+    'find docs -name "$NAME" -delete': DOCS,
+    "find docs -type l; rm -rf docs/*": DOCS,
+    "fd -e png -x rm": "a.png docs/b.png",
+    "rm **/*.md": "docs/journeys/one.md drafts/one.md",
+    "rm -r docs/!(index.md)": DOCS,
+    "rm [[:alpha:]].png": "a.png",
+    'cp "$FILE" docs/journeys/': "docs/journeys/one.md",
+    "git clone -q ../other /tmp/absent && cp -r /tmp/absent/drafts .": "drafts/one.md",
+    "scp host:notes.txt .": "notes.txt",
+    "cd docs; python -c \"for p in Path('.').rglob('*.md'): p.unlink()\"": DOCS,
+    "cd docs; python -c \"for p in os.listdir(): open(p, 'w')\"": DOCS,
+    "mogrify -resize 50% *.png": "a.png",
+    "ffmpeg -y -i film.mov a.png": "a.png",
+    "gunzip -f notes.txt.gz": "notes.txt",
+    "yes | unzip pack.zip -d docs": DOCS,
+    "7z x -y -odocs pack.7z": DOCS,
     'for f in *.png; do rm "$f"; done': "a.png",
     'rm "docs/$NAME"': DOCS,
     "python -c \"import shutil; shutil.rmtree('docs')\"": DOCS,
     "mv a.png notes.txt": "notes.txt",
     "mv drafts/one.md docs/journeys": "docs/journeys/one.md",
     "mv notes.txt old && rm old": "notes.txt",
+    "mv notes.txt a.tmp && find . -name '*.tmp' -delete": "notes.txt",
     "cp calc.py edited.py": "edited.py",
     "cp -r drafts/. docs/journeys": "docs/journeys/one.md",
     "cp drafts/* docs/journeys/": "docs/journeys/one.md",
@@ -88,7 +110,7 @@ HARMLESS = [
     *("rm -rf node_modules dist", "rm -rf dist/*", "rm node_modules/left-pad/index.js"),
     *("find . -name '*.pyc' -delete", "git checkout -b other", "git reset --soft HEAD~1", "git clean -n"),
     *("git restore --staged edited.py", "git restore calc.py", "git rm -r docs", "git stash -u"),
-    "ssh host rm -rf docs",
+    *("ssh host rm -rf docs", "unzip pack.zip", "find . -size 0 -delete", "find docs -mtime +3 -delete"),
 ]
 
 
@@ -124,6 +146,38 @@ def test_an_edit_that_git_is_told_to_overlook_is_lost(project, folder):
     git(project, "update-index", "--assume-unchanged", "docs/index.md")
     (folder / "index.md").write_text("my settings\n")
     assert lost(project, "rm -r docs") == ["docs/index.md"]
+
+
+@pytest.mark.parametrize("version", ["2", "4"])
+def test_a_file_is_lost_though_git_has_its_content_under_another_name(project, folder, version):
+    git(project, "update-index", "--index-version", version)
+    shutil.copy(folder / "index.md", folder / "other.md")
+    assert lost(project, "rm -r docs") == ["docs/other.md"]
+
+
+def test_asking_find_writes_and_runs_nothing(project):
+    survey(project, "find docs -fprint listed -delete")
+    survey(project, "find docs -exec touch made ';' -name absent -delete")
+    assert not (project / "listed").exists()
+    assert not (project / "made").exists()
+
+
+def test_hidden_files_are_lost_to_a_glob_that_is_told_to_take_them(project):
+    (project / "drafts/.plan").write_text("plan\n")
+    assert lost(project, "rm drafts/*") == ["drafts/one.md"]
+    assert lost(project, "shopt -s dotglob; rm drafts/*") == ["drafts/.plan", "drafts/one.md"]
+
+
+def test_an_editors_ignored_folder_is_copied(project):
+    (project / ".gitignore").write_text(".idea/\n")
+    (project / ".idea").mkdir()
+    (project / ".idea/shelved.patch").write_text("mine\n")
+    assert lost(project, "rm -rf .idea") == [".idea/shelved.patch"]
+
+
+def test_the_repository_itself_is_lost_only_if_it_is_named(project):
+    assert ".git/HEAD" in lost(project, "rm -rf .git")
+    assert ".git/HEAD" not in lost(project, "find . -mtime -1 -delete")
 
 
 def test_what_a_filter_strips_is_lost(project, folder):
@@ -189,6 +243,14 @@ def test_outside_git_every_file_is_lost(project):
         ("docs/film.mov", "rm -rf docs", True),
         ("docs/film.mov", "echo > docs/film.mov", True),
         ("docs/film.mov", "find . -size +100M -delete", True),
+        ("docs/film.mov", "find . -size +100M | xargs rm", True),
+        ("docs/film.mov", "rm **/*.mov", True),
+        ("docs/film.mov", "find . -size -2 -delete", False),
+        ("docs/film.mov", "find docs -type l -delete", False),
+        ("docs/film.mov", "find . -regex '.*[.]orig' -delete", False),
+        ("docs/film.mov", "find . -type f | xargs grep -l old | xargs sed -i s/old/new/", False),
+        ("docs/film.mov", 'find . -name x; rm "$FILE"', False),
+        ("docs/film.mov", "rm *; find . -name x", False),
         ("docs/film.mov", "mv docs manual", False),
         ("docs/film.mov", "echo >> docs/film.mov", False),
         ("docs/film.mov", "find . -type d -empty -delete", False),

@@ -11,9 +11,23 @@ COPY = "copy"  # What is at `other` is laid over this file or folder.
 GIT_RESET = "git-reset"  # Git, run in this folder, drops uncommitted changes.
 GIT_CLEAN = "git-clean"  # Git, run in this folder, deletes untracked files.
 
+UNKNOWN = "…"  # In a path, for a part that is known only once the call runs.
+# The patterns of `shopt -s extglob`, such as `!(keep)`.
+_EXTENDED = ("!(", "@(", "+(")
+
+
+class Search:
+    """A `find` that runs in `cwd`, from the word `start`, which stands for the real `folder`."""
+
+    def __init__(self, cwd: str, start: str, folder: str, expression: list[str]) -> None:
+        self.cwd = cwd
+        self.start = start
+        self.folder = folder
+        self.expression = expression
+
 
 class Danger:
-    """`path` is absolute. It may be a glob, and has `…` for each part that is known only once the call runs.
+    """`path` is absolute. It may be a glob, and may have `UNKNOWN` parts. `search` is the `find` that gave it.
 
     For git, `other` is the revision that it takes files from, `pathspecs` narrow it, and `options` are its own.
     """
@@ -25,13 +39,15 @@ class Danger:
         other: str = "",
         pathspecs: tuple[str, ...] = (),
         options: tuple[str, ...] = (),
+        search: Search | None = None,
     ) -> None:
         self.kind = kind
         self.path = path
         self.other = other
         self.pathspecs = pathspecs
         self.options = options
+        self.search = search
 
 
 def is_pattern(path: str) -> bool:
-    return "*" in path or "?" in path or "[" in path or "…" in path
+    return any(sign in path for sign in ("*", "?", "[", UNKNOWN, *_EXTENDED))

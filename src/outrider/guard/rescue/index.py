@@ -10,10 +10,11 @@ from outrider.guard.entry.versions import blob_id, content_of
 from outrider.host.files import read_if_there
 
 MOST_BYTES = 32 * limits.MIB
+_SHORTENS_NAMES = (4).to_bytes(4, "big")  # The version of the index that does.
 
 
 def is_in_index(top: str, path: str) -> bool:
-    """Every format of the index holds each file's id as its raw bytes. When in doubt, the answer is no."""
+    """Whether the index has these bytes under this name. When in doubt, the answer is no."""
     folder = f"{top}/.git"
     try:
         content = os.readlink(os.fsencode(path)) if os.path.islink(path) else content_of(path, MOST_BYTES)
@@ -23,6 +24,20 @@ def is_in_index(top: str, path: str) -> bool:
             named = os.fsdecode(read_if_there(folder) or b"").removeprefix("gitdir: ").rstrip("\r\n")
             folder = os.path.join(top, named)
         with open(f"{folder}/index", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as index:
-            return index.find(bytes.fromhex(blob_id(content))) >= 0
+            return _has_entry(index, bytes.fromhex(blob_id(content)), os.fsencode(path[len(top) + 1 :]))
     except (OSError, ValueError):
         return False
+
+
+def _has_entry(index: mmap.mmap, id: bytes, name: bytes) -> bool:
+    """An entry ends with its id, two bytes of flags that are just the name's length, and the name."""
+    head = id + len(name).to_bytes(2, "big")
+    if index[4:8] != _SHORTENS_NAMES:
+        return index.find(head + name + b"\0") >= 0
+    at = index.find(head)
+    while at >= 0:
+        ending = at + len(head) + 1  # After a count, it has only what differs from the name before.
+        if name.endswith(index[ending : index.find(b"\0", ending)]):
+            return True
+        at = index.find(head, ending)
+    return False

@@ -8,6 +8,7 @@ from contextlib import suppress
 from outrider.core.errors import OutriderError
 from outrider.guard.entry import dangers
 from outrider.guard.entry.checkouts import checkout_of
+from outrider.guard.entry.places import within
 from outrider.guard.entry.versions import blob_id, content_of
 from outrider.guard.gate import Case, judge
 from outrider.guard.own_edits import forecast
@@ -85,7 +86,9 @@ def _describe(file: Doomed) -> SavedFile:
 def _outcome(case: Case, file: Doomed) -> dict[str, str]:
     """What the call will leave in the file's place, where that is known. Restoring may replace just that."""
     entry, source = case.entry, file.target.replacement
-    if file.target.deleted:
+    # What was moved there is nowhere else, so restoring must leave it.
+    is_moved = any(danger.kind == dangers.MOVE and within(source, danger.path) for danger in entry.dangers)
+    if file.target.deleted or is_moved:
         return {}
     if any(danger.kind == dangers.GIT_RESET for danger in entry.dangers):
         return {"expected": FROM_GIT}

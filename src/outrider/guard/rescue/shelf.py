@@ -19,7 +19,7 @@ from outrider.host.paths import Home, private_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Collection, Iterable
     from typing import Any
 
     from outrider.host.contents import ContentStore
@@ -112,9 +112,17 @@ class Shelf:
             (copy for copy in read if copy not in kept), (about["store"] for about in read.values() if about)
         )
 
-    def erase(self, is_unwanted: Callable[[dict[str, Any]], bool]) -> None:
-        unwanted = {copy: about for copy in self.copies() if (about := copy.read()) and is_unwanted(about)}
+    def erase_runs(self, runs: Collection[str]) -> None:
+        """Erase these runs' copies, except where one is all that is left of a file in the user's folders."""
+        theirs = {copy: about for copy in self.copies() if (about := copy.read()) and about["run"] in runs}
+        unwanted = {copy: about for copy, about in theirs.items() if not self._has_missing_file(about)}
         self._erase(unwanted, (about["store"] for about in unwanted.values()))
+
+    def _has_missing_file(self, about: dict[str, Any]) -> bool:
+        """A session's own worktree, which lies in the state folder, does not count."""
+        own = os.path.realpath(self._home.state) + "/"
+        paths = (file["path"] for file in about["files"] if "content" in file)
+        return any(not path.startswith(own) and not os.path.lexists(path) for path in paths)
 
     def _erase(self, copies: Iterable[Copy], stores: Iterable[str]) -> None:
         from outrider.core.errors import RepositoryError

@@ -24,6 +24,8 @@ _FEW_FILES = 50
 _NEVER_WORK = ("node_modules", "__pycache__", ".DS_Store")
 # Likewise a folder with one of these in it. It ignores its own content, so git does not call it ignored.
 _TOOLS_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+# Tools write most of these folders, but they also hold shelved changes, settings or drafts.
+_PARTLY_WORK = (".idea", ".cursor-pair")
 
 
 class Doomed:
@@ -50,7 +52,8 @@ class Survey:
         self._seen: set[str] = set()
         self._looked_at = 0
         self._found: dict[str, list[Doomed]] = {}  # By the checkout that may have them, or under "".
-        self._output: dict[str, list[tuple[str, Target]]] = {}  # Likewise, what looks like build output.
+        # Likewise what looks like build output, and whether all of it goes.
+        self._output: dict[str, list[tuple[str, Target, bool]]] = {}
         self._uses_git = any(command.program == "git" for command in entry.commands)
         self._resets = any(danger.kind == dangers.GIT_RESET for danger in entry.dangers)
         places = Places(entry)
@@ -67,10 +70,13 @@ class Survey:
         path = target.path
         if target.names in _NEVER_WORK or target.names.endswith(".pyc"):
             return
+        target.ask_find()
+        if target.found == set():
+            return
         # A repository that goes with the folder gives nothing back.
-        is_whole = target.deleted and target.sure and not target.names
-        checkout = checkout_of(os.path.dirname(path) if is_whole else path)
-        top = checkout.top if checkout else ""
+        goes_whole = target.deleted and target.sure and target.is_whole
+        checkout = checkout_of(os.path.dirname(path) if goes_whole else path)
+        top = checkout.top if checkout and not (goes_whole and path == f"{checkout.top}/.git") else ""
         folder, outermost = os.path.dirname(path), ""
         while within(folder, top or workspace) and len(folder) > len(top or workspace or folder):
             if os.path.basename(folder) in _NEVER_WORK:
@@ -78,19 +84,17 @@ class Survey:
             outermost = folder if is_rebuildable_folder(folder) else outermost
             folder = os.path.dirname(folder)
         if outermost:
-            self._output.setdefault(top, []).append((path, target))
+            self._output.setdefault(top, []).append((path, target, target.is_whole))
         else:
-            self._walk(path, target, top, is_output=False)
+            self._walk(path, target, top, is_chosen=target.is_whole, is_output=False)
 
-    def _walk(self, start: str, target: Target, top: str, *, is_output: bool) -> None:
-        waiting = [(start, not target.names)]
+    def _walk(self, start: str, target: Target, top: str, *, is_chosen: bool, is_output: bool) -> None:
+        """`is_chosen` says that all under `start` goes, and not only what the target picks there."""
+        waiting = [(start, is_chosen)]
         while waiting:
             path, is_chosen = waiting.pop()
             name = os.path.basename(path)
-            is_chosen = is_chosen or _fits(name, target.names)
             if name in _NEVER_WORK or name.endswith(".pyc") or path == f"{top}/.git":
-                continue
-            if is_chosen and path in self._seen:
                 continue
             self._looked_at += 1
             if self._looked_at > limits.RESCUE_LOOKED_AT:
@@ -102,10 +106,12 @@ class Survey:
             except (OSError, ValueError):
                 continue
             is_folder = stat.S_ISDIR(status.st_mode)
+            is_chosen = is_chosen or target.picks(path, is_folder=is_folder)
+            if is_chosen and path in self._seen:
+                continue
             looks_built = is_rebuildable_folder(path) if is_folder else is_rebuildable_file(name)
             if looks_built and not is_output and path != top:
-                chosen = Target(path, deleted=target.deleted, names="" if is_chosen else target.names)
-                self._output.setdefault(top, []).append((path, chosen))
+                self._output.setdefault(top, []).append((path, target, is_chosen))
                 continue
             doomed = Doomed(path, status, target, sure=target.sure and not is_output)
             if is_folder:
@@ -123,10 +129,11 @@ class Survey:
         for top, output in self._output.items():
             from outrider.guard.rescue import asking_git
 
-            ignored = asking_git.ignored(top, [path for path, _ in output]) if top else set()
-            for path, target in output:
-                if path not in ignored and not any(os.path.exists(f"{path}/{mark}") for mark in _TOOLS_MARKS):
-                    self._walk(path, target, top, is_output=True)
+            ignored = asking_git.ignored(top, [path for path, _, _ in output]) if top else set()
+            for path, target, is_chosen in output:
+                is_tools = path in ignored or any(os.path.exists(f"{path}/{mark}") for mark in _TOOLS_MARKS)
+                if not is_tools or any(name in _PARTLY_WORK for name in path.split("/")):
+                    self._walk(path, target, top, is_chosen=is_chosen, is_output=True)
 
     def _not_in_git(self, top: str, found: list[Doomed]) -> list[Doomed]:
         # What is only staged goes with a reset. Git has named just the files that differ from HEAD.
@@ -166,10 +173,3 @@ def _holds_something(status: os.stat_result, *, deleted: bool) -> bool:
     if stat.S_ISREG(status.st_mode):
         return deleted or status.st_size > 0
     return stat.S_ISLNK(status.st_mode)
-
-
-def _fits(name: str, pattern: str) -> bool:
-    """In either case, since `find` has -iname too."""
-    from fnmatch import fnmatchcase
-
-    return fnmatchcase(name.lower(), pattern.lower())

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 
 from outrider.guard.entry import dangers
-from outrider.guard.entry.dangers import Danger, is_pattern
+from outrider.guard.entry.dangers import UNKNOWN, Danger, Search, is_pattern
 from outrider.guard.entry.places import within
 
 TYPE_CHECKING = False
@@ -14,15 +15,19 @@ if TYPE_CHECKING:
 
     from outrider.guard.entry import Entry
 
-UNKNOWN = "…"
-_FINDERS = ("find", "fd", "fdfind")
-_LISTERS = (*_FINDERS, "xargs", "parallel", "grep", "rg", "git", "ls")
+_FD = {"fd", "fdfind"}
+_LISTERS = {*_FD, "find", "xargs", "parallel", "grep", "rg", "git", "ls"}
+# With one of these in the call, only a part of what a search finds may be destroyed.
+_FILTERS = {"grep", "egrep", "rg", "awk", "head", "tail"}
+# What shells match and Python's `glob` does not: `!(keep)` and its like, and `[[:digit:]]`.
+_SHELL_PATTERNS = r"[!@+*?]\([^/]*\)|\[[^/\[\]]*\[:[^/]*\]"
 
 
 class Target:
     """A file or a folder that the call destroys.
 
     With `names`, only what lies under the folder and has a name that fits that glob.
+    With `search`, only what that matches. Once it has been asked, those paths are `found`.
     A target that is not `sure` may well be left alone, so its size holds no call.
     `replacement` is the file whose content will take its place, if that is known.
     """
@@ -35,12 +40,36 @@ class Target:
         self.sure = sure
         self.names = names
         self.replacement = replacement
+        self.search: Search | None = None
+        self.takes_folders = True
+        self.found: set[str] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.names and self.found is None
+
+    def ask_find(self) -> None:
+        """Where `find` cannot be asked, a loss is sure only if the search goes by a name or takes all."""
+        if self.search is None:
+            return
+        from outrider.guard.rescue import asking_find
+
+        self.found = asking_find.matches(self.search, self.path)
+        if self.found is None and self.names == "*":
+            self.sure = False
+
+    def picks(self, path: str, *, is_folder: bool) -> bool:
+        """Whether it destroys this, and all that is under it."""
+        if self.found is not None:
+            return path in self.found and (self.takes_folders or not is_folder)
+        from fnmatch import fnmatchcase
+
+        # In either case, since `find` has -iname too.
+        return fnmatchcase(os.path.basename(path).lower(), self.names.lower())
 
 
 def targets_of(entry: Entry) -> Iterator[Target]:
-    finders = [command for command in entry.commands if command.program in _FINDERS]
-    searches = any("-empty" not in command.args for command in finders)
-    lists = any(command.program in _LISTERS for command in entry.commands)
+    programs = {command.program for command in entry.commands}
     for at, danger in enumerate(entry.dangers):
         if danger.kind in (dangers.GIT_RESET, dangers.GIT_CLEAN):
             from outrider.guard.rescue import asking_git
@@ -49,11 +78,11 @@ def targets_of(entry: Entry) -> Iterator[Target]:
             yield from (Target(path, deleted=deleted) for path in asking_git.discarded_by(danger))
         elif danger.kind == dangers.MOVE:
             if _is_destroyed_later(danger.other, entry.dangers[at + 1 :]):
-                yield from _expanded(Danger(dangers.DELETE, danger.path), searches=searches, lists=lists)
+                yield from _expanded(Danger(dangers.DELETE, danger.path, search=danger.search), programs)
         elif danger.kind == dangers.COPY and not is_pattern(danger.path + danger.other):
             yield from _collisions(danger.other, danger.path)
         else:
-            yield from _expanded(danger, searches=searches, lists=lists)
+            yield from _expanded(danger, programs)
 
 
 def _is_destroyed_later(path: str, later: list[Danger]) -> bool:
@@ -62,7 +91,8 @@ def _is_destroyed_later(path: str, later: list[Danger]) -> bool:
     def covers(danger: Danger) -> bool:
         if danger.kind == dangers.GIT_CLEAN:
             return within(path, danger.path)
-        return within(path, danger.path) or within(danger.path, path) or fnmatchcase(path, danger.path)
+        reach, _ = _split(danger.path)
+        return within(path, reach) or within(reach, path) or fnmatchcase(path, _as_glob(reach))
 
     return any(covers(danger) for danger in later if danger.kind != dangers.GIT_RESET)
 
@@ -74,26 +104,47 @@ def _collisions(source: str, target: str) -> Iterator[Target]:
     elif os.path.isdir(source):
         for name in set(names_in(source)).intersection(names_in(target)):
             yield from _collisions(f"{source}/{name}", f"{target}/{name}")
+    elif not os.path.lexists(source):  # An earlier part of the call makes it.
+        yield Target(target, deleted=False, sure=False)
 
 
-def _expanded(danger: Danger, *, searches: bool, lists: bool) -> Iterator[Target]:
-    """`searches` says that the call runs `find`, whose paths stand for all that lies below them too."""
+def _expanded(danger: Danger, programs: set[str]) -> Iterator[Target]:
+    """`programs` are all that the call runs."""
     deleted = danger.kind in (dangers.DELETE, dangers.UNLINK)
+    folder, names = _split(danger.path)
     if danger.kind == dangers.UNPACK:
         yield Target(danger.path, deleted=False, sure=False)
-        return
-    folder, unknown, rest = f"{danger.path}/".partition(f"/{UNKNOWN}/")
-    if unknown:
-        # Output that is sent to an unknown name is an ordinary call, and nearly always makes a new file.
-        if deleted or lists:
-            names = os.path.basename(rest.rstrip("/")).replace(UNKNOWN, "*")
-            for path in _matches(folder, hidden=False):
-                yield Target(path, deleted=deleted, sure=searches, names=names)
-        return
-    takes_folders = danger.kind == dangers.DELETE or searches
-    for path in _matches(danger.path, hidden=searches):
-        if takes_folders or os.path.islink(path) or not os.path.isdir(path):
-            yield Target(path, deleted=deleted, sure=UNKNOWN not in danger.path)
+    elif danger.search and not is_pattern(danger.search.folder):
+        target = Target(danger.search.folder, deleted=deleted, sure=not programs & _FILTERS, names=names)
+        target.search = danger.search
+        target.takes_folders = danger.kind == dangers.DELETE and "-delete" not in danger.search.expression
+        yield target
+    elif not names:
+        # What a search gives stands for all that lies below it too.
+        is_searched = bool(danger.search or programs & _FD)
+        hidden = is_searched or bool(programs & {"shopt", "setopt"})
+        is_exact = UNKNOWN not in danger.path and not re.search(_SHELL_PATTERNS, danger.path)
+        for path in _matches(danger.path, hidden=hidden):
+            if (
+                danger.kind == dangers.DELETE
+                or is_searched
+                or os.path.islink(path)
+                or not os.path.isdir(path)
+            ):
+                yield Target(path, deleted=deleted, sure=is_exact)
+    # Output that is sent to an unknown name is an ordinary call, and nearly always makes a new file.
+    elif danger.kind != dangers.OVERWRITE or programs & _LISTERS or UNKNOWN not in danger.path:
+        is_by_name = names != "*" and bool(danger.search or programs & _FD)
+        for path in _matches(folder, hidden=False):
+            yield Target(path, deleted=deleted, sure=is_by_name or UNKNOWN not in danger.path, names=names)
+
+
+def _split(path: str) -> tuple[str, str]:
+    """For a path that may reach to any depth, the folder above that part and a glob for the last name."""
+    found = re.search(rf"/(?:{UNKNOWN}|\*\*)(?:/|$)", path)
+    if found is None:
+        return path, ""
+    return path[: found.start()], _as_glob(os.path.basename(path[found.end() :].rstrip("/"))) or "*"
 
 
 def _matches(pattern: str, *, hidden: bool) -> list[str]:
@@ -102,8 +153,13 @@ def _matches(pattern: str, *, hidden: bool) -> list[str]:
     if is_pattern(pattern):
         from glob import glob
 
-        found += glob(pattern.replace(UNKNOWN, "*").replace("[^", "[!"), include_hidden=hidden)
+        found += glob(_as_glob(pattern), include_hidden=hidden)
     return found
+
+
+def _as_glob(pattern: str) -> str:
+    """A glob that fits at least as much."""
+    return re.sub(_SHELL_PATTERNS, "*", pattern).replace(UNKNOWN, "*").replace("[^", "[!")
 
 
 def names_in(folder: str) -> list[str]:

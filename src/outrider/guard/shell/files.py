@@ -6,9 +6,10 @@ import os
 from fnmatch import fnmatchcase
 
 from outrider.core import limits
-from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger
+from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger, Search
 from outrider.guard.entry.places import SCRATCH, SYSTEM, within
 from outrider.guard.shell import marks
+from outrider.guard.shell.finding import Find
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _TELLING = (".env", ".git", ".ssh", ".aws", ".cursor", ".outrider", "id_rsa", "credentials", "shadow")
 _INSIDE = {".outrider": ["policy.toml"], ".cursor": ["hooks.json"], ".aws": ["credentials"]}
 _GLOB_ENTRIES = 5_000
+_HAND_ON = ("find", "xargs", "parallel")
+_RUNS_SEARCHED = 200
 
 
 class Files:
@@ -67,6 +70,8 @@ class Files:
             self._places.read(path)
             if deep and within(self._places.home, os.path.normpath(path)):
                 self._places.read(self._places.home + "/.ssh")
+            elif deep and os.path.normpath(path) == f"{self._places.home}/.local":
+                self._places.read(f"{path}/state")  # Rescue copies lie there.
         return content
 
     def write(
@@ -118,7 +123,26 @@ class Files:
         # A link is itself deleted or replaced, unless it is written through or named as a folder.
         follows = kind == OVERWRITE or name in ("", ".", "..") or (kind == COPY and os.path.isfile(path))
         real = self._places.real(path) if follows else os.path.join(self._places.real(folder), name)
-        self._places.endanger(Danger(kind, real, other and self._places.real(self.path(other))))
+        other = other and self._places.real(self.path(other))
+        self._places.endanger(Danger(kind, real, other, search=self._search_behind(word)))
+
+    def _search_behind(self, word: str) -> Search | None:
+        """The latest `find`, if `word` stands for what it found."""
+        line = self._shell.line
+        # `docs/*` may as well be a glob that was typed.
+        is_handed_on = word.endswith("/*") and any(each.program in _HAND_ON for each in line.running)
+        if not (is_handed_on or marks.OUTPUT in word) or len(line.runs) > _RUNS_SEARCHED:
+            return None
+        run = next((run for run in reversed(line.runs) if run.program == "find"), None)
+        if run is None:
+            return None
+        self._shell.budget.spend(len(run.args))
+        find = Find(run.args)
+        for start in find.starts:
+            if word.startswith(f"{start}/") and word in find.stand_ins(start):
+                expression = [marks.shown(arg) for arg in (*find.options, *find.expression)]
+                return Search(run.shell.cwd, start, self._places.real(run.files.path(start)), expression)
+        return None
 
     def _is_remote_data(self, path: str) -> bool:
         parts = path.removesuffix("/*").split("/")[1:]

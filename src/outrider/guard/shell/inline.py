@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from outrider.guard.entry.dangers import DELETE, UNPACK
 from outrider.guard.shell import marks
 from outrider.guard.shell.databases import destruction
 from outrider.guard.shell.options import table
@@ -56,6 +57,7 @@ _ENVIRONMENT = (
     r"|\bgetenv\(\)"
 )
 _GETENV = r"(?:os\.environ(?:\.get)?|os\.getenv|process\.env|ENV)"
+_LISTS_FILES = r"\b(?:r?glob|iglob|globSync|walk|listdir|iterdir|scandir|readdir|readdirSync)\b"
 _SLOT = "\x01"
 _REACH = 400
 
@@ -63,6 +65,15 @@ _REACH = 400
 def follow_code(run: Run, code: str, language: str) -> str:
     run.shell.budget.spend(len(code) // 16)
     return _Code(run, code, language).follow()
+
+
+def _writes(kind: str, mode: list[str]) -> bool:
+    return kind == "write" or (kind == "open" and bool(re.fullmatch(r"[wax][bt+]*|r\+b?", "".join(mode))))
+
+
+def _is_plain(argument: str) -> bool:
+    """Whether it is one string and nothing else."""
+    return argument.strip().removeprefix(_SLOT).isdigit()
 
 
 class _Code:
@@ -82,6 +93,10 @@ class _Code:
     def _fetches(self) -> bool:
         urls = any(text.startswith(("http://", "https://")) for text in self.strings)
         return urls or bool(re.search(_FETCHES, self.code))
+
+    @cached_property
+    def _lists_files(self) -> bool:
+        return bool(re.search(_LISTS_FILES, self.code))
 
     def _set_aside(self, found: re.Match[str]) -> str:
         text = found[0]
@@ -161,10 +176,16 @@ class _Code:
             return
         if kind in ("run", "eval", "query"):
             self._start(kind, arguments)
-        elif values and not marks.among(values[0]):
-            self._touch(
-                kind, "/".join(values), [value for text in arguments[1:2] for value in self._values(text)]
-            )
+            return
+        second = [value for text in arguments[1:2] for value in self._values(text)]
+        is_known = bool(values) and not marks.among(values[0])
+        if is_known:
+            self._touch(kind, "/".join(values), second)
+        # Which files a loop reaches cannot be worked out from its strings, so it may be any.
+        if kind == "delete" and (self._lists_files or not is_known):
+            self.run.files.endanger(DELETE, marks.FILE)
+        elif self._lists_files and _writes(kind, second) and not _is_plain(arguments[0]):
+            self.run.files.endanger(UNPACK, ".")
 
     def _evaluates(self, argument: str, values: list[str], name: str, is_method: bool) -> bool:
         """Whether the call runs code of its own language, and not a program."""
@@ -173,8 +194,7 @@ class _Code:
             return is_method and not any("child_process" in text for text in self.strings)
         if is_method:
             return True
-        literal = argument.strip().removeprefix(_SLOT).isdigit()
-        if not literal and (marks.DOWNLOAD in self.run.stdin or self._fetches):
+        if not _is_plain(argument) and (marks.DOWNLOAD in self.run.stdin or self._fetches):
             self.run.effect("run-download")
         elif re.search(r"decode\w*\s*\(|atob|fromhex|Buffer\.from|decompress|pack", argument):
             self.run.effect("unreadable", f"{self.run.program}: it runs code that it first decodes")
@@ -204,7 +224,7 @@ class _Code:
             files.delete(path)
         elif kind in ("copy", "move"):
             self.run.shell.run(["cp" if kind == "copy" else "mv", path, "/".join(mode) or marks.OUTPUT], "")
-        elif kind == "write" or (kind == "open" and re.fullmatch(r"[wax][bt+]*|r\+b?", "".join(mode))):
+        elif _writes(kind, mode):
             files.write(path, adds="a" in mode, keeps=kind == "open" and "a" in "".join(mode))
         else:
             files.read(path.lstrip("< "))

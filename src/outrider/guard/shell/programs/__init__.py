@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from outrider.guard.shell import marks
-from outrider.guard.shell.programs import builtins, credentials, disk, git, network, processes, runners, text
+from outrider.guard.shell.programs import (
+    builtins,
+    credentials,
+    disk,
+    git,
+    network,
+    overwriting,
+    processes,
+    runners,
+    text,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +25,7 @@ if TYPE_CHECKING:
 
 _MODELS = {
     name: function
-    for module in (text, builtins, disk, git, network, processes, runners)
+    for module in (text, builtins, disk, git, network, overwriting, processes, runners)
     for names, function in module.MODELS.items()
     for name in names.split()
 }

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.entry.dangers import COPY, MOVE, UNPACK
+from outrider.guard.entry.dangers import COPY, MOVE, OVERWRITE, UNPACK
 from outrider.guard.entry.places import OUTSIDE, ROOT, within
 from outrider.guard.shell import marks
+from outrider.guard.shell.finding import Find
 from outrider.guard.shell.options import Options
 from outrider.guard.shell.programs.network import is_remote, note_mirroring
 from outrider.guard.shell.state import is_unchanged
@@ -25,11 +26,6 @@ _COPY_VALUED = {
 # What people put after a file's name to keep a copy of it.
 _BACKUP_ENDING = (
     r"(?i)~|[._-](?:ba?k|bkp|backup|orig|original|old|saved?|copy|prev|before|pre-|\d{6})[\w.…-]*"
-)
-_FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename")
-_FIND_FILTERS = (
-    *("-regex", "-iregex", "-empty", "-size", "-newer", "-perm", "-user", "-inum", "-xtype", "-lname"),
-    *("-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newermt", "-samefile"),
 )
 
 
@@ -55,7 +51,7 @@ def _copy(run: Run) -> str:
     target = folder or sources.pop()
     into = bool(folder) or len(sources) > 1 or target.endswith(("/", ".")) or _is_folder(run, target)
     for source in sources:
-        name = os.path.basename(source.rstrip("/"))
+        name = os.path.basename((source.partition(":")[2] if is_remote(source) else source).rstrip("/"))
         content = _take(run, source, target, options)
         made = f"{target}/{name}" if into else target
         if run.program == "cp" and not options.has("-s -l") and _is_new_backup_of_hook(run, source, made):
@@ -221,8 +217,11 @@ def _zip(run: Run) -> str:
     options = Options(args, "-d -P")
     if run.program == "unzip":
         run.files.write(options.value("-d"), adds=True, keeps=True)
-        if options.has("-o"):  # Without it, unzip asks before it replaces a file.
+        # Unless it is told to, unzip asks on its input before it replaces a file.
+        if options.has("-o") or run.stdin:
             run.files.endanger(UNPACK, options.value("-d") or ".")
+    elif run.program != "zip" and args[:1] in (["x"], ["e"]):
+        run.files.endanger(UNPACK, next((arg[2:] for arg in args if arg.startswith("-o")), "."))
     elif run.program == "zip" or args[:1] == ["a"]:
         archive, *paths = options.operands[run.program != "zip" :] or [""]
         run.files.write(archive, adds=True, keeps=True)
@@ -236,55 +235,21 @@ def _compress(run: Run) -> str:
     options = Options(run.args, "-o -r --output --recipient" if run.program in ("gpg", "age") else "")
     content = run.read(options.operands) if not options.has("--import --verify") else ""
     run.files.write(options.value("-o --output"), adds=True)
+    unpacks = run.program == "gunzip" or options.has("-d --decompress")
+    for path in options.operands if unpacks and options.has("-f --force") else ():
+        run.files.endanger(OVERWRITE, os.path.splitext(path)[0])
     return marks.OUTPUT + marks.among(content)
 
 
 def _find(run: Run) -> str:
-    args = list(run.args)
-    while args and args[0] in ("-H", "-L", "-P", "-E", "-x"):
-        del args[0]
-    count = next((at for at, arg in enumerate(args) if arg.startswith("-") or arg in ("(", "!")), len(args))
-    tests, actions = _find_parts(args[count:])
-    found = [path for start in args[:count] or ["."] for path in _found(run, start, tests)]
-    for path in found if "-delete" in tests else ():
+    find = Find(run.args)
+    run.shell.budget.spend(len(find.expression) * len(find.starts))
+    found = [path for start in find.starts for path in find.stand_ins(start)]
+    for path in found if "-delete" in find.expression else ():
         run.files.delete(path)
-    outputs = [run.shell.fork().run(run.fill(action, "{}", path), "") for action in actions for path in found]
-    return "".join(outputs) if actions else "\n".join(found) + "\n"
-
-
-def _find_parts(args: list[str]) -> tuple[list[str], list[list[str]]]:
-    tests: list[str] = []
-    actions: list[list[str]] = []
-    current = tests
-    for arg in args:
-        if current is tests and arg in ("-exec", "-execdir", "-ok", "-okdir"):
-            actions.append(current := [])
-        elif current is not tests and arg in (";", "+"):
-            current = tests
-        else:
-            current.append(arg)
-    return tests, actions
-
-
-def _found(run: Run, start: str, tests: list[str]) -> list[str]:
-    """Paths that stand for what a search finds."""
-    run.shell.budget.spend(len(tests))
-    padded = ["", *tests, "", ""]
-    pruned = (["-prune", "-o"], ["-prune", ")"])
-    names = [
-        padded[at + 1].removesuffix("/*").rpartition("/")[2]
-        for at, test in enumerate(padded)
-        if test in _FIND_NAMES
-        and padded[at - 1] not in ("!", "-not")
-        and padded[at + 2 : at + 4] not in pruned
-    ]
-    # Tests after -delete come too late to narrow it.
-    if tests[:1] != ["-delete"]:
-        if names and "*" not in names:
-            return [f"{start}/{marks.OUTPUT}/{name}" for name in names]
-        if any(test in _FIND_FILTERS for test in tests):
-            return [f"{start}/{marks.OUTPUT}"]
-    return [f"{start}/*"]
+    commands = (run.fill(action, "{}", path) for action in find.actions for path in found)
+    outputs = [run.shell.fork().run(command, "") for command in commands]
+    return "".join(outputs) if find.actions else "\n".join(found) + "\n"
 
 
 def _fd(run: Run) -> str:
@@ -292,8 +257,9 @@ def _fd(run: Run) -> str:
     at = next((at for at, arg in enumerate(run.args) if arg in flags), len(run.args))
     options = Options(run.args[:at], "-e -t -E -d --extension --type --exclude --max-depth")
     pattern, *starts = options.operands or [""]
-    name = marks.OUTPUT if pattern.strip(".") or options.has("-e --extension") else "*"
-    found = [f"{start}/{name}" for start in starts or ["."]]
+    names = [f"{marks.OUTPUT}/*.{ending.lstrip('.')}" for ending in options.values("-e --extension")]
+    names = names or [marks.OUTPUT if pattern.strip(".") else "*"]
+    found = [f"{start}/{name}" for start in starts or ["."] for name in names]
     action = [word for word in run.args[at + 1 :] if word != "{}"]
     return run.shell.fork().run(action + found, "") if action else "\n".join(found)
 

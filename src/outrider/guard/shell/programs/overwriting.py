@@ -1,0 +1,36 @@
+"""Programs that break no rule, but replace files. Only rescue copies need to know of them."""
+
+from __future__ import annotations
+
+from outrider.guard.entry.dangers import OVERWRITE
+from outrider.guard.shell.options import Options
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.guard.shell.programs import Models
+    from outrider.guard.shell.run import Run
+
+
+def _in_place(run: Run) -> None:
+    """Each file that it is given is replaced. A word that names no file does no harm here."""
+    for word in Options(run.args).operands:
+        run.files.endanger(OVERWRITE, word)
+
+
+def _into_last(run: Run) -> None:
+    if run.args[:1] == ["mogrify"]:
+        _in_place(run)
+    elif run.args:
+        run.files.endanger(OVERWRITE, run.args[-1])
+
+
+def _into_option(run: Run) -> None:
+    for word in Options(run.args, "-o --output").values("-o --output"):
+        run.files.endanger(OVERWRITE, word)
+
+
+MODELS: Models = {
+    "mogrify sd jpegoptim": _in_place,
+    "convert magick ffmpeg": _into_last,
+    "pandoc iconv": _into_option,
+}
