@@ -1,5 +1,7 @@
 """A decline reaches the terminal agent before it sends the step that builds on it."""
 
+import os
+
 import pytest
 
 STEP_ONE = "diff 1: a.txt hunk 1 (@@ -1,5 +1,5 @@)"
@@ -88,3 +90,24 @@ def test_a_second_decline_of_the_same_hunk_is_news_again(applied):
     applied.changes()
     applied.replace("a.txt", "def helper", "line 2.")
     assert f"{STEP_ONE} declined" in applied.refuses("send-diff")
+
+
+def test_a_decline_is_found_though_the_file_keeps_its_size_and_its_time(pair):
+    pair.edit("a.txt", ("line 2.", "LINE 2."))
+    pair.apply(pair.send_diff())
+    pair.answer(1)
+    pair.changes()
+    pair.edit("src/b.txt", ("two", "call helper"))
+    before = os.stat(pair.folder / "a.txt")
+    pair.replace("a.txt", "LINE 2.", "line 2.")
+    os.utime(pair.folder / "a.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert f"{STEP_ONE} declined" in pair.refuses("send-diff")
+
+
+def test_the_refusal_says_how_to_take_a_declined_step_out_of_a_copy(applied):
+    applied.edit("a.txt", ("line 30.", "call helper"))
+    applied.replace("a.txt", "def helper", "line 2.")
+    assert "--rebase FILE" in applied.refuses("send-diff")
+    copy = applied.folder / applied("draft", "--rebase", "a.txt").strip()
+    assert "def helper" not in copy.read_text()
+    assert "call helper" in copy.read_text()

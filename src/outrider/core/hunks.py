@@ -6,11 +6,16 @@ budget of steps is spent, what is still unmatched is shown as replaced. The diff
 be, and still exact.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
-from typing import AnyStr, Generic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, AnyStr
 
 _CONTEXT_LINES = 3
 _EDITS_PER_SEARCH = 256
@@ -121,12 +126,12 @@ def _run_length(old: list[AnyStr], new: list[AnyStr], x: int, y: int) -> int:
     return length
 
 
-class _Matcher(Generic[AnyStr]):
+class _Matcher:
     """Flags a common subsequence of two lists of lines."""
 
     def __init__(self, old: list[AnyStr], new: list[AnyStr]) -> None:
-        self._old: list[AnyStr] = old
-        self._new: list[AnyStr] = new
+        self._old: list[Any] = old
+        self._new: list[Any] = new
         self._steps_left = _SEARCH_STEPS + (len(old) + len(new)) // 8
         self.old_kept, self.new_kept = bytearray(len(old)), bytearray(len(new))
 

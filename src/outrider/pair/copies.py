@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 
 from outrider.core.errors import PairError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
@@ -82,7 +81,10 @@ class Copies:
         self.notes.append(note.format(path, os.path.relpath(kept)))
 
     def clear(self) -> None:
-        shutil.rmtree(self._folder)
+        for folder, _, names in os.walk(self._folder, topdown=False):  # shutil is slow to load.
+            for name in names:
+                remove(f"{folder}/{name}")
+            os.rmdir(folder)
         self.starts = {}
         self.save()
 
@@ -93,6 +95,8 @@ class Copies:
 
     def _forget_sent(self, counts: dict[str, int]) -> None:
         """cursor-pair's `send-diff` removes the folder and knows nothing of our record."""
+        if not self.starts:
+            return
         for sender, known in counts.items():
             for diff, _ in self.histories[sender][known:]:
                 for file in () if sent.is_ours(self._channel, diff.patch) else parse(diff.patch):

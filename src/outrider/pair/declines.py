@@ -64,12 +64,13 @@ class Declines:
             return
         self._remember(setbacks)
         changes = command("pair", "changes", self._channel.path, "--as", self._sender)
+        rebase = command("pair", "draft", self._channel.path, "--rebase", "FILE")
         raise PairError(
             "\n".join(
                 ["An earlier step is not on disk as you sent it.", *_lines(setbacks), "Nothing was sent."]
             ),
-            f"Any drafts are kept. Run `{changes}`, and take out whatever relies on that step, or ask the user. "
-            "Then send again.",
+            f"Run `{changes}` to see what the user did. Any drafts are kept, and still show that step until you "
+            f"run `{rebase}`. Take out whatever relies on it, or ask the user. Then send again.",
         )
 
     def _remember(self, fates: dict[str, str]) -> None:

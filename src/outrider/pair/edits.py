@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from hashlib import sha1
-
-from outrider.core.hunks import hunks
 from outrider.host.merge import EXECUTABLE, REGULAR, File, Merged, merge
 from outrider.pair import project
 
@@ -40,6 +37,8 @@ class Edit:
         return merge(_saved_like(self.before, current), current, _saved_like(self.after, current))
 
     def patch(self) -> str:
+        from outrider.core.hunks import hunks  # `draft` has no need to load it, nor hashlib.
+
         before, after = self.before, self.after
         lines = [f"diff --git a/{self.source} b/{self.path}"]
         same_mode = ""
@@ -85,4 +84,6 @@ def _saved_like(file: File | None, model: File) -> File | None:
 def _blob(file: File | None) -> str:
     if file is None:
         return "0" * 7
+    from hashlib import sha1
+
     return sha1(b"blob %d\0%b" % (len(file.content), file.content), usedforsecurity=False).hexdigest()[:7]

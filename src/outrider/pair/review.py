@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 
 from outrider.core.errors import PairError
 from outrider.core.wording import count
-from outrider.pair import project
+from outrider.pair import outcomes, project
 from outrider.pair.channel import Channel, other
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import Message
-from outrider.pair.patches import FilePatch, parse
-from outrider.pair.verdicts import ALTERED, DECLINED, LANDED, judge
+from outrider.pair.patches import parse
+from outrider.pair.verdicts import LANDED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,8 +63,9 @@ def check_ack(channel: Channel, diffs: list[Message], ref: float | None) -> str:
     place = max((place for place, diff in enumerate(diffs) if not ref or diff.seq == ref), default=None)
     if place is None:
         return ""
-    watched = diffs[place:]
-    if not (missing := [f"{part} {v}" for part, v in _outcomes(channel, watched)[0] if v != LANDED]):
+    parts = outcomes.judged(channel, diffs[place:])[0]
+    missing = [f"{part} {verdict}" for part, verdict in parts if verdict != LANDED]
+    if not missing:
         return ""
     more = f"; and {len(missing) - 5} more" if len(missing) > 5 else ""
     return f"Diff {diffs[place].seq} is not on disk as sent: {'; '.join(missing[:5])}{more}."
@@ -81,10 +81,11 @@ def fates(
 ) -> Iterator[tuple[Message, dict[str, str]]]:
     """Each of these diffs that is under watch, with the fate of each part of it. `diffs` is a `history`."""
     watched = diffs[-_WATCHED:]
-    for (diff, answer), outcomes in zip(watched, _outcomes(channel, [d for d, _ in watched]), strict=True):
+    found = outcomes.remembered(channel, [diff for diff, _ in watched])
+    for (diff, answer), parts in zip(watched, found, strict=True):
         applied = answer == "ack" or (not answer and was_seen(diff, told))
-        if applied or any(verdict == LANDED for _, verdict in outcomes):
-            yield diff, {f"diff {diff.seq}: {part}": verdict for part, verdict in outcomes}
+        if applied or any(verdict == LANDED for _, verdict in parts):
+            yield diff, {f"diff {diff.seq}: {part}": verdict for part, verdict in parts}
         else:
             restore = f"`outrider pair restore {channel.path} {diff.seq}` brings its drafts back"
             yield diff, {f"diff {diff.seq}:": f"{NOT_APPLIED}; {restore}" if answer else UNANSWERED}
@@ -104,59 +105,3 @@ def news(channel: Channel, sender: str, told: dict[str, str], seen: dict[str, st
             fresh = [(part, fate) for part, fate in fresh if fate != LANDED]
         lines += [f"{part} {_ON_DISK if fate == LANDED else fate}" for part, fate in fresh]
     return lines, now
-
-
-def _outcomes(channel: Channel, diffs: list[Message]) -> list[list[tuple[str, str]]]:
-    """For each diff, its parts and their verdicts. A later diff's work is not taken for the user's."""
-    disk = _Disk(channel.project)
-    newest_first = [[o for file in parse(diff.patch) for o in disk.take_back(file)] for diff in diffs[::-1]]
-    return newest_first[::-1]
-
-
-class _Disk:
-    """The project's files, with diffs taken back in memory."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._texts: dict[str, str | None] = {"": None}
-
-    def take_back(self, file: FilePatch) -> list[tuple[str, str]]:
-        try:
-            old, new = self._text(file.old), self._text(file.new)
-        except (PairError, OSError) as error:
-            return [(file.new or file.old, f"cannot be checked ({getattr(error, 'cause', error)})")]
-        if not (file.old and file.new):
-            return self._whole_file(file, old, new) if file.old or file.new else []
-        outcomes = []
-        if file.old != file.new:
-            moved = LANDED if old is None and new is not None else DECLINED if new is None else ALTERED
-            outcomes.append((f"{file.old} rename to {file.new}", ALTERED if old is new is None else moved))
-        if file.executable is not None and os.path.exists(full := os.path.join(self._folder, file.new)):
-            same = bool(os.stat(full).st_mode & 0o100) == file.executable
-            outcomes.append((f"{file.new} mode", LANDED if same else DECLINED))
-        text = old if new is None else new
-        verdicts, earlier = judge(file.hunks, text or "")
-        if text is None:
-            verdicts = [f"{ALTERED}: the file is gone"] * len(verdicts)
-        elif new is None or old is None or file.old == file.new:
-            self._texts[file.new], self._texts[file.old] = None, earlier
-        for number, (hunk, verdict) in enumerate(zip(file.hunks, verdicts, strict=True), 1):
-            outcomes.append((f"{file.new} hunk {number} ({hunk.heading})", verdict))
-        return outcomes
-
-    def _whole_file(self, file: FilePatch, old: str | None, new: str | None) -> list[tuple[str, str]]:
-        sent = "".join(line for hunk in file.hunks for line in (hunk.new if file.new else hunk.old))
-        if file.new:
-            same = new is not None and new.replace("\r\n", "\n") == sent.replace("\r\n", "\n")
-            verdict = DECLINED if new is None else LANDED if same else ALTERED
-        else:
-            verdict = LANDED if old is None else DECLINED
-        if verdict == LANDED:
-            self._texts[file.new or file.old] = None if file.new else sent
-        return [(f"{file.new} (new file)" if file.new else f"{file.old} (deletion)", verdict)]
-
-    def _text(self, path: str) -> str | None:
-        if path not in self._texts:
-            found = project.read(self._folder, project.locate(self._folder, path))
-            self._texts[path] = found and found[0]
-        return self._texts[path]

@@ -6,7 +6,6 @@ A record is named after its patch and saved before the message, so no kill can l
 from __future__ import annotations
 
 import os
-from hashlib import sha256
 
 from outrider.pair.channel import Channel
 
@@ -29,4 +28,6 @@ def is_ours(channel: Channel, patch: str) -> bool:
 
 
 def _name(patch: str) -> str:
+    from hashlib import sha256  # Slow to load, and `draft` seldom comes here.
+
     return f"sent/{sha256(patch.encode(errors='replace')).hexdigest()[:32]}"

@@ -79,7 +79,13 @@ def _clean(args: argparse.Namespace) -> int:
 
 
 def add_init(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("agents", nargs="+", choices=("claude", "cursor", "codex"), help="one or more")
+    parser.add_argument(
+        "agents",
+        nargs="+",
+        choices=("claude", "cursor", "codex"),
+        metavar="claude|cursor|codex",
+        help="one or more",
+    )
     parser.add_argument("--global", dest="everywhere", action="store_true", help="claude: for all projects")
     parser.add_argument("--force", action="store_true", help="replace a file that you changed")
     parser.epilog = "example:\n  outrider pair init claude cursor\n  outrider pair init codex >> AGENTS.md"
