@@ -216,7 +216,8 @@ def test_a_removal_cut_short_by_a_kill_is_finished_by_the_next_daemon(client):
 def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, client, tmp_path):
     (repo / "untracked.txt").write_text("mine\n")
     agent.play([t.edit("a/b.py", "draft\n"), t.wait_for(tmp_path / "go"), t.edit("a/b.py", "final\n")])
-    run = client.start("Go", title="Work")
+    # The guard would keep a rescue copy of the draft.
+    run = client.start("Go", title="Work", unguarded=True)
     until(lambda: run.status().files)
     assert client.gc().snapshots.count == 0
     (tmp_path / "go").touch()
