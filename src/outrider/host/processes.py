@@ -26,7 +26,8 @@ def end_all_marked(wanted: Collection[str], groups: Collection[int], grace_s: fl
     asked: set[psutil.Process] = set()
     # A process in uninterruptible sleep outlasts even KILL.
     while (found := _find(wanted, groups, asked)) and time.monotonic() < deadline + 10:
-        for process in found:
+        # Parents first. One that outlived its child by a moment would go on, as an agent does to its next call.
+        for process in sorted(found, key=_start_order):
             with suppress(psutil.Error):
                 if time.monotonic() >= deadline:
                     process.kill()
@@ -34,6 +35,12 @@ def end_all_marked(wanted: Collection[str], groups: Collection[int], grace_s: fl
                     process.terminate()
         asked |= found
         time.sleep(0.02)
+
+
+def _start_order(process: psutil.Process) -> tuple[float, int]:
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def has_mark(process: psutil.Process, *wanted: str) -> bool:
