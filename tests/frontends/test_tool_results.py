@@ -4,6 +4,7 @@ import ast
 import asyncio
 import itertools
 import json
+import os
 import re
 
 import pytest
@@ -213,6 +214,23 @@ def test_undo_cannot_take_back_a_rule_that_the_user_wrote_meanwhile(tools, agent
     tools.wait()
     assert "rule guard-files" in tools.undo(session="Work", all=True)
     assert (repo / ".outrider/policy.toml").exists()
+
+
+def test_an_agents_shell_cannot_move_a_file_that_a_rule_covers(agent, repo, home):
+    agent.play([edit("notes.txt", "1\n")])
+    cli("run", "Go", "--title", "Work", "--worktree")
+    forbid(home, NO_NOTES)
+
+    def as_agent(verb):
+        return cli(verb, "Work", env=os.environ | {"CURSOR_AGENT": "1"}, code=None).stderr
+
+    assert "rule no-notes covers 'notes.txt'" in as_agent("apply")
+    assert not (repo / "notes.txt").exists()
+    cli("apply", "Work")
+    forbid(home, NO_NOTES.replace("writes", "deletes"))
+    assert "rule no-notes covers 'notes.txt'" in as_agent("unapply")
+    assert "rule no-notes covers 'notes.txt'" in as_agent("undo")
+    assert (repo / "notes.txt").exists()
 
 
 def test_a_checks_result_is_explained(tools, agent):

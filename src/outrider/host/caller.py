@@ -69,6 +69,11 @@ def act_for(caller: Caller) -> None:
     _current.set(caller)
 
 
+def is_agents_shell(env: Mapping[str, str]) -> bool:
+    """Cursor sets this variable in its agent's shell, and not in the user's terminal."""
+    return bool(env.get("CURSOR_AGENT"))
+
+
 def expanduser(path: str) -> str:
     """As `os.path.expanduser`, with the current caller's HOME."""
     home = current().env.get("HOME")

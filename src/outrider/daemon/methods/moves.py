@@ -1,7 +1,8 @@
 """`undo`, `apply` and `unapply`. Once begun, each ends even if its caller leaves.
 
 `vetted` is for an agent, which must not move a file that the guard would keep it from writing: a cloud agent's
-branch has met no hook, and a run's change can hold what the user edited meanwhile.
+branch has met no hook, and a run's change can hold what the user edited meanwhile. A command that is typed in an
+agent's shell is vetted too.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from functools import partial
 from outrider.core.errors import NeedsPerson, UsageError
 from outrider.core.wording import command
 from outrider.daemon.wiring import Call
+from outrider.host.caller import is_agents_shell
 from outrider.host.paths import Home
 from outrider.sessions import applying, relocation, undoing
 from outrider.sessions.intake import Id
@@ -37,7 +39,7 @@ async def undo(
         raise UsageError("--keep-mine and --replace-mine take opposite sides.", "Give one of them.")
     found, run = call.find(session)
     by_hand = command("undo", run.id if run else found.title)
-    terms = Terms(id, everything, keep_mine, _vet(call, by_hand) if vetted else None)
+    terms = Terms(id, everything, keep_mine, _vet(call, by_hand, vetted=vetted))
     scope = undoing.Scope(run, all_runs, edits_only, replace_mine)
     return await _alone(call, found, cwd, lambda now: undoing.undo(call.supervisor, now, scope, terms))
 
@@ -55,14 +57,15 @@ async def apply(
     vetted: bool = False,
 ) -> object:
     found, _ = call.find(session)
-    terms = Terms(id, everything, keep_mine, _vet(call, command("apply", found.title)) if vetted else None)
+    terms = Terms(id, everything, keep_mine, _vet(call, command("apply", found.title), vetted=vetted))
     request = applying.Request(cwd, commit, force, ignored)
     return await _alone(call, found, cwd, lambda now: applying.apply(call.supervisor, now, terms, request))
 
 
 async def unapply(call: Call, session: str, id: Id, cwd: str | None, keep_mine: bool = False) -> object:
     found, _ = call.find(session)
-    terms = Terms(id, everything=False, keep_mine=keep_mine, vet=None)
+    vet = _vet(call, command("unapply", found.title), vetted=False)
+    terms = Terms(id, everything=False, keep_mine=keep_mine, vet=vet)
     return await _alone(call, found, cwd, lambda now: applying.unapply(call.supervisor, now, terms))
 
 
@@ -77,8 +80,9 @@ async def _alone(
     return await asyncio.shield(work())
 
 
-def _vet(call: Call, by_hand: str) -> Vet:
-    return partial(_require_allowed, call.daemon.home, by_hand)
+def _vet(call: Call, by_hand: str, *, vetted: bool) -> Vet | None:
+    is_agent = vetted or is_agents_shell(call.caller.env)
+    return partial(_require_allowed, call.daemon.home, by_hand) if is_agent else None
 
 
 def _require_allowed(home: Home, by_hand: str, top: str, files: list[File]) -> None:

@@ -15,7 +15,9 @@ def add_console(parser: ArgumentParser) -> None:
 
 
 def _console(args: Namespace) -> int:
-    if os.environ.get("CURSOR_AGENT"):
+    from outrider.host.caller import is_agents_shell
+
+    if is_agents_shell(os.environ):
         raise UsageError(
             "This is an agent's shell, and the console can approve calls.", "Use your own terminal."
         )

@@ -83,7 +83,9 @@ def add_approve(parser: ArgumentParser) -> None:
 
 
 def _approve(args: Namespace) -> int:
-    if os.environ.get("CURSOR_AGENT"):
+    from outrider.host.caller import is_agents_shell
+
+    if is_agents_shell(os.environ):
         raise UsageError("This is an agent's shell, and only a person can approve.", "Use your own terminal.")
     if args.lasts_s == 0:
         raise UsageError(
