@@ -37,6 +37,14 @@ def top(tmp_path):
         (tmp_path / "up/up/top" / name).mkdir(parents=True)
     (tmp_path / "up/up/top/go.sh").write_text("export A=1\ncd c\n")
     (tmp_path / "up/up/top/activate").write_text("HERE=$(cd a && pwd)\nleave() {\n    cd ..\n}\n")
+    scripts = {
+        "indented.sh": "if true; then\n  cd c\nfi\n",
+        "outer.sh": ". ./go.sh\n",
+        "calling.sh": "function go {\n  cd c\n}\ngo\n",
+        "profile": "alias ..='cd ..'\nup() { cd ..; }\necho 'Now cd to a'  # cd c\n(\n  cd a\n)\n. ./profile\n",
+    }
+    for name, text in scripts.items():
+        (tmp_path / "up/up/top" / name).write_text(text)
     return tmp_path / "up/up/top"
 
 
@@ -64,6 +72,18 @@ def top(tmp_path):
         (["cd $ELSEWHERE"], {".", UNKNOWN}),
         (["cd $(cat place)", "cd ../.."], {"../..", UNKNOWN}),
         (["source go.sh"], {UNKNOWN}),
+        (["source indented.sh"], {UNKNOWN}),
+        (["source outer.sh"], {UNKNOWN}),
+        (["source calling.sh"], {UNKNOWN}),
+        (["source profile"], {"."}),
+        (["source profile", "up"], {UNKNOWN}),
+        (["source profile", ".."], {UNKNOWN}),
+        ([". ./activate; leave"], {UNKNOWN}),
+        (["one() { two; }; two() { cd a; }; one"], {UNKNOWN}),
+        (["two() { cd a; }", "one() { two; }", "one"], {UNKNOWN}),
+        (["one() { make || one; }; cd a; one"], {"a"}),
+        (["command -p cd a", "noglob cd b"], {"a/b"}),
+        (["chdir a"], {"a"}),
         (["eval 'cd a'"], {UNKNOWN}),
         (["go() { cd a; }"], {"."}),
         (["go() { cd a; }", "go"], {UNKNOWN}),

@@ -10,7 +10,6 @@ import os
 import re
 
 from outrider.guard.shell.position import MOVES, UNKNOWN, End, Position, is_unknown, joined, moved
-from outrider.host.files import read_if_there
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,13 +19,10 @@ if TYPE_CHECKING:
     Ends = set[End]
 
 _MOST_ENDS = 16
-_SCRIPT_BYTES = 1 << 16
-_PREFIXES = ("builtin", "command", "time")
+_PREFIXES = ("builtin", "command", "time", "noglob", "nocorrect", "-p", "--")
 _SOURCES = ("source", ".")
 _NEVER_FAIL = (":", "true", "echo", "printf", "pwd", "export", "unset", "set", "mkdir", "alias")
-_MOVE = r"(?<![\w./-])(?:cd|pushd|popd)(?![\w./-])"
-# In a script, one that is indented or in brackets is taken to be a function's or a subshell's.
-_MOVE_IN_SCRIPT = rf"(?m)^(?![\s#])[^(`#\n]*{_MOVE}"
+_MOVE = rf"(?<![\w./-])(?:{'|'.join(MOVES)})(?![\w./-])"
 
 
 def ends_of(tree: Node | None, start: Position, line: Line) -> Ends:
@@ -96,8 +92,8 @@ class _Branches:
                 return self._sequence(node.children, ends)
             case ("loop" | "for", _) | ("list", "for"):
                 return self._loop(node.children, ends)
-            case "function", name if self._moves(node):
-                return {_with_mover(end, name) for end in ends}
+            case "function", name if self._moves(node, {name}, ends):
+                return {_with_movers(end, name) for end in ends}
         self._may_have_made_others = True
         if node.kind == "pipeline":
             ends = ends | self.node(node.children[-1], ends)  # Zsh runs the last stage in the shell itself.
@@ -140,8 +136,10 @@ class _Branches:
         position = end.position
         if program in MOVES:
             return self._move(program, args, end)
-        if program in position.movers or self._runs_a_move(program, args, position):
+        if program in position.movers or (program == "eval" and re.search(_MOVE, " ".join(args))):
             return _either(_lost(position))
+        if program in _SOURCES and args:
+            return self._source(args[0], end)
         if program in ("exit", "return", "exec"):
             self.exits |= _either(None) | _either(position, end.unless)
             return set() if program == "exit" else {end}  # The others may go on.
@@ -156,7 +154,7 @@ class _Branches:
             self._exits_on_error |= any(re.fullmatch(r"-\w*e\w*|errexit", arg) for arg in args)
         elif program == "alias":
             for name, _, code in (arg.partition("=") for arg in args):
-                end = _with_mover(end, name) if re.search(_MOVE, code) else end
+                end = _with_movers(end, name) if re.search(_MOVE, code) else end
         if program in _NEVER_FAIL or program == "false":
             return _with_status({end}, program != "false")
         self._may_have_made_others = True
@@ -186,31 +184,30 @@ class _Branches:
             return True
         return os.path.isdir(folder) and os.access(folder, os.X_OK)
 
-    def _runs_a_move(self, program: str, args: list[str], position: Position) -> bool:
-        """Whether `eval` or `source` is given code that changes the folder."""
-        if program == "eval":
-            return bool(re.search(_MOVE, " ".join(args)))
-        if program not in _SOURCES or not args:
-            return False
-        path = os.path.normpath(joined(position.folder, args[0]))
-        script = self._line.written.get(path) or _start_of(path)
-        return bool(re.search(_MOVE_IN_SCRIPT, script))
+    def _source(self, path: str, end: End) -> Ends:
+        from outrider.guard.shell.sourced import Sourced
 
-    def _moves(self, node: Node) -> bool:
-        """Whether a function's body changes the folder of the shell that calls it."""
-        if any(words and words[0] in MOVES for words in self._line.expanded.get(node, ())):
-            return True
-        return node.kind != "subshell" and any(map(self._moves, node.children))
+        folder = end.position.folder
+        script = Sourced(joined(folder, path), folder, self._line.written)
+        end = _with_movers(end, *script.movers)
+        return _either(_lost(end.position)) if script.moves else self._other("source", [path], end)
+
+    def _moves(self, node: Node, seen: set[str], ends: Ends) -> bool:
+        """Whether a function's body changes the folder of the shell that calls it.
+
+        `seen` are the functions that have been looked into, and `ends` know those of earlier commands.
+        """
+        self._line.budget.spend()
+        inner = [] if node.kind == "subshell" else list(node.children)
+        for program in {words[0] for words in self._line.expanded.get(node, ()) if words}:
+            if program in MOVES or any(program in end.position.movers for end in ends):
+                return True
+            if program in self._line.functions and program not in seen:
+                seen.add(program)
+                inner.append(self._line.functions[program])
+        return any(self._moves(each, seen, ends) for each in inner)
 
 
-def _with_mover(end: End, name: str) -> End:
-    movers = tuple(sorted({*end.position.movers, name}))
+def _with_movers(end: End, *names: str) -> End:
+    movers = tuple(sorted({*end.position.movers, *names}))
     return end._replace(position=end.position._replace(movers=movers))
-
-
-def _start_of(path: str) -> str:
-    try:
-        data = read_if_there(path, _SCRIPT_BYTES) if os.path.isfile(path) else None
-    except OSError:
-        data = None
-    return (data or b"").decode(errors="replace")

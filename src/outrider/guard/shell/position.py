@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Stands for a folder that cannot be known. The rule `unknown-folder` names it too.
 UNKNOWN = "/unknown/folder"
-MOVES = ("cd", "pushd", "popd")
+MOVES = ("cd", "chdir", "pushd", "popd")
 
 # `previous` is where `cd -` leads, and `stack` what `pushd` has saved, the newest first.
 # `movers` are the functions and aliases that the shell has been given, and that change its folder.
@@ -51,17 +51,18 @@ def moved(start: Position, program: str, args: list[str], home: str) -> Position
     """Where the shell is if the folder can be entered. None if the command fails in any case."""
     operands = [arg for arg in args if arg not in ("--", "-L", "-P", "-e", "-q")]
     target, stack = operands[0] if operands else home, start.stack
+    saved = start.folder
     # Zsh's `cd OLD NEW`, or a place on the stack.
     if len(operands) > 1 or (operands and (program == "popd" or _is_option(target))):
-        target, stack = UNKNOWN, (UNKNOWN,) * len(stack)
-    elif program != "cd" and not operands:
+        target, saved, stack = UNKNOWN, UNKNOWN, (UNKNOWN,) * len(stack)
+    elif program in ("pushd", "popd") and not operands:
         if not stack:
             return None
         target, stack = stack[0], stack[1:]
     elif target == "-":
         target = start.previous
     if program == "pushd":
-        stack = (start.folder, *stack)
+        stack = (saved, *stack)
     folder = os.path.normpath(joined(start.folder, _known_part(target)))
     return start._replace(folder="/" + folder.lstrip("/"), previous=start.folder, stack=stack)
 

@@ -8,7 +8,7 @@ import re
 from outrider.guard.shell import marks
 from outrider.guard.shell.options import Options
 from outrider.guard.shell.parser import unescape
-from outrider.guard.shell.position import Position, moved
+from outrider.guard.shell.position import MOVES, Position, moved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _ls(run: Run) -> str:
 
 
 MODELS: Models = {
-    "cd pushd popd": _cd,
+    " ".join(MOVES): _cd,
     "echo print": _echo,
     "printf": _printf,
     "read mapfile readarray": _read,
