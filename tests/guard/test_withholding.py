@@ -13,7 +13,7 @@ from outrider.guard.withholding import withholding
 from outrider.testing.script import delete, edit, read, shell, wait_for
 from tests.guard.hooking import HOLD, answer_of, the_hold
 from tests.rigs import RIGS
-from tests.support import cli, cli_json, files, found_under, of_kind, until
+from tests.support import cli, cli_json, files, found_under, git, of_kind, until
 
 SECRET = "plumCrumble42"  # In no form that redaction knows.
 WRITES = [
@@ -34,6 +34,7 @@ WRITES = [
     f"git apply <<'END'\n--- a/.env\n+++ b/.env\n@@ -0,0 +1 @@\n+{SECRET}\nEND",
     f"python - <<'END'\nname = '.env'\nopen(name, 'a').write('{SECRET}')\nEND",
     f"node -e \"fs.appendFileSync('.env', '{SECRET}')\"",
+    f"./make-settings --key {SECRET} > .env",
     f"echo {SECRET} | dd of=.env",
     f"echo {SECRET} | sponge .env",
     f"install -m 600 /dev/stdin .env <<< {SECRET}",
@@ -65,6 +66,43 @@ def stored_events():
 )
 def test_the_rest_of_a_command_is_kept(command, kept):
     assert private(command).command(command) == kept
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("MCP:push_files", {"files": [{"path": "app/.env", "content": SECRET}]}),
+        ("MCP:create_text_file", {"relative_path": "app/.env", "content": SECRET}),
+        ("MCP:execute", {"command": f"echo DB={SECRET} >> app/.env"}),
+        ("Write", {"file_path": "app/.env", "content": SECRET}),
+    ],
+)
+def test_neither_a_tools_input_nor_the_models_remark_is_recorded(desk, tool, arguments):
+    desk.fire("preToolUse", tool_name=tool, tool_input=arguments, agent_message=f"I will set {SECRET}.")
+    exported = cli("guard", "export").stdout
+    assert tool in exported
+    assert SECRET not in exported
+
+
+@pytest.mark.parametrize("command", ["git diff", "git diff --color | cat", "git commit -qam more; git show"])
+def test_a_secret_files_part_of_a_printed_diff_is_withheld(agent, repo, home, command):
+    (repo / ".env").write_text("A=1\n")
+    git(repo, "add", "-f", ".env")
+    git(repo, "commit", "-qm", "Add settings")
+    agent.play([edit(".env", f"A=1\n\nDB={SECRET}\n"), edit("calc.py", "plainCode\n"), shell(command)])
+    cli("run", "Go", "--title", "T")
+    assert "plainCode" in of_kind(stored_events(), "tool_result")[-1]["output"]
+    assert SECRET not in json.dumps(stored_events())
+    assert SECRET not in cli("guard", "export").stdout
+
+
+def test_a_diff_that_a_hook_reports_is_withheld_too(desk):
+    diff = f"diff --git a/.env b/.env\n--- a/.env\n+++ b/.env\n@@ -0,0 +1 @@\n+DB={SECRET}\nDone.\n"
+    output = json.dumps({"output": diff, "exitCode": 0})
+    desk.fire("postToolUse", tool_name="Shell", tool_input={"command": "git diff"}, tool_output=output)
+    exported = cli("guard", "export").stdout
+    assert "Done." in exported
+    assert SECRET not in exported
 
 
 def test_a_command_that_writes_another_file_is_left_alone():

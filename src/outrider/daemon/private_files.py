@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from outrider.core.events import Edit, Item, ToolResult, ToolUse
 from outrider.guard.entry import Entry
+from outrider.guard.private_diffs import may_print_diff
 from outrider.guard.secret_files import is_secret
 from outrider.guard.withholding import withholding
 from outrider.host.ignored import IgnoredFiles
@@ -42,7 +43,9 @@ async def withheld(
             known[path] = is_secret(home, call, path)
         return known[path]
 
-    return [
-        without_content(item, call, partial(is_private, call)) if call else item
-        for item, call in zip(items, calls, strict=True)
-    ]
+    def stored(item: Item, call: Entry | None) -> Item:
+        kept = without_content(item, call, partial(is_private, call)) if call else item
+        # The same object tells the recorder that the stream had nothing private.
+        return item if call and may_print_diff(call) and kept == item else kept
+
+    return list(map(stored, items, calls))

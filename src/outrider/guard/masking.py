@@ -68,7 +68,7 @@ def is_plain_name(name: str, *, is_whole: bool) -> bool:
     return is_whole or _names_setting(name) or bool(re.match(rf"{_PLAIN_FAMILIES}\b", words))
 
 
-def _is_in_plain_words(text: str) -> bool:
+def is_in_plain_words(text: str) -> bool:
     """Whether no part of it looks random."""
     return all(re.fullmatch(_WORD, word) for word in re.findall(r"[^\W_]+", text))
 
@@ -82,7 +82,7 @@ def _is_plain_value(name: str, value: str) -> bool:
         return True
     # An address can carry a password before its host, or a key in its query.
     is_plain_form = re.fullmatch(r"[\w ,./:~*+-]{1,200}|[\w.+-]{1,40}@[\w.-]{1,60}", value)
-    if not is_plain_form or not _is_in_plain_words(value):
+    if not is_plain_form or not is_in_plain_words(value):
         return False
     if "://" in value:
         return not re.search(r"hook|secret|token", f"{name} {value}".lower())
@@ -95,7 +95,7 @@ def _is_plain_comment(text: str) -> bool:
     gives_one = re.search(
         r"(?i)(?:pass\w{0,6}|secret|token|key|pin)\s*(?:[:=]|\b(?:is|was)\b)\s*\S+\s*$", text
     )
-    has_random_word = any(not _is_in_plain_words(word) for word in re.findall(r"[^\W_]{7,}", text))
+    has_random_word = any(not is_in_plain_words(word) for word in re.findall(r"[^\W_]{7,}", text))
     return not (gives_one or has_random_word or re.search(r":\S+@", text))
 
 

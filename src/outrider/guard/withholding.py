@@ -12,7 +12,8 @@ import re
 from contextlib import suppress
 
 from outrider.guard.entry import Command, Entry
-from outrider.guard.entry.calls import PATH_KEYS
+from outrider.guard.entry.calls import PATH_KEYS, REDIRECTED, is_path_key
+from outrider.guard.private_diffs import may_print_diff, without_private_hunks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,10 +38,9 @@ _SYNTAX = frozenset(
 )
 _WORD = r"""[^\s;&|<>()'"`=]+"""
 _PLAIN = r"[\w./:@*~-]+"
-_REDIRECTED = rf"""(?:>|\btee(?: -a)? )\s*["']?({_WORD})"""
 # Programs that write files which the entry may not list, and what finds those files' names in the command.
 _UNLISTED = {
-    ("ssh", "docker", "podman", "kubectl"): _REDIRECTED,
+    ("ssh", "docker", "podman", "kubectl"): REDIRECTED,
     ("patch", "git", "apply_patch"): r"(?m)^(?:\+\+\+ (?:b/)?|\*\*\* (?:Add|Update) File: )(\S+)",
     ("python", "node", "deno", "bun", "ruby", "perl", "php"): r"""["']([\w./~-]+)\\?["']""",
     ("sponge", "sd", "yq", "crudini", "ed", "ex", "dotenv", "dotenvx", "htpasswd"): rf" ({_PLAIN})",
@@ -51,12 +51,14 @@ _OUTPUT_KEYS = ("content", "output", "tool_output", "result_json", "error_messag
 
 
 def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding | None:
-    """None if the call touches no private file."""
+    """None if the call touches no private file, and prints no diff, which could have one."""
     unlisted = list(filter(is_private, _unlisted_targets(entry)))
     writes = bool(unlisted) or any(map(is_private, entry.writes + entry.named))
     writes = writes or any(map(_is_setter, entry.commands))
     reads = any(map(is_private, entry.reads))
-    return Withholding(entry, unlisted, writes=writes, reads=reads) if writes or reads else None
+    if not (writes or reads or may_print_diff(entry)):
+        return None
+    return Withholding(entry, unlisted, writes=writes, reads=reads, is_private=is_private)
 
 
 def _unlisted_targets(entry: Entry) -> list[str]:
@@ -64,7 +66,7 @@ def _unlisted_targets(entry: Entry) -> list[str]:
     programs = {command.program for command in entry.commands}
     patterns = [pattern for names, pattern in _UNLISTED.items() if not programs.isdisjoint(names)]
     if entry.flaw or "unreadable" in entry.effects:
-        patterns.append(_REDIRECTED)
+        patterns.append(REDIRECTED)
     names = {name for pattern in patterns for name in re.findall(pattern, entry.command)}
     return [os.path.join(entry.cwd, name) for name in names]
 
@@ -74,18 +76,27 @@ def _is_setter(command: Command) -> bool:
 
 
 class Withholding:
-    """What to leave out of one call, which `writes` a private file, `reads` one, or both.
+    """What to leave out of one call, which `writes` a private file, `reads` one, or may print a diff of one.
 
     `unlisted` are the private files that it may write, beside those that its entry has.
     """
 
-    def __init__(self, entry: Entry, unlisted: Sequence[str] = (), *, writes: bool, reads: bool) -> None:
+    def __init__(
+        self,
+        entry: Entry,
+        unlisted: Sequence[str] = (),
+        *,
+        writes: bool,
+        reads: bool,
+        is_private: Callable[[str], bool] = lambda path: False,
+    ) -> None:
         self._entry = entry
+        self._is_private = is_private
         self._writes = writes
         is_shell = entry.tool == "Shell"
         self._hides_text = writes and is_shell
         self._kept = _known_words(entry, unlisted) if self._hides_text else set()
-        tees = any(command.program == "tee" for command in entry.commands)
+        tees = writes and any(command.program == "tee" for command in entry.commands)
         self._hides_output = reads or tees or not is_shell
 
     def command(self, text: str) -> str:
@@ -114,7 +125,16 @@ class Withholding:
     def output(self, text: str) -> str:
         if self._hides_output:
             return text and WITHHELD
-        return self.without_echoes(text)
+        return self.without_echoes(self._without_hunks(text))
+
+    def _without_hunks(self, text: str) -> str:
+        """A hook is given a command's output inside a JSON object."""
+        if text.startswith("{") and "diff --" in text:
+            with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
+                result = json.loads(text)
+                kept = self._without_hunks(result["output"])
+                return text if kept == result["output"] else json.dumps(result | {"output": kept})
+        return without_private_hunks(text, self._entry.workspace, self._is_private, WITHHELD)
 
     def without_echoes(self, text: str) -> str:
         """For what repeats a command, as a trace or an error does."""
@@ -140,6 +160,8 @@ class Withholding:
                 continue
             elif key == "command":
                 kept[key] = self.command(value)
+            elif key == "agent_message" and self._writes:
+                kept[key] = value and WITHHELD  # The model often says what it is about to write.
             elif key in _OUTPUT_KEYS:
                 kept[key] = self.without_echoes(value) if is_refusal else self.output(value)
         return kept
@@ -165,7 +187,7 @@ def _only_names(value: Any, key: str = "", depth: int = 0) -> Any:
         return {name: _only_names(item, name, depth + 1) for name, item in value.items()}
     if isinstance(value, list) and depth < 8:
         return [_only_names(item, key, depth + 1) for item in value]
-    if isinstance(value, str) and key in _NAMING_KEYS:
+    if isinstance(value, str) and (key in _NAMING_KEYS or is_path_key(key)):
         return value
     return WITHHELD if value and isinstance(value, str | dict | list) else value
 
@@ -190,7 +212,9 @@ def _known_words(entry: Entry, unlisted: Sequence[str]) -> set[str]:
 
 
 def _plain_arguments(entry: Entry) -> set[str]:
-    """Arguments of programs that dictate nothing, unless the command has the same word somewhere else."""
+    """Arguments of programs that dictate nothing, unless they look random or stand elsewhere in the command too."""
+    from outrider.guard.masking import is_in_plain_words
+
     unexplained: dict[str, int] = {}
     for word in re.findall(_WORD, entry.command):
         unexplained[word] = unexplained.get(word, 0) + 1
@@ -202,4 +226,4 @@ def _plain_arguments(entry: Entry) -> set[str]:
             elif re.fullmatch(_PLAIN, argument):
                 plain.add(argument)
                 unexplained[argument] = unexplained.get(argument, 0) - 1
-    return {word for word in plain - dictated if unexplained[word] <= 0}
+    return {word for word in plain - dictated if unexplained[word] <= 0 and is_in_plain_words(word)}

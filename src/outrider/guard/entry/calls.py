@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 
 from outrider.core import limits
@@ -37,6 +38,8 @@ PATH_KEYS = (
     *("file_path", "path", "filePath", "target_file", "targetFile", "notebook_path", "target_notebook"),
     *("relativeWorkspacePath", "paths", "locations", "source", "destination"),
 )
+# Finds the files that shell text writes, where that text is not followed.
+REDIRECTED = r"""(?:>|\btee(?: -a)? )\s*["']?([^\s;&|<>()'"`=]+)"""
 _FOLDER_KEYS = ("cwd", "workingDirectory", "working_directory", "workdir")
 _PATCH_LINES = ("*** Add File: ", "*** Update File: ", "*** Move to: ", "*** Delete File: ")
 
@@ -160,16 +163,17 @@ def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Rou
 
 def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
     pattern = _first(arguments, "pattern")
-    shows_lines = _first(arguments, "output_mode", "outputMode") not in ("files_with_matches", "count")
+    mode = _first(arguments, "output_mode", "outputMode")
+    shows_lines = mode not in ("files_with_matches", "count")
     # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
     if not pattern and not shows_lines:
         return
     from outrider.guard.entry import lines, searches
 
-    glob = _first(arguments, "glob", "include").rpartition("/")[2]
+    glob = _first(arguments, "glob", "include")
     if len(glob) > limits.PATH_CHARS:
         raise too_long()
-    names = searches.alternatives(glob) if glob else []
+    names = [name for each in searches.alternatives(glob) if (name := each.rpartition("/")[2])]
     if len(paths) * len(names) > limits.CALL_PATHS:
         raise too_many()
     # Hooks are not told whether the search ignores letter case.
@@ -182,7 +186,7 @@ def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> 
     if not shows_lines:
         places.harmless_reads.update(range(len(places.reads)))
         places.note_harmless_reads()
-    elif "pattern" in arguments and not places.entry.elsewhere:
+    elif (mode or "pattern" in arguments) and not places.entry.elsewhere:
         for path in search.leaks(paths):
             places.read(path)
 
@@ -221,8 +225,26 @@ def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
 
 
 def _name(places: Places, arguments: Mapping[str, object]) -> None:
-    paths = (path for path in _paths(arguments) if len(path) <= limits.PATH_CHARS)
-    places.entry.named = [places.absolute(path, places.entry.cwd) for path in paths][: limits.CALL_PATHS]
+    """Note the files that a tool names, wherever among its arguments."""
+    named = list(_paths(arguments))
+    waiting: list[tuple[str, object]] = list(arguments.items())
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += ((key, item) for item in value)
+        elif is_path_key(key):
+            named.append(clean(value))
+        elif key in ("command", "cmd"):
+            named += re.findall(REDIRECTED, clean(value))
+    paths = [path for path in dict.fromkeys(named) if 0 < len(path) <= limits.PATH_CHARS]
+    places.entry.named = [places.absolute(path, places.entry.cwd) for path in paths[: limits.CALL_PATHS]]
+
+
+def is_path_key(key: str) -> bool:
+    """Whether an argument of that name, such as `relative_path`, is likely to name a file."""
+    return key.lower().endswith(("path", "paths", "filename", "file_name")) or key == "file"
 
 
 def _paths(arguments: Mapping[str, object]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
+from outrider.core.errors import OutriderError, PastLimit
 from outrider.guard.entry.lines import Pattern, lines_of, text_of
 from outrider.guard.shell.marks import seeks_secret
 
@@ -23,6 +24,7 @@ ALL, UNIGNORED, TRACKED = "all", "unignored", "tracked"
 # The nearest folders are looked at first. A pattern that asks for a secret is worth a longer look.
 _FOLDERS, _FOLDERS_FOR_A_SECRET = 200, 2_000
 _MOST_FILES = 100
+_MOST_ALTERNATIVES = 1_000
 _TOOLS_FOLDERS = frozenset(
     (".git", "node_modules", "site-packages", "__pycache__", ".venv", "venv", "vendor", "target", ".next")
 )
@@ -89,7 +91,6 @@ class Search:
         folder, name = os.path.split(path)
         if self.reads == ALL or (self.reads == UNIGNORED and self.include):
             return True
-        from outrider.core.errors import OutriderError
         from outrider.host.git import Git
 
         question = (
@@ -112,10 +113,19 @@ def _fits(globs: list[str], folder: str, name: str) -> bool:
 
 
 def alternatives(glob: str) -> list[str]:
-    """`*.{js,ts}` as `*.js` and `*.ts`."""
-    stem, brace, rest = glob.partition("{")
-    choices, _, end = rest.partition("}")
-    return [stem + choice + end for choice in choices.split(",")] if brace else [glob]
+    """`*.{js,ts}` as `*.js` and `*.ts`. Raises PastLimit."""
+    done: list[str] = []
+    waiting = [glob]
+    while waiting:
+        if len(done) + len(waiting) > _MOST_ALTERNATIVES:
+            raise PastLimit(f"A search's glob has more than {_MOST_ALTERNATIVES:,} alternatives.")
+        glob = waiting.pop()
+        if innermost := re.search(r"\{([^{}]*+)\}", glob):
+            start, end = glob[: innermost.start()], glob[innermost.end() :]
+            waiting += (start + choice + end for choice in reversed(innermost[1].split(",")))
+        else:
+            done.append(glob)
+    return done
 
 
 def _listing(folder: str) -> tuple[list[str], list[str]]:
