@@ -100,11 +100,12 @@ def trees(home):
     return {name: str(path) for name, path in found.items()}
 
 
-def test_a_delegated_run_stays_out_of_the_users_checkout_and_other_sessions(trees):
+@pytest.mark.parametrize("tool", ["Write", "Delete"])
+def test_a_delegated_run_stays_out_of_the_users_checkout_and_other_sessions(trees, tool):
     Orders("other", tree=trees["busy"], begun=True).write(Home.find())
     run = Orders("run", tree=trees["ours"], cwd=trees["ours"], conversation="chat")
     actions = {
-        name: heard(trees["ours"], "Write", runs=[run], file_path=f"{path}/calc.py").verdict.action
+        name: heard(trees["ours"], tool, runs=[run], file_path=f"{path}/calc.py").verdict.action
         for name, path in trees.items()
     }
     assert actions == dict.fromkeys(trees, "block") | {"ours": "allow", "spare": "allow"}

@@ -31,9 +31,20 @@ def test_another_worktree_is_judged_as_the_workspace_is(main):
         "cp .env ../library/": "secret-files",
         "echo x > ../fix/.cursor/hooks.json": "guard-files",
         "echo x > ../notes.txt": "write-outside",
-        "rm ../library/calc.py": "delete-outside",
+        "rm ../library/calc.py": "delete-in-checkout",
+        "rm -rf ../library/build/*": "delete-in-checkout",
+        "rm -rf ../library": "delete-outside",
+        "rm -rf ../library/*": "delete-outside",
+        "rm -rf ../library/$NAME": "delete-outside",
+        "rm -rf ../library/.git/objects": "delete-outside",
+        "rm ../library/calc.py ../notes.txt": "delete-outside",
     }
     assert {command: rule_on(command, main) for command in expected} == expected
+
+
+def test_deleting_a_folder_above_the_workspace_is_refused(main):
+    (workspace := main / "packages/web").mkdir(parents=True)
+    assert rule_on("rm -rf ../../packages", workspace) == "delete-outside"
 
 
 def test_from_a_worktree_the_main_checkout_is_open_but_not_its_history(main, home):

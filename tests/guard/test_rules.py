@@ -15,7 +15,7 @@ from tests.support import make_repo
 PROJECT = "/home/dev/project"
 HELD = (
     *("unreadable", "runs-later", "nested-agent", "publish", "git-skip-hooks", "git-discard-named"),
-    *("git-delete-branch", "others-processes", "backups"),
+    *("git-delete-branch", "others-processes", "backups", "git-force-named"),
 )
 
 

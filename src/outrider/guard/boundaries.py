@@ -13,14 +13,16 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Entry
     from outrider.host.paths import Home
 
+_HELD = ("write-checkout", "delete-in-checkout")
+
 
 def keep_out(home: Home, entry: Entry, orders: Orders) -> None:
     """Note a write or a deletion in such a checkout as one outside the workspace, which is refused."""
     if entry.elsewhere or not entry.workspace:
         return
     # A pipeline's stage works in a clone, which does not say whose checkout it was made from.
-    if orders.stage:
-        entry.effects.pop("write-checkout", None)
+    for held in _HELD if orders.stage else ():
+        entry.effects.pop(held, None)
     closed: set[str] | None = None
     for effect, paths in (("write-outside", entry.writes), ("delete-outside", entry.deletes)):
         for path in paths:
@@ -31,8 +33,8 @@ def keep_out(home: Home, entry: Entry, orders: Orders) -> None:
                 closed = _closed_checkouts(home, entry.workspace)
             if checkout.top in closed:
                 entry.add_effect(effect, path)
-                entry.withdraw_effect("write-checkout", path)
-                entry.withdraw_effect("back-up-hook", path)
+                for milder in (*_HELD, "back-up-hook"):
+                    entry.withdraw_effect(milder, path)
                 return  # One is enough to refuse the call.
 
 

@@ -306,7 +306,7 @@ def judge(case: Case, *, afresh: bool = True) -> Verdict:
     if case.source == "check":
         from outrider.guard.users_commands import standing
 
-        matches = standing(matches, policy, entry, is_set_up=case.fields.get("tool_name") == "set_up")
+        matches = standing(matches, is_set_up=case.fields.get("tool_name") == "set_up")
     extra = list(_fences(case, ruled))
     case.verdict = Verdict([*matches, *extra], ruled.problems) if extra or matches != ruled.matches else ruled
     if case.verdict.matches and case.private:

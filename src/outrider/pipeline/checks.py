@@ -86,7 +86,7 @@ def _require_allowed(job: Job, folder: str) -> None:
         entry = from_call("Shell", {"command": check}, folder, folder)
         entry.stage = job.name
         ruled = policy.decide(entry)
-        verdict = Verdict(standing(ruled.matches, policy, entry, is_set_up=False), ruled.problems)
+        verdict = Verdict(standing(ruled.matches, is_set_up=False), ruled.problems)
         if verdict.stops:
             raise Halt(
                 "refused", f"The guard's rule {verdict.rule} stops the check {check}: {verdict.reason}"

@@ -20,6 +20,7 @@ EFFECTS = (
     *("end-all", "beyond-rescue", "unreadable"),
     # Each of these is a milder case of another, and comes with it.
     *("write-checkout", "git-discard-named", "git-delete-branch"),
+    *("delete-in-checkout", "git-force-named", "load-secret"),
     # Each of these says that a path which is read or written is so in a harmless way.
     *("read-no-secret", "back-up-hook"),
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from outrider.core import limits
 from outrider.core.errors import PastLimit
@@ -64,6 +65,7 @@ class Places:
         self.entry = entry
         self.reads: list[str] = []  # A path each time that it is read.
         self.harmless_reads: set[int] = set()  # The numbers of those that show no secret.
+        self.loading_reads: set[int] = set()  # And of those that only load a file into the environment.
         self._real: dict[str, str] = {}
         self._checkouts: dict[str, Checkout | None] = {}
         self._noted: set[tuple[int, str]] = set()
@@ -159,13 +161,19 @@ class Places:
 
     def note_harmless_reads(self) -> None:
         """Note each file of which no read shows a secret."""
-        if not self.harmless_reads:
+        if not (self.harmless_reads or self.loading_reads):
             return
-        names = [{os.path.normpath(path), self.real(path)} for path in self.reads]
-        shown = {name for at, each in enumerate(names) if at not in self.harmless_reads for name in each}
-        for at in sorted(self.harmless_reads):
-            for name in sorted(names[at] - shown):
-                self.effect("read-no-secret", name)
+        harmless = self._only_read_by(self.harmless_reads)
+        for name in sorted(self._only_read_by(self.harmless_reads | self.loading_reads)):
+            self.effect("read-no-secret" if name in harmless else "load-secret", name)
+
+    def _only_read_by(self, numbers: set[int]) -> set[str]:
+        """The files of which each read has one of these numbers."""
+        these: set[str] = set()
+        others: set[str] = set()
+        for at, path in enumerate(self.reads):
+            (these if at in numbers else others).update((os.path.normpath(path), self.real(path)))
+        return these - others
 
     def write(self, path: str, *, adds: bool = False) -> None:
         """`adds` is for a write that may well destroy nothing, such as a copy into a folder."""
@@ -187,6 +195,12 @@ class Places:
         checkout = self.checkout(os.path.dirname(path))
         return checkout is not None and not self._acts_by_itself(checkout.top) and "/.git/" not in path + "/"
 
+    def _is_part_of_a_project(self, path: str) -> bool:
+        """Neither a whole checkout, nor a folder that holds the workspace."""
+        folder = re.sub(r"/[^/]*[*…].*", "", path)  # `library/*` may be all of `library`.
+        is_whole = os.path.exists(f"{folder}/.git") or any(within(root, folder) for root in self._roots)
+        return not is_whole and self._is_in_a_project(path)
+
     def _acts_by_itself(self, path: str) -> bool:
         """Whether even a new file there changes how the machine behaves."""
         if within(path, self.home):
@@ -205,6 +219,8 @@ class Places:
         zone = self.zone(real)
         if zone == OUTSIDE:
             self.effect("delete-outside", real)
+            if self._is_part_of_a_project(real):
+                self.effect("delete-in-checkout", real)
         elif zone == ROOT and whole:
             self.effect("delete-workspace", real)
         elif zone == WORKSPACE and self._is_history(real):

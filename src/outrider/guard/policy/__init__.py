@@ -9,7 +9,7 @@ from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.policy.files import PolicyFile
 from outrider.guard.policy.rule import Call, Rule
-from outrider.guard.policy.verdict import Match, Verdict, lifting_names
+from outrider.guard.policy.verdict import MILDER_CASE_OF, Match, Verdict, lifting_names
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
@@ -76,7 +76,7 @@ class Policy:
 
     def applies(self, rule: Rule, entry: Entry) -> bool:
         """Raises PolicyError if the rule fails on this call."""
-        return bool(rule.subjects(Call(entry, self._own_folders)))
+        return bool(self._subjects(rule, Call(entry, self._own_folders)))
 
     def _matches(self, entry: Entry) -> list[Match]:
         if entry.flaw:
@@ -89,13 +89,22 @@ class Policy:
         by_cue = self._by_cue
         for _, rule in sorted({each for cue in call.cues() for each in by_cue.get(cue, ())}):
             try:
-                if subjects := rule.subjects(call):
+                if subjects := self._subjects(rule, call):
                     applying[rule] = subjects
             except PolicyError as error:
                 reason, cure = f"{rule.place}: {error.cause}", f"Ask the user to mend it. {error.cure}"
                 failed.append(Match("block", rule.id, reason, cure.strip(), layer=rule.layer))
         allows = {rule: set(subjects) for rule, subjects in applying.items() if rule.lifts}
         return [_match(rule, subjects, allows) for rule, subjects in applying.items()] + failed
+
+    def _subjects(self, rule: Rule, call: Call) -> list[str]:
+        """A rule that holds another's milder cases applies to nothing that the other would pass."""
+        subjects = rule.subjects(call)
+        if not subjects or rule.layer != "built-in" or rule.id not in MILDER_CASE_OF:
+            return subjects
+        stricter = next(each for each in self.rules if each.id == MILDER_CASE_OF[rule.id])
+        covered = set(stricter.selected(call))
+        return [subject for subject in subjects if subject in covered]
 
 
 def _match(rule: Rule, subjects: list[str], allows: dict[Rule, set[str]]) -> Match:

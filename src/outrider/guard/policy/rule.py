@@ -120,7 +120,7 @@ class Rule:
 
         Raises PolicyError if the rule's `when` fails on this call.
         """
-        found = list(self._select(call)) if self._compiled["selects"] else [""]
+        found = list(self.selected(call)) if self._compiled["selects"] else [""]
         for effect in self._compiled["unless"]:
             spared = set(call.entry.effects.get(effect, ()))
             found = [subject for subject in found if subject not in spared]
@@ -147,7 +147,8 @@ class Rule:
         """An allow that names commands, or paths, says nothing for the call's other ones."""
         return subject in selected or not self._compiled["paths" if subject[:1] == "/" else "commands"]
 
-    def _select(self, call: Call) -> Iterator[str]:
+    def selected(self, call: Call) -> Iterator[str]:
+        """The commands and paths that the rule's lists match, before `unless` and `when`."""
         rule, entry = self._compiled, call.entry
         for effect in rule["effects"]:
             yield from entry.effects.get(effect, ())

@@ -14,8 +14,11 @@ DECIDERS = ("reviewer", "person", "team")
 LAYERS = ("built-in", "project", "user", "system")
 _SUBJECT_CHARS = 200
 # Each of these built-in rules holds the milder cases of another. Whatever lifts that other lifts it too.
-_MILDER_CASE_OF = {
+MILDER_CASE_OF = {
     "write-checkout": "write-outside",
+    "delete-in-checkout": "delete-outside",
+    "secret-loading": "secret-files",
+    "git-force-named": "git-force-push",
     "git-discard-named": "git-discard",
     "git-delete-branch": "git-rewrite",
 }
@@ -23,7 +26,7 @@ _MILDER_CASE_OF = {
 
 def lifting_names(layer: str, rule: str) -> set[str]:
     """The rule ids by which an `allow` or an exception may lift this rule."""
-    return {rule, _MILDER_CASE_OF.get(rule, rule)} if layer == "built-in" else {rule}
+    return {rule, MILDER_CASE_OF.get(rule, rule)} if layer == "built-in" else {rule}
 
 
 class Match:

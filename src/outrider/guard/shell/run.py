@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from outrider.guard.shell import marks
 from outrider.guard.shell.files import STDIN
 
@@ -15,6 +17,11 @@ _SAME = {
     "ipython": "python",
     "py": "python",
     "luajit": "lua",
+    # Packages, as `npx` names them.
+    "netlify-cli": "netlify",
+    "firebase-tools": "firebase",
+    "eas-cli": "eas",
+    "aws-cdk": "cdk",
     **dict.fromkeys(("gawk", "mawk", "nawk"), "awk"),
     **{
         f"g{name}": name for name in ("rm", "sed", "find", "tar", "cp", "mv", "cat", "dd", "timeout", "xargs")
@@ -23,7 +30,9 @@ _SAME = {
 
 
 def program_name(word: str) -> str:
-    """`/usr/bin/Python3.12` is `python`, and `prisma@latest` is `prisma`."""
+    """`/usr/bin/Python3.12` is `python`, `prisma@latest` is `prisma`, and `@railway/cli` is `railway`."""
+    if word.startswith("@") and (scope := re.fullmatch(r"@([\w-]+)/cli(?:@.*)?", word)):
+        return scope[1]
     name = word.rpartition("/")[2].lower().removesuffix(".exe").removeprefix("=")
     name = name.partition("@")[0] or name
     if name.startswith(("python", "pypy", "pip", "php", "ruby", "perl", "lua")):

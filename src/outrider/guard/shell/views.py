@@ -27,7 +27,7 @@ def follow(node: Node, runs: list[Run], first_read: int, piped: View) -> View:
     if node.kind != "command" or len(runs) != 1:
         return {}
     run, places = runs[0], runs[0].shell.places
-    reads = [at for at in range(first_read, len(places.reads)) if _holds_settings(places.reads[at])]
+    reads = [at for at in range(first_read, len(places.reads)) if holds_settings(places.reads[at])]
     if not (reads or piped) or len(reads) > _MOST_FILES or not _is_followed(run):
         return {}
     from outrider.guard.shell import filters
@@ -44,7 +44,7 @@ def follow(node: Node, runs: list[Run], first_read: int, piped: View) -> View:
     return passed
 
 
-def _holds_settings(path: str) -> bool:
+def holds_settings(path: str) -> bool:
     name = path.rpartition("/")[2].lower()
     return name.startswith((".env", ".dev.vars")) or name.endswith(".env")
 
@@ -62,13 +62,18 @@ def _is_silenced(node: Node) -> bool:
     return [(each.descriptor, each.target) for each in sinks] == [("", ["/dev/null"])]
 
 
+def is_diverted(node: Node) -> bool:
+    """Whether some of what it prints goes elsewhere than down the pipe."""
+    is_redirected = any(each.operator != "<" and each.descriptor != "2" for each in node.redirects)
+    return is_redirected or any(map(is_diverted, node.children))
+
+
 def _reaches_next(node: Node, run: Run) -> bool:
     """Whether all that the command prints goes down the pipe, in lines as they were."""
-    is_diverted = any(each.operator != "<" and each.descriptor != "2" for each in node.redirects)
     is_numbered = run.program == "cat" and "-n" in run.args
     only_drops = run.program == "sed" and re.fullmatch(r"(?:/[^/]*/d;? *)+", "".join(run.args[:1]))
     keeps_lines = bool(only_drops) or run.program in (*_KEEP_LINES, *grep.PROGRAMS)
-    return keeps_lines and not (is_diverted or is_numbered)
+    return keeps_lines and not (is_diverted(node) or is_numbered)
 
 
 def _lines(run: Run, path: str) -> Lines:

@@ -7,7 +7,7 @@ import os
 from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import Command
-from outrider.guard.shell import expand, marks, views
+from outrider.guard.shell import expand, loading, marks, views
 from outrider.guard.shell.ends import ends_of
 from outrider.guard.shell.files import SOCKETS, Files
 from outrider.guard.shell.parser import Budget, Unreadable, Variable, parse
@@ -48,6 +48,8 @@ def _walk(places: Places, start: Position) -> set[End]:
         ends = ends_of(shell.line.tree, start, shell.line)
     except RecursionError:
         raise PastLimit("The command is nested too deeply.") from None
+    if places.loading_reads and loading.is_traced(shell):
+        places.loading_reads.clear()
     if marks.among(output, marks.SECRETS):
         places.effect("show-secret", shell.line.secret_source)
     return ends
@@ -162,7 +164,7 @@ class Shell:
         self.budget.spend()
         first_run, first_read = len(self.line.runs), len(self.places.reads)
         self._stdin = stdin
-        words = [field for word in node.words for field in expand.fields(self, word)]
+        words = loading.words_of(self, node)
         self.line.expanded.setdefault(node, []).append(words)
         sinks: list[tuple[str, bool]] = []
         for redirect in node.redirects:

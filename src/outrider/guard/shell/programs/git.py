@@ -80,6 +80,8 @@ def _git(run: Run) -> str | None:
                 git_losses.note_deleted_branches(run, options)
             else:
                 run.effect(effect)
+    if "git-force-push" in effects and _forces_named_branches(options):
+        run.effect("git-force-named")
     if verb == "grep":
         Grep("git", args).note_leaks(run)
     return _files_and_code(run, verb, options)
@@ -159,12 +161,34 @@ def _names_paths(run: Run, args: list[str], options: Options) -> bool:
     return bool(looks) or os.path.isfile(run.files.path(word))
 
 
+def _pushed_names(options: Options) -> list[str]:
+    """The branches and tags on the remote that a push names."""
+    targets = (ref.removeprefix("+").rpartition(":")[2] for ref in options.operands[1:])
+    return [re.sub(r"^(?:refs/)?(?:heads|tags)/", "", target) for target in targets]
+
+
+def _forces_blindly(options: Options) -> bool:
+    """Whether a push overwrites the remote even if someone else has pushed meanwhile."""
+    has_option = options.has("-f --mirror") or _abbreviates(options, "--force", 5)
+    return has_option or any(ref.startswith("+") for ref in options.operands[1:])
+
+
+def _forces_named_branches(options: Options) -> bool:
+    """Whether a forced push names each branch, deletes none, and overwrites a shared one only with a lease."""
+    names = _pushed_names(options)
+    if not names or options.has("--all --branches --tags --mirror --prune -d --delete"):
+        return False
+    if any(ref.removeprefix("+").startswith(":") for ref in options.operands[1:]):
+        return False
+    if any(name.upper() == "HEAD" or not re.fullmatch(r"[\w./-]+", name) for name in names):
+        return False
+    return not (_forces_blindly(options) and any(re.fullmatch(_SHARED, name) for name in names))
+
+
 def _push(options: Options) -> str:
-    refs = options.operands[1:]
-    names = [ref.rpartition(":")[2].removeprefix("refs/heads/").removeprefix("refs/tags/") for ref in refs]
+    refs, names = options.operands[1:], _pushed_names(options)
     shared = options.has("--all") or any(re.fullmatch(_SHARED, name) or marks.among(name) for name in names)
-    forced = options.has("-f --mirror") or _abbreviates(options, "--force", 5)
-    if forced or any(ref.startswith("+") for ref in refs) or (shared and options.has("--force-with-lease")):
+    if _forces_blindly(options) or (shared and options.has("--force-with-lease")):
         return "git-force-push"
     deletes = options.has("-d --delete") or any(ref.startswith(":") for ref in refs)
     return "git-delete-remote" if options.has("--prune") or (deletes and shared) else ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from outrider.guard.shell import marks
+from outrider.guard.shell import loading, marks
 from outrider.guard.shell.files import STDIN
 from outrider.guard.shell.options import Options, table
 from outrider.guard.shell.programs.processes import containers
@@ -109,7 +109,7 @@ def wrapped(run: Run) -> str | None:
         return "/usr/bin/" + "".join(words[:1])
     if run.program in ("yarn", "pnpm") and words[:1] in (["env"], ["set"], ["link"], ["unlink"], ["install"]):
         return None
-    shell = run.shell if run.program in ("command", "builtin", "time") else run.shell.fork()
+    shell = run.shell if run.program in ("command", "builtin", "time", "noglob") else run.shell.fork()
     if run.program in ("env", "sudo") and (folder := options.value("-C -D --chdir")):
         shell.cwd = run.files.path(folder)
     if run.program == "env" and (line := options.value("-S --split-string")):
@@ -169,7 +169,12 @@ def _shell(run: Run) -> str:
 
 
 def _source(run: Run) -> str:
-    return run.follow(_script(run, run.args[0]), run.shell) if run.args else ""
+    if not run.args:
+        return ""
+    first_read = len(run.shell.places.reads)
+    script = _script(run, run.args[0])
+    run.shell.variables |= loading.load(run.shell, first_read)
+    return run.follow(script, run.shell)
 
 
 def _interpreter(run: Run) -> str | None:
@@ -262,6 +267,10 @@ def _container(run: Run) -> str | None:
         verb, *words = Options(words, _CONTAINER_VALUED, leading=True).operands or [""]
     if verb == "cp":
         run.read([word.rpartition(":")[2] for word in Options(words).operands[:1]])
+    if verb == "config" and "compose" in " ".join((run.program, *run.args)):
+        from outrider.guard.shell.programs import compose
+
+        return run.secret() if compose.prints_secret(run) else None
     if verb not in ("exec", "run"):
         is_engine = run.program in ("docker", "podman", "nerdctl") and "compose" not in run.args
         return containers(run, verb, words) if is_engine else None
