@@ -269,3 +269,9 @@ def test_only_a_sure_loss_can_be_too_large(project, name, command, too_large):
 def test_too_many_files_are_too_large(project, monkeypatch):
     monkeypatch.setattr(limits, "RESCUE_FILES", 1)
     assert "in 2 files" in survey(project, "rm -r docs").excess
+
+
+def test_a_narrow_search_in_a_large_tree_is_not_too_large(project, monkeypatch):
+    monkeypatch.setattr(limits, "RESCUE_LOOKED_AT", 3)
+    assert survey(project, "find . -name b.png -delete").excess == ""
+    assert lost(project, "find . -name b.png -delete") == ["docs/b.png"]

@@ -71,19 +71,11 @@ class Survey:
         if target.names in _NEVER_WORK or target.names.endswith(".pyc"):
             return
         target.ask_find()
-        if target.found == set():
+        top = _repository_that_stays(target)
+        above = _folders_between(top or workspace, path)
+        if any(os.path.basename(folder) in _NEVER_WORK for folder in above):
             return
-        # A repository that goes with the folder gives nothing back.
-        goes_whole = target.deleted and target.sure and target.is_whole
-        checkout = checkout_of(os.path.dirname(path) if goes_whole else path)
-        top = checkout.top if checkout and not (goes_whole and path == f"{checkout.top}/.git") else ""
-        folder, outermost = os.path.dirname(path), ""
-        while within(folder, top or workspace) and len(folder) > len(top or workspace or folder):
-            if os.path.basename(folder) in _NEVER_WORK:
-                return
-            outermost = folder if is_rebuildable_folder(folder) else outermost
-            folder = os.path.dirname(folder)
-        if outermost:
+        if any(map(is_rebuildable_folder, above)):
             self._output.setdefault(top, []).append((path, target, target.is_whole))
         else:
             self._walk(path, target, top, is_chosen=target.is_whole, is_output=False)
@@ -95,6 +87,8 @@ class Survey:
             path, is_chosen = waiting.pop()
             name = os.path.basename(path)
             if name in _NEVER_WORK or name.endswith(".pyc") or path == f"{top}/.git":
+                continue
+            if not (is_chosen or target.may_reach(path)):
                 continue
             self._looked_at += 1
             if self._looked_at > limits.RESCUE_LOOKED_AT:
@@ -167,6 +161,24 @@ class Survey:
             largest = max(sure, key=lambda file: file.size).path
             files = "1 file" if len(sure) == 1 else f"{len(sure):,} files"
             self.excess = f"{size // limits.MIB:,} MiB in {files}, such as {largest}"
+
+
+def _repository_that_stays(target: Target) -> str:
+    """The top of the checkout that could give the target's files back, or nothing."""
+    goes_whole = target.deleted and target.sure and target.is_whole
+    checkout = checkout_of(os.path.dirname(target.path) if goes_whole else target.path)
+    if checkout is None or (goes_whole and target.path == f"{checkout.top}/.git"):
+        return ""
+    return checkout.top
+
+
+def _folders_between(top: str, path: str) -> list[str]:
+    folders = []
+    folder = os.path.dirname(path)
+    while top and folder != top and within(folder, top):
+        folders.append(folder)
+        folder = os.path.dirname(folder)
+    return folders
 
 
 def _holds_something(status: os.stat_result, *, deleted: bool) -> bool:

@@ -43,13 +43,14 @@ class Target:
         self.search: Search | None = None
         self.takes_folders = True
         self.found: set[str] | None = None
+        self._on_the_way: set[str] = set()  # What was found, and the folders above it.
 
     @property
     def is_whole(self) -> bool:
         return not self.names and self.found is None
 
     def ask_find(self) -> None:
-        """Where `find` cannot be asked, a loss is sure only if the search goes by a name or takes all."""
+        """Where `find` cannot be asked, a search that goes by no name is only a guess."""
         if self.search is None:
             return
         from outrider.guard.rescue import asking_find
@@ -57,6 +58,14 @@ class Target:
         self.found = asking_find.matches(self.search, self.path)
         if self.found is None and self.names == "*":
             self.sure = False
+        for path in self.found or ():
+            while path not in self._on_the_way:
+                self._on_the_way.add(path)
+                path = os.path.dirname(path)
+
+    def may_reach(self, path: str) -> bool:
+        """Whether it may destroy this, or anything under it."""
+        return self.found is None or path in self._on_the_way
 
     def picks(self, path: str, *, is_folder: bool) -> bool:
         """Whether it destroys this, and all that is under it."""
