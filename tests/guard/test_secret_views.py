@@ -250,3 +250,9 @@ def test_compose_may_print_a_project_only_if_no_secret_is_filled_in(repo, servic
     (repo / ".env").write_text("\n".join(PLAIN + SECRETS))
     (repo / "compose.yaml").write_text(f"services:\n  web:\n    {service}\n")
     assert rule_on(command, repo) == rule
+
+
+def test_a_search_from_an_unknown_folder_is_tried_on_the_workspace(repo):
+    (repo / ".env").write_text("\n".join(SECRETS))
+    assert rule_on('cd "$DIR" && grep -r STRIPE .', repo) == "secret-files"
+    assert rule_on('cd "$DIR" && grep -r TODO .', repo) == ""

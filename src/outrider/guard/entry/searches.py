@@ -24,7 +24,7 @@ ALL, UNIGNORED, TRACKED = "all", "unignored", "tracked"
 # The nearest folders are looked at first. A pattern that asks for a secret is worth a longer look.
 _FOLDERS, _FOLDERS_FOR_A_SECRET = 200, 2_000
 _MOST_FILES = 100
-_MOST_ALTERNATIVES = 1_000
+_MOST_ALTERNATIVES = 5_000  # More than one list of them can have within the limit on a path.
 _TOOLS_FOLDERS = frozenset(
     (".git", "node_modules", "site-packages", "__pycache__", ".venv", "venv", "vendor", "target", ".next")
 )

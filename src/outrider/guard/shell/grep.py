@@ -6,6 +6,7 @@ import os
 
 from outrider.guard.shell import marks
 from outrider.guard.shell.options import Options
+from outrider.guard.shell.position import UNKNOWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,15 +95,17 @@ class Grep:
         """Note as read each file in the searched folders of which a secret line would be printed."""
         if run.shell.remote or run.shell.places.entry.elsewhere or not self.prints_lines:
             return
-        words = self._folders(run)
-        folders = [path for word in words for path in run.files.paths(word) if os.path.isdir(path)]
+        paths = [os.path.normpath(path) for word in self._folders(run) for path in run.files.paths(word)]
+        # A shell whose folder is unknown may well be in the workspace.
+        paths = [run.shell.places.entry.workspace if path == UNKNOWN else path for path in paths]
+        folders = list(filter(os.path.isdir, paths))
         if not folders:
             return
         search = self._search()
         if self.program == "git":
             self._apply_pathspecs(search)
         run.shell.budget.spend(100)
-        for path in search.leaks(list(map(os.path.normpath, folders))):
+        for path in search.leaks(folders):
             run.shell.places.read(path)
 
     def _folders(self, run: Run) -> list[str]:
