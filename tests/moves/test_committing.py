@@ -1,5 +1,7 @@
 """`apply --commit` makes a commit, or fails."""
 
+from pathlib import Path
+
 from outrider.testing import edit, say, shell
 from tests.support import CALC, cli, cli_json, git
 from tests.trees import commit, sh, strip_outputs
@@ -106,3 +108,13 @@ def test_it_does_not_conclude_my_merge(repo, run):
     sh(repo, "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q main")
     git(repo, "merge", "--no-ff", "--no-commit", "side")
     assert "a merge is under way" in cli("apply", "Go", "--commit", code=1).stderr
+
+
+def test_a_change_after_the_checks_passed_needs_force(repo, run, again):
+    session = run(edit("new.py", "1\n"), worktree=True, checks=["date +%N > log"])
+    again(session, edit("more.py", "1\n"))
+    cli("apply", "Go", "--commit")
+    Path(session.status().worktree, "new.py").write_text("broken\n")
+    assert (
+        "files changed after its checks had passed (new.py)" in cli("apply", "Go", "--commit", code=1).stderr
+    )

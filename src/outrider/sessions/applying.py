@@ -44,8 +44,10 @@ async def apply(supervisor: Supervisor, session: Session, terms: Terms, request:
     if move is None:
         runs = supervisor.store.runs_of(session.number)
         source = await in_thread(_source, supervisor, session, runs, request)
-        if request.commit is not None and not request.force:
-            committing.require_passed(session, runs)
+        if request.commit is not None:
+            snapshots = changes.snapshots_of(supervisor.home, session)
+            vouching = in_thread(committing.vouch, snapshots, session, runs, source.now, force=request.force)
+            source.notes.extend(await vouching)
         decide = partial(_plan_apply, session, runs, terms, request, source)
         session, move = await moves.carry_out(supervisor, session, source.top, terms, decide)
     if request.commit is None:
@@ -138,8 +140,6 @@ def _plan_apply(
 
     not_wanted = {path: change for path, change in offered.items() if path not in wanted}
     notes = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
-    if request.commit is not None:
-        notes += committing.doubts(plan.snapshots, session, runs, source.now)
     again = ["apply", session.title, *_flags(terms, request)]
     way_past = moves.way_past_conflict(command("diff", session.title, "--all"), *again)
     return Planned("applied", session, last_run, notes, way_past)

@@ -21,33 +21,36 @@ from outrider.sessions.supervisor import Supervisor
 _COMMITTED_BEFORE = "All of it was committed before."
 
 
-def require_passed(session: Session, runs: list[Run]) -> None:
-    run = _last_checked(session, runs)
-    if run is None or run.passed:
-        return
-    failed = [check.command for check in run.checks if not check.passed]
-    if failed:
-        cause = f"its checks failed ({one_line('; '.join(failed), 300)})"
-    elif run.status != states.COMPLETED:
-        cause = f"its run ended as {run.status} before its checks passed"
-    else:
-        cause = "its checks did not run"
+def vouch(snapshots: Snapshots, session: Session, runs: list[Run], now: str, *, force: bool) -> list[str]:
+    """Blocks. Raises unless the checks passed on the files of `now`. With `force`, that is only a note."""
+    doubt = _doubt(snapshots, session, runs, now)
+    if doubt is None:
+        return []
+    if force:
+        return [f"Its checks did not pass on these files: {doubt}."]
     raise NeedsConfirmation(
-        f"Nothing was changed: {session.title!r} is not committed, because {cause}.",
-        f"Have the agent mend it, apply it without --commit, or commit it all the same with:"
-        f" {command('apply', session.title, '--commit', '--force')}",
+        f"Nothing was changed: {session.title!r} is not committed, because {doubt}.",
+        f"Send the agent a message, which runs the checks again; apply it without --commit; or commit it all the"
+        f" same with: {command('apply', session.title, '--commit', '--force')}",
     )
 
 
-def doubts(snapshots: Snapshots, session: Session, runs: list[Run], now: str) -> list[str]:
-    """Blocks. What the user should know about the checks of a change that is being committed."""
+def _doubt(snapshots: Snapshots, session: Session, runs: list[Run], now: str) -> str | None:
     run = _last_checked(session, runs)
     if run is None:
-        return []
-    if not run.passed:
-        return ["Its checks did not pass."]
-    later = [file.path for file in snapshots.changes(run.closing, now)] if run.closing else []
-    return [f"These changed after the checks had passed: {one_line(', '.join(later), 500)}"] if later else []
+        return None
+    if failed := [check.command for check in run.checks if not check.passed]:
+        return f"its checks failed ({one_line('; '.join(failed), 300)})"
+    if run.status != states.COMPLETED:
+        return f"its run ended as {run.status} before its checks passed"
+    if not (run.passed and run.closing):
+        return "its checks did not run"
+    later = [file.path for file in snapshots.changes(run.closing, now)]
+    if session.worktree and session.litter.keys() & later:
+        # What set-up and earlier checks left is in the run's snapshots, but is not applied.
+        offered = {file.path for file in snapshots.changes(session.worktree.start, now)}
+        later = [path for path in later if path in offered or path not in session.litter]
+    return f"files changed after its checks had passed ({_named(later)})" if later else None
 
 
 def require_no_own_edits(plan: Plan, session: Session, about_to_apply: Collection[bytes]) -> None:
