@@ -30,6 +30,8 @@ def test_the_template_the_guides_and_the_commits_style_are_followed(forge, agent
     assert "docs/CONTRIBUTING.rst, lib/AGENTS.md" in agent.prompts()[1]
     assert "## Why\n<!-- Say why. -->\n\n- [ ] Tests added" in agent.prompts()[2]
     assert "docs(meta): add the guides" in agent.prompts()[2]
+    assert ["A guard refuses" in prompt for prompt in agent.prompts()] == [False, True, False]
+    assert "draft pull request" in report["stages"][-1]["detail"]
     (pull,) = forge.pulls()
     assert "## Why\n\nIt was missing.\n\n- [x] Tests added\n\n---" in pull["body"]
     assert pull["labels"] == ["semver: patch", "bug"]
@@ -46,6 +48,23 @@ def test_a_small_change_takes_three_runs_even_from_free_text(forge, agent, check
     assert len(agent.runs()) == 3
     assert forge.issues()[0]["body"].startswith("We need subtract in calc.py")
     assert [each["name"] for each in forge.rest("GET", "/labels")] == ["bug", "enhancement"]
+
+
+@pytest.mark.parametrize(
+    ("path", "is_guide"),
+    [
+        (".github/AI_POLICY.md", True),
+        ("docs/ai-policy.rst", True),
+        ("REVIEW_POLICY.md", True),
+        ("STYLE_GUIDE.md", True),
+        (".github/copilot-instructions.md", True),
+        ("PRIVACY_POLICY.md", False),
+        ("docs/retry-policy.md", False),
+        ("policy.py", False),
+    ],
+)
+def test_policies_are_guides_too(path, is_guide):
+    assert conventions.guides([path]) == ([path] if is_guide else [])
 
 
 def test_no_prompt_names_a_command_that_the_guard_stops(repo):

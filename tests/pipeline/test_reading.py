@@ -143,6 +143,9 @@ def test_questions_are_posted_once_approved_and_come_back_with_their_answers(for
 
     assert len(tracker.comments()) == 1
     assert "1. Better in what way?" in tracker.comments()[0]
+    assert (
+        "Please answer in a comment. Work goes on when a maintainer runs `outrider" in tracker.comments()[0]
+    )
     tracker.comment("1. Faster.")
     assert 'source="a comment by Outrider">\n**Outrider needs more detail' in tracker.context()
 

@@ -36,7 +36,7 @@ STARTED = "started"
 _DIFF = ".cursor/pipeline/change.diff"
 _INLINE_DIFF_CHARS = 100_000
 _LOOK_S = 2
-_PUBLISHED_ON_THE_FORGE = ("implement", "review")
+_PUBLISHED_ON_THE_FORGE = ("implement", "review", "triage_threads", "fix")
 _CONFIDENTIAL = (
     "The ticket is private, and what you write will be public. Neither quote nor retell the ticket or the spec, "
     "and take no name, address or figure from them that the code does not need. "
@@ -98,8 +98,10 @@ class Agent:
         if self._brief.confidential and self._context and job.name in _PUBLISHED_ON_THE_FORGE:
             facts.append(_CONFIDENTIAL)
         facts += (f"Hint: {hint}" for hint in request.hints)
-        rules = (job.library.prompt(job.name), job.library.prompt("ground_rules"), "\n".join(facts))
-        parts = (*rules, *self._context, self._about_screenshots(), *material, self._diff)
+        rules = [job.library.prompt(job.name), job.library.prompt("ground_rules")]
+        if self._role.writes:
+            rules.append(job.library.prompt("editing_rules"))
+        parts = (*rules, "\n".join(facts), *self._context, self._about_screenshots(), *material, self._diff)
         return "\n\n".join(filter(None, parts))
 
     @property

@@ -87,11 +87,11 @@ class Review(Struct, forbid_unknown_fields=True):
 
 class Choice(Struct):
     thread: Number
-    action: Literal["fix", "decline", "ask", "nothing"]
+    action: Literal["fix", "answer", "decline", "ask", "nothing"]
     reply: Reply = ""
 
     def __post_init__(self) -> None:
-        if self.action in ("decline", "ask") and not self.reply.strip():
+        if self.action in ("answer", "decline", "ask") and not self.reply.strip():
             raise ValueError(f"`{self.action}` needs a `reply`")
 
 
@@ -102,14 +102,29 @@ class Sorting(Struct):
 
 class Mend(Struct):
     thread: Number
-    files: list[Path]  # Empty if it was not fixed.
+    files: list[Path]  # Those that were changed for it.
     reply: Reply = ""
+    met: Annotated[
+        Literal["wholly", "partly", "not"], Meta(description="Always say how much of the thread you met")
+    ] = "wholly"
+    reworded: Annotated[bool, Meta(description="You changed the title or the description for it")] = False
+
+    def __post_init__(self) -> None:
+        if self.met != "wholly" and not self.reply.strip():
+            raise ValueError("a thread that is not wholly met needs a `reply` that says what is left")
+
+
+class Replacement(Struct):
+    old: Annotated[Reply, Meta(description="Exact text that is once in the pull request's description")]
+    new: Reply
 
 
 class Mends(Struct):
     commit_title: Line
     threads: Annotated[list[Mend], Meta(min_length=1)]
     commit_body: Reply = ""
+    pull_title: Line | None = None
+    description_edits: Annotated[list[Replacement], Meta(max_length=100)] = []
 
 
 A = TypeVar("A", bound=Struct)

@@ -6,8 +6,14 @@ from collections.abc import Iterable
 
 from outrider.pipeline.untrusted import without_comments
 
+_OTHER_GUIDES = (
+    r"(?:AI|LLM)(?:[_-](?:policy|usage|guidelines|contributions?))*|copilot-instructions"
+    r"|(?:cod(?:e|ing)[_-])?(?:style(?:[_-]?guide)?|standards|conventions|guidelines)|develop(?:ment|ing)|hacking"
+)
 _GUIDE = re.compile(
     r"(?i)(?:(?:\.github|docs?)/)?CONTRIBUTING(?:\.\w+)?|(?:.*/)?AGENTS\.md|CLAUDE\.md"
+    rf"|(?:(?:\.github|docs?)/)?(?:{_OTHER_GUIDES})\.(?:md|rst|txt|adoc)"
+    r"|(?:\.github/)?(?!privacy|security)[\w-]*policy\.(?:md|rst|txt|adoc)"
     r"|\.gitmessage|\.?commitlint(?:rc|\.config)[.\w]*"
 )
 _TEMPLATE = re.compile(r"(?i)(\.github/|docs/|)pull_request_template(/[^/]+\.md|\.md|\.txt|)")

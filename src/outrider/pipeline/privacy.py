@@ -1,6 +1,7 @@
 """Keeping a private ticket out of a public repository, and out of the logs of its CI."""
 
 import os
+from typing import NamedTuple
 
 from outrider.pipeline.markup import without_code
 from outrider.pipeline.quotations import Quotations
@@ -11,6 +12,14 @@ WITHHELD = "(Withheld, since the ticket is private and this log is public.)"
 _PROSE_WORDS = 6
 # A change may rightly use a phrase from its ticket, as for a message to the user.
 _CODE_WORDS = 10
+# A spec may give the wording of a docstring or a changelog entry.
+_SPEC_WORDS_IN_CODE = 50
+
+
+class Private(NamedTuple):
+    ticket: Quotations
+    spec: Quotations
+    screenshots: set[str]  # Their blobs.
 
 
 def in_ci() -> bool:
@@ -26,9 +35,16 @@ def quotations_in_prose(state: State) -> Quotations:
     return Quotations(texts, _PROSE_WORDS)
 
 
-def quotations_in_code(state: State) -> Quotations:
-    """What a change may not repeat. The ticket's own code is there to be used."""
-    return Quotations([without_code(_ticket(state))], _CODE_WORDS)
+def kept_out_of_code(state: State) -> Private | None:
+    """What a change may not repeat. The code in the ticket and in the spec is there to be used."""
+    if state.brief is None or not state.brief.confidential:
+        return None
+    spec = state.proposal.spec.spec if state.proposal.spec else ""
+    return Private(
+        ticket=Quotations([without_code(_ticket(state))], _CODE_WORDS),
+        spec=Quotations([without_code(spec)], _SPEC_WORDS_IN_CODE),
+        screenshots={each.blob for each in state.brief.screenshots},
+    )
 
 
 def _ticket(state: State) -> str:

@@ -9,8 +9,8 @@ from outrider.core.redaction import Redactor
 from outrider.core.wording import count, one_line
 from outrider.host.git import NO_USER_SETTINGS, Git, readable
 from outrider.pipeline.codeowners import Pattern
+from outrider.pipeline.privacy import Private
 from outrider.pipeline.prose import spellings
-from outrider.pipeline.quotations import Quotations
 from outrider.pipeline.settings import Settings
 
 # What runs by itself, decides who reviews, or instructs the next agent.
@@ -23,7 +23,7 @@ PROTECTED = (
 
 
 def check_commit(
-    directory: str, commit: str, secrets: Iterable[str], settings: Settings, private: Quotations | None = None
+    directory: str, commit: str, secrets: Iterable[str], settings: Settings, private: Private | None = None
 ) -> list[str]:
     """The paths that this commit of ours changes, or `Unpublishable` with every reason."""
     variables = NO_USER_SETTINGS | {"GIT_NO_REPLACE_OBJECTS": "1"}
@@ -55,8 +55,13 @@ def check_commit(
             reasons.append(f"{path!r} holds what looks like a secret")
         if re.search(r"(?m)^oid sha256:[0-9a-f]{64}\nsize \d+$|\Aoid sha256:[0-9a-f]{64}\Z", added):
             reasons.append(f"{path!r} is kept in Git LFS, to which Outrider uploads nothing")
-        if private and private.occur_in(added):
+        if private and private.ticket.occur_in(added):
             reasons.append(f"{path!r} quotes the private ticket")
+        if private and private.spec.occur_in(added):
+            reasons.append(f"{path!r} quotes the private ticket's spec")
+    for _, blob, name in entries:
+        if private and blob.decode() in private.screenshots:
+            reasons.append(f"{readable(name)!r} is a screenshot from the private ticket")
     if redactor.text(names := "\n".join(paths)) != names:
         reasons.append("a file's name holds what looks like a secret")
     if reasons:

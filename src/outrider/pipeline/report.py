@@ -77,7 +77,10 @@ def said(state: State, name: str) -> Report:
     # Until `prepare` has ended, it is not known whether the ticket is private.
     if privacy.in_ci() and (state.brief is None or state.brief.confidential):
         notes = [privacy.WITHHELD] if notes else []
-        if detail and states.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS:
+        by_an_agent = states.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS
+        # A tracker that refuses a comment may quote it.
+        by_the_tracker = name == states.POST_QUESTIONS and stage.outcome == "failed"
+        if detail and (by_an_agent or by_the_tracker):
             detail = privacy.WITHHELD
     return {"detail": detail, "notes": notes, "preview": stage.preview or None}
 

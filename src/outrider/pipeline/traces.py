@@ -41,6 +41,8 @@ def begin(
     if re.fullmatch("[0-9]+", subject):
         subject = f"#{subject}"
     address = trackers.parse(subject, os.environ)
+    if address and address.tracker != "github" and address.place:
+        subject = trackers.without_title(subject)
     if flow != "ticket" and not (address and address.tracker == "github"):
         raise UsageError("That is not a pull request on GitHub.", "Give its number or its address.")
     named = address.place if address and address.tracker == "github" else ""

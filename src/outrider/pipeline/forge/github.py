@@ -189,6 +189,10 @@ class GitHub:
             page = f"{self.addresses.server}/{self.repo}/compare/{quote(base)}...{quote(branch)}?expand=1"
             raise ForgeError(refusal.cause, f"The branch is kept. Open the pull request at {page}") from None
 
+    def reword_pull(self, number: int, changes: Mapping[str, str]) -> None:
+        """`changes` has a new `title`, a new `body` or both."""
+        self.web.write("PATCH", f"{self.path}/pulls/{number}", dict(changes))
+
     @web.shaped
     def patches(self, number: int) -> dict[str, str]:
         """The first 3,000 changed files' patches, by path. That of a binary or huge file is empty."""

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
+from outrider.core import limits
+from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable, Unpublishable
 from outrider.core.wording import command, count
-from outrider.pipeline import answers, labels
+from outrider.pipeline import answers, labels, rewording
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge import threads
 from outrider.pipeline.forge.records import Pull
@@ -17,8 +18,11 @@ from outrider.pipeline.state import Fate, Topic
 FIXED = "fixed and resolved"
 
 _FIXED_OUTSIDE_A_THREAD = "fixed, with a reply"
+_PARTLY_FIXED = "partly fixed, and left open"
+_WORDING = "the pull request's text"
 _NO_CHANGE = "No change was made for this."
 _ANSWERED = {
+    "answer": "left open: answered",
     "decline": "left open: declined, with a reply",
     "ask": "left open: asked a question",
     "nothing": "left open: asks for no change",
@@ -34,8 +38,8 @@ class Answer(NamedTuple):
 def triage_threads(job: Job) -> Ending:
     if not (open_ := _open(job)):
         return "skipped", "No thread waits for an answer."
-    agent = Agent(job)
-    prompt = agent.opening(*_numbered(open_), metadata.offer(job))
+    agent = _agent(job)
+    prompt = agent.opening(_about_the_pull(job), *_numbered(open_), metadata.offer(job))
     sorting = agent.ask(prompt, answers.Sorting, lambda got: _verify((c.thread for c in got.threads), open_))
     job.state.proposal.sorting = sorting
     return "done", f"{len(_to_fix(job))} of {count(len(open_), 'thread')} to fix."
@@ -44,45 +48,108 @@ def triage_threads(job: Job) -> Ending:
 def fix(job: Job) -> Ending:
     if not (wanted := _to_fix(job)):
         return "skipped", "No thread needs a change."
-    agent = Agent(job)
-    prompt = agent.opening(*_numbered(wanted), work.commit_examples(job))
-    mends = agent.ask(prompt, answers.Mends, lambda got: _verify((m.thread for m in got.threads), wanted))
+
+    def verify(mends: answers.Mends) -> None:
+        _verify((mend.thread for mend in mends.threads), wanted)
+        rewording.replaced(_pull(job).body, mends.description_edits)
+
+    agent = _agent(job)
+    prompt = agent.opening(_about_the_pull(job), *_numbered(wanted), work.commit_examples(job))
+    mends = agent.ask(prompt, answers.Mends, verify)
     for mend in mends.threads:
         mend.files = list(map(agent.relative, mend.files))
     job.state.proposal.mends = mends
     return "done", f"{count(len(work.gather(job, agent, clean_up=True)), 'file')} changed."
 
 
+def _pull(job: Job) -> Pull:
+    """As `prepare` found it."""
+    assert job.brief.pull
+    return job.brief.pull
+
+
+def _agent(job: Job) -> Agent:
+    diff = job.vault.diff(f"{job.brief.base_commit}...{job.brief.start_commit}")
+    if len(diff) > limits.UNTRUSTED_CODE_CHARS:
+        job.note("The pull request's diff is too long to show, so the agent gets only the threads' lines.")
+        return Agent(job)
+    return Agent(job, diff=diff)
+
+
+def _about_the_pull(job: Job) -> str:
+    pull, ticket = _pull(job), job.brief.ticket
+    facts = f"This is the pull request #{pull.number}, at {pull.url}."
+    return f"{facts} Its ticket is {ticket.reference}." if ticket else facts
+
+
 def push_fix(job: Job) -> Ending:
-    brief, published = job.brief, job.state.published
-    assert brief.pull
-    head, start = _commit(job), brief.start_commit
-    parts = [f"Fix of #{brief.pull.number}"]
-    for each in _answers(job, head):
-        place = f"{each.topic.path}:{each.topic.line}" if each.topic.line else each.topic.path
-        parts.append(f"{place}: {each.fate}\n{each.reply}".rstrip())
-    if head != start:
-        parts.append(work.shown(job, head))
-    job.clear_to_publish("\n\n".join(parts))
-    published.pull, published.url = brief.pull.number, brief.pull.url
-    pull = job.github.pull(brief.pull.number)
+    published, start = job.state.published, job.brief.start_commit
+    head, wording = _commit(job), _new_wording(job)
+    job.clear_to_publish(_preview(job, head, wording))
+    published.pull, published.url = _pull(job).number, _pull(job).url
+    pull = job.github.pull(published.pull)
     try:
         if head != start:
             if not pull.open:
                 raise ForgeError(f"#{pull.number} was closed meanwhile.", "Reopen it, then resume.")
-            head = _push(job, head, brief.pull)
-            published.branch, published.commit = brief.pull.head, head
+            head = _push(job, head, _pull(job))
+            published.branch, published.commit = _pull(job).head, head
     finally:
         _tidy(job, pull, head)
+    is_reworded = bool(wording) and _reword(job, pull, wording)
     # Those of an earlier try are done with. After a kill, the markers keep a reply from doubling.
-    for each in _answers(job, head)[len(published.threads) :]:
+    for each in _answers(job, head, is_reworded=is_reworded)[len(published.threads) :]:
         fate = _deliver(job, pull, each)
         published.threads.append(Fate(each.topic.id, each.topic.path, each.topic.line, fate))
     fates = Counter(each.fate.partition(":")[0] for each in published.threads)
     said = ", ".join(f"{number} {fate}" for fate, number in fates.items()) or "nothing waits for an answer"
-    if head == start:
-        return "no_change", f"Nothing changed; {said}."
-    return "done", f"Pushed {head[:12]}; {said}."
+    if head != start:
+        also = f", and reworded #{pull.number}" if is_reworded else ""
+        return "done", f"Pushed {head[:12]}{also}; {said}."
+    if is_reworded:
+        return "done", f"Reworded #{pull.number}; {said}."
+    return "no_change", f"Nothing changed; {said}."
+
+
+def _preview(job: Job, head: str, wording: dict[str, str]) -> str:
+    parts = [f"Fix of #{_pull(job).number}"]
+    for each in _answers(job, head, is_reworded=bool(wording)):
+        place = f"{each.topic.path}:{each.topic.line}" if each.topic.line else each.topic.path
+        parts.append(f"{place}: {each.fate}\n{each.reply}".rstrip())
+    parts += (f"New {field}:\n{text}" for field, text in wording.items())
+    if head != job.brief.start_commit:
+        parts.append(work.shown(job, head))
+    return "\n\n".join(parts)
+
+
+def _new_wording(job: Job) -> dict[str, str]:
+    """The pull request's `title` and `body`, each only if the agent has changed it."""
+    pull, mends = _pull(job), job.state.proposal.mends
+    if mends is None:
+        return {}
+    wording = {}
+    if mends.pull_title and mends.pull_title != pull.title:
+        wording["title"] = job.title(mends.pull_title)
+    try:
+        wording["body"] = rewording.reworded(pull.body, mends.description_edits, job.prose)
+    except ValueError as error:
+        raise Unpublishable(f"The description cannot be changed: {error}.", "Run `fix` again.") from None
+    return {field: text for field, text in wording.items() if text != getattr(pull, field)}
+
+
+def _reword(job: Job, now: Pull, wording: dict[str, str]) -> bool:
+    """Whether the pull request has this wording now. What a person has written meanwhile is not replaced."""
+    if any(getattr(now, field) not in (getattr(_pull(job), field), text) for field, text in wording.items()):
+        job.note("Someone has edited the title or the description meanwhile, so both are left as they are.")
+        return False
+    try:
+        job.github.reword_pull(now.number, wording)
+    except ForgeUnavailable:
+        raise
+    except ForgeError as error:
+        job.note(f"Could not reword the pull request: {error.cause}")
+        return False
+    return True
 
 
 def _commit(job: Job) -> str:
@@ -97,10 +164,9 @@ def _commit(job: Job) -> str:
 
 def tidy_alone(job: Job) -> None:
     """For a fix whose agents have failed, and which so never comes to `push_fix`."""
-    assert job.brief.pull
     if not job.request.dry_run:
         with job.best_effort("tidy the pull request"):
-            _tidy(job, job.github.pull(job.brief.pull.number), job.brief.start_commit)
+            _tidy(job, job.github.pull(_pull(job).number), job.brief.start_commit)
         job.save()
 
 
@@ -146,8 +212,8 @@ def _verify(numbers: Iterable[int], known: Collection[int]) -> None:
         raise ValueError(f"you were given no thread {unknown[0]}")
 
 
-def _answers(job: Job, head: str) -> list[Answer]:
-    """A thread counts as fixed only if a file that the agent names for it has really changed."""
+def _answers(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
+    """A thread counts as fixed only if the agent met all of it, and all that it names has really changed."""
     changed, choices = set(job.vault.changed(job.brief.start_commit, head)), _choices(job)
     mends = (
         {mend.thread: mend for mend in job.state.proposal.mends.threads} if job.state.proposal.mends else {}
@@ -159,14 +225,27 @@ def _answers(job: Job, head: str) -> list[Answer]:
         choice, mend = choices.get(number), mends.get(number)
         if choice and choice.action == "nothing" and topic.url and not topic.blocking:
             return Answer(topic, "needs no answer")
+        if choice and choice.action == "answer":
+            return Answer(topic, _ANSWERED["answer"], job.prose(choice.reply))
         if choice and choice.action != "fix":
             return Answer(topic, _ANSWERED[choice.action], job.prose(f"{_NO_CHANGE}\n\n{choice.reply}"))
-        if mend and changed.intersection(mend.files):
+        return mended(topic, mend or answers.Mend(number, []))
+
+    def mended(topic: Topic, mend: answers.Mend) -> Answer:
+        places = [head] if changed.intersection(mend.files) else []
+        untouched = [f"`{path}`" for path in mend.files if path not in changed]
+        if mend.reworded:
+            (places if is_reworded else untouched).append(_WORDING)
+        if mend.met == "not" or not places:
+            # The words of a claim that nothing bears out are not passed on.
+            why = "" if untouched else mend.reply
+            return Answer(topic, "left open: not fixed", job.prose(f"{_NO_CHANGE}\n\n{why}"))
+        where = " and in ".join(places)
+        if mend.met == "wholly" and not untouched:
             fate = _FIXED_OUTSIDE_A_THREAD if topic.url else FIXED
-            return Answer(topic, fate, job.prose(f"Fixed in {head}.\n\n{mend.reply}"))
-        # The words of a claim that git does not bear out are not passed on.
-        why = mend.reply if mend and not mend.files else ""
-        return Answer(topic, "left open: not fixed", job.prose(f"{_NO_CHANGE}\n\n{why}"))
+            return Answer(topic, fate, job.prose(f"Fixed in {where}.\n\n{mend.reply}"))
+        lacking = f" No change was made to {', '.join(untouched)}." if untouched else ""
+        return Answer(topic, _PARTLY_FIXED, job.prose(f"Partly fixed in {where}.{lacking}\n\n{mend.reply}"))
 
     return [answer(number, topic) for number, topic in enumerate(job.brief.topics, 1)]
 

@@ -43,12 +43,11 @@ class Reader:
         brief.topics = [self._thread_topic(home, thread) for thread in said.threads]
         background = [each for each in said.remarks if each.trusted]
         named = trackers.mentioned(f"{title}\n{description.body}", pull.head, os.environ)
+        brief.ticket_context = self._tickets_of_pull(named, description)
         if job.request.flow == "fix":
             brief.topics += [self._remark_topic(home, each) for each in _requests(said)]
             background = [each for each in background if each not in said.unanswered]
-            brief.ticket = named[0] if named and description.trusted else None
-        else:
-            brief.ticket_context = self._tickets_of_pull(named, description)
+            brief.ticket = (brief.ticket or named[0]) if named and description.trusted else None
         parts = [self._comment(home, each) for each in background]
         if description.trusted:
             parts.insert(0, self._fence(home, f"{title}\n\n{description.body}", "the pull request"))
@@ -66,7 +65,7 @@ class Reader:
             except ForgeUnavailable:
                 raise
             except (ForgeError, UsageError) as error:
-                self._job.note(f"The reviewer does not get the ticket {address.reference}: {error.cause}")
+                self._job.note(f"The agents do not get the ticket {address.reference}: {error.cause}")
         return "\n\n".join(texts)
 
     def _ticket(self, address: Address, vouched_at: datetime | None = None) -> str:

@@ -10,6 +10,7 @@ from outrider.pipeline.forge import reviews
 from outrider.pipeline.forge.records import Finding
 from outrider.pipeline.job import Ending, Halt, Job
 from outrider.pipeline.markup import code_block
+from outrider.pipeline.stages import work
 
 CHANGES_REQUESTED = "## Changes requested"
 DELETIONS = "### Recommended deletions"
@@ -97,7 +98,8 @@ def _finding(job: Job, remark: answers.Remark, tested: bool) -> Finding:
         code = _code(remark)
         # Code from which a secret or a quotation is taken out is no longer the code that was tested.
         if tested and code in job.prose(code_block(code)):
-            suggestion = f"The checks pass with this:\n\n{code_block(code, 'suggestion')}"
+            passed = ", ".join(work.checks_as_code(job))
+            suggestion = f"The checks pass with this ({passed}):\n\n{code_block(code, 'suggestion')}"
         else:
             suggestion = f"Not tested:\n\n{code_block(code)}"
         # A fence that the body leaves open would turn the suggestion's code into prose.

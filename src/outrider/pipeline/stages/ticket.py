@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import command, count, one_line
-from outrider.pipeline import answers, conventions, labels, trackers
+from outrider.pipeline import actions, answers, conventions, labels, trackers
 from outrider.pipeline import state as states
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge.records import Address
@@ -35,10 +35,26 @@ def post_questions(job: Job) -> Ending:
     ticket = _from(job, "prepare", job.brief.ticket)
     if _is_more_public_than_the_code(job):
         return "skipped", _PUBLIC_TICKET
-    body = _for_the_ticket(job, QUESTIONS_HEADING, _from(job, "triage", job.state.proposal.triage).reason)
+    questions = _from(job, "triage", job.state.proposal.triage).reason
+    again = command("pipeline", "run", job.request.subject)
+    body = _for_the_ticket(job, QUESTIONS_HEADING, f"{questions}\n\n{_how_to_answer(ticket, again)}")
     job.clear_to_publish(f"Comment on {ticket.url}\n\n{job.for_the_log(body)}", "Post these questions?")
-    url = job.tracker(ticket.tracker).comment(ticket, body, key=f"questions {job.trace}")
-    return "done", url
+    # The comment's own address is not shown: on Linear it spells out the ticket's title.
+    job.tracker(ticket.tracker).comment(ticket, body, key=f"questions {job.trace}")
+    return "done", f"The questions are on {ticket.url}. Once they are answered, run: {again}"
+
+
+def _how_to_answer(ticket: Address, again: str) -> str:
+    if actions.run_id() is None:
+        start = f"runs `{again}`"
+    elif ticket.tracker == "github":
+        start = "removes the label `outrider` and adds it again"
+    else:
+        start = "starts the workflow **Outrider ticket** again"
+    return (
+        f"Please answer in a comment. Work goes on when a maintainer {start}. "
+        "An answer from outside the team counts once a maintainer has commented after it."
+    )
 
 
 def create_issue_draft(job: Job) -> Ending:
@@ -146,7 +162,7 @@ def create_pr(job: Job) -> Ending:
     if ticket:
         with job.best_effort("link the ticket"):
             job.tracker(ticket.tracker).link(ticket, pull.url, title)
-    return "done", pull.url
+    return "done", f"The {'draft ' if pull.draft else ''}pull request is {pull.url}"
 
 
 def _description(job: Job, draft: answers.PullDraft, ticket: Address | None) -> str:
@@ -161,8 +177,7 @@ def _checks_said(job: Job) -> str:
         return "No checks were run."
     if job.state.proposal.checked != job.state.proposal.tree:
         return "The checks were not run on exactly these files."
-    commands = (" ".join(check.replace("`", "'").split()) for check in job.brief.checks)
-    return "Checks that passed:\n\n" + "\n".join(f"- `{command}`" for command in commands)
+    return "Checks that passed:\n\n" + "\n".join(f"- {check}" for check in work.checks_as_code(job))
 
 
 def _spec_to_post(job: Job) -> str:

@@ -100,7 +100,7 @@ def _keep(job: Job, work: _Work) -> list[str]:
 
 
 def _check(job: Job, commit: str) -> list[str]:
-    private = privacy.quotations_in_code(job.state)
+    private = privacy.kept_out_of_code(job.state)
     return check_commit(job.vault.path, commit, job.secrets, job.brief.settings, private)
 
 
@@ -109,6 +109,12 @@ def _complaint(job: Job, failures: list[Failure]) -> str:
         job.fence(f"$ {each.command}\n{each.output}", "a failed check", code=True) for each in failures
     )
     return "\n\n".join([_WHERE_CHECKED, *outputs])
+
+
+def checks_as_code(job: Job) -> list[str]:
+    """Each check's command, as inline Markdown code."""
+    commands = (" ".join(check.replace("`", "'").split()) for check in job.brief.checks)
+    return [f"`{command}`" for command in commands]
 
 
 def commit_examples(job: Job) -> str:

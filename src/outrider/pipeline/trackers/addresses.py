@@ -54,6 +54,11 @@ def parse(text: str, env: Mapping[str, str]) -> Address | None:
     return Address("linear", text.upper())
 
 
+def without_title(url: str) -> str:
+    """A ticket's address on Linear or Shortcut, less the end that spells out its private title."""
+    return "/".join(url.strip("<>").split("/")[:6])
+
+
 def mentioned(text: str, branch: str, env: Mapping[str, str]) -> list[Address]:
     """The tickets that a pull request is for, by its title and description, or else by its branch."""
     names = [found[found.lastindex or 0] for found in _MENTION.finditer(without_comments(text))]

@@ -13,6 +13,7 @@ from outrider.pipeline.forge import hosts, web
 from outrider.pipeline.forge.records import Address, Passage
 from outrider.pipeline.forge.uploads import Uploads
 from outrider.pipeline.forge.web import Json, Patience, Refused
+from outrider.pipeline.trackers.addresses import without_title
 from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
@@ -155,9 +156,8 @@ def _succeeded(payload: Json) -> Json:
 
 
 def _address(issue: Json) -> Address:
-    # The rest of its address spells out its title, which may be private.
-    parts = issue["url"].split("/")[:6]
-    return Address("linear", issue["identifier"], parts[3], "/".join(parts))
+    url = without_title(issue["url"])
+    return Address("linear", issue["identifier"], url.split("/")[3], url)
 
 
 def _id_for(key: str) -> str:

@@ -9,6 +9,7 @@ from outrider.pipeline.forge import hosts, web
 from outrider.pipeline.forge.records import Address, Passage
 from outrider.pipeline.forge.uploads import Uploads
 from outrider.pipeline.forge.web import Json, Patience
+from outrider.pipeline.trackers.addresses import without_title
 from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
 
 _OUR_ID = "outrider:"  # Starts the `external_id` of what we make.
@@ -99,9 +100,8 @@ class Shortcut:
 
 
 def _address(story: Json) -> Address:
-    # The rest of its address may spell out its name, which may be private.
-    parts = story["app_url"].split("/")[:6]
-    return Address("shortcut", str(story["id"]), parts[3], "/".join(parts))
+    url = without_title(story["app_url"])
+    return Address("shortcut", str(story["id"]), url.split("/")[3], url)
 
 
 def _ticket(story: Json, as_of: datetime | None) -> Ticket:
