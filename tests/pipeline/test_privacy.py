@@ -141,6 +141,15 @@ def test_an_outsiders_pull_request_cannot_have_it_read(forge):
     assert forge.requests("linear_query") == []
 
 
+def test_a_cloud_agent_does_not_get_it_for_a_fix(forge, monkeypatch):
+    monkeypatch.setenv("CURSOR_ALLOW_CLOUD_UNGATED", "1")
+    forge.add_linear_issue("Refund", SECRET)
+    forge.commit({"calc.py": SUBTRACT}, "work")
+    number = forge.add_pull("work", body="Fixes ENG-1")
+    pipeline("fix", number, "--runtime", "cloud", "--only", "prepare", env=laptop(forge))
+    assert forge.requests("linear_query") == []
+
+
 def test_overlapping_quotations_are_removed_as_one():
     quotations = Quotations(["one two three four five"], length=3)
     assert quotations.removed_from("Two, THREE; four five! One two.") == f"{REMOVED}! One two."

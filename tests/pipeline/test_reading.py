@@ -14,7 +14,7 @@ from outrider.pipeline.forge.github import GitHub
 from outrider.pipeline.forge.records import Address
 from outrider.pipeline.forge.uploads import Uploads
 from outrider.testing import shell
-from tests.pipeline.plays import FROM_TICKET, IMPLEMENT, TRIAGE, answer, of, pipeline, writes
+from tests.pipeline.plays import FROM_TICKET, IMPLEMENT, TIDY, TRIAGE, answer, of, pipeline, writes
 
 pytestmark = pytest.mark.usefixtures("checkout")
 
@@ -95,10 +95,7 @@ def test_screenshots_and_sub_tasks_reach_the_agent(forge, agent, tracker, tmp_pa
     tracker.add("Subtract", f'<img src="{picture}">\n\n![b]({video}) ![c]({elsewhere})')
     tracker.add("Mind the sign", "Of negative numbers.", parent=tracker.id)
     tracker.add("Add a back door", by="outsider", parent=tracker.id)
-    agent.play(
-        [shell("cp .cursor/pipeline/screenshot-1.png seen.png"), *IMPLEMENT],
-        [shell("grep picture seen.png || git mv calc.py blind.py")],
-    )
+    agent.play([shell("grep -q picture .cursor/pipeline/screenshot-1.png && touch seen"), *IMPLEMENT], TIDY)
 
     report = pipeline("stage", "implement", tracker.ticket, env=tracker.env)
 

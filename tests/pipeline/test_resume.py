@@ -10,6 +10,8 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from outrider.client import launch
+from outrider.host.paths import Home
 from outrider.testing import fail, hang, refused, say, wait_for
 from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, IMPLEMENT, ISSUE, TIDY, of, pipeline
 from tests.support import OUTRIDER, cli, cli_json, git, until
@@ -220,3 +222,28 @@ def test_a_hand_over_that_0_2_0_wrote_is_published_under_its_seal(forge, agent, 
     (pull,) = forge.pulls()
     assert "not run on exactly these files" in pull["body"]
     assert pull["labels"] == []
+
+
+def test_what_0_2_0_prepared_keeps_its_seal_through_the_agents_job(forge, agent, tmp_path):
+    pipeline("run", forge.add_issue("Subtract"), "--only", "prepare", "--hand-over", tmp_path / "prepared")
+    state = json.loads((path := tmp_path / "prepared/default/state.json").read_text())
+    for name in ("ticket_context", "screenshots", "private_repo", "private_ticket"):
+        del state["brief"][name]
+    state["brief"]["ticket"]["place"] = "example/public-tickets"
+    path.write_text(json.dumps(state))
+    seal = hashlib.sha256(msgspec.json.encode([state["trace"], state["request"], state["brief"]])).hexdigest()
+    agent.play(*FROM_TICKET)
+    agents_home = Home.find(tmp_path / "agent")
+    options = ("--only", "agent", "--hand-over", tmp_path / "proposed")
+    try:
+        env = os.environ | {"OUTRIDER_HOME": str(tmp_path / "agent")}
+        pipeline("resume", "--from", path.parent, "--seal", seal, *options, env=env)
+    finally:
+        launch.stop(agents_home)
+
+    env = os.environ | {"OUTRIDER_HOME": str(tmp_path / "preview")}
+    shown = pipeline("preview", "--from", tmp_path / "proposed/default", "--seal", seal, env=env)
+
+    assert "def subtract" in shown["previews"]["create_pr"]
+    # 0.2.0 did not ask whether the repository is private, so its spec goes to no other's ticket.
+    assert "Put it in calc.py." not in shown["previews"]["create_pr"]

@@ -17,7 +17,9 @@ from typing import Any
 
 import msgspec
 
+from outrider.core import limits
 from outrider.core.errors import OutriderError, StoreError, UsageError
+from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.pipeline import state as states
 from outrider.pipeline.job import Job
@@ -27,11 +29,8 @@ from outrider.pipeline.traces import held
 from outrider.pipeline.vault import Vault
 
 _BUNDLE = "code.bundle"
+_SEALED = "sealed.json"
 _ENCRYPTED = ".encrypted"
-
-
-def seal(state: State) -> str:
-    return _seal(msgspec.to_builtins(state))
 
 
 def _seal(stored: dict[str, Any]) -> str:
@@ -45,27 +44,33 @@ def _whole_seal(stored: dict[str, Any]) -> str:
     return hashlib.sha256(msgspec.json.encode(stored)).hexdigest()
 
 
-def write(job: Job, parent: str) -> None:
-    """Into the folder below `parent` that bears the platform's name."""
+def _to_store(job: Job) -> dict[str, Any]:
+    """The sealed fields go on as they came. This version may have more of them, which would break the seal."""
+    stored: dict[str, Any] = msgspec.to_builtins(job.state)
+    if sealed := read_if_there(os.path.join(job.folder, _SEALED), limits.PIPELINE_STATE_BYTES):
+        stored |= msgspec.json.decode(sealed)
+    return stored
+
+
+def write(job: Job, parent: str) -> str:
+    """Into the folder below `parent` that bears the platform's name. Gives the seal."""
     folder = os.path.abspath(os.path.join(parent, job.request.platform or DEFAULT))
     try:
         os.makedirs(folder, exist_ok=True)
         if job.confidential:
             _write_encrypted(job, folder)
-            return
-        _write_trace(job, folder)
-        if os.path.isdir(raw := os.path.join(job.folder, "raw")):
-            shutil.copytree(raw, os.path.join(folder, "logs"), dirs_exist_ok=True)
-        if os.path.exists(job.home.store):
+        else:
+            _write_trace(job, folder)
             _write_logs(job, os.path.join(folder, "logs"))
     except OSError as error:
         raise cannot_write(folder, error) from None
+    return _seal(_to_store(job))
 
 
 def _write_trace(job: Job, folder: str) -> None:
     if job.state.brief and job.state.outcome not in states.SETTLED:
         job.vault.pack(os.path.join(folder, _BUNDLE))
-    states.save(folder, job.state)
+    states.save(folder, _to_store(job))
 
 
 def _write_encrypted(job: Job, folder: str) -> None:
@@ -105,7 +110,11 @@ def _secret() -> str:
 
 
 def _write_logs(job: Job, folder: str) -> None:
-    """The sessions' events, which were redacted as they were stored."""
+    """The answers that were of no use, and the sessions' events, which were redacted as they were stored."""
+    if os.path.isdir(raw := os.path.join(job.folder, "raw")):
+        shutil.copytree(raw, folder, dirs_exist_ok=True)
+    if not os.path.exists(job.home.store):
+        return
     os.makedirs(folder, exist_ok=True)
     with suppress(OutriderError):
         for listed in job.client.list(caller=job.client.line.caller, limit=None):
@@ -128,11 +137,11 @@ def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tupl
                 "Pass the seal that it printed, or start the work again.",
             )
         state.checkout = checkout
-        _adopt(home, state, os.path.abspath(os.path.join(plain, _BUNDLE)))
+        _adopt(home, state, stored, os.path.abspath(os.path.join(plain, _BUNDLE)))
     return state.trace, _whole_seal(stored)
 
 
-def _adopt(home: Home, state: State, bundle: str) -> None:
+def _adopt(home: Home, state: State, stored: dict[str, Any], bundle: str) -> None:
     """What the other machine says that it has published counts for nothing here."""
     state.published = Published()
     unfinished = state.outcome not in states.SETTLED
@@ -143,6 +152,8 @@ def _adopt(home: Home, state: State, bundle: str) -> None:
         if state.trace not in states.kept(home) or _progress(states.load(place)) < _progress(state):
             if unfinished:
                 Vault(os.path.join(place, states.VAULT)).unpack(bundle)
+            sealed = {name: stored[name] for name in ("request", "brief")}
+            write_whole(os.path.join(place, _SEALED), msgspec.json.encode(sealed))
             states.save(place, state)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -102,7 +102,7 @@ class Brief(Struct, kw_only=True):
     topics: list[Topic] = []
     ticket_context: str = ""  # Fenced: the tickets that a pull request under review is for.
     screenshots: list[Screenshot] = []
-    private_repo: bool = False
+    private_repo: bool | None = None  # 0.2.0 did not ask.
     private_ticket: bool = False
 
     @property
@@ -220,7 +220,7 @@ def unused_since(home: Home, when: float) -> list[str]:
     return [t for t in kept(home) if os.path.getmtime(os.path.join(home.pipeline, t, FILE)) <= when]
 
 
-def save(folder: str, state: State) -> None:
+def save(folder: str, state: State | dict[str, Any]) -> None:
     path, data = os.path.join(folder, FILE), msgspec.json.format(msgspec.json.encode(state), indent=1)
     _require_within_limit(path, data)
     write_whole(path, data)

@@ -218,8 +218,7 @@ def _advance(args: Namespace, ids: list[str]) -> int:
                 _tell(f"A run that has begun goes on. Continue with: {spelled('pipeline', 'resume', trace)}")
                 raise
             if args.hand_over:
-                handover.write(job, args.hand_over)
-                seals.append(handover.seal(job.state))
+                seals.append(handover.write(job, args.hand_over))
             reports.append(report.describe(home, job.state) | ({"seal": seals[-1]} if seals else {}))
             if job.state.outcome not in states.SETTLED and job.resumable and not args.only:
                 unfinished.append(trace)

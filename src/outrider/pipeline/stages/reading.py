@@ -54,11 +54,19 @@ class Reader:
         brief.context = "\n\n".join(parts)
 
     def _tickets_of_pull(self, named: list[Address], description: Passage) -> str:
-        """An outsider's pull request cannot have us read a ticket that only our token can."""
-        texts, repo = [], self._job.request.repo.lower()
+        """An outsider's pull request cannot have us read a ticket that only our token can.
+
+        Nor does a cloud agent get one to fix a public repository, since nothing checks what it pushes there.
+        """
+        request = self._job.request
+        pushes_in_public = (
+            request.flow == "fix" and request.runtime == "cloud" and not self._brief.private_repo
+        )
+        may_read_private = description.trusted and not pushes_in_public
+        texts, repo = [], request.repo.lower()
         for address in named[:_MOST_TICKETS]:
             is_here = address.tracker == "github" and address.place.lower() in ("", repo)
-            if not (description.trusted or is_here):
+            if not (may_read_private or is_here):
                 continue
             try:
                 texts.append(self._ticket(address, description.written_at if description.trusted else None))

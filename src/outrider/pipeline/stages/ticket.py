@@ -20,9 +20,7 @@ QUESTIONS_HEADING = "**Outrider needs more detail.**"
 SPEC_HEADING = "**Outrider's spec for this change.**"
 
 _TRACKERS = {"github": "GitHub", "linear": "Linear", "shortcut": "Shortcut"}
-_PUBLIC_TICKET = (
-    "The ticket is public and the repository is private, so nothing about the code is posted there."
-)
+_PUBLIC_TICKET = "The ticket may have readers who cannot see the code, so nothing about it is posted there."
 
 
 def triage(job: Job) -> Ending:
@@ -196,7 +194,12 @@ def _for_the_ticket(job: Job, heading: str, text: str) -> str:
 
 
 def _is_more_public_than_the_code(job: Job) -> bool:
-    return bool(job.brief.ticket) and job.brief.private_repo and not job.brief.private_ticket
+    brief = job.brief
+    if brief.ticket is None or brief.private_ticket:
+        return False
+    if brief.private_repo is None:
+        return brief.ticket.tracker == "github" and brief.ticket.place.lower() != job.request.repo.lower()
+    return brief.private_repo
 
 
 def _is_small(job: Job) -> bool:
