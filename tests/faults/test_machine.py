@@ -77,7 +77,7 @@ class TestAFullDisk:
         cli_rig.play((play := Play("start")).steps)
         (run := client.start("Go")).wait()
         cli("daemon", "stop")
-        limit = (1, resource.getrlimit(resource.RLIMIT_FSIZE)[1])
+        limit = (1, 1)  # The daemon would lift a soft one.
         done = cli("run", "More", code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
         assert "Free some space" in done.stderr
         cli("daemon", "stop")

@@ -1,6 +1,5 @@
 """Finding Cursor's CLI, and putting short questions to it. All of this blocks."""
 
-import io
 import os
 import re
 import shutil
@@ -13,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from outrider.core import jsontext, limits
-from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError, SettingsError, StoreError
+from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError, SettingsError
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
 from outrider.core.wording import one_line
@@ -184,8 +183,6 @@ class CursorCli:
             if code is None:
                 cause = f"`{self.program} {' '.join(arguments)}` gave no answer in {_PROBE_LIMIT_S} s."
                 raise NotInstalled(cause, "Run it yourself to see what it waits for.")
-            if code:
-                _require_room()
             said = err if code and err.tell() else out
             # Half a list of models would pass for the whole.
             if not code and said.tell() > ANSWER_BYTES:
@@ -199,16 +196,6 @@ class CursorCli:
         while child.poll() is None and time.monotonic() < deadline and not self._stop.wait(0.005):
             pass
         return child.returncode
-
-
-def _require_room() -> None:
-    """A program that cannot write its answer fails, and says nothing of why."""
-    try:
-        with tempfile.TemporaryFile() as file:
-            file.write(bytes(io.DEFAULT_BUFFER_SIZE))
-    except OSError as error:
-        cause = f"Cannot write to {tempfile.gettempdir()}: {error.strerror}."
-        raise StoreError(cause, "Free some space there.") from None
 
 
 def _scratch() -> tempfile.TemporaryDirectory[str]:
