@@ -7,7 +7,6 @@ that still has those bytes. So whatever a move overwrites can be brought back.
 import contextlib
 import os
 import shutil
-import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from outrider.core.hunks import line_edits
 from outrider.host import renaming
 from outrider.host.git import Git, readable
 from outrider.host.merge import REGULAR, SYMLINK, File, git_mode, merge
+from outrider.host.obstacles import in_the_way, is_crafted
 from outrider.host.raw_merge import merge_raw
 from outrider.host.scan import Scan
 from outrider.host.snapshots import Snapshots
@@ -250,7 +250,7 @@ class Plan:
 
     def _obstacle(self, path: bytes, deleted: set[str]) -> str:
         if not self._on_disk[path]:
-            blocker = _in_the_way(self._top, os.fsdecode(path), deleted)
+            blocker = in_the_way(self._top, os.fsdecode(path), deleted)
             return f"{blocker!r} is in its way" if blocker else ""
         # A server would go on writing to its log or database after that had been replaced.
         full = os.path.join(self._top, os.fsdecode(path))
@@ -265,7 +265,7 @@ class Plan:
 
     def _look_up(self, paths: Iterable[bytes]) -> None:
         unknown = [path for path in paths if path not in self._conversion]
-        safe = [path for path in unknown if not _is_crafted(os.fsdecode(path))]
+        safe = [path for path in unknown if not is_crafted(os.fsdecode(path))]
         self._conversion |= dict.fromkeys(unknown, _PLAIN) | self._conversions.of(safe)
 
     def _stored_id(self, path: bytes, entry: bytes) -> str:
@@ -325,28 +325,3 @@ def _by_ids(*sides: bytes) -> Result:
     merged = merge(*(File(entry[7:], mode_in(entry)) if entry else None for entry in sides))
     entry = entry_of(merged.file.mode, merged.file.content.decode()) if merged.file else ABSENT
     return Result(entry, merged.conflict)
-
-
-def _is_crafted(path: str) -> bool:
-    """Only a crafted branch has such a path."""
-    return any(part.lower() in ("", ".", "..", ".git") for part in path.split("/"))
-
-
-def _in_the_way(top: str, path: str, deleted: set[str]) -> str | None:
-    """What stands where a new file must go, and is not itself about to be deleted."""
-    if _is_crafted(path):
-        return ".git"
-    parts = path.split("/")
-    for depth in range(1, len(parts) + 1):
-        here = "/".join(parts[:depth])
-        full = os.path.join(top, here)
-        if here in deleted or not os.path.lexists(full):
-            return None
-        if not stat.S_ISDIR(os.lstat(full).st_mode):
-            # On a disk that ignores letter case, a file that is renamed in case only seems to be there twice.
-            return None if here.casefold() in map(str.casefold, deleted) else here
-    for folder, folders, files in os.walk(full):
-        for name in (*files, *(name for name in folders if os.path.islink(f"{folder}/{name}"))):
-            if (inside := os.path.relpath(f"{folder}/{name}", top)) not in deleted:
-                return inside
-    return None
