@@ -7,8 +7,8 @@ from tests.pipeline.plays import SUBTRACT, TIDY, WRONG, answer, choices, of, pip
 
 pytestmark = pytest.mark.usefixtures("checkout")
 
-DESCRIPTION = "Closes #1\r\n\r\nIt gives b - a.\r\n\r\nThanks, @owner. <!-- kept -->"
-EDITS = [{"old": "b - a.", "new": "a - b, @everyone."}]
+DESCRIPTION = "Closes #1. It gives b - a.\r\n\r\nThanks, @owner. <!-- kept -->"
+EDITS = [{"old": "b - a.", "new": "a - b, and fixes #7."}]
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_the_description_is_changed_once_and_only_where_the_agent_says(forge, ag
     assert pipeline("resume")["outcome"] == "done"
 
     pull = forge.pull(number)
-    assert pull["body"] == "Closes #1\n\nIt gives a - b, @\u2060everyone.\n\nThanks, @owner. <!-- kept -->"
+    assert pull["body"] == "Closes #1. It gives a - b, and f\u2060ixes #7.\n\nThanks, @owner. <!-- kept -->"
     assert pull["title"] == "Subtract b from a"
     assert pull["threads"][0]["resolved"]
 

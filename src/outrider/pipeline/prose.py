@@ -16,6 +16,7 @@ _CLOSING = (
     r"|mplement(?:s|ed|ing)?)[\s:*_\[]{1,20}"
     r"(?:[\w./-]{0,140}#\d|https?://\S{1,200}?/(?:issues?|pull|story)/|[a-z][a-z0-9]{0,9}-\d))"
 )
+_DEFUSED_CLOSING = re.compile(rf"(?i)[cfri]{_JOINER}[a-z]+[\s:*_\[]{{1,20}}[\w./:#-]{{1,200}}\d")
 _ACTIVE = re.compile(f"{_MENTION}|{_CLOSING}", re.IGNORECASE)
 _ACTIVE_ON_A_PAGE = re.compile(
     rf"{_MENTION}|{_CLOSING}|!(?=\[)|<(?=!--|(?:img|image|picture|source|video|audio|svg)\b)", re.IGNORECASE
@@ -35,6 +36,16 @@ def prose(text: str, secrets: Iterable[str] = (), *, markdown: bool = True) -> s
         )
     text = re.sub(r"\r\n?", "\n", Redactor(spellings(secrets)).text(text))
     return in_prose(_ACTIVE_ON_A_PAGE, _defused, text) if markdown else _ACTIVE.sub(_defused, text)
+
+
+def with_closing_words_of(original: str, defused: str) -> str:
+    """Let words such as "Fixes #12" work again where `original` had exactly those."""
+
+    def restored(found: re.Match[str]) -> str:
+        words = found[0].replace(_JOINER, "")
+        return words if re.search(rf"{re.escape(words)}(?!\w)", original) else found[0]
+
+    return _DEFUSED_CLOSING.sub(restored, defused)
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from outrider.core import limits
-from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable, Unpublishable
+from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
 from outrider.core.wording import command, count
-from outrider.pipeline import answers, labels, rewording
+from outrider.pipeline import answers, labels
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge import threads
 from outrider.pipeline.forge.records import Pull
 from outrider.pipeline.job import Ending, Job
-from outrider.pipeline.stages import metadata, work
+from outrider.pipeline.stages import metadata, rewording, work
 from outrider.pipeline.state import Fate, Topic
 
 FIXED = "fixed and resolved"
@@ -84,7 +84,7 @@ def _about_the_pull(job: Job) -> str:
 
 def push_fix(job: Job) -> Ending:
     published, start = job.state.published, job.brief.start_commit
-    head, wording = _commit(job), _new_wording(job)
+    head, wording = _commit(job), rewording.proposed(job, _pull(job))
     job.clear_to_publish(_preview(job, head, wording))
     published.pull, published.url = _pull(job).number, _pull(job).url
     pull = job.github.pull(published.pull)
@@ -96,7 +96,7 @@ def push_fix(job: Job) -> Ending:
             published.branch, published.commit = _pull(job).head, head
     finally:
         _tidy(job, pull, head)
-    is_reworded = bool(wording) and _reword(job, pull, wording)
+    is_reworded = bool(wording) and rewording.publish(job, _pull(job), pull, wording)
     # Those of an earlier try are done with. After a kill, the markers keep a reply from doubling.
     for each in _answers(job, head, is_reworded=is_reworded)[len(published.threads) :]:
         fate = _deliver(job, pull, each)
@@ -120,36 +120,6 @@ def _preview(job: Job, head: str, wording: dict[str, str]) -> str:
     if head != job.brief.start_commit:
         parts.append(work.shown(job, head))
     return "\n\n".join(parts)
-
-
-def _new_wording(job: Job) -> dict[str, str]:
-    """The pull request's `title` and `body`, each only if the agent has changed it."""
-    pull, mends = _pull(job), job.state.proposal.mends
-    if mends is None:
-        return {}
-    wording = {}
-    if mends.pull_title and mends.pull_title != pull.title:
-        wording["title"] = job.title(mends.pull_title)
-    try:
-        wording["body"] = rewording.reworded(pull.body, mends.description_edits, job.prose)
-    except ValueError as error:
-        raise Unpublishable(f"The description cannot be changed: {error}.", "Run `fix` again.") from None
-    return {field: text for field, text in wording.items() if text != getattr(pull, field)}
-
-
-def _reword(job: Job, now: Pull, wording: dict[str, str]) -> bool:
-    """Whether the pull request has this wording now. What a person has written meanwhile is not replaced."""
-    if any(getattr(now, field) not in (getattr(_pull(job), field), text) for field, text in wording.items()):
-        job.note("Someone has edited the title or the description meanwhile, so both are left as they are.")
-        return False
-    try:
-        job.github.reword_pull(now.number, wording)
-    except ForgeUnavailable:
-        raise
-    except ForgeError as error:
-        job.note(f"Could not reword the pull request: {error.cause}")
-        return False
-    return True
 
 
 def _commit(job: Job) -> str:
