@@ -160,7 +160,9 @@ def create_pr(job: Job) -> Ending:
     if ticket:
         with job.best_effort("link the ticket"):
             job.tracker(ticket.tracker).link(ticket, pull.url, title)
-    return "done", f"The {'draft ' if pull.draft else ''}pull request is {pull.url}"
+    if pull.draft:
+        job.person.tell("  The pull request is a draft, until you mark it ready.")
+    return "done", pull.url
 
 
 def _description(job: Job, draft: answers.PullDraft, ticket: Address | None) -> str:
