@@ -169,3 +169,31 @@ def test_a_pass_does_not_outlive_code_that_git_does_not_track(agent, client, rep
     (repo / ".gitignore").write_text(ignored)
     checks = ["! grep -s broken local_settings.py", "echo broken > local_settings.py"]
     assert [check.passed for check in client.run("Go", checks=checks, fix_rounds=0).checks] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", "None + 1\n"), ("None + 1\n", "None + 1  # Tried.\n"), ("", "raise LookupError('no')\n")],
+    ids=["new fault", "fault left unfixed", "new error of another class"],
+)
+def test_a_missing_module_does_not_excuse_another_failure(agent, client, repo, before, after):
+    (repo / "calc.py").write_text(before)
+    agent.play([edit("calc.py", after)], [say("I cannot.")])
+    result = client.run("Go", checks=[f"{PYTHON} calc.py; {PYTHON} -c 'import no_such_dependency'"])
+    assert "needs_setup" not in result.checks[0]
+    assert result.fix_rounds == 1
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_a_check_that_builds_into_an_ignored_folder_runs_once(agent, client, repo, tmp_path, worktree):
+    (repo / ".gitignore").write_text("lib/\n")
+    agent.play([edit("index.js", "1\n")])
+    check = f"echo ran >> {tmp_path}/log; mkdir -p lib; cp index.js lib"
+    assert client.run("Go", worktree=worktree, checks=[check]).checks[0].passed
+    assert (tmp_path / "log").read_text() == "ran\n"
+
+
+def test_a_failure_after_no_change_is_not_tried_again(agent, client, tmp_path):
+    result = client.run("Go", checks=[f"echo ran >> {tmp_path}/log; false"], fix_rounds=0)
+    assert result.checks[0].failed_before
+    assert (tmp_path / "log").read_text() == "ran\n"

@@ -233,7 +233,9 @@ def test_a_home_that_is_a_repository_keeps_its_tools(repo, prepared, monkeypatch
     assert run_in(prepared(), "tool && echo $HOME") == f"found\n{repo}"
 
 
-def test_an_install_that_is_not_editable_follows_the_workspace(repo, prepared):
+@pytest.fixture
+def not_editable(repo):
+    """The project is installed as `pip install .` does it, and its build has generated a module."""
     commit(repo, {"src/shop/old.py": ""})
     site = make_venv(repo / ".venv")
     origin = json.dumps({"url": repo.as_uri(), "dir_info": {}})
@@ -242,6 +244,24 @@ def test_an_install_that_is_not_editable_follows_the_workspace(repo, prepared):
         {"direct_url.json": origin, "RECORD": "shop/__init__.py,,\nshop/old.py,,\n"},
     )
     write(site / "shop", {"__init__.py": shop_says("user"), "old.py": "", "built.py": ""})
+
+
+@pytest.mark.usefixtures("not_editable")
+@pytest.mark.parametrize(
+    ("steps", "module"),
+    [(["git mv src/shop src/store"], "shop"), (["touch src/shop/new.py", "rm src/shop/new.py"], "shop.new")],
+    ids=["renamed package", "module that came and went"],
+)
+def test_an_install_that_is_not_editable_loses_what_the_workspace_lost(prepared, steps, module):
+    workspace = prepared()
+    for step in steps:
+        sh(step, workspace.path)
+        workspace.refresh(os.environ)
+    assert "No module named" in run_in(workspace, f".venv/bin/python -c 'import {module}' 2>&1 | cat")
+
+
+@pytest.mark.usefixtures("not_editable")
+def test_an_install_that_is_not_editable_follows_the_workspace(prepared):
     workspace = edited(prepared())
     os.unlink(f"{workspace.path}/src/shop/old.py")
     workspace.refresh(os.environ)
@@ -260,3 +280,8 @@ def test_a_project_with_no_python_gets_no_copy_of_the_active_environment(
     assert run_in(workspace, 'python -m tool; echo "${VIRTUAL_ENV-unset}"') == "found\nunset"
     assert run_in(workspace, "command -v python").startswith(os.path.dirname(workspace.path))
     assert list(Path(workspace.path).parent.rglob("tool.py")) == []
+
+
+def test_an_ignored_lockfile_is_brought(repo, prepared):
+    write(repo, {"uv.lock": "version = 1\n"})
+    assert Path(prepared().path, "uv.lock").read_text() == "version = 1\n"

@@ -17,6 +17,7 @@ from tests.workspace.projects import (
     commit,
     contents,
     install_shop,
+    make_venv,
     python_project,
     require,
     sh,
@@ -249,3 +250,49 @@ def test_submodules_and_filters_serve_a_whole_session(agent, client, repo, tmp_p
     assert result.checks[0].failed_before is False
     assert files(client.session("Go").apply()) == [("answer", "A", 1, 0)]
     client.session("Go").rm()
+
+
+@pytest.mark.parametrize(
+    "check",
+    ["~/env/bin/shop", "$HOME/env/bin/shop", "../env/bin/shop", ". ../env/bin/activate; shop", "sh run.sh"],
+)
+def test_an_inactive_environment_elsewhere_is_copied_however_it_is_named(agent, client, repo, check):
+    environment = Path.home() / "env"
+    check = check.replace("../env", os.path.relpath(environment, repo))
+    python_project(repo)
+    installing = "import site; open(site.getsitepackages()[0] + '/installed', 'w')"
+    commit(repo, {"run.sh": f'. {environment}/bin/activate; python -c "{installing}" && shop'})
+    site = make_venv(environment)
+    origin = json.dumps({"url": repo.as_uri(), "dir_info": {}})
+    write(site / "shop-1.dist-info", {"direct_url.json": origin, "RECORD": "shop/__init__.py,,\n"})
+    write(site, {"shop/__init__.py": shop_says("user")})
+    write(environment, {"bin/shop": f"#!{environment}/bin/python\nimport shop; shop.main()\n"})
+    (environment / "bin/shop").chmod(0o755)
+    before = contents(environment)
+    agent.play([edit(SOURCE, shop_says("workspace"))])
+    result = client.run("Go", worktree=True, checks=[f"{check} | grep -x workspace"], fix_rounds=0)
+    assert result.checks[0].passed
+    assert contents(environment) == before
+
+
+@pytest.mark.parametrize("name", ["src/shop/_version.py", "uv.lock"])
+def test_an_ignored_file_that_an_installer_writes_does_not_keep_a_worktree(agent, client, repo, name):
+    commit(repo, {".gitignore": f"{name}\n", SOURCE: "", name: "1\n"})
+    agent.play([shell(f"echo 2 > {name}")])
+    tree = Path(client.run("Go", worktree=True).worktree)
+    assert (tree / name).read_text() == "2\n"
+    cli("rm", "Go")
+    assert (repo / name).read_text() == "1\n"
+
+
+def test_a_worktree_with_a_submodule_follows_its_repository(agent, client, repo, tmp_path, monkeypatch):
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", make_repo(tmp_path / "module"))
+    commit(repo, {})
+    agent.play([say("Ready.")], [edit("module/calc.py", "1\n")])
+    client.run("Go", worktree=True)
+    moved = repo.rename(tmp_path / "moved")
+    monkeypatch.chdir(moved)
+    cli("send", "Go", "More", "--check", "git -C module log")
+    cli("apply", "Go")
+    cli("rm", "Go")
+    assert (moved / "module/calc.py").read_text() == "1\n"

@@ -65,6 +65,7 @@ def letter(
         "caller": caller,
         "when": when,
         "debug": debug,
+        "cwd": working_folder_if_any(),
     }
 
 

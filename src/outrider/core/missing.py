@@ -48,8 +48,15 @@ _PATTERNS = {
     START: (r"^/bin/sh: (?:-c: )?(?:line )?\d+: ([Ss]yntax error.*)",),
 }
 _NOT_STARTED = re.compile(r"\(Exit code (12[67])\.\)\Z")
-# A test that ran and found a wrong value has failed, whatever else the output mentions.
-_WRONG_VALUE = re.compile(r"AssertionError|^E +assert |^\s*expect\(received\)", re.MULTILINE)
+# Code that ran and went wrong has failed, whatever else the output mentions.
+_WRONG_CODE = re.compile(
+    r"AssertionError|(?:^E +|^FAILED .* - |^\S+:\d+: )assert |^\s*expect\(received\)|Failed: DID NOT RAISE"
+    r"|\b(?:Type|Value|Attribute|Name|Index|ZeroDivision|Syntax|Indentation|UnboundLocal|NotImplemented|Recursion"
+    r"|Reference|Range)Error(?::|$)",
+    re.MULTILINE,
+)
+# An exception's class. JavaScript's plain `Error` is told apart by its first word, and TypeScript's by its code.
+_ERROR = re.compile(r"\b\w+(?:Error|Exception)(?=:|$)|\bError: \w+|\berror TS\d+", re.MULTILINE)
 
 
 class Missing(NamedTuple):
@@ -66,8 +73,13 @@ class Missing(NamedTuple):
         return f"the {self.kind} {self.name} is missing"
 
 
+def errors_in(output: str) -> list[str]:
+    """The kinds of error that it reports, by which two failures can be told apart."""
+    return sorted(set(_ERROR.findall(output)))
+
+
 def missing_in(output: str) -> list[Missing]:
-    if _WRONG_VALUE.search(output):
+    if _WRONG_CODE.search(output):
         return []
     found: dict[str, Missing] = {}
     for kind, patterns in _PATTERNS.items():

@@ -7,7 +7,7 @@ import shutil
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import Git
 from outrider.host.paths import private_folder
-from outrider.host.workspace import copying, filters, uncommitted
+from outrider.host.workspace import copying, filters, submodules, uncommitted
 
 _ORIGIN = ".outrider-origin"
 
@@ -79,6 +79,8 @@ def reconnect(path: str, origin: str) -> None:
     for record in _records(folder, origin):
         write_whole(os.path.join(path, ".git"), b"gitdir: %b\n" % os.fsencode(os.path.realpath(record)))
     write_whole(os.path.join(folder, _ORIGIN), os.fsencode(origin))
+    if os.path.isdir(path):
+        submodules.reconnect(origin, path)
 
 
 def _records(folder: str, origin: str) -> list[str]:

@@ -18,17 +18,23 @@ def explained(check: Check, lacking: list[Missing], before: Before, task: str, o
 
     `task` is what the agent was asked to do, and `origin` the user's checkout.
     """
+    has_new_errors = not set(missing.errors_in(check.excerpt)) <= set(before.errors)
     if before.failed is None:
         # With nothing to compare, only a program that no agent would write is surely not its fault.
         not_the_agents = [
             each for each in lacking if _is_installed_program(each) or each.kind == missing.START
         ]
+    elif has_new_errors:
+        not_the_agents = []
     else:
         not_the_agents = [each for each in lacking if each in before.missing]
     causes = [each for each in not_the_agents if _is_for_set_up(each, task, origin)]
     needs_set_up = one_line(str(causes[0]), 200) if causes and not_the_agents == lacking else ""
     # Where only the earlier run lacked something of the user's, its failure says nothing about the change.
-    unfair = any(each not in lacking and _is_for_set_up(each, task, origin) for each in before.missing)
+    lacked_only_before = [each for each in before.missing if each not in lacking]
+    unfair = any(
+        each.name not in check.excerpt and _is_for_set_up(each, task, origin) for each in lacked_only_before
+    )
     failed_before = None if before.failed and unfair else before.failed
     return structs.replace(check, needs_set_up=needs_set_up, failed_before=failed_before)
 

@@ -131,6 +131,10 @@ async def _look(
     sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
     code = list(filter(_CODE_OR_SETTINGS.search, changed))
     forget_bytecode(live.task.place.repo, code)
+    ignored = [path for path in code if changed[path].kind is Kind.IGNORED]
+    if ignored:
+        built = await in_thread(_apart_from_sources, live.task.place.repo, ignored)
+        code = [path for path in code if path not in built]
     checks = [_outdated_by(check, sources, code) for check in checks]
     if litter != live.session.litter:
         await live.update_session(litter=litter)
@@ -148,10 +152,20 @@ def _outdated_by(check: Check, sources: list[str], code: list[str]) -> Check:
     return structs.replace(check, outdated=files) if files and not check.refused else check
 
 
+def _apart_from_sources(top: str, paths: list[str]) -> set[str]:
+    """Those of the `paths` whose folder holds no tracked file, as is so for the output of a build."""
+    folders = {"", *(os.path.dirname(readable(name)) for name in _tracked(top))}
+    return {path for path in paths if os.path.dirname(path) not in folders}
+
+
+def _tracked(top: str) -> list[bytes]:
+    return Git(top).run("ls-files", "-z").split(b"\0")[:-1]
+
+
 def _written_since(top: str, began_ns: int) -> list[str]:
     """The tracked files that were written to since then, whatever they hold now."""
     written, now_ns = [], time.time_ns()
-    for name in Git(top).run("ls-files", "-z").split(b"\0")[:-1]:
+    for name in _tracked(top):
         with suppress(OSError):
             found = os.lstat(os.fsencode(top) + b"/" + name)
             if began_ns <= found.st_mtime_ns <= now_ns and not stat.S_ISDIR(found.st_mode):

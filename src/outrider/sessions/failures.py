@@ -5,7 +5,7 @@ import re
 
 from outrider.core.errors import OutriderError
 from outrider.core.events import note
-from outrider.core.missing import Missing, missing_in
+from outrider.core.missing import Missing, errors_in, missing_in
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
 from outrider.host.stalls import GitEnded
@@ -32,12 +32,19 @@ async def try_before(home: Home, live: LiveRun, snapshots: Snapshots, start: str
             for number, earlier in enumerate(run.checks[: due[-1] + 1]):
                 _, check = await checks.run_one(live, site, f"before-{os.urandom(4).hex()}", earlier.command)
                 if not check.refused and (number in due or earlier.command not in found):
-                    found[check.command] = Before(not check.passed, _missing(check, site.top))
+                    found[check.command] = _as_before(check, site.top)
     except GitEnded:
         raise
     except OutriderError as error:
         await live.announce(note(f"Whether the checks failed before the change is unknown. {error.cause}"))
     await live.update(before=found | run.before)
+
+
+async def keep_as_before(live: LiveRun, top: str) -> None:
+    """For checks that ran in `top` when the run had changed nothing: they need no second try."""
+    found = {check.command: _as_before(check, top) for check in live.run.checks if check.failed}
+    if found:
+        await live.update(before=found | live.run.before)
 
 
 async def explain(live: LiveRun, top: str, earlier_work: str) -> None:
@@ -67,6 +74,10 @@ def complaint(failed: list[Check]) -> str:
             parts.append(_FAILED_BEFORE if check.failed_before else _PASSED_BEFORE)
     parts.append("Fix the cause. Do not delete, skip or weaken a test or a check to make it pass.")
     return "\n\n".join(parts)
+
+
+def _as_before(check: Check, top: str) -> Before:
+    return Before(not check.passed, _missing(check, top), errors_in(check.excerpt))
 
 
 def _missing(check: Check, top: str) -> list[Missing]:

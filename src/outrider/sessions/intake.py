@@ -64,6 +64,7 @@ class Letter(Struct):
     debug: bool = False
     rivals: list[str] = []
     chose_env: bool = False  # `env` was written out for this run, so the agent gets all of it.
+    cwd: str | None = None  # Where the sender stands, by which a repository that has moved is found.
 
 
 class Intake:

@@ -81,6 +81,7 @@ class Before(Struct, frozen=True, omit_defaults=True):
 
     failed: bool | None = None  # None if it could not be run.
     missing: list[Missing] = []
+    errors: list[str] = []  # The kinds of error in its output.
 
 
 class Session(Struct, omit_defaults=True):

@@ -14,6 +14,7 @@ from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.comparing import Change, Kind
 from outrider.host.snapshots.record import id_in
 from outrider.host.transplant import Plan, planning
+from outrider.host.workspace import generated
 from outrider.sessions import applied, changes
 from outrider.sessions.applied import Taken
 from outrider.sessions.records import Session, Worktree
@@ -69,6 +70,8 @@ def _lost_files(plan: Plan, session: Session, start: str, now: str) -> Iterator[
             continue
         if not change.new and (was_applied or change.kind is Kind.IGNORED):
             continue  # A deletion holds nobody's lines.
+        if change.kind is Kind.IGNORED and generated.is_installers(os.fsdecode(path)):
+            continue
         if applied.left_out(session, path):
             left_out.append(path)
         elif not (was_applied and _has_lived_on(plan, session, path, change, taken[path])):

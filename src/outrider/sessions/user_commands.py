@@ -55,7 +55,7 @@ async def execute(
     env = await in_thread(environment_for, given, site.workspace)
     code = command
     if site.workspace:
-        code = await in_thread(site.workspace.command, command, given, is_set_up=tool == SET_UP)
+        code = await in_thread(site.workspace.command, command, given, cwd=site.cwd, is_set_up=tool == SET_UP)
     call = ToolUse(call_id, tool, command, {"command": code, "cwd": site.cwd})
     if not site.quiet and call_id not in live.recorder.progress.calls:
         opening: list[Item] = [CallOpened(call_id, tool, None), call]

@@ -93,6 +93,9 @@ class Verifier:
         await checks.run_here(live, Site(place.repo, place.cwd, live.workspace), self._snapshots)
         # What `apply` takes from a worktree is the whole session's change.
         tree = live.session.worktree
+        # In a worktree, the agent may have changed the dependencies, which a second try would have afresh.
+        if run.opening and not (tree or run.checked or changed):
+            await failures.keep_as_before(live, place.repo)
         await self._explain(
             run.opening and (tree.start if tree else run.opening), self._closing(), place.repo
         )

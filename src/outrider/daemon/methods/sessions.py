@@ -7,6 +7,7 @@ from typing import Any
 from outrider.core import states
 from outrider.core.options import Options, Seconds, convert
 from outrider.daemon.wiring import Call
+from outrider.sessions import relocation
 from outrider.sessions.intake import Draft, Letter
 from outrider.sessions.live import no_question
 from outrider.sessions.records import Stop
@@ -35,6 +36,7 @@ async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]
     letter.env = await call.daemon.keyed(letter.env)
     call.act_with(letter.env, chosen=letter.chose_env)
     found, _ = call.find(session)
+    found = await relocation.followed_if_gone(call.intake, call.supervisor, found, letter.cwd)
     await call.daemon.adoption(call.env).look(found, letter.env, afresh=True)
     run, delivery = await call.intake.send(found, letter, convert(options, Options))
     if delivery == "interrupted" and (live := call.supervisor.live.get(run.id)):

@@ -8,31 +8,19 @@ import shutil
 
 from outrider.host.files import read_if_there
 from outrider.host.workspace import copying, links
+from outrider.host.workspace.lockfiles import LOCKFILES
 from outrider.host.workspace.record import Built
 from outrider.host.workspace.redirects import Redirects
 from outrider.host.workspace.survey import Survey
 
 _COMPILED = (".so", ".dylib", ".node")
+_C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 # The endings of built files, and of the sources that they are built from.
 _BUILT_FROM = {
-    _COMPILED: (
-        ".c",
-        ".cc",
-        ".cpp",
-        ".cxx",
-        ".h",
-        ".hpp",
-        ".pyx",
-        ".pxd",
-        ".pxi",
-        ".rs",
-        ".f90",
-        ".cu",
-        ".go",
-    ),
+    _COMPILED: (*_C_SOURCES, ".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cu", ".go"),
     ("_pb2.py", "_pb2_grpc.py"): (".proto",),
 }
-_VERSION_FILE = re.compile(r"\w*version_*\.py|VERSION(\.txt)?")
+_VERSION_FILE = re.compile(r"(\w*_)?version_*\.py|VERSION(\.txt)?")
 _SAYS_GENERATED = re.compile(
     rb"generated (by|from|with)|auto-?generated|@generated|do not edit", re.IGNORECASE
 )
@@ -75,6 +63,14 @@ def drop_stale(path: str, found: Survey, built: dict[str, Built]) -> list[str]:
     return dropped
 
 
+def is_installers(name: str) -> bool:
+    """Whether an ignored file of that path is one that installing the project writes, and so nobody's work."""
+    base = os.path.basename(name)
+    if base in LOCKFILES or ".husky/_/" in name:
+        return True
+    return bool(_VERSION_FILE.fullmatch(base) or _source_endings(base))
+
+
 def _install_folders(source: str) -> list[str]:
     """The metadata of an editable install, and the tree of links that a strict one imports from."""
     if source.endswith(".egg-info") and os.path.isdir(source):
@@ -91,7 +87,7 @@ def _is_generated(source: str) -> bool:
     if name.endswith(_COMPILED):
         # One that was compiled from a Python file would be imported in place of that file.
         return not os.path.exists(os.path.join(folder, name.partition(".")[0] + ".py"))
-    if _VERSION_FILE.fullmatch(name) or _source_endings(name):
+    if is_installers(name):
         return True
     return name.endswith(".py") and bool(_SAYS_GENERATED.search(read_if_there(source, _HEADER_BYTES) or b""))
 

@@ -11,14 +11,19 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
 
+def _read(path: str) -> str:
+    """A relative `path` is that of a file beside this one."""
+    with open(os.path.join(os.path.dirname(__file__), path), "rb") as file:
+        return os.fsdecode(file.read())
+
+
 def _read_folders() -> list[tuple[str, str]]:
-    with open(os.path.join(os.path.dirname(__file__), "folders"), "rb") as file:
-        lines = os.fsdecode(file.read()).split("\0\0")
+    lines = _read("folders").split("\0\0")
     folders = [(line.partition("\0")[0], line.partition("\0")[2]) for line in lines]
     # The standard library stays where it is, even inside the user's checkout.
     library = os.path.realpath(os.path.dirname(os.__file__))
@@ -39,7 +44,7 @@ class Redirector:
             self._real_folders[path] = os.path.realpath(path)
         real = self._real_folders[path]
         for source, target in self._folders:
-            if real == source or real.startswith(source + "/"):
+            if _is_inside(real, source):
                 return path if source == target else target + real[len(source) :]
         return path
 
@@ -82,15 +87,49 @@ def install() -> None:
 
 
 def leave_users_environment() -> None:
-    """If this is the Python of an environment that the workspace has a copy of, start again as the copy's.
+    """If this is the Python of one of the project's environments, start again as the workspace's copy of it.
 
     A shebang or a Makefile may name it in full, and what it installs would go into the user's environment.
     """
+    arguments = getattr(sys, "orig_argv", None)  # From Python 3.10 on.
+    if not arguments:
+        return
+    if _lacks_a_copy():
+        import subprocess
+
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        subprocess.run([*_read("copier").split("\0"), sys.prefix], env=env, stdin=subprocess.DEVNULL)
     copy = Redirector().own(sys.prefix)
     python = os.path.join(copy, "bin", "python")
-    arguments = getattr(sys, "orig_argv", None)  # From Python 3.10 on.
-    if arguments and os.path.realpath(copy) != os.path.realpath(sys.prefix) and os.path.exists(python):
+    if os.path.realpath(copy) != os.path.realpath(sys.prefix) and os.path.exists(python):
         os.execv(python, [python, *arguments[1:]])
+
+
+def _lacks_a_copy() -> bool:
+    """Whether this is a virtual environment that the workspace does not know, with the user's checkout installed."""
+    prefix, folders = os.path.realpath(sys.prefix), _read_folders()
+    is_known = any(_is_inside(prefix, source) or _is_inside(source, prefix) for source, _ in folders)
+    if sys.prefix == sys.base_prefix or is_known:
+        return False
+    redirector = Redirector()
+    return any(redirector.own(folder) != folder for folder in _folders_installed())
+
+
+def _folders_installed() -> Iterator[str]:
+    """The folders from which this environment's packages were installed, editable or not."""
+    site = os.path.join(sys.prefix, "lib", "python{}.{}".format(*sys.version_info), "site-packages")
+    for name in os.listdir(site) if os.path.isdir(site) else ():
+        note = os.path.join(site, name, "direct_url.json")
+        if name.endswith(".egg-link"):
+            yield _read(os.path.join(site, name)).partition("\n")[0]
+        elif name.endswith(".dist-info") and os.path.isfile(note):
+            from urllib.parse import unquote
+
+            yield unquote(_read(note).partition('"file://')[2].partition('"')[0])
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + "/")
 
 
 def run_next_sitecustomize() -> None:

@@ -3,7 +3,9 @@
 import os
 from importlib import resources
 
+from outrider.host.interpreter import module_command
 from outrider.host.workspace import python_copy, rewriting
+from outrider.host.workspace.record import private_folder_of
 from outrider.host.workspace.redirects import Redirects
 
 _MODULE = "_outrider_imports"
@@ -19,11 +21,13 @@ def hook_folder(private: str) -> str:
     return os.path.join(private, "imports")
 
 
-def write_hook(private: str, redirects: Redirects) -> None:
-    folder = hook_folder(private)
+def write_hook(path: str, redirects: Redirects) -> None:
+    """For the workspace at `path`."""
+    folder = hook_folder(private_folder_of(path))
     os.makedirs(folder, exist_ok=True)
     files = {
         "folders": "\0\0".join(f"{source}\0{target}" for source, target in redirects.folders.items()),
+        "copier": "\0".join(module_command("outrider.host.workspace.late_copy", path)),
         f"{_MODULE}.py": resources.files("outrider.host.workspace").joinpath("import_hook.py").read_text(),
         "sitecustomize.py": _SITECUSTOMIZE,
     }

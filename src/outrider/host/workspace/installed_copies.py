@@ -9,30 +9,44 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from outrider.host.workspace import links, python_copy, rewriting
+from outrider.host.workspace import copying, links, python_copy, rewriting
+from outrider.host.workspace.record import Record
 from outrider.host.workspace.redirects import is_inside
 from outrider.host.workspace.survey import Survey
 
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts")
+_SOURCE_FOLDERS = ("src", "", "lib", "python")
 
 
-def bring_up_to_date(origin: str, path: str, ours: Survey, environments: set[str]) -> None:
-    pairs = [pair for environment in environments for pair in _of_python(environment)]
-    pairs += [pair for name in ours.node_modules for pair in _of_pnpm(os.path.join(path, name))]
-    for source, copy in pairs:
-        if is_inside(source, path):
-            name = os.path.relpath(source, path)
-            files = [
-                each for each in (*ours.tracked, *ours.untracked) if name == "." or is_inside(each, name)
-            ]
-            _update(source, copy, [os.path.join(path, each) for each in files])
-            _drop_deleted(source, copy, os.path.normpath(os.path.join(origin, name)))
+class Copy(NamedTuple):
+    """A package's folder, or a single module."""
+
+    source: str
+    installed: str
 
 
-def _of_python(environment: str) -> Iterator[tuple[str, str]]:
-    """The source and the copy of each package or module that was installed from a folder."""
+def bring_up_to_date(copy: Copy, path: str, ours: Survey, record: Record) -> None:
+    """`ours` is the survey of the workspace at `path`."""
+    if not is_inside(copy.source, path):
+        return
+    if not os.path.lexists(copy.source):
+        _delete(copy.installed)
+        return
+    files = [os.path.join(path, name) for name in (*ours.tracked, *ours.untracked)]
+    added = _update(copy, [file for file in files if is_inside(file, copy.source)])
+    record.added_to_copies = sorted({*record.added_to_copies, *added})
+    _drop_deleted(copy, record.origin + copy.source.removeprefix(path), record.added_to_copies)
+
+
+def of_python(environment: str, origin: str, path: str) -> Iterator[Copy]:
+    """Each package or module that was installed from a folder of the workspace at `path`."""
+
+    def exists_or_was_deleted(source: str) -> bool:
+        return os.path.exists(source) or os.path.exists(origin + source.removeprefix(path))
+
     for site in python_copy.site_folders(environment):
         for note in glob.glob(os.path.join(glob.escape(site), "*.dist-info", "direct_url.json")):
             if not (project := _folder_installed(note)):
@@ -40,9 +54,14 @@ def _of_python(environment: str) -> Iterator[tuple[str, str]]:
             installed = rewriting.text_of(os.path.join(os.path.dirname(note), "RECORD")) or ""
             names = {line.partition(",")[0].partition("/")[0] for line in installed.splitlines()}
             for name in names - {"", "..", "__pycache__"}:
-                places = (os.path.join(project, folder, name) for folder in ("src", "", "lib", "python"))
-                if source := next(filter(os.path.exists, places), None):
-                    yield source, os.path.join(site, name)
+                places = [os.path.join(project, folder, name) for folder in _SOURCE_FOLDERS]
+                if sources := [*filter(os.path.exists, places), *filter(exists_or_was_deleted, places)]:
+                    yield Copy(sources[0], os.path.join(site, name))
+
+
+def of_pnpm(path: str, ours: Survey) -> Iterator[Copy]:
+    for name in ours.node_modules:
+        yield from _in_node_modules(os.path.join(path, name))
 
 
 def _folder_installed(direct_url: str) -> str | None:
@@ -54,7 +73,7 @@ def _folder_installed(direct_url: str) -> str | None:
         return None
 
 
-def _of_pnpm(node_modules: str) -> Iterator[tuple[str, str]]:
+def _in_node_modules(node_modules: str) -> Iterator[Copy]:
     """pnpm names such a copy's folder NAME@file+PATH, with a plus for each slash."""
     for folder in glob.glob(os.path.join(glob.escape(node_modules), ".pnpm", "*@file+*")):
         package, _, place = (part.replace("+", "/") for part in os.path.basename(folder).partition("@file+"))
@@ -62,24 +81,37 @@ def _of_pnpm(node_modules: str) -> Iterator[tuple[str, str]]:
         for name in (place, place.partition("_")[0]):
             source = os.path.normpath(os.path.join(node_modules, "..", name))
             if os.path.isdir(source):
-                yield source, os.path.join(folder, "node_modules", package)
+                yield Copy(source, os.path.join(folder, "node_modules", package))
                 break
 
 
-def _update(source: str, copy: str, files: list[str]) -> None:
+def _update(copy: Copy, files: list[str]) -> list[str]:
+    """Returns the files that the installed copy lacked."""
+    added = []
     for file in filter(os.path.isfile, files):
-        target = copy + file.removeprefix(source)
-        if os.path.isfile(target) and filecmp.cmp(file, target, shallow=False):
+        target = copy.installed + file.removeprefix(copy.source)
+        if not os.path.isfile(target):
+            added.append(target)
+        elif filecmp.cmp(file, target, shallow=False):
             continue
         os.makedirs(os.path.dirname(target), exist_ok=True)
         # A new file, since the old one may be a hard link to an installer's cache.
         os.replace(shutil.copy(file, f"{target}.outrider"), target)
+    return added
 
 
-def _drop_deleted(source: str, copy: str, users_source: str) -> None:
-    """Code that only the copy has was generated by its build, unless the user's source has it too."""
-    for entry in links.walk(copy):
-        inside = entry.path.removeprefix(copy)
-        is_deleted = os.path.exists(users_source + inside) and not os.path.exists(source + inside)
-        if entry.name.endswith(_CODE) and is_deleted:
+def _drop_deleted(copy: Copy, users_source: str, added: list[str]) -> None:
+    """Code that only the copy has was generated by its build, unless we added it or the user's source has it."""
+    for entry in links.walk(copy.installed):
+        inside = entry.path.removeprefix(copy.installed)
+        if os.path.exists(copy.source + inside):
+            continue
+        if entry.path in added or (entry.name.endswith(_CODE) and os.path.exists(users_source + inside)):
             os.unlink(entry.path)
+
+
+def _delete(installed: str) -> None:
+    if os.path.isfile(installed):
+        os.unlink(installed)
+    else:
+        copying.delete_folder(installed)

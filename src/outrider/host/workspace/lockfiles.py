@@ -15,6 +15,7 @@ _NODE = {
     "yarn.lock": "yarn install --frozen-lockfile",
 }
 _PYTHON = {"uv.lock": "uv sync --frozen --inexact --active", "poetry.lock": "poetry install"}
+LOCKFILES = (*_NODE, *_PYTHON, "pdm.lock", "Pipfile.lock")
 
 
 def install_commands(origin: str, path: str, names: list[str], python: str | None) -> list[str]:
@@ -24,7 +25,7 @@ def install_commands(origin: str, path: str, names: list[str], python: str | Non
     """
     commands = []
     for name in names:
-        command = _node_command(origin, name) or (python and _python_command(path, name, python))
+        command = _node_command(origin, name) or (python and _python_command(path, name, python, names))
         if command and _wanted(os.path.join(path, name)) not in (None, _wanted(os.path.join(origin, name))):
             folder = os.path.dirname(name)
             commands.append(f"cd {shlex.quote(f'./{folder}')} && {command}" if folder else command)
@@ -38,7 +39,7 @@ def _node_command(origin: str, name: str) -> str | None:
     return None
 
 
-def _python_command(path: str, name: str, python: str) -> str | None:
+def _python_command(path: str, name: str, python: str, names: list[str]) -> str | None:
     """Only for the files beside the environment or at the top, since others are of documents and examples."""
     if not name.endswith((".txt", ".toml", ".lock")):
         return None
@@ -47,7 +48,7 @@ def _python_command(path: str, name: str, python: str) -> str | None:
         return None
     if base in _PYTHON:
         return _PYTHON[base]
-    if any(os.path.exists(os.path.join(folder, lockfile)) for lockfile in _PYTHON):
+    if any(os.path.join(os.path.dirname(name), lockfile) in names for lockfile in _PYTHON):
         return None
     has_pip = os.path.exists(os.path.join(os.path.dirname(python), "pip"))
     pip = [python, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", python]

@@ -5,7 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
+from outrider.host import files
+from outrider.host.paths import cannot_write, private_folder
 from outrider.host.workspace import (
+    copying,
     generated,
     imports,
     installed_copies,
@@ -18,7 +21,7 @@ from outrider.host.workspace import (
     rewriting,
     submodules,
 )
-from outrider.host.workspace.record import Record, load, private_folder_of
+from outrider.host.workspace.record import Record, load, load_or_new, private_folder_of, save
 from outrider.host.workspace.redirects import Redirects, is_inside
 from outrider.host.workspace.survey import Survey, survey
 
@@ -33,6 +36,26 @@ def redirects_of(path: str, record: Record) -> Redirects:
     return Redirects(folders | {record.origin: path} | record.environments)
 
 
+@contextlib.contextmanager
+def preparing(origin: str, path: str, env: Mapping[str, str]) -> Iterator["Preparation"]:
+    """Only one process prepares a workspace at a time. Its record is saved if all went well."""
+    private = private_folder_of(path)
+    scratch = os.path.join(private, "scratch")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            private_folder(private)
+            lock = files.lock(os.path.join(private, "lock"), wait=True)
+            assert lock is not None
+            cleanup.callback(os.close, lock)
+            copying.delete_folder(scratch)
+            cleanup.callback(copying.delete_folder, private_folder(scratch))
+            preparation = Preparation(path, load_or_new(origin, path), env, scratch)
+            yield preparation
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        save(path, preparation.record)
+
+
 class Preparation:
     """It changes `record` as it goes. `notes` gathers what could not be brought, for the user."""
 
@@ -41,13 +64,13 @@ class Preparation:
         self._origin = record.origin
         self._path = path
         self._private = private_folder_of(path)
-        self._record = record
+        self.record = record
         self._env = env
         self._scratch = scratch
 
     def fill(self, *, as_it_stands: bool) -> None:
         """Bring what the user's checkout holds beside its commit: submodules, dependencies, generated files."""
-        record, theirs = self._record, survey(self._origin)
+        record, theirs = self.record, survey(self._origin)
         self._bring_submodules(as_it_stands)
         if is_inside(os.path.realpath(self._env.get("HOME", "/")), self._origin):
             lacking = [name for name in theirs.ignored if not os.path.lexists(self._own(name))]
@@ -60,14 +83,24 @@ class Preparation:
     def bring_python(self, ours: Survey, commands: Iterable[str]) -> None:
         """Give the workspace its own of each environment that this caller uses."""
         for environment in python.environments_in_use(self._origin, ours, self._env, commands):
-            self._copy_environment(environment)
+            self.copy_environment(environment)
         program = python.on_path(self._env)
-        if program is None or program in self._record.pythons or not python.is_needed(ours, self._env):
+        if program is None or program in self.record.pythons or not python.is_needed(ours, self._env):
             return
         if self._is_own(self._redirects().path(os.path.dirname(program))):
             return
         if found := python_overlay.describe(program, self._origin, self._env):
             self._replace_python(program, found, python.declares_dependencies(ours))
+
+    def copy_environment(self, source: str, target: str | None = None) -> None:
+        """Without a `target`, the copy goes to the same place in the workspace, or else beside it."""
+        if self._is_own(source) or (source in self.record.environments and target is None):
+            return
+        if target is None:
+            counterpart = self._redirects().path(source)
+            target = python.place_for(source, self._private) if counterpart == source else counterpart
+        self.record.environments[source] = target
+        self._copy(python_copy.copy, source, target)
 
     def mend(self, ours: Survey) -> None:
         """Make all that is in the workspace now lead to its own files, whoever put it there."""
@@ -75,17 +108,12 @@ class Preparation:
             self._replace_link(name, python_copy.copy)
         for name in ours.node_modules:
             self._replace_link(name, node.copy)
-        record, redirects = self._record, self._redirects()
-        imports.write_hook(self._private, redirects)
-        found = {*map(self._own, ours.environments), *record.environments.values(), *record.pythons.values()}
-        environments = {environment for environment in found if not os.path.islink(environment)}
-        for environment in environments:
-            python_copy.mend(environment, redirects)
-            imports.add_to(environment, self._private)
+        self.mend_python(ours)
+        record, redirects = self.record, self._redirects()
         for folder in map(self._own, ours.node_modules):
             if not os.path.islink(folder):
                 node.mend(folder, redirects)
-        installed_copies.bring_up_to_date(self._origin, self._path, ours, environments)
+        self._update_copies(installed_copies.of_pnpm(self._path, ours), ours)
         node.shadow_global_links(self._private, self._env, redirects)
         links.redirect_project(self._origin, self._path, record.links, redirects)
         programs.shadow(self._private, self._env, redirects)
@@ -95,15 +123,30 @@ class Preparation:
                 f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
             )
 
+    def mend_python(self, ours: Survey) -> None:
+        """The part of `mend` that concerns Python's environments."""
+        record, redirects = self.record, self._redirects()
+        imports.write_hook(self._path, redirects)
+        found = {*map(self._own, ours.environments), *record.environments.values(), *record.pythons.values()}
+        for environment in found:
+            if not os.path.islink(environment):
+                python_copy.mend(environment, redirects)
+                imports.add_to(environment, self._private)
+                self._update_copies(installed_copies.of_python(environment, self._origin, self._path), ours)
+
+    def _update_copies(self, copies: Iterable[installed_copies.Copy], ours: Survey) -> None:
+        for copy in copies:
+            installed_copies.bring_up_to_date(copy, self._path, ours, self.record)
+
     def _bring_submodules(self, as_they_stand: bool) -> None:
         with self._or_note("A submodule"):
             complete = submodules.bring(self._origin, self._path, self._scratch, as_they_stand=as_they_stand)
-            self._record.lacks_submodules = not complete
+            self.record.lacks_submodules = not complete
 
     def _bring_dependencies(self, theirs: Survey) -> None:
         for name in theirs.environments:
             if os.path.isdir(os.path.dirname(self._own(name))):
-                self._copy_environment(os.path.realpath(os.path.join(self._origin, name)), self._own(name))
+                self.copy_environment(os.path.realpath(os.path.join(self._origin, name)), self._own(name))
         for name in theirs.node_modules:
             if os.path.isdir(os.path.dirname(self._own(name))):
                 self._copy(node.copy, os.path.realpath(os.path.join(self._origin, name)), self._own(name))
@@ -113,21 +156,12 @@ class Preparation:
             if is_unignored and os.path.isdir(self._own(name)) and not os.path.islink(self._own(name)):
                 rewriting.write(os.path.join(self._own(name), ".gitignore"), "*\n")
 
-    def _copy_environment(self, source: str, target: str | None = None) -> None:
-        if self._is_own(source) or (source in self._record.environments and target is None):
-            return
-        if target is None:
-            counterpart = self._redirects().path(source)
-            target = python.place_for(source, self._private) if counterpart == source else counterpart
-        self._record.environments[source] = target
-        self._copy(python_copy.copy, source, target)
-
     def _replace_python(
         self, program: str, found: python_overlay.Python, declares_dependencies: bool
     ) -> None:
-        record, environment = self._record, python_copy.environment_of(found.prefix)
+        record, environment = self.record, python_copy.environment_of(found.prefix)
         if environment and declares_dependencies and not is_inside(self._origin, environment):
-            self._copy_environment(environment)
+            self.copy_environment(environment)
         if environment in record.environments:
             record.pythons[program] = record.environments[environment]
             return
@@ -142,7 +176,7 @@ class Preparation:
         if not os.path.islink(link) or self._is_own(source):
             return
         if copier is python_copy.copy:
-            self._record.environments[source] = link
+            self.record.environments[source] = link
         self._copy(copier, source, link)
 
     def _copy(self, copier: Copier, source: str, target: str) -> None:
@@ -167,4 +201,4 @@ class Preparation:
         return os.path.join(self._path, name)
 
     def _redirects(self) -> Redirects:
-        return redirects_of(self._path, self._record)
+        return redirects_of(self._path, self.record)

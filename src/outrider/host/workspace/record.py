@@ -28,6 +28,7 @@ class Record(Struct):
     shared: list[str] = []  # Folders in the user's checkout that are not the project's.
     built: dict[str, Built] = {}
     links: list[str] = []  # The project's symbolic links, as against any that an agent made.
+    added_to_copies: list[str] = []  # The files that we added to installed copies of the project's packages.
     lacks_submodules: bool = False
     notes: list[str] = []  # What its preparation had to tell the user.
 
@@ -40,6 +41,12 @@ def private_folder_of(path: str) -> str:
 def load(path: str) -> Record | None:
     data = read_if_there(os.path.join(private_folder_of(path), _FILE))
     return msgspec.convert(json.loads(data), Record) if data else None
+
+
+def load_or_new(origin: str, path: str) -> Record:
+    record = load(path) or Record(origin)
+    record.origin = origin  # The user may have moved their checkout.
+    return record
 
 
 def save(path: str, record: Record) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 
+from outrider.host.files import write_whole
 from outrider.host.git import Git
 from outrider.host.workspace import filters, uncommitted
 from outrider.host.workspace.survey import SUBMODULE, index_of
@@ -40,6 +41,18 @@ def bring(origin: str, path: str, scratch: str, *, as_they_stand: bool) -> bool:
         os.rmdir(target)
         shutil.move(draft, target)
     return complete
+
+
+def reconnect(origin: str, path: str) -> None:
+    """Let each submodule borrow its objects from the user's again, whose checkout has moved to `origin`."""
+    for name in (name for mode, _, name in index_of(path) if mode == SUBMODULE):
+        source, target = os.path.join(origin, name), os.path.join(path, name)
+        alternates = os.path.join(target, ".git", "objects", "info", "alternates")
+        if not (os.path.isfile(alternates) and os.path.exists(os.path.join(source, ".git"))):
+            continue
+        if objects := Git(source).ask("rev-parse", "--git-path", "objects"):
+            write_whole(alternates, os.fsencode(os.path.realpath(os.path.join(source, objects))) + b"\n")
+            reconnect(source, target)
 
 
 def _is_empty(folder: str) -> bool:

@@ -1,13 +1,11 @@
 """A checkout of ours, made to stand in for one of the user's."""
 
-import contextlib
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from outrider.host.files import read_if_there
 from outrider.host.git import Git
-from outrider.host.paths import Home, cannot_write, private_folder
+from outrider.host.paths import Home, private_folder
 from outrider.host.workspace import (
     chosen_files,
     copying,
@@ -15,11 +13,12 @@ from outrider.host.workspace import (
     lockfiles,
     ports,
     record,
+    short_paths,
     submodules,
     variables,
 )
 from outrider.host.workspace.commands import from_cursors_file
-from outrider.host.workspace.preparation import Preparation, redirects_of
+from outrider.host.workspace.preparation import Preparation, preparing, redirects_of
 from outrider.host.workspace.record import Record, private_folder_of
 from outrider.host.workspace.redirects import is_inside
 from outrider.host.workspace.survey import survey
@@ -50,7 +49,7 @@ class Workspace:
         env: Mapping[str, str],
         copied: Iterable[str] = (),
         *,
-        commands: Iterable[str] = (),
+        commands: Collection[str] = (),
         as_it_stands: bool = False,
     ) -> list[str]:
         """Make a fresh checkout ready for a caller with the environment `env`. Returns notes for the user.
@@ -59,23 +58,24 @@ class Workspace:
         With `as_it_stands`, submodules get the user's commits and edits.
         """
         self.discard()
-        with self._preparing(env) as (preparation, kept):
+        with preparing(self.origin, self.path, env) as preparation:
+            kept = preparation.record
             filters.apply_to_clone(self.origin, self.path)
             preparation.fill(as_it_stands=as_it_stands)
             chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
-            self._finish(preparation, kept, commands)
+            self._finish(preparation, env, commands)
             kept.notes = preparation.notes
         return preparation.notes
 
-    def refresh(self, env: Mapping[str, str], commands: Iterable[str] = ()) -> list[str]:
+    def refresh(self, env: Mapping[str, str], commands: Collection[str] = ()) -> list[str]:
         """Make it right again for this caller, after a set-up or an agent has worked in it. Returns notes.
 
         It also completes a workspace whose preparation was interrupted, or that never had one.
         """
-        with self._preparing(env) as (preparation, kept):
-            if not kept.filled:
+        with preparing(self.origin, self.path, env) as preparation:
+            if not preparation.record.filled:
                 preparation.fill(as_it_stands=False)
-            self._finish(preparation, kept, commands)
+            self._finish(preparation, env, commands)
         return preparation.notes
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -83,8 +83,8 @@ class Workspace:
         kept = self._record()
         return variables.for_workspace(env, self.path, kept, redirects_of(self.path, kept))
 
-    def command(self, text: str, env: Mapping[str, str], *, is_set_up: bool = False) -> str:
-        """Shell code with the workspace's paths where it names the user's.
+    def command(self, text: str, env: Mapping[str, str], *, cwd: str = "", is_set_up: bool = False) -> str:
+        """Shell code with the workspace's paths where it names the user's. It is to run in `cwd`, or at the top.
 
         A set-up keeps the paths of ignored files that the workspace lacks, since it is there to fetch them.
         It also keeps that of the script which the user trusted, if the workspace's differs.
@@ -99,11 +99,8 @@ class Workspace:
                 return read_if_there(own) != read_if_there(path)
             return not os.path.lexists(own) and Git(self.origin).ask("check-ignore", "--", path) is not None
 
-        def spell_out(found: re.Match[str]) -> str:
-            path = env.get("HOME", "") + found[2]
-            return path if redirects.path(path) != path else found[0]
-
-        text = re.sub(r"((?<![\w/])~|\$HOME|\$\{HOME\})(/[\w./+@-]+)", spell_out, text)
+        users_cwd = self.origin + cwd.removeprefix(self.path)
+        text = short_paths.spelled_out(text, env, users_cwd, self.origin, redirects)
         return redirects.shell(text, keeps=stays)
 
     def install_commands(self) -> list[str]:
@@ -140,27 +137,13 @@ class Workspace:
         copying.delete_folder(self._private)
 
     def _record(self) -> Record:
-        kept = record.load(self.path) or Record(self.origin)
-        kept.origin = self.origin  # The user may have moved their checkout.
-        return kept
+        return record.load_or_new(self.origin, self.path)
 
-    @contextlib.contextmanager
-    def _preparing(self, env: Mapping[str, str]) -> Iterator[tuple[Preparation, Record]]:
-        kept, scratch = self._record(), os.path.join(self._private, "scratch")
-        copying.delete_folder(scratch)
-        try:
-            private_folder(scratch)
-            kept.port = kept.port or ports.claim(self._home, self._private)
-            yield Preparation(self.path, kept, env, scratch), kept
-        except OSError as error:
-            raise cannot_write(self.path, error) from None
-        finally:
-            copying.delete_folder(scratch)
-        record.save(self.path, kept)
-
-    def _finish(self, preparation: Preparation, kept: Record, commands: Iterable[str]) -> None:
-        ours = survey(self.path)
+    def _finish(self, preparation: Preparation, env: Mapping[str, str], commands: Collection[str]) -> None:
+        kept, ours = preparation.record, survey(self.path)
+        kept.port = kept.port or ports.claim(self._home, self._private)
         if not kept.filled:
             kept.links, kept.filled = ours.links, True
-        preparation.bring_python(ours, commands)
+        named = [path for command in commands for path in short_paths.in_full(command, env, self.origin)]
+        preparation.bring_python(ours, [*commands, *named])
         preparation.mend(ours)
