@@ -145,7 +145,7 @@ def test_bytecode_of_the_same_second_does_not_hide_an_edit(agent, client):
 
 def test_a_save_that_is_taken_back_during_a_check_runs_it_again(agent, client, repo, tmp_path):
     (repo / "calc.py").write_text(BROKEN)
-    saving = f"test -e {tmp_path}/saved || {{ touch {tmp_path}/saved; git checkout -q calc.py; }}"
+    saving = f"test -e {tmp_path}/saved || {{ touch {tmp_path}/saved; git show HEAD:calc.py > calc.py; }}"
     check = f"{saving}; grep -q 'a + b' calc.py && printf '{BROKEN}' > calc.py"
     assert client.run("Go", checks=[check], fix_rounds=0).checks[0].passed is False
 

@@ -285,3 +285,14 @@ def test_a_project_with_no_python_gets_no_copy_of_the_active_environment(
 def test_an_ignored_lockfile_is_brought(repo, prepared):
     write(repo, {"uv.lock": "version = 1\n"})
     assert Path(prepared().path, "uv.lock").read_text() == "version = 1\n"
+
+
+@pytest.mark.usefixtures("not_editable")
+def test_an_installed_compiled_module_goes_once_its_sources_differ(repo, prepared):
+    commit(repo, {"fast.c": "1\n"})
+    write(next(repo.glob(".venv/lib/*/site-packages")), {"shop/fast.so": ""})
+    workspace = prepared()
+    module = next(Path(workspace.path).glob(".venv/lib/*/site-packages/shop/fast.so"))
+    write(Path(workspace.path), {"fast.c": "2\n"})
+    assert "shop/fast.so" in workspace.refresh(os.environ)[0]
+    assert not module.exists()

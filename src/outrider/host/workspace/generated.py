@@ -11,7 +11,7 @@ from outrider.host.workspace import copying, links
 from outrider.host.workspace.lockfiles import LOCKFILES
 from outrider.host.workspace.record import Built
 from outrider.host.workspace.redirects import Redirects
-from outrider.host.workspace.survey import Survey
+from outrider.host.workspace.survey import Survey, survey
 
 _COMPILED = (".so", ".dylib", ".node")
 _C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
@@ -48,6 +48,18 @@ def bring(origin: str, path: str, found: Survey, scratch: str, redirects: Redire
                 digests[endings] = _digest(origin, found, endings)
             built[name] = Built(digests[endings], os.stat(target).st_mtime_ns)
     return built
+
+
+def compiled_in(installed: str, users_installed: str, origin: str) -> dict[str, Built]:
+    """The compiled modules of an installed package that are still those of the user's install."""
+    modules = [entry.path for entry in links.walk(installed) if entry.name.endswith(_COMPILED)]
+    users = [each for each in modules if _is_copy_of(each, users_installed + each.removeprefix(installed))]
+    digest = _digest(origin, survey(origin), _BUILT_FROM[_COMPILED]) if users else ""
+    return {module: Built(digest, os.stat(module).st_mtime_ns) for module in users}
+
+
+def _is_copy_of(copy: str, original: str) -> bool:
+    return os.path.isfile(original) and os.stat(original).st_mtime_ns == os.stat(copy).st_mtime_ns
 
 
 def drop_stale(path: str, found: Survey, built: dict[str, Built]) -> list[str]:

@@ -118,13 +118,9 @@ class Preparation:
         links.redirect_project(self._origin, self._path, record.links, redirects)
         programs.shadow(self._private, self._env, redirects)
         programs.keep_dependencies(self._private, self._origin, self._path, ours)
-        if dropped := generated.drop_stale(self._path, ours, record.built):
-            self.notes.append(
-                f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
-            )
 
     def mend_python(self, ours: Survey) -> None:
-        """The part of `mend` that concerns Python's environments."""
+        """The part of `mend` that concerns Python's environments and built files."""
         record, redirects = self.record, self._redirects()
         imports.write_hook(self._path, redirects)
         found = {*map(self._own, ours.environments), *record.environments.values(), *record.pythons.values()}
@@ -133,6 +129,19 @@ class Preparation:
                 python_copy.mend(environment, redirects)
                 imports.add_to(environment, self._private)
                 self._update_copies(installed_copies.of_python(environment, self._origin, self._path), ours)
+        self._drop_stale_builds(ours)
+
+    def _drop_stale_builds(self, ours: Survey) -> None:
+        record = self.record
+        for source, target in record.environments.items():
+            for copy in installed_copies.of_python(target, self._origin, self._path):
+                if is_inside(copy.source, self._path):
+                    users = source + copy.installed.removeprefix(target)
+                    record.built = generated.compiled_in(copy.installed, users, self._origin) | record.built
+        if dropped := generated.drop_stale(self._path, ours, record.built):
+            self.notes.append(
+                f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
+            )
 
     def _update_copies(self, copies: Iterable[installed_copies.Copy], ours: Survey) -> None:
         for copy in copies:

@@ -26,7 +26,7 @@ class Record(Struct):
     environments: dict[str, str] = {}  # The copy of each of the user's Python environments.
     pythons: dict[str, str] = {}  # For a `python` on PATH, the environment that takes its place.
     shared: list[str] = []  # Folders in the user's checkout that are not the project's.
-    built: dict[str, Built] = {}
+    built: dict[str, Built] = {}  # By its path from the top, or in full if it is in an environment.
     links: list[str] = []  # The project's symbolic links, as against any that an agent made.
     added_to_copies: list[str] = []  # The files that we added to installed copies of the project's packages.
     lacks_submodules: bool = False
