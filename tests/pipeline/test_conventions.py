@@ -31,7 +31,7 @@ def test_the_template_the_guides_and_the_commits_style_are_followed(forge, agent
     assert "## Why\n<!-- Say why. -->\n\n- [ ] Tests added" in agent.prompts()[2]
     assert "docs(meta): add the guides" in agent.prompts()[2]
     assert ["A guard refuses" in prompt for prompt in agent.prompts()] == [False, True, False]
-    assert "draft pull request" in report["stages"][-1]["detail"]
+    assert report["stages"][-1]["detail"] == report["pr_url"]
     (pull,) = forge.pulls()
     assert "## Why\n\nIt was missing.\n\n- [x] Tests added\n\n---" in pull["body"]
     assert pull["labels"] == ["semver: patch", "bug"]
