@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -15,6 +16,7 @@ from outrider.guard import modes
 from outrider.host import files
 from outrider.host.hook_command import USER, hook_command
 from outrider.host.paths import Home
+from outrider.testing.agent.hooks_file import load
 from tests.support import cli, cli_json, until
 
 APP, CLI = "3.21.18", "2026.10.01-e373342"
@@ -54,7 +56,8 @@ class Desk:
         return json.dumps(common | {"hook_event_name": event} | fields).encode()
 
     def start(self, event, data, env=None):
-        command = hook_command(self.state, event, USER)
+        python = shlex.split(load(self.file, self.home)[0].command)[0]  # That of whoever installed the hooks.
+        command = hook_command(self.state, event, USER, python)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen(["/bin/sh", "-c", command], env=os.environ | (env or {}), **pipes)
         process.stdin.write(data)

@@ -24,7 +24,7 @@ from tests.guard.hooking import (
 )
 from tests.support import cli, cli_json, found_under, is_alive, until
 
-PUSH = "git push --force"
+PUSH = "git push --force origin main"
 
 
 def heard(desk, command, ago_s=0):
@@ -171,7 +171,7 @@ def test_an_exception_reaches_as_far_as_its_scope(desk, tmp_path, scope, passes)
     calls = [
         desk.shell(PUSH),
         desk.shell(PUSH),
-        desk.shell(f"{PUSH} origin x"),
+        desk.shell(f"{PUSH} other"),
         desk.shell(PUSH, conversation_id="other"),
         desk.shell(PUSH, workspace_roots=[str(tmp_path)]),
     ]

@@ -212,6 +212,8 @@ def test_many_worktrees_run_beside_a_run_in_the_checkout(agent, client, repo, tm
     runs[1].stop()
     with pytest.raises(outrider.CheckoutBusy):
         runs[1].apply()
+    for run in runs:
+        run.stop()
 
 
 def test_set_up_needs_trust_runs_once_and_ignored_files_are_copied(agent, repo, client, configure):

@@ -229,7 +229,7 @@ def test_a_diff_that_is_too_long_for_a_message_keeps_its_drafts(channel, repo):
 
 def test_changes_watches_the_last_20_diffs(channel):
     def first_watched():
-        return review.news(channel, "external", {})[0][0].partition(":")[0]
+        return review.news(channel, "external", {}, {})[0][0].partition(":")[0]
 
     for _ in range(20):
         Inbox(channel, "cursor").append("diff", patch="")
