@@ -42,6 +42,7 @@ def home(tmp_path_factory, monkeypatch):
     # Each workspace would get a copy of an environment that is active.
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("CI", raising=False)  # With it, the pipeline takes its log for a public one.
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("OUTRIDER_HOME", str(path / "outrider"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
