@@ -41,16 +41,14 @@ def fingerprint(text: str | None) -> str:
     """Enough to know a file's text again, whatever its line endings. None is an absent file."""
     if text is None:
         return "absent"
-    return sha256(text.replace("\r\n", "\n").removeprefix("\ufeff").encode(errors="replace")).hexdigest()[:16]
+    return _short_digest(_encoded(text.replace("\r\n", "\n")))
 
 
 def wording_fingerprint(text: str | None) -> str:
     """As `fingerprint`, but the same after a formatter has changed its spaces and line breaks."""
     if text is None:
         return fingerprint(None)
-    return sha256(text.removeprefix("\ufeff").encode(errors="replace").translate(None, _SPACES)).hexdigest()[
-        :16
-    ]
+    return _short_digest(_encoded(text).translate(None, _SPACES))
 
 
 def path_of(names: str) -> str:
@@ -59,6 +57,14 @@ def path_of(names: str) -> str:
     if name.startswith('"'):
         name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
     return name.removeprefix("a/")
+
+
+def _encoded(text: str) -> bytes:
+    return text.removeprefix("\ufeff").encode(errors="replace")
+
+
+def _short_digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
 
 
 def _quoted(name: str) -> str:

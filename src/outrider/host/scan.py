@@ -269,8 +269,13 @@ def cover(path: bytes, entries: Collection[bytes]) -> bytes | None:
     while entries and path:
         if path in entries:
             return path
-        path = path[: path.rfind(b"/", 0, -1) + 1]
+        path = folder_above(path)
     return None
+
+
+def folder_above(path: bytes) -> bytes:
+    """The folder that holds a file or a folder, with its slash. At the top it is empty."""
+    return path[: path.rfind(b"/", 0, -1) + 1]
 
 
 def only_files(patch: bytes, wanted: Iterable[object]) -> bytes:

@@ -13,7 +13,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there
 from outrider.host.git import Git
-from outrider.host.workspace import Workspace
+from outrider.host.workspace import Workspace, filters
 from outrider.host.workspace import commands as configured
 from outrider.host.workspace.record import private_folder_of
 from outrider.pipeline import trial
@@ -42,7 +42,8 @@ def set_up(job: Job, folder: str) -> Workspace:
     notes = workspace.prepare(job.environment, job.options.worktree_copy or [], commands=to_run)
     installs = []
     if job.origin:
-        _give_filters(workspace)
+        # An agent's git reads none of the user's settings, which is where `git lfs install` puts its filter.
+        filters.copy_settings(workspace.origin, workspace.path, with_users=True)
         installs = workspace.install_commands()
     for command in installs:
         if (ran := _run(job, workspace, [command])[0]).code != 0:
@@ -111,14 +112,6 @@ def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[trial.Ran]
     env = environment(job, workspace) | {"UV_VENV_CLEAR": "1"}
     texts = [workspace.command(command, job.environment, is_set_up=True) for command in commands]
     return trial.run(trial.Order(workspace.path, texts, env, _LIMIT_S))
-
-
-def _give_filters(workspace: Workspace) -> None:
-    """An agent's git reads none of the user's settings, which is where `git lfs install` puts its filter."""
-    settings = Git(workspace.origin).ask("config", "-z", "--get-regexp", r"^filter\.") or ""
-    for setting in settings.split("\0")[:-1]:
-        name, _, value = setting.partition("\n")
-        Git(workspace.path).run("config", "--local", name, value or "true")
 
 
 def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> None:

@@ -14,7 +14,7 @@ from outrider.host.beside import beside
 from outrider.host.contents import ContentStore, id_of
 from outrider.host.git import Git
 from outrider.host.merge import REGULAR, SYMLINK, git_mode
-from outrider.host.scan import Scan, cover
+from outrider.host.scan import Scan, cover, folder_above
 from outrider.host.snapshots.conversions import Conversions
 from outrider.host.snapshots.known import KnownFiles
 from outrider.host.snapshots.objects import Objects
@@ -226,7 +226,7 @@ class Taking:
             with contextlib.suppress(OSError):
                 if lasting_signature(os.lstat(self._top + b"/" + path)) in self._uncopied_before:
                     return path
-            path = path[: path.rfind(b"/", 0, -1) + 1]
+            path = folder_above(path)
         return None
 
     def _has_unseen_content(self, path: bytes) -> bool:

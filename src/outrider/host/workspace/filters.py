@@ -19,12 +19,18 @@ def checking_out(origin: str, path: str) -> Git:
         shutil.copytree(keys, os.path.join(own, _KEYS), dirs_exist_ok=True)
     if shared == theirs_shared:
         return Git(path, settings=_CHECKOUT)
-    local = Git(origin).ask("config", "--local", "-z", "--get-regexp", r"^filter\.") or ""
-    for setting in local.split("\0")[:-1]:
-        name, _, value = setting.partition("\n")
-        Git(path).run("config", "--local", name, value or "true")
+    copy_settings(origin, path, with_users=False)
     storage = os.path.join(theirs_shared, Git(origin).ask("config", "lfs.storage") or "lfs")
     return Git(path, settings=(*_CHECKOUT, f"lfs.storage={storage}"))
+
+
+def copy_settings(origin: str, path: str, *, with_users: bool) -> None:
+    """Give the repository at `path` the filter settings of `origin`, and `with_users`, the user's global ones."""
+    scope = () if with_users else ("--local",)
+    settings = Git(origin).ask("config", *scope, "-z", "--get-regexp", r"^filter\.") or ""
+    for setting in settings.split("\0")[:-1]:
+        name, _, value = setting.partition("\n")
+        Git(path).run("config", "--local", name, value or "true")
 
 
 def apply_to_clone(origin: str, path: str) -> None:
