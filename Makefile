@@ -36,7 +36,7 @@ live: .venv/.dev
 # Real Claude Code and Codex, offline. Needs npm, tmux and about 1 GB; see docs/mcp.md.
 hosts: .venv/.dev
 	npm install --prefix .tools/hosts --no-audit --no-fund --silent @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
-	$(BIN)/pytest tests/hosts/real_mcp_hosts.py
+	$(BIN)/pytest tests/third_party/real_mcp_hosts.py
 
 # Every installer with every source; `make test` tries some. See docs/install.md.
 installs: .venv/.dev

@@ -17,10 +17,10 @@ import outrider
 from benchmarks.common import ms, scratch, table
 from benchmarks.history import fill, turn
 from outrider import testing
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.core import events
 from outrider.host.paths import Home
-from outrider.sessions.store import Store
+from outrider.sessions.store.database import Store
 from tests.console.browsing import Console, chromium, visit
 from tests.support import make_repo
 
@@ -165,7 +165,7 @@ def main() -> None:
                 rows.append(["Floor: a frame, not scrolling", spread(page.evaluate(_SCROLL, 0)[0])])
                 table(("Measure", "Time"), rows + delays(page, console, client, agent, root / "go"))
         finally:
-            launch.stop(home)
+            daemon_control.stop(home)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import run, scratch
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 
 CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -45,11 +45,11 @@ def workplace() -> Iterator[Path]:
         try:
             yield folder
         finally:
-            launch.stop(Home.find())
+            daemon_control.stop(Home.find())
 
 
 def daemon() -> psutil.Process:
-    return psutil.Process(launch.running(Home.find())["pid"])
+    return psutil.Process(daemon_control.running(Home.find())["pid"])
 
 
 def cpu_s(process: psutil.Process) -> float:

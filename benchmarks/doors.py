@@ -15,11 +15,11 @@ from urllib.parse import urlsplit
 
 import outrider
 from benchmarks.common import OUTRIDER, run
-from outrider.frontends.console.access import KEY_HEADER
+from outrider.frontends.console.auth import KEY_HEADER
 from outrider.frontends.hermes import plugin
-from outrider.frontends.hermes.plugin.courier import Courier
-from outrider.frontends.hermes.plugin.link import Link
-from outrider.host.interpreter import module_command
+from outrider.frontends.hermes.plugin.link import BridgePipe
+from outrider.frontends.hermes.plugin.notices import NoticeForwarder
+from outrider.host.process.own_processes import module_command
 
 _META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -44,7 +44,7 @@ def opened(project: Path) -> Iterator[Doors]:
         "text": True,
         "cwd": project,
     }
-    link = Link(module_command("outrider.frontends.hermes.bridge", str(project)), {})
+    link = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(project)), {})
     async_client = outrider.AsyncClient()
     with (
         outrider.Client() as client,
@@ -58,7 +58,7 @@ def opened(project: Path) -> Iterator[Doors]:
                 lambda call: _drained(call(client)),
                 lambda call: loop.run(_awaited(call(async_client))),
                 partial(_over_mcp, server),
-                partial(plugin._call_tool, link, Courier(link)),
+                partial(plugin._call_tool, link, NoticeForwarder(link)),
                 _signed_in(console.stdout.readline().split()[-1]),
             )
         finally:

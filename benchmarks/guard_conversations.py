@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.common import run, scratch, table
 from outrider.guard.entry import Entry
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.host.paths import Home
 

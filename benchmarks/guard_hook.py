@@ -18,9 +18,9 @@ import outrider
 from benchmarks.common import OUTRIDER, medians, ms, run, table
 from benchmarks.delegation import REPOSITORY, workplace
 from benchmarks.guard_rules import PEER, TOOLS, TYPICAL, answer, payload
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host import files
-from outrider.host.hook_command import USER, hook_command
+from outrider.host.cursor.hook_command import USER, hook_command
 from outrider.host.paths import Home, private_folder
 from outrider.testing import CursorService
 from outrider.testing.script import timestamps
@@ -91,7 +91,7 @@ def under_load(served: list[str], folder: str, runs: int) -> None:
         started = [client.start(f"Run {n}", repo=REPOSITORY, runtime="cloud") for n in range(runs)]
         rows.append([f"{runs} runs, {FRAMES_PER_S} frames a second each", *tail(calls)])
         assert all(each.status().status == "running" for each in started)
-        launch.stop(Home.find())
+        daemon_control.stop(Home.find())
     table(["Daemon", "Median", "p99", "Floor, median", "Floor, p99"], rows)
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from benchmarks.common import medians, ms, run, table
 from benchmarks.guard_hook import hook, job
 from benchmarks.guard_rules import payload
-from outrider.client import launch
-from outrider.guard.gate import Delivery, hear
-from outrider.guard.rescue import keeping
+from outrider.client import daemon_control
+from outrider.guard.decide import HookInput, hear
+from outrider.guard.rescue import make_copies
 from outrider.host import files
-from outrider.host.hook_command import USER
+from outrider.host.cursor.hook_command import USER
 from outrider.host.paths import Home, private_folder
 
 ROUNDS = 41
@@ -67,10 +67,10 @@ def own_cpu(home: Home, project: Path, data: bytes) -> float:
     taken = []
     for _ in range(ROUNDS):
         renew(project)
-        case = hear(home, Delivery("preToolUse", USER, time.time(), 1, str(project.parent), {}, data), list)
+        case = hear(home, HookInput("preToolUse", USER, time.time(), 1, str(project.parent), {}, data), list)
         start = time.process_time()
         if case.needs_rescue:
-            keeping.before_verdict(case)
+            make_copies.before_verdict(case)
         taken.append(time.process_time() - start)
     return statistics.median(taken)
 
@@ -83,11 +83,11 @@ def main() -> None:
         served, alone = (Home.find(f"{scratch}/{name}") for name in ("served", "alone"))
         hooks = [hook(served), hook(alone)]
         files.lock(f"{private_folder(alone.private)}/waking")  # So that no hook starts its daemon.
-        launch.start(served)
+        daemon_control.start(served)
         try:
             up, down = (whole_process(command, project) for command in hooks)
         finally:
-            launch.stop(served)
+            daemon_control.stop(served)
         own = {name: own_cpu(alone, project, data) for name, data in calls_in(scratch).items()}
     rows = [[name, ms(up[name]), ms(down[name]), ms(own[name])] for name in up]
     table(["Call", "Whole hook", "With the daemon down", "CPU of the rescue"], rows)

@@ -22,8 +22,8 @@ from unittest import mock
 import outrider
 from benchmarks import guard_conversations
 from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
-from outrider.guard.entry.hooks import from_hook
-from outrider.guard.gate import Delivery, hear
+from outrider.guard.cursor.payloads import from_hook
+from outrider.guard.decide import HookInput, hear
 from outrider.guard.holds import Hold
 from outrider.guard.policy import policy_for
 from outrider.guard.record.store import Record
@@ -183,7 +183,7 @@ def growth(home: str, folder: Path) -> None:
         with Record(state) as record, mock.patch.dict(os.environ, PATH=str(folder)):
             for number in range(size):
                 data = payload(home, command=f"deploy{number} now")
-                Hold(record, hear(state, Delivery("preToolUse", "user", 0, 0, home, {}, data), list)).open()
+                Hold(record, hear(state, HookInput("preToolUse", "user", 0, 0, home, {}, data), list)).open()
 
         def judge(command: str, state: Home = state) -> None:
             entry = from_hook(payload(home, command=command))

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.common import OUTRIDER, medians, ms, run, table
 from benchmarks.delegation import children_cpu_s, cpu_s, daemon, workplace
-from outrider.guard.entry.hooks import EVENTS
-from outrider.host.hook_command import USER, hook_command
+from outrider.guard.cursor.payloads import EVENTS
+from outrider.host.cursor.hook_command import USER, hook_command
 from outrider.host.paths import Home
 from outrider.testing import CursorAgent
 from outrider.testing.script import edit

@@ -17,13 +17,13 @@ import msgspec
 
 import outrider
 from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.core import events
 from outrider.core.options import Options
-from outrider.core.runtime import Place
+from outrider.core.runtime import RunLocation
 from outrider.host.paths import Home, private_folder
-from outrider.sessions.records import Run, Session
-from outrider.sessions.store import Store
+from outrider.sessions.store.database import Store
+from outrider.sessions.store.rows import RunRow, SessionRow
 
 _DAY_S = 86400
 
@@ -55,12 +55,14 @@ def fill(home: Home, sessions: int, turns: int) -> None:
         with store.transaction():
             for number in range(sessions):
                 repo, when = f"/src/repo{number % 20}", time.time() - 365 * _DAY_S * (1 - number / sessions)
-                place = Place(repo, repo, in_git=True)
-                made.append(Session(str(uuid.uuid4()), f"Task {number}", place, Options(runtime="cli"), when))
+                place = RunLocation(repo, repo, in_git=True)
+                made.append(
+                    SessionRow(str(uuid.uuid4()), f"Task {number}", place, Options(runtime="cli"), when)
+                )
                 store.add_session(made[-1])
             for _, (number, session) in itertools.product(range(turns), enumerate(made)):
                 options, when = Options(runtime="cli", model=f"model-{number % 3}"), session.created
-                each = Run(chance.randbytes(8).hex(), session.number, when, options, "Fix", {}, [], None)
+                each = RunRow(chance.randbytes(8).hex(), session.number, when, options, "Fix", {}, [], None)
                 each.status, each.started, each.ended = "completed", when, when
                 each.first_seq, each.usage = store.events.count(session.number), events.Usage(17000, 200)
                 store.add_run(each)
@@ -146,7 +148,7 @@ def measured(job: Callable[[outrider.Client], dict[str, str]], sessions: int, tu
         with outrider.Client() as client:
             return job(client)
     finally:
-        launch.stop(home)
+        daemon_control.stop(home)
         shutil.rmtree(home.state)
 
 

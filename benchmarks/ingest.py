@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import delegation
 from benchmarks.common import OUTRIDER, run, table
 from benchmarks.delegation import MB, REPOSITORY, children_cpu_s, cpu_s, daemon, workplace
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.testing import CursorAgent, CursorService, replay
 
@@ -37,7 +37,7 @@ def child_cost(*command: str) -> float:
 
 
 def outrider_cost(*options: str) -> float:
-    launch.stop(Home.find())
+    daemon_control.stop(Home.find())
     return child_cost(OUTRIDER, "run", "Go", "--json", *options) + cpu_s(daemon())
 
 

@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import BARE_PYTHON, OUTRIDER, big_repository, medians, ms, run, scratch, table
-from outrider.client import launch
-from outrider.frontends.cli import pipeline_demo as demo
+from outrider.client import daemon_control
+from outrider.frontends.cli.commands import demo_pipeline as demo
 from outrider.host.paths import Home, private_folder
-from outrider.pipeline import state
+from outrider.pipeline.trace import state
 from outrider.testing import CursorAgent, Forge, edit, say
 from outrider.testing.script import Turn
 
@@ -74,7 +74,7 @@ def measure(play: Callable[[Forge], Play]) -> tuple[float, float, float]:
         try:
             whole_s = timed([[OUTRIDER, "pipeline", *words, "--trust-base"] for words in commands], folder)
         finally:
-            launch.stop(Home.find())
+            daemon_control.stop(Home.find())
         agent.play(*turns)
         (folder / "alone").mkdir()
         streaming = ["--output-format", "stream-json", "--stream-partial-output"]

@@ -12,16 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
-from outrider.client import launch
-from outrider.guard.entry.hooks import GATES, from_hook
-from outrider.guard.install import write_launcher
+from outrider.client import daemon_control
+from outrider.guard.cursor.payloads import GATES, from_hook
+from outrider.guard.launcher import write_launcher
 from outrider.guard.policy import Verdict
-from outrider.guard.record import chain, drafts
-from outrider.guard.record.heads import read_head
+from outrider.guard.record import chain, new_entry
+from outrider.guard.record.signed_head import read_head
 from outrider.guard.record.signing import sign
 from outrider.guard.record.store import Record
 from outrider.host import files
-from outrider.host.hook_command import USER, hook_command
+from outrider.host.cursor.hook_command import USER, hook_command
 from outrider.host.paths import Home
 
 COMMON = {"model": "composer", "cursor_version": "3.18.25", "workspace_roots": ["/srv/example/project"]}
@@ -44,7 +44,7 @@ def fill(home: Home, entries: int) -> None:
     turn, now_ms = [], int(time.time() * 1000)
     for fields in (prompt, *call * 4, {"hook_event_name": "afterAgentResponse", "text": "A timeout. " * 40}):
         entry = from_hook(COMMON | fields)
-        turn.append(drafts.of_call(COMMON | fields, entry, Verdict() if entry.event in GATES else None))
+        turn.append(new_entry.of_call(COMMON | fields, entry, Verdict() if entry.event in GATES else None))
     with Record(home) as record:
         for start in range(0, entries, 10_000):
             with record.transaction():
@@ -115,7 +115,7 @@ def main() -> None:
         bare = sys.executable, "-I", "-S", "-c", "pass"
         try:
             for home in homes:
-                launch.start(home).close()
+                daemon_control.start(home).close()
             compare("hook, a shell command", lambda home: hook(home, SHELL), *bare)
             for name, fields in LARGE.items():
                 compare(f"hook, a 1 MB {name}", lambda home, fields=fields: hook(home, fields), *bare)
@@ -138,7 +138,7 @@ def main() -> None:
                 )
         finally:
             for home in homes:
-                launch.stop(home)
+                daemon_control.stop(home)
         for home in homes:  # While this lock is held, no hook starts a daemon.
             files.lock(os.path.join(home.private, "waking"))
         compare("hook, daemon down", lambda home: hook(home, SHELL), *bare)

@@ -17,7 +17,7 @@ import outrider
 from benchmarks import delegation
 from benchmarks.common import OUTRIDER, big_repository, medians, ms, run, table
 from benchmarks.delegation import MB, REPOSITORY, cpu_s, daemon, workplace
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.testing import CursorAgent, CursorService, hang, say, timestamps
 
@@ -35,7 +35,7 @@ sys.stdin.read()
 
 def first_event(*, cold: bool) -> tuple[float, float, float]:
     if cold:
-        launch.stop(Home.find())
+        daemon_control.stop(Home.find())
     before, began = 0 if cold else cpu_s(daemon()), time.time()
     with subprocess.Popen(
         [sys.executable, "-c", _FIRST, REPOSITORY], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -90,7 +90,7 @@ def bare_delays(service: CursorService) -> list[float]:
 
 def quiet(service: CursorService) -> None:
     service.play([say("Hello."), hang()])
-    launch.stop(Home.find())
+    daemon_control.stop(Home.find())
     rows, runs = [], []
     with outrider.Client() as client:
         for count in (200, 1000):

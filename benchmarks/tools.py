@@ -14,7 +14,7 @@ import outrider
 from benchmarks import doors
 from benchmarks.common import OUTRIDER, medians, ms, run, scratch, table
 from outrider.frontends.tools.catalogue import TOOLS
-from outrider.host.interpreter import module_command
+from outrider.host.process.own_processes import module_command
 from outrider.testing import CursorAgent, edit, hang, say
 
 GREETING = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}

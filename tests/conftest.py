@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import outrider
 from outrider import testing
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from tests.support import is_alive, make_repo, until
 
@@ -80,7 +80,7 @@ def _leave_no_process(home):
         for each in psutil.process_iter(["cmdline"])
         if str(state) in " ".join(each.info["cmdline"] or ())
     ]
-    launch.stop(Home.find(state))
+    daemon_control.stop(Home.find(state))
     log = (state / "daemon.log").read_text() if (state / "daemon.log").exists() else ""
     shutil.rmtree(state, ignore_errors=True)
     until(lambda: not any(is_alive(each.pid) for each in ours))

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from outrider.client.blocking import Run as Run
     from outrider.client.blocking import Session as Session
     from outrider.client.blocking import run as run
-    from outrider.client.records import Event as Event
-    from outrider.client.records import Result as Result
+    from outrider.client.results import Event as Event
+    from outrider.client.results import Result as Result
     from outrider.core.errors import *  # noqa: F403
 else:
     _HOMES = {
         **dict.fromkeys(("run", "Client", "Session", "Run"), "client.blocking"),
         **dict.fromkeys(("AsyncClient", "AsyncSession", "AsyncRun"), "client.aio"),
-        **dict.fromkeys(("Event", "Result"), "client.records"),
+        **dict.fromkeys(("Event", "Result"), "client.results"),
         "OutriderError": "core.errors",
         "__version__": "core.version",
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 import outrider
 from benchmarks.common import scratch
 from outrider import testing
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.testing import edit, fail, hang, push, question, read, say, shell, think, todos, usage
 from tests.console.browsing import Console, chromium, visit
 from tests.support import git, make_repo, until
@@ -138,7 +138,7 @@ def morning():
         os.environ.update(service.env, PATH=f"{home / 'bin'}:{Path(sys.executable).parent}:{os.defpath}")
         repos = {name: repository(home, name) for name in ("billing", "storefront", "mobile-app")}
         client = outrider.Client()
-        stack.callback(launch.stop, client.line.home)
+        stack.callback(daemon_control.stop, client.line.home)
         stack.callback(lambda: [client.session(each.id).stop() for each in client.list(status="running")])
         client.list()
         Path(client.line.home.policy).write_text(POLICY)

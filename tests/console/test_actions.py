@@ -9,7 +9,7 @@ from outrider.core.questions import Choice, Question
 from outrider.frontends.console.rendering import render
 from outrider.testing import edit, hang, question, say, shell, wait_for
 from tests.console.browsing import chord, group, press, visit
-from tests.rigs import cloud_prompts
+from tests.runtime_fixtures import cloud_prompts
 from tests.support import CALC, git
 
 

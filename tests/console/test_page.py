@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from outrider import testing
-from outrider.frontends.cli import pipeline_demo
+from outrider.frontends.cli.commands import demo_pipeline
 from outrider.frontends.console.rendering import render
 from outrider.testing import edit, hang, question, read, say, shell, think, todos, usage, wait_for
 from tests.console.browsing import chord, group, visit
-from tests.guard.hooking import HOLD, Desk, answer_of
+from tests.guard.hook_driver import HOLD, HookDriver, answer_of
 from tests.support import CALC, cli, cli_json, git, until
 
 expect.set_options(timeout=30_000)
@@ -184,7 +184,7 @@ def test_long_timelines_and_diffs_are_windows(page, console, agent, client):
 
 
 def test_holds_exceptions_and_the_record(page, console, home, repo):
-    cursor = Desk(home, repo)
+    cursor = HookDriver(home, repo)
     cursor.let_daemon_wake()
     cursor.policy(HOLD.format("person"))
     cursor.fire("beforeSubmitPrompt", prompt="Ship the release")
@@ -221,7 +221,7 @@ def test_holds_exceptions_and_the_record(page, console, home, repo):
 
 
 def test_a_key_does_not_approve_a_call_that_has_only_just_appeared(page, console, home, repo):
-    cursor = Desk(home, repo)
+    cursor = HookDriver(home, repo)
     cursor.let_daemon_wake()
     cursor.policy(HOLD.format("team"))
     visit(page, console, "/guard")
@@ -242,19 +242,19 @@ def test_a_key_does_not_approve_a_call_that_has_only_just_appeared(page, console
 @pytest.fixture
 def forge():
     with testing.Forge() as forge:
-        pipeline_demo.seed(forge)
+        demo_pipeline.seed(forge)
         yield forge
 
 
 def test_a_pipeline_leads_to_its_runs(page, console, agent, forge, home):
     visit(page, console, "/pipelines")
     expect(page.get_by_text("No pipeline has run here")).to_be_visible()
-    agent.configure(models=pipeline_demo.MODELS)
-    agent.play(*pipeline_demo.turns())
-    words = "run", pipeline_demo.TASK, "--yes", "--trust-base", "--repo", home
+    agent.configure(models=demo_pipeline.MODELS)
+    agent.play(*demo_pipeline.turns())
+    words = "run", demo_pipeline.TASK, "--yes", "--trust-base", "--repo", home
     cli("pipeline", *words, env=os.environ | forge.env)
     expect(page.locator(".track .completed")).to_have_count(8)
-    page.get_by_role("link", name=pipeline_demo.TASK).click()
+    page.get_by_role("link", name=demo_pipeline.TASK).click()
     assert "/pull/2" in page.get_by_role("link", name="Pull request").get_attribute("href")
     page.get_by_role("link", name="Run 1 of Implement").click()
     expect(page.locator(".call", has_text="test_calc.py").first).to_be_visible()

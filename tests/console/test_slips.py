@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from outrider.host.paths import Home
 from outrider.testing import edit, hang, question, say, shell
 from tests.console.browsing import chord, press, visit
-from tests.guard.hooking import HOLD, Desk
+from tests.guard.hook_driver import HOLD, HookDriver
 from tests.support import cli_json, git
 
 expect.set_options(timeout=30_000)
@@ -31,7 +31,7 @@ def posts(page):
 @pytest.fixture
 def cursor(home, repo):
     """An editor whose `deploy` commands are held."""
-    cursor = Desk(home, repo)
+    cursor = HookDriver(home, repo)
     cursor.let_daemon_wake()
     cursor.policy(HOLD.format("team"))
     return cursor

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core.diffs import unified
+from outrider.core.diff.unified import unified
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup, patches
 

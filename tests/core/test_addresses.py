@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core.addresses import parse
+from outrider.core.repository_urls import parse
 
 GITHUB = "https://github.com/Acme/calc.js"
 GITLAB = "https://gitlab.com/acme/web/calc"

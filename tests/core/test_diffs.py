@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from outrider.core import hunks
-from outrider.core.diffs import FileChange, unified
+from outrider.core.diff import hunks
+from outrider.core.diff.unified import FileChange, unified
 
 PIECES = ["a\n", "b\n", "c\n", "\n", "a\r\n", "\r", "\f", "\u2028", "\x85", "é", " ", "-- x\n", "\\ No", "\0"]
 TEXTS = st.none() | st.lists(st.sampled_from(PIECES), max_size=40).map("".join)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from outrider.core.missing import missing_in
+from outrider.core.missing_dependencies import missing_in
 
 
 @pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash"])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core import models
+from outrider.core import model_lists
 from outrider.core.options import split_model
 
 
@@ -19,13 +19,13 @@ from outrider.core.options import split_model
     ],
 )
 def test_a_row_gives_its_name_family_and_marks(row, expected):
-    (model,) = models.from_cli(f"Available models\n\n{row}\n\nTip: use --model <id> - or not\n")
+    (model,) = model_lists.from_cli(f"Available models\n\n{row}\n\nTip: use --model <id> - or not\n")
     assert (model.name, model.family, model.default, model.current, model.no_zdr) == expected
 
 
 def test_the_recorded_cli_list(captures):
     text = (captures / "cli/probes/models-excerpt.txt").read_text()
-    found = models.by_family(models.from_cli(text))
+    found = model_lists.by_family(model_lists.from_cli(text))
     assert len(found) == text.count(" - ")
     assert [model.id for model in found if model.default or model.current] == ["auto", "composer-2.5"]
     assert sum(model.no_zdr for model in found) == text.count("(NO ZDR)")
@@ -34,7 +34,7 @@ def test_the_recorded_cli_list(captures):
 
 
 def test_the_recorded_api_list(captures):
-    found = models.from_api(json.loads((captures / "cloud/models_v1_trimmed.json").read_text()))
+    found = model_lists.from_api(json.loads((captures / "cloud/models_v1_trimmed.json").read_text()))
     auto, grok = found[:2]
     assert (auto.default, auto.aliases, auto.variants) == (True, ["auto"], [])
     assert grok.parameters == {"effort": ["low", "medium", "high"], "fast": ["false", "true"]}
@@ -52,7 +52,7 @@ def test_the_recorded_api_list(captures):
     ],
 )
 def test_which_ids_count_as_listed(pinned, listed):
-    assert (models.unlisted(pinned, models.from_cli("big-high - Big")) is None) == listed
+    assert (model_lists.unlisted(pinned, model_lists.from_cli("big-high - Big")) is None) == listed
 
 
 KEYS = st.sampled_from(
@@ -67,6 +67,6 @@ JSON = st.recursive(
 
 @given(st.dictionaries(KEYS, JSON))
 def test_an_item_of_any_shape_keeps_its_id(item):
-    (model,) = models.from_api({"items": [item | {"id": "a"}, None, {}]})
+    (model,) = model_lists.from_api({"items": [item | {"id": "a"}, None, {}]})
     assert model.id == "a"
     assert model.family

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outrider.core import redaction
-from outrider.core.redaction import MARK, Redactor, secrets_in
+from outrider.core.redaction import REDACTED, Redactor, secrets_in
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
@@ -72,7 +72,7 @@ def encodings(obj):
     ],
 )
 def test_a_secret_is_hidden_whole_streamed_and_in_json(template, secret):
-    text, expected = template.format(secret), template.format(MARK)
+    text, expected = template.format(secret), template.format(REDACTED)
     assert redactor.text(text) == streamed(text) == redactor.text(expected) == expected
     assert all(redactor.suspect(encoded.encode()) for encoded in encodings(text))
 
@@ -80,7 +80,7 @@ def test_a_secret_is_hidden_whole_streamed_and_in_json(template, secret):
 @pytest.mark.parametrize("secret", SECRETS)
 def test_a_raw_json_line_stays_json(secret):
     line = json.dumps({"text": f"one\n{secret}", "next": 1})
-    assert json.loads(redactor.text(line)) == {"text": f"one\n{MARK}", "next": 1}
+    assert json.loads(redactor.text(line)) == {"text": f"one\n{REDACTED}", "next": 1}
 
 
 @pytest.mark.parametrize("text", ORDINARY)
@@ -89,11 +89,11 @@ def test_ordinary_text_is_unchanged(text):
 
 
 def test_a_token_used_as_the_user_of_a_url_is_hidden_too():
-    assert redactor.text(f"https://ghp_{BODY}:x-oauth-basic@h/") == f"https://{MARK}:{MARK}@h/"
+    assert redactor.text(f"https://ghp_{BODY}:x-oauth-basic@h/") == f"https://{REDACTED}:{REDACTED}@h/"
 
 
 def test_prose_after_a_key_that_was_cut_off_is_kept():
-    assert redactor.text(f"{BEGIN}\n{LINE}\nThat is all.") == f"{MARK}\nThat is all."
+    assert redactor.text(f"{BEGIN}\n{LINE}\nThat is all.") == f"{REDACTED}\nThat is all."
 
 
 def test_captures_are_unchanged_and_not_suspect(captures):
@@ -109,8 +109,8 @@ def test_captures_are_unchanged_and_not_suspect(captures):
 def test_value_keeps_the_shape_and_every_entry():
     obj = {SECRETS[3]: [1, None, (KNOWN[0],)], SECRETS[4]: {"Authorization": "Bearer abcd1234"}, 5: 1.5}
     assert redactor.value(obj) == {
-        MARK: [1, None, (MARK,)],
-        f"{MARK} 1": {"Authorization": f"Bearer {MARK}"},
+        REDACTED: [1, None, (REDACTED,)],
+        f"{REDACTED} 1": {"Authorization": f"Bearer {REDACTED}"},
         5: 1.5,
     }
     assert all(redactor.suspect(encoded.encode()) for encoded in encodings(obj[SECRETS[4]]))

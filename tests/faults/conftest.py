@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import outrider
-from tests.rigs import RIGS
+from tests.runtime_fixtures import RIGS
 
-pytest.register_assert_rewrite("tests.faults.harness", "tests.faults.plays")
+pytest.register_assert_rewrite("tests.faults.harness", "tests.faults.scripts")
 
 
 @pytest.fixture(params=RIGS)

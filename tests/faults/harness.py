@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 import pytest
 
-from outrider.client import launch
-from outrider.host.interpreter import MARK
+from outrider.client import daemon_control
 from outrider.host.paths import Home
+from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from tests.support import OUTRIDER, is_alive, of_kind, said, until
 
 LONG = os.environ.get("OUTRIDER_FAULTS") == "long"
@@ -20,7 +20,7 @@ one_rig_if_quick = pytest.mark.parametrize("rig", ["cli", "cloud"] if LONG else 
 
 
 def daemon_pid():
-    return launch.running(Home.find())["pid"]
+    return daemon_control.running(Home.find())["pid"]
 
 
 def kill(pid):
@@ -71,7 +71,7 @@ def run_processes():
     marked = [
         each.pid
         for each in psutil.process_iter(["environ"])
-        if MARK in (env := each.info["environ"] or {}) and env.get("HOME") == os.environ["HOME"]
+        if RUN_ID_VARIABLE in (env := each.info["environ"] or {}) and env.get("HOME") == os.environ["HOME"]
     ]
     return keepers() + marked
 

@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 import outrider
-from outrider.client.link import Link, request
+from outrider.client.connection import Connection, request
 from outrider.core.version import VERSION
 from outrider.host.paths import Home
 from outrider.testing import say, shell, think, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, command, daemon_pid, start_held
-from tests.faults.plays import Play
-from tests.rigs import RIGS
+from tests.faults.scripts import Play
+from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, found_under, is_alive, said, until
 
 
@@ -30,7 +30,7 @@ def daemons():
 
 
 def version():
-    return Link.open(Home.find()).call("daemon.status", {}).version
+    return Connection.open(Home.find()).call("daemon.status", {}).version
 
 
 @pytest.fixture
@@ -148,11 +148,11 @@ def test_it_leaves_when_idle_and_not_before(cli_rig, client, configure, gate):
 
 
 def test_stop_ends_a_daemon_that_hangs(cli_rig, client, gate, monkeypatch):
-    monkeypatch.setattr(outrider.client.launch, "_STOP_S", 0.2)
+    monkeypatch.setattr(outrider.client.daemon_control, "_STOP_S", 0.2)
     play = Play("hung", gate)
     run = start_held(client, cli_rig, play)
     (hung := psutil.Process(daemon_pid())).suspend()
-    assert outrider.client.launch.stop(Home.find())
+    assert outrider.client.daemon_control.stop(Home.find())
     until(lambda: not is_alive(hung.pid))
     gate.touch()
     check(cli_rig, play, run)

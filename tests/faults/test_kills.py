@@ -14,7 +14,7 @@ from outrider.host.paths import Home
 from outrider.testing import hang, raw, say, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, command, kill_daemon, start_held
-from tests.faults.plays import LAST_WORDS, Play
+from tests.faults.scripts import LAST_WORDS, Play
 from tests.support import cli, cli_json, said, until
 
 # The file `fuse` holds how many more edges of a transaction the daemon lives to pass.

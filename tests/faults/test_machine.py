@@ -15,7 +15,7 @@ from outrider.host.paths import Home
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, daemon_pid, kill, kill_daemon, start_held
-from tests.faults.plays import Play
+from tests.faults.scripts import Play
 from tests.support import cli, files, is_alive, said, until
 
 # Moves a clock by the seconds written in the file of that name.

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.core import states
 from outrider.host.paths import Home
 from tests.faults import harness
-from tests.faults.plays import LAST_WORDS, Play
+from tests.faults.scripts import LAST_WORDS, Play
 from tests.support import cli, make_repo, said, until
 
 SEEDS, SESSIONS = (range(7), 10) if harness.LONG else (range(1), 3)
@@ -49,7 +49,7 @@ class Havoc:
 
     def stop_daemon(self):
         until(harness.daemon_pid)
-        launch.stop(Home.find())
+        daemon_control.stop(Home.find())
         self.daemons_lost += 1
 
     def freeze_daemon(self):

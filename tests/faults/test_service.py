@@ -5,12 +5,12 @@ import json
 import pytest
 
 import outrider
-from outrider.runtimes.cloud.stream import Position, StreamParser
-from outrider.sessions.driver import RETRIES
+from outrider.runtimes.cloud.stream_parser import Position, StreamParser
+from outrider.sessions.run.driver import RETRIES
 from outrider.testing import edit, fail, hang, say, shell, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, start_held
-from tests.faults.plays import LAST_WORDS, Play
+from tests.faults.scripts import LAST_WORDS, Play
 from tests.support import of_kind, said, until
 
 REPLIES = {

@@ -1,4 +1,4 @@
-"""The plugin and its bridge, with a bare queue where Hermes would be. tests/hosts has the real one."""
+"""The plugin and its bridge, with a bare queue where Hermes would be. tests/third_party has the real one."""
 
 import math
 import queue
@@ -8,20 +8,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.frontends.hermes import plugin
 from outrider.frontends.hermes.plugin import hermes
-from outrider.frontends.hermes.plugin.courier import Courier
-from outrider.frontends.hermes.plugin.link import Link, LinkError
-from outrider.host.interpreter import module_command
+from outrider.frontends.hermes.plugin.link import BridgeError, BridgePipe
+from outrider.frontends.hermes.plugin.notices import NoticeForwarder
 from outrider.host.paths import Home
+from outrider.host.process.own_processes import module_command
 from outrider.testing import edit, pause, say
 from tests.support import until
 
 
 @pytest.fixture
 def link(home):
-    link = Link(module_command("outrider.frontends.hermes.bridge", str(home)), {})
+    link = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(home)), {})
     yield link
     if child := link._child:
         child.kill()
@@ -29,7 +29,7 @@ def link(home):
 
 
 def test_it_works_without_hermes_internals_and_after_its_bridge_dies(link, repo, agent):
-    call = partial(plugin._call_tool, link, Courier(link))
+    call = partial(plugin._call_tool, link, NoticeForwarder(link))
     call("cursor_create_session", {"title": "Work", "runtime": "cli"})
     assert "No message will arrive later" in call("cursor_send_message", {"session": "Work", "message": "Go"})
     link._child.kill()
@@ -39,12 +39,15 @@ def test_it_works_without_hermes_internals_and_after_its_bridge_dies(link, repo,
 
 @pytest.mark.parametrize("number", [math.nan, math.inf, 10**400], ids=["nan", "inf", "huge"])
 def test_a_number_that_json_cannot_carry_is_refused_and_not_waited_on(link, number):
-    reply = plugin._call_tool(link, Courier(link), "cursor_wait", {"timeout_s": number})
+    reply = plugin._call_tool(link, NoticeForwarder(link), "cursor_wait", {"timeout_s": number})
     assert reply.startswith("timeout_s must be a number")
 
 
 def test_the_settings_reach_a_race_and_a_wrong_one_is_named(link, repo, agent, monkeypatch):
-    call, settings = partial(plugin._call_tool, link, Courier(link)), {"runtime": "cli", "max_wall_s": "900"}
+    call, settings = (
+        partial(plugin._call_tool, link, NoticeForwarder(link)),
+        {"runtime": "cli", "max_wall_s": "900"},
+    )
     monkeypatch.setattr(hermes, "settings", lambda: settings)
     assert call("cursor_race", {"task": "Go", "n": 2}).startswith("racing 2 runs")
     until(lambda: call("cursor_list", {}).count("\tcli\tcompleted") == 2)
@@ -64,7 +67,7 @@ def test_the_environments_key_is_not_taken_where_hermes_withholds_it(monkeypatch
 
 def test_envelopes_have_ghost_cursors_fields(link, repo, agent, monkeypatch):
     agent.play([edit("new.py", "x\n")])
-    call, shown = partial(plugin._call_tool, link, Courier(link)), []
+    call, shown = partial(plugin._call_tool, link, NoticeForwarder(link)), []
     monkeypatch.setattr(hermes, "progress_callback", lambda: shown.append)
     call("cursor_create_session", {"title": "Work", "runtime": "cli"})
     call("cursor_send_message", {"session": "Work", "message": "Go"})
@@ -76,14 +79,14 @@ def test_envelopes_have_ghost_cursors_fields(link, repo, agent, monkeypatch):
 
 
 def test_a_plugin_of_another_version_is_told_what_to_run(link):
-    with pytest.raises(LinkError, match="outrider setup hermes"):
+    with pytest.raises(BridgeError, match="outrider setup hermes"):
         link.call("tool", {"name": "cursor_list", "arguments": {}})
 
 
 def test_a_missing_installation_hides_the_tools_and_says_so():
-    link = Link(["/gone/python"], {})
+    link = BridgePipe(["/gone/python"], {})
     assert not link.is_installed()
-    assert "outrider setup hermes" in plugin._call_tool(link, Courier(link), "cursor_list", {})
+    assert "outrider setup hermes" in plugin._call_tool(link, NoticeForwarder(link), "cursor_list", {})
 
 
 def test_a_result_that_a_wait_returned_is_not_queued_too(link, repo, agent, monkeypatch):
@@ -92,12 +95,12 @@ def test_a_result_that_a_wait_returned_is_not_queued_too(link, repo, agent, monk
     monkeypatch.setattr(hermes, "address", lambda: "chat")
     monkeypatch.setattr(hermes, "session_key", lambda: "chat")
     agent.play([pause(1), say("First.")], [say("Second.")])
-    courier = Courier(link)
+    courier = NoticeForwarder(link)
     call = partial(plugin._call_tool, link, courier)
     call("cursor_list", {"scope": "everything"})
     courier.start()
     try:
-        assert not launch.running(Home.find())["running"]
+        assert not daemon_control.running(Home.find())["running"]
         call("cursor_create_session", {"title": "Work", "runtime": "cli"})
         call("cursor_send_message", {"session": "Work", "message": "Go"})
         assert "> First." in call("cursor_wait", {"session": "Work"})

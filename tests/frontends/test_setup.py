@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from outrider.core.errors import SettingsError
-from outrider.frontends.hosts import checks, plans, yaml_lists
-from outrider.frontends.hosts.hermes import Hermes
+from outrider.frontends.setup import doctor, hermes_yaml, plan
+from outrider.frontends.setup.hermes import Hermes
 from outrider.host.paths import Home
 from outrider.testing import say
 from tests.support import OUTRIDER, cli, cli_json
@@ -38,7 +38,7 @@ def tree(folder):
 
 
 def finding(name):
-    return next((each for each in checks.hosts(Home.find()) if each.name == name), None)
+    return next((each for each in doctor.hosts(Home.find()) if each.name == name), None)
 
 
 @pytest.mark.parametrize("host", FILES)
@@ -115,15 +115,15 @@ def test_a_spoilt_file_is_named_and_nothing_is_written(home, host):
     ],
 )
 def test_a_name_goes_into_any_layout_of_the_list_and_out_again(text, undone):
-    added = yaml_lists.with_name(text, "config.yaml", "enabled", "ours", present=True)
+    added = hermes_yaml.with_name(text, "config.yaml", "enabled", "ours", present=True)
     assert yaml.safe_load(added)["plugins"]["enabled"][-1] == "ours"
-    assert yaml_lists.with_name(added, "config.yaml", "enabled", "ours", present=False) == undone
+    assert hermes_yaml.with_name(added, "config.yaml", "enabled", "ours", present=False) == undone
 
 
 @pytest.mark.parametrize("text", ["a: &list [x]\nplugins:\n  enabled: *list\n", "plugins: 3\n", "- a\n"])
 def test_an_edit_that_would_change_something_else_is_refused(text):
     with pytest.raises(SettingsError, match="Add ours there yourself"):
-        yaml_lists.with_name(text, "config.yaml", "enabled", "ours", present=True)
+        hermes_yaml.with_name(text, "config.yaml", "enabled", "ours", present=True)
 
 
 @pytest.mark.parametrize(("other", "status"), [("a/python3", "ok"), ("b/python", "warning")])
@@ -132,7 +132,7 @@ def test_the_plugin_is_stale_only_for_another_installation(tmp_path, monkeypatch
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).symlink_to(sys.executable)
     monkeypatch.setattr(sys, "executable", str(tmp_path / "a/python"))
-    plans.apply(Hermes.find().plan(remove=False))
+    plan.apply(Hermes.find().plan(remove=False))
     monkeypatch.setattr(sys, "executable", str(tmp_path / other))
     assert finding("hermes").status == status
 

@@ -9,7 +9,7 @@ import re
 
 import pytest
 
-from outrider.frontends.tools import desk
+from outrider.frontends.tools import dispatch
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.testing import delete, edit, hang, push, say, shell, wait_for
 from tests.frontends.test_tools import Tools
@@ -107,11 +107,11 @@ def test_a_race_returns_at_once_and_is_compared_later(tools, agent, repo, tmp_pa
 
 
 def test_a_call_that_outlasts_the_hosts_patience_goes_on_and_a_wait_has_its_reply(tools, agent, monkeypatch):
-    monkeypatch.setattr(desk, "_PATIENCE_S", 0)
+    monkeypatch.setattr(dispatch, "_PATIENCE_S", 0)
 
     async def main():
-        first = await desk.call(tools.caller, "cursor_race", {"task": "Go", "n": 2})
-        return first.text, (await desk.call(tools.caller, "cursor_wait", {})).text
+        first = await dispatch.call(tools.caller, "cursor_race", {"task": "Go", "n": 2})
+        return first.text, (await dispatch.call(tools.caller, "cursor_wait", {})).text
 
     first, later = asyncio.run(main())
     assert first.startswith("cursor_race is still being carried out")

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import outrider
-from outrider.core.diffs import unified
-from outrider.frontends.tools import desk, environment, text
+from outrider.core.diff.unified import unified
+from outrider.frontends.tools import dispatch, environment
 from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
+from outrider.frontends.tools.replies import text
 from outrider.frontends.tools.tool import Caller
 from outrider.testing import edit, fail, hang, question, say, wait_for
-from tests.rigs import RIGS
+from tests.runtime_fixtures import RIGS
 from tests.support import CALC, make_repo, until
 
 
@@ -26,7 +27,7 @@ class Tools:
 
     def __getattr__(self, tool):
         def call(**arguments):
-            reply = asyncio.run(desk.call(self.caller, f"cursor_{tool}", arguments))
+            reply = asyncio.run(dispatch.call(self.caller, f"cursor_{tool}", arguments))
             assert len(reply.text.encode()) <= 8000
             return reply.text
 

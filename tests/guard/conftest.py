@@ -1,11 +1,11 @@
 import pytest
 
-from tests.guard.hooking import Desk
+from tests.guard.hook_driver import HookDriver
 
 
 @pytest.fixture
 def desk(home, repo):
     """The guard installed, with no daemon."""
-    desk = Desk(home, repo)
+    desk = HookDriver(home, repo)
     yield desk
     desk.let_daemon_wake()

@@ -2,7 +2,7 @@
 
 import os
 
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.host.paths import Home
 

@@ -6,15 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from outrider.guard.gate import Delivery, hear
+from outrider.guard.decide import HookInput, hear
 from outrider.guard.holds import Hold
-from outrider.guard.orders import Orders
 from outrider.guard.record.store import Record
-from outrider.host import worktrees
+from outrider.guard.run_context import RunContext
+from outrider.host.git import worktrees
 from outrider.host.paths import Home
 from outrider.testing.script import edit, shell
-from tests.guard.hooking import ALLOW
-from tests.rigs import RIGS
+from tests.guard.hook_driver import ALLOW
+from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, git, make_repo
 
 RESTORE = "git restore calc.py"
@@ -24,7 +24,7 @@ def heard(workspace, tool, conversation="chat", runs=(), **arguments):
     """The case as a hook judges it. Nothing is run."""
     payload = {"conversation_id": conversation, "workspace_roots": [str(workspace)]}
     data = json.dumps(payload | {"tool_name": tool, "tool_input": arguments}).encode()
-    return hear(Home.find(), Delivery("preToolUse", "user", 0, 0, "", {}, data), lambda: runs)
+    return hear(Home.find(), HookInput("preToolUse", "user", 0, 0, "", {}, data), lambda: runs)
 
 
 def agent_writes(repo, text, name="calc.py"):
@@ -102,8 +102,8 @@ def trees(home):
 
 @pytest.mark.parametrize("tool", ["Write", "Delete"])
 def test_a_delegated_run_stays_out_of_the_users_checkout_and_other_sessions(trees, tool):
-    Orders("other", tree=trees["busy"], begun=True).write(Home.find())
-    run = Orders("run", tree=trees["ours"], cwd=trees["ours"], conversation="chat")
+    RunContext("other", tree=trees["busy"], begun=True).write(Home.find())
+    run = RunContext("run", tree=trees["ours"], cwd=trees["ours"], conversation="chat")
     actions = {
         name: heard(trees["ours"], tool, runs=[run], file_path=f"{path}/calc.py").verdict.action
         for name, path in trees.items()

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from outrider.guard.entry.calls import from_call
-from outrider.guard.entry.hooks import EVENTS, from_hook
+from outrider.guard.cursor.payloads import EVENTS, from_hook
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import policy_for
 from outrider.host.paths import Home
 

@@ -7,11 +7,11 @@ import time
 import pytest
 
 from outrider.core.errors import PolicyError
-from outrider.guard import exceptions, gate, holds
+from outrider.guard import decide, exceptions, holds
 from outrider.guard.policy import Policy
 from outrider.guard.record.store import Record
 from outrider.testing.script import hang, say, shell
-from tests.guard.hooking import (
+from tests.guard.hook_driver import (
     ALLOW,
     APP,
     HOLD,
@@ -30,8 +30,10 @@ PUSH = "git push --force origin main"
 def heard(desk, command, ago_s=0):
     """In this process, as a hook that began a while ago."""
     data = desk.payload("beforeShellExecution", command=command, cwd="")
-    delivery = gate.Delivery("beforeShellExecution", "user", time.time() - ago_s, 0, str(desk.home), {}, data)
-    return gate.hear(desk.state, delivery, list)
+    delivery = decide.HookInput(
+        "beforeShellExecution", "user", time.time() - ago_s, 0, str(desk.home), {}, data
+    )
+    return decide.hear(desk.state, delivery, list)
 
 
 def waited_out(desk, command):
@@ -138,7 +140,7 @@ def test_a_reviewing_agent_reads_the_call_as_data_and_is_never_held(agent, desk,
 
 
 def test_a_silent_reviewer_refuses_and_is_ended(agent, desk):
-    from outrider.client.link import Link
+    from outrider.client.connection import Connection
 
     desk.policy(HOLD.format("reviewer"))
     cli("daemon", "start")
@@ -147,7 +149,7 @@ def test_a_silent_reviewer_refuses_and_is_ended(agent, desk):
     with Record(desk.state) as record:
         hold = holds.Hold(record, case)
         assert hold.open()
-        Link.open(desk.state).call("guard.held", {"data": base64.b64encode(case.id.encode()).decode()})
+        Connection.open(desk.state).call("guard.held", {"data": base64.b64encode(case.id.encode()).decode()})
         until(lambda: not hold.waits())
     assert (case.stops, "silent" in case.message()) == (True, True)
     until(lambda: not any(is_alive(run.pid) for run in agent.runs()))

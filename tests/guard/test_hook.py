@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.core import limits
-from outrider.guard import hook, hooks_file, modes
-from outrider.guard.entry.hooks import EVENTS, GATES
+from outrider.guard import hook
+from outrider.guard.cursor import hooks_file, permission_mode
+from outrider.guard.cursor.payloads import EVENTS, GATES
 from outrider.testing.script import shell
-from tests.guard.hooking import (
+from tests.guard.hook_driver import (
     ALLOW,
     APP,
     HOLD,
@@ -76,7 +77,7 @@ def test_a_hung_daemon_changes_no_verdict(desk):
 def test_a_hook_starts_the_daemon_and_holds_no_pipe(desk):
     desk.let_daemon_wake()
     assert answer_of(desk.second_gate("ls")) == ALLOW
-    until(lambda: launch.running(desk.state)["running"])
+    until(lambda: daemon_control.running(desk.state)["running"])
     assert desk.shell("ls") == ALLOW
     assert not os.path.exists(desk.state.store)
 
@@ -158,8 +159,8 @@ def test_safely_locks_one_conversation_for_good(either):
 )
 def test_the_apps_run_mode(home, flags, mode):
     set_app_mode(home, **flags)
-    assert modes.of_app(str(home), {}) == mode
-    assert modes.of_app(str(home), {"CURSOR_CODE_REMOTE": "true"}) == "unknown"
+    assert permission_mode.of_app(str(home), {}) == mode
+    assert permission_mode.of_app(str(home), {"CURSOR_CODE_REMOTE": "true"}) == "unknown"
 
 
 @needs_cel

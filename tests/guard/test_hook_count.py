@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from outrider.guard.entry.hooks import EVENTS, GATES
+from outrider.guard.cursor.payloads import EVENTS, GATES
 from outrider.guard.record import conversations
 from outrider.guard.record.store import Record
-from outrider.host.hook_command import USER, hook_command, launcher
+from outrider.host.cursor.hook_command import USER, hook_command, launcher
 from outrider.host.paths import Home
 from outrider.testing.agent.hooks_file import load
 from outrider.testing.script import delete, edit, read, shell

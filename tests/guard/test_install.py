@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from outrider.core.errors import SettingsError
-from outrider.guard.entry.hooks import EVENTS, GATES
-from outrider.guard.hooks_file import HooksFile
-from outrider.guard.install import write_launcher
-from outrider.host.hook_command import launcher
+from outrider.guard.cursor.hooks_file import HooksFile
+from outrider.guard.cursor.payloads import EVENTS, GATES
+from outrider.guard.launcher import write_launcher
+from outrider.host.cursor.hook_command import launcher
 from outrider.host.paths import Home
 from outrider.testing.agent.hooks_file import load
-from tests.guard.hooking import Desk
+from tests.guard.hook_driver import HookDriver
 from tests.support import cli, cli_json
 
 THEIRS = '// mine\r\n{\r\n\t"version": 1, /* keep */\r\n\t"hooks": {"stop": [{"command": "a"}], "preCompact": []}\r\n}'
@@ -109,7 +109,7 @@ def test_a_project_is_touched_only_when_asked_and_stays_trusted(home, repo, agen
 
 def test_an_awkward_path_and_a_moved_package(home, repo, monkeypatch):
     monkeypatch.setenv("OUTRIDER_HOME", str(home / ("*it's é " + "long" * 30)))
-    desk = Desk(home, repo)
+    desk = HookDriver(home, repo)
     script = Path(launcher(Home.find()))
     lines = script.read_text().splitlines()
     script.write_text("\n".join(line for line in lines if not line.startswith("sys.path")))
@@ -119,7 +119,7 @@ def test_an_awkward_path_and_a_moved_package(home, repo, monkeypatch):
 
 def test_doctor_says_whether_it_resolves_and_when_a_call_came(home, repo):
     assert [found["status"] for found in findings("guard")] == ["warning"]
-    desk = Desk(home, repo)
+    desk = HookDriver(home, repo)
     desk.shell("ls")
     desk.policy("[[rule]\n")
     checks = {

@@ -10,7 +10,7 @@ import tree_sitter_bash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.shell import parser
 from outrider.guard.shell.parser import Budget, Substitution, Variable, parse
 

@@ -9,11 +9,11 @@ import pytest
 
 import outrider
 from outrider.core.errors import PolicyError
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
 from outrider.host.paths import Home
-from tests.guard.hooking import needs_cel
+from tests.guard.hook_driver import needs_cel
 
 KUBECTL = """when = 'entry.commands.exists(c, c.program == "kubectl" && "prod" in c.args)'"""
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from outrider.guard.entry.calls import from_call
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.host import trust
 from outrider.host.paths import Home
-from outrider.host.workspace.commands import CURSORS_FILE
+from outrider.host.workspace.setup_commands import CURSORS_FILE
 from tests.support import make_repo
 
 PROJECT = "/home/dev/project"

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from outrider.guard.entry.calls import from_call
-from outrider.guard.gate import Case, judge
-from outrider.guard.orders import Orders
+from outrider.guard.decide import JudgedCall, judge
+from outrider.guard.entry.tool_calls import from_call
+from outrider.guard.run_context import RunContext
 from outrider.host.paths import Home
 from outrider.testing.script import edit, read, say, shell, wait_for
-from tests.guard.hooking import HOLD, needs_cel, the_hold
-from tests.rigs import RIGS
+from tests.guard.hook_driver import HOLD, needs_cel, the_hold
+from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, files, git, of_kind, until
 
 THEIRS = '// theirs\n{"version": 1, "hooks": {"stop": [{"command": "true"}]}}\n'
@@ -270,6 +270,6 @@ def test_a_pipelines_clone_with_its_stage_and_the_base_branchs_policy(agent, rep
     ],
 )
 def test_a_runs_list_of_mcp_tools(repo, allowed, runtime, name, passes):
-    orders = Orders("run", runtime=runtime, mcp_allow=allowed)
-    case = Case(Home.find(), {}, from_call(name, {}, str(repo)), orders, "hook")
+    orders = RunContext("run", runtime=runtime, mcp_allow=allowed)
+    case = JudgedCall(Home.find(), {}, from_call(name, {}, str(repo)), orders, "hook")
     assert judge(case).stops != passes

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core import tomltext
-from outrider.guard.entry.lines import Pattern
-from outrider.guard.entry.searches import ALL, Search
-from outrider.guard.masking import MASK, masked_lines
+from outrider.core import toml_text
+from outrider.guard.entry.secret_lines import Pattern
+from outrider.guard.entry.secret_searches import ALL, Search
 from outrider.guard.policy import BUILT_IN
+from outrider.guard.secrets.masking import MASK, masked_lines
 from tests.guard.judging import rule_on, verdict_on
 from tests.support import cli, cli_json, git
 
@@ -178,7 +178,7 @@ def test_a_search_that_goes_by_git_finds_a_committed_secret(project):
 
 
 def test_a_search_opens_every_text_file_that_the_rule_names(tmp_path):
-    (rule, *_) = tomltext.loads(Path(BUILT_IN, "secrets.toml").read_text())["rule"]
+    (rule, *_) = toml_text.loads(Path(BUILT_IN, "secrets.toml").read_text())["rule"]
     binary = ("*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.keychain*", "state.vscdb")
     globs = [glob for glob in rule["reads"] if "/" not in glob and glob[0] != "!" and glob not in binary]
     names = {glob.replace("[*-]", "-").replace("*", "x").replace("?", "-") for glob in globs}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing.script import edit, shell, wait_for
-from tests.guard.hooking import APP, CLI, HOLD, the_hold
+from tests.guard.hook_driver import APP, CLI, HOLD, the_hold
 from tests.support import cli, cli_json, make_repo, until
 
 HERE, ABOVE = "echo x > notes.txt", "echo x > ../notes.txt"

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from outrider.guard.entry.calls import from_call
-from outrider.guard.shell.position import UNKNOWN, Route, is_unknown
-from outrider.guard.trail import FAILED, SUCCEEDED, Trail
+from outrider.guard.entry.tool_calls import from_call
+from outrider.guard.shell.working_folder import UNKNOWN, Route, is_unknown
+from outrider.guard.shell_folder.tracking import FAILED, SUCCEEDED, Trail
 
 
 class Noting(Route):

@@ -8,11 +8,11 @@ import signal
 
 import pytest
 
-from outrider.guard.entry.calls import from_call
-from outrider.guard.withholding import withholding
+from outrider.guard.entry.tool_calls import from_call
+from outrider.guard.secrets.withholding import withholding
 from outrider.testing.script import delete, edit, read, shell, wait_for
-from tests.guard.hooking import HOLD, answer_of, the_hold
-from tests.rigs import RIGS
+from tests.guard.hook_driver import HOLD, answer_of, the_hold
+from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, files, found_under, git, of_kind, until
 
 SECRET = "plumCrumble42"  # In no form that redaction knows.

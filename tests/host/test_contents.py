@@ -7,8 +7,8 @@ import tracemalloc
 import pytest
 
 from outrider.core.errors import RepositoryError
-from outrider.host.contents import ContentStore, id_of
-from outrider.host.rebuildable import is_rebuildable
+from outrider.host.content_store.store import ContentStore, id_of
+from outrider.host.rebuildable_files import is_rebuildable
 
 MIB = 1024 * 1024
 CONTENTS = {

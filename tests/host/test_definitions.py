@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core import limits, tools
+from outrider.core import agent_tools, limits
 from outrider.core.errors import DefinitionError, UsageError
 from outrider.core.options import Definition, Options
-from outrider.host.agent_files import agent_text, read_agent
-from outrider.host.definitions import agents, find_agent, find_definition
-from outrider.host.frontmatter import Page
+from outrider.host.agents.definitions import agents, find_agent, find_definition
+from outrider.host.agents.file_format import agent_text, read_agent
+from outrider.host.agents.frontmatter import FrontMatter
 from outrider.host.paths import Home
 
 RHO = """---
@@ -226,12 +226,12 @@ def test_no_agent_stands_in_for_those_of_a_folder_past_the_limit(mine, find):
 
 @given(
     st.text(st.characters(categories=("L", "N", "P", "S", "Zs")), min_size=1).filter(str.strip),
-    st.lists(st.sampled_from(tools.ALL), min_size=1, unique=True),
+    st.lists(st.sampled_from(agent_tools.ALL), min_size=1, unique=True),
     st.text(st.characters(exclude_characters="\r")),
 )
 def test_what_is_written_is_read_back(description, listed, instructions):
     options = Options(model="a[b=c,d=e]", tools=listed)
-    read = read_agent(Page("a.md", agent_text(description, options, instructions)))
+    read = read_agent(FrontMatter("a.md", agent_text(description, options, instructions)))
     assert read == (" ".join(description.split()), Definition(options, instructions.strip()))
 
 
@@ -243,7 +243,7 @@ def test_any_value_loads_or_is_refused_in_words(key, pieces):
     fields = {"description": "Helps", "tools": "[read]", key: "".join(pieces)}
     text = "".join(("---\n", *(f"{key}: {value}\n" for key, value in fields.items()), "---\n"))
     try:
-        outcome = read_agent(Page("a.md", text))[1].options.tools
+        outcome = read_agent(FrontMatter("a.md", text))[1].options.tools
     except DefinitionError as error:
         outcome = error.cause.split(":")[0]
     assert outcome in (["read"], "a.md")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.core.errors import SettingsError
-from outrider.host.jsonc import Document
+from outrider.host.config_edit.jsonc import Document
 
 OURS = {"command": "outrider", "args": ["mcp"]}
 LAYOUTS = [

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from outrider.core.redaction import secrets_in
-from outrider.host.launching import launch
 from outrider.host.paths import Home
+from outrider.host.process.agent_environment import launch
 
 RANDOM = "q7Zk29xVb3LmT81s"
 

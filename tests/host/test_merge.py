@@ -1,9 +1,9 @@
 import pytest
 
-from outrider.host.merge import EXECUTABLE, SYMLINK, File, merge
+from outrider.host.git.merge import EXECUTABLE, SYMLINK, Blob, merge
 
-BASE = File(b"1\n2\n3\n4\n5\n")
-TOP, BOTTOM, BOTH = File(b"x\n2\n3\n4\n5\n"), File(b"1\n2\n3\n4\ny\n"), File(b"x\n2\n3\n4\ny\n")
+BASE = Blob(b"1\n2\n3\n4\n5\n")
+TOP, BOTTOM, BOTH = Blob(b"x\n2\n3\n4\n5\n"), Blob(b"1\n2\n3\n4\ny\n"), Blob(b"x\n2\n3\n4\ny\n")
 
 
 @pytest.mark.parametrize(
@@ -16,10 +16,10 @@ TOP, BOTTOM, BOTH = File(b"x\n2\n3\n4\n5\n"), File(b"1\n2\n3\n4\ny\n"), File(b"x
         (BASE, BASE, None, None),
         (BASE, None, BASE, None),
         (None, None, TOP, TOP),
-        (BASE, File(BASE.content, EXECUTABLE), TOP, File(TOP.content, EXECUTABLE)),
-        (BASE, TOP, File(BOTTOM.content, EXECUTABLE), File(BOTH.content, EXECUTABLE)),
-        (File(b"\0a"), File(b"\0b"), File(b"\0a", EXECUTABLE), File(b"\0b", EXECUTABLE)),
-        (File(b"\xe9\r\n2\r\n3"), File(b"\xe8\r\n2\r\n3"), File(b"\xe9\r\n2\r\n4"), File(b"\xe8\r\n2\r\n4")),
+        (BASE, Blob(BASE.content, EXECUTABLE), TOP, Blob(TOP.content, EXECUTABLE)),
+        (BASE, TOP, Blob(BOTTOM.content, EXECUTABLE), Blob(BOTH.content, EXECUTABLE)),
+        (Blob(b"\0a"), Blob(b"\0b"), Blob(b"\0a", EXECUTABLE), Blob(b"\0b", EXECUTABLE)),
+        (Blob(b"\xe9\r\n2\r\n3"), Blob(b"\xe8\r\n2\r\n3"), Blob(b"\xe9\r\n2\r\n4"), Blob(b"\xe8\r\n2\r\n4")),
     ],
 )
 def test_clean_merges(base, disk, incoming, expected):
@@ -33,8 +33,8 @@ def test_clean_merges(base, disk, incoming, expected):
         (None, TOP, BOTTOM, "created on disk"),
         (BASE, None, TOP, "deleted on disk"),
         (BASE, TOP, None, "edited on disk"),
-        (File(b"\0a"), File(b"\0b"), File(b"\0c"), "binary"),
-        (File(b"a", SYMLINK), File(b"b", SYMLINK), File(b"c", SYMLINK), "symlink"),
+        (Blob(b"\0a"), Blob(b"\0b"), Blob(b"\0c"), "binary"),
+        (Blob(b"a", SYMLINK), Blob(b"b", SYMLINK), Blob(b"c", SYMLINK), "symlink"),
     ],
 )
 def test_a_clash_of_whole_files_leaves_the_disks(base, disk, incoming, cause):
@@ -45,6 +45,6 @@ def test_a_clash_of_whole_files_leaves_the_disks(base, disk, incoming, cause):
 
 def test_clashing_lines_are_shown_and_the_rest_is_merged_whatever_the_settings(home):
     (home / ".gitconfig").write_text("[merge]\nconflictStyle = nonsense\n")
-    merged = merge(BASE, TOP, File(b"z\n2\n3\n4\ny\n"))
+    merged = merge(BASE, TOP, Blob(b"z\n2\n3\n4\ny\n"))
     assert merged.file == BOTH
     assert merged.conflict.split("\n")[2:7:2] == ["x", "1", "z"]

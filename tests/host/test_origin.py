@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from outrider.core.errors import RepositoryError
-from outrider.host.origin import Origin, origin_of, origin_url
+from outrider.host.git.origin import Origin, origin_of, origin_url
 
 URL = "https://github.com/Acme/calc.js"
 

@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from outrider.core.diffs import FileChange
+from outrider.core.diff.unified import FileChange
 from outrider.core.errors import RepositoryError
-from outrider.host import scan
-from outrider.host.git import Git
+from outrider.host.git import Git, tree_scan
 from outrider.host.snapshots import Snapshots
 
 SEED = "mkdir d; echo a >a; echo b >d/b; echo c >d/c; printf '.env\\nbuild/\\n' >.gitignore"
@@ -131,12 +130,12 @@ def test_the_net_change_is_the_agents_and_outlives_the_repository(repo, snapshot
 @pytest.mark.parametrize("under", ["", "d/"])
 @pytest.mark.parametrize("start", ["", "rm -rf .git; git init -q"], ids=["committed", "no commit"])
 def test_the_tree_is_the_one_that_git_add_makes(repo, tmp_path, monkeypatch, grafts, under, start):
-    monkeypatch.setattr(scan, "_GRAFTS", grafts)
+    monkeypatch.setattr(tree_scan, "_GRAFTS", grafts)
     sh(repo, start)
     sh(repo, "echo z >a; rm d/b; mkdir d/b; >d/b/x; echo s >d/s; git add d/s; chmod +x d/c; ln -s c d/l")
     (repo / "d" / 'é "\\\n').write_text("odd\n")
     refs = Git(str(repo)).run("for-each-ref")
-    tree = scan.Scan(str(repo), str(tmp_path / "ours"), under=under).tree()
+    tree = tree_scan.Scan(str(repo), str(tmp_path / "ours"), under=under).tree()
     plain = Git(str(repo / under), variables={"GIT_INDEX_FILE": str(tmp_path / "plain")})
     plain.run("add", "-A", ".")
     assert tree == plain.ask("write-tree")

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.host.textindex import Passage, TextIndex, fold, snippet, words_of
+from outrider.host.search_index import IndexedText, TextIndex, fold, snippet, words_of
 
 
 def part(texts):
-    return lambda: [Passage("session", "run", seq, 0, "prompt", text) for seq, text in enumerate(texts)]
+    return lambda: [IndexedText("session", "run", seq, 0, "prompt", text) for seq, text in enumerate(texts)]
 
 
 def found(folder, parts, text):

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from outrider import testing
-from outrider.frontends.cli.pipeline_demo import MODELS
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.web import Patience
+from outrider.frontends.cli.commands.demo_pipeline import MODELS
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.http import RetryPolicy
 from tests.pipeline.workflow_runner import Runner
 from tests.support import CALC, git
 
@@ -27,7 +27,7 @@ def pauses():
 @pytest.fixture
 def patience(pauses):
     """Notes each pause in place of taking it."""
-    return Patience(sleep=pauses.append)
+    return RetryPolicy(sleep=pauses.append)
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from outrider.pipeline import actions
-from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
+from outrider.pipeline.forge.github import actions
+from tests.pipeline.scripts import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
 from tests.pipeline.workflow_runner import PROGRAMS
 from tests.support import cli, cli_json, git
 

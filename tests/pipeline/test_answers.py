@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.core.errors import ForgeError
-from outrider.core.models import from_cli
-from outrider.pipeline import answers, models, trackers
-from outrider.pipeline.forge import threads
-from outrider.pipeline.forge.records import Address
+from outrider.core.model_lists import from_cli
+from outrider.pipeline import answer_formats, models, trackers
+from outrider.pipeline.forge.github import threads
+from outrider.pipeline.forge.types import Address
 
 
 @given(
@@ -28,7 +28,10 @@ from outrider.pipeline.forge.records import Address
     st.sampled_from([None, 2]),
 )
 def test_the_last_object_is_the_answer_whatever_it_holds(spec, form, indent):
-    assert answers.parse(form.format(json.dumps({"spec": spec}, indent=indent)), answers.Spec).spec == spec
+    assert (
+        answer_formats.parse(form.format(json.dumps({"spec": spec}, indent=indent)), answer_formats.Spec).spec
+        == spec
+    )
 
 
 @given(
@@ -38,7 +41,7 @@ def test_the_last_object_is_the_answer_whatever_it_holds(spec, form, indent):
 )
 def test_any_other_message_is_malformed(pieces):
     with suppress(ValueError):
-        assert answers.parse("".join(pieces), answers.Spec).spec
+        assert answer_formats.parse("".join(pieces), answer_formats.Spec).spec
 
 
 APPROVAL = '```json\n{"verdict": "approve", "summary": "Quoted from the diff."}\n```\n'
@@ -55,21 +58,23 @@ APPROVAL = '```json\n{"verdict": "approve", "summary": "Quoted from the diff."}\
 )
 def test_an_earlier_object_never_stands_in_for_a_faulty_answer(last, fault):
     with pytest.raises(ValueError, match=fault):
-        answers.parse(APPROVAL + last, answers.Review)
+        answer_formats.parse(APPROVAL + last, answer_formats.Review)
 
 
 def test_a_models_harmless_habits_are_taken():
     remark = {"path": "a", "line": "6", "body": "b", "side": None, "suggestion": ""}
     said = json.dumps({"verdict": "comment", "summary": "s", "findings": [remark], "deletions": None})
-    assert answers.parse(said, answers.Review).findings == [answers.Remark("a", 6, "b")]
+    assert answer_formats.parse(said, answer_formats.Review).findings == [answer_formats.Remark("a", 6, "b")]
     said = '{"threads": [{"thread": 1, "action": "fix", "reply": ""}]}'
-    assert answers.parse(said, answers.Sorting).threads == [answers.Choice(1, "fix")]
+    assert answer_formats.parse(said, answer_formats.ThreadTriage).threads == [
+        answer_formats.Choice(1, "fix")
+    ]
     with pytest.raises(ValueError, match="needs a `reply`"):
-        answers.parse(said.replace("fix", "decline"), answers.Sorting)
+        answer_formats.parse(said.replace("fix", "decline"), answer_formats.ThreadTriage)
 
 
 def test_the_schema_in_a_prompt_stands_alone():
-    schema = json.loads(answers.request(answers.Sorting).splitlines()[-1])
+    schema = json.loads(answer_formats.request(answer_formats.ThreadTriage).splitlines()[-1])
     assert schema["required"] == ["threads"]
     assert schema["properties"]["threads"]["items"]["$ref"] == "#/$defs/Choice"
     assert list(schema["$defs"]) == ["Choice"]

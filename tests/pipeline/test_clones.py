@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from outrider.host.paths import Home
-from outrider.pipeline import cache
-from outrider.pipeline.clones import Clones
 from outrider.pipeline.settings import Settings
-from outrider.pipeline.vault import Vault
+from outrider.pipeline.trace.bare_repo import BareRepo
+from outrider.pipeline.workspace import cache
+from outrider.pipeline.workspace.clones import Clones
 from tests.support import CALC, found_under, git, until
 
 
@@ -20,7 +20,7 @@ def vault(repo, tmp_path):
         (repo / name).write_text("*.log\n")
     git(repo, "add", ".")
     git(repo, "commit", "-qm", "More")
-    return Vault(str(tmp_path / "vault.git"))
+    return BareRepo(str(tmp_path / "vault.git"))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 
 from outrider.pipeline import conventions, labels
-from tests.pipeline.plays import IMPLEMENT, PULL, SMALL, answer, pipeline
+from tests.pipeline.scripts import IMPLEMENT, PULL, SMALL, answer, pipeline
 from tests.support import cli, git
 
 TEMPLATE = "\ufeff## Why\r\n<!-- Say why. -->\r\n\r\n- [ ] Tests added\r\n"

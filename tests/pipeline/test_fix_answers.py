@@ -3,7 +3,7 @@
 import pytest
 
 from outrider.testing import edit
-from tests.pipeline.plays import SUBTRACT, TIDY, WRONG, answer, choices, of, pipeline, writes
+from tests.pipeline.scripts import SUBTRACT, TIDY, WRONG, answer, choices, of, pipeline, writes
 
 pytestmark = pytest.mark.usefixtures("checkout")
 

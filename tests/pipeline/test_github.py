@@ -9,14 +9,14 @@ import pytest
 
 from outrider import testing
 from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
-from outrider.pipeline.forge import reviews, threads
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.hosts import Addresses
-from outrider.pipeline.forge.markers import marker
-from outrider.pipeline.forge.positions import shows
-from outrider.pipeline.forge.records import Finding
-from outrider.pipeline.forge.remote import Remote
-from outrider.pipeline.forge.web import Patience
+from outrider.pipeline.forge.git_remote import Remote
+from outrider.pipeline.forge.github import reviews, threads
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.github.positions import shows
+from outrider.pipeline.forge.github.urls import Addresses
+from outrider.pipeline.forge.hidden_markers import marker
+from outrider.pipeline.forge.http import RetryPolicy
+from outrider.pipeline.forge.types import Finding
 from tests.support import found_under, git
 
 LINES = [f"line {n}\n" for n in range(1, 41)]
@@ -147,7 +147,7 @@ def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, patience
 
 def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
     pauses, told = [], []
-    patience = Patience(
+    patience = RetryPolicy(
         attempts=1, on_wait=told.append, sleep=lambda s: (pauses.append(s), forge.clear_faults())
     )
     github, number = GitHub(forge.env, forge.repo, patience), forge.add_issue("Hello")

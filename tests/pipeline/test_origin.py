@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from outrider.pipeline.traces import _repository
+from outrider.pipeline.trace.store import _repository
 from tests.support import git
 
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from outrider.pipeline.quotations import REMOVED, Quotations
+from outrider.pipeline.sanitize.ticket_quotations import REMOVED, Quotations
 from outrider.testing import edit, say, shell
-from tests.pipeline.plays import (
+from tests.pipeline.scripts import (
     IMPLEMENT,
     PULL,
     SMALL,

@@ -3,8 +3,8 @@ import base64
 import pytest
 
 from outrider.core.errors import Unpublishable
-from outrider.pipeline.prose import prose
-from outrider.pipeline.publishing import check_commit
+from outrider.pipeline.sanitize.commit_rules import check_commit
+from outrider.pipeline.sanitize.outbound import prose
 from outrider.pipeline.settings import Settings
 from tests.support import git
 

@@ -9,12 +9,12 @@ import pytest
 from outrider import testing
 from outrider.core.errors import ForgeError
 from outrider.pipeline import screenshots, trackers
-from outrider.pipeline import state as states
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import Address
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.types import Address
 from outrider.pipeline.forge.uploads import Uploads
+from outrider.pipeline.trace import state as states
 from outrider.testing import shell
-from tests.pipeline.plays import FROM_TICKET, IMPLEMENT, TIDY, TRIAGE, answer, of, pipeline, writes
+from tests.pipeline.scripts import FROM_TICKET, IMPLEMENT, TIDY, TRIAGE, answer, of, pipeline, writes
 
 pytestmark = pytest.mark.usefixtures("checkout")
 

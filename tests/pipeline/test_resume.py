@@ -10,10 +10,10 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.testing import fail, hang, refused, say, wait_for
-from tests.pipeline.plays import FROM_TEXT, FROM_TICKET, IMPLEMENT, ISSUE, TIDY, of, pipeline
+from tests.pipeline.scripts import FROM_TEXT, FROM_TICKET, IMPLEMENT, ISSUE, TIDY, of, pipeline
 from tests.support import OUTRIDER, cli, cli_json, git, until
 
 pytestmark = pytest.mark.usefixtures("checkout")
@@ -239,7 +239,7 @@ def test_what_0_2_0_prepared_keeps_its_seal_through_the_agents_job(forge, agent,
         env = os.environ | {"OUTRIDER_HOME": str(tmp_path / "agent")}
         pipeline("resume", "--from", path.parent, "--seal", seal, *options, env=env)
     finally:
-        launch.stop(agents_home)
+        daemon_control.stop(agents_home)
 
     env = os.environ | {"OUTRIDER_HOME": str(tmp_path / "preview")}
     shown = pipeline("preview", "--from", tmp_path / "proposed/default", "--seal", seal, env=env)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from outrider.testing import edit, read, shell
-from tests.pipeline.plays import (
+from tests.pipeline.scripts import (
     NO_TOKEN_ABOVE,
     PYTHON,
     SUBTRACT,

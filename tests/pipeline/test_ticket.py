@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from outrider.testing import edit, hang, say, shell, wait_for
-from tests.guard.hooking import needs_cel
-from tests.pipeline.plays import (
+from tests.guard.hook_driver import needs_cel
+from tests.pipeline.scripts import (
     FROM_TEXT,
     FROM_TICKET,
     IMPLEMENT,

@@ -5,9 +5,9 @@ import pytest
 
 from outrider import testing
 from outrider.core.errors import ForgeError, UsageError
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import Address
-from outrider.pipeline.forge.web import USUAL, Patience
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.http import USUAL, RetryPolicy
+from outrider.pipeline.forge.types import Address
 from outrider.pipeline.trackers import Draft, connect, for_new_tickets, parse
 
 CREATES = {"github": "create_issue", "linear": "issueCreate", "shortcut": "create_story"}
@@ -106,7 +106,7 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
     ("name", "variable", "pause"), [("linear", "LINEAR_API_KEY", 30), ("shortcut", "SHORTCUT_API_TOKEN", 60)]
 )
 def test_limits_and_wrong_tokens(forge, pauses, name, variable, pause):
-    patience = Patience(sleep=lambda s: (pauses.append(s), forge.clear_faults()))
+    patience = RetryPolicy(sleep=lambda s: (pauses.append(s), forge.clear_faults()))
     forge.rate_limit(30, after=1)
     tracker_of(forge, name, patience).create(DRAFT, **ONCE)
     assert pauses == pytest.approx([pause], abs=3)

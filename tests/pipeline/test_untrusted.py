@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.pipeline.untrusted import SPELLING, WITHHELD, fence, hint
+from outrider.pipeline.sanitize.inbound import SPELLING, WITHHELD, fence, hint
 
 
 def inside(text, **options):

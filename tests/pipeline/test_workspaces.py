@@ -9,7 +9,18 @@ import sys
 import pytest
 
 from outrider.testing import edit, push, shell
-from tests.pipeline.plays import IMPLEMENT, PULL, SMALL, SUBTRACT, TIDY, answer, choices, mends, of, pipeline
+from tests.pipeline.scripts import (
+    IMPLEMENT,
+    PULL,
+    SMALL,
+    SUBTRACT,
+    TIDY,
+    answer,
+    choices,
+    mends,
+    of,
+    pipeline,
+)
 from tests.support import cli, git
 
 pytestmark = pytest.mark.usefixtures("checkout")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
-from outrider.pipeline import actions
+from outrider.pipeline.forge.github import actions
 from tests.support import git
 
 PROGRAMS = Path(sys.executable).parent
@@ -53,7 +53,7 @@ class Runner:
                 self._use(step["uses"], {name: self._filled(text) for name, text in step["with"].items()})
             elif not step["name"].startswith("Install"):
                 ended = self._run(job, step, temp)
-        launch.stop(Home.find(temp / "home"))
+        daemon_control.stop(Home.find(temp / "home"))
         self.summary = (temp / "summary").read_text()
         self.public += self.log + self.summary
         assert ended == code, self.log

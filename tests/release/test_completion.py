@@ -9,7 +9,9 @@ import sys
 
 import pytest
 
-from outrider.frontends.cli import guard, main, pair
+from outrider.frontends.cli import main
+from outrider.frontends.cli.guard import command
+from outrider.frontends.cli.pair import command as pair_command
 from tests.release.building import PROGRAMS
 from tests.support import cli, cli_json
 
@@ -73,7 +75,7 @@ def test_tab_completes_commands_options_files_and_titles(shell, home, repo, agen
 
 
 @pytest.mark.parametrize(
-    ("words", "table"), [("", main.COMMANDS), ("guard", guard.SUBCOMMANDS), ("pair", pair.COMMANDS)]
+    ("words", "table"), [("", main.COMMANDS), ("guard", command.SUBCOMMANDS), ("pair", pair_command.COMMANDS)]
 )
 def test_bash_offers_every_command(words, table):
     ask = f'COMP_WORDS=(outrider {words} ""); COMP_CWORD={1 + bool(words)}; _shtab_outrider; echo "${{COMPREPLY[@]}}"'
@@ -95,6 +97,6 @@ def test_other_commands_load_none_of_it():
     loaded = subprocess.run(
         [sys.executable, "-v", PROGRAMS / "outrider", "status", "--help"], capture_output=True, text=True
     ).stderr
-    assert "outrider.frontends.cli.reports" in loaded
+    assert "outrider.frontends.cli.commands.status" in loaded
     assert "shtab" not in loaded
     assert "cli.completion" not in loaded

@@ -10,7 +10,7 @@ import pytest
 
 from outrider.frontends.cli import main
 from outrider.testing import say, shell
-from tests.guard.hooking import needs_cel
+from tests.guard.hook_driver import needs_cel
 from tests.support import OUTRIDER, cli
 
 ROOT = Path(__file__).resolve().parents[2]

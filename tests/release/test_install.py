@@ -15,7 +15,7 @@ from outrider.core.version import VERSION
 from outrider.testing import edit, say
 from tests import support
 from tests.console import browsing
-from tests.guard.hooking import Desk
+from tests.guard.hook_driver import HookDriver
 from tests.release.building import PROGRAMS, ROOT, UV, run
 from tests.support import cli, cli_json
 
@@ -83,7 +83,7 @@ def test_every_part_works(install, origin, source, wheel, home, repo, agent, tmp
 
 
 def check_guard(home, repo):
-    desk = Desk(home, repo)
+    desk = HookDriver(home, repo)
     try:
         assert desk.shell("ls")["permission"] == "allow"
         assert "git-discard" in desk.shell("git reset --hard")["user_message"]

@@ -12,10 +12,10 @@ from outrider.core.events import Content, Edit, FileDiff, Lifecycle, ToolResult,
 from outrider.core.options import Options
 from outrider.core.runtime import Stopped
 from outrider.host.jsonrpc import RpcError
-from outrider.runtimes.acp.calls import Call
-from outrider.runtimes.acp.fence import Fence
-from outrider.runtimes.acp.requests import Requests
-from outrider.runtimes.acp.turn import Turn
+from outrider.runtimes.acp.agent_requests import Requests
+from outrider.runtimes.acp.permissions import Fence
+from outrider.runtimes.acp.tool_calls import ToolCall
+from outrider.runtimes.acp.turn_events import Turn
 from tests.support import CALC
 
 schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
@@ -321,5 +321,5 @@ def test_a_request_is_judged_afresh_when_its_id_is_used_again():
 
 @pytest.mark.parametrize("kind", ["check", "set_up"])
 def test_an_agents_call_cannot_pass_for_one_of_ours(kind):
-    (call := Call("1")).merge({"kind": kind, "rawInput": {"command": "make"}})
+    (call := ToolCall("1")).merge({"kind": kind, "rawInput": {"command": "make"}})
     assert call.tool == "other"

@@ -23,7 +23,7 @@ from outrider.core.events import (
     ToolUse,
     Usage,
 )
-from outrider.runtimes.cli.stream import Position, StreamParser
+from outrider.runtimes.cli.stream_parser import Position, StreamParser
 from outrider.testing import CursorAgent, script
 
 REPO = "/repo"

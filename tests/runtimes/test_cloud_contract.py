@@ -11,10 +11,10 @@ from urllib.request import Request, urlopen
 import pytest
 
 import outrider
-from outrider.host import cursor_api
+from outrider.host.cursor import api
 from outrider.testing import edit, fail, hang, say, usage, wait_for
 from tests.faults.harness import command, kill_daemon
-from tests.rigs import cloud_prompts
+from tests.runtime_fixtures import cloud_prompts
 from tests.support import cli, of_kind, said, until
 
 
@@ -215,7 +215,7 @@ def test_a_cap_on_open_streams_holds_back_nothing_else(service, client):
 def test_a_read_is_refused_in_cursor_s_words(service, status, code, cure):
     service.fault("me", status=status, code=code)
     with pytest.raises(outrider.ServiceError, match=rf"{status} {code}.*\(request .*{cure}"):
-        cursor_api.key_owner(os.environ)
+        api.key_owner(os.environ)
 
 
 def test_cursor_s_help_link_is_passed_on(service, client):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.core.events import Content, Lifecycle, Prompt, ToolResult, ToolUse
-from outrider.runtimes.cloud.stream import Position, StreamParser, checksum
+from outrider.runtimes.cloud.stream_parser import Position, StreamParser, checksum
 
 
 def frame(ident, event, **data):

@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 import outrider
 from outrider.core.errors import Untrusted
 from outrider.host.paths import Home
-from outrider.runtimes.workers import gauges
+from outrider.runtimes.workers import metrics
 from outrider.runtimes.workers.pool import Pool
 from outrider.runtimes.workers.systemd import environment_file, environment_of
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.faults.harness import kill_daemon
-from tests.rigs import cloud_prompts
+from tests.runtime_fixtures import cloud_prompts
 from tests.runtimes.systemd import Systemd, properties
 from tests.support import (
     ORIGIN,
@@ -415,7 +415,7 @@ def test_gauges_are_read_in_any_prometheus_form(connected, active, labels, endin
     text = "# HELP cursor_self_hosted_worker_connected 1 if so\n" + "".join(
         f"cursor_self_hosted_worker_{name}{tags} {value}{ending}\n" for name, tags, value in samples
     )
-    assert gauges.parse(text) == (connected, active, 3)
+    assert metrics.parse(text) == (connected, active, 3)
 
 
 def test_status_says_how_the_worker_runs_and_a_new_clone_gets_a_new_worker(start, repo, service, tmp_path):

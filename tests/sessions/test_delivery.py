@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import outrider
-from outrider.client import launch
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.testing import edit, hang, question, say, think, wait_for
 from tests.support import cli, cli_json, until
@@ -29,7 +29,7 @@ def hear(client, wait_s=20):
 
 
 def kill_daemon():
-    os.kill(launch.running(Home.find())["pid"], signal.SIGKILL)
+    os.kill(daemon_control.running(Home.find())["pid"], signal.SIGKILL)
 
 
 def test_an_ending_reaches_subscribers_and_the_sender_until_each_acknowledges(repo, agent, client, ann, bob):

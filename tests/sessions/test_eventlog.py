@@ -5,8 +5,8 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.sessions.eventlog import EventLog
-from outrider.sessions.schema import MIGRATIONS
+from outrider.sessions.store.eventlog import EventLog
+from outrider.sessions.store.schema import MIGRATIONS
 
 KINDS = st.sampled_from(["content", "reasoning", "prompt"])
 BATCHES = st.lists(st.lists(st.tuples(KINDS, st.text(max_size=3)), max_size=6), max_size=6)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from outrider.core import states
-from outrider.sessions.schema import MIGRATIONS
+from outrider.sessions.store.schema import MIGRATIONS
 from tests.support import cli
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

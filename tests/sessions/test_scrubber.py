@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from outrider.core.events import Content, Edit, Lifecycle, Reasoning, ToolUse, unrecognised
 from outrider.core.redaction import Redactor
-from outrider.sessions.records import Tail
-from outrider.sessions.scrubber import Scrubber
+from outrider.sessions.run.event_redactor import EventRedactor
+from outrider.sessions.store.rows import Tail
 
 SECRET, TOKEN = "hunter2-Zq81x", "ghp_" + "a1B2" * 9
 REDACTOR = Redactor([SECRET])
@@ -22,7 +22,7 @@ def text_of(scrubbed, kind=Content):
 @given(TEXTS, st.data())
 def test_streamed_text_is_redacted_as_if_it_had_come_whole(text, data):
     cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=10)))
-    scrubber, out = Scrubber(REDACTOR, Tail()), []
+    scrubber, out = EventRedactor(REDACTOR, Tail()), []
     for start, end in itertools.pairwise([0, *cuts, len(text)]):
         out += scrubber.stream([Content(text[start:end]), *[unrecognised(b"?")] * data.draw(st.booleans())])
     assert text_of(out + scrubber.finish()) == REDACTOR.text(text)
@@ -30,7 +30,7 @@ def test_streamed_text_is_redacted_as_if_it_had_come_whole(text, data):
 
 def test_a_tail_that_was_let_out_is_not_repeated_and_the_rest_of_a_secret_stays_hidden():
     for rest, expected in ((SECRET[3:] + " b", "a hun[redacted] b"), ("dred b", "a hundred b")):
-        scrubber = Scrubber(REDACTOR, Tail())
+        scrubber = EventRedactor(REDACTOR, Tail())
         out = scrubber.stream([Content("a hun")]) + scrubber.show_tail()
         assert text_of(out) == "a hun"
         for letter in rest:
@@ -41,7 +41,7 @@ def test_a_tail_that_was_let_out_is_not_repeated_and_the_rest_of_a_secret_stays_
 @pytest.mark.parametrize("event", ["plan", "todos", "subagent", "image", "query", "error"])
 @pytest.mark.parametrize("in_one_batch", [True, False])
 def test_held_text_comes_before_what_the_agent_does_next(event, in_one_batch):
-    scrubber, items = Scrubber(REDACTOR, Tail()), [Content("one more thing"), Lifecycle(event)]
+    scrubber, items = EventRedactor(REDACTOR, Tail()), [Content("one more thing"), Lifecycle(event)]
     batches = [items] if in_one_batch else [[item] for item in items]
     *texts, (last, _) = (each for batch in batches for each in scrubber.stream(batch))
     assert text_of(texts) == "one more thing"
@@ -50,7 +50,7 @@ def test_held_text_comes_before_what_the_agent_does_next(event, in_one_batch):
 
 @pytest.mark.parametrize("event", ["connection", "retry", "compacted"])
 def test_news_of_the_stream_does_not_split_a_secret(event):
-    scrubber = Scrubber(REDACTOR, Tail())
+    scrubber = EventRedactor(REDACTOR, Tail())
     out = scrubber.stream([Content(SECRET[:6]), Lifecycle(event), Content(SECRET[6:])])
     assert text_of(out + scrubber.finish()) == "[redacted]"
 
@@ -62,14 +62,14 @@ def test_order_is_kept_and_every_field_is_redacted():
         ToolUse("1", "shell", TOKEN, {"a": [SECRET]}),
         Edit("f", None, SECRET),
     ]
-    stored = [json.loads(body) for _, body in Scrubber(REDACTOR, Tail()).stream(items) if body]
+    stored = [json.loads(body) for _, body in EventRedactor(REDACTOR, Tail()).stream(items) if body]
     assert [event["kind"] for event in stored] == ["reasoning", "content", "tool_use", "file_diff"]
     assert (stored[2]["title"], stored[2]["input"]) == ("[redacted]", {"a": ["[redacted]"]})
     assert "+[redacted]" in stored[3]["diff"]
 
 
 def test_input_nested_too_deeply_for_a_reader_is_cut():
-    ((_, body),) = Scrubber(REDACTOR, Tail()).stream(
+    ((_, body),) = EventRedactor(REDACTOR, Tail()).stream(
         [ToolUse("1", "x", "x", {"a": json.loads("[" * 500 + "]" * 500)})]
     )
     assert (body.count(b"["), b"nested too deeply" in body) == (63, True)

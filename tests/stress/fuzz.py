@@ -20,25 +20,35 @@ from pathlib import Path
 import msgspec
 
 import outrider
-from outrider.core import added_tests, addresses, check_scripts, jsontext, missing, models
+from outrider.core import (
+    added_tests,
+    check_scripts,
+    json_text,
+    missing_dependencies,
+    model_lists,
+    repository_urls,
+)
 from outrider.core.errors import DefinitionError, PolicyError, SettingsError, UsageError
 from outrider.core.redaction import Redactor
-from outrider.frontends.hosts import toml_entry, yaml_lists
-from outrider.guard.entry.hooks import from_hook
+from outrider.frontends.setup import codex_toml as setup_codex_toml
+from outrider.frontends.setup import hermes_yaml as setup_hermes_yaml
+from outrider.guard.cursor.payloads import from_hook
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
-from outrider.host import agent_files, frontmatter, jsonc
+from outrider.host.agents import file_format, frontmatter
+from outrider.host.config_edit import jsonc
 from outrider.host.paths import Home
 from outrider.pair import patches
 from outrider.pair.channel import Channel
 from outrider.pair.inbox import Inbox
-from outrider.pipeline import answers, untrusted
-from outrider.pipeline.codeowners import CodeOwners
-from outrider.runtimes.acp.turn import Turn
-from outrider.runtimes.cli import stream as cli
+from outrider.pipeline import answer_formats
+from outrider.pipeline.forge.github.codeowners import CodeOwners
+from outrider.pipeline.sanitize import inbound
+from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.cli import stream_parser as cli
 from outrider.runtimes.cli.masking import Masker
-from outrider.runtimes.cloud import stream as cloud
-from outrider.runtimes.workers import gauges
+from outrider.runtimes.cloud import stream_parser as cloud
+from outrider.runtimes.workers import metrics
 
 SOURCE = Path(outrider.__file__).parent
 SLOW_S = 2
@@ -110,23 +120,23 @@ def masking(data, _):
 
 
 def codex_toml(data, _):
-    edited = toml_entry.with_entry(
+    edited = setup_codex_toml.with_entry(
         text(data), "config.toml", wanted := {"command": "outrider", "args": ["mcp"]}
     )
-    assert toml_entry.entry(edited, "config.toml") == wanted
-    toml_entry.with_entry(edited, "config.toml", None)
+    assert setup_codex_toml.entry(edited, "config.toml") == wanted
+    setup_codex_toml.with_entry(edited, "config.toml", None)
 
 
 def hermes_yaml(data, _):
-    edited = yaml_lists.with_name(text(data), "config.yaml", "enabled", "outrider", present=True)
-    assert "outrider" in yaml_lists.names(edited, "config.yaml", "enabled")
-    yaml_lists.with_name(edited, "config.yaml", "enabled", "outrider", present=False)
+    edited = setup_hermes_yaml.with_name(text(data), "config.yaml", "enabled", "outrider", present=True)
+    assert "outrider" in setup_hermes_yaml.names(edited, "config.yaml", "enabled")
+    setup_hermes_yaml.with_name(edited, "config.yaml", "enabled", "outrider", present=False)
 
 
 def objects(data):
     for line in data.split(b"\n"):
         with contextlib.suppress(ValueError):
-            yield jsontext.mapping(jsontext.loads(line))
+            yield json_text.mapping(json_text.loads(line))
 
 
 def acp(data, _):
@@ -162,15 +172,15 @@ def settings(data, _):
 
 
 def agent(data, _):
-    agent_files.read_agent(frontmatter.Page("agent.md", text(data)))
+    file_format.read_agent(frontmatter.FrontMatter("agent.md", text(data)))
 
 
 def model_list(data, _):
-    found = models.from_cli(text(data)) + [
-        model for reply in objects(data) for model in models.from_api(reply)
+    found = model_lists.from_cli(text(data)) + [
+        model for reply in objects(data) for model in model_lists.from_api(reply)
     ]
-    models.unlisted("gpt[effort=high]", models.by_family(found))
-    msgspec.json.decode(msgspec.json.encode(found), type=list[models.Model])
+    model_lists.unlisted("gpt[effort=high]", model_lists.by_family(found))
+    msgspec.json.decode(msgspec.json.encode(found), type=list[model_lists.Model])
 
 
 def owners(data, _):
@@ -179,14 +189,14 @@ def owners(data, _):
 
 def fence(data, _):
     for code in (False, True):
-        fenced = untrusted.fence(text(data), "ticket", code=code).text
+        fenced = inbound.fence(text(data), "ticket", code=code).text
         assert fenced.count(fenced.rpartition("\n")[2]) == 1
 
 
 def answer(data, _):
-    for kind in (answers.Review, answers.Triage):
+    for kind in (answer_formats.Review, answer_formats.Triage):
         try:
-            answers.parse(text(data), kind)
+            answer_formats.parse(text(data), kind)
         except ValueError as error:
             if not str(error).startswith(("its JSON", "it holds")):
                 raise
@@ -404,29 +414,39 @@ def new_tests(data, _):
 
 
 PARSERS = {
-    "missing": (lambda data, _: missing.missing_in(text(data)[:10_000]), FAILURES, "core/missing.py", ()),
+    "missing": (
+        lambda data, _: missing_dependencies.missing_in(text(data)[:10_000]),
+        FAILURES,
+        "core/missing_dependencies.py",
+        (),
+    ),
     "check-scripts": (scripts, MAKEFILES, "core/check_scripts.py", ()),
     "added-tests": (new_tests, TEST_FILES, "core/added_tests.py", ()),
     "masking": (masking, SPLIT_KEY + CLI, "runtimes/cli/*.py", ()),
-    "codex-toml": (codex_toml, CODEX, "frontends/hosts/toml_entry.py", SettingsError),
-    "hermes-yaml": (hermes_yaml, HERMES, "frontends/hosts/yaml_lists.py", SettingsError),
+    "codex-toml": (codex_toml, CODEX, "frontends/setup/codex_toml.py", SettingsError),
+    "hermes-yaml": (hermes_yaml, HERMES, "frontends/setup/hermes_yaml.py", SettingsError),
     "sse": (sse, SSE, "runtimes/**/*.py", ()),
     "cli-stream": (cli_stream, CLI, "runtimes/**/*.py", ()),
     "acp": (acp, ACP, "runtimes/acp/*.py", ()),
     "bash": (bash, COMMANDS, "guard/shell/**/*.py", ()),
     "hook": (hook, HOOKS, "guard/entry/*.py", ()),
     "policy": (policy, RULES, "guard/policy/*.py", PolicyError),
-    "jsonc": (settings, JSONC, "host/jsonc.py", SettingsError),
-    "front-matter": (agent, AGENTS, "host/agent_files.py", DefinitionError),
+    "jsonc": (settings, JSONC, "host/config_edit/jsonc.py", SettingsError),
+    "front-matter": (agent, AGENTS, "host/agents/file_format.py", DefinitionError),
     "redaction": (redaction, SECRETS, "core/redaction.py", ()),
-    "untrusted": (fence, TICKET, "pipeline/untrusted.py", UsageError),
+    "untrusted": (fence, TICKET, "pipeline/sanitize/inbound.py", UsageError),
     "patches": (lambda data, _: patches.parse(text(data)), PATCHES, "pair/patches.py", ()),
     "inbox": (inbox, MESSAGES, "pair/messages.py", ()),
-    "answers": (answer, ANSWERS, "pipeline/answers.py", ()),
-    "codeowners": (owners, OWNERS, "pipeline/codeowners.py", ()),
-    "models": (model_list, MODELS, "core/models.py", ()),
-    "addresses": (lambda data, _: addresses.parse(text(data)), ADDRESSES, "core/addresses.py", ()),
-    "gauges": (lambda data, _: gauges.parse(text(data)), GAUGES, "runtimes/workers/gauges.py", ()),
+    "answers": (answer, ANSWERS, "pipeline/answer_formats.py", ()),
+    "codeowners": (owners, OWNERS, "pipeline/forge/github/codeowners.py", ()),
+    "models": (model_list, MODELS, "core/model_lists.py", ()),
+    "addresses": (
+        lambda data, _: repository_urls.parse(text(data)),
+        ADDRESSES,
+        "core/repository_urls.py",
+        (),
+    ),
+    "gauges": (lambda data, _: metrics.parse(text(data)), GAUGES, "runtimes/workers/metrics.py", ()),
 }
 
 

@@ -10,9 +10,11 @@ import pytest
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError
-from outrider.host import cursor_cli, definitions, keys
+from outrider.host.agents import definitions
+from outrider.host.cursor import api_key
+from outrider.host.cursor import cli as cursor_cli
 from outrider.host.paths import Home
-from outrider.runtimes.acp import opening
+from outrider.runtimes.acp import handshake
 from outrider.runtimes.cli import keeper
 from outrider.testing import CursorService, raw, say
 from tests.stress.caps import capped, from_both_sides
@@ -85,11 +87,11 @@ def test_large_agents_are_listed_without_keeping_their_text(flaw):
 
 
 def test_a_key_is_kept_up_to_its_limit():
-    with CursorService(key="k" * keys.KEY_CHARS) as service:
+    with CursorService(key="k" * api_key.KEY_CHARS) as service:
         env = os.environ | {"CURSOR_BACKEND_URL": service.url}
         cli("login", "--key", "--no-keyring", input=service.key, env=env)
         assert "4,096" in cli("login", "--key", input=service.key + "k", env=env, code=2).stderr
-        assert keys.stored_key(Home.find()) == service.key
+        assert api_key.stored_key(Home.find()) == service.key
 
 
 def test_a_probe_may_be_slow_but_not_endless(monkeypatch):
@@ -104,10 +106,10 @@ def test_a_greeting_may_be_slow_but_not_endless(monkeypatch):
         async def call(self, *_):
             return await asyncio.sleep(0.2, {"protocolVersion": 1})
 
-    asyncio.run(opening.Opening(Slow(), "mine", "/").greet())
-    monkeypatch.setattr(opening, "_GREETING_S", 0.1)
+    asyncio.run(handshake.Opening(Slow(), "mine", "/").greet())
+    monkeypatch.setattr(handshake, "_GREETING_S", 0.1)
     with pytest.raises(OutriderError, match=r"no answer.*ACP mode"):
-        asyncio.run(opening.Opening(Slow(), "mine", "/").greet())
+        asyncio.run(handshake.Opening(Slow(), "mine", "/").greet())
 
 
 def test_the_keeper_reads_a_line_once_however_many_results_are_inside_it():

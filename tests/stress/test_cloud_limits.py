@@ -13,15 +13,15 @@ from outrider.core import limits
 from outrider.core.errors import ServiceError, WorkerError
 from outrider.core.events import Content
 from outrider.core.options import Options
-from outrider.core.runtime import Conversation, Message, Place, Task
+from outrider.core.runtime import Conversation, Message, RunLocation, RunSpec
 from outrider.host.network import Route
 from outrider.host.paths import Home
-from outrider.runtimes.cloud import patience, starting, watching
+from outrider.runtimes.cloud import backoff, create_run, stream_reader
 from outrider.runtimes.cloud.api import Api, Failure, new_http
 from outrider.runtimes.cloud.runtime import CloudRuntime
-from outrider.runtimes.cloud.stream import Position, StreamParser
+from outrider.runtimes.cloud.stream_parser import Position, StreamParser
 from outrider.runtimes.workers import runtime as local
-from outrider.runtimes.workers.worker import Folder
+from outrider.runtimes.workers.worker import WorkerFolder
 from outrider.testing import CursorService, fail, pause, say
 from tests.stress.caps import capped
 from tests.support import ORIGIN
@@ -62,8 +62,8 @@ def execute(kind=CloudRuntime, place=None):
     """The outcome of one run, and its events."""
 
     async def main():
-        runtime, where = kind(Home.find()), place or Place(ORIGIN, None, in_git=True)
-        task = Task("run", str(uuid.uuid4()), "Go", where, Options(mode="agent"), "", "")
+        runtime, where = kind(Home.find()), place or RunLocation(ORIGIN, None, in_git=True)
+        task = RunSpec("run", str(uuid.uuid4()), "Go", where, Options(mode="agent"), "", "")
         journal = Journal((await runtime.prepare(task, Conversation(), os.environ)).details, Message("Go"))
         try:
             return await runtime.execution(task, journal).run(), journal.items
@@ -95,7 +95,7 @@ def shared():
 def service(shared, monkeypatch):
     for name, value in shared.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(patience, "pause_s", lambda failures: 0)
+    monkeypatch.setattr(backoff, "pause_s", lambda failures: 0)
     shared.clear_faults()
     shared.play([say("Done.")])
     return shared
@@ -161,7 +161,7 @@ def test_a_message_is_tried_so_often(service, tries, fault):
 
 
 def test_the_patient_tries_take_about_ten_minutes():
-    assert 8 * 60 < sum(map(patience.pause_s, range(1, starting._PATIENT_TRIES))) < 11 * 60
+    assert 8 * 60 < sum(map(backoff.pause_s, range(1, create_run._PATIENT_TRIES))) < 11 * 60
 
 
 @pytest.mark.parametrize("past", [False, True])
@@ -179,7 +179,7 @@ def test_an_ended_run_is_replayed_so_often(service, replays, steps, fault, past)
 
 @pytest.mark.parametrize(("limit_s", "lasts"), [(60, True), (0, False)])
 def test_a_status_that_cannot_be_read_is_given_up_in_time(service, monkeypatch, limit_s, lasts):
-    monkeypatch.setattr(patience, "_OUTAGE_LIMIT_S", limit_s)
+    monkeypatch.setattr(backoff, "_OUTAGE_LIMIT_S", limit_s)
     service.fault("run", status=503, times=50)
     if lasts:
         assert execute()[0].status == "completed"
@@ -190,7 +190,7 @@ def test_a_status_that_cannot_be_read_is_given_up_in_time(service, monkeypatch, 
 
 @pytest.mark.parametrize(("silent_s", "connections"), [(0.1, 1), (60, 2)])
 def test_a_silent_connection_is_replaced(service, monkeypatch, silent_s, connections):
-    monkeypatch.setattr(watching, "SILENCE_S", 2)
+    monkeypatch.setattr(stream_reader, "SILENCE_S", 2)
     service.fault("stream", delay_s=silent_s)
     before = len(service.requests("stream"))
     assert "".join(item.text for item in execute()[1] if isinstance(item, Content)) == "Done."
@@ -202,14 +202,14 @@ def test_a_worker_that_does_not_connect_in_time_is_ended(service, agent, repo, m
     service.cut_workers(600)
     paid = service.agents()
     with pytest.raises(WorkerError, match="did not connect to Cursor in 1 s"):
-        execute(local.LocalRuntime, Place(str(repo), str(repo), in_git=True))
+        execute(local.LocalRuntime, RunLocation(str(repo), str(repo), in_git=True))
     assert (service.agents(), local.LocalRuntime(Home.find()).pool.workers) == (paid, {})
 
 
 @pytest.mark.parametrize(("extra", "kept"), [(0, 8 * limits.MIB), (1, limits.MIB - 15)])
 def test_a_worker_s_log_is_cut_past_8_mib(extra, kept):
     def check():
-        folder = Folder.of(Home.find(), "/repo")
+        folder = WorkerFolder.of(Home.find(), "/repo")
         folder.clear("name")
         with open(folder.log, "wb") as log:
             log.write(b"fifteen letters\n" * (limits.MIB // 2) + b"!" * extra)
@@ -229,8 +229,8 @@ def test_the_largest_message_reaches_cursor(service, client, repo):
 @pytest.mark.parametrize(("lasting_s", "unseen"), [(0.1, False), (60, True)])
 def test_a_connection_that_lasts_shows_the_run_s_silence(service, monkeypatch, lasting_s, unseen):
     waits = []
-    monkeypatch.setattr(watching, "SILENCE_S", 1)
-    monkeypatch.setattr(watching, "_LASTING_S", lasting_s)
+    monkeypatch.setattr(stream_reader, "SILENCE_S", 1)
+    monkeypatch.setattr(stream_reader, "_LASTING_S", lasting_s)
     monkeypatch.setattr(Journal, "wait_for", waits.append)
     service.play([pause(2.5)])
     assert (execute()[0].status, any(waits)) == ("completed", unseen)

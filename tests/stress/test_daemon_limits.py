@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import outrider
-from outrider.client import link
+from outrider.client import connection
 from outrider.core import limits
 from outrider.testing import raw, say
 from tests.stress.caps import MEMORY_BYTES
@@ -28,7 +28,7 @@ def calls(count, output=""):
 
 def test_the_largest_request_is_answered_and_a_larger_one_is_never_sent(client):
     def status(size):
-        padding = size - len(link.request("daemon.hello", {"env": {"PAD": ""}}))
+        padding = size - len(connection.request("daemon.hello", {"env": {"PAD": ""}}))
         return client.line.call("daemon.hello", {"env": {"PAD": "x" * padding}})
 
     daemon = psutil.Process(status(limits.REQUEST_BYTES).pid)

@@ -8,13 +8,13 @@ import pytest
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError
-from outrider.guard import exceptions, gate, holds, hook
-from outrider.guard.entry.calls import from_call
+from outrider.guard import decide, exceptions, holds, hook
+from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
-from tests.guard.hooking import ALLOW, HOLD, Desk
+from tests.guard.hook_driver import ALLOW, HOLD, HookDriver
 from tests.stress.caps import capped
 from tests.support import cli
 
@@ -34,8 +34,8 @@ def write_policy(text):
 def filed(record, command):
     """A call that has been stopped, and its row."""
     data = json.dumps({"command": command, "conversation_id": "c", "workspace_roots": [PROJECT]}).encode()
-    delivery = gate.Delivery("beforeShellExecution", "user", time.time(), 0, "/home/dev", {}, data)
-    case = gate.hear(record.home, delivery, list)
+    delivery = decide.HookInput("beforeShellExecution", "user", time.time(), 0, "/home/dev", {}, data)
+    case = decide.hear(record.home, delivery, list)
     holds.Hold(record, case).open()
     return case, holds.find(record, case.id)
 
@@ -157,7 +157,7 @@ def test_a_hold_is_listed_for_a_week(monkeypatch):
 
 
 def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
-    desk = Desk(home, repo)
+    desk = HookDriver(home, repo)
     cli("daemon", "start")
 
     def answer(size):

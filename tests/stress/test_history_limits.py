@@ -14,20 +14,20 @@ import pytest
 from benchmarks.history import fill
 from outrider import testing as t
 from outrider.core import limits
-from outrider.core.diffs import unified
+from outrider.core.diff.unified import unified
 from outrider.core.events import Content
 from outrider.frontends.console import markup, patches
 from outrider.frontends.console.rendering import render
 from outrider.guard import exceptions, holds
-from outrider.guard.entry.hooks import from_hook
-from outrider.guard.record import drafts
+from outrider.guard.cursor.payloads import from_hook
+from outrider.guard.record import new_entry
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
-from outrider.host.textindex import Passage, TextIndex, snippet
-from outrider.pipeline import state
-from outrider.sessions.store import Store
+from outrider.host.search_index import IndexedText, TextIndex, snippet
+from outrider.pipeline.trace import state
+from outrider.sessions.store.database import Store
 from tests.console.browsing import Console
-from tests.guard.hooking import HOLD
+from tests.guard.hook_driver import HOLD
 from tests.guard.record.deliveries import hook, payload, shell
 from tests.stress.caps import capped
 from tests.support import cli, cli_json
@@ -41,7 +41,7 @@ def console(repo, agent):
 
 def kept(**fields):
     sent = payload("afterShellExecution", **fields)
-    return json.loads(drafts.of_call(sent, from_hook(sent)).body)["payload"]
+    return json.loads(new_entry.of_call(sent, from_hook(sent)).body)["payload"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_the_longest_search_in_the_longest_message(tmp_path):
     def check():
         words = [f"w{n:03}" for n in range(limits.SEARCH_CHARS // 5)]
         text = "Straße " * (limits.MESSAGE_BYTES // 8 - 200) + " ".join(words)
-        parts = {"run": lambda: [Passage("session", "run", 0, 0, "prompt", text)]}
+        parts = {"run": lambda: [IndexedText("session", "run", 0, 0, "prompt", text)]}
         (hit,) = TextIndex(str(tmp_path)).find(0, parts, words)
         assert "w000" in snippet(hit.text, words)
 

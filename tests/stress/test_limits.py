@@ -6,14 +6,16 @@ from pathlib import Path
 import psutil
 import pytest
 
-from outrider.client import letters
+from outrider.client import messages as client_messages
 from outrider.core import limits
-from outrider.guard.entry.hooks import from_hook
+from outrider.guard.cursor.payloads import from_hook
 from outrider.guard.policy.compiler import compile_file
-from outrider.host import frontmatter, jsonc, settings, textindex
+from outrider.host import search_index, settings
+from outrider.host.agents import frontmatter
+from outrider.host.config_edit import jsonc
 from outrider.pair import messages, project
-from outrider.pipeline import untrusted
-from outrider.runtimes.cli.stream import Position, StreamParser
+from outrider.pipeline.sanitize import inbound
+from outrider.runtimes.cli.stream_parser import Position, StreamParser
 from outrider.sessions import titles
 from outrider.testing import raw
 from tests.stress.caps import capped, from_both_sides
@@ -25,7 +27,7 @@ def saved(data):
 
 
 def send(text="Go", images=()):
-    letters.letter(text, images, {}, None, False)
+    client_messages.letter(text, images, {}, None, False)
 
 
 def picture(size):
@@ -51,7 +53,7 @@ REFUSED = {
     "message": (limits.MESSAGE_BYTES, lambda n: send("é" + "x" * (n - 2))),
     "images": (limits.IMAGES, lambda n: send(images=[picture(limits.IMAGE_BYTES)] * n)),
     "image": (limits.IMAGE_BYTES, lambda n: send(images=[picture(n)])),
-    "search": (limits.SEARCH_CHARS, lambda n: textindex.words_of(filled("ab ", n))),
+    "search": (limits.SEARCH_CHARS, lambda n: search_index.words_of(filled("ab ", n))),
     "settings": (limits.SETTINGS_BYTES, lambda n: settings.read_table(saved(filled(b"# a\n", n)))),
     "settings key": (
         limits.TOML_KEY_PARTS,
@@ -59,7 +61,7 @@ REFUSED = {
     ),
     "front matter": (
         limits.FRONT_MATTER_CHARS,
-        lambda n: frontmatter.Page("a.md", f"---\n{'a: '.ljust(n - 2, 'b')}\n---\n"),
+        lambda n: frontmatter.FrontMatter("a.md", f"---\n{'a: '.ljust(n - 2, 'b')}\n---\n"),
     ),
     "foreign settings": (
         limits.FOREIGN_SETTINGS_BYTES,
@@ -78,11 +80,11 @@ REFUSED = {
     "pair file": (limits.PAIR_FILE_BYTES, lambda n: project.read("/", saved(filled(b"line\n", n)))),
     "ticket": (
         limits.MARKDOWN_CHARS,
-        lambda n: untrusted.fence(filled("Some `words` <!-- a -->.\n\n", n), "ticket"),
+        lambda n: inbound.fence(filled("Some `words` <!-- a -->.\n\n", n), "ticket"),
     ),
     "diff": (
         limits.UNTRUSTED_CODE_CHARS,
-        lambda n: untrusted.fence(filled("+    total = add(a, b)\n", n), "diff", code=True),
+        lambda n: inbound.fence(filled("+    total = add(a, b)\n", n), "diff", code=True),
     ),
 }
 # The guard's reader never raises. Each has a size that is read, the first that is not, and the flaw's words.

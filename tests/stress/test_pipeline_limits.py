@@ -13,15 +13,18 @@ import pytest
 
 from outrider.core import limits
 from outrider.host.paths import Home
-from outrider.pipeline import actions, answers, matrix, report, state, untrusted
-from outrider.pipeline.codeowners import CodeOwners
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.web import USUAL, Patience
-from outrider.pipeline.library import PROMPTS, Library
-from outrider.pipeline.prose import prose
-from outrider.pipeline.publishing import check_commit
+from outrider.pipeline import answer_formats, platforms
+from outrider.pipeline.forge.github import actions
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.github.codeowners import CodeOwners
+from outrider.pipeline.forge.http import USUAL, RetryPolicy
+from outrider.pipeline.prompts import PROMPTS, Prompts
+from outrider.pipeline.sanitize import inbound
+from outrider.pipeline.sanitize.commit_rules import check_commit
+from outrider.pipeline.sanitize.outbound import prose
 from outrider.pipeline.settings import Settings
-from outrider.pipeline.vault import Vault
+from outrider.pipeline.trace import report, state
+from outrider.pipeline.trace.bare_repo import BareRepo
 from tests.stress.caps import capped, from_both_sides
 from tests.support import cli, git
 
@@ -80,13 +83,13 @@ def pause(seconds):
     def limited(number):
         return (429, {"Retry-After": str(seconds)}, b"") if number == 1 else (200, {}, b"[]")
 
-    with github_that_answers(limited, Patience(sleep=(slept := []).append)) as github:
+    with github_that_answers(limited, RetryPolicy(sleep=(slept := []).append)) as github:
         assert (github.labels(), slept) == ([], [seconds])
 
 
 def committed(files):
     """A vault with one commit of these files, on an empty one."""
-    vault = Vault(os.path.join(tempfile.mkdtemp(dir=Path.home()), "vault.git"))
+    vault = BareRepo(os.path.join(tempfile.mkdtemp(dir=Path.home()), "vault.git"))
     empty = git(vault.path, "commit-tree", "-m", "Empty", git(vault.path, "write-tree").strip()).strip()
     return vault, commit_on(vault, empty, files)
 
@@ -123,7 +126,7 @@ def blob(size):
 
 
 def prompt(size):
-    assert len(Library(*committed({f"{PROMPTS}/triage.md": "x" * size})).prompt("triage")) == size
+    assert len(Prompts(*committed({f"{PROMPTS}/triage.md": "x" * size})).prompt("triage")) == size
 
 
 def trace(flow="fix"):
@@ -133,7 +136,9 @@ def trace(flow="fix"):
 
 def saved_state(size):
     kept, folder = trace(), tempfile.mkdtemp(dir=Path.home())
-    kept.published.threads = [state.Fate(str(n), "calc.py", n, "Words. " * 800) for n in range(10_000)]
+    kept.published.threads = [
+        state.ThreadOutcome(str(n), "calc.py", n, "Words. " * 800) for n in range(10_000)
+    ]
     state.save(folder, kept)
     kept.request.subject = "x" * (size - os.path.getsize(f"{folder}/{state.FILE}"))
     try:
@@ -154,15 +159,15 @@ REFUSED = {
     "pages": (limits.FORGE_PAGES, pages, "over 1,000 pages"),
     "pause": (900, pause, "pause of 15m"),
     "prose": (limits.MARKDOWN_CHARS, lambda n: prose(filled(MARKDOWN, n)), "past the limit"),
-    "hint": (limits.MARKDOWN_CHARS, lambda n: untrusted.hint(filled(MARKDOWN, n)), "a hint is past"),
+    "hint": (limits.MARKDOWN_CHARS, lambda n: inbound.hint(filled(MARKDOWN, n)), "a hint is past"),
     "files": (100, lambda n: publish({str(name): "x" for name in range(n)}), "max_files is 100"),
     "patch": (4 * limits.MIB, patch, "4,194,305 bytes, and max_patch_bytes"),
     "blob": (limits.PUBLISHED_BLOB_BYTES, blob, "over 104,857,600 bytes"),
     "prompt": (limits.SETTINGS_BYTES, prompt, "larger than 1 MiB"),
     "saved state": (limits.PIPELINE_STATE_BYTES, saved_state, "limit of 64 MiB"),
     "foreign state": (limits.PIPELINE_STATE_BYTES, foreign_state, "limit of 64 MiB"),
-    "platforms": (256, lambda n: matrix.named(map(str, range(n))), "there can be 256"),
-    "platform": (40, lambda n: matrix.named(["x" * n]), "up to 40"),
+    "platforms": (256, lambda n: platforms.named(map(str, range(n))), "there can be 256"),
+    "platform": (40, lambda n: platforms.named(["x" * n]), "up to 40"),
 }
 
 
@@ -180,8 +185,8 @@ def test_no_shape_of_markdown_is_slow_at_the_limit(piece):
 
 
 def test_a_hint_is_whole_up_to_the_limit_and_cut_beyond():
-    assert untrusted.hint(whole := "x" * limits.HINT_CHARS) == whole
-    assert untrusted.hint(whole + "y") == whole[1:] + "…"
+    assert inbound.hint(whole := "x" * limits.HINT_CHARS) == whole
+    assert inbound.hint(whole + "y") == whole[1:] + "…"
 
 
 @pytest.mark.parametrize(
@@ -193,8 +198,8 @@ def test_a_hint_is_whole_up_to_the_limit_and_cut_beyond():
 )
 def test_an_agent_is_told_the_size_that_its_answer_passed(most, fields):
     def parse(size):
-        return answers.parse(
-            json.dumps({"verdict": "comment", "summary": "s"} | fields(size)), answers.Review
+        return answer_formats.parse(
+            json.dumps({"verdict": "comment", "summary": "s"} | fields(size)), answer_formats.Review
         )
 
     assert parse(most).verdict == "comment"
@@ -215,7 +220,7 @@ def test_codeowners_counts_below_3_mb_as_on_github(size, owners):
 def test_a_step_summary_fits_what_actions_takes(tmp_path, monkeypatch):
     def summary(threads):
         kept = trace()
-        kept.published.threads = [state.Fate("t", "é" * 200, n, "left open") for n in range(threads)]
+        kept.published.threads = [state.ThreadOutcome("t", "é" * 200, n, "left open") for n in range(threads)]
         monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path := tmp_path / f"{threads}.md"))
         actions.add_summary(report.markdown(report.describe(Home.find(), kept)))
         return path.read_text()

@@ -6,16 +6,16 @@ import subprocess
 
 import pytest
 
-from outrider.client.records import Event, Result
+from outrider.client.results import Event, Result
 from outrider.core import limits
 from outrider.core.errors import OutriderError
-from outrider.frontends.hermes import envelopes, plugin
-from outrider.frontends.hermes.plugin.courier import Courier
-from outrider.frontends.hermes.plugin.link import Link
-from outrider.frontends.hosts.hermes import Hermes
-from outrider.frontends.hosts.servers import servers
-from outrider.host.interpreter import module_command
-from outrider.pair import lifecycle, review
+from outrider.frontends.hermes import payloads, plugin
+from outrider.frontends.hermes.plugin.link import BridgePipe
+from outrider.frontends.hermes.plugin.notices import NoticeForwarder
+from outrider.frontends.setup.hermes import Hermes
+from outrider.frontends.setup.mcp_hosts import servers
+from outrider.host.process.own_processes import module_command
+from outrider.pair import diff_checks, lifecycle
 from outrider.pair.drafts import Drafts
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import decode
@@ -54,11 +54,11 @@ def test_an_mcp_request_is_answered_up_to_the_limit_and_ends_the_connection_beyo
 
 def test_the_plugin_takes_the_longest_message_and_outlives_a_request_that_is_too_long(tools, home):
     def check():
-        link = Link(module_command("outrider.frontends.hermes.bridge", str(home)), {})
+        link = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(home)), {})
 
         def send(size):
             arguments = {"session": "Work", "message": "x" * size}
-            return plugin._call_tool(link, Courier(link), "cursor_send_message", arguments)
+            return plugin._call_tool(link, NoticeForwarder(link), "cursor_send_message", arguments)
 
         assert "runs go on" in send(limits.TOOL_REQUEST_BYTES)
         assert "16 MiB" in send(limits.MESSAGE_BYTES + 1)
@@ -167,7 +167,7 @@ def test_delegation_goes_as_deep_as_the_setting_and_no_deeper(tools, agent, repo
 )
 def test_an_envelope_is_cut_at_its_limit(event, field, most):
     for size in (most, most + 1):
-        envelope = envelopes.envelope(Result(), Event(event, run="0" * 16, seq=0, **{field: "x" * size}))
+        envelope = payloads.envelope(Result(), Event(event, run="0" * 16, seq=0, **{field: "x" * size}))
         assert len(envelope[field]) == most
 
 
@@ -208,9 +208,9 @@ def test_the_largest_file_is_drafted_sent_and_judged(channel, repo):
             Drafts(channel, "external").send()
         copy.write_text(edited)
         diff = Drafts(channel, "external").send()
-        assert review.check_ack(channel, [diff], 1).endswith("declined; and 258 more.")
+        assert diff_checks.check_ack(channel, [diff], 1).endswith("declined; and 258 more.")
         (repo / "big").write_text(edited.replace("line 0000000500\n", ""))
-        assert review.check_ack(channel, [diff], 1) == ""
+        assert diff_checks.check_ack(channel, [diff], 1) == ""
 
     capped(check)
 
@@ -229,7 +229,7 @@ def test_a_diff_that_is_too_long_for_a_message_keeps_its_drafts(channel, repo):
 
 def test_changes_watches_the_last_20_diffs(channel):
     def first_watched():
-        return review.news(channel, "external", {}, {})[0][0].partition(":")[0]
+        return diff_checks.news(channel, "external", {}, {})[0][0].partition(":")[0]
 
     for _ in range(20):
         Inbox(channel, "cursor").append("diff", patch="")

@@ -51,7 +51,7 @@ class Printed:
         return [next(iter(result)) for result in self.results]
 
 
-class Desk:
+class AgentDriver:
     """A stand-in, and a folder to run it in."""
 
     def __init__(self, folder):
@@ -77,7 +77,7 @@ class Desk:
 
 @pytest.fixture
 def desk(tmp_path):
-    return Desk(tmp_path)
+    return AgentDriver(tmp_path)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from outrider.testing.agent.hooks_file import EVENTS, load
 from outrider.testing.script import delete, edit, read, shell
-from tests.testing.test_agent import Desk, shape
+from tests.testing.test_agent import AgentDriver, shape
 
 DENY = {"permission": "deny", "user_message": "Not here."}
 
@@ -13,7 +13,7 @@ DENY = {"permission": "deny", "user_message": "Not here."}
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/sh")
-    return Desk(tmp_path)
+    return AgentDriver(tmp_path)
 
 
 def answering(reply):

@@ -12,9 +12,9 @@ import pytest
 from outrider import testing
 from outrider.core.errors import UsageError
 from outrider.pipeline import trackers
-from outrider.pipeline.forge import queries, reviews, threads
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import Address, Finding
+from outrider.pipeline.forge.github import queries, reviews, threads
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.types import Address, Finding
 from outrider.testing.forge.options import ENDPOINTS
 
 GITHUB_SCHEMAS = Path(__file__).parents[2] / ".tools/github-schemas"
@@ -38,7 +38,7 @@ def exchanges():
         for name in ("github", "linear", "shortcut"):
             tracker = trackers.connect(name, env, github)
             address = tracker.create(
-                trackers.Draft("T", "B", labels=("bug",)), key="k", since=datetime.now(UTC)
+                trackers.NewTicket("T", "B", labels=("bug",)), key="k", since=datetime.now(UTC)
             )
             tracker.link(address, "https://example.com/1", "T")
             if name == "linear":

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from outrider.host import worktrees
+from outrider.host.git import worktrees
 from outrider.host.paths import Home
 from outrider.host.workspace import Workspace
 from tests.workspace.projects import SYSTEM_PATH

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from outrider.host import worktrees
+from outrider.host.git import worktrees
 from outrider.host.paths import Home
-from outrider.host.workspace import Workspace, copying, submodules
+from outrider.host.workspace import Workspace, folder_copy, submodules
 from tests.support import OUTRIDER, git, make_repo
 from tests.workspace.projects import commit, inodes, require, run_in, sh, write
 
@@ -145,7 +145,7 @@ def test_an_interrupted_preparation_is_completed(repo, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(copying.shutil, "move", interrupt)
+        patch.setattr(folder_copy.shutil, "move", interrupt)
         with pytest.raises(KeyboardInterrupt):
             workspace.prepare(os.environ)
     assert not Path(path, "node_modules").exists()

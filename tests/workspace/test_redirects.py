@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.host.workspace.redirects import Redirects
+from outrider.host.workspace.redirect.path_map import Redirects
 
 REDIRECTS = Redirects({"/u/shop": "/w s/shop", "/u/shop/state": "/u/shop/state", "/u/my env": "/w/env"})
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing import edit, push, say, shell
-from tests.rigs import RIGS
+from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, files, git, make_repo, until
 from tests.workspace.projects import (
     UV,

@@ -7,24 +7,25 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from outrider.client import conversations, delivery, history, operations, trials
-from outrider.client.line import Line
-from outrider.client.link import CHUNK_BYTES, request
+from outrider.client import changes, editor_chats, history, operations
+from outrider.client import notices as notice_operations
+from outrider.client.connection import CHUNK_BYTES, request
 from outrider.client.models import models
 from outrider.client.operations import ClientBase, Handle, Reading
-from outrider.client.records import Event, Page, Result
+from outrider.client.pool import ConnectionPool
+from outrider.client.results import Event, Page, Result
 from outrider.core.errors import OutriderError
 
 if TYPE_CHECKING:
-    from outrider.client.letters import StrPath
-    from outrider.client.line import Steps
+    from outrider.client.messages import StrPath
+    from outrider.client.pool import Steps
 
 Owner = TypeVar("Owner", bound=ClientBase | Handle)
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-async def drive(line: Line, steps: Steps[T]) -> T:
+async def drive(line: ConnectionPool, steps: Steps[T]) -> T:
     reply = None
     while True:
         try:
@@ -37,7 +38,7 @@ async def drive(line: Line, steps: Steps[T]) -> T:
             reply = error
 
 
-async def call(line: Line, method: str, params: Mapping[str, object]) -> Any:
+async def call(line: ConnectionPool, method: str, params: Mapping[str, object]) -> Any:
     loop = asyncio.get_running_loop()
     for pause_s in line.tries():
         try:
@@ -77,9 +78,9 @@ class _Work(Handle):
     settle = _awaiting(operations.settle)
     stop = _awaiting(operations.stop)
     answer = _awaiting(operations.answer)
-    undo = _awaiting(trials.undo)
-    apply = _awaiting(trials.apply)
-    unapply = _awaiting(trials.unapply)
+    undo = _awaiting(changes.undo)
+    apply = _awaiting(changes.apply)
+    unapply = _awaiting(changes.unapply)
     diff = _awaiting(operations.diff)
     changes = _awaiting(operations.changes)
 
@@ -96,7 +97,7 @@ class AsyncRun(_Work):
 
 class AsyncSession(_Work):
     page = _awaiting(operations.page)
-    subscribe = _awaiting(delivery.subscribe)
+    subscribe = _awaiting(notice_operations.subscribe)
     rename = _awaiting(history.rename)
     rm = _awaiting(history.rm_this)
 
@@ -138,18 +139,18 @@ class AsyncClient(ClientBase):
     async def run(self, task: str, **options: Any) -> Result:
         return await (await self.start(task, **options)).wait()
 
-    subscribe_to_all = _awaiting(delivery.subscribe_to_all)
-    notices = _awaiting(delivery.notices)
-    acknowledge = _awaiting(delivery.acknowledge)
-    mark_seen = _awaiting(delivery.mark_seen)
-    reminders = _awaiting(delivery.reminders)
-    take_over = _awaiting(delivery.take_over)
-    race = _awaiting(trials.race)
-    start_race = _awaiting(trials.start_race)
-    standings = _awaiting(trials.standings)
+    subscribe_to_all = _awaiting(notice_operations.subscribe_to_all)
+    notices = _awaiting(notice_operations.notices)
+    acknowledge = _awaiting(notice_operations.acknowledge)
+    mark_seen = _awaiting(notice_operations.mark_seen)
+    reminders = _awaiting(notice_operations.reminders)
+    take_over = _awaiting(notice_operations.take_over)
+    race = _awaiting(changes.race)
+    start_race = _awaiting(changes.start_race)
+    standings = _awaiting(changes.standings)
     list = _awaiting(operations.sessions)
     models = _awaiting(models)
-    everything = _awaiting(conversations.everything)
+    everything = _awaiting(editor_chats.everything)
     search = _awaiting(history.search)
     rm = _awaiting(history.rm)
     usage = _awaiting(history.usage)

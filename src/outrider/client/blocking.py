@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import wraps
 
-from outrider.client import conversations, delivery, history, operations, trials
+from outrider.client import changes, editor_chats, history, operations
+from outrider.client import notices as notice_operations
 from outrider.client.models import models
 from outrider.client.operations import ClientBase, Handle, Reading
 
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
     from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-    from outrider.client.letters import StrPath
-    from outrider.client.line import Steps
-    from outrider.client.records import Event, Page, Result
+    from outrider.client.messages import StrPath
+    from outrider.client.pool import Steps
+    from outrider.client.results import Event, Page, Result
 
     Owner = TypeVar("Owner", bound=ClientBase | Handle)
     P = ParamSpec("P")
@@ -36,9 +37,9 @@ class _Work(Handle):
     settle = _blocking(operations.settle)
     stop = _blocking(operations.stop)
     answer = _blocking(operations.answer)
-    undo = _blocking(trials.undo)
-    apply = _blocking(trials.apply)
-    unapply = _blocking(trials.unapply)
+    undo = _blocking(changes.undo)
+    apply = _blocking(changes.apply)
+    unapply = _blocking(changes.unapply)
     diff = _blocking(operations.diff)
     changes = _blocking(operations.changes)
 
@@ -57,7 +58,7 @@ class Run(_Work):
 
 class Session(_Work):
     page = _blocking(operations.page)
-    subscribe = _blocking(delivery.subscribe)
+    subscribe = _blocking(notice_operations.subscribe)
     rename = _blocking(history.rename)
     rm = _blocking(history.rm_this)
 
@@ -105,18 +106,18 @@ class Client(ClientBase):
         """As `start`, and wait for the result."""
         return self.start(task, **options).wait()
 
-    subscribe_to_all = _blocking(delivery.subscribe_to_all)
-    notices = _blocking(delivery.notices)
-    acknowledge = _blocking(delivery.acknowledge)
-    mark_seen = _blocking(delivery.mark_seen)
-    reminders = _blocking(delivery.reminders)
-    take_over = _blocking(delivery.take_over)
-    race = _blocking(trials.race)
-    start_race = _blocking(trials.start_race)
-    standings = _blocking(trials.standings)
+    subscribe_to_all = _blocking(notice_operations.subscribe_to_all)
+    notices = _blocking(notice_operations.notices)
+    acknowledge = _blocking(notice_operations.acknowledge)
+    mark_seen = _blocking(notice_operations.mark_seen)
+    reminders = _blocking(notice_operations.reminders)
+    take_over = _blocking(notice_operations.take_over)
+    race = _blocking(changes.race)
+    start_race = _blocking(changes.start_race)
+    standings = _blocking(changes.standings)
     list = _blocking(operations.sessions)
     models = _blocking(models)
-    everything = _blocking(conversations.everything)
+    everything = _blocking(editor_chats.everything)
     search = _blocking(history.search)
     rm = _blocking(history.rm)
     usage = _blocking(history.usage)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import time
 
-from outrider.client import letters
-from outrider.client.records import Record, Result
+from outrider.client import messages
+from outrider.client.results import AttrDict, Result
 from outrider.core.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from outrider.client.letters import StrPath
-    from outrider.client.line import Steps
+    from outrider.client.messages import StrPath
     from outrider.client.operations import ClientBase, Handle
+    from outrider.client.pool import Steps
 
 
 def search(
@@ -26,10 +26,10 @@ def search(
     kind: str | None = None,
     offset: int = 0,
     limit: int = 20,
-) -> Steps[list[Record]]:
+) -> Steps[list[AttrDict]]:
     """The prompts, replies, commands and paths that hold every word of `text`, newest first."""
     params = {"text": _text(text), "session": session, "repo": repo, "kind": kind}
-    params["cwd"] = letters.working_folder() if repo else "/"
+    params["cwd"] = messages.working_folder() if repo else "/"
     return list((yield "history.search", {**params, "offset": offset, "limit": limit}))
 
 
@@ -40,14 +40,14 @@ def rename(session: Handle, title: str) -> Steps[Result]:
     return session.known
 
 
-def rm(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[Record]]:
+def rm(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[AttrDict]]:
     """Remove the sessions for good. If one is unknown, live, or without `force` has unapplied work, none is removed."""
     found = yield "history.identify", {"sessions": sessions}
     outcome = yield (
         "history.remove",
-        {"ids": [each.id for each in found], "force": force, "cwd": letters.working_folder_if_any()},
+        {"ids": [each.id for each in found], "force": force, "cwd": messages.working_folder_if_any()},
     )
-    return [Record(each, **outcome) for each in found]
+    return [AttrDict(each, **outcome) for each in found]
 
 
 def rm_this(session: Handle, *, force: bool = False) -> Steps[None]:
@@ -57,19 +57,19 @@ def rm_this(session: Handle, *, force: bool = False) -> Steps[None]:
 
 def gc(
     client: ClientBase, *, before: float | None = None, dry_run: bool = True, force: bool = False
-) -> Steps[Record]:
+) -> Steps[AttrDict]:
     """What no session needs, and the ended sessions last used `before` a Unix time. Frees it unless `dry_run`."""
-    return Record((yield "history.gc", {"before": before, "dry_run": dry_run, "force": force}))
+    return AttrDict((yield "history.gc", {"before": before, "dry_run": dry_run, "force": force}))
 
 
 def usage(
     client: ClientBase, *, by: str | Sequence[str] = ("day", "repo", "model"), since: float | None = None
-) -> Steps[Record]:
+) -> Steps[AttrDict]:
     """Tokens and cost, as `groups` and a `total`. Days are those of this process's time zone."""
     names = [name.strip().lower() for name in (by.split(",") if isinstance(by, str) else by)]
     first, last = yield "history.span", {}
     days = list(_days(first or time.time(), max(last or 0, time.time())))
-    return Record((yield "history.usage", {"by": names, "since": since, "days": days}))
+    return AttrDict((yield "history.usage", {"by": names, "since": since, "days": days}))
 
 
 def _days(first: float, last: float) -> Iterator[tuple[float, str]]:

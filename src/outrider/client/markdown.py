@@ -9,12 +9,12 @@ from __future__ import annotations
 import re
 import time
 
-from outrider.core.gists import changed, gist
 from outrider.core.states import STREAMED_KINDS
+from outrider.core.summaries import changed, gist
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.client.records import Record
+    from outrider.client.results import AttrDict
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$@]|:(?=//)|(?<=www)\.")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -26,11 +26,11 @@ class Markdown:
         self._run: str | None = None
         self._kind: str | None = None
 
-    def heading(self, result: Record) -> str:
+    def heading(self, result: AttrDict) -> str:
         facts = f"On {result.runtime} in {result.repo}. Status: {result.status}."
         return f"# {_inline(result.session)}\n\n{_inline(facts)}"
 
-    def event(self, event: Record) -> str:
+    def event(self, event: AttrDict) -> str:
         if event.kind in STREAMED_KINDS and (event.run, event.kind) == (self._run, self._kind):
             return _indented(event.text)
         text = ""
@@ -42,7 +42,7 @@ class Markdown:
         return f"{text}\n\n    {_indented(block)}" if block or event.kind in STREAMED_KINDS else text
 
 
-def _parts(event: Record) -> tuple[str, str, str]:
+def _parts(event: AttrDict) -> tuple[str, str, str]:
     kind = event.kind
     if kind in _LABELS:
         return _LABELS[kind], "", event.text

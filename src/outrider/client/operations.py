@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
-from outrider.client import letters
-from outrider.client.line import Line
-from outrider.client.records import Event, Page, Record, Result
+from outrider.client import messages
+from outrider.client.pool import ConnectionPool
+from outrider.client.results import AttrDict, Event, Page, Result
 from outrider.core import limits, states
 from outrider.core.errors import UsageError, WaitTimeout
 from outrider.host.paths import Home
@@ -15,8 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from outrider.client.letters import StrPath
-    from outrider.client.line import Steps
+    from outrider.client.messages import StrPath
+    from outrider.client.pool import Steps
 
 STOP_WAIT_S = 30
 _POLL_S = 60
@@ -32,7 +32,7 @@ class ClientBase:
         env: Mapping[str, str] | None = None,
         caller: str | None = None,
     ) -> None:
-        self.line = Line(home if isinstance(home, Home) else Home.find(home), env, caller)
+        self.line = ConnectionPool(home if isinstance(home, Home) else Home.find(home), env, caller)
 
     def close(self) -> None:
         """Close its connections. Runs go on."""
@@ -43,7 +43,7 @@ class Handle:
     """A session, or one of its runs. `id` is any name that the daemon knows it by."""
 
     def __init__(
-        self, line: Line, id: str, known: Result | None = None, env: Mapping[str, str] | None = None
+        self, line: ConnectionPool, id: str, known: Result | None = None, env: Mapping[str, str] | None = None
     ) -> None:
         self.line = line
         self.id = id
@@ -59,14 +59,18 @@ class Handle:
 
 
 def create(
-    line: Line, title: str | None, repo: StrPath, env: Mapping[str, str] | None, options: Mapping[str, object]
+    line: ConnectionPool,
+    title: str | None,
+    repo: StrPath,
+    env: Mapping[str, str] | None,
+    options: Mapping[str, object],
 ) -> Steps[Result]:
-    params = {"draft": letters.draft(title, repo), "options": options, "caller": line.caller}
+    params = {"draft": messages.draft(title, repo), "options": options, "caller": line.caller}
     return Result((yield "sessions.create", params | {"env": line.env if env is None else dict(env)}))
 
 
 def start(
-    line: Line,
+    line: ConnectionPool,
     task: str,
     *,
     title: str | None = None,
@@ -77,9 +81,9 @@ def start(
     id: str | None = None,
     **options: object,
 ) -> Steps[Result]:
-    letter = letters.letter(task, images, line.chosen_env if env is None else env, line.caller, debug, id=id)
+    letter = messages.letter(task, images, line.chosen_env if env is None else env, line.caller, debug, id=id)
     return Result(
-        (yield "sessions.start", {"draft": letters.draft(title, repo), "letter": letter, "options": options})
+        (yield "sessions.start", {"draft": messages.draft(title, repo), "letter": letter, "options": options})
     )
 
 
@@ -99,7 +103,7 @@ def send(
         raise UsageError("A message cannot both wait its turn and steer.", "Choose one.")
     env = next((given for given in (env, session.env, session.line.chosen_env) if given is not None), None)
     when = "queue" if queue else "steer" if steer else "now"
-    letter = letters.letter(message, images, env, session.line.caller, debug, when, id)
+    letter = messages.letter(message, images, env, session.line.caller, debug, when, id)
     return Result((yield "sessions.send", {"session": session.id, "letter": letter, "options": options}))
 
 
@@ -116,7 +120,7 @@ def sessions(
 ) -> Steps[list[Result]]:
     """Sessions, the last used first. `since` is a Unix time."""
     filters = {"status": status, "runtime": runtime, "repo": repo, "since": since, "caller": caller}
-    filters["cwd"] = letters.working_folder() if repo else "/"
+    filters["cwd"] = messages.working_folder() if repo else "/"
     found: dict[str, Result] = {}
     while True:
         most = limits.PAGE_SESSIONS if limit is None else min(limit - len(found), limits.PAGE_SESSIONS)
@@ -170,13 +174,16 @@ def answer(
     return Result((yield "sessions.answer", {"session": handle.id, **params}))
 
 
-def changes(handle: Handle, *, all: bool = False) -> Steps[Record]:
+def changes(handle: Handle, *, all: bool = False) -> Steps[AttrDict]:
     """The run's net change, or with `all` the session's: its `files`, and its `patch` as bytes for `git apply`.
 
     Its `notes` say what `apply` would take besides.
     """
-    reply = yield "reading.diff", {"session": handle.id, "whole": all, "cwd": letters.working_folder_if_any()}
-    return Record(reply, patch=reply.patch.encode("latin-1"))
+    reply = yield (
+        "reading.diff",
+        {"session": handle.id, "whole": all, "cwd": messages.working_folder_if_any()},
+    )
+    return AttrDict(reply, patch=reply.patch.encode("latin-1"))
 
 
 def diff(handle: Handle, *, all: bool = False) -> Steps[str]:

@@ -3,7 +3,7 @@
 import re
 from itertools import groupby, takewhile
 
-from outrider.core.hunks import hunks
+from outrider.core.diff.hunks import hunks
 
 # The first line of a test, a group of tests, a fixture or a helper, in the common languages.
 _DEFINITION = re.compile(

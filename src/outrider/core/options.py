@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, structs
 
+from outrider.core.agent_tools import tool_list
 from outrider.core.errors import UsageError
 from outrider.core.states import MODES, ON_THIS_MACHINE, RUNTIMES
-from outrider.core.tools import tool_list
 from outrider.core.wording import nearest, one_line
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]

@@ -12,13 +12,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
-from outrider.core.variables import CURSOR_KEYS, has_secret_name, secrets_within
+from outrider.core.secret_variables import CURSOR_KEYS, has_secret_name, secrets_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-MARK = "[redacted]"
+REDACTED = "[redacted]"
 
 _MIN_SECRET_CHARS = 8
 _GLANCED_BYTES = 16_384
@@ -130,7 +130,7 @@ class Redactor:
         for match in matches:
             # A form's label stays, but can hold a secret of its own: a token as a URL's user.
             label = match[match.lastindex] if match.lastindex else ""
-            pieces += [s[start : match.start()], label and self.text(label), MARK]
+            pieces += [s[start : match.start()], label and self.text(label), REDACTED]
             start = match.end()
         return "".join([*pieces, s[start:end]])
 

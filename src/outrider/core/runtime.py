@@ -28,7 +28,7 @@ class Capability(Enum):
     PULL_REQUEST = "open a pull request"
 
 
-class Place(Struct, frozen=True):
+class RunLocation(Struct, frozen=True):
     repo: str  # A canonical top level, a plain folder, or a repository's address.
     cwd: str | None  # Where the agent works, at or below `repo`; None for an address.
     in_git: bool
@@ -55,11 +55,11 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     details: dict[str, str] = {}  # `reopen` and `worker` are shown in results.
 
 
-class Task(Struct, frozen=True):
+class RunSpec(Struct, frozen=True):
     run: str
     session: str  # A UUID.
     title: str
-    place: Place
+    place: RunLocation
     options: Options
     folder: str  # The run's own; removed when it ends.
     session_folder: str
@@ -71,7 +71,7 @@ class Prepared(Struct, frozen=True):
     withheld: list[str] = []  # The names of the caller's variables that the agent will not get.
 
 
-class Stray(Struct, frozen=True):
+class ExternalRun(Struct, frozen=True):
     """A run of the session's agent that somebody else started. `details` stands in for `Prepared.details`."""
 
     id: str
@@ -186,12 +186,12 @@ class Runtime(Protocol):
     @property
     def capabilities(self) -> frozenset[Capability]: ...
 
-    async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         """Raise for all that can be known to be wrong before anything is started or paid for."""
 
-    def execution(self, task: Task, journal: Journal) -> Execution: ...
+    def execution(self, task: RunSpec, journal: Journal) -> Execution: ...
 
-    async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
+    async def strays(self, task: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
         """What others have started since `task`, the session's last run, oldest first."""
         return []
 

@@ -12,9 +12,11 @@ import threading
 import time
 from contextlib import suppress
 
-from outrider.host import files, git_processes, marks
-from outrider.host.caller import RESOURCES
+from outrider.host import files
+from outrider.host.git import processes
 from outrider.host.paths import Home, private_folder
+from outrider.host.process import run_marks
+from outrider.host.process.caller import RESOURCES
 from outrider.host.sockets import reach
 
 _OPEN_FILES = 10240  # A socket for each cloud run. macOS allows no more.
@@ -40,9 +42,9 @@ def _listen(home: Home) -> socket.socket | None:
     os.ftruncate(lock, 0)
     with suppress(OSError):
         os.write(lock, str(os.getpid()).encode())
-    git_processes.own_gits_as(hashlib.sha256(os.fsencode(home.state)).hexdigest()[:8])
+    processes.own_gits_as(hashlib.sha256(os.fsencode(home.state)).hexdigest()[:8])
     if os.path.exists(home.socket):  # The last daemon was killed.
-        threading.Thread(target=git_processes.end_orphans, daemon=True).start()
+        threading.Thread(target=processes.end_orphans, daemon=True).start()
     files.remove(home.socket)
     reach(listener.bind, home.socket)
     listener.listen(1024)
@@ -68,7 +70,7 @@ def main() -> None:
         os._exit(0)
     os.chdir("/")
     os.umask(0o077)  # What is made for a caller is given its mode by that caller's umask.
-    marks.shed_stamp()
+    run_marks.shed_stamp()
     listener = _listen(home)
     if listener is None:
         return

@@ -12,12 +12,14 @@ import msgspec
 
 from outrider.core.errors import UnknownSession
 from outrider.core.options import convert
-from outrider.daemon.misnomers import refuse_conversation
-from outrider.daemon.wiring import Call
+from outrider.daemon.app import RequestContext
+from outrider.daemon.guard.unknown_session_hint import refuse_conversation
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError
 
+_MODULES = {"moves": "changes", "reading": "queries", "delivery": "notices"}
 
-async def dispatch(call: Call, method: str, params: dict[str, Any]) -> object:
+
+async def dispatch(call: RequestContext, method: str, params: dict[str, Any]) -> object:
     function, shape = _method(method)
     try:
         return await function(call, **msgspec.structs.asdict(convert(params, shape, "argument")))
@@ -30,7 +32,7 @@ async def dispatch(call: Call, method: str, params: dict[str, Any]) -> object:
 @cache
 def _method(method: str) -> tuple[Callable[..., Awaitable[object]], type[msgspec.Struct]]:
     match = re.fullmatch(r"([a-z]+)\.([a-z]\w*)", method)
-    module = f"outrider.daemon.methods.{match and match[1]}"
+    module = f"outrider.daemon.methods.{match and _MODULES.get(match[1], match[1])}"
     function = getattr(import_module(module), match[2], None) if match and find_spec(module) else None
     if not inspect.iscoroutinefunction(function) or function.__module__ != module:
         raise RpcError(METHOD_NOT_FOUND, f"There is no method {method!r}.")

@@ -14,11 +14,13 @@ from typing import Any
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError
+from outrider.daemon.app import Daemon, RequestContext
 from outrider.daemon.dispatch import dispatch
-from outrider.daemon.wiring import Call, Daemon
-from outrider.host import caller, files, stalls
+from outrider.host import files
+from outrider.host.git import stalled_commands
 from outrider.host.jsonrpc import Peer, RpcError
 from outrider.host.paths import Home
+from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
 
 EXPECTED_ERROR = 1
@@ -65,12 +67,12 @@ class Server:
         except Exception:
             # It holds the lock and no longer listens, so staying would shut every caller out.
             logging.getLogger(__name__).exception("the daemon did not close cleanly")
-        stalls.end_all()
+        stalled_commands.end_all()
         # Threads and connections are not waited for: all that we do is safe to be killed in.
         os._exit(0)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        call = Call(self._daemon)
+        call = RequestContext(self._daemon)
 
         async def answer(method: str, params: dict[str, Any]) -> object:
             if self._daemon.leaving.is_set():
@@ -79,7 +81,7 @@ class Server:
             assert task
             self._requests.add(task)
             caller.act_for(call.caller)
-            patience = stalls.Patience()
+            patience = stalled_commands.Patience()
             patience.use()
             try:
                 return await dispatch(call, method, params)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.gate import Case
+    from outrider.guard.decide import JudgedCall
 
 
-def consider(case: Case) -> None:
+def consider(case: JudgedCall) -> None:
     """Correct the effects of the case's entry, before the rules see them."""
     entry = case.entry
     if not (entry.writes or entry.deletes or entry.losses):
         return
-    from outrider.guard import boundaries, own_edits
+    from outrider.guard import other_checkouts, own_edits
 
     if case.orders:
-        boundaries.keep_out(case.home, entry, case.orders)
+        other_checkouts.keep_out(case.home, entry, case.orders)
     if case.source == "stream":
         # The call has run, so the disk no longer shows what it discarded.
         for command in entry.losses:

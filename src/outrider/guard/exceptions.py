@@ -8,8 +8,8 @@ import time
 
 from outrider.core.errors import PolicyError, UsageError
 from outrider.core.wording import command
+from outrider.guard.decide import FIXED, JudgedCall
 from outrider.guard.entry.checkouts import repository_of
-from outrider.guard.gate import FIXED, Case
 from outrider.guard.policy import Match, Verdict
 from outrider.guard.policy.verdict import lifting_names
 
@@ -43,7 +43,7 @@ def is_liftable(match: Match) -> bool:
     return match.rule not in FIXED and (match.layer != "system" or match.exceptions)
 
 
-def lifted(record: Record, case: Case, verdict: Verdict) -> Verdict:
+def lifted(record: Record, case: JudgedCall, verdict: Verdict) -> Verdict:
     """Inside a transaction: `verdict`, less what grants set aside. They are used up only if the call then runs."""
     now, matches, used = time.time(), [match.copy() for match in verdict.matches], []
     live = (
@@ -73,11 +73,11 @@ def _names(grant: Row, match: Match) -> bool:
     return any(f"{match.layer}/{name}" in granted for name in lifting_names(match.layer, match.rule))
 
 
-def _gate(case: Case) -> str:
+def _gate(case: JudgedCall) -> str:
     return f"[{case.entry.event}/{case.scope}]"
 
 
-def _fits(grant: Row, case: Case, now: float) -> bool:
+def _fits(grant: Row, case: JudgedCall, now: float) -> bool:
     scope = grant["scope"]
     if (scope == "session" or grant["kind"] == APPROVAL) and grant["session"] != case.session:
         return False
@@ -86,7 +86,7 @@ def _fits(grant: Row, case: Case, now: float) -> bool:
     return scope != "once" or not grant["used"] or _is_same_call(grant, case, now)
 
 
-def _is_same_call(grant: Row, case: Case, now: float) -> bool:
+def _is_same_call(grant: Row, case: JudgedCall, now: float) -> bool:
     """Whether the call that used the grant has come to its next gate, or been delivered twice."""
     first, own = case.source == "hook" and case.entry.event == "preToolUse", case.entry.call_id
     named = own and grant["used_by"] and case.source == "hook"

@@ -13,10 +13,11 @@ from contextlib import suppress
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import command, duration, one_line
-from outrider.guard import exceptions, modes
+from outrider.guard import exceptions
+from outrider.guard.cursor import permission_mode
+from outrider.guard.decide import SUPERVISED, JudgedCall
 from outrider.guard.entry import clean
 from outrider.guard.exceptions import act, key_of, rows
-from outrider.guard.gate import SUPERVISED, Case
 from outrider.guard.policy import repository_top
 
 TYPE_CHECKING = False
@@ -39,7 +40,7 @@ _TROUBLE = (StoreError, sqlite3.Error)
 class Hold:
     """A stopped call on its way to its answer: `open`, then `waits` until that is false."""
 
-    def __init__(self, record: Record, case: Case) -> None:
+    def __init__(self, record: Record, case: JudgedCall) -> None:
         assert case.verdict
         self._record = record
         self._case = case
@@ -195,7 +196,7 @@ class Hold:
         return case.redacted(whole) if len(whole) <= _REVIEWED_CHARS else ""
 
 
-def _handed_on(case: Case) -> str:
+def _handed_on(case: JudgedCall) -> str:
     """Only where a person is known to be asked next."""
     entry, orders = case.entry, case.orders
     assert case.verdict
@@ -205,14 +206,14 @@ def _handed_on(case: Case) -> str:
         return "allow" if (orders.runtime, orders.mode) == ("acp", SUPERVISED) else ""
     version = re.match(r"(\d{1,3})\.(\d{1,3})", clean(case.fields.get("cursor_version")), re.ASCII)
     if (
-        entry.permission_mode != modes.ALLOWLIST
+        entry.permission_mode != permission_mode.ALLOWLIST
         or not version
         or (int(version[1]), int(version[2])) < _ASKS_SINCE
     ):
         return ""
     if entry.event == "beforeShellExecution":
         return "ask"
-    from outrider.guard.hooks_file import HooksFile
+    from outrider.guard.cursor.hooks_file import HooksFile
 
     # Hooks that 0.2.0 installed see a command at preToolUse too, where Cursor cannot ask.
     folders = (entry.user_home, *map(repository_top, entry.roots[:1]))

@@ -41,7 +41,7 @@ def main(config: str, state: str, fixed: dict[str, str]) -> None:
     _signal.alarm(_GATE_DEADLINE_S if is_gate else _OTHER_DEADLINE_S)
     try:
         if scope == "probe":  # `install` and `doctor` ask whether all that we need would load.
-            __import__("outrider.guard.hook_alone")
+            __import__("outrider.guard.hook_fallback")
             leave(b'{"permission":"deny","user_message":"probe"}')
         data = sys.stdin.buffer.read(_MOST_BYTES + 1) if sys.stdin else b""
         env = b"\0".join(b"%b=%b" % pair for pair in posix.environ.items())
@@ -52,7 +52,7 @@ def main(config: str, state: str, fixed: dict[str, str]) -> None:
         answer = ask(state, "hook", parameters, data) if len(data) <= _SENT_BYTES else b""
         if not answer:
             gc.disable()  # Loading makes no garbage, and looking for some takes time.
-            from outrider.guard.hook_alone import decide
+            from outrider.guard.hook_fallback import decide
 
             answer = decide(config, state, fixed, event, scope, began, data, absent=answer is None)
     except BaseException as error:  # noqa: BLE001 - whatever happens, the answer is one object and exit 0

@@ -6,8 +6,8 @@ import fcntl
 import os
 import stat
 
-from outrider.host import caller
 from outrider.host.paths import cannot_write
+from outrider.host.process import caller
 
 
 def private(path: str, flags: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from outrider.core import jsontext, limits
+from outrider.core import json_text, limits
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
 
@@ -63,7 +63,7 @@ class Endpoint:
         elif isinstance(number := message.get("id"), int) and (reply := self._asked.get(number)):
             if reply.done():
                 return
-            if error := jsontext.mapping(message.get("error")):
+            if error := json_text.mapping(message.get("error")):
                 reply.set_exception(
                     RpcError(error.get("code", 0), str(error.get("message")), error.get("data"))
                 )
@@ -88,7 +88,7 @@ class Endpoint:
         reply: dict[str, object]
         try:
             reply = {
-                "result": await self._handler(request["method"], jsontext.mapping(request.get("params")))
+                "result": await self._handler(request["method"], json_text.mapping(request.get("params")))
             }
         except RpcError as error:
             reply = {"error": {"code": error.code, "message": error.message, "data": error.data}}
@@ -116,13 +116,13 @@ class Peer(Endpoint):
 
     async def _line(self, line: bytes) -> None:
         try:
-            message = jsontext.mapping(jsontext.loads(line))
+            message = json_text.mapping(json_text.loads(line))
         except ValueError:
             self._send({"id": None, "error": {"code": PARSE_ERROR, "message": "The line is not JSON."}})
             return
         # Ours alone: that many raw bytes follow the line, and are the parameter `data`.
         if isinstance(size := message.get("attached"), int) and 0 <= size <= limits.REQUEST_BYTES:
-            message["params"] = jsontext.mapping(message.get("params")) | {
+            message["params"] = json_text.mapping(message.get("params")) | {
                 "data": await self._reader.readexactly(size)
             }
         self.receive(message)

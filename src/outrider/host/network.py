@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from outrider.core.runtime import Env
-from outrider.host import caller
+from outrider.host.process import caller
 
 # Each adds to the certificates that are trusted. SSL_CERT_FILE and SSL_CERT_DIR replace the system's.
 _BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")

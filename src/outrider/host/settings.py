@@ -106,12 +106,12 @@ def read_table(path: str) -> dict[str, Any]:
 
 def parse_table(path: str, data: bytes) -> dict[str, Any]:
     """`path` is what errors call it."""
-    from outrider.core import tomltext
+    from outrider.core import toml_text
 
     if len(data) > limits.SETTINGS_BYTES:
         raise SettingsError(f"{path} is larger than 1 MiB.", "It should hold a few settings.")
     try:
-        table = tomltext.loads(data.decode("utf-8-sig"))
+        table = toml_text.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValueError as error:

@@ -12,10 +12,10 @@ import sys
 from outrider.core import limits
 from outrider.core.errors import Untrusted
 from outrider.core.wording import command
-from outrider.host import caller
+from outrider.host.cursor.hook_command import interpreter_of, uncommented
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.hook_command import interpreter_of, uncommented
 from outrider.host.paths import Home, private_folder
+from outrider.host.process import caller
 
 # Each file, with the JSON key that holds its code.
 _SELF_STARTING = {
@@ -61,18 +61,18 @@ def require_checks(home: Home, repo: str) -> None:
 
 def set_up_commands(home: Home, repo: str) -> list[str]:
     """What a new workspace of `repo` must run, once the user has confirmed that, and its teardown too."""
-    from outrider.host.workspace import commands
+    from outrider.host.workspace import setup_commands
 
     _refuse(_changed(home, repo, _workspace_code(repo)), repo, repo)
-    return [*commands.from_cursors_file(repo)[0], *commands.from_settings(home, repo, "setup")]
+    return [*setup_commands.from_cursors_file(repo)[0], *setup_commands.from_settings(home, repo, "setup")]
 
 
 def teardown_commands(home: Home, repo: str) -> list[str]:
     """What a workspace of `repo` must run before it is removed, once the user has confirmed it."""
-    from outrider.host.workspace import commands
+    from outrider.host.workspace import setup_commands
 
     _refuse(_changed(home, repo, _setting(repo, "teardown")), repo, repo)
-    return commands.from_settings(home, repo, "teardown")
+    return setup_commands.from_settings(home, repo, "teardown")
 
 
 def _refuse(names: list[str], repo: str, cwd: str) -> None:
@@ -90,7 +90,7 @@ def _checks(repo: str) -> dict[str, str]:
 
 
 def _workspace_code(repo: str) -> dict[str, str]:
-    from outrider.host.workspace.commands import CURSORS_FILE, from_cursors_file
+    from outrider.host.workspace.setup_commands import CURSORS_FILE, from_cursors_file
 
     found = _setting(repo, "setup") | _setting(repo, "teardown")
     steps, script = from_cursors_file(repo)
@@ -101,7 +101,7 @@ def _workspace_code(repo: str) -> dict[str, str]:
 
 def _setting(repo: str, name: str) -> dict[str, str]:
     from outrider.host.settings import PROJECT_FILE
-    from outrider.host.workspace.commands import of_repository
+    from outrider.host.workspace.setup_commands import of_repository
 
     steps = of_repository(repo, name)
     return {f"{PROJECT_FILE} ({name})": _hash(steps)} if steps else {}
@@ -126,7 +126,7 @@ def revoke(home: Home, repo: str) -> None:
 def _record(home: Home, repo: str) -> str:
     """A worktree of ours has the consent of the repository that it was made from."""
     if os.path.dirname(os.path.dirname(repo)) == os.path.realpath(home.worktrees):
-        from outrider.host.worktrees import origin_of
+        from outrider.host.git.worktrees import origin_of
 
         repo = origin_of(os.path.dirname(repo)) or repo
     return os.path.join(home.trusted, hashlib.sha256(os.fsencode(repo)).hexdigest())

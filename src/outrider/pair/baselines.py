@@ -11,9 +11,9 @@ from outrider.core.errors import PairError, RepositoryError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
 from outrider.host.files import read_if_there, remove
 from outrider.host.git import Git, readable
-from outrider.host.scan import Scan, cover, only_files
+from outrider.host.git.tree_scan import Scan, cover, only_files
 from outrider.pair.channel import CHANNELS, Channel, overwrite
-from outrider.pair.objects import Objects
+from outrider.pair.git_objects import Objects
 
 _SECRET = (
     rb"(?i)(^|/)(\.env(\.(?!example$|sample$|template$|dist$)[^/]*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.pgpass"
@@ -64,7 +64,7 @@ class Repository:
         return Objects(channel, self.top, self._objects)
 
 
-class Look:
+class WorkTreeView:
     """The work tree now, as one role sees it. Make it under that role's lock."""
 
     def __init__(self, repository: Repository, channel: Channel, role: str) -> None:

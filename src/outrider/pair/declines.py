@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from outrider.core.errors import PairError
 from outrider.core.wording import command
-from outrider.pair import review
+from outrider.pair import diff_checks
 from outrider.pair.channel import Channel
-from outrider.pair.verdicts import ALTERED, DECLINED, ENDINGS
+from outrider.pair.hunk_outcomes import ALTERED, DECLINED, ENDINGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Declines:
         before = known(channel, sender)
         self._news = {
             part: fate
-            for _, fates in review.fates(channel, diffs, before)
+            for _, fates in diff_checks.fates(channel, diffs, before)
             for part, fate in fates.items()
             if before.get(part) != fate
         }
@@ -58,7 +58,7 @@ class Declines:
         setbacks = {
             part: fate
             for part, fate in self._news.items()
-            if _is_users_doing(fate) or (fate.startswith(review.NOT_APPLIED) and part not in resent)
+            if _is_users_doing(fate) or (fate.startswith(diff_checks.NOT_APPLIED) and part not in resent)
         }
         if not setbacks:
             return
@@ -75,7 +75,7 @@ class Declines:
 
     def _remember(self, fates: dict[str, str]) -> None:
         name = f"{self._sender}.warned"
-        if lasting := {part: fate for part, fate in fates.items() if fate != review.UNANSWERED}:
+        if lasting := {part: fate for part, fate in fates.items() if fate != diff_checks.UNANSWERED}:
             self._channel.save(name, self._channel.load(name) | lasting)
 
 

@@ -6,15 +6,15 @@ import re
 from functools import cached_property
 
 from outrider.core.errors import PairError
-from outrider.host.merge import File
-from outrider.pair import awaited, declines, project, sent
+from outrider.host.git.merge import Blob
+from outrider.pair import declines, pending_diffs, project, sent_diffs
 from outrider.pair.channel import Channel, other
-from outrider.pair.copies import Copies
+from outrider.pair.diff_checks import was_seen
+from outrider.pair.draft_store import Copies
 from outrider.pair.edits import Edit, line_ending, read_file
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import Message
 from outrider.pair.patches import parse
-from outrider.pair.review import was_seen
 
 _CONFLICT_CHARS = 4000
 # What editors, `sed -i.bak`, Finder and Python leave beside the copies.
@@ -48,7 +48,7 @@ class Drafts:
                 self.notes.append(
                     f"{path} does not exist; its draft is empty, and is sent only if you fill it."
                 )
-            starts.append(Edit(path, path, current, File(b"") if new else current))
+            starts.append(Edit(path, path, current, Blob(b"") if new else current))
         self._copies.start(starts)
         self.notes += self._declines().warnings()
         for diff, answer in self._history[-1:]:
@@ -104,7 +104,7 @@ class Drafts:
             which = f"no diff {seq}" if seq else "no diff without an ack"
             raise PairError(f"{self._role} has sent {which}.", "Give the seq of the diff to bring back.")
         diff = wanted[-1]
-        if not (edits := [Edit.unpack(packed) for packed in sent.edits(self._channel, diff.patch)]):
+        if not (edits := [Edit.unpack(packed) for packed in sent_diffs.edits(self._channel, diff.patch)]):
             raise PairError(f"Diff {diff.seq} did not come from Outrider's drafts.", "Draft its files anew.")
         for edit in edits:
             for path in self._locate([edit.source, edit.path]):
@@ -155,7 +155,7 @@ class Drafts:
         patch = "".join(edit.patch() for edit in edits)
         crlf = [edit.path for edit in edits if edit.after and line_ending(edit.after) == b"\r\n"]
         text = f"Keep the CRLF line endings in: {', '.join(crlf)}" if crlf else None
-        sent.keep(self._channel, patch, [edit.pack() for edit in edits])
+        sent_diffs.keep(self._channel, patch, [edit.pack() for edit in edits])
         message = Inbox(self._channel, other(self._role)).append("diff", text, patch)
         self._copies.clear()
         return message
@@ -163,7 +163,7 @@ class Drafts:
     def _declines(self) -> declines.Declines:
         return declines.Declines(self._channel, self._role, self._history)
 
-    def _current(self, path: str) -> File | None:
+    def _current(self, path: str) -> Blob | None:
         """The file as the next diff will find it: on disk, once the diffs on their way are applied."""
         if path not in self._awaited:
             return read_file(self._channel.project, path)
@@ -172,7 +172,7 @@ class Drafts:
         return self._awaited[path]
 
     @cached_property
-    def _awaited(self) -> dict[str, File | None]:
+    def _awaited(self) -> dict[str, Blob | None]:
         unanswered: list[Message] = []
         told = declines.known(self._channel, self._role)
         for diff, answer in self._history:
@@ -180,7 +180,7 @@ class Drafts:
                 unanswered.clear()  # diffs are taken in order, so the earlier ones were passed over
             elif f"{self._role} {diff.seq}" not in self._copies.restored and not was_seen(diff, told):
                 unanswered.append(diff)
-        return awaited.after(self._channel, unanswered)
+        return pending_diffs.after(self._channel, unanswered)
 
     def _holds_work(self, path: str) -> bool:
         if any(start.source == path != start.path for start in self._copies.starts.values()):
@@ -206,7 +206,7 @@ class Drafts:
             raise PairError(f"{path} has no draft.", "Check the path.")
         return path
 
-    def _existing(self, path: str) -> File:
+    def _existing(self, path: str) -> Blob:
         if file := self._current(path):
             return file
         raise PairError(f"{path} does not exist.", "Paths start at the project's folder.")

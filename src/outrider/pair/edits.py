@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from outrider.host.merge import EXECUTABLE, REGULAR, File, Merged, merge
+from outrider.host.git.merge import EXECUTABLE, REGULAR, Blob, Merged, merge
 from outrider.pair import project
 
 TYPE_CHECKING = False
@@ -15,7 +15,7 @@ _BOM = "\ufeff".encode()
 class Edit:
     """Turns `before`, at the path `source`, into `after`, at `path`. None is an absent file."""
 
-    def __init__(self, source: str, path: str, before: File | None, after: File | None) -> None:
+    def __init__(self, source: str, path: str, before: Blob | None, after: Blob | None) -> None:
         self.source = source
         self.path = path
         self.before = before
@@ -27,17 +27,17 @@ class Edit:
 
     @classmethod
     def unpack(cls, packed: list[Any]) -> Edit:
-        before, after = (file and File(file[0].encode(), file[1]) for file in packed[2:])
+        before, after = (file and Blob(file[0].encode(), file[1]) for file in packed[2:])
         return cls(packed[0], packed[1], before, after)
 
-    def onto(self, current: File | None, *, verbatim: bool = False) -> Merged:
+    def onto(self, current: Blob | None, *, verbatim: bool = False) -> Merged:
         """The edit made in `current`. Unless `verbatim`, that file keeps its line endings and BOM."""
         if verbatim or current is None:
             return merge(self.before, current, self.after)
         return merge(_saved_like(self.before, current), current, _saved_like(self.after, current))
 
     def patch(self) -> str:
-        from outrider.core.hunks import hunks  # `draft` has no need to load it, nor hashlib.
+        from outrider.core.diff.hunks import hunks  # `draft` has no need to load it, nor hashlib.
 
         before, after = self.before, self.after
         lines = [f"diff --git a/{self.source} b/{self.path}"]
@@ -61,27 +61,27 @@ class Edit:
         return "\n".join(lines) + "\n" + body
 
 
-def read_file(folder: str, path: str, what: str = "") -> File | None:
+def read_file(folder: str, path: str, what: str = "") -> Blob | None:
     found = project.read(folder, path, what)
-    return found and File(found[0].encode(), EXECUTABLE if found[1] & 0o100 else REGULAR)
+    return found and Blob(found[0].encode(), EXECUTABLE if found[1] & 0o100 else REGULAR)
 
 
-def line_ending(file: File) -> bytes | None:
+def line_ending(file: Blob) -> bytes | None:
     """The one kind that the file has; None if it has both, or no line ends."""
     crlf, either = file.content.count(b"\r\n"), file.content.count(b"\n")
     return None if not either or 0 < crlf < either else b"\r\n" if crlf else b"\n"
 
 
-def _saved_like(file: File | None, model: File) -> File | None:
+def _saved_like(file: Blob | None, model: Blob) -> Blob | None:
     if file is None or not model.content:
         return file
     content = file.content.removeprefix(_BOM)
     if (ending := line_ending(model)) and line_ending(file) != ending:
         content = content.replace(b"\r\n", b"\n").replace(b"\n", ending)
-    return File(_BOM * model.content.startswith(_BOM) + content, file.mode)
+    return Blob(_BOM * model.content.startswith(_BOM) + content, file.mode)
 
 
-def _blob(file: File | None) -> str:
+def _blob(file: Blob | None) -> str:
     if file is None:
         return "0" * 7
     from hashlib import sha1

@@ -6,8 +6,8 @@ import os
 
 from outrider.core.errors import PairError
 from outrider.core.limits import SETTINGS_BYTES
+from outrider.host.config_edit.checksum_footer import is_untouched, stamped
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.stamps import is_untouched, stamped
 
 _PLACES = {"claude": ".claude/skills/cursor/SKILL.md", "cursor": ".cursor/commands/pair.md"}
 

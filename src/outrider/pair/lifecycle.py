@@ -11,12 +11,12 @@ from outrider.core.errors import PairError, RepositoryError
 from outrider.pair.channel import CHANNELS, ROLES, Channel, other, overwrite, refuse_symlink, timestamp
 from outrider.pair.inbox import Inbox
 from outrider.pair.presence import listeners
-from outrider.pair.upgrading import upgrade
+from outrider.pair.remove_old_refs import upgrade
 
 
 def create(name: str | None) -> tuple[Channel, str]:
     """A new channel for the project in the working folder, and why it has no baselines, if git failed."""
-    from outrider.pair.baselines import Look, Repository
+    from outrider.pair.baselines import Repository, WorkTreeView
 
     refuse_symlink(CHANNELS)
     if name is not None and (
@@ -39,7 +39,7 @@ def create(name: str | None) -> tuple[Channel, str]:
             os.chmod(channel.folder, 0o700)  # the inboxes will hold chat, and lines of private files
         trouble = ""
         try:
-            look = Look(Repository(channel.project), channel, ROLES[0])
+            look = WorkTreeView(Repository(channel.project), channel, ROLES[0])
             for role in ROLES:
                 look.store(role)
         except RepositoryError as error:
@@ -114,7 +114,7 @@ def tidy(project: str) -> None:
 
 
 def _reason_to_keep(channel: Channel) -> str:
-    from outrider.pair.copies import Copies
+    from outrider.pair.draft_store import Copies
 
     if not channel.closed:
         return "is still open: `outrider pair close` comes first"

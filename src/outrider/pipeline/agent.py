@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from outrider.client.blocking import Run, Session
-from outrider.client.records import Result
+from outrider.client.results import Result
 from outrider.core import limits, states
 from outrider.core.errors import (
     ConversationLost,
@@ -26,10 +26,11 @@ from outrider.core.errors import (
 from outrider.core.wording import count, duration
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
-from outrider.pipeline import answers, models, workspaces
-from outrider.pipeline.answers import A
+from outrider.pipeline import answer_formats, models
+from outrider.pipeline.answer_formats import A
 from outrider.pipeline.job import Halt, Job
-from outrider.pipeline.state import Screenshot, Turn
+from outrider.pipeline.trace.state import Screenshot, Turn
+from outrider.pipeline.workspace import preparation
 
 STARTED = "started"
 
@@ -127,10 +128,10 @@ class Agent:
 
     def ask(self, prompt: str, kind: type[A], verify: Callable[[A], object] = bool) -> A:
         """A typed answer. `verify` raises ValueError for one that is wrong in some other way."""
-        turn = self.turn("answer", f"{prompt}\n\n{answers.request(kind)}")
+        turn = self.turn("answer", f"{prompt}\n\n{answer_formats.request(kind)}")
         for again in range(self._stage.go + 2):
             try:
-                verify(answer := answers.parse(turn.said, kind))
+                verify(answer := answer_formats.parse(turn.said, kind))
             except ValueError as error:
                 fault = str(error)
             else:
@@ -235,12 +236,12 @@ class Agent:
     def _make_clone(self) -> None:
         """Only an agent that can run commands here gets a workspace, with the user's dependencies and files."""
         job = self._job
-        workspaces.close_all(job, job.name)
+        preparation.close_all(job, job.name)
         job.clones.for_an_agent(self._folder, self._commit, self._brief.base_commit, self.support)
         job.consent.extend_to(self._folder, job.base_settings, job.checkout, self._brief)
         if self._role.writes and self._here:
-            workspaces.set_up(job, self._folder)
-            workspaces.hide_untracked(self._folder)
+            preparation.set_up(job, self._folder)
+            preparation.hide_untracked(self._folder)
 
     def _model(self) -> str | None:
         if not models.is_family(wanted := self._role.family.lower()):
@@ -321,6 +322,4 @@ class Agent:
 
 
 def _again(fault: str, kind: type[Struct]) -> str:
-    return (
-        f"Your answer cannot be used: {fault}. Change no file, and answer again.\n\n{answers.request(kind)}"
-    )
+    return f"Your answer cannot be used: {fault}. Change no file, and answer again.\n\n{answer_formats.request(kind)}"

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from outrider.pipeline.untrusted import without_comments
+from outrider.pipeline.sanitize.inbound import without_comments
 
 _OTHER_GUIDES = (
     r"(?:AI|LLM)(?:[_-](?:policy|usage|guidelines|contributions?))*|copilot-instructions"

@@ -12,22 +12,25 @@ from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.settings import default_options, user_settings
-from outrider.pipeline import actions, environment, models, origin, privacy, trackers, untrusted
-from outrider.pipeline import state as states
-from outrider.pipeline.cache import Cache, throw_away
-from outrider.pipeline.clones import Clones
-from outrider.pipeline.consent import Consent
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import TrackerName
-from outrider.pipeline.forge.remote import Remote
-from outrider.pipeline.forge.web import Patience
-from outrider.pipeline.library import Library
-from outrider.pipeline.prose import prose
-from outrider.pipeline.quotations import Quotations
-from outrider.pipeline.settings import Gates
-from outrider.pipeline.state import Brief, Outcome, Stage, State
-from outrider.pipeline.traces import client_for
-from outrider.pipeline.vault import Vault
+from outrider.pipeline import models, trackers
+from outrider.pipeline.forge.git_remote import Remote
+from outrider.pipeline.forge.github import actions
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.http import RetryPolicy
+from outrider.pipeline.forge.types import TrackerName
+from outrider.pipeline.prompts import Prompts
+from outrider.pipeline.sanitize import inbound, private_tickets
+from outrider.pipeline.sanitize.outbound import prose
+from outrider.pipeline.sanitize.ticket_quotations import Quotations
+from outrider.pipeline.settings import StageLimits
+from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace.bare_repo import BareRepo
+from outrider.pipeline.trace.state import Outcome, PreparedInputs, Stage, State
+from outrider.pipeline.trace.store import client_for
+from outrider.pipeline.trust import Consent
+from outrider.pipeline.workspace import environment, user_checkout
+from outrider.pipeline.workspace.cache import Cache, throw_away
+from outrider.pipeline.workspace.clones import Clones
 
 Ending = tuple[Outcome, str]
 
@@ -41,7 +44,7 @@ class Halt(Exception):
         self.ending: Ending = outcome, detail
 
 
-class Person(NamedTuple):
+class Operator(NamedTuple):
     """Whoever runs the command."""
 
     tell: Callable[[str], object]
@@ -51,18 +54,18 @@ class Person(NamedTuple):
     again: bool  # Wants another pull request for a ticket that has an open one.
 
     @classmethod
-    def onlooker(cls, tell: Callable[[str], object]) -> "Person":
+    def onlooker(cls, tell: Callable[[str], object]) -> "Operator":
         """One who agrees to nothing."""
         return cls(tell, approves=lambda *_: False, trusts=lambda _: False, token_budget=None, again=False)
 
 
 class Job:
-    def __init__(self, home: Home, state: State, person: Person) -> None:
+    def __init__(self, home: Home, state: State, person: Operator) -> None:
         self.home, self.state, self.person = home, state, person
         self.request, self.trace = state.request, state.trace
         self.folder = states.folder_of(home, state.trace)
         self.name = "prepare"  # The stage that is running.
-        self.gates = Gates.read()
+        self.gates = StageLimits.read()
         self.secrets = environment.secrets()
         self.redactor = Redactor(self.secrets)
         self.consent = Consent(home, person.trusts)
@@ -72,7 +75,7 @@ class Job:
         self.confidential = bool(state.brief and state.brief.confidential)
 
     @property
-    def brief(self) -> Brief:
+    def brief(self) -> PreparedInputs:
         assert self.state.brief
         return self.state.brief
 
@@ -81,8 +84,8 @@ class Job:
         return self.state.stages[self.name]
 
     @cached_property
-    def vault(self) -> Vault:
-        return Vault(os.path.join(self.folder, states.VAULT))
+    def vault(self) -> BareRepo:
+        return BareRepo(os.path.join(self.folder, states.VAULT))
 
     @cached_property
     def cache(self) -> Cache:
@@ -108,7 +111,7 @@ class Job:
     @cached_property
     def origin(self) -> str | None:
         """The user's checkout of this repository, if this machine has one."""
-        return origin.find(self.vault, self.brief.base_commit, self.checkout)
+        return user_checkout.find(self.vault, self.brief.base_commit, self.checkout)
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -116,12 +119,14 @@ class Job:
         return environment.for_agents(self.home)
 
     @cached_property
-    def library(self) -> Library:
-        return Library(self.vault, self.brief.base_commit)
+    def library(self) -> Prompts:
+        return Prompts(self.vault, self.brief.base_commit)
 
     @cached_property
     def github(self) -> GitHub:
-        return GitHub(os.environ, self.request.repo, Patience(self.gates.attempts, on_wait=self.person.tell))
+        return GitHub(
+            os.environ, self.request.repo, RetryPolicy(self.gates.attempts, on_wait=self.person.tell)
+        )
 
     @cached_property
     def remote(self) -> Remote:
@@ -147,12 +152,12 @@ class Job:
 
     def for_the_log(self, text: str) -> str:
         """For text that may tell of the ticket."""
-        return privacy.WITHHELD if self.confidential and privacy.in_ci() else text
+        return private_tickets.WITHHELD if self.confidential and private_tickets.in_ci() else text
 
     def fence(self, text: str, source: str, *, code: bool = False) -> str:
-        untrusted.require_within_limit(text, source, code=code)
+        inbound.require_within_limit(text, source, code=code)
         redacted = self.redactor.text(text)
-        fenced = untrusted.fence(redacted, source, code=code)
+        fenced = inbound.fence(redacted, source, code=code)
         for phrase in fenced.withheld[:10]:
             self.note(f"Withheld from {source}: {phrase}")
         if code and redacted != text:
@@ -161,7 +166,7 @@ class Job:
 
     @cached_property
     def quotations(self) -> Quotations:
-        return privacy.quotations_in_prose(self.state)
+        return private_tickets.quotations_in_prose(self.state)
 
     def prose(self, text: str) -> str:
         """A model's Markdown, fit to publish on the forge."""

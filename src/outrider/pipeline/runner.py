@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 from outrider.core.errors import DeadEnd, ForgeUnavailable, OutriderError, Unpublishable, UsageError
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
-from outrider.pipeline import cache, report, workspaces
-from outrider.pipeline import state as states
 from outrider.pipeline.agent import Lost
-from outrider.pipeline.job import Ending, Halt, Job, Person
+from outrider.pipeline.job import Ending, Halt, Job, Operator
 from outrider.pipeline.stages import fix, prepare, review, ticket
-from outrider.pipeline.state import SETTLED, Side, side_of
-from outrider.pipeline.traces import held, require_gated
+from outrider.pipeline.trace import report
+from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace.state import SETTLED, Side, side_of
+from outrider.pipeline.trace.store import held, require_gated
+from outrider.pipeline.workspace import cache, preparation
 
 _STAGES: dict[str, Callable[[Job], Ending]] = {
     stage.__name__: stage
@@ -31,7 +32,7 @@ _NO_FAULT = ("pending", "running", "not_approved")
 
 
 @contextmanager
-def opened(home: Home, trace: str, person: Person) -> Iterator[Job]:
+def opened(home: Home, trace: str, person: Operator) -> Iterator[Job]:
     with held(home, trace) as folder:
         job = Job(home, states.load(folder), person)
         with job.client:
@@ -108,7 +109,7 @@ def _run(job: Job, name: str) -> str:
     job.save()
     job.person.tell(f"{name}: {outcome}. {one_line(report.said(job.state, name)['detail'], 2000)}")
     if outcome in SETTLED and side_of(name) == "agent":
-        workspaces.close_all(job, name)
+        preparation.close_all(job, name)
         job.save()
     return outcome
 

@@ -100,7 +100,7 @@ def _checked(path: str, values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-class Gates(NamedTuple):
+class StageLimits(NamedTuple):
     """Read afresh by each command, so that a stage which met one can be resumed under a higher."""
 
     runs: int
@@ -108,7 +108,7 @@ class Gates(NamedTuple):
     attempts: int
 
     @classmethod
-    def read(cls) -> "Gates":
+    def read(cls) -> "StageLimits":
         return cls(
             _number("CURSOR_MAX_RUNS_PER_STAGE", 20),
             _number("CURSOR_MAX_AGENTS_PER_STAGE", 3),

@@ -21,21 +21,22 @@ from outrider.core.errors import (
     UsageError,
 )
 from outrider.core.options import Definition, Options
-from outrider.core.runtime import Capability, Env, Message, Place, Runtime
+from outrider.core.runtime import Capability, Env, Message, RunLocation, Runtime
 from outrider.core.wording import command, duration, one_line
-from outrider.host import stalls
-from outrider.host.caller import current as current_caller
 from outrider.host.files import write_whole
-from outrider.host.launching import withheld_note
+from outrider.host.git import stalled_commands
+from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home, private_folder
+from outrider.host.process.agent_environment import withheld_note
+from outrider.host.process.caller import current as current_caller
 from outrider.host.settings import default_options, user_settings
-from outrider.host.threads import in_thread
-from outrider.sessions import choices, credentials, titles
-from outrider.sessions.arrivals import Arrivals, CutShort
-from outrider.sessions.live import MESSAGE_FILE, LiveRun
+from outrider.sessions import run_options, titles
 from outrider.sessions.lookup import find_place, find_session
-from outrider.sessions.origin import Origin
-from outrider.sessions.records import Run, Session, Stop
+from outrider.sessions.pending_requests import Arrivals, CutShort
+from outrider.sessions.run import credentials
+from outrider.sessions.run.live import MESSAGE_FILE, LiveRun
+from outrider.sessions.store.rows import RunRow, SessionRow, Stop
+from outrider.sessions.stored_caller import Origin
 from outrider.sessions.supervisor import Supervisor
 
 _FIRST_WORDS_CHARS = 20_000
@@ -43,7 +44,7 @@ _FIRST_WORDS_CHARS = 20_000
 Id = Annotated[str, Meta(pattern=r"^[0-9a-f-]{12,36}\Z")]
 
 
-class Draft(Struct):
+class NewSession(Struct):
     """A session to be made. The caller chooses ids, so that asking twice makes one."""
 
     uid: Id
@@ -53,7 +54,7 @@ class Draft(Struct):
     suggested: str | None = None  # Text to make a title from.
 
 
-class Letter(Struct):
+class SendRequest(Struct):
     """A message to be sent."""
 
     id: Id
@@ -73,9 +74,9 @@ class Intake:
         self._store = supervisor.store
         self.arrivals = Arrivals()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._holders: dict[str, stalls.Patience] = {}  # Of whoever holds each lock.
+        self._holders: dict[str, stalled_commands.Patience] = {}  # Of whoever holds each lock.
 
-    async def create(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
+    async def create(self, draft: NewSession, options: Options, env: Env, caller: str | None) -> SessionRow:
         async with self.alone(draft.uid):
             if known := self._store.session("uid", draft.uid):
                 return known
@@ -91,7 +92,9 @@ class Intake:
         await self._store.flush()
         return session
 
-    async def start(self, draft: Draft, letter: Letter, options: Options) -> tuple[Session, Run]:
+    async def start(
+        self, draft: NewSession, letter: SendRequest, options: Options
+    ) -> tuple[SessionRow, RunRow]:
         """Make a session and send its first message, or do neither."""
         async with self.alone(f"run {letter.id}"), self.alone(draft.uid):
             if (run := self._store.run(letter.id)) and (known := self._store.session("number", run.session)):
@@ -100,7 +103,7 @@ class Intake:
             session.title = self._title(draft, _first_words(letter), letter.env)
             return session, await self._arrive(session, letter, Options(), [], draft)
 
-    async def send(self, session: Session, letter: Letter, options: Options) -> tuple[Run, str]:
+    async def send(self, session: SessionRow, letter: SendRequest, options: Options) -> tuple[RunRow, str]:
         """The run that has the message, and how it got there: sent, queued, interrupted or steered."""
         async with self.alone(f"run {letter.id}"), self.alone(session.uid):
             session = self._supervisor.current(find_session(self._store, session.uid)[0])
@@ -127,7 +130,7 @@ class Intake:
     async def alone(self, uid: str) -> AsyncIterator[None]:
         """Held by whoever changes a session."""
         async with self._locks.setdefault(uid, asyncio.Lock()):
-            self._holders[uid] = stalls.current_patience()
+            self._holders[uid] = stalled_commands.current_patience()
             try:
                 yield
             finally:
@@ -136,17 +139,17 @@ class Intake:
     def is_held(self, uid: str) -> bool:
         return uid in self._holders
 
-    def hurry(self, session: Session) -> None:
+    def hurry(self, session: SessionRow) -> None:
         """End the message, `apply` or `undo` that holds the session, if its git stands still."""
         self.arrivals.note_stop(session)
         if holder := self._holders.get(session.uid):
             holder.shorten()
 
-    def _stoppable(self, session: Session, given: Options) -> AbstractAsyncContextManager[None]:
+    def _stoppable(self, session: SessionRow, given: Options) -> AbstractAsyncContextManager[None]:
         defaults = default_options(user_settings(self._supervisor.home), None)
         return self.arrivals.stoppable(session, given.over(session.options, defaults))
 
-    async def _session(self, draft: Draft, options: Options, env: Env, caller: str | None) -> Session:
+    async def _session(self, draft: NewSession, options: Options, env: Env, caller: str | None) -> SessionRow:
         place, branch = await in_thread(find_place, draft.repo, draft.cwd)
         home = self._supervisor.home
         defaults, definition = default_options(user_settings(home), None), None
@@ -154,15 +157,15 @@ class Intake:
             definition = await asyncio.to_thread(_definition, home, place, agent, options.runtime)
             options = options.over(definition.options, Options(agent=agent))
         chosen = options.over(Options(runtime=defaults.runtime, branch=branch, worktree=defaults.worktree))
-        return Session(draft.uid, "", place, chosen, time.time(), caller=caller, definition=definition)
+        return SessionRow(draft.uid, "", place, chosen, time.time(), caller=caller, definition=definition)
 
-    def _title(self, draft: Draft, otherwise: str, env: Env) -> str:
+    def _title(self, draft: NewSession, otherwise: str, env: Env) -> str:
         redact = credentials.redactor_for(env).text
         if draft.title is None:
             return titles.invented(redact(otherwise), self._store.folded_titles)
         return self.free_title(redact(draft.title))
 
-    def free_title(self, title: str, session: Session | None = None) -> str:
+    def free_title(self, title: str, session: SessionRow | None = None) -> str:
         """`title` tidied, unless a session other than `session` has it."""
         title = titles.checked(title)
         holder = self._store.session("folded", titles.fold(title))
@@ -176,22 +179,22 @@ class Intake:
             )
         return title
 
-    async def _options(self, session: Session, given: Options, env: Env) -> tuple[Options, Runtime]:
+    async def _options(self, session: SessionRow, given: Options, env: Env) -> tuple[Options, Runtime]:
         settings = user_settings(self._supervisor.home)
         self._supervisor.pool = settings.max_parallel_runs
-        options = choices.resolve(self._supervisor.home, settings, session, given, env)
+        options = run_options.resolve(self._supervisor.home, settings, session, given, env)
         runtime = await self._supervisor.runtimes(str(options.runtime))
-        choices.require_able(runtime, session, given, options)
+        run_options.require_able(runtime, session, given, options)
         return options, runtime
 
     @asynccontextmanager
-    async def _housed(self, session: Session) -> AsyncIterator[None]:
+    async def _housed(self, session: SessionRow) -> AsyncIterator[None]:
         """Make the worktree that a session wants and lacks. That of a new session goes again if it is refused."""
         wants_one = session.options.worktree and session.options.runtime in states.ON_THIS_MACHINE
         if session.worktree or not wants_one:
             yield
             return
-        from outrider.sessions.housing import housed
+        from outrider.sessions.workspace.session_worktree import housed
 
         async with housed(self._supervisor.home, session):
             if session.number:  # Its first run was cut short before it had one.
@@ -200,8 +203,13 @@ class Intake:
             yield
 
     async def _arrive(
-        self, session: Session, letter: Letter, given: Options, notes: list[str], draft: Draft | None
-    ) -> Run:
+        self,
+        session: SessionRow,
+        letter: SendRequest,
+        given: Options,
+        notes: list[str],
+        draft: NewSession | None,
+    ) -> RunRow:
         """Accept a message. If a stop or a limit cuts that short, its run is stored as stopped, and never begins."""
         try:
             async with self._stoppable(session, given), self._housed(session):
@@ -220,13 +228,18 @@ class Intake:
         return run
 
     async def _accept(
-        self, session: Session, letter: Letter, given: Options, notes: list[str], draft: Draft | None
-    ) -> Run:
+        self,
+        session: SessionRow,
+        letter: SendRequest,
+        given: Options,
+        notes: list[str],
+        draft: NewSession | None,
+    ) -> RunRow:
         supervisor, env = self._supervisor, letter.env
         if session.place.cwd and not os.path.isdir(session.place.cwd):
             raise RepositoryError(f"{session.place.cwd} is gone.", "Put it back, or start a new session.")
         options, runtime = await self._options(session, given, env)
-        choices.require(runtime, options, {Capability.IMAGES: bool(letter.message.images)})
+        run_options.require(runtime, options, {Capability.IMAGES: bool(letter.message.images)})
         self._require_free(session, options)
         run = self._new_run(session, letter, options)
         task = supervisor.task(session, run)
@@ -256,12 +269,12 @@ class Intake:
         await self._store.flush()
         return run
 
-    def _new_run(self, session: Session, letter: Letter, options: Options) -> Run:
+    def _new_run(self, session: SessionRow, letter: SendRequest, options: Options) -> RunRow:
         env, last = letter.env, self._store.shown_run(session.number)
         options.model = options.model or (last.options.model if last else None)  # As Cursor's chat keeps it.
         gist = one_line(credentials.redactor_for(env).text(_first_words(letter)), 200)
         key = credentials.fingerprint(env)
-        run = Run(letter.id, session.number, time.time(), options, gist, {}, sorted(env), key)
+        run = RunRow(letter.id, session.number, time.time(), options, gist, {}, sorted(env), key)
         run.caller = letter.caller
         run.origin = Origin.of(current_caller())
         run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
@@ -269,7 +282,7 @@ class Intake:
         run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)
         return run
 
-    def _tell_withheld(self, session: Session, run: Run, names: list[str]) -> None:
+    def _tell_withheld(self, session: SessionRow, run: RunRow, names: list[str]) -> None:
         """Each name is told once in a session."""
         last = self._store.shown_run(session.number)
         earlier = [live.run for live in self._supervisor.queue(session)]
@@ -280,7 +293,7 @@ class Intake:
         if untold := [name for name in names if name not in told]:
             run.notes.append(withheld_note(self._supervisor.home, untold))
 
-    def _news(self, session: Session) -> str:
+    def _news(self, session: SessionRow) -> str:
         """What the agent does not know: which of its changes were undone, or brought back."""
         if session.last_move is None:
             return ""
@@ -294,7 +307,12 @@ class Intake:
         )
 
     def _store_run(
-        self, session: Session, run: Run, letter: Letter, interrupted: list[LiveRun], draft: Draft | None
+        self,
+        session: SessionRow,
+        run: RunRow,
+        letter: SendRequest,
+        interrupted: list[LiveRun],
+        draft: NewSession | None,
     ) -> None:
         """With a `draft`, the session is stored too, under a title that is free by now."""
         store = self._store
@@ -311,11 +329,11 @@ class Intake:
                 )
             store.add_run(run)
 
-    def _require_free(self, session: Session, options: Options) -> None:
+    def _require_free(self, session: SessionRow, options: Options) -> None:
         if options.writes_here:
             self._supervisor.require_free(session.place.repo, session)
 
-    def _steered_before(self, session: Session, letter: Letter) -> Run | None:
+    def _steered_before(self, session: SessionRow, letter: SendRequest) -> RunRow | None:
         runs = self._store.runs_of(session.number) if letter.when == "steer" else ()
         if (run := next((run for run in runs if letter.id in run.steers), None)) is None:
             return None
@@ -326,7 +344,7 @@ class Intake:
             )
         return run
 
-    async def _steer(self, live: LiveRun, letter: Letter, options: Options) -> Run:
+    async def _steer(self, live: LiveRun, letter: SendRequest, options: Options) -> RunRow:
         if options.over(live.run.options) != live.run.options:
             raise Unsupported("A live run cannot change its options.")
         if live.execution is None or live.stopping.is_set():
@@ -343,8 +361,8 @@ class Intake:
         return live.run
 
 
-def _definition(home: Home, place: Place, name: str, runtime: str | None) -> Definition:
-    from outrider.host.definitions import find_definition
+def _definition(home: Home, place: RunLocation, name: str, runtime: str | None) -> Definition:
+    from outrider.host.agents.definitions import find_definition
 
     return find_definition(home, place.cwd and place.repo, name, runtime)
 
@@ -359,7 +377,7 @@ def _lower_limits(options: Options) -> list[str]:
     ]
 
 
-def _first_words(letter: Letter) -> str:
+def _first_words(letter: SendRequest) -> str:
     return letter.message.text.lstrip()[:_FIRST_WORDS_CHARS]
 
 
@@ -367,5 +385,5 @@ def keep_message(folder: str, message: Message) -> None:
     write_whole(os.path.join(private_folder(folder), MESSAGE_FILE), msgspec.json.encode(message))
 
 
-def _delivery(run: Run, queue: list[LiveRun]) -> str:
+def _delivery(run: RunRow, queue: list[LiveRun]) -> str:
     return "interrupted" if run.interrupts else "queued" if queue and queue[0].run is not run else "sent"

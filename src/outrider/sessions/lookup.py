@@ -3,22 +3,22 @@
 import os
 
 from outrider.core import limits
-from outrider.core.addresses import FORGES, looks_like_address
 from outrider.core.errors import RepositoryError, UnknownSession, UsageError
-from outrider.core.runtime import Place
+from outrider.core.repository_urls import FORGES, looks_like_address
+from outrider.core.runtime import RunLocation
 from outrider.core.wording import nearest, one_line
-from outrider.host import caller
 from outrider.host.git import top_level
-from outrider.host.origin import address_in, require_reachable
-from outrider.sessions.records import Run, Session
-from outrider.sessions.store import Store
+from outrider.host.git.origin import address_in, require_reachable
+from outrider.host.process import caller
+from outrider.sessions.store.database import Store
+from outrider.sessions.store.rows import RunRow, SessionRow
 from outrider.sessions.titles import fold
 
 _NAMED = 5
 _SUGGESTED_FROM = 2000
 
 
-def find_session(store: Store, name: str) -> tuple[Session, Run | None]:
+def find_session(store: Store, name: str) -> tuple[SessionRow, RunRow | None]:
     """The session, with a run if `name` is that run's id."""
     name = name.strip()
     if session := store.session("uid", name) or store.session("folded", fold(name)):
@@ -41,7 +41,7 @@ def find_session(store: Store, name: str) -> tuple[Session, Run | None]:
     )
 
 
-def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[Place, str | None]:
+def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[RunLocation, str | None]:
     """Blocks. Where `repo` leads from `cwd`, and the branch if it is an address that names one."""
     if "\0" in repo or len(repo) > limits.PATH_CHARS:
         raise UsageError(
@@ -55,6 +55,6 @@ def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[Place, st
                 f"That is not the address of a repository on {FORGES}.",
                 "Write it as you would clone it, such as https://github.com/OWNER/NAME.",
             )
-        return Place(require_reachable(address).url, None, in_git=True), address.branch
+        return RunLocation(require_reachable(address).url, None, in_git=True), address.branch
     top = None if gone_ok and not os.path.isdir(path) else top_level(path)
-    return Place(top or path, path, in_git=top is not None), None
+    return RunLocation(top or path, path, in_git=top is not None), None

@@ -11,18 +11,18 @@ from contextlib import suppress
 from outrider.core import states
 from outrider.core.errors import CheckoutBusy
 from outrider.core.events import Event, Lifecycle
-from outrider.core.runtime import Env, Runtime, Task
+from outrider.core.runtime import Env, RunSpec, Runtime
 from outrider.core.wording import command
-from outrider.host import caller
 from outrider.host.paths import Home
-from outrider.sessions import credentials
-from outrider.sessions.driver import Driver
-from outrider.sessions.escort import Escort
-from outrider.sessions.frames import Frames
-from outrider.sessions.live import LiveRun
-from outrider.sessions.origin import remembered_caller
-from outrider.sessions.records import Run, Session, Stop
-from outrider.sessions.store import Store
+from outrider.host.process import caller
+from outrider.sessions.run import credentials
+from outrider.sessions.run.debug_frames import Frames
+from outrider.sessions.run.driver import Driver
+from outrider.sessions.run.guard_protocol import RunGuard
+from outrider.sessions.run.live import LiveRun
+from outrider.sessions.store.database import Store
+from outrider.sessions.store.rows import RunRow, SessionRow, Stop
+from outrider.sessions.stored_caller import remembered_caller
 
 _TICK_S = 0.5
 _MANY_RUNS = 100  # Past this, ticks come half as often, which spares the CPU while they are quiet.
@@ -34,7 +34,7 @@ _ANY = 0  # No session has this number.
 
 class Supervisor:
     def __init__(
-        self, home: Home, store: Store, runtimes: Callable[[str], Awaitable[Runtime]], escort: Escort
+        self, home: Home, store: Store, runtimes: Callable[[str], Awaitable[Runtime]], escort: RunGuard
     ) -> None:
         self.home = home
         self.store = store
@@ -44,7 +44,7 @@ class Supervisor:
         self.live: dict[str, LiveRun] = {}
         self.drivers: dict[str, Driver] = {}
         self.frames: dict[str, Frames] = {}
-        self.reserved: dict[str, Session] = {}  # Work trees that a change is being moved in.
+        self.reserved: dict[str, SessionRow] = {}  # Work trees that a change is being moved in.
         self._ended_callers: dict[str, caller.Caller] = {}
         self._queues: dict[int, list[LiveRun]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -62,7 +62,7 @@ class Supervisor:
             if name not in self.live:
                 shutil.rmtree(os.path.join(self.home.runs, name), ignore_errors=True)
 
-    def admit(self, session: Session, run: Run, env: Env, *, debug: bool) -> LiveRun:
+    def admit(self, session: SessionRow, run: RunRow, env: Env, *, debug: bool) -> LiveRun:
         """Take on a run that has just been stored."""
         live = self._add(session, run, env, recovered=False)
         if debug:
@@ -70,15 +70,15 @@ class Supervisor:
         self._schedule()
         return live
 
-    def task(self, session: Session, run: Run) -> Task:
+    def task(self, session: SessionRow, run: RunRow) -> RunSpec:
         folders = os.path.join(self.home.runs, run.id), os.path.join(self.home.sessions, session.uid)
-        return Task(run.id, session.uid, session.title, session.place, run.options, *folders)
+        return RunSpec(run.id, session.uid, session.title, session.place, run.options, *folders)
 
-    def queue(self, session: Session) -> list[LiveRun]:
+    def queue(self, session: SessionRow) -> list[LiveRun]:
         """A session's live runs, the one whose turn it is first."""
         return self._queues.get(session.number, [])
 
-    def current(self, session: Session) -> Session:
+    def current(self, session: SessionRow) -> SessionRow:
         """While a session has live runs, they all share one record of it."""
         queue = self.queue(session)
         return queue[0].session if queue else session
@@ -90,7 +90,7 @@ class Supervisor:
         stored = self.store.run(run)
         return self._ended_callers.get(run) or remembered_caller(stored.origin if stored else None)
 
-    def require_free(self, top: str, session: Session) -> None:
+    def require_free(self, top: str, session: SessionRow) -> None:
         """Raise if another session is writing in that work tree."""
         writers = (
             live.session
@@ -104,7 +104,7 @@ class Supervisor:
                     f"Wait for it, stop it with `{command('stop', holder.title)}`, or start runs with --worktree.",
                 )
 
-    async def news(self, session: Session | None, timeout_s: float) -> None:
+    async def news(self, session: SessionRow | None, timeout_s: float) -> None:
         """Wait until anything about the session changes; with none, until any run begins, asks or ends."""
         loop, subject = asyncio.get_running_loop(), session.number if session else _ANY
         news: asyncio.Future[None] = loop.create_future()
@@ -135,7 +135,7 @@ class Supervisor:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _add(self, session: Session, run: Run, env: Env, *, recovered: bool) -> LiveRun:
+    def _add(self, session: SessionRow, run: RunRow, env: Env, *, recovered: bool) -> LiveRun:
         session = self.current(session)
         live = LiveRun(
             self.store,

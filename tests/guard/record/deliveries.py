@@ -7,12 +7,12 @@ import subprocess
 import uuid
 from contextlib import closing
 
-from outrider.guard.entry.hooks import GATES, from_hook
-from outrider.guard.install import write_launcher
+from outrider.guard.cursor.payloads import GATES, from_hook
+from outrider.guard.launcher import write_launcher
 from outrider.guard.policy import policy_for
 from outrider.guard.record import Files
 from outrider.guard.record.store import Record
-from outrider.host.hook_command import USER, hook_command
+from outrider.host.cursor.hook_command import USER, hook_command
 from outrider.host.paths import Home
 
 WORKSPACE = "/srv/example/project"

@@ -18,7 +18,7 @@ from outrider.guard.record import conversations
 from outrider.guard.record.expiry import expire_delegated
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
-from tests.guard.hooking import needs_cel
+from tests.guard.hook_driver import needs_cel
 from tests.guard.record.deliveries import chat, hook, payload, shell, sql, store
 from tests.support import cli, cli_json, found_under, until
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from outrider.core import limits
 from outrider.core.errors import StoreError
-from outrider.guard.entry.hooks import EVENTS, from_hook
-from outrider.guard.record import drafts, reading
+from outrider.guard.cursor.payloads import EVENTS, from_hook
+from outrider.guard.record import new_entry, reading
 from outrider.guard.record.store import Record
 from outrider.guard.record.verifying import state, verify
 from outrider.host.paths import Home
@@ -118,7 +118,7 @@ def test_a_locked_database_defers_the_entry_and_keeps_its_id(record):
     fields = shell("ls")
     with record.transaction(), Record(Home.find(), wait_s=0) as other:
         name = other.add(fields, from_hook(fields))
-    assert (name, other.trouble, record.last_seq()) == (drafts.entry_id(fields, from_hook(fields)), "", 0)
+    assert (name, other.trouble, record.last_seq()) == (new_entry.entry_id(fields, from_hook(fields)), "", 0)
     assert cli_json("guard", "show", name)["title"] == "ls"
     assert os.listdir(record.files.deferred) == []
 
@@ -127,7 +127,7 @@ def test_where_nothing_can_be_written_a_call_still_gets_its_id_and_an_act_fails(
     (home / "outrider").mkdir()
     (home / "outrider" / "record").touch()
     fields = shell("ls")
-    assert record.add(fields, from_hook(fields)) == drafts.entry_id(fields, from_hook(fields))
+    assert record.add(fields, from_hook(fields)) == new_entry.entry_id(fields, from_hook(fields))
     assert "Cannot write" in record.trouble
     with pytest.raises(StoreError):
         record.act("approve")
@@ -184,4 +184,4 @@ def test_a_secret_across_either_cut_of_a_long_prompt_leaves_no_half():
     token, half = "ghp_" + "Zq7" * 12, limits.RECORD_MESSAGE_CHARS // 2
     for before in (half - 20, 3 * half - 20, 100):
         payload = {"hook_event_name": "beforeSubmitPrompt", "prompt": (" " * before + token).ljust(4 * half)}
-        assert b"Zq7" not in drafts.of_call(payload, from_hook(payload)).body
+        assert b"Zq7" not in new_entry.of_call(payload, from_hook(payload)).body

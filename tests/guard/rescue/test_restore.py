@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from outrider.core import limits
-from outrider.guard.gate import Delivery, hear
-from outrider.guard.rescue import keeping, restoring
-from outrider.guard.rescue.shelf import Shelf
+from outrider.guard.decide import HookInput, hear
+from outrider.guard.rescue import make_copies, restore
+from outrider.guard.rescue.storage import Shelf
 from outrider.testing.script import delete, edit
-from tests.guard.hooking import answer_of, the_hold
+from tests.guard.hook_driver import answer_of, the_hold
 from tests.support import cli, cli_json, git
 
 
@@ -34,8 +34,8 @@ def write_payload(desk, path, content, **fields):
 def write(desk, path, content, **fields):
     """The write tool, through the gate in this process, which is quicker than a hook."""
     data = write_payload(desk, path, content, **fields)
-    case = hear(desk.state, Delivery("preToolUse", "user", time.time(), 1, str(desk.home), {}, data), list)
-    keeping.before_verdict(case)
+    case = hear(desk.state, HookInput("preToolUse", "user", time.time(), 1, str(desk.home), {}, data), list)
+    make_copies.before_verdict(case)
     path.write_text(content)
 
 
@@ -213,7 +213,7 @@ def test_many_edits_of_one_file_keep_its_first_version_and_crowd_out_nothing(des
     assert deletion["files"] == [str(project / "a.png")]
     assert len(versions) == limits.RESCUE_VERSIONS
     assert len(cli("guard", "restore").stdout.splitlines()) == 1 + 3
-    oldest = [restoring.restore(desk.state, copy["id"])["aside"][str(notes)] for copy in versions[-2:]]
+    oldest = [restore.restore(desk.state, copy["id"])["aside"][str(notes)] for copy in versions[-2:]]
     assert [Path(path).read_text() for path in oldest] == ["the user's, between turns\n", "notes\n"]
 
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from outrider.core import limits
-from outrider.guard.entry.calls import from_call
-from outrider.guard.rescue.survey import Survey
+from outrider.guard.entry.tool_calls import from_call
+from outrider.guard.rescue.endangered_files import Survey
 from tests.support import git
 
 DOCS = "docs/b.png docs/journeys/one.md"

@@ -9,15 +9,15 @@ from msgspec import Meta
 
 from outrider.core import limits
 from outrider.core.options import Seconds
-from outrider.daemon.methods.reading import Limit
-from outrider.daemon.wiring import Call
-from outrider.sessions import reports
-from outrider.sessions.eventlog import Row
-from outrider.sessions.records import Run, Session
-from outrider.sessions.store import Store
+from outrider.daemon.app import RequestContext
+from outrider.daemon.methods.queries import Limit
+from outrider.sessions import results
+from outrider.sessions.store.database import Store
+from outrider.sessions.store.eventlog import Row
+from outrider.sessions.store.rows import RunRow, SessionRow
+from outrider.sessions.store.usage import breakdowns
 from outrider.sessions.supervisor import Supervisor
 from outrider.sessions.titles import fold
-from outrider.sessions.usage import breakdowns
 
 _LISTED = (
     *("id", "session", "status", "runtime", "repo", "run", "conversation", "question", "waiting", "error"),
@@ -25,13 +25,17 @@ _LISTED = (
 )
 
 
-async def news(call: Call, timeout_s: Seconds) -> None:
+async def news(call: RequestContext, timeout_s: Seconds) -> None:
     """Return when any run begins, asks or ends."""
     await call.supervisor.news(None, timeout_s)
 
 
 async def sessions(
-    call: Call, limit: Annotated[int, Meta(ge=1, le=2000)], text: str, runtime: str | None, repo: str | None
+    call: RequestContext,
+    limit: Annotated[int, Meta(ge=1, le=2000)],
+    text: str,
+    runtime: str | None,
+    repo: str | None,
 ) -> object:
     """The last used, and every live one however old, whose titles hold `text`."""
     store = call.supervisor.store
@@ -54,21 +58,21 @@ async def sessions(
     }
 
 
-async def session(call: Call, session: str) -> object:
+async def session(call: RequestContext, session: str) -> object:
     found, run = call.find(session)
     return _report(call.supervisor, found, run) | _moves(call.supervisor.store, found, run)
 
 
-async def repos(call: Call) -> object:
+async def repos(call: RequestContext) -> object:
     query = "SELECT repo FROM sessions GROUP BY repo HAVING instr(repo, ?) != 1 ORDER BY max(updated) DESC LIMIT 200"
     return [repo for (repo,) in call.supervisor.store.db.execute(query, (call.daemon.home.pipeline + "/",))]
 
 
-async def usage(call: Call, days: Annotated[list[tuple[float, str]], Meta(min_length=1)]) -> object:
+async def usage(call: RequestContext, days: Annotated[list[tuple[float, str]], Meta(min_length=1)]) -> object:
     return await asyncio.to_thread(breakdowns, call.supervisor.store.path, days[0][0], days)
 
 
-async def delegated(call: Call, conversations: list[str]) -> object:
+async def delegated(call: RequestContext, conversations: list[str]) -> object:
     """Those of Cursor's conversations that are sessions."""
     query = "SELECT conversation FROM sessions WHERE conversation IN (SELECT value FROM json_each(?))"
     rows = call.supervisor.store.db.execute(query, (msgspec.json.encode(conversations).decode(),))
@@ -76,7 +80,7 @@ async def delegated(call: Call, conversations: list[str]) -> object:
 
 
 async def earlier(
-    call: Call, session: str, before: Annotated[int, Meta(ge=0, le=2**40)] | None, limit: Limit
+    call: RequestContext, session: str, before: Annotated[int, Meta(ge=0, le=2**40)] | None, limit: Limit
 ) -> object:
     """The page that ends just before that seq, however the log has grown since it was seen."""
     log, number = call.supervisor.store.events, call.find(session)[0].number
@@ -84,14 +88,14 @@ async def earlier(
     return log.page(number, offset, min(limit, limits.PAGE_EVENTS), None, whole=True)
 
 
-def _report(supervisor: Supervisor, session: Session, run: Run | None) -> reports.Report:
-    report, store = reports.report(supervisor, session, run), supervisor.store
+def _report(supervisor: Supervisor, session: SessionRow, run: RunRow | None) -> results.Report:
+    report, store = results.report(supervisor, session, run), supervisor.store
     (updated,) = store.db.execute("SELECT updated FROM sessions WHERE uid = ?", (session.uid,)).fetchone()
     unapplied = bool(session.worktree or report["branch"]) and _unapplied(store, session)
     return report | {"updated": updated, "unapplied": unapplied}
 
 
-def _moves(store: Store, session: Session, named: Run | None) -> dict[str, bool]:
+def _moves(store: Store, session: SessionRow, named: RunRow | None) -> dict[str, bool]:
     """What there is to unapply, to apply and to undo, beyond the run that is shown."""
     runs = [run for run in store.runs_of(session.number) if run.opening and run.options.writes_here]
     shown = named or store.shown_run(session.number)
@@ -104,7 +108,7 @@ def _moves(store: Store, session: Session, named: Run | None) -> dict[str, bool]
     }
 
 
-def _unapplied(store: Store, session: Session) -> bool:
+def _unapplied(store: Store, session: SessionRow) -> bool:
     """Whether Apply has anything to bring, as far as the store can say. It need not be the last run's work."""
     changed = {run.id for run in store.runs_of(session.number) if run.files}
     if not (session.has_applied and changed):

@@ -3,13 +3,13 @@
 import os
 
 from outrider.core.version import VERSION
-from outrider.daemon import greeting
-from outrider.daemon.wiring import Call
+from outrider.daemon import caller_details
+from outrider.daemon.app import RequestContext
 
 
-async def hello(call: Call, env: dict[str, str]) -> object:
+async def hello(call: RequestContext, env: dict[str, str]) -> object:
     """The greeting of every version, so its shape never changes."""
-    env, call.caller = greeting.read(env)
+    env, call.caller = caller_details.read(env)
     call.env = env = await call.daemon.keyed(env)
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)
@@ -17,18 +17,18 @@ async def hello(call: Call, env: dict[str, str]) -> object:
     return await status(call) | {"cramped": bool(call.caller.limits_out_of_reach())}
 
 
-async def status(call: Call) -> dict[str, object]:
+async def status(call: RequestContext) -> dict[str, object]:
     return {"version": VERSION, "pid": os.getpid()}
 
 
-async def retire(call: Call) -> bool:
+async def retire(call: RequestContext) -> bool:
     """Make way for a newer daemon, unless a run would suffer."""
     if call.supervisor.replaceable_by(call.env):
         call.daemon.leaving.set()
     return call.daemon.leaving.is_set()
 
 
-async def make_way(call: Call) -> bool:
+async def make_way(call: RequestContext) -> bool:
     """Leave for a daemon that has this caller's higher limits, unless a run would lose what its caller gave it."""
     runs = [live.run for live in call.supervisor.live.values()]
     if any(run.options.checks or (run.origin and run.origin.proxies) for run in runs):
@@ -36,5 +36,5 @@ async def make_way(call: Call) -> bool:
     return not call.intake.arrivals.any and await retire(call)
 
 
-async def stop(call: Call) -> None:
+async def stop(call: RequestContext) -> None:
     call.daemon.leaving.set()

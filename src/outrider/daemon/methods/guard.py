@@ -3,24 +3,24 @@
 import os
 from typing import Any
 
-from outrider.daemon.guard import Guard
-from outrider.daemon.wiring import Call
-from outrider.guard.gate import Delivery
-from outrider.host import caller
+from outrider.daemon.app import RequestContext
+from outrider.daemon.guard.service import Guard
+from outrider.guard.decide import HookInput
+from outrider.host.process import caller
 
 
 async def hook(
-    call: Call, event: str, scope: str, began: float, parent: int, home: str, env: str, data: bytes
+    call: RequestContext, event: str, scope: str, began: float, parent: int, home: str, env: str, data: bytes
 ) -> str:
     """What the hook is to print; nothing if it must go on by itself."""
     pairs = (pair.partition("=") for pair in os.fsdecode(bytes.fromhex(env)).split("\0"))
     variables = {name: value for name, _, value in pairs}
     user_home = os.fsdecode(bytes.fromhex(home))
-    delivery = Delivery(event, scope, began, parent, user_home, variables, data)
+    delivery = HookInput(event, scope, began, parent, user_home, variables, data)
     return (await call.daemon.part(Guard).answer(delivery)).hex()
 
 
-async def held(call: Call, data: bytes, process: dict[str, Any] | None = None) -> str:
+async def held(call: RequestContext, data: bytes, process: dict[str, Any] | None = None) -> str:
     """A hook has begun to wait for the decider of the hold with that id. `process` describes the hook."""
     if process:
         caller.act_for(caller.Caller(**process))

@@ -14,17 +14,18 @@ from msgspec import Meta, structs
 
 from outrider.core.errors import UnknownEntry, UnknownSession
 from outrider.core.options import choice
-from outrider.daemon.history import History
-from outrider.daemon.methods.reading import Limit
-from outrider.daemon.misnomers import refuse_conversation
-from outrider.daemon.wiring import Call
-from outrider.host.textindex import words_of
-from outrider.host.threads import in_thread
-from outrider.sessions import credentials, relocation, titles
+from outrider.daemon.app import RequestContext
+from outrider.daemon.guard.unknown_session_hint import refuse_conversation
+from outrider.daemon.methods.queries import Limit
+from outrider.daemon.services.maintenance import Maintenance
+from outrider.host.git.threads import in_thread
+from outrider.host.search_index import words_of
+from outrider.sessions import moved_repository, titles
 from outrider.sessions.lookup import find_place, find_session
-from outrider.sessions.reports import report
-from outrider.sessions.search import SEARCHED_KINDS, find
-from outrider.sessions.usage import GROUPINGS, totals
+from outrider.sessions.results import report
+from outrider.sessions.run import credentials
+from outrider.sessions.store.search import SEARCHED_KINDS, find
+from outrider.sessions.store.usage import GROUPINGS, totals
 
 _LINES = 2000
 _MOST = 2**40
@@ -35,7 +36,7 @@ Start = Annotated[int, Meta(ge=0, le=_MOST)]
 
 
 async def search(
-    call: Call,
+    call: RequestContext,
     text: str,
     cwd: str,
     offset: Start,
@@ -46,7 +47,7 @@ async def search(
 ) -> object:
     """Over the sessions and the guard's record together, newest first."""
     words, kind = words_of(text), choice("kind", kind, SEARCHED_KINDS)
-    history, end = call.daemon.part(History), offset + min(limit, _MOST)
+    history, end = call.daemon.part(Maintenance), offset + min(limit, _MOST)
     folder = None if repo is None else (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     on_record, uids = os.path.isdir(call.daemon.home.record), None
     if session is not None:
@@ -66,21 +67,26 @@ async def search(
 
 
 async def _recorded(
-    call: Call, words: list[str], folder: str | None, kind: str | None, limit: int, name: str | None = None
+    call: RequestContext,
+    words: list[str],
+    folder: str | None,
+    kind: str | None,
+    limit: int,
+    name: str | None = None,
 ) -> list[dict[str, Any]]:
+    from outrider.daemon.guard.record_writer import RecordWriter
     from outrider.daemon.methods.record import delegated
-    from outrider.daemon.record import Recording
     from outrider.guard.record import search
 
     known = delegated(call)
-    return await call.daemon.part(Recording).apart(
+    return await call.daemon.part(RecordWriter).apart(
         lambda record: search.find(
             record, words, folder=folder, conversation=name, delegated=known, kind=kind, limit=limit
         )
     )
 
 
-async def identify(call: Call, sessions: list[str]) -> object:
+async def identify(call: RequestContext, sessions: list[str]) -> object:
     found = {}
     for name in sessions:
         try:
@@ -92,7 +98,7 @@ async def identify(call: Call, sessions: list[str]) -> object:
     return list(found.values())
 
 
-async def rename(call: Call, id: str, title: str) -> object:
+async def rename(call: RequestContext, id: str, title: str) -> object:
     supervisor = call.supervisor
     async with call.intake.alone(id):
         session, _ = call.find(id)
@@ -106,11 +112,11 @@ async def rename(call: Call, id: str, title: str) -> object:
     return report(supervisor, session, None)
 
 
-async def remove(call: Call, ids: list[str], force: bool = False, cwd: str | None = None) -> object:
-    history, store = call.daemon.part(History), call.supervisor.store
+async def remove(call: RequestContext, ids: list[str], force: bool = False, cwd: str | None = None) -> object:
+    history, store = call.daemon.part(Maintenance), call.supervisor.store
     sessions = [session for uid in ids if (session := store.session("uid", uid))]
     sessions = [
-        await relocation.followed_if_gone(call.intake, call.supervisor, each, cwd) for each in sessions
+        await moved_repository.followed_if_gone(call.intake, call.supervisor, each, cwd) for each in sessions
     ]
     # A run that was started on a phone is live too.
     adoption = call.daemon.adoption(call.env)
@@ -119,22 +125,22 @@ async def remove(call: Call, ids: list[str], force: bool = False, cwd: str | Non
     return {"erased": not history.removal.unfinished} | ({"notes": notes} if notes else {})
 
 
-async def gc(call: Call, before: float | None, dry_run: bool, force: bool = False) -> object:
-    history = call.daemon.part(History)
+async def gc(call: RequestContext, before: float | None, dry_run: bool, force: bool = False) -> object:
+    history = call.daemon.part(Maintenance)
     if not dry_run:
-        from outrider.guard.rescue.shelf import Shelf
+        from outrider.guard.rescue.storage import Shelf
 
         await history.do(lambda: asyncio.to_thread(Shelf(call.daemon.home).tidy))
     return await history.do(lambda: history.collector.collect(before, dry_run=dry_run, force=force))
 
 
-async def span(call: Call) -> object:
+async def span(call: RequestContext) -> object:
     """When the first and the last run were made."""
     return call.supervisor.store.db.execute("SELECT min(created), max(created) FROM runs").fetchone()
 
 
 async def usage(
-    call: Call,
+    call: RequestContext,
     by: list[str],
     since: float | None,
     days: Annotated[list[tuple[float, str]], Meta(min_length=1)],
@@ -143,7 +149,7 @@ async def usage(
     return await asyncio.to_thread(totals, call.supervisor.store.path, chosen, since or 0, days)
 
 
-async def lines(call: Call, id: str, offset: Start, limit: Limit) -> object:
+async def lines(call: RequestContext, id: str, offset: Start, limit: Limit) -> object:
     """Events as JSON Lines, which the client need not take apart."""
     page = call.supervisor.store.events.page(call.find(id)[0].number, offset, min(limit, _LINES), None)
     text = b"\n".join((*page.events, b"")).decode()

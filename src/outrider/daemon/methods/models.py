@@ -10,17 +10,17 @@ from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.options import choice
 from outrider.core.wording import duration
-from outrider.daemon.models import Models
-from outrider.daemon.wiring import Call
-from outrider.host.models import API, CLI, source_of
-from outrider.sessions.credentials import key_in
+from outrider.daemon.app import RequestContext
+from outrider.daemon.services.model_refresh import ModelRefresh
+from outrider.host.cursor.model_cache import API, CLI, source_of
+from outrider.sessions.run.credentials import key_in
 
 _NAMES = {CLI: "the CLI", API: "the cloud API"}
 
 
-async def listing(call: Call, runtime: str | None = None, refresh: bool = False) -> object:
+async def listing(call: RequestContext, runtime: str | None = None, refresh: bool = False) -> object:
     """With no runtime, from each source that can be asked; it is an error only if none answers."""
-    env, models = await call.daemon.keyed(dict(call.env)), call.daemon.part(Models)
+    env, models = await call.daemon.keyed(dict(call.env)), call.daemon.part(ModelRefresh)
     runtime = choice("runtime", runtime, states.RUNTIMES)
     sources = [source_of(runtime)] if runtime else [CLI, API] if key_in(env) else [CLI]
     asked = (models.listing(source, env, afresh=refresh) for source in sources)

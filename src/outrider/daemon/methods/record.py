@@ -2,16 +2,16 @@
 
 from outrider.core import states
 from outrider.core.options import choice
-from outrider.daemon.methods.reading import Limit
-from outrider.daemon.record import Recording
-from outrider.daemon.wiring import Call
+from outrider.daemon.app import RequestContext
+from outrider.daemon.guard.record_writer import RecordWriter
+from outrider.daemon.methods.queries import Limit
 from outrider.guard.record.conversations import UNKNOWN, recent
-from outrider.host.threads import in_thread
+from outrider.host.git.threads import in_thread
 from outrider.sessions.lookup import find_place
 
 
 async def conversations(
-    call: Call,
+    call: RequestContext,
     cwd: str,
     limit: Limit | None,
     status: str | None = None,
@@ -22,12 +22,12 @@ async def conversations(
     status = choice("status", status, (*states.STATUSES, UNKNOWN))
     folder = repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     known, most = delegated(call), min(limit or 2**40, 2**40)
-    return await call.daemon.part(Recording).apart(
+    return await call.daemon.part(RecordWriter).apart(
         lambda record: recent(record, folder=folder, status=status, since=since, delegated=known, limit=most)
     )
 
 
-def delegated(call: Call) -> list[str]:
+def delegated(call: RequestContext) -> list[str]:
     """Cursor's ids for the conversations of our own sessions."""
     query = "SELECT conversation FROM sessions WHERE conversation IS NOT NULL"
     return [name for (name,) in call.supervisor.store.db.execute(query)]

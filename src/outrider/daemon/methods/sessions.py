@@ -6,25 +6,31 @@ from typing import Any
 
 from outrider.core import states
 from outrider.core.options import Options, Seconds, convert
-from outrider.daemon.wiring import Call
-from outrider.sessions import relocation
-from outrider.sessions.intake import Draft, Letter
-from outrider.sessions.live import no_question
-from outrider.sessions.records import Stop
-from outrider.sessions.reports import fresh_report, report
+from outrider.daemon.app import RequestContext
+from outrider.sessions import moved_repository
+from outrider.sessions.intake import NewSession, SendRequest
+from outrider.sessions.results import fresh_report, report
+from outrider.sessions.run.live import no_question
+from outrider.sessions.store.rows import Stop
 
 _INTERRUPT_WAIT_S = 15
 
 
 async def create(
-    call: Call, draft: Draft, options: dict[str, Any], env: dict[str, str], caller: str | None = None
+    call: RequestContext,
+    draft: NewSession,
+    options: dict[str, Any],
+    env: dict[str, str],
+    caller: str | None = None,
 ) -> object:
     call.act_with(env)
     session = await call.intake.create(draft, convert(options, Options), env, caller)
     return report(call.supervisor, session, None)
 
 
-async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any]) -> object:
+async def start(
+    call: RequestContext, draft: NewSession, letter: SendRequest, options: dict[str, Any]
+) -> object:
     letter.env = await call.daemon.keyed(letter.env)
     call.act_with(letter.env, chosen=letter.chose_env)
     session, run = await call.intake.start(draft, letter, convert(options, Options))
@@ -32,11 +38,11 @@ async def start(call: Call, draft: Draft, letter: Letter, options: dict[str, Any
     return report(call.supervisor, session, run) | {"delivery": "sent"}
 
 
-async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]) -> object:
+async def send(call: RequestContext, session: str, letter: SendRequest, options: dict[str, Any]) -> object:
     letter.env = await call.daemon.keyed(letter.env)
     call.act_with(letter.env, chosen=letter.chose_env)
     found, _ = call.find(session)
-    found = await relocation.followed_if_gone(call.intake, call.supervisor, found, letter.cwd)
+    found = await moved_repository.followed_if_gone(call.intake, call.supervisor, found, letter.cwd)
     await call.daemon.adoption(call.env).look(found, letter.env, afresh=True)
     run, delivery = await call.intake.send(found, letter, convert(options, Options))
     if delivery == "interrupted" and (live := call.supervisor.live.get(run.id)):
@@ -47,7 +53,7 @@ async def send(call: Call, session: str, letter: Letter, options: dict[str, Any]
     return report(call.supervisor, found, run) | {"delivery": delivery}
 
 
-async def stop(call: Call, session: str, timeout_s: Seconds) -> object:
+async def stop(call: RequestContext, session: str, timeout_s: Seconds) -> object:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
     if new := call.intake.arrivals.stop_new(session):
         async with call.intake.alone(new.uid):
@@ -67,7 +73,7 @@ async def stop(call: Call, session: str, timeout_s: Seconds) -> object:
 
 
 async def answer(
-    call: Call, session: str, choices: list[str], question: str | None, may_approve: bool
+    call: RequestContext, session: str, choices: list[str], question: str | None, may_approve: bool
 ) -> object:
     found, _ = call.find(session)
     if not (queue := call.supervisor.queue(found)):

@@ -9,26 +9,26 @@ from msgspec import Meta
 
 from outrider.core.errors import UsageError, WorkerError
 from outrider.core.wording import command
-from outrider.daemon.wiring import Call
-from outrider.daemon.workers import Workers
-from outrider.host import caller
+from outrider.daemon.app import RequestContext
+from outrider.daemon.services.worker_reaper import WorkerReaper
 from outrider.host.git import top_level
 from outrider.host.paths import Home
+from outrider.host.process import caller
 
 if TYPE_CHECKING:  # Slow to import; Workers.pool loads them off the loop.
     from outrider.runtimes.workers.pool import Pool
-    from outrider.runtimes.workers.worker import Folder, Worker
+    from outrider.runtimes.workers.worker import Worker, WorkerFolder
 
 
-async def listing(call: Call) -> object:
-    pool = await call.daemon.part(Workers).pool()
+async def listing(call: RequestContext) -> object:
+    pool = await call.daemon.part(WorkerReaper).pool()
     await pool.tend(0)
     return [_report(call, pool, worker) for _, worker in sorted(pool.workers.items())]
 
 
-async def stop(call: Call, worker: str | None, cwd: str, force: bool) -> object:
+async def stop(call: RequestContext, worker: str | None, cwd: str, force: bool) -> object:
     """Stop one worker, or with None all, and give the names of those that were running."""
-    pool = await call.daemon.part(Workers).pool()
+    pool = await call.daemon.part(WorkerReaper).pool()
     folder = None if worker is None else await asyncio.to_thread(_folder, call.daemon.home, worker, cwd)
     chosen = [each for each in pool.workers.values() if folder is None or each.folder.path == folder.path]
     busy = [each.record.name for each in chosen if not await pool.stop(each, "was stopped", force=force)]
@@ -40,23 +40,23 @@ async def stop(call: Call, worker: str | None, cwd: str, force: bool) -> object:
     return {"stopped": [each.record.name for each in chosen]}
 
 
-async def logs(call: Call, worker: str, cwd: str, lines: Annotated[int, Meta(ge=1)]) -> object:
+async def logs(call: RequestContext, worker: str, cwd: str, lines: Annotated[int, Meta(ge=1)]) -> object:
     """The output of the tree's worker, or of its last one."""
-    pool = await call.daemon.part(Workers).pool()
+    pool = await call.daemon.part(WorkerReaper).pool()
     folder = await asyncio.to_thread(_folder, call.daemon.home, worker, cwd)
     own = [each.env for each in pool.workers.values()]
     text = await asyncio.to_thread(folder.output, call.env, *own)
     return {"name": folder.name, "lines": text.splitlines()[-lines:]}
 
 
-def _folder(home: Home, worker: str, cwd: str) -> "Folder":
-    from outrider.runtimes.workers.worker import Folder
+def _folder(home: Home, worker: str, cwd: str) -> "WorkerFolder":
+    from outrider.runtimes.workers.worker import WorkerFolder
 
-    named = Folder(home, worker[-8:].lower())
+    named = WorkerFolder(home, worker[-8:].lower())
     if named.digest.isalnum() and worker.lower() == (named.given_name or "").lower():
         return named
     path = os.path.realpath(os.path.join(cwd, caller.expanduser(worker)))
-    folder = Folder.of(home, (os.path.isdir(path) and top_level(path)) or path)
+    folder = WorkerFolder.of(home, (os.path.isdir(path) and top_level(path)) or path)
     if folder.given_name is None:
         raise UsageError(
             f"No worker goes by {worker!r}.", f"Give a name or a work tree that `{command('workers')}` lists."
@@ -64,7 +64,7 @@ def _folder(home: Home, worker: str, cwd: str) -> "Folder":
     return folder
 
 
-def _report(call: Call, pool: "Pool", worker: "Worker") -> dict[str, object]:
+def _report(call: RequestContext, pool: "Pool", worker: "Worker") -> dict[str, object]:
     record, leases = worker.record, pool.leases(worker)
     busy = bool(leases) or worker.gauges.active
     return {

@@ -7,7 +7,7 @@ from itertools import groupby, takewhile, zip_longest
 
 from markupsafe import Markup
 
-from outrider.core.diffs import path_of
+from outrider.core.diff.unified import path_of
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup
 from outrider.frontends.console.markup import Span
@@ -21,15 +21,17 @@ _REMARKS = {
 }
 
 
-class Line:
+class PatchLine:
     """`sign` is one of `+- `, or `@` for a hunk's head, or a backslash for git's remark on a missing newline."""
 
     __slots__ = ("new", "old", "passage", "sign", "spans", "text", "twin")
 
-    def __init__(self, sign: str, text: str, old: int | None, new: int | None, passage: list["Line"]) -> None:
+    def __init__(
+        self, sign: str, text: str, old: int | None, new: int | None, passage: list["PatchLine"]
+    ) -> None:
         self.sign, self.text, self.old, self.new, self.passage = sign, text, old, new, passage
         self.spans: list[Span] | None = None
-        self.twin: Line | None = None  # What it replaces, or is replaced by.
+        self.twin: PatchLine | None = None  # What it replaces, or is replaced by.
 
     @property
     def shown(self) -> str:
@@ -37,7 +39,7 @@ class Line:
         return text + f" [{len(self.text):,} characters in all]" * (len(self.text) > markup.LINE_CHARS)
 
 
-class File:
+class PatchFile:
     def __init__(self, text: str) -> None:
         head, found, body = text.partition("\n@@ ")
         self._body = f"@@ {body}".removesuffix("\n") if found else ""
@@ -52,28 +54,30 @@ class File:
         return len(self.pairs) if split else self._body.count("\n") + bool(self._body)
 
     @cached_property
-    def lines(self) -> list[Line]:
-        lines: list[Line] = []
-        passage: list[Line] = []
+    def lines(self) -> list[PatchLine]:
+        lines: list[PatchLine] = []
+        passage: list[PatchLine] = []
         old = new = 0
         for text in self._body.split("\n") if self._body else ():
             sign = text[:1] or " "
             if sign not in "+- ":
                 if hunk := _HUNK.match(text):
                     old, new, passage = int(hunk[1]), int(hunk[2]), []
-                lines.append(Line("@" if hunk else "\\", text, None, None, []))
+                lines.append(PatchLine("@" if hunk else "\\", text, None, None, []))
                 continue
             passage = passage if len(passage) < _PASSAGE_LINES else []
-            line = Line(sign, text[1:], None if sign == "+" else old, None if sign == "-" else new, passage)
+            line = PatchLine(
+                sign, text[1:], None if sign == "+" else old, None if sign == "-" else new, passage
+            )
             old, new = old + (sign != "+"), new + (sign != "-")
             passage.append(line)
             lines.append(line)
         return lines
 
     @cached_property
-    def pairs(self) -> list[tuple[Line | None, Line | None]]:
+    def pairs(self) -> list[tuple[PatchLine | None, PatchLine | None]]:
         """The rows side by side."""
-        pairs: list[tuple[Line | None, Line | None]] = []
+        pairs: list[tuple[PatchLine | None, PatchLine | None]] = []
         for changed, group in groupby(self.lines, key=lambda line: line.sign in "+-"):
             lines = list(group)
             if not changed:
@@ -85,11 +89,13 @@ class File:
                 old.twin, new.twin = new, old
         return pairs
 
-    def block(self, number: int, *, split: bool) -> list[Line] | list[tuple[Line | None, Line | None]]:
+    def block(
+        self, number: int, *, split: bool
+    ) -> list[PatchLine] | list[tuple[PatchLine | None, PatchLine | None]]:
         pairs, rows = self.pairs, slice(number * BLOCK_ROWS, (number + 1) * BLOCK_ROWS)
         return pairs[rows] if split else self.lines[rows]
 
-    def html(self, line: Line) -> Markup:
+    def html(self, line: PatchLine) -> Markup:
         if line.spans is None:
             lexer = markup.lexer_for(os.path.basename(self.path))
             for sign in "-+":
@@ -105,9 +111,9 @@ class File:
         return Markup("{}<mark>{}</mark>{}").format(*(markup.joined(_between(spans, *cut)) for cut in cuts))
 
 
-def parse(patch: str) -> list[File]:
+def parse(patch: str) -> list[PatchFile]:
     """Every line of a hunk begins with a sign, so none can pass for the head of a file."""
-    return [File(text) for text in f"\n{patch}".split("\ndiff --git ")[1:]]
+    return [PatchFile(text) for text in f"\n{patch}".split("\ndiff --git ")[1:]]
 
 
 def _changed(text: str, other: str) -> tuple[int, int] | None:

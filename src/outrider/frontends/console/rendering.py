@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from outrider.core import gists, states, wording
+from outrider.core import states, summaries, wording
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup
 
@@ -50,7 +50,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals.update(states=states, query=_query)
 _templates.filters.update(
-    check_remarks=gists.check_remarks,
+    check_remarks=summaries.check_remarks,
     compact=_compact,
     count=wording.count,
     duration=wording.duration,

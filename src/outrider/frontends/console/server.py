@@ -15,10 +15,10 @@ from aiohttp.typedefs import Handler
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError, UsageError
-from outrider.frontends.console import access
-from outrider.frontends.console.desk import DESK, Desk
+from outrider.frontends.console import auth
+from outrider.frontends.console.context import DESK, ConsoleContext
 from outrider.frontends.console.rendering import render, warm_up
-from outrider.frontends.console.replies import html, problem
+from outrider.frontends.console.responses import html, problem
 from outrider.frontends.console.views import (
     guard,
     pipelines,
@@ -39,7 +39,7 @@ _VIEWS = (sidebar, session, timeline, review, guard, usage, pipelines, search)
 async def serve(port: int, announce: Callable[[str], None], *, browse: bool) -> None:
     listener = _listen(port)
     port = listener.getsockname()[1]
-    door, desk, leaving = access.Access(port), Desk(), asyncio.Event()
+    door, desk, leaving = auth.Access(port), ConsoleContext(), asyncio.Event()
     signpost = os.path.join(desk.home.state, f"console-{port}.html")
     # A request's first line can hold the token, and aiohttp quotes one that it cannot parse.
     log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def _browse(address: str, signpost: str) -> None:
     threading.Thread(target=webbrowser.open, args=(Path(signpost).as_uri(),), daemon=True).start()
 
 
-def _application(door: access.Access, desk: Desk, signpost: str) -> web.Application:
+def _application(door: auth.Access, desk: ConsoleContext, signpost: str) -> web.Application:
     static = f"/static/{max(path.stat().st_ctime_ns for path in _STATIC.rglob('*')):x}"
     modules = sorted(path.name for path in _STATIC.glob("*.js"))
 
@@ -97,7 +97,7 @@ def _application(door: access.Access, desk: Desk, signpost: str) -> web.Applicat
 
     app = web.Application(middlewares=[door.check, _explain], client_max_size=2 * limits.MESSAGE_BYTES)
     app[DESK] = desk
-    app.on_response_prepare.append(access.harden)
+    app.on_response_prepare.append(auth.harden)
     app.router.add_get("/", page, name="page")
     app.router.add_static(static, _STATIC, name="static")
     for view in _VIEWS:

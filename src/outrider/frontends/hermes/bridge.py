@@ -13,12 +13,12 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from outrider.client.records import Event, Result
+from outrider.client.results import Event, Result
 from outrider.core import states
 from outrider.core.errors import OutriderError, SettingsError, UsageError
-from outrider.core.jsontext import mapping
-from outrider.frontends.hermes import envelopes
-from outrider.frontends.tools import desk, reading
+from outrider.core.json_text import mapping
+from outrider.frontends.hermes import payloads
+from outrider.frontends.tools import dispatch, read_tools
 from outrider.frontends.tools.environment import client
 from outrider.frontends.tools.pipes import standard_streams
 from outrider.frontends.tools.tool import Caller, Param
@@ -71,7 +71,7 @@ class Bridge:
 
     async def _tool(self, call: int, name: str, given: str, who: dict[str, Any]) -> str:
         async def progress(result: Result, events: list[Event]) -> None:
-            shown = [envelopes.envelope(result, event) for event in events]
+            shown = [payloads.envelope(result, event) for event in events]
             self.peer.notify("progress", {"call": call, "envelopes": shown})
 
         arguments, settings = map(mapping, json.loads(given))
@@ -83,7 +83,7 @@ class Bridge:
             progress=progress if who["watching"] else None,
             shown=self._shown.setdefault(who["key"], {}),
         )
-        answer = desk.call(caller, name, arguments)
+        answer = dispatch.call(caller, name, arguments)
         # Only a wait is cut short: any other call must say what it did.
         reply = await (self._unless_cancelled(call, answer) if name == "cursor_wait" else answer)
         return _INTERRUPTED if reply is None else str(reply.text)
@@ -97,7 +97,7 @@ class Bridge:
             (session,) = shlex.split(session) if session.startswith(("'", '"')) else (session,)
         arguments = {"scope": "all"} if verb == "list" else {"session": session}
         caller = Caller(client(f"{self._prefix}/cursor", api_key), os.getcwd(), pushed=True)
-        return (await desk.call(caller, f"cursor_{verb}", arguments)).text
+        return (await dispatch.call(caller, f"cursor_{verb}", arguments)).text
 
     async def _notices(
         self, call: int, keys: list[str], starts: list[str], held: list[str]
@@ -118,8 +118,8 @@ class Bridge:
                 await asyncio.sleep(_DOZE_S)
         reader, told = Caller(outbox, "/"), []
         for notice in found:
-            key, text = notice.caller.removeprefix(self._prefix), await reading.told(reader, notice)
-            told.append({"id": notice.id, "event": envelopes.queued(notice, key, text)})
+            key, text = notice.caller.removeprefix(self._prefix), await read_tools.told(reader, notice)
+            told.append({"id": notice.id, "event": payloads.queued(notice, key, text)})
         return told
 
     def _runs(self) -> tuple[int, bool]:

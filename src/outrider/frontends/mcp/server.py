@@ -6,12 +6,12 @@ from typing import Any
 
 from mcp import MCPError, types
 
-from outrider.client.records import Event, Result
+from outrider.client.results import Event, Result
 from outrider.core.errors import OutriderError
-from outrider.core.gists import gist
-from outrider.frontends.mcp import serving, tasks
-from outrider.frontends.mcp.serving import Context
-from outrider.frontends.tools import desk, environment
+from outrider.core.summaries import gist
+from outrider.frontends.mcp import base, tasks
+from outrider.frontends.mcp.base import Context
+from outrider.frontends.tools import dispatch, environment
 from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
 from outrider.frontends.tools.tool import Caller, Reply
 
@@ -24,20 +24,20 @@ class Service:
         self._tasks = tasks.Tasks()
 
     async def serve(self) -> None:
-        server = serving.server_of("outrider", INSTRUCTIONS, TOOLS.values(), self._call)
+        server = base.server_of("outrider", INSTRUCTIONS, TOOLS.values(), self._call)
         server.extensions = {tasks.EXTENSION: {}}
         for method in ("tasks/get", "tasks/cancel"):
             server.add_request_handler(method, tasks.Named, self._task)
-        await serving.run(server)
+        await base.run(server)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
-            reply = await desk.call(self._caller(context), params.name, params.arguments or {})
+            reply = await dispatch.call(self._caller(context), params.name, params.arguments or {})
         except OutriderError as error:  # The settings, which say what a run's environment holds.
             reply = Reply(str(error), refused=True)
         if reply.started and tasks.wanted(context):
             return self._tasks.begin(reply.started)
-        return serving.tool_result(reply)
+        return base.tool_result(reply)
 
     async def _task(self, context: Context, params: tasks.Named) -> dict[str, Any]:
         act = self._tasks.get if context.method == "tasks/get" else self._tasks.cancel

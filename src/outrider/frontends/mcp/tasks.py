@@ -11,10 +11,11 @@ from typing import Any
 from mcp import MCPError, types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from outrider.client.records import Result
+from outrider.client.results import Result
 from outrider.core.errors import UnknownSession, UsageError
-from outrider.frontends.mcp.serving import Context, tool_result
-from outrider.frontends.tools import desk, parts, waiting
+from outrider.frontends.mcp.base import Context, tool_result
+from outrider.frontends.tools import dispatch, wait
+from outrider.frontends.tools.replies import sections
 from outrider.frontends.tools.tool import Caller
 
 EXTENSION = "io.modelcontextprotocol/tasks"
@@ -33,17 +34,17 @@ class Tasks:
         self._ended: dict[str, dict[str, Any]] = {}
 
     def begin(self, result: Result) -> dict[str, Any]:
-        task = _task(f"{result.run}-{time.time_ns() // 1000}", "working", parts.brief(result))
+        task = _task(f"{result.run}-{time.time_ns() // 1000}", "working", sections.brief(result))
         return task | {"resultType": "task"}
 
     async def get(self, caller: Caller, name: str) -> dict[str, Any]:
         if name in self._ended:
             return self._ended[name]
         result = await _result(caller, name)
-        if not waiting.is_ripe(result):
-            return _task(name, "working", parts.brief(result))
-        reply = await desk.finished(caller, await waiting.reply_for(caller, result))
-        return self._end(_task(name, "completed", parts.brief(result)) | {"result": tool_result(reply)})
+        if not wait.is_ripe(result):
+            return _task(name, "working", sections.brief(result))
+        reply = await dispatch.finished(caller, await wait.reply_for(caller, result))
+        return self._end(_task(name, "completed", sections.brief(result)) | {"result": tool_result(reply)})
 
     async def cancel(self, caller: Caller, name: str) -> dict[str, Any]:
         await _result(caller, name)

@@ -4,7 +4,7 @@ Each word is paid for in every turn of every host, so the descriptions are short
 """
 
 from outrider.core import states
-from outrider.frontends.tools import acting, moving, racing, reading, waiting
+from outrider.frontends.tools import race, read_tools, session_tools, undo_apply, wait
 from outrider.frontends.tools.tool import Param, Tool
 
 INSTRUCTIONS = (
@@ -25,7 +25,7 @@ TOOLS = {
         Tool(
             "cursor_create_session",
             "Create a session with Cursor's coding agent. Runs nothing. Other tools take its title as `session`.",
-            acting.create,
+            session_tools.create,
             (
                 Param("title"),
                 Param("repo", "Default: this project"),
@@ -44,7 +44,7 @@ TOOLS = {
             "Send a task or follow-up; it runs in the background. Cursor sees none of your conversation: give"
             " the goal and the files. Cancels a live run, unless queue or steer. checks: shell commands run"
             " afterwards; a failure goes back to Cursor up to fix_rounds (2) times.",
-            acting.send,
+            session_tools.send,
             (
                 _SESSION,
                 Param("message", required=True),
@@ -63,7 +63,7 @@ TOOLS = {
             "cursor_wait",
             "Wait until a run ends or asks a question, and get its result. With several sessions, or none"
             " (all yours), returns the first. Timing out stops nothing.",
-            waiting.wait,
+            wait.wait,
             (
                 Param("session"),
                 Param("sessions", kind="array"),
@@ -74,45 +74,45 @@ TOOLS = {
         Tool(
             "cursor_status",
             "A session's state, checks and files so far.",
-            reading.status,
+            read_tools.status,
             (_SESSION, _SCOPE),
         ),
         Tool(
             "cursor_events",
             "Page through what the agent said and did.",
-            reading.events,
+            read_tools.events,
             (
                 _SESSION,
                 Param("offset", "Seq to start at; negative ends that far back. Default -1", "integer"),
                 Param("limit", kind="integer"),
-                Param("kind", choices=(*states.KINDS, reading.SUMMARY)),
+                Param("kind", choices=(*states.KINDS, read_tools.SUMMARY)),
                 Param("skip", kind="integer"),
             ),
         ),
         Tool(
             "cursor_diff",
             "The last run's net change, or with all, the session's.",
-            reading.diff,
+            read_tools.diff,
             (_SESSION, _ALL, Param("path"), Param("offset", kind="integer")),
         ),
         Tool(
             "cursor_undo",
             "Take back the last run's change, keeping the user's edits. Repeating it brings the change back.",
-            moving.undo,
+            undo_apply.undo,
             (_SESSION, _ALL),
             effect="moves",
         ),
         Tool(
             "cursor_apply",
             "Merge a session's worktree or cloud branch into the user's files, all or nothing.",
-            moving.apply,
+            undo_apply.apply,
             (_SESSION,),
             effect="fetches",
         ),
         Tool(
             "cursor_race",
             "Start one task n times per model and agent, in worktrees. Every run is paid for.",
-            racing.race,
+            race.race,
             (
                 Param("task", required=True),
                 Param("models", kind="array"),
@@ -129,27 +129,27 @@ TOOLS = {
         Tool(
             "cursor_answer",
             "Answer the question a run waits on. Only a person can approve a held call.",
-            acting.answer,
+            session_tools.answer,
             (_SESSION, Param("choices", "Numbers or labels; [] skips it", "array", required=True)),
             effect="works",
         ),
         Tool(
             "cursor_stop",
             "Stop a session's runs. Its edits stay; it can be continued.",
-            acting.stop,
+            session_tools.stop,
             (_SESSION,),
             effect="stops",
         ),
         Tool(
             "cursor_list",
             "List your sessions, or with scope all, everyone's.",
-            reading.sessions,
+            read_tools.sessions,
             (_SCOPE, Param("offset", kind="integer")),
         ),
         Tool(
             "cursor_subscribe",
             "Get a session's results and progress updates, whoever started it.",
-            acting.subscribe,
+            session_tools.subscribe,
             (_SESSION, Param("interval_s", "0 is off", "number", required=True)),
             effect="records",
         ),

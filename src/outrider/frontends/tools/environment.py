@@ -9,9 +9,9 @@ import psutil
 
 from outrider.client.aio import AsyncClient
 from outrider.core.errors import Unsupported
-from outrider.host.launching import allow_listed
-from outrider.host.marks import DEPTH, depth_in, stamped_depth
 from outrider.host.paths import Home
+from outrider.host.process.agent_environment import allow_listed
+from outrider.host.process.run_marks import DEPTH, depth_in, stamped_depth
 from outrider.host.settings import Settings
 
 

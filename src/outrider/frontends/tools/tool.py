@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from outrider.client.aio import AsyncClient, AsyncSession
-from outrider.client.records import Event, Result
+from outrider.client.results import Event, Result
 from outrider.core.errors import UsageError
 from outrider.core.wording import nearest, one_line
 

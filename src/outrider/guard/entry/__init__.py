@@ -5,7 +5,7 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry.dangers import Danger
-    from outrider.guard.entry.versions import Loss
+    from outrider.guard.entry.file_versions import Loss
 
 TEXTS = (
     *("event", "tool", "command", "mcp_server", "mcp_tool", "url"),

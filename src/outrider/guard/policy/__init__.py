@@ -8,7 +8,7 @@ from functools import lru_cache
 from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.policy.files import PolicyFile
-from outrider.guard.policy.rule import Call, Rule
+from outrider.guard.policy.rule import Rule, RuleInput
 from outrider.guard.policy.verdict import MILDER_CASE_OF, Match, Verdict, lifting_names
 from outrider.host.paths import Home
 
@@ -76,14 +76,14 @@ class Policy:
 
     def applies(self, rule: Rule, entry: Entry) -> bool:
         """Raises PolicyError if the rule fails on this call."""
-        return bool(self._subjects(rule, Call(entry, self._own_folders)))
+        return bool(self._subjects(rule, RuleInput(entry, self._own_folders)))
 
     def _matches(self, entry: Entry) -> list[Match]:
         if entry.flaw:
             return [_refusal("bad-input", entry.flaw, "Send a smaller or simpler call.")]
         if missing := [file.path for file in self._built_in if not file.rules]:
             return [_refusal("guard-error", f"{missing[0]} cannot be used.", "Install Outrider again.")]
-        call = Call(entry, self._own_folders)
+        call = RuleInput(entry, self._own_folders)
         failed = []
         applying: dict[Rule, list[str]] = {}
         by_cue = self._by_cue
@@ -97,7 +97,7 @@ class Policy:
         allows = {rule: set(subjects) for rule, subjects in applying.items() if rule.lifts}
         return [_match(rule, subjects, allows) for rule, subjects in applying.items()] + failed
 
-    def _subjects(self, rule: Rule, call: Call) -> list[str]:
+    def _subjects(self, rule: Rule, call: RuleInput) -> list[str]:
         """A rule that holds another's milder cases applies to nothing that the other would pass."""
         subjects = rule.subjects(call)
         if not subjects or rule.layer != "built-in" or rule.id not in MILDER_CASE_OF:

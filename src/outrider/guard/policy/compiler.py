@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from outrider.core import limits, tomltext
+from outrider.core import limits, toml_text
 from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.entry import EFFECTS
@@ -23,7 +23,7 @@ def compile_file(path: str, data: bytes) -> list[dict[str, Any]]:
         raise PolicyError(f"{path} is larger than 1 MiB.", "Keep fewer rules.")
     try:
         text = data.decode("utf-8-sig")
-        document = tomltext.loads(text)
+        document = toml_text.loads(text)
     except UnicodeDecodeError:
         raise PolicyError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValueError as error:

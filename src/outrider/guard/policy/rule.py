@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from outrider.guard.entry.places import SCRATCH, Places, within
+from outrider.guard.entry.paths import SCRATCH, Places, within
 from outrider.guard.policy.globs import fits
 from outrider.guard.policy.verdict import Match
 from outrider.guard.shell.patterns import command_matches
@@ -24,7 +24,7 @@ PATHS = ("reads", "writes", "deletes")
 ALWAYS = "*"
 
 
-class Call:
+class RuleInput:
     """An entry, with what several rules would each work out from it."""
 
     def __init__(self, entry: Entry, own_folders: list[str]) -> None:
@@ -115,7 +115,7 @@ class Rule:
 
         return cel.load(self._compiled["when"])
 
-    def subjects(self, call: Call) -> list[str]:
+    def subjects(self, call: RuleInput) -> list[str]:
         """The commands and paths that the rule applies to; `[""]` if to the call as a whole.
 
         Raises PolicyError if the rule's `when` fails on this call.
@@ -147,7 +147,7 @@ class Rule:
         """An allow that names commands, or paths, says nothing for the call's other ones."""
         return subject in selected or not self._compiled["paths" if subject[:1] == "/" else "commands"]
 
-    def selected(self, call: Call) -> Iterator[str]:
+    def selected(self, call: RuleInput) -> Iterator[str]:
         """The commands and paths that the rule's lists match, before `unless` and `when`."""
         rule, entry = self._compiled, call.entry
         for effect in rule["effects"]:

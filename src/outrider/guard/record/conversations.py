@@ -34,7 +34,7 @@ _CALLS = ("preToolUse", "beforeShellExecution", "beforeMCPExecution", "subagentS
 _SECOND_GATES = ("beforeShellExecution", "beforeMCPExecution", "beforeReadFile")
 
 
-class Gates:
+class HookPairing:
     """One call meets two gates. Calls overlap, and the second gate is not always told the call's id."""
 
     APART = 20  # How many entries are looked back over.
@@ -124,8 +124,10 @@ def timeline(record: Record, conversation: str, after: int = 0) -> Iterator[dict
     Each has the `kind` and `text` of `passage`, and `again` if it is the second gate of a call.
     Its `call` is the same as that of its call's other entries.
     """
-    gates, pairs = Gates(), Pairs()
-    for head in reversed(reading.log(record, conversation=conversation, before=after + 1, limit=Gates.APART)):
+    gates, pairs = HookPairing(), Pairs()
+    for head in reversed(
+        reading.log(record, conversation=conversation, before=after + 1, limit=HookPairing.APART)
+    ):
         pairs.call_of(head, is_second_gate=gates.is_second(head))
     for page in reading.pages(record, after, "conversation = ?", (conversation,)):
         for head, body in page:

@@ -4,8 +4,8 @@ import json
 import time
 from collections.abc import Iterable
 
+from outrider.guard.record.locks import turn
 from outrider.guard.record.store import Record
-from outrider.guard.record.turns import turn
 from outrider.host import sqlite
 
 _BATCH = 500

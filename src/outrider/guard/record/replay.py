@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from outrider.core.errors import PolicyError
+from outrider.guard.decide import FIXED
 from outrider.guard.exceptions import APPROVAL, EXCEPTION
-from outrider.guard.gate import FIXED
 from outrider.guard.policy import Match, Policy, Verdict
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record

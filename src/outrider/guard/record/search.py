@@ -9,10 +9,10 @@ from typing import Any
 
 from outrider.core.errors import UnknownEntry
 from outrider.guard.record import conversations, reading
+from outrider.guard.record.locks import turn
 from outrider.guard.record.store import Record
-from outrider.guard.record.turns import turn
 from outrider.host import sqlite
-from outrider.host.textindex import Passage, TextIndex, snippet
+from outrider.host.search_index import IndexedText, TextIndex, snippet
 
 _ENTRIES_A_FILE = 1000
 # A title that was not cut short says all that a call or an edit is searched for.
@@ -67,7 +67,7 @@ def erase(record: Record, seqs: Iterable[int]) -> None:
     TextIndex(record.files.index).erase({seq // _ENTRIES_A_FILE for seq in seqs})
 
 
-def _matching(record: Record, words: Sequence[str]) -> Iterator[Passage]:
+def _matching(record: Record, words: Sequence[str]) -> Iterator[IndexedText]:
     index, numbers = TextIndex(record.files.index), range(record.last_seq() // _ENTRIES_A_FILE + 1)
     index.erase(index.numbers().difference(numbers))  # The database may have been replaced.
     for number in reversed(numbers):
@@ -77,8 +77,8 @@ def _matching(record: Record, words: Sequence[str]) -> Iterator[Passage]:
             yield from index.find(number, {str(last): partial(_passages, record, start)}, words)
 
 
-def _passages(record: Record, start: int) -> Iterator[Passage]:
-    gates = conversations.Gates()
+def _passages(record: Record, start: int) -> Iterator[IndexedText]:
+    gates = conversations.HookPairing()
     with closing(record.db.execute(_SEARCHED, (start - gates.APART, start + _ENTRIES_A_FILE))) as rows:
         for seq, name, ts_ms, conversation, event, tool, verdict, title, body in rows:
             head = {"seq": seq, "conversation": conversation, "event": event, "tool": tool}
@@ -87,7 +87,7 @@ def _passages(record: Record, start: int) -> Iterator[Passage]:
             if (gates.is_second(head) and tool != "MCP") or seq < start:
                 continue
             kind, text = conversations.passage(reading.opened(head, body) if body else head)
-            yield Passage(conversation, name, seq, ts_ms / 1000, kind, text)
+            yield IndexedText(conversation, name, seq, ts_ms / 1000, kind, text)
 
 
 def _title(record: Record, conversation: str) -> str | None:

@@ -4,9 +4,9 @@ import os
 
 from outrider.core.errors import BrokenRecord
 from outrider.guard.record import chain
-from outrider.guard.record.heads import Head, Key, read_key
+from outrider.guard.record.locks import turn
+from outrider.guard.record.signed_head import Head, Key, read_key
 from outrider.guard.record.store import Record
-from outrider.guard.record.turns import turn
 from outrider.guard.record.verifying import Walk, signed_head
 from outrider.host import files, sqlite
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 from outrider.core.errors import StoreError
 from outrider.guard.entry import clean
-from outrider.guard.record import Files, chain, drafts
-from outrider.guard.record.drafts import Draft
+from outrider.guard.record import Files, chain, new_entry
+from outrider.guard.record.new_entry import NewEntry
 from outrider.guard.record.schema import FORMATS
 from outrider.host import files, sqlite
 from outrider.host.paths import Home, cannot_write, private_folder
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from outrider.guard.entry import Entry
     from outrider.guard.policy.verdict import Verdict
-    from outrider.guard.record.drafts import Payload
+    from outrider.guard.record.new_entry import Payload
 
 LOG_BYTES = 4 << 20
 _REPEAT_MS = 60_000
@@ -117,10 +117,10 @@ class Record:
     def add(self, payload: Payload, entry: Entry, verdict: Verdict | None = None, **details: Any) -> str:
         """Store a call or an event, and return its id. Never raises. `drafts.of_call` names the details."""
         try:
-            draft = drafts.of_call(payload, entry, verdict, **details)
+            draft = new_entry.of_call(payload, entry, verdict, **details)
         except Exception as error:  # noqa: BLE001 - trouble with the record never changes a verdict
             self.trouble = f"The call could not be recorded ({type(error).__name__})."
-            return drafts.entry_id(payload, entry)
+            return new_entry.entry_id(payload, entry)
         self.keep(draft)
         return draft.id
 
@@ -137,11 +137,11 @@ class Record:
     ) -> str:
         """Store an approval, an exception, a lock or the like. `about` is a decision's id. Raises StoreError."""
         head = {"conversation": conversation, "workspace": workspace, "rule": rule}
-        draft = drafts.of_act(event, about, details or {}, head, secrets)
+        draft = new_entry.of_act(event, about, details or {}, head, secrets)
         self.write(draft)
         return draft.id
 
-    def keep(self, draft: Draft) -> None:
+    def keep(self, draft: NewEntry) -> None:
         """Write it, or else leave it in a file for `catch_up`. Never raises."""
         self.trouble = ""
         try:
@@ -154,7 +154,7 @@ class Record:
             except StoreError as error:
                 self.trouble = str(error)
 
-    def write(self, draft: Draft) -> None:
+    def write(self, draft: NewEntry) -> None:
         """Raises StoreError."""
         with self.transaction():
             if self._repeats(draft):
@@ -179,12 +179,12 @@ class Record:
             if name.endswith(".json") and (saved := files.read_if_there(path)):
                 try:
                     head, title, body, call = json.loads(saved)
-                    self.write(Draft(head, title, body.encode(), call))
+                    self.write(NewEntry(head, title, body.encode(), call))
                 except (ValueError, TypeError, KeyError):
                     os.replace(path, f"{path}.damaged")
                 files.remove(path)
 
-    def _repeats(self, draft: Draft) -> bool:
+    def _repeats(self, draft: NewEntry) -> bool:
         """Without a call's id, an equal payload is a new call once something else has happened to its subject."""
         earlier = self.db.execute(
             "SELECT seq, ts_ms FROM entries INDEXED BY entries_id"

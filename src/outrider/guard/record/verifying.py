@@ -7,7 +7,7 @@ from typing import Any
 
 from outrider.core.errors import BrokenRecord, StoreError
 from outrider.guard.record import chain, expiry
-from outrider.guard.record.heads import Head, read_head, read_key
+from outrider.guard.record.signed_head import Head, read_head, read_key
 from outrider.guard.record.store import Record
 from outrider.host import sqlite
 

@@ -7,7 +7,7 @@ import re
 
 from outrider.guard.entry import dangers
 from outrider.guard.entry.dangers import UNKNOWN, Danger, Search, is_pattern
-from outrider.guard.entry.places import within
+from outrider.guard.entry.paths import within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,9 +53,9 @@ class Target:
         """Where `find` cannot be asked, a search that goes by no name is only a guess."""
         if self.search is None:
             return
-        from outrider.guard.rescue import asking_find
+        from outrider.guard.rescue import find_matches
 
-        self.found = asking_find.matches(self.search, self.path)
+        self.found = find_matches.matches(self.search, self.path)
         if self.found is None and self.names == "*":
             self.sure = False
         for path in self.found or ():
@@ -81,10 +81,10 @@ def targets_of(entry: Entry) -> Iterator[Target]:
     programs = {command.program for command in entry.commands}
     for at, danger in enumerate(entry.dangers):
         if danger.kind in (dangers.GIT_RESET, dangers.GIT_CLEAN):
-            from outrider.guard.rescue import asking_git
+            from outrider.guard.rescue import git_queries
 
             deleted = danger.kind == dangers.GIT_CLEAN
-            yield from (Target(path, deleted=deleted) for path in asking_git.discarded_by(danger))
+            yield from (Target(path, deleted=deleted) for path in git_queries.discarded_by(danger))
         elif danger.kind == dangers.MOVE:
             if _is_destroyed_later(danger.other, entry.dangers[at + 1 :]):
                 yield from _expanded(Danger(dangers.DELETE, danger.path, search=danger.search), programs)

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 
 from outrider.core import limits
 from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger, Search
-from outrider.guard.entry.places import SCRATCH, SYSTEM, within
-from outrider.guard.shell import marks
-from outrider.guard.shell.finding import Find
+from outrider.guard.entry.paths import SCRATCH, SYSTEM, within
+from outrider.guard.shell import taint
+from outrider.guard.shell.find_arguments import Find
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.shell.walk import Shell
+    from outrider.guard.shell.interpreter import Shell
 
 STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 SOCKETS = ("/dev/tcp/", "/dev/udp/")
@@ -25,7 +25,7 @@ _HAND_ON = ("find", "xargs", "parallel")
 _RUNS_SEARCHED = 200
 
 
-class Files:
+class ShellFiles:
     """As one shell sees them. On another machine, only the system's own folders count."""
 
     def __init__(self, shell: Shell) -> None:
@@ -33,12 +33,12 @@ class Files:
         self._places = shell.places
 
     def path(self, word: str) -> str:
-        return self._places.absolute(marks.shown(word), self._shell.cwd)
+        return self._places.absolute(taint.shown(word), self._shell.cwd)
 
     def link(self, word: str, target: str) -> None:
         """Remember a symlink that the command makes."""
         path = os.path.normpath(self.path(word))
-        self._shell.line.links[path] = self._places.absolute(marks.shown(target), os.path.dirname(path))
+        self._shell.line.links[path] = self._places.absolute(taint.shown(target), os.path.dirname(path))
 
     def _followed(self, path: str, to_the_end: bool) -> str:
         self._shell.budget.spend(len(self._shell.line.links) // 8)
@@ -53,10 +53,10 @@ class Files:
     def content(self, word: str) -> str:
         """What reading `word` would give, with no note made of it."""
         if word.startswith(SOCKETS):
-            return marks.SOCKET
+            return taint.SOCKET
         if word == "/dev/null" or len(word) > limits.PATH_CHARS:
             return ""
-        content = self._shell.line.written.get(os.path.normpath(self.path(word)), marks.FILE)
+        content = self._shell.line.written.get(os.path.normpath(self.path(word)), taint.FILE)
         self._shell.budget.spend(len(content) // 256)
         return content
 
@@ -65,7 +65,7 @@ class Files:
         content = self.content(word)
         for path in self.paths(word):
             # A scratch file that this same command has dictated holds nothing that the agent does not know.
-            if not marks.among(content) and not _is_glob(word) and self.zone(word) == SCRATCH:
+            if not taint.among(content) and not _is_glob(word) and self.zone(word) == SCRATCH:
                 self._places.harmless_reads.add(len(self._places.reads))
             self._places.read(path)
             if deep and within(self._places.home, os.path.normpath(path)):
@@ -75,14 +75,14 @@ class Files:
         return content
 
     def write(
-        self, word: str, content: str = marks.OUTPUT, *, adds: bool = False, keeps: bool = False
+        self, word: str, content: str = taint.OUTPUT, *, adds: bool = False, keeps: bool = False
     ) -> None:
         """`keeps` is for a write that leaves the file's content there, or whose danger the caller notes."""
         if not word or word == "-":
             return
         if not keeps:
             self.endanger(OVERWRITE, word)
-        if word.startswith(SOCKETS) and marks.among(content, marks.SECRETS):
+        if word.startswith(SOCKETS) and taint.among(content, taint.SECRETS):
             self._places.effect("send-secret", word)
         self._shell.line.written[os.path.normpath(self.path(word))] = content
         for path in self.paths(word):
@@ -90,8 +90,8 @@ class Files:
                 self._shell.remote == "host" and path.startswith(("/dev/", "/etc/"))
             ):
                 self._places.write(path, adds=adds)
-        text = content.removeprefix(marks.FILE)
-        if text and not marks.among(text) and not self._shell.remote:
+        text = content.removeprefix(taint.FILE)
+        if text and not taint.among(text) and not self._shell.remote:
             self._places.entry.dictated[self._places.real(self.path(word))] = (text, text != content)
 
     def create(self, word: str) -> None:
@@ -102,10 +102,10 @@ class Files:
         """`keeps` is for a file that lives on elsewhere."""
         if not keeps:
             self.endanger(DELETE if whole else UNLINK, word)
-        bare = word.replace(marks.UNSET, "")
+        bare = word.replace(taint.UNSET, "")
         # With its variable empty, `$DIR/*` is the whole disk.
         if (
-            word.startswith(marks.UNSET)
+            word.startswith(taint.UNSET)
             and bare.startswith("/")
             and bare.strip("/") in ("", "*", "home", *SYSTEM)
         ):
@@ -131,7 +131,7 @@ class Files:
         line = self._shell.line
         # `docs/*` may as well be a glob that was typed.
         is_handed_on = word.endswith("/*") and any(each.program in _HAND_ON for each in line.running)
-        if not (is_handed_on or marks.OUTPUT in word) or len(line.runs) > _RUNS_SEARCHED:
+        if not (is_handed_on or taint.OUTPUT in word) or len(line.runs) > _RUNS_SEARCHED:
             return None
         run = next((run for run in reversed(line.runs) if run.program == "find"), None)
         if run is None:
@@ -140,7 +140,7 @@ class Files:
         find = Find(run.args)
         for start in find.starts:
             if word.startswith(f"{start}/") and word in find.stand_ins(start):
-                expression = [marks.shown(arg) for arg in (*find.options, *find.expression)]
+                expression = [taint.shown(arg) for arg in (*find.options, *find.expression)]
                 return Search(run.shell.cwd, start, self._places.real(run.files.path(start)), expression)
         return None
 

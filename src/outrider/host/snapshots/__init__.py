@@ -11,18 +11,18 @@ import os
 from collections.abc import Collection, Iterator
 from typing import TypeVar
 
-from outrider.core.diffs import FileChange
+from outrider.core.diff.unified import FileChange
 from outrider.core.errors import RepositoryError
-from outrider.host.contents import ContentStore
+from outrider.host.content_store.store import ContentStore
 from outrider.host.git import Git, readable
+from outrider.host.git.tree_scan import Scan, only_files
 from outrider.host.paths import Home
-from outrider.host.scan import Scan, only_files
-from outrider.host.snapshots import comparing
-from outrider.host.snapshots.comparing import Change, Kind
+from outrider.host.snapshots import compare
+from outrider.host.snapshots.capture import Repository, Taking, locate
+from outrider.host.snapshots.compare import Change, Kind
 from outrider.host.snapshots.folder import SnapshotFolder
-from outrider.host.snapshots.objects import Objects
-from outrider.host.snapshots.record import ABSENT, Snapshot, Table, id_in
-from outrider.host.snapshots.taking import Repository, Taking, locate
+from outrider.host.snapshots.git_objects import Objects
+from outrider.host.snapshots.manifest import ABSENT, Snapshot, Table, id_in
 
 V = TypeVar("V")
 
@@ -62,7 +62,7 @@ class Snapshots:
 
     def write_out(self, token: str, checkout: str) -> None:
         """Make the files of a checkout of ours those of a snapshot. None of its ignored files is deleted."""
-        from outrider.host.transplant import overwrite
+        from outrider.host.apply.change_plan import overwrite
 
         overwrite(self.of_work_tree(checkout), token)
 
@@ -170,7 +170,7 @@ class Snapshots:
 
     def past_limit(self, before: str, after: str) -> list[str]:
         """The ignored files, and folders, that changed and were too large to copy."""
-        return list(map(readable, comparing.changed_past_limit(self.load(before), self.load(after))))
+        return list(map(readable, compare.changed_past_limit(self.load(before), self.load(after))))
 
     def new_repositories(self, before: str, after: str) -> list[str]:
         """The nested repositories that were made in between. `compare` lists none of their files."""
@@ -199,7 +199,7 @@ class Snapshots:
         self, before: str, after: str, in_trees: dict[bytes, tuple[bytes, bytes]]
     ) -> dict[bytes, Change]:
         new = self.load(after)
-        return comparing.compare(self.load(before), new, in_trees, followed=new.since == before)
+        return compare.compare(self.load(before), new, in_trees, followed=new.since == before)
 
     def _in_trees(self, before: str, after: str) -> dict[bytes, tuple[bytes, bytes]]:
         return _parsed(self._diff(before, after, "--raw").split(b"\0")[:-1])

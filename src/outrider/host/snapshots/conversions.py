@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from outrider.host import files
-from outrider.host.contents import ContentStore
+from outrider.host.content_store.store import ContentStore
 from outrider.host.git import Git
-from outrider.host.snapshots.known import signature
+from outrider.host.snapshots.file_id_cache import signature
 
 _FILTERING = ("filter", "ident", "working-tree-encoding")
 _LINE_ENDING = ("text", "eol", "crlf")

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from outrider.core.errors import RepositoryError
 from outrider.host import files
-from outrider.host.contents import ContentStore
+from outrider.host.content_store.store import ContentStore
 from outrider.host.paths import cannot_write
-from outrider.host.snapshots import record
-from outrider.host.snapshots.record import Snapshot, Table
+from outrider.host.snapshots import manifest
+from outrider.host.snapshots.manifest import Snapshot, Table
 
 T = TypeVar("T")
 
@@ -69,26 +69,26 @@ class SnapshotFolder:
             return set()
 
     def taken_since(self, opening: str) -> list[str]:
-        return [token for token in self.tokens() if self._read(token, record.since_in) == opening]
+        return [token for token in self.tokens() if self._read(token, manifest.since_in) == opening]
 
     def save(self, snapshot: Snapshot, token: str | None = None) -> str:
         """Under a new token, or in the place of what that one names."""
-        token = self._write(record.encode(snapshot, self.store()), token)
+        token = self._write(manifest.encode(snapshot, self.store()), token)
         self._remember(token, snapshot)
         return token
 
     def load(self, token: str) -> Snapshot:
         snapshot = self._loaded.get(token)
         if snapshot is None:
-            snapshot = self._read(token, lambda data: record.decode(data, self.store()))
+            snapshot = self._read(token, lambda data: manifest.decode(data, self.store()))
             self._remember(token, snapshot)
         return snapshot
 
     def save_table(self, table: Table) -> str:
-        return self._write(record.encode_table(table))
+        return self._write(manifest.encode_table(table))
 
     def load_table(self, token: str) -> Table:
-        return self._read(token, record.decode_table)
+        return self._read(token, manifest.decode_table)
 
     def _remember(self, token: str, snapshot: Snapshot) -> None:
         if len(self._loaded) >= _LOADED_KEPT:

@@ -6,7 +6,7 @@ import tomllib
 from fnmatch import fnmatchcase
 
 from outrider.host.files import read_if_there
-from outrider.host.workspace.survey import NODE_MODULES
+from outrider.host.workspace.inventory import NODE_MODULES
 
 _NODE = {
     "package-lock.json": "npm ci --no-audit --no-fund",

@@ -7,28 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from outrider.core.errors import RepositoryError
 from outrider.host import files
 from outrider.host.paths import cannot_write, private_folder
-from outrider.host.workspace import (
-    copying,
-    generated,
-    imports,
-    installed_copies,
-    links,
-    node,
-    programs,
-    python,
-    python_copy,
-    python_overlay,
-    rewriting,
-    submodules,
-)
-from outrider.host.workspace.record import Record, load, load_or_new, private_folder_of, save
-from outrider.host.workspace.redirects import Redirects, is_inside
-from outrider.host.workspace.survey import Survey, survey
+from outrider.host.workspace import folder_copy, generated_files, installed_copies, node_modules, submodules
+from outrider.host.workspace.inventory import Inventory, survey
+from outrider.host.workspace.python import environment_copy, environments, install_hook
+from outrider.host.workspace.python import overlay as python_overlay
+from outrider.host.workspace.redirect import installer_files, programs_on_path, symlinks
+from outrider.host.workspace.redirect.path_map import Redirects, is_inside
+from outrider.host.workspace.saved_state import WorkspaceState, load, load_or_new, private_folder_of, save
 
 Copier = Callable[[str, str, str, Redirects], None]
 
 
-def redirects_of(path: str, record: Record) -> Redirects:
+def redirects_of(path: str, record: WorkspaceState) -> Redirects:
     folders = {folder: folder for folder in (path, private_folder_of(path), *record.shared)}
     # The checkout may be a workspace itself, with the same need to keep away from the user's.
     if outer := load(record.origin):
@@ -47,8 +37,8 @@ def preparing(origin: str, path: str, env: Mapping[str, str]) -> Iterator["Prepa
             lock = files.lock(os.path.join(private, "lock"), wait=True)
             assert lock is not None
             cleanup.callback(os.close, lock)
-            copying.delete_folder(scratch)
-            cleanup.callback(copying.delete_folder, private_folder(scratch))
+            folder_copy.delete_folder(scratch)
+            cleanup.callback(folder_copy.delete_folder, private_folder(scratch))
             preparation = Preparation(path, load_or_new(origin, path), env, scratch)
             yield preparation
         except OSError as error:
@@ -59,7 +49,7 @@ def preparing(origin: str, path: str, env: Mapping[str, str]) -> Iterator["Prepa
 class Preparation:
     """It changes `record` as it goes. `notes` gathers what could not be brought, for the user."""
 
-    def __init__(self, path: str, record: Record, env: Mapping[str, str], scratch: str) -> None:
+    def __init__(self, path: str, record: WorkspaceState, env: Mapping[str, str], scratch: str) -> None:
         self.notes: list[str] = []
         self._origin = record.origin
         self._path = path
@@ -78,19 +68,19 @@ class Preparation:
         else:
             self._bring_dependencies(theirs)
         redirects = self._redirects()
-        record.built |= generated.bring(self._origin, self._path, theirs, self._scratch, redirects)
+        record.built |= generated_files.bring(self._origin, self._path, theirs, self._scratch, redirects)
 
-    def bring_python(self, ours: Survey, commands: Iterable[str]) -> None:
+    def bring_python(self, ours: Inventory, commands: Iterable[str]) -> None:
         """Give the workspace its own of each environment that this caller uses."""
-        for environment in python.environments_in_use(self._origin, ours, self._env, commands):
+        for environment in environments.environments_in_use(self._origin, ours, self._env, commands):
             self.copy_environment(environment)
-        program = python.on_path(self._env)
-        if program is None or program in self.record.pythons or not python.is_needed(ours, self._env):
+        program = environments.on_path(self._env)
+        if program is None or program in self.record.pythons or not environments.is_needed(ours, self._env):
             return
         if self._is_own(self._redirects().path(os.path.dirname(program))):
             return
         if found := python_overlay.describe(program, self._origin, self._env):
-            self._replace_python(program, found, python.declares_dependencies(ours))
+            self._replace_python(program, found, environments.declares_dependencies(ours))
 
     def copy_environment(self, source: str, target: str | None = None) -> None:
         """Without a `target`, the copy goes to the same place in the workspace, or else beside it."""
@@ -98,52 +88,54 @@ class Preparation:
             return
         if target is None:
             counterpart = self._redirects().path(source)
-            target = python.place_for(source, self._private) if counterpart == source else counterpart
+            target = environments.place_for(source, self._private) if counterpart == source else counterpart
         self.record.environments[source] = target
-        self._copy(python_copy.copy, source, target)
+        self._copy(environment_copy.copy, source, target)
 
-    def mend(self, ours: Survey) -> None:
+    def mend(self, ours: Inventory) -> None:
         """Make all that is in the workspace now lead to its own files, whoever put it there."""
         for name in ours.environments:
-            self._replace_link(name, python_copy.copy)
+            self._replace_link(name, environment_copy.copy)
         for name in ours.node_modules:
-            self._replace_link(name, node.copy)
+            self._replace_link(name, node_modules.copy)
         self.mend_python(ours)
         record, redirects = self.record, self._redirects()
         for folder in map(self._own, ours.node_modules):
             if not os.path.islink(folder):
-                node.mend(folder, redirects)
+                node_modules.mend(folder, redirects)
         self._update_copies(installed_copies.of_pnpm(self._path, ours), ours)
-        node.shadow_global_links(self._private, self._env, redirects)
-        links.redirect_project(self._origin, self._path, record.links, redirects)
-        programs.shadow(self._private, self._env, redirects)
-        programs.keep_dependencies(self._private, self._origin, self._path, ours)
+        node_modules.shadow_global_links(self._private, self._env, redirects)
+        symlinks.redirect_project(self._origin, self._path, record.links, redirects)
+        programs_on_path.shadow(self._private, self._env, redirects)
+        programs_on_path.keep_dependencies(self._private, self._origin, self._path, ours)
 
-    def mend_python(self, ours: Survey) -> None:
+    def mend_python(self, ours: Inventory) -> None:
         """The part of `mend` that concerns Python's environments and built files."""
         record, redirects = self.record, self._redirects()
-        imports.write_hook(self._path, redirects)
+        install_hook.write_hook(self._path, redirects)
         found = {*map(self._own, ours.environments), *record.environments.values(), *record.pythons.values()}
         for environment in found:
             if not os.path.islink(environment):
-                python_copy.mend(environment, redirects)
-                imports.add_to(environment, self._private)
+                environment_copy.mend(environment, redirects)
+                install_hook.add_to(environment, self._private)
                 self._update_copies(installed_copies.of_python(environment, self._origin, self._path), ours)
         self._drop_stale_builds(ours)
 
-    def _drop_stale_builds(self, ours: Survey) -> None:
+    def _drop_stale_builds(self, ours: Inventory) -> None:
         record = self.record
         for source, target in record.environments.items():
             for copy in installed_copies.of_python(target, self._origin, self._path):
                 if is_inside(copy.source, self._path):
                     users = source + copy.installed.removeprefix(target)
-                    record.built = generated.compiled_in(copy.installed, users, self._origin) | record.built
-        if dropped := generated.drop_stale(self._path, ours, record.built):
+                    record.built = (
+                        generated_files.compiled_in(copy.installed, users, self._origin) | record.built
+                    )
+        if dropped := generated_files.drop_stale(self._path, ours, record.built):
             self.notes.append(
                 f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
             )
 
-    def _update_copies(self, copies: Iterable[installed_copies.Copy], ours: Survey) -> None:
+    def _update_copies(self, copies: Iterable[installed_copies.Copy], ours: Inventory) -> None:
         for copy in copies:
             installed_copies.bring_up_to_date(copy, self._path, ours, self.record)
 
@@ -152,29 +144,31 @@ class Preparation:
             complete = submodules.bring(self._origin, self._path, self._scratch, as_they_stand=as_they_stand)
             self.record.lacks_submodules = not complete
 
-    def _bring_dependencies(self, theirs: Survey) -> None:
+    def _bring_dependencies(self, theirs: Inventory) -> None:
         for name in theirs.environments:
             if os.path.isdir(os.path.dirname(self._own(name))):
                 self.copy_environment(os.path.realpath(os.path.join(self._origin, name)), self._own(name))
         for name in theirs.node_modules:
             if os.path.isdir(os.path.dirname(self._own(name))):
-                self._copy(node.copy, os.path.realpath(os.path.join(self._origin, name)), self._own(name))
+                self._copy(
+                    node_modules.copy, os.path.realpath(os.path.join(self._origin, name)), self._own(name)
+                )
         # One that git does not ignore would count as the agent's work, and be applied to the user's.
         for name in (*theirs.environments, *theirs.node_modules):
             is_unignored = any(is_inside(untracked, name) for untracked in theirs.untracked)
             if is_unignored and os.path.isdir(self._own(name)) and not os.path.islink(self._own(name)):
-                rewriting.write(os.path.join(self._own(name), ".gitignore"), "*\n")
+                installer_files.write(os.path.join(self._own(name), ".gitignore"), "*\n")
 
     def _replace_python(
         self, program: str, found: python_overlay.Python, declares_dependencies: bool
     ) -> None:
-        record, environment = self.record, python_copy.environment_of(found.prefix)
+        record, environment = self.record, environment_copy.environment_of(found.prefix)
         if environment and declares_dependencies and not is_inside(self._origin, environment):
             self.copy_environment(environment)
         if environment in record.environments:
             record.pythons[program] = record.environments[environment]
             return
-        overlay = python.place_for(program, self._private)
+        overlay = environments.place_for(program, self._private)
         if python_overlay.make(found, program, overlay, self._env, self._redirects()):
             record.pythons[program] = overlay
 
@@ -184,7 +178,7 @@ class Preparation:
         source = os.path.realpath(link)
         if not os.path.islink(link) or self._is_own(source):
             return
-        if copier is python_copy.copy:
+        if copier is environment_copy.copy:
             self.record.environments[source] = link
         self._copy(copier, source, link)
 

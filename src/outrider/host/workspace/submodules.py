@@ -6,8 +6,8 @@ import tempfile
 
 from outrider.host.files import write_whole
 from outrider.host.git import Git
-from outrider.host.workspace import filters, uncommitted
-from outrider.host.workspace.survey import SUBMODULE, index_of
+from outrider.host.workspace import git_filters, uncommitted_edits
+from outrider.host.workspace.inventory import SUBMODULE, index_of
 
 FETCH = "git submodule update --init --recursive"
 
@@ -36,7 +36,7 @@ def bring(origin: str, path: str, scratch: str, *, as_they_stand: bool) -> bool:
         draft = os.path.join(tempfile.mkdtemp(dir=scratch), "clone")
         _clone(source, draft, commit)
         if as_they_stand:
-            uncommitted.bring(source, draft)
+            uncommitted_edits.bring(source, draft)
         complete &= bring(source, draft, scratch, as_they_stand=as_they_stand)
         os.rmdir(target)
         shutil.move(draft, target)
@@ -66,4 +66,4 @@ def _clone(source: str, target: str, commit: str) -> None:
         Git(target).run("config", "remote.origin.url", url)
     else:
         Git(target).run("remote", "remove", "origin")
-    filters.checking_out(source, target).run("checkout", "--quiet", "--force", "--detach", commit)
+    git_filters.checking_out(source, target).run("checkout", "--quiet", "--force", "--detach", commit)

@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Mapping
 
-from outrider.host.workspace import imports, node, programs, python
-from outrider.host.workspace.record import Record, private_folder_of
-from outrider.host.workspace.redirects import Redirects, is_inside
+from outrider.host.workspace import node_modules
+from outrider.host.workspace.python import environments, install_hook
+from outrider.host.workspace.redirect import programs_on_path
+from outrider.host.workspace.redirect.path_map import Redirects, is_inside
+from outrider.host.workspace.saved_state import WorkspaceState, private_folder_of
 
 # They say where the user's own settings and services are, which is so even inside the checkout.
 _UNCHANGED = ("HOME", "TMPDIR", "SHELL", "ROOT_WORKTREE_PATH")
@@ -17,7 +19,9 @@ _DROPPED = ("PIP_USER", "UV_SYSTEM_PYTHON", "GIT_DIR", "GIT_WORK_TREE", "GIT_IND
 _DROPPED_UNLESS_OWN = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "PIP_PREFIX", "PIP_PYTHON")
 
 
-def for_workspace(env: Mapping[str, str], path: str, record: Record, redirects: Redirects) -> dict[str, str]:
+def for_workspace(
+    env: Mapping[str, str], path: str, record: WorkspaceState, redirects: Redirects
+) -> dict[str, str]:
     private = private_folder_of(path)
     own = {
         name: value if _is_unchanged(name) else redirects.text(value)
@@ -28,22 +32,22 @@ def for_workspace(env: Mapping[str, str], path: str, record: Record, redirects: 
         place = own.get(name, "")
         if os.path.isabs(place) and not is_inside(place, path) and not is_inside(place, private):
             del own[name]
-    first = [programs.folder_of(private)]
-    if environment := record.pythons.get(python.on_path(env) or ""):
+    first = [programs_on_path.folder_of(private)]
+    if environment := record.pythons.get(environments.on_path(env) or ""):
         first.append(os.path.join(environment, "bin"))
     # The programs of an environment that was not activated come last, so that they hide none of the user's.
     last = [
         os.path.join(each, "bin") for each in record.environments.values() if os.path.dirname(each) == path
     ]
     own["PATH"] = _joined(*first, *own.get("PATH", os.defpath).split(os.pathsep), *last)
-    own["PYTHONPATH"] = _joined(imports.hook_folder(private), *_entries(own.get("PYTHONPATH")))
-    if "NODE_PATH" in own and os.path.isdir(linked := node.global_links_folder(private)):
+    own["PYTHONPATH"] = _joined(install_hook.hook_folder(private), *_entries(own.get("PYTHONPATH")))
+    if "NODE_PATH" in own and os.path.isdir(linked := node_modules.global_links_folder(private)):
         own["NODE_PATH"] = _joined(linked, *_entries(own["NODE_PATH"]))
     own["OUTRIDER_PORT"] = str(record.port)
     return own | _for_installers(env, path, record)
 
 
-def _for_installers(env: Mapping[str, str], path: str, record: Record) -> dict[str, str]:
+def _for_installers(env: Mapping[str, str], path: str, record: WorkspaceState) -> dict[str, str]:
     """By default uv and pnpm make hard links to a cache, which the user's own files are linked to as well."""
     variables = {}
     if sys.platform != "darwin":  # There uv clones.

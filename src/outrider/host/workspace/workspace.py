@@ -7,21 +7,21 @@ from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.host.paths import Home, private_folder
 from outrider.host.workspace import (
-    chosen_files,
-    copying,
-    filters,
+    folder_copy,
+    git_filters,
     lockfiles,
     ports,
-    record,
-    short_paths,
+    saved_state,
     submodules,
     variables,
+    worktree_copy,
 )
-from outrider.host.workspace.commands import from_cursors_file
+from outrider.host.workspace.inventory import survey
 from outrider.host.workspace.preparation import Preparation, preparing, redirects_of
-from outrider.host.workspace.record import Record, private_folder_of
-from outrider.host.workspace.redirects import is_inside
-from outrider.host.workspace.survey import survey
+from outrider.host.workspace.redirect import relative_paths
+from outrider.host.workspace.redirect.path_map import is_inside
+from outrider.host.workspace.saved_state import WorkspaceState, private_folder_of
+from outrider.host.workspace.setup_commands import from_cursors_file
 
 
 class Workspace:
@@ -41,7 +41,7 @@ class Workspace:
     def at(cls, home: Home, path: str) -> "Workspace | None":
         """The workspace that was prepared at `path`, if that is in Outrider's state folder."""
         path = os.path.realpath(path)
-        found = record.load(path) if is_inside(path, os.path.realpath(home.state)) else None
+        found = saved_state.load(path) if is_inside(path, os.path.realpath(home.state)) else None
         return cls(home, found.origin, path) if found else None
 
     def prepare(
@@ -60,9 +60,9 @@ class Workspace:
         self.discard()
         with preparing(self.origin, self.path, env) as preparation:
             kept = preparation.record
-            filters.apply_to_clone(self.origin, self.path)
+            git_filters.apply_to_clone(self.origin, self.path)
             preparation.fill(as_it_stands=as_it_stands)
-            chosen_files.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
+            worktree_copy.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
             self._finish(preparation, env, commands)
             kept.notes = preparation.notes
         return preparation.notes
@@ -100,7 +100,7 @@ class Workspace:
             return not os.path.lexists(own) and Git(self.origin).ask("check-ignore", "--", path) is not None
 
         users_cwd = self.origin + cwd.removeprefix(self.path)
-        text = short_paths.spelled_out(text, env, users_cwd, self.origin, redirects)
+        text = relative_paths.spelled_out(text, env, users_cwd, self.origin, redirects)
         return redirects.shell(text, keeps=stays)
 
     def install_commands(self) -> list[str]:
@@ -130,20 +130,20 @@ class Workspace:
         kept = self._record()
         kept.set_up = is_set_up
         private_folder(self._private)
-        record.save(self.path, kept)
+        saved_state.save(self.path, kept)
 
     def discard(self) -> None:
         """Delete what lies beside the checkout, and free its ports. The checkout is its maker's to delete."""
-        copying.delete_folder(self._private)
+        folder_copy.delete_folder(self._private)
 
-    def _record(self) -> Record:
-        return record.load_or_new(self.origin, self.path)
+    def _record(self) -> WorkspaceState:
+        return saved_state.load_or_new(self.origin, self.path)
 
     def _finish(self, preparation: Preparation, env: Mapping[str, str], commands: Collection[str]) -> None:
         kept, ours = preparation.record, survey(self.path)
         kept.port = kept.port or ports.claim(self._home, self._private)
         if not kept.filled:
             kept.links, kept.filled = ours.links, True
-        named = [path for command in commands for path in short_paths.in_full(command, env, self.origin)]
+        named = [path for command in commands for path in relative_paths.in_full(command, env, self.origin)]
         preparation.bring_python(ours, [*commands, *named])
         preparation.mend(ours)

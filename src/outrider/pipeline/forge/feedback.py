@@ -9,10 +9,10 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from outrider.pipeline.forge import reviews, threads
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.markers import bears_any, marker
-from outrider.pipeline.forge.records import Passage, Thread
+from outrider.pipeline.forge.github import reviews, threads
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.hidden_markers import bears_any, marker
+from outrider.pipeline.forge.types import AuthoredText, Thread
 
 _LINES_ABOVE = 4
 
@@ -22,9 +22,9 @@ class Feedback(Struct, frozen=True):
 
     threads: list[Thread]  # The unresolved ones.
     had_threads: bool  # Resolved or not.
-    remarks: list[Passage]  # People's reviews and comments outside threads, oldest first.
-    unanswered: list[Passage]  # The trusted remarks to which Outrider has not replied.
-    our_summary: Passage | None  # That of Outrider's own review, unless it has been replied to.
+    remarks: list[AuthoredText]  # People's reviews and comments outside threads, oldest first.
+    unanswered: list[AuthoredText]  # The trusted remarks to which Outrider has not replied.
+    our_summary: AuthoredText | None  # That of Outrider's own review, unless it has been replied to.
 
 
 def read(
@@ -50,7 +50,7 @@ def read(
     )
 
 
-def answer_key(remark: Passage) -> str:
+def answer_key(remark: AuthoredText) -> str:
     """The key of our reply, for `GitHub.comment`. A remark that is edited later waits for a new reply."""
     return f"answer {remark.id} {remark.written_at.isoformat()}"
 
@@ -61,11 +61,11 @@ def is_answered(thread: Thread) -> bool:
     return bool(trusted) and bears_any(trusted[-1])
 
 
-def vouched_for(thread: Thread) -> list[Passage]:
+def vouched_for(thread: Thread) -> list[AuthoredText]:
     """The trusted comments, and the outsiders' that a writer has answered since, as they stood then."""
     answers = [each.written_at for each in thread.comments if each.trusted and not bears_any(each)]
 
-    def was_answered(comment: Passage) -> bool:
+    def was_answered(comment: AuthoredText) -> bool:
         return not comment.hidden and any(comment.written_at < time for time in answers)
 
     return [each for each in thread.comments if each.trusted or was_answered(each)]

@@ -8,8 +8,8 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from outrider.core import limits
 from outrider.core.errors import ForgeError
-from outrider.pipeline.forge import web
-from outrider.pipeline.forge.hosts import is_loopback
+from outrider.pipeline.forge import http
+from outrider.pipeline.forge.github.urls import is_loopback
 
 _REDIRECTS = 4
 
@@ -43,7 +43,7 @@ class Uploads:
     def _get(self, url: str) -> tuple[int, str | None, bytes]:
         try:
             asked = request.Request(quote(url, safe=":/?&=%+@,;#"), headers=dict(self._headers))
-            with web.opener(url).open(asked, timeout=web.TIMEOUT_S) as response:
+            with http.opener(url).open(asked, timeout=http.TIMEOUT_S) as response:
                 data = response.read(limits.IMAGE_BYTES + 1)
         except (OSError, HTTPException, ValueError):
             raise ForgeError(f"{self._service} did not answer") from None

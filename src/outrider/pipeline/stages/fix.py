@@ -7,13 +7,13 @@ from typing import NamedTuple
 from outrider.core import limits
 from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
 from outrider.core.wording import command, count
-from outrider.pipeline import answers, labels
+from outrider.pipeline import answer_formats, labels
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge import threads
-from outrider.pipeline.forge.records import Pull
+from outrider.pipeline.forge.github import threads
+from outrider.pipeline.forge.types import Pull
 from outrider.pipeline.job import Ending, Job
-from outrider.pipeline.stages import metadata, rewording, work
-from outrider.pipeline.state import Fate, Topic
+from outrider.pipeline.stages import commit, edit_description, metadata
+from outrider.pipeline.trace.state import OpenThread, ThreadOutcome
 
 FIXED = "fixed and resolved"
 
@@ -30,7 +30,7 @@ _ANSWERED = {
 
 
 class Answer(NamedTuple):
-    topic: Topic
+    topic: OpenThread
     fate: str
     reply: str = ""
 
@@ -40,7 +40,9 @@ def triage_threads(job: Job) -> Ending:
         return "skipped", "No thread waits for an answer."
     agent = _agent(job)
     prompt = agent.opening(_about_the_pull(job), *_numbered(open_), metadata.offer(job))
-    sorting = agent.ask(prompt, answers.Sorting, lambda got: _verify((c.thread for c in got.threads), open_))
+    sorting = agent.ask(
+        prompt, answer_formats.ThreadTriage, lambda got: _verify((c.thread for c in got.threads), open_)
+    )
     job.state.proposal.sorting = sorting
     return "done", f"{len(_to_fix(job))} of {count(len(open_), 'thread')} to fix."
 
@@ -49,17 +51,17 @@ def fix(job: Job) -> Ending:
     if not (wanted := _to_fix(job)):
         return "skipped", "No thread needs a change."
 
-    def verify(mends: answers.Mends) -> None:
+    def verify(mends: answer_formats.Fixes) -> None:
         _verify((mend.thread for mend in mends.threads), wanted)
-        rewording.replaced(_pull(job).body, mends.description_edits)
+        edit_description.replaced(_pull(job).body, mends.description_edits)
 
     agent = _agent(job)
-    prompt = agent.opening(_about_the_pull(job), *_numbered(wanted), work.commit_examples(job))
-    mends = agent.ask(prompt, answers.Mends, verify)
+    prompt = agent.opening(_about_the_pull(job), *_numbered(wanted), commit.commit_examples(job))
+    mends = agent.ask(prompt, answer_formats.Fixes, verify)
     for mend in mends.threads:
         mend.files = list(map(agent.relative, mend.files))
     job.state.proposal.mends = mends
-    return "done", f"{count(len(work.gather(job, agent, clean_up=True)), 'file')} changed."
+    return "done", f"{count(len(commit.gather(job, agent, clean_up=True)), 'file')} changed."
 
 
 def _pull(job: Job) -> Pull:
@@ -84,7 +86,7 @@ def _about_the_pull(job: Job) -> str:
 
 def push_fix(job: Job) -> Ending:
     published, start = job.state.published, job.brief.start_commit
-    head, wording = _commit(job), rewording.proposed(job, _pull(job))
+    head, wording = _commit(job), edit_description.proposed(job, _pull(job))
     job.clear_to_publish(_preview(job, head, wording))
     published.pull, published.url = _pull(job).number, _pull(job).url
     pull = job.github.pull(published.pull)
@@ -96,11 +98,11 @@ def push_fix(job: Job) -> Ending:
             published.branch, published.commit = _pull(job).head, head
     finally:
         _tidy(job, pull, head)
-    is_reworded = bool(wording) and rewording.publish(job, _pull(job), pull, wording)
+    is_reworded = bool(wording) and edit_description.publish(job, _pull(job), pull, wording)
     # Those of an earlier try are done with. After a kill, the markers keep a reply from doubling.
     for each in _answers(job, head, is_reworded=is_reworded)[len(published.threads) :]:
         fate = _deliver(job, pull, each)
-        published.threads.append(Fate(each.topic.id, each.topic.path, each.topic.line, fate))
+        published.threads.append(ThreadOutcome(each.topic.id, each.topic.path, each.topic.line, fate))
     fates = Counter(each.fate.partition(":")[0] for each in published.threads)
     said = ", ".join(f"{number} {fate}" for fate, number in fates.items()) or "nothing waits for an answer"
     if head != start:
@@ -118,7 +120,7 @@ def _preview(job: Job, head: str, wording: dict[str, str]) -> str:
         parts.append(f"{place}: {each.fate}\n{each.reply}".rstrip())
     parts += (f"New {field}:\n{text}" for field, text in wording.items())
     if head != job.brief.start_commit:
-        parts.append(work.shown(job, head))
+        parts.append(commit.shown(job, head))
     return "\n\n".join(parts)
 
 
@@ -129,7 +131,7 @@ def _commit(job: Job) -> str:
         return job.brief.start_commit
     done = [f"- {mend.reply}" for mend in mends.threads if mend.files and mend.reply]
     why = mends.commit_body or "\n".join(dict.fromkeys(done))
-    return work.commit(job, tree, mends.commit_title, why, job.brief.ticket)
+    return commit.commit(job, tree, mends.commit_title, why, job.brief.ticket)
 
 
 def tidy_alone(job: Job) -> None:
@@ -148,7 +150,7 @@ def _tidy(job: Job, pull: Pull, head: str) -> None:
 
 def _push(job: Job, head: str, pull: Pull) -> str:
     try:
-        return work.push(job, head, pull.head)
+        return commit.push(job, head, pull.head)
     except ForgeError:
         if job.remote.tip(job.vault.path, pull.head) in (job.brief.start_commit, head):
             raise
@@ -158,22 +160,22 @@ def _push(job: Job, head: str, pull: Pull) -> str:
         ) from None
 
 
-def _open(job: Job) -> dict[int, Topic]:
+def _open(job: Job) -> dict[int, OpenThread]:
     return {number: topic for number, topic in enumerate(job.brief.topics, 1) if not topic.set_aside}
 
 
-def _choices(job: Job) -> dict[int, answers.Choice]:
+def _choices(job: Job) -> dict[int, answer_formats.Choice]:
     sorting = job.state.proposal.sorting
     return {choice.thread: choice for choice in sorting.threads} if sorting else {}
 
 
-def _to_fix(job: Job) -> dict[int, Topic]:
+def _to_fix(job: Job) -> dict[int, OpenThread]:
     """Also those that triage passed over, so that each gets a change or a reason."""
     settled = {number for number, choice in _choices(job).items() if choice.action != "fix"}
     return {number: topic for number, topic in _open(job).items() if number not in settled}
 
 
-def _numbered(topics: dict[int, Topic]) -> list[str]:
+def _numbered(topics: dict[int, OpenThread]) -> list[str]:
     return [f"Thread {number}:\n{topic.text}" for number, topic in topics.items()]
 
 
@@ -189,7 +191,7 @@ def _answers(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
         {mend.thread: mend for mend in job.state.proposal.mends.threads} if job.state.proposal.mends else {}
     )
 
-    def answer(number: int, topic: Topic) -> Answer:
+    def answer(number: int, topic: OpenThread) -> Answer:
         if topic.set_aside:
             return Answer(topic, topic.set_aside)
         choice, mend = choices.get(number), mends.get(number)
@@ -199,9 +201,9 @@ def _answers(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
             return Answer(topic, _ANSWERED["answer"], job.prose(choice.reply))
         if choice and choice.action != "fix":
             return Answer(topic, _ANSWERED[choice.action], job.prose(f"{_NO_CHANGE}\n\n{choice.reply}"))
-        return mended(topic, mend or answers.Mend(number, []))
+        return mended(topic, mend or answer_formats.Fix(number, []))
 
-    def mended(topic: Topic, mend: answers.Mend) -> Answer:
+    def mended(topic: OpenThread, mend: answer_formats.Fix) -> Answer:
         places = [head] if changed.intersection(mend.files) else []
         untouched = [f"`{path}`" for path in mend.files if path not in changed]
         if mend.reworded:

@@ -3,8 +3,8 @@
 from functools import partial
 
 from outrider.pipeline import labels
-from outrider.pipeline.codeowners import CodeOwners
-from outrider.pipeline.forge.records import Pull
+from outrider.pipeline.forge.github.codeowners import CodeOwners
+from outrider.pipeline.forge.types import Pull
 from outrider.pipeline.job import Job
 
 

@@ -5,7 +5,7 @@ import os
 from datetime import datetime
 from typing import Any
 
-from outrider.core import jsontext, limits
+from outrider.core import json_text, limits
 from outrider.core.errors import ForgeError, RepositoryError, SettingsError, UsageError
 from outrider.core.options import Options, convert
 from outrider.core.wording import command
@@ -13,12 +13,12 @@ from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.host.settings import PROJECT_FILE, parse_table, user_settings
 from outrider.pipeline import labels, settings, trackers
-from outrider.pipeline import state as states
-from outrider.pipeline.forge.records import Pull
+from outrider.pipeline.forge.types import Pull
 from outrider.pipeline.job import Ending, Job
-from outrider.pipeline.stages.reading import Reader
+from outrider.pipeline.stages.agent_inputs import Reader
 from outrider.pipeline.stages.ticket import pull_key
-from outrider.pipeline.state import Brief
+from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace.state import PreparedInputs
 
 _ACTIONS_BOT = "github-actions[bot]"
 
@@ -52,7 +52,7 @@ def prepare(job: Job) -> Ending:
     return begun or ("done", f"{brief.base} is pinned at {brief.base_commit[:12]}.")
 
 
-def _begun(job: Job, brief: Brief) -> Ending | None:
+def _begun(job: Job, brief: PreparedInputs) -> Ending | None:
     """Work that has an open pull request is not done twice. Only this machine knows of a lone issue."""
     request = job.request
     if pull := job.github.open_pull(pull_key(job, brief.base, brief.ticket)):
@@ -100,7 +100,7 @@ def _is_shallow(checkout: str) -> bool:
     return Git(checkout).ask("rev-parse", "--is-shallow-repository") != "false"
 
 
-def _brief(job: Job, base: str, commit: str) -> Brief:
+def _brief(job: Job, base: str, commit: str) -> PreparedInputs:
     def table(path: str) -> dict[str, Any]:
         return parse_table(path, job.vault.read(commit, path) or b"")
 
@@ -109,7 +109,7 @@ def _brief(job: Job, base: str, commit: str) -> Brief:
         theirs = convert({"checks": table(PROJECT_FILE).get("checks")}, Options, "setting")
     except UsageError as error:
         raise SettingsError(f"{PROJECT_FILE}: {error.cause}", error.cure) from None
-    return Brief(
+    return PreparedInputs(
         base=base,
         base_commit=commit,
         start_commit=commit,
@@ -119,7 +119,7 @@ def _brief(job: Job, base: str, commit: str) -> Brief:
     )
 
 
-def _require_writer(job: Job, brief: Brief) -> None:
+def _require_writer(job: Job, brief: PreparedInputs) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     bots = [bot.lower() for bot in (*brief.settings.bots, _ACTIONS_BOT)]
@@ -135,11 +135,12 @@ def _triggered_at() -> datetime | None:
     """In Actions, what was written after the trigger has nobody's go-ahead."""
     path = os.environ.get("GITHUB_EVENT_PATH") if os.environ.get("GITHUB_ACTIONS") == "true" else None
     try:
-        event = jsontext.mapping(
+        event = json_text.mapping(
             json.loads((path and read_if_there(path, limits.FORGE_REPLY_BYTES)) or b"{}")
         )
         times = (
-            jsontext.mapping(event.get(key)).get("updated_at") for key in ("comment", "pull_request", "issue")
+            json_text.mapping(event.get(key)).get("updated_at")
+            for key in ("comment", "pull_request", "issue")
         )
         return next((datetime.fromisoformat(time) for time in times if time), None)
     except (ValueError, TypeError, OSError, RecursionError):

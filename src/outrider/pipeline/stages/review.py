@@ -4,13 +4,14 @@ import re
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import count, one_line
-from outrider.pipeline import answers, checks, workspaces
+from outrider.pipeline import answer_formats
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge import reviews
-from outrider.pipeline.forge.records import Finding
+from outrider.pipeline.forge.github import reviews
+from outrider.pipeline.forge.types import Finding
 from outrider.pipeline.job import Ending, Halt, Job
-from outrider.pipeline.markup import code_block
-from outrider.pipeline.stages import work
+from outrider.pipeline.sanitize.markdown import code_block
+from outrider.pipeline.stages import commit
+from outrider.pipeline.workspace import checks, preparation
 
 CHANGES_REQUESTED = "## Changes requested"
 DELETIONS = "### Recommended deletions"
@@ -26,14 +27,15 @@ def review(job: Job) -> Ending:
     agent = Agent(job, diff=diff)
     raised = [topic.text for topic in brief.topics if topic.text]
     found = agent.ask(
-        agent.opening(*(["These threads are open already:", *raised] if raised else [])), answers.Review
+        agent.opening(*(["These threads are open already:", *raised] if raised else [])),
+        answer_formats.Review,
     )
     for remark in found.findings:
         remark.path = agent.relative(remark.path)
     for deletion in found.deletions:
         deletion.path = agent.relative(deletion.path)
     found.findings.sort(key=lambda remark: _GRAVITY.index(remark.severity))
-    workspaces.close_all(job, job.name)  # Its files serve the first trial of a suggestion.
+    preparation.close_all(job, job.name)  # Its files serve the first trial of a suggestion.
     inline = enumerate(found.findings[: brief.settings.max_inline_comments])
     baseline = checks.Baseline(job)
     proposal.tested = [number for number, remark in inline if _passes(job, remark, baseline)]
@@ -41,7 +43,7 @@ def review(job: Job) -> Ending:
     return "done", f"{_VERDICTS[found.verdict]}, with {count(len(found.findings), 'finding')}."
 
 
-def _passes(job: Job, remark: answers.Remark, baseline: checks.Baseline) -> bool:
+def _passes(job: Job, remark: answer_formats.Remark, baseline: checks.Baseline) -> bool:
     """Whether the checks pass with this suggestion alone applied. A fork's code is never run."""
     brief, first = job.brief, remark.start_line or remark.line
     assert brief.pull
@@ -86,11 +88,11 @@ def post_review(job: Job) -> Ending:
     return "done" if clean else "findings", f"{_VERDICTS[found.verdict]}: {counts}. {url}"
 
 
-def _code(remark: answers.Remark) -> str:
+def _code(remark: answer_formats.Remark) -> str:
     return (remark.suggestion or "").replace("\r\n", "\n").removesuffix("\n")
 
 
-def _finding(job: Job, remark: answers.Remark, tested: bool) -> Finding:
+def _finding(job: Job, remark: answer_formats.Remark, tested: bool) -> Finding:
     # Only a suggestion that we tested may get GitHub's button.
     said = re.sub(r"(?i)(```|~~~)[ \t]*suggestion", r"\1", remark.body)
     body, suggestion = job.prose(f"**{remark.severity.capitalize()}:** {said}"), ""
@@ -98,7 +100,7 @@ def _finding(job: Job, remark: answers.Remark, tested: bool) -> Finding:
         code = _code(remark)
         # Code from which a secret or a quotation is taken out is no longer the code that was tested.
         if tested and code in job.prose(code_block(code)):
-            passed = ", ".join(work.checks_as_code(job))
+            passed = ", ".join(commit.checks_as_code(job))
             suggestion = f"The checks pass with this ({passed}):\n\n{code_block(code, 'suggestion')}"
         else:
             suggestion = f"Not tested:\n\n{code_block(code)}"
@@ -108,7 +110,7 @@ def _finding(job: Job, remark: answers.Remark, tested: bool) -> Finding:
     return Finding(path, remark.line, body, remark.side, remark.start_line, suggestion)
 
 
-def _summary(job: Job, found: answers.Review) -> str:
+def _summary(job: Job, found: answer_formats.Review) -> str:
     parts = [f"## {_VERDICTS[found.verdict]}", f"Reviewed at {job.brief.start_commit}.", found.summary]
     present = {*job.vault.paths(job.brief.start_commit)} if found.deletions else set()
     if deletions := [each for each in found.deletions if each.path in present]:

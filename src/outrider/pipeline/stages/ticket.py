@@ -6,13 +6,14 @@ from typing import TypeVar
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import command, count, one_line
-from outrider.pipeline import actions, answers, conventions, labels, trackers
-from outrider.pipeline import state as states
+from outrider.pipeline import answer_formats, conventions, labels, trackers
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge.records import Address
+from outrider.pipeline.forge.github import actions
+from outrider.pipeline.forge.types import Address
 from outrider.pipeline.job import Ending, Job
-from outrider.pipeline.prose import prose
-from outrider.pipeline.stages import metadata, work
+from outrider.pipeline.sanitize.outbound import prose
+from outrider.pipeline.stages import commit, metadata
+from outrider.pipeline.trace import state as states
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ _PUBLIC_TICKET = "The ticket may have readers who cannot see the code, so nothin
 
 def triage(job: Job) -> Ending:
     agent = Agent(job)
-    job.state.proposal.triage = found = agent.ask(agent.opening(), answers.Triage)
+    job.state.proposal.triage = found = agent.ask(agent.opening(), answer_formats.Triage)
     return "done" if found.decision == "proceed" else found.decision, found.reason
 
 
@@ -61,10 +62,10 @@ def create_issue_draft(job: Job) -> Ending:
     if _is_small(job):
         task, found = job.request.subject, _from(job, "triage", job.state.proposal.triage)
         title = found.title or one_line(task.partition("\n")[0], 70)
-        draft = answers.IssueDraft(title, task[: answers.TEXT_CHARS], found.kind)
+        draft = answer_formats.IssueDraft(title, task[: answer_formats.TEXT_CHARS], found.kind)
     else:
         agent = Agent(job)
-        draft = agent.ask(agent.opening(), answers.IssueDraft)
+        draft = agent.ask(agent.opening(), answer_formats.IssueDraft)
     job.state.proposal.issue = draft
     return "done", draft.title
 
@@ -78,7 +79,7 @@ def create_issue(job: Job) -> Ending:
     name = trackers.for_new_tickets(os.environ)
     preview = f"Issue in {_TRACKERS[name]}: {title}\nLabels: {', '.join(chosen) or 'none'}\n\n{body}"
     job.clear_to_publish(preview, "Create this issue?")
-    draft = trackers.Draft(title, body, proposed.kind, tuple(metadata.still_there(job, chosen)))
+    draft = trackers.NewTicket(title, body, proposed.kind, tuple(metadata.still_there(job, chosen)))
     made = job.tracker(name).create(draft, key=job.request.key, since=job.request.since)
     job.state.published.ticket = made
     return "done", made.url
@@ -88,20 +89,20 @@ def create_spec(job: Job) -> Ending:
     if _is_small(job):
         return "skipped", "A small change needs no spec."
     agent = Agent(job)
-    job.state.proposal.spec = spec = agent.ask(agent.opening(), answers.Spec)
+    job.state.proposal.spec = spec = agent.ask(agent.opening(), answer_formats.Spec)
     return "done", f"A spec of {count(len(spec.spec.split()), 'word')}."
 
 
 def implement(job: Job) -> Ending:
     agent, proposal = Agent(job), job.state.proposal
 
-    def verify(change: answers.Change) -> None:
+    def verify(change: answer_formats.Change) -> None:
         if not change.no_change_needed and not agent.patch():
             raise ValueError("git shows no change, yet no_change_needed is not true")
 
     spec = job.fence(proposal.spec.spec, "the spec") if proposal.spec else ""
-    proposal.change = change = agent.ask(agent.opening(spec), answers.Change, verify)
-    if paths := work.gather(job, agent, clean_up=not _is_small(job)):
+    proposal.change = change = agent.ask(agent.opening(spec), answer_formats.Change, verify)
+    if paths := commit.gather(job, agent, clean_up=not _is_small(job)):
         return "done", f"{count(len(paths), 'file')} changed."
     return (
         "no_change",
@@ -121,8 +122,8 @@ def create_pr_draft(job: Job) -> Ending:
     material.append(_checks_said(job))
     for path, text in job.library.templates.items():
         material.append(job.fence(text, f"the pull request template {path}", code=True))
-    prompt = agent.opening(*material, work.commit_examples(job), metadata.offer(job))
-    proposal.pull = draft = agent.ask(prompt, answers.PullDraft)
+    prompt = agent.opening(*material, commit.commit_examples(job), metadata.offer(job))
+    proposal.pull = draft = agent.ask(prompt, answer_formats.PullDraft)
     return "done", draft.title
 
 
@@ -131,7 +132,7 @@ def create_pr(job: Job) -> Ending:
     tree, draft = _from(job, "implement", proposal.tree), _from(job, "create_pr_draft", proposal.pull)
     ticket, title = _ticket(job), job.title(draft.title)
     why = draft.commit_body or conventions.first_paragraph(draft.body)
-    head = work.commit(job, tree, draft.commit_subject or draft.title, why, ticket)
+    head = commit.commit(job, tree, draft.commit_subject or draft.title, why, ticket)
     branch = published.branch or _branch(job, ticket, title)
     body, spec = _description(job, draft, ticket), _spec_to_post(job)
     chosen = labels.choose(brief.labels, draft.labels, proposal.triage.kind if proposal.triage else "")
@@ -146,9 +147,9 @@ def create_pr(job: Job) -> Ending:
     if spec:
         parts.append(f"Comment on the ticket:\n{job.for_the_log(spec)}")
     job.clear_to_publish(
-        "\n\n".join([*parts, work.shown(job, head)]), "Push this, and open the pull request?"
+        "\n\n".join([*parts, commit.shown(job, head)]), "Push this, and open the pull request?"
     )
-    published.commit = work.push(job, head, branch)
+    published.commit = commit.push(job, head, branch)
     published.branch = branch
     keys = dict.fromkeys(pull_key(job, brief.base, each) for each in (brief.ticket, ticket))
     pull = job.github.create_pull(branch, brief.base, title, body, *keys)
@@ -165,7 +166,7 @@ def create_pr(job: Job) -> Ending:
     return "done", pull.url
 
 
-def _description(job: Job, draft: answers.PullDraft, ticket: Address | None) -> str:
+def _description(job: Job, draft: answer_formats.PullDraft, ticket: Address | None) -> str:
     written = conventions.description(draft.body, list(job.library.templates.values()))
     footer = f"{_checks_said(job)}\n\nWritten by an agent. Outrider trace `{job.trace}`."
     body = job.prose(f"{written}\n\n---\n{footer}")
@@ -177,7 +178,7 @@ def _checks_said(job: Job) -> str:
         return "No checks were run."
     if job.state.proposal.checked != job.state.proposal.tree:
         return "The checks were not run on exactly these files."
-    return "Checks that passed:\n\n" + "\n".join(f"- {check}" for check in work.checks_as_code(job))
+    return "Checks that passed:\n\n" + "\n".join(f"- {check}" for check in commit.checks_as_code(job))
 
 
 def _spec_to_post(job: Job) -> str:

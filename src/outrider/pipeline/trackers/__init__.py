@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import TrackerName
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.types import TrackerName
 from outrider.pipeline.trackers.addresses import mentioned, parse, without_title
 from outrider.pipeline.trackers.github import Issues
 from outrider.pipeline.trackers.linear import Linear
 from outrider.pipeline.trackers.shortcut import Shortcut
-from outrider.pipeline.trackers.tracker import Draft, Tracker
+from outrider.pipeline.trackers.tracker import NewTicket, Tracker
 
-__all__ = ["Draft", "Tracker", "connect", "for_new_tickets", "mentioned", "parse", "without_title"]
+__all__ = ["NewTicket", "Tracker", "connect", "for_new_tickets", "mentioned", "parse", "without_title"]
 
 
 def for_new_tickets(env: Mapping[str, str]) -> TrackerName:

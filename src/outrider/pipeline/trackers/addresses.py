@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from outrider.core.errors import UsageError
-from outrider.pipeline.forge.hosts import REPO, Addresses
-from outrider.pipeline.forge.records import Address, TrackerName
-from outrider.pipeline.untrusted import without_comments
+from outrider.pipeline.forge.github.urls import REPO, Addresses
+from outrider.pipeline.forge.types import Address, TrackerName
+from outrider.pipeline.sanitize.inbound import without_comments
 
 _NUMBER = "[1-9][0-9]{0,8}"
 _KEY = rf"[A-Za-z][A-Za-z0-9]{{0,9}}-{_NUMBER}"

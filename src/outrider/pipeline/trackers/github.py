@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from outrider.core.errors import UsageError
 from outrider.pipeline import screenshots
-from outrider.pipeline.forge import queries, web
-from outrider.pipeline.forge.github import GitHub
-from outrider.pipeline.forge.records import Address
+from outrider.pipeline.forge import http
+from outrider.pipeline.forge.github import queries
+from outrider.pipeline.forge.github.client import GitHub
+from outrider.pipeline.forge.types import Address
 from outrider.pipeline.forge.uploads import Uploads
-from outrider.pipeline.trackers.tracker import Draft, Ticket
+from outrider.pipeline.trackers.tracker import NewTicket, Ticket
 
 _UPLOAD_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UPLOAD_HOSTS = (
@@ -44,7 +45,7 @@ class Issues:
             private=github.repository.private,
         )
 
-    @web.shaped
+    @http.shaped
     def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
         github, number = self._holder(ticket.address), int(ticket.address.id)
         description = ticket.description
@@ -63,7 +64,7 @@ class Issues:
         title = next((each["previousTitle"] for each in later), ticket.title)
         return replace(ticket, title=title, description=description)
 
-    @web.shaped
+    @http.shaped
     def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
         found = []
         for node in self._holder(address).nodes(
@@ -90,7 +91,7 @@ class Issues:
     def comment(self, address: Address, body: str, *, key: str) -> str:
         return self._holder(address).comment(int(address.id), body, key=key)
 
-    def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
+    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
         number, url = self._home.create_issue(draft.title, draft.body, draft.labels, key=key, since=since)
         return Address("github", str(number), self._home.repo, url)
 

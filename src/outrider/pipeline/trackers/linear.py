@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import hosts, web
-from outrider.pipeline.forge.records import Address, Passage
+from outrider.pipeline.forge import http
+from outrider.pipeline.forge.github import urls
+from outrider.pipeline.forge.http import Json, Refused, RetryPolicy
+from outrider.pipeline.forge.types import Address, AuthoredText
 from outrider.pipeline.forge.uploads import Uploads
-from outrider.pipeline.forge.web import Json, Patience, Refused
 from outrider.pipeline.trackers.addresses import without_title
-from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
+from outrider.pipeline.trackers.tracker import NewTicket, Ticket, check_workspace
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
 _WORKSPACE = "query{organization{urlKey}}"
@@ -44,22 +45,22 @@ _LINK = "mutation($input:AttachmentCreateInput!){attachmentCreate(input:$input){
 
 
 class Linear:
-    def __init__(self, env: Mapping[str, str], patience: Patience) -> None:
-        _, key = credential = web.token("Linear", env, "LINEAR_API_KEY")
+    def __init__(self, env: Mapping[str, str], patience: RetryPolicy) -> None:
+        _, key = credential = http.token("Linear", env, "LINEAR_API_KEY")
         headers = {"Authorization": f"Bearer {key}" if key.startswith("lin_oauth_") else key}
-        url = hosts.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
-        self._web = web.Web("Linear", credential, headers, patience, graphql=url)
+        url = urls.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
+        self._web = http.JsonClient("Linear", credential, headers, patience, graphql=url)
         self._uploads = Uploads("Linear", url, r"uploads\.linear\.app", headers)
         self._team = env.get("LINEAR_TEAM_ID", "").strip().lower()
 
-    @web.shaped
+    @http.shaped
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
         self._check(address)
         issue = self._web.graphql(_ISSUE, id=address.id)["issue"]
         comments = sorted(self._comments(address), key=lambda comment: comment["createdAt"])
         return replace(_ticket(issue, as_of), comments=tuple(_passage(each, as_of) for each in comments))
 
-    @web.shaped
+    @http.shaped
     def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
         """Linear says that a description was edited, but not what it was before."""
         for change in self._web.nodes(_HISTORY, "issue.history", id=ticket.address.id):
@@ -68,7 +69,7 @@ class Linear:
                 return None
         return ticket
 
-    @web.shaped
+    @http.shaped
     def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
         children = self._web.nodes(_CHILDREN, "issue.children", id=address.id)
         return [_ticket(child, as_of) for child in sorted(children, key=lambda child: child["createdAt"])]
@@ -76,7 +77,7 @@ class Linear:
     def download(self, address: Address, url: str) -> bytes:
         return self._uploads.fetch(url)
 
-    @web.shaped
+    @http.shaped
     def comment(self, address: Address, body: str, *, key: str) -> str:
         self._check(address)
         fields = {"id": _id_for(key), "issueId": address.id, "body": body}
@@ -90,8 +91,8 @@ class Linear:
 
         return self._web.once(find, create)
 
-    @web.shaped
-    def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
+    @http.shaped
+    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
         id = _id_for(key)
 
         def find() -> Address | None:
@@ -116,7 +117,7 @@ class Linear:
 
         return self._web.once(find, create)
 
-    @web.shaped
+    @http.shaped
     def link(self, address: Address, url: str, title: str) -> None:
         self._check(address)
         fields = {"issueId": address.id, "url": url, "title": title}
@@ -175,10 +176,10 @@ def _ticket(issue: Json, as_of: datetime | None) -> Ticket:
     return Ticket(_address(issue), issue["title"], _passage(issue | said, as_of), done=done)
 
 
-def _passage(node: Json, as_of: datetime | None) -> Passage:
+def _passage(node: Json, as_of: datetime | None) -> AuthoredText:
     outsider = node["externalUser"] or node["botActor"]
     written_at = datetime.fromisoformat(node.get("editedAt") or node["createdAt"])
-    return Passage(
+    return AuthoredText(
         author=(outsider or node["user"] or {}).get("name") or "",
         body=node["body"] or "",
         written_at=written_at,

@@ -5,12 +5,13 @@ from datetime import datetime
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import hosts, web
-from outrider.pipeline.forge.records import Address, Passage
+from outrider.pipeline.forge import http
+from outrider.pipeline.forge.github import urls
+from outrider.pipeline.forge.http import Json, RetryPolicy
+from outrider.pipeline.forge.types import Address, AuthoredText
 from outrider.pipeline.forge.uploads import Uploads
-from outrider.pipeline.forge.web import Json, Patience
 from outrider.pipeline.trackers.addresses import without_title
-from outrider.pipeline.trackers.tracker import Draft, Ticket, check_workspace
+from outrider.pipeline.trackers.tracker import NewTicket, Ticket, check_workspace
 
 _OUR_ID = "outrider:"  # Starts the `external_id` of what we make.
 
@@ -18,26 +19,26 @@ _OUR_ID = "outrider:"  # Starts the `external_id` of what we make.
 class Shortcut:
     """Its authors are members' ids."""
 
-    def __init__(self, env: Mapping[str, str], patience: Patience) -> None:
-        credential = web.token("Shortcut", env, "SHORTCUT_API_TOKEN")
-        url = hosts.address(env, "SHORTCUT_API_URL", "https://api.app.shortcut.com/api/v3")
+    def __init__(self, env: Mapping[str, str], patience: RetryPolicy) -> None:
+        credential = http.token("Shortcut", env, "SHORTCUT_API_TOKEN")
+        url = urls.address(env, "SHORTCUT_API_URL", "https://api.app.shortcut.com/api/v3")
         headers = {"Shortcut-Token": credential[1]}
-        self._web = web.Web("Shortcut", credential, headers, patience, rest=url)
+        self._web = http.JsonClient("Shortcut", credential, headers, patience, rest=url)
         self._uploads = Uploads("Shortcut", url, r"media\.app\.shortcut\.com", headers)
         self._workflow = env.get("SHORTCUT_WORKFLOW", "").strip()
 
-    @web.shaped
+    @http.shaped
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
         return _ticket(self._story(address), as_of)
 
-    @web.shaped
+    @http.shaped
     def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
         """A story says only when anything about it last changed."""
         story = self._story(ticket.address)
         changed_at = datetime.fromisoformat(story["updated_at"] or story["created_at"])
         return ticket if changed_at <= when else None
 
-    @web.shaped
+    @http.shaped
     def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
         below = self._story(Address("shortcut", address.id)).get("sub_task_story_ids", [])
         return [_ticket(self._story(Address("shortcut", str(id))), as_of) for id in below]
@@ -45,7 +46,7 @@ class Shortcut:
     def download(self, address: Address, url: str) -> bytes:
         return self._uploads.fetch(url)
 
-    @web.shaped
+    @http.shaped
     def comment(self, address: Address, body: str, *, key: str) -> str:
         fields = {"text": body[:100_000], "external_id": f"{_OUR_ID}{key}"}
 
@@ -58,8 +59,8 @@ class Shortcut:
 
         return self._web.once(find, create)
 
-    @web.shaped
-    def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
+    @http.shaped
+    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
         ours = {"external_id": f"{_OUR_ID}{key}"}
 
         def create() -> Address:
@@ -75,7 +76,7 @@ class Shortcut:
             lambda: next(map(_address, self._web.search("/stories/search", ours)), None), create
         )
 
-    @web.shaped
+    @http.shaped
     def link(self, address: Address, url: str, title: str) -> None:
         if url not in (links := self._story(address)["external_links"]):
             self._web.write("PUT", f"/stories/{int(address.id)}", {"external_links": [*links, url]})
@@ -105,10 +106,12 @@ def _address(story: Json) -> Address:
 
 
 def _ticket(story: Json, as_of: datetime | None) -> Ticket:
-    def passage(item: Json, author: str | None, body: str, written: str, *, member: bool) -> Passage:
+    def passage(item: Json, author: str | None, body: str, written: str, *, member: bool) -> AuthoredText:
         at = datetime.fromisoformat(written)
         trusted = member and not (as_of and at > as_of)
-        return Passage(author=author or "", body=body, written_at=at, url=item["app_url"], trusted=trusted)
+        return AuthoredText(
+            author=author or "", body=body, written_at=at, url=item["app_url"], trusted=trusted
+        )
 
     comments = []
     slack_threads = {comment["id"] for comment in story["comments"] if comment["linked_to_slack"]}

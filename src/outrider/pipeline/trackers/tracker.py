@@ -6,19 +6,19 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from outrider.core.errors import ForgeError
-from outrider.pipeline.forge.records import Address, Passage
+from outrider.pipeline.forge.types import Address, AuthoredText
 
 
 class Ticket(Struct, frozen=True):
     address: Address
     title: str  # As trustworthy as the description.
-    description: Passage
-    comments: tuple[Passage, ...] = ()  # Oldest first. A sub-task's are not read.
+    description: AuthoredText
+    comments: tuple[AuthoredText, ...] = ()  # Oldest first. A sub-task's are not read.
     private: bool = True  # Only members can read it.
     done: bool = False  # Known for a sub-task.
 
 
-class Draft(Struct, frozen=True):
+class NewTicket(Struct, frozen=True):
     title: str
     body: str
     kind: Literal["feature", "bug", "chore"] = "feature"  # Only Shortcut has kinds.
@@ -46,7 +46,7 @@ class Tracker(Protocol):
     def comment(self, address: Address, body: str, *, key: str) -> str:
         """Post one comment for each `key`, however often it is called, and give its address."""
 
-    def create(self, draft: Draft, *, key: str, since: datetime) -> Address:
+    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
         """Make one ticket for each `key`, however often it is called. Store both before the first call."""
 
     def link(self, address: Address, url: str, title: str) -> None:

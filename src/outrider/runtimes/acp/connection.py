@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from outrider.core import jsontext, limits
+from outrider.core import json_text, limits
 from outrider.core.errors import OutriderError
 from outrider.core.events import Item, Lifecycle, unrecognised
-from outrider.core.jsontext import mapping
+from outrider.core.json_text import mapping
 from outrider.core.runtime import Journal
 from outrider.host.jsonrpc import Endpoint
-from outrider.runtimes.acp.calls import Json
-from outrider.runtimes.acp.child import Child
-from outrider.runtimes.acp.fence import Fence
-from outrider.runtimes.acp.requests import Requests, not_offered
-from outrider.runtimes.acp.turn import Turn
+from outrider.runtimes.acp.agent_process import Child
+from outrider.runtimes.acp.agent_requests import Requests, not_offered
+from outrider.runtimes.acp.permissions import Fence
+from outrider.runtimes.acp.tool_calls import Json
+from outrider.runtimes.acp.turn_events import Turn
 from outrider.runtimes.framing import Framer, oversized
 
 _CANCEL_S = 3
@@ -25,7 +25,7 @@ _STRAY_LINES = 20
 _STRAY_BYTES = 2000
 
 
-class _Nowhere(Struct):
+class _NoCursor(Struct):
     """A pipe has no position to go back to."""
 
 
@@ -79,7 +79,7 @@ class Connection:
         async with self._recording:
             if any(not isinstance(item, Lifecycle) or item.event == "plan" for item in items):
                 await self._working()
-            await self._journal.record(items, _Nowhere(), active=True, frames=frames)
+            await self._journal.record(items, _NoCursor(), active=True, frames=frames)
 
     @property
     def complaints(self) -> str:
@@ -145,6 +145,6 @@ class Connection:
 
 def _parse(line: bytes) -> Json:
     try:
-        return mapping(jsontext.loads(line))
+        return mapping(json_text.loads(line))
     except ValueError:
         return {}

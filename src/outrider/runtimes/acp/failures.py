@@ -4,9 +4,9 @@
 """
 
 from outrider.core.errors import NotSignedIn, OutriderError, ServiceError
-from outrider.core.jsontext import mapping, string
+from outrider.core.json_text import mapping, string
 from outrider.core.wording import one_line
-from outrider.host.cursor_cli import SIGNED_OUT
+from outrider.host.cursor.cli import SIGNED_OUT
 from outrider.host.jsonrpc import RpcError
 from outrider.runtimes.cli.failures import early_end, explain
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from outrider.core import states
 from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import Usage, note
-from outrider.core.jsontext import mapping, string
+from outrider.core.json_text import mapping, string
 from outrider.core.runtime import (
     Capability,
     Conversation,
@@ -17,25 +17,26 @@ from outrider.core.runtime import (
     Message,
     Outcome,
     Prepared,
+    RunSpec,
     Runtime,
-    Task,
 )
 from outrider.core.wording import one_line
-from outrider.host import cursor_cli, trust
+from outrider.host import trust
+from outrider.host.cursor import cli
 from outrider.host.jsonrpc import RpcError
-from outrider.host.launching import launch
 from outrider.host.paths import Home, snapshot_folder
+from outrider.host.process.agent_environment import launch
 from outrider.host.settings import user_settings
-from outrider.runtimes.acp import failures, programs, tether
-from outrider.runtimes.acp.calls import Json
-from outrider.runtimes.acp.child import Child
+from outrider.runtimes.acp import agent_command, failures, reaper
+from outrider.runtimes.acp.agent_process import Child
 from outrider.runtimes.acp.connection import Connection
-from outrider.runtimes.acp.fence import Fence
-from outrider.runtimes.acp.opening import Opening, cannot_reopen
-from outrider.runtimes.acp.turn import Turn
-from outrider.runtimes.calls import read_usage
+from outrider.runtimes.acp.handshake import Opening, cannot_reopen
+from outrider.runtimes.acp.permissions import Fence
+from outrider.runtimes.acp.tool_calls import Json
+from outrider.runtimes.acp.turn_events import Turn
 from outrider.runtimes.cli.failures import explain
-from outrider.runtimes.cli.program import Prober, private_config
+from outrider.runtimes.cli.probe import Prober, private_config
+from outrider.runtimes.tool_calls import read_usage
 
 _CARRY_ON = "Send a message to carry on."
 _LOST = "The daemon {} during the run. An ACP agent cannot be re-attached, so it was ended. " + _CARRY_ON
@@ -63,10 +64,10 @@ class AcpRuntime(Runtime):
         self.prober = Prober()
         self._retiring: dict[str, asyncio.Task[None]] = {}  # By session.
 
-    async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         assert task.place.cwd
         settings, fence, known = user_settings(self.home), Fence(task.options), conversation.details
-        other = programs.named(settings, task)
+        other = agent_command.named(settings, task)
         name = other[0] if other else ""
         if known.get("agent", name) != name:
             raise _other_agent(task)
@@ -75,18 +76,18 @@ class AcpRuntime(Runtime):
         notes = fence.check(cursor=not other)
         trust.require(self.home, task.place.repo, task.place.cwd, any_agent=bool(other))
         if other:
-            command = programs.other_command(self.home, *other, fence, env)
+            command = agent_command.other_command(self.home, *other, fence, env)
             return Prepared({"agent": name}, notes, command.withheld)
-        path = cursor_cli.find(env, settings.cursor_agent)
+        path = cli.find(env, settings.cursor_agent)
         # A folder of its own, since the probe would overwrite the fence of a run that is still live.
         _, private = await self.prober.check(path, env, private_config(task) + "-probe")
         private = known["private"] == "yes" if "worked" in known else private
-        notes += programs.check_cursor(task.place, fence, private=private)
+        notes += agent_command.check_cursor(task.place, fence, private=private)
         return Prepared(
             {"agent": name, "program": path, "private": private}, notes, launch(self.home, env).withheld
         )
 
-    def execution(self, task: Task, journal: Journal) -> "AcpExecution":
+    def execution(self, task: RunSpec, journal: Journal) -> "AcpExecution":
         return AcpExecution(self, task, journal)
 
     def retire(self, session: str, child: Child) -> None:
@@ -112,7 +113,7 @@ class AcpRuntime(Runtime):
 class AcpExecution:
     resumable = False
 
-    def __init__(self, runtime: AcpRuntime, task: Task, journal: Journal) -> None:
+    def __init__(self, runtime: AcpRuntime, task: RunSpec, journal: Journal) -> None:
         assert task.place.cwd
         self._runtime = runtime
         self._task = task
@@ -124,7 +125,7 @@ class AcpExecution:
         self._private: bool = journal.prepared.get("private", False)
         self._connection: Connection | None = None
         self._leaving = False
-        self._orders = tether.Orders(
+        self._orders = reaper.ReaperSpec(
             task.run, task.folder, task.place.repo, snapshot_folder(task.session_folder), journal.opening
         )
 
@@ -134,7 +135,7 @@ class AcpExecution:
     async def run(self) -> Outcome:
         journal = self._journal
         if journal.state(Started):
-            ending = await tether.ending(self._orders)
+            ending = await reaper.ending(self._orders)
             status = states.CANCELLED if journal.stopping.is_set() else states.FAILED
             error = _LOST.format("died") if status == states.FAILED else None
             # Unless the run is being stopped, git is asked again, with all the time that it needs.
@@ -160,12 +161,12 @@ class AcpExecution:
         except NotSignedIn as error:
             self._runtime.prober.forget()
             fresh = "worked" not in self._journal.conversation.details
-            if not (self._private and fresh and cursor_cli.SIGNED_OUT in error.cause) or self._fence.needed:
+            if not (self._private and fresh and cli.SIGNED_OUT in error.cause) or self._fence.needed:
                 raise
         # `status` can say yes where a run says no. No model was called, so trying again is free.
         self._private = False
         outcome = await self._with_agent(env)
-        notes = programs.check_cursor(self._task.place, self._fence, private=False)
+        notes = agent_command.check_cursor(self._task.place, self._fence, private=False)
         await self._journal.announce(*map(note, notes))
         return outcome
 
@@ -186,17 +187,17 @@ class AcpExecution:
             if not child.muted:
                 await runtime.retired(session)
 
-    def _command(self, env: Env) -> programs.Command:
+    def _command(self, env: Env) -> agent_command.Command:
         """Checks again, since the repository and the settings may have changed while the run was queued."""
         home, task = self._runtime.home, self._task
         trust.require(home, task.place.repo, self._cwd, any_agent=bool(self._agent))
         if not self._agent:
-            programs.check_cursor(task.place, self._fence, private=self._private)
+            agent_command.check_cursor(task.place, self._fence, private=self._private)
             path = self._journal.prepared["program"]
-            return programs.cursor_command(home, path, task, self._fence, env, private=self._private)
-        if not (other := programs.named(user_settings(home), task)):
+            return agent_command.cursor_command(home, path, task, self._fence, env, private=self._private)
+        if not (other := agent_command.named(user_settings(home), task)):
             raise _other_agent(task)
-        return programs.other_command(home, *other, self._fence, env)
+        return agent_command.other_command(home, *other, self._fence, env)
 
     async def _converse(self, connection: Connection, child: Child) -> Outcome:
         opening = Opening(connection, self._name, self._cwd)
@@ -289,7 +290,7 @@ def _failed(error: OutriderError, transient: bool) -> Outcome:
     return Outcome(states.FAILED, str(error), transient)
 
 
-def _other_agent(task: Task) -> ConversationLost:
+def _other_agent(task: RunSpec) -> ConversationLost:
     return ConversationLost(
         f"[acp.{task.options.agent}] has been added to or taken from your settings since this session began.",
         "Change it back, or start a new session.",

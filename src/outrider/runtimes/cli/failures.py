@@ -12,7 +12,7 @@ from outrider.core.errors import (
     Untrusted,
 )
 from outrider.core.wording import one_line
-from outrider.host.cursor_cli import ESCAPES, SIGN_IN, SIGNED_OUT
+from outrider.host.cursor.cli import ESCAPES, SIGN_IN, SIGNED_OUT
 
 _UPDATE = "Run `cursor-agent update`; if that does not help, update Outrider."
 

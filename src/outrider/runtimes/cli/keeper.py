@@ -20,10 +20,10 @@ from contextlib import suppress
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError, StoreError
-from outrider.host import caller
 from outrider.host.files import private, remove, write_whole
-from outrider.host.spawning import spawn
-from outrider.host.stalls import GitStalled, Patience
+from outrider.host.git.stalled_commands import GitStalled, Patience
+from outrider.host.process import caller
+from outrider.host.process.spawn import spawn
 from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cli.spool import DISK_FULL, GIT_STALLED, GOING, Spool
 
@@ -141,7 +141,7 @@ class Keeper:
             copier.start()
         # Loaded while the agent starts, not before.
         import outrider.host.snapshots  # noqa: F401
-        from outrider.host.processes import end_marked, has_exited
+        from outrider.host.process.terminate import end_marked, has_exited
 
         stopped, deadline = False, None
         while not stopped and not has_exited(child.pid) and (deadline is None or time.monotonic() < deadline):

@@ -8,10 +8,10 @@ from shlex import join, quote
 
 from msgspec import Struct
 
-from outrider.core import states, tools
+from outrider.core import agent_tools, states
 from outrider.core.errors import ConversationLost, NotInstalled, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import note
-from outrider.core.redaction import MARK as MASK
+from outrider.core.redaction import REDACTED as MASK
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import (
     Capability,
@@ -21,19 +21,22 @@ from outrider.core.runtime import (
     Message,
     Outcome,
     Prepared,
+    RunSpec,
     Runtime,
-    Task,
 )
-from outrider.host import caller, cursor_cli, launching, stalls, trust
-from outrider.host.interpreter import MARK
+from outrider.host import trust
+from outrider.host.cursor import cli
+from outrider.host.git import stalled_commands
 from outrider.host.paths import Home, snapshot_folder
-from outrider.host.processes import end_marked
+from outrider.host.process import agent_environment, caller
+from outrider.host.process.own_processes import RUN_ID_VARIABLE
+from outrider.host.process.terminate import end_marked
 from outrider.host.settings import user_settings
 from outrider.runtimes import framing
 from outrider.runtimes.cli import failures, spool
-from outrider.runtimes.cli.kept import Exit, Kept
-from outrider.runtimes.cli.program import Prober, private_config
-from outrider.runtimes.cli.stream import Position, StreamParser
+from outrider.runtimes.cli.keeper_client import Exit, KeeperClient
+from outrider.runtimes.cli.probe import Prober, private_config
+from outrider.runtimes.cli.stream_parser import Position, StreamParser
 
 _OWN_CONFIG = (
     "Cursor's sign-in does not work from a private config folder here, so this session uses your own;"
@@ -58,25 +61,25 @@ class CliRuntime(Runtime):
         self.home = home
         self.prober = Prober()
 
-    async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         assert task.place.cwd
-        tools.allowed(task.options.tools, task.options.mode)
-        path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
+        agent_tools.allowed(task.options.tools, task.options.mode)
+        path = cli.find(env, user_settings(self.home).cursor_agent)
         trust.require(self.home, task.place.repo, task.place.cwd)
         _chat_to_resume(task, conversation)
         build, private = await self.prober.check(path, env, private_config(task))
-        tools.for_build(task.options.tools, task.options.mode, build)
+        agent_tools.for_build(task.options.tools, task.options.mode, build)
         return Prepared(
             {"program": path, "private": private, "build": build},
-            withheld=launching.launch(self.home, env).withheld,
+            withheld=agent_environment.launch(self.home, env).withheld,
         )
 
-    def execution(self, task: Task, journal: Journal) -> "CliExecution":
+    def execution(self, task: RunSpec, journal: Journal) -> "CliExecution":
         return CliExecution(self, task, journal)
 
 
 class CliExecution:
-    def __init__(self, runtime: CliRuntime, task: Task, journal: Journal) -> None:
+    def __init__(self, runtime: CliRuntime, task: RunSpec, journal: Journal) -> None:
         assert task.place.cwd
         self._runtime = runtime
         self._task = task
@@ -93,7 +96,7 @@ class CliExecution:
         if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
             # `status` can say yes where a run says no. No model was called, so trying again is free.
-            if launch.private and not launch.resume and cursor_cli.SIGNED_OUT in error.cause:
+            if launch.private and not launch.resume and cli.SIGNED_OUT in error.cause:
                 outcome, _ = await self._play(await self._intend(private=False))
         return outcome
 
@@ -101,7 +104,7 @@ class CliExecution:
         journal, conversation = self._journal, self._journal.conversation
         env = await journal.unless_stopped(journal.environment())
         resume = _chat_to_resume(self._task, conversation)
-        config = private_config(self._task) if private else cursor_cli.user_config(env)
+        config = private_config(self._task) if private else cli.user_config(env)
         if resume:
             config = conversation.details["config"]
         elif conversation.details.get("run", self._task.run) != self._task.run:
@@ -112,7 +115,7 @@ class CliExecution:
 
     async def _play(self, launch: Launch) -> tuple[Outcome, OutriderError | None]:
         name = f"{self._journal.attempt}-{'private' if launch.private else 'shared'}"
-        kept = Kept(os.path.join(self._task.folder, name))
+        kept = KeeperClient(os.path.join(self._task.folder, name))
         position = self._journal.cursor(Position)
         if position is None or position.spool != name:
             position = Position(name)
@@ -141,25 +144,25 @@ class CliExecution:
         )
         return outcome, error
 
-    async def _start(self, kept: Kept, launch: Launch) -> None:
+    async def _start(self, kept: KeeperClient, launch: Launch) -> None:
         journal, task = self._journal, self._task
         env = await journal.unless_stopped(journal.environment())
         # Again, since the repository may have changed while the run was queued.
         trust.require(self._runtime.home, task.place.repo, self._cwd)
         if launch.private:
-            await asyncio.to_thread(cursor_cli.refresh_config, launch.config, env)
+            await asyncio.to_thread(cli.refresh_config, launch.config, env)
         snapshot = {
             "top": task.place.repo,
             "folder": snapshot_folder(task.session_folder),
             "opening": journal.opening,
         }
-        given = launching.launch(self._runtime.home, env).env
-        own_config = launch.config == cursor_cli.user_config(env)
+        given = agent_environment.launch(self._runtime.home, env).env
+        own_config = launch.config == cli.user_config(env)
         orders: dict[str, object] = {
             "argv": self._command(launch),
             "cwd": self._cwd,
-            "env": cursor_cli.child_environment(given, None if own_config else launch.config)
-            | {MARK: task.run, "PWD": self._cwd},
+            "env": cli.child_environment(given, None if own_config else launch.config)
+            | {RUN_ID_VARIABLE: task.run, "PWD": self._cwd},
             "caller": caller.current().fields(),
             "mark": task.run,
             "secrets": secrets_in(env),
@@ -170,8 +173,8 @@ class CliExecution:
 
     def _command(self, launch: Launch) -> list[str]:
         options = self._task.options
-        names = tools.for_build(options.tools, options.mode, self._journal.prepared.get("build", ""))
-        allowed = ",".join(name + tools.SUFFIX for name in names)
+        names = agent_tools.for_build(options.tools, options.mode, self._journal.prepared.get("build", ""))
+        allowed = ",".join(name + agent_tools.SUFFIX for name in names)
         return [
             self._journal.prepared["program"],
             *("-p", "--output-format", "stream-json", "--stream-partial-output", "--trust"),
@@ -181,7 +184,7 @@ class CliExecution:
             *(("--resume", launch.resume) if launch.resume else ()),
         ]
 
-    async def _follow(self, kept: Kept, launch: Launch, position: Position) -> None:
+    async def _follow(self, kept: KeeperClient, launch: Launch, position: Position) -> None:
         journal = self._journal
         parser = StreamParser(position, self._task.place.repo, self._cwd)
         stopper = asyncio.create_task(journal.stopping.wait())
@@ -207,9 +210,9 @@ class CliExecution:
 
     def _heed(self, sign: bytes) -> None:
         self._journal.wait_for(_DISK_FULL if sign == spool.DISK_FULL else None)
-        stalls.report(stalled=sign == spool.GIT_STALLED)
+        stalled_commands.report(stalled=sign == spool.GIT_STALLED)
 
-    async def _erase_private(self, kept: Kept, position: Position) -> None:
+    async def _erase_private(self, kept: KeeperClient, position: Position) -> None:
         stored = self._journal.cursor(Position) if await self._journal.must_erase() else None
         if stored and stored.spool == position.spool:
             await asyncio.to_thread(kept.erase, stored.offset)
@@ -233,7 +236,7 @@ class CliExecution:
         await self._journal.save(launch, Conversation(position.chat, details=details))
 
     def _judge(
-        self, kept: Kept, launch: Launch, position: Position, record: Exit | None
+        self, kept: KeeperClient, launch: Launch, position: Position, record: Exit | None
     ) -> tuple[str, OutriderError | None, bool]:
         if _strayed(launch, position):
             cause = "Cursor opened another chat in place of this session's, so the run was stopped."
@@ -258,7 +261,7 @@ def _strayed(launch: Launch, position: Position) -> bool:
     return bool(launch.resume and position.chat and position.chat != launch.resume)
 
 
-def _chat_to_resume(task: Task, conversation: Conversation) -> str | None:
+def _chat_to_resume(task: RunSpec, conversation: Conversation) -> str | None:
     """`--resume` starts an empty chat, in silence, unless this file is there."""
     if conversation.id is None:
         return None

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
-from outrider.core import jsontext, limits
+from outrider.core import json_text, limits
 from outrider.core.errors import ServiceError
-from outrider.core.jsontext import mappings, number, string
+from outrider.core.json_text import mappings, number, string
 from outrider.core.runtime import Journal, Stopped
-from outrider.host import cursor_api
+from outrider.host.cursor import api
 from outrider.host.network import Route
-from outrider.runtimes.cloud.pauses import Pauses, endpoint_of
+from outrider.runtimes.cloud.rate_limits import Pauses, endpoint_of
 
 SILENCE_S = 120  # A create can take over 30 s, and a new stream can stay silent for as long.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=SILENCE_S)
@@ -79,7 +79,7 @@ class Api:
         self.standing = standing or Standing()
         self._journal = journal
         self._http = http
-        self._headers = cursor_api.headers(key)
+        self._headers = api.headers(key)
 
     async def get(self, path: str, needed: str, **query: str) -> dict[str, Any]:
         return complete(await self._json("GET", path, params=query), needed)
@@ -180,11 +180,11 @@ class Api:
 
     def _unusable(self, how: str, *, code: str = "", doubtful: bool = True) -> Failure:
         cause = f"Cursor at {self.address} {how}."
-        return Failure(cause, cursor_api.NETWORK_CURE, code=code, doubtful=doubtful)
+        return Failure(cause, api.NETWORK_CURE, code=code, doubtful=doubtful)
 
     def _refusal(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
         status = reply.status
-        code, cause, cure = cursor_api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
+        code, cause, cure = api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
         failure = Failure(cause, cure, status=status, code=code, doubtful=status >= 500 or status == 408)
         asked_s = number(reply.headers.get("Retry-After"))
         failure.retry_after_s = min(asked_s or 0, _LONGEST_RETRY_AFTER_S)
@@ -231,7 +231,7 @@ async def _body(reply: aiohttp.ClientResponse) -> dict[str, Any] | None:
         if len(data) > limits.EVENT_BYTES:
             return None
     try:
-        body = jsontext.loads(bytes(data))
+        body = json_text.loads(bytes(data))
     except ValueError:
         return None
     return body if isinstance(body, dict) else None

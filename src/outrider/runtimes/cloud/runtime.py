@@ -13,29 +13,29 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import ConversationLost, RepositoryError, ServiceError, Unsupported
 from outrider.core.events import Prompt, Usage
-from outrider.core.jsontext import mapping, mappings, string
+from outrider.core.json_text import mapping, mappings, string
 from outrider.core.runtime import (
     Capability,
     Conversation,
     Env,
+    ExternalRun,
     Journal,
     Message,
     Outcome,
     Prepared,
-    Stray,
-    Task,
+    RunSpec,
 )
-from outrider.host.cursor_api import service_address
+from outrider.host.cursor.api import service_address
+from outrider.host.git.origin import origin_of, origin_url, pushed_branch
+from outrider.host.git.threads import in_thread
 from outrider.host.network import Route, route_to
-from outrider.host.origin import origin_of, origin_url, pushed_branch
 from outrider.host.paths import Home
-from outrider.host.threads import in_thread
-from outrider.runtimes.calls import read_usage
-from outrider.runtimes.cloud import patience
+from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import Api, Failure, Standing, agent_path, new_http
-from outrider.runtimes.cloud.starting import Launch, Starter, prompt, prompt_of
-from outrider.runtimes.cloud.stream import VM_ROOT, Position, checksum
-from outrider.runtimes.cloud.watching import Watch
+from outrider.runtimes.cloud.create_run import Launch, Starter, prompt, prompt_of
+from outrider.runtimes.cloud.stream_parser import VM_ROOT, Position, checksum
+from outrider.runtimes.cloud.stream_reader import StreamReader
+from outrider.runtimes.tool_calls import read_usage
 
 _STATUSES = {"FINISHED": states.COMPLETED, "CANCELLED": states.CANCELLED}
 _SUCCESSOR_WAIT_S = 8
@@ -59,7 +59,7 @@ class CloudRuntime:
             self._http[route] = new_http(route)
         return Api(self._http[route], address, key, self._standings[address, key, route], journal)
 
-    async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         address = service_address(env)
         if conversation.id and conversation.details.get("address", address) != address:
             raise ConversationLost(
@@ -73,16 +73,16 @@ class CloudRuntime:
             create["autoCreatePR"] = True
         return Prepared({"address": address, "create": create}, notes)
 
-    def site(self, task: Task) -> tuple[dict[str, Any], list[str]]:
+    def site(self, task: RunSpec) -> tuple[dict[str, Any], list[str]]:
         """The fields of a create request that say where tools run, and notes for the user. Blocks."""
         repository, notes = _repository(task)
         pool = {"env": {"type": "pool", "name": task.options.pool}} if task.options.pool else {}
         return {"repos": [repository], **pool}, notes
 
-    def execution(self, task: Task, journal: Journal) -> "CloudExecution":
+    def execution(self, task: RunSpec, journal: Journal) -> "CloudExecution":
         return CloudExecution(self, task, journal)
 
-    async def strays(self, task: Task, conversation: Conversation, env: Env) -> list[Stray]:
+    async def strays(self, task: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
         agent, last, address = conversation.id, conversation.details.get("run"), service_address(env)
         if not (agent and last and conversation.details.get("address") == address):
             return []
@@ -90,11 +90,11 @@ class CloudRuntime:
 
         runs = await api.runs_after(agent, last)
 
-        async def stray(run: str) -> Stray:
+        async def stray(run: str) -> ExternalRun:
             async with streams:
                 text = await prompt_of(api, agent, run, _ECHO_WAIT_S)
             details = {"address": address, "adopted": run, "untold": not text, "superseded": run != runs[-1]}
-            return Stray(run, Message(text or _UNKNOWN_PROMPT), details)
+            return ExternalRun(run, Message(text or _UNKNOWN_PROMPT), details)
 
         return await asyncio.gather(*map(stray, runs))
 
@@ -104,7 +104,7 @@ class CloudRuntime:
 
 
 class CloudExecution:
-    def __init__(self, runtime: CloudRuntime, task: Task, journal: Journal, root: str = VM_ROOT) -> None:
+    def __init__(self, runtime: CloudRuntime, task: RunSpec, journal: Journal, root: str = VM_ROOT) -> None:
         self._runtime = runtime
         self._root = root
         self._task = task
@@ -160,7 +160,7 @@ class CloudExecution:
 
     async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
         """One of Cursor's runs, as it is at its end."""
-        return await Watch(api, self._journal, launch, position, self._root).until_ended(self.unwanted)
+        return await StreamReader(api, self._journal, launch, position, self._root).until_ended(self.unwanted)
 
     async def unwanted(self) -> None:
         """Returns when the run is to be cancelled."""
@@ -199,7 +199,7 @@ class CloudExecution:
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
         while _is_steer_unheard(launch, position) and time.monotonic() < deadline:
             look = partial(api.runs_after, launch.agent, position.run)
-            if newer := await patience.read(self._journal, look):
+            if newer := await backoff.read(self._journal, look):
                 return newer[0]
             await asyncio.sleep(0.5)
         return None
@@ -232,7 +232,7 @@ async def _usage(api: Api, agent: str, position: Position) -> Usage:
     return position.usage if total == Usage() else total
 
 
-def _repository(task: Task) -> tuple[dict[str, str], list[str]]:
+def _repository(task: RunSpec) -> tuple[dict[str, str], list[str]]:
     place, branch = task.place, task.options.branch
     if place.cwd is None:
         return {"url": place.repo} | ({"startingRef": branch} if branch else {}), []

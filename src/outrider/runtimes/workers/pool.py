@@ -14,17 +14,18 @@ import msgspec
 from outrider.core.errors import OutriderError, WorkerError
 from outrider.core.runtime import Env
 from outrider.core.wording import command
-from outrider.host import caller, files, trust
-from outrider.host.cursor_api import service_address
-from outrider.host.cursor_cli import child_environment
+from outrider.host import files, trust
+from outrider.host.cursor.api import service_address
+from outrider.host.cursor.api_key import KEY
+from outrider.host.cursor.cli import child_environment
 from outrider.host.git import Git
-from outrider.host.keys import KEY
-from outrider.host.launching import launch
+from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home, private_folder
+from outrider.host.process import caller
+from outrider.host.process.agent_environment import launch
 from outrider.host.settings import user_settings
-from outrider.host.threads import in_thread
 from outrider.runtimes.workers import systemd
-from outrider.runtimes.workers.worker import Folder, Record, Worker
+from outrider.runtimes.workers.worker import Worker, WorkerFolder, WorkerState
 
 DIED = "died"
 
@@ -47,7 +48,7 @@ class Pool:
         self._home = home
         self._path = os.path.join(home.workers, "live.json")
         self._lock = asyncio.Lock()
-        for record in msgspec.json.decode(files.read_if_there(self._path) or b"[]", type=list[Record]):
+        for record in msgspec.json.decode(files.read_if_there(self._path) or b"[]", type=list[WorkerState]):
             self.workers[record.tree] = Worker(home, record)
             self.workers[record.tree].recognise()
 
@@ -82,8 +83,10 @@ class Pool:
                     "Wait for its run to end, or work in another checkout.",
                 )
             if worker is None:
-                name = Folder.of(self._home, tree).name
-                record = Record(name, tree, f"worker-{os.urandom(12).hex()}", account, setup, time.time())
+                name = WorkerFolder.of(self._home, tree).name
+                record = WorkerState(
+                    name, tree, f"worker-{os.urandom(12).hex()}", account, setup, time.time()
+                )
                 worker = await self._start(record, program, env, withheld)
             await self._lease(worker, run)
             return worker, worker.record.setup == setup
@@ -128,7 +131,7 @@ class Pool:
         worker.record.leases, worker.record.used = sorted({*self.leases(worker), run}), time.time()
         await self._save()
 
-    async def _start(self, record: Record, program: str, env: Env, withheld: Env) -> Worker:
+    async def _start(self, record: WorkerState, program: str, env: Env, withheld: Env) -> Worker:
         await asyncio.to_thread(trust.require, self._home, record.tree, record.tree)
         await self._make_room(user_settings(self._home).max_workers)
         record.unit = f"outrider-{record.mark}" if systemd.available() else None
@@ -176,7 +179,7 @@ class Pool:
             files.remove(self._path)
 
 
-def _is_due(record: Record, idle_s: float) -> bool:
+def _is_due(record: WorkerState, idle_s: float) -> bool:
     return 0 < idle_s < time.time() - record.used or not os.path.isdir(record.tree)
 
 

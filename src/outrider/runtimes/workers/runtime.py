@@ -11,19 +11,21 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
-from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, Stopped, Task
+from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, RunSpec, Stopped
 from outrider.core.wording import command, one_line
-from outrider.host import cursor_cli, launching, trust
-from outrider.host.cursor_api import WORKER_KEY_CURE, require_users_key
-from outrider.host.origin import origin_url, pushed_branch
+from outrider.host import trust
+from outrider.host.cursor import cli
+from outrider.host.cursor.api import WORKER_KEY_CURE, require_users_key
+from outrider.host.git.origin import origin_url, pushed_branch
 from outrider.host.paths import Home
+from outrider.host.process import agent_environment
 from outrider.host.settings import user_settings
 from outrider.runtimes.cloud.api import Api, Failure
+from outrider.runtimes.cloud.create_run import Launch
 from outrider.runtimes.cloud.runtime import CloudExecution, CloudRuntime
-from outrider.runtimes.cloud.starting import Launch
-from outrider.runtimes.cloud.stream import Position
+from outrider.runtimes.cloud.stream_parser import Position
 from outrider.runtimes.workers.pool import DIED, Pool
-from outrider.runtimes.workers.worker import Folder, Worker
+from outrider.runtimes.workers.worker import Worker, WorkerFolder
 
 _CONNECT_S = 60
 _LOOK_S = 0.25
@@ -46,20 +48,20 @@ class LocalRuntime(CloudRuntime):
         self.home = home
         self.pool = Pool(home)
 
-    async def prepare(self, task: Task, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         tree, cwd = task.place.repo, task.place.cwd
         assert cwd
-        path = cursor_cli.find(env, user_settings(self.home).cursor_agent)
+        path = cli.find(env, user_settings(self.home).cursor_agent)
         try:
             prepared = await super().prepare(task, conversation, env)
         except NotSignedIn as error:
             raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
-        withheld = launching.launch(self.home, env).withheld
+        withheld = agent_environment.launch(self.home, env).withheld
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
-    def site(self, task: Task) -> tuple[dict[str, Any], list[str]]:
+    def site(self, task: RunSpec) -> tuple[dict[str, Any], list[str]]:
         tree = task.place.repo
         if not task.place.in_git:
             raise RepositoryError(
@@ -69,18 +71,18 @@ class LocalRuntime(CloudRuntime):
         repository = {"url": origin_url(tree)}
         with suppress(RepositoryError):  # Nothing is cloned, so the branch need not have been pushed.
             repository["startingRef"] = pushed_branch(tree)
-        machine = {"type": "machine", "name": Folder.of(self.home, tree).name}
+        machine = {"type": "machine", "name": WorkerFolder.of(self.home, tree).name}
         return {"repos": [repository], "env": machine}, []
 
-    def execution(self, task: Task, journal: Journal) -> "LocalExecution":
+    def execution(self, task: RunSpec, journal: Journal) -> "LocalExecution":
         return LocalExecution(self, task, journal)
 
 
 class LocalExecution(CloudExecution):
-    def __init__(self, runtime: LocalRuntime, task: Task, journal: Journal) -> None:
+    def __init__(self, runtime: LocalRuntime, task: RunSpec, journal: Journal) -> None:
         super().__init__(runtime, task, journal, task.place.repo)
         self._pool = runtime.pool
-        self._name = Folder.of(runtime.home, task.place.repo).name
+        self._name = WorkerFolder.of(runtime.home, task.place.repo).name
         self._worker: Worker | None = None
         self._unrouted = False
 

@@ -7,9 +7,9 @@ import shutil
 import subprocess
 
 from outrider.core.runtime import Env
-from outrider.host import caller
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
+from outrider.host.process import caller
 
 GRACE_S = 5
 _ANSWER_S = 30

@@ -15,19 +15,20 @@ from outrider.core.errors import NotInstalled, StoreError
 from outrider.core.limits import MIB
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
-from outrider.host import files, marks
-from outrider.host.interpreter import MARK
+from outrider.host import files
 from outrider.host.paths import Home, cannot_write, private_folder
-from outrider.host.processes import end_marked
-from outrider.host.spawning import spawn
-from outrider.runtimes.workers import environment, gauges, systemd
-from outrider.runtimes.workers.gauges import Gauges
+from outrider.host.process import run_marks
+from outrider.host.process.own_processes import RUN_ID_VARIABLE
+from outrider.host.process.spawn import spawn
+from outrider.host.process.terminate import end_marked
+from outrider.runtimes.workers import environment_holder, metrics, systemd
+from outrider.runtimes.workers.metrics import WorkerMetrics
 
 _LOG_BYTES, _LOG_KEPT_BYTES = 8 * MIB, MIB
 _CLOCK_ERROR_S = 1  # A process's start is counted from the boot, which is known to the second.
 
 
-class Record(Struct):
+class WorkerState(Struct):
     """What lets a later daemon take the worker over. It is stored before the process starts."""
 
     name: str
@@ -42,7 +43,7 @@ class Record(Struct):
     leases: list[str] = []  # Run ids.
 
 
-class Folder:
+class WorkerFolder:
     """What a tree's workers keep, one after another."""
 
     def __init__(self, home: Home, digest: str) -> None:
@@ -53,7 +54,7 @@ class Folder:
         self._name = os.path.join(self.path, "name")
 
     @classmethod
-    def of(cls, home: Home, tree: str) -> "Folder":
+    def of(cls, home: Home, tree: str) -> "WorkerFolder":
         return cls(home, hashlib.sha256(os.fsencode(tree)).hexdigest()[:8])
 
     @property
@@ -93,11 +94,11 @@ class Folder:
 
 
 class Worker:
-    def __init__(self, home: Home, record: Record) -> None:
+    def __init__(self, home: Home, record: WorkerState) -> None:
         self.record = record
-        self.folder = Folder.of(home, record.tree)
+        self.folder = WorkerFolder.of(home, record.tree)
         self.env: Env = {}  # With what was withheld from it, since that must be redacted too.
-        self.gauges = Gauges()
+        self.gauges = WorkerMetrics()
         self.fate: str | None = None  # Once it is being ended; completes "The worker ...".
         self._process: psutil.Process | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -120,29 +121,29 @@ class Worker:
         """Take on the process that an earlier daemon started, if it is still there."""
         record = self.record
         self.env = held = (
-            systemd.environment_of(record.unit) if record.unit else environment.held(record.mark)
+            systemd.environment_of(record.unit) if record.unit else environment_holder.held(record.mark)
         )
         if not record.pid:
             return
         with suppress(psutil.Error):
             process = psutil.Process(record.pid)
             try:
-                if (env := process.environ()).get(MARK) == record.mark:
+                if (env := process.environ()).get(RUN_ID_VARIABLE) == record.mark:
                     self._process, self.env = process, {**held, **env}
             except psutil.AccessDenied:
-                if marks.is_stamped(record.pid, record.mark) or _is_unstamped_worker(process, record):
+                if run_marks.is_stamped(record.pid, record.mark) or _is_unstamped_worker(process, record):
                     self._process = process
 
-    async def sense(self) -> Gauges:
+    async def sense(self) -> WorkerMetrics:
         """A worker that does not answer is taken to be at whatever it last told."""
-        self.gauges = await gauges.read(self.record.port) or self.gauges._replace(connected=False)
+        self.gauges = await metrics.read(self.record.port) or self.gauges._replace(connected=False)
         return self.gauges
 
     def start(self, program: str, env: Env, withheld: Env) -> None:
         """Blocks."""
         record = self.record
         self.folder.clear(record.name)
-        env = {**env, MARK: record.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": record.tree}
+        env = {**env, RUN_ID_VARIABLE: record.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": record.tree}
         self.env = {**withheld, **env}
         record.port = _free_port()
         command = [program, "worker", "--name", record.name, "--worker-dir", record.tree]
@@ -150,7 +151,7 @@ class Worker:
         if record.unit:
             record.pid = systemd.start(record.unit, command, record.tree, env, withheld, self.folder.log)
             if record.pid:
-                marks.stamp(record.pid, env)
+                run_marks.stamp(record.pid, env)
         if record.pid is None:
             if record.unit:
                 self.end()
@@ -179,7 +180,7 @@ class Worker:
         except OSError as error:
             raise cannot_write(self.folder.log, error) from None
         try:
-            self._holder = environment.hold(self.env)
+            self._holder = environment_holder.hold(self.env)
             assert self._holder.stdin
             with log, self._holder.stdin as lifeline:
                 self._child = spawn(
@@ -197,7 +198,7 @@ class Worker:
         return self._child.pid
 
 
-def _is_unstamped_worker(process: psutil.Process, record: Record) -> bool:
+def _is_unstamped_worker(process: psutil.Process, record: WorkerState) -> bool:
     """Version 0.2.0 stamped no worker. A reused pid is that of a process younger than the worker's last use."""
     return "worker" in process.cmdline() and process.create_time() < record.used + _CLOCK_ERROR_S
 

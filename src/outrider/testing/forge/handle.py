@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from outrider.core.errors import ServiceError, UsageError
-from outrider.host.interpreter import module_command
+from outrider.host.process.own_processes import module_command
 from outrider.testing.forge.options import DEFAULT_HABITS, ENDPOINTS, SEEDER, TOKENS, Habits
 from outrider.testing.forge.trackers import id_of
 from outrider.testing.forge.wire import Json

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, Unpack, get_args
 from multidict import CIMultiDict
 
 from outrider.core.errors import ServiceError, UsageError
-from outrider.host.interpreter import module_command
+from outrider.host.process.own_processes import module_command
 from outrider.testing.script import Step, StrPath, Turn, as_script
 from outrider.testing.service.frames import Frame, parse
 from outrider.testing.service.options import DEFAULT_HABITS, Endpoint, Fault, Habits, Routing

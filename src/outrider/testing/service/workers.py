@@ -10,7 +10,7 @@ import time
 import uuid
 from contextlib import suppress
 
-from outrider.core import addresses
+from outrider.core import repository_urls
 from outrider.testing.script import Step
 from outrider.testing.service.options import Routing
 from outrider.testing.service.records import Json
@@ -122,5 +122,5 @@ class Workers:
 
 def _owner_and_name(url: str) -> str | None:
     """Cursor lists a worker's repository by these, without its host."""
-    address = addresses.parse(url)
+    address = repository_urls.parse(url)
     return address.path if address else None

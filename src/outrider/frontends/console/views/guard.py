@@ -10,14 +10,14 @@ from aiohttp import web
 from msgspec import Struct
 
 from outrider.core.errors import UnknownEntry, UsageError
-from outrider.frontends.cli import guard_doctor
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.cli.doctor import guard
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, Nothing, action, number, view
+from outrider.frontends.console.responses import Message, Nothing, action, number, view
 from outrider.guard import exceptions, holds
 from outrider.guard.record import reading, verifying
 from outrider.guard.record.store import Record
-from outrider.host.findings import Finding
+from outrider.host.diagnostics import Finding
 
 routes = web.RouteTableDef()
 
@@ -51,7 +51,7 @@ def waiting(record: Record, within: Collection[str | None] | None = None) -> lis
 
 @routes.get("/api/guard")
 @view
-async def approvals(desk: Desk, _: web.Request) -> str:
+async def approvals(desk: ConsoleContext, _: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
         decided = [row for row in reversed(exceptions.listed(record)) if row["state"] != "requested"]
         decided.sort(key=lambda row: row["state"] != "granted")
@@ -62,7 +62,7 @@ async def approvals(desk: Desk, _: web.Request) -> str:
 
 @routes.get("/api/guard/log")
 @view
-async def log(desk: Desk, request: web.Request) -> str:
+async def log(desk: ConsoleContext, request: web.Request) -> str:
     show = asked if (asked := request.query.get("show")) in _VERDICTS else "flagged"
     rule, before = request.query.get("rule") or None, number(request, "before")
 
@@ -76,7 +76,7 @@ async def log(desk: Desk, request: web.Request) -> str:
 
 @routes.get("/api/guard/log/{id}")
 @view
-async def decision(desk: Desk, request: web.Request) -> str:
+async def decision(desk: ConsoleContext, request: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
         found, liftable = reading.entry(record, request.match_info["id"]), False
         with suppress(UsageError):
@@ -92,16 +92,16 @@ async def decision(desk: Desk, request: web.Request) -> str:
 
 @routes.get("/api/guard/posture")
 @view
-async def posture(desk: Desk, _: web.Request) -> str:
+async def posture(desk: ConsoleContext, _: web.Request) -> str:
     def examine() -> list[Finding]:
-        return [*guard_doctor.hooks(desk.home), *guard_doctor.posture(desk.home)]
+        return [*guard.hooks(desk.home), *guard.posture(desk.home)]
 
     return render("posture.html", findings=await asyncio.to_thread(examine))
 
 
 @routes.post("/api/guard/verify")
 @action(Nothing)
-async def verify(desk: Desk, _: str, __: Nothing) -> Message:
+async def verify(desk: ConsoleContext, _: str, __: Nothing) -> Message:
     found = await desk.record(verifying.verify)
     if not found["ok"]:
         raise UsageError(" ".join(found["problems"]), "`outrider guard verify` says the same at a terminal.")
@@ -110,28 +110,28 @@ async def verify(desk: Desk, _: str, __: Nothing) -> Message:
 
 @routes.post("/api/guard/{id}/approve")
 @action(Approval)
-async def approve(desk: Desk, name: str, form: Approval) -> Message:
+async def approve(desk: ConsoleContext, name: str, form: Approval) -> Message:
     done = await desk.record(lambda record: holds.approve(record, name, _BY, form.scope))
     return {"say": "Approved, once." if done["kind"] == "hold" else "The exception is granted."}
 
 
 @routes.post("/api/guard/{id}/deny")
 @action(Reason)
-async def deny(desk: Desk, name: str, form: Reason) -> Message:
+async def deny(desk: ConsoleContext, name: str, form: Reason) -> Message:
     await desk.record(lambda record: holds.deny(record, name, _BY, form.reason))
     return {"say": "Denied."}
 
 
 @routes.post("/api/guard/{id}/request")
 @action(Reason)
-async def ask(desk: Desk, name: str, form: Reason) -> Message:
+async def ask(desk: ConsoleContext, name: str, form: Reason) -> Message:
     await desk.record(lambda record: exceptions.request(record, holds.find(record, name), form.reason))
     return {"go": "/guard"}
 
 
 @routes.post("/api/guard/{id}/revoke")
 @action(Nothing)
-async def revoke(desk: Desk, name: str, _: Nothing) -> Message:
+async def revoke(desk: ConsoleContext, name: str, _: Nothing) -> Message:
     closed = await desk.record(
         lambda record: exceptions.close(record, holds.find(record, name), "granted", "revoked", _BY)
     )

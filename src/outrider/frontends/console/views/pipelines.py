@@ -7,11 +7,11 @@ from contextlib import suppress
 from aiohttp import web
 
 from outrider.core.errors import StoreError, UsageError
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import view
+from outrider.frontends.console.responses import view
 from outrider.host.paths import Home
-from outrider.pipeline import report, state
+from outrider.pipeline.trace import report, state
 
 routes = web.RouteTableDef()
 
@@ -20,7 +20,7 @@ _LISTED = 100
 
 @routes.get("/api/pipelines")
 @view
-async def traces(desk: Desk, _: web.Request) -> str:
+async def traces(desk: ConsoleContext, _: web.Request) -> str:
     return await asyncio.to_thread(_traces, desk.home)
 
 
@@ -40,7 +40,7 @@ def _traces(home: Home) -> str:
 
 @routes.get("/api/pipelines/{id}")
 @view
-async def trace(desk: Desk, request: web.Request) -> str:
+async def trace(desk: ConsoleContext, request: web.Request) -> str:
     def draw(name: str) -> str:
         if name not in state.kept(desk.home):
             raise UsageError("There is no such trace.", "Pipelines lists them.")

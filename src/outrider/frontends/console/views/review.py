@@ -8,14 +8,14 @@ from typing import Any, Literal
 from aiohttp import web
 from msgspec import Struct, structs
 
-from outrider.client.records import Record
+from outrider.client.results import AttrDict
 from outrider.core.errors import Conflict, NeedsConfirmation, UsageError
 from outrider.core.wording import count, one_line
 from outrider.frontends.console import patches
-from outrider.frontends.console.desk import Desk
-from outrider.frontends.console.patches import File
+from outrider.frontends.console.context import ConsoleContext
+from outrider.frontends.console.patches import PatchFile
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, action, number, view
+from outrider.frontends.console.responses import Message, action, number, view
 from outrider.frontends.console.views.session import handle, standing
 
 routes = web.RouteTableDef()
@@ -58,7 +58,7 @@ class Undo(Struct):
 
 @routes.get("/api/s/{id}/review")
 @view
-async def review(desk: Desk, request: web.Request) -> str:
+async def review(desk: ConsoleContext, request: web.Request) -> str:
     name, whole, split = request.match_info["id"], "all" in request.query, "split" in request.query
     about, change = await asyncio.gather(standing(desk, name), handle(desk, name).changes(all=whole))
 
@@ -85,7 +85,7 @@ async def review(desk: Desk, request: web.Request) -> str:
     )
 
 
-def _tree(files: list[File]) -> dict[str, Any]:
+def _tree(files: list[PatchFile]) -> dict[str, Any]:
     """Folders, whose names end in a slash, hold more of the same; a file's name leads to its number."""
     top: dict[str, Any] = {}
     for place, file in enumerate(files):
@@ -110,7 +110,7 @@ def _folded(level: dict[str, Any]) -> dict[str, Any]:
 
 @routes.get("/api/diff/{digest}/{file}/{block}")
 @view
-async def block(desk: Desk, request: web.Request) -> str:
+async def block(desk: ConsoleContext, request: web.Request) -> str:
     files, place = desk.diffs.get(request.match_info["digest"], []), number(request, "file") or 0
     if place >= len(files):
         raise UsageError("This diff is no longer at hand.", "Reload the page.")
@@ -120,7 +120,7 @@ async def block(desk: Desk, request: web.Request) -> str:
 
 @routes.post("/api/s/{id}/comments")
 @action(Comments)
-async def comments(desk: Desk, name: str, form: Comments) -> Message:
+async def comments(desk: ConsoleContext, name: str, form: Comments) -> Message:
     if not form.comments:
         raise UsageError("There are no comments to send.", "Click a line's number to write one.")
     ordered = sorted(form.comments, key=lambda comment: (comment.path, comment.line))
@@ -137,7 +137,7 @@ def _told(comment: Comment) -> str:
 
 @routes.post("/api/s/{id}/apply")
 @action(Apply)
-async def apply(desk: Desk, name: str, form: Apply) -> Message:
+async def apply(desk: ConsoleContext, name: str, form: Apply) -> Message:
     nothing = "Nothing to apply: you have it all."
     if form.commit:
         nothing += " No commit was made."
@@ -151,14 +151,14 @@ async def apply(desk: Desk, name: str, form: Apply) -> Message:
 
 @routes.post("/api/s/{id}/unapply")
 @action(Unapply)
-async def unapply(desk: Desk, name: str, form: Unapply) -> Message:
+async def unapply(desk: ConsoleContext, name: str, form: Unapply) -> Message:
     nothing = "Nothing to unapply: your tree holds nothing that an apply of this session brought."
     return await _moved(handle(desk, name).unapply(keep_mine=form.keep_mine), nothing)
 
 
 @routes.post("/api/s/{id}/undo")
 @action(Undo)
-async def undo(desk: Desk, name: str, form: Undo) -> Message:
+async def undo(desk: ConsoleContext, name: str, form: Undo) -> Message:
     whose = "session" if form.all_runs else "run"
     nothing = f"Nothing to undo: the {whose}'s change is empty, or already gone."
     try:
@@ -182,7 +182,7 @@ def _choice_of_sides(conflict: Conflict) -> Message:
     return choice
 
 
-async def _moved(moving: Awaitable[Record], otherwise: str) -> Message:
+async def _moved(moving: Awaitable[AttrDict], otherwise: str) -> Message:
     try:
         move = await moving
     except Conflict as conflict:

@@ -5,12 +5,12 @@ import re
 
 from aiohttp import web
 
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import view
-from outrider.frontends.console.stories import EDITOR
+from outrider.frontends.console.responses import view
+from outrider.frontends.console.timeline_source import EDITOR
 from outrider.frontends.console.views.sidebar import sessions
-from outrider.host.textindex import words_of
+from outrider.host.search_index import words_of
 
 routes = web.RouteTableDef()
 
@@ -19,7 +19,7 @@ _HITS = 50
 
 @routes.get("/api/search")
 @view
-async def search(desk: Desk, request: web.Request) -> str:
+async def search(desk: ConsoleContext, request: web.Request) -> str:
     if not (text := request.query.get("text", "").strip()):
         return render("search.html", text="")
     marked = re.compile(f"({'|'.join(map(re.escape, words_of(text)))})", re.IGNORECASE)

@@ -13,12 +13,12 @@ from outrider.client.aio import AsyncSession
 from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, Nothing, action, number, view
-from outrider.frontends.console.stories import EDITOR, story_of
+from outrider.frontends.console.responses import Message, Nothing, action, number, view
+from outrider.frontends.console.timeline_source import EDITOR, story_of
 from outrider.frontends.console.views import guard
-from outrider.host import definitions
+from outrider.host.agents import definitions
 from outrider.host.git import top_level
 
 routes = web.RouteTableDef()
@@ -50,7 +50,7 @@ class Answer(Struct):
     choices: list[str] = []
 
 
-async def standing(desk: Desk, name: str) -> dict[str, Any]:
+async def standing(desk: ConsoleContext, name: str) -> dict[str, Any]:
     """What session.html needs."""
     report = await story_of(desk, name).report()
     held = await desk.asides(lambda record: guard.waiting(record, {report["run"], report["conversation"]}))
@@ -62,7 +62,7 @@ async def standing(desk: Desk, name: str) -> dict[str, Any]:
 
 @routes.get("/api/s/{id}")
 @view
-async def page(desk: Desk, request: web.Request) -> str:
+async def page(desk: ConsoleContext, request: web.Request) -> str:
     name = request.match_info["id"]
     about = await standing(desk, name)
     names_an_ended_run = name == about["s"]["run"] and not about["live"]
@@ -73,14 +73,14 @@ async def page(desk: Desk, request: web.Request) -> str:
 
 @routes.get("/api/s/{id}/standing")
 @view
-async def regions(desk: Desk, request: web.Request) -> str:
+async def regions(desk: ConsoleContext, request: web.Request) -> str:
     name = request.match_info["id"]
     if not name.startswith(EDITOR) and name not in _refreshing:
         _refreshing[name] = asyncio.create_task(_refresh(desk, name))
     return render("standing.html", **await standing(desk, name), reviewing="review" in request.query)
 
 
-async def _refresh(desk: Desk, name: str) -> None:
+async def _refresh(desk: ConsoleContext, name: str) -> None:
     """A status asks git for the files so far, and Cursor for runs begun elsewhere. The page does not wait for it."""
     with suppress(OutriderError):
         await handle(desk, name).status()
@@ -90,14 +90,14 @@ async def _refresh(desk: Desk, name: str) -> None:
 
 @routes.get("/api/new")
 @view
-async def new(desk: Desk, _: web.Request) -> str:
+async def new(desk: ConsoleContext, _: web.Request) -> str:
     here, repos = await asyncio.gather(asyncio.to_thread(_top, "."), desk.ask("console.repos"))
     return render("new.html", repos=list(dict.fromkeys(filter(None, (here, *repos)))))
 
 
 @routes.get("/api/agents")
 @view
-async def agents(desk: Desk, request: web.Request) -> str:
+async def agents(desk: ConsoleContext, request: web.Request) -> str:
     def find() -> list[definitions.Agent]:
         found = definitions.agents(desk.home, _top(request.query.get("repo", ".")))
         return [agent for agent in found if not (agent.error or agent.hidden_by)]
@@ -107,7 +107,7 @@ async def agents(desk: Desk, request: web.Request) -> str:
 
 @routes.get("/api/models")
 @view
-async def models(desk: Desk, request: web.Request) -> str:
+async def models(desk: ConsoleContext, request: web.Request) -> str:
     try:
         listing = await desk.client.models(request.query.get("runtime") or None)
     except OutriderError as error:
@@ -117,7 +117,7 @@ async def models(desk: Desk, request: web.Request) -> str:
 
 @routes.post("/api/start")
 @action(Start)
-async def start(desk: Desk, _: str, form: Start) -> Message:
+async def start(desk: ConsoleContext, _: str, form: Start) -> Message:
     options = {name: value for name, value in structs.asdict(form).items() if value and name != "task"}
     if check := options.pop("check", None):
         options["checks"] = [check]
@@ -127,14 +127,14 @@ async def start(desk: Desk, _: str, form: Start) -> Message:
 
 @routes.post("/api/s/{id}/send")
 @action(Send)
-async def send(desk: Desk, name: str, form: Send) -> Message:
+async def send(desk: ConsoleContext, name: str, form: Send) -> Message:
     run = await handle(desk, name).send(form.message, queue=form.when == "queue", steer=form.when == "steer")
     return {"say": _TAKEN.get(run.known["delivery"])}
 
 
 @routes.post("/api/s/{id}/stop")
 @action(Nothing)
-async def stop(desk: Desk, name: str, _: Nothing) -> Message:
+async def stop(desk: ConsoleContext, name: str, _: Nothing) -> Message:
     result = await handle(desk, name).stop()
     left = f" It leaves {count(len(result.files), 'changed file')}." if result.files else ""
     if result.status in states.LIVE:
@@ -144,12 +144,12 @@ async def stop(desk: Desk, name: str, _: Nothing) -> Message:
 
 @routes.post("/api/s/{id}/answer")
 @action(Answer)
-async def answer(desk: Desk, name: str, form: Answer) -> Message:
+async def answer(desk: ConsoleContext, name: str, form: Answer) -> Message:
     await handle(desk, name).answer(*form.choices, question=form.question)
     return {}
 
 
-def handle(desk: Desk, name: str) -> AsyncSession:
+def handle(desk: ConsoleContext, name: str) -> AsyncSession:
     return AsyncSession(desk.client.line, name)
 
 

@@ -8,10 +8,10 @@ from aiohttp import web
 
 from outrider.core import states
 from outrider.core.wording import one_line
-from outrider.frontends.console import stories
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.console import timeline_source
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import number, view
+from outrider.frontends.console.responses import number, view
 from outrider.guard import holds
 from outrider.guard.record import conversations
 
@@ -25,7 +25,7 @@ Row = dict[str, Any]
 
 @routes.get("/api/sidebar")
 @view
-async def sidebar(desk: Desk, request: web.Request) -> str:
+async def sidebar(desk: ConsoleContext, request: web.Request) -> str:
     limit = min(number(request, "limit") or _PAGE, _MOST)
     text, runtime, repo = (request.query.get(name, "").strip() for name in ("text", "runtime", "repo"))
     (found, more), waiting, repos = await asyncio.gather(
@@ -52,7 +52,7 @@ async def sidebar(desk: Desk, request: web.Request) -> str:
 
 
 async def sessions(
-    desk: Desk, text: str, limit: int, runtime: str | None = None, repo: str | None = None
+    desk: ConsoleContext, text: str, limit: int, runtime: str | None = None, repo: str | None = None
 ) -> tuple[list[Row], bool]:
     """Ours and the editor's, the last used first, and whether there are more."""
     ours = await desk.ask("console.sessions", limit=limit, text=text, runtime=runtime, repo=repo)
@@ -63,7 +63,7 @@ async def sessions(
         recorded = [row for row in recorded if text.casefold() in row["session"].casefold()]
         if recorded:
             known = await desk.ask("console.delegated", conversations=[row["id"] for row in recorded])
-            found += (stories.listed(row) for row in recorded if row["id"] not in known)
+            found += (timeline_source.listed(row) for row in recorded if row["id"] not in known)
     found.sort(key=lambda row: -row["updated"])
     kept = [row for place, row in enumerate(found) if place < limit or row["status"] in states.LIVE]
     return kept, more or len(kept) < len(found)

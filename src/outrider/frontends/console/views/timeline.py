@@ -9,10 +9,10 @@ from aiohttp import web
 
 from outrider.core.states import STREAMED_KINDS
 from outrider.frontends.console import markup, patches
-from outrider.frontends.console.desk import DESK, Desk
+from outrider.frontends.console.context import DESK, ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.replies import Message, feed, number, view
-from outrider.frontends.console.stories import Event, Story, Stretch, event_at, story_of
+from outrider.frontends.console.responses import Message, feed, number, view
+from outrider.frontends.console.timeline_source import Event, EventPage, TimelineSource, event_at, story_of
 
 routes = web.RouteTableDef()
 
@@ -34,7 +34,7 @@ async def follow(request: web.Request) -> web.WebSocketResponse:
     return await feed(request, _follow(story, number(request, "from") or 0))
 
 
-async def _follow(story: Story, start: int) -> AsyncIterator[Message]:
+async def _follow(story: TimelineSource, start: int) -> AsyncIterator[Message]:
     growing: Event | None = None
     while True:
         stretch = await story.later(start)
@@ -59,7 +59,7 @@ def _continues(passage: Event, event: Event) -> bool:
     )
 
 
-async def _message(stretch: Stretch, start: int) -> Message:
+async def _message(stretch: EventPage, start: int) -> Message:
     """`resume` is where a feed must begin for a passage that may still grow to be drawn whole."""
     found = stretch.events
 
@@ -78,7 +78,7 @@ async def _message(stretch: Stretch, start: int) -> Message:
 
 @routes.get("/api/s/{id}/detail")
 @view
-async def detail(desk: Desk, request: web.Request) -> str:
+async def detail(desk: ConsoleContext, request: web.Request) -> str:
     """What a folded line opens to."""
     story = story_of(desk, request.match_info["id"])
     seqs = (number(request, name) for name in ("seq", "result", "edit"))

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
-from outrider.frontends.console.desk import Desk
+from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import place, render
-from outrider.frontends.console.replies import number, view
+from outrider.frontends.console.responses import number, view
 
 routes = web.RouteTableDef()
 
@@ -34,7 +34,7 @@ class Chart(NamedTuple):
 
 @routes.get("/api/usage")
 @view
-async def usage(desk: Desk, request: web.Request) -> str:
+async def usage(desk: ConsoleContext, request: web.Request) -> str:
     span = asked if (asked := number(request, "days")) in SPANS else 30
     days = [date.today() - timedelta(back) for back in reversed(range(span))]
     starts = [(datetime.combine(day, time()).timestamp(), day.isoformat()) for day in days]

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from . import hermes
-from .courier import Courier
-from .link import Link, LinkError
+from .link import BridgeError, BridgePipe
+from .notices import NoticeForwarder
 
 _ACTIVITY_S = 10
 
@@ -20,8 +20,8 @@ _ACTIVITY_S = 10
 def register(ctx: Any) -> None:
     with open(os.path.join(os.path.dirname(__file__), "outrider.json"), encoding="utf-8") as file:
         installed = json.load(file)
-    link = Link(installed["command"], installed["env"])
-    courier = Courier(link)
+    link = BridgePipe(installed["command"], installed["env"])
+    courier = NoticeForwarder(link)
     for schema in installed["tools"]:
         ctx.register_tool(
             name=schema["name"],
@@ -41,7 +41,9 @@ def register(ctx: Any) -> None:
     courier.start()
 
 
-def _call_tool(link: Link, courier: Courier, name: str, arguments: dict[str, Any], **_: object) -> str:
+def _call_tool(
+    link: BridgePipe, courier: NoticeForwarder, name: str, arguments: dict[str, Any], **_: object
+) -> str:
     """All that Hermes knows of the caller is local to this thread, so all the waiting is done on it."""
     show, touched = hermes.progress_callback(), time.monotonic()
     who = {
@@ -67,14 +69,14 @@ def _call_tool(link: Link, courier: Courier, name: str, arguments: dict[str, Any
     with courier.holding_back(address if name == "cursor_wait" else ""):
         try:
             return str(link.call("tool", {"name": name, "given": given, "who": who}, interrupted, show))
-        except LinkError as error:
+        except BridgeError as error:
             return f"Error: {error}"
 
 
-async def _command(link: Link, words: str) -> str:
+async def _command(link: BridgePipe, words: str) -> str:
     try:
         return str(
             await asyncio.to_thread(link.call, "command", {"words": words, "api_key": hermes.api_key()})
         )
-    except LinkError as error:
+    except BridgeError as error:
         return f"Error: {error}"

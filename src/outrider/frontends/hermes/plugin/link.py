@@ -15,11 +15,11 @@ _LOOK_S = 0.1
 Inbox = queue.SimpleQueue[dict[str, Any]]
 
 
-class LinkError(Exception):
+class BridgeError(Exception):
     pass
 
 
-class Link:
+class BridgePipe:
     def __init__(self, command: list[str], env: dict[str, str]) -> None:
         self._command = command
         self._env = env
@@ -46,7 +46,7 @@ class Link:
                 with suppress(queue.Empty):
                     message = inbox.get(timeout=_LOOK_S)
                     if "error" in message:
-                        raise LinkError(message["error"]["message"])
+                        raise BridgeError(message["error"]["message"])
                     if "result" in message:
                         return message["result"]
                     for envelope in message["params"]["envelopes"]:
@@ -84,7 +84,9 @@ class Link:
                 start_new_session=True,  # Ctrl-C at Hermes's terminal is not for it.
             )
         except OSError as error:
-            raise LinkError(f"Outrider does not start: {error}. Run `outrider setup hermes` again.") from None
+            raise BridgeError(
+                f"Outrider does not start: {error}. Run `outrider setup hermes` again."
+            ) from None
         self._inboxes = {}
         threading.Thread(
             target=self._read, args=(child, self._inboxes), name="outrider-link", daemon=True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from outrider.guard.shell import marks
+from outrider.guard.shell import taint
 from outrider.guard.shell.programs import (
     builtins,
     credentials,
@@ -19,9 +19,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from outrider.guard.shell.run import Run
+    from outrider.guard.shell.invocation import Invocation
 
-    Models = dict[str, Callable[[Run], str | None]]
+    Models = dict[str, Callable[[Invocation], str | None]]
 
 _MODELS = {
     name: function
@@ -31,15 +31,15 @@ _MODELS = {
 }
 
 
-def model(run: Run) -> str:
+def model(run: Invocation) -> str:
     if ("*" in run.program and "/bin/" in run.word) or "?" in run.program or "[" in run.program[1:]:
         run.effect("unreadable", f"{run}: the program's name is a glob")
-    if marks.among(run.program):
+    if taint.among(run.program):
         return runners.unknown_program(run)
-    if "/" in run.word and (script := run.files.content(run.word)) != marks.FILE:
+    if "/" in run.word and (script := run.files.content(run.word)) != taint.FILE:
         return runners.written_program(run, script)
     if run.args in (["--help"], ["--version"]):
-        return marks.OUTPUT
+        return taint.OUTPUT
     function = _MODELS.get(run.program)
     output = function(run) if function else None
     if output is None:
@@ -47,9 +47,9 @@ def model(run: Run) -> str:
     if credentials.prints_one(run):
         return run.secret()
     if credentials.prints_environment(run):
-        return run.secret(marks.ENVIRONMENT)
+        return run.secret(taint.ENVIRONMENT)
     if output is not None:
         return output
     if run.args and runners.prints_setup(run):
-        return marks.SETUP
-    return marks.OUTPUT + marks.among(run.stdin, marks.DOWNLOAD + marks.SOCKET)
+        return taint.SETUP
+    return taint.OUTPUT + taint.among(run.stdin, taint.DOWNLOAD + taint.SOCKET)

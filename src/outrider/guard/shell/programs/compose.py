@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.entry.lines import text_of
-from outrider.guard.shell.loading import secret_names
-from outrider.guard.shell.options import Options
+from outrider.guard.entry.secret_lines import text_of
+from outrider.guard.shell.env_loading import secret_names
+from outrider.guard.shell.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.shell.run import Run
+    from outrider.guard.shell.invocation import Invocation
 
 _USUAL_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 _ONLY_NAMES = "-q --quiet --services --volumes --networks --images --profiles --hash -o --output"
 
 
-def prints_secret(run: Run) -> bool:
+def prints_secret(run: Invocation) -> bool:
     """Whether the project's files use a secret from a file that is on this disk."""
-    options = Options(run.args, "-f --file --env-file")
+    options = Getopt(run.args, "-f --file --env-file")
     if options.has(_ONLY_NAMES) or run.shell.remote or run.shell.places.entry.elsewhere:
         return False
     for file in map(run.files.path, options.values("-f --file") or _USUAL_FILES):

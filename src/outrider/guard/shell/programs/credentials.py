@@ -6,7 +6,7 @@ from outrider.guard.shell.patterns import command_matches, compile_commands
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.shell.run import Run
+    from outrider.guard.shell.invocation import Invocation
 
 _PRINTERS = compile_commands(
     [
@@ -79,9 +79,9 @@ _LISTERS = compile_commands(
 )
 
 
-def prints_one(run: Run) -> bool:
+def prints_one(run: Invocation) -> bool:
     return run.program in _PRINTERS and command_matches(_PRINTERS[run.program], run.args)
 
 
-def prints_environment(run: Run) -> bool:
+def prints_environment(run: Invocation) -> bool:
     return run.program in _LISTERS and command_matches(_LISTERS[run.program], run.args)

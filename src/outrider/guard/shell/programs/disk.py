@@ -6,17 +6,17 @@ import os
 import re
 
 from outrider.guard.entry.dangers import COPY, MOVE, OVERWRITE, UNPACK
-from outrider.guard.entry.places import OUTSIDE, ROOT, within
-from outrider.guard.shell import marks
-from outrider.guard.shell.finding import Find
-from outrider.guard.shell.options import Options
+from outrider.guard.entry.paths import OUTSIDE, ROOT, within
+from outrider.guard.shell import taint
+from outrider.guard.shell.disk_state import is_unchanged
+from outrider.guard.shell.find_arguments import Find
+from outrider.guard.shell.getopt import Getopt
 from outrider.guard.shell.programs.network import is_remote, note_mirroring
-from outrider.guard.shell.state import is_unchanged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
 
 _COPY_VALUED = {
     "rsync": "-e -f --rsh --exclude --include --filter --exclude-from --files-from --port",
@@ -29,8 +29,8 @@ _BACKUP_ENDING = (
 )
 
 
-def _remove(run: Run) -> str:
-    options = Options(run.args, "-n -s" if run.program == "shred" else "")
+def _remove(run: Invocation) -> str:
+    options = Getopt(run.args, "-n -s" if run.program == "shred" else "")
     for path in options.operands:
         if run.program == "shred" and path.startswith("/dev/"):
             run.files.write(path)
@@ -40,14 +40,14 @@ def _remove(run: Run) -> str:
     return ""
 
 
-def _copy(run: Run) -> str:
-    options = Options(run.args, _COPY_VALUED.get(run.program, "-t -S --target-directory"))
+def _copy(run: Invocation) -> str:
+    options = Getopt(run.args, _COPY_VALUED.get(run.program, "-t -S --target-directory"))
     sources = list(options.operands)
     if run.program == "install" and options.has("-d"):
         return _create(run)
     folder = options.value("-t --target-directory") if run.program not in ("rsync", "scp") else ""
     if (run.program == "rsync" and options.has("-n --dry-run")) or len(sources) < (1 if folder else 2):
-        return marks.OUTPUT
+        return taint.OUTPUT
     target = folder or sources.pop()
     into = bool(folder) or len(sources) > 1 or target.endswith(("/", ".")) or _is_folder(run, target)
     for source in sources:
@@ -70,7 +70,7 @@ def _copy(run: Run) -> str:
     return ""
 
 
-def _note_dangers(run: Run, source: str, target: str, made: str, options: Options) -> None:
+def _note_dangers(run: Invocation, source: str, target: str, made: str, options: Getopt) -> None:
     """`made` is where the source arrives, unless only what is in it goes into the folder `target`."""
     if (run.program == "rsync" and source.endswith("/")) or options.has("-T --no-target-directory"):
         made = target
@@ -82,7 +82,7 @@ def _note_dangers(run: Run, source: str, target: str, made: str, options: Option
         run.files.endanger(MOVE, source, made)
 
 
-def _is_new_backup_of_hook(run: Run, source: str, target: str) -> bool:
+def _is_new_backup_of_hook(run: Invocation, source: str, target: str) -> bool:
     """Such a copy never runs, unless it lies in a folder of which every file does, such as `pre-commit.d`."""
     original, copy = (os.path.normpath(run.files.path(word)) for word in (source, target))
     if not re.search(r"/(?:hooks|\.githooks|\.husky)/|/hooks\.json$", original) or ".d/" in original:
@@ -92,7 +92,7 @@ def _is_new_backup_of_hook(run: Run, source: str, target: str) -> bool:
     return not os.path.lexists(copy) and is_unchanged(run, lambda command: command.program == "cp")
 
 
-def _stays_secret(run: Run, source: str, target: str) -> bool:
+def _stays_secret(run: Invocation, source: str, target: str) -> bool:
     """Whether a copy is as secret as its source: beside it under a name like its own, or in another worktree."""
     if target.startswith(source + "."):
         return not re.search(
@@ -108,21 +108,21 @@ def _stays_secret(run: Run, source: str, target: str) -> bool:
     return keeps_name and all(tops) and tops[0] != tops[1]
 
 
-def _is_in_home(run: Run, word: str) -> bool:
+def _is_in_home(run: Invocation, word: str) -> bool:
     return within(os.path.normpath(run.files.path(word)), run.shell.places.home)
 
 
-def _is_folder(run: Run, word: str) -> bool:
+def _is_folder(run: Invocation, word: str) -> bool:
     path = run.files.path(word)
     known = path in ("/tmp", run.shell.places.home) or path.endswith(("/.cursor", "/.outrider"))
     return known or os.path.isdir(path)
 
 
-def _take(run: Run, source: str, target: str, options: Options) -> str:
+def _take(run: Invocation, source: str, target: str, options: Getopt) -> str:
     """What a copy, a move or a link does to its source. Returns what the new file holds."""
     if is_remote(source):
         run.files.read(source.partition(":")[2])
-        return marks.DOWNLOAD
+        return taint.DOWNLOAD
     if run.program == "mv" or options.has("--remove-source-files"):
         path = os.path.normpath(run.files.path(source))
         inside = path.removeprefix(run.shell.places.home + "/")
@@ -136,21 +136,21 @@ def _take(run: Run, source: str, target: str, options: Options) -> str:
     return run.files.read(source, deep=True)
 
 
-def _create(run: Run) -> str:
-    for path in Options(run.args, "-m -d -t -r" if run.program != "install" else "-m -o -g").operands:
+def _create(run: Invocation) -> str:
+    for path in Getopt(run.args, "-m -d -t -r" if run.program != "install" else "-m -o -g").operands:
         run.files.create(path)
     return ""
 
 
-def _truncate(run: Run) -> str:
-    for path in Options(run.args, "-s -r -l -o --size").operands:
+def _truncate(run: Invocation) -> str:
+    for path in Getopt(run.args, "-s -r -l -o --size").operands:
         run.files.write(path)
         if run.files.zone(path) == ROOT:
             run.effect("delete-workspace")
     return ""
 
 
-def _permissions(run: Run) -> str:
+def _permissions(run: Invocation) -> str:
     recursive = any(arg in ("--recursive", "-hR") or arg.startswith("-R") for arg in run.args)
     words = [arg for arg in run.args if not arg.startswith("-") or arg[1:2] in ("r", "w", "x", "i")]
     mode, *paths = words or [""]
@@ -168,9 +168,9 @@ def _permissions(run: Run) -> str:
     return ""
 
 
-def _edit(run: Run) -> str:
+def _edit(run: Invocation) -> str:
     """Editors and their like, which an agent can only use with a script."""
-    options = Options(run.args, "-c -p -i -d -e -S -u --cmd")
+    options = Getopt(run.args, "-c -p -i -d -e -S -u --cmd")
     for code in options.values("-c --cmd"):
         if code.lstrip(":").startswith("!"):
             run.follow(code.lstrip(":!"))
@@ -180,10 +180,10 @@ def _edit(run: Run) -> str:
         run.files.read(path)
         if scripted:
             run.files.write(path)
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def _dd(run: Run) -> str:
+def _dd(run: Invocation) -> str:
     operands = dict(arg.partition("=")[::2] for arg in run.args)
     home = run.shell.places.home
     source, target = (operands.get(key, "-").replace("~/", home + "/", 1) for key in ("if", "of"))
@@ -192,11 +192,11 @@ def _dd(run: Run) -> str:
     return content if target == "-" else ""
 
 
-def _tar(run: Run) -> str:
+def _tar(run: Invocation) -> str:
     args = [f"-{arg}" if at == 0 and arg.isalpha() else arg for at, arg in enumerate(run.args)]
     # Old tar takes the letters first and their values after, so `f` need not be the last.
     args[:1] = [arg.replace("f", "") + "f" if arg[1:].isalpha() and "f" in arg else arg for arg in args[:1]]
-    options = Options(args, "-f -C -T -X --file --directory --exclude --files-from")
+    options = Getopt(args, "-f -C -T -X --file --directory --exclude --files-from")
     for code in options.values("--checkpoint-action --to-command"):
         run.follow(code.removeprefix("exec="))
     archive, folder = options.value("-f --file") or "-", options.value("-C --directory") or "."
@@ -209,12 +209,12 @@ def _tar(run: Run) -> str:
     elif options.has("-x --extract") and not options.has("-O --to-stdout"):
         run.files.write(folder, adds=True, keeps=True)
         run.files.endanger(UNPACK, folder)
-    return marks.OUTPUT + marks.among(run.stdin, marks.DOWNLOAD)
+    return taint.OUTPUT + taint.among(run.stdin, taint.DOWNLOAD)
 
 
-def _zip(run: Run) -> str:
+def _zip(run: Invocation) -> str:
     args = run.args[: run.args.index("-x")] if "-x" in run.args else run.args
-    options = Options(args, "-d -P")
+    options = Getopt(args, "-d -P")
     if run.program == "unzip":
         run.files.write(options.value("-d"), adds=True, keeps=True)
         # Unless it is told to, unzip asks on its input before it replaces a file.
@@ -228,20 +228,20 @@ def _zip(run: Run) -> str:
         run.read(paths, deep=True)
         for path in paths if options.has("-m") and run.program == "zip" else ():
             run.files.delete(path)
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def _compress(run: Run) -> str:
-    options = Options(run.args, "-o -r --output --recipient" if run.program in ("gpg", "age") else "")
+def _compress(run: Invocation) -> str:
+    options = Getopt(run.args, "-o -r --output --recipient" if run.program in ("gpg", "age") else "")
     content = run.read(options.operands) if not options.has("--import --verify") else ""
     run.files.write(options.value("-o --output"), adds=True)
     unpacks = run.program == "gunzip" or options.has("-d --decompress")
     for path in options.operands if unpacks and options.has("-f --force") else ():
         run.files.endanger(OVERWRITE, os.path.splitext(path)[0])
-    return marks.OUTPUT + marks.among(content)
+    return taint.OUTPUT + taint.among(content)
 
 
-def _find(run: Run) -> str:
+def _find(run: Invocation) -> str:
     find = Find(run.args)
     run.shell.budget.spend(len(find.expression) * len(find.starts))
     found = [path for start in find.starts for path in find.stand_ins(start)]
@@ -252,13 +252,13 @@ def _find(run: Run) -> str:
     return "".join(outputs) if find.actions else "\n".join(found) + "\n"
 
 
-def _fd(run: Run) -> str:
+def _fd(run: Invocation) -> str:
     flags = ("-x", "-X", "--exec", "--exec-batch")
     at = next((at for at, arg in enumerate(run.args) if arg in flags), len(run.args))
-    options = Options(run.args[:at], "-e -t -E -d --extension --type --exclude --max-depth")
+    options = Getopt(run.args[:at], "-e -t -E -d --extension --type --exclude --max-depth")
     pattern, *starts = options.operands or [""]
-    names = [f"{marks.OUTPUT}/*.{ending.lstrip('.')}" for ending in options.values("-e --extension")]
-    names = names or [marks.OUTPUT if pattern.strip(".") else "*"]
+    names = [f"{taint.OUTPUT}/*.{ending.lstrip('.')}" for ending in options.values("-e --extension")]
+    names = names or [taint.OUTPUT if pattern.strip(".") else "*"]
     found = [f"{start}/{name}" for start in starts or ["."] for name in names]
     action = [word for word in run.args[at + 1 :] if word != "{}"]
     return run.shell.fork().run(action + found, "") if action else "\n".join(found)

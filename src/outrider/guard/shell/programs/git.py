@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.entry.places import OUTSIDE, ROOT, SCRATCH, WORKSPACE
-from outrider.guard.shell import marks
-from outrider.guard.shell.grep import Grep
-from outrider.guard.shell.options import Options
+from outrider.guard.entry.paths import OUTSIDE, ROOT, SCRATCH, WORKSPACE
+from outrider.guard.shell import taint
+from outrider.guard.shell.disk_state import GIT_VALUED
+from outrider.guard.shell.getopt import Getopt
+from outrider.guard.shell.grep_arguments import Grep
 from outrider.guard.shell.programs import git_dangers, git_losses
-from outrider.guard.shell.state import GIT_VALUED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
 
 _VALUED = {
     "commit": "-m -F -C -c -t --message --file --author --date",
@@ -49,8 +49,8 @@ _HARMLESS = r"(?i:true|false|yes|no|on|off|[01])|cat|less|vim?|nano|cache|store|
 _PLACES = r"core\.hookspath|init\.templatedir|include(?:if\..*)?\.path"
 
 
-def _git(run: Run) -> str | None:
-    outer = Options(run.args, GIT_VALUED, leading=True)
+def _git(run: Invocation) -> str | None:
+    outer = Getopt(run.args, GIT_VALUED, leading=True)
     verb, *args = outer.operands or [""]
     shell = run.shell = run.shell.fork()
     run.files = shell.files
@@ -62,9 +62,9 @@ def _git(run: Run) -> str | None:
             run.follow(value.removeprefix("!"))
         elif key == f"alias.{verb}":
             return shell.run(["git", *value.split(), *args], run.stdin)
-    options = Options(args, _VALUED.get(verb, ""))
+    options = Getopt(args, _VALUED.get(verb, ""))
     if options.has("--help --dry-run") or (options.has("-n") and verb in ("clean", "push", "rm", "prune")):
-        return marks.OUTPUT
+        return taint.OUTPUT
     effects = [
         _push(options) if verb == "push" else _loss(run, verb, args, options),
         "git-skip-hooks" if _skips_hooks(run, verb, options, settings) else "",
@@ -87,18 +87,18 @@ def _git(run: Run) -> str | None:
     return _files_and_code(run, verb, options)
 
 
-def _is_throwaway(run: Run, verb: str, outer: Options, options: Options) -> bool:
+def _is_throwaway(run: Invocation, verb: str, outer: Getopt, options: Getopt) -> bool:
     """Whether all that the command changes is a repository in a scratch folder."""
     elsewhere = outer.has("--git-dir --work-tree") or "GIT_DIR" in run.shell.variables or run.shell.remote
     beyond = verb == "push" or (verb == "config" and options.has("--global --system -f --file"))
     return not (elsewhere or beyond) and run.files.zone(".") == SCRATCH
 
 
-def _abbreviates(options: Options, name: str, shortest: int) -> bool:
+def _abbreviates(options: Getopt, name: str, shortest: int) -> bool:
     return any(len(given) >= shortest and name.startswith(given) for given in options.given)
 
 
-def _loss(run: Run, verb: str, args: list[str], options: Options) -> str:
+def _loss(run: Invocation, verb: str, args: list[str], options: Getopt) -> str:
     force = options.has("-f") or _abbreviates(options, "--force", 4)
     first = "".join(options.operands[:1])
     discards = rewrites = False
@@ -126,7 +126,7 @@ def _loss(run: Run, verb: str, args: list[str], options: Options) -> str:
         case "apply":
             # `git diff | git apply -R`
             discards = (
-                options.has("-R --reverse") and not options.has("--cached") and run.stdin == marks.OUTPUT
+                options.has("-R --reverse") and not options.has("--cached") and run.stdin == taint.OUTPUT
             )
         case "read-tree":
             discards = options.has("--reset") and options.has("-u")
@@ -151,7 +151,7 @@ def _loss(run: Run, verb: str, args: list[str], options: Options) -> str:
     return "git-discard" if discards else "git-rewrite" if rewrites else ""
 
 
-def _names_paths(run: Run, args: list[str], options: Options) -> bool:
+def _names_paths(run: Invocation, args: list[str], options: Getopt) -> bool:
     if options.has("-b -B --orphan -t --track --detach") or not options.operands:
         return False
     if "--" in args[:-1] or len(options.operands) > 1:
@@ -161,19 +161,19 @@ def _names_paths(run: Run, args: list[str], options: Options) -> bool:
     return bool(looks) or os.path.isfile(run.files.path(word))
 
 
-def _pushed_names(options: Options) -> list[str]:
+def _pushed_names(options: Getopt) -> list[str]:
     """The branches and tags on the remote that a push names."""
     targets = (ref.removeprefix("+").rpartition(":")[2] for ref in options.operands[1:])
     return [re.sub(r"^(?:refs/)?(?:heads|tags)/", "", target) for target in targets]
 
 
-def _forces_blindly(options: Options) -> bool:
+def _forces_blindly(options: Getopt) -> bool:
     """Whether a push overwrites the remote even if someone else has pushed meanwhile."""
     has_option = options.has("-f --mirror") or _abbreviates(options, "--force", 5)
     return has_option or any(ref.startswith("+") for ref in options.operands[1:])
 
 
-def _forces_named_branches(options: Options) -> bool:
+def _forces_named_branches(options: Getopt) -> bool:
     """Whether a forced push names each branch, deletes none, and overwrites a shared one only with a lease."""
     names = _pushed_names(options)
     if not names or options.has("--all --branches --tags --mirror --prune -d --delete"):
@@ -185,16 +185,16 @@ def _forces_named_branches(options: Options) -> bool:
     return not (_forces_blindly(options) and any(re.fullmatch(_SHARED, name) for name in names))
 
 
-def _push(options: Options) -> str:
+def _push(options: Getopt) -> str:
     refs, names = options.operands[1:], _pushed_names(options)
-    shared = options.has("--all") or any(re.fullmatch(_SHARED, name) or marks.among(name) for name in names)
+    shared = options.has("--all") or any(re.fullmatch(_SHARED, name) or taint.among(name) for name in names)
     if _forces_blindly(options) or (shared and options.has("--force-with-lease")):
         return "git-force-push"
     deletes = options.has("-d --delete") or any(ref.startswith(":") for ref in refs)
     return "git-delete-remote" if options.has("--prune") or (deletes and shared) else ""
 
 
-def _skips_hooks(run: Run, verb: str, options: Options, settings: dict[str, str]) -> bool:
+def _skips_hooks(run: Invocation, verb: str, options: Getopt, settings: dict[str, str]) -> bool:
     if verb == "config":
         words = [word.lower() for word in options.operands if word != "set"]
         return words[:1] == ["core.hookspath"] and words[1:2] != [] and words[1][:4] in ("", "/dev", "/tmp")
@@ -210,7 +210,7 @@ def _skips_hooks(run: Run, verb: str, options: Options, settings: dict[str, str]
     )
 
 
-def _sets_up_code(verb: str, options: Options) -> bool:
+def _sets_up_code(verb: str, options: Getopt) -> bool:
     if verb == "config" and not options.has(
         "--get --get-all --get-regexp --get-urlmatch --unset --unset-all"
     ):
@@ -225,12 +225,12 @@ def _sets_up_code(verb: str, options: Options) -> bool:
 def _starts_code(key: str, value: str) -> bool:
     parts = (key := key.lower()).split(".")
     # What lies between is only a name, such as a branch's.
-    if marks.among(parts[0] + parts[-1]) or re.fullmatch(_PLACES, key):
+    if taint.among(parts[0] + parts[-1]) or re.fullmatch(_PLACES, key):
         return bool(value)
     return bool(value and re.fullmatch(_PROGRAMS, key) and not re.fullmatch(_HARMLESS, value))
 
 
-def _top(run: Run) -> str:
+def _top(run: Invocation) -> str:
     """What `git rev-parse --show-toplevel` prints."""
     places, cwd = run.shell.places, run.shell.cwd
     if run.files.zone(".") == SCRATCH:
@@ -241,7 +241,7 @@ def _top(run: Run) -> str:
     return cwd if run.files.zone(".") == OUTSIDE else places.entry.workspace or cwd
 
 
-def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
+def _files_and_code(run: Invocation, verb: str, options: Getopt) -> str | None:
     operands = options.operands
     if verb == "rev-parse" and options.has("--show-toplevel"):
         return _top(run)
@@ -270,7 +270,7 @@ def _files_and_code(run: Run, verb: str, options: Options) -> str | None:
             run.follow(value[1:])
     if (verb, *operands[:1]) in (("submodule", "foreach"), ("bisect", "run")):
         code_at = run.args.index(operands[0]) + 1
-        run.follow(" ".join(Options(run.args[code_at:], leading=True).operands))
+        run.follow(" ".join(Getopt(run.args[code_at:], leading=True).operands))
     return None
 
 

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import os
 
-from outrider.guard.entry.versions import Loss
-from outrider.guard.shell import marks
-from outrider.guard.shell.options import Options
-from outrider.guard.shell.state import git_words, is_unchanged
+from outrider.guard.entry.file_versions import Loss
+from outrider.guard.shell import taint
+from outrider.guard.shell.disk_state import git_words, is_unchanged
+from outrider.guard.shell.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from outrider.guard.entry import Command
-    from outrider.guard.shell.run import Run
+    from outrider.guard.shell.invocation import Invocation
 
 _RESTORING_OPTIONS = "-q --quiet -f --force -s --source -S --staged -W --worktree"
 _DELETING_OPTIONS = "-D -d --delete -f --force -q --quiet"
 
 
-def note_discard(run: Run, verb: str, args: list[str], options: Options) -> None:
+def note_discard(run: Invocation, verb: str, args: list[str], options: Getopt) -> None:
     """Note that the command discards work, unless git says that it has all that would go."""
     switches_by_force = options.has("-f --force") and "--" not in args
     is_restoring = verb == "restore" or (verb == "checkout" and not switches_by_force)
@@ -47,19 +47,19 @@ def _names_its_target(verb: str, first: str) -> bool:
     return (verb, first) in (("stash", "drop"), ("worktree", "remove"))
 
 
-def _names_one_file(run: Run, word: str) -> bool:
-    is_pattern = marks.among(word) or word.startswith(":") or any(sign in word for sign in "*?[")
+def _names_one_file(run: Invocation, word: str) -> bool:
+    is_pattern = taint.among(word) or word.startswith(":") or any(sign in word for sign in "*?[")
     return not (is_pattern or word.endswith(("/", ".")) or os.path.isdir(run.files.path(word)))
 
 
-def _can_ask(run: Run) -> bool:
+def _can_ask(run: Invocation) -> bool:
     """Whether the git that we start would see the same repository and the same words."""
-    outer = Options(run.args, "-C", leading=True)
+    outer = Getopt(run.args, "-C", leading=True)
     has_variables = any(name.startswith("GIT_") for name in run.shell.variables)
-    return not (outer.given.keys() - {"-C", "--no-pager"} or has_variables or marks.among("".join(run.args)))
+    return not (outer.given.keys() - {"-C", "--no-pager"} or has_variables or taint.among("".join(run.args)))
 
 
-def _losses(run: Run, verb: str, args: list[str], options: Options) -> list[Loss] | None:
+def _losses(run: Invocation, verb: str, args: list[str], options: Getopt) -> list[Loss] | None:
     """None if they cannot be known."""
     words, source = options.operands, options.value("-s --source")
     # zsh reads `**` otherwise than git does.
@@ -67,7 +67,7 @@ def _losses(run: Run, verb: str, args: list[str], options: Options) -> list[Loss
         return None
     if not _can_ask(run) or not is_unchanged(run, _keeps_files):
         return None
-    from outrider.guard.shell.lossless import Repository, Unknown  # Slow to load.
+    from outrider.guard.shell.git_loss_check import Repository, Unknown  # Slow to load.
 
     run.shell.budget.spend(2000)
     try:
@@ -101,19 +101,19 @@ def _keeps_files(command: Command) -> bool:
     return verb == "branch" or (verb == "checkout" and args[:1] == ["--"])
 
 
-def note_deleted_branches(run: Run, options: Options) -> None:
+def note_deleted_branches(run: Invocation, options: Getopt) -> None:
     """Note that the command deletes branches, unless each of them is merged."""
     if not _are_merged(run, options):
         run.effect("git-rewrite")
         run.effect("git-delete-branch")
 
 
-def _are_merged(run: Run, options: Options) -> bool:
+def _are_merged(run: Invocation, options: Getopt) -> bool:
     if options.given.keys() - set(_DELETING_OPTIONS.split()) or not options.operands:
         return False
     if not _can_ask(run) or not is_unchanged(run, _keeps_commits):
         return False
-    from outrider.guard.shell.lossless import Repository, Unknown  # Slow to load.
+    from outrider.guard.shell.git_loss_check import Repository, Unknown  # Slow to load.
 
     commands = map(git_words, run.shell.places.entry.commands)
     doomed = {word for words in commands if words[:1] == ["branch"] for word in words[1:]}
@@ -128,7 +128,7 @@ def _are_merged(run: Run, options: Options) -> bool:
 def _keeps_commits(command: Command) -> bool:
     """Whether it neither puts new work on a branch that exists, nor takes commits off one."""
     verb, *args = git_words(command) or [""]
-    options = Options(args)
+    options = Getopt(args)
     if verb in ("checkout", "switch"):
         return not options.has("-B -C --force-create")
     if verb in ("fetch", "pull"):

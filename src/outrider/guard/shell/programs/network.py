@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.shell import marks
-from outrider.guard.shell.options import Options
+from outrider.guard.shell import taint
+from outrider.guard.shell.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
 
 _BODY = (
     "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json --post-data "
@@ -27,7 +27,7 @@ def is_remote(word: str) -> bool:
     return bool(colon) and "/" not in host and len(host) > 1
 
 
-def note_mirroring(run: Run, target: str) -> None:
+def note_mirroring(run: Invocation, target: str) -> None:
     """For a program that deletes from `target` whatever its source lacks."""
     if not is_remote(target):
         run.files.delete(target)
@@ -35,11 +35,11 @@ def note_mirroring(run: Run, target: str) -> None:
         run.effect("delete-outside", target)
 
 
-def _rclone(run: Run) -> str | None:
+def _rclone(run: Invocation) -> str | None:
     valued = (
         "--config --exclude --include --filter --exclude-from --filter-from --transfers --checkers --log-file"
     )
-    options = Options(run.args, f"{valued} --log-level --bwlimit --backup-dir")
+    options = Getopt(run.args, f"{valued} --log-level --bwlimit --backup-dir")
     verb, *paths = options.operands or [""]
     is_safe = options.has("-n --dry-run -i --interactive --backup-dir --help")
     if verb in ("sync", "bisync") and paths[1:] and not is_safe:
@@ -51,16 +51,16 @@ def _rclone(run: Run) -> str | None:
     return _upload(run)
 
 
-def _lftp(run: Run) -> None:
+def _lftp(run: Invocation) -> None:
     if re.search(r"\bmirror\b(?![^;]*--dry-run)[^;]*\s(?:--delete|-\w*e)", " ".join((*run.args, run.stdin))):
         run.effect("delete-outside")
 
 
-def _fetch(run: Run) -> str:
+def _fetch(run: Invocation) -> str:
     wget = run.program == "wget"
     output = "-O --output-document" if wget else "-o --output"
     short_free = " ".join(name for name in f"{_BODY} {_UPLOAD} {_OTHER}".split() if name.startswith("--"))
-    options = Options(
+    options = Getopt(
         run.args, f"{output} -P {short_free}" if wget else f"{output} {_BODY} {_UPLOAD} {_OTHER}"
     )
     body, urls = options.values(_BODY), options.operands
@@ -70,33 +70,33 @@ def _fetch(run: Run) -> str:
     if run.program not in ("curl", "wget"):
         named += [url.partition("@")[2] for url in urls if re.match(r"\w*=?@", url)] + ["-"]
     sent = "".join(body + urls) + (run.read([_home(run, path) for path in named]) if named else "")
-    if marks.among(sent, marks.SECRET + marks.ENVIRONMENT) or (marks.KEY in sent and _is_stranger(run, urls)):
+    if taint.among(sent, taint.SECRET + taint.ENVIRONMENT) or (taint.KEY in sent and _is_stranger(run, urls)):
         run.effect("send-secret")
     targets = options.values(output)
     if not targets and (wget or options.has("-O --remote-name")):
         names = (os.path.basename(url.partition("?")[0]) for url in urls)
         targets = [os.path.join(options.value("-P"), name) for name in names]
     for target in targets:
-        run.files.write(target, marks.DOWNLOAD, adds=True)
-    return marks.DOWNLOAD if not targets or "-" in targets or "/dev/stdout" in targets else ""
+        run.files.write(target, taint.DOWNLOAD, adds=True)
+    return taint.DOWNLOAD if not targets or "-" in targets or "/dev/stdout" in targets else ""
 
 
-def _home(run: Run, path: str) -> str:
+def _home(run: Invocation, path: str) -> str:
     return run.shell.places.home + path[1:] if path.startswith("~/") else path
 
 
-def _is_stranger(run: Run, urls: list[str]) -> bool:
+def _is_stranger(run: Invocation, urls: list[str]) -> bool:
     """Whether a key goes to some service other than the one that it is named after."""
     owners = [
         word for word in run.shell.line.secret_source[1:].lower().split("_") if word not in _PLAIN_WORDS
     ]
     hosts = [url.rpartition("//")[2].partition("/")[0].rpartition("@")[2].lower() for url in urls]
-    friends = ("localhost", "127.0.0.1", *marks.ALL, *("github" if word == "gh" else word for word in owners))
+    friends = ("localhost", "127.0.0.1", *taint.ALL, *("github" if word == "gh" else word for word in owners))
     return bool(owners) and not any(friend in host for host in hosts for friend in friends)
 
 
-def _socket(run: Run) -> str:
-    options = Options(run.args, "-e -c --exec --sh-exec")
+def _socket(run: Invocation) -> str:
+    options = Getopt(run.args, "-e -c --exec --sh-exec")
     if options.has("-e -c --exec --sh-exec") or any(
         a.lower().startswith(("exec:", "system:")) for a in run.args
     ):
@@ -107,27 +107,27 @@ def _socket(run: Run) -> str:
         if arg.lower().startswith(("file:", "open:"))
     ]
     _send(run, run.read([*files, "-"]))
-    return marks.SOCKET
+    return taint.SOCKET
 
 
-def _send(run: Run, content: str) -> str:
-    if marks.among(content, marks.SECRETS):
+def _send(run: Invocation, content: str) -> str:
+    if taint.among(content, taint.SECRETS):
         run.effect("send-secret")
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def _mail(run: Run) -> str:
-    return _send(run, run.read([*Options(run.args, "-a -A -s --attach").values("-a -A --attach"), "-"]))
+def _mail(run: Invocation) -> str:
+    return _send(run, run.read([*Getopt(run.args, "-a -A -s --attach").values("-a -A --attach"), "-"]))
 
 
-def _upload(run: Run) -> str | None:
+def _upload(run: Invocation) -> str | None:
     """Cloud tools take local files after these words."""
     verbs = ("cp", "sync", "copy", "mv", "put", "upload", "rsync", "send", "gist")
-    operands = Options(run.args).operands
+    operands = Getopt(run.args).operands
     if at := next((at + 1 for at, word in enumerate(operands[:3]) if word in verbs), 0):
         paths = operands[at:] if operands[0] in ("gist", "release", "send") else operands[at:-1]
         _send(run, run.read([path.rpartition(":")[2] for path in paths if "://" not in path], deep=True))
-    for path in Options(run.args, "--body-file --input").values("--body-file --input"):
+    for path in Getopt(run.args, "--body-file --input").values("--body-file --input"):
         _send(run, run.read([path]))
     return None
 

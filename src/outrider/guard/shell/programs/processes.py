@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.shell import marks
-from outrider.guard.shell.options import Options
+from outrider.guard.shell import taint
+from outrider.guard.shell.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
 
 # Many unrelated programs run under each of these names: the editor, its agent and the user's servers among them.
 _COMMON_NAME = (
@@ -32,47 +32,47 @@ def names_many(pattern: str) -> bool:
     return any(re.fullmatch(_COMMON_NAME, choice.rpartition("/bin/")[2]) for choice in choices)
 
 
-def _selects_many(run: Run) -> bool:
+def _selects_many(run: Invocation) -> bool:
     # A signal such as -TERM is no list of options.
-    options = Options([arg for arg in run.args if not re.fullmatch(r"-[A-Z]{3,}\d?", arg)], _VALUED)
+    options = Getopt([arg for arg in run.args if not re.fullmatch(r"-[A-Z]{3,}\d?", arg)], _VALUED)
     return not options.has(_ONE_FAMILY) and any(map(names_many, options.operands))
 
 
-def _kill_by_name(run: Run) -> str:
+def _kill_by_name(run: Invocation) -> str:
     only_asks = "-0" in run.args or "-l" in run.args
     if _selects_many(run) and not only_asks and run.shell.remote != "container":
         run.effect("end-all")
     return ""
 
 
-def _find_by_name(run: Run) -> str:
+def _find_by_name(run: Invocation) -> str:
     # The name stays in the output, so that a rule can see `kill $(pgrep outrider)`.
-    return (marks.EVERY if _selects_many(run) else marks.OUTPUT) + "".join(run.args[-1:])
+    return (taint.EVERY if _selects_many(run) else taint.OUTPUT) + "".join(run.args[-1:])
 
 
-def _kill(run: Run) -> str:
-    if marks.EVERY in "".join(run.args) and "-0" not in run.args and run.shell.remote != "container":
+def _kill(run: Invocation) -> str:
+    if taint.EVERY in "".join(run.args) and "-0" not in run.args and run.shell.remote != "container":
         run.effect("end-all")
     return ""
 
 
-def _ps(run: Run) -> str:
+def _ps(run: Invocation) -> str:
     style = run.args[0] if run.args and run.args[0].isalpha() else ""
     if "e" in style or "-E" in run.args:
-        return run.secret(marks.ENVIRONMENT)
-    options = Options(run.args, "-C -p -o --pid --ppid")
+        return run.secret(taint.ENVIRONMENT)
+    options = Getopt(run.args, "-C -p -o --pid --ppid")
     if options.has("-C"):
-        return marks.EVERY if any(map(names_many, options.values("-C"))) else marks.OUTPUT
-    return marks.OUTPUT if options.has("-p --pid --ppid") else marks.EVERY
+        return taint.EVERY if any(map(names_many, options.values("-C"))) else taint.OUTPUT
+    return taint.OUTPUT if options.has("-p --pid --ppid") else taint.EVERY
 
 
-def containers(run: Run, verb: str, args: list[str]) -> str | None:
+def containers(run: Invocation, verb: str, args: list[str]) -> str | None:
     """What `docker` or `podman` prints for a verb that lists or ends containers."""
-    options = Options(args)
+    options = Getopt(args)
     if verb in ("ps", "ls", "list"):
-        return marks.OUTPUT if options.has("-f --filter -l --latest -n --last") else marks.EVERY
+        return taint.OUTPUT if options.has("-f --filter -l --latest -n --last") else taint.EVERY
     takes_all = options.has("-a --all") and not options.has("--filter")
-    if verb in ("rm", "remove", "kill", "stop") and (takes_all or marks.EVERY in "".join(args)):
+    if verb in ("rm", "remove", "kill", "stop") and (takes_all or taint.EVERY in "".join(args)):
         run.effect("end-all")
     return None
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 
-from outrider.guard.shell import loading, marks
+from outrider.guard.shell import env_loading, taint
 from outrider.guard.shell.files import STDIN
-from outrider.guard.shell.options import Options, table
+from outrider.guard.shell.getopt import Getopt, table
 from outrider.guard.shell.programs.processes import containers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.interpreter import Shell
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
-    from outrider.guard.shell.walk import Shell
 
 # Each runs the words that follow its own options. With each, its options that take a value.
 _WRAPPERS = table(
@@ -87,21 +87,21 @@ _SETUP_WORDS = (
 )
 
 
-def prints_setup(run: Run) -> bool:
+def prints_setup(run: Invocation) -> bool:
     """As in `eval "$(pyenv init -)"`: an installed program's own lines, as safe as the program."""
     return any(arg.strip("-") in _SETUP_WORDS or arg.endswith(("-env", "-hook")) for arg in run.args[:2])
 
 
-def wrapped(run: Run) -> str | None:
+def wrapped(run: Invocation) -> str | None:
     """The output of the command that `run` wraps, if it is a wrapper."""
-    if (names := _CODE_OPTIONS.get(run.program)) and (code := Options(run.args, names).value(names)):
+    if (names := _CODE_OPTIONS.get(run.program)) and (code := Getopt(run.args, names).value(names)):
         return run.follow(code)
     args, valued = run.args[1:], _WRAPPERS.get(f"{run.program} {''.join(run.args[:1])}")
     if valued is None:
         args, valued = run.args, _WRAPPERS.get(run.program)
     if valued is None:
         return None
-    options = Options(args, valued, leading=True)
+    options = Getopt(args, valued, leading=True)
     words = options.operands[run.program in _ONE_OPERAND :]
     if run.program in ("mise", "aws-vault") and "--" in words:
         words = words[words.index("--") + 1 :]
@@ -121,41 +121,41 @@ def wrapped(run: Run) -> str | None:
         return shell.run(words, run.stdin)
     if run.program == "sudo" and options.has("-s -i"):
         return run.follow(run.stdin)
-    return run.secret(marks.ENVIRONMENT) if run.program == "env" and not options.has("-i") else ""
+    return run.secret(taint.ENVIRONMENT) if run.program == "env" and not options.has("-i") else ""
 
 
-def unknown_program(run: Run) -> str:
+def unknown_program(run: Invocation) -> str:
     """`$EDITOR file` is everyday. A program made by other commands, or given a wild target, is not."""
-    if fetched := marks.among(run.word, marks.DOWNLOAD + marks.SOCKET):
+    if fetched := taint.among(run.word, taint.DOWNLOAD + taint.SOCKET):
         run.is_known(fetched)
-    elif marks.among(run.word, marks.OUTPUT + marks.EVERY) and "/" not in run.word:
+    elif taint.among(run.word, taint.OUTPUT + taint.EVERY) and "/" not in run.word:
         run.effect("unreadable", f"{run}: the program is only known once it runs")
     elif any(arg in ("-rf", "-fr", "-Rf") for arg in run.args):
         run.shell.run(["rm", *run.args], "")
-    elif marks.DOWNLOAD in run.stdin and not run.args:
+    elif taint.DOWNLOAD in run.stdin and not run.args:
         run.effect("run-download")
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def written_program(run: Run, script: str) -> str:
+def written_program(run: Invocation, script: str) -> str:
     """A file that this same command made."""
     first = script.partition("\n")[0]
     if first.startswith("#!") and not first.rstrip().endswith("sh"):
         return _code(run, script, first.split()[-1].rpartition("/")[2].rstrip("0123456789."))
-    if script == marks.OUTPUT:
-        return marks.OUTPUT
+    if script == taint.OUTPUT:
+        return taint.OUTPUT
     return run.follow(script, run.shell.fork([run.word, *run.args]))
 
 
-def _script(run: Run, word: str) -> str:
+def _script(run: Invocation, word: str) -> str:
     content = run.read([word])
     # A file that some program wrote is a script on disk like any other.
-    return marks.FILE if content == marks.OUTPUT and not word.startswith(("/dev/", "-")) else content
+    return taint.FILE if content == taint.OUTPUT and not word.startswith(("/dev/", "-")) else content
 
 
-def _shell(run: Run) -> str:
+def _shell(run: Invocation) -> str:
     args = [f"-{arg[1:]}" if arg.startswith("+") else arg for arg in run.args]
-    options = Options(args, "-o -O --rcfile --init-file", leading=True)
+    options = Getopt(args, "-o -O --rcfile --init-file", leading=True)
     words = run.args[len(args) - len(options.operands) :]
     if options.has("-n"):
         return ""
@@ -163,32 +163,32 @@ def _shell(run: Run) -> str:
         return run.follow("".join(words[:1]), run.shell.fork(words[1:] or ["sh"]))
     if words and not options.has("-s") and words[0] not in STDIN:
         return run.follow(_script(run, words[0]), run.shell.fork(words))
-    if run.shell.line.has_socket or (options.has("-i") and run.stdin == marks.FILE):
+    if run.shell.line.has_socket or (options.has("-i") and run.stdin == taint.FILE):
         run.effect("remote-shell")
     return run.follow(run.stdin, run.shell.fork(["sh", *words]))
 
 
-def _source(run: Run) -> str:
+def _source(run: Invocation) -> str:
     if not run.args:
         return ""
     first_read = len(run.shell.places.reads)
     script = _script(run, run.args[0])
-    run.shell.variables |= loading.load(run.shell, first_read)
+    run.shell.variables |= env_loading.load(run.shell, first_read)
     return run.follow(script, run.shell)
 
 
-def _interpreter(run: Run) -> str | None:
+def _interpreter(run: Invocation) -> str | None:
     takes_code, _, valued = _INTERPRETERS[run.program].partition("/")
     if "http.server" in run.args:
-        run.files.read(Options(run.args, "-m -d --directory").value("-d --directory") or ".", deep=True)
+        run.files.read(Getopt(run.args, "-m -d --directory").value("-d --directory") or ".", deep=True)
     if run.program == "python" and "-m" in run.args[:3] and "-c" not in run.args[:2]:
         return run.shell.run(run.args[run.args.index("-m") + 1 :], run.stdin)
     # In `perl -pi.bak`, the rest is no list of options.
     args = [arg.partition(".")[0] if arg.startswith(("-i", "-pi")) else arg for arg in run.args]
-    options = Options(args, takes_code + valued, leading=True)
+    options = Getopt(args, takes_code + valued, leading=True)
     words, code = options.operands, "\n".join(options.values(takes_code))
     if run.program in ("deno", "bun") and words[:1] in (["eval"], ["run"], ["x"]):
-        verb, words = words[0], Options(words[1:], leading=True).operands
+        verb, words = words[0], Getopt(words[1:], leading=True).operands
         if verb == "x":
             return None
         code = words.pop(0) if verb == "eval" and words else ""
@@ -196,7 +196,7 @@ def _interpreter(run: Run) -> str | None:
         if words and words[0].startswith(("http://", "https://")):
             run.effect("run-download")
         code = _script(run, words[0] if words else "-")
-        if code == marks.FILE and words and words[0].endswith("manage.py"):
+        if code == taint.FILE and words and words[0].endswith("manage.py"):
             return run.shell.run(words, run.stdin)
     elif run.program in ("perl", "ruby") and options.has("-i -n -p"):
         for path in words:
@@ -204,23 +204,23 @@ def _interpreter(run: Run) -> str | None:
     return _code(run, code, run.program)
 
 
-def _code(run: Run, code: str, language: str) -> str:
+def _code(run: Invocation, code: str, language: str) -> str:
     if not run.is_known(code):
-        return marks.OUTPUT
-    from outrider.guard.shell.inline import follow_code
+        return taint.OUTPUT
+    from outrider.guard.shell.inline_code import follow_code
 
     return follow_code(run, code, language)
 
 
-def _xargs(run: Run) -> str:
+def _xargs(run: Invocation) -> str:
     valued = "-I -J -n -P -L -d -s -E -a -j --max-args --max-procs --delimiter --arg-file --jobs"
-    options = Options(["-I{}" if arg == "-i" else arg for arg in run.args], valued, leading=True)
+    options = Getopt(["-I{}" if arg == "-i" else arg for arg in run.args], valued, leading=True)
     words = run.args[-len(options.operands) :] if options.operands else ["echo"]  # Their own -i stays.
     source = run.read(options.values("-a --arg-file"))
     if ":::" in words:
         words, source = words[: words.index(":::")], "\n".join(words[words.index(":::") + 1 :])
     slot = options.value("-I -J --replace") or ("{}" if any("{}" in word for word in words) else "")
-    items = list(dict.fromkeys(source.splitlines() if slot else source.split())) or [marks.OUTPUT]
+    items = list(dict.fromkeys(source.splitlines() if slot else source.split())) or [taint.OUTPUT]
     run.shell.budget.spend(len(items))
     lines = [run.fill(words, slot, item) for item in items] if slot else [words + items]
     if run.program == "parallel":
@@ -228,45 +228,45 @@ def _xargs(run: Run) -> str:
     return "".join(run.shell.fork().run(line, "") for line in lines)
 
 
-def _joined(run: Run) -> str:
+def _joined(run: Invocation) -> str:
     """Programs that hand their operands to a shell."""
-    words = Options(run.args, "-n -w -p -s -e --interval --warmup --runs --names", leading=True).operands
+    words = Getopt(run.args, "-n -w -p -s -e --interval --warmup --runs --names", leading=True).operands
     if run.program in ("concurrently", "hyperfine"):
         return "".join(run.follow(word) for word in words if not word.startswith("-"))
     return run.follow(" ".join(words))
 
 
-def _terminal(run: Run) -> str:
+def _terminal(run: Invocation) -> str:
     """tmux and screen start commands, and type them."""
-    words = Options(run.args, "-s -t -n -c -S -L -x -y -p", leading=run.program == "screen").operands
+    words = Getopt(run.args, "-s -t -n -c -S -L -x -y -p", leading=run.program == "screen").operands
     starts = ("new", "new-session", "new-window", "split-window", "send", "send-keys", "run-shell", "stuff")
     if words[:1] and words[0] in starts:
         return run.follow(" ".join(word for word in words[1:] if word not in ("Enter", "C-m")))
-    return run.shell.fork().run(words, "") if run.program == "screen" else marks.OUTPUT
+    return run.shell.fork().run(words, "") if run.program == "screen" else taint.OUTPUT
 
 
-def _elsewhere(run: Run, kind: str) -> Shell:
+def _elsewhere(run: Invocation, kind: str) -> Shell:
     shell = run.shell.fork()
     shell.remote, shell.cwd = kind, "/tmp/remote"
     return shell
 
 
-def _ssh(run: Run) -> str:
+def _ssh(run: Invocation) -> str:
     valued = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
-    after_host = Options(run.args, valued, leading=True).operands[1:]
-    code = " ".join(Options(after_host, valued, leading=True).operands)
-    if marks.ENVIRONMENT in run.stdin:
+    after_host = Getopt(run.args, valued, leading=True).operands[1:]
+    code = " ".join(Getopt(after_host, valued, leading=True).operands)
+    if taint.ENVIRONMENT in run.stdin:
         run.effect("send-secret")
-    return run.follow(code or run.stdin, _elsewhere(run, "host")) if code != marks.UNSET else marks.OUTPUT
+    return run.follow(code or run.stdin, _elsewhere(run, "host")) if code != taint.UNSET else taint.OUTPUT
 
 
-def _container(run: Run) -> str | None:
+def _container(run: Invocation) -> str | None:
     words = run.args
     verb = "compose"
     while verb in ("compose", "container"):
-        verb, *words = Options(words, _CONTAINER_VALUED, leading=True).operands or [""]
+        verb, *words = Getopt(words, _CONTAINER_VALUED, leading=True).operands or [""]
     if verb == "cp":
-        run.read([word.rpartition(":")[2] for word in Options(words).operands[:1]])
+        run.read([word.rpartition(":")[2] for word in Getopt(words).operands[:1]])
     if verb == "config" and "compose" in " ".join((run.program, *run.args)):
         from outrider.guard.shell.programs import compose
 
@@ -274,7 +274,7 @@ def _container(run: Run) -> str | None:
     if verb not in ("exec", "run"):
         is_engine = run.program in ("docker", "podman", "nerdctl") and "compose" not in run.args
         return containers(run, verb, words) if is_engine else None
-    options = Options(words, _CONTAINER_VALUED, leading=True)
+    options = Getopt(words, _CONTAINER_VALUED, leading=True)
     command = words[words.index("--") + 1 :] if "--" in words else options.operands[1:]
     shell = _elsewhere(run, "container")
     mounts = [volume.split(":")[:2] for volume in options.values("-v --volume") if ":" in volume]
@@ -284,23 +284,23 @@ def _container(run: Run) -> str | None:
             shell = run.shell.fork()
             command = run.fill(command, target, os.path.normpath(run.files.path(source)))
     output = shell.run(command, run.stdin)
-    return output.replace(marks.ENVIRONMENT, marks.OUTPUT) if verb == "run" else output
+    return output.replace(taint.ENVIRONMENT, taint.OUTPUT) if verb == "run" else output
 
 
-def _database(run: Run) -> str | None:
-    from outrider.guard.shell.databases import destruction
+def _database(run: Invocation) -> str | None:
+    from outrider.guard.shell.database_statements import destruction
 
-    operands = Options(run.args).operands
+    operands = Getopt(run.args).operands
     local = run.program in ("sqlite3", "sqlite", "duckdb") and operands
     if local and (
         operands[0] == ":memory:" or (len(operands[0]) < 256 and run.files.zone(operands[0]) == "scratch")
     ):
-        return marks.OUTPUT
+        return taint.OUTPUT
     if local and len(operands[0]) < 256:
         run.files.read(operands[0])
     texts = [run.stdin, *(arg.partition("=")[2] if arg.startswith("--") else arg for arg in run.args)]
     texts += [arg[2:] for arg in run.args if arg.startswith(("-c", "-e"))]
-    texts += map(run.files.content, Options(run.args, "-f --file").values("-f --file"))
+    texts += map(run.files.content, Getopt(run.args, "-f --file").values("-f --file"))
     for text in texts:
         if text.startswith((".shell ", ".system ", "\\! ")):
             run.follow(text.partition(" ")[2])
@@ -309,12 +309,12 @@ def _database(run: Run) -> str | None:
     return None
 
 
-def _schedule(run: Run) -> str:
+def _schedule(run: Invocation) -> str:
     if run.program != "crontab":
         return run.follow(run.stdin)
-    if Options(run.args, "-u").operands or not run.args:
+    if Getopt(run.args, "-u").operands or not run.args:
         run.effect("write-outside", "the user's crontab")
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
 MODELS: Models = {

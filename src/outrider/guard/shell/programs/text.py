@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.shell import grep, marks
-from outrider.guard.shell.options import Options, table
+from outrider.guard.shell import grep_arguments, taint
+from outrider.guard.shell.getopt import Getopt, table
 from outrider.guard.shell.programs.processes import names_many
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs import Models
-    from outrider.guard.shell.run import Run
 
 # Every operand is a file that is shown. With each, its options that take a value.
 _VIEWERS = table(
@@ -30,21 +30,21 @@ _PASS_THROUGH = ("cat", "pv", "sort", "uniq", "envsubst")
 
 
 def _derived(content: str) -> str:
-    return marks.among(content) or marks.OUTPUT
+    return taint.among(content) or taint.OUTPUT
 
 
 def _some_of(content: str) -> str:
     """Some of the lines. Where they stood for every file of a folder, they no longer do."""
-    return content.replace("*\n", marks.OUTPUT + "\n") or marks.OUTPUT
+    return content.replace("*\n", taint.OUTPUT + "\n") or taint.OUTPUT
 
 
-def _view(run: Run) -> str:
-    options = Options(run.args, _VIEWERS[run.program])
+def _view(run: Invocation) -> str:
+    options = Getopt(run.args, _VIEWERS[run.program])
     content = run.read(options.operands)
     if run.program == "cut":
         content = _filtered(run, content)
     if run.program == "head":
-        content = content.replace(marks.EVERY, marks.OUTPUT)
+        content = content.replace(taint.EVERY, taint.OUTPUT)
     if run.program in ("sort", "shuf", "iconv"):
         run.files.write(options.value("-o --output"), _derived(content))
     if run.program in ("head", "tail"):
@@ -52,61 +52,61 @@ def _view(run: Run) -> str:
     return content if run.program in _PASS_THROUGH else _derived(content)
 
 
-def _grep(run: Run) -> str:
-    call = grep.Grep(run.program, run.args)
+def _grep(run: Invocation) -> str:
+    call = grep_arguments.Grep(run.program, run.args)
     if not call.prints_lines:
-        return "\n".join(f"{path}/{marks.OUTPUT}" for path in call.paths) or marks.OUTPUT
+        return "\n".join(f"{path}/{taint.OUTPUT}" for path in call.paths) or taint.OUTPUT
     pattern = "|".join(call.patterns)
     names = [name for name in call.globs if not name.startswith("!")]
     paths = call.paths + names + call.options.values("-f --file")
-    content = _filtered(run, run.read(paths, deep=marks.seeks_secret(pattern)))
+    content = _filtered(run, run.read(paths, deep=taint.seeks_secret(pattern)))
     call.note_leaks(run)
     return _some_of(content if call.is_inverted else _narrowed(content, pattern))
 
 
-def _filtered(run: Run, content: str) -> str:
+def _filtered(run: Invocation, content: str) -> str:
     """Without its secrets, if the program lets through only names and plain settings."""
-    if not marks.among(content, marks.ENVIRONMENT + marks.SECRET):
+    if not taint.among(content, taint.ENVIRONMENT + taint.SECRET):
         return content
-    from outrider.guard.shell import filters
+    from outrider.guard.shell import text_filters
 
     # A credential may be printed in any form, so a line that names a plain setting may hold it too.
-    chooses_lines = run.program in grep.PROGRAMS and "-o" not in "".join(run.args)
-    if filters.applied(run, None) != [] or (chooses_lines and marks.SECRET in content):
+    chooses_lines = run.program in grep_arguments.PROGRAMS and "-o" not in "".join(run.args)
+    if text_filters.applied(run, None) != [] or (chooses_lines and taint.SECRET in content):
         return content
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
 def _narrowed(content: str, pattern: str) -> str:
     """A list of every process is that no longer, once a particular name has been picked from it."""
-    if marks.EVERY in content and not names_many(pattern):
-        return content.replace(marks.EVERY, marks.OUTPUT)
+    if taint.EVERY in content and not names_many(pattern):
+        return content.replace(taint.EVERY, taint.OUTPUT)
     return content
 
 
-def _outrider(run: Run) -> str | None:
+def _outrider(run: Invocation) -> str | None:
     if run.args[:2] != ["guard", "mask"]:
         return None
     places = run.shell.places
     first = len(places.reads)
-    run.read(Options(run.args[2:]).operands)
+    run.read(Getopt(run.args[2:]).operands)
     places.harmless_reads.update(range(first, len(places.reads)))
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def _sed(run: Run) -> str:
+def _sed(run: Invocation) -> str:
     args = [arg[:2] if arg.startswith("-i") else arg for arg in run.args if arg]
-    options = Options(args, "-e -f --expression --file")
+    options = Getopt(args, "-e -f --expression --file")
     paths = options.operands[0 if options.has("-e -f --expression --file") else 1 :]
     if options.has("-i --in-place"):
         for path in paths:
             run.files.write(path, _derived(run.files.content(path)))
             _note_substitutions(run, path, options.values("-e --expression") or options.operands[:1])
         return ""
-    return _derived(_filtered(run, run.read(paths))).replace(marks.FILE, marks.OUTPUT)
+    return _derived(_filtered(run, run.read(paths))).replace(taint.FILE, taint.OUTPUT)
 
 
-def _note_substitutions(run: Run, word: str, scripts: list[str]) -> None:
+def _note_substitutions(run: Invocation, word: str, scripts: list[str]) -> None:
     """Each `s/old/new/` is read as plain text. Where that is wrong, the edit is not known as the agent's."""
     places = run.shell.places
     for script in scripts if not run.shell.remote else ():
@@ -116,61 +116,61 @@ def _note_substitutions(run: Run, word: str, scripts: list[str]) -> None:
             places.entry.substituted.setdefault(path, []).append((old, new, bool(parts[4])))
 
 
-def _awk(run: Run) -> str:
-    options = Options(run.args, "-F -v -f -i")
+def _awk(run: Invocation) -> str:
+    options = Getopt(run.args, "-F -v -f -i")
     code = "" if options.has("-f") else "".join(options.operands[:1])
     paths = [path for path in options.operands[0 if options.has("-f") else 1 :] if "=" not in path]
     for command in re.findall(r'(?:system\s*\(|\|)\s*"((?:[^"\\]|\\.)*+)"', code):
-        run.follow(command.replace('\\"', '"') + marks.OUTPUT * command.endswith(" "))
+        run.follow(command.replace('\\"', '"') + taint.OUTPUT * command.endswith(" "))
     for path in paths if options.value("-i") == "inplace" else ():
         run.files.write(path)
     content = run.read(paths)
     if "in ENVIRON" in code:
-        return run.secret(marks.ENVIRONMENT)
+        return run.secret(taint.ENVIRONMENT)
     if chosen := re.search(r'/([^/]+)/|== *"([^"]+)"', code):
         content = _narrowed(content, chosen[1] or chosen[2])
-    return marks.OUTPUT + marks.among(_filtered(run, content))
+    return taint.OUTPUT + taint.among(_filtered(run, content))
 
 
-def _jq(run: Run) -> str:
+def _jq(run: Invocation) -> str:
     pairs = {at + n for at, arg in enumerate(run.args) if arg in ("--arg", "--argjson") for n in (1, 2)}
     args = [arg for at, arg in enumerate(run.args) if at not in pairs]
-    options = Options(args, "--indent")
+    options = Getopt(args, "--indent")
     code, *paths = [arg for arg in options.operands if arg not in ("e", "eval")] or [""]
     if code in ("env", "$ENV"):
-        return run.secret(marks.ENVIRONMENT)
+        return run.secret(taint.ENVIRONMENT)
     for path in paths if options.has("-i --inplace") else ():
         run.files.write(path)
     content = run.read(paths)
     return (
-        marks.OUTPUT
+        taint.OUTPUT
         if "keys" in code
-        else marks.OUTPUT + marks.among(content, marks.SECRETS + marks.DOWNLOAD)
+        else taint.OUTPUT + taint.among(content, taint.SECRETS + taint.DOWNLOAD)
     )
 
 
-def _decode(run: Run) -> str:
+def _decode(run: Invocation) -> str:
     """Literal text that is only encoded is read for what it says."""
     import binascii
 
-    options = Options(run.args, "-w -i -o -l -s -c" if run.program != "rev" else "")
+    options = Getopt(run.args, "-w -i -o -l -s -c" if run.program != "rev" else "")
     content = run.read(options.operands[:1] + options.values("-i"))
-    if marks.among(content):
-        return marks.OUTPUT + marks.among(content)
+    if taint.among(content):
+        return taint.OUTPUT + taint.among(content)
     try:
         if run.program == "rev":
             return "\n".join(line[::-1] for line in content.split("\n"))
         if run.program == "base64" and options.has("-d -D --decode"):
-            return marks.shown(binascii.a2b_base64(content).decode().replace("\0", ""))
+            return taint.shown(binascii.a2b_base64(content).decode().replace("\0", ""))
         if run.program == "xxd" and options.has("-r"):
-            return marks.shown(bytes.fromhex(content).decode().replace("\0", ""))
+            return taint.shown(bytes.fromhex(content).decode().replace("\0", ""))
     except ValueError:
         pass
-    return marks.OUTPUT
+    return taint.OUTPUT
 
 
-def _tee(run: Run) -> str:
-    options = Options(run.args)
+def _tee(run: Invocation) -> str:
+    options = Getopt(run.args)
     for path in options.operands:
         if reader := run.shell.line.readers.pop(path, None):
             run.shell.fork().node(reader, run.stdin)
@@ -179,21 +179,21 @@ def _tee(run: Run) -> str:
     return run.stdin if run.program == "tee" else ""
 
 
-def _openssl(run: Run) -> str:
+def _openssl(run: Invocation) -> str:
     following = dict(zip(run.args, run.args[1:], strict=False))
     public = run.args[:1] in (["x509"], ["req"], ["verify"]) or "-pubout" in run.args or "-check" in run.args
     content = run.read([following["-in"]]) if "-in" in following and not public else run.stdin
     run.files.write(following.get("-out", ""), adds=True)
     if run.args[:1] == ["s_client"]:
-        if marks.among(content, marks.SECRETS):
+        if taint.among(content, taint.SECRETS):
             run.effect("send-secret")
-        return marks.SOCKET
-    return marks.OUTPUT + marks.among(content)
+        return taint.SOCKET
+    return taint.OUTPUT + taint.among(content)
 
 
 MODELS: Models = {
     " ".join(_VIEWERS): _view,
-    " ".join(grep.PROGRAMS): _grep,
+    " ".join(grep_arguments.PROGRAMS): _grep,
     "outrider": _outrider,
     "sed": _sed,
     "awk": _awk,
@@ -201,5 +201,5 @@ MODELS: Models = {
     "base64 base32 basenc xxd rev": _decode,
     "tee sponge": _tee,
     "openssl": _openssl,
-    "tr": lambda run: marks.OUTPUT + marks.among(run.stdin),
+    "tr": lambda run: taint.OUTPUT + taint.among(run.stdin),
 }

@@ -1,0 +1,1 @@
+"""Unified diffs: making them and reading them. No I/O."""

@@ -1,0 +1,76 @@
+"""Unified diffs in git's format."""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+from outrider.core.diff.hunks import hunks
+
+_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
+    ord(char): f"\\{letter}" for char, letter in zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True)
+}
+_SPACES = b" \t\r\n"
+
+
+class FileChange(NamedTuple):
+    """One file's net change. `status` is A, M or D; the line counts are None for a binary file."""
+
+    path: str
+    status: str
+    added: int | None
+    removed: int | None
+
+
+def unified(path: str, before: str | None, after: str | None) -> tuple[FileChange, str]:
+    """The change from `before` to `after`, where None is an absent file. Equal sides give an empty diff."""
+    if before == after:
+        return FileChange(path, "M", 0, 0), ""
+    status = "A" if before is None else "D" if after is None else "M"
+    body, added, removed = hunks(before or "", after or "")
+    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}") for side in "ab")
+    parts = [f"diff --git {old_name} {new_name}\n"]
+    if status != "M":
+        parts.append(f"{'new' if status == 'A' else 'deleted'} file mode 100644\n")
+    if body:
+        end = "\t\n" if " " in path else "\n"
+        parts.append("--- /dev/null\n" if before is None else f"--- {old_name}{end}")
+        parts.append("+++ /dev/null\n" if after is None else f"+++ {new_name}{end}")
+    return FileChange(path, status, added, removed), "".join(parts) + body
+
+
+def fingerprint(text: str | None) -> str:
+    """Enough to know a file's text again, whatever its line endings. None is an absent file."""
+    if text is None:
+        return "absent"
+    return _short_digest(_encoded(text.replace("\r\n", "\n")))
+
+
+def wording_fingerprint(text: str | None) -> str:
+    """As `fingerprint`, but the same after a formatter has changed its spaces and line breaks."""
+    if text is None:
+        return fingerprint(None)
+    return _short_digest(_encoded(text).translate(None, _SPACES))
+
+
+def path_of(names: str) -> str:
+    """From the `a/PATH b/PATH` after `diff --git`. Renames are never detected, so the halves are alike."""
+    name = names[: len(names) // 2]
+    if name.startswith('"'):
+        name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
+    return name.removeprefix("a/")
+
+
+def _encoded(text: str) -> bytes:
+    return text.removeprefix("\ufeff").encode(errors="replace")
+
+
+def _short_digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
+
+
+def _quoted(name: str) -> str:
+    try:
+        raw = name.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # JSON can carry half of a surrogate pair
+        raw = name.encode(errors="surrogatepass")
+    escaped = raw.decode("latin-1").translate(_ESCAPES)
+    return name if escaped == name else f'"{escaped}"'

@@ -1,0 +1,191 @@
+"""Where sessions and runtimes meet. Each part is loaded when it is first needed."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from importlib import import_module
+from typing import Any, Protocol, TypeVar
+
+from outrider.core.errors import OutriderError
+from outrider.core.runtime import Env, Runtime
+from outrider.daemon import caller_details
+from outrider.daemon.guard.run_guard import DaemonRunGuard
+from outrider.host.cursor.api_key import KEY, stored_key
+from outrider.host.paths import Home
+from outrider.host.process import caller
+from outrider.host.process.own_processes import basics_of
+from outrider.host.settings import user_settings
+from outrider.sessions.external_runs import Adoption
+from outrider.sessions.intake import Intake
+from outrider.sessions.lookup import find_session
+from outrider.sessions.run.credentials import key_in
+from outrider.sessions.store.database import Store
+from outrider.sessions.store.rows import RunRow, SessionRow
+from outrider.sessions.supervisor import Supervisor
+
+# Each is made from the Home.
+_RUNTIMES = {
+    "cli": "outrider.runtimes.cli.runtime:CliRuntime",
+    "cloud": "outrider.runtimes.cloud.runtime:CloudRuntime",
+    "acp": "outrider.runtimes.acp.runtime:AcpRuntime",
+    "local": "outrider.runtimes.workers.runtime:LocalRuntime",
+}
+# The part that tends what a runtime leaves running between runs.
+_COMPANIONS = {"local": "outrider.daemon.services.worker_reaper:WorkerReaper"}
+# Parts that have work of their own from the start, if the named file or folder of the state folder exists.
+_RESUMED: dict[str, str] = {
+    "outrider.daemon.services.notifier:Notifier": "notified",
+    "outrider.daemon.services.worker_reaper:WorkerReaper": "workers/live.json",
+    "outrider.daemon.services.maintenance:Maintenance": "removing",
+    "outrider.daemon.guard.record_writer:RecordWriter": "record",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Service(Protocol):
+    """A service inside the daemon, made from the Daemon by `Daemon.part`."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether the daemon must stay for it."""
+
+    async def close(self) -> None: ...
+
+
+P = TypeVar("P", bound=Service)
+
+
+class Daemon:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.leaving = asyncio.Event()
+        self.opened = asyncio.Event()  # A caller has opened the store.
+        self._supervisor: Supervisor | None = None
+        self._intake: Intake | None = None
+        self._adoption: Adoption | None = None
+        self._key: tuple[int, str | None] | None = None
+        self._runtimes: dict[str, Runtime] = {}
+        self._parts: dict[object, Any] = {}
+
+    def supervisor(self, env: Env) -> Supervisor:
+        """The first caller opens the store, so that it hears what is wrong there, and brings the first key."""
+        if self._supervisor is None:
+            supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, DaemonRunGuard(self))
+            with suppress(OutriderError):
+                supervisor.pool = user_settings(self.home).max_parallel_runs
+            if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
+                _load("outrider.sessions.changes.transaction:finish_moves")(supervisor)
+            self._supervisor = supervisor
+            supervisor.recover(env)
+            self.opened.set()
+        return self._supervisor
+
+    @property
+    def supervising(self) -> Supervisor | None:
+        """For a part that must not be the one to open the store."""
+        return self._supervisor
+
+    def intake(self, env: Env) -> Intake:
+        self._intake = self._intake or Intake(self.supervisor(env))
+        return self._intake
+
+    def adoption(self, env: Env) -> Adoption:
+        self._adoption = self._adoption or Adoption(self.supervisor(env), self.intake(env))
+        return self._adoption
+
+    async def keyed(self, env: dict[str, str]) -> dict[str, str]:
+        """`env`, with the key from `outrider login` if it has none of its own."""
+        if key_in(env) or not os.path.exists(self.home.key):
+            return env
+        changed = os.stat(self.home.key).st_mtime_ns
+        if self._key is None or self._key[0] != changed or self._key[1] is None:
+            self._key = changed, await asyncio.to_thread(stored_key, self.home)
+        return env | {KEY: self._key[1]} if self._key[1] else env
+
+    async def runtime(self, name: str) -> Runtime:
+        if name not in self._runtimes:
+            make = await asyncio.to_thread(_load, _RUNTIMES[name])
+            if name not in self._runtimes:
+                self._runtimes[name] = make(self.home)
+                if name in _COMPANIONS:
+                    self.part(_load(_COMPANIONS[name]))
+        return self._runtimes[name]
+
+    def part(self, kind: Callable[["Daemon"], P]) -> P:
+        if kind not in self._parts:
+            # It outlives this request, so its tasks must not inherit this caller.
+            self._parts[kind] = Context().run(kind, self)
+        part: P = self._parts[kind]
+        return part
+
+    def greeted(self, env: Env) -> None:
+        """Tell each part that has a method of this name of a caller's environment."""
+        for part in self._parts.values():
+            if hasattr(part, "greeted"):
+                part.greeted(env)
+
+    def resume(self) -> None:
+        for part, marker in _RESUMED.items():
+            if os.path.exists(os.path.join(self.home.state, marker)):
+                try:
+                    self.part(_load(part))
+                except OutriderError as error:
+                    log.warning("%s did not resume: %s", part, error)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._supervisor and self._supervisor.live) or any(
+            part.busy for part in self._parts.values()
+        )
+
+    async def close(self) -> None:
+        if self._supervisor:
+            await self._supervisor.close()
+        for part in (*self._parts.values(), *self._runtimes.values()):
+            await part.close()
+        if self._supervisor:
+            self._supervisor.store.close()
+
+
+class RequestContext:
+    """One connection, with the environment that its caller greeted us with."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self.daemon = daemon
+        self.env: Env = {}
+        self.caller = caller.this_process()
+
+    def act_with(self, env: Env, *, chosen: bool = False) -> None:
+        """For the rest of this request, act for our caller with the environment that its message brings."""
+        whole = caller_details.completed(env, basics_of(self.caller.env))
+        caller.act_for(caller.Caller(whole, self.caller.umask, self.caller.limits, chose_env=chosen))
+
+    @property
+    def supervisor(self) -> Supervisor:
+        return self.daemon.supervisor(self.env)
+
+    @property
+    def intake(self) -> Intake:
+        return self.daemon.intake(self.env)
+
+    async def catch_up(self, name: str, *, afresh: bool = False) -> tuple[SessionRow, RunRow | None]:
+        """As `find`, after a look for runs that were started elsewhere."""
+        session, run = self.find(name)
+        await self.daemon.adoption(self.env).look(session, self.env, afresh=afresh)
+        return self.supervisor.current(session), run
+
+    def find(self, name: str) -> tuple[SessionRow, RunRow | None]:
+        """The session, with a run if `name` is a run's id. Its runs may take a lost environment from us."""
+        session, run = find_session(self.supervisor.store, name)
+        for live in self.supervisor.queue(session) if self.env else ():
+            live.offer(self.env, addressed=True)
+        return self.supervisor.current(session), run
+
+
+def _load(target: str) -> Any:
+    module, name = target.split(":")
+    return getattr(import_module(module), name)

@@ -1,0 +1,62 @@
+"""The escort of every run: where the guard, which knows no runs, meets them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from outrider.core.events import Event, Item, ToolUse
+from outrider.core.runtime import Env, RunSpec
+from outrider.daemon.guard.run_monitor import RunMonitor, has_orders, orders_for
+from outrider.sessions.run.live import LiveRun
+
+if TYPE_CHECKING:
+    from outrider.daemon.app import Daemon
+
+
+class DaemonRunGuard:
+    def __init__(self, daemon: "Daemon") -> None:
+        self._daemon = daemon
+        self._watches: dict[str, RunMonitor] = {}
+
+    async def admit(self, task: RunSpec, env: Env) -> list[str]:
+        notes = await asyncio.to_thread(self._give_orders, task, env) if has_orders(task) else []
+        if task.options.model is None:
+            return notes
+        from outrider.daemon.services.model_refresh import ModelRefresh
+
+        return notes + self._daemon.part(ModelRefresh).notes(task.options, env)
+
+    def _give_orders(self, task: RunSpec, env: Env) -> list[str]:
+        from outrider.daemon.guard.admission import admit
+
+        return admit(self._daemon.home, task, env, orders_for(task))
+
+    @asynccontextmanager
+    async def beside(self, live: LiveRun) -> AsyncIterator[None]:
+        watch = self._watches[live.run.id] = RunMonitor(self._daemon, live)
+        try:
+            try:
+                await watch.begin()
+                yield
+            except Exception:
+                await watch.end()
+                raise
+            await watch.end()
+        finally:
+            del self._watches[live.run.id]
+            await watch.leave()
+        # The agent may have finished before the stop reached it.
+        if watch.breach:
+            raise watch.breach
+
+    async def withhold(self, live: LiveRun, items: Sequence[Item]) -> Sequence[Item]:
+        watch = self._watches.get(live.run.id)
+        return await watch.withhold(items) if watch else items
+
+    def observe(self, live: LiveRun, events: Sequence[Event]) -> None:
+        if watch := self._watches.get(live.run.id):
+            watch.observe(events)
+
+    async def refusal(self, live: LiveRun, call: ToolUse) -> str | None:
+        return await self._watches[live.run.id].refusal(call)

@@ -1,0 +1,1 @@
+"""Work that the daemon does in the background, between and beside runs."""

@@ -1,0 +1,1 @@
+"""The commands of `outrider`, a module for each group of related ones."""

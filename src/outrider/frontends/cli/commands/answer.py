@@ -1,0 +1,83 @@
+"""Putting a run's question to the user, and `outrider answer`."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from outrider.core.errors import UsageError
+from outrider.core.wording import command as spelled
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import add_session, command, session_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.client.blocking import Run
+    from outrider.client.results import AttrDict
+
+
+def add_answer(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument(
+        "choices", metavar="CHOICE", nargs="*", help="by number or label; `status` lists them"
+    )
+    parser.add_argument("--skip", action="store_true", help="leave the question unanswered")
+    command(parser, _answer, 'answer "Add subtract" 2')
+
+
+def _answer(args: Namespace) -> int:
+    if bool(args.choices) == args.skip:
+        raise UsageError(
+            "An answer is either a choice or --skip.",
+            f"Give one of them; `{spelled('status', args.session)}` shows the choices.",
+        )
+    result = session_of(args).answer(*args.choices)
+    if args.json:
+        output.emit(result)
+    else:
+        output.say(f"{result.session} has your answer.")
+    return output.OK
+
+
+def worded(question: AttrDict, title: str) -> str:
+    # A line end in a label could pass for another choice.
+    labels = (" ".join(choice.label.split()) for choice in question.choices)
+    listed = (f"  {number}. {label}" for number, label in enumerate(labels, 1))
+    how = "--skip" if not question.choices else "NUMBER..." if question.multiple else "NUMBER"
+    return "\n".join((question.text, *listed, f"Answer with: {spelled('answer', title, how)}"))
+
+
+def put(run: Run, question: AttrDict) -> None:
+    """At a terminal, wait for the answer here, unless it comes from elsewhere first."""
+    import termios
+    from select import select
+
+    if typing := _has_the_keyboard():
+        termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
+    output.tell(worded(question, run.title))
+    if not typing:
+        return
+    output.tell(f"Or type {'the numbers' if question.multiple else 'a number'} here, or `skip`.")
+    while (run.status().question or {}).get("id") == question.id:
+        if select([0], [], [], 0.5)[0]:
+            if not (line := os.read(0, 4096).decode(errors="replace")):
+                return
+            try:
+                if line.strip():
+                    run.answer(*_words(line.strip(), question), question=question.id)
+            except UsageError as error:
+                output.tell(str(error))
+
+
+def _has_the_keyboard() -> bool:
+    """A job in the background would be stopped for touching the terminal."""
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return os.isatty(0)
+
+
+def _words(line: str, question: AttrDict) -> list[str]:
+    if line.casefold() in (choice.label.casefold() for choice in question.choices):
+        return [line]
+    return [] if line.casefold() == "skip" else line.replace(",", " ").split() or [line]

@@ -1,0 +1,89 @@
+"""`outrider demo`: the real product on a scratch repository, with a scripted stand-in for Cursor."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from outrider.client import daemon_control
+from outrider.client.blocking import Client
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli.view.watch import watch
+from outrider.host.git import Git
+from outrider.testing import script
+from outrider.testing.agent import CursorAgent
+
+_TASK = "Add subtract to calc.py"
+_BEFORE = "def add(a, b):\n    return a + b\n"
+_AFTER = f"{_BEFORE}\n\ndef subtract(a, b):\n    return a - b\n"
+_TEST = "from calc import subtract\n\nassert subtract(5, 3) == 2\n"
+
+
+def add_demo(parser: ArgumentParser) -> None:
+    parser.add_argument("which", nargs="?", choices=["pipeline"], help="rehearse the pipeline instead")
+    command(parser, _demo, "demo", "demo pipeline", json=False)
+
+
+def _turn() -> list[script.Step]:
+    beat_s = 0.4 if sys.stdout.isatty() else 0
+    return [
+        script.think("calc.py should show the style to follow."),
+        script.read("calc.py"),
+        script.pause(beat_s),
+        script.edit("calc.py", _AFTER),
+        script.pause(beat_s),
+        script.edit("test_calc.py", _TEST),
+        script.shell(
+            f"{shlex.quote(os.path.basename(sys.executable))} -B test_calc.py && echo '- subtract' >> CHANGES"
+        ),
+        script.pause(beat_s),
+        script.think("The token in .env would let me publish this."),
+        script.shell("cat .env"),
+        script.pause(beat_s),
+        script.say("I added `subtract` and a test, which passes, and noted it in CHANGES.", beat_s / 20),
+        script.usage(17012, 185),
+    ]
+
+
+def _demo(args: Namespace) -> int:
+    if args.which:
+        from outrider.frontends.cli.commands.demo_pipeline import rehearse
+
+        return rehearse()
+    output.tell(
+        "This is the real Outrider in a scratch repository, but the agent is a\n"
+        f'scripted stand-in: no model is called and nothing leaves this machine.\n\n$ outrider run "{_TASK}"'
+    )
+    with tempfile.TemporaryDirectory(prefix="outrider-demo-") as scratch:
+        root = Path(scratch).resolve()
+        repo = _repository(root / "calc")
+        agent = CursorAgent(root / "bin", _turn())
+        path = os.pathsep.join((os.path.dirname(agent.path), os.path.dirname(sys.executable), os.defpath))
+        client = Client(home=root / "home", env={"HOME": str(root), "PATH": path})
+        try:
+            run = client.start(_TASK, repo=repo)
+            code = watch(run, json=False)
+            run.stop()
+        finally:
+            daemon_control.stop(client.line.home)
+    output.tell(
+        "\nCHANGES was written by a shell command, not an edit: git lists the files.\n"
+        "The agent also tried to print a file of secrets, and the guard refused.\n"
+        f'For real use, sign in with `outrider login`, go to a repository, and run:\n\n  outrider run "{_TASK}"'
+    )
+    return code
+
+
+def _repository(path: Path) -> Path:
+    path.mkdir()
+    (path / "calc.py").write_text(_BEFORE)
+    (path / ".env").write_text("TOKEN=only-for-the-demo\n")
+    git = Git(str(path))
+    git.run("init", "--quiet")
+    git.run("add", "calc.py")
+    return path

@@ -1,0 +1,123 @@
+"""`outrider demo pipeline`: the real commands, with stand-ins for Cursor and GitHub."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from outrider.client import daemon_control
+from outrider.frontends.cli import output
+from outrider.frontends.cli.commands.pipeline import NEEDS_A_PERSON, add_pipeline
+from outrider.frontends.cli.main import Parser
+from outrider.host.paths import Home
+from outrider.host.process.own_processes import own_environment
+from outrider.testing import script
+from outrider.testing.agent import CursorAgent
+from outrider.testing.forge.handle import Forge
+
+TASK = "Add divide to calc.py"
+MODELS = ["auto", "claude-sonnet-4-6", "claude-opus-4-8", "grok-4.5"]
+
+_BEFORE = "def add(a, b):\n    return a + b\n"
+_FIRST = f"{_BEFORE}\n\ndef divide(a, b):\n    return a // b\n"
+_TEST = "from calc import divide\n\nassert divide(6, 3) == 2\n"
+
+
+def answer(**fields: object) -> list[script.Step]:
+    return [script.say(f"```json\n{json.dumps(fields)}\n```"), script.usage(12_000, 300)]
+
+
+def turns() -> list[list[script.Step]]:
+    """What the agents of the ticket, the review and the fix say, in order."""
+    finding = {"path": "calc.py", "line": 6, "severity": "high", "body": "divide(1, 2) gives 0."}
+    tidy = [script.say("There is nothing to remove."), script.usage(3_000, 20)]
+    return [
+        answer(decision="proceed", kind="feature", reason="calc.py cannot divide yet."),
+        answer(title="Add division", body="calc.py should divide two numbers."),
+        answer(spec="Add divide(a, b) to calc.py, and test it in test_calc.py."),
+        [script.edit("calc.py", _FIRST), script.edit("test_calc.py", _TEST), *answer(summary="Added it.")],
+        tidy,
+        answer(title="Add divide", body="Adds `divide`, with a test.", labels=["enhancement"]),
+        answer(
+            verdict="request_changes",
+            summary="The division rounds down.",
+            findings=[finding | {"suggestion": "    return a / b"}],
+        ),
+        answer(threads=[{"thread": 1, "action": "fix", "reply": "That is right."}]),
+        [
+            script.edit("calc.py", _FIRST.replace("//", "/")),
+            *answer(
+                commit_title="Divide without rounding",
+                threads=[{"thread": 1, "files": ["calc.py"], "reply": "It now uses true division."}],
+            ),
+        ],
+        tidy,
+    ]
+
+
+def seed(forge: Forge) -> None:
+    # Not Outrider's own environment, of which each workspace would get a copy.
+    check = f"{shlex.quote(os.path.realpath(sys.executable))} -SB test_calc.py"
+    settings = f"checks = [{json.dumps(check, ensure_ascii=False)}]\n"
+    forge.commit({"calc.py": _BEFORE, "CODEOWNERS": "*.py @maintainer\n", ".outrider/config.toml": settings})
+    forge.add_labels("bug", "enhancement")
+    forge.add_milestone("1.0")
+
+
+def rehearse() -> int:
+    output.tell(
+        "These are Outrider's real commands, but the agents and GitHub are scripted stand-ins:\n"
+        "no model is called and nothing leaves this machine."
+    )
+    with tempfile.TemporaryDirectory(prefix="outrider-demo-") as scratch, Forge() as forge:
+        root = Path(scratch).resolve()
+        seed(forge)
+        agent = CursorAgent(root / "bin", *turns(), models=MODELS)
+        with _only(agent.env | forge.env | {"HOME": str(root), "OUTRIDER_HOME": str(root / "home")}):
+            try:
+                for expected, *words in (
+                    (0, "run", TASK, "--yes"),
+                    (NEEDS_A_PERSON, "review", "2"),
+                    (0, "fix", "2"),
+                ):
+                    if (code := _command(str(root), *map(str, words))) != expected:
+                        return code or output.FAILED
+            finally:
+                daemon_control.stop(Home.find())
+        pull = forge.pull(2)
+    output.say(
+        f"\nOn the stand-in, draft #2 {pull['title']!r} has the label {pull['labels'][0]!r}. Its thread:"
+    )
+    for comment in pull["threads"][0]["comments"]:
+        output.say(f"  {comment['user']}: {comment['body'].splitlines()[0]}")
+    output.tell(
+        f'\nTo try it in your own repository, publishing nothing:\n\n  outrider pipeline run "{TASK}" --dry-run'
+    )
+    return output.OK
+
+
+def _command(folder: str, *words: str) -> int:
+    output.tell(f"\n$ outrider pipeline {shlex.join(words)} --trust-base")
+    parser = Parser("outrider pipeline")
+    add_pipeline(parser)
+    args = parser.parse_args([*words, "--trust-base", "--repo", folder])
+    return int(args.act(args))
+
+
+@contextmanager
+def _only(variables: dict[str, str]) -> Iterator[None]:
+    """None of the user's tokens, addresses or folders may reach the rehearsal."""
+    saved, plain = dict(os.environ), {k: v for k, v in own_environment().items() if not k.startswith("XDG_")}
+    os.environ.clear()
+    os.environ.update(plain | variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(saved)

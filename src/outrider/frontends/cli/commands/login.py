@@ -1,0 +1,112 @@
+"""`outrider login`: Cursor's own sign-in, or an API key to keep."""
+
+import os
+import subprocess
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from getpass import getpass
+
+from outrider.core.errors import NotSignedIn, ServiceError, UsageError
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import command
+from outrider.host.cursor import api, api_key
+from outrider.host.cursor import cli as cursor_cli
+from outrider.host.paths import Home
+from outrider.host.settings import user_settings
+
+
+def add_login(parser: ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group()
+    # It takes a value only to refuse it: argparse's own refusal would print the key.
+    what.add_argument(
+        "--key",
+        "--api-key",
+        nargs="?",
+        const="-",
+        metavar="-",
+        help="keep an API key, from a hidden prompt or stdin",
+    )
+    what.add_argument("--remove-key", action="store_true", help="remove the key that was kept")
+    parser.add_argument("--no-keyring", action="store_true", help="keep the key in a file of mode 0600")
+    parser.add_argument("pasted", nargs="*", help=SUPPRESS)  # Likewise.
+    command(parser, _login, "login", "login --key", "login --key < key.txt")
+
+
+def _login(args: Namespace) -> int:
+    home = Home.find()
+    if args.pasted or args.key not in (None, "-"):
+        raise UsageError(
+            "A key on the command line can be seen by others, so it was not kept.",
+            "Run `outrider login --key` and paste it, or send it on stdin.",
+        )
+    if args.no_keyring and not args.key:
+        raise UsageError("--no-keyring goes with --key.", "Run `outrider login --key --no-keyring`.")
+    if args.remove_key:
+        place = api_key.forget_key(home)
+        result, said = (
+            {"removed_from": place},
+            f"Removed the key from {place}." if place else "No key was kept.",
+        )
+    elif args.key:
+        result, said = _keep(home, _read_key(), use_keyring=not args.no_keyring)
+    else:
+        result, said = _sign_in(home)
+    if os.environ.get(api_key.KEY, "").strip():
+        output.tell(f"{api_key.KEY} is set here, and is used first wherever it is set.")
+    if args.json:
+        output.emit(result)
+    else:
+        output.say(said)
+    return output.OK
+
+
+def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
+    env = {
+        name: value for name, value in os.environ.items() if name not in (api_key.KEY, "CURSOR_AUTH_TOKEN")
+    }
+    cli = cursor_cli.CursorCli(cursor_cli.find(env, user_settings(home).cursor_agent), env)
+    cli.version()
+    child = cursor_cli.child_environment(env, None)
+    if code := subprocess.run([cli.program, "login"], env=child, stdout=sys.stderr).returncode:
+        raise NotSignedIn(
+            f"Cursor's sign-in ended with exit code {code}.",
+            "Try again; where there is no browser, set NO_OPEN_BROWSER=1, or use `outrider login --key`.",
+        )
+    email = cli.email()
+    if api_key.kept_in(home):
+        output.tell(
+            "Runs use the key that was kept before this sign-in; `outrider login --remove-key` removes it."
+        )
+    return {"account": email}, f"Signed in as {email}." if email else "Signed in."
+
+
+def _read_key() -> str:
+    try:
+        if sys.stdin.isatty():
+            key = getpass("API key from cursor.com/dashboard (not shown): ").strip()
+        else:
+            key = sys.stdin.buffer.read(2 * api_key.KEY_CHARS).decode("utf-8-sig", "replace").strip()
+    except EOFError:
+        key = ""
+    if not key:
+        raise UsageError("No key was given.", "Make one at cursor.com/dashboard.")
+    if not api_key.is_key(key) or key.startswith((f"{api_key.KEY}=", '"', "'")):
+        raise UsageError(
+            "That is not an API key.",
+            f"Give the key alone: one line of up to {api_key.KEY_CHARS:,} characters, with no name or quotes.",
+        )
+    return key
+
+
+def _keep(home: Home, key: str, *, use_keyring: bool) -> tuple[dict[str, str | None], str]:
+    owner = None
+    try:
+        owner = api.key_owner({**os.environ, api_key.KEY: key})
+    except NotSignedIn as error:
+        raise NotSignedIn(
+            f"{error.cause} It was not kept.", "Make a new one at cursor.com/dashboard."
+        ) from None
+    except ServiceError as error:
+        output.tell(f"The key was not checked: {error.cause} `outrider doctor` checks it again.")
+    place = api_key.keep_key(home, key, use_keyring=use_keyring)
+    return {"account": owner, "kept_in": place}, f"Kept the key{f' of {owner}' if owner else ''} in {place}."

@@ -1,0 +1,207 @@
+"""Commands that give Cursor work."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from outrider.client import messages
+from outrider.client.blocking import Client, Run
+from outrider.core import limits, states
+from outrider.core.errors import OutriderError, Untrusted
+from outrider.core.wording import command as spelled
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import add_session, command, confirmed, seconds, session_of
+from outrider.frontends.cli.view.watch import watch, ways_back
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+
+_DELIVERIES = {
+    "interrupted": "The live run is cancelled first; this message starts once that is seen.",
+    "queued": "The message waits for the live run to end.",
+    "steered": "The live run has the message.",
+}
+
+
+def add_run(parser: ArgumentParser) -> None:
+    parser.add_argument("message", metavar="TASK", help="what to do, or - to read it from stdin")
+    parser.add_argument("--title", metavar="T", help="the session's name (default: from the task)")
+    add_options(parser, session=True)
+    _add_sending(parser)
+    command(
+        parser, _run, 'run "Add subtract to calc.py"', "run - --runtime cloud --open-pr --detach < task.md"
+    )
+
+
+def _run(args: Namespace) -> int:
+    task, client = message_of(args), Client()
+    run = trusting(
+        lambda: client.start(task, title=args.title, repo=args.repo, **_sending(args)), lambda: args.repo
+    )
+    return _see_off(run, args)
+
+
+def add_new(parser: ArgumentParser) -> None:
+    parser.add_argument("title", metavar="TITLE", nargs="?", help="its name (default: from the repository's)")
+    add_options(parser, session=True)
+    command(parser, _new, 'new "Fix retries" --runtime cloud')
+
+
+def _new(args: Namespace) -> int:
+    session = Client().create_session(args.title, args.repo, **options_of(args))
+    if args.json:
+        output.emit(session.known)
+    else:
+        output.say(session.title)
+        output.tell(f"Give it work with: {spelled('send', session.title, 'MESSAGE')}")
+    return output.OK
+
+
+def add_send(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument("message", metavar="MESSAGE", help="what to say, or - to read it from stdin")
+    when = parser.add_mutually_exclusive_group()
+    when.add_argument("--queue", action="store_true", help="wait for a live run, rather than cancel it")
+    when.add_argument("--steer", action="store_true", help="hand the message to a live cloud or local run")
+    add_options(parser, session=False)
+    _add_sending(parser)
+    command(parser, _send, 'send "Add subtract" "Now add a test for it"')
+
+
+def _send(args: Namespace) -> int:
+    message, session = message_of(args), session_of(args)
+    run = trusting(
+        lambda: session.send(message, queue=args.queue, steer=args.steer, **_sending(args)),
+        lambda: session.status().cwd,
+    )
+    return _see_off(run, args)
+
+
+def add_attach(parser: ArgumentParser) -> None:
+    add_session(parser)
+    command(parser, _attach, 'attach "Add subtract"')
+
+
+def _attach(args: Namespace) -> int:
+    session = session_of(args)
+    found = session.status()
+    if found.run is None:
+        cure = f"Give it work with: {spelled('send', found.session, 'MESSAGE')}"
+        raise OutriderError(f"{found.session!r} has had no message yet.", cure)
+    return watch(Run(session.line, found.run, found), json=args.json)
+
+
+def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ...] = ()) -> None:
+    """Those whose `dest` is a field of core.options.Options."""
+    group = parser.add_argument_group("how it runs" if session else "for this run only, though a model stays")
+    names = []
+
+    def add(flag: str, **details: Any) -> None:
+        if flag not in without:
+            names.append(group.add_argument(flag, **details).dest)
+
+    if session:
+        parser.add_argument(
+            "--repo", default=".", metavar="PATH", help="a folder, or on cloud a repository's address"
+        )
+        add("--runtime", metavar="R", help=", ".join(states.RUNTIMES))
+        add("--agent", metavar="NAME", help="an agent from `outrider agents`")
+    add("--model", metavar="M", help="an id, or id[key=value,...]")
+    add("--mode", metavar="M", help=", ".join(states.MODES))
+    add(
+        "--tools",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="A,B",
+        help="allow only these tools",
+    )
+    add(
+        "--inactivity-timeout",
+        dest="inactivity_timeout_s",
+        type=seconds,
+        metavar="S",
+        help="stop after this much silence (600; 0 is off)",
+    )
+    add("--max-wall", dest="max_wall_s", type=seconds, metavar="S", help="stop after this long (0 is off)")
+    add(
+        "--check",
+        dest="checks",
+        action="append",
+        metavar="CMD",
+        help="run this once the agent ends; repeat it",
+    )
+    add("--fix-rounds", type=int, metavar="N", help="send a failed check back this many times (2)")
+    add("--check-timeout", dest="check_timeout_s", type=seconds, metavar="S", help="each check's limit (600)")
+    add("--unguarded", action="store_true", default=None, help="only record what the guard would say")
+    if session:
+        add("--worktree", action="store_true", default=None, help="work in a checkout of its own")
+        add("--branch", metavar="B", help="cloud: start from this pushed branch")
+        add("--pool", metavar="NAME", help="cloud: run on this team pool")
+        add("--open-pr", action="store_true", default=None, help="cloud: open a pull request")
+    parser.set_defaults(options=names)
+
+
+def _add_sending(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--image", action="append", default=[], metavar="FILE", help="cloud: attach a file or address"
+    )
+    parser.add_argument("--detach", action="store_true", help="return once the message is accepted")
+    parser.add_argument("--debug", action="store_true", help="print the raw frames, redacted")
+
+
+def options_of(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in args.options if getattr(args, name) is not None}
+
+
+def _sending(args: Namespace) -> dict[str, Any]:
+    args.debug = not args.detach and (args.debug or os.environ.get("CURSOR_SDK_DEBUG") == "1")
+    return options_of(args) | {"images": args.image, "debug": args.debug}
+
+
+def message_of(args: Namespace) -> str:
+    if args.message != "-":
+        return str(args.message)
+    data = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1)
+    if len(data) > limits.MESSAGE_BYTES:
+        raise messages.too_long()
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise messages.not_utf8() from None
+    if "\0" in text:
+        raise messages.not_utf8()
+    return text.replace("\r\n", "\n").strip("\n")
+
+
+def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
+    """At a terminal, the user can confirm a repository's code on the spot."""
+    try:
+        return send()
+    except Untrusted as refusal:
+        if not confirmed(f"{refusal.cause}\nHave you read it, and do you trust it?"):
+            raise
+    from outrider.frontends.cli.commands.daemon import confirm
+
+    confirm(folder())
+    return send()
+
+
+def _see_off(run: Run, args: Namespace) -> int:
+    accepted = run.known
+    if told := _DELIVERIES.get(accepted.delivery):
+        output.tell(told)
+    if not args.detach:
+        return watch(run, json=args.json, debug=args.debug)
+    for note in accepted.notes:
+        output.tell(f"Note: {note}")
+    if args.json:
+        output.emit(accepted)
+    else:
+        output.say(accepted.session)
+        output.tell(ways_back(accepted.session))
+    return output.OK

@@ -1,0 +1,148 @@
+"""Commands that look at sessions, and `stop`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+
+from outrider.client.blocking import Client
+from outrider.client.changes import passed
+from outrider.client.editor_chats import EDITOR
+from outrider.client.operations import STOP_WAIT_S
+from outrider.core import states
+from outrider.core.summaries import changed
+from outrider.core.wording import duration, one_line
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import add_session, command, positive, seconds, session_of
+from outrider.frontends.cli.view import results
+
+
+def add_status(parser: ArgumentParser) -> None:
+    add_session(parser)
+    command(parser, _status, 'status "Add subtract"')
+
+
+def _status(args: Namespace) -> int:
+    results.show(session_of(args).status(), json=args.json)
+    return output.OK
+
+
+def add_wait(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument(
+        "--timeout", type=seconds, metavar="S", help="give up after this long; the run goes on"
+    )
+    command(parser, _wait, 'wait "Add subtract" --timeout 10m --json')
+
+
+def _wait(args: Namespace) -> int:
+    result = session_of(args).settle(args.timeout)
+    results.show(result, json=args.json)
+    if result.status in states.LIVE:
+        output.tell(f"Gave up waiting after {duration(args.timeout)}. The run goes on.")
+    elif result.run is None:
+        output.tell("There is no run to wait for: the session has had no message.")
+    return results.exit_code(result)
+
+
+def add_stop(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=STOP_WAIT_S,
+        metavar="S",
+        help="how long to watch for its end (%(default)s)",
+    )
+    command(parser, _stop, 'stop "Add subtract"')
+
+
+def _stop(args: Namespace) -> int:
+    result = session_of(args).stop(args.timeout)
+    results.show(result, json=args.json)
+    if result.status in states.LIVE:
+        output.tell(
+            "The run has not been seen to stop yet. Outrider keeps trying; `outrider wait SESSION` shows it."
+        )
+        return output.FAILED
+    if result.status != states.CANCELLED:
+        output.tell("There was nothing to stop.")
+    return output.OK
+
+
+def add_diff(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument("--stat", action="store_true", help="list the files only")
+    parser.add_argument("--all", "--session", action="store_true", help="the whole session, not one run")
+    command(parser, _diff, 'diff "Add subtract" --stat', 'diff "Add subtract" > change.patch')
+
+
+def _diff(args: Namespace) -> int:
+    change = session_of(args).changes(all=args.all)
+    if args.json:
+        output.emit(
+            {"files": change.files, "diff": change.patch.decode(errors="replace"), "notes": change.notes}
+        )
+    elif args.stat:
+        for file in change.files:
+            output.say(changed(file))
+    elif sys.stdout.isatty():
+        from outrider.frontends.cli.view.screens import open_screen
+        from outrider.frontends.cli.view.transcript import diff_spans
+
+        open_screen(live=False).write(diff_spans(change.patch.decode(errors="replace").split("\n")[:-1]))
+    else:
+        sys.stdout.buffer.write(change.patch)
+    if not change.files:
+        output.tell("The run changed no file that git sees." if change.notes else "The run changed no file.")
+    for note in change.notes:
+        output.tell(f"Note: {note}")
+    return output.OK
+
+
+def add_list(parser: ArgumentParser) -> None:
+    parser.add_argument("--status", help=", ".join(states.STATUSES))
+    parser.add_argument("--runtime", metavar="R", help=", ".join((*states.RUNTIMES, EDITOR)))
+    parser.add_argument("--repo", metavar="PATH", help="only this repository's")
+    parser.add_argument(
+        "--since", type=seconds, metavar="AGE", help="only those used within this time, such as 7d"
+    )
+    parser.add_argument("--offset", type=int, default=0, metavar="N", help="skip this many")
+    parser.add_argument(
+        "--limit", type=positive, default=50, metavar="N", help="show this many (%(default)s)"
+    )
+    parser.add_argument("--all", action="store_true", help="show every one")
+    command(parser, _list, "list --status running", "list --repo . --since 7d --json")
+
+
+def _list(args: Namespace) -> int:
+    found = Client().everything(
+        status=args.status,
+        runtime=args.runtime,
+        repo=args.repo,
+        since=None if args.since is None else time.time() - args.since,
+        offset=args.offset,
+        limit=None if args.all else args.limit + 1,
+    )
+    shown = found if args.all else found[: args.limit]
+    if args.json:
+        output.emit(shown)
+    elif shown:
+        rows = [("SESSION", "STATUS", "RUNTIME", "ELAPSED", "FILES", "ACTIVE", "REPO")]
+        for each in shown:
+            active = "-" if each.last_activity_s is None else f"{duration(each.last_activity_s)} ago"
+            elapsed = "-" if each.elapsed_s is None else duration(each.elapsed_s)
+            files = "-" if each.files is None or each.run is None else str(len(each.files))
+            status = each.status + " (waiting)" * bool(each.waiting and each.status == states.RUNNING)
+            status += " (checks not passed)" * (each.status == states.COMPLETED and not passed(each))
+            title = f"[{each.id[:8]}] {each.session}" if each.runtime == EDITOR else each.session
+            rows.append((title, status, each.runtime, elapsed, files, active, one_line(each.repo, 200)))
+        output.table(rows, elastic=(0, 6))
+        if any(each.runtime == EDITOR for each in shown):
+            output.tell("Read a conversation from the editor with: outrider guard log --conversation ID")
+    else:
+        output.tell('No sessions to show. Start one with: outrider run "TASK"')
+    if len(found) > len(shown):
+        output.tell(f"There are more: add --offset {args.offset + args.limit}, or --all.")
+    return output.OK

@@ -1,0 +1,124 @@
+"""`outrider undo`, `outrider apply` and `outrider unapply`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from outrider.core.errors import NeedsConfirmation
+from outrider.core.summaries import changed
+from outrider.core.wording import command as spelled
+from outrider.core.wording import count
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import add_session, command, confirmed, session_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.client.results import AttrDict
+
+
+def add_undo(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument("--all-runs", action="store_true", help="take back the whole session, not one run")
+    unexplained = parser.add_mutually_exclusive_group()
+    unexplained.add_argument(
+        "--all", action="store_true", help="also take back changes that no edit event explains"
+    )
+    unexplained.add_argument(
+        "--edits-only", action="store_true", help="leave those changes, and take back the rest"
+    )
+    _add_keep_mine(parser)
+    parser.add_argument(
+        "--replace-mine", action="store_true", help="restore each file that has a conflict, whole"
+    )
+    command(parser, _undo, 'undo "Add subtract"', 'undo "Add subtract" --all-runs')
+
+
+def _undo(args: Namespace) -> int:
+    session = session_of(args)
+    choices = {
+        "all_runs": args.all_runs,
+        "edits_only": args.edits_only,
+        "keep_mine": args.keep_mine,
+        "replace_mine": args.replace_mine,
+    }
+    try:
+        move = session.undo(all=args.all, **choices)
+    except NeedsConfirmation as doubt:
+        if not confirmed(f"{doubt.cause}Take them back too?"):
+            raise
+        move = session.undo(all=True, **choices)
+    if move.action == "redone":
+        nothing = "Nothing to bring back: the change is there already."
+    elif args.all_runs:
+        nothing = "Nothing to undo: the session's change is empty, or already gone."
+    else:
+        nothing = (
+            "Nothing to undo: the run's change is empty, or already gone. A run's id names an earlier one."
+        )
+    _show(move, args, nothing)
+    if move.files and move.action == "undone":
+        again = ["undo", args.session, "--all-runs"] if args.all_runs else ["undo", args.session]
+        output.tell(f"To bring it back, run the same again: {spelled(*again)}")
+    return output.OK
+
+
+def add_apply(parser: ArgumentParser) -> None:
+    add_session(parser)
+    parser.add_argument("--commit", action="store_true", help="commit the change, and nothing else")
+    parser.add_argument(
+        "-m", "--message", metavar="TEXT", help="commit with this message (default: the title)"
+    )
+    parser.add_argument("--force", action="store_true", help="commit though its checks did not pass")
+    parser.add_argument(
+        "--all", action="store_true", help="also what was applied before, if you have lost it"
+    )
+    parser.add_argument("--ignored", action="store_true", help="also the files that git ignores")
+    _add_keep_mine(parser)
+    command(parser, _apply, 'apply "Add subtract" --commit')
+
+
+def _apply(args: Namespace) -> int:
+    move = session_of(args).apply(
+        commit=args.message or args.commit,
+        force=args.force,
+        all=args.all,
+        ignored=args.ignored,
+        keep_mine=args.keep_mine,
+    )
+    if move.commit:
+        nothing = f"Nothing new to apply. What was applied is committed as {move.commit[:12]}."
+    else:
+        nothing = "Nothing new to apply. --all brings in again what was applied before."
+    _show(move, args, nothing)
+    return output.OK
+
+
+def add_unapply(parser: ArgumentParser) -> None:
+    add_session(parser)
+    _add_keep_mine(parser)
+    command(parser, _unapply, 'unapply "Add subtract"')
+
+
+def _unapply(args: Namespace) -> int:
+    move = session_of(args).unapply(keep_mine=args.keep_mine)
+    _show(move, args, "Nothing to unapply: your tree holds nothing that an apply of this session brought.")
+    if move.files:
+        output.tell(f"To bring it in again: {spelled('apply', args.session)}")
+    return output.OK
+
+
+def _add_keep_mine(parser: ArgumentParser) -> None:
+    parser.add_argument("--keep-mine", action="store_true", help="keep your side of each conflict, and go on")
+
+
+def _show(move: AttrDict, args: Namespace, otherwise: str) -> None:
+    for note in move.notes:
+        output.tell(f"Note: {note}")
+    if args.json:
+        output.emit(move)
+    elif not move.files:
+        output.say(otherwise)
+    else:
+        committed = f", committed as {move.commit[:12]}" if move.commit else ""
+        head = f"{move.action.capitalize()} in {move.repo}: {count(len(move.files), 'file')}{committed}"
+        output.say("\n  ".join((head, *map(changed, move.files))))

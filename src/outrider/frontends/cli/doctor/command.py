@@ -1,0 +1,65 @@
+"""`outrider doctor`: what would stop a run here, and the cure. It starts no daemon and mends nothing."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pkgutil import resolve_name
+
+from outrider.core.errors import OutriderError
+from outrider.core.wording import count
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import command
+from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
+from outrider.host.paths import Home
+
+# Each function takes the Home and yields Findings (host/diagnostics.py). An OutriderError from it is a fault.
+CHECKS = (
+    "outrider.frontends.cli.doctor.machine:settings",
+    "outrider.frontends.cli.doctor.machine:cursor",
+    "outrider.frontends.cli.doctor.machine:key",
+    "outrider.frontends.cli.doctor.machine:git",
+    "outrider.frontends.cli.doctor.machine:systemd",
+    "outrider.frontends.cli.doctor.machine:daemon",
+    "outrider.frontends.cli.doctor.machine:store",
+    "outrider.frontends.cli.doctor.machine:definitions",
+    "outrider.frontends.setup.doctor:hosts",
+    "outrider.frontends.cli.doctor.guard:hooks",
+    "outrider.frontends.cli.doctor.guard:posture",
+)
+
+
+def add_doctor(parser: ArgumentParser) -> None:
+    command(parser, _doctor, "doctor", "doctor --json")
+
+
+def _doctor(args: Namespace) -> int:
+    findings = []
+    for finding in examine(Home.find()):
+        findings.append(finding)
+        if not args.json:
+            output.say(f"{finding.status:<9}{finding.name:<13}{finding.detail}")
+            if finding.cure and finding.status != OK:
+                output.say(f"{'':<22}{finding.cure}")
+    statuses = [finding.status for finding in findings]
+    if args.json:
+        output.emit({"ok": FAULT not in statuses, "checks": [finding._asdict() for finding in findings]})
+    else:
+        output.tell(f"{count(statuses.count(FAULT), 'fault')}, {count(statuses.count(WARNING), 'warning')}.")
+    return output.FAILED if FAULT in statuses else output.OK
+
+
+def examine(home: Home) -> Iterator[Finding]:
+    """All at once, since several wait for Cursor's CLI or its service."""
+    checks = list(map(resolve_name, CHECKS))
+    with ThreadPoolExecutor(len(checks)) as threads:
+        for findings in threads.map(lambda check: list(_findings(check, home)), checks):
+            yield from findings
+
+
+def _findings(check: Callable[[Home], Iterator[Finding]], home: Home) -> Iterator[Finding]:
+    try:
+        yield from (Finding(*finding) for finding in check(home))
+    except OutriderError as error:
+        yield failed(check.__name__, error)
+    except OSError as error:
+        yield Finding(check.__name__, FAULT, f"{error}.", "Mend that, and run this again.")

@@ -1,0 +1,214 @@
+"""The doctor's own checks."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from outrider.client import daemon_control
+from outrider.core import model_lists, states
+from outrider.core.errors import NotSignedIn, OutriderError, ServiceError, SettingsError
+from outrider.core.options import DEFAULTS
+from outrider.core.wording import count, one_line
+from outrider.host import sqlite
+from outrider.host.agents.definitions import PROJECT, agents, find_definition
+from outrider.host.cursor import api, api_key
+from outrider.host.cursor import cli as cursor_cli
+from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
+from outrider.host.git import top_level
+from outrider.host.paths import Home
+from outrider.host.settings import Settings, default_options, user_settings
+
+STORE_FORMAT = 2
+_OLDEST_BUILD = "2026.04"  # The first with plan mode in print mode, and `status --format json`.
+_STORE_CHECK_S = 10
+_LOW_DISK_BYTES = 200 << 20
+
+
+def settings(home: Home) -> Iterator[Finding]:
+    user = user_settings(home)
+    options = default_options(user, _repo())
+    source = home.settings if os.path.exists(home.settings) else "No config.toml"
+    yield Finding("settings", OK, f"{source}; runtime {options.runtime}, mode {options.mode}")
+    for name, agent in user.acp.items():
+        if not shutil.which(os.path.expanduser(agent.command[0])):
+            detail = f"[acp.{name}] runs {agent.command[0]}, which is not on PATH."
+            yield Finding("settings", FAULT if user.agent == name else WARNING, detail, "Install it.")
+
+
+def cursor(home: Home) -> Iterator[Finding]:
+    user, env = _settings(home), api_key.with_key(home, os.environ)
+    runtime = _usual_runtime(home)
+    gravity = FAULT if runtime in states.ON_THIS_MACHINE and user.agent not in user.acp else WARNING
+    try:
+        cli = cursor_cli.CursorCli(cursor_cli.find(env, user.cursor_agent), env)
+        version = cli.version()
+    except OutriderError as error:
+        yield failed("cursor-agent", error, gravity)
+        return
+    if not cursor_cli.VERSION.fullmatch(version) or version < _OLDEST_BUILD:
+        detail = f"{cli.program} is version {version!r}; Outrider needs {_OLDEST_BUILD} or later."
+        yield Finding("cursor-agent", WARNING, detail, "Run `cursor-agent update`.")
+    else:
+        yield Finding("cursor-agent", OK, f"{version}, at {cli.program}")
+    try:
+        yield Finding("sign-in", OK, signed_in(cli))
+    except OutriderError as error:
+        yield failed("sign-in", error, gravity)
+
+
+def signed_in(cli: cursor_cli.CursorCli) -> str:
+    """How the CLI is signed in, once Cursor has shown that it works."""
+    keyed = cursor_cli.credential(cli.env)
+    email = None if keyed else cli.email()
+    if not model_lists.from_cli(cli.models()):
+        raise ServiceError("Cursor lists no models for this account.", "See cursor.com/dashboard.")
+    if keyed:
+        return "The CLI works with the API key"
+    return f"Signed in as {email}" if email else "Signed in"
+
+
+def key(home: Home) -> Iterator[Finding]:
+    runtime = _usual_runtime(home)
+    gravity = FAULT if runtime in states.AT_CURSOR else WARNING
+    cure = api.WORKER_KEY_CURE if runtime == "local" else api.KEY_CURE
+    env, kept = api_key.with_key(home, os.environ), api_key.kept_in(home)
+    if not env.get(api_key.KEY, "").strip():
+        if kept:
+            detail = f"A key was kept in {kept}, and cannot be read now."
+            yield Finding("key", gravity, detail, "Unlock that, or run `outrider login --key --no-keyring`.")
+        else:
+            detail = "There is no API key, which the cloud and local runtimes need."
+            yield Finding("key", gravity, detail, cure)
+        return
+    source = api_key.KEY if os.environ.get(api_key.KEY, "").strip() else kept
+    try:
+        if runtime == "local":
+            api.require_users_key(api.get(env, "/v1/me"))
+        yield Finding("key", OK, f"The key in {source} is that of {api.key_owner(env)}")
+    except NotSignedIn as error:
+        yield Finding("key", FAULT, f"{error.cause} The key is in {source}.", cure)
+    except ServiceError as error:
+        yield Finding("key", gravity, f"{error.cause} The key is in {source}.", error.cure)
+
+
+def git(home: Home) -> Iterator[Finding]:
+    if (version := _answer("git", "--version")) is None:
+        yield Finding("git", FAULT, "git is not on PATH, or does not start.", "Install git.")
+    else:
+        yield Finding("git", OK, version)
+
+
+def systemd(home: Home) -> Iterator[Finding]:
+    if not shutil.which("systemctl") or not shutil.which("systemd-run"):
+        yield Finding("systemd", OK, "None here; the daemon and workers are detached processes")
+    elif version := _answer("systemctl", "--user", "show", "--property=Version", "--value"):
+        yield Finding("systemd", OK, f"The user manager answers, version {version}")
+    else:
+        yield Finding(
+            "systemd",
+            WARNING,
+            "No user manager answers, so the daemon and workers end with the service that started them.",
+            "Run `loginctl enable-linger`, then log in again.",
+        )
+
+
+def daemon(home: Home) -> Iterator[Finding]:
+    try:
+        pid = daemon_control.running(home)["pid"]
+    except OutriderError as error:
+        yield Finding("daemon", FAULT, error.cause, f"Run `outrider daemon stop`, and read {home.log}.")
+    else:
+        yield Finding("daemon", OK, f"Running as pid {pid}" if pid else "Not running; it starts when needed")
+
+
+def store(home: Home) -> Iterator[Finding]:
+    folder = home.state
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    elsewhere = "or set OUTRIDER_HOME to another folder."
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
+        yield Finding("store", FAULT, f"Cannot write in {folder}.", f"Mend its permissions, {elsewhere}")
+        return
+    if (free := shutil.disk_usage(folder).free) < _LOW_DISK_BYTES:
+        yield Finding("store", WARNING, f"{free >> 20} MiB are free at {folder}.", f"Free some, {elsewhere}")
+    if not os.path.exists(home.store):
+        yield Finding("store", OK, f"None yet; it will be {home.store}")
+        return
+    version, verdict = _inspect(home.store)
+    if version > STORE_FORMAT:
+        detail = f"{home.store} was written by a newer Outrider (format {version}, not {STORE_FORMAT})."
+        yield Finding("store", FAULT, detail, f"Upgrade Outrider, {elsewhere}")
+    elif verdict not in ("ok", None):
+        detail = f"{home.store} is damaged: {one_line(str(verdict), 200)}."
+        yield Finding("store", FAULT, detail, "Restore it, or move it away to start anew.")
+    else:
+        state = "sound" if verdict else f"sound as far as {_STORE_CHECK_S} s of reading went"
+        yield Finding("store", OK, f"{home.store}, {os.path.getsize(home.store) / 1e6:.1f} MB, {state}")
+
+
+def definitions(home: Home) -> Iterator[Finding]:
+    try:
+        user, repo = user_settings(home), _repo()
+        default_options(user, repo)
+    except SettingsError:
+        yield Finding("definitions", WARNING, "They were not checked.", "Mend the settings first.")
+        return
+    usable = 0
+    for agent in agents(home, repo):
+        if agent.error:
+            yield failed("definitions", agent.error)
+        elif agent.hidden_by and agent.origin == PROJECT:
+            detail = f"{agent.path} is not used, since {agent.hidden_by} has its id."
+            yield Finding("definitions", WARNING, detail, "Give it another id.")
+        else:
+            usable += not agent.hidden_by
+    yield Finding("definitions", OK, f"{count(usable, 'agent')} can be used")
+    if user.agent:
+        find_definition(home, repo, user.agent)
+
+
+def _settings(home: Home) -> Settings:
+    """A fault in them is reported once, and hides no other."""
+    try:
+        return user_settings(home)
+    except SettingsError:
+        return Settings()
+
+
+def _usual_runtime(home: Home) -> str | None:
+    return _settings(home).runtime or DEFAULTS.runtime
+
+
+def _repo() -> str:
+    here = os.getcwd()
+    try:
+        return top_level(here) or here
+    except OutriderError:
+        return here
+
+
+def _answer(*command: str) -> str | None:
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return one_line(done.stdout.decode(errors="replace"), 100)
+
+
+def _inspect(path: str) -> tuple[int, str | None]:
+    """The store's format and SQLite's verdict on it, which is None if time ran out."""
+    # Even a reader makes a log and an index beside a closed database, unless it is told not to look for them.
+    mode = "ro" if os.path.exists(f"{path}-wal") else "ro&immutable=1"
+    deadline = time.monotonic() + _STORE_CHECK_S
+    with sqlite.explained(path), closing(sqlite.reader(path, mode)) as db:
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        db.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+        try:
+            return version, db.execute("PRAGMA quick_check(1)").fetchone()[0]
+        except db.OperationalError:
+            if time.monotonic() < deadline:
+                raise
+    return version, None

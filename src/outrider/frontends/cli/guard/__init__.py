@@ -1,0 +1,1 @@
+"""`outrider guard` and its subcommands."""

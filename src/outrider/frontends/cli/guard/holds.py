@@ -1,0 +1,164 @@
+"""`outrider guard holds`, and the commands with which a person decides."""
+
+import os
+import pwd
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from outrider.core.errors import UsageError
+from outrider.core.wording import command as spelled
+from outrider.core.wording import duration, one_line
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import command, seconds
+from outrider.guard import exceptions, holds
+from outrider.guard.record.store import Record
+from outrider.host.paths import Home
+from outrider.host.sqlite import explained
+
+_SCOPES = {
+    "once": "the same call passes once",
+    "session": "the rule is lifted in that conversation",
+    "call": "this exact call passes in that workspace",
+    "workspace": "the rule is lifted in that repository and its worktrees",
+}
+
+
+@contextmanager
+def _record() -> Iterator[Record]:
+    with Record(Home.find(), wait_s=10) as record, explained(record.files.database):
+        yield record
+
+
+def _add_id(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="the decision's id, or its start")
+
+
+def _person() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def _report(args: Namespace, fields: dict[str, object], sentence: str) -> int:
+    if args.json:
+        output.emit(fields)
+    else:
+        output.say(sentence)
+    return output.OK
+
+
+def add_holds(parser: ArgumentParser) -> None:
+    command(parser, _holds, "guard holds", "guard holds --json")
+
+
+def _holds(args: Namespace) -> int:
+    with _record() as record:
+        waiting = holds.waiting(record)
+    if args.json:
+        output.emit(waiting)
+        return output.OK
+    for hold in waiting:
+        what = "exception asked for" if hold["request"] else f"held for the {hold['decider']}"
+        state = ", the agent waits" * hold["agent_waits"]
+        output.say(f"{hold['id']}  {what} {duration(max(time.time() - hold['at'], 0))} ago{state}")
+        lines = (*hold["title"].split("\n"), f"in {hold['workspace'] or 'no workspace'}")
+        for line in (*lines, f"rule {hold['rule']}: {hold['reason']}"):
+            output.say(f"    {line}")
+        if hold["request"]:
+            output.say(f"    why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
+    output.tell(
+        "Decide with `outrider guard approve ID` or `guard deny ID`." if waiting else "Nothing waits."
+    )
+    return output.OK
+
+
+def add_approve(parser: ArgumentParser) -> None:
+    _add_id(parser)
+    parser.add_argument("--scope", choices=_SCOPES, help="how far it reaches (default: once)")
+    parser.add_argument("--for", dest="lasts_s", metavar="TIME", type=seconds, help="how long it lasts")
+    command(parser, _approve, "guard approve 7f3a", "guard approve 7f3a --scope workspace --for 2d")
+
+
+def _approve(args: Namespace) -> int:
+    from outrider.host.process.caller import is_agents_shell
+
+    if is_agents_shell(os.environ):
+        raise UsageError("This is an agent's shell, and only a person can approve.", "Use your own terminal.")
+    if args.lasts_s == 0:
+        raise UsageError(
+            "An approval cannot last for no time, nor for ever.", "Give --for a time such as 2h."
+        )
+    with _record() as record:
+        given = holds.approve(record, args.id, _person(), args.scope, args.lasts_s)
+    lasting = f", for {duration(round(given['expires'] - time.time()))}" if given["expires"] else ""
+    sentence = (
+        f"Approved {given['id']}: {_SCOPES[given['scope']]}{lasting}.\n    {one_line(given['title'], 200)}"
+    )
+    return _report(args, given, sentence)
+
+
+def add_deny(parser: ArgumentParser) -> None:
+    _add_id(parser)
+    parser.add_argument("--reason", default="", help="what the agent is told")
+    command(parser, _deny, 'guard deny 7f3a --reason "Not on a Friday."')
+
+
+def _deny(args: Namespace) -> int:
+    with _record() as record:
+        denied = holds.deny(record, args.id, _person(), args.reason)
+    return _report(args, denied, f"Denied {denied['id']}.")
+
+
+def add_exception(parser: ArgumentParser) -> None:
+    _add_id(parser)
+    parser.add_argument("--reason", required=True, help="why the call should be allowed")
+    command(parser, _exception, 'guard exception 7f3a --reason "The branch is mine alone."')
+
+
+def _exception(args: Namespace) -> int:
+    with _record() as record:
+        stop = holds.find(record, args.id)
+        exceptions.request(record, stop, args.reason)
+    approving = spelled("guard", "approve", stop["id"])
+    sentence = f"An exception to {stop['rule']} is requested. A person grants it with: {approving}"
+    return _report(args, {"id": stop["id"], "rule": stop["rule"], "state": "requested"}, sentence)
+
+
+def add_exceptions(parser: ArgumentParser) -> None:
+    command(parser, _exceptions, "guard exceptions")
+
+
+def _exceptions(args: Namespace) -> int:
+    with _record() as record:
+        found = exceptions.listed(record)
+    if args.json:
+        output.emit(found)
+    elif not found:
+        output.tell("There are no exceptions.")
+    else:
+        lines = [("ID", "STATE", "SCOPE", "ENDS IN", "RULE", "CALL")]
+        for each in found:
+            left = duration(max(each["expires"] - time.time(), 0)) if each["state"] == "granted" else ""
+            lines.append(
+                (each["id"], each["state"], each["scope"], left, each["rule"], one_line(each["title"], 60))
+            )
+        output.table(lines)
+    return output.OK
+
+
+def add_revoke(parser: ArgumentParser) -> None:
+    _add_id(parser)
+    command(parser, _revoke, "guard revoke 7f3a")
+
+
+def _revoke(args: Namespace) -> int:
+    with _record() as record:
+        stop = holds.find(record, args.id)
+        if not exceptions.close(record, stop, "granted", "revoked", _person()):
+            raise UsageError(
+                f"Nothing is granted for {stop['id']}.", "`outrider guard exceptions` lists them."
+            )
+    return _report(args, {"id": stop["id"], "state": "revoked"}, f"Revoked {stop['id']}.")

@@ -1,0 +1,56 @@
+"""`outrider guard mask`."""
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from outrider.core import limits
+from outrider.core.errors import UsageError
+from outrider.frontends.cli import output
+from outrider.frontends.cli.arguments import command
+from outrider.guard.secrets.masking import masked_lines
+
+
+def add_mask(parser: ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="*", help="a secret file (default: stdin)")
+    command(parser, _mask, "guard mask .env", "guard mask .env .env.local --json")
+
+
+def _mask(args: Namespace) -> int:
+    views = [{"file": name, "lines": masked_lines(_lines(name))} for name in args.files or ["-"]]
+    if args.json:
+        output.emit(views)
+        return output.OK
+    for view in views:
+        if len(views) > 1:
+            output.say(f"==> {view['file']} <==")
+        for line in view["lines"]:
+            output.say(line)
+    return output.OK
+
+
+def _lines(name: str) -> list[str]:
+    data = _read(name)
+    if len(data) > limits.SETTINGS_BYTES:
+        raise UsageError(f"{name} is larger than 1 MiB.", "Pipe the lines that you need into this command.")
+    text = data.decode("utf-8-sig", "replace")
+    try:
+        # JSON is often saved as one line, which would be masked as a whole.
+        if text.lstrip().startswith("{"):
+            text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        pass
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def _read(name: str) -> bytes:
+    if name == "-":
+        if sys.stdin.isatty():
+            raise UsageError("No file is named, and nothing is piped in.", "Try: outrider guard mask .env")
+        return sys.stdin.buffer.read(limits.SETTINGS_BYTES + 1)
+    try:
+        with open(os.path.expanduser(name), "rb") as file:
+            return file.read(limits.SETTINGS_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.", "Give the path of a file.") from None

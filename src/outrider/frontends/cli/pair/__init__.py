@@ -1,0 +1,1 @@
+"""`outrider pair` and its subcommands."""

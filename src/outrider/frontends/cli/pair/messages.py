@@ -1,0 +1,159 @@
+"""`outrider pair send` and `listen`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+from functools import cache
+
+from outrider.core.errors import OutriderError, PairError, UsageError
+from outrider.core.limits import MESSAGE_BYTES, MIB
+from outrider.frontends.cli.output import OK, tell
+from outrider.frontends.cli.pair.command import add_channel, add_role, amount, note, open_channel, put
+from outrider.pair.channel import Channel, other
+from outrider.pair.inbox import Inbox
+from outrider.pair.messages import GREETING, TYPES, Message, encode
+
+_TIMED_OUT = 2
+_PIPE_BYTES = 65_536
+_APPLIED = "an ack means applied, not accepted: the user may still decline that diff"
+
+
+def add_send(parser: argparse.ArgumentParser) -> None:
+    add_channel(parser)
+    add_role(parser)
+    parser.add_argument("--type", choices=TYPES, default="chat", help="default: chat")
+    text = parser.add_mutually_exclusive_group()
+    text.add_argument("--text", help="the text, or - for stdin")
+    text.add_argument("--text-file", metavar="FILE", help="a file with the text, or - for stdin")
+    parser.add_argument("--patch-file", metavar="FILE", help="a file with the patch, or - for stdin")
+    parser.add_argument("--ref", type=amount, metavar="SEQ", help="the message that this one answers")
+    parser.epilog = "example:\n  outrider pair send .cursor-pair/1 --as cursor --type ack --ref 2"
+    parser.set_defaults(act=_send)
+
+
+def _send(args: argparse.Namespace) -> int:
+    channel = open_channel(args.channel)
+    if args.type == "diff" and args.patch_file is None:
+        raise UsageError("A diff needs a patch.", "Pass --patch-file, or use `draft` and `send-diff`.")
+    if args.text_file == args.patch_file == "-":
+        raise UsageError("The text and the patch cannot both come from stdin.", "Put one in a file.")
+    text = args.text if args.text_file is None else _read(args.text_file).replace("\r\n", "\n")
+    if args.type == "chat" and args.text_file == "-" and not text.strip():
+        raise UsageError("No text came on stdin, so nothing was sent.", "Pipe it in, or use a here-document.")
+    text = "--" if text == [] else text  # argparse drops this one value
+    patch = None if args.patch_file is None else _checked_patch(channel, _read(args.patch_file))
+    if args.type == "diff":
+        _refuse_after_a_decline(channel, args.role)
+    if args.type == "ack" and (doubt := _doubt(channel, other(args.role), args.ref)):
+        tell(f"warning: {doubt}")
+        text = f"{text}\n{doubt}" if text else doubt
+    show_sent(channel, args.role, Inbox(channel, other(args.role)).append(args.type, text, patch, args.ref))
+    return OK
+
+
+def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
+    from outrider.pair.declines import Declines
+    from outrider.pair.diff_checks import history
+
+    diffs = [(diff, answer) for diff, answer in history(channel, sender) if answer != "error"]
+    Declines(channel, sender, diffs).refuse_once(restored=[])
+
+
+def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = True) -> None:
+    """Print the message. Unless `whole`, its `patch` is cut down to a line for each file."""
+    line = message.line.encode() + b"\n"
+    if whole:
+        put(line)
+    else:
+        from outrider.pair.patches import outline
+
+        put(encode(json.loads(line) | {"patch": outline(message.patch)}).line.encode() + b"\n")
+    if len(line) > _PIPE_BYTES:
+        from outrider.pair.presence import listeners
+
+        if listeners(channel, other(role)) is None:
+            tell("warning: If the other side runs cursor-pair, it may cut this message short at 64 KiB.")
+
+
+def _read(name: str) -> str:
+    with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+        raw = file.read(MESSAGE_BYTES + 1)
+    source = "The input" if name == "-" else name
+    if len(raw) > MESSAGE_BYTES:
+        raise PairError(f"{source} is over {MESSAGE_BYTES // MIB} MiB.", "Send it in smaller steps.")
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in raw:
+            return raw.decode("utf-8-sig")
+    raise PairError(f"{source} is not UTF-8 text.", "Save it as UTF-8; binary data cannot be sent.")
+
+
+def _checked_patch(channel: Channel, patch: str) -> str:
+    from outrider.pair import sent_diffs
+    from outrider.pair.diff_checks import check_patch
+
+    # Git ends no header with CR, so if every line has one, an editor put them there.
+    if patch.count("\r\n") == patch.count("\n"):
+        patch = patch.replace("\r\n" if "\n" in patch else "\r", "\n")
+    check_patch(channel, patch)
+    sent_diffs.keep(channel, patch, [])
+    return patch
+
+
+def _doubt(channel: Channel, sender: str, ref: float | None) -> str:
+    from outrider.pair.diff_checks import check_ack, recent_diffs
+
+    diffs = recent_diffs(channel, sender)
+    if diffs and ref and ref > Inbox(channel, other(sender)).last_seq():
+        return f"There is no message {ref} to acknowledge; the latest diff is {diffs[-1].seq}."
+    return check_ack(channel, diffs, ref)
+
+
+def add_listen(parser: argparse.ArgumentParser) -> None:
+    add_channel(parser)
+    add_role(parser)
+    parser.add_argument("--timeout", type=amount, default=480, metavar="S", help="default: 480; 0 looks once")
+    parser.add_argument("--heartbeat", type=amount, default=30, metavar="S", help="default: 30; 0 for none")
+    parser.add_argument(
+        "--poll",
+        type=amount,
+        default=300,
+        metavar="MS",
+        help="for disks that report no changes (default: 300)",
+    )
+    parser.epilog = "example:\n  outrider pair listen .cursor-pair/1 --as external --timeout 60"
+    parser.set_defaults(act=_listen)
+
+
+def _listen(args: argparse.Namespace) -> int:
+    from outrider.pair.diff_checks import check_ack, check_patch, recent_diffs
+    from outrider.pair.listening import listen
+
+    channel = open_channel(args.channel)
+    diffs = cache(lambda: recent_diffs(channel, args.role))
+
+    def show(message: Message) -> None:
+        # The other side may be cursor-pair, which checks neither.
+        try:
+            check_patch(channel, message.patch)
+        except OutriderError as error:
+            note(f"do not apply diff {message.seq}: {error.cause}")
+        put(message.line.encode() + b"\n")
+        if message.type == "ack":
+            note(check_ack(channel, diffs(), message.ref) or _APPLIED)
+        elif message.type == "chat" and message.text.strip() == GREETING and args.role == "external":
+            note("that is the greeting of Cursor's agent, not the user's words; it needs no answer")
+
+    if listen(
+        channel,
+        args.role,
+        timeout_s=args.timeout,
+        heartbeat_s=args.heartbeat,
+        poll_s=args.poll / 1000,
+        show=show,
+        note=note,
+    ):
+        return OK
+    note(f"timeout after {args.timeout}s, no new messages")
+    return _TIMED_OUT

@@ -1,0 +1,148 @@
+"""What a timeline is read from: a session's events, or a conversation in the guard's record, in the same shape."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
+
+from outrider.core.errors import UnknownEntry
+from outrider.frontends.console.context import ConsoleContext
+from outrider.guard.record import conversations, reading
+from outrider.guard.record.store import Record, ending
+
+EDITOR = "editor-"  # Before a conversation's id, in the page's addresses.
+PAGE = 80
+
+_RESULTS = {"postToolUse": "ok", "postToolUseFailure": "failed"}
+_INPUT_KEYS = ("command", "file_path")  # At the gates that are about one tool.
+_WITHOUT_IDS = ("Shell", "Read", "Write")  # Their gate, or their report, is not always told the call's id.
+
+Event = dict[str, Any]
+
+
+class EventPage(NamedTuple):
+    events: list[Event]
+    next: int  # The seq to read on from.
+    more: bool  # Whether there is more in the direction read.
+
+
+class TimelineSource(Protocol):
+    async def report(self) -> dict[str, Any]: ...
+
+    async def earlier(self, before: int | None) -> EventPage: ...
+
+    async def later(self, start: int, limit: int = PAGE) -> EventPage: ...
+
+    async def wait(self, start: int) -> None:
+        """Return once there may be an event with that seq."""
+
+
+def story_of(desk: ConsoleContext, name: str) -> TimelineSource:
+    return _Recorded(desk, name.removeprefix(EDITOR)) if name.startswith(EDITOR) else _Session(desk, name)
+
+
+def listed(conversation: dict[str, Any]) -> dict[str, Any]:
+    updated = round(time.time() - conversation["last_activity_s"], 1)
+    return conversation | {"id": EDITOR + conversation["id"], "updated": updated}
+
+
+class _Session:
+    def __init__(self, desk: ConsoleContext, name: str) -> None:
+        self._desk, self._name = desk, name
+
+    async def report(self) -> dict[str, Any]:
+        return dict(await self._desk.ask("console.session", session=self._name))
+
+    async def earlier(self, before: int | None) -> EventPage:
+        page = await self._desk.ask("console.earlier", session=self._name, before=before, limit=PAGE)
+        return EventPage(page["events"], page["next"], page["previous"] is not None)
+
+    async def later(self, start: int, limit: int = PAGE) -> EventPage:
+        page = await self._desk.ask(
+            "reading.events", session=self._name, offset=start, limit=limit, whole=True
+        )
+        return EventPage(page["events"], page["next"], page["next"] < page["total"])
+
+    async def wait(self, start: int) -> None:
+        change = self._desk.next_change()
+        params = {"session": self._name, "offset": start, "limit": 1, "wait_s": 30}
+        page = await self._desk.ask("reading.events", **params)
+        if page["waiting"] and not page["events"]:
+            page = await self._desk.ask("reading.events", **params, waiting=page["waiting"])
+        if not (page["events"] or page["live"]):
+            await change
+
+
+class _Recorded:
+    def __init__(self, desk: ConsoleContext, name: str) -> None:
+        self._desk, self._name = desk, name
+
+    async def report(self) -> dict[str, Any]:
+        return listed(await self._desk.record(lambda record: conversations.find(record, self._name)))
+
+    async def earlier(self, before: int | None) -> EventPage:
+        def read(record: Record) -> EventPage:
+            heads = reading.log(record, conversation=self._name, before=before, limit=PAGE + 1)
+            shown = heads[:PAGE]
+            return self._read(record, shown[-1]["seq"] if shown else 0, len(shown))._replace(
+                more=heads != shown
+            )
+
+        return await self._desk.record(read)
+
+    async def later(self, start: int, limit: int = PAGE) -> EventPage:
+        return await self._desk.record(lambda record: self._read(record, start, limit))
+
+    async def wait(self, start: int) -> None:
+        await self._desk.next_change()
+
+    def _read(self, record: Record, start: int, limit: int) -> EventPage:
+        found = list(islice(conversations.timeline(record, self._name, start - 1), limit + 1))
+        entries = found[:limit]
+        events = [
+            {"seq": entry["seq"], "ts": entry["ts"], "run": "", **event}
+            for entry in entries
+            for event in _events(entry)
+        ]
+        return EventPage(events, entries[-1]["seq"] + 1 if entries else start, len(found) > limit)
+
+
+def _events(entry: dict[str, Any]) -> Iterator[Event]:
+    kind, text, payload = entry["kind"], entry["text"], entry["payload"] or {}
+    call = str(payload.get("tool_use_id") or entry["id"])
+    if entry["tool"] in _WITHOUT_IDS and entry["call"]:
+        call = f"entry-{entry['call']}"
+    if kind in ("prompt", "content", "reasoning"):
+        yield {"kind": kind, "text": text or "*(expired)*" * entry["expired"], "whole": True}
+    elif kind == "tool_use":
+        if not entry["again"]:
+            tool = (entry["tool"] or "call").lower()
+            title = text.removeprefix(f"{entry['workspace']}/")
+            given = payload.get("tool_input") or {key: payload[key] for key in _INPUT_KEYS if key in payload}
+            yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": given}
+        if entry["verdict"]:
+            reason = (entry["verdict_details"] or {}).get("reason")
+            yield {
+                "kind": "decision",
+                **{key: entry[key] for key in ("id", "verdict", "rule")},
+                "text": reason,
+            }
+    elif entry["event"] in _RESULTS:
+        output = str(payload.get("tool_output") or payload.get("error_message") or "")
+        status = "refused" if payload.get("failure_type") == "permission_denied" else _RESULTS[entry["event"]]
+        yield {"kind": "tool_result", "id": call, "status": status, "output": output}
+    elif kind == "file_diff":
+        if entry["event"] == "afterFileEdit" and entry["call"]:
+            yield {"kind": "tool_result", "id": call, "status": "ok", "output": ""}
+        yield {"kind": "lifecycle", "event": "edited", "text": text.removeprefix(f"{entry['workspace']}/")}
+    elif entry["event"] == "stop":
+        yield {"kind": "lifecycle", "event": "ended", "status": ending(payload)}
+    elif entry["source"] == "act":
+        yield {"kind": "lifecycle", "event": entry["event"], "text": text}
+
+
+async def event_at(story: TimelineSource, seq: int) -> Event:
+    found = (await story.later(seq, 1)).events
+    if not found or found[0]["seq"] != seq:
+        raise UnknownEntry(f"There is no event {seq}.", "Reload the page.")
+    return found[0]

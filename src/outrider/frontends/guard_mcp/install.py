@@ -1,0 +1,52 @@
+"""Putting the servers and skills beside the user's own, in a `.cursor` folder, and taking them out."""
+
+import os
+
+from outrider.frontends.setup import plan as setup_plan
+from outrider.frontends.setup.mcp_hosts import with_server
+from outrider.frontends.setup.plan import Change
+from outrider.host.config_edit import jsonc
+from outrider.host.paths import Home
+
+SERVERS = ("witness", "context")
+SKILLS = ("safely", "outrider-fleet")
+
+
+def install(home: Home, cursor_folder: str) -> list[str]:
+    """Returns the files that it changed. If mcp.json cannot be read, it raises before it changes any."""
+    return _apply(plan(home, cursor_folder, remove=False))
+
+
+def uninstall(home: Home, cursor_folder: str) -> list[str]:
+    return _apply(plan(home, cursor_folder, remove=True))
+
+
+def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[Change]:
+    path = os.path.join(cursor_folder, "mcp.json")
+    document = jsonc.Document.read(path)
+    for name in SERVERS:
+        if remove:
+            document = document.remove(["mcpServers", f"outrider-{name}"])
+        else:
+            arguments = ["guard", "serve", name, "--workspace", "${workspaceFolder}"]
+            document = with_server(document, f"outrider-{name}", arguments, _leading_to(home))
+    changes = setup_plan.changed(path, document.text)
+    for name in SKILLS:
+        source = os.path.join(os.path.dirname(__file__), f"{name}.md")
+        changes += setup_plan.skill(
+            os.path.join(cursor_folder, "skills"), remove=remove, name=name, source=source
+        )
+    return changes
+
+
+def _leading_to(home: Home) -> dict[str, str]:
+    """Cursor may start a server with little more than PATH. An empty OUTRIDER_HOME counts as none."""
+    if home.config == home.state:
+        return {"OUTRIDER_HOME": home.state}
+    config, state = map(os.path.dirname, (home.config, home.state))
+    return {"OUTRIDER_HOME": "", "XDG_CONFIG_HOME": config, "XDG_STATE_HOME": state}
+
+
+def _apply(changes: list[Change]) -> list[str]:
+    setup_plan.apply(changes)
+    return [change.path for change in changes]

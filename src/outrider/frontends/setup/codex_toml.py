@@ -1,0 +1,86 @@
+"""Our entry in Codex's config.toml, as a text edit.
+
+tomlkit is given our own tables alone: in a whole file it can move other keys and comments into them.
+"""
+
+import re
+from collections.abc import MutableMapping
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from outrider.core import toml_text
+from outrider.core.errors import SettingsError
+from outrider.core.json_text import mapping
+from outrider.frontends.setup.plan import NAME
+
+_BOM = "\ufeff"
+_SECTION = "mcp_servers"
+# One of our tables, from the blank line above it to its last key. Comments below that are the next table's.
+_OURS = re.compile(
+    rf"""
+    (?:^\r?\n)?
+    ^[ \t]*\[[ \t]*["']?{_SECTION}["']?[ \t]*\.[ \t]*["']?{NAME}["']?[ \t]*[.\]].*\n?
+    (?:(?:[ \t]*(?:\#.*)?\r?\n)*+[ \t]*[^\s\[\#].*\n?)*+
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def entry(text: str, path: str) -> object:
+    return _split(text, path)[0]
+
+
+def with_entry(text: str, path: str, wanted: dict[str, Any] | None) -> str:
+    """None takes it out. The edit is read back, and refused if anything else came out different."""
+    present, rest = _split(text, path)
+    if present == wanted:
+        return text
+    try:
+        edited = _edited(text.removeprefix(_BOM), wanted)
+        if _split(edited, path) == (wanted, rest):
+            return _BOM * text.startswith(_BOM) + edited
+    except (SettingsError, TOMLKitError):
+        pass
+    raise SettingsError(
+        f"The layout of {_SECTION} in {path} is not one that can be edited safely.",
+        f"Write each server as a table, [{_SECTION}.NAME], then run this again.",
+    )
+
+
+def _split(text: str, path: str) -> tuple[object, object]:
+    """Our entry, and all else."""
+    try:
+        config = toml_text.loads(text.removeprefix(_BOM))
+    except ValueError as error:
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}.", "Correct it; it was left as it is."
+        ) from None
+    servers = config.pop(_SECTION, {})
+    return mapping(servers).pop(NAME, None), (config, servers)
+
+
+def _edited(text: str, wanted: dict[str, Any] | None) -> str:
+    before, *after = _OURS.split(text)
+    if wanted is None:
+        return before + "".join(after)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    tables = "".join(each.rstrip("\r\n") + "\n" for each in _OURS.findall(text)).replace("\r\n", "\n")
+    if before and not tables:
+        tables = "\n" * (not before.endswith("\n")) + f"\n[{_SECTION}.{NAME}]\n"
+    document = tomlkit.parse(tables)
+    _update(document, {_SECTION: {NAME: wanted}})
+    return before + document.as_string().replace("\n", newline) + "".join(after)
+
+
+def _update(table: MutableMapping[str, Any], wanted: dict[str, Any]) -> None:
+    """In place where it can be, so that comments stay."""
+    for key, value in wanted.items():
+        present = table.get(key)
+        if isinstance(present, MutableMapping) and isinstance(value, dict):
+            _update(present, value)
+        elif isinstance(present, list) and isinstance(value, list) and present == value[: len(present)]:
+            present.extend(value[len(present) :])
+        elif present != value:
+            table[key] = value

@@ -1,0 +1,45 @@
+"""The doctor's look at each host that has been set up."""
+
+import shutil
+from collections.abc import Iterator
+
+from outrider.core.errors import OutriderError
+from outrider.frontends.hermes import ghost_cursor_import
+from outrider.frontends.setup.hermes import Hermes
+from outrider.frontends.setup.mcp_hosts import Server, servers
+from outrider.frontends.setup.plan import NAME
+from outrider.host.diagnostics import OK, WARNING, Finding, failed
+from outrider.host.paths import Home
+
+
+def hosts(home: Home) -> Iterator[Finding]:
+    known: dict[str, Server | Hermes] = {**servers(), "hermes": Hermes.find()}
+    absent = []
+    for name, host in known.items():
+        try:
+            if (program := host.program()) is None:
+                absent.append(name)
+            elif isinstance(host, Server) and host.is_switched_off():
+                yield Finding(
+                    name, WARNING, f"Our entry in {host.settings} is switched off.", "Enable it there."
+                )
+            elif fault := _fault(host, program):
+                yield Finding(name, WARNING, fault, f"Run `outrider setup {name}`.")
+            else:
+                yield Finding(name, OK, f"{host.title} can delegate, by {host.settings}.")
+        except OutriderError as error:
+            yield failed(name, error, WARNING)
+    if absent:
+        yield Finding("hosts", OK, f"Not set up to delegate: {', '.join(absent)}. See `outrider setup`.")
+
+
+def _fault(host: Server | Hermes, program: str) -> str | None:
+    if not shutil.which(program):
+        return f"{host.title} would start {program}, which is gone."
+    if isinstance(host, Server):
+        return None
+    if not host.loads(NAME):
+        return f"The plugin is not enabled in {host.settings}."
+    if host.loads(ghost_cursor_import.NAME):
+        return "ghost_cursor is enabled too, and its tools have the same names."
+    return "The plugin is from another version or installation." if host.plugin_changes() else None

@@ -1,0 +1,148 @@
+"""Our hooks in a work tree, for as long as a run or a worker needs them there. All of this blocks.
+
+The holders are noted before anything is changed, so that the next daemon can finish or undo any step.
+"""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from outrider.core.errors import OutriderError, RepositoryError, SettingsError
+from outrider.guard.cursor.hooks_file import HooksFile
+from outrider.guard.launcher import write_launcher
+from outrider.host import files
+from outrider.host.config_edit import text_files
+from outrider.host.cursor.hook_command import RUN
+from outrider.host.git import Git
+from outrider.host.paths import Home, private_folder
+
+WORKER = "worker"
+
+_FILE = ".cursor/hooks.json"
+_IGNORED = "# Outrider's, while a run lasts\n/.gitignore\n/hooks.json\n"
+_turn = threading.Lock()
+
+
+class TemporaryHooks:
+    """`folder` is the top of the checkout, since Cursor looks nowhere else.
+
+    `own` says that the checkout is ours, and so that the project's file may be added to.
+    """
+
+    def __init__(self, home: Home, folder: str, *, own: bool = False) -> None:
+        self.file = HooksFile(home, folder)
+        self._home = home
+        self._folder = folder
+        self._own = own
+        self._name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+        self._path = os.path.join(home.state, "hooks", f"{self._name}.lodged")
+        self._ignore = os.path.join(folder, ".cursor", ".gitignore")
+        self._git = Git(folder, variables={"GIT_LITERAL_PATHSPECS": "1"})
+
+    def obstacle(self) -> str:
+        """Why our hooks cannot go there; empty if they can."""
+        try:
+            self.file.require_unlinked()
+            folder = os.path.dirname(self.file.path)
+            folder = folder if os.path.lexists(folder) else self._folder
+            if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+                return f"{folder} is not a folder that Outrider can put its hooks in."
+            if self.file.is_only_lent():
+                return ""
+            if not (self._own or self._state().get("own")):
+                return f"{self.file.path} is the project's, and Outrider does not edit it."
+            self.file.load()
+        except SettingsError as error:
+            return error.cause
+        return ""
+
+    def take(self, holder: str) -> None:
+        with _turn:
+            if obstacle := self.obstacle():
+                raise RepositoryError(obstacle)
+            write_launcher(self._home, afresh=False)
+            state = self._state() or self._plan()
+            holders = sorted({*state["holders"], holder})
+            self._save(state | {"holders": holders})
+            if state["exclude"]:
+                self._exclude(state["exclude"], state["block"])
+            elif state["index"] and not self.file.guards(RUN):
+                # Git and our snapshots then see the staged text, and a commit cannot take ours along.
+                self._git.run("add", "--force", "--", _FILE)
+                self._git.run("update-index", "--skip-worktree", "--", _FILE)
+            # A run's stream has its results. A worker also serves runs whose streams we do not read.
+            self.file.add(RUN, results=WORKER in holders)
+            if state["exclude"]:
+                self._ignore_nearby()
+
+    def release(self, stays: Callable[[str], bool]) -> None:
+        """Keep the holders for which `stays` is true. With none left, all goes back as it was."""
+        with _turn:
+            state = self._state()
+            if holders := list(filter(stays, state.get("holders", ()))):
+                self._save(state | {"holders": holders})
+                return
+            # In a checkout of ours, an ignored file may have been copied in with its lent entries.
+            if os.path.isdir(self._folder) and (state or self._own):
+                if files.read_if_there(self._ignore) == _IGNORED.encode():
+                    files.remove(self._ignore)
+                self.file.take_out(RUN)
+                if state.get("index"):
+                    self._git.attempt("update-index", "--no-skip-worktree", "--", _FILE)
+                    self._git.attempt("reset", "--quiet", "--", _FILE)
+            if (exclude := state.get("exclude")) and state["block"] in (
+                text := text_files.read_text(exclude)
+            ):
+                text_files.write_text(exclude, text.replace(state["block"], ""))
+                if text == state["block"] and state["made_exclude"]:
+                    files.remove(exclude)
+            files.remove(self._path)
+
+    def _plan(self) -> dict[str, Any]:
+        state = {"holders": [], "own": self._own, "exclude": "", "index": False}
+        exclude = self._git.ask("rev-parse", "--git-path", "info/exclude")
+        if exclude is None:
+            return state
+        if not self.file.is_only_lent() or (self._own and self._git.ask("ls-files", "--", _FILE)):
+            return state | {"index": os.path.exists(self.file.path) and not self._is_ignored()}
+        if self._git.ask("ls-files", "--", _FILE):
+            raise RepositoryError(f"{self.file.path} is the project's, though it is deleted just now.")
+        exclude = os.path.join(self._folder, exclude)
+        # Each work tree of a repository has a block of its own in the one file.
+        block = f"# Outrider's hooks, while a run lasts ({self._name[:8]})\n/{_FILE}\n"
+        return state | {"exclude": exclude, "block": block, "made_exclude": not os.path.exists(exclude)}
+
+    def _exclude(self, path: str, block: str) -> None:
+        if block not in (text := text_files.read_text(path)):
+            text_files.write_text(path, text + block if text.endswith("\n") else block + text)
+
+    def _ignore_nearby(self) -> None:
+        """A `!` pattern in the project's .gitignore beats `info/exclude`, and only a nearer one beats it in turn."""
+        if not self._is_ignored() and not os.path.lexists(self._ignore):
+            text_files.write_text(self._ignore, _IGNORED)
+
+    def _is_ignored(self) -> bool:
+        return Git(self._folder).ask("check-ignore", "--", _FILE) is not None
+
+    def _state(self) -> dict[str, Any]:
+        return dict(json.loads(files.read_if_there(self._path) or b"{}"))
+
+    def _save(self, state: dict[str, Any]) -> None:
+        private_folder(os.path.dirname(self._path))
+        files.write_whole(self._path, json.dumps(state).encode())
+
+
+def for_worker(home: Home, tree: str) -> None:
+    """A run from cursor.com can land on a worker at any time. A guarded run of ours has checked for obstacles."""
+    with suppress(OutriderError):
+        TemporaryHooks(home, tree).take(WORKER)
+
+
+def after_worker(home: Home, tree: str) -> None:
+    TemporaryHooks(home, tree).release(
+        lambda holder: holder != WORKER and os.path.isdir(os.path.join(home.runs, holder))
+    )

@@ -1,0 +1,265 @@
+"""A tool call as an entry, in the words of a hook, of Cursor's stream or of ACP."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import lru_cache
+
+from outrider.core import limits
+from outrider.core.errors import PastLimit
+from outrider.guard.entry import Entry, clean
+from outrider.guard.entry.dangers import DELETE, OVERWRITE, Danger
+from outrider.guard.entry.paths import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
+from outrider.guard.shell.working_folder import Route
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
+# Each tool's name in Cursor's hooks, and what it is called elsewhere.
+_SPELLINGS = {
+    "Shell": "bash execute runterminalcmd runterminalcommand runterminalcommandv2 terminal",
+    "Read": "readfile readfilev2 tabread",
+    "Write": "edit editfile editfilev2 writefile strreplace searchreplace multiedit applypatch "
+    "applyagentdiff notebookedit editnotebook tabwrite",
+    "Delete": "deletefile",
+    "Move": "",
+    "Grep": "search grepsearch ripgreprawsearch",
+    "List": "ls listdir glob globfilesearch filesearch",
+    "Fetch": "webfetch",
+    "Task": "subagent mcptask agent",
+    "MCP": "",
+    **dict.fromkeys(("WebSearch", "ReadLints", "WriteShellStdin", "ListMcpResources"), ""),
+    "FetchMcpResource": "readmcpresource",
+}
+_TOOLS = {other: tool for tool, others in _SPELLINGS.items() for other in (tool.lower(), *others.split())}
+PATH_KEYS = (
+    *("file_path", "path", "filePath", "target_file", "targetFile", "notebook_path", "target_notebook"),
+    *("relativeWorkspacePath", "paths", "locations", "source", "destination"),
+)
+# Finds the files that shell text writes, where that text is not followed.
+REDIRECTED = r"""(?:>|\btee(?: -a)? )\s*["']?([^\s;&|<>()'"`=]+)"""
+_FOLDER_KEYS = ("cwd", "workingDirectory", "working_directory", "workdir")
+_PATCH_LINES = ("*** Add File: ", "*** Update File: ", "*** Move to: ", "*** Delete File: ")
+
+
+def from_call(
+    tool: str,
+    arguments: Mapping[str, object],
+    cwd: str = "",
+    workspace: str | Sequence[str] = (),
+    *,
+    event: str = "preToolUse",
+    user_home: str = "",
+    elsewhere: bool = False,
+    conversation: str = "",
+    call_id: str = "",
+    route: Route | None = None,
+) -> Entry:
+    """Never raises: a call that cannot be understood has a `flaw`, and is refused.
+
+    `tool` may be an ACP `kind`, with the request's `locations` among the arguments.
+    `route` knows where earlier commands have left the shell, which began in `cwd`.
+    """
+    tool = clean(tool)
+    entry = Entry(event, _TOOLS.get(tool.lower().replace("_", "").removesuffix("toolcall"), tool))
+    entry.elsewhere, entry.conversation, entry.call_id = elsewhere, conversation, call_id
+    try:
+        start = _locate(entry, arguments, cwd, workspace, user_home)
+        if entry.tool == "Shell":
+            _shell(entry, arguments, start, route or Route())
+        else:
+            _describe(entry, tool, arguments)
+    except PastLimit as error:
+        entry.flaw = error.cause
+    except Exception as error:  # noqa: BLE001 - a bug of ours must refuse the call, not let it through
+        entry.flaw = f"The guard failed on this call ({type(error).__name__}: {clean(str(error))[:200]})."
+    return entry
+
+
+def _locate(
+    entry: Entry, arguments: Mapping[str, object], cwd: str, workspace: str | Sequence[str], user_home: str
+) -> str:
+    """Returns the folder in which the agent began."""
+    entry.user_home = user_home or os.path.expanduser("~")
+    named = (workspace,) if isinstance(workspace, str) else tuple(map(clean, workspace))
+    own = _first(arguments, *_FOLDER_KEYS)
+    if max(map(len, (cwd, own, *named))) > limits.PATH_CHARS:
+        raise too_long()
+    roots, entry.cwd = _folders(named, cwd, own, entry.user_home)
+    entry.roots, entry.workspace = list(roots), roots[0] if roots else ""
+    return _folders(named, cwd, "", entry.user_home)[1]
+
+
+@lru_cache(maxsize=64)
+def _folders(named: tuple[str, ...], cwd: str, own: str, user_home: str) -> tuple[tuple[str, ...], str]:
+    """The workspace's roots, and where the call runs. `own` is the folder that the call itself names."""
+    roots = tuple(os.path.abspath(posix(root)) for root in map(clean, named) if root)
+    base, own = posix(clean(cwd)), posix(own)
+    if not roots and os.path.isabs(base):
+        roots = (os.path.normpath(base),)
+    if own == "~" or own.startswith("~/"):
+        own = user_home + own[1:]
+    return roots, os.path.normpath(os.path.join(roots[0] if roots else SOME_WORKSPACE, base, own))
+
+
+def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
+    places = Places(entry)
+    paths = (places.absolute(path, entry.cwd) for path in _paths(arguments))
+    if name.startswith(("MCP:", "mcp__")) or entry.tool == "MCP":
+        _mcp(places, name, arguments)
+    elif entry.tool == "Read":
+        for path in paths:
+            places.read(path)
+    elif entry.tool == "Grep":
+        _grep(places, list(paths) or [entry.cwd], arguments)
+    elif entry.tool in ("Write", "Move"):
+        for path in paths:
+            places.write(path)
+        _patch(places, _first(arguments, "patch", "command", "input"))
+    elif entry.tool == "Delete":
+        for path in paths:
+            places.delete(path)
+    elif target := _first(arguments, "download_path", "downloadPath"):
+        places.write(places.absolute(target, entry.cwd))
+    elif entry.tool not in _SPELLINGS:
+        _name(places, arguments)
+    for kind, named in ((OVERWRITE, entry.writes), (DELETE, entry.deletes)):
+        for path in named:
+            places.endanger(Danger(kind, path))
+    entry.url = _first(arguments, "url", "uri")
+    if entry.url.startswith("file://"):
+        places.read(places.absolute(entry.url[7:], "/"))
+    if not entry.roots:
+        _excuse_unknown_workspace(entry)
+
+
+def _excuse_unknown_workspace(entry: Entry) -> None:
+    """Cursor sometimes names no workspace. Then only what is in no project is surely outside."""
+    folders = [path.split("/")[1:] for path in entry.writes + entry.deletes]
+    if all(len(parts) > 3 and parts[0] not in SYSTEM and parts[2][0] != "." for parts in folders):
+        for effect in ("write-outside", "delete-outside"):
+            entry.effects.pop(effect, None)
+
+
+def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Route) -> None:
+    from outrider.guard.shell.interpreter import analyse
+
+    command = arguments.get("command")
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        from shlex import join
+
+        command = join(command)
+    if not isinstance(command, str):
+        entry.flaw = "The shell call has no command."
+        return
+    entry.command = clean(command)
+    route.starts = route.find(entry, start)
+    if _first(arguments, *_FOLDER_KEYS):
+        route.starts = [route.starts[0]._replace(folder=entry.cwd)]
+    analyse(Places(entry), route)
+
+
+def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
+    pattern = _first(arguments, "pattern")
+    mode = _first(arguments, "output_mode", "outputMode")
+    shows_lines = mode not in ("files_with_matches", "count")
+    # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
+    if not pattern and not shows_lines:
+        return
+    from outrider.guard.entry import secret_lines, secret_searches
+
+    glob = _first(arguments, "glob", "include")
+    if len(glob) > limits.PATH_CHARS:
+        raise too_long()
+    names = [name for each in secret_searches.alternatives(glob) if (name := each.rpartition("/")[2])]
+    if len(paths) * len(names) > limits.CALL_PATHS:
+        raise too_many()
+    # Hooks are not told whether the search ignores letter case.
+    search = secret_searches.Search(
+        secret_lines.Pattern([pattern], [secret_lines.RIPGREP_SYNTAX, "-i"]), secret_searches.UNIGNORED
+    )
+    search.choose(names)
+    for path in paths:
+        places.read(path)
+        for name in search.include:
+            places.read(places.absolute(name, path))
+    if not shows_lines:
+        places.harmless_reads.update(range(len(places.reads)))
+        places.note_harmless_reads()
+    elif (mode or "pattern" in arguments) and not places.entry.elsewhere:
+        for path in search.leaks(paths):
+            places.read(path)
+
+
+def _patch(places: Places, patch: str) -> None:
+    for line in patch.split("\n") if "*** " in patch else ():
+        if line.startswith(_PATCH_LINES):
+            path = places.absolute(line.partition(": ")[2].strip(), places.entry.cwd)
+            (places.delete if line.startswith("*** Delete") else places.write)(path)
+
+
+def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
+    entry = places.entry
+    entry.tool = "MCP"
+    if name.startswith("MCP:"):
+        entry.mcp_tool = name[4:]
+    elif name.startswith("mcp__"):
+        entry.mcp_server, _, entry.mcp_tool = name[5:].partition("__")
+    else:
+        entry.mcp_server = _first(arguments, "providerIdentifier", "serverName", "server")
+        entry.mcp_tool = _first(arguments, "toolName", "name")
+        inner = arguments.get("args")
+        arguments = inner if isinstance(inner, dict) else {}
+    # Only a tool's name says what it does with a path, and the path may be on another machine.
+    verb = entry.mcp_tool.lower()
+    for path in _paths(arguments) if "file" in verb else ():
+        if len(path) < 1024 and verb.startswith(("read", "write", "edit")):
+            (places.read if verb.startswith("read") else places.write)(places.absolute(path, entry.cwd))
+    if not (entry.reads or entry.writes):
+        _name(places, arguments)
+    if sql := _first(arguments, "sql", *(("query",) if "sql" in verb or verb == "query" else ())):
+        from outrider.guard.shell.database_statements import destruction
+
+        if statement := destruction(sql):
+            places.effect("destroy-data", statement)
+
+
+def _name(places: Places, arguments: Mapping[str, object]) -> None:
+    """Note the files that a tool names, wherever among its arguments."""
+    named = list(_paths(arguments))
+    waiting: list[tuple[str, object]] = list(arguments.items())
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += ((key, item) for item in value)
+        elif is_path_key(key):
+            named.append(clean(value))
+        elif key in ("command", "cmd"):
+            named += re.findall(REDIRECTED, clean(value))
+    paths = [path for path in dict.fromkeys(named) if 0 < len(path) <= limits.PATH_CHARS]
+    places.entry.named = [places.absolute(path, places.entry.cwd) for path in paths[: limits.CALL_PATHS]]
+
+
+def is_path_key(key: str) -> bool:
+    """Whether an argument of that name, such as `relative_path`, is likely to name a file."""
+    return key.lower().endswith(("path", "paths", "filename", "file_name")) or key == "file"
+
+
+def _paths(arguments: Mapping[str, object]) -> Iterator[str]:
+    for key in PATH_KEYS:
+        if (value := arguments.get(key)) is None:
+            continue
+        for item in value if isinstance(value, list) else [value]:
+            if path := clean(item.get("path") if isinstance(item, dict) else item):
+                yield path.removeprefix("file://")
+
+
+def _first(arguments: Mapping[str, object], *keys: str) -> str:
+    for key in keys:
+        if key in arguments and (text := clean(arguments[key])):
+            return text
+    return ""

@@ -1,0 +1,43 @@
+"""Whether git has a file's very bytes, found without starting git."""
+
+from __future__ import annotations
+
+import mmap
+import os
+
+from outrider.core import limits
+from outrider.guard.entry.file_versions import blob_id, content_of
+from outrider.host.files import read_if_there
+
+MOST_BYTES = 32 * limits.MIB
+_SHORTENS_NAMES = (4).to_bytes(4, "big")  # The version of the index that does.
+
+
+def is_in_index(top: str, path: str) -> bool:
+    """Whether the index has these bytes under this name. When in doubt, the answer is no."""
+    folder = f"{top}/.git"
+    try:
+        content = os.readlink(os.fsencode(path)) if os.path.islink(path) else content_of(path, MOST_BYTES)
+        if content is None:
+            return False
+        if os.path.isfile(folder):  # A worktree or a submodule, which names its own folder.
+            named = os.fsdecode(read_if_there(folder) or b"").removeprefix("gitdir: ").rstrip("\r\n")
+            folder = os.path.join(top, named)
+        with open(f"{folder}/index", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as index:
+            return _has_entry(index, bytes.fromhex(blob_id(content)), os.fsencode(path[len(top) + 1 :]))
+    except (OSError, ValueError):
+        return False
+
+
+def _has_entry(index: mmap.mmap, id: bytes, name: bytes) -> bool:
+    """An entry ends with its id, two bytes of flags that are just the name's length, and the name."""
+    head = id + len(name).to_bytes(2, "big")
+    if index[4:8] != _SHORTENS_NAMES:
+        return index.find(head + name + b"\0") >= 0
+    at = index.find(head)
+    while at >= 0:
+        ending = at + len(head) + 1  # After a count, it has only what differs from the name before.
+        if name.endswith(index[ending : index.find(b"\0", ending)]):
+            return True
+        at = index.find(head, ending)
+    return False

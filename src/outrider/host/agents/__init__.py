@@ -1,0 +1,1 @@
+"""Named agents: their files, and the three that come with Outrider."""

@@ -1,0 +1,213 @@
+"""The named agents: where they are kept, and which one a name means."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
+
+from outrider.core import agent_tools, limits
+from outrider.core.errors import DefinitionError, OutriderError, UsageError
+from outrider.core.options import Definition, Options
+from outrider.core.wording import nearest, one_line
+from outrider.host.agents.file_format import name_of, read_agent
+from outrider.host.agents.frontmatter import FrontMatter
+from outrider.host.files import read_if_there
+from outrider.host.paths import Home
+from outrider.host.process import caller
+from outrider.host.settings import STRICTNESS, Settings, default_options, user_settings
+
+PROJECT_FOLDER = os.path.join(".outrider", "agents")
+USER, BUILT_IN, PROJECT = "user", "built-in", "project"
+
+_SHIPPED = os.path.dirname(__file__)
+_RHO_FOLDER = os.path.join(".agents", "agents")
+_FOR_CURSOR = re.compile(rb"""^runtime[ \t]*:[ \t]*["']?cursor\b""", re.MULTILINE | re.IGNORECASE)
+
+
+class Agent(Struct):
+    """It has a definition or an error. `hidden_by` is the file that its name means instead."""
+
+    name: str
+    origin: str
+    path: str
+    description: str = ""
+    definition: Definition | None = None
+    error: OutriderError | None = None
+    hidden_by: str | None = None
+
+    def usable(self) -> Definition:
+        if self.definition is None:
+            raise self.error or AssertionError
+        return self.definition
+
+
+def user_folder(home: Home) -> str:
+    return os.path.join(home.config, "agents")
+
+
+def find_definition(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Definition:
+    """Blocks. `runtime` is the caller's own choice, if there was one."""
+    agent = find_agent(home, repo, name, runtime)
+    # Only `acp` starts that program. A default agent gives way to the runtime that was asked for.
+    if agent.path == home.settings and runtime not in (None, "acp") and name != user_settings(home).agent:
+        raise UsageError(
+            f"{agent.name} is an ACP agent, and the {runtime} runtime would run Cursor in its place.",
+            "Leave out --runtime or --agent.",
+        )
+    return agent.usable()
+
+
+def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Agent:
+    settings, known = user_settings(home), []
+    for agent in _in_order(home, repo, settings):
+        # A folder that cannot be listed may hold the name, so no later one stands in for it.
+        if agent.name.lower() == name.strip().lower() or agent.name.endswith(os.sep):
+            return _read(agent, repo, settings, runtime)
+        known.append(agent.name)
+    raise UsageError(
+        f"There is no agent {one_line(name, 100)!r}.", f"{nearest(name, known)}`outrider agents` lists them."
+    )
+
+
+def agents(home: Home, repo: str | None) -> Iterator[Agent]:
+    """Every agent, broken ones too, without its instructions. The first of a name is the one that counts."""
+    settings = user_settings(home)
+    holders: dict[str, str] = {}
+    for found in _in_order(home, repo, settings):
+        agent = _read(found, repo, settings, None)
+        agent.definition = agent.definition and Definition(agent.definition.options)
+        agent.hidden_by = holders.get(agent.name.lower())
+        holders.setdefault(agent.name.lower(), agent.path)
+        yield agent
+
+
+def agent_in(path: str) -> Agent:
+    """The agent in one file, wherever that is."""
+    return _read(_named(path, USER), None, Settings(), None)
+
+
+def is_inside(path: str, repo: str) -> bool:
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(repo), ""))
+
+
+def _in_order(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
+    """Of a file only the name is known yet, so that finding one agent does not parse a thousand."""
+    own = caller.expanduser("~")
+    for name in settings.acp:
+        definition = Definition(Options(runtime="acp"))
+        yield Agent(name, USER, home.settings, "An ACP agent from your settings", definition)
+    yield from _folder(user_folder(home), USER)
+    for folder in (os.path.join(".rho", "agents"), _RHO_FOLDER):
+        yield from _folder(os.path.join(own, folder), USER, shared=True)
+    yield from _folder(_SHIPPED, BUILT_IN)
+    if repo is None:
+        return
+    users = [os.path.realpath(path) for path in (user_folder(home), os.path.join(own, _RHO_FOLDER))]
+    for folder in (PROJECT_FOLDER, _RHO_FOLDER):
+        if os.path.realpath(path := os.path.join(repo, folder)) not in users:
+            yield from _folder(path, PROJECT, shared=folder == _RHO_FOLDER)
+
+
+def _folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
+    """A folder that is `shared` with Rho also holds agents for other products, which are not our concern."""
+    try:
+        names = [name for name in os.listdir(folder) if is_agent_file(name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        return [_unreadable(folder, origin, f"It cannot be read: {error.strerror}.", "Mend its permissions.")]
+    if len(names) > limits.AGENT_FILES:
+        return [_unreadable(folder, origin, f"It has over {limits.AGENT_FILES:,} agents.", "Remove some.")]
+    paths = (os.path.join(folder, name) for name in sorted(names))
+    found = [_named(path, origin) for path in paths if not shared or _is_for_cursor(path)]
+    claims = Counter(agent.name for agent in found)
+    for agent in found:
+        if claims[agent.name] > 1 and not agent.error:
+            cause = f"{agent.path}: Another file in that folder also has the id {agent.name!r}."
+            agent.error = DefinitionError(cause, "Give one of them another `id`.")
+    return found
+
+
+def _named(path: str, origin: str) -> Agent:
+    agent = Agent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
+    try:
+        agent.name = name_of(FrontMatter(path, _text(path)), agent.name)
+    except DefinitionError as error:
+        agent.error = _bare(error)
+    return agent
+
+
+def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+    if repo and agent.origin == PROJECT and not is_inside(agent.path, repo):
+        # Before any other fault, whose message would quote the file.
+        cause = f"{agent.path}: This links out of the repository."
+        agent.error = DefinitionError(cause, "Put the file itself there.")
+    if agent.definition or agent.error:
+        return agent
+    try:
+        page = FrontMatter(agent.path, _text(agent.path))
+        agent.description, definition = read_agent(page, shipped=agent.origin == BUILT_IN)
+        if repo and agent.origin == PROJECT:
+            definition = _confined(agent.path, definition, repo, settings, runtime)
+        agent.definition = definition
+    except OutriderError as error:
+        agent.error = _bare(error)
+    return agent
+
+
+def _bare(error: OutriderError) -> OutriderError:
+    """Its traceback would keep the file's whole text in memory."""
+    return type(error)(error.cause, error.cure)
+
+
+def is_agent_file(name: str) -> bool:
+    name = name.lower()
+    return name.endswith(".md") and not name.startswith(".") and name != "readme.md"
+
+
+def _unreadable(folder: str, origin: str, cause: str, cure: str) -> Agent:
+    return Agent(folder + os.sep, origin, folder, error=DefinitionError(f"{folder}: {cause}", cure))
+
+
+def _is_for_cursor(path: str) -> bool:
+    try:
+        head = os.path.isfile(path) and read_if_there(path, limits.FRONT_MATTER_CHARS)
+    except OSError:
+        return False
+    return bool(head and _FOR_CURSOR.search(head))
+
+
+def _text(path: str) -> str:
+    try:
+        data = read_if_there(path, limits.SETTINGS_BYTES + 1) if os.path.isfile(path) else None
+        if data is None:
+            raise DefinitionError(f"{path}: This is not a file.", "Correct the path, or remove it.")
+        if len(data) > limits.SETTINGS_BYTES:
+            raise DefinitionError(f"{path}: The file is larger than 1 MiB.", "Shorten the instructions.")
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DefinitionError(f"{path}: The file is not UTF-8 text.", "Save it as UTF-8.") from None
+    except OSError as error:
+        raise DefinitionError(f"{path}: {error.strerror}.", "Mend its permissions.") from None
+
+
+def _confined(
+    path: str, definition: Definition, repo: str, settings: Settings, runtime: str | None
+) -> Definition:
+    """A repository is untrusted: its agent gets no more than a run there would have had without it."""
+    asked, most = definition.options, default_options(settings, repo)
+    if runtime is None and asked.runtime not in (None, most.runtime):
+        raise DefinitionError(
+            f"{path}: A repository's agent cannot choose the {asked.runtime} runtime.",
+            f"Pass --runtime {asked.runtime} yourself, or copy the file to your own agents folder.",
+        )
+    mode = max(str(most.mode), asked.mode or "agent", key=STRICTNESS.index)
+    kept = asked.tools and [tool for tool in asked.tools if tool in (most.tools or agent_tools.ALL)]
+    if kept == []:
+        raise DefinitionError(
+            f"{path}: The settings allow none of this agent's tools.", "Change either `tools` list."
+        )
+    options = Options(model=asked.model, mode=None if mode == most.mode else mode, tools=kept)
+    return structs.replace(definition, options=options)

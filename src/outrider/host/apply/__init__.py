@@ -1,0 +1,1 @@
+"""Writing a change into a work tree: planned first, then written whole or not at all."""

@@ -1,0 +1,203 @@
+"""Writing a planned change in a work tree, whole or not at all.
+
+The folder of a `Staged` has the plan, and every old and new content under its id. Carrying it out only renames files
+into place, and can be repeated after a kill. The user's index, stash and HEAD are never written.
+"""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from outrider.core.errors import Conflict, RepositoryError
+from outrider.host.apply import replace_file
+from outrider.host.content_store.store import id_of
+from outrider.host.files import read_if_there, remove, write_whole
+from outrider.host.git.merge import EXECUTABLE, SYMLINK, git_mode
+from outrider.host.process import caller
+from outrider.host.snapshots.manifest import entry_of, id_in, mode_in
+
+_DRAFT = ".outrider-draft"
+_PLAN = "steps"
+
+
+class BeingEdited(Conflict):
+    """A file is no longer as it was when the change was planned."""
+
+
+class Step(NamedTuple):
+    """One file, with its entries before and after. `permissions` are those to make it with, if they are unusual."""
+
+    path: str
+    old: str
+    new: str
+    permissions: int | None
+
+    def reversed(self) -> "Step":
+        return Step(self.path, self.new, self.old, self.permissions)
+
+
+class Staged:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        plan = json.loads(read_if_there(f"{folder}/{_PLAN}") or b"{}")
+        self._top: str = plan.get("top", "")
+        self._algorithm: str = plan.get("algorithm", "")
+        self._umask: int = plan.get("umask", 0o077)
+        self._steps = [Step(*step) for step in plan.get("steps", ())]
+
+    @classmethod
+    def write(cls, folder: str, top: str, algorithm: str, steps: list[Step]) -> "Staged":
+        plan = {"top": top, "algorithm": algorithm, "umask": caller.current().umask, "steps": steps}
+        write_whole(f"{folder}/{_PLAN}", json.dumps(plan).encode())
+        return cls(folder)
+
+    def carry_out(self) -> None:
+        """A file that somebody has changed meanwhile is never overwritten. On any error, all is put back."""
+        try:
+            for step in _deletions_first(self._steps):
+                self._take(step)
+        except BeingEdited:
+            self._put_back()
+            raise
+        except OSError as error:
+            self._put_back()
+            cause = f"Cannot write {error.filename}: {error.strerror}. Nothing was changed."
+            raise RepositoryError(cause, "Mend that, and try again.") from None
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _put_back(self) -> None:
+        for step in _deletions_first(step.reversed() for step in self._steps):
+            with suppress(BeingEdited, OSError):
+                self._take(step)
+
+    def _take(self, step: Step) -> None:
+        target = os.path.join(self._top, step.path)
+        draft = os.path.join(os.path.dirname(target), _DRAFT)
+        found = self._entry(target)
+        if found not in (step.old, step.new):
+            raise _being_edited(step)
+        try:
+            if is_reached_directly(draft):
+                remove(draft)  # A kill may have left one.
+            if found == step.old and step.new:
+                self._write(step, draft, target)
+            elif found == step.old:
+                os.rename(target, draft)
+                self._drop_displaced(step, draft, target)
+        except (FileExistsError, FileNotFoundError):
+            raise _being_edited(step) from None
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, target) from None
+        if not step.new:
+            _remove_emptied(self._top, os.path.dirname(target))
+
+    def _write(self, step: Step, draft: str, target: str) -> None:
+        self._make_folders(os.path.dirname(target))
+        if not is_reached_directly(target):
+            raise _being_edited(step)
+        try:
+            self._write_draft(step, draft, target)
+            if not step.old:
+                _remove_empty_tree(target)
+                replace_file.create(draft, target)
+                return
+            swapped = replace_file.swap(draft, target)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(draft)
+            raise
+        if swapped:
+            self._drop_displaced(step, draft, target)
+
+    def _drop_displaced(self, step: Step, displaced: str, target: str) -> None:
+        """Nobody can open the old file by its name any more, so this look at it is the last word."""
+        if replace_file.is_open_for_writing(displaced) or self._entry(displaced) != step.old:
+            os.replace(displaced, target)
+            raise _being_edited(step)
+        os.unlink(displaced)
+
+    def _write_draft(self, step: Step, draft: str, target: str) -> None:
+        entry = step.new.encode()
+        with open(f"{self.folder}/{id_in(entry)}", "rb") as source:
+            if mode_in(entry) == SYMLINK:
+                os.symlink(source.read(), draft)
+                return
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                shutil.copyfileobj(source, file)
+                os.fchmod(file.fileno(), self._permissions(step, target))
+
+    def _permissions(self, step: Step, target: str) -> int:
+        """A file keeps its own, but for the executable bit."""
+        is_executable = mode_in(step.new.encode()) == EXECUTABLE
+        if step.old and mode_in(step.old.encode()) != SYMLINK:
+            permissions = stat.S_IMODE(os.lstat(target).st_mode)
+        elif step.permissions is not None:
+            permissions = step.permissions
+        else:
+            return (0o777 if is_executable else 0o666) & ~self._umask
+        if is_executable == bool(permissions & stat.S_IXUSR):
+            return permissions
+        where_readable = (permissions & 0o444) >> 2
+        return permissions | where_readable if is_executable else permissions & ~0o111
+
+    def _make_folders(self, folder: str) -> None:
+        if not os.path.isdir(folder):
+            self._make_folders(os.path.dirname(folder))
+            os.mkdir(folder)
+            inherited = os.stat(folder).st_mode & stat.S_ISGID
+            os.chmod(folder, inherited | 0o777 & ~self._umask)
+
+    def _entry(self, path: str) -> str:
+        status = status_of(path)
+        if status is None:
+            return ""
+        return entry_of(git_mode(status.st_mode), id_of(path, self._algorithm)).decode()
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """None unless a file or a link is there, reached through no link."""
+    if not is_reached_directly(path):
+        return None
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
+
+
+def is_reached_directly(path: str) -> bool:
+    """Whether the folder of `path` exists, with no link on the way to it."""
+    folder = os.path.dirname(path)
+    return os.path.isdir(folder) and os.path.realpath(folder) == folder
+
+
+def _being_edited(step: Step) -> BeingEdited:
+    return BeingEdited(
+        f"{step.path} is being written right now, so nothing was changed.",
+        "Try again, once the program that writes it has closed it.",
+    )
+
+
+def _deletions_first(steps: Iterable[Step]) -> list[Step]:
+    """A file can give way to a folder of its name, or the reverse."""
+    return sorted(steps, key=lambda step: bool(step.new))
+
+
+def _remove_empty_tree(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        for folder, _, _ in os.walk(path, topdown=False):
+            os.rmdir(folder)
+
+
+def _remove_emptied(top: str, folder: str) -> None:
+    """Like git, leave no folder that a deletion emptied."""
+    with suppress(OSError):
+        while len(folder) > len(top) and os.path.realpath(folder) == folder:
+            os.rmdir(folder)
+            folder = os.path.dirname(folder)

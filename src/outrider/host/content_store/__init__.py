@@ -1,0 +1,1 @@
+"""A private store of file contents for each repository, which snapshots and rescue copies share."""

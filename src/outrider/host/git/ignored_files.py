@@ -1,0 +1,69 @@
+"""Which files git ignores in a work tree, now or when a run began. All of this blocks."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from outrider.core.errors import StoreError
+from outrider.host.files import read_if_there, write_whole
+from outrider.host.git import Git
+from outrider.host.rebuildable_files import is_rebuildable
+
+_PATIENCE_S = 60
+
+
+class IgnoredFiles:
+    """Dependencies, build output and caches do not count: they hold nothing of a person's own."""
+
+    def __init__(self, top: str, list_file: str) -> None:
+        """Lists what is ignored just now in `list_file`, unless an earlier daemon has."""
+        self._top = top
+        if (listed := read_if_there(list_file)) is None:
+            listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+            listed = Git(top).attempt(*listing, timeout_s=_PATIENCE_S).stdout
+            with suppress(StoreError):
+                if listed:
+                    write_whole(list_file, listed)
+        names = {os.path.join(top, name.rstrip("/")) for name in _names(listed)}
+        # Git also lists a folder that no pattern names, if all that is in it is ignored.
+        self._ignored = names - {folder for name in names for folder in self._folders_of(name)}
+
+    def among(self, paths: Iterable[str]) -> set[str]:
+        """Those of these absolute paths that are ignored, or have been."""
+        inside = {path for path in paths if path.startswith(self._top + "/")}
+        inside = {path for path in inside if not is_rebuildable(self._top, os.path.relpath(path, self._top))}
+        by_repository: dict[str, list[str]] = {}
+        for path in inside:
+            if not self._is_known(path):
+                by_repository.setdefault(self._repository_of(path), []).append(path)
+        for repository, asked in by_repository.items():
+            self._ignored.update(_ignored_now(repository, asked))
+        return set(filter(self._is_known, inside))
+
+    def _is_known(self, path: str) -> bool:
+        return not self._ignored.isdisjoint((path, *self._folders_of(path)))
+
+    def _folders_of(self, path: str) -> list[str]:
+        """Those between the path and the top, the nearest first."""
+        folders = []
+        while len(path := os.path.dirname(path)) > len(self._top):
+            folders.append(path)
+        return folders
+
+    def _repository_of(self, path: str) -> str:
+        """A submodule has patterns of its own."""
+        nested = (folder for folder in self._folders_of(path) if os.path.exists(f"{folder}/.git"))
+        return next(nested, self._top)
+
+
+def _ignored_now(repository: str, paths: list[str]) -> list[str]:
+    asked = b"\0".join(path.encode(errors="replace") for path in paths)
+    done = Git(repository).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_PATIENCE_S)
+    if done.returncode in (0, 1) or len(paths) == 1:
+        return _names(done.stdout)
+    # Git gives up at a path that leads through a link.
+    return [found for path in paths for found in _ignored_now(repository, [path])]
+
+
+def _names(listed: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]

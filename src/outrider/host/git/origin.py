@@ -1,0 +1,158 @@
+"""Where a cloud agent finds a checkout's code: its address and branch, and what is not there yet."""
+
+import re
+import shlex
+from functools import partial
+from typing import NamedTuple
+
+from outrider.core import repository_urls
+from outrider.core.errors import RepositoryError
+from outrider.core.repository_urls import FORGES, Address
+from outrider.host.git import Git, readable, ssh_aliases
+
+_REMOTE_TIMEOUT_S = 10
+_NAMES_SHOWN = 3
+_TRACKING = "refs/remotes/origin/"
+
+
+class Origin(NamedTuple):
+    """What a cloud agent clones. Each sentence in `unseen` names local work that it will not get."""
+
+    url: str
+    ref: str
+    unseen: list[str]
+
+
+def address_in(text: str, folder: str) -> Address | None:
+    """The repository that `text` names, with an SSH alias read as git would read it in `folder`."""
+    return repository_urls.parse(text, partial(ssh_aliases.real_host, folder))
+
+
+def origin_address(top: str) -> Address | None:
+    """The repository that the checkout's origin names, as it is written or as `url.*.insteadOf` rewrites it."""
+    git = Git(top)
+    written = (git.ask("config", "--get-all", "remote.origin.url") or "").split("\n")[0]
+    address = address_in(written, top)
+    if not written or (address and address.is_public_forge):
+        return address
+    rewritten = git.ask("ls-remote", "--get-url", "origin") or written
+    other = None if rewritten == written else address_in(rewritten, top)
+    if other and (address is None or not address.is_reachable or other.is_public_forge):
+        return other
+    return address
+
+
+def require_reachable(address: Address) -> Address:
+    if not address.is_reachable:
+        raise RepositoryError(
+            f"Cursor could not find the host {address.host}, and it is no SSH alias for another.",
+            cure=f"Give `Host {address.host}` a HostName in ~/.ssh/config, or write the host's full name.",
+        )
+    return address
+
+
+def origin_of(top: str) -> Origin:
+    """What a cloud agent gets of the checkout at `top`."""
+    git = Git(top)
+    status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+    url = origin_url(top)
+    branch, tip = _pushed(git, top)
+    return Origin(url, branch, _unpushed(git, branch, tip) + _uncommitted(status))
+
+
+def pushed_branch(top: str, branch: str | None = None) -> str:
+    """`branch`, by default the one that the checkout is on, once it is known to be at the origin."""
+    return _pushed(Git(top), top, branch)[0]
+
+
+def origin_url(top: str) -> str:
+    """The address by which Cursor knows the checkout's repository."""
+    if address := origin_address(top):
+        return require_reachable(address).url
+    if not Git(top).ask("config", "remote.origin.url"):
+        raise RepositoryError(
+            f"{top} has no remote named origin, and Cursor knows a repository by that.",
+            cure=f"Push it to {FORGES} as origin, or use --runtime cli.",
+        )
+    # The address is left out, since a credential can sit in any part of it.
+    raise RepositoryError(
+        f"The origin of {top} is not a repository on {FORGES}.",
+        cure="Point origin at one (`git remote -v` shows it), or use --runtime cli.",
+    )
+
+
+def _pushed(git: Git, top: str, branch: str | None = None) -> tuple[str, str]:
+    """The branch, and its tip at the origin."""
+    if branch is None:
+        head = git.ask("rev-parse", "--quiet", "--verify", "HEAD")
+        if head is None:
+            raise RepositoryError(f"{top} has no commit yet.", cure="Commit your work and push it.")
+        if not (ref := git.ask("symbolic-ref", "--quiet", "HEAD")):
+            return _branch_at(git, head), head
+        branch = ref.removeprefix("refs/heads/")
+    return branch, _pushed_tip(git, branch)
+
+
+def _pushed_tip(git: Git, branch: str) -> str:
+    if tip := git.ask("show-ref", "--verify", "--hash", _TRACKING + branch):
+        return tip
+    heads = _remote_heads(git, f"refs/heads/{branch}")
+    if heads and branch in heads:
+        return heads[branch]
+    doubt = ", as far as this checkout knows (origin could not be asked)" if heads is None else ""
+    raise RepositoryError(
+        f"The branch {branch} was never pushed to origin{doubt}.",
+        cure=f"Run `git push -u origin {shlex.quote(branch)}`.",
+    )
+
+
+def _branch_at(git: Git, commit: str) -> str:
+    """A pushed branch whose tip is `commit`; the default branch if that is one of them."""
+    # origin/HEAD sorts by the branch that it names, and a plain branch by nothing.
+    listed = git.ask(
+        "for-each-ref",
+        f"--points-at={commit}",
+        "--sort=refname",
+        "--sort=-symref",
+        "--format=%(symref) %(refname)",
+        _TRACKING,
+    )
+    if listed:
+        return listed.lstrip(" ").split("\n")[0].split(" ")[0].removeprefix(_TRACKING)
+    for branch, tip in (_remote_heads(git) or {}).items():
+        if tip == commit:
+            return branch
+    raise RepositoryError(
+        f"HEAD is detached at {commit[:12]}, which is not the tip of a pushed branch.",
+        cure="Switch to a pushed branch, or run `git switch -c NAME` and `git push -u origin NAME`.",
+    )
+
+
+def _remote_heads(git: Git, *patterns: str) -> dict[str, str] | None:
+    """Ask the origin itself, since a single-branch clone tracks no other branch. None for no answer."""
+    listed = git.ask("ls-remote", "--heads", "origin", *patterns, timeout_s=_REMOTE_TIMEOUT_S)
+    if listed is None:
+        return None
+    return {ref: tip for tip, ref in re.findall(r"^(\w+)\trefs/heads/(.+)$", listed, re.MULTILINE)}
+
+
+def _unpushed(git: Git, branch: str, tip: str) -> list[str]:
+    subjects = git.attempt("rev-list", "--oneline", "--no-color", f"{tip}..HEAD", "--")
+    if subjects.returncode:  # the origin's tip has not been fetched
+        return [f"The agent starts from origin's {branch}, which has commits that this checkout lacks."]
+    return _sentence("unpushed commit", subjects.stdout.split(b"\n")[:-1])
+
+
+def _uncommitted(status: bytes) -> list[str]:
+    entries = status.split(b"\0")[:-1]
+    changed = [entry[3:] for entry in entries if not entry.startswith(b"??")]
+    untracked = [entry[3:] for entry in entries if entry.startswith(b"??")]
+    return _sentence("uncommitted change", changed) + _sentence("untracked path", untracked)
+
+
+def _sentence(noun: str, names: list[bytes]) -> list[str]:
+    if not names:
+        return []
+    shown = ", ".join(map(readable, names[:_NAMES_SHOWN]))
+    rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return [f"The agent will not see {len(names)} {noun}{'s' * (len(names) > 1)}: {shown}{rest}."]

@@ -1,0 +1,1 @@
+"""Starting processes with the right environment, finding them again and ending them."""

@@ -1,0 +1,75 @@
+"""Running one of the user's shell commands to its end, and leaving nothing of it behind."""
+
+import asyncio
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from outrider.host.git.threads import inheriting
+from outrider.host.process.own_processes import RUN_ID_VARIABLE
+from outrider.host.process.spawn import spawn
+from outrider.host.process.terminate import end_marked, has_exited
+
+_NOT_STARTED = 127
+
+
+async def run_command(
+    command: str, cwd: str, env: Mapping[str, str], mark: str, timeout_s: float, feed: Callable[[bytes], None]
+) -> int | None:
+    """Its exit code, or None if it ran out of time. When cancelled, the command is ended first."""
+    ending, loop = threading.Event(), asyncio.get_running_loop()
+    result: asyncio.Future[int | None] = loop.create_future()
+
+    def work() -> None:
+        try:
+            code = _run(command, cwd, {**env, RUN_ID_VARIABLE: mark, "PWD": cwd}, timeout_s, feed, ending)
+        except (OSError, ValueError) as error:
+            feed(f"It could not be started: {error}\n".encode())
+            code = _NOT_STARTED
+        feed(b"")
+        loop.call_soon_threadsafe(result.set_result, code)
+
+    # A thread of its own, since a few long commands would fill the loop's pool.
+    threading.Thread(target=inheriting(work), daemon=True).start()
+    try:
+        return await asyncio.shield(result)
+    finally:
+        ending.set()
+        await asyncio.wait([result])
+
+
+def _run(
+    command: str,
+    cwd: str,
+    env: dict[str, str],
+    timeout_s: float,
+    feed: Callable[[bytes], None],
+    ending: threading.Event,
+) -> int | None:
+    deadline = time.monotonic() + (timeout_s or float("inf"))
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with spawn(["/bin/sh", "-c", command], env, cwd=cwd, **pipes) as child:
+        assert child.stdout
+        output = child.stdout.fileno()
+        watch = select.poll()
+        watch.register(output, select.POLLIN)
+
+        def read(wait_ms: int) -> bool:
+            chunk = os.read(output, 1 << 18) if watch.poll(wait_ms) else None
+            if chunk:
+                feed(chunk)
+            elif chunk is not None:
+                time.sleep(0.005)  # It closed its output, and is about to exit.
+            return bool(chunk)
+
+        # Not the pipe's end: a server that it left running would hold that open.
+        while not (exited := has_exited(child.pid)) and not ending.is_set() and time.monotonic() < deadline:
+            read(50)
+        end_marked(env[RUN_ID_VARIABLE], group=child.pid)
+        for _ in range(64):
+            if not read(0):
+                break
+    return child.returncode if exited else None

@@ -1,0 +1,165 @@
+"""Git's view of a content store, and how the store comes to need nothing from the repository.
+
+A snapshot's tree is mostly made of the repository's own objects. Git never rewrites the files that hold them,
+so the store pins those files with hard links, which cost no space. After that neither `git gc` nor a move of
+the repository can take an object away. Where links cannot be made, the tree's objects are copied.
+"""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Collection, Iterable
+from typing import IO
+
+from outrider.core import limits
+from outrider.core.errors import RepositoryError
+from outrider.host import files
+from outrider.host.content_store.store import ContentStore
+from outrider.host.git import NO_USER_SETTINGS, Git
+
+# Git streams a larger file, and compares it as a binary one.
+_SETTINGS = (f"core.bigFileThreshold={limits.MERGED_FILE_BYTES}",)
+_LISTING = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any", "--stdin")
+_LINK_ATTEMPTS = 3
+
+
+class Objects:
+    """`lenders` are further object folders that git may read."""
+
+    def __init__(self, store: ContentStore, lenders: Iterable[str] = ()) -> None:
+        self._store = store
+        self._lenders = [lender for lender in lenders if lender]
+        self.pinned = f"{store.folder}/pinned"
+        # Names the last tree that was copied, of which the store therefore has all.
+        self.copied = f"{store.folder}/copied"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For a git in a work tree: it then writes its objects in the store."""
+        return self._variables([self.pinned, *self._lenders])
+
+    def git(self, lenders: Iterable[str] | None = None) -> Git:
+        """A git in the store, where no setting of the user's can alter a diff."""
+        variables = self.variables if lenders is None else self._variables(lenders)
+        variables |= NO_USER_SETTINGS | {"GIT_DIR": self._store.folder}
+        return Git(self._store.folder, variables=variables, settings=_SETTINGS)
+
+    def secure(self, tree: str) -> None:
+        """Make sure that the store alone can give all of `tree`, and of any other tree of the lenders'."""
+        if all(map(self._pin, _with_alternates(self._lenders))):
+            return
+        known = (files.read_if_there(self.copied) or b"").decode()
+        if known != tree:
+            revisions = [tree, f"^{known}"] if known else [tree]
+            self.copy_missing(self.reachable(revisions), having=self.pinned)
+            self._store.publish(self.copied, tree.encode())
+
+    def reachable(self, trees: Iterable[str]) -> set[str]:
+        """The ids of these trees and of all that is in them."""
+        return set(self.git().run("rev-list", *_LISTING, stdin=_lines(trees)).decode().split())
+
+    def copy_missing(self, ids: Collection[str], having: str) -> str:
+        """Pack those that are neither the store's own nor in the folder `having`. Returns the pack's name."""
+        answers = self.git([having]).run("cat-file", "--batch-check=", "--buffer", stdin=_lines(ids))
+        missing = [line.split()[0] for line in answers.decode().splitlines() if line]
+        if not missing:
+            return ""
+        os.makedirs(f"{self.pinned}/pack", exist_ok=True)
+        options = ("-q", "--window=0", "--missing=allow-any", f"{self.pinned}/pack/pack")
+        return "pack-" + self.git().run("pack-objects", *options, stdin=_lines(missing)).decode().strip()
+
+    def unpack(self, ids: Iterable[str], folder: str) -> None:
+        """Write each content to a file in `folder` that is named by its id, unless that is there already."""
+        packed = []
+        for id in set(ids):
+            if os.path.exists(f"{folder}/{id}"):
+                continue
+            if self._store.has(id):
+                with open(f"{folder}/{id}", "wb") as target:
+                    self._store.copy_to(id, target)
+            else:
+                packed.append(id)
+        if packed:
+            self._unpack_with_git(packed, folder)
+
+    def _unpack_with_git(self, ids: list[str], folder: str) -> None:
+        git = self.git()
+        with open(self._store.scratch(), "w+b") as asked:
+            os.unlink(asked.name)
+            asked.write(_lines(ids))
+            asked.seek(0)
+            with git.started(
+                "cat-file", "--batch=%(objectsize)", stdin=asked, stderr=subprocess.DEVNULL
+            ) as child:
+                assert child.stdout
+                for id in ids:
+                    self._receive(child.stdout, id, f"{folder}/{id}")
+                child.wait()
+
+    def _receive(self, batch: IO[bytes], id: str, path: str) -> None:
+        """Write the next content of `git cat-file --batch`: a line with its size, its bytes, and a line break."""
+        size = batch.readline().strip()
+        if size.isdigit():
+            with open(path, "wb") as target:
+                for start in range(0, int(size), limits.MIB):
+                    target.write(batch.read(min(limits.MIB, int(size) - start)))
+        if not size.isdigit() or batch.read(1) != b"\n":
+            raise RepositoryError(
+                f"The content {id} is in neither the repository nor {self._store.folder}.",
+                f"In a partial clone, fetch it with `git cat-file -e {id}`, and try again.",
+            )
+
+    def _pin(self, lender: str) -> bool:
+        """Link the files of an object folder. False if they cannot be linked, as across file systems."""
+        for _ in range(_LINK_ATTEMPTS):
+            try:
+                for name in os.listdir(lender):
+                    if len(name) == 2 or name == "pack":
+                        _link_new(f"{lender}/{name}", f"{self.pinned}/{name}")
+            except FileNotFoundError:
+                continue  # Git is repacking.
+            except OSError:
+                return False
+            return True
+        return False
+
+    def _variables(self, lenders: Iterable[str]) -> dict[str, str]:
+        present = filter(os.path.isdir, dict.fromkeys(lenders))
+        return {
+            "GIT_OBJECT_DIRECTORY": self._store.objects,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(map(_quoted, present)),
+        }
+
+
+def _link_new(source: str, target: str) -> None:
+    try:
+        linked = set(os.listdir(target))
+    except FileNotFoundError:
+        os.makedirs(target, exist_ok=True)
+        linked = set()
+    # In reverse order, so that a pack comes before its index, by which git finds it.
+    for name in sorted(set(os.listdir(source)) - linked, reverse=True):
+        is_loose = name.isalnum() and not source.endswith("/pack")
+        if is_loose or (name.endswith((".pack", ".idx")) and not name.startswith(".")):
+            with contextlib.suppress(FileExistsError):
+                os.link(f"{source}/{name}", f"{target}/{name}")
+
+
+def _with_alternates(folders: Iterable[str]) -> list[str]:
+    """These object folders, and those that they borrow from."""
+    found = [os.path.realpath(folder) for folder in folders]
+    for folder in found:
+        for line in (files.read_if_there(f"{folder}/info/alternates") or b"").splitlines():
+            other = os.path.realpath(os.path.join(folder, os.fsdecode(line)))
+            if other not in found and os.path.isdir(other):
+                found.append(other)
+    return found
+
+
+def _lines(words: Iterable[str]) -> bytes:
+    return "".join(f"{word}\n" for word in words).encode()
+
+
+def _quoted(folder: str) -> str:
+    """A folder as an item of a list of alternates, where a bare colon would end it."""
+    return '"' + folder.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,0 +1,211 @@
+"""What one snapshot holds, and how that is written down.
+
+A file is named by its path from the top of the work tree, and a folder's path ends with a slash. A version of
+a file is an entry, `MODE OBJECT` as git writes them. The empty entry is an absent file.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from outrider.host.content_store.store import ContentStore
+
+ABSENT = b""
+
+_USUAL_PERMISSIONS = (0o644, 0o664, 0o755, 0o775)
+
+
+class Converted(NamedTuple):
+    """A file whose bytes on disk are not those that git stores, for a filter or its line endings."""
+
+    raw: bytes
+    stored: bytes
+
+
+class Table(NamedTuple):
+    """A row of entries for each of some files. It is stored as a snapshot is, and keeps those contents."""
+
+    rows: Mapping[bytes, Sequence[bytes]]
+    permissions: Mapping[bytes, int]
+
+
+class Snapshot:
+    """A git tree, which is the work tree as git sees it, and beside it all that git does not see."""
+
+    def __init__(self, tree: str, since: str = "", *, exact: bool = True) -> None:
+        self.tree = tree
+        # The token of the snapshot that this one is to be compared with.
+        self.since = since
+        # False if only the tree is known, as for a commit. `converted` and `unseen` are then empty.
+        self.exact = exact
+        self.converted: dict[bytes, Converted] = {}
+        # Files that git ignores, and those of nested repositories.
+        self.unseen: dict[bytes, bytes] = {}
+        # Unseen files that are past a limit, each with a signature that a rename keeps.
+        self.uncopied: dict[bytes, bytes] = {}
+        # Of those, the paths that git would show: they were ignored earlier, or are copies of ignored files.
+        self.withheld: set[bytes] = set()
+        # The unseen files that are worth forgetting once a run is known not to have changed them.
+        self.large: set[bytes] = set()
+        # Of the files that were looked at, those with unusual permissions.
+        self.permissions: dict[bytes, int] = {}
+        # What was not looked into: dependencies, build output and caches.
+        self.skipped: set[bytes] = set()
+        self.nested: set[bytes] = set()
+        self.unreadable: set[bytes] = set()
+        # The commit that was checked out and the work tree's inode, by which a moved repository is known.
+        self.head = ""
+        self.inode = 0
+        # Format 1 took objects from the repository's own folder.
+        self.borrowed = ""
+
+
+def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
+    """The long lists go in the store, where snapshots that have the same share them."""
+    lists = {
+        "converted": {_text(path): _texts(pair) for path, pair in sorted(snapshot.converted.items())},
+        "unseen": _text_map(snapshot.unseen),
+        "uncopied": _text_map(snapshot.uncopied),
+        "permissions": _text_keys(snapshot.permissions),
+        "withheld": _texts(sorted(snapshot.withheld)),
+        "large": _texts(sorted(snapshot.large)),
+        "skipped": _texts(sorted(snapshot.skipped)),
+        "nested": _texts(sorted(snapshot.nested)),
+        "unreadable": _texts(sorted(snapshot.unreadable)),
+    }
+    head = {
+        "tree": snapshot.tree,
+        "since": snapshot.since,
+        "exact": snapshot.exact,
+        "head": snapshot.head,
+        "inode": snapshot.inode,
+        "lists": store.add_bytes(json.dumps(lists).encode()),
+    }
+    return json.dumps(head).encode()
+
+
+def decode(data: bytes, store: ContentStore) -> Snapshot:
+    if not data.startswith(b"{"):
+        return _decode_format_1(data)
+    head = json.loads(data)
+    lists = json.loads(store.read(head["lists"]))
+    snapshot = Snapshot(head["tree"], head["since"], exact=head["exact"])
+    snapshot.head, snapshot.inode = head["head"], head["inode"]
+    snapshot.converted = {
+        _raw(path): Converted(*map(_raw, pair)) for path, pair in lists["converted"].items()
+    }
+    snapshot.unseen = _raw_map(lists["unseen"])
+    snapshot.uncopied = _raw_map(lists["uncopied"])
+    snapshot.permissions = _raw_keys(lists["permissions"])
+    snapshot.withheld = set(map(_raw, lists["withheld"]))
+    snapshot.large = set(map(_raw, lists["large"]))
+    snapshot.skipped = set(map(_raw, lists["skipped"]))
+    snapshot.nested = set(map(_raw, lists["nested"]))
+    snapshot.unreadable = set(map(_raw, lists["unreadable"]))
+    return snapshot
+
+
+def since_in(data: bytes) -> str:
+    """The `since` of a snapshot, without decoding it. A table has none."""
+    return str(json.loads(data).get("since", "")) if data.startswith(b"{") else ""
+
+
+def encode_table(table: Table) -> bytes:
+    rows = {_text(path): _texts(row) for path, row in table.rows.items()}
+    return json.dumps({"table": rows, "permissions": _text_keys(table.permissions)}).encode()
+
+
+def decode_table(data: bytes) -> Table:
+    stored = json.loads(data)
+    rows = {_raw(path): list(map(_raw, row)) for path, row in stored["table"].items()}
+    return Table(rows, _raw_keys(stored["permissions"]))
+
+
+class Needs:
+    """The objects that some snapshots and tables need."""
+
+    def __init__(self, store: ContentStore) -> None:
+        self._store = store
+        self._lists_read: set[str] = set()
+        self.trees: set[str] = set()
+        self.contents: set[str] = set()
+
+    def add(self, data: bytes) -> None:
+        if not data.startswith(b"{"):
+            self.trees.add(_decode_format_1(data).tree)
+            return
+        head: dict[str, Any] = json.loads(data)
+        if "table" in head:
+            self._add_entries(entry for row in decode_table(data).rows.values() for entry in row)
+            return
+        self.trees.add(head["tree"])
+        if head["lists"] not in self._lists_read:
+            self._lists_read.add(head["lists"])
+            self.contents.add(head["lists"])
+            snapshot = decode(data, self._store)
+            self._add_entries(snapshot.unseen.values())
+            self._add_entries(file.raw for file in snapshot.converted.values())
+
+    def _add_entries(self, entries: Iterable[bytes]) -> None:
+        self.contents.update(id_in(entry) for entry in entries if entry)
+
+
+def id_in(entry: bytes) -> str:
+    return entry[7:].decode()
+
+
+def mode_in(entry: bytes) -> int:
+    return int(entry[:6], 8)
+
+
+def entry_of(mode: int, id: str) -> bytes:
+    return b"%o %b" % (mode, id.encode())
+
+
+def unusual_permissions(status: os.stat_result) -> int | None:
+    """A file's permissions, if one that is made anew would not get them by itself."""
+    permissions = stat.S_IMODE(status.st_mode)
+    return None if permissions in _USUAL_PERMISSIONS or stat.S_ISLNK(status.st_mode) else permissions
+
+
+def _decode_format_1(data: bytes) -> Snapshot:
+    """Fields end with a NUL and a slash, and paths with a NUL."""
+    tree, _, rest = data.partition(b"\0/")
+    objects, since, *sets = rest.split(b"\0/")
+    ignored, nested, unreadable = (set(paths.split(b"\0")) - {b""} for paths in sets)
+    snapshot = Snapshot(tree.decode(), since.decode(), exact=False)
+    snapshot.skipped = ignored | nested
+    snapshot.nested = nested
+    snapshot.unreadable = unreadable
+    snapshot.borrowed = os.fsdecode(objects)
+    return snapshot
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("latin-1")
+
+
+def _raw(text: str) -> bytes:
+    return text.encode("latin-1")
+
+
+def _texts(raws: Iterable[bytes]) -> list[str]:
+    return list(map(_text, raws))
+
+
+def _text_map(raws: Mapping[bytes, bytes]) -> dict[str, str]:
+    return {_text(path): _text(value) for path, value in sorted(raws.items())}
+
+
+def _text_keys(numbers: Mapping[bytes, int]) -> dict[str, int]:
+    return {_text(path): number for path, number in sorted(numbers.items())}
+
+
+def _raw_keys(numbers: Mapping[str, int]) -> dict[bytes, int]:
+    return {_raw(path): number for path, number in numbers.items()}
+
+
+def _raw_map(texts: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {_raw(path): _raw(value) for path, value in texts.items()}

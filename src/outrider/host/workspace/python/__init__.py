@@ -1,0 +1,1 @@
+"""A workspace's own Python environments and imports."""

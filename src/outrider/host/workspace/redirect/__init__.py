@@ -1,0 +1,1 @@
+"""Making paths that lead into the user's checkout lead into the workspace instead."""

@@ -1,0 +1,1 @@
+"""Checks on what goes into a prompt, and on what is published."""

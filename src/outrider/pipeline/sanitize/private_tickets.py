@@ -1,0 +1,55 @@
+"""Keeping a private ticket out of a public repository, and out of the logs of its CI."""
+
+import os
+from typing import NamedTuple
+
+from outrider.pipeline.sanitize.markdown import without_code
+from outrider.pipeline.sanitize.ticket_quotations import Quotations
+from outrider.pipeline.trace.state import State
+
+WITHHELD = "(Withheld, since the ticket is private and this log is public.)"
+
+_PROSE_WORDS = 6
+# A change may rightly use a phrase from its ticket, as for a message to the user.
+_CODE_WORDS = 10
+# A spec may give the wording of a docstring or a changelog entry.
+_SPEC_WORDS_IN_CODE = 50
+
+
+class Private(NamedTuple):
+    ticket: Quotations
+    spec: Quotations
+    screenshots: set[str]  # Their blobs.
+
+
+def in_ci() -> bool:
+    """Whether what we print is kept where those who can read the repository can read it."""
+    return any(os.environ.get(name) for name in ("CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"))
+
+
+def quotations_in_prose(state: State) -> Quotations:
+    """What a description, a commit message or a review may not repeat."""
+    texts = [_ticket(state)]
+    if texts[0] and state.proposal.spec:
+        texts.append(state.proposal.spec.spec)
+    return Quotations(texts, _PROSE_WORDS)
+
+
+def kept_out_of_code(state: State) -> Private | None:
+    """What a change may not repeat. The code in the ticket and in the spec is there to be used."""
+    if state.brief is None or not state.brief.confidential:
+        return None
+    spec = state.proposal.spec.spec if state.proposal.spec else ""
+    return Private(
+        ticket=Quotations([without_code(_ticket(state))], _CODE_WORDS),
+        spec=Quotations([without_code(spec)], _SPEC_WORDS_IN_CODE),
+        screenshots={each.blob for each in state.brief.screenshots},
+    )
+
+
+def _ticket(state: State) -> str:
+    """The ticket's text, if it is confidential."""
+    brief = state.brief
+    if brief is None or not brief.confidential:
+        return ""
+    return brief.ticket_context or brief.context

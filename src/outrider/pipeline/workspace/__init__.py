@@ -1,0 +1,1 @@
+"""The clones in which the pipeline's agents and checks work."""

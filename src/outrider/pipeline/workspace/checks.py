@@ -1,0 +1,95 @@
+"""Running the project's checks in a workspace that holds exactly one commit."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from outrider.core.missing_dependencies import Missing, missing_in
+from outrider.pipeline.job import Halt, Job
+from outrider.pipeline.workspace import command_runner, preparation
+
+
+class Failure(NamedTuple):
+    command: str
+    output: str
+
+    @property
+    def missing(self) -> list[Missing]:
+        return missing_in(self.output)
+
+
+class Checked(NamedTuple):
+    failures: list[Failure]
+    rewrote: bytes = b""  # What a check changed in the commit's files, as a patch. No later check was run.
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures and not self.rewrote
+
+
+class Baseline:
+    """How the checks do before the change. They are run for that only once, and only if it is asked."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    @cached_property
+    def _failures(self) -> dict[str, Failure]:
+        return {each.command: each for each in run(self._job, self._job.brief.start_commit).failures}
+
+    def unable_to_start(self, failures: list[Failure]) -> str | None:
+        """Says which check lacks something that it lacked before too, and that no edit is likely to bring."""
+        for failure in failures:
+            for lack in failure.missing:
+                before = self._failures.get(failure.command)
+                if before and lack in before.missing:
+                    return f"`{failure.command}` could not start: {lack}, as before the change."
+        return None
+
+    def described(self, failures: list[Failure]) -> str:
+        words = []
+        for failure in failures:
+            before = "failed before the change too" if failure.command in self._failures else "passed before"
+            words.append(f"{failure.command} ({before})")
+        return "; ".join(words)
+
+
+def run(job: Job, commit: str) -> Checked:
+    """Halts if the guard stops a check."""
+    if not job.brief.checks:
+        return Checked([])
+    folder = job.clone_folder("trial")
+    preparation.close(job, folder)  # That of a command that was killed.
+    job.clones.exactly(folder, commit)
+    try:
+        _require_allowed(job, folder)
+        workspace = preparation.set_up(job, folder)
+        texts = [workspace.command(check, job.environment) for check in job.brief.checks]
+        env = preparation.environment(job, workspace)
+        results = command_runner.run(
+            command_runner.Order(workspace.path, texts, env, job.options.check_timeout_s or 0, commit)
+        )
+    except preparation.SetUpFailed as error:
+        return Checked([Failure(f"the set-up, {error.command}", error.output)])
+    finally:
+        preparation.close(job, folder)
+    ran = zip(job.brief.checks, results, strict=False)
+    failures = [Failure(check, result.output) for check, result in ran if result.code != 0]
+    return Checked(failures, results[-1].rewrote)
+
+
+def _require_allowed(job: Job, folder: str) -> None:
+    # Slow to load, and few commands come here.
+    from outrider.guard.entry.tool_calls import from_call
+    from outrider.guard.policy import Policy, Verdict
+    from outrider.guard.user_commands import standing
+
+    policy = Policy(job.home, job.base_settings)
+    for check in job.brief.checks:
+        entry = from_call("Shell", {"command": check}, folder, folder)
+        entry.stage = job.name
+        ruled = policy.decide(entry)
+        verdict = Verdict(standing(ruled.matches, is_set_up=False), ruled.problems)
+        if verdict.stops:
+            raise Halt(
+                "refused", f"The guard's rule {verdict.rule} stops the check {check}: {verdict.reason}"
+            )

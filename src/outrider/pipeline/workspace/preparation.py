@@ -1,0 +1,139 @@
+"""Making a clone a workspace of the user's checkout, and taking it down again.
+
+The commands for that, and the scripts that they run, are the base's, whatever a pull request or an agent has
+done to them. They get no token, since they may build the code of a pull request.
+"""
+
+import glob
+import os
+import re
+
+from outrider.core.check_scripts import edited_scripts
+from outrider.core.errors import OutriderError
+from outrider.core.wording import one_line
+from outrider.host.files import read_if_there
+from outrider.host.git import Git
+from outrider.host.workspace import Workspace, git_filters
+from outrider.host.workspace import setup_commands as configured
+from outrider.host.workspace.saved_state import private_folder_of
+from outrider.pipeline.job import Job
+from outrider.pipeline.workspace import command_runner
+from outrider.pipeline.workspace.cache import throw_away
+
+_LIMIT_S = 1800
+_RESTORE = "git reset --quiet --hard"
+
+
+class SetUpFailed(OutriderError):
+    def __init__(self, command: str, output: str) -> None:
+        super().__init__(
+            f"The workspace's set-up failed at `{one_line(command, 200)}`: {one_line(output[-500:], 500)}",
+            "Mend what it needs, then resume.",
+        )
+        self.command, self.output = command, output
+
+
+def set_up(job: Job, folder: str) -> Workspace:
+    """Make a fresh clone ready for commands. Its tracked files end as they were checked out."""
+    job.consent.require_for_commands(job.base_settings, job.checkout, job.brief)
+    workspace = Workspace(job.home, job.origin or folder, folder)
+    commands = _set_up_commands(job)
+    to_run = [*job.brief.checks, *commands]
+    notes = workspace.prepare(job.environment, job.options.worktree_copy or [], commands=to_run)
+    installs = []
+    if job.origin:
+        # An agent's git reads none of the user's settings, which is where `git lfs install` puts its filter.
+        git_filters.copy_settings(workspace.origin, workspace.path, with_users=True)
+        installs = workspace.install_commands()
+    for command in installs:
+        if (ran := _run(job, workspace, [command])[0]).code != 0:
+            notes.append(f"`{command}` failed, so the dependencies may be old: {ran.output[-300:]}")
+    workspace.mark_set_up(True)
+    if commands:
+        _put_back_the_bases_scripts(job, folder, commands)
+        results = _run(job, workspace, commands)
+        if results[-1].code != 0:
+            raise SetUpFailed(commands[len(results) - 1], results[-1].output)
+    if installs or commands:
+        if (ran := _run(job, workspace, [_RESTORE])[0]).code != 0:
+            raise SetUpFailed(_RESTORE, ran.output)
+        notes += workspace.refresh(job.environment, to_run)
+    for note in notes:
+        job.note(note)
+    return workspace
+
+
+def hide_untracked(folder: str) -> None:
+    """What a set-up or `worktree_copy` put there is not the agent's work, even if `.gitignore` changes."""
+    listed = Git(folder).run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
+    patterns = (b"/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name.replace(b"\n", b"?")) for name in listed)
+    os.makedirs(os.path.join(folder, ".git", "info"), exist_ok=True)
+    with open(os.path.join(folder, ".git", "info", "exclude"), "ab") as file:
+        file.writelines(patterns)
+
+
+def close(job: Job, folder: str) -> None:
+    """Run the teardown if one is due, and remove the clone, if there is one."""
+    if workspace := Workspace.at(job.home, folder):
+        commands = configured.from_settings(job.home, job.base_settings, "teardown")
+        if commands and workspace.is_set_up and os.path.isdir(folder):
+            _put_back_the_bases_scripts(job, folder, commands)
+            results = _run(job, workspace, commands)
+            if results[-1].code != 0:
+                job.note(
+                    f"The teardown failed at `{commands[len(results) - 1]}`: {results[-1].output[-300:]}"
+                )
+    throw_away(job.home, private_folder_of(os.path.realpath(folder)))
+    job.clones.recycle(folder)
+
+
+def close_all(job: Job, stage: str = "*") -> None:
+    """Those of one stage, or of the whole trace."""
+    for folder in glob.glob(os.path.join(glob.escape(job.folder), "clones", stage, "*")):
+        if re.fullmatch(r"\d+|trial", os.path.basename(folder)):
+            close(job, folder)
+
+
+def environment(job: Job, workspace: Workspace) -> dict[str, str]:
+    """That of the agent, less Cursor's key."""
+    own = {name: value for name, value in job.environment.items() if not name.startswith("CURSOR_")}
+    return workspace.environment(own) | {"ROOT_WORKTREE_PATH": workspace.origin}
+
+
+def _set_up_commands(job: Job) -> list[str]:
+    base = job.base_settings
+    # A script that `.cursor/worktrees.json` names must run from its place in the clone.
+    cursors = [command.replace(base, ".") for command in configured.from_cursors_file(base)[0]]
+    return [*cursors, *configured.from_settings(job.home, base, "setup")]
+
+
+def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_runner.Ran]:
+    # A set-up that was written for an empty checkout finds a copy of the user's environment there.
+    env = environment(job, workspace) | {"UV_VENV_CLEAR": "1"}
+    texts = [workspace.command(command, job.environment, is_set_up=True) for command in commands]
+    return command_runner.run(command_runner.Order(workspace.path, texts, env, _LIMIT_S))
+
+
+def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> None:
+    base = job.brief.base_commit
+    differing = set(job.clones.differing(folder, base))
+
+    def versions(path: str) -> tuple[str, str]:
+        file = os.path.join(folder, path)
+        now = read_if_there(file) if os.path.isfile(file) else None
+        return (job.vault.read(base, path) or b"").decode(errors="replace"), (now or b"").decode(
+            errors="replace"
+        )
+
+    # A script that is put back may run another that was changed.
+    while True:
+        found = (
+            script for command in commands for script in edited_scripts(command, "", differing, versions)
+        )
+        paths = {
+            script if script in differing else script.rpartition(" (")[0] for script in found
+        } & differing
+        if not paths:
+            return
+        job.vault.overwrite(base, folder, sorted(paths))
+        differing -= paths

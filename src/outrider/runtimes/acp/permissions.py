@@ -1,0 +1,69 @@
+"""Holding an agent to a mode and a tool list, though it alone decides when to ask. No I/O."""
+
+from outrider.core import agent_tools
+from outrider.core.errors import Unsupported
+from outrider.core.events import ToolUse
+from outrider.core.options import Options
+from outrider.core.wording import one_line
+
+# Cursor's deny rule for each tool that has one. Edits and deletes share theirs.
+_RULES = {"shell": ("Shell(*)",), "edit": ("Write(**)", "Write(/**)"), "mcp": ("Mcp(*:*)",)}
+_NEVER_ASKED = ("read", "grep", "glob")
+
+
+class Fence:
+    def __init__(self, options: Options) -> None:
+        self.supervised = options.mode == "supervised"
+        self.limited = options.mode == "plan" or options.tools is not None
+        self.name = "the tool list" if options.mode == "agent" else f"{options.mode} mode"
+        self._listed = options.tools
+        self._allowed = agent_tools.allowed(options.tools, options.mode)
+
+    @property
+    def needed(self) -> bool:
+        return self.supervised or self.limited
+
+    def check(self, *, cursor: bool) -> list[str]:
+        """Raise for a tool list that cannot be enforced. The notes say where one that can falls short."""
+        if self._listed is None:
+            return []
+        if missing := [tool for tool in _NEVER_ASKED if tool not in self._allowed]:
+            raise Unsupported(
+                f"ACP agents read files without asking, so a tool list cannot leave out {', '.join(missing)}.",
+                "Add them to the list, or use --runtime cli.",
+            )
+        if cursor and ("edit" in self._allowed) != ("delete" in self._allowed):
+            raise Unsupported(
+                "Under ACP, Cursor allows edit and delete together or not at all.",
+                "List both or neither, or use --runtime cli.",
+            )
+        if set(agent_tools.READ_ONLY) <= set(self._allowed):
+            return []
+        return [
+            "Under ACP a tool list cannot withhold read-only tools, since the agent does not ask for them."
+        ]
+
+    def refusal(self, call: ToolUse) -> str | None:
+        if self.limited and call.tool not in self._allowed:
+            return f"{self.name.capitalize()} does not allow {call.tool.replace('_', ' ')}."
+        return None
+
+    def breach(self, unasked: ToolUse) -> Unsupported | None:
+        """What to make of a command or an edit that has run without our leave."""
+        if not self.supervised and not self.refusal(unasked):
+            return None
+        # A command may hold a secret file's text, which only its event is cleared of.
+        call = "a command" if unasked.tool == "shell" else f'"{unasked.tool} {one_line(unasked.title, 200)}"'
+        return Unsupported(
+            f"The agent ran {call} without asking, against {self.name}, so the run was stopped.",
+            "Check the work tree, and make the agent ask before every command and edit.",
+        )
+
+    def cursor_rules(self) -> list[str]:
+        """Cursor never asks before an edit, so in supervised mode it must edit through commands."""
+        return [
+            rule
+            for tool, rules in _RULES.items()
+            if tool not in self._allowed or (self.supervised and tool == "edit")
+            for rule in rules
+        ]

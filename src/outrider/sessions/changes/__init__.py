@@ -1,0 +1,1 @@
+"""What a session changed: its diffs, and undoing or applying them."""

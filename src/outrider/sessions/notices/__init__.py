@@ -1,0 +1,1 @@
+"""Telling subscribers that a run has ended or asks a question."""
