@@ -1,9 +1,11 @@
 """What the tests of the whole product share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -71,5 +73,12 @@ def is_alive(pid):
 
 
 def found_under(folder, text):
-    """The files below `folder` that hold `text`."""
-    return [path for path in Path(folder).rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+    """The files below `folder` that hold `text`. A daemon may be deleting some of them meanwhile."""
+    found = []
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            path = Path(parent, name)
+            with suppress(FileNotFoundError):
+                if path.is_file() and text.encode() in path.read_bytes():
+                    found.append(path)
+    return found
