@@ -65,7 +65,8 @@ def test_a_conflict_asks_whether_to_keep_my_side(page, console, agent, client, r
     assert not (repo / "other").exists()
     press(page, "Go ahead")
     expect(page.locator("#toasts")).to_contain_text("Your side of the conflict stays in: calc.py")
-    assert ((repo / "calc.py").read_text(), (repo / "other").exists()) == ("mine\n", True)
+    assert (repo / "calc.py").read_text() == "mine\n"
+    assert (repo / "other").exists()
 
 
 def test_apply_and_commit_then_undo(page, console, agent, client, repo):

@@ -55,11 +55,9 @@ def test_a_task_from_its_start_to_its_review(page, console, agent, client, repo,
     expect(group(page, "Needs you")).to_contain_text("Review and apply")
     expect(page.locator("#facts")).to_contain_text("1,200")
     (made,) = client.list()
-    assert (made.model, made.agent, made.checks) == (
-        "composer-2.5",
-        "coder",
-        [{"command": "true", "passed": True}],
-    )
+    assert made.model == "composer-2.5"
+    assert made.agent == "coder"
+    assert made.checks == [{"command": "true", "passed": True}]
 
     page.keyboard.press("r")
     page.locator("[data-path='calc.py'] [data-new='3']").click()

@@ -56,7 +56,9 @@ def test_markdown_makes_only_harmless_elements(text):
 )
 def test_only_a_web_address_is_a_link_and_an_image_is_never_loaded(text, shown, address):
     read = Read(markup.markdown(text))
-    assert (read.text.strip(), read.tags[1][0], read.tags[1][1].get("href")) == (shown, "a", address)
+    assert read.text.strip() == shown
+    assert read.tags[1][0] == "a"
+    assert read.tags[1][1].get("href") == address
 
 
 @given(LINES, LINES, st.sampled_from(["a.py", "a b/b c.js", 'q"uo\\te', "naïve\t.md"]), st.booleans())
@@ -64,7 +66,10 @@ def test_each_row_of_a_diff_is_that_line_of_its_file(before, after, path, ends):
     texts = ["".join(f"{line}\n" for line in before), "\n".join([*after, "end"]) + "\n" * ends]
     change, patch = unified(path, *texts)
     first, file = patches.parse(unified("first", None, "x\n")[1] + patch)
-    assert (first.status, file.path, file.added, file.removed) == ("A", path, change.added, change.removed)
+    assert first.status == "A"
+    assert file.path == path
+    assert file.added == change.added
+    assert file.removed == change.removed
     assert file.size(split=False) == len(file.block(0, split=False))
     for side, (text, name) in enumerate(zip(texts, ("old", "new"), strict=True)):
         numbered = [line for line in file.lines if getattr(line, name)]

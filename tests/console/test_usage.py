@@ -14,7 +14,9 @@ def test_a_year_of_usage_agrees_with_the_command(console, client):
     days = [day.runs for day in client.usage(by="day", since=since).groups]
     weeks = list(map(int, re.findall(r"Week from [^<]*: (\d+) runs</title>", page)))
     daily = list(map(int, re.findall(r": (\d+) runs</title>", console.get("/usage?days=90"))))
-    assert (sum(weeks), len(weeks) in (52, 53), daily) == (sum(days), True, days[-len(daily) :])
+    assert sum(weeks) == sum(days)
+    assert len(weeks) in (52, 53)
+    assert daily == days[-len(daily) :]
     assert len(daily) in (89, 90)  # Today may have had no run yet.
     rows = re.findall(r'<td class="fill" title="(.*?)">.*?<td class="right">(\d+)<', page)
     assert dict(rows) == {

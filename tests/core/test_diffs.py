@@ -80,7 +80,8 @@ def test_a_small_diff_is_the_shortest(old, new):
         for j, other in enumerate(new):
             common[j + 1] = above[j] + 1 if letter == other else max(common[j], above[j + 1])
     change, _ = unified("f", *("".join(f"{letter}\n" for letter in side) for side in (old, new)))
-    assert (change.added, change.removed) == (len(new) - common[-1], len(old) - common[-1])
+    assert change.added == len(new) - common[-1]
+    assert change.removed == len(old) - common[-1]
 
 
 @given(

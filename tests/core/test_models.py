@@ -36,7 +36,9 @@ def test_the_recorded_cli_list(captures):
 def test_the_recorded_api_list(captures):
     found = model_lists.from_api(json.loads((captures / "cloud/models_v1_trimmed.json").read_text()))
     auto, grok = found[:2]
-    assert (auto.default, auto.aliases, auto.variants) == (True, ["auto"], [])
+    assert auto.default is True
+    assert auto.aliases == ["auto"]
+    assert auto.variants == []
     assert grok.parameters == {"effort": ["low", "medium", "high"], "fast": ["false", "true"]}
     assert split_model(grok.variants[0])[1]["fast"] == "true"
 

@@ -42,7 +42,9 @@ def test_status_adopts_each_run_once_and_in_order(session, elsewhere):
     elsewhere("third", edit("b.py", "1\n"), say("Three."))
     until(lambda: session.status().task == "third")
     result = session.wait()
-    assert (result.status, result.summary, files(result)) == ("completed", "Three.", [("b.py", "A", 1, 0)])
+    assert result.status == "completed"
+    assert result.summary == "Three."
+    assert files(result) == [("b.py", "A", 1, 0)]
     assert "outside Outrider" in result.notes[0]
     cli("daemon", "stop")
     assert session.status().run == result.run
@@ -63,14 +65,16 @@ def test_send_adopts_what_has_ended_and_cancels_what_has_not(session, elsewhere,
     elsewhere("second", say("Two."))
     elsewhere("third", say("Three."), hang())
     ours = session.send("fourth")
-    assert (ours.known.delivery, ours.wait().summary) == ("interrupted", "Ours.")
+    assert ours.known.delivery == "interrupted"
+    assert ours.wait().summary == "Ours."
     assert at_cursor(service) == ["FINISHED", "FINISHED", "CANCELLED", "FINISHED"]
     assert prompts(session) == ["first", "second", "third", "fourth"]
 
 
 def test_stop_reaches_a_run_that_nobody_here_had_seen(session, elsewhere, service):
     elsewhere("second", say("Two."), hang())
-    assert (session.stop().status, at_cursor(service)) == ("cancelled", ["FINISHED", "CANCELLED"])
+    assert session.stop().status == "cancelled"
+    assert at_cursor(service) == ["FINISHED", "CANCELLED"]
 
 
 def test_anothers_failed_run_is_not_tried_again(session, elsewhere, service):

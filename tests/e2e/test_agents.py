@@ -22,12 +22,11 @@ def test_a_session_keeps_the_agent_that_it_began_with(repo, agent):
     os.remove(made["path"])
     cli("send", "T", "Second")
     first, second = agent.prompts()
-    assert (first, second) == ("Be brief.\n\n---\n\nFirst", "Second")
+    assert first == "Be brief.\n\n---\n\nFirst"
+    assert second == "Second"
     for call in agent.runs():
-        assert (flag(call, "--allowed-tools"), flag(call, "--model")) == (
-            "read_tool_call,edit_tool_call",
-            "gpt-5.2",
-        )
+        assert flag(call, "--allowed-tools") == "read_tool_call,edit_tool_call"
+        assert flag(call, "--model") == "gpt-5.2"
 
 
 @pytest.mark.parametrize("name", ["reviewer", "planner"])
@@ -114,7 +113,8 @@ def test_new_asks_and_offers_models_at_a_terminal(repo, agent):
     os.close(terminal)
     assert "None has those words" in done.stderr
     shown = cli_json("agents", "show", "fixer")
-    assert (shown["description"], shown["model"]) == ("Fixes tests", "composer-2.5-fast")
+    assert shown["description"] == "Fixes tests"
+    assert shown["model"] == "composer-2.5-fast"
 
 
 @pytest.mark.parametrize("where", [[], ["--project"]])

@@ -67,12 +67,10 @@ def test_a_recording_of_a_finished_cloud_run(captures, repo, service, name):
     service.play([replay(path)])
     result, events = run("--runtime", "cloud")
 
-    assert (result["status"], result["files"], result["branch"], result["unrecognised"]) == (
-        "completed",
-        [],
-        None,
-        0,
-    )
+    assert result["status"] == "completed"
+    assert result["files"] == []
+    assert result["branch"] is None
+    assert result["unrecognised"] == 0
     assert result["summary"] == frames(path, "result")[0]["text"]
     assert said(events) == "".join(frame["text"] for frame in frames(path, "assistant"))
     ended = [frame for frame in frames(path, "tool_call") if frame["status"] == "completed"]
@@ -86,7 +84,9 @@ def test_a_recording_of_a_finished_cloud_run(captures, repo, service, name):
 def test_a_cancelled_run_that_replays_as_finished_is_cancelled(captures, repo, service):
     service.play([replay(captures / "cloud/run_c_postcancel.sse")])
     result, events = run("--runtime", "cloud", code=4)
-    assert (result["status"], result["summary"], said(events)) == ("cancelled", None, "")
+    assert result["status"] == "cancelled"
+    assert result["summary"] is None
+    assert said(events) == ""
 
 
 def test_a_stream_that_says_done_does_not_end_its_run(captures, repo, service):
@@ -111,7 +111,8 @@ def test_the_recorded_tool_vocabulary(captures, repo, service, tmp_path):
         {data["callId"] for data in recorded}
     )
     assert {"shell", "update_todos", "grep", "await", "task"} <= {tool for tool, *_ in calls(events)}
-    assert (result["plan"][0]["status"], result["unrecognised"]) == ("in_progress", 0)
+    assert result["plan"][0]["status"] == "in_progress"
+    assert result["unrecognised"] == 0
     edits = [
         data["result"]["success"]
         for data in recorded

@@ -22,9 +22,12 @@ def test_a_failure_goes_back_to_the_same_conversation(runtime, request, client):
     run = client.start("Go", checks=["touch cache", CHECK], **rig.options)
     result = run.wait()
     assert result.checks == [{"command": "touch cache", "passed": True}, {"command": CHECK, "passed": True}]
-    assert (result.status, result.summary, result.fix_rounds) == ("completed", "Fixed.", 1)
+    assert result.status == "completed"
+    assert result.summary == "Fixed."
+    assert result.fix_rounds == 1
     assert files(result) == [("answer", "A", 1, 0), ("other", "A", 1, 0)]
-    assert ("AssertionError: not good" in rig.prompts()[1], len(rig.prompts())) == (True, 2)
+    assert "AssertionError: not good" in rig.prompts()[1]
+    assert len(rig.prompts()) == 2
     outputs = [event.output for event in run.events(kind="tool_result") if event.id.startswith("check")]
     assert outputs == ["", "AssertionError: not good\n", "", ""]
 
@@ -35,11 +38,9 @@ def test_a_failure_goes_back_to_the_same_conversation(runtime, request, client):
 def test_rounds_are_bounded_and_a_failing_check_exits_5(agent, options, prompts):
     agent.play([shell("echo bad >> answer"), usage(10, 1)])
     result = cli_json("run", "Go", "--check", CHECK, *options, code=5)
-    assert (result["status"], result["checks"][0]["passed"], len(agent.prompts())) == (
-        "completed",
-        False,
-        prompts,
-    )
+    assert result["status"] == "completed"
+    assert result["checks"][0]["passed"] is False
+    assert len(agent.prompts()) == prompts
     assert result["usage"] == {"input_tokens": 10 * prompts, "output_tokens": prompts}
     assert "Check FAILED" in cli("wait", "Go", code=5).stdout
     assert "completed (checks not passed)" in cli("list").stdout
@@ -48,11 +49,9 @@ def test_rounds_are_bounded_and_a_failing_check_exits_5(agent, options, prompts)
 def test_a_round_that_changes_nothing_is_the_last(agent, client):
     agent.play([edit("answer", "bad\n")], [say("I cannot.")])
     result = client.run("Go", checks=[f"date +%N > log; {CHECK}"], fix_rounds=5)
-    assert (len(agent.prompts()), result.checks[0].passed, "changed nothing" in result.notes[0]) == (
-        2,
-        False,
-        True,
-    )
+    assert len(agent.prompts()) == 2
+    assert result.checks[0].passed is False
+    assert "changed nothing" in result.notes[0]
 
 
 def test_a_check_has_a_time_limit_and_leaves_no_process(agent, client, repo):
@@ -66,7 +65,9 @@ def test_stopping_ends_a_check_and_no_result_is_claimed(agent, client, repo):
     run = client.start("Go", checks=["echo $$ > pid; sleep 60"])
     pid = int(until(lambda: (repo / "pid").exists() and (repo / "pid").read_text()))
     result = run.stop()
-    assert (result.status, result.checks[0].passed, is_alive(pid)) == ("cancelled", None, False)
+    assert result.status == "cancelled"
+    assert result.checks[0].passed is None
+    assert not is_alive(pid)
 
 
 def test_a_daemon_killed_during_a_check_runs_it_again_and_not_the_agent(agent, client, repo):
@@ -74,7 +75,9 @@ def test_a_daemon_killed_during_a_check_runs_it_again_and_not_the_agent(agent, c
     pid = int(until(lambda: (repo / "pid").exists() and (repo / "pid").read_text()))
     os.kill(cli_json("daemon", "status")["pid"], signal.SIGKILL)
     assert [check.passed for check in run.wait().checks] == [True, True]
-    assert (agent.prompts(), is_alive(pid), len(list(run.events(kind="tool_use")))) == (["Go"], False, 2)
+    assert agent.prompts() == ["Go"]
+    assert not is_alive(pid)
+    assert len(list(run.events(kind="tool_use"))) == 2
 
 
 def test_editing_or_deleting_a_test_is_pointed_out(agent, client, repo):
@@ -96,15 +99,14 @@ def test_editing_or_deleting_a_test_is_pointed_out(agent, client, repo):
 def test_a_repositorys_checks_need_trust_and_plan_runs_have_none(agent, client, repo):
     (repo / ".outrider").mkdir()
     (repo / ".outrider/config.toml").write_text('checks = ["touch ran"]')
-    assert (client.run("Plan", mode="plan").checks, client.run("Own", checks=["true"]).checks[0].passed) == (
-        [],
-        True,
-    )
+    assert client.run("Plan", mode="plan").checks == []
+    assert client.run("Own", checks=["true"]).checks[0].passed is True
     with pytest.raises(outrider.Untrusted, match=r"config\.toml"):
         client.run("Go")
     assert not (repo / "ran").exists()
     cli("trust")
-    assert (client.run("Go").checks[0].passed, (repo / "ran").exists()) == (True, True)
+    assert client.run("Go").checks[0].passed is True
+    assert (repo / "ran").exists()
     (repo / ".outrider/config.toml").write_text('checks = ["touch other"]')
     with pytest.raises(outrider.Untrusted):
         client.run("Go")
@@ -127,7 +129,8 @@ def test_a_check_that_the_guard_refuses_is_not_said_to_have_failed(agent, home):
 def test_a_result_says_whether_its_failure_could_pass(agent, client, error, transient):
     agent.play([say("Starting."), fail(error)])
     result = client.run("Go")
-    assert (result.status, result.transient) == ("failed", transient)
+    assert result.status == "failed"
+    assert result.transient == transient
 
 
 def test_a_check_with_a_secret_in_it_is_refused(agent, client):
@@ -151,10 +154,14 @@ def test_a_cloud_run_is_checked_on_its_branch_and_can_be_applied(service, remote
     service.play([edit("answer", "bad\n"), *remote], [edit("answer", "good\n"), *remote])
     refs = git(repo, "for-each-ref")
     result = client.run("Go", runtime="cloud", checks=[CHECK])
-    assert (result.checks[0].passed, result.branch, len(cloud_prompts(service))) == (True, "cursor/x", 2)
-    assert (git(repo, "status", "--porcelain"), git(repo, "worktree", "list").count("\n")) == ("", 1)
+    assert result.checks[0].passed is True
+    assert result.branch == "cursor/x"
+    assert len(cloud_prompts(service)) == 2
+    assert git(repo, "status", "--porcelain") == ""
+    assert git(repo, "worktree", "list").count("\n") == 1
     assert files(client.session("Go").apply()) == [("answer", "A", 1, 0)]
-    assert ((repo / "answer").read_text(), git(repo, "for-each-ref")) == ("good\n", refs)
+    assert (repo / "answer").read_text() == "good\n"
+    assert git(repo, "for-each-ref") == refs
     with pytest.raises(outrider.Unsupported, match="ran at Cursor"):
         client.session("Go").undo()
 
@@ -162,7 +169,8 @@ def test_a_cloud_run_is_checked_on_its_branch_and_can_be_applied(service, remote
 def test_a_cloud_run_that_cannot_be_checked_does_not_pass(service):
     service.play([say("Done.")], [hang()])
     result = cli_json("run", "Go", "--runtime", "cloud", "--check", "true", code=5)
-    assert (result["checks"][0]["passed"], "pushed no branch" in result["notes"][0]) == (None, True)
+    assert result["checks"][0]["passed"] is None
+    assert "pushed no branch" in result["notes"][0]
     assert (
         "need a checkout"
         in cli("run", "Go", "--runtime", "cloud", "--repo", ORIGIN, "--check", "true", code=1).stderr
@@ -178,14 +186,17 @@ def test_the_excerpt_finds_a_failure_deep_in_the_noise():
     for start in [*range(0, len(data), 65536), len(data)]:
         output.feed(data[start : start + 65536])
     assert output.excerpt().startswith("E   assert 4 == 5\nwhere 4 = f()\n")
-    assert (output.excerpt().endswith("120000 passed\n"), len(output.excerpt()) < 6000) == (True, True)
-    assert ("characters left out" in output.kept(), len(output.kept()) < 260_000) == (True, True)
+    assert output.excerpt().endswith("120000 passed\n")
+    assert len(output.excerpt()) < 6000
+    assert "characters left out" in output.kept()
+    assert len(output.kept()) < 260_000
 
 
 def test_a_formatter_among_the_checks_is_part_of_the_change_and_can_be_undone(agent, client, repo):
     agent.play([edit("a.txt", "x  =  1\n")])
     run = client.start("Go", checks=["echo 'x = 1' > a.txt"])
-    assert ("checks changed: a.txt" in run.wait().notes[0], "+x = 1" in run.diff()) == (True, True)
+    assert "checks changed: a.txt" in run.wait().notes[0]
+    assert "+x = 1" in run.diff()
     run.undo()
     assert not (repo / "a.txt").exists()
 
@@ -207,10 +218,9 @@ def test_a_checked_cloud_run_has_its_files_from_git_and_unpushed_edits_do_not_pa
     service.play([shell("echo good > answer"), *remote], [edit("unpushed", "1\n"), remote[1]])
     session = client.create_session(runtime="cloud", checks=[CHECK])
     first = session.send("Go").wait()
-    assert (files(first), first.files_from, "+good" in session.diff()) == (
-        [("answer", "A", 1, 0)],
-        "git",
-        True,
-    )
+    assert files(first) == [("answer", "A", 1, 0)]
+    assert first.files_from == "git"
+    assert "+good" in session.diff()
     second = session.send("More").wait()
-    assert (second.checks[0].passed, "does not hold the edits" in second.notes[0]) == (None, True)
+    assert second.checks[0].passed is None
+    assert "does not hold the edits" in second.notes[0]

@@ -23,7 +23,9 @@ def test_the_prompt_goes_on_stdin_with_a_closed_tool_list(agent, client, monkeyp
     task = "--force; $(date) `date` ünï\n" + "x" * 300_000
     assert client.run(task).status == "completed"
     (call,) = agent.runs()
-    assert (call.stdin, len(allowed(call)), "--force" in call.argv) == (task, 22, True)
+    assert call.stdin == task
+    assert len(allowed(call)) == 22
+    assert "--force" in call.argv
     assert call.had("CURSOR_API_KEY", os.environ["CURSOR_API_KEY"])
     assert not any("[secret" in word or "$(date)" in word for word in call.argv)
 
@@ -34,7 +36,9 @@ def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
     result = client.run("Plan", mode="plan")
     (call,) = agent.runs()
     assert allowed(call) == [tool + agent_tools.SUFFIX for tool in agent_tools.READ_ONLY]
-    assert ("--force" in call.argv, result.files, result.status) == (False, [], "completed")
+    assert "--force" not in call.argv
+    assert result.files == []
+    assert result.status == "completed"
     with pytest.raises(outrider.UsageError, match="read-only"):
         client.run("Plan", mode="plan", tools=["shell"])
 
@@ -85,7 +89,8 @@ def test_a_run_in_a_subfolder_reports_paths_from_the_top(agent, client, repo):
     (repo / "sub").mkdir()
     agent.play([edit("x.py", "1\n")])
     run = client.start("Go", repo="sub")
-    assert (run.wait().repo, files(run.wait())) == (str(repo), [("sub/x.py", "A", 1, 0)])
+    assert run.wait().repo == str(repo)
+    assert files(run.wait()) == [("sub/x.py", "A", 1, 0)]
     assert [event.path for event in run.events(kind="file_diff")] == ["sub/x.py"]
 
 
@@ -93,7 +98,8 @@ def test_outside_git_the_edits_are_folded_and_that_is_said(agent, client, tmp_pa
     (tmp_path / "plain").mkdir()
     agent.play([edit("x.py", "1\n"), edit("x.py", "1\n2\n")])
     result = client.run("Go", repo=tmp_path / "plain")
-    assert (files(result), result.files_from) == ([("x.py", "A", 2, 0)], "edits")
+    assert files(result) == [("x.py", "A", 2, 0)]
+    assert result.files_from == "edits"
     assert "not in git" in result.notes[0]
 
 
@@ -152,7 +158,8 @@ def test_the_users_cursor_settings_stay_as_they_were(agent, client, home):
 def test_when_sign_in_needs_the_users_folder_that_is_used_and_said(agent, client, status_lies):
     agent.configure(own_config_only=True, expired=status_lies)
     result = client.run("Go")
-    assert (result.status, "uses your own" in result.notes[0]) == ("completed", True)
+    assert result.status == "completed"
+    assert "uses your own" in result.notes[0]
     assert client.session("Go").send("More").wait().conversation == result.conversation
 
 
@@ -179,7 +186,8 @@ def test_a_follow_up_to_a_lost_chat_fails_and_starts_nothing(agent, client, home
 def test_a_failure_has_its_cure(agent, client, options, cure, runs):
     agent.configure(**options)
     result = client.run("Go", inactivity_timeout_s=4)
-    assert (result.status, cure in result.error) == ("failed", True), result.error
+    assert result.status == "failed", result.error
+    assert cure in result.error, result.error
     assert sum("-p" in call.argv for call in agent.calls()) == runs
 
 
@@ -197,8 +205,10 @@ def test_an_agent_that_ignores_term_is_killed_before_it_is_called_stopped(agent,
     agent.play([say("Hi."), hang()])
     run = client.start("Go")
     until(lambda: said(client.session("Go").events()))
-    assert (run.stop(0.2).status, run.status().stopping) == ("running", True)
-    assert (run.wait().status, is_alive(agent.runs()[0].pid)) == ("cancelled", False)
+    assert run.stop(0.2).status == "running"
+    assert run.status().stopping is True
+    assert run.wait().status == "cancelled"
+    assert not is_alive(agent.runs()[0].pid)
 
 
 @pytest.mark.parametrize(("timeout_ms", "status"), [(60_000, "completed"), (200, "timeout")])
@@ -210,7 +220,8 @@ def test_an_open_call_suspends_the_inactivity_limit_up_to_its_own_timeout(agent,
 def test_what_is_not_understood_is_kept_and_counted(agent, client):
     agent.play([raw('not json\n{"type": "novelty"}\n[1]\n'), say("Fine.")])
     run = client.start("Go")
-    assert (run.wait().status, run.wait().unrecognised) == ("completed", 3)
+    assert run.wait().status == "completed"
+    assert run.wait().unrecognised == 3
     assert [event.raw for event in run.events() if "raw" in event] == [
         "not json",
         '{"type": "novelty"}',

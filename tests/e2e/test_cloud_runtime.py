@@ -25,12 +25,14 @@ def test_the_agent_is_made_on_the_first_message_with_every_option(service, clien
     (agent,) = service.agents()
     assert agent.body["repos"] == [{"url": ORIGIN, "startingRef": "main"}]
     assert agent.body["model"] == {"id": "composer-2.5", "params": [{"id": "fast", "value": "false"}]}
-    assert (agent.body["name"], agent.body["mode"], agent.body["autoCreatePR"]) == ("Fix it", "plan", True)
-    assert (agent.body["env"], agent.body["prompt"]["images"][0]["mimeType"]) == (
-        {"type": "pool", "name": "gpu"},
-        "image/png",
-    )
-    assert (result.branch, result.pr_url, agent.id in result.url) == ("cursor/fix", f"{ORIGIN}/pull/7", True)
+    assert agent.body["name"] == "Fix it"
+    assert agent.body["mode"] == "plan"
+    assert agent.body["autoCreatePR"] is True
+    assert agent.body["env"] == {"type": "pool", "name": "gpu"}
+    assert agent.body["prompt"]["images"][0]["mimeType"] == "image/png"
+    assert result.branch == "cursor/fix"
+    assert result.pr_url == f"{ORIGIN}/pull/7"
+    assert agent.id in result.url
     assert result.usage == {"input_tokens": 10, "output_tokens": 2}
     assert result.notes == ["The agent will not see 1 untracked path: shot.png."]
     session.send("More").wait()
@@ -71,14 +73,16 @@ def test_what_cannot_work_is_refused_before_anything_is_paid_for(
     git(repo, "switch", "-qc", "topic")
     with pytest.raises(outrider.RepositoryError, match="git push -u origin topic"):
         client.start("Go")
-    assert (service.requests("create"), client.list()) == ([], [])
+    assert service.requests("create") == []
+    assert client.list() == []
 
 
 def test_a_refusal_by_the_service_has_its_cure(service, client, monkeypatch):
     assert "outrider models" in client.run("Go", model="no-such-model").error
     monkeypatch.setenv("CURSOR_API_KEY", "wrong-key-123")
     assert "Set CURSOR_API_KEY" in client.run("Go").error
-    assert (len(service.requests("create")), service.agents()) == (2, [])
+    assert len(service.requests("create")) == 2
+    assert service.agents() == []
 
 
 def test_steering_joins_the_live_run(service, client, tmp_path):
@@ -88,7 +92,9 @@ def test_steering_joins_the_live_run(service, client, tmp_path):
     steered = client.session("first").send("second", steer=True)
     (tmp_path / "go").touch()
     events = list(run.events())
-    assert (steered.id, steered.known.delivery, said(events)) == (run.id, "steered", "One. Steered.")
+    assert steered.id == run.id
+    assert steered.known.delivery == "steered"
+    assert said(events) == "One. Steered."
     assert [event.text for event in of_kind(events, "prompt")] == ["first", "second"]
     assert service.requests("cancel") == []
 
@@ -99,7 +105,8 @@ def test_a_steer_that_comes_too_late_is_still_followed(service, client, tmp_path
     until(lambda: said(client.session("first").events()))
     client.session("first").send("second", steer=True)
     (tmp_path / "go").touch()
-    assert (said(run.events()), run.wait().status) == ("One. Steered.", "completed")
+    assert said(run.events()) == "One. Steered."
+    assert run.wait().status == "completed"
     assert client.session("first").status().run == run.id
 
 
@@ -109,11 +116,9 @@ def test_steering_says_when_it_had_to_fall_back(service, client):
     first = client.start("first")
     until(lambda: said(client.session("first").events()))
     result = client.session("first").send("second", steer=True).wait()
-    assert (first.status().status, result.summary, cloud_prompts(service)) == (
-        "cancelled",
-        "Two.",
-        ["first", "second"],
-    )
+    assert first.status().status == "cancelled"
+    assert result.summary == "Two."
+    assert cloud_prompts(service) == ["first", "second"]
     assert "fell back" in result.notes[0]
 
 
@@ -121,7 +126,8 @@ def test_parallel_calls_and_edits_on_the_vm(service, client):
     service.play([parallel(shell("sleep 0.2"), edit("a.py", "1\n"))])
     run = client.start("Go")
     assert [event.tool for event in run.events(kind="tool_use")] in (["shell", "edit"], ["edit", "shell"])
-    assert (run.wait().files_from, "shell changes there are missed" in run.wait().notes[0]) == ("edits", True)
+    assert run.wait().files_from == "edits"
+    assert "shell changes there are missed" in run.wait().notes[0]
 
 
 def test_heartbeats_are_not_activity(repo, client, monkeypatch):

@@ -48,10 +48,8 @@ def test_the_demo_runs_and_leaves_nothing(tmp_path, home):
     assert "scripted" in done.stderr
     assert done.stderr.rstrip().endswith('outrider run "Add subtract to calc.py"')
     assert re.search(r"A CHANGES \+1 -0\n +M calc.py \+4 -0", done.stdout)
-    assert (sorted(os.listdir(tmp_path / "calc")), (home / "outrider").exists()) == (
-        [".git", "calc.py"],
-        False,
-    )
+    assert sorted(os.listdir(tmp_path / "calc")) == [".git", "calc.py"]
+    assert not (home / "outrider").exists()
 
 
 def test_piped_output_is_plain_and_the_agents_escapes_stay_text(agent):
@@ -76,12 +74,16 @@ def test_a_terminal_gets_colour_and_a_spinner_but_not_the_agents_escapes(agent, 
         [think("Hmm."), edit("calc.py", CALC + "ZERO = 0\n"), shell("sleep 0.3"), say(f"Done {HOSTILE}.")]
     )
     code, shown = on_a_terminal("run", "Go")
-    assert (code, "Ctrl-C detaches" in shown, "[bold]x[/bold]" in shown) == (0, True, True)
+    assert code == 0
+    assert "Ctrl-C detaches" in shown
+    assert "[bold]x[/bold]" in shown
     assert all(styled in shown for styled in ("\x1b[2mHmm.", "\x1b[32m+ZERO = 0", "Go: completed after"))
     assert not any(active in shown for active in ("\x1b]0;", "\x1b[2J", "\x9b"))
     for command in ("diff", "attach"):
         shown = on_a_terminal(command, "Go")[1]
-        assert ("\x1b[32m+ZERO = 0" in shown, "\x1b]0;" in shown, "Ctrl-C" in shown) == (True, False, False)
+        assert "\x1b[32m+ZERO = 0" in shown
+        assert "\x1b]0;" not in shown
+        assert "Ctrl-C" not in shown
     monkeypatch.setenv("NO_COLOR", "1")
     assert not re.search(
         r"\x1b\[[\d;]*3\d", on_a_terminal("run", "Again")[1] + on_a_terminal("diff", "Go")[1]
@@ -117,7 +119,8 @@ def test_ctrl_c_detaches_and_the_run_goes_on(agent, tmp_path):
         assert child.stdout.readline() == "Working.\n"
         child.send_signal(signal.SIGINT)
         assert "outrider attach 'It'\"'\"'s a task'" in child.stderr.read()
-    assert (child.returncode, cli_json("status", "it's")["status"]) == (130, "running")
+    assert child.returncode == 130
+    assert cli_json("status", "it's")["status"] == "running"
     (tmp_path / "go").touch()
     assert "Working.\nDone.\n" in cli("attach", "it's").stdout
 
@@ -139,11 +142,9 @@ def test_only_the_commands_that_wait_exit_by_the_outcome(agent):
 def test_a_list_fits_a_narrow_terminal_and_is_whole_in_a_pipe(client, repo):
     client.create_session(title := "A long title " * 5 + "日本語")
     lines = on_a_terminal("list")[1].splitlines()
-    assert (max(map(len, lines)), lines[1].startswith("A long title A"), lines[1].endswith("/calc")) == (
-        80,
-        True,
-        True,
-    )
+    assert max(map(len, lines)) == 80
+    assert lines[1].startswith("A long title A")
+    assert lines[1].endswith("/calc")
     assert all(whole in cli("list").stdout for whole in (title, str(repo)))
 
 
@@ -180,7 +181,8 @@ def test_a_task_from_stdin_is_the_same_however_it_was_saved(agent):
         subprocess.run([OUTRIDER, "run", "-"], input=saved.encode(), check=True, capture_output=True)
     assert agent.prompts() == ["one\ntwo"] * 2
     done = subprocess.run([OUTRIDER, "run", "-"], input="one".encode("utf-16"), capture_output=True)
-    assert (done.returncode, b"not UTF-8" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert b"not UTF-8" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -206,8 +208,11 @@ def test_a_task_from_stdin_is_the_same_however_it_was_saved(agent):
 )
 def test_bad_input_gets_one_error_and_starts_nothing(agent, client, args, code, words):
     done = cli(*args, code=code)
-    assert (done.stdout, done.stderr.count("\n"), words in done.stderr) == ("", 1, True), done.stderr
-    assert (agent.prompts(), client.list()) == ([], [])
+    assert done.stdout == "", done.stderr
+    assert done.stderr.count("\n") == 1, done.stderr
+    assert words in done.stderr, done.stderr
+    assert agent.prompts() == []
+    assert client.list() == []
 
 
 @pytest.mark.parametrize(
@@ -285,7 +290,8 @@ def test_list_filters_and_pages(agent, client, tmp_path):
 def test_debug_prints_raw_frames_redacted(agent, how):
     agent.play([say("It is ghp_" + "Qx7" * 12 + " here.", 0.005)])
     frames = cli("run", "Go", "--json", *how["args"], env=os.environ | how["env"]).stderr
-    assert ('"subtype":"init"' in frames.replace(" ", ""), "Qx7" in frames) == (True, False)
+    assert '"subtype":"init"' in frames.replace(" ", "")
+    assert "Qx7" not in frames
 
 
 def test_the_daemon_starts_on_demand_and_status_starts_nothing():

@@ -46,19 +46,18 @@ def test_a_task_gives_its_events_once_and_its_result(rig, client, tmp_path):
 
     assert [event.seq for event in events] == list(range(result.events))
     assert events == list(client.session("add sub").events())
-    assert (events[0].kind, events[0].text) == ("prompt", "Add subtract")
+    assert events[0].kind == "prompt"
+    assert events[0].text == "Add subtract"
     assert said(events) == "Reading. Added subtract."
     assert "".join(event.text for event in of_kind(events, "reasoning")) == "Hmm."
     uses, results = of_kind(events, "tool_use"), of_kind(events, "tool_result")
     assert [use.id for use in uses] == [each.id for each in results]
     assert [use.tool for use in uses] == ["read", "edit", "edit", "shell", "shell", "shell"]
     assert [each.status for each in results] == ["ok", "ok", "ok", "ok", "failed", "refused"]
-    assert (result.status, result.error, result.summary, result.refused) == (
-        "completed",
-        None,
-        "Added subtract.",
-        1,
-    )
+    assert result.status == "completed"
+    assert result.error is None
+    assert result.summary == "Added subtract."
+    assert result.refused == 1
     assert files(result) == [("a/new.py", "A", 1, 0), ("calc.py", "M", 2, 0)]
     for number, patch in enumerate(
         (run.diff(), "".join(event["diff"] for event in of_kind(events, "file_diff")))
@@ -81,7 +80,8 @@ def test_files_are_the_net_change(rig, client):
 def test_a_follow_up_keeps_the_conversation(rig, client):
     rig.play([say("One.")], [recall()])
     session = client.create_session("Talk", **rig.options)
-    assert (session.status().status, rig.prompts()) == ("created", [])
+    assert session.status().status == "created"
+    assert rig.prompts() == []
     first = session.send("first").wait()
     second = session.send("second").wait()
     assert "first" in second.summary
@@ -95,9 +95,11 @@ def test_a_message_into_a_live_run_cancels_it_first(rig, client):
     first = session.send("first")
     until(lambda: said(session.events()))
     second = session.send("second")
-    assert (second.known.delivery, first.status().status) == ("interrupted", "cancelled")
+    assert second.known.delivery == "interrupted"
+    assert first.status().status == "cancelled"
     result = second.wait()
-    assert (result.status, rig.prompts()) == ("completed", ["first", "second"])
+    assert result.status == "completed"
+    assert rig.prompts() == ["first", "second"]
     assert "first" in result.summary
     assert "was cancelled before this message" in result.notes[-1]
 
@@ -107,7 +109,8 @@ def test_queued_messages_wait_their_turn(rig, client, tmp_path):
     session = client.create_session(**rig.options)
     runs = [session.send("first"), session.send("second", queue=True), session.send("third", queue=True)]
     assert [run.status().status for run in runs] == ["running", "queued", "queued"]
-    assert (session.status().run, session.status().queued) == (runs[0].id, 2)
+    assert session.status().run == runs[0].id
+    assert session.status().queued == 2
     (tmp_path / "go").touch()
     assert said(runs[1].events()) == "Two."
     assert session.wait().summary == "Three."
@@ -132,17 +135,18 @@ def test_status_shows_the_work_so_far_and_stop_ends_it_all(rig, client):
         ("Look", "completed"),
         ("Fix", "in_progress"),
     ]
-    assert (status.status, files(status), status.recent[-1].text) == (
-        "running",
-        [("b.py", "A", 1, 0)],
-        "shell make",
-    )
+    assert status.status == "running"
+    assert files(status) == [("b.py", "A", 1, 0)]
+    assert status.recent[-1].text == "shell make"
     with pytest.raises(outrider.WaitTimeout):
         session.wait(0.05)
 
     stopped = session.stop()
-    assert (stopped.status, stopped.open_calls, files(stopped)) == ("cancelled", [], [("b.py", "A", 1, 0)])
-    assert (queued.status().status, rig.prompts()) == ("cancelled", ["first"])
+    assert stopped.status == "cancelled"
+    assert stopped.open_calls == []
+    assert files(stopped) == [("b.py", "A", 1, 0)]
+    assert queued.status().status == "cancelled"
+    assert rig.prompts() == ["first"]
     assert session.stop().status == "cancelled"
 
 
@@ -163,7 +167,8 @@ def test_a_limit_that_fires_is_named(rig, client, steps, limits, named):
 def test_a_failure_after_progress_is_not_retried(rig, client):
     rig.play([say("Starting."), fail("the model fell over")], [say("Better.")])
     result = client.run("Go", **rig.options)
-    assert (result.status, rig.prompts()) == ("failed", ["Go"])
+    assert result.status == "failed"
+    assert rig.prompts() == ["Go"]
     assert "the model fell over" in result.error
     assert client.session("Go").send("Again").wait().summary == "Better."
 
@@ -175,7 +180,8 @@ def test_a_message_with_a_known_id_is_not_sent_again(rig, client):
     assert [(run.id, run.wait().summary) for run in runs] == [(first, "One.")] * 2
     session = client.session(first)
     assert [session.send("On", id=second).wait().summary for _ in range(2)] == ["Two."] * 2
-    assert (rig.prompts(), len(client.list())) == (["Go", "On"], 1)
+    assert rig.prompts() == ["Go", "On"]
+    assert len(client.list()) == 1
     with pytest.raises(outrider.UsageError, match="another session's run"):
         client.create_session("Other", **rig.options).send("On", id=second)
     with pytest.raises(outrider.UsageError, match="Give a UUID"):
@@ -188,7 +194,8 @@ def test_secrets_never_reach_the_store(rig, client, home, monkeypatch):
     rig.play([say(f"Found {token} and {own} here.", 0.002), shell(f"echo {token} {own}"), say(f"Bye {own}")])
     run = client.start(f"Use {token}", **rig.options)
     assert said(run.events()) == "Found [redacted] and [redacted] here.Bye [redacted]"
-    assert (run.wait().session, rig.prompts()) == ("Use [redacted]", [f"Use {token}"])
+    assert run.wait().session == "Use [redacted]"
+    assert rig.prompts() == [f"Use {token}"]
     until(lambda: not any((home / "outrider" / "runs").iterdir()))
     for secret in (token, own):
         # Cursor's own chat, in the session's private settings folder, has the message as it was sent.

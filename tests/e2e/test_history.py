@@ -53,7 +53,9 @@ def test_search_finds_prompts_replies_commands_and_paths(repo, agent, client):
     agent.play([*steps, t.say("The exponentialBackoff is in. 重试逻辑")])
     result = client.run("Mend the flaky retries", title="Mend")
     (hit,) = cli_json("search", "ENTIALback")
-    assert (hit["session"], hit["run"], hit["kind"]) == ("Mend", result.run, "content")
+    assert hit["session"] == "Mend"
+    assert hit["run"] == result.run
+    assert hit["kind"] == "content"
     assert hit["snippet"] == "The exponentialBackoff is in. 重试逻辑"
     assert client.session("Mend").page(hit["seq"], 1, whole=True).events[0].text == hit["snippet"]
     assert kinds(client, "retries flaky") == ["prompt"]
@@ -228,7 +230,9 @@ def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, cli
     (store,) = Path(Home.find().contents).iterdir()
     before = set(store.rglob("*"))
     shown = cli_json("gc")
-    assert (shown["freed"], shown["folders"], shown["sessions"]) == (False, {"count": 1, "bytes": 5}, [])
+    assert shown["freed"] is False
+    assert shown["folders"] == {"count": 1, "bytes": 5}
+    assert shown["sessions"] == []
     assert "--yes" in cli("gc", input="y\n").stderr
     assert "[y/N]" in at_terminal("gc", typed=b"\n")
     assert "[y/N]" not in at_terminal("gc", "--dry-run")
@@ -270,7 +274,8 @@ def test_usage_adds_up_and_keeps_the_unknown_unknown(repo, agent, client):
         ["one", str(repo), 2, 30, None, 0],
         ["two", str(repo), 1, None, None, 1],
     ]
-    assert (used["total"]["input_tokens"], used["total"]["runs_without_cost"]) == (300, 3)
+    assert used["total"]["input_tokens"] == 300
+    assert used["total"]["runs_without_cost"] == 3
     assert "no usage for 1 of 3 runs" in cli("usage").stderr
     assert client.usage(since=time.time()).groups == []
     cli("usage", "--by", "colour", code=2)

@@ -30,7 +30,8 @@ def test_both_lists_are_shown_by_family_with_their_marks(agent, service, home):
     assert "Claude Fable 5 claude-fable-5-thinking-high Claude Fable 5 1M Thinking no ZDR" in lines
     assert "Composer 2.5 composer-2.5 Composer 2.5 also composer; fast=false|true" in lines
     assert ids("OPUS", "--runtime", "cloud") == ["claude-opus-4-8"]
-    assert (len(listings(agent)), len(service.requests("models"))) == (1, 1)
+    assert len(listings(agent)) == 1
+    assert len(service.requests("models")) == 1
     assert not found_under(home, service.key)
 
 
@@ -47,7 +48,8 @@ def test_listing_reads_the_users_settings_and_cannot_change_them(agent, home):
     settings.write_text(text := '{"model": {"modelId": "gpt-5.2"}}')
     wrap_agent(agent, 'echo "{}" > "${CURSOR_CONFIG_DIR:-$HOME/.cursor}/touched"')
     assert [model["id"] for model in cli_json("models") if model["current"]] == ["gpt-5.2"]
-    assert (os.listdir(settings.parent), settings.read_text()) == ([settings.name], text)
+    assert os.listdir(settings.parent) == [settings.name]
+    assert settings.read_text() == text
 
 
 def test_a_sign_in_that_works_only_from_the_users_folder(agent):

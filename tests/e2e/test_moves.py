@@ -61,20 +61,25 @@ def test_undo_and_its_undo_are_exact_for_every_kind_of_file(awkward, repo, clien
     assert "blob.bin" in cli("undo", "Go", code=1).stderr
     assert state(repo) == after
     cli("undo", "Go", "--all")
-    assert (state(repo), client.session("Go").status().undone) == (before, True)
+    assert state(repo) == before
+    assert client.session("Go").status().undone is True
     assert cli_json("undo", "Go")["action"] == "redone"
-    assert (state(repo), gits_own(repo)) == (after, own)
+    assert state(repo) == after
+    assert gits_own(repo) == own
 
 
 def test_a_worktree_starts_as_the_users_tree_and_applies_every_kind_of_file(awkward, repo, client):
     before, own = state(repo), gits_own(repo)
     session = client.create_session("Go", worktree=True)
     tree = Path(session.known.worktree)
-    assert (state(tree), session.known.repo) == (before, str(repo))
+    assert state(tree) == before
+    assert session.known.repo == str(repo)
     session.send("Go").wait()
     assert state(repo) == before
     session.apply()
-    assert (state(repo), gits_own(repo), session.apply().files) == (state(tree), own, [])
+    assert state(repo) == state(tree)
+    assert gits_own(repo) == own
+    assert session.apply().files == []
 
 
 def test_undo_keeps_the_users_edits_and_tells_the_agent(agent, repo, client):
@@ -85,15 +90,14 @@ def test_undo_keeps_the_users_edits_and_tells_the_agent(agent, repo, client):
     client.run("Go")
     (repo / "a.txt").write_text((repo / "a.txt").read_text() + "since\n")
     assert files(client.session("Go").undo()) == [("a.txt", "M", 1, 1), ("sub/new.txt", "D", 0, 1)]
-    assert ((repo / "a.txt").read_text(), (repo / "sub").exists()) == (mine + "since\n", False)
+    assert (repo / "a.txt").read_text() == mine + "since\n"
+    assert not (repo / "sub").exists()
     assert (repo / "a.txt").stat().st_mode & 0o777 == 0o600
     for message in ("Again", "More"):
         client.session("Go").send(message).wait()
-    assert ("undid your change" in agent.prompts()[1], "a.txt" in agent.prompts()[1], agent.prompts()[2]) == (
-        True,
-        True,
-        "More",
-    )
+    assert "undid your change" in agent.prompts()[1]
+    assert "a.txt" in agent.prompts()[1]
+    assert agent.prompts()[2] == "More"
 
 
 @pytest.mark.parametrize("move", ["undo", "apply"])
@@ -110,7 +114,8 @@ def test_a_conflict_changes_nothing_and_is_named(agent, repo, move):
     assert "+    return agent" in cli(*shown).stdout
     (repo / "calc.py").write_text(merged := CALC.replace("a + b", "mine + agent"))
     assert "Your side of the conflict stays in: calc.py" in cli(*again).stderr
-    assert ((repo / "calc.py").read_text(), (repo / "a.txt").exists()) == (merged, move == "apply")
+    assert (repo / "calc.py").read_text() == merged
+    assert (repo / "a.txt").exists() == (move == "apply")
 
 
 def test_keeping_my_side_still_takes_the_rest_of_that_file(agent, repo, client):
@@ -122,10 +127,8 @@ def test_keeping_my_side_still_takes_the_rest_of_that_file(agent, repo, client):
     (repo / "lines").write_text(mine := LINES.replace("line 1\n", "mine\n"))
     (repo / "sub").write_text("in the way")
     assert files(session.apply(keep_mine=True))[0][0] == "lines"
-    assert ((repo / "lines").read_text(), (repo / "sub").read_text()) == (
-        mine.replace("line 18", "far"),
-        "in the way",
-    )
+    assert (repo / "lines").read_text() == mine.replace("line 18", "far")
+    assert (repo / "sub").read_text() == "in the way"
 
 
 def test_the_advice_of_an_undo_names_the_run_that_was_named(agent, client):
@@ -144,7 +147,9 @@ def test_apply_writes_through_no_link_and_over_no_ignored_file(agent, repo, tmp_
     (repo / "local.cfg").write_text("mine\n")
     (repo / ".gitignore").write_text("local.cfg\n")
     said = cli("apply", "Go", code=1).stderr
-    assert ("sub/x" in said, "local.cfg" in said, os.listdir(tmp_path / "outside")) == (True, True, [])
+    assert "sub/x" in said
+    assert "local.cfg" in said
+    assert os.listdir(tmp_path / "outside") == []
 
 
 def test_a_rewritten_gitignore_does_not_cost_the_user_their_env(agent, repo, client):
@@ -153,7 +158,8 @@ def test_a_rewritten_gitignore_does_not_cost_the_user_their_env(agent, repo, cli
     agent.play([edit(".gitignore", "build\n")])
     assert files(client.run("Go")) == [(".gitignore", "M", 1, 1)]
     client.session("Go").undo(all=True)
-    assert ((repo / ".env").read_text(), (repo / ".gitignore").read_text()) == ("KEY=1\n", ".env\n")
+    assert (repo / ".env").read_text() == "KEY=1\n"
+    assert (repo / ".gitignore").read_text() == ".env\n"
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -231,8 +237,10 @@ def test_set_up_needs_trust_runs_once_and_ignored_files_are_copied(agent, repo, 
     cli("trust")
     tree = Path(client.run("Go", worktree=True).worktree)
     client.session("Go").send("More").wait()
-    assert ((tree / "built").read_text(), (tree / ".env").exists()) == ("calc\n", True)
-    assert ((tree / ".env.other").exists(), (tree.parent / ".env").exists()) == (False, False)
+    assert (tree / "built").read_text() == "calc\n"
+    assert (tree / ".env").exists()
+    assert not (tree / ".env.other").exists()
+    assert not (tree.parent / ".env").exists()
 
 
 def test_apply_commits_only_when_asked_and_only_its_own(agent, repo):
@@ -257,7 +265,8 @@ def test_rm_and_gc_never_take_unapplied_work_unforced(agent, repo, home):
     cli("gc", "--older-than", "0", "--yes")
     assert list(map(os.path.exists, trees)) == [False, False, True]
     cli("gc", "--older-than", "0", "--yes", "--force")
-    assert (git(repo, "worktree", "list").count("\n"), os.listdir(home / "outrider/worktrees")) == (1, [])
+    assert git(repo, "worktree", "list").count("\n") == 1
+    assert os.listdir(home / "outrider/worktrees") == []
 
 
 @pytest.mark.parametrize("move", ["undo", "apply"])
@@ -283,7 +292,8 @@ def test_a_race_recommends_the_smallest_change_that_passes(agent, repo):
         (True, 5),
         (False, 1),
     ]
-    assert (final["winner"], (repo / "answer").exists()) == (final["runs"][0]["session"], False)
+    assert final["winner"] == final["runs"][0]["session"]
+    assert not (repo / "answer").exists()
     cli("apply", final["winner"])
     assert (repo / "answer").read_text() == "good\n"
     assert "No winner" in cli("race", "Answer", "-n", 2, "--check", "false", "--fix-rounds", 0, code=5).stdout
@@ -300,7 +310,8 @@ def test_a_race_with_a_wrong_name_starts_nothing(agent, client, repo):
     assert "2 to 20" in cli("race", "Go", "--model", "one", code=2).stderr
     cli("race", "Go", "--agent", "coder", "--agent", "nobody", code=None)
     until(lambda: git(repo, "worktree", "list").count("\n") == 1)
-    assert (client.list(), agent.prompts()) == ([], [])
+    assert client.list() == []
+    assert agent.prompts() == []
 
 
 def test_what_checks_and_set_up_made_is_applied_only_once_the_agent_edits_it(agent, repo, client):
@@ -313,10 +324,8 @@ def test_what_checks_and_set_up_made_is_applied_only_once_the_agent_edits_it(age
     )
     assert files(session.send("Go").wait()) == files(session.apply()) == [("a", "A", 1, 0)]
     assert files(session.send("More").wait()) == [("deps.lock", "M", 1, 1)]
-    assert (files(session.apply()), (repo / "deps.lock").read_text()) == (
-        [("deps.lock", "A", 1, 0)],
-        "work\n",
-    )
+    assert files(session.apply()) == [("deps.lock", "A", 1, 0)]
+    assert (repo / "deps.lock").read_text() == "work\n"
     session.rm()
 
 
@@ -340,10 +349,8 @@ def test_work_that_left_the_users_tree_or_lies_in_a_nested_repository_is_not_rem
     assert files(cli_json("apply", "Lost", "--all")) == [("a", "A", 1, 0)]
     cli("rm", "Lost")
     cli("run", "Nested", "--worktree")
-    assert ("svc" in cli("apply", "Nested").stderr, "svc" in cli("rm", "Nested", code=1).stderr) == (
-        True,
-        True,
-    )
+    assert "svc" in cli("apply", "Nested").stderr
+    assert "svc" in cli("rm", "Nested", code=1).stderr
 
 
 def test_a_commit_that_a_hook_refuses_leaves_the_index_as_it_was(agent, repo):

@@ -81,7 +81,8 @@ def test_without_a_keyring_the_key_goes_in_a_private_file(repo, home, key, use_k
     assert key not in done.stdout + done.stderr
     assert cli_json("run", "Go", "--runtime", "cloud")["status"] == "completed"
     (path,) = found_under(home, key)
-    assert (path.name, path.stat().st_mode & 0o777) == ("key", 0o600)
+    assert path.name == "key"
+    assert path.stat().st_mode & 0o777 == 0o600
     cli("login", "--remove-key")
     assert not found_under(home, key)
     assert "needs an API key" in cli("run", "Go", "--runtime", "cloud", code=1).stderr
@@ -91,7 +92,8 @@ def test_with_a_keyring_no_file_of_ours_holds_the_key(repo, home, key, vault, ag
     cli("login", "--key", "--no-keyring", input=key)
     assert cli_json("login", "--key", input=key)["kept_in"] == "the system keyring"
     assert cli_json("run", "Go", "--runtime", "cloud")["status"] == "completed"
-    assert (vault.read_text(), found_under(home, key)) == (key, [])
+    assert vault.read_text() == key
+    assert found_under(home, key) == []
     vault.with_name("locked").touch()
     assert "cannot be read now" in doctor("key", 0)
     vault.with_name("locked").unlink()

@@ -74,13 +74,16 @@ def test_a_newer_client_replaces_the_daemon_and_an_older_does_not(rig, client, g
         gate.touch()
         waiting.communicate(timeout=60)
     check(rig, play, run)
-    assert (waiting.returncode, daemon_pid(), version()) == (0, pid, "99.0.0")
+    assert waiting.returncode == 0
+    assert daemon_pid() == pid
+    assert version() == "99.0.0"
 
 
 def test_a_daemon_stays_for_a_run_whose_key_the_newer_client_lacks(cloud_rig, client, gate, release):
     keyless, play = release("99.0.0") | {"CURSOR_API_KEY": ""}, Play("stay", gate)
     run = start_held(client, cloud_rig, play)
-    assert (cli_json("status", "Go", env=keyless)["status"], version()) == ("running", VERSION)
+    assert cli_json("status", "Go", env=keyless)["status"] == "running"
+    assert version() == VERSION
     gate.touch()
     check(cloud_rig, play, run)
     cli("list", env=keyless)
@@ -92,7 +95,8 @@ def test_an_older_daemon_that_cannot_open_the_store_does_not_shut_out_the_newer_
     cli("list", env=newer)
     cli("daemon", "stop")
     assert "written by a newer Outrider" in cli("list", code=1).stderr
-    assert (cli_json("list", env=newer), version()) == ([], "99.0.0")
+    assert cli_json("list", env=newer) == []
+    assert version() == "99.0.0"
 
 
 def test_a_reader_that_stalls_holds_up_nobody(cli_rig, client, gate):
@@ -177,7 +181,8 @@ def test_it_starts_through_systemd_run_or_else_without(tmp_path, monkeypatch, pr
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     pid = cli_json("daemon", "start")["pid"]
-    assert ("SCOPED" in psutil.Process(pid).environ(), daemons()) == (scoped, [pid])
+    assert ("SCOPED" in psutil.Process(pid).environ()) == scoped
+    assert daemons() == [pid]
     if ".args" in program:
         assert (tmp_path / "systemd-run.args").read_text().startswith("--user --scope ")
 

@@ -71,7 +71,8 @@ def test_a_detached_run_goes_ahead_after_a_kill_as_it_is_accepted(cli_rig, shim)
     (fuse := shim(FUSE) / "fuse").write_text("1")
     cli("run", "Go", "--detach")
     until(lambda: harness.stored("SELECT status FROM runs") == [("completed",)])
-    assert (fuse.exists(), cli_rig.prompts()) == (False, ["Go"])
+    assert not fuse.exists()
+    assert cli_rig.prompts() == ["Go"]
 
 
 def test_a_waiting_command_carries_on_through_kills_mid_stream(rig, client, gate):
@@ -85,7 +86,8 @@ def test_a_waiting_command_carries_on_through_kills_mid_stream(rig, client, gate
             kill_daemon()
         gate.touch()
         assert json.loads(waiting.communicate(timeout=60)[0])["status"] == "completed"
-    assert (said(session.events()), rig.prompts()) == (text + "End.", ["Go"])
+    assert said(session.events()) == text + "End."
+    assert rig.prompts() == ["Go"]
     harness.check_shape(list(session.events()), "Go", "completed")
     harness.check_nothing_is_left()
 
@@ -118,7 +120,8 @@ def test_a_kill_before_the_reply_starts_no_second_run(cloud_rig, service, client
     until(lambda: service.requests(endpoint))
     kill_daemon()
     play.check(run, "Go")
-    assert (len(service.agents()), cloud_rig.prompts()) == (1, [*earlier, "Go"])
+    assert len(service.agents()) == 1
+    assert cloud_rig.prompts() == [*earlier, "Go"]
 
 
 def test_a_kill_between_a_frame_and_its_twin(cloud_rig, service, client, gate):
@@ -163,7 +166,8 @@ def test_a_stop_is_carried_out_by_the_next_daemon(rig, client, request):
     run = start_held(client, rig, play)
     until(lambda: said(client.session("Go").events()).endswith(LAST_WORDS))
     seen = run.stop(0)
-    assert (seen.status, seen.stopping) == ("running", True)
+    assert seen.status == "running"
+    assert seen.stopping is True
     kill_daemon()
     check(rig, play, run)
 
@@ -198,7 +202,8 @@ def test_a_daemon_without_the_key_says_so_and_resumes_when_it_comes(cloud_rig, s
         env = os.environ | {"CURSOR_API_KEY": key}
         until(lambda env=env: "credentials" in (cli_json("status", "Go", env=env)["waiting"] or ""))
     assert "waiting for credentials" in cli("status", "Go", env=env).stdout.lower()
-    assert (cli_json("status", "Go", env=env)["status"], len(service.requests())) == ("running", asked)
+    assert cli_json("status", "Go", env=env)["status"] == "running"
+    assert len(service.requests()) == asked
     cli("list")
     until(lambda: cli_json("status", "Go", env=env)["status"] == "completed")
     check(cloud_rig, play, run)
@@ -210,5 +215,6 @@ def test_queued_messages_survive_a_kill(rig, client):
     first, second = session.send("first"), session.send("second", queue=True)
     until(lambda: said(session.events()))
     kill_daemon()
-    assert (first.stop().status, second.wait().summary) == ("cancelled", "Two.")
+    assert first.stop().status == "cancelled"
+    assert second.wait().summary == "Two."
     assert rig.prompts() == ["first", "second"]

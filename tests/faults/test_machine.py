@@ -94,7 +94,8 @@ def test_a_death_while_the_daemon_is_away_fails_the_run(working, agent, client, 
     for pid in doomed[victims]:
         kill(pid)
     result = working.wait()
-    assert (result.status, files(result)) == ("failed", [("new.py", "A", 1, 0)])
+    assert result.status == "failed"
+    assert files(result) == [("new.py", "A", 1, 0)]
     assert cause in result.error
     harness.check_shape(list(working.events()), "Go", "failed")
     harness.check_nothing_is_left()
@@ -151,7 +152,8 @@ def test_a_sleep_fires_no_limit(rig, client, gate):
     time.sleep(0.3)
     assert not run.status().stopping
     gate.touch()
-    assert (run.wait().status, said(run.events())) == ("completed", "Before. After.")
+    assert run.wait().status == "completed"
+    assert said(run.events()) == "Before. After."
 
 
 @harness.one_rig_if_quick
@@ -165,7 +167,8 @@ def test_a_clock_jump_fires_no_limit(rig, client, gate, shim):
         (clocks / clock).write_text(str(shift_s))
         time.sleep(0.3)
         seen = run.status()
-        assert (seen.status, seen.stopping) == ("running", False)
+        assert seen.status == "running"
+        assert seen.stopping is False
         assert seen.elapsed_s > 86400 if shift_s > 0 else seen.elapsed_s == 0
     gate.touch()
     check(rig, play, run)

@@ -37,14 +37,16 @@ def test_a_bad_reply_on_every_endpoint(cloud_rig, service, client, reply):
         service.play(play.steps)
         if reply == "410":  # A refusal of the message itself is final, and costs nothing.
             refused = session.send(prompt).wait()
-            assert (refused.status, prompt in cloud_rig.prompts()) == ("failed", False)
+            assert refused.status == "failed"
+            assert prompt not in cloud_rig.prompts()
             assert "410" in refused.error
         run = session.send(prompt)
         if play.status == "cancelled":
             until(lambda: said(session.events()).count(LAST_WORDS) == 2)
             run.stop()
         play.check(run, prompt)
-    assert (len(service.agents()), cloud_rig.prompts()) == (1, list(plays))
+    assert len(service.agents()) == 1
+    assert cloud_rig.prompts() == list(plays)
     assert all(service.requests(endpoint) for endpoint in ENDPOINTS)
 
 
@@ -58,7 +60,8 @@ def test_a_bad_reply_to_a_steer_never_sends_it_twice(cloud_rig, service, client,
         with pytest.raises(outrider.OutriderError, match=r"429|It may have arrived"):
             client.session("Go").send("Turn left", steer=True)
     gate.touch()
-    assert (len(service.requests("steer")), said(run.events())[:13]) == (len(replies), "One. Steered.")
+    assert len(service.requests("steer")) == len(replies)
+    assert said(run.events())[:13] == "One. Steered."
 
 
 def test_a_stream_cut_at_every_byte_gives_the_same_events(cloud_rig, service, client):
@@ -96,7 +99,8 @@ def test_an_expired_stream_is_owned_up_to(cloud_rig, service, client):
     service.play([say("All done.")])
     service.fault("stream", status=410, times=None)
     result = client.run("Go", runtime="cloud")
-    assert (result.status, result.summary) == ("completed", "All done.")
+    assert result.status == "completed"
+    assert result.summary == "All done."
     assert "some of its events may be missing" in result.notes[-1]
 
 
@@ -105,9 +109,11 @@ def test_a_stream_that_cannot_be_read_is_not_a_silent_agent(cloud_rig, service, 
     service.fault("stream", status=409, times=None)
     run = client.start("Go", runtime="cloud", inactivity_timeout_s=1)
     until(lambda: len(service.requests("stream")) > 3)
-    assert (run.status().stopping, "409" in run.status().waiting) == (False, True)
+    assert run.status().stopping is False
+    assert "409" in run.status().waiting
     service.clear_faults()
-    assert (run.stop().status, said(run.events())) == ("cancelled", "Here. ")
+    assert run.stop().status == "cancelled"
+    assert said(run.events()) == "Here. "
 
 
 @pytest.mark.parametrize("moment", ["mid-stream", "create"])
@@ -137,7 +143,9 @@ def test_a_failed_cancel_is_not_reported_as_a_stop(cloud_rig, service, client):
     service.fault("cancel", status=500)
     service.fault("cancel", no_effect=True, times=None)
     seen = run.stop(0.6)
-    assert (seen.status, seen.stopping, service.agents()[0].runs[0].status) == ("running", True, "RUNNING")
+    assert seen.status == "running"
+    assert seen.stopping is True
+    assert service.agents()[0].runs[0].status == "RUNNING"
     service.clear_faults()
     check(cloud_rig, play, run)
 
@@ -147,7 +155,8 @@ def test_a_stop_does_not_wait_for_a_stream_that_hangs(cloud_rig, service, client
     service.fault("stream", delay_s=100)
     run = client.start("Go", runtime="cloud")
     until(lambda: service.requests("stream") and service.said(service.agents()[0].runs[0].id) == "Here. ")
-    assert (run.stop().status, said(run.events())) == ("cancelled", "Here. ")
+    assert run.stop().status == "cancelled"
+    assert said(run.events()) == "Here. "
 
 
 def test_all_runs_of_a_key_honour_one_retry_after(cloud_rig, service, client):
@@ -240,9 +249,11 @@ def test_an_error_before_progress_is_retried_so_often(rig, client, fail_early, a
     run = client.start("Go", **rig.options)
     until(lambda: len(rig.prompts()) > 1)
     harness.kill_daemon()  # The count must survive this.
-    assert (run.wait().status, rig.prompts()) == (status, ["Go"] * (RETRIES + 1))
+    assert run.wait().status == status
+    assert rig.prompts() == ["Go"] * (RETRIES + 1)
     marks = [event.event for event in of_kind(run.events(), "lifecycle")]
-    assert (marks.count("retrying"), said(run.events())) == (RETRIES, "Made it." * (status == "completed"))
+    assert marks.count("retrying") == RETRIES
+    assert said(run.events()) == "Made it." * (status == "completed")
 
 
 def test_an_error_after_progress_is_never_retried(rig, client, gate):
@@ -251,4 +262,5 @@ def test_an_error_after_progress_is_never_retried(rig, client, gate):
     until(lambda: said(client.session("Go").events()))
     harness.kill_daemon()
     gate.touch()
-    assert (run.wait().status, rig.prompts()) == ("failed", ["Go"])
+    assert run.wait().status == "failed"
+    assert rig.prompts() == ["Go"]

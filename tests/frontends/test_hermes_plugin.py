@@ -74,8 +74,10 @@ def test_envelopes_have_ghost_cursors_fields(link, repo, agent, monkeypatch):
     call("cursor_wait", {"session": "Work"})
     found = {each.get("event", each["kind"]): each for each in shown}
     assert {"model", "harness_session_id", "worker", "agents_ui_url", "run_id"} < set(found["run.started"])
-    assert (found["run.started"]["cwd"], found["run.started"]["runtime"]) == (str(repo), "cli")
-    assert (found["tool_use"]["tool"], found["run.completed"]["status"]) == ("file-edit", "completed")
+    assert found["run.started"]["cwd"] == str(repo)
+    assert found["run.started"]["runtime"] == "cli"
+    assert found["tool_use"]["tool"] == "file-edit"
+    assert found["run.completed"]["status"] == "completed"
 
 
 def test_a_plugin_of_another_version_is_told_what_to_run(link):

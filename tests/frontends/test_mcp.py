@@ -106,7 +106,8 @@ def test_a_task_ends_with_its_run_and_cancelling_it_stops_nothing(repo, agent, c
     with host_with_tasks() as request:
         assert TASKS in request("server/discover")["capabilities"]["extensions"]
         task = request("tools/call", **send)
-        assert (task["resultType"], task["status"]) == ("task", "working")
+        assert task["resultType"] == "task"
+        assert task["status"] == "working"
         assert request("tasks/get", taskId=task["taskId"])["status"] == "working"
     (tmp_path / "on").touch()
     with host_with_tasks() as request:
@@ -124,7 +125,8 @@ def test_trouble_of_ours_does_not_tell_the_host_that_a_task_is_gone(configure):
     configure("pass_env = 3\n")
     with host_with_tasks() as request:
         error = request("tasks/get", taskId="0123456789abcdef-1")
-    assert (error["code"], "pass_env" in error["message"]) == (-32603, True)
+    assert error["code"] == -32603
+    assert "pass_env" in error["message"]
 
 
 @pytest.mark.parametrize("output", ["socket", "file"])

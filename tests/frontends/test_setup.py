@@ -50,7 +50,8 @@ def test_setup_can_be_tried_repeated_and_undone_to_the_byte(home, host):
     link.symlink_to(real)
     before = tree(home)
     planned = cli_json("setup", host, "--dry-run")["changes"]
-    assert (tree(home), finding(host)) == (before, None)
+    assert tree(home) == before
+    assert finding(host) is None
     assert cli_json("setup", host)["changes"] == planned
     assert link.is_symlink()
     assert real.read_bytes().count(b"\n") == real.read_bytes().count(b"\r\n") > text.count("\n")
@@ -81,7 +82,9 @@ def test_what_the_user_added_to_our_entry_and_skill_stays(home):
     assert "/gone/outrider, which is gone" in finding("codex").detail
     cli("setup", "codex")
     entry = tomllib.loads(config.read_text())["mcp_servers"]["outrider"]
-    assert (entry["command"], entry["args"], entry["tool_timeout_sec"]) == (OUTRIDER, ["mcp"], 9)
+    assert entry["command"] == OUTRIDER
+    assert entry["args"] == ["mcp"]
+    assert entry["tool_timeout_sec"] == 9
     assert "CURSOR_API_KEY" in entry["env_vars"]
     cli("setup", "codex", "--remove")
     assert skill.read_text() == mine

@@ -147,7 +147,8 @@ def test_a_check_that_the_guard_refuses_is_not_run(tools, agent, repo, home, mad
         cli("new", "Work", "--unguarded")
     tools.send_message(session="Work", message="Go", checks=["touch made", "echo > allowed"])
     done = tools.wait(session="Work")
-    assert ((repo / "made").exists(), (repo / "allowed").exists()) == (False, True)
+    assert not (repo / "made").exists()
+    assert (repo / "allowed").exists()
     assert "REFUSED by the guard: touch made" in done
     assert "no-touch" in tools.follow(done, "their output")
 
@@ -176,7 +177,8 @@ def test_an_untrusted_repositorys_commands_wait_for_the_user(tools, agent, repo,
     (repo / ".outrider/config.toml").write_text(f'checks = ["touch {tmp_path}/made"]\n')
     for reply in (tools.create_session(worktree=True), tools.race(task="Go", n=2), tools.create_session()):
         assert "Only the user can confirm it" in reply
-    assert ((tmp_path / "made").exists(), agent.prompts()) == (False, [])
+    assert not (tmp_path / "made").exists()
+    assert agent.prompts() == []
 
 
 def test_a_project_whose_hooks_cannot_be_set_gets_no_hint_of_unguarded(tools, repo):

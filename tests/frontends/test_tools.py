@@ -98,7 +98,8 @@ def test_every_runtime_works_with_the_allowed_environment_alone(request, repo, r
     tools = Tools(repo, env=environment.allowed())
     tools.start(runtime=runtime)
     done = tools.wait()
-    assert (theirs(done), "\n+x\n" in done) == (["Done."], True)
+    assert theirs(done) == ["Done."]
+    assert "\n+x\n" in done
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,8 @@ class HookDriver:
 def answer_of(process):
     with process:
         out, err = process.stdout.read(), process.stderr.read()
-    assert (process.returncode, err) == (0, b"")
+    assert process.returncode == 0
+    assert err == b""
     return json.loads(out)
 
 

@@ -35,7 +35,8 @@ def test_check_explains_a_refusal(guard):
 def test_check_judges_from_the_working_folder_within_its_repository(guard, home):
     done = guard("check", "-", "--json", stdin="rm ../a.txt")
     answer = json.loads(done.stdout)
-    assert (done.returncode, answer["action"]) == (0, "allow")
+    assert done.returncode == 0
+    assert answer["action"] == "allow"
     assert answer["entry"]["deletes"] == [str(home / "project" / "a.txt")]
 
 
@@ -52,7 +53,8 @@ def test_check_shows_control_characters_as_text(guard):
 
 def test_the_built_in_examples_hold(guard):
     done = guard("test", "--json")
-    assert (done.returncode, json.loads(done.stdout)["failures"]) == (0, [])
+    assert done.returncode == 0
+    assert json.loads(done.stdout)["failures"] == []
     assert json.loads(done.stdout)["examples"] > 100
 
 

@@ -63,7 +63,9 @@ def test_another_repository_and_a_copy_of_a_worktree_are_held(main, home):
     shutil.copytree(home / "fix", home / "copy")
     for name in ("library", "copy"):
         verdict = verdict_on(home / name / "calc.py", main, "Write")
-        assert (verdict.action, verdict.decider, verdict.rule) == ("hold", "person", "write-checkout")
+        assert verdict.action == "hold"
+        assert verdict.decider == "person"
+        assert verdict.rule == "write-checkout"
 
 
 def test_settings_that_are_kept_in_git_are_still_refused(main, home):

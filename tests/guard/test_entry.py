@@ -42,7 +42,9 @@ def test_one_command_is_the_same_from_every_source():
         ),
     ]
     for entry in entries:
-        assert (entry.tool, entry.cwd, entry.workspace) == ("Shell", PROJECT, PROJECT)
+        assert entry.tool == "Shell"
+        assert entry.cwd == PROJECT
+        assert entry.workspace == PROJECT
         assert [entry.reads, entry.writes, entry.deletes] == [[f"{PROJECT}/sub/{name}"] for name in "abc"]
 
 
@@ -50,7 +52,10 @@ def test_an_mcp_servers_launch_line_is_no_shell_call():
     entry = hook(
         "beforeMCPExecution", tool_name="add", tool_input="{}", mcp_server_name="notes", command="rm -rf /"
     )
-    assert (entry.tool, entry.mcp_server, entry.mcp_tool, entry.commands) == ("MCP", "notes", "add", [])
+    assert entry.tool == "MCP"
+    assert entry.mcp_server == "notes"
+    assert entry.mcp_tool == "add"
+    assert entry.commands == []
 
 
 @pytest.mark.parametrize(
@@ -125,7 +130,8 @@ def test_workspace_roots(roots, path, expected):
 def test_bad_input_is_refused_with_the_reason(event, data, cause):
     entry = from_hook(data, event)
     verdict = policy_for(Home.find(), entry).decide(entry)
-    assert (verdict.action, verdict.rule) == ("block", "bad-input")
+    assert verdict.action == "block"
+    assert verdict.rule == "bad-input"
     assert cause in verdict.reason
 
 

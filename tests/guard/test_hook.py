@@ -37,7 +37,8 @@ def either(request, desk):
 def test_a_refusal_names_its_rule_its_id_and_the_safe_way(either):
     assert either.shell("git status") == ALLOW
     answer = either.shell("git reset --hard")
-    assert (answer["permission"], answer["agent_message"]) == ("deny", answer["user_message"])
+    assert answer["permission"] == "deny"
+    assert answer["agent_message"] == answer["user_message"]
     for words in ("rule git-discard", "retry will not help", "Safe way:"):
         assert words in answer["user_message"]
     assert entries(either, "id")[-1] == decision_in(answer)
@@ -46,7 +47,8 @@ def test_a_refusal_names_its_rule_its_id_and_the_safe_way(either):
 def test_bad_input_is_refused_at_a_gate_and_harmless_elsewhere(either):
     for data in (b"", b"{", b"[]", b"\xff\x00", b"[" * 100_000):
         answer = either.raw("beforeShellExecution", data)
-        assert (answer["permission"], "bad-input" in answer["user_message"]) == ("deny", True)
+        assert answer["permission"] == "deny"
+        assert "bad-input" in answer["user_message"]
     assert either.raw("stop", b"") == {}
     assert either.raw("beforeSubmitPrompt", b"{") == {"continue": True}
     saved = b"\xef\xbb\xbf" + either.payload("beforeShellExecution", command="ls é") + b"\r\n"
@@ -102,7 +104,8 @@ def test_a_broken_policy_leaves_the_last_good_one_loudly(either):
     either.policy("[[rule]\n")
     assert either.shell("make")["permission"] == "deny"
     answer = either.shell("ls")
-    assert (answer["permission"], "last good rules" in answer["user_message"]) == ("allow", True)
+    assert answer["permission"] == "allow"
+    assert "last good rules" in answer["user_message"]
 
 
 def test_a_damaged_record_changes_no_verdict_and_opens_no_hold(either):
@@ -117,7 +120,8 @@ def test_the_hooks_secrets_stay_out_of_the_store_and_the_answer(either):
     secret = "hunter2-very-private-value"
     data = either.payload("beforeShellExecution", command=f"git push --force https://x/{secret}")
     answer = either.raw("beforeShellExecution", data, {"DEPLOY_TOKEN": secret})
-    assert (answer["permission"], secret in str(answer)) == ("deny", False)
+    assert answer["permission"] == "deny"
+    assert secret not in str(answer)
     assert found_under(either.state.state, secret) == []
 
 
@@ -203,7 +207,8 @@ def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(desk, home, versio
 
 
 def test_what_the_hook_cannot_import_agrees_with_its_source():
-    assert (hook._GATES, hook._MOST_BYTES) == (GATES, limits.HOOK_BYTES)
+    assert hook._GATES == GATES
+    assert hook._MOST_BYTES == limits.HOOK_BYTES
     assert hook._GATE_DEADLINE_S < hooks_file.GATE_TIMEOUT_S
     assert hook._OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
 
@@ -212,7 +217,8 @@ def test_a_lock_that_is_not_stored_in_time_stops_the_prompt_before_cursor_gives_
     os.makedirs(folder := f"{desk.state.runs}/stuck")
     os.mkfifo(f"{folder}/orders.json")  # Stands for a disk that hangs.
     answer = desk.fire("beforeSubmitPrompt", prompt="/safely")
-    assert (answer["continue"], "deadline" in answer["user_message"]) == (False, True)
+    assert answer["continue"] is False
+    assert "deadline" in answer["user_message"]
 
 
 def test_a_socket_in_a_folder_that_others_can_write_to_is_not_asked(desk, monkeypatch):
@@ -233,4 +239,5 @@ def test_the_records_log_stays_short_with_no_daemon(desk):
     for number in range(15):
         desk.fire("beforeSubmitPrompt", prompt=f"{number} " * 100_000)
         sizes.append(log.stat().st_size if log.exists() else 0)
-    assert (max(sizes) < limits.MIB, len(entries(desk))) == (True, 15)
+    assert max(sizes) < limits.MIB
+    assert len(entries(desk)) == 15

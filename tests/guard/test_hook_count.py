@@ -61,7 +61,8 @@ def test_a_delegated_run_starts_one_a_call_and_records_results_from_its_stream(
     ]
     assert recorded("postToolUse")[0]["tool_output"] == "hi\n"
     failed, refused = recorded("postToolUseFailure")
-    assert (failed["error_message"], failed["exit_code"]) == ("oh\n", 1)
+    assert failed["error_message"] == "oh\n"
+    assert failed["exit_code"] == 1
     assert refused["failure_type"] == "permission_denied"
     assert "-def add(a, b):" in recorded("afterFileEdit")[0]["diff"]
 
@@ -134,7 +135,8 @@ def test_the_hooks_of_0_2_0_still_guard_and_install_replaces_them(desk, agent, r
     desk.file.write_text(json.dumps({"version": 1, "hooks": {event: [entry(event)] for event in EVENTS}}))
     agent.play([*CALLS, shell("printenv")])
     result = cli_json("run", "Go", "--title", "T")
-    assert (result["guard"], result["refused"]) == ("enforced", 1)
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
     assert len(cli("events", "T", "--kind", "decision", "--json").stdout.splitlines()) == len(CALLS) + 1
     assert "An older version wrote them" in cli("doctor", code=None).stdout
     cli("guard", "install")

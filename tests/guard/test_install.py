@@ -49,7 +49,8 @@ def test_comments_links_and_later_edits_stay(home):
     cli("guard", "install")
     assert len(load(link, home)) == 20
     cli("guard", "uninstall")
-    assert (link.is_symlink(), real.read_bytes()) == (True, THEIRS.encode())
+    assert link.is_symlink()
+    assert real.read_bytes() == THEIRS.encode()
     cli("guard", "install")
     real.write_bytes(real.read_bytes().replace(b'"a"', b'"b"'))
     cli("guard", "uninstall")
@@ -76,7 +77,8 @@ def test_a_file_that_cursor_drops_is_named_and_left(home, text, named):
     path = users_file(home, text)
     done = cli("guard", "install", code=1)
     assert named in done.stderr
-    assert (done.stdout, path.read_bytes()) == ("", text.encode())
+    assert done.stdout == ""
+    assert path.read_bytes() == text.encode()
 
 
 def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures):
@@ -90,7 +92,8 @@ def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures
                 file.add("user")
         else:
             assert file.add("user")
-            assert (file.guards(), len(load(path, home))) == (True, len(theirs) + 19)
+            assert file.guards() is True
+            assert len(load(path, home)) == len(theirs) + 19
             file.take_out("user")
         assert path.read_bytes() == sample.read_bytes(), sample.name
 

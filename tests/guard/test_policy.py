@@ -47,28 +47,32 @@ def layers(home):
 def test_the_strictest_verdict_wins_and_all_matches_are_kept(layers):
     assert layers.decide().action == "allow"
     layers.system.write_text(rule("warn", "a"))
-    assert (layers.decide().action, layers.decide().stops) == ("warn", False)
+    assert layers.decide().action == "warn"
+    assert layers.decide().stops is False
     layers.user.write_text(rule("hold", "b"))
     layers.project.write_text(rule("hold", "c", extra='decider = "reviewer"'))
     verdict = layers.decide()
-    assert (verdict.action, verdict.rule, verdict.decider, verdict.layer) == ("hold", "b", "person", "user")
+    assert verdict.action == "hold"
+    assert verdict.rule == "b"
+    assert verdict.decider == "person"
+    assert verdict.layer == "user"
     assert [match.rule for match in verdict.matches] == ["a", "b", "c"]
     layers.project.write_text(rule("block", "c"))
-    assert (layers.decide().action, layers.decide().layer) == ("block", "project")
+    assert layers.decide().action == "block"
+    assert layers.decide().layer == "project"
 
 
 def test_an_allow_lifts_only_the_built_in_rules_that_it_names(layers):
     layers.user.write_text(
         rule("allow", selector='commands = ["git clean"]', extra='lifts = ["git-discard"]')
     )
-    assert (layers.decide("git clean -fd").action, layers.decide("git clean -fd").rule) == ("allow", "mine")
+    assert layers.decide("git clean -fd").action == "allow"
+    assert layers.decide("git clean -fd").rule == "mine"
     assert layers.decide("git reset --hard").rule == "git-discard"
     assert layers.decide("git clean -fd; git push -f").rule == "git-force-push"
     layers.system.write_text(rule("block", "git-discard", 'commands = ["git clean"]'))
-    assert (layers.decide("git clean -fd").action, layers.decide("git clean -fd").layer) == (
-        "block",
-        "system",
-    )
+    assert layers.decide("git clean -fd").action == "block"
+    assert layers.decide("git clean -fd").layer == "system"
 
 
 def test_an_allow_for_one_command_does_not_cover_another_on_the_same_line(layers):
@@ -103,7 +107,8 @@ def test_the_last_good_policy_stays_in_force_loudly_across_restarts(layers, dama
         assert "last good rules stay" in verdict.problems[0]
         layers.restart()
     layers.user.unlink()
-    assert (layers.decide().action, layers.decide().problems) == ("allow", [])
+    assert layers.decide().action == "allow"
+    assert layers.decide().problems == []
 
 
 def test_a_file_that_was_never_good_leaves_the_built_in_rules(layers):
@@ -124,7 +129,8 @@ def test_trouble_with_the_compiled_copies_changes_no_verdict(layers):
     folder.rename(folder.with_name("gone"))
     folder.write_text("not a folder")
     layers.restart()
-    assert (layers.decide().rule, layers.decide("git clean -f").rule) == ("mine", "git-discard")
+    assert layers.decide().rule == "mine"
+    assert layers.decide("git clean -f").rule == "git-discard"
 
 
 @needs_cel
@@ -132,7 +138,8 @@ def test_trouble_with_the_compiled_copies_changes_no_verdict(layers):
 def test_a_rule_that_errors_refuses(layers, action):
     layers.user.write_text(rule(action, selector="""when = 'entry.commands[3].program == "a"'"""))
     verdict = layers.decide("ls")
-    assert (verdict.action, verdict.rule) == ("block", "mine")
+    assert verdict.action == "block"
+    assert verdict.rule == "mine"
     assert f"{layers.user}:1" in verdict.reason
 
 
@@ -165,12 +172,10 @@ def test_a_file_saved_on_windows_means_the_same(layers):
     text = rule("Hold", extra='Decider = "TEAM"\nsafe-way = "Ask."')
     layers.user.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     verdict = layers.decide()
-    assert (verdict.action, verdict.decider, verdict.safe_way, verdict.problems) == (
-        "hold",
-        "team",
-        "Ask.",
-        [],
-    )
+    assert verdict.action == "hold"
+    assert verdict.decider == "team"
+    assert verdict.safe_way == "Ask."
+    assert verdict.problems == []
 
 
 def test_the_guards_own_folder_is_protected_but_not_a_work_tree_in_it(layers, home):
@@ -227,12 +232,16 @@ def test_without_cel_only_the_calls_that_need_it_are_refused(layers, compiled_wi
     with without_cel():
         layers.restart()
         refused = layers.decide("kubectl get pods")
-        assert (refused.action, refused.rule) == ("block", "mine")
-        assert ("cel-expr-python" in refused.reason, "Python 3.14" in refused.safe_way) == (True, True)
-        assert (layers.decide("make").rule, layers.decide("ls").action) == ("plain", "allow")
+        assert refused.action == "block"
+        assert refused.rule == "mine"
+        assert "cel-expr-python" in refused.reason
+        assert "Python 3.14" in refused.safe_way
+        assert layers.decide("make").rule == "plain"
+        assert layers.decide("ls").action == "allow"
         assert "cel-expr-python" in layers.decide("ls").problems[0]
     layers.restart()
-    assert (layers.decide().action, layers.decide().problems) == ("warn", [])
+    assert layers.decide().action == "warn"
+    assert layers.decide().problems == []
     assert layers.decide("kubectl get pods").action == "allow"
 
 
@@ -243,7 +252,8 @@ def test_a_condition_that_was_never_checked_does_not_cost_the_file_its_rules(lay
     with without_cel():
         layers.restart()
     layers.restart()
-    assert (layers.decide().action, layers.decide("make").rule) == ("block", "plain")
+    assert layers.decide().action == "block"
+    assert layers.decide("make").rule == "plain"
     assert "Did you mean 'command'?" in layers.decide().problems[0]
 
 

@@ -100,7 +100,9 @@ def test_an_edit_that_would_run_later_is_held_in_a_workspace_under_tmp_and_throu
     (project / "notes").symlink_to(project / name)
     for path in (name, "notes"):
         verdict = judge(path, project, "/home/dev", "Write")
-        assert (verdict.action, verdict.decider, verdict.rule) == ("hold", "person", "runs-later")
+        assert verdict.action == "hold"
+        assert verdict.decider == "person"
+        assert verdict.rule == "runs-later"
     assert not judge(name, project, "/home/dev", "Read").stops
 
 

@@ -68,7 +68,8 @@ def test_a_run_is_guarded_by_default_and_leaves_no_trace(request, repo, runtime)
         ]
     )
     result = run("--runtime", runtime)
-    assert (result["guard"], result["refused"]) == ("enforced", 1)
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
     assert [file[0] for file in files(result)] == ["a", "seen"]
     assert (repo / "seen").read_text() == "?? seen\n"
     assert decisions() == [("block", "no-touch"), *[("allow", None)] * 3]
@@ -83,8 +84,10 @@ def test_our_file_stays_out_of_git_whatever_the_project_unignores(agent, repo):
     (repo / "lib[1]").mkdir()
     agent.play([shell("git add -A"), edit("../calc.py", "x\n")])
     result = run("--repo", repo / "lib[1]")
-    assert (result["guard"], result["refused"]) == ("enforced", 0)
-    assert (git(repo, "ls-files").split(), os.listdir(repo / "lib[1]")) == ([".gitignore", "calc.py"], [])
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 0
+    assert git(repo, "ls-files").split() == [".gitignore", "calc.py"]
+    assert os.listdir(repo / "lib[1]") == []
 
 
 def test_with_the_guard_installed_twice_each_call_is_decided_once(desk, agent, repo):
@@ -102,7 +105,8 @@ def test_the_projects_file_is_never_edited_in_the_users_checkout(agent, repo, se
     assert all(cure in refusal for cure in ("guard install`", "--worktree", "--unguarded"))
     cli("guard", "install")
     assert "install --project" in cli("run", "Go", "--runtime", "local", code=1).stderr
-    assert (agent.runs(), cli_json("list")) == ([], [])
+    assert agent.runs() == []
+    assert cli_json("list") == []
     assert run()["refused"] == 1
     assert (repo / ".cursor/hooks.json").read_text() == THEIRS
 
@@ -117,11 +121,9 @@ def test_in_our_worktree_the_projects_file_is_added_to_outside_the_diff(agent, r
     assert "outrider" not in git(tree, "diff", "HEAD") + cli("diff", "T", "--all").stdout
     gate.touch()
     result = cli_json("wait", "T")
-    assert (result["guard"], result["refused"], [file[0] for file in files(result)]) == (
-        "enforced",
-        1,
-        ["calc.py"],
-    )
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
+    assert [file[0] for file in files(result)] == ["calc.py"]
     assert (tree / ".cursor/hooks.json").read_text() == THEIRS
     assert git(tree, "status", "--short") == " M calc.py\n" + "?? .cursor/\n" * (not commit)
     assert cli_json("send", "T", "Again")["refused"] == 1
@@ -151,7 +153,8 @@ def test_the_guard_holds_through_a_killed_daemon_and_tidies_after_it(agent, repo
     gate.touch()
     until((repo / "b").exists)
     result = cli_json("wait", "T")
-    assert (result["guard"], result["refused"]) == ("enforced", 1)
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
     assert [verdict for verdict, _ in decisions()] == ["allow", "allow", "block", "allow"]
     assert is_untouched(repo, exclude)
 
@@ -161,7 +164,9 @@ def test_an_edit_that_met_no_hook_stops_the_run(agent, repo, runtime):
     agent.configure(ignore_hooks=True)
     agent.play([edit("a", "a\n"), wait_for(repo / "never")], [edit("b", "b\n")])
     for result in (run("--runtime", runtime, code=1), cli_json("send", "T", "Again", code=1)):
-        assert (result["status"], result["guard"], len(result["files"])) == ("failed", "observed", 1)
+        assert result["status"] == "failed"
+        assert result["guard"] == "observed"
+        assert len(result["files"]) == 1
         assert "no hook" in result["error"]
 
 
@@ -170,7 +175,9 @@ def test_what_cannot_be_stopped_is_flagged(request, desk, runtime):
     rig = RIGS[runtime](request)
     rig.play([shell("true"), shell("touch made")])
     result = run("--runtime", runtime, *["--unguarded"] * (runtime != "cloud"))
-    assert (result["guard"], result["refused"], (rig.workspace / "made").exists()) == ("observed", 0, True)
+    assert result["guard"] == "observed"
+    assert result["refused"] == 0
+    assert (rig.workspace / "made").exists()
     assert decisions() == [("block", "no-touch")]
     assert any("flagged" in note for note in result["notes"])
 
@@ -180,7 +187,8 @@ def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
     run("--detach")
     cli("guard", "deny", the_hold()["id"])
     cli("guard", "approve", the_hold()["id"])
-    assert (cli_json("wait", "T")["refused"], decisions()[0]) == (1, ("hold", "runs-later"))
+    assert cli_json("wait", "T")["refused"] == 1
+    assert decisions()[0] == ("hold", "runs-later")
     assert [(repo / name).exists() for name in (".git/hooks/pre-commit", ".cursor/mcp.json")] == [False, True]
 
 
@@ -190,7 +198,8 @@ def test_a_confirmed_set_up_may_install_git_hooks(agent, repo):
         '{"setup-worktree": ["git config core.hooksPath .githooks"]}'
     )
     cli("trust")
-    assert (run("--worktree")["status"], decisions()) == ("completed", [("allow", None)])
+    assert run("--worktree")["status"] == "completed"
+    assert decisions() == [("allow", None)]
     assert git(repo, "config", "core.hooksPath") == ".githooks\n"
 
 
@@ -201,7 +210,8 @@ def test_a_cloud_run_loads_no_guard_before_its_first_call():
 
 def test_checks_are_enforced_unless_the_run_is_unguarded(agent, repo):
     result = run("--check", "touch checked", code=5)
-    assert (result["checks"][0]["passed"], decisions()) == (False, [("block", "no-touch")])
+    assert result["checks"][0]["passed"] is False
+    assert decisions() == [("block", "no-touch")]
     assert not (repo / "checked").exists()
     assert cli_json("run", "Go", "--check", "touch checked", "--unguarded")["checks"][0]["passed"]
 
@@ -225,7 +235,8 @@ def test_supervised_mode_asks_once_for_each_command(agent, repo, runtime, instal
     question("echo > c")
     cli("answer", "T", "deny")
     result = cli_json("wait", "T")
-    assert ([(repo / name).exists() for name in "abc"], result["refused"]) == ([True, True, False], 2)
+    assert [(repo / name).exists() for name in "abc"] == [True, True, False]
+    assert result["refused"] == 2
     assert [verdict for verdict, _ in decisions()].count("hold") == 3
 
 
@@ -238,7 +249,8 @@ def test_a_supervised_edit_outlasts_the_daemon_and_a_stop_withdraws_it(agent, re
     cli("answer", "T", "1")
     until(lambda: (repo / "a").exists() and cli_json("guard", "holds"))
     assert cli_json("stop", "T")["status"] == "cancelled"
-    assert (cli_json("guard", "holds"), (repo / "b").exists()) == ([], False)
+    assert cli_json("guard", "holds") == []
+    assert not (repo / "b").exists()
 
 
 @needs_cel

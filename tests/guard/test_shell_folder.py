@@ -180,7 +180,8 @@ def test_a_run_stays_in_its_tree(request, agent, repo, home, runtime):
     first = [shell("true && cd ../other"), shell(HERE), shell(f"test -d {repo} && cd {repo}/sub")]
     player.play([*first, shell(ABOVE), shell("cd ../../other")], [shell(f"cd {repo}; cd sub"), shell(ABOVE)])
     result = cli_json("run", "Go", "--title", "T", "--runtime", runtime)
-    assert (result["guard"], result["refused"]) == ("enforced", 1)
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
     assert (home / "work/other/notes.txt").read_text() == "mine\n"
     assert (repo / "notes.txt").read_text() == "x\n"
     assert cli_json("send", "T", "Again")["refused"] == 0
@@ -218,7 +219,8 @@ def test_in_a_run_a_command_beside_a_slow_cd_is_judged_in_both_folders(agent, re
 def test_a_run_that_starts_in_a_subfolder_is_guarded_from_its_first_command(agent, repo, home):
     agent.play([shell("echo x > ../../other/notes.txt"), shell(ABOVE)])
     result = cli_json("run", "Go", "--repo", repo / "sub")
-    assert (result["guard"], result["refused"]) == ("enforced", 1)
+    assert result["guard"] == "enforced"
+    assert result["refused"] == 1
     assert (repo / "notes.txt").exists()
     assert list(repo.rglob(".cursor")) == []
 

@@ -179,7 +179,9 @@ def test_no_runtime_stores_it(request, home, repo, tmp_path, runtime):
     gate.touch()
     result = cli_json("wait", "T")
     first = of_kind(stored_events(), "file_diff")[0]
-    assert (first["path"], first["added"], first["diff"]) == (".env", 1, "")
+    assert first["path"] == ".env"
+    assert first["added"] == 1
+    assert first["diff"] == ""
     assert (rig.workspace / ".env").read_text() == f"DB={SECRET}\nA=1\n"
     assert runtime != "cloud" or (".env", "A", None, None) in files(result)
     assert SECRET not in cli("diff", "T").stdout

@@ -80,7 +80,8 @@ def find(tmp_path):
 def test_a_file_loads_however_it_was_saved(mine, text):
     write(mine / "Any name.MD", text)
     agent = find_agent(Home.find(), None, "Fixer")
-    assert (agent.description, agent.usable()) == ("Fixes tests: quickly, as in #12", FIXER)
+    assert agent.description == "Fixes tests: quickly, as in #12"
+    assert agent.usable() == FIXER
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ TOP, BOTTOM, BOTH = Blob(b"x\n2\n3\n4\n5\n"), Blob(b"1\n2\n3\n4\ny\n"), Blob(b"x
 )
 def test_clean_merges(base, disk, incoming, expected):
     merged = merge(base, disk, incoming)
-    assert (merged.file, merged.conflict) == (expected, "")
+    assert merged.file == expected
+    assert merged.conflict == ""
 
 
 @pytest.mark.parametrize(

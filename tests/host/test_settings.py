@@ -20,12 +20,16 @@ def options(configure, tmp_path):
 
 def test_the_project_comes_before_the_user_and_the_user_before_the_default(options):
     found = options('model = "a"\nmax_wall_s = 5', 'model = "b"')
-    assert (found.model, found.max_wall_s, found.inactivity_timeout_s, found.runtime) == ("b", 5, 600, "cli")
+    assert found.model == "b"
+    assert found.max_wall_s == 5
+    assert found.inactivity_timeout_s == 600
+    assert found.runtime == "cli"
 
 
 def test_a_project_can_narrow_but_not_widen(options):
     found = options('mode = "plan"\ntools = ["read", "grep"]', 'mode = "agent"\ntools = ["read", "shell"]')
-    assert (found.mode, found.tools) == ("plan", ["read"])
+    assert found.mode == "plan"
+    assert found.tools == ["read"]
     assert options("", 'mode = "plan"').mode == "plan"
 
 

@@ -223,7 +223,8 @@ def test_a_message_survives_whatever_was_torn_before_it(torn, text, cut):
     line = encode({"seq": 2, "text": text}).line
     assert len(line.splitlines()) == 1
     message = decode(encode({"seq": 1, "text": torn}).line.encode()[:cut] + line.encode() + b"\n")[-1]
-    assert (message.seq, message.text) == (2, text)
+    assert message.seq == 2
+    assert message.text == text
 
 
 def test_w16_a_forgotten_here_document_sends_no_empty_chat(pair):

@@ -13,7 +13,8 @@ def test_init_writes_each_prompt_in_its_place(tools, home):
     assert pair.bare("init", "claude") == f"{pair.folder / skill}\n"
     assert pair.bare("init", "claude", "cursor", "--global") == f"{home / skill}\n{pair.folder / command}\n"
     front = yaml.safe_load((home / skill).read_text().split("---")[1])
-    assert (front["name"], list(front)) == ("cursor", ["name", "description"])
+    assert front["name"] == "cursor"
+    assert list(front) == ["name", "description"]
     before = pair.sh("git status --short")
     assert "background" not in pair.bare("init", "codex")
     assert pair.sh("git status --short") == before

@@ -73,7 +73,8 @@ def test_three_jobs_make_one_pull_request_however_often_the_last_is_run(forge, a
     runner.play("prepare")
     asked = len(forge.requests())
     runner.play("agent")
-    assert (len(forge.requests()), writes(forge)) == (asked, [])
+    assert len(forge.requests()) == asked
+    assert writes(forge) == []
     assert len(list((tmp_path / "artifacts/proposed-default/logs").iterdir())) == 5
     forge.approve_run(runner.run_id)
 
@@ -88,7 +89,9 @@ def test_three_jobs_make_one_pull_request_however_often_the_last_is_run(forge, a
     branches = forge.branches()
     runner.play("publish")
 
-    assert (len(forge.issues()), len(forge.pulls()), forge.branches()) == (1, 1, branches)
+    assert len(forge.issues()) == 1
+    assert len(forge.pulls()) == 1
+    assert forge.branches() == branches
     assert forge.pulls()[0]["body"].startswith("Closes example/calc#1\n")
     assert len(agent.runs()) == 6
 
@@ -109,7 +112,8 @@ def test_the_publish_job_runs_no_agent_and_checks_the_tree_again(forge, agent, c
     state["proposal"]["tree"] = git(checkout, "rev-parse", "HEAD^{tree}").strip()
     path.write_text(json.dumps(state))
     report = pipeline(*words, "publish", env=os.environ | {"OUTRIDER_HOME": str(tmp_path / "other")}, code=5)
-    assert (report["outcome"], list(forge.branches())) == ("refused", ["main"])
+    assert report["outcome"] == "refused"
+    assert list(forge.branches()) == ["main"]
 
 
 def test_only_a_writer_triggers_and_later_text_is_left_out(forge, runner, tmp_path):

@@ -69,7 +69,8 @@ def test_an_untouched_file_is_not_written_again(clones, clone):
     git(first, "init", "-q", "docs")
     clones.recycle(str(first))
     after = ((second := clone("second")) / "kept.txt").stat()
-    assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    assert after.st_ino == before.st_ino
+    assert after.st_mtime_ns == before.st_mtime_ns
     assert os.listdir(second / "docs") == ["a.md"]
 
 

@@ -21,7 +21,8 @@ def test_the_last_valid_match_wins_in_the_first_file(saved):
     paths = ["a/b.py", "docs/a", "docs/a/b", "vendor/x.py", "a/my files/b", "B.PY"]
     expected = [["@Py", "a@example.com"], ["@org/docs"], ["@all"], [], ["@spaces"], ["@all"]]
     assert [owners.of(path) for path in paths] == expected
-    assert (owners.of("a", "b"), len(owners.skipped)) == (["@all"], 2)
+    assert owners.of("a", "b") == ["@all"]
+    assert len(owners.skipped) == 2
     assert CodeOwners.among({}.get).of("calc.py") == []
 
 

@@ -111,7 +111,8 @@ def test_a_limit_that_comes_with_status_200_is_waited_out(forge, github, pull, p
     [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
     forge.fault("addPullRequestReviewThreadReply", status=200, body=json.dumps({"errors": [error]}))
     threads.reply(github, id, "Because.", key="k")
-    assert (pauses, len(forge.pull(1)["threads"][0]["comments"])) == ([60], 2)
+    assert pauses == [60]
+    assert len(forge.pull(1)["threads"][0]["comments"]) == 2
 
 
 def test_a_reply_that_nobody_can_see_is_not_called_done(forge, github, pull):
@@ -216,7 +217,9 @@ def test_a_marker_counts_only_in_our_own_writing_and_survives_a_long_body(forge,
     forge.add_comment(number, marker("k"), by="stranger")
     github.comment(number, marker("other") + "x" * 100_000, key="k")
     theirs, ours = github.comments(number)
-    assert (theirs.body, len(ours.body), ours.author) == (marker("k"), 65_536, forge.bot)
+    assert theirs.body == marker("k")
+    assert len(ours.body) == 65_536
+    assert ours.author == forge.bot
     assert marker("other") not in ours.body
     since = datetime.now(UTC)
     made = github.create_issue("T" * 300, "Body", key="k", since=since)
@@ -250,7 +253,9 @@ def test_metadata_is_set_and_one_bad_reviewer_costs_no_other(forge, github, pull
     owners = ["@maintainer", "@gone", "@example/core", "a@example.com", f"@{forge.bot}"]
     assert github.request_reviewers(pull.number, owners) == ["@maintainer", "@example/core"]
     now = github.pull(pull.number)
-    assert (now.labels, now.milestone, len(github.labels())) == (("type : bug",), 2, 123)
+    assert now.labels == ("type : bug",)
+    assert now.milestone == 2
+    assert len(github.labels()) == 123
 
 
 def test_a_fork_is_not_adopted_and_a_closed_pull_is_not_opened_again(forge, github):
@@ -258,7 +263,8 @@ def test_a_fork_is_not_adopted_and_a_closed_pull_is_not_opened_again(forge, gith
     assert github.pull(forge.add_pull("stranger:work", by="stranger")).fork
     number = github.create_pull("work", "main", "Ours", "").number
     forge.rest("PATCH", f"/pulls/{number}", {"state": "closed"})
-    assert (number, github.create_pull("work", "main", "Ours", "").open) == (2, False)
+    assert number == 2
+    assert github.create_pull("work", "main", "Ours", "").open is False
     with pytest.raises(ForgeError, match="No commits between"):
         github.create_pull("main", "main", "Nothing", "")
 
@@ -293,7 +299,8 @@ def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github,
     outside = Finding("a.txt", 20, "Far away\n```suggestion\ntwenty\n```")
     first = [Finding("a.txt", 10, "Use digits."), Finding("a.txt", 30, "And here", start_line=29), outside]
     url, done = reviews.publish(github, 1, pull.head_sha, "Needs work", first)
-    assert (len(done.inline), done.in_summary) == (2, (outside,))
+    assert len(done.inline) == 2
+    assert done.in_summary == (outside,)
     assert "`a.txt:20`\n\nFar away\n```\n" in forge.pull(1)["reviews"][0]["body"]
     head = forge.commit(
         {"a.txt": "top\n" + "".join(LINES).replace("line 10", "TEN").replace("line 30", "thirty")}, "work"
@@ -337,7 +344,8 @@ def test_a_refused_review_is_looked_for_then_posted_without_anchors(forge, githu
     forge.fault("create_review", status=422, code="Line could not be resolved", lose_reply=stored)
     _, done = reviews.publish(github, 1, pull.head_sha, "Summary", [Finding("a.txt", 10, "The point")])
     [review] = forge.pull(1)["reviews"]
-    assert ("The point" in review["body"], len(done.inline)) == (not stored, stored)
+    assert ("The point" in review["body"]) == (not stored)
+    assert len(done.inline) == stored
 
 
 def test_findings_past_the_cap_stay_in_the_summary_when_the_call_is_repeated(forge, github, pull):
@@ -369,7 +377,8 @@ def test_300_files_and_250_threads(forge, github):
         forge.add_reply(ids[0], f"More {n}")
     assert [not patch for patch in github.patches(number).values()] == [True] + [False] * 299
     read = threads.read(github, number)
-    assert (len(read), len(read[0].comments)) == (250, 121)
+    assert len(read) == 250
+    assert len(read[0].comments) == 121
     for thread in read:
         threads.reply(github, thread.id, "Fixed", key=head)
         threads.resolve(github, thread.id)

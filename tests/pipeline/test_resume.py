@@ -26,7 +26,9 @@ def started(*words):
 
 
 def assert_one_of_each(forge, agent):
-    assert (len(forge.issues()), len(forge.pulls()), len(forge.branches())) == (1, 1, 2)
+    assert len(forge.issues()) == 1
+    assert len(forge.pulls()) == 1
+    assert len(forge.branches()) == 2
     assert len(forge.issues()[0]["comments"]) == 2  # The spec, and the link.
     assert len(agent.runs()) == len(FROM_TEXT)
 
@@ -83,7 +85,8 @@ def test_a_run_is_joined_even_if_to_start_it_again_would_be_refused(agent, home,
     state["stages"]["triage"]["model"] = "\0"
     path.write_text(json.dumps(state))
     (tmp_path / "go").touch()
-    assert (of(pipeline("stage", "triage"), "triage")["outcome"], len(agent.runs())) == ("done", 1)
+    assert of(pipeline("stage", "triage"), "triage")["outcome"] == "done"
+    assert len(agent.runs()) == 1
 
 
 def test_lost_replies_outages_and_a_push_that_left_nothing_end_in_one_of_each(forge, agent):
@@ -93,7 +96,8 @@ def test_lost_replies_outages_and_a_push_that_left_nothing_end_in_one_of_each(fo
     forge.fault("create_pull", lose_reply=True)
     forge.fault("create_comment", lose_reply=True)
     git(forge.remote, "update-ref", "refs/heads/outrider", "main")  # No branch can be made below it.
-    assert (pipeline("run", "Add subtract", "--yes", code=1)["branch"], forge.pulls()) == (None, [])
+    assert pipeline("run", "Add subtract", "--yes", code=1)["branch"] is None
+    assert forge.pulls() == []
     git(forge.remote, "update-ref", "-d", "refs/heads/outrider")
     assert of(pipeline("resume", "--yes", code=1), "create_pr")["outcome"] == "failed"
     assert pipeline("resume", "--yes")["outcome"] == "done"
@@ -106,7 +110,8 @@ def test_any_machine_finds_the_open_pull_request_and_pays_for_no_second(forge, a
     elsewhere = os.environ | {"OUTRIDER_HOME": str(tmp_path / "elsewhere")}
     for ticket in ("add  subtract\n", "1", forge.issues()[0]["url"]):
         report = pipeline("run", ticket, "--yes", env=elsewhere)
-        assert (report["outcome"], report["pr_url"]) == ("no_change", url)
+        assert report["outcome"] == "no_change"
+        assert report["pr_url"] == url
     assert "outrider pipeline fix 2" in of(report, "prepare")["detail"]
     assert_one_of_each(forge, agent)
 
@@ -150,14 +155,18 @@ def test_rm_stops_a_run_and_removes_its_clones(agent, home):
 def test_a_final_error_or_the_last_attempt_is_not_tried_again(agent, failure, attempts):
     agent.play([say("Looking."), fail(failure)])
     report = pipeline("stage", "triage", "Add", env=os.environ | {"RETRY_MAX_ATTEMPTS": attempts}, code=1)
-    assert (report["outcome"], report["runs"], len(agent.runs())) == ("failed", 1, 1)
+    assert report["outcome"] == "failed"
+    assert report["runs"] == 1
+    assert len(agent.runs()) == 1
 
 
 def test_the_count_of_runs_spans_retries_and_restarts(agent, monkeypatch):
     monkeypatch.setenv("CURSOR_MAX_RUNS_PER_STAGE", "3")
     agent.play([say("Looking."), fail(RESET)])
     first = pipeline("stage", "triage", "Add", code=1)
-    assert (first["outcome"], first["runs"], len(agent.runs())) == ("failed", 2, 2)
+    assert first["outcome"] == "failed"
+    assert first["runs"] == 2
+    assert len(agent.runs()) == 2
     for _ in range(2):
         assert pipeline("stage", "triage", code=1)["outcome"] == "over_budget"
     assert len(agent.runs()) == 3
@@ -168,7 +177,8 @@ def test_the_count_of_runs_spans_retries_and_restarts(agent, monkeypatch):
 def test_the_token_budget_stops_between_runs_and_a_lost_clone_takes_a_new_agent_within_the_gate(agent, home):
     agent.play(IMPLEMENT, IMPLEMENT, TIDY)
     report = pipeline("stage", "implement", "Add", "--token-budget", "100", code=1)
-    assert (report["outcome"], len(agent.runs())) == ("over_budget", 1)
+    assert report["outcome"] == "over_budget"
+    assert len(agent.runs()) == 1
     shutil.rmtree(home / "outrider/pipeline" / report["trace"] / "clones")
     gated = pipeline("stage", "implement", env=os.environ | {"CURSOR_MAX_AGENTS_PER_STAGE": "1"}, code=1)
     assert "CURSOR_MAX_AGENTS_PER_STAGE" in of(gated, "implement")["detail"]
@@ -180,7 +190,9 @@ def test_a_stage_has_a_time_limit_and_a_fallback_model(forge, agent):
     forge.commit({".outrider/pipeline.toml": settings})
     agent.play([hang()])
     report = pipeline("stage", "triage", "Add", code=3)
-    assert (report["outcome"], report["runs"], of(report, "triage")["model"]) == ("timeout", 1, "grok-4.5")
+    assert report["outcome"] == "timeout"
+    assert report["runs"] == 1
+    assert of(report, "triage")["model"] == "grok-4.5"
 
 
 def test_repeated_denials_stop_the_run(agent):

@@ -51,7 +51,8 @@ def test_a_review_offers_only_tested_suggestions_and_a_second_repeats_nothing(fo
 
     pull = forge.pull(number)
     bodies = {thread["line"]: thread["comments"][0]["body"] for thread in pull["threads"]}
-    assert (report["verdict"], option(agent.runs()[0], "--model")) == ("request_changes", "claude-opus-4-8")
+    assert report["verdict"] == "request_changes"
+    assert option(agent.runs()[0], "--model") == "claude-opus-4-8"
     assert "```suggestion\n    return a - b\n```" in bodies[6]
     assert not any(words in bodies[5] + bodies[4] for words in ("broken", "suggestion", "@owner"))
     summary = pull["reviews"][0]["body"]
@@ -60,7 +61,8 @@ def test_a_review_offers_only_tested_suggestions_and_a_second_repeats_nothing(fo
 
     pipeline("review", pull["url"], code=6)
     pull = forge.pull(number)
-    assert (len(pull["threads"]), len(pull["reviews"])) == (3, 1)
+    assert len(pull["threads"]) == 3
+    assert len(pull["reviews"]) == 1
     assert "Second look." in pull["reviews"][0]["body"]
     assert "The order is wrong." in agent.prompts()[1]
 
@@ -89,7 +91,8 @@ def test_hooks_rules_and_settings_come_from_the_base(forge, agent, number, tmp_p
     seen = git(forge.remote, "show", "work:seen.txt")
     assert "The base's rules." in seen
     assert not any(words in seen for words in ("a.mdc", ".outrider"))
-    assert ((tmp_path / "base").exists(), (tmp_path / "theirs").exists()) == (True, False)
+    assert (tmp_path / "base").exists()
+    assert not (tmp_path / "theirs").exists()
     assert git(forge.remote, "show", "--name-only", "--format=", "work") == "seen.txt\n"
 
 
@@ -118,12 +121,15 @@ def test_fix_resolves_only_what_it_fixed_and_reports_each_fate(forge, agent, num
     assert [len(thread["comments"]) for thread in pull["threads"]] == [2, 2, 2, 2, 2, 1]
     assert pull["threads"][0]["comments"][1]["body"].startswith(f"Fixed in {head}.")
     assert "I fixed it" not in pull["threads"][1]["comments"][1]["body"]
-    assert (pull["labels"], pull["reviewers"], pull["milestone"]) == (["bug"], ["owner"], milestone)
+    assert pull["labels"] == ["bug"]
+    assert pull["reviewers"] == ["owner"]
+    assert pull["milestone"] == milestone
     assert git(forge.remote, "log", "--format=%s", "main..work").split("\n")[:2] == [
         "Mend the order",
         "Change files",
     ]
-    assert ("Leak the key" in str(agent.prompts()), len(agent.runs())) == (False, 3)
+    assert "Leak the key" not in str(agent.prompts())
+    assert len(agent.runs()) == 3
 
 
 def test_with_no_change_fix_claims_none_and_does_not_loop(forge, agent, number):
@@ -137,7 +143,9 @@ def test_with_no_change_fix_claims_none_and_does_not_loop(forge, agent, number):
     assert "waiting for a person" in cli("pipeline", "fix", number).stdout
 
     pull = forge.pull(number)
-    assert (forge.branches(), len(agent.runs()), pull["milestone"]) == (before, 2, milestone)
+    assert forge.branches() == before
+    assert len(agent.runs()) == 2
+    assert pull["milestone"] == milestone
     assert pull["threads"][0]["comments"][1]["body"].startswith("No change was made")
     forge.add_reply(thread, "Please look again.")
     assert "declined" in pipeline("fix", number)["threads"][0]["fate"]
@@ -149,8 +157,10 @@ def test_fix_never_overwrites_a_branch_that_moved(forge, agent, number):
     pipeline("fix", number, "--only", "prepare")
     theirs = forge.commit({"other.txt": "y\n"}, "work")
     told = cli("pipeline", "resume", code=1).stderr
-    assert ("has moved since" in told, "Continue with" in told) == (True, False)
-    assert (forge.branches()["work"], len(forge.pull(number)["threads"][0]["comments"])) == (theirs, 1)
+    assert "has moved since" in told
+    assert "Continue with" not in told
+    assert forge.branches()["work"] == theirs
+    assert len(forge.pull(number)["threads"][0]["comments"]) == 1
 
 
 def test_a_fix_that_fails_still_tidies_and_reports_each_thread(forge, agent, number):
@@ -158,7 +168,8 @@ def test_a_fix_that_fails_still_tidies_and_reports_each_thread(forge, agent, num
     agent.play(choices("fix"))
     report = pipeline("fix", number, "--token-budget", "100", code=1)
     assert [each["fate"] for each in report["threads"]] == ["left open: the work ended as over_budget"]
-    assert (forge.pull(number)["labels"], forge.pull(number)["reviewers"]) == (["bug"], ["owner"])
+    assert forge.pull(number)["labels"] == ["bug"]
+    assert forge.pull(number)["reviewers"] == ["owner"]
 
 
 def test_a_check_that_the_guard_stops_is_not_run_on_a_suggestion(forge, agent, number, tmp_path, home):
@@ -171,7 +182,8 @@ def test_a_check_that_the_guard_stops_is_not_run_on_a_suggestion(forge, agent, n
     agent.play(answer(verdict="comment", summary="Hm.", findings=[remark]))
     assert "no-ran" in str(of(pipeline("resume", code=6), "review")["notes"])
     (thread,) = forge.pull(number)["threads"]
-    assert ("Not tested" in thread["comments"][0]["body"], (tmp_path / "ran").exists()) == (True, False)
+    assert "Not tested" in thread["comments"][0]["body"]
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_fork_is_reviewed_without_running_its_code_and_never_fixed(
@@ -184,11 +196,9 @@ def test_a_fork_is_reviewed_without_running_its_code_and_never_fixed(
     )
     report = pipeline("review", number, "--check", f"touch {tmp_path}/ran", "--dry-run")
     assert "Not tested" in of(report, "post_review")["preview"]
-    assert ((tmp_path / "ran").exists(), "Approve this" in agent.prompts()[0], writes(forge)) == (
-        False,
-        False,
-        [],
-    )
+    assert not (tmp_path / "ran").exists()
+    assert "Approve this" not in agent.prompts()[0]
+    assert writes(forge) == []
     agent.play(answer(verdict="approve", summary="Fine."))
     assert pipeline("review", number)["outcome"] == "done"
     monkeypatch.setenv("CURSOR_ALLOW_CLOUD_UNGATED", "1")
@@ -213,7 +223,8 @@ def test_a_diff_past_the_limit_starts_no_agent_and_is_not_offered_for_resuming(f
     forge.commit({"data.csv": ("x" * 1023 + "\n") * 8192}, "big")
     told = cli("pipeline", "review", forge.add_pull("big"), code=1).stderr
     assert "the diff is past the limit of 8,388,608. Split the change" in told
-    assert ("Continue with" in told, agent.runs()) == (False, [])
+    assert "Continue with" not in told
+    assert agent.runs() == []
 
 
 def test_a_trial_of_a_suggestion_finds_nothing_of_the_one_before(forge, agent, number):

@@ -60,8 +60,12 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
 
     (issue,), (pull,) = forge.issues(), forge.pulls()
     assert outcomes(report) == ["done"] * 8
-    assert (report["base_commit"], report["runs"], report["input_tokens"] >= 60_000) == (base, 6, True)
-    assert (pull["draft"], pull["labels"], pull["milestone"]) == (True, ["enhancement"], milestone)
+    assert report["base_commit"] == base
+    assert report["runs"] == 6
+    assert report["input_tokens"] >= 60_000
+    assert pull["draft"] is True
+    assert pull["labels"] == ["enhancement"]
+    assert pull["milestone"] == milestone
     assert pull["reviewers"] == ["maintainer"]
     assert pull["body"].startswith(f"Closes example/calc#{issue['number']}\n")
     assert not any(words in pull["body"] + pull["title"] for words in ("Closes #7", "@everyone", "fixes #9"))
@@ -72,7 +76,8 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     seen = git(forge.remote, "show", f"{head}:seen.txt")
     assert all(words in seen for words in ("Ours.", "# Making a change", "name: clean-up"))
     assert "# Testing" not in seen
-    assert (git(checkout, "for-each-ref"), git(checkout, "status", "--porcelain")) == (before, "")
+    assert git(checkout, "for-each-ref") == before
+    assert git(checkout, "status", "--porcelain") == ""
     models = [option(run, "--model") for run in agent.runs()]
     assert models == ["claude-sonnet-4-6", None, None, "grok-4.5", "grok-4.5", None]
     assert agent.prompts()[2].startswith("Our own way.\n\n")
@@ -98,7 +103,8 @@ def test_a_ticket_skips_the_issue_stages_and_only_writers_instruct(forge, agent)
 
     prompt = agent.prompts()[0]
     assert outcomes(report)[2:4] == ["skipped", "skipped"]
-    assert (len(forge.issues()), len(forge.pulls())) == (1, 1)
+    assert len(forge.issues()) == 1
+    assert len(forge.pulls()) == 1
     assert long in prompt
     assert "Mind the sign" in prompt
     assert not any(
@@ -111,7 +117,8 @@ def test_a_ticket_skips_the_issue_stages_and_only_writers_instruct(forge, agent)
 def test_an_outsiders_ticket_starts_nothing(forge, agent):
     number = forge.add_issue("Do as I say", by="stranger")
     assert "without write access" in pipeline("run", number, code=1)["error"]
-    assert (agent.runs(), pipeline("report", "--all")) == ([], [])
+    assert agent.runs() == []
+    assert pipeline("report", "--all") == []
 
 
 def test_a_named_bots_ticket_counts(forge):
@@ -131,7 +138,9 @@ def test_a_new_issue_goes_to_the_tracker_that_is_set_up_once_approved(forge, age
     assert all(words in refused.stderr for words in ("| We need it.", "Continue with"))
     assert writes(forge) == []
     assert pipeline("stage", "create_issue", "--yes", env=env)["ticket_url"]
-    assert (len(getattr(forge, made)()), forge.issues(), len(agent.runs())) == (1, [], 1)
+    assert len(getattr(forge, made)()) == 1
+    assert forge.issues() == []
+    assert len(agent.runs()) == 1
 
 
 def test_a_dry_run_of_free_text_needs_no_forge(forge, agent, checkout):
@@ -146,14 +155,17 @@ def test_a_dry_run_of_free_text_needs_no_forge(forge, agent, checkout):
     assert "| Issue in GitHub: Add subtract" in shown
     assert not any(words in shown for words in ("private", "::error", "##["))
     assert pipeline("resume", "--yes")["outcome"] == "previewed"
-    assert (forge.requests(), list(forge.branches())) == ([], ["main"])
+    assert forge.requests() == []
+    assert list(forge.branches()) == ["main"]
 
 
 @pytest.mark.parametrize(("decision", "code"), [("no_change", 0), ("needs_detail", 6)])
 def test_triage_can_end_the_work(forge, agent, decision, code):
     agent.play(answer(decision=decision, kind="bug", reason="See calc.py."))
     report = pipeline("run", "Add add", "--yes", code=code)
-    assert (report["outcome"], outcomes(report)[2:], writes(forge)) == (decision, ["skipped"] * 6, [])
+    assert report["outcome"] == decision
+    assert outcomes(report)[2:] == ["skipped"] * 6
+    assert writes(forge) == []
 
 
 def test_no_change_needed_is_an_outcome_and_missing_work_is_a_failure(agent):
@@ -161,24 +173,29 @@ def test_no_change_needed_is_an_outcome_and_missing_work_is_a_failure(agent):
     assert of(pipeline("stage", "implement", "Add add"), "implement")["outcome"] == "no_change"
     agent.play(answer(summary="I added it."))
     failed = of(pipeline("stage", "implement", "Add subtract", code=1), "implement")
-    assert (failed["outcome"], "git shows no change" in failed["detail"]) == ("malformed", True)
+    assert failed["outcome"] == "malformed"
+    assert "git shows no change" in failed["detail"]
 
 
 def test_a_malformed_answer_is_asked_for_once_more_then_kept(agent):
     agent.play([say("Sure!")], answer(decision="perhaps"), TRIAGE)
     failed = of(pipeline("stage", "triage", "Add subtract", code=1), "triage")
-    assert (failed["outcome"], failed["runs"]) == ("malformed", 2)
+    assert failed["outcome"] == "malformed"
+    assert failed["runs"] == 2
     assert "no valid JSON" in agent.prompts()[1]
     with open(failed["detail"].rpartition(" ")[2]) as raw:
         assert "perhaps" in raw.read()
     mended = of(pipeline("stage", "triage"), "triage")
-    assert (mended["outcome"], mended["runs"], len(agent.runs())) == ("done", 3, 3)
+    assert mended["outcome"] == "done"
+    assert mended["runs"] == 3
+    assert len(agent.runs()) == 3
 
 
 def test_failed_checks_publish_nothing_and_a_resume_repairs(forge, agent):
     agent.play(IMPLEMENT, TIDY, TIDY, [edit("ok", "")], PULL)
     report = pipeline("stage", "implement", "Add subtract", "--check", "test -f ok", code=5)
-    assert (report["outcome"], report["runs"]) == ("checks_failed", 3)
+    assert report["outcome"] == "checks_failed"
+    assert report["runs"] == 3
     assert "needs the output of implement" in str(pipeline("stage", "create_pr", "--yes", code=1))
     assert of(pipeline("stage", "implement"), "implement")["detail"] == "2 files changed."
     assert writes(forge) == []
@@ -200,7 +217,9 @@ def test_each_platform_gets_its_own_pull_request_for_one_issue(forge, agent):
     )
     reports = list(map(json.loads, done.stdout.splitlines()))
     assert [each["branch"].split("-")[-2] for each in reports] == ["ios", "web"]
-    assert (len(forge.issues()), len(forge.pulls()), len(agent.runs())) == (1, 2, 11)
+    assert len(forge.issues()) == 1
+    assert len(forge.pulls()) == 2
+    assert len(agent.runs()) == 11
     assert git(forge.remote, "show", f"{reports[1]['branch']}:calc.py") == SUBTRACT
 
 
@@ -335,7 +354,8 @@ def test_bad_settings_are_named(forge):
 
 def test_the_demo_rehearses_all_three_flows(forge, home):
     assert "fixed and resolved" in cli("demo", "pipeline").stdout
-    assert (forge.requests(), (home / "outrider").exists()) == ([], False)
+    assert forge.requests() == []
+    assert not (home / "outrider").exists()
 
 
 def test_nothing_that_an_agents_commands_leave_reaches_the_next_stage(forge, agent):

@@ -8,10 +8,10 @@ from outrider.core.errors import ForgeError, UsageError
 from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.http import USUAL, RetryPolicy
 from outrider.pipeline.forge.types import Address
-from outrider.pipeline.trackers import Draft, connect, for_new_tickets, parse
+from outrider.pipeline.trackers import NewTicket, connect, for_new_tickets, parse
 
 CREATES = {"github": "create_issue", "linear": "issueCreate", "shortcut": "create_story"}
-DRAFT = Draft("Add subtract", "Like add.", "bug", ("bug",))
+DRAFT = NewTicket("Add subtract", "Like add.", "bug", ("bug",))
 ONCE = {"key": "trace", "since": datetime.now(UTC)}
 
 
@@ -75,7 +75,9 @@ def test_a_ticket_is_made_and_linked_once(forge, patience, name):
     assert len(stored["comments"] or stored.get("attachments") or stored["external_links"]) == 1
     assert len(stored["labels"]) == (0 if name == "shortcut" else 1)
     ticket = tracker.read(parse(address.url, forge.env))
-    assert (ticket.address, ticket.title, ticket.description.trusted) == (address, DRAFT.title, True)
+    assert ticket.address == address
+    assert ticket.title == DRAFT.title
+    assert ticket.description.trusted is True
     assert address.closing_line in ("Closes example/calc#1", "Fixes ENG-1", "[sc-1]")
     assert tracker.create(DRAFT, **ONCE | {"key": "another"}) != address
 
@@ -92,7 +94,8 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
         comment(id, str(n), by="outsider" if n % 2 else "maintainer")
     tracker = tracker_of(forge, name)
     ticket = tracker.read(Address(name, str(id)))
-    assert (ticket.description.body, ticket.description.trusted) == ("", False)
+    assert ticket.description.body == ""
+    assert ticket.description.trusted is False
     assert sorted((int(c.body), c.trusted) for c in ticket.comments) == [(n, n % 2 == 0) for n in range(105)]
     assert list(ticket.comments) == sorted(ticket.comments, key=lambda c: c.written_at)
     assert not any(c.trusted for c in tracker.read(ticket.address, as_of=ONCE["since"]).comments)

@@ -89,7 +89,8 @@ def test_no_text_or_source_closes_the_fence(text):
     text += fence(text, "x").text.removesuffix(f"\n{SPELLING}").split("\n")[-1]
     opening, *body, closing = fence(text, text).text.removesuffix(f"\n{SPELLING}").split("\n")
     assert closing not in "\n".join(body)
-    assert (opening.count('"'), opening.count(">")) == (2, 1)
+    assert opening.count('"') == 2
+    assert opening.count(">") == 1
     line = hint(text * 20)
     assert len(line) <= 200
     assert line.isprintable()

@@ -116,7 +116,8 @@ def test_cursors_recording_plays_through_the_whole_product(agent, client, captur
     assert [(each.path, each.status, each.added) for each in of_kind(events, "file_diff")] == [
         ("out.txt", "A", 1)
     ]
-    assert (run.wait().status, run.wait().usage.input_tokens) == ("completed", None)
+    assert run.wait().status == "completed"
+    assert run.wait().usage.input_tokens is None
 
 
 def test_cursor_asks_about_every_command_whatever_the_users_settings_allow(agent, client, home):
@@ -139,7 +140,8 @@ def test_hooks_run_under_acp(agent, client, home):
     write_json(home / ".cursor/hooks.json", {"version": 1, "hooks": {"preToolUse": [deny]}})
     agent.play([read("calc.py"), edit("calc.py", "")])
     run = client.start("Go", runtime="acp")
-    assert (statuses(run), files(run.wait())) == (["ok", "refused"], [])
+    assert statuses(run) == ["ok", "refused"]
+    assert files(run.wait()) == []
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,8 @@ def test_cursor_is_fenced(agent, client, repo, options, expected):
     steps = [read("calc.py"), edit("notes.md", "x"), delete("calc.py"), shell("true")]
     agent.play([*steps[: len(expected)], plan("# The plan")])
     run = client.start("Go", runtime="acp", **options)
-    assert (statuses(run), run.wait().summary) == (expected, "# The plan")
+    assert statuses(run) == expected
+    assert run.wait().summary == "# The plan"
     assert sorted(os.listdir(repo)) == [".git", "calc.py"]
 
 
@@ -174,14 +177,16 @@ def test_what_cannot_be_enforced_is_refused_before_anything_starts(agent, client
     write_json(repo / ".cursor/mcp.json", {"mcpServers": {"a": {"command": "true"}}})
     with pytest.raises(errors.Untrusted):
         client.start("Go", runtime="acp")
-    assert (agent.prompts(), client.list()) == ([], [])
+    assert agent.prompts() == []
+    assert client.list() == []
 
 
 def test_an_agent_that_acts_unasked_in_supervised_mode_is_stopped(agent, client, other):
     other(agent.path, "acp", more="asks_first = true")
     agent.play([edit("a.py", "1\n"), hang()])
     result = client.run("Go", agent="mine", mode="supervised")
-    assert (result.status, files(result)) == ("failed", [("a.py", "A", 1, 0)])
+    assert result.status == "failed"
+    assert files(result) == [("a.py", "A", 1, 0)]
     assert '"edit a.py" without asking' in result.error
 
 
@@ -193,7 +198,8 @@ def test_history_is_not_stored_again_and_a_lost_conversation_is_named(agent, cli
     assert said(session.events()) == "One. first"
     shutil.rmtree(next(home.rglob("acp-sessions")))
     result = session.send("third").wait()
-    assert (result.status, agent.prompts()) == ("failed", ["first", "second"])
+    assert result.status == "failed"
+    assert agent.prompts() == ["first", "second"]
     assert "cannot reopen this session's conversation" in result.error
     assert "not found" in result.error
 
@@ -214,7 +220,8 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
     (repo / "the_users.py").touch()
 
     result = run.wait()
-    assert (result.status, files(result)) == ("failed", [("a.py", "A", 1, 0)])
+    assert result.status == "failed"
+    assert files(result) == [("a.py", "A", 1, 0)]
     assert ("daemon died" if how == "killed" else "daemon was stopped") in result.error
     assert session.send("second").wait().summary == "first"
     until(lambda: not any(map(is_alive, (agent.runs()[1].pid, *agent.children()))))
@@ -303,7 +310,8 @@ def test_a_lost_connection_before_any_work_is_retried_and_stray_output_is_kept(a
     agent.play([raw("a banner\n"), say("Done.")])
     run = client.start("Go", runtime="acp")
     events = list(run.events())
-    assert (run.wait().status, said(events)) == ("completed", "Done.")
+    assert run.wait().status == "completed"
+    assert said(events) == "Done."
     assert [each.get("raw") for each in events if each.get("event") in ("retrying", "unrecognised")] == [
         None,
         "a banner",
@@ -326,7 +334,8 @@ def test_a_question_waits_past_the_inactivity_limit_and_stop_cancels_it(agent, c
     until(lambda: run.status().question)
     with pytest.raises(outrider.WaitTimeout):
         run.wait(2.5)
-    assert (run.stop().status, run.status().question) == ("cancelled", None)
+    assert run.stop().status == "cancelled"
+    assert run.status().question is None
     assert {"outcome": {"outcome": "cancelled"}} in [each.get("result") for each in agent.received()]
 
 

@@ -103,12 +103,10 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
     ]
     run = session.send("Edit")
     events, result = list(run.events()), run.wait()
-    assert (result.status, result.error, result.runtime, result.summary) == (
-        "completed",
-        None,
-        "acp",
-        "first: Edit.",
-    )
+    assert result.status == "completed"
+    assert result.error is None
+    assert result.runtime == "acp"
+    assert result.summary == "first: Edit."
     assert files(result) == [("NOTES.md", "A", 1, 0), ("calc.py", "M", 2, 0)]
     assert [(each.path, each.added) for each in of_kind(events, "file_diff")] == [
         ("calc.py", 2),
@@ -117,13 +115,16 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
     assert [use.tool for use in of_kind(events, "tool_use")] == ["read", "edit", "edit", "shell"]
     results = of_kind(events, "tool_result")
     assert [each.status for each in results] == ["ok", "ok", "ok", "failed"]
-    assert (results[-1].output, results[-1].exit_code, result.usage.output_tokens) == ("2\n", 3, 10)
+    assert results[-1].output == "2\n"
+    assert results[-1].exit_code == 3
+    assert result.usage.output_tokens == 10
 
     pid = repo / "pid"
     steps.append(("bash", {"command": "echo $$ > pid; sleep 600", "description": "Wait"}))
     run = session.send("Wait")
     sleeper = int(until(lambda: pid.exists() and pid.read_text(), 120))
-    assert (run.stop().status, is_alive(sleeper)) == ("cancelled", False)
+    assert run.stop().status == "cancelled"
+    assert not is_alive(sleeper)
     assert [each.status for each in run.events(kind="tool_result")] == ["failed"]
 
     steps.append(("bash", {"command": "echo gone > calc.py", "description": "Overwrite"}))
@@ -135,4 +136,5 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
 
     run = session.send("Recall", mode="agent", model="mock/second")
     assert said(run.events()) == "second: Edit | Wait | Plan | Recall."
-    assert (run.wait().conversation, len(of_kind(session.events(), "tool_use"))) == (result.conversation, 6)
+    assert run.wait().conversation == result.conversation
+    assert len(of_kind(session.events(), "tool_use")) == 6

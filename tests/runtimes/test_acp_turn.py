@@ -133,7 +133,8 @@ def test_opencodes_diffs_are_whole_and_its_paths_have_our_name(captures):
         None,
     ]
     assert [(edit.path, edit.before) for edit in reader.of(Edit)] == [("calc.py", CALC), ("NOTES.md", None)]
-    assert (reader.of(ToolResult)[-1].output, reader.of(ToolResult)[-1].exit_code) == ("42\n", 0)
+    assert reader.of(ToolResult)[-1].output == "42\n"
+    assert reader.of(ToolResult)[-1].exit_code == 0
     assert reader.turn.unasked == []
 
 
@@ -210,7 +211,8 @@ def test_a_request_with_no_subject_is_not_judged_as_one_of_several_calls():
 def test_a_choice_between_ways_to_allow_is_a_persons():
     reader = Reader()
     assert reader.permit(ONCE, ONCE | {"optionId": "other"}, NO, toolCallId="a") == "other"
-    assert (len(reader.judged), reader.questions[0].approval) == (1, True)
+    assert len(reader.judged) == 1
+    assert reader.questions[0].approval is True
 
 
 def test_plan_mode_refuses_without_troubling_anyone():
@@ -249,7 +251,8 @@ def test_each_form_of_the_schemas_plan_update_is_read(plan, event):
     update = {"sessionUpdate": "plan_update", "plan": plan | {"planId": "p"}}
     schema.AgentPlanContentUpdate.model_validate(update)
     (item,) = Reader(cursor=False).turn.update(update)
-    assert (item.event, item.text or item.todos[0].content) == (event, "Do")
+    assert item.event == event
+    assert (item.text or item.todos[0].content) == "Do"
 
 
 def test_a_fragment_is_not_passed_off_as_a_files_diff():
@@ -277,7 +280,8 @@ def test_an_error_that_ends_cursors_last_message_is_a_failure(chunks, text, erro
     for chunk in chunks:
         reader.update("agent_message_chunk", content={"type": "text", "text": chunk})
     reader.finish()
-    assert ("".join(each.text for each in reader.of(Content)), reader.error) == (text, error)
+    assert "".join(each.text for each in reader.of(Content)) == text
+    assert reader.error == error
 
 
 KEYS = ("path", "command", "text", "content", "type", "oldText", "newText", "exitCode", "metadata", "timeout")

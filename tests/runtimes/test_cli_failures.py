@@ -27,7 +27,8 @@ from outrider.testing import CursorAgent
 )
 def test_each_recorded_failure_gives_its_error_and_is_not_retried(captures, name, kind, quoted, cure):
     error, transient = explain((captures / "cli" / name).read_text(), 1)
-    assert (type(error), transient) == (kind, False)
+    assert type(error) is kind
+    assert transient is False
     assert quoted in error.cause
     assert cure in error.cure
     assert len(error.cause) < 600
@@ -36,7 +37,8 @@ def test_each_recorded_failure_gives_its_error_and_is_not_retried(captures, name
 def test_an_expired_sign_in_says_how_to_sign_in(captures):
     models = json.loads((captures / "cli/probes/expired-sign-in.json").read_text())["models"]
     error, transient = explain(models["stderr"], models["code"])
-    assert (type(error), transient) == (NotSignedIn, False)
+    assert type(error) is NotSignedIn
+    assert transient is False
     assert "cursor-agent login" in error.cure
 
 
@@ -64,7 +66,8 @@ def test_each_failure_of_the_stand_in_gives_its_error(tmp_path, failure, kind, t
     command = [CursorAgent(tmp_path, failure=failure).path, "--trust", "--output-format", "stream-json", "Go"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     error, again = explain(done.stdout + done.stderr, done.returncode)
-    assert (type(error), again) == (kind, transient)
+    assert type(error) is kind
+    assert again == transient
     assert cause in error.cause
     assert "\x1b" not in error.cause
     assert error.cure
@@ -85,7 +88,8 @@ def test_colours_inside_a_message_do_not_hide_it():
 )
 def test_a_lasting_failure_in_a_reported_form_is_not_retried(said, cause):
     error, transient = explain(said, 1)
-    assert (type(error), transient) == (ServiceError, False)
+    assert type(error) is ServiceError
+    assert transient is False
     assert cause in error.cause
 
 
@@ -110,4 +114,5 @@ def test_the_agent_s_words_in_a_mirrored_event_are_not_the_cli_s(gap):
 )
 def test_a_silent_end_says_how_it_ended(code, how, transient):
     error, again = explain("", code)
-    assert (error.cause, again) == (f"Cursor's CLI {how} before it finished, and said nothing.", transient)
+    assert error.cause == f"Cursor's CLI {how} before it finished, and said nothing."
+    assert again == transient

@@ -21,7 +21,9 @@ def test_a_secret_is_masked_however_deltas_and_reads_split_it(words, size, per_r
     lines = [delta(text[at : at + size]) for at in range(0, len(text), size)]
     out = b"".join(masker.feed(b"".join(lines[at : at + per_read])) for at in range(0, len(lines), per_read))
     *said, call = (out + masker.feed(CALL)).splitlines(keepends=True)
-    assert (len(said), call, masker.held) == (len(lines), CALL, b"")
+    assert len(said) == len(lines)
+    assert call == CALL
+    assert masker.held == b""
     expected = text.replace(SECRETS[0], "#").replace(SECRETS[1], "#")
     assert "".join(json.loads(line)["message"]["content"][0]["text"] for line in said) == expected
 

@@ -126,7 +126,8 @@ def assert_restarts_lose_and_double_nothing(data, cuts):
         items += parser.feed(data[start:stop])
         stored = msgspec.json.decode(msgspec.json.encode(parser.position), type=Position)
         rest, position = parse(data[stored.offset :], position=stored)
-        assert (items + rest, position) == (expected, end)
+        assert items + rest == expected
+        assert position == end
 
 
 def line_ends(data):
@@ -152,14 +153,19 @@ def test_a_recording_gives_its_text_once_and_its_calls_and_edits(capture):
     ]
     assert [opened.id for opened in only(CallOpened, items)] == list(uses)
     for result, (tool, title, status, output) in zip(only(ToolResult, items), expected.calls, strict=True):
-        assert (uses[result.id].tool, uses[result.id].title, result.status) == (tool, title, status)
+        assert uses[result.id].tool == tool
+        assert uses[result.id].title == title
+        assert result.status == status
         assert output in result.output
     assert tuple(only(Edit | FileDiff, items)) == expected.edits
     assert [item.raw for item in only(Lifecycle, items) if item.raw] == [
         line for line in data.decode().splitlines() if not line.startswith("{")
     ]
-    assert (position.finished, position.failed, position.usage) == (bool(ending), False, expected.usage)
-    assert (position.offset, position.calls) == (len(data), {})
+    assert position.finished == bool(ending)
+    assert position.failed is False
+    assert position.usage == expected.usage
+    assert position.offset == len(data)
+    assert position.calls == {}
     assert position.chat == (events[0]["session_id"] if "cwd" in events[0] else None)
 
 
@@ -180,7 +186,8 @@ def test_a_recording_can_be_taken_up_at_any_stored_position(capture):
 def test_a_last_line_needs_no_newline():
     data = lines(delta("a"), {"type": "result", "subtype": "success"})[:-1]
     _, position = parse(data)
-    assert (position.finished, position.offset) == (True, len(data))
+    assert position.finished is True
+    assert position.offset == len(data)
 
 
 ENDINGS = {
@@ -311,7 +318,8 @@ def test_a_20_mb_edit_works_and_a_line_past_the_limit_is_skipped():
     items, position = parse(*chunks)
     assert only(Edit, items) == [Edit("a", None, text)]
     assert "left out" in items[-2].text
-    assert (items[-1], position.offset) == (Content("on"), sum(map(len, chunks)))
+    assert items[-1] == Content("on")
+    assert position.offset == sum(map(len, chunks))
 
 
 @pytest.mark.parametrize(
@@ -382,7 +390,8 @@ def test_what_the_stand_in_plays_is_what_is_read(tmp_path, partial):
         "Go",
     ]
     items, _ = parse(subprocess.check_output(command, cwd=tmp_path), repo=str(tmp_path))
-    assert (text_of(items), text_of(items, Reasoning)) == ("Héllo 🙂 againhaha", "Let me see")
+    assert text_of(items) == "Héllo 🙂 againhaha"
+    assert text_of(items, Reasoning) == "Let me see"
     assert only(Edit, items) == [
         Edit("a", *pair) for pair in itertools.pairwise([None, "1\n", "", "2", None])
     ]

@@ -48,7 +48,8 @@ def test_a_run_that_fails_unseen_is_not_paid_for_again(service, client):
     service.play([edit("a.py", "1\n"), fail()])
     service.fault("stream", status=410, times=None)
     result = client.run("Go")
-    assert (result.status, cloud_prompts(service)) == ("failed", ["Go"])
+    assert result.status == "failed"
+    assert cloud_prompts(service) == ["Go"]
     assert "events may be missing" in result.notes[-1]
 
 
@@ -69,7 +70,8 @@ def test_a_stop_says_that_an_unconfirmed_message_could_still_arrive(service, cli
     run = client.start("Go")
     until(lambda: service.requests("runs"))
     result = run.stop()
-    assert (result.status, "could still appear" in result.notes[-1]) == ("cancelled", True)
+    assert result.status == "cancelled"
+    assert "could still appear" in result.notes[-1]
 
 
 def test_a_stop_while_the_runs_are_listed_pays_for_nothing(service, client):
@@ -80,7 +82,8 @@ def test_a_stop_while_the_runs_are_listed_pays_for_nothing(service, client):
     before = len(service.requests("runs"))
     run = session.send("second")
     until(lambda: len(service.requests("runs")) == before + 2)
-    assert (run.stop().status, cloud_prompts(service)) == ("cancelled", ["first"])
+    assert run.stop().status == "cancelled"
+    assert cloud_prompts(service) == ["first"]
 
 
 def test_a_new_model_is_sent_until_cursor_has_it(service, client):
@@ -103,7 +106,8 @@ def test_a_steer_from_a_phone_is_a_prompt_once_and_hides_none_of_ours(service, c
     session.send("third", steer=True)
     cli("daemon", "stop")
     last.touch()
-    assert (said(run.events()), prompts(session)) == ("One. Two. Three.", ["first", "second", "third"])
+    assert said(run.events()) == "One. Two. Three."
+    assert prompts(session) == ["first", "second", "third"]
 
 
 def test_an_unconfirmed_steer_is_a_prompt_if_it_arrived(service, client, gate):
@@ -113,7 +117,8 @@ def test_an_unconfirmed_steer_is_a_prompt_if_it_arrived(service, client, gate):
     with pytest.raises(outrider.ServiceError, match="It may have arrived"):
         session.send("second", steer=True)
     gate.touch()
-    assert (said(run.events()), prompts(session)) == ("One. Two.", ["first", "second"])
+    assert said(run.events()) == "One. Two."
+    assert prompts(session) == ["first", "second"]
 
 
 def test_a_steer_that_the_stream_shows_needs_no_reply(service, client, gate):
@@ -122,7 +127,8 @@ def test_a_steer_that_the_stream_shows_needs_no_reply(service, client, gate):
     service.fault("steer", lose_reply=True, delay_s=2)
     threading.Thread(target=lambda: until(lambda: service.requests("steer")) and gate.touch()).start()
     assert session.send("second", steer=True).known.delivery == "steered"
-    assert (run.stop().status, prompts(session)) == ("cancelled", ["first", "second"])
+    assert run.stop().status == "cancelled"
+    assert prompts(session) == ["first", "second"]
 
 
 def test_a_steer_that_the_stream_showed_before_a_kill_is_a_prompt(service, client, gate):
@@ -135,7 +141,8 @@ def test_a_steer_that_the_stream_showed_before_a_kill_is_a_prompt(service, clien
         until(lambda: "Two." in said(session.events()))
         kill_daemon()
         assert "Read the run's events" in sender.communicate()[1]
-    assert (run.stop().status, prompts(session)) == ("cancelled", ["first", "second"])
+    assert run.stop().status == "cancelled"
+    assert prompts(session) == ["first", "second"]
 
 
 def test_late_steers_are_all_followed_and_counted(service, client, gate):
@@ -163,7 +170,8 @@ def test_steers_that_version_0_1_sent_are_followed_and_stored_once(service, clie
         stored = [json.dumps(each).encode() for each in (launch, position | {"prompts": 1})]
         db.execute("UPDATE runs SET state = ?, cursor = ?", stored)
     gate.touch()
-    assert (said(run.events()), prompts(session)) == ("One. Two. Three.", ["first", "second", "third"])
+    assert said(run.events()) == "One. Two. Three."
+    assert prompts(session) == ["first", "second", "third"]
 
 
 def test_a_goal_run_is_not_taken_for_a_steer_s(service, client, gate):
@@ -178,7 +186,8 @@ def test_a_goal_run_is_not_taken_for_a_steer_s(service, client, gate):
     service.start_run(agent, "A goal", goal=True)
     until(lambda: service.agents()[0].runs[-1].status == "FINISHED")
     service.start_run(agent, "second")
-    assert (run.wait().status, prompts(session)) == ("completed", ["first", "second"])
+    assert run.wait().status == "completed"
+    assert prompts(session) == ["first", "second"]
 
 
 def test_an_adopted_run_whose_history_is_slow_still_gets_its_prompt(service, client):
@@ -186,7 +195,8 @@ def test_an_adopted_run_whose_history_is_slow_still_gets_its_prompt(service, cli
     service.fault("stream", delay_s=30)
     session = client.session("first")
     until(lambda: session.status().task != "first")
-    assert (session.wait().status, prompts(session)[-1]) == ("completed", "second")
+    assert session.wait().status == "completed"
+    assert prompts(session)[-1] == "second"
 
 
 def test_a_stream_that_closes_at_once_is_not_a_silent_agent(service, client):
@@ -204,8 +214,10 @@ def test_a_cap_on_open_streams_holds_back_nothing_else(service, client):
     service.fault("stream", status=429, code="too_many_open_streams", retry_after=600)
     run = client.start("Go")
     until(lambda: "too_many_open_streams" in (run.status().waiting or ""))
-    assert (run.settle(1).status, len(service.requests("stream"))) == ("running", 1)
-    assert (run.stop(10).status, said(run.events())) == ("cancelled", "Here. ")
+    assert run.settle(1).status == "running"
+    assert len(service.requests("stream")) == 1
+    assert run.stop(10).status == "cancelled"
+    assert said(run.events()) == "Here. "
 
 
 @pytest.mark.parametrize(
@@ -242,4 +254,5 @@ def test_a_proxy_s_refusal_is_named_and_leaves_no_doubt(service, client, monkeyp
         run = client.start("Go")
         assert "cannot be reached (the proxy answered 407)" in until(lambda: run.status().waiting)
     result = run.stop()
-    assert (result.status, result.notes) == ("cancelled", [])
+    assert result.status == "cancelled"
+    assert result.notes == []

@@ -108,7 +108,8 @@ def test_odd_frames(data, kinds):
 def test_an_unknown_frame_with_no_id_is_not_doubled_by_a_replay():
     data = frame("", "novelty") * 2
     first, position = parse(data)
-    assert (len(first), parse(data, position=position)[0]) == (2, [])
+    assert len(first) == 2
+    assert parse(data, position=position)[0] == []
 
 
 def test_only_a_message_that_is_not_yet_an_event_becomes_one():
@@ -125,7 +126,9 @@ def test_only_a_message_that_is_not_yet_an_event_becomes_one():
 def test_arguments_and_results_may_be_any_json(value, output):
     data = frame(1, "tool_call", callId="c", name="novelty", status="completed", args=value, result=value)
     use, result = parse(data)[0]
-    assert (use.input, result.status, result.output) == ({"value": value}, "ok", output)
+    assert use.input == {"value": value}
+    assert result.status == "ok"
+    assert result.output == output
 
 
 ISSUE = {"title": "Crash"}

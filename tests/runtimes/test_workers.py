@@ -78,7 +78,9 @@ def test_tools_run_in_the_checkout_and_git_says_what_changed(start, repo, servic
     body = service.agents()[0].body
     assert body["env"] == {"type": "machine", "name": result.worker}
     assert body["repos"] == [{"url": ORIGIN, "startingRef": "main"}]
-    assert (worker["status"], worker["supervision"], worker["repo"]) == ("idle", "detached", str(repo))
+    assert worker["status"] == "idle"
+    assert worker["supervision"] == "detached"
+    assert worker["repo"] == str(repo)
     assert "detached process group" in cli("status", "Go").stdout
     assert result.worker in cli("workers").stdout
     (call,) = agent.calls()
@@ -127,7 +129,8 @@ def test_nothing_is_paid_for_until_the_gauge_says_connected(start, service, work
     run = start()
     until(lambda: "Worker is now running" in cli("workers", "logs", code=None).stdout)
     assert "to connect" in run.status().waiting
-    assert ([each.status for each in workers()], service.agents()) == (["disconnected"], [])
+    assert [each.status for each in workers()] == ["disconnected"]
+    assert service.agents() == []
     service.cut_workers(0)
     assert run.wait().status == "completed"
 
@@ -136,7 +139,8 @@ def test_a_run_that_waits_for_its_worker_can_be_stopped(start, service):
     service.cut_workers(600)
     run = start()
     until(lambda: run.status().waiting)
-    assert (run.stop().status, service.agents()) == ("cancelled", [])
+    assert run.stop().status == "cancelled"
+    assert service.agents() == []
 
 
 @pytest.mark.parametrize(
@@ -150,7 +154,8 @@ def test_a_run_that_waits_for_its_worker_can_be_stopped(start, service):
 def test_a_run_that_cannot_reach_its_worker_says_why_and_gets_no_vm(start, service, routing, cause, paid):
     service.route(routing)
     result = start().wait()
-    assert (result.status, len(cloud_prompts(service))) == ("failed", paid)
+    assert result.status == "failed"
+    assert len(cloud_prompts(service)) == paid
     assert cause in result.error
     assert [each.body["env"]["type"] for each in service.requests("create")] == ["machine"]
 
@@ -160,7 +165,8 @@ def test_a_worker_that_does_not_start_says_why(start, agent, service, workers):
     error = start().wait().error
     assert "died (exit code 1) before it connected" in error
     assert "API key is invalid" in error
-    assert (workers(), service.agents()) == ([], [])
+    assert workers() == []
+    assert service.agents() == []
 
 
 @pytest.mark.parametrize("fault", ["no key", "refused by the worker", "refused by the service"])
@@ -191,7 +197,8 @@ def test_a_worker_that_dies_fails_its_run_and_the_session_goes_on(
     command = sleeper(repo)
     os.kill(workers()[0].pid, signal.SIGKILL)
     result = run.wait()
-    assert (result.status, files(result)[0]) == ("failed", ("b.py", "A", 1, 0))
+    assert result.status == "failed"
+    assert files(result)[0] == ("b.py", "A", 1, 0)
     assert f"The worker {result.worker} died (signal 9) during the run" in result.error
     assert service.agents()[0].runs[0].status in ("CANCELLED", "ERROR")
     assert not is_alive(command)
@@ -208,8 +215,11 @@ def test_a_run_and_its_worker_outlive_the_daemon(start, service, workers, tmp_pa
     assert [(each.pid, each.sessions) for each in workers()] == [(before.pid, ["Go"])]
     (tmp_path / "go").touch()
     result = run.wait()
-    assert (result.status, said(run.events())) == ("completed", "One. Two.")
-    assert (files(result), cloud_prompts(service), len(agent.calls())) == ([("b.py", "A", 1, 0)], ["Go"], 1)
+    assert result.status == "completed"
+    assert said(run.events()) == "One. Two."
+    assert files(result) == [("b.py", "A", 1, 0)]
+    assert cloud_prompts(service) == ["Go"]
+    assert len(agent.calls()) == 1
     until(lambda: not is_alive(before.pid))
 
 
@@ -225,7 +235,8 @@ def test_a_reused_pid_is_neither_adopted_nor_signalled(start, service, workers, 
             live = home / "outrider/workers/live.json"
             live.write_text(json.dumps([json.loads(live.read_text())[0] | {"pid": stranger.pid}]))
             assert "died during the run" in run.wait().error
-            assert (workers(), stranger.poll()) == ([], None)
+            assert workers() == []
+            assert stranger.poll() is None
         finally:
             stranger.kill()
 
@@ -250,7 +261,8 @@ def test_a_worker_with_an_active_session_is_never_reaped(start, service, configu
     configure("worker_idle_s = 0.1")
     assert "In use" in cli("workers", "stop", code=1).stderr
     time.sleep(2)
-    assert (is_alive(worker.pid), worker.sessions) == (True, [])
+    assert is_alive(worker.pid)
+    assert worker.sessions == []
     (tmp_path / "go").touch()
     until(lambda: not is_alive(worker.pid))
 
@@ -272,7 +284,8 @@ def test_stop_spares_a_busy_worker_unless_forced(start, service, repo, workers):
     command, (worker,) = sleeper(repo), workers()
     assert worker.name in cli("workers", "stop", "--all", code=1).stderr
     assert cli_json("workers", "stop", worker.name.upper(), "--force") == {"stopped": [worker.name]}
-    assert (is_alive(worker.pid), is_alive(command)) == (False, False)
+    assert not is_alive(worker.pid)
+    assert not is_alive(command)
     assert "was stopped during the run" in run.wait().error
     assert cli_json("workers", "stop") == {"stopped": []}
     assert "Worker is now running" in cli("workers", "logs", worker.name).stdout
@@ -341,10 +354,12 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
     assert "user systemd service" in run.wait().notes[0]
     (worker,), call = workers(), systemd.calls()[0]
     asked = properties(call)
-    assert (asked["KillMode"], asked["TimeoutStopSec"]) == ("control-group", "5")
+    assert asked["KillMode"] == "control-group"
+    assert asked["TimeoutStopSec"] == "5"
     variables = Path(asked["EnvironmentFile"])
     assert variables.parent == systemd.folder / asked["RuntimeDirectory"]
-    assert (found_under(tmp_path, service.key), found_under(home, service.key)) == ([variables], [])
+    assert found_under(tmp_path, service.key) == [variables]
+    assert found_under(home, service.key) == []
     assert variables.stat().st_mode & 0o777 == 0o600
 
     assert environment_of(worker.unit)["PWD"] == str(odd)
@@ -353,7 +368,8 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
     assert [(each.pid, each.supervision) for each in workers()] == [(worker.pid, "systemd")]
     cli("workers", "stop", odd)
     assert systemd.calls()[-1] == ["systemctl", "--user", "stop", f"{worker.unit}.service"]
-    assert (is_alive(worker.pid), variables.exists()) == (False, False)
+    assert not is_alive(worker.pid)
+    assert not variables.exists()
 
 
 def test_a_systemd_that_does_not_answer_gives_a_detached_worker(systemd, start, workers, service, tmp_path):
@@ -391,14 +407,16 @@ def test_a_second_worker_on_one_data_folder_is_refused(start, agent):
     second = subprocess.run(
         [agent.path, "worker", "start"], env=env, capture_output=True, text=True, timeout=30
     )
-    assert (second.returncode, "already running" in second.stderr) == (1, True)
+    assert second.returncode == 1
+    assert "already running" in second.stderr
 
 
 @given(st.text(st.sampled_from("a \\\"'$`\n#%é{}")))
 def test_the_environment_file_keeps_any_value(value):
     text = environment_file({"V": value, "BASH_FUNC_f%%": "() { :; }", "RAW": "\udcff"})
     done = subprocess.run(["sh"], input=text + b'printf %s "$V$RAW"', capture_output=True, check=True)
-    assert (done.stdout.decode(), done.stderr) == (value, b"")
+    assert done.stdout.decode() == value
+    assert done.stderr == b""
 
 
 @given(
@@ -435,7 +453,8 @@ def test_a_message_that_waited_is_not_sent_to_a_dead_worker(start, service, work
     os.kill(pid, signal.SIGKILL)
     until(lambda: [each for each in workers() if each.pid != pid])
     service.clear_faults()
-    assert (outputs(run), cloud_prompts(service)) == (["here"], ["Go"])
+    assert outputs(run) == ["here"]
+    assert cloud_prompts(service) == ["Go"]
 
 
 def test_a_worker_goes_with_its_work_tree(start, workers):
@@ -443,4 +462,5 @@ def test_a_worker_goes_with_its_work_tree(start, workers):
     (worker,) = workers()
     cli("rm", "Go")
     until(lambda: not workers())
-    assert (is_alive(worker.pid), os.path.exists(tree)) == (False, False)
+    assert not is_alive(worker.pid)
+    assert not os.path.exists(tree)

@@ -41,7 +41,8 @@ def test_an_ending_reaches_subscribers_and_the_sender_until_each_acknowledges(re
     session.subscribe(0)
     client.session("Work").stop()
     (first,) = ann.notices()
-    assert (first.kind, first.result.status) == ("ended", "cancelled")
+    assert first.kind == "ended"
+    assert first.result.status == "cancelled"
     kill_daemon()
     assert [notice.id for notice in hear(ann)] == [first.id]
     kill_daemon()
@@ -57,7 +58,8 @@ def test_the_interval_is_the_argument_else_the_stored_one_else_the_default(repo,
     assert [mine.subscribe(each).interval_s for each in (None, 30, None)] == [180, 30, 30]
     assert theirs.subscribe(45).interval_s == 45
     assert not mine.subscribe(0).subscribed
-    assert (theirs.subscribe().interval_s, mine.subscribe().interval_s) == (45, 180)
+    assert theirs.subscribe().interval_s == 45
+    assert mine.subscribe().interval_s == 180
 
 
 def test_a_digest_tells_of_change_and_once_of_quiet(repo, agent, ann, bob, tmp_path):
@@ -73,7 +75,9 @@ def test_a_digest_tells_of_change_and_once_of_quiet(repo, agent, ann, bob, tmp_p
     assert ann.notices(1.5) == []
     (tmp_path / "on").touch()
     (news,) = ann.notices(20)
-    assert (news.kind, news.number, news.first_seq) == ("digest", len(heard) + 1, heard[-1].next_seq)
+    assert news.kind == "digest"
+    assert news.number == len(heard) + 1
+    assert news.first_seq == heard[-1].next_seq
     session.stop()
     assert [notice.kind for notice in hear(ann)] == [notice.kind for notice in hear(bob)] == ["ended"]
 
@@ -84,7 +88,8 @@ def test_a_question_is_told_at_once_and_only_while_it_is_open(repo, agent, ann, 
     bob.session("Work").subscribe()
     session.send("Go")
     (asked,) = hear(ann)
-    assert (asked.kind, asked.result.question.text) == ("question", "Tabs?")
+    assert asked.kind == "question"
+    assert asked.result.question.text == "Tabs?"
     assert ann.notices() == []
     assert len(bob.notices()) == 1
     session.answer("1")
@@ -105,7 +110,9 @@ def test_a_command_gets_the_result_even_if_the_daemon_died_first(repo, agent, co
     # The killed daemon's command may get through too.
     result, *repeats = map(json.loads, until(lambda: told.exists() and told.read_text()).splitlines())
     assert all(repeat["notice_id"] == result["notice_id"] for repeat in repeats)
-    assert (result["notice"], result["summary"], result["files"][0]["path"]) == ("ended", "Done.", "new.py")
+    assert result["notice"] == "ended"
+    assert result["summary"] == "Done."
+    assert result["files"][0]["path"] == "new.py"
     until(lambda: not outrider.Client(caller="notify:log").notices())
     assert "log" in cli("subscribe", "Work", "--command", "lgo", code=1).stderr
 

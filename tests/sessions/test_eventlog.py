@@ -37,7 +37,9 @@ def test_a_page_is_a_slice_of_the_log(batches, offset, limit, kind):
     else:
         expected = matching[: max(len(matching) + offset + 1, 0)][-limit:]
     page = log.page(2, offset, limit, kind)
-    assert (read(page), page.total, page.matching) == (expected, len(events), len(matching))
+    assert read(page) == expected
+    assert page.total == len(events)
+    assert page.matching == len(matching)
 
 
 @given(BATCHES, st.integers(1, 4), st.none() | KINDS)

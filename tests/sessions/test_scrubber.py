@@ -64,7 +64,8 @@ def test_order_is_kept_and_every_field_is_redacted():
     ]
     stored = [json.loads(body) for _, body in EventRedactor(REDACTOR, Tail()).stream(items) if body]
     assert [event["kind"] for event in stored] == ["reasoning", "content", "tool_use", "file_diff"]
-    assert (stored[2]["title"], stored[2]["input"]) == ("[redacted]", {"a": ["[redacted]"]})
+    assert stored[2]["title"] == "[redacted]"
+    assert stored[2]["input"] == {"a": ["[redacted]"]}
     assert "+[redacted]" in stored[3]["diff"]
 
 
@@ -72,4 +73,5 @@ def test_input_nested_too_deeply_for_a_reader_is_cut():
     ((_, body),) = EventRedactor(REDACTOR, Tail()).stream(
         [ToolUse("1", "x", "x", {"a": json.loads("[" * 500 + "]" * 500)})]
     )
-    assert (body.count(b"["), b"nested too deeply" in body) == (63, True)
+    assert body.count(b"[") == 63
+    assert b"nested too deeply" in body

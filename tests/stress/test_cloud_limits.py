@@ -203,7 +203,8 @@ def test_a_worker_that_does_not_connect_in_time_is_ended(service, agent, repo, m
     paid = service.agents()
     with pytest.raises(WorkerError, match="did not connect to Cursor in 1 s"):
         execute(local.LocalRuntime, RunLocation(str(repo), str(repo), in_git=True))
-    assert (service.agents(), local.LocalRuntime(Home.find()).pool.workers) == (paid, {})
+    assert service.agents() == paid
+    assert local.LocalRuntime(Home.find()).pool.workers == {}
 
 
 @pytest.mark.parametrize(("extra", "kept"), [(0, 8 * limits.MIB), (1, limits.MIB - 15)])
@@ -233,4 +234,5 @@ def test_a_connection_that_lasts_shows_the_run_s_silence(service, monkeypatch, l
     monkeypatch.setattr(stream_reader, "_LASTING_S", lasting_s)
     monkeypatch.setattr(Journal, "wait_for", waits.append)
     service.play([pause(2.5)])
-    assert (execute()[0].status, any(waits)) == ("completed", unseen)
+    assert execute()[0].status == "completed"
+    assert any(waits) == unseen

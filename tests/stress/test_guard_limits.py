@@ -61,11 +61,9 @@ def test_a_call_is_judged_up_to_a_limit_and_refused_with_cause_and_cure_beyond(n
     def check():
         assert judged(most).message() == ""
         refused = judged(most + more)
-        assert (refused.rule, cause in refused.reason, "smaller" in refused.safe_way) == (
-            "bad-input",
-            True,
-            True,
-        )
+        assert refused.rule == "bad-input"
+        assert cause in refused.reason
+        assert "smaller" in refused.safe_way
 
     capped(check)
 
@@ -81,7 +79,8 @@ def test_a_full_policy_judges_many_files_and_one_rule_more_leaves_it_in_force():
     def check():
         command = "cat " + "".join(f"f{number} " for number in range(200)) + "s1999/a.txt"
         write_policy(rules(limits.POLICY_RULES))
-        assert (verdict(command=command).rule, verdict(command="ls").problems) == ("r1999", [])
+        assert verdict(command=command).rule == "r1999"
+        assert verdict(command="ls").problems == []
         write_policy(rules(limits.POLICY_RULES + 1))
         assert verdict(command=command).rule == "r1999"
         assert "2,000 rules" in verdict(command="ls").problems[0]
@@ -116,7 +115,8 @@ def test_a_reviewer_is_shown_a_call_whole_or_not_at_all():
         with Record(Home.find()) as record:
             # A word is there twice: in the command, and among its arguments.
             shown, too_large = (filed(record, f"deploy {'x' * n}")[1]["detail"] for n in (49_000, 50_000))
-        assert (len(shown) > 98_000, too_large) == (True, "")
+        assert len(shown) > 98_000
+        assert too_large == ""
 
     capped(check)
 
@@ -168,7 +168,8 @@ def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
         for size in (hook._SENT_BYTES, hook._SENT_BYTES + 1, limits.HOOK_BYTES):
             assert answer(size) == ALLOW
         refused = answer(limits.HOOK_BYTES + 1)
-        assert (refused["permission"], "64 MiB" in refused["user_message"]) == ("deny", True)
+        assert refused["permission"] == "deny"
+        assert "64 MiB" in refused["user_message"]
 
     capped(check)
     desk.let_daemon_wake()

@@ -128,9 +128,11 @@ def test_the_console_lists_50_sessions_or_1000_and_50_hits(console):
         ("limit=9999", 1000, "Filter"),
     ):
         page = console.get(f"/sidebar?{query}")
-        assert (page.count('id="row-'), more in page) == (rows, True)
+        assert page.count('id="row-') == rows
+        assert more in page
     page = console.get("/search?text=pytest")
-    assert (page.count('class="hit"'), "the newest 50" in page) == (50, True)
+    assert page.count('class="hit"') == 50
+    assert "the newest 50" in page
     assert "fewer words" in console.get(f"/search?text={'x' * 1001}", 400)
 
 
@@ -139,10 +141,12 @@ def test_the_console_reviews_2000_files(console, agent, client):
     agent.play([t.shell(makes.format(1, 2000))], [t.shell(makes.format(2001, 2001))])
     name = client.run("Make them").id
     page = console.get(f"/s/{name}/review")
-    assert (page.count('class="file"'), "outrider diff" in page) == (2000, False)
+    assert page.count('class="file"') == 2000
+    assert "outrider diff" not in page
     client.session(name).send("One more").wait()
     page = console.get(f"/s/{name}/review?all=1")
-    assert (page.count('class="file"'), "outrider diff" in page) == (2000, True)
+    assert page.count('class="file"') == 2000
+    assert "outrider diff" in page
 
 
 def test_the_console_warns_of_a_command_that_it_cannot_show_whole(console):
@@ -169,7 +173,8 @@ def test_the_console_lists_100_traces(console):
             state.save(folder, state.State(trace=name, request=request, stages=stages))
             os.utime(os.path.join(folder, state.FILE), (number, number))
         page = console.get("/pipelines")
-        assert (page.count('id="trace-'), "1 older trace" in page) == (100, more)
+        assert page.count('id="trace-') == 100
+        assert ("1 older trace" in page) == more
         assert ("trace-000000000000" in page) != more
 
 
@@ -179,9 +184,11 @@ def test_the_console_lists_60_holds_and_60_decisions(console):
         for number in numbers:
             hook(shell(f"deploy {number}"))
         page = console.get("/guard")
-        assert (page.count('id="hold-'), "1 more wait" in page) == (60, more)
+        assert page.count('id="hold-') == 60
+        assert ("1 more wait" in page) == more
         page = console.get("/guard/log")
-        assert (page.count('id="entry-'), "Older" in page) == (60, more)
+        assert page.count('id="entry-') == 60
+        assert ("Older" in page) == more
 
 
 def test_the_console_lists_60_exceptions_and_those_in_force_first(console):
@@ -195,7 +202,8 @@ def test_the_console_lists_60_exceptions_and_those_in_force_first(console):
                 exceptions.grant(record, stop := holds.find(record, name), "once", None, "test")
                 exceptions.close(record, stop, "granted", "revoked", "test")
             page = console.get("/guard")
-            assert (page.count('id="exception-'), "1 more" in page) == (60, more)
+            assert page.count('id="exception-') == 60
+            assert ("1 more" in page) == more
             assert f"{first}/revoke" in page
 
 
@@ -214,4 +222,5 @@ def test_the_console_joins_5000_fragments(repo, agent, fragments, parts):
             page = json.loads(console.get(f"/s/Task%200/events?from={start}"))
             drawn += re.findall(r'class="content prose">(.*?)</li>', page["html"], re.DOTALL)
             start = page["next"] if page["more"] else None
-    assert (len(drawn), "".join(drawn).count("ab")) == (parts, fragments)
+    assert len(drawn) == parts
+    assert "".join(drawn).count("ab") == fragments

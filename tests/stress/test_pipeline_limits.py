@@ -84,7 +84,8 @@ def pause(seconds):
         return (429, {"Retry-After": str(seconds)}, b"") if number == 1 else (200, {}, b"[]")
 
     with github_that_answers(limited, RetryPolicy(sleep=(slept := []).append)) as github:
-        assert (github.labels(), slept) == ([], [seconds])
+        assert github.labels() == []
+        assert slept == [seconds]
 
 
 def committed(files):

@@ -47,7 +47,8 @@ def test_an_mcp_request_is_answered_up_to_the_limit_and_ends_the_connection_beyo
             server.stdin.write(f"{line}\n".encode())
             answer = server.stdout.readline()
             complaint = server.communicate()[1]
-        assert (b'"id":1' in answer, b"over 64 MiB" in complaint) == (not extra, bool(extra))
+        assert (b'"id":1' in answer) == (not extra)
+        assert (b"over 64 MiB" in complaint) == bool(extra)
 
     capped(check)
 
@@ -146,7 +147,8 @@ def test_500_ended_tasks_stay_as_they_were_and_an_older_one_is_read_from_its_run
 def test_an_interval_is_kept_between_its_bounds(tools, repo, asked_s, kept_s, clamped):
     tools.create_session(title="Work")
     reply = Tools(repo, pushed=True).subscribe(session="Work", interval_s=asked_s)
-    assert (f"every {kept_s}s" in reply, "clamped" in reply) == (True, clamped)
+    assert f"every {kept_s}s" in reply
+    assert ("clamped" in reply) == clamped
 
 
 def test_delegation_goes_as_deep_as_the_setting_and_no_deeper(tools, agent, repo):
@@ -242,7 +244,9 @@ def test_changes_watches_the_last_20_diffs(channel):
 def test_a_message_is_found_behind_any_number_of_torn_ones(torn):
     def check():
         *damaged, whole = decode(b'{"seq":1,"te' * torn + b'{"seq":2,"text":"here"}\n')
-        assert (set(damaged), len(damaged) <= 64, whole.text) == ({None}, True, "here")
+        assert set(damaged) == {None}
+        assert len(damaged) <= 64
+        assert whole.text == "here"
 
     capped(check)
 

@@ -158,7 +158,9 @@ def test_a_rejected_command_looks_like_a_real_one_and_the_run_succeeds(desk, cap
     printed = desk.play(shell("touch made"), flags=())
     real = map(json.loads, (captures / "cli/stream/partial-shell-rejected.jsonl").read_text().splitlines())
     assert shape(printed.events[-2]) in map(shape, real)
-    assert (printed.code, printed.outcomes, printed.events[-1]["subtype"]) == (0, ["rejected"], "success")
+    assert printed.code == 0
+    assert printed.outcomes == ["rejected"]
+    assert printed.events[-1]["subtype"] == "success"
     assert not (desk.work / "made").exists()
 
 
@@ -216,7 +218,9 @@ def test_raw_text_timestamps_and_failure(desk):
     *lines, last = printed.stdout.splitlines()
     stamps = [int(text) for text, *_ in said(map(json.loads, lines))]
     assert before < stamps[0] < stamps[1] < stamps[2] < time.time_ns()
-    assert (last, printed.stderr, printed.code) == ("not json", "It broke\n", 1)
+    assert last == "not json"
+    assert printed.stderr == "It broke\n"
+    assert printed.code == 1
 
 
 def test_wait_for_holds_a_run_and_hang_ends_only_by_a_signal(desk, start):
@@ -236,7 +240,9 @@ def test_tools_off_the_list_are_not_offered(desk):
     printed = desk.play(
         *steps, flags=("-f", "--allowed-tools", "read_tool_call", "--allowed-tools=ls_tool_call")
     )
-    assert (printed.outcomes, printed.text, list(desk.work.iterdir())) == (["error"], "# Plan", [])
+    assert printed.outcomes == ["error"]
+    assert printed.text == "# Plan"
+    assert list(desk.work.iterdir()) == []
 
 
 def test_tool_names_are_the_real_ones(desk, captures):
@@ -273,7 +279,9 @@ def test_permission_rules_allow_without_force_and_deny_in_spite_of_it(desk, home
     assert desk.play(*steps).outcomes == ["success", "success", *denied]
     path.write_text('{"permissions": {},}')
     printed = desk.play(*steps)
-    assert (printed.code, printed.stderr, "schema" in printed.stdout) == (1, "", True)
+    assert printed.code == 1
+    assert printed.stderr == ""
+    assert "schema" in printed.stdout
 
 
 @pytest.mark.parametrize(
@@ -291,7 +299,8 @@ def test_permission_rules_allow_without_force_and_deny_in_spite_of_it(desk, home
 def test_a_wrong_command_line_is_refused_before_any_event(desk, argv, complaint):
     desk.agent.configure(models=["auto", "gpt-5.2"])
     printed = desk.run(*argv)
-    assert (printed.code, printed.stdout) == (1, "")
+    assert printed.code == 1
+    assert printed.stdout == ""
     assert complaint in printed.stderr
     assert desk.agent.calls()[0].argv == list(argv)
 
@@ -305,7 +314,9 @@ def test_a_chat_resumes_only_from_its_own_folder_and_config(desk, home, tmp_path
     assert desk.run(*ADVISED, "--continue", "--", "-three").text == "one | two"
     for elsewhere in ({"cwd": tmp_path}, {"CURSOR_CONFIG_DIR": tmp_path / "other"}):
         printed = desk.run(*ADVISED, "--resume", chat, **elsewhere)
-        assert (printed.chat, printed.text, printed.stderr) == (chat, "", "")
+        assert printed.chat == chat
+        assert printed.text == ""
+        assert printed.stderr == ""
     assert desk.agent.prompts() == ["one", "two", "-three", "Go", "Go"]
 
 
@@ -360,7 +371,8 @@ PRIVATE = {"CURSOR_CONFIG_DIR": "private"}
 def test_sign_in_faults(desk, options, env, status, complaint):
     desk.agent.configure(**options)
     probe = desk.run("status", "--format", "json", **env)
-    assert (probe.code, json.loads(probe.stdout)["isAuthenticated"]) == (0, status)
+    assert probe.code == 0
+    assert json.loads(probe.stdout)["isAuthenticated"] == status
     for printed in (desk.run("models", **env), desk.run(*ADVISED, **env)):
         assert printed.code == bool(complaint)
         assert complaint in printed.stderr if complaint else printed.stdout
@@ -373,7 +385,8 @@ def test_a_fault_can_end_after_some_runs_and_uses_up_no_turn(desk, captures):
     failed, again, *rest = (desk.run(*ADVISED) for _ in range(5))
     *real, _ = (captures / "cli/stream/retry-then-fail.merged.txt").read_text().splitlines()
     assert list(map(shape, failed.events)) == [shape(json.loads(line)) for line in real]
-    assert (again.code, again.stderr.startswith("RetriableError")) == (1, True)
+    assert again.code == 1
+    assert again.stderr.startswith("RetriableError")
     assert [printed.text for printed in rest] == ["first", "second", "second"]
 
 
@@ -384,7 +397,8 @@ def test_the_trust_gate_can_hang(desk):
     ) as process:
         complaint, stayed = process.stderr.readline(), stays(process)
         process.kill()
-    assert (b"Workspace Trust Required" in complaint, stayed) == (True, True)
+    assert b"Workspace Trust Required" in complaint
+    assert stayed is True
 
 
 def test_runs_at_the_same_time_each_get_their_own_turn(desk):
@@ -412,7 +426,8 @@ def test_a_run_can_die_in_the_middle_of_a_line(desk, line, opening):
     desk.agent.configure(die_mid_line=line, mirror_stderr=True)
     printed = desk.run(*ADVISED)
     whole, _, cut = printed.stdout.rpartition("\n")
-    assert (printed.code, printed.stderr) == (-signal.SIGKILL, whole + "\n")
+    assert printed.code == -signal.SIGKILL
+    assert printed.stderr == whole + "\n"
     assert cut.startswith(opening)
 
 
@@ -427,7 +442,8 @@ def test_calls_are_recorded_without_their_secrets(desk, tmp_path, home):
     )
     [call] = desk.agent.calls()
     assert said([printed.events[1] | {"type": "assistant"}])[0][0] == "Use key_Zq81Lm0x7\n"
-    assert (call.cwd, call.env["PLAIN"]) == (str(desk.work), "seen")
+    assert call.cwd == str(desk.work)
+    assert call.env["PLAIN"] == "seen"
     assert call.stdin == f"Use {call.env['CURSOR_API_KEY']}\n"
     assert call.had("CURSOR_API_KEY", "key_Zq81Lm0x7")
     assert not call.had("CURSOR_API_KEY", "another")
@@ -482,7 +498,8 @@ def test_an_excerpt_is_made_a_whole_run_and_a_merged_recording_is_parted(desk, c
     assert printed.kinds == ["system", "user", *["tool_call"] * 6, "result"]
     assert printed.results[2]["success"]["path"] == f"{desk.work}/cursor-stream-protocol.md"
     printed = desk.play(replay(captures / "cli/stream/retry-then-fail.merged.txt"))
-    assert (printed.code, len(printed.events)) == (1, 11)
+    assert printed.code == 1
+    assert len(printed.events) == 11
     assert printed.stderr == "RetriableError: [invalid_argument] unknown option '--system-prompt'\n"
 
 

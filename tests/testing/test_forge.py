@@ -102,7 +102,8 @@ def hold_to_graphql(text, exchanges):
                 variable_values=each.body["variables"],
                 type_resolver=lambda value, info, _: value.get("__typename") or members[info.field_name],
             )
-            assert (result.errors, result.data) == (None, data)
+            assert result.errors is None
+            assert result.data == data
 
 
 def strict(schema, *, answer):

@@ -93,13 +93,13 @@ def test_a_run_has_the_shape_of_a_real_one(service, client):
     assert {f.id for f in frames if f.event in ("status", "heartbeat")} == {None}
     for frame, twin in itertools.pairwise(frames):
         if frame.event in ("assistant", "thinking"):
-            assert (twin.id, twin.event, twin.data["text"]) == (
-                frame.id,
-                "interaction_update",
-                frame.data["text"],
-            )
+            assert twin.id == frame.id
+            assert twin.event == "interaction_update"
+            assert twin.data["text"] == frame.data["text"]
     result, done = frames[-2:]
-    assert (result.event, done.event, done.id) == ("result", "done", result.id)
+    assert result.event == "result"
+    assert done.event == "done"
+    assert done.id == result.id
     ended = next(f for f in frames if f.data.get("type") == "turn-ended")
     assert int(result.id.split("-")[0]) > int(ended.id.split("-")[0])
     assert result.data["text"] == client.get(run).json()["result"] == "Héllo, world"
@@ -211,7 +211,8 @@ def test_a_steer_is_taken_at_the_next_step_or_starts_the_next_run(service, clien
     client.reach(run, "RUNNING")
     assert refusal(client.post(f"{agent}/runs", json=STEER | {"runId": "x"})) == (400, "validation_error")
     reply = client.post(f"{agent}/runs", json=STEER)
-    assert (reply.status_code, reply.json()) == (202, {"delivery": "steered", "runId": id_of(run)})
+    assert reply.status_code == 202
+    assert reply.json() == {"delivery": "steered", "runId": id_of(run)}
     (tmp_path / "go").touch()
     until(lambda: [r.status for r in service.agents()[-1].runs] == ["FINISHED"] * runs)
     assert service.said(service.agents()[-1].runs[-1].id) == "left"
@@ -303,12 +304,15 @@ def test_a_bad_request_creates_nothing(service, client, fields, code):
 
 def test_the_key_is_checked_and_requests_are_recorded(service, client):
     refused = client.get("/v1/me", headers={"Authorization": "Bearer wrong"})
-    assert (refused.status_code, refused.json()["code"]) == (401, "error")
+    assert refused.status_code == 401
+    assert refused.json()["code"] == "error"
     assert client.get("/v1/me", auth=(service.key, "")).headers["x-request-id"]
     assert refusal(client.post("/v1/agents")) == (400, "missing_body")
     assert refusal(client.post("/v1/agents?a=1", content="{")) == (400, "validation_error")
     last = service.requests("create")[-1]
-    assert (last.method, last.path, last.body) == ("POST", "/v1/agents?a=1", "{")
+    assert last.method == "POST"
+    assert last.path == "/v1/agents?a=1"
+    assert last.body == "{"
     assert last.headers["authorization"] == f"Bearer {service.key}"
 
 
@@ -318,7 +322,8 @@ def test_faults_queue_up_and_run_out(service, client):
     service.fault("me", delay_s=0.2)
     replies = [client.get("/v1/me") for _ in range(5)]
     assert [reply.status_code for reply in replies] == [429, 429, 502, 200, 200]
-    assert (refusal(replies[0])[1], replies[0].headers["Retry-After"]) == ("rate_limit_exceeded", "7")
+    assert refusal(replies[0])[1] == "rate_limit_exceeded"
+    assert replies[0].headers["Retry-After"] == "7"
     assert replies[2].text == "<h1>Bad gateway</h1>"
     assert replies[3].elapsed.total_seconds() >= 0.19
 
@@ -350,7 +355,9 @@ def test_a_stream_ends_in_an_error_frame(service, client, finished):
     *start, error, done = client.frames(finished)
     assert 1 < len(start) < len(whole)
     assert start == whole[: len(start)]
-    assert (error.id, error.data["code"], done) == (None, "stream_unavailable", (None, "done", {}))
+    assert error.id is None
+    assert error.data["code"] == "stream_unavailable"
+    assert done == (None, "done", {})
 
 
 def test_a_cursor_fault_waits_for_a_request_with_a_cursor(service, client, finished):

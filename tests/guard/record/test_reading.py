@@ -77,7 +77,8 @@ def test_editor_conversations_are_listed_and_searched_beside_sessions(repo, agen
         ("stale", "editor", "unknown"),
     ]
     assert set(list(listed[1])[:17]) <= set(listed[2])
-    assert (listed[2]["session"], listed[2]["summary"]) == ("Why do webhooks retry?", "Because of a timeout.")
+    assert listed[2]["session"] == "Why do webhooks retry?"
+    assert listed[2]["summary"] == "Because of a timeout."
     assert [each.id for each in client.everything(offset=1, limit=2)] == [run.id, "chat-1"]
     assert [each.id for each in client.everything(repo=".", runtime="editor")] == ["chat-1", "stale"]
     assert [each.id for each in client.everything(status="running")] == ["far"]
@@ -201,7 +202,8 @@ def test_export_prints_bodies_and_resumes():
     store(shell("pwd"))
     assert [each["seq"] for each in exported("--resume")] == [6]
     assert exported("--resume") == []
-    assert (len(exported()), len(exported("--after", 4))) == (6, 2)
+    assert len(exported()) == 6
+    assert len(exported("--after", 4)) == 2
 
 
 @pytest.fixture
@@ -233,10 +235,12 @@ def test_export_to_a_collector_goes_on_where_it_stopped(collector):
     command = "guard", "export", "--otlp", f"http://127.0.0.1:{collector.server_port}"
     assert "from 1001 on" in cli(*command, code=1).stderr
     collector.room = 9
-    assert (cli_json(*command), cli_json(*command)) == ({"sent": 101}, {"sent": 0})
+    assert cli_json(*command) == {"sent": 101}
+    assert cli_json(*command) == {"sent": 0}
     assert [json.loads(log.body.string_value)["seq"] for log in collector.logs] == list(range(1, 1102))
     first = collector.logs[0]
-    assert (first.severity_text, first.event_name) == ("WARN", "outrider.preToolUse")
+    assert first.severity_text == "WARN"
+    assert first.event_name == "outrider.preToolUse"
     assert {each.key: each.value.string_value for each in first.attributes}["outrider.rule"] == "git-discard"
     cli("guard", "export", "--otlp", "localhost:4318", code=2)
 

@@ -36,8 +36,11 @@ def test_every_event_is_stored_once_with_where_it_came_from(record):
     assert [each["event"] for each in reading.log(record)][::-1] == list(EVENTS)
     for name, fields in zip(ids[::2], sent, strict=True):
         found = reading.entry(record, name)
-        assert (found["model"], found["cursor_version"], found["surface"]) == ("composer", "3.18.25", "app")
-        assert (found["workspace"], found["payload"]) == (WORKSPACE, fields)
+        assert found["model"] == "composer"
+        assert found["cursor_version"] == "3.18.25"
+        assert found["surface"] == "app"
+        assert found["workspace"] == WORKSPACE
+        assert found["payload"] == fields
 
 
 def test_real_payloads_come_back_as_they_were(record, captures):
@@ -45,7 +48,8 @@ def test_real_payloads_come_back_as_they_were(record, captures):
         (name,) = store(path.read_bytes())
         assert store(b"\xef\xbb\xbf" + path.read_bytes() + b"\r\n") == [name]
         found = reading.entry(record, name)
-        assert (found["payload"], found["related"]) == (json.loads(path.read_bytes()), [])
+        assert found["payload"] == json.loads(path.read_bytes())
+        assert found["related"] == []
         assert found["surface"] == path.name.split(".")[1][:3]
 
 
@@ -87,7 +91,8 @@ def test_output_is_whole_up_to_64_kb_and_then_keeps_its_ends(record):
     ids = store(*(payload("afterShellExecution", command="make", output=output) for output in outputs))
     whole, cut = (reading.entry(record, name)["payload"]["output"] for name in ids)
     assert whole == outputs[0]
-    assert (cut[:5], cut[-4:]) == ("first", "last")
+    assert cut[:5] == "first"
+    assert cut[-4:] == "last"
     assert "characters left out" in cut
     assert len(cut) < 65_600
 
@@ -118,7 +123,9 @@ def test_a_locked_database_defers_the_entry_and_keeps_its_id(record):
     fields = shell("ls")
     with record.transaction(), Record(Home.find(), wait_s=0) as other:
         name = other.add(fields, from_hook(fields))
-    assert (name, other.trouble, record.last_seq()) == (new_entry.entry_id(fields, from_hook(fields)), "", 0)
+    assert name == new_entry.entry_id(fields, from_hook(fields))
+    assert other.trouble == ""
+    assert record.last_seq() == 0
     assert cli_json("guard", "show", name)["title"] == "ls"
     assert os.listdir(record.files.deferred) == []
 
