@@ -7,12 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from importlib import import_module
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from outrider.core.errors import OutriderError
+from outrider.core.options import Options
 from outrider.core.runtime import Env, Runtime
 from outrider.daemon import caller_details
 from outrider.daemon.guard.run_guard import DaemonRunGuard
+from outrider.daemon.service_host import S, ServiceHost
 from outrider.host.cursor.api_key import KEY, stored_key
 from outrider.host.paths import Home
 from outrider.host.process import caller
@@ -46,19 +48,6 @@ _RESUMED: dict[str, str] = {
 log = logging.getLogger(__name__)
 
 
-class Service(Protocol):
-    """A service inside the daemon, made from the Daemon by `Daemon.part`."""
-
-    @property
-    def busy(self) -> bool:
-        """Whether the daemon must stay for it."""
-
-    async def close(self) -> None: ...
-
-
-P = TypeVar("P", bound=Service)
-
-
 class Daemon:
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -74,7 +63,8 @@ class Daemon:
     def supervisor(self, env: Env) -> Supervisor:
         """The first caller opens the store, so that it hears what is wrong there, and brings the first key."""
         if self._supervisor is None:
-            supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, DaemonRunGuard(self))
+            guard = DaemonRunGuard(self, self._model_notes)
+            supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, guard)
             with suppress(OutriderError):
                 supervisor.pool = user_settings(self.home).max_parallel_runs
             if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
@@ -83,6 +73,11 @@ class Daemon:
             supervisor.recover(env)
             self.opened.set()
         return self._supervisor
+
+    def _model_notes(self, options: Options, env: Env) -> list[str]:
+        from outrider.daemon.services.model_refresh import ModelRefresh
+
+        return self.part(ModelRefresh).notes(options, env)
 
     @property
     def supervising(self) -> Supervisor | None:
@@ -97,7 +92,7 @@ class Daemon:
         self._adoption = self._adoption or Adoption(self.supervisor(env), self.intake(env))
         return self._adoption
 
-    async def keyed(self, env: dict[str, str]) -> dict[str, str]:
+    async def with_api_key(self, env: dict[str, str]) -> dict[str, str]:
         """`env`, with the key from `outrider login` if it has none of its own."""
         if key_in(env) or not os.path.exists(self.home.key):
             return env
@@ -115,11 +110,11 @@ class Daemon:
                     self.part(_load(_COMPANIONS[name]))
         return self._runtimes[name]
 
-    def part(self, kind: Callable[["Daemon"], P]) -> P:
+    def part(self, kind: Callable[[ServiceHost], S]) -> S:
         if kind not in self._parts:
             # It outlives this request, so its tasks must not inherit this caller.
             self._parts[kind] = Context().run(kind, self)
-        part: P = self._parts[kind]
+        part: S = self._parts[kind]
         return part
 
     def greeted(self, env: Env) -> None:

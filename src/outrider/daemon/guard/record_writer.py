@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from outrider.core.errors import BrokenRecord, OutriderError, StoreError
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.guard.entry import Entry
 from outrider.guard.policy.verdict import Verdict
 from outrider.guard.record import new_entry
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class RecordWriter:
     """Writes for the daemon's callers, and signs whatever anyone has written."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self._home = daemon.home
         self._patient = Record(daemon.home, tended=True)
         self._thread = ThreadPoolExecutor(1, "record")

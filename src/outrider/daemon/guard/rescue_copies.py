@@ -3,14 +3,14 @@
 import asyncio
 from contextlib import suppress
 
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.guard.decide import JudgedCall
 from outrider.guard.rescue import make_copies
 from outrider.guard.rescue.storage import Shelf
 
 
 class Rescue:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self._shelf = Shelf(daemon.home)
         self._tidying: asyncio.Task[None] | None = None
 

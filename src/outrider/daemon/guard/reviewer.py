@@ -20,8 +20,8 @@ from outrider.core.options import DEFAULTS, Options
 from outrider.core.questions import Question
 from outrider.core.runtime import Conversation, Env, Message, RunLocation, RunSpec, Stopped
 from outrider.core.wording import one_line
-from outrider.daemon.app import Daemon
 from outrider.daemon.guard.record_writer import RecordWriter
+from outrider.daemon.service_host import ServiceHost
 from outrider.guard import holds
 from outrider.guard.cursor.temporary_hooks import TemporaryHooks
 from outrider.guard.run_context import REVIEW
@@ -52,13 +52,13 @@ and otherwise deny. On the second line say why, in one sentence.
 """
 
 
-async def review(daemon: Daemon, stop: dict[str, Any], live: LiveRun | None) -> None:
+async def review(daemon: ServiceHost, stop: dict[str, Any], live: LiveRun | None) -> None:
     """For the run's caller. With no run, the current caller is the hook that asked."""
     if live:
         caller.act_for(live.caller)
     name = f"{REVIEW}{os.urandom(8).hex()}"
     folder = os.path.join(daemon.home.state, "reviews", name)
-    env = await daemon.keyed(dict(caller.current().env))
+    env = await daemon.with_api_key(dict(caller.current().env))
     judging = None
     try:
         if not stop["detail"]:
@@ -95,7 +95,7 @@ def _verdict(answer: str) -> tuple[str, str]:
 
 
 async def _by_command(
-    _: Daemon, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
+    _: ServiceHost, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
 ) -> str:
     asked = {key: stop[key] for key in ("id", "rule", "reason")} | {"call": json.loads(stop["detail"])}
     write_whole(path := os.path.join(folder, "call.json"), json.dumps(asked).encode())
@@ -111,7 +111,7 @@ async def _by_command(
 
 
 async def _by_agent(
-    daemon: Daemon, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
+    daemon: ServiceHost, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
 ) -> str:
     """In an empty folder, so that no file of the repository's can instruct it. It is no session's run."""
     kind = "acp" if settings.reviewer_agent else settings.reviewer_runtime

@@ -1,21 +1,20 @@
 """The escort of every run: where the guard, which knows no runs, meets them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from outrider.core.events import Event, Item, ToolUse
+from outrider.core.options import Options
 from outrider.core.runtime import Env, RunSpec
 from outrider.daemon.guard.run_monitor import RunMonitor, has_orders, orders_for
+from outrider.daemon.service_host import ServiceHost
 from outrider.sessions.run.live import LiveRun
-
-if TYPE_CHECKING:
-    from outrider.daemon.app import Daemon
 
 
 class DaemonRunGuard:
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: ServiceHost, model_notes: Callable[[Options, Env], list[str]]) -> None:
+        self._model_notes = model_notes
         self._daemon = daemon
         self._watches: dict[str, RunMonitor] = {}
 
@@ -23,9 +22,7 @@ class DaemonRunGuard:
         notes = await asyncio.to_thread(self._give_orders, task, env) if has_orders(task) else []
         if task.options.model is None:
             return notes
-        from outrider.daemon.services.model_refresh import ModelRefresh
-
-        return notes + self._daemon.part(ModelRefresh).notes(task.options, env)
+        return notes + self._model_notes(task.options, env)
 
     def _give_orders(self, task: RunSpec, env: Env) -> list[str]:
         from outrider.daemon.guard.admission import admit

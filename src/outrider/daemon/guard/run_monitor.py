@@ -27,10 +27,10 @@ from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import Stop
 
 if TYPE_CHECKING:
-    from outrider.daemon.app import Daemon
     from outrider.daemon.guard.call_results import Report
     from outrider.daemon.guard.service import Guard
     from outrider.daemon.guard.stream_calls import SeenCall, Stream
+    from outrider.daemon.service_host import ServiceHost
     from outrider.guard.run_context import RunContext
     from outrider.host.git.ignored_files import IgnoredFiles
 
@@ -67,7 +67,7 @@ def orders_for(task: RunSpec) -> "RunContext":
 
 
 class RunMonitor:
-    def __init__(self, daemon: "Daemon", live: LiveRun) -> None:
+    def __init__(self, daemon: "ServiceHost", live: LiveRun) -> None:
         self.live = live
         self.breach: Unguarded | None = None
         self._daemon = daemon

@@ -13,9 +13,9 @@ from outrider.core.errors import OutriderError
 from outrider.core.events import ToolUse
 from outrider.core.questions import Choice, Question
 from outrider.core.runtime import Stopped
-from outrider.daemon.app import Daemon
 from outrider.daemon.guard.call_results import shell_at_rest
 from outrider.daemon.guard.stream_calls import HEAVY_BYTES, SeenCall
+from outrider.daemon.service_host import ServiceHost
 from outrider.guard import holds
 from outrider.guard.cursor.payloads import GATES
 from outrider.guard.decide import HookInput, JudgedCall, hear, judge
@@ -37,7 +37,7 @@ _CHOICES = [Choice("approve", "Approve"), Choice("deny", "Deny")]
 
 
 class Guard:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self.watches: dict[str, RunMonitor] = {}  # Of the runs whose calls meet hooks.
         self._daemon = daemon
         self._home = daemon.home

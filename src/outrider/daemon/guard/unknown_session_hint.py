@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from outrider.core.errors import StoreError, UnknownEntry, UnknownSession
 from outrider.core.wording import command
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 
 _SHORTEST_ID = 4  # A title's first letters can be the start of an id too.
 
 
-async def refuse_conversation(daemon: Daemon, name: str) -> None:
+async def refuse_conversation(daemon: ServiceHost, name: str) -> None:
     if len(name) < _SHORTEST_ID or not os.path.isdir(daemon.home.record):
         return
     from outrider.daemon.guard.record_writer import RecordWriter

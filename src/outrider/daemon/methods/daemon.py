@@ -10,7 +10,7 @@ from outrider.daemon.app import RequestContext
 async def hello(call: RequestContext, env: dict[str, str]) -> object:
     """The greeting of every version, so its shape never changes."""
     env, call.caller = caller_details.read(env)
-    call.env = env = await call.daemon.keyed(env)
+    call.env = env = await call.daemon.with_api_key(env)
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)
     call.daemon.greeted(env)

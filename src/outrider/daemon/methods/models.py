@@ -20,7 +20,7 @@ _NAMES = {CLI: "the CLI", API: "the cloud API"}
 
 async def listing(call: RequestContext, runtime: str | None = None, refresh: bool = False) -> object:
     """With no runtime, from each source that can be asked; it is an error only if none answers."""
-    env, models = await call.daemon.keyed(dict(call.env)), call.daemon.part(ModelRefresh)
+    env, models = await call.daemon.with_api_key(dict(call.env)), call.daemon.part(ModelRefresh)
     runtime = choice("runtime", runtime, states.RUNTIMES)
     sources = [source_of(runtime)] if runtime else [CLI, API] if key_in(env) else [CLI]
     asked = (models.listing(source, env, afresh=refresh) for source in sources)

@@ -31,7 +31,7 @@ async def create(
 async def start(
     call: RequestContext, draft: NewSession, letter: SendRequest, options: dict[str, Any]
 ) -> object:
-    letter.env = await call.daemon.keyed(letter.env)
+    letter.env = await call.daemon.with_api_key(letter.env)
     call.act_with(letter.env, chosen=letter.chose_env)
     session, run = await call.intake.start(draft, letter, convert(options, Options))
     call.find(session.uid)  # If this is a repeat after a restart, the run needs our environment.
@@ -39,7 +39,7 @@ async def start(
 
 
 async def send(call: RequestContext, session: str, letter: SendRequest, options: dict[str, Any]) -> object:
-    letter.env = await call.daemon.keyed(letter.env)
+    letter.env = await call.daemon.with_api_key(letter.env)
     call.act_with(letter.env, chosen=letter.chose_env)
     found, _ = call.find(session)
     found = await moved_repository.followed_if_gone(call.intake, call.supervisor, found, letter.cwd)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import TypeVar
 
 from outrider.core.errors import OutriderError
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.host.git import stalled_commands
 from outrider.sessions.cleanup.gc import Collector
 from outrider.sessions.cleanup.remove_sessions import Removal
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Maintenance:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         supervisor, intake = daemon.supervisor({}), daemon.intake({})
         self._daemon = daemon
         self.removal = Removal(supervisor, intake, self._forget)

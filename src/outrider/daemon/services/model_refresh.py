@@ -9,7 +9,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.model_lists import unlisted
 from outrider.core.options import Options
 from outrider.core.runtime import Env
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.host.cursor.model_cache import Listing, ModelCache, source_of
 from outrider.host.settings import user_settings
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelRefresh:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self._home = daemon.home
         self._stop = threading.Event()
         self._refreshing: set[asyncio.Future[None]] = set()

@@ -15,7 +15,7 @@ import msgspec
 
 from outrider.core.errors import NotInstalled, OutriderError, SettingsError
 from outrider.core.wording import count, nearest
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.host.cursor.api_key import KEY
 from outrider.host.paths import Home
 from outrider.host.process import caller
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 class Notifier:
     """A notice that cannot be delivered stays in the outbox, for the next daemon to try."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self._daemon = daemon
         self._held: set[str] = set()
         self._errands: set[asyncio.Task[None]] = set()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from outrider.core.errors import OutriderError
 from outrider.core.runtime import Env
-from outrider.daemon.app import Daemon
+from outrider.daemon.service_host import ServiceHost
 from outrider.guard.cursor import temporary_hooks
 from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
@@ -37,7 +37,7 @@ class _Look(NamedTuple):
 
 
 class WorkerReaper:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: ServiceHost) -> None:
         self._daemon = daemon
         self._pool: Pool | None = None
         self._idle_s = Settings().worker_idle_s
