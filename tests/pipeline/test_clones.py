@@ -14,7 +14,7 @@ from tests.support import CALC, found_under, git, until
 
 
 @pytest.fixture
-def vault(repo, tmp_path):
+def bare_repo(repo, tmp_path):
     (repo / "docs").mkdir()
     for name in ("docs/a.md", "kept.txt", ".gitignore"):
         (repo / name).write_text("*.log\n")
@@ -24,14 +24,14 @@ def vault(repo, tmp_path):
 
 
 @pytest.fixture
-def clones(vault):
-    return Clones(Home.find(), vault, cache.Cache(Home.find(), "calc"), Settings())
+def clones(bare_repo):
+    return Clones(Home.find(), bare_repo, cache.Cache(Home.find(), "calc"), Settings())
 
 
 @pytest.fixture
-def clone(vault, clones, repo, tmp_path):
+def clone(bare_repo, clones, repo, tmp_path):
     def clone(name, **support):
-        commit = vault.take(str(repo), "HEAD")
+        commit = bare_repo.take(str(repo), "HEAD")
         clones.for_an_agent(str(tmp_path / name), commit, commit, support)
         return tmp_path / name
 

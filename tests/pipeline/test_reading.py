@@ -60,7 +60,7 @@ class Tracker:
 
     def context(self):
         """What the agents would be told."""
-        return states.load(str(self._home / "outrider/pipeline" / self.prepare()["trace"])).brief.context
+        return states.load(str(self._home / "outrider/pipeline" / self.prepare()["trace"])).inputs.context
 
 
 @pytest.fixture(params=["github", "linear", "shortcut"])
@@ -187,7 +187,7 @@ def test_a_cloud_agent_gets_screenshots_with_its_message(forge, service, monkeyp
 def test_nothing_about_private_code_is_posted_on_a_public_ticket(forge, agent, home):
     trace = pipeline("run", forge.add_issue("Make it better"), "--only", "prepare")["trace"]
     state = states.load(folder := str(home / "outrider/pipeline" / trace))
-    state.brief.private_repo = True  # The stand-in has only one repository.
+    state.inputs.private_repo = True  # The stand-in has only one repository.
     states.save(folder, state)
     agent.play(answer(decision="needs_detail", kind="bug", reason="Do you mean billing.py?"))
     assert of(pipeline("resume", "--yes", code=6), "post_questions")["outcome"] == "skipped"

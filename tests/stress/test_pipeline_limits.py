@@ -90,31 +90,35 @@ def pause(seconds):
 
 def committed(files):
     """A vault with one commit of these files, on an empty one."""
-    vault = BareRepo(os.path.join(tempfile.mkdtemp(dir=Path.home()), "vault.git"))
-    empty = git(vault.path, "commit-tree", "-m", "Empty", git(vault.path, "write-tree").strip()).strip()
-    return vault, commit_on(vault, empty, files)
+    bare_repo = BareRepo(os.path.join(tempfile.mkdtemp(dir=Path.home()), "vault.git"))
+    empty = git(
+        bare_repo.path, "commit-tree", "-m", "Empty", git(bare_repo.path, "write-tree").strip()
+    ).strip()
+    return bare_repo, commit_on(bare_repo, empty, files)
 
 
-def commit_on(vault, parent, files):
+def commit_on(bare_repo, parent, files):
     folder = Path(tempfile.mkdtemp(dir=Path.home()))
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    git(vault.path, "--work-tree", str(folder), "-c", "core.compression=0", "add", "-A")
-    return git(vault.path, "commit-tree", "-m", "Work", "-p", parent, git(vault.path, "write-tree").strip())[
-        :-1
-    ]
+    git(bare_repo.path, "--work-tree", str(folder), "-c", "core.compression=0", "add", "-A")
+    return git(
+        bare_repo.path, "commit-tree", "-m", "Work", "-p", parent, git(bare_repo.path, "write-tree").strip()
+    )[:-1]
 
 
 def publish(files):
-    vault, commit = committed(files)
-    assert len(check_commit(vault.path, commit, [], Settings())) == len(files)
+    bare_repo, commit = committed(files)
+    assert len(check_commit(bare_repo.path, commit, [], Settings())) == len(files)
 
 
 def patch(size):
-    vault, commit = committed({"a": (line := "value = compute(1)\n")})
+    bare_repo, commit = committed({"a": (line := "value = compute(1)\n")})
     around = (
-        len(git(vault.path, "diff-tree", "-p", "--no-commit-id", commit)) - len(f">{line}") + len(",200000")
+        len(git(bare_repo.path, "diff-tree", "-p", "--no-commit-id", commit))
+        - len(f">{line}")
+        + len(",200000")
     )
     lines, rest = divmod(size - around, len(line) + 1)
     publish({"a": "x" * rest + line * lines})
@@ -122,8 +126,10 @@ def patch(size):
 
 def blob(size):
     text = filled("A row of a large table of data, " * 30 + "\n", size - 1)
-    vault, base = committed({"data": text + "a"})
-    assert check_commit(vault.path, commit_on(vault, base, {"data": text + "b"}), [], Settings()) == ["data"]
+    bare_repo, base = committed({"data": text + "a"})
+    assert check_commit(bare_repo.path, commit_on(bare_repo, base, {"data": text + "b"}), [], Settings()) == [
+        "data"
+    ]
 
 
 def prompt(size):

@@ -47,45 +47,45 @@ class Halt(Exception):
 class Operator(NamedTuple):
     """Whoever runs the command."""
 
-    tell: Callable[[str], object]
+    show: Callable[[str], object]
     approves: Callable[[str, str], bool]  # Is given a question, and what would be published.
     trusts: Callable[[str], bool]
     token_budget: int | None
     again: bool  # Wants another pull request for a ticket that has an open one.
 
     @classmethod
-    def onlooker(cls, tell: Callable[[str], object]) -> "Operator":
+    def onlooker(cls, show: Callable[[str], object]) -> "Operator":
         """One who agrees to nothing."""
-        return cls(tell, approves=lambda *_: False, trusts=lambda _: False, token_budget=None, again=False)
+        return cls(show, approves=lambda *_: False, trusts=lambda _: False, token_budget=None, again=False)
 
 
 class Job:
-    def __init__(self, home: Home, state: State, person: Operator) -> None:
-        self.home, self.state, self.person = home, state, person
+    def __init__(self, home: Home, state: State, operator: Operator) -> None:
+        self.home, self.state, self.operator = home, state, operator
         self.request, self.trace = state.request, state.trace
         self.folder = states.folder_of(home, state.trace)
         self.name = "prepare"  # The stage that is running.
-        self.gates = StageLimits.read()
+        self.stage_limits = StageLimits.read()
         self.secrets = environment.secrets()
         self.redactor = Redactor(self.secrets)
-        self.consent = Consent(home, person.trusts)
+        self.consent = Consent(home, operator.trusts)
         self.client = client_for(home, self.trace)
         self.resumable = True
         self.checkout = state.request.checkout if state.checkout is None else state.checkout
-        self.confidential = bool(state.brief and state.brief.confidential)
+        self.confidential = bool(state.inputs and state.inputs.confidential)
 
     @property
-    def brief(self) -> PreparedInputs:
-        assert self.state.brief
-        return self.state.brief
+    def inputs(self) -> PreparedInputs:
+        assert self.state.inputs
+        return self.state.inputs
 
     @property
     def stage(self) -> Stage:
         return self.state.stages[self.name]
 
     @cached_property
-    def vault(self) -> BareRepo:
-        return BareRepo(os.path.join(self.folder, states.VAULT))
+    def bare_repo(self) -> BareRepo:
+        return BareRepo(os.path.join(self.folder, states.BARE_REPO))
 
     @cached_property
     def cache(self) -> Cache:
@@ -93,14 +93,14 @@ class Job:
 
     @cached_property
     def clones(self) -> Clones:
-        return Clones(self.home, self.vault, self.cache, self.brief.settings)
+        return Clones(self.home, self.bare_repo, self.cache, self.inputs.settings)
 
     @cached_property
     def base_settings(self) -> str:
         """A folder that has the base's settings, rules and set-up where a checkout would have them."""
         folder = os.path.join(self.folder, "clones", "base")
         throw_away(self.home, folder)
-        self.vault.export(self.brief.base_commit, folder, ".outrider", ".cursor")
+        self.bare_repo.export(self.inputs.base_commit, folder, ".outrider", ".cursor")
         return folder
 
     @cached_property
@@ -111,7 +111,7 @@ class Job:
     @cached_property
     def origin(self) -> str | None:
         """The user's checkout of this repository, if this machine has one."""
-        return user_checkout.find(self.vault, self.brief.base_commit, self.checkout)
+        return user_checkout.find(self.bare_repo, self.inputs.base_commit, self.checkout)
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -119,13 +119,13 @@ class Job:
         return environment.for_agents(self.home)
 
     @cached_property
-    def library(self) -> Prompts:
-        return Prompts(self.vault, self.brief.base_commit)
+    def prompts(self) -> Prompts:
+        return Prompts(self.bare_repo, self.inputs.base_commit)
 
     @cached_property
     def github(self) -> GitHub:
         return GitHub(
-            os.environ, self.request.repo, RetryPolicy(self.gates.attempts, on_wait=self.person.tell)
+            os.environ, self.request.repo, RetryPolicy(self.stage_limits.attempts, on_wait=self.operator.show)
         )
 
     @cached_property
@@ -148,7 +148,7 @@ class Job:
     def note(self, text: str) -> None:
         if (text := one_line(self.redactor.text(text), 1000)) not in self.stage.notes:
             self.stage.notes.append(text)
-            self.person.tell(f"  note: {self.for_the_log(text)}")
+            self.operator.show(f"  note: {self.for_the_log(text)}")
 
     def for_the_log(self, text: str) -> str:
         """For text that may tell of the ticket."""
@@ -184,7 +184,7 @@ class Job:
         if self.request.dry_run:
             self.stage.preview = preview
             raise Halt("previewed", "A dry run: nothing was published.")
-        if question and not self.person.approves(question, preview) and not self._approved_in_actions():
+        if question and not self.operator.approves(question, preview) and not self._approved_in_actions():
             raise Halt("not_approved", f"Nobody approved it. {actions.how_to_approve()}")
 
     def _approved_in_actions(self) -> bool:

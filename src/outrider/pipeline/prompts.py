@@ -17,9 +17,9 @@ _OURS = files("outrider.pipeline") / "texts"
 
 
 class Prompts:
-    def __init__(self, vault: BareRepo, base: str) -> None:
-        self._vault, self._base = vault, base
-        self._paths = vault.paths(base)
+    def __init__(self, bare_repo: BareRepo, base: str) -> None:
+        self._bare_repo, self._base = bare_repo, base
+        self._paths = bare_repo.paths(base)
         homes = (f"{PROMPTS}/", f"{KNOWLEDGE}/", ".cursor/skills/")
         self._theirs = {path.casefold(): path for path in self._paths if path.startswith(homes)}
 
@@ -32,7 +32,7 @@ class Prompts:
     def templates(self) -> dict[str, str]:
         """The text of the base's pull request templates, by path."""
         found = {
-            path: self._vault.read(self._base, path) or b"" for path in conventions.templates(self._paths)
+            path: self._bare_repo.read(self._base, path) or b"" for path in conventions.templates(self._paths)
         }
         return {
             path: data.decode("utf-8-sig", "replace").replace("\r\n", "\n") for path, data in found.items()
@@ -41,7 +41,7 @@ class Prompts:
     def prompt(self, name: str) -> str:
         if (path := self._theirs.get(f"{PROMPTS}/{name}.md")) is None:
             return (_OURS / "prompts" / f"{name}.md").read_text().strip()
-        data = self._vault.read(self._base, path) or b""
+        data = self._bare_repo.read(self._base, path) or b""
         if not data.strip() or len(data) > limits.SETTINGS_BYTES:
             raise SettingsError(f"{path} is empty, or larger than 1 MiB.", "Write a prompt, or remove it.")
         try:

@@ -32,13 +32,13 @@ _NO_FAULT = ("pending", "running", "not_approved")
 
 
 @contextmanager
-def opened(home: Home, trace: str, person: Operator) -> Iterator[Job]:
+def opened(home: Home, trace: str, operator: Operator) -> Iterator[Job]:
     with held(home, trace) as folder:
-        job = Job(home, states.load(folder), person)
+        job = Job(home, states.load(folder), operator)
         with job.client:
             yield job
         if job.state.outcome in SETTLED:
-            cache.throw_away(home, os.path.join(folder, "clones"), os.path.join(folder, states.VAULT))
+            cache.throw_away(home, os.path.join(folder, "clones"), os.path.join(folder, states.BARE_REPO))
         cache.expire(home)
 
 
@@ -51,7 +51,7 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
         try:
             _require_proposal(job)
         except UsageError:
-            if job.request.flow == "fix" and job.state.brief:
+            if job.request.flow == "fix" and job.state.inputs:
                 fix.tidy_alone(job)
             raise
 
@@ -59,7 +59,7 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
         return (not only or side_of(name) == only) and (not stage or name in ("prepare", stage))
 
     while name := next(filter(is_wanted, _waiting(job)), None):
-        if name != "prepare" and job.state.brief is None:
+        if name != "prepare" and job.state.inputs is None:
             raise UsageError("The trace is not prepared.", "Resume it with --only prepare first.")
         if _run(job, name) not in SETTLED:
             if job.request.flow == "fix" and side_of(name) == "agent" and not only:
@@ -91,10 +91,10 @@ def _run(job: Job, name: str) -> str:
     if side_of(name) == "agent":
         require_gated(job.request)
     job.name, stage, began = name, job.state.stages[name], time.monotonic()
-    stage.go += stage.outcome not in _NO_FAULT
+    stage.resume_count += stage.outcome not in _NO_FAULT
     stage.outcome, stage.detail = "running", ""
     job.save()
-    job.person.tell(f"{name} ...")
+    job.operator.show(f"{name} ...")
     try:
         outcome, detail = _ending(job)
     finally:
@@ -104,10 +104,10 @@ def _run(job: Job, name: str) -> str:
         names = list(job.state.stages)
         for later in (job.state.stages[each] for each in names[names.index(name) + 1 :]):
             later.outcome = "skipped" if later.outcome == "pending" else later.outcome
-    if outcome == "needs_detail" and job.brief.ticket:
+    if outcome == "needs_detail" and job.inputs.ticket:
         job.state.stages[states.POST_QUESTIONS] = states.Stage()
     job.save()
-    job.person.tell(f"{name}: {outcome}. {one_line(report.said(job.state, name)['detail'], 2000)}")
+    job.operator.show(f"{name}: {outcome}. {one_line(report.stage_texts(job.state, name)['detail'], 2000)}")
     if outcome in SETTLED and side_of(name) == "agent":
         preparation.close_all(job, name)
         job.save()
@@ -120,7 +120,7 @@ def _ending(job: Job) -> Ending:
             return _STAGES[job.name](job)
         except Lost:
             job.note("The agent's conversation or clone is gone, so a new agent starts the stage again.")
-            job.stage.agent += 1
+            job.stage.agent_number += 1
         except Halt as halt:
             return halt.ending
         except Unpublishable as error:
@@ -129,7 +129,7 @@ def _ending(job: Job) -> Ending:
             if job.name == "prepare" and not isinstance(error, ForgeUnavailable):
                 # Nothing was paid for, and resuming would not help.
                 for each in states.readable(job.home):
-                    if each.request.key == job.request.key and each.brief is None:
+                    if each.request.key == job.request.key and each.inputs is None:
                         shutil.rmtree(states.folder_of(job.home, each.trace), ignore_errors=True)
                 raise
             job.resumable = not isinstance(error, DeadEnd)

@@ -26,32 +26,30 @@ class Consent:
         self._home, self._agrees = home, agrees
         self._given: set[tuple[str, str]] = set()
 
-    def extend_to(self, clone: str, base: str, checkout: str, brief: PreparedInputs) -> None:
+    def extend_to(self, clone: str, base: str, checkout: str, inputs: PreparedInputs) -> None:
         """For a clone that no agent has had yet. `base` is a folder with the base's settings."""
         brought = trust.unconfirmed(self._home, clone, clone)
         new = [name for name in brought if not self._has_file(checkout, clone, name)]
         # Asked with the rest, so that nothing is paid for that could not be checked.
-        self._require([*new, *self._new_commands(base, checkout, brief)], brief)
+        self._require([*new, *self._new_commands(base, checkout, inputs)], inputs)
         if brought:
             trust.confirm(self._home, clone, clone)
 
-    def require_for_commands(self, base: str, checkout: str, brief: PreparedInputs) -> None:
+    def require_for_commands(self, base: str, checkout: str, inputs: PreparedInputs) -> None:
         """Before the base's set-up, checks or teardown run."""
-        self._require(self._new_commands(base, checkout, brief), brief)
+        self._require(self._new_commands(base, checkout, inputs), inputs)
 
-    def _require(self, names: list[str], brief: PreparedInputs) -> None:
-        if new := [name for name in names if (brief.base_commit, name) not in self._given]:
-            cause = (
-                f"{brief.base} at {brief.base_commit[:12]} brings code that would run here: {', '.join(new)}."
-            )
+    def _require(self, names: list[str], inputs: PreparedInputs) -> None:
+        if new := [name for name in names if (inputs.base_commit, name) not in self._given]:
+            cause = f"{inputs.base} at {inputs.base_commit[:12]} brings code that would run here: {', '.join(new)}."
             if not self._agrees(f"{cause}\n({_FOR_GOOD}) Run it?"):
                 raise Untrusted(cause, f"Read it, then resume with --trust-base. {_FOR_GOOD}")
-            self._given.update((brief.base_commit, name) for name in new)
+            self._given.update((inputs.base_commit, name) for name in new)
 
-    def _new_commands(self, base: str, checkout: str, brief: PreparedInputs) -> list[str]:
+    def _new_commands(self, base: str, checkout: str, inputs: PreparedInputs) -> list[str]:
         new = []
-        if brief.project_checks and not self._has_checks(checkout, brief.checks):
-            new.append(f"{PROJECT_FILE} ({'; '.join(brief.checks)})")
+        if inputs.project_checks and not self._has_checks(checkout, inputs.checks):
+            new.append(f"{PROJECT_FILE} ({'; '.join(inputs.checks)})")
         wanted = _workspace_code(base)
         if wanted and not self._has_workspace_code(checkout, wanted):
             new += (f"{name} ({'; '.join(steps)})" for name, (steps, _) in wanted.items())

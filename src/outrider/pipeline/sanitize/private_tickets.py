@@ -37,19 +37,19 @@ def quotations_in_prose(state: State) -> Quotations:
 
 def kept_out_of_code(state: State) -> Private | None:
     """What a change may not repeat. The code in the ticket and in the spec is there to be used."""
-    if state.brief is None or not state.brief.confidential:
+    if state.inputs is None or not state.inputs.confidential:
         return None
     spec = state.proposal.spec.spec if state.proposal.spec else ""
     return Private(
         ticket=Quotations([without_code(_ticket(state))], _CODE_WORDS),
         spec=Quotations([without_code(spec)], _SPEC_WORDS_IN_CODE),
-        screenshots={each.blob for each in state.brief.screenshots},
+        screenshots={each.blob for each in state.inputs.screenshots},
     )
 
 
 def _ticket(state: State) -> str:
     """The ticket's text, if it is confidential."""
-    brief = state.brief
-    if brief is None or not brief.confidential:
+    inputs = state.inputs
+    if inputs is None or not inputs.confidential:
         return ""
-    return brief.ticket_context or brief.context
+    return inputs.ticket_context or inputs.context

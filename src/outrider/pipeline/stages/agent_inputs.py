@@ -26,33 +26,33 @@ _SAY_SO = "Say what is to be done in a comment of your own, then run this again.
 class Reader:
     """Fills in `brief`. What was written after `as_of` has nobody's go-ahead, and is left out."""
 
-    def __init__(self, job: Job, brief: PreparedInputs, as_of: datetime | None) -> None:
+    def __init__(self, job: Job, inputs: PreparedInputs, as_of: datetime | None) -> None:
         self._job = job
-        self._brief = brief
+        self._inputs = inputs
         self._as_of = as_of
 
     def read_ticket(self, address: Address) -> None:
-        self._brief.context = self._ticket(address)
+        self._inputs.context = self._ticket(address)
 
     def read_pull(self, pull: Pull) -> None:
-        job, brief, bots = self._job, self._brief, self._brief.settings.bots
+        job, inputs, bots = self._job, self._inputs, self._inputs.settings.bots
         home = Address("github", str(pull.number), job.request.repo)
         title, description = job.github.issue(pull.number)
         (description,) = job.github.vet([description], as_of=self._as_of, bots=bots)
         said = feedback.read(job.github, pull.number, as_of=self._as_of, bots=bots)
         self._note_left_out([description, *said.remarks])
-        brief.topics = [self._thread_topic(home, thread) for thread in said.threads]
+        inputs.open_threads = [self._thread_topic(home, thread) for thread in said.threads]
         background = [each for each in said.remarks if each.trusted]
         named = trackers.mentioned(f"{title}\n{description.body}", pull.head, os.environ)
-        brief.ticket_context = self._tickets_of_pull(named, description)
+        inputs.ticket_context = self._tickets_of_pull(named, description)
         if job.request.flow == "fix":
-            brief.topics += [self._remark_topic(home, each) for each in _requests(said)]
+            inputs.open_threads += [self._remark_topic(home, each) for each in _requests(said)]
             background = [each for each in background if each not in said.unanswered]
-            brief.ticket = (brief.ticket or named[0]) if named and description.trusted else None
+            inputs.ticket = (inputs.ticket or named[0]) if named and description.trusted else None
         parts = [self._comment(home, each) for each in background]
         if description.trusted:
             parts.insert(0, self._fence(home, f"{title}\n\n{description.body}", "the pull request"))
-        brief.context = "\n\n".join(parts)
+        inputs.context = "\n\n".join(parts)
 
     def _tickets_of_pull(self, named: list[Address], description: AuthoredText) -> str:
         """An outsider's pull request cannot have us read a ticket that only our token can.
@@ -61,7 +61,7 @@ class Reader:
         """
         request = self._job.request
         pushes_in_public = (
-            request.flow == "fix" and request.runtime == "cloud" and not self._brief.private_repo
+            request.flow == "fix" and request.runtime == "cloud" and not self._inputs.private_repo
         )
         may_read_private = description.trusted and not pushes_in_public
         texts, repo = [], request.repo.lower()
@@ -80,8 +80,8 @@ class Reader:
     def _ticket(self, address: Address, vouched_at: datetime | None = None) -> str:
         """A ticket with its sub-tasks and its comments. `vouched_at` is when a writer last pointed to it."""
         ticket = self._tracker(address).read(address, as_of=self._as_of)
-        self._brief.private_ticket |= ticket.private
-        self._job.confidential = self._brief.confidential
+        self._inputs.private_ticket |= ticket.private
+        self._job.confidential = self._inputs.confidential
         comments = [each for each in ticket.comments if each.body.strip() and not _is_ours(each)]
         wanted = [each for each in comments if each.trusted]
         source = "the ticket"
@@ -95,7 +95,7 @@ class Reader:
         wanted += [
             each for each in ticket.comments if each.trusted and each.body.startswith(QUESTIONS_HEADING)
         ]
-        self._brief.ticket = self._brief.ticket or ticket.address
+        self._inputs.ticket = self._inputs.ticket or ticket.address
         parts = [self._fence(ticket.address, f"{ticket.title}\n\n{ticket.description.body}", source)]
         parts += self._sub_tasks(ticket)
         parts += [self._comment(ticket.address, each) for each in ticket.comments if each in wanted]
@@ -165,14 +165,14 @@ class Reader:
     def _fence(self, holder: Address, markdown: str, source: str) -> str:
         """Also fetches the pictures that it shows."""
         fenced = self._job.fence(markdown, source)
-        known = self._brief.screenshots
+        known = self._inputs.screenshots
         for url in screenshots.in_markdown(markdown):
             if all(each.url != url for each in known):
                 known.append(self._screenshot(holder, url))
         return fenced
 
     def _screenshot(self, holder: Address, url: str) -> Screenshot:
-        number = len(self._brief.screenshots) + 1
+        number = len(self._inputs.screenshots) + 1
         try:
             if number > _MOST_SCREENSHOTS:
                 raise ForgeError(f"only the first {_MOST_SCREENSHOTS} are fetched")
@@ -183,10 +183,10 @@ class Reader:
             self._job.note(f"The screenshot {url} could not be had: {error.cause}")
             return Screenshot(url, missing=error.cause)
         path = f".cursor/pipeline/screenshot-{number}.{extension}"
-        return Screenshot(url, path, self._job.vault.store(data))
+        return Screenshot(url, path, self._job.bare_repo.store(data))
 
     def _tracker(self, address: Address) -> trackers.Tracker:
-        return self._job.tracker(address.tracker, self._brief.settings.bots)
+        return self._job.tracker(address.tracker, self._inputs.settings.bots)
 
     def _note_left_out(self, passages: Iterable[AuthoredText]) -> None:
         authors = [each.author or "a deleted account" for each in passages if not each.trusted]

@@ -40,16 +40,18 @@ def gather(job: Job, agent: Agent, *, clean_up: bool) -> list[str]:
     if not agent.patch():
         return []
     if clean_up:
-        agent.turn("clean up", job.library.prompt("clean_up"))
+        agent.turn("clean up", job.prompts.prompt("clean_up"))
     if (last := agent.turns[-1]).status == STARTED:
         agent.turn(last.step, "Go on with the repair.")
     baseline, failed_tree = checks.Baseline(job), None
     while True:
-        repairs = sum(turn.step.startswith(f"repair {job.stage.go}.") for turn in agent.completed_turns)
+        repairs = sum(
+            turn.step.startswith(f"repair {job.stage.resume_count}.") for turn in agent.completed_turns
+        )
         try:
             work, failures = _checked(job, agent)
         except Unpublishable as error:
-            if job.stage.go == 0 or repairs:
+            if job.stage.resume_count == 0 or repairs:
                 raise Halt("refused", error.cause) from None
             complaint = job.fence(error.cause, "the reason", code=True)
         else:
@@ -61,7 +63,7 @@ def gather(job: Job, agent: Agent, *, clean_up: bool) -> list[str]:
                 said = baseline.described(failures)
                 raise Halt("checks_failed", f"These checks fail, so nothing is published: {said}")
             failed_tree, complaint = work.tree, _complaint(job, failures)
-        agent.turn(f"repair {job.stage.go}.{repairs + 1}", f"{_MEND}\n\n{complaint}")
+        agent.turn(f"repair {job.stage.resume_count}.{repairs + 1}", f"{_MEND}\n\n{complaint}")
 
 
 def _checked(job: Job, agent: Agent) -> tuple[_Work, list[Failure]]:
@@ -69,15 +71,17 @@ def _checked(job: Job, agent: Agent) -> tuple[_Work, list[Failure]]:
 
     What a check such as a formatter rewrites becomes part of the work, which is then checked again.
     """
-    work = _vetted(job, job.vault.tree_after(job.brief.start_commit, agent.patch(), without=agent.support))
+    work = _vetted(
+        job, job.bare_repo.tree_after(job.inputs.start_commit, agent.patch(), without=agent.support)
+    )
     for _ in range(_MOST_REWRITES + 1):
         if not work.paths:
             return work, []
         checked = checks.run(job, work.commit)
         if not checked.rewrote:
             return work, checked.failures
-        earlier, work = work, _vetted(job, job.vault.tree_after(work.commit, checked.rewrote))
-        rewritten = ", ".join(job.vault.changed(earlier.commit, work.commit))
+        earlier, work = work, _vetted(job, job.bare_repo.tree_after(work.commit, checked.rewrote))
+        rewritten = ", ".join(job.bare_repo.changed(earlier.commit, work.commit))
         job.note(f"The checks changed: {rewritten}")
     raise Halt(
         "checks_failed",
@@ -86,24 +90,24 @@ def _checked(job: Job, agent: Agent) -> tuple[_Work, list[Failure]]:
 
 
 def _vetted(job: Job, tree: str) -> _Work:
-    made = job.vault.commit(
-        tree, job.brief.start_commit, "The agent's work", job.brief.settings, job.request.since
+    made = job.bare_repo.commit(
+        tree, job.inputs.start_commit, "The agent's work", job.inputs.settings, job.request.since
     )
     return _Work(tree, made, _check(job, made))
 
 
 def _keep(job: Job, work: _Work) -> list[str]:
     if work.paths:
-        if not job.brief.checks:
+        if not job.inputs.checks:
             job.note("No checks are set, so only the agent has tested this.")
-        job.vault.keep(work=work.commit)
+        job.bare_repo.keep(work=work.commit)
         job.state.proposal.tree = job.state.proposal.checked = work.tree
     return work.paths
 
 
 def _check(job: Job, commit: str) -> list[str]:
     private = private_tickets.kept_out_of_code(job.state)
-    return check_commit(job.vault.path, commit, job.secrets, job.brief.settings, private)
+    return check_commit(job.bare_repo.path, commit, job.secrets, job.inputs.settings, private)
 
 
 def _complaint(job: Job, failures: list[Failure]) -> str:
@@ -115,15 +119,15 @@ def _complaint(job: Job, failures: list[Failure]) -> str:
 
 def checks_as_code(job: Job) -> list[str]:
     """Each check's command, as inline Markdown code."""
-    commands = (" ".join(check.replace("`", "'").split()) for check in job.brief.checks)
+    commands = (" ".join(check.replace("`", "'").split()) for check in job.inputs.checks)
     return [f"`{command}`" for command in commands]
 
 
 def commit_examples(job: Job) -> str:
     """For a prompt: how this repository's commits are written."""
-    messages = job.vault.messages(job.brief.base_commit, _EXAMPLE_COMMITS)
+    messages = job.bare_repo.messages(job.inputs.base_commit, _EXAMPLE_COMMITS)
     text = "\n----\n".join(message[:_EXAMPLE_CHARS] for message in messages)
-    author = f"{job.brief.settings.bot_name} <{job.brief.settings.bot_email}>"
+    author = f"{job.inputs.settings.bot_name} <{job.inputs.settings.bot_email}>"
     return f"The commit's author is {author}.\n{job.fence(text, 'the newest commit messages', code=True)}"
 
 
@@ -132,24 +136,28 @@ def commit(job: Job, tree: str, subject: str, body: str, ticket: Address | None)
     trailers = [f"Refs: {ticket.reference}"] if ticket else []
     trailers.append(f"Outrider-Trace: {job.trace}")
     message = conventions.commit_message(job.title(subject), job.plain(body), trailers)
-    made = job.vault.commit(tree, job.brief.start_commit, message, job.brief.settings, job.request.since)
+    made = job.bare_repo.commit(
+        tree, job.inputs.start_commit, message, job.inputs.settings, job.request.since
+    )
     _check(job, made)
     return made
 
 
 def shown(job: Job, head: str) -> str:
     """Our commit, for the person who approves it."""
-    (message,) = job.vault.messages(head, 1)
-    return f"Commit:\n{message}\n\n{spelled_out(job.vault.diff(job.brief.start_commit, head))}"
+    (message,) = job.bare_repo.messages(head, 1)
+    return f"Commit:\n{message}\n\n{spelled_out(job.bare_repo.diff(job.inputs.start_commit, head))}"
 
 
 def push(job: Job, head: str, branch: str) -> str:
     """Gives the commit on the branch: `head`, or the same change as an earlier try worded and pushed it."""
     try:
-        job.remote.push(job.vault.path, head, branch)
+        job.remote.push(job.bare_repo.path, head, branch)
     except ForgeError:
-        tip = job.remote.tip(job.vault.path, branch)
-        if tip and job.vault.is_same_change(head, job.remote.fetch(job.vault.path, f"refs/heads/{branch}")):
+        tip = job.remote.tip(job.bare_repo.path, branch)
+        if tip and job.bare_repo.is_same_change(
+            head, job.remote.fetch(job.bare_repo.path, f"refs/heads/{branch}")
+        ):
             return tip
         raise
     return head

@@ -26,7 +26,7 @@ def replaced(description: str, replacements: Iterable[Replacement]) -> str:
 
 def proposed(job: Job, pull: Pull) -> dict[str, str]:
     """The pull request's `title` and `body`, each only if the agent has changed it."""
-    mends = job.state.proposal.mends
+    mends = job.state.proposal.fixes
     if mends is None:
         return {}
     wording = {}

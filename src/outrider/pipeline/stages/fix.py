@@ -43,7 +43,7 @@ def triage_threads(job: Job) -> Ending:
     sorting = agent.ask(
         prompt, answer_formats.ThreadTriage, lambda got: _verify((c.thread for c in got.threads), open_)
     )
-    job.state.proposal.sorting = sorting
+    job.state.proposal.thread_triage = sorting
     return "done", f"{len(_to_fix(job))} of {count(len(open_), 'thread')} to fix."
 
 
@@ -60,18 +60,18 @@ def fix(job: Job) -> Ending:
     mends = agent.ask(prompt, answer_formats.Fixes, verify)
     for mend in mends.threads:
         mend.files = list(map(agent.relative, mend.files))
-    job.state.proposal.mends = mends
+    job.state.proposal.fixes = mends
     return "done", f"{count(len(commit.gather(job, agent, clean_up=True)), 'file')} changed."
 
 
 def _pull(job: Job) -> Pull:
     """As `prepare` found it."""
-    assert job.brief.pull
-    return job.brief.pull
+    assert job.inputs.pull
+    return job.inputs.pull
 
 
 def _agent(job: Job) -> Agent:
-    diff = job.vault.diff(f"{job.brief.base_commit}...{job.brief.start_commit}")
+    diff = job.bare_repo.diff(f"{job.inputs.base_commit}...{job.inputs.start_commit}")
     if len(diff) > limits.UNTRUSTED_CODE_CHARS:
         job.note("The pull request's diff is too long to show, so the agent gets only the threads' lines.")
         return Agent(job)
@@ -79,13 +79,13 @@ def _agent(job: Job) -> Agent:
 
 
 def _about_the_pull(job: Job) -> str:
-    pull, ticket = _pull(job), job.brief.ticket
+    pull, ticket = _pull(job), job.inputs.ticket
     facts = f"This is the pull request #{pull.number}, at {pull.url}."
     return f"{facts} Its ticket is {ticket.reference}." if ticket else facts
 
 
 def push_fix(job: Job) -> Ending:
-    published, start = job.state.published, job.brief.start_commit
+    published, start = job.state.published, job.inputs.start_commit
     head, wording = _commit(job), edit_description.proposed(job, _pull(job))
     job.clear_to_publish(_preview(job, head, wording))
     published.pull, published.url = _pull(job).number, _pull(job).url
@@ -119,32 +119,32 @@ def _preview(job: Job, head: str, wording: dict[str, str]) -> str:
         place = f"{each.topic.path}:{each.topic.line}" if each.topic.line else each.topic.path
         parts.append(f"{place}: {each.fate}\n{each.reply}".rstrip())
     parts += (f"New {field}:\n{text}" for field, text in wording.items())
-    if head != job.brief.start_commit:
+    if head != job.inputs.start_commit:
         parts.append(commit.shown(job, head))
     return "\n\n".join(parts)
 
 
 def _commit(job: Job) -> str:
     """The commit to push, or the pull request's head if nothing changed."""
-    tree, mends = job.state.proposal.tree, job.state.proposal.mends
+    tree, mends = job.state.proposal.tree, job.state.proposal.fixes
     if not (tree and mends):
-        return job.brief.start_commit
+        return job.inputs.start_commit
     done = [f"- {mend.reply}" for mend in mends.threads if mend.files and mend.reply]
     why = mends.commit_body or "\n".join(dict.fromkeys(done))
-    return commit.commit(job, tree, mends.commit_title, why, job.brief.ticket)
+    return commit.commit(job, tree, mends.commit_title, why, job.inputs.ticket)
 
 
 def tidy_alone(job: Job) -> None:
     """For a fix whose agents have failed, and which so never comes to `push_fix`."""
     if not job.request.dry_run:
         with job.best_effort("tidy the pull request"):
-            _tidy(job, job.github.pull(_pull(job).number), job.brief.start_commit)
+            _tidy(job, job.github.pull(_pull(job).number), job.inputs.start_commit)
         job.save()
 
 
 def _tidy(job: Job, pull: Pull, head: str) -> None:
-    sorting = job.state.proposal.sorting
-    chosen = labels.choose(job.brief.labels, sorting.labels if sorting else [])
+    sorting = job.state.proposal.thread_triage
+    chosen = labels.choose(job.inputs.labels, sorting.labels if sorting else [])
     metadata.tidy(job, pull, metadata.owners(job, head), chosen)
 
 
@@ -152,7 +152,7 @@ def _push(job: Job, head: str, pull: Pull) -> str:
     try:
         return commit.push(job, head, pull.head)
     except ForgeError:
-        if job.remote.tip(job.vault.path, pull.head) in (job.brief.start_commit, head):
+        if job.remote.tip(job.bare_repo.path, pull.head) in (job.inputs.start_commit, head):
             raise
         raise DeadEnd(
             f"{pull.head} has moved since this fix began, so nothing was pushed.",
@@ -161,11 +161,11 @@ def _push(job: Job, head: str, pull: Pull) -> str:
 
 
 def _open(job: Job) -> dict[int, OpenThread]:
-    return {number: topic for number, topic in enumerate(job.brief.topics, 1) if not topic.set_aside}
+    return {number: topic for number, topic in enumerate(job.inputs.open_threads, 1) if not topic.set_aside}
 
 
 def _choices(job: Job) -> dict[int, answer_formats.Choice]:
-    sorting = job.state.proposal.sorting
+    sorting = job.state.proposal.thread_triage
     return {choice.thread: choice for choice in sorting.threads} if sorting else {}
 
 
@@ -186,9 +186,9 @@ def _verify(numbers: Iterable[int], known: Collection[int]) -> None:
 
 def _answers(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
     """A thread counts as fixed only if the agent met all of it, and all that it names has really changed."""
-    changed, choices = set(job.vault.changed(job.brief.start_commit, head)), _choices(job)
+    changed, choices = set(job.bare_repo.changed(job.inputs.start_commit, head)), _choices(job)
     mends = (
-        {mend.thread: mend for mend in job.state.proposal.mends.threads} if job.state.proposal.mends else {}
+        {mend.thread: mend for mend in job.state.proposal.fixes.threads} if job.state.proposal.fixes else {}
     )
 
     def answer(number: int, topic: OpenThread) -> Answer:
@@ -219,7 +219,7 @@ def _answers(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
         lacking = f" No change was made to {', '.join(untouched)}." if untouched else ""
         return Answer(topic, _PARTLY_FIXED, job.prose(f"Partly fixed in {where}.{lacking}\n\n{mend.reply}"))
 
-    return [answer(number, topic) for number, topic in enumerate(job.brief.topics, 1)]
+    return [answer(number, topic) for number, topic in enumerate(job.inputs.open_threads, 1)]
 
 
 def _deliver(job: Job, pull: Pull, answer: Answer) -> str:

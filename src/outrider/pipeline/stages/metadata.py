@@ -9,9 +9,9 @@ from outrider.pipeline.job import Job
 
 
 def offer(job: Job) -> str:
-    if not job.brief.labels:
+    if not job.inputs.labels:
         return "There are no labels to choose from."
-    listed = job.fence("\n".join(job.brief.labels), "the labels", code=True)
+    listed = job.fence("\n".join(job.inputs.labels), "the labels", code=True)
     return f"Labels to choose from:\n{listed}"
 
 
@@ -21,11 +21,11 @@ def still_there(job: Job, names: list[str]) -> list[str]:
 
 
 def owners(job: Job, head: str) -> list[str]:
-    base = job.brief.base_commit
-    listed = CodeOwners.among(partial(job.vault.read, base))
+    base = job.inputs.base_commit
+    listed = CodeOwners.among(partial(job.bare_repo.read, base))
     if listed.skipped:
         job.note(f"CODEOWNERS has invalid lines, which count for nothing: {str(listed.skipped[:20])[1:-1]}")
-    return listed.of(*job.vault.changed(f"{base}...{head}"))
+    return listed.of(*job.bare_repo.changed(f"{base}...{head}"))
 
 
 def tidy(job: Job, pull: Pull, reviewers: list[str], wanted: list[str]) -> None:

@@ -27,42 +27,42 @@ def prepare(job: Job) -> Ending:
     request = job.request
     address = trackers.parse(request.subject, os.environ)
     if request.dry_run and address is None:
-        brief = _brief(job, *_local_base(job))
+        inputs = _inputs(job, *_local_base(job))
     else:
         if address:
             job.tracker(address.tracker)  # A missing token is told before the long fetch.
         pull = _pull(job, int(address.id)) if address and request.flow != "ticket" else None
         base = pull.base if pull else request.base or job.github.repository.default_branch
-        brief = _brief(job, base, _fetch_base(job, base))
-        _require_writer(job, brief)
-        brief.pull = pull
-        brief.labels = labels.on_offer(job.github.labels())
-        brief.private_repo = job.github.repository.private
-    if pull := brief.pull:
+        inputs = _inputs(job, base, _fetch_base(job, base))
+        _require_writer(job, inputs)
+        inputs.pull = pull
+        inputs.labels = labels.on_offer(job.github.labels())
+        inputs.private_repo = job.github.repository.private
+    if pull := inputs.pull:
         ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
-        brief.start_commit = job.remote.fetch(job.vault.path, ref)
-        Reader(job, brief, _triggered_at()).read_pull(pull)
+        inputs.start_commit = job.remote.fetch(job.bare_repo.path, ref)
+        Reader(job, inputs, _triggered_at()).read_pull(pull)
     elif address:
-        Reader(job, brief, _triggered_at()).read_ticket(address)
+        Reader(job, inputs, _triggered_at()).read_ticket(address)
     else:
-        brief.context = job.fence(request.subject, "the task")
-    job.vault.keep(base=brief.base_commit, start=brief.start_commit)
-    begun = request.flow == "ticket" and not (request.dry_run or job.person.again) and _begun(job, brief)
-    job.state.brief = brief
-    return begun or ("done", f"{brief.base} is pinned at {brief.base_commit[:12]}.")
+        inputs.context = job.fence(request.subject, "the task")
+    job.bare_repo.keep(base=inputs.base_commit, start=inputs.start_commit)
+    begun = request.flow == "ticket" and not (request.dry_run or job.operator.again) and _begun(job, inputs)
+    job.state.inputs = inputs
+    return begun or ("done", f"{inputs.base} is pinned at {inputs.base_commit[:12]}.")
 
 
-def _begun(job: Job, brief: PreparedInputs) -> Ending | None:
+def _begun(job: Job, inputs: PreparedInputs) -> Ending | None:
     """Work that has an open pull request is not done twice. Only this machine knows of a lone issue."""
     request = job.request
-    if pull := job.github.open_pull(pull_key(job, brief.base, brief.ticket)):
+    if pull := job.github.open_pull(pull_key(job, inputs.base, inputs.ticket)):
         job.state.published.pull, job.state.published.url = pull.number, pull.url
         fix = command("pipeline", "fix", str(pull.number))
         return "no_change", (
             f"{pull.url} is open for this already. To answer its review, run `{fix}`. "
             "For a new pull request, close that one or pass --again."
         )
-    for other in [] if brief.ticket else states.readable(job.home):
+    for other in [] if inputs.ticket else states.readable(job.home):
         same = (other.request.subject, other.request.repo) == (request.subject, request.repo)
         if same and other.request.key != request.key and other.published.ticket and not other.published.url:
             job.note(
@@ -80,19 +80,19 @@ def _local_base(job: Job) -> tuple[str, str]:
     refs = [tracking + name for name in ([named] if named else ["HEAD", "main", "master"])]
     for ref in (*refs, f"refs/heads/{named}" if named else "HEAD"):
         if (full := Git(checkout).ask("rev-parse", "--verify", "-q", "--symbolic-full-name", ref)) and (
-            commit := job.vault.take(checkout, full)
+            commit := job.bare_repo.take(checkout, full)
         ):
             return full.removeprefix(tracking).removeprefix("refs/heads/"), commit
     raise RepositoryError(f"{checkout} has no {named or 'commit'}.", "Fetch or commit first, or pass --base.")
 
 
 def _fetch_base(job: Job, base: str) -> str:
-    checkout, vault = job.request.checkout, job.vault
+    checkout, bare_repo = job.request.checkout, job.bare_repo
     # Either way, less is downloaded.
-    if not vault.borrow(job.cache) and checkout and not _is_shallow(checkout):
-        vault.take(checkout, f"refs/remotes/origin/{base}")
-    commit = job.remote.fetch(vault.path, f"refs/heads/{base}")
-    vault.lend(job.cache, commit)
+    if not bare_repo.borrow(job.cache) and checkout and not _is_shallow(checkout):
+        bare_repo.take(checkout, f"refs/remotes/origin/{base}")
+    commit = job.remote.fetch(bare_repo.path, f"refs/heads/{base}")
+    bare_repo.lend(job.cache, commit)
     return commit
 
 
@@ -100,9 +100,9 @@ def _is_shallow(checkout: str) -> bool:
     return Git(checkout).ask("rev-parse", "--is-shallow-repository") != "false"
 
 
-def _brief(job: Job, base: str, commit: str) -> PreparedInputs:
+def _inputs(job: Job, base: str, commit: str) -> PreparedInputs:
     def table(path: str) -> dict[str, Any]:
-        return parse_table(path, job.vault.read(commit, path) or b"")
+        return parse_table(path, job.bare_repo.read(commit, path) or b"")
 
     chosen = settings.load(job.home, table(settings.PROJECT_FILE))
     try:
@@ -119,10 +119,10 @@ def _brief(job: Job, base: str, commit: str) -> PreparedInputs:
     )
 
 
-def _require_writer(job: Job, brief: PreparedInputs) -> None:
+def _require_writer(job: Job, inputs: PreparedInputs) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
-    bots = [bot.lower() for bot in (*brief.settings.bots, _ACTIONS_BOT)]
+    bots = [bot.lower() for bot in (*inputs.settings.bots, _ACTIONS_BOT)]
     actor = os.environ.get("GITHUB_ACTOR", "")
     if actor.lower() not in bots and not job.github.can_write(actor):
         raise ForgeError(

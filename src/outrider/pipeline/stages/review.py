@@ -21,11 +21,11 @@ _VERDICTS = {"approve": "Looks good", "comment": "Comments", "request_changes": 
 
 
 def review(job: Job) -> Ending:
-    brief, proposal = job.brief, job.state.proposal
-    if not (diff := job.vault.diff(f"{brief.base_commit}...{brief.start_commit}")):
+    inputs, proposal = job.inputs, job.state.proposal
+    if not (diff := job.bare_repo.diff(f"{inputs.base_commit}...{inputs.start_commit}")):
         return "no_change", "The pull request changes nothing."
     agent = Agent(job, diff=diff)
-    raised = [topic.text for topic in brief.topics if topic.text]
+    raised = [topic.text for topic in inputs.open_threads if topic.text]
     found = agent.ask(
         agent.opening(*(["These threads are open already:", *raised] if raised else [])),
         answer_formats.Review,
@@ -36,7 +36,7 @@ def review(job: Job) -> Ending:
         deletion.path = agent.relative(deletion.path)
     found.findings.sort(key=lambda remark: _GRAVITY.index(remark.severity))
     preparation.close_all(job, job.name)  # Its files serve the first trial of a suggestion.
-    inline = enumerate(found.findings[: brief.settings.max_inline_comments])
+    inline = enumerate(found.findings[: inputs.settings.max_inline_comments])
     baseline = checks.Baseline(job)
     proposal.tested = [number for number, remark in inline if _passes(job, remark, baseline)]
     proposal.review = found
@@ -45,17 +45,19 @@ def review(job: Job) -> Ending:
 
 def _passes(job: Job, remark: answer_formats.Remark, baseline: checks.Baseline) -> bool:
     """Whether the checks pass with this suggestion alone applied. A fork's code is never run."""
-    brief, first = job.brief, remark.start_line or remark.line
-    assert brief.pull
-    if remark.suggestion is None or remark.side != "RIGHT" or brief.pull.fork or not brief.checks:
+    inputs, first = job.inputs, remark.start_line or remark.line
+    assert inputs.pull
+    if remark.suggestion is None or remark.side != "RIGHT" or inputs.pull.fork or not inputs.checks:
         return False
-    lines = re.findall(rb"[^\n]*\n|[^\n]+", job.vault.read(brief.start_commit, remark.path) or b"")
+    lines = re.findall(rb"[^\n]*\n|[^\n]+", job.bare_repo.read(inputs.start_commit, remark.path) or b"")
     if not first <= remark.line <= len(lines):
         return False
     code, end = _code(remark), b"\r\n" if lines[first - 1].endswith(b"\r\n") else b"\n"
     lines[first - 1 : remark.line] = [line.encode() + end for line in code.split("\n")]
-    tree = job.vault.tree_with(brief.start_commit, remark.path, b"".join(lines))
-    commit = job.vault.commit(tree, brief.start_commit, "A suggestion", brief.settings, job.request.since)
+    tree = job.bare_repo.tree_with(inputs.start_commit, remark.path, b"".join(lines))
+    commit = job.bare_repo.commit(
+        tree, inputs.start_commit, "A suggestion", inputs.settings, job.request.since
+    )
     try:
         checked = checks.run(job, commit)
     except Halt as halt:
@@ -71,16 +73,16 @@ def _passes(job: Job, remark: answer_formats.Remark, baseline: checks.Baseline) 
 
 
 def post_review(job: Job) -> Ending:
-    brief, proposal, published = job.brief, job.state.proposal, job.state.published
-    assert brief.pull
+    inputs, proposal, published = job.inputs, job.state.proposal, job.state.published
+    assert inputs.pull
     if (found := proposal.review) is None:
         raise UsageError("There is no review to post.", "Run the review stage first.")
     findings = [_finding(job, remark, n in proposal.tested) for n, remark in enumerate(found.findings)]
-    summary, number, most = _summary(job, found), brief.pull.number, brief.settings.max_inline_comments
+    summary, number, most = _summary(job, found), inputs.pull.number, inputs.settings.max_inline_comments
     listed = (f"{finding.path}:{finding.line}\n{finding.text}" for finding in findings)
     job.clear_to_publish("\n\n".join((f"Review of #{number}", summary, *listed)))
-    url, plan = reviews.publish(job.github, number, brief.start_commit, summary, findings, most)
-    published.pull, published.url, published.commit = number, brief.pull.url, brief.start_commit
+    url, plan = reviews.publish(job.github, number, inputs.start_commit, summary, findings, most)
+    published.pull, published.url, published.commit = number, inputs.pull.url, inputs.start_commit
     counts = (
         f"{len(plan.inline)} inline, {len(plan.in_summary)} in the summary, {len(plan.repeated)} said before"
     )
@@ -111,8 +113,8 @@ def _finding(job: Job, remark: answer_formats.Remark, tested: bool) -> Finding:
 
 
 def _summary(job: Job, found: answer_formats.Review) -> str:
-    parts = [f"## {_VERDICTS[found.verdict]}", f"Reviewed at {job.brief.start_commit}.", found.summary]
-    present = {*job.vault.paths(job.brief.start_commit)} if found.deletions else set()
+    parts = [f"## {_VERDICTS[found.verdict]}", f"Reviewed at {job.inputs.start_commit}.", found.summary]
+    present = {*job.bare_repo.paths(job.inputs.start_commit)} if found.deletions else set()
     if deletions := [each for each in found.deletions if each.path in present]:
         items = (
             f"- `{one_line(d.path.replace('`', chr(39)), 300)}`: {one_line(d.reason, 500)}" for d in deletions

@@ -31,7 +31,7 @@ def triage(job: Job) -> Ending:
 
 
 def post_questions(job: Job) -> Ending:
-    ticket = _from(job, "prepare", job.brief.ticket)
+    ticket = _from(job, "prepare", job.inputs.ticket)
     if _is_more_public_than_the_code(job):
         return "skipped", _PUBLIC_TICKET
     questions = _from(job, "triage", job.state.proposal.triage).reason
@@ -74,7 +74,7 @@ def create_issue(job: Job) -> Ending:
     if ticket := _ticket(job):
         return "skipped", f"The ticket is {ticket.url}"
     proposed = _from(job, "create_issue_draft", job.state.proposal.issue)
-    chosen = labels.choose(job.brief.labels, [], proposed.kind)
+    chosen = labels.choose(job.inputs.labels, [], proposed.kind)
     title, body = job.title(proposed.title), job.prose(proposed.body)
     name = trackers.for_new_tickets(os.environ)
     preview = f"Issue in {_TRACKERS[name]}: {title}\nLabels: {', '.join(chosen) or 'none'}\n\n{body}"
@@ -111,16 +111,18 @@ def implement(job: Job) -> Ending:
 
 
 def create_pr_draft(job: Job) -> Ending:
-    proposal, brief = job.state.proposal, job.brief
+    proposal, inputs = job.state.proposal, job.inputs
     tree, change = _from(job, "implement", proposal.tree), _from(job, "implement", proposal.change)
-    head = job.vault.commit(tree, brief.start_commit, "The change", brief.settings, job.request.since)
+    head = job.bare_repo.commit(tree, inputs.start_commit, "The change", inputs.settings, job.request.since)
     # An agent that has not read a private ticket cannot give it away.
-    agent = Agent(job, head, job.vault.diff(brief.start_commit, tree), sees_ticket=not brief.confidential)
-    material = [] if brief.confidential else [job.fence(change.summary, "the author's summary")]
+    agent = Agent(
+        job, head, job.bare_repo.diff(inputs.start_commit, tree), sees_ticket=not inputs.confidential
+    )
+    material = [] if inputs.confidential else [job.fence(change.summary, "the author's summary")]
     if ticket := _ticket(job):
         material.append(f"The ticket's reference is {ticket.reference}.")
     material.append(_checks_said(job))
-    for path, text in job.library.templates.items():
+    for path, text in job.prompts.templates.items():
         material.append(job.fence(text, f"the pull request template {path}", code=True))
     prompt = agent.opening(*material, commit.commit_examples(job), metadata.offer(job))
     proposal.pull = draft = agent.ask(prompt, answer_formats.PullDraft)
@@ -128,18 +130,18 @@ def create_pr_draft(job: Job) -> Ending:
 
 
 def create_pr(job: Job) -> Ending:
-    proposal, published, brief = job.state.proposal, job.state.published, job.brief
+    proposal, published, inputs = job.state.proposal, job.state.published, job.inputs
     tree, draft = _from(job, "implement", proposal.tree), _from(job, "create_pr_draft", proposal.pull)
     ticket, title = _ticket(job), job.title(draft.title)
     why = draft.commit_body or conventions.first_paragraph(draft.body)
     head = commit.commit(job, tree, draft.commit_subject or draft.title, why, ticket)
     branch = published.branch or _branch(job, ticket, title)
     body, spec = _description(job, draft, ticket), _spec_to_post(job)
-    chosen = labels.choose(brief.labels, draft.labels, proposal.triage.kind if proposal.triage else "")
+    chosen = labels.choose(inputs.labels, draft.labels, proposal.triage.kind if proposal.triage else "")
     reviewers = metadata.owners(job, head)
     facts = (
         f"Draft pull request: {title}",
-        f"Branch: {branch} into {brief.base}",
+        f"Branch: {branch} into {inputs.base}",
         f"Labels: {', '.join(chosen) or 'none'}",
         f"Reviewers: {', '.join(reviewers) or 'none'}",
     )
@@ -151,8 +153,8 @@ def create_pr(job: Job) -> Ending:
     )
     published.commit = commit.push(job, head, branch)
     published.branch = branch
-    keys = dict.fromkeys(pull_key(job, brief.base, each) for each in (brief.ticket, ticket))
-    pull = job.github.create_pull(branch, brief.base, title, body, *keys)
+    keys = dict.fromkeys(pull_key(job, inputs.base, each) for each in (inputs.ticket, ticket))
+    pull = job.github.create_pull(branch, inputs.base, title, body, *keys)
     published.pull, published.url = pull.number, pull.url
     metadata.tidy(job, pull, reviewers, chosen)
     if ticket and spec:
@@ -162,19 +164,19 @@ def create_pr(job: Job) -> Ending:
         with job.best_effort("link the ticket"):
             job.tracker(ticket.tracker).link(ticket, pull.url, title)
     if pull.draft:
-        job.person.tell("  The pull request is a draft, until you mark it ready.")
+        job.operator.show("  The pull request is a draft, until you mark it ready.")
     return "done", pull.url
 
 
 def _description(job: Job, draft: answer_formats.PullDraft, ticket: Address | None) -> str:
-    written = conventions.description(draft.body, list(job.library.templates.values()))
+    written = conventions.description(draft.body, list(job.prompts.templates.values()))
     footer = f"{_checks_said(job)}\n\nWritten by an agent. Outrider trace `{job.trace}`."
     body = job.prose(f"{written}\n\n---\n{footer}")
     return f"{ticket.closing_line}\n\n{body}" if ticket else body
 
 
 def _checks_said(job: Job) -> str:
-    if not job.brief.checks:
+    if not job.inputs.checks:
         return "No checks were run."
     if job.state.proposal.checked != job.state.proposal.tree:
         return "The checks were not run on exactly these files."
@@ -197,12 +199,12 @@ def _for_the_ticket(job: Job, heading: str, text: str) -> str:
 
 
 def _is_more_public_than_the_code(job: Job) -> bool:
-    brief = job.brief
-    if brief.ticket is None or brief.private_ticket:
+    inputs = job.inputs
+    if inputs.ticket is None or inputs.private_ticket:
         return False
-    if brief.private_repo is None:
-        return brief.ticket.tracker == "github" and brief.ticket.place.lower() != job.request.repo.lower()
-    return brief.private_repo
+    if inputs.private_repo is None:
+        return inputs.ticket.tracker == "github" and inputs.ticket.place.lower() != job.request.repo.lower()
+    return inputs.private_repo
 
 
 def _is_small(job: Job) -> bool:
@@ -219,12 +221,12 @@ def pull_key(job: Job, base: str, ticket: Address | None) -> str:
 def _ticket(job: Job) -> Address | None:
     """The one that was given, or made for this request on any of its platforms."""
     published, request = job.state.published, job.request
-    if request.platform and not (job.brief.ticket or published.ticket):
+    if request.platform and not (job.inputs.ticket or published.ticket):
         made = (
             each.published.ticket for each in states.readable(job.home) if each.request.key == request.key
         )
         published.ticket = next(filter(None, made), None)
-    return job.brief.ticket or published.ticket
+    return job.inputs.ticket or published.ticket
 
 
 def _branch(job: Job, ticket: Address | None, title: str) -> str:

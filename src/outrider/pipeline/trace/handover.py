@@ -68,8 +68,8 @@ def write(job: Job, parent: str) -> str:
 
 
 def _write_trace(job: Job, folder: str) -> None:
-    if job.state.brief and job.state.outcome not in states.SETTLED:
-        job.vault.pack(os.path.join(folder, _BUNDLE))
+    if job.state.inputs and job.state.outcome not in states.SETTLED:
+        job.bare_repo.pack(os.path.join(folder, _BUNDLE))
     states.save(folder, _to_store(job))
 
 
@@ -131,7 +131,7 @@ def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tupl
         state = states.load(plain)
         with open(os.path.join(plain, states.FILE), "rb") as file:
             stored = msgspec.json.decode(file.read())
-        if state.brief is None or not {_seal(stored), _whole_seal(stored)}.intersection(seals):
+        if state.inputs is None or not {_seal(stored), _whole_seal(stored)}.intersection(seals):
             raise StoreError(
                 f"{folder} is not what `prepare` sealed, nor what `preview` showed.",
                 "Pass the seal that it printed, or start the work again.",
@@ -151,7 +151,7 @@ def _adopt(home: Home, state: State, stored: dict[str, Any], bundle: str) -> Non
     with held(home, state.trace) as place:
         if state.trace not in states.kept(home) or _progress(states.load(place)) < _progress(state):
             if unfinished:
-                BareRepo(os.path.join(place, states.VAULT)).unpack(bundle)
+                BareRepo(os.path.join(place, states.BARE_REPO)).unpack(bundle)
             sealed = {name: stored[name] for name in ("request", "brief")}
             write_whole(os.path.join(place, _SEALED), msgspec.json.encode(sealed))
             states.save(place, state)

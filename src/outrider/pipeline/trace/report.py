@@ -29,12 +29,12 @@ def describe(home: Home, state: State) -> Report:
     def true(outcome: str) -> str:
         return "interrupted" if dead and outcome == "running" else outcome
 
-    request, brief, published = state.request, state.brief, state.published
+    request, inputs, published = state.request, state.inputs, state.published
     stages = [
-        {"stage": name, "outcome": true(stage.outcome), **said(state, name), **_figures(stage)}
+        {"stage": name, "outcome": true(stage.outcome), **stage_texts(state, name), **_figures(stage)}
         for name, stage in state.stages.items()
     ]
-    ticket = published.ticket or (brief and brief.ticket)
+    ticket = published.ticket or (inputs and inputs.ticket)
     return {
         "trace": state.trace,
         "flow": request.flow,
@@ -44,7 +44,7 @@ def describe(home: Home, state: State) -> Report:
         "dry_run": request.dry_run,
         "created": request.since.timestamp(),
         "outcome": true(state.outcome),
-        "base_commit": brief and brief.base_commit,
+        "base_commit": inputs and inputs.base_commit,
         "ticket_url": ticket.url if ticket else None,
         "branch": published.branch,
         "commit": published.commit,
@@ -62,22 +62,23 @@ def _fates(state: State) -> list[ThreadOutcome]:
     fates = state.published.threads
     if (
         state.request.flow != "fix"
-        or not state.brief
+        or not state.inputs
         or state.outcome in (*states.SETTLED, "pending", "running")
     ):
         return fates
     why = f"left open: the work ended as {state.outcome}"
     return fates + [
-        ThreadOutcome(t.id, t.path, t.line, t.set_aside or why) for t in state.brief.topics[len(fates) :]
+        ThreadOutcome(t.id, t.path, t.line, t.set_aside or why)
+        for t in state.inputs.open_threads[len(fates) :]
     ]
 
 
-def said(state: State, name: str) -> Report:
+def stage_texts(state: State, name: str) -> Report:
     """A stage's detail, notes and preview. In a public log, nothing that may tell of a private ticket."""
     stage = state.stages[name]
     detail, notes = stage.detail, stage.notes
     # Until `prepare` has ended, it is not known whether the ticket is private.
-    if private_tickets.in_ci() and (state.brief is None or state.brief.confidential):
+    if private_tickets.in_ci() and (state.inputs is None or state.inputs.confidential):
         notes = [private_tickets.WITHHELD] if notes else []
         by_an_agent = states.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS
         # A tracker that refuses a comment may quote it.

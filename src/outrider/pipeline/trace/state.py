@@ -19,7 +19,7 @@ from outrider.pipeline.settings import ROLES, Settings
 
 VERSION = 1
 FILE = "state.json"
-VAULT = "vault.git"
+BARE_REPO = "vault.git"
 TRACE = r"[0-9a-f]{12}"
 
 Flow = Literal["ticket", "review", "fix"]
@@ -99,7 +99,7 @@ class PreparedInputs(Struct, kw_only=True):
     labels: list[str] = []
     ticket: Address | None = None
     pull: Pull | None = None
-    topics: list[OpenThread] = []
+    open_threads: list[OpenThread] = field(default_factory=list, name="topics")
     ticket_context: str = ""  # Fenced: the tickets that a pull request under review is for.
     screenshots: list[Screenshot] = []
     private_repo: bool | None = None  # 0.2.0 did not ask.
@@ -121,8 +121,8 @@ class Proposal(Struct):
     pull: answer_formats.PullDraft | None = None
     review: answer_formats.Review | None = None
     tested: list[int] = []  # The findings whose suggestion passed the checks.
-    sorting: answer_formats.ThreadTriage | None = None
-    mends: answer_formats.Fixes | None = None
+    thread_triage: answer_formats.ThreadTriage | None = field(default=None, name="sorting")
+    fixes: answer_formats.Fixes | None = field(default=None, name="mends")
     tree: Oid | None = None
     checked: Oid | None = None  # The tree on which the checks passed. 0.2.0 did not make sure of it.
 
@@ -148,11 +148,11 @@ class Turn(Struct):
 
     id: Trace
     step: str
-    agent: int
-    go: int
+    agent_number: int = field(name="agent")
+    resume_count: int = field(name="go")
     status: str = "started"
     error: str = ""
-    said: str = ""
+    reply: str = field(default="", name="said")
     fix_rounds: int = 0
     refused: int = 0
     branch: str | None = None
@@ -168,8 +168,8 @@ class Stage(Struct):
     notes: list[str] = []
     preview: str = ""
     elapsed_s: float = 0
-    go: int = 0  # How often it was resumed after it had failed.
-    agent: int = 1
+    resume_count: int = field(default=0, name="go")  # How often it was resumed after it had failed.
+    agent_number: int = field(default=1, name="agent")
     model: str | None = None
     turns: list[Turn] = []
 
@@ -182,7 +182,7 @@ class State(Struct, kw_only=True):
     version: int = VERSION
     trace: Trace
     request: Request
-    brief: PreparedInputs | None = None
+    inputs: PreparedInputs | None = field(default=None, name="brief")
     proposal: Proposal = field(default_factory=Proposal)
     published: Published = field(default_factory=Published)
     stages: dict[str, Stage]

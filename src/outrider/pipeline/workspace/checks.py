@@ -34,7 +34,7 @@ class Baseline:
 
     @cached_property
     def _failures(self) -> dict[str, Failure]:
-        return {each.command: each for each in run(self._job, self._job.brief.start_commit).failures}
+        return {each.command: each for each in run(self._job, self._job.inputs.start_commit).failures}
 
     def unable_to_start(self, failures: list[Failure]) -> str | None:
         """Says which check lacks something that it lacked before too, and that no edit is likely to bring."""
@@ -55,7 +55,7 @@ class Baseline:
 
 def run(job: Job, commit: str) -> Checked:
     """Halts if the guard stops a check."""
-    if not job.brief.checks:
+    if not job.inputs.checks:
         return Checked([])
     folder = job.clone_folder("trial")
     preparation.close(job, folder)  # That of a command that was killed.
@@ -63,7 +63,7 @@ def run(job: Job, commit: str) -> Checked:
     try:
         _require_allowed(job, folder)
         workspace = preparation.set_up(job, folder)
-        texts = [workspace.command(check, job.environment) for check in job.brief.checks]
+        texts = [workspace.command(check, job.environment) for check in job.inputs.checks]
         env = preparation.environment(job, workspace)
         results = command_runner.run(
             command_runner.Order(workspace.path, texts, env, job.options.check_timeout_s or 0, commit)
@@ -72,7 +72,7 @@ def run(job: Job, commit: str) -> Checked:
         return Checked([Failure(f"the set-up, {error.command}", error.output)])
     finally:
         preparation.close(job, folder)
-    ran = zip(job.brief.checks, results, strict=False)
+    ran = zip(job.inputs.checks, results, strict=False)
     failures = [Failure(check, result.output) for check, result in ran if result.code != 0]
     return Checked(failures, results[-1].rewrote)
 
@@ -84,7 +84,7 @@ def _require_allowed(job: Job, folder: str) -> None:
     from outrider.guard.user_commands import standing
 
     policy = Policy(job.home, job.base_settings)
-    for check in job.brief.checks:
+    for check in job.inputs.checks:
         entry = from_call("Shell", {"command": check}, folder, folder)
         entry.stage = job.name
         ruled = policy.decide(entry)

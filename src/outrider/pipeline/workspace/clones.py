@@ -27,8 +27,8 @@ _AGENT_FILE = re.compile(
 class Clones:
     """`bot` gives the name under which an agent can commit, though its commits are not the ones published."""
 
-    def __init__(self, home: Home, vault: BareRepo, cache: Cache, bot: Settings) -> None:
-        self._home, self._vault, self._cache, self._bot = home, vault, cache, bot
+    def __init__(self, home: Home, bare_repo: BareRepo, cache: Cache, bot: Settings) -> None:
+        self._home, self._bare_repo, self._cache, self._bot = home, bare_repo, cache, bot
 
     def for_an_agent(self, folder: str, commit: str, base: str, support: Mapping[str, bytes]) -> None:
         """Check `commit` out under one more commit, which is never published.
@@ -40,7 +40,7 @@ class Clones:
             _data(b"Add the run's support files"),
         ]
         script.append(f"from {commit}\n".encode())
-        for mode, blob, path in self._vault.differences(commit, base):
+        for mode, blob, path in self._bare_repo.differences(commit, base):
             if _AGENT_FILE.search(path):
                 script.append(b"M %b %b %b\n" % (mode, blob, path) if int(mode) else b"D %b\n" % path)
         script += (b"M 644 inline %b\n%b" % (path.encode(), _data(data)) for path, data in support.items())
@@ -73,7 +73,11 @@ class Clones:
 
     def _looking_at(self, folder: str) -> Git:
         """Sees a clone's files, and nothing of its `.git`, whose settings an agent may have written."""
-        places = {"GIT_DIR": self._vault.path, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": _index_of(folder)}
+        places = {
+            "GIT_DIR": self._bare_repo.path,
+            "GIT_WORK_TREE": folder,
+            "GIT_INDEX_FILE": _index_of(folder),
+        }
         return Git(folder, variables=NO_USER_SETTINGS | places)
 
     def _make(self, folder: str, script: bytes) -> None:
@@ -104,14 +108,14 @@ class Clones:
         git = Git(folder, variables=NO_USER_SETTINGS, settings=("checkout.workers=0",))
         git.run("init", "-q", "--template=", "-b", "work")
         with open(f"{folder}/.git/objects/info/alternates", "w") as file:
-            file.write(f"{self._vault.path}/objects\n")
+            file.write(f"{self._bare_repo.path}/objects\n")
         name, email = (
             re.sub(r'["\\]', r"\\\g<0>", text) for text in (self._bot.bot_name, self._bot.bot_email)
         )
         with open(f"{folder}/.git/config", "a") as file:
             file.write(f'[user]\n\tname = "{name}"\n\temail = "{email}"\n')
         with suppress(FileNotFoundError):
-            shutil.copy(f"{self._vault.path}/shallow", f"{folder}/.git")
+            shutil.copy(f"{self._bare_repo.path}/shallow", f"{folder}/.git")
         git.run("fast-import", "--quiet", "--date-format=now", stdin=script)
         return git
 

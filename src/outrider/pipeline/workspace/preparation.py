@@ -35,10 +35,10 @@ class SetUpFailed(OutriderError):
 
 def set_up(job: Job, folder: str) -> Workspace:
     """Make a fresh clone ready for commands. Its tracked files end as they were checked out."""
-    job.consent.require_for_commands(job.base_settings, job.checkout, job.brief)
+    job.consent.require_for_commands(job.base_settings, job.checkout, job.inputs)
     workspace = Workspace(job.home, job.origin or folder, folder)
     commands = _set_up_commands(job)
-    to_run = [*job.brief.checks, *commands]
+    to_run = [*job.inputs.checks, *commands]
     notes = workspace.prepare(job.environment, job.options.worktree_copy or [], commands=to_run)
     installs = []
     if job.origin:
@@ -115,13 +115,13 @@ def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_ru
 
 
 def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> None:
-    base = job.brief.base_commit
+    base = job.inputs.base_commit
     differing = set(job.clones.differing(folder, base))
 
     def versions(path: str) -> tuple[str, str]:
         file = os.path.join(folder, path)
         now = read_if_there(file) if os.path.isfile(file) else None
-        return (job.vault.read(base, path) or b"").decode(errors="replace"), (now or b"").decode(
+        return (job.bare_repo.read(base, path) or b"").decode(errors="replace"), (now or b"").decode(
             errors="replace"
         )
 
@@ -135,5 +135,5 @@ def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> N
         } & differing
         if not paths:
             return
-        job.vault.overwrite(base, folder, sorted(paths))
+        job.bare_repo.overwrite(base, folder, sorted(paths))
         differing -= paths

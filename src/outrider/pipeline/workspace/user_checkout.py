@@ -14,7 +14,7 @@ from outrider.pipeline.trace.bare_repo import BareRepo
 _RECENT_COMMITS = 10_000
 
 
-def find(vault: BareRepo, base: str, checkout: str) -> str | None:
+def find(bare_repo: BareRepo, base: str, checkout: str) -> str | None:
     """A checkout that shares history with `base`.
 
     One that the active Python environment has installed in place comes before `checkout`, where the command
@@ -25,7 +25,7 @@ def find(vault: BareRepo, base: str, checkout: str) -> str | None:
     ]
     if not candidates:
         return None
-    asked = "".join(f"{commit}\n" for commit in vault.history(base, _RECENT_COMMITS)).encode()
+    asked = "".join(f"{commit}\n" for commit in bare_repo.history(base, _RECENT_COMMITS)).encode()
     for folder in candidates:
         with suppress(RepositoryError):
             top = top_level(folder)

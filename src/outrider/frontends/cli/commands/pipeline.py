@@ -204,7 +204,7 @@ def _advance(args: Namespace, ids: list[str]) -> int:
             output.tell(_quoted(preview))
         return args.yes or confirmed(question)
 
-    person = Operator(
+    operator = Operator(
         _tell,
         approves,
         lambda question: args.trust_base or confirmed(question),
@@ -213,7 +213,7 @@ def _advance(args: Namespace, ids: list[str]) -> int:
     )
     home, reports, seals, unfinished = Home.find(), [], [], []
     for trace in ids:
-        with runner.opened(home, trace, person) as job:
+        with runner.opened(home, trace, operator) as job:
             _tell(f"Trace {trace}{f' for {job.request.platform}' if job.request.platform else ''}")
             try:
                 runner.advance(job, args.only, args.name)
