@@ -63,7 +63,7 @@ _SCROLL = """async step => {
 
 async def lengthen(home: Home, title: str, total: int) -> None:
     store, chance = Store(home.store), random.Random(5)
-    session = store.session("folded", title.lower())
+    session = store.session_by_title(title)
     assert session
     run = store.shown_run(session.number)
     assert run

@@ -66,7 +66,7 @@ class Daemon:
             guard = DaemonRunGuard(self, self._model_notes)
             supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, guard)
             with suppress(OutriderError):
-                supervisor.pool = user_settings(self.home).max_parallel_runs
+                supervisor.max_parallel_runs = user_settings(self.home).max_parallel_runs
             if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
                 _load("outrider.sessions.changes.transaction:finish_moves")(supervisor)
             self._supervisor = supervisor

@@ -57,14 +57,14 @@ class Adoption:
         try:
             if earlier:
                 await asyncio.wait([earlier])
-            session = supervisor.store.session("uid", uid)
+            session = supervisor.store.session_by_uid(uid)
             if not session or not (last := self._last_run(session, env)):
                 return
             runtime = await supervisor.runtimes(str(session.options.runtime))
-            strays = await runtime.strays(supervisor.task(session, last), session.conversation, env)
-            async with self._intake.alone(uid):
+            strays = await runtime.strays(supervisor.spec_of(session, last), session.conversation, env)
+            async with self._intake.locked(uid):
                 # A run of ours that began meanwhile would look like a stranger's.
-                now = supervisor.store.session("uid", uid)
+                now = supervisor.store.session_by_uid(uid)
                 if now and now.conversation == session.conversation and not supervisor.queue(now):
                     await self._adopt_in_turn(now, last, strays, env)
         except OutriderError:
@@ -103,7 +103,7 @@ class Adoption:
         run.status, run.started, run.surveyed = states.RUNNING, run.created, True
         run.origin, run.withheld = last.origin, last.withheld
         run.notes = [_ELSEWHERE, _NO_SNAPSHOT] if options.writes_here else [_ELSEWHERE]
-        keep_message(supervisor.task(session, run).folder, stray.message)
+        keep_message(supervisor.spec_of(session, run).folder, stray.message)
         with store.transaction():
             store.add_run(run)
         return supervisor.admit(session, run, env, debug=False)

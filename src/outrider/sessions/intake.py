@@ -77,15 +77,15 @@ class Intake:
         self._holders: dict[str, stalled_commands.Patience] = {}  # Of whoever holds each lock.
 
     async def create(self, draft: NewSession, options: Options, env: Env, caller: str | None) -> SessionRow:
-        async with self.alone(draft.uid):
-            if known := self._store.session("uid", draft.uid):
+        async with self.locked(draft.uid):
+            if known := self._store.session_by_uid(draft.uid):
                 return known
             session = await self._session(draft, options, env, caller)
             await self._options(session, Options(), env)
             name = os.path.basename(session.place.repo)
             otherwise = draft.suggested or f"{name} session"
             session.title = self._title(draft, otherwise, env)
-            async with self._stoppable(session, Options()), self._housed(session):
+            async with self._stoppable(session, Options()), self._with_worktree(session):
                 session.title = self._title(draft, otherwise, env)
                 with self._store.transaction():
                     self._store.add_session(session)
@@ -96,8 +96,8 @@ class Intake:
         self, draft: NewSession, letter: SendRequest, options: Options
     ) -> tuple[SessionRow, RunRow]:
         """Make a session and send its first message, or do neither."""
-        async with self.alone(f"run {letter.id}"), self.alone(draft.uid):
-            if (run := self._store.run(letter.id)) and (known := self._store.session("number", run.session)):
+        async with self.locked(f"run {letter.id}"), self.locked(draft.uid):
+            if (run := self._store.run(letter.id)) and (known := self._store.session_by_number(run.session)):
                 return known, run
             session = await self._session(draft, options, letter.env, letter.caller)
             session.title = self._title(draft, _first_words(letter), letter.env)
@@ -105,7 +105,7 @@ class Intake:
 
     async def send(self, session: SessionRow, letter: SendRequest, options: Options) -> tuple[RunRow, str]:
         """The run that has the message, and how it got there: sent, queued, interrupted or steered."""
-        async with self.alone(f"run {letter.id}"), self.alone(session.uid):
+        async with self.locked(f"run {letter.id}"), self.locked(session.uid):
             session = self._supervisor.current(find_session(self._store, session.uid)[0])
             if run := self._store.run(letter.id):
                 if run.session != session.number:
@@ -127,7 +127,7 @@ class Intake:
             return run, _delivery(run, self._supervisor.queue(session))
 
     @asynccontextmanager
-    async def alone(self, uid: str) -> AsyncIterator[None]:
+    async def locked(self, uid: str) -> AsyncIterator[None]:
         """Held by whoever changes a session."""
         async with self._locks.setdefault(uid, asyncio.Lock()):
             self._holders[uid] = stalled_commands.current_patience()
@@ -168,7 +168,7 @@ class Intake:
     def free_title(self, title: str, session: SessionRow | None = None) -> str:
         """`title` tidied, unless a session other than `session` has it."""
         title = titles.checked(title)
-        holder = self._store.session("folded", titles.fold(title))
+        holder = self._store.session_by_title(title)
         if holder and (session is None or holder.uid != session.uid):
             run = self._store.shown_run(holder.number)
             age = duration(max(time.time() - holder.created, 0))
@@ -181,22 +181,22 @@ class Intake:
 
     async def _options(self, session: SessionRow, given: Options, env: Env) -> tuple[Options, Runtime]:
         settings = user_settings(self._supervisor.home)
-        self._supervisor.pool = settings.max_parallel_runs
+        self._supervisor.max_parallel_runs = settings.max_parallel_runs
         options = run_options.resolve(self._supervisor.home, settings, session, given, env)
         runtime = await self._supervisor.runtimes(str(options.runtime))
         run_options.require_able(runtime, session, given, options)
         return options, runtime
 
     @asynccontextmanager
-    async def _housed(self, session: SessionRow) -> AsyncIterator[None]:
+    async def _with_worktree(self, session: SessionRow) -> AsyncIterator[None]:
         """Make the worktree that a session wants and lacks. That of a new session goes again if it is refused."""
         wants_one = session.options.worktree and session.options.runtime in states.ON_THIS_MACHINE
         if session.worktree or not wants_one:
             yield
             return
-        from outrider.sessions.workspace.session_worktree import housed
+        from outrider.sessions.workspace.session_worktree import in_new_worktree
 
-        async with housed(self._supervisor.home, session):
+        async with in_new_worktree(self._supervisor.home, session):
             if session.number:  # Its first run was cut short before it had one.
                 with self._store.transaction():
                     self._store.save_session(session)
@@ -212,7 +212,7 @@ class Intake:
     ) -> RunRow:
         """Accept a message. If a stop or a limit cuts that short, its run is stored as stopped, and never begins."""
         try:
-            async with self._stoppable(session, given), self._housed(session):
+            async with self._stoppable(session, given), self._with_worktree(session):
                 return await self._accept(session, letter, given, notes, draft)
         except CutShort as cut:
             stop = cut.stop
@@ -221,7 +221,7 @@ class Intake:
         options, _ = await self._options(session, given, letter.env)
         run = self._new_run(session, letter, options)
         run.stop = stop
-        keep_message(self._supervisor.task(session, run).folder, letter.message)
+        keep_message(self._supervisor.spec_of(session, run).folder, letter.message)
         self._store_run(session, run, letter, [], draft)
         self._supervisor.admit(session, run, letter.env, debug=False)
         await self._store.flush()
@@ -242,9 +242,9 @@ class Intake:
         run_options.require(runtime, options, {Capability.IMAGES: bool(letter.message.images)})
         self._require_free(session, options)
         run = self._new_run(session, letter, options)
-        task = supervisor.task(session, run)
+        task = supervisor.spec_of(session, run)
         try:
-            notes = notes + await supervisor.escort.admit(task, env)
+            notes = notes + await supervisor.guard.admit(task, env)
             prepared = await runtime.prepare(task, session.conversation, env)
             run.prepared, run.notes = prepared.details, notes + prepared.notes
             run.notes += _lower_limits(options)
@@ -277,9 +277,11 @@ class Intake:
         run = RunRow(letter.id, session.number, time.time(), options, gist, {}, sorted(env), key)
         run.caller = letter.caller
         run.origin = Origin.of(current_caller())
-        run.introduces = not last or (last.introduces and not self._store.progress(last.number).worked)
-        run.introduces &= not self._supervisor.queue(session) or letter.when != "queue"
-        run.rivals, run.undone, run.news = letter.rivals, session.undone, self._news(session)
+        run.sends_instructions = not last or (
+            last.sends_instructions and not self._store.progress(last.number).worked
+        )
+        run.sends_instructions &= not self._supervisor.queue(session) or letter.when != "queue"
+        run.race_peers, run.undone, run.undo_notice = letter.rivals, session.undone, self._news(session)
         return run
 
     def _tell_withheld(self, session: SessionRow, run: RunRow, names: list[str]) -> None:
@@ -300,7 +302,8 @@ class Intake:
         runs = self._store.runs_of(session.number)
         known = next((run.undone for run in reversed(runs) if self._store.progress(run.number).worked), [])
         return "\n".join(
-            f"(The user {'undid' if run.id in session.undone else 'brought back'} your change for {run.task!r},"
+            f"(The user {'undid' if run.id in session.undone else 'brought back'} your change"
+            f" for {run.prompt_preview!r},"
             f" in: {one_line(', '.join(file.path for file in run.files or ()), 1000)}. Read those files afresh.)"
             for run in runs
             if (run.id in session.undone) != (run.id in known)

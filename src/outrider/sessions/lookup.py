@@ -12,7 +12,6 @@ from outrider.host.git.origin import address_in, require_reachable
 from outrider.host.process import caller
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow, SessionRow
-from outrider.sessions.titles import fold
 
 _NAMED = 5
 _SUGGESTED_FROM = 2000
@@ -21,11 +20,11 @@ _SUGGESTED_FROM = 2000
 def find_session(store: Store, name: str) -> tuple[SessionRow, RunRow | None]:
     """The session, with a run if `name` is that run's id."""
     name = name.strip()
-    if session := store.session("uid", name) or store.session("folded", fold(name)):
+    if session := store.session_by_uid(name) or store.session_by_title(name):
         return session, None
-    if (run := store.run(name.lower())) and (session := store.session("number", run.session)):
+    if (run := store.run(name.lower())) and (session := store.session_by_number(run.session)):
         return session, run
-    if session := store.session("conversation", name.lower()) or store.session("conversation", name):
+    if session := store.session_by_conversation(name.lower()) or store.session_by_conversation(name):
         return session, None
     found = store.sessions_starting(name, _NAMED + 1) if name else []
     if len(found) == 1:

@@ -51,7 +51,7 @@ async def followed_if_gone(
     """For a command that can do without the repository. It never raises."""
     if not session.place.in_git or os.path.exists(os.path.join(session.repo, ".git")):
         return session
-    async with intake.alone(session.uid):
+    async with intake.locked(session.uid):
         with suppress(RepositoryError, SessionBusy):
             return await followed(supervisor, idle(supervisor, session.uid), cwd)
     return session
@@ -68,7 +68,7 @@ def _new_top(home: Home, session: SessionRow, runs: list[RunRow], cwd: str, old_
     if session.worktree:
         is_lost = not (old_is_there and worktrees.is_recorded(session.place.repo, session.repo))
         return top if is_lost and worktrees.is_recorded(session.place.repo, top) else None
-    opening = next((run.opening for run in reversed(runs) if run.opening), None)
+    opening = next((run.start_snapshot for run in reversed(runs) if run.start_snapshot), None)
     snapshot = net_change.snapshots_of(home, session).load(opening) if opening else None
     if snapshot is None or not snapshot.inode:
         # Nothing says which repository it was. A merge changes only the files that match.

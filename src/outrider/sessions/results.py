@@ -28,7 +28,7 @@ def report(
     if run is None:
         progress, files = Progress(), []
     elif live and run.ended is None:
-        progress = live.recorder.progress
+        progress = live.progress
         files = supervisor.drivers[run.id].files_last_seen if files is None else files
     else:
         progress, files = supervisor.store.progress(run.number), run.files
@@ -67,11 +67,11 @@ def report(
         "worker": session.conversation.details.get("worker"),
         "supervision": session.conversation.details.get("supervision"),
         "agent": session.options.agent,
-        "task": run and run.task,
+        "task": run and run.prompt_preview,
         "mode": options.mode,
         "model": options.model,
         "first_seq": run and run.first_seq,
-        "files_from": run and ("git" if run.opening else "edits"),
+        "files_from": run and ("git" if run.start_snapshot else "edits"),
         "cost_cents": usage.cost_cents,
         "waiting": live and waiting(supervisor, session, run),
         "question": live and live.question,
@@ -97,7 +97,7 @@ def waiting(supervisor: Supervisor, session: SessionRow, run: RunRow | None) -> 
     if not live.turn.is_set():
         return waiting(supervisor, session, None) or "the session's earlier run to end"
     if not live.slot.is_set():
-        return f"a free place: at most {supervisor.pool} run on this machine at once (max_parallel_runs)"
+        return f"a free place: at most {supervisor.max_parallel_runs} run on this machine at once (max_parallel_runs)"
     return live.waiting
 
 

@@ -34,13 +34,13 @@ _ANY = 0  # No session has this number.
 
 class Supervisor:
     def __init__(
-        self, home: Home, store: Store, runtimes: Callable[[str], Awaitable[Runtime]], escort: RunGuard
+        self, home: Home, store: Store, runtimes: Callable[[str], Awaitable[Runtime]], guard: RunGuard
     ) -> None:
         self.home = home
         self.store = store
         self.runtimes = runtimes
-        self.escort = escort
-        self.pool = 10
+        self.guard = guard
+        self.max_parallel_runs = 10
         self.live: dict[str, LiveRun] = {}
         self.drivers: dict[str, Driver] = {}
         self.frames: dict[str, Frames] = {}
@@ -54,7 +54,7 @@ class Supervisor:
     def recover(self, env: Env) -> None:
         """Carry on with what the last daemon left."""
         for run in self.store.live_runs():
-            session = self.store.session("number", run.session)
+            session = self.store.session_by_number(run.session)
             assert session
             self._add(session, run, env, recovered=True).offer(env, addressed=False)
         self._schedule()
@@ -70,7 +70,7 @@ class Supervisor:
         self._schedule()
         return live
 
-    def task(self, session: SessionRow, run: RunRow) -> RunSpec:
+    def spec_of(self, session: SessionRow, run: RunRow) -> RunSpec:
         folders = os.path.join(self.home.runs, run.id), os.path.join(self.home.sessions, session.uid)
         return RunSpec(run.id, session.uid, session.title, session.place, run.options, *folders)
 
@@ -104,7 +104,7 @@ class Supervisor:
                     f"Wait for it, stop it with `{command('stop', holder.title)}`, or start runs with --worktree.",
                 )
 
-    async def news(self, session: SessionRow | None, timeout_s: float) -> None:
+    async def wait_for_change(self, session: SessionRow | None, timeout_s: float) -> None:
         """Wait until anything about the session changes; with none, until any run begins, asks or ends."""
         loop, subject = asyncio.get_running_loop(), session.number if session else _ANY
         news: asyncio.Future[None] = loop.create_future()
@@ -141,9 +141,9 @@ class Supervisor:
             self.store,
             session,
             run,
-            self.task(session, run),
+            self.spec_of(session, run),
             env,
-            self.escort,
+            self.guard,
             self._changed,
             recovered=recovered,
         )
@@ -179,15 +179,16 @@ class Supervisor:
         # The spool is the only other copy, so it goes once the store's is on the disk.
         with suppress(OSError):
             await self.store.flush()
-            await asyncio.to_thread(shutil.rmtree, live.task.folder)
+            await asyncio.to_thread(shutil.rmtree, live.spec.folder)
 
     def _schedule(self) -> None:
         heads = [queue[0] for queue in self._queues.values()]
         here = sorted(filter(_takes_room, heads), key=_order)
-        crowded = {live.run.id for live in here[self.pool :] if live.run.started is None}
+        crowded = {live.run.id for live in here[self.max_parallel_runs :] if live.run.started is None}
         for live in heads:
             if any(
-                (rival := self.store.run(name)) and rival.passed and rival.files for name in live.run.rivals
+                (rival := self.store.run(name)) and rival.passed and rival.files
+                for name in live.run.race_peers
             ):
                 live.stop(Stop(states.CANCELLED))
             live.turn.set()
@@ -200,7 +201,7 @@ class Supervisor:
             for news in self._listeners.pop(subject, ()):
                 _wake(news)
         if events:
-            self.escort.observe(live, events)
+            self.guard.observe(live, events)
 
     async def _tick(self) -> None:
         last = time.monotonic()

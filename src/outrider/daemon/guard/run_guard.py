@@ -30,7 +30,7 @@ class DaemonRunGuard:
         return admit(self._daemon.home, task, env, orders_for(task))
 
     @asynccontextmanager
-    async def beside(self, live: LiveRun) -> AsyncIterator[None]:
+    async def guarding(self, live: LiveRun) -> AsyncIterator[None]:
         watch = self._watches[live.run.id] = RunMonitor(self._daemon, live)
         try:
             try:
@@ -55,5 +55,5 @@ class DaemonRunGuard:
         if watch := self._watches.get(live.run.id):
             watch.observe(events)
 
-    async def refusal(self, live: LiveRun, call: ToolUse) -> str | None:
+    async def denial_reason(self, live: LiveRun, call: ToolUse) -> str | None:
         return await self._watches[live.run.id].refusal(call)

@@ -101,7 +101,7 @@ class RunMonitor:
 
     @cached_property
     def _orders(self) -> "RunContext":
-        orders = orders_for(self.live.task)
+        orders = orders_for(self.live.spec)
         orders.policies += self._origin
         return orders
 
@@ -121,26 +121,26 @@ class RunMonitor:
 
     async def begin(self) -> None:
         live = self.live
-        if live.task.place.in_git and live.task.options.runtime in states.ON_THIS_MACHINE:
+        if live.spec.place.in_git and live.spec.options.runtime in states.ON_THIS_MACHINE:
             self._ignored = asyncio.create_task(in_thread(self._list_ignored))
-        if has_orders(live.task):
+        if has_orders(live.spec):
             await asyncio.to_thread(self._move_in)
         if self._placed:
             self.guard.watches[live.run.id] = self
         if not self._strict and live.run.guard is None:
-            await live.update(guard=OBSERVED)
+            await live.set_guard_status(OBSERVED)
         if live.recovered:
             self._recall()
 
     def _list_ignored(self) -> "IgnoredFiles":
         from outrider.host.git.ignored_files import IgnoredFiles
 
-        return IgnoredFiles(self.live.task.place.repo, os.path.join(self.live.task.folder, "ignored"))
+        return IgnoredFiles(self.live.spec.place.repo, os.path.join(self.live.spec.folder, "ignored"))
 
     def _move_in(self) -> None:
         from outrider.daemon.guard.admission import begin
 
-        if orders := begin(self._home, self.live.task, self._origin, self.live.conversation.id or ""):
+        if orders := begin(self._home, self.live.spec, self._origin, self.live.conversation.id or ""):
             self._orders, self._placed = orders, True
 
     def _recall(self) -> None:
@@ -176,10 +176,10 @@ class RunMonitor:
             await self._teller
         await self.leave()
         if self.live.run.guard is None:
-            await self.live.update(guard=OBSERVED)
+            await self.live.set_guard_status(OBSERVED)
         if self.live.run.options.mode == "supervised":
             await self.guard.withdraw(self.live.run.id)
-        if self.live.task.options.runtime in states.ON_THIS_MACHINE:
+        if self.live.spec.options.runtime in states.ON_THIS_MACHINE:
             await self._move_out()
 
     async def _move_out(self) -> None:
@@ -187,7 +187,7 @@ class RunMonitor:
 
         assert self._daemon.supervising
         if trouble := await asyncio.to_thread(
-            move_out, self._home, self.live.task, self._daemon.supervising.live
+            move_out, self._home, self.live.spec, self._daemon.supervising.live
         ):
             await self.live.announce(note(trouble))
 
@@ -343,7 +343,7 @@ class RunMonitor:
                 await self.guard.report(self, *self._unreported.popleft())
             items, self._tally.untold = self._tally.untold, []
             if self._status != self.live.run.guard:
-                await self.live.update(*items, guard=self._status)
+                await self.live.set_guard_status(self._status, *items)
             elif items:
                 await self.live.announce(*items)
             await asyncio.sleep(0)

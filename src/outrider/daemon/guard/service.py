@@ -198,4 +198,4 @@ class Guard:
 
 
 def _secrets_of(watch: "RunMonitor") -> frozenset[str]:
-    return watch.live.recorder.scrubber.redactor.secrets
+    return watch.live.redactor.secrets

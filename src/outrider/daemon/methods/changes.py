@@ -82,7 +82,7 @@ async def _alone(
     move: Callable[[SessionRow], Awaitable[ChangeOperation]],
 ) -> ChangeOperation:
     async def work() -> ChangeOperation:
-        async with call.intake.alone(session.uid):
+        async with call.intake.locked(session.uid):
             now = idle(call.supervisor, session.uid)
             return await move(await moved_repository.followed(call.supervisor, now, cwd))
 

@@ -27,7 +27,7 @@ _LISTED = (
 
 async def news(call: RequestContext, timeout_s: Seconds) -> None:
     """Return when any run begins, asks or ends."""
-    await call.supervisor.news(None, timeout_s)
+    await call.supervisor.wait_for_change(None, timeout_s)
 
 
 async def sessions(
@@ -97,7 +97,7 @@ def _report(supervisor: Supervisor, session: SessionRow, run: RunRow | None) -> 
 
 def _moves(store: Store, session: SessionRow, named: RunRow | None) -> dict[str, bool]:
     """What there is to unapply, to apply and to undo, beyond the run that is shown."""
-    runs = [run for run in store.runs_of(session.number) if run.opening and run.options.writes_here]
+    runs = [run for run in store.runs_of(session.number) if run.start_snapshot and run.options.writes_here]
     shown = named or store.shown_run(session.number)
     others = [run for run in runs if shown and run.id != shown.id]
     return {

@@ -100,7 +100,7 @@ async def identify(call: RequestContext, sessions: list[str]) -> object:
 
 async def rename(call: RequestContext, id: str, title: str) -> object:
     supervisor = call.supervisor
-    async with call.intake.alone(id):
+    async with call.intake.locked(id):
         session, _ = call.find(id)
         title = call.intake.free_title(
             credentials.redactor_for(call.env).text(titles.checked(title)), session
@@ -114,7 +114,7 @@ async def rename(call: RequestContext, id: str, title: str) -> object:
 
 async def remove(call: RequestContext, ids: list[str], force: bool = False, cwd: str | None = None) -> object:
     history, store = call.daemon.part(Maintenance), call.supervisor.store
-    sessions = [session for uid in ids if (session := store.session("uid", uid))]
+    sessions = [session for uid in ids if (session := store.session_by_uid(uid))]
     sessions = [
         await moved_repository.followed_if_gone(call.intake, call.supervisor, each, cwd) for each in sessions
     ]

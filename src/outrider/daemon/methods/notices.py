@@ -84,7 +84,7 @@ async def reminders(
     store, told = call.supervisor.store, []
     found = await delivery.collect(call.supervisor, [(caller, caller)], endings_only=True, limit=limit)
     for notice in found:
-        if (ended := store.run(notice.run)) and (session := store.session("number", ended.session)):
+        if (ended := store.run(notice.run)) and (session := store.session_by_number(ended.session)):
             told.append({"session": session.title, "run": ended.id, "status": ended.status})
     if overtaken := [notice.id for notice in found if not notice.latest]:
         outbox.acknowledge(store, overtaken)
@@ -100,7 +100,7 @@ async def take_over(
         raise Unsupported("Only a cloud agent can be taken over.", "Choose the runtime cloud or local.")
     if not (agent.startswith("bc-") and agent.isascii() and agent.replace("-", "").isalnum()):
         raise UsageError(f"{agent[:80]!r} is not a cloud agent's id.", "One starts with bc-.")
-    session = store.session("conversation", agent)
+    session = store.session_by_conversation(agent)
     if session is None:
         session = await call.intake.create(draft, chosen, call.env, caller)
         session.conversation = Conversation(agent, f"https://cursor.com/agents/{agent}")

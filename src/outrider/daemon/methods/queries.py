@@ -76,7 +76,7 @@ async def events(
             extra["question"] = lives[0].question if lives else None
             return structs.asdict(page) | extra
         offset = page.next
-        await supervisor.news(found, left_s)
+        await supervisor.wait_for_change(found, left_s)
 
 
 async def diff(call: RequestContext, session: str, whole: bool = False, cwd: str | None = None) -> object:

@@ -49,14 +49,14 @@ async def send(call: RequestContext, session: str, letter: SendRequest, options:
         with suppress(TimeoutError):
             async with asyncio.timeout(_INTERRUPT_WAIT_S):
                 while run.first_seq is None and not live.ended.is_set():
-                    await call.supervisor.news(found, _INTERRUPT_WAIT_S)
+                    await call.supervisor.wait_for_change(found, _INTERRUPT_WAIT_S)
     return report(call.supervisor, found, run) | {"delivery": delivery}
 
 
 async def stop(call: RequestContext, session: str, timeout_s: Seconds) -> object:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
     if new := call.intake.arrivals.stop_new(session):
-        async with call.intake.alone(new.uid):
+        async with call.intake.locked(new.uid):
             if not new.number:  # It came without a message, so nothing of it is left.
                 return report(call.supervisor, new, None) | {"status": states.CANCELLED}
     found, run = await call.catch_up(session, afresh=True)

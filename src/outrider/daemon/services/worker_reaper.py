@@ -75,7 +75,7 @@ class WorkerReaper:
         if (supervisor := self._daemon.supervising) is None:
             return True
         live = supervisor.live.get(run)
-        return live is not None and live.run.ended is None
+        return live is not None and live.run.is_live
 
     async def _tend(self) -> None:
         pool = await self.pool()

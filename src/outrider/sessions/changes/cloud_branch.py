@@ -93,8 +93,8 @@ class Branch:
         pushed = await in_thread(look)
         if pushed.start:
             return pushed
-        start = next((run.closing for run in reversed(earlier) if run.closing), pushed.fork)
-        if start and earlier and not earlier[-1].closing:
+        start = next((run.end_snapshot for run in reversed(earlier) if run.end_snapshot), pushed.fork)
+        if start and earlier and not earlier[-1].end_snapshot:
             await self._live.announce(note(_SINCE_EARLIER))
         return pushed._replace(start=start)
 
@@ -150,7 +150,7 @@ class Branch:
 
     @contextmanager
     def _remote(self) -> Iterator[Remote]:
-        task = self._live.task
+        task = self._live.spec
         if task.place.cwd:
             yield Remote(task.place.repo)
         else:

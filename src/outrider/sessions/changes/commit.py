@@ -45,13 +45,13 @@ def _doubt(snapshots: Snapshots, session: SessionRow, runs: list[RunRow], now: s
         return f"its checks failed ({one_line('; '.join(failed), 300)})"
     if run.status != states.COMPLETED:
         return f"its run ended as {run.status} before its checks passed"
-    if not (run.passed and run.closing):
+    if not (run.passed and run.end_snapshot):
         return "its checks did not run"
-    later = [file.path for file in snapshots.changes(run.closing, now)]
-    if session.worktree and session.litter.keys() & later:
+    later = [file.path for file in snapshots.changes(run.end_snapshot, now)]
+    if session.worktree and session.check_artifacts.keys() & later:
         # What set-up and earlier checks left is in the run's snapshots, but is not applied.
         offered = {file.path for file in snapshots.changes(session.worktree.start, now)}
-        later = [path for path in later if path in offered or path not in session.litter]
+        later = [path for path in later if path in offered or path not in session.check_artifacts]
     return f"files changed after its checks had passed ({_named(later)})" if later else None
 
 

@@ -29,9 +29,9 @@ async def diff(home: Home, store: Store, session: SessionRow, shown: RunRow | No
         return await in_thread(_of_worktree, snapshots, session, shown)
     notes = _apply_takes_more(session, _elsewhere_on_branch(session, runs, shown) if shown else [])
     on_a_vm = writing[-1] if writing and not writing[-1].options.writes_here else None
-    if shown is None and on_a_vm and on_a_vm.fork and on_a_vm.closing:
-        return await in_thread(_between, snapshots, on_a_vm.fork, on_a_vm.closing)
-    if not any(run.opening for run in writing) or (on_a_vm and not on_a_vm.opening):
+    if shown is None and on_a_vm and on_a_vm.fork and on_a_vm.end_snapshot:
+        return await in_thread(_between, snapshots, on_a_vm.fork, on_a_vm.end_snapshot)
+    if not any(run.start_snapshot for run in writing) or (on_a_vm and not on_a_vm.start_snapshot):
         files, text = await edit_events.folded(store, *(run.number for run in writing))
         return Diff(files, text.encode(), notes)
     files, patch = await in_thread(_of_runs, snapshots, session, writing, whole=shown is None)
@@ -49,8 +49,8 @@ def _between(snapshots: Snapshots, before: str, after: str) -> Diff:
 def _of_runs(
     snapshots: Snapshots, session: SessionRow, runs: list[RunRow], *, whole: bool
 ) -> tuple[list[ChangedFile], bytes]:
-    seen = [run for run in runs if run.opening]
-    before, after = str(seen[0].opening), seen[-1].closing
+    seen = [run for run in runs if run.start_snapshot]
+    before, after = str(seen[0].start_snapshot), seen[-1].end_snapshot
     if after is None or (whole and session.undone):
         after = net_change.now(snapshots, session, before)
     # What the user changed between runs, in files that no run touched, is not the session's.
@@ -70,8 +70,11 @@ def _of_worktree(snapshots: Snapshots, session: SessionRow, shown: RunRow | None
         notes = _unshown(snapshots, session, now, None)
         return Diff(net_change.listed(snapshots, start, now), snapshots.patch(start, now), notes)
     ends = None
-    if shown.opening:
-        ends = shown.opening, shown.closing or net_change.now(snapshots, session, shown.opening)
+    if shown.start_snapshot:
+        ends = (
+            shown.start_snapshot,
+            shown.end_snapshot or net_change.now(snapshots, session, shown.start_snapshot),
+        )
     try:
         now = net_change.now(snapshots, session, start)
         notes = _unshown(snapshots, session, now, ends or (start, start))

@@ -19,7 +19,7 @@ class Edited(NamedTuple):
 
 def remember(store: Store, run: RunRow, edit: Edit | FileDiff) -> None:
     """Inside a transaction. A FileDiff stands for an edit whose text Cursor left out."""
-    if run.opening:
+    if run.start_snapshot:
         _remember_fingerprints(store, run, edit)
         return
     values: tuple[object, ...]

@@ -39,7 +39,7 @@ def ending(
     lost = snapshots.past_limit(opening, closing)
     ignored = sorted({*_of_kind(changed, Kind.IGNORED), *lost})
     # Those that did not change are named once, since an agent could change them later.
-    unprotected = sorted(map(readable, snapshots.load(closing).uncopied)) if run.introduces else []
+    unprotected = sorted(map(readable, snapshots.load(closing).uncopied)) if run.sends_instructions else []
     told = {
         "Changed in nested repositories, which a diff does not show": _of_kind(changed, Kind.NESTED),
         "Changed only in what a filter strips or in line endings": _of_kind(changed, Kind.CONVERTED),

@@ -31,7 +31,7 @@ class LiveChanges:
         deadline = time.monotonic() + _READER_WAITS_S
         await self._wait(deadline)
         if self._is_due():
-            self._began, self._results = time.monotonic(), self._live.recorder.progress.results
+            self._began, self._results = time.monotonic(), self._live.progress.results
             self._look = asyncio.create_task(self._ask_git(opening))
         await self._wait(deadline)
         return self.last_seen
@@ -48,7 +48,7 @@ class LiveChanges:
 
     def _is_due(self) -> bool:
         """Git is asked again only when a call has ended, or could be writing."""
-        progress = self._live.recorder.progress
+        progress = self._live.progress
         if self._closed or self._live.git_stalled or (self._look and not self._look.done()):
             return False
         fresh_s = _FRESH_IN_A_CALL_S if progress.calls else _FRESH_S

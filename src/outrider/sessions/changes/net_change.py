@@ -37,9 +37,11 @@ def tidied(snapshots: Snapshots, session: SessionRow, before: str, after: str) -
 
     A new one that has since been added to git is somebody's work.
     """
-    changed = snapshots.compare(before, after) if session.litter else {}
+    changed = snapshots.compare(before, after) if session.check_artifacts else {}
     stray = {
-        path for path, change in changed.items() if session.litter.get(readable(path)) == change.new.decode()
+        path
+        for path, change in changed.items()
+        if session.check_artifacts.get(readable(path)) == change.new.decode()
     }
     if new := {path for path in stray if not changed[path].old}:
         stray -= new.intersection(Git(snapshots.top).run("ls-files", "-z").split(b"\0"))

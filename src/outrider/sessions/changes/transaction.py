@@ -108,7 +108,7 @@ def finish_moves(supervisor: Supervisor) -> None:
     for name in os.listdir(supervisor.home.moves):
         uid, _, move = name.partition(".")
         staged = Staged(os.path.join(supervisor.home.moves, name))
-        session = store.session("uid", uid)
+        session = store.session_by_uid(uid)
         if session and session.last_move and session.last_move.id == move:
             try:
                 staged.carry_out()

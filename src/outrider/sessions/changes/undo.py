@@ -39,7 +39,7 @@ async def undo(
     store, top = supervisor.store, session.place.repo
     last = scope.run or store.shown_run(session.number)
     named = store.runs_of(session.number) if scope.all_runs else [last] if last else []
-    runs = [run for run in named if run.opening and run.options.writes_here]
+    runs = [run for run in named if run.start_snapshot and run.options.writes_here]
     if any(run.files != [] and run not in runs for run in named):
         raise Unsupported(
             f"{session.title!r} has no snapshots to undo from: it ran at Cursor, or outside git.",
@@ -139,8 +139,10 @@ class _Undoing:
 
     def _ends(self, plan: Plan, run: RunRow) -> tuple[str, str]:
         """A run whose closing snapshot failed is compared with the work tree as it is now."""
-        assert run.opening
-        return run.opening, run.closing or net_change.now(plan.snapshots, self._session, run.opening)
+        assert run.start_snapshot
+        return run.start_snapshot, run.end_snapshot or net_change.now(
+            plan.snapshots, self._session, run.start_snapshot
+        )
 
     def _doubt(self, paths: set[bytes]) -> NeedsConfirmation:
         listed = [readable(path) for path in sorted(paths)[:_LISTED]]

@@ -55,7 +55,7 @@ async def explain(live: LiveRun, top: str, earlier_work: str) -> None:
 
     `earlier_work` is what the session's earlier runs wrote. Like the message, it names what is the agent's job.
     """
-    task = f"{(await live.own_words()).text}\n{earlier_work}"
+    task = f"{(await live.user_message()).text}\n{earlier_work}"
     explained = []
     for check in live.run.checks:
         if check.failed:

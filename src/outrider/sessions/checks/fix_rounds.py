@@ -58,21 +58,21 @@ class Verifier:
         await live.update(
             Prompt(message := failed_check.complaint(failed)),
             also=lambda: self._store.forget_attempt(run.number),
-            complaint=message,
+            fix_prompt=message,
             round=run.round + 1,
             attempt=run.attempt + 1,
             outcome=None,
             checks=[],
             last_checks=run.checks,
-            last_results=live.recorder.progress.results,
+            last_results=live.progress.results,
         )
         return False
 
     async def _hold(self, outcome: Outcome) -> None:
         run, closing = self._run, outcome.closing
-        if run.opening and not closing:
-            closing = await self._live.unless_stopped(in_thread(self._snapshots.take, run.opening))
-        summary = outcome.summary and self._live.recorder.scrubber.redactor.text(outcome.summary)
+        if run.start_snapshot and not closing:
+            closing = await self._live.unless_stopped(in_thread(self._snapshots.take, run.start_snapshot))
+        summary = outcome.summary and self._live.writer.scrubber.redactor.text(outcome.summary)
         await self._live.update(
             outcome=Outcome(outcome.status, summary=summary, closing=closing),
             usage=run.usage + outcome.usage,
@@ -81,13 +81,13 @@ class Verifier:
         )
 
     async def _check_here(self) -> None:
-        live, run, place = self._live, self._run, self._live.task.place
+        live, run, place = self._live, self._run, self._live.spec.place
         assert place.cwd
-        since, closing = run.checked or run.opening, self._closing()
+        since, closing = run.checked or run.start_snapshot, self._closing()
         changed = await in_thread(self._snapshots.compare, since, closing) if since and closing else {}
         stalled = bool(run.checked) and all(change.kind is Kind.IGNORED for change in changed.values())
         # A call can mend what no snapshot sees, as by installing a package.
-        if stalled and not changed and not run.checks and live.recorder.progress.results == run.last_results:
+        if stalled and not changed and not run.checks and live.progress.results == run.last_results:
             await live.update(checks=run.last_checks)
         run_checks.forget_bytecode(place.repo, map(os.fsdecode, changed))
         if live.workspace:
@@ -96,10 +96,10 @@ class Verifier:
         # What `apply` takes from a worktree is the whole session's change.
         tree = live.session.worktree
         # In a worktree, the agent may have changed the dependencies, which a second try would have afresh.
-        if run.opening and not (tree or run.checked or changed):
+        if run.start_snapshot and not (tree or run.checked or changed):
             await failed_check.keep_as_before(live, place.repo)
         await self._explain(
-            run.opening and (tree.start if tree else run.opening), self._closing(), place.repo
+            run.start_snapshot and (tree.start if tree else run.start_snapshot), self._closing(), place.repo
         )
         await live.update(checked=self._closing(), checked_round=run.round, stalled=stalled)
 
@@ -141,15 +141,17 @@ class Verifier:
 
     async def _earlier_work(self, start: str | None) -> str:
         """The lines that earlier runs added, if `start` has them already, as it does in the user's checkout."""
-        first = next((run.opening for run in self._store.runs_of(self._run.session) if run.opening), None)
-        if not (first and start) or start != self._run.opening or first == start:
+        first = next(
+            (run.start_snapshot for run in self._store.runs_of(self._run.session) if run.start_snapshot), None
+        )
+        if not (first and start) or start != self._run.start_snapshot or first == start:
             return ""
         patch = await in_thread(self._snapshots.patch, first, start)
         return b"\n".join(re.findall(rb"(?m)^\+.*", patch)).decode(errors="replace")
 
     def _with_scripts(self, start: str, end: str) -> list[Check]:
-        session, place = self._live.session, self._live.task.place
-        tidied = net_change.tidied(self._snapshots, session, start, end) if session.litter else end
+        session, place = self._live.session, self._live.spec.place
+        tidied = net_change.tidied(self._snapshots, session, start, end) if session.check_artifacts else end
         changed = {file.path for file in self._snapshots.changes(start, tidied)}
         versions = in_snapshots(self._snapshots, start, end)
         folder = os.path.relpath(place.cwd or place.repo, place.repo)

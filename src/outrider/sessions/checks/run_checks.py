@@ -54,7 +54,7 @@ async def run_here(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
                 await _look(live, snapshots)
             raise
         # A file may have been changed and changed back. Some checks do that each time, so only once is it doubted.
-        doubted = runs == 1 and check.passed and run.opening
+        doubted = runs == 1 and check.passed and run.start_snapshot
         written = await in_thread(_written_since, site.top, began_ns) if doubted else []
         check = structs.replace(check, runs=runs, outdated=written)
         checks = [*run.checks[:number], check, *run.checks[number + 1 :]]
@@ -115,14 +115,14 @@ async def _look(
     run = live.run
     assert run.outcome
     checks = run.checks if checks is None else checks
-    if not (run.opening and (last := run.outcome.closing)):
+    if not (run.start_snapshot and (last := run.outcome.closing)):
         await live.update(*ended, checks=checks)
         return
-    now = await in_thread(snapshots.take, run.opening)
+    now = await in_thread(snapshots.take, run.start_snapshot)
     changed = {
         readable(raw): change for raw, change in (await in_thread(snapshots.compare, last, now)).items()
     }
-    litter, rewritten = dict(live.session.litter), []
+    litter, rewritten = dict(live.session.check_artifacts), []
     for path, change in changed.items():
         if not change.old or litter.get(path) == change.old.decode():
             litter[path] = change.new.decode()
@@ -130,14 +130,14 @@ async def _look(
             rewritten.append(path)
     sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
     code = list(filter(_CODE_OR_SETTINGS.search, changed))
-    forget_bytecode(live.task.place.repo, code)
+    forget_bytecode(live.spec.place.repo, code)
     ignored = [path for path in code if changed[path].kind is Kind.IGNORED]
     if ignored:
-        built = await in_thread(_apart_from_sources, live.task.place.repo, ignored)
+        built = await in_thread(_apart_from_sources, live.spec.place.repo, ignored)
         code = [path for path in code if path not in built]
     checks = [_outdated_by(check, sources, code) for check in checks]
-    if litter != live.session.litter:
-        await live.update_session(litter=litter)
+    if litter != live.session.check_artifacts:
+        await live.update_session(check_artifacts=litter)
     await live.update(
         *ended,
         checks=checks,

@@ -89,8 +89,8 @@ class Collector:
             if self._intake.is_held(uid):
                 continue
             # A session's folder is made, under this lock, before its row.
-            async with self._intake.alone(uid):
-                session = self._store.session("uid", uid)
+            async with self._intake.locked(uid):
+                session = self._store.session_by_uid(uid)
                 if session:
                     if not self._supervisor.queue(session):
                         spare += await asyncio.to_thread(_spare_snapshots, self._home, uid)

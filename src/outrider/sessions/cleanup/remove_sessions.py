@@ -63,7 +63,7 @@ class Removal:
                 f"{session.title!r} has a live run, so nothing was removed.",
                 f"Stop it first with: {command('stop', session.title)}",
             )
-        if force or not (now := session.worktree and self._store.session("uid", session.uid)):
+        if force or not (now := session.worktree and self._store.session_by_uid(session.uid)):
             return None
         try:
             losses = await in_thread(unapplied_work.losses, self._home, now)
@@ -90,7 +90,7 @@ class Removal:
             self._intake.hurry(session)
         async with AsyncExitStack() as held:
             for uid in sorted({session.uid for session in sessions}):
-                await held.enter_async_context(self._intake.alone(uid))
+                await held.enter_async_context(self._intake.locked(uid))
             if unused_since is not None:
                 query = "SELECT number FROM sessions WHERE updated < ?"
                 unused = {number for (number,) in self._db.execute(query, (unused_since,))}
@@ -148,7 +148,7 @@ class Removal:
         query = "SELECT uid FROM sessions WHERE runtime = 'acp' AND updated > ?"
         recent = {uid for (uid,) in self._db.execute(query, (time.time() - _AGENT_GONE_S,))}
         for uid in recent.intersection(each.uid for each in sessions):
-            if (now := self._store.session("uid", uid)) and (run := now.conversation.details.get("run")):
+            if (now := self._store.session_by_uid(uid)) and (run := now.conversation.details.get("run")):
                 await asyncio.to_thread(end_marked, run)
 
     async def _clear_up(self) -> None:

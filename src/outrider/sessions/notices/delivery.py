@@ -49,7 +49,7 @@ async def collect(
         left_s = deadline - time.monotonic()
         if found or left_s <= 0:
             return found
-        await supervisor.news(None, min(left_s, _LOOK_S) if supervisor.live else left_s)
+        await supervisor.wait_for_change(None, min(left_s, _LOOK_S) if supervisor.live else left_s)
 
 
 async def shown(supervisor: Supervisor, notices: Sequence[Notice]) -> list[dict[str, Any]]:
@@ -59,7 +59,7 @@ async def shown(supervisor: Supervisor, notices: Sequence[Notice]) -> list[dict[
 
 async def _shown(supervisor: Supervisor, notice: Notice) -> dict[str, Any] | None:
     run = supervisor.store.run(notice.run)
-    session = run and supervisor.store.session("number", run.session)
+    session = run and supervisor.store.session_by_number(run.session)
     if not session:
         return None
     kind = "quiet" if notice.detail.quiet else notice.topic

@@ -52,7 +52,7 @@ class Driver:
         """Return once the run's end is stored. When cancelled, leave the run for the next daemon."""
         try:
             await self._begin()
-            async with self._live.escort.beside(self._live):
+            async with self._live.guard.guarding(self._live):
                 outcome = await self._rounds()
         except Stopped:
             outcome = Outcome(states.CANCELLED)
@@ -69,11 +69,11 @@ class Driver:
 
     async def files_so_far(self) -> list[ChangedFile] | None:
         run = self._run
-        if run.opening is None:
+        if run.start_snapshot is None:
             return (
                 [] if run.options.mode == "plan" else (await edit_events.folded(self._store, run.number))[0]
             )
-        return await self._glimpse.files(run.opening)
+        return await self._glimpse.files(run.start_snapshot)
 
     @property
     def files_last_seen(self) -> list[ChangedFile] | None:
@@ -96,7 +96,8 @@ class Driver:
                 if before.started is None or not live.conversation.id:
                     items.append(
                         note(
-                            f"The agent never had that run's message, so say it again if it stands: {before.task}"
+                            "The agent never had that run's message, so say it again if it stands:"
+                            f" {before.prompt_preview}"
                         )
                     )
             await live.update(*items, first_seq=self._store.events.count(run.session), notes=[])
@@ -109,7 +110,7 @@ class Driver:
             await self._live.unless_stopped(granted.wait())
 
     async def _prompt(self) -> list[Item]:
-        return [Prompt((await self._live.own_words()).text)]
+        return [Prompt((await self._live.user_message()).text)]
 
     async def _rounds(self) -> Outcome:
         live, run = self._live, self._run
@@ -125,7 +126,7 @@ class Driver:
 
             verifier = Verifier(self._home, self._store, live, self._snapshots)
         if not run.surveyed:
-            await self._survey()
+            await self._take_start_snapshot()
         while True:
             outcome = run.outcome or await self._attempts()
             live.execution = None
@@ -138,11 +139,11 @@ class Driver:
         live, run = self._live, self._run
         runtime = await self._runtime()
         while True:
-            live.execution = runtime.execution(live.task, live)
+            live.execution = runtime.execution(live.spec, live)
             outcome = await live.execution.run()
-            await live.recorder.finish_stream()
+            await live.writer.finish_stream()
             failed = outcome.status == states.FAILED and outcome.transient and not live.stopping.is_set()
-            if not failed or live.recorder.progress.worked or run.attempt >= RETRIES:
+            if not failed or live.progress.worked or run.attempt >= RETRIES:
                 return outcome
             await live.update(
                 Lifecycle("retrying", error=outcome.error),
@@ -152,26 +153,28 @@ class Driver:
             )
             await live.unless_stopped(asyncio.sleep(run.attempt / 2))
 
-    async def _survey(self) -> None:
+    async def _take_start_snapshot(self) -> None:
         opening, branch_start, notes = None, None, []
         if self._branch:
             branch_start = await self._live.unless_stopped(self._branch.tip_before_run())
         elif self._run.options.writes_here:
-            if self._live.task.place.in_git:
-                closings = [run.closing for run in self._store.runs_of(self._run.session) if run.closing]
+            if self._live.spec.place.in_git:
+                closings = [
+                    run.end_snapshot for run in self._store.runs_of(self._run.session) if run.end_snapshot
+                ]
                 taking = in_thread(self._snapshots.take, previous=closings[-1] if closings else None)
                 opening = await self._live.unless_stopped(taking)
             else:
                 notes.append(note(_OUTSIDE_GIT))
-        await self._live.update(*notes, surveyed=True, opening=opening, branch_start=branch_start)
+        await self._live.update(*notes, surveyed=True, start_snapshot=opening, branch_start=branch_start)
 
     async def _finish(self, outcome: Outcome) -> None:
         live, run = self._live, self._run
-        await live.recorder.finish_stream()
+        await live.writer.finish_stream()
         if live.frames is not None:
-            live.frames.add((), live.recorder.scrubber)
+            live.frames.add((), live.writer.scrubber)
         await self._glimpse.close()
-        opening = run.opening
+        opening = run.start_snapshot
         status, error, stall = outcome.status, outcome.error, outcome.git_stalled
         try:
             if self._branch:
@@ -193,23 +196,23 @@ class Driver:
                 note(f"This change edits or deletes existing tests: {one_line(', '.join(tests), 500)}")
             )
         if run.first_seq is None:
-            items += [Prompt(run.task)] if status == states.FAILED else await self._prompt()
-        for call, known in live.recorder.progress.calls.items():
+            items += [Prompt(run.prompt_preview)] if status == states.FAILED else await self._prompt()
+        for call, known in live.progress.calls.items():
             if known.title is None:
                 items.append(ToolUse(call, known.tool, known.tool.replace("_", " "), {}))
             items.append(ToolResult(call, "failed", _UNFINISHED))
-        text = live.recorder.scrubber.redactor.text
+        text = live.redactor.text
         error, summary = error and text(error), self._summary(outcome.summary)
         await live.update(
             *items,
             Lifecycle("ended", status=status, error=error),
-            also=self._close_books,
+            also=self._post_notices,
             status=status,
             error=error,
             transient=status == states.FAILED and outcome.transient,
             ended=outcome.ended or time.time(),
             summary=summary and text(summary),
-            closing=changed.closing,
+            end_snapshot=changed.closing,
             files=files,
             ignored_files=changed.ignored_files,
             tests_changed=tests,
@@ -217,9 +220,9 @@ class Driver:
             branch=outcome.branch or run.branch,
             pr_url=outcome.pr_url or run.pr_url,
             outcome=None,
-            complaint=None,
+            fix_prompt=None,
             last_checks=[],
-            opening=opening,
+            start_snapshot=opening,
         )
 
     async def _edited_tests(self, opening: str | None, changed: Ending) -> list[str]:
@@ -233,12 +236,12 @@ class Driver:
         except OutriderError:
             return [file.path for file in touched]
 
-    def _close_books(self) -> None:
+    def _post_notices(self) -> None:
         self._store.forget_attempt(self._run.number)
         outbox.post(self._store, self._run)
 
     def _summary(self, told: str | None) -> str | None:
-        run, progress = self._run, self._live.recorder.progress
+        run, progress = self._run, self._live.progress
         since = progress.said_from
         said = told or ("" if since is None else self._store.events.said(run.session, run.number, since))
         # A plan is handed in through a tool, and the message after it only points to it.

@@ -15,7 +15,7 @@ class RunGuard(Protocol):
     async def admit(self, task: RunSpec, env: Env) -> list[str]:
         """Notes for the user. Raises if the run could not be guarded as it should be; nothing has started."""
 
-    def beside(self, live: "LiveRun") -> AbstractAsyncContextManager[None]:
+    def guarding(self, live: "LiveRun") -> AbstractAsyncContextManager[None]:
         """Spans the agent's work, after a restart too. Cancellation means that the daemon leaves, not the run."""
 
     async def withhold(self, live: "LiveRun", items: Sequence[Item]) -> Sequence[Item]:
@@ -24,5 +24,5 @@ class RunGuard(Protocol):
     def observe(self, live: "LiveRun", events: Sequence[Event]) -> None:
         """See each batch once it is stored. It must be quick."""
 
-    async def refusal(self, live: "LiveRun", call: ToolUse) -> str | None:
+    async def denial_reason(self, live: "LiveRun", call: ToolUse) -> str | None:
         """Why a call that the agent asks leave for must not run; None if it may."""

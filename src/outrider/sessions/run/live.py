@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.events import Event, Item, Lifecycle, ToolUse, note
 from outrider.core.questions import Question
+from outrider.core.redaction import Redactor
 from outrider.core.runtime import Conversation, Env, Execution, Message, RunSpec, Stopped
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there
@@ -24,7 +25,7 @@ from outrider.sessions.run.event_writer import EventWriter
 from outrider.sessions.run.guard_protocol import RunGuard
 from outrider.sessions.run.watchdog import Watchdog
 from outrider.sessions.store.database import Store
-from outrider.sessions.store.rows import RunRow, SessionRow, Stop
+from outrider.sessions.store.rows import Progress, RunRow, SessionRow, Stop
 from outrider.sessions.stored_caller import remembered_caller
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class LiveRun:
         run: RunRow,
         task: RunSpec,
         env: Env,
-        escort: RunGuard,
+        guard: RunGuard,
         changed: Callable[["LiveRun", Sequence[Event]], None],
         *,
         recovered: bool,
@@ -61,14 +62,14 @@ class LiveRun:
         """When `recovered`, `env` is only that of whoever started this daemon."""
         self.session = session
         self.run = run
-        self.task = task
-        self.escort = escort
+        self.spec = task
+        self.guard = guard
         self.caller = remembered_caller(run.origin) if recovered else copy(caller.current())
         self.patience = Patience()
-        self.recorder = EventWriter(
+        self.writer = EventWriter(
             store, run, credentials.redactor_for(env), lambda events: changed(self, events)
         )
-        self.watchdog = Watchdog(run.options, self.recorder.progress.spent_s)
+        self.watchdog = Watchdog(run.options, self.writer.progress.spent_s)
         self.execution: Execution | None = None
         self.frames: Frames | None = None
         self.workspace: Workspace | None = None
@@ -91,6 +92,14 @@ class LiveRun:
             self._begin_stopping()
 
     @property
+    def progress(self) -> Progress:
+        return self.writer.progress
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.writer.scrubber.redactor
+
+    @property
     def prepared(self) -> dict[str, Any]:
         return self.run.prepared
 
@@ -104,15 +113,15 @@ class LiveRun:
 
     @property
     def opening(self) -> str | None:
-        return self.run.opening
+        return self.run.start_snapshot
 
     @property
     def last_error(self) -> str | None:
-        return self.recorder.progress.last_error
+        return self.writer.progress.last_error
 
     @property
     def waiting(self) -> str | None:
-        if trouble := self.recorder.trouble:
+        if trouble := self.writer.trouble:
             return f"the store. {trouble}"
         if self._asked and (question := self.question):
             return f"an answer: {one_line(question.text, 200)}"
@@ -134,7 +143,7 @@ class LiveRun:
             if conversation is not None:
                 self._store.save_session(structs.replace(self.session, conversation=conversation))
 
-        await self.recorder.announce(also=write)
+        await self.writer.announce(also=write)
         self.session.conversation = conversation or self.session.conversation
         await self._store.flush()
 
@@ -146,12 +155,16 @@ class LiveRun:
             if also:
                 also()
 
-        await self.recorder.announce(*items, also=write)
+        await self.writer.announce(*items, also=write)
         for name, value in fields.items():
             setattr(self.run, name, value)
 
+    async def set_guard_status(self, status: str | None, *items: Item) -> None:
+        """Store how far the guard covers this run, together with those events."""
+        await self.update(*items, guard=status)
+
     async def update_session(self, **fields: object) -> None:
-        await self.recorder.announce(
+        await self.writer.announce(
             also=lambda: self._store.save_session(structs.replace(self.session, **fields))
         )
         for name, value in fields.items():
@@ -161,45 +174,45 @@ class LiveRun:
         self, items: Sequence[Item], cursor: Struct, *, active: bool, frames: Sequence[bytes | int] = ()
     ) -> None:
         if active:
-            self.watchdog.stir()
-            self.recorder.progress.active_at = time.time()
-        kept = await self.escort.withhold(self, items)
+            self.watchdog.note_activity()
+            self.writer.progress.active_at = time.time()
+        kept = await self.guard.withhold(self, items)
         if kept:
-            await self.recorder.record(kept, cursor)
+            await self.writer.record(kept, cursor)
         self._has_withheld |= kept is not items
         if self.frames is not None:
-            self.frames.add(frames, self.recorder.scrubber, has_private_files=kept is not items)
+            self.frames.add(frames, self.writer.scrubber, has_private_files=kept is not items)
             self._changed(self, ())
 
     async def must_erase(self) -> bool:
-        if not self._has_withheld or self.recorder.is_behind:
+        if not self._has_withheld or self.writer.is_behind:
             return False
         self._has_withheld = False
         await self._store.flush()
         return True
 
     async def announce(self, *items: Item) -> None:
-        await self.recorder.announce(*await self.escort.withhold(self, items))
+        await self.writer.announce(*await self.guard.withhold(self, items))
 
     async def message(self) -> Message:
-        if self.run.complaint:
-            return Message(self.run.complaint)
-        message, definition = await self.own_words(), self.session.definition
-        instructions = definition.instructions if definition and self.run.introduces else ""
+        if self.run.fix_prompt:
+            return Message(self.run.fix_prompt)
+        message, definition = await self.user_message(), self.session.definition
+        instructions = definition.instructions if definition and self.run.sends_instructions else ""
         return structs.replace(
-            message, text="\n\n---\n\n".join(filter(None, (instructions, self.run.news, message.text)))
+            message, text="\n\n---\n\n".join(filter(None, (instructions, self.run.undo_notice, message.text)))
         )
 
-    async def own_words(self) -> Message:
-        data = await asyncio.to_thread(read_if_there, os.path.join(self.task.folder, MESSAGE_FILE))
+    async def user_message(self) -> Message:
+        data = await asyncio.to_thread(read_if_there, os.path.join(self.spec.folder, MESSAGE_FILE))
         if data is None:
-            raise StoreError(f"The message of this run is gone from {self.task.folder}.", "Send it again.")
+            raise StoreError(f"The message of this run is gone from {self.spec.folder}.", "Send it again.")
         return msgspec.json.decode(data, type=Message)
 
     async def ask(self, question: Question) -> list[str]:
-        redactor = self.recorder.scrubber.redactor
+        redactor = self.writer.scrubber.redactor
         shown = msgspec.convert(redactor.value(msgspec.to_builtins(question)), Question)
-        await self.recorder.end_text()
+        await self.writer.end_text()
         answer: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
         self._asked.append((shown, answer))
         try:
@@ -226,7 +239,7 @@ class LiveRun:
         raise no_question(self.session)
 
     async def refusal(self, call: ToolUse) -> str | None:
-        return await self.unless_stopped(self.escort.refusal(self, call))
+        return await self.unless_stopped(self.guard.denial_reason(self, call))
 
     async def environment(self) -> Env:
         """The caller's, as it must be in the run's workspace if there is one."""
@@ -264,11 +277,11 @@ class LiveRun:
         self._arrived.set()
 
     def hide(self, env: Env) -> None:
-        scrubber = self.recorder.scrubber
+        scrubber = self.writer.scrubber
         scrubber.redactor = scrubber.redactor.joined(credentials.redactor_for(env))
 
     def wait_for(self, reason: str | None) -> None:
-        reason = reason and self.recorder.scrubber.redactor.text(reason)
+        reason = reason and self.writer.scrubber.redactor.text(reason)
         if reason != self._waiting:
             self._waiting = reason
             self._changed(self, ())
@@ -295,7 +308,7 @@ class LiveRun:
                 with self._store.transaction():
                     self._store.save_run(self.run, time.time())
             except StoreError as error:
-                self.recorder.trouble = str(error)
+                self.writer.trouble = str(error)
         self._begin_stopping()
         self._changed(self, ())
 
@@ -306,7 +319,7 @@ class LiveRun:
     def tick(self, passed_s: float) -> None:
         if self.run.started is None:
             return
-        progress = self.recorder.progress
+        progress = self.writer.progress
         if self.git_stalled != self.patience.stalled:
             self.git_stalled = not self.git_stalled
             self._changed(self, ())
@@ -316,7 +329,7 @@ class LiveRun:
         if stop and not self.stopping.is_set():
             self.stop(stop)
         if progress.tail.text and self.watchdog.quiet_s > _SHOW_TAIL_AFTER_S:
-            self.recorder.show_tail()
+            self.writer.show_tail()
 
     async def _awaited(self, held: Callable[[], T | None], reason: str) -> T:
         if self.run.origin and self.run.origin.proxies:

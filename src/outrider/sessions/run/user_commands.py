@@ -57,12 +57,12 @@ async def execute(
     if site.workspace:
         code = await in_thread(site.workspace.command, command, given, cwd=site.cwd, is_set_up=tool == SET_UP)
     call = ToolUse(call_id, tool, command, {"command": code, "cwd": site.cwd})
-    if not site.quiet and call_id not in live.recorder.progress.calls:
+    if not site.quiet and call_id not in live.progress.calls:
         opening: list[Item] = [CallOpened(call_id, tool, None), call]
         await live.announce(*opening)
     if refusal := await live.refusal(call):
         return Done(ToolResult(call_id, "refused", refusal), refusal)
-    output = Output(live.recorder.scrubber.redactor.text)
+    output = Output(live.redactor.text)
     running = asyncio.create_task(
         run_command(code, site.cwd, {**variables, **env}, mark, timeout_s, output.feed)
     )

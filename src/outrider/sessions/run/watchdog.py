@@ -16,7 +16,7 @@ class Watchdog:
         self._idle_s = 0.0
         self._open_s: dict[str, float] = {}
 
-    def stir(self) -> None:
+    def note_activity(self) -> None:
         self._idle_s = self.quiet_s = 0
 
     def tick(

@@ -122,8 +122,17 @@ class Store:
         state, cursor = self.db.execute("SELECT state, cursor FROM runs WHERE number = ?", (run,)).fetchone()
         return state, cursor
 
-    def session(self, column: str, value: object) -> SessionRow | None:
-        return self._one(decode_session, f"SELECT record FROM sessions WHERE {column} = ?", value)
+    def session_by_uid(self, uid: str) -> SessionRow | None:
+        return self._one(decode_session, "SELECT record FROM sessions WHERE uid = ?", uid)
+
+    def session_by_number(self, number: int) -> SessionRow | None:
+        return self._one(decode_session, "SELECT record FROM sessions WHERE number = ?", number)
+
+    def session_by_title(self, title: str) -> SessionRow | None:
+        return self._one(decode_session, "SELECT record FROM sessions WHERE folded = ?", fold(title))
+
+    def session_by_conversation(self, conversation: str) -> SessionRow | None:
+        return self._one(decode_session, "SELECT record FROM sessions WHERE conversation = ?", conversation)
 
     def run(self, run: str) -> RunRow | None:
         return self._one(decode_run, "SELECT record FROM runs WHERE id = ?", run)

@@ -101,7 +101,8 @@ class SessionRow(Struct, omit_defaults=True):
     undone: list[str] = []
     partly_undone: list[str] = []  # Of those, the runs of which `--edits-only` left files.
     undos: dict[str, str] = {}  # For each undone run, the token of what its undo did with each file.
-    litter: dict[str, str] = {}  # What checks and set-up made, each as `MODE OBJECT`. It is nobody's change.
+    # What checks and set-up made, each as `MODE OBJECT`. It is nobody's change.
+    check_artifacts: dict[str, str] = field(default={}, name="litter")
     last_move: ChangeOperation | None = None
 
     @property
@@ -126,7 +127,7 @@ class RunRow(Struct, omit_defaults=True):
     session: int
     created: float
     options: Options
-    task: str  # The message's first words, redacted.
+    prompt_preview: str = field(name="task")  # The message's first words, redacted.
     prepared: dict[str, Any]
     variables: list[str]  # Only the names.
     key: str | None  # Only the fingerprint.
@@ -136,20 +137,22 @@ class RunRow(Struct, omit_defaults=True):
     status: str = states.QUEUED
     caller: str | None = None
     notes: list[str] = []  # To be told when its turn comes.
-    introduces: bool = False  # Its message goes out after the agent's instructions.
+    # Its message goes out after the agent's instructions.
+    sends_instructions: bool = field(default=False, name="introduces")
     guard: str | None = None
     undone: list[str] = []  # The runs that the agent knows to be undone, once it has had this message.
-    news: str = ""  # What it is told of that, ahead of the message.
-    rivals: list[str] = []  # If one of these passes, this run is stopped.
+    # What it is told of that, ahead of the message.
+    undo_notice: str = field(default="", name="news")
+    race_peers: list[str] = field(default=[], name="rivals")  # If one of these passes, this run is stopped.
     interrupts: str | None = None  # The run that is being cancelled to make way.
     first_seq: int | None = None  # Set when its turn in the session comes.
     started: float | None = None
     surveyed: bool = False  # The opening snapshot has been taken, or found impossible.
-    opening: str | None = None
-    closing: str | None = None
+    start_snapshot: str | None = field(default=None, name="opening")
+    end_snapshot: str | None = field(default=None, name="closing")
     attempt: int = 0
     round: int = 0  # Of fixing.
-    complaint: str | None = None  # The message of that round.
+    fix_prompt: str | None = field(default=None, name="complaint")  # The message of that round.
     outcome: Outcome | None = None  # The agent's, while the checks run.
     checks: list[Check] = []  # This round's results so far.
     last_checks: list[Check] = []  # The round before's,
@@ -174,6 +177,10 @@ class RunRow(Struct, omit_defaults=True):
     usage: Usage = Usage()
     branch: str | None = None
     pr_url: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.ended is None
 
     @property
     def passed(self) -> bool:

@@ -22,7 +22,7 @@ from outrider.sessions.store.rows import SessionRow, Worktree
 
 
 @asynccontextmanager
-async def housed(home: Home, session: SessionRow) -> AsyncIterator[None]:
+async def in_new_worktree(home: Home, session: SessionRow) -> AsyncIterator[None]:
     """Move a session into a worktree. Unless the session is stored by the end, the worktree goes again."""
     origin = session.place
     try:

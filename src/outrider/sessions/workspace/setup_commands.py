@@ -51,7 +51,9 @@ async def enter(home: Home, live: LiveRun, snapshots: Snapshots, *, is_first_run
     await live.announce(*map(note, live.workspace.notes))
     await _run(live, Site(session.place.repo, session.place.repo, live.workspace), commands)
     litter = await live.unless_stopped(in_thread(_made_since, snapshots, before)) if before else {}
-    await live.update_session(worktree=structs.replace(tree, ready=True), litter=session.litter | litter)
+    await live.update_session(
+        worktree=structs.replace(tree, ready=True), check_artifacts=session.check_artifacts | litter
+    )
 
 
 async def refresh(live: LiveRun, workspace: Workspace, *, quiet: bool = False) -> None:
@@ -119,7 +121,7 @@ async def _ready(live: LiveRun, workspace: Workspace, commands: list[str], *, qu
     installs = await live.unless_stopped(in_thread(workspace.install_commands))
     await _run(live, Site(workspace.path, workspace.path, workspace, quiet), [*installs, *commands])
     # A cloud agent works at the top, but the checks were named where the user stood.
-    place = live.task.place
+    place = live.spec.place
     cwd = os.path.normpath(os.path.join(workspace.path, os.path.relpath(place.cwd or place.repo, place.repo)))
     os.makedirs(cwd, exist_ok=True)
     return Site(workspace.path, cwd, workspace, quiet)
