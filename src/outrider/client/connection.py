@@ -82,7 +82,7 @@ class Connection:
         if "error" not in reply:
             return reply["result"]
         if told := reply.error.get("data"):
-            raise getattr(errors, told.type, OutriderError)(reply.error.message, told.cure)
+            raise _expected_error(told.type, reply.error.message, told.cure)
         raise DaemonError(
             f"The daemon could not answer: {reply.error.message.rstrip('.')}.",
             f"Run `outrider daemon stop` and try again. If it recurs, please report it with {self.home.log}.",
@@ -92,6 +92,16 @@ class Connection:
         self.socket.close()
 
     __del__ = close
+
+
+def _expected_error(class_name: str, cause: str, cure: object) -> OutriderError:
+    """Rebuild an error that the daemon raised. Its cure is text, or advice with next steps."""
+    error_class: type[OutriderError] = getattr(errors, class_name, OutriderError)
+    if isinstance(cure, str):
+        return error_class(cause, cure)
+    from outrider.core.next_steps import decoded
+
+    return error_class(cause, decoded(cure))
 
 
 def request(method: str, params: Mapping[str, object]) -> bytes:

@@ -1,20 +1,40 @@
-"""Every expected failure. Each names its cause and its cure, and crosses the socket by class name."""
+"""The errors that Outrider expects. Each names its cause and its cure, and crosses the socket by class name."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.core.next_steps import AnyStep, Note
 
 
 class OutriderError(Exception):
-    """The base of all errors that Outrider raises."""
+    """The base of all errors that Outrider raises.
 
-    def __init__(self, cause: str, cure: str = "") -> None:
-        super().__init__(cause, cure)
+    `cure` is text, worded for the command line. `advice` is the same cure with its next steps as data, if it
+    has any. Code that passes a cure on to another error passes `advice`.
+    """
+
+    def __init__(self, cause: str, cure: Note = "") -> None:
+        super().__init__(cause, str(cure))
         self.cause = cause
-        self.cure = cure
+        self.cure = str(cure)
+        self.advice = cure
+
+    @property
+    def steps(self) -> list[AnyStep]:
+        """The next steps that the cure names."""
+        return [] if isinstance(self.advice, str) else self.advice.steps
+
+    def offers(self, option: str) -> bool:
+        """Say whether the cure suggests that option, which is named as in Python."""
+        return not isinstance(self.advice, str) and self.advice.offers(option)
 
     def __str__(self) -> str:
         return f"{self.cause} {self.cure}".rstrip()
 
 
 class UsageError(OutriderError):
-    """An argument is wrong in itself, whatever the state of things."""
+    """An argument is wrong, whatever state the sessions are in."""
 
 
 class SettingsError(OutriderError):
@@ -26,7 +46,7 @@ class DefinitionError(OutriderError):
 
 
 class UnknownSession(OutriderError):
-    """No session, or more than one, goes by that name."""
+    """No session has that name, or more than one has."""
 
 
 class TitleTaken(OutriderError):
@@ -82,7 +102,7 @@ class ServiceError(OutriderError):
 
 
 class WorkerError(OutriderError):
-    """A self-hosted worker cannot be started, reached by Cursor, or spared."""
+    """A self-hosted worker cannot be started or stopped, or Cursor cannot reach it."""
 
 
 class StoreError(OutriderError):
@@ -114,7 +134,7 @@ class BrokenRecord(OutriderError):
 
 
 class Unguarded(OutriderError):
-    """The guard's hooks cannot be put in a run's way, or did not fire there."""
+    """The guard's hooks cannot be installed for a run, or did not fire in it."""
 
 
 class PairError(OutriderError):

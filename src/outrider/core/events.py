@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from outrider.core.next_steps import Advice, Note
+
 
 class Event(Struct, tag_field="kind", omit_defaults=True, gc=False):
     pass
@@ -70,14 +72,18 @@ class Lifecycle(Event, tag="lifecycle"):
     raw: str | None = None
     todos: list[Todo] | None = None
     merge: bool = False
+    advice: Advice | None = None  # A note's `text` or an ending's `error`, if it names a next step.
+    approval: bool = False  # The question asks a person to let a held call through.
 
 
 def kind_of(event: Struct) -> str:
     return str(event.__struct_config__.tag)
 
 
-def note(text: str) -> Lifecycle:
+def note(text: Note) -> Lifecycle:
     """Something that the user should know; the run's result repeats it."""
+    if isinstance(text, Advice):
+        return Lifecycle("note", text=str(text), advice=text)
     return Lifecycle("note", text=text)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 
 from outrider.core.events import Item, ToolUse, Usage
+from outrider.core.next_steps import Advice
 from outrider.core.options import Options
 from outrider.core.questions import Question
 
@@ -89,6 +90,7 @@ class Outcome(Struct, frozen=True):
     pr_url: str | None = None
     closing: str | None = None  # The snapshot taken as the agent ended.
     ended: float | None = None  # When that was, if earlier than now.
+    advice: Advice | None = None  # The text of `error`, if it names a next step.
     git_stalled: str | None = None  # Why there is no closing snapshot, if git had to be ended.
 
 

@@ -90,7 +90,7 @@ class Server:
                     kind for kind in type(error).__mro__ if kind.__module__ == OutriderError.__module__
                 )
                 raise RpcError(
-                    EXPECTED_ERROR, error.cause, {"type": kind.__name__, "cure": error.cure}
+                    EXPECTED_ERROR, error.cause, {"type": kind.__name__, "cure": error.advice}
                 ) from None
             finally:
                 # What goes on without its caller, as `apply` does, must not wait for ever on git.
