@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from outrider.client import daemon_control
-from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.host.paths import Home
 from tests.faults import harness
 from tests.faults.scripts import LAST_WORDS, Play
@@ -90,7 +90,7 @@ def converse(session, prompt, accepted, plays):
 def test_nothing_is_lost_or_doubled(any_rig, seed, client, tmp_path, request, record_property):
     rig, runtime = any_rig, any_rig.options["runtime"]
     rng = random.Random(f"{runtime} {seed}")
-    service = request.getfixturevalue("service") if runtime in states.AT_CURSOR else None
+    service = request.getfixturevalue("service") if capabilities_of(runtime).is_cloud_agent else None
     havoc = Havoc(rng, service)
     sessions = [
         client.create_session(repo=make_repo(tmp_path / f"repo{n}"), **rig.options) for n in range(SESSIONS)
@@ -124,7 +124,11 @@ def test_nothing_is_lost_or_doubled(any_rig, seed, client, tmp_path, request, re
         for (run, watched), prompt in zip([talk.result(120) for talk in talks], prompts, strict=True):
             assert watched == list(run.events())
             name, opened, _ = said(watched).partition("!")
-            if runtime == "acp" and havoc.daemons_lost > lost and "daemon" in (run.status().error or ""):
+            if (
+                capabilities_of(runtime).runs_other_agents
+                and havoc.daemons_lost > lost
+                and "daemon" in (run.status().error or "")
+            ):
                 assert run.status().status == "failed"
                 assert rig.prompts().count(prompt) <= 1
                 if opened:
@@ -140,7 +144,7 @@ def test_nothing_is_lost_or_doubled(any_rig, seed, client, tmp_path, request, re
         assert [event.seq for event in session.events()] == list(range(session.status().events))
     if service:
         assert [len(agent.runs) for agent in service.agents()] == [MESSAGES] * SESSIONS
-    if runtime == "local":
+    if capabilities_of(runtime).uses_worker:
         cli("workers", "stop", "--all")  # They stay between runs, but none may be lost track of.
     harness.check_nothing_is_left()
     record_property("faults", {f"faulted runs on {runtime}": len(sent), **havoc.tally})

@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from outrider.core.agent_tools import tool_list
+from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIME_NAMES, capabilities_of
 from outrider.core.errors import UsageError
-from outrider.core.states import MODES, ON_THIS_MACHINE, RUNTIMES
+from outrider.core.states import MODES
 from outrider.core.wording import nearest, one_line
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
@@ -42,7 +43,7 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
     policy_ref: str | None = None  # A commit whose .outrider/policy.toml applies too.
 
     def __post_init__(self) -> None:
-        self.runtime = choice("runtime", self.runtime, RUNTIMES)
+        self.runtime = choice("runtime", self.runtime, RUNTIME_NAMES)
         self.mode = choice("mode", self.mode, MODES)
         if self.tools is not None:
             self.tools = tool_list(self.tools)
@@ -56,7 +57,7 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     @property
     def writes_here(self) -> bool:
-        return self.runtime in ON_THIS_MACHINE and self.mode != "plan"
+        return capabilities_of(self.runtime).works_here and self.mode != "plan"
 
     def unlimited(self) -> "Options":
         return structs.replace(self, inactivity_timeout_s=0, max_wall_s=0, checks=None)
@@ -94,7 +95,7 @@ def split_model(model: str) -> tuple[str, dict[str, str]]:
 
 
 DEFAULTS = Options(
-    runtime="cli",
+    runtime=DEFAULT_RUNTIME,
     mode="agent",
     inactivity_timeout_s=600,
     max_wall_s=0,

@@ -12,9 +12,6 @@ LIVE = (QUEUED, RUNNING)
 STATUSES = (CREATED, *LIVE, COMPLETED, FAILED, CANCELLED, TIMEOUT)
 
 MODES = ("agent", "plan", "supervised")
-RUNTIMES = ("cli", "local", "cloud", "acp")
-ON_THIS_MACHINE = ("cli", "local", "acp")
-AT_CURSOR = ("cloud", "local")
 
 KINDS = ("prompt", "content", "reasoning", "tool_use", "tool_result", "file_diff", "decision", "lifecycle")
 # These arrive in fragments, which readers join into passages.

@@ -9,6 +9,7 @@ from contextvars import Context
 from importlib import import_module
 from typing import Any
 
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError
 from outrider.core.options import Options
 from outrider.core.runtime import Env, Runtime
@@ -20,6 +21,7 @@ from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.host.process.own_processes import basics_of
 from outrider.host.settings import user_settings
+from outrider.runtimes import registry
 from outrider.sessions.external_runs import Adoption
 from outrider.sessions.intake import Intake
 from outrider.sessions.lookup import find_session
@@ -28,19 +30,11 @@ from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
 
-# Each is made from the Home.
-_RUNTIMES = {
-    "cli": "outrider.runtimes.cli.runtime:CliRuntime",
-    "cloud": "outrider.runtimes.cloud.runtime:CloudRuntime",
-    "acp": "outrider.runtimes.acp.runtime:AcpRuntime",
-    "local": "outrider.runtimes.workers.runtime:LocalRuntime",
-}
-# The part that tends what a runtime leaves running between runs.
-_COMPANIONS = {"local": "outrider.daemon.services.worker_reaper:WorkerReaper"}
+_WORKER_REAPER = "outrider.daemon.services.worker_reaper:WorkerReaper"
 # Parts that have work of their own from the start, if the named file or folder of the state folder exists.
 _RESUMED: dict[str, str] = {
     "outrider.daemon.services.notifier:Notifier": "notified",
-    "outrider.daemon.services.worker_reaper:WorkerReaper": "workers/live.json",
+    _WORKER_REAPER: "workers/live.json",
     "outrider.daemon.services.maintenance:Maintenance": "removing",
     "outrider.daemon.guard.record_writer:RecordWriter": "record",
 }
@@ -103,11 +97,11 @@ class Daemon:
 
     async def runtime(self, name: str) -> Runtime:
         if name not in self._runtimes:
-            make = await asyncio.to_thread(_load, _RUNTIMES[name])
+            make = await asyncio.to_thread(registry.load, name)
             if name not in self._runtimes:
                 self._runtimes[name] = make(self.home)
-                if name in _COMPANIONS:
-                    self.part(_load(_COMPANIONS[name]))
+                if capabilities_of(name).uses_worker:
+                    self.part(_load(_WORKER_REAPER))
         return self._runtimes[name]
 
     def part(self, kind: Callable[[ServiceHost], S]) -> S:

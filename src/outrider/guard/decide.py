@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 
+from outrider.core.capabilities import capabilities_of
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import one_line
 from outrider.guard import caller, read_only_lock
@@ -300,7 +301,11 @@ def judge(case: JudgedCall, *, afresh: bool = True) -> Verdict:
     if orders:
         entry.stage = orders.stage
         entry.permission_mode = permission_mode.EVERYTHING if orders.mode == "agent" else orders.mode
-    folders = [*entry.roots] if case.source != "stream" or not orders or orders.runtime != "cloud" else []
+    folders = (
+        [*entry.roots]
+        if case.source != "stream" or not orders or not capabilities_of(orders.runtime).works_on_vm
+        else []
+    )
     policy = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ()))
     caller.consider(case)
     ruled = policy.decide(entry, afresh=afresh)
@@ -360,7 +365,7 @@ def _fences(case: JudgedCall, ruled: Verdict) -> Iterator[Match]:
     if (
         orders.mode == SUPERVISED
         and not read_only_lock.is_read_only(entry)
-        and case.source == ("acp" if orders.runtime == "acp" else "hook")
+        and case.source == ("acp" if capabilities_of(orders.runtime).asks_permission else "hook")
     ):
         yield Match(
             "hold", SUPERVISED, "In supervised mode each call waits for a person.", "", "person", "built-in"
@@ -371,7 +376,9 @@ def _is_listed(entry: Entry, orders: RunContext) -> bool:
     from fnmatch import fnmatchcase
 
     # preToolUse names no server. The MCP gate that follows does, but a worker is not known to have that.
-    later = entry.event == "preToolUse" and not entry.mcp_server and orders.runtime in ("cli", "acp")
+    later = (
+        entry.event == "preToolUse" and not entry.mcp_server and capabilities_of(orders.runtime).has_mcp_hook
+    )
     patterns = (pattern.partition(":") for pattern in orders.mcp_allow or ())
     return any(
         (later or fnmatchcase(entry.mcp_server, server)) and fnmatchcase(entry.mcp_tool, tool or "*")

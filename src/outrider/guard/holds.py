@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import command, duration, one_line
@@ -203,7 +204,9 @@ def _handed_on(case: JudgedCall) -> str:
     if case.source != "hook" or case.verdict.decider != "person" or entry.tool != "Shell":
         return ""
     if orders:
-        return "allow" if (orders.runtime, orders.mode) == ("acp", SUPERVISED) else ""
+        return (
+            "allow" if capabilities_of(orders.runtime).asks_permission and orders.mode == SUPERVISED else ""
+        )
     version = re.match(r"(\d{1,3})\.(\d{1,3})", clean(case.fields.get("cursor_version")), re.ASCII)
     if (
         entry.permission_mode != permission_mode.ALLOWLIST

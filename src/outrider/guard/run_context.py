@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from outrider.core.capabilities import capabilities_of
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home, private_folder
 
@@ -65,7 +66,9 @@ def pick(known: Iterable[RunContext], mark: str, conversation: str, root: str) -
         return RunContext(mark, mode="plan")
 
     def claim(orders: RunContext) -> tuple[bool, ...]:
-        served = mark.startswith("worker-") and orders.runtime == "local" and orders.tree == root
+        served = (
+            mark.startswith("worker-") and capabilities_of(orders.runtime).uses_worker and orders.tree == root
+        )
         talking = bool(conversation) and orders.conversation == conversation
         return orders.run == mark, talking, served and orders.mode != "plan", served
 

@@ -15,6 +15,7 @@ from msgspec import Struct
 from outrider.client.blocking import Run, Session
 from outrider.client.results import Result
 from outrider.core import limits, states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import (
     ConversationLost,
     DaemonError,
@@ -59,7 +60,7 @@ class Agent:
         self._job, self._stage, self._inputs = job, job.stage, job.inputs
         self._role = job.inputs.settings.role(job.name)
         self._commit = commit or job.inputs.start_commit
-        self._here = job.request.runtime == "cli"
+        self._here = capabilities_of(job.request.runtime).works_here
         self._context = [job.inputs.context, job.inputs.ticket_context] if sees_ticket else []
         self._screenshots = job.inputs.screenshots if sees_ticket else []
         try:

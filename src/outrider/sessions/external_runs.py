@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError
 from outrider.core.runtime import Env, ExternalRun
 from outrider.core.wording import one_line
@@ -47,7 +48,7 @@ class Adoption:
     def _last_run(self, session: SessionRow, env: Env) -> RunRow | None:
         """None unless somebody else could have gone on from there, and this caller may ask."""
         supervisor = self._supervisor
-        if session.options.runtime not in states.AT_CURSOR or not session.conversation.id:
+        if not capabilities_of(session.options.runtime).is_cloud_agent or not session.conversation.id:
             return None
         last = None if supervisor.queue(session) else supervisor.store.shown_run(session.number)
         return last if last and last.key == credentials.fingerprint(env) else None

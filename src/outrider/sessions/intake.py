@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from outrider.core import states
+from outrider.core.capabilities import Feature, capabilities_of
 from outrider.core.errors import (
     RepositoryError,
     ServiceError,
@@ -21,7 +22,7 @@ from outrider.core.errors import (
     UsageError,
 )
 from outrider.core.options import Definition, Options
-from outrider.core.runtime import Capability, Env, Message, RunLocation, Runtime
+from outrider.core.runtime import Env, Message, RunLocation, Runtime
 from outrider.core.wording import command, duration, one_line
 from outrider.host.files import write_whole
 from outrider.host.git import stalled_commands
@@ -184,13 +185,13 @@ class Intake:
         self._supervisor.max_parallel_runs = settings.max_parallel_runs
         options = run_options.resolve(self._supervisor.home, settings, session, given, env)
         runtime = await self._supervisor.runtimes(str(options.runtime))
-        run_options.require_able(runtime, session, given, options)
+        run_options.require_able(session, given, options)
         return options, runtime
 
     @asynccontextmanager
     async def _with_worktree(self, session: SessionRow) -> AsyncIterator[None]:
         """Make the worktree that a session wants and lacks. That of a new session goes again if it is refused."""
-        wants_one = session.options.worktree and session.options.runtime in states.ON_THIS_MACHINE
+        wants_one = session.options.worktree and capabilities_of(session.options.runtime).works_here
         if session.worktree or not wants_one:
             yield
             return
@@ -239,7 +240,7 @@ class Intake:
         if session.place.cwd and not os.path.isdir(session.place.cwd):
             raise RepositoryError(f"{session.place.cwd} is gone.", "Put it back, or start a new session.")
         options, runtime = await self._options(session, given, env)
-        run_options.require(runtime, options, {Capability.IMAGES: bool(letter.message.images)})
+        run_options.require(options, {Feature.IMAGES: bool(letter.message.images)})
         self._require_free(session, options)
         run = self._new_run(session, letter, options)
         task = supervisor.spec_of(session, run)
@@ -372,7 +373,7 @@ def _definition(home: Home, place: RunLocation, name: str, runtime: str | None) 
 
 def _lower_limits(options: Options) -> list[str]:
     names = current_caller().limits_out_of_reach()
-    if not names or options.runtime not in states.ON_THIS_MACHINE:
+    if not names or not capabilities_of(options.runtime).works_here:
         return []
     return [
         f"This run has lower resource limits than yours ({', '.join(names)}): the daemon was started with them,"

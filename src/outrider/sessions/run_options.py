@@ -2,9 +2,10 @@
 
 from msgspec import structs
 
+from outrider.core.capabilities import Feature, capabilities_of
 from outrider.core.errors import Unsupported, UsageError
 from outrider.core.options import Options
-from outrider.core.runtime import Capability, Env, Runtime
+from outrider.core.runtime import Env
 from outrider.host import trust
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, default_options
@@ -35,25 +36,25 @@ def resolve(home: Home, settings: Settings, session: SessionRow, given: Options,
     return options
 
 
-def require_able(runtime: Runtime, session: SessionRow, given: Options, options: Options) -> None:
+def require_able(session: SessionRow, given: Options, options: Options) -> None:
     """A restriction counts wherever it was set. A cloud option in the settings is for cloud runs only."""
     chosen = given.over(session.options)
     needs = {
-        Capability.URL: session.place.cwd is None,
-        Capability.PLAN: options.mode == "plan",
-        Capability.SUPERVISED: options.mode == "supervised",
-        Capability.TOOL_LIST: options.tools is not None,
-        Capability.BRANCH: chosen.branch is not None,
-        Capability.POOL: chosen.pool is not None,
-        Capability.PULL_REQUEST: bool(chosen.open_pr),
+        Feature.URL: session.place.cwd is None,
+        Feature.PLAN: options.mode == "plan",
+        Feature.SUPERVISED: options.mode == "supervised",
+        Feature.TOOL_LIST: options.tools is not None,
+        Feature.BRANCH: chosen.branch is not None,
+        Feature.POOL: chosen.pool is not None,
+        Feature.PULL_REQUEST: bool(chosen.open_pr),
     }
-    require(runtime, options, needs)
+    require(options, needs)
 
 
-def require(runtime: Runtime, options: Options, needs: dict[Capability, bool]) -> None:
-    for capability, needed in needs.items():
-        if needed and capability not in runtime.capabilities:
+def require(options: Options, needs: dict[Feature, bool]) -> None:
+    for feature, needed in needs.items():
+        if needed and feature not in capabilities_of(options.runtime).features:
             raise Unsupported(
-                f"The {options.runtime} runtime cannot {capability.value}.",
+                f"The {options.runtime} runtime cannot {feature.value}.",
                 "Leave that out, or choose another --runtime.",
             )

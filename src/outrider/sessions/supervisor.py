@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import CheckoutBusy
 from outrider.core.events import Event, Lifecycle
 from outrider.core.runtime import Env, RunSpec, Runtime
@@ -223,7 +224,7 @@ def _wake(news: asyncio.Future[None]) -> None:
 
 def _takes_room(live: LiveRun) -> bool:
     """A run whose git stands still uses nothing, and must not keep others waiting."""
-    return live.run.options.runtime in states.ON_THIS_MACHINE and not live.git_stalled
+    return capabilities_of(live.run.options.runtime).works_here and not live.git_stalled
 
 
 def _rank(live: LiveRun) -> tuple[bool, bool, int]:

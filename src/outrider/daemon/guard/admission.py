@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Container
 
-from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError, Unguarded
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import Env, RunSpec
@@ -31,13 +31,13 @@ _SHORT_WAIT = (
 def admit(home: Home, task: RunSpec, env: Env, orders: RunContext) -> list[str]:
     """Write the run's orders, or raise if it would go unguarded."""
     options, notes = task.options, []
-    orders.user_home = home_of(env) if options.runtime in states.ON_THIS_MACHINE else orders.user_home
+    orders.user_home = home_of(env) if capabilities_of(options.runtime).works_here else orders.user_home
     orders.secret_prints = prints_of(secrets_in(env), orders.run)
     if options.policy_ref:
         orders.policies.append(_policy_at(home, task, options.policy_ref))
-    supervising = (options.runtime, options.mode) == ("cli", "supervised")
-    orders.hooked = options.runtime in states.ON_THIS_MACHINE and (supervising or not options.unguarded)
-    if options.runtime == "acp" and (options.agent or "").casefold() in map(
+    supervising = capabilities_of(options.runtime).supervises_by_hook and options.mode == "supervised"
+    orders.hooked = capabilities_of(options.runtime).works_here and (supervising or not options.unguarded)
+    if capabilities_of(options.runtime).runs_other_agents and (options.agent or "").casefold() in map(
         str.casefold, user_settings(home).acp
     ):
         orders.hooked = False
@@ -95,13 +95,15 @@ def _move_in(home: Home, task: RunSpec, orders: RunContext) -> None:
     if (obstacle := lodging.obstacle()) and not covered:
         raise _unguarded(task, obstacle)
     # An installed hook cannot wait as long as a supervised call may.
-    if not obstacle and (not covered or (orders.runtime, orders.mode) == ("cli", "supervised")):
+    if not obstacle and (
+        not covered or (capabilities_of(orders.runtime).supervises_by_hook and orders.mode == "supervised")
+    ):
         try:
             lodging.take(task.run)
         except OutriderError as error:
             raise _unguarded(task, error.cause) from None
     if not orders.begun:
-        has_results = covered or orders.runtime == "local" or lodging.file.reports_results()
+        has_results = covered or capabilities_of(orders.runtime).uses_worker or lodging.file.reports_results()
         orders.results_from_stream = not has_results
 
 
@@ -116,11 +118,13 @@ def _is_covered(home: Home, task: RunSpec, orders: RunContext) -> bool:
     else:
         if project.guards(PROJECT):
             return True
-    return orders.runtime != "local" and HooksFile(home, orders.user_home).guards(USER)
+    return not capabilities_of(orders.runtime).uses_worker and HooksFile(home, orders.user_home).guards(USER)
 
 
 def _unguarded(task: RunSpec, obstacle: str) -> Unguarded:
-    install = command("guard", "install", *(["--project"] if task.options.runtime == "local" else []))
+    install = command(
+        "guard", "install", *(["--project"] if capabilities_of(task.options.runtime).uses_worker else [])
+    )
     return Unguarded(
         f"This run would go unguarded. {obstacle}",
         f"Run `{install}`, or pass --worktree for a checkout of ours, or --unguarded to only observe its calls.",

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, Unguarded
 from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResult, ToolUse, note
 from outrider.core.runtime import RunSpec
@@ -48,7 +49,7 @@ log = logging.getLogger(__name__)
 
 
 def has_orders(task: RunSpec) -> bool:
-    return task.options.runtime in states.ON_THIS_MACHINE or bool(task.options.policy_ref)
+    return capabilities_of(task.options.runtime).works_here or bool(task.options.policy_ref)
 
 
 def orders_for(task: RunSpec) -> "RunContext":
@@ -58,8 +59,11 @@ def orders_for(task: RunSpec) -> "RunContext":
     orders = RunContext(task.run, session=task.session, runtime=options.runtime, mode=options.mode)
     orders.unguarded, orders.mcp_allow = bool(options.unguarded), options.mcp_allow
     orders.stage, orders.trace = options.stage or "", options.trace or ""
-    if options.runtime in states.ON_THIS_MACHINE:
-        orders.tree, orders.cwd = place.repo, place.repo if options.runtime == "local" else str(place.cwd)
+    if capabilities_of(options.runtime).works_here:
+        orders.tree, orders.cwd = (
+            place.repo,
+            place.repo if capabilities_of(options.runtime).uses_worker else str(place.cwd),
+        )
     else:
         orders.tree, orders.cwd, orders.user_home = _VM_ROOT, _VM_ROOT, _VM_HOME
         orders.policies = [place.repo] if place.cwd else []
@@ -121,7 +125,7 @@ class RunMonitor:
 
     async def begin(self) -> None:
         live = self.live
-        if live.spec.place.in_git and live.spec.options.runtime in states.ON_THIS_MACHINE:
+        if live.spec.place.in_git and capabilities_of(live.spec.options.runtime).works_here:
             self._ignored = asyncio.create_task(in_thread(self._list_ignored))
         if has_orders(live.spec):
             await asyncio.to_thread(self._move_in)
@@ -179,7 +183,7 @@ class RunMonitor:
             await self.live.set_guard_status(OBSERVED)
         if self.live.run.options.mode == "supervised":
             await self.guard.withdraw(self.live.run.id)
-        if self.live.spec.options.runtime in states.ON_THIS_MACHINE:
+        if capabilities_of(self.live.spec.options.runtime).works_here:
             await self._move_out()
 
     async def _move_out(self) -> None:
@@ -293,7 +297,11 @@ class RunMonitor:
     def _save_conversation(self) -> None:
         """A hook that finds no daemon needs it wherever the variable that names a run is not enough."""
         self._saved_conversation = self.orders.conversation
-        if self._orders.unguarded or self._orders.runtime == "local" or self._orders.mode == "supervised":
+        if (
+            self._orders.unguarded
+            or capabilities_of(self._orders.runtime).uses_worker
+            or self._orders.mode == "supervised"
+        ):
             with suppress(OutriderError):
                 self._orders.write(self._home)
 

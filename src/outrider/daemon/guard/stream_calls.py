@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Sequence
 from typing import NamedTuple
 
+from outrider.core.capabilities import capabilities_of
 from outrider.core.events import Edit, Event, Item, ToolResult, ToolUse
 from outrider.daemon.guard.private_files import withheld
 from outrider.guard.entry import Entry
@@ -106,7 +107,7 @@ class Stream:
             orders.cwd,
             repository_top(use.input["cwd"]) if is_ours else orders.tree,
             user_home=orders.user_home,
-            elsewhere=orders.runtime == "cloud" and not is_ours,
+            elsewhere=capabilities_of(orders.runtime).works_on_vm and not is_ours,
             call_id=use.id,
             route=route,
         )
@@ -117,7 +118,7 @@ class _StreamRoute(Route):
         super().__init__()
         self._trail = shell
         # Some other agents start a new shell for each command, and some do not.
-        self._may_forget = orders.runtime == "acp" and not orders.hooked
+        self._may_forget = capabilities_of(orders.runtime).runs_other_agents and not orders.hooked
 
     def find(self, entry: Entry, start: str) -> list[Position]:
         if self._may_forget:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError
 from outrider.core.options import choice
 from outrider.core.wording import duration
@@ -21,7 +21,7 @@ _NAMES = {CLI: "the CLI", API: "the cloud API"}
 async def listing(call: RequestContext, runtime: str | None = None, refresh: bool = False) -> object:
     """With no runtime, from each source that can be asked; it is an error only if none answers."""
     env, models = await call.daemon.with_api_key(dict(call.env)), call.daemon.part(ModelRefresh)
-    runtime = choice("runtime", runtime, states.RUNTIMES)
+    runtime = choice("runtime", runtime, RUNTIME_NAMES)
     sources = [source_of(runtime)] if runtime else [CLI, API] if key_in(env) else [CLI]
     asked = (models.listing(source, env, afresh=refresh) for source in sources)
     rows: list[dict[str, Any]] = []
@@ -33,7 +33,7 @@ async def listing(call: RequestContext, runtime: str | None = None, refresh: boo
         elif isinstance(answer, BaseException):
             raise answer
         else:
-            runtimes = [name for name in states.RUNTIMES if source_of(name) == source]
+            runtimes = [name for name in RUNTIME_NAMES if source_of(name) == source]
             rows += (structs.asdict(model) | {"runtimes": runtimes} for model in answer.models)
             if answer.stale:
                 age = duration(max(time.time() - answer.fetched, 0))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import Unsupported, UsageError
 from outrider.core.options import Options, Seconds, convert
 from outrider.core.runtime import Conversation
@@ -96,7 +96,7 @@ async def take_over(
 ) -> object:
     """A session whose first message continues that cloud agent. An agent has one session at most."""
     store, chosen = call.supervisor.store, convert(options, Options)
-    if chosen.runtime not in states.AT_CURSOR:
+    if not capabilities_of(chosen.runtime).is_cloud_agent:
         raise Unsupported("Only a cloud agent can be taken over.", "Choose the runtime cloud or local.")
     if not (agent.startswith("bc-") and agent.isascii() and agent.replace("-", "").isalnum()):
         raise UsageError(f"{agent[:80]!r} is not a cloud agent's id.", "One starts with bc-.")

@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, structs
 
 from outrider.core import limits, states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.options import Seconds, choice
 from outrider.daemon.app import RequestContext
 from outrider.host.git.threads import in_thread
@@ -103,7 +104,7 @@ async def sessions(
     """Newest first."""
     conditions: dict[str, object] = {
         "status = ?": choice("status", status, states.STATUSES),
-        "runtime = ?": choice("runtime", runtime, states.RUNTIMES),
+        "runtime = ?": choice("runtime", runtime, RUNTIME_NAMES),
         "repo = ?": repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo,
         "updated >= ?": since,
         "number IN (SELECT session FROM callers WHERE caller = ?)": caller,

@@ -13,6 +13,7 @@ from outrider.daemon.service_host import ServiceHost
 from outrider.guard.cursor import temporary_hooks
 from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
+from outrider.runtimes import registry
 
 if TYPE_CHECKING:
     from outrider.runtimes.workers.pool import Pool
@@ -48,7 +49,7 @@ class WorkerReaper:
     async def pool(self) -> "Pool":
         """The place to set the pool's `before_start` and `after_gone`: no worker starts or is buried earlier."""
         if self._pool is None:
-            self._pool = cast("LocalRuntime", await self._daemon.runtime("local")).pool
+            self._pool = cast("LocalRuntime", await self._daemon.runtime(registry.WORKER_RUNTIME)).pool
             self._pool.is_live = self._is_live
             self._pool.before_start = partial(temporary_hooks.for_worker, self._daemon.home)
             self._pool.after_gone = partial(temporary_hooks.after_worker, self._daemon.home)
@@ -106,6 +107,6 @@ class WorkerReaper:
             return
         # The look goes through the proxy of the caller who started this worker.
         caller.act_for(caller.this_process().with_env(worker.env))
-        here: dict[str, object] = {"runtime = ?": "local", f"{_TREE} = ?": tree}
+        here: dict[str, object] = {"runtime = ?": registry.WORKER_RUNTIME, f"{_TREE} = ?": tree}
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):
             self._daemon.adoption(worker.env).begin_look(session, worker.env)

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 
 from outrider.core import states, summaries, wording
+from outrider.core.capabilities import RUNTIMES, capabilities_of
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup
 
@@ -48,7 +49,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(states=states, query=_query)
+_templates.globals.update(states=states, runtimes=RUNTIMES, capabilities_of=capabilities_of, query=_query)
 _templates.filters.update(
     check_remarks=summaries.check_remarks,
     compact=_compact,

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from outrider.client.results import Event, Result
-from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError, SettingsError, UsageError
 from outrider.core.json_text import mapping
 from outrider.frontends.hermes import payloads
@@ -26,7 +26,7 @@ from outrider.host.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
 from outrider.host.paths import Home
 
 _SETTINGS = (
-    Param("runtime", choices=states.RUNTIMES),
+    Param("runtime", choices=RUNTIME_NAMES),
     Param("model"),
     Param("inactivity_timeout_s", kind="number"),
     Param("max_wall_s", kind="number"),

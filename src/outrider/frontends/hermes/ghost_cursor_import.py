@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from outrider.client.blocking import Client
-from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, TitleTaken
 from outrider.core.json_text import mapping, string
 from outrider.frontends.hermes.bridge import caller_prefix
@@ -29,9 +29,9 @@ def handles(hermes_home: str) -> list[Handle]:
     for title, value in mapping(Document.read(path).get()).items():
         entry = {name: string(field) for name, field in mapping(value).items()}
         repo, runtime = entry.get("repo", ""), entry.get("runtime", "")
-        if runtime == "cloud" and not os.path.isdir(repo):
+        if capabilities_of(runtime).works_on_vm and not os.path.isdir(repo):
             repo = entry.get("repo_url") or repo
-        if (agent := entry.get("cursor_session_id")) and repo and runtime in states.AT_CURSOR:
+        if (agent := entry.get("cursor_session_id")) and repo and capabilities_of(runtime).is_cloud_agent:
             found.append(Handle(title, agent, repo, runtime, entry.get("session_key", "")))
     return found
 

@@ -4,6 +4,7 @@ Each word is paid for in every turn of every host, so the descriptions are short
 """
 
 from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.frontends.tools import race, read_tools, session_tools, undo_apply, wait
 from outrider.frontends.tools.tool import Param, Tool
 
@@ -30,7 +31,7 @@ TOOLS = {
                 Param("title"),
                 Param("repo", "Default: this project"),
                 Param("model"),
-                Param("runtime", choices=states.RUNTIMES),
+                Param("runtime", choices=RUNTIME_NAMES),
                 Param("agent", "Such as reviewer or planner"),
                 Param("mode", "plan is read-only; supervised asks a person", choices=states.MODES),
                 Param("worktree", "Work in a separate checkout", "boolean"),
@@ -120,7 +121,7 @@ TOOLS = {
                 Param("n", kind="integer"),
                 Param("first", "A pass stops the rest", "boolean"),
                 Param("repo"),
-                Param("runtime", choices=states.RUNTIMES),
+                Param("runtime", choices=RUNTIME_NAMES),
                 *_CHECKS,
             ),
             effect="works",

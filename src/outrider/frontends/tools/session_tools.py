@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.repository_urls import looks_like_address
 from outrider.frontends.tools.environment import require_depth
@@ -125,6 +126,6 @@ def for_run(caller: Caller) -> dict[str, Any]:
 def model_for(runtime: str | None, model: str) -> str:
     """ghost_cursor takes the CLI's `ID-thinking-LEVEL`, which the cloud knows as parameters."""
     match = re.fullmatch(r"([^\[]+)-thinking(?:-(low|medium|high|xhigh|max))?", model)
-    if match is None or runtime not in states.AT_CURSOR:
+    if match is None or not capabilities_of(runtime).is_cloud_agent:
         return model
     return f"{match[1]}[thinking=true{f',effort={match[2]}' if match[2] else ''}]"

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from outrider.core import agent_tools, limits
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import DefinitionError, OutriderError, UsageError
 from outrider.core.options import Definition, Options
 from outrider.core.wording import nearest, one_line
@@ -51,7 +52,12 @@ def find_definition(home: Home, repo: str | None, name: str, runtime: str | None
     """Blocks. `runtime` is the caller's own choice, if there was one."""
     agent = find_agent(home, repo, name, runtime)
     # Only `acp` starts that program. A default agent gives way to the runtime that was asked for.
-    if agent.path == home.settings and runtime not in (None, "acp") and name != user_settings(home).agent:
+    if (
+        agent.path == home.settings
+        and runtime
+        and not capabilities_of(runtime).runs_other_agents
+        and name != user_settings(home).agent
+    ):
         raise UsageError(
             f"{agent.name} is an ACP agent, and the {runtime} runtime would run Cursor in its place.",
             "Leave out --runtime or --agent.",

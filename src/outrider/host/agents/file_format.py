@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from outrider.core import agent_tools, states
+from outrider.core.capabilities import RUNTIME_NAMES, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.options import Definition, Options, choice, split_model
 from outrider.core.wording import nearest, one_line
@@ -52,7 +53,7 @@ def read_agent(page: FrontMatter, *, shipped: bool = False) -> tuple[str, Defini
             f"`prompt: {one_line(prompt, 60)}` is not possible: Cursor's own prompt can only be extended.",
             "Write `prompt: extend`, or leave it out.",
         )
-    runtime = _choice(page, "runtime", (*states.RUNTIMES, "cursor"))
+    runtime = _choice(page, "runtime", (*RUNTIME_NAMES, "cursor"))
     options = Options(
         runtime="cli" if runtime == "cursor" else runtime,
         mode=_choice(page, "mode", states.MODES),
@@ -60,7 +61,7 @@ def read_agent(page: FrontMatter, *, shipped: bool = False) -> tuple[str, Defini
     )
     if listed := page.fields.get("tools"):
         options.tools = _tools(page, listed, options.mode)
-    elif not shipped and options.runtime not in states.AT_CURSOR:
+    elif not shipped and not capabilities_of(options.runtime).is_cloud_agent:
         raise page.fault(page.line, "`tools` is missing.", _LIST_THEM)
     return _description(page), Definition(options, page.body)
 

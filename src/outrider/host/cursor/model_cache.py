@@ -8,7 +8,8 @@ import time
 import msgspec
 from msgspec import Struct
 
-from outrider.core import model_lists, states
+from outrider.core import model_lists
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import NotSignedIn, ServiceError
 from outrider.core.model_lists import Model
 from outrider.core.runtime import Env
@@ -36,7 +37,7 @@ class Listing(Struct):
 
 def source_of(runtime: str | None) -> str:
     """The CLI and the API name their models differently."""
-    return API if runtime in states.AT_CURSOR else CLI
+    return API if capabilities_of(runtime).is_cloud_agent else CLI
 
 
 class ModelCache:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from datetime import datetime
 
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
 from outrider.core.wording import count
 from outrider.pipeline import screenshots, trackers
@@ -61,7 +62,9 @@ class Reader:
         """
         request = self._job.request
         pushes_in_public = (
-            request.flow == "fix" and request.runtime == "cloud" and not self._inputs.private_repo
+            request.flow == "fix"
+            and capabilities_of(request.runtime).works_on_vm
+            and not self._inputs.private_repo
         )
         may_read_private = description.trusted and not pushes_in_public
         texts, repo = [], request.repo.lower()

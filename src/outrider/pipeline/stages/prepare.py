@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from outrider.core import json_text, limits
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import ForgeError, RepositoryError, SettingsError, UsageError
 from outrider.core.options import Options, convert
 from outrider.core.wording import command
@@ -158,7 +159,7 @@ def _pull(job: Job, number: int) -> Pull:
             f"The branch of #{number} is in a fork or is the default branch, and Outrider pushes to neither.",
             "Use `outrider pipeline review`, or open the pull request from another branch.",
         )
-    if pull.fork and job.request.runtime == "cloud":
+    if pull.fork and capabilities_of(job.request.runtime).works_on_vm:
         raise ForgeError(
             f"A cloud agent cannot check out #{number}, which is from a fork.", "Use the cli runtime."
         )

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from outrider.client.blocking import Client
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import RepositoryError, SessionBusy, Unsupported, UsageError
 from outrider.core.options import Options
 from outrider.core.redaction import Redactor
@@ -56,7 +57,7 @@ def begin(
     request.hints = [inbound.hint(redactor.text(hint)) for hint in request.hints]
     if any(redactor.text(check) != check for check in Options(checks=request.checks).checks or ()):
         raise UsageError("A check holds a secret, which would be stored.", "Name its variable instead.")
-    if not repo and (address or not request.dry_run or request.runtime == "cloud"):
+    if not repo and (address or not request.dry_run or capabilities_of(request.runtime).works_on_vm):
         raise RepositoryError(
             f"{checkout or os.path.abspath(folder)} has no origin on GitHub.",
             "Go to a checkout that has, set GITHUB_REPOSITORY to owner/name, or try free text with --dry-run.",
@@ -116,7 +117,7 @@ def held(home: Home, trace: str) -> Iterator[str]:
 
 
 def require_gated(request: Request) -> None:
-    if request.runtime != "cloud":
+    if not capabilities_of(request.runtime).works_on_vm:
         return
     if os.environ.get("CURSOR_ALLOW_CLOUD_UNGATED") != "1":
         raise Unsupported(

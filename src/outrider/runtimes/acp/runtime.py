@@ -10,7 +10,6 @@ from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, U
 from outrider.core.events import Usage, note
 from outrider.core.json_text import mapping, string
 from outrider.core.runtime import (
-    Capability,
     Conversation,
     Env,
     Journal,
@@ -55,10 +54,6 @@ class Started(Struct):
 
 
 class AcpRuntime(Runtime):
-    capabilities = frozenset(
-        {Capability.PLAN, Capability.SUPERVISED, Capability.TOOL_LIST, Capability.IMAGES}
-    )
-
     def __init__(self, home: Home) -> None:
         self.home = home
         self.prober = Prober()

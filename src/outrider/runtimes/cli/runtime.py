@@ -14,7 +14,6 @@ from outrider.core.events import note
 from outrider.core.redaction import REDACTED as MASK
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import (
-    Capability,
     Conversation,
     Env,
     Journal,
@@ -55,8 +54,6 @@ class Launch(Struct):
 
 
 class CliRuntime(Runtime):
-    capabilities = frozenset({Capability.PLAN, Capability.SUPERVISED, Capability.TOOL_LIST})
-
     def __init__(self, home: Home) -> None:
         self.home = home
         self.prober = Prober()

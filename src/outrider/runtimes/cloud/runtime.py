@@ -15,7 +15,6 @@ from outrider.core.errors import ConversationLost, RepositoryError, ServiceError
 from outrider.core.events import Prompt, Usage
 from outrider.core.json_text import mapping, mappings, string
 from outrider.core.runtime import (
-    Capability,
     Conversation,
     Env,
     ExternalRun,
@@ -46,8 +45,6 @@ _UNKNOWN_PROMPT = "(Cursor had not yet told this message.)"
 
 
 class CloudRuntime:
-    capabilities = frozenset(Capability) - {Capability.SUPERVISED, Capability.TOOL_LIST}
-
     def __init__(self, home: Home) -> None:
         self._http: dict[Route, aiohttp.ClientSession] = {}
         self._standings: defaultdict[tuple[str, str, Route], Standing] = defaultdict(Standing)

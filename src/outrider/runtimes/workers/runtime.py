@@ -11,7 +11,7 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
-from outrider.core.runtime import Capability, Conversation, Env, Journal, Outcome, Prepared, RunSpec, Stopped
+from outrider.core.runtime import Conversation, Env, Journal, Outcome, Prepared, RunSpec, Stopped
 from outrider.core.wording import command, one_line
 from outrider.host import trust
 from outrider.host.cursor import cli
@@ -41,8 +41,6 @@ _SHARED = "The worker was busy and so was not restarted: commands have the envir
 
 
 class LocalRuntime(CloudRuntime):
-    capabilities = CloudRuntime.capabilities - {Capability.URL, Capability.BRANCH, Capability.POOL}
-
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self.home = home

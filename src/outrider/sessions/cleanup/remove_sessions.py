@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack, closing, suppress
 from typing import NamedTuple
 
 from outrider.core import limits
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import NeedsConfirmation, OutriderError, RepositoryError, SessionBusy, StoreError
 from outrider.core.wording import command
 from outrider.host import files, sqlite
@@ -145,8 +146,11 @@ class Removal:
 
     async def _end_idle_agents(self, sessions: Sequence[SessionRow]) -> None:
         """An ACP agent outlives its run for a moment, and would save its chat after we had deleted it."""
-        query = "SELECT uid FROM sessions WHERE runtime = 'acp' AND updated > ?"
+        query = "SELECT uid FROM sessions WHERE updated > ?"
         recent = {uid for (uid,) in self._db.execute(query, (time.time() - _AGENT_GONE_S,))}
+        sessions = [
+            session for session in sessions if capabilities_of(session.options.runtime).saves_chat_after_run
+        ]
         for uid in recent.intersection(each.uid for each in sessions):
             if (now := self._store.session_by_uid(uid)) and (run := now.conversation.details.get("run")):
                 await asyncio.to_thread(end_marked, run)

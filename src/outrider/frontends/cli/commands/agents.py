@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from outrider.core import agent_tools, states
+from outrider.core.capabilities import RUNTIME_NAMES, Feature, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.model_lists import Model, unlisted
 from outrider.core.options import Options
@@ -54,7 +55,7 @@ def add_agents(parser: ArgumentParser) -> None:
     )
     new.add_argument("--model", metavar="ID", help="an id from `outrider models`")
     new.add_argument("--mode", type=str.lower, choices=states.MODES, help="what it may do unasked")
-    new.add_argument("--runtime", type=str.lower, choices=states.RUNTIMES, help="where it runs")
+    new.add_argument("--runtime", type=str.lower, choices=RUNTIME_NAMES, help="where it runs")
     new.add_argument("--project", action="store_true", help="write it in the project, not in your own folder")
     command(new, _new, 'agents new fixer --description "Fixes failing tests"', json=False)
 
@@ -149,7 +150,7 @@ def _compose(args: Namespace, runtime: str | None) -> str:
     agent_tools.allowed(options.tools, options.mode)
     if problem := _unenforceable(options):
         raise UsageError(problem, "Leave out --tools or --runtime.")
-    if listed is None and runtime in states.AT_CURSOR:
+    if listed is None and capabilities_of(runtime).is_cloud_agent:
         options.runtime = runtime  # Only a file that names it may go without `tools`.
     elif listed is None:
         options.tools = agent_tools.allowed(_CODING, args.mode)
@@ -193,7 +194,11 @@ def _doubts(agent: Agent) -> list[str | None]:
 
 
 def _unenforceable(options: Options) -> str | None:
-    if options.tools and options.runtime in states.AT_CURSOR:
+    if (
+        options.tools
+        and options.runtime
+        and Feature.TOOL_LIST not in capabilities_of(options.runtime).features
+    ):
         return f"The {options.runtime} runtime cannot enforce a tool list, so it would refuse this agent."
     return None
 

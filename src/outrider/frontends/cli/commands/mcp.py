@@ -6,7 +6,7 @@ import gc
 import os
 from argparse import ArgumentParser, Namespace
 
-from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.frontends.cli import output
 from outrider.frontends.cli.arguments import command
 
@@ -14,7 +14,7 @@ from outrider.frontends.cli.arguments import command
 def add_mcp(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--runtime",
-        choices=states.RUNTIMES,
+        choices=RUNTIME_NAMES,
         help="for new sessions that name none (default: your settings', else cli)",
     )
     command(parser, _mcp, "mcp    # a host starts it; see `outrider setup`", json=False)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from outrider.client.blocking import Client
 from outrider.client.results import AttrDict
-from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError
 from outrider.frontends.cli import output
 from outrider.frontends.cli.arguments import command
@@ -18,7 +18,7 @@ _MARKS = {"default": "default", "current": "current", "no_zdr": "no ZDR"}
 def add_models(parser: ArgumentParser) -> None:
     parser.add_argument("words", metavar="WORD", nargs="*", help="only models whose id or name has each")
     parser.add_argument(
-        "--runtime", type=str.lower, choices=states.RUNTIMES, help="only the list that this runtime uses"
+        "--runtime", type=str.lower, choices=RUNTIME_NAMES, help="only the list that this runtime uses"
     )
     parser.add_argument("--refresh", action="store_true", help="ask Cursor now, whatever was kept")
     command(parser, _models, "models", "models opus thinking", "models --runtime cloud --json")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from outrider.core import limits
+from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIMES
 from outrider.core.errors import RepositoryError, UsageError
 from outrider.core.wording import command as spelled
 from outrider.core.wording import one_line
@@ -90,7 +91,10 @@ def _add_request(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would be published, and no more")
     parser.add_argument("--check", action="append", default=[], metavar="CMD", help="replaces the project's")
     parser.add_argument("--hint", action="append", default=[], help="one line of up to 200 characters")
-    parser.add_argument("--runtime", choices=("cli", "cloud"), default="cli", help="default: cli")
+    runtimes = [runtime.name for runtime in RUNTIMES.values() if runtime.runs_pipelines]
+    parser.add_argument(
+        "--runtime", choices=runtimes, default=DEFAULT_RUNTIME, help=f"default: {DEFAULT_RUNTIME}"
+    )
 
 
 def _add_conduct(parser: ArgumentParser, *, sides: bool) -> None:
@@ -136,7 +140,14 @@ def _piped() -> str:
 
 def _stage(args: Namespace) -> int:
     if args.subject is None:
-        if args.dry_run or args.check or args.hint or args.base or args.platform or args.runtime != "cli":
+        if (
+            args.dry_run
+            or args.check
+            or args.hint
+            or args.base
+            or args.platform
+            or args.runtime != DEFAULT_RUNTIME
+        ):
             raise UsageError("A trace keeps the options that it began with.", "Give a TICKET for a new one.")
         return _advance(args, store.find(Home.find(), args.trace, args.repo))
     if args.trace:

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from outrider.client import messages
 from outrider.client.blocking import Client, Run
 from outrider.core import limits, states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError, Untrusted
 from outrider.core.wording import command as spelled
 from outrider.frontends.cli import output
@@ -110,7 +111,7 @@ def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ..
         parser.add_argument(
             "--repo", default=".", metavar="PATH", help="a folder, or on cloud a repository's address"
         )
-        add("--runtime", metavar="R", help=", ".join(states.RUNTIMES))
+        add("--runtime", metavar="R", help=", ".join(RUNTIME_NAMES))
         add("--agent", metavar="NAME", help="an agent from `outrider agents`")
     add("--model", metavar="M", help="an id, or id[key=value,...]")
     add("--mode", metavar="M", help=", ".join(states.MODES))

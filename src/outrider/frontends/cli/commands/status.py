@@ -11,6 +11,7 @@ from outrider.client.changes import passed
 from outrider.client.editor_chats import EDITOR
 from outrider.client.operations import STOP_WAIT_S
 from outrider.core import states
+from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.summaries import changed
 from outrider.core.wording import duration, one_line
 from outrider.frontends.cli import output
@@ -103,7 +104,7 @@ def _diff(args: Namespace) -> int:
 
 def add_list(parser: ArgumentParser) -> None:
     parser.add_argument("--status", help=", ".join(states.STATUSES))
-    parser.add_argument("--runtime", metavar="R", help=", ".join((*states.RUNTIMES, EDITOR)))
+    parser.add_argument("--runtime", metavar="R", help=", ".join((*RUNTIME_NAMES, EDITOR)))
     parser.add_argument("--repo", metavar="PATH", help="only this repository's")
     parser.add_argument(
         "--since", type=seconds, metavar="AGE", help="only those used within this time, such as 7d"

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from outrider.client import daemon_control
-from outrider.core import model_lists, states
+from outrider.core import model_lists
+from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import NotSignedIn, OutriderError, ServiceError, SettingsError
 from outrider.core.options import DEFAULTS
 from outrider.core.wording import count, one_line
@@ -41,7 +42,7 @@ def settings(home: Home) -> Iterator[Finding]:
 def cursor(home: Home) -> Iterator[Finding]:
     user, env = _settings(home), api_key.with_key(home, os.environ)
     runtime = _usual_runtime(home)
-    gravity = FAULT if runtime in states.ON_THIS_MACHINE and user.agent not in user.acp else WARNING
+    gravity = FAULT if capabilities_of(runtime).works_here and user.agent not in user.acp else WARNING
     try:
         cli = cursor_cli.CursorCli(cursor_cli.find(env, user.cursor_agent), env)
         version = cli.version()
@@ -72,8 +73,8 @@ def signed_in(cli: cursor_cli.CursorCli) -> str:
 
 def key(home: Home) -> Iterator[Finding]:
     runtime = _usual_runtime(home)
-    gravity = FAULT if runtime in states.AT_CURSOR else WARNING
-    cure = api.WORKER_KEY_CURE if runtime == "local" else api.KEY_CURE
+    gravity = FAULT if capabilities_of(runtime).is_cloud_agent else WARNING
+    cure = api.WORKER_KEY_CURE if capabilities_of(runtime).uses_worker else api.KEY_CURE
     env, kept = api_key.with_key(home, os.environ), api_key.kept_in(home)
     if not env.get(api_key.KEY, "").strip():
         if kept:
@@ -85,7 +86,7 @@ def key(home: Home) -> Iterator[Finding]:
         return
     source = api_key.KEY if os.environ.get(api_key.KEY, "").strip() else kept
     try:
-        if runtime == "local":
+        if capabilities_of(runtime).uses_worker:
             api.require_users_key(api.get(env, "/v1/me"))
         yield Finding("key", OK, f"The key in {source} is that of {api.key_owner(env)}")
     except NotSignedIn as error:

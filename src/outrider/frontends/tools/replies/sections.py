@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from outrider.client import changes
 from outrider.client.results import AttrDict, Event, Result
 from outrider.core import states
+from outrider.core.capabilities import capabilities_of
 from outrider.core.summaries import check_line, check_verdict, gist
 from outrider.core.wording import command, count, one_line
 from outrider.frontends.tools.replies import text
@@ -205,7 +206,7 @@ def row(event: Event, limit: int) -> str:
 
 def bringing_in(result: Result) -> str | None:
     """Only a worktree's or a VM's change is not in the user's files."""
-    elsewhere = result.worktree or (result.branch and result.runtime not in states.ON_THIS_MACHINE)
+    elsewhere = result.worktree or (result.branch and not capabilities_of(result.runtime).works_here)
     if not elsewhere or result.status in states.LIVE or result.files == [] or result.undone:
         return None
     return f"bring it into the user's files: {call_of('apply', result.session)}"
