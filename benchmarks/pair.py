@@ -17,7 +17,7 @@ from outrider.pair.channel import Channel
 from outrider.pair.inbox import Inbox
 
 OURS = (OUTRIDER, "pair")
-STAND_IN = (sys.executable, str(Path(__file__).parents[1] / "tests" / "pair" / "original.py"))
+STAND_IN = (sys.executable, str(Path(__file__).parents[1] / "tests" / "pair" / "fake_cursor_pair.py"))
 CHANNEL = ".cursor-pair/1"
 LISTEN = ("listen", CHANNEL, "--as", "cursor")
 Row = tuple[str, str, str, str]

@@ -72,6 +72,11 @@ def is_alive(pid):
         return False
 
 
+def living(pids):
+    """Those of `pids` that are alive."""
+    return [pid for pid in pids if is_alive(pid)]
+
+
 def found_under(folder, text):
     """The files below `folder` that hold `text`. A daemon may be deleting some of them meanwhile."""
     found = []

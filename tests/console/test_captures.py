@@ -32,6 +32,8 @@ def test_recorded_hook_payloads_are_conversations_and_entries(captures, console)
     conversations = set(re.findall(r'href="#(/s/editor-[^"]+)"', console.get("/sidebar")))
     assert len(conversations) > 5
     timelines = [json.loads(console.get(f"{path}/events"))["html"] for path in conversations]
-    assert all('class="view session"' in console.get(path) for path in conversations)
+    for path in conversations:
+        assert 'class="view session"' in console.get(path)
     assert {"prompt", "content", "tool_use"} <= set(re.findall(r'id="e\d+-(\w+)"', "".join(timelines)))
-    assert all(name in console.get(f"/guard/log/{name}") for name in ids)
+    for name in ids:
+        assert name in console.get(f"/guard/log/{name}")

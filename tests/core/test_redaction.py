@@ -74,7 +74,8 @@ def encodings(obj):
 def test_a_secret_is_hidden_whole_streamed_and_in_json(template, secret):
     text, expected = template.format(secret), template.format(REDACTED)
     assert redactor.text(text) == streamed(text) == redactor.text(expected) == expected
-    assert all(redactor.suspect(encoded.encode()) for encoded in encodings(text))
+    for encoded in encodings(text):
+        assert redactor.suspect(encoded.encode())
 
 
 @pytest.mark.parametrize("secret", SECRETS)
@@ -113,7 +114,8 @@ def test_value_keeps_the_shape_and_every_entry():
         f"{REDACTED} 1": {"Authorization": f"Bearer {REDACTED}"},
         5: 1.5,
     }
-    assert all(redactor.suspect(encoded.encode()) for encoded in encodings(obj[SECRETS[4]]))
+    for encoded in encodings(obj[SECRETS[4]]):
+        assert redactor.suspect(encoded.encode())
 
 
 def test_needless_json_escapes_hide_nothing():
@@ -140,7 +142,8 @@ def test_any_cutting_gives_the_same_text(text, size):
 @given(texts)
 def test_suspect_misses_nothing(text):
     if streamed([text + " " * 300]).rstrip(" ") != text.rstrip(" "):
-        assert all(redactor.suspect(encoded.encode()) for encoded in encodings({"text": text}))
+        for encoded in encodings({"text": text}):
+            assert redactor.suspect(encoded.encode())
 
 
 @settings(max_examples=400)

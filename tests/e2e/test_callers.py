@@ -87,7 +87,7 @@ def test_a_hard_limit_that_cannot_be_given_is_told(agent, repo):
     from_shell("ulimit -n 200", "run", "One", "--runtime", "acp", "--detach")
     until(agent.prompts)
     result = from_shell("ulimit -n 900", "run", "Two", "--mode", "plan")
-    assert any("lower resource limits than yours (nofile)" in note for note in result["notes"])
+    assert "lower resource limits than yours (nofile)" in "\n".join(result["notes"])
     assert cli_json("stop", "One", code=None)["status"] == "cancelled"
 
 

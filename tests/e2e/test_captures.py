@@ -6,7 +6,7 @@ import pytest
 
 from outrider.core.events import Usage
 from outrider.testing import hang, replay
-from tests.runtimes.test_cli_stream import CAPTURES
+from tests.runtimes.cli_recordings import CAPTURES
 from tests.support import cli, cli_json, files, of_kind, said
 
 

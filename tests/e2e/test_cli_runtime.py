@@ -9,7 +9,7 @@ import pytest
 import outrider
 from outrider.core import agent_tools
 from outrider.testing import edit, hang, open_call, pause, plan, raw, say, shell, wait_for
-from tests.support import CALC, cli, files, git, is_alive, make_repo, said, until
+from tests.support import CALC, cli, files, git, is_alive, living, make_repo, said, until
 
 pytestmark = pytest.mark.usefixtures("repo")
 
@@ -27,7 +27,8 @@ def test_the_prompt_goes_on_stdin_with_a_closed_tool_list(agent, client, monkeyp
     assert len(allowed(call)) == 22
     assert "--force" in call.argv
     assert call.had("CURSOR_API_KEY", os.environ["CURSOR_API_KEY"])
-    assert not any("[secret" in word or "$(date)" in word for word in call.argv)
+    assert "[secret" not in " ".join(call.argv)
+    assert "$(date)" not in " ".join(call.argv)
 
 
 def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
@@ -197,7 +198,7 @@ def test_a_failure_has_its_cure(agent, client, options, cure, runs):
 def test_no_child_outlives_its_run(agent, client, options):
     agent.configure(**options)
     assert client.run("Go").status == "completed"
-    assert not any(map(is_alive, [agent.runs()[0].pid, *agent.children()]))
+    assert living([agent.runs()[0].pid, *agent.children()]) == []
 
 
 def test_an_agent_that_ignores_term_is_killed_before_it_is_called_stopped(agent, client):

@@ -35,7 +35,8 @@ def test_a_reverted_edit_is_not_listed_and_a_shell_change_is(service, client, re
 
     assert files(result) == [("made", "A", 1, 0)]
     assert result.files_from == "git"
-    assert all(check.passed for check in result.checks)
+    for check in result.checks:
+        assert check.passed
     assert "+++ b/made" in run.diff()
     assert "calc.py" not in run.diff()
     assert git(repo, "for-each-ref") == refs

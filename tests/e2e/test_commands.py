@@ -77,8 +77,12 @@ def test_a_terminal_gets_colour_and_a_spinner_but_not_the_agents_escapes(agent, 
     assert code == 0
     assert "Ctrl-C detaches" in shown
     assert "[bold]x[/bold]" in shown
-    assert all(styled in shown for styled in ("\x1b[2mHmm.", "\x1b[32m+ZERO = 0", "Go: completed after"))
-    assert not any(active in shown for active in ("\x1b]0;", "\x1b[2J", "\x9b"))
+    assert "\x1b[2mHmm." in shown
+    assert "\x1b[32m+ZERO = 0" in shown
+    assert "Go: completed after" in shown
+    assert "\x1b]0;" not in shown
+    assert "\x1b[2J" not in shown
+    assert "\x9b" not in shown
     for command in ("diff", "attach"):
         shown = on_a_terminal(command, "Go")[1]
         assert "\x1b[32m+ZERO = 0" in shown
@@ -145,7 +149,9 @@ def test_a_list_fits_a_narrow_terminal_and_is_whole_in_a_pipe(client, repo):
     assert max(map(len, lines)) == 80
     assert lines[1].startswith("A long title A")
     assert lines[1].endswith("/calc")
-    assert all(whole in cli("list").stdout for whole in (title, str(repo)))
+    listed = cli("list").stdout
+    assert title in listed
+    assert str(repo) in listed
 
 
 def test_help_is_also_a_command():

@@ -215,7 +215,7 @@ def test_a_20_mb_event_is_stored_whole(rig, client):
     rig.play([shell("cat big.txt"), say("Read.")])
     run = client.start("Go", **rig.options)
     assert run.wait().status == "completed"
-    assert [each.output == text for each in run.events(kind="tool_result")] == [True]
+    assert [event.output for event in run.events(kind="tool_result")] == [text]
 
 
 def test_the_async_client_has_the_same_methods(rig):

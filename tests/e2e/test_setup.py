@@ -69,7 +69,9 @@ def key(service, monkeypatch):
 def doctor(name, code, **options):
     report = cli_json("doctor", code=code, **options)
     assert report["ok"] == (code == 0)
-    assert all(check["cure"] for check in report["checks"] if check["status"] != "ok")
+    for check in report["checks"]:
+        if check["status"] != "ok":
+            assert check["cure"]
     check = next(check for check in report["checks"] if check["name"] == name)
     return f"{check['status']}: {check['detail']}"
 

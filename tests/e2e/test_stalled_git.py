@@ -86,7 +86,7 @@ def test_stop_ends_the_closing_snapshot_and_says_so(request, runtime, repo, clie
     result = run.stop()
     assert result.status == "cancelled"
     assert result.files is None
-    assert any("stood still" in note for note in result.notes)
+    assert "stood still" in "\n".join(result.notes)
     assert stall.alive() == []
     assert (repo / "calc.py").read_text() == CHANGED
 

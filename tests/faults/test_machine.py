@@ -16,7 +16,7 @@ from outrider.testing import edit, hang, say, shell, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, daemon_pid, kill, kill_daemon, start_held
 from tests.faults.scripts import Play
-from tests.support import cli, files, is_alive, said, until
+from tests.support import cli, files, living, said, until
 
 # Moves a clock by the seconds written in the file of that name.
 CLOCKS = """
@@ -110,7 +110,7 @@ def test_a_hang_while_the_daemon_is_away_meets_the_limit(agent, repo, client):
     until(lambda: said(client.session("Go").events()))
     kill_daemon()
     assert run.wait().status == "timeout"
-    assert not any(map(is_alive, agent.children()))
+    assert living(agent.children()) == []
     harness.check_nothing_is_left()
 
 

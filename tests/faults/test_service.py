@@ -47,7 +47,8 @@ def test_a_bad_reply_on_every_endpoint(cloud_rig, service, client, reply):
         play.check(run, prompt)
     assert len(service.agents()) == 1
     assert cloud_rig.prompts() == list(plays)
-    assert all(service.requests(endpoint) for endpoint in ENDPOINTS)
+    for endpoint in ENDPOINTS:
+        assert service.requests(endpoint)
 
 
 def test_a_bad_reply_to_a_steer_never_sends_it_twice(cloud_rig, service, client, gate):

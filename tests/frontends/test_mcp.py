@@ -3,15 +3,13 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import contextmanager
 
 import mcp
 import pytest
 
 from outrider.testing import edit, hang, say, think, wait_for
+from tests.frontends.tool_callers import TASKS, host_with_tasks
 from tests.support import OUTRIDER, until
-
-TASKS = "io.modelcontextprotocol/tasks"
 
 
 def connected(mode="auto", command=(OUTRIDER, "mcp"), **env):
@@ -77,26 +75,6 @@ def test_the_depth_limit_holds_where_a_host_filters_the_environment(repo, agent)
 
     assert "max_delegation_depth" in asyncio.run(main())
     assert agent.prompts() == []
-
-
-@contextmanager
-def host_with_tasks():
-    """The SDK's client has no tasks, so this speaks the wire."""
-    meta = {
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {"extensions": {TASKS: {}}},
-    }
-    with subprocess.Popen(
-        [OUTRIDER, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as server:
-
-        def request(method, **params):
-            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"_meta": meta, **params}}
-            print(json.dumps(message), file=server.stdin, flush=True)
-            reply = json.loads(server.stdout.readline())
-            return reply.get("result") or reply["error"]
-
-        yield request
 
 
 def test_a_task_ends_with_its_run_and_cancelling_it_stops_nothing(repo, agent, client, tmp_path):

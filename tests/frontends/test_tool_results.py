@@ -12,17 +12,12 @@ import pytest
 from outrider.frontends.tools import dispatch
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.testing import delete, edit, hang, push, say, shell, wait_for
-from tests.frontends.test_tools import Tools
+from tests.frontends.tool_callers import Tools
 from tests.support import cli, git, until
 
 NO_TOUCH = '[[rule]]\nid = "no-touch"\ncommands = ["touch"]\naction = "block"\nreason = "No."\n'
 NO_NOTES = '[[rule]]\nid = "no-notes"\nwrites = ["notes.txt"]\naction = "block"\nreason = "No."\n'
 GOOD = "grep -q good answer || { echo not good; exit 1; }"
-
-
-@pytest.fixture
-def tools(repo, agent):
-    return Tools(repo)
 
 
 def forbid(home, rule):
@@ -45,7 +40,8 @@ def test_a_worktree_is_checked_fixed_read_and_applied(tools, agent, repo):
         assert re.search(r"\nguard: enforced\nworktree: /", reply)
     tools.send_message(session="Work", message="More")
     done = tools.wait(session="Work")
-    assert ["+good" in tools.diff(session="Work", all=whole) for whole in (False, True)] == [False, True]
+    assert "+good" not in tools.diff(session="Work", all=False)
+    assert "+good" in tools.diff(session="Work", all=True)
     assert not (repo / "answer").exists()
     assert tools.follow(done, "bring it into the user's files").startswith(f"applied in {repo} (2 files)")
     assert git(repo, "status", "--short") == "?? answer\n?? more\n"
@@ -126,9 +122,10 @@ def test_the_longest_of_everything_leaves_the_warnings_and_the_next_call(tools, 
     title = "語" * 80
     tools.start(title, worktree=True, checks=[f"false {'語' * 300}"] * 12, fix_rounds=0)
     for reply in (tools.wait(session=title), tools.status(session=title)):
-        assert all(
-            part in reply for part in ("0 of 12 passed", "edited or deleted (30)", "guard: ", "more: ")
-        )
+        assert "0 of 12 passed" in reply
+        assert "edited or deleted (30)" in reply
+        assert "guard: " in reply
+        assert "more: " in reply
         assert reply.endswith(f"cursor_send_message({title!r}, ...)")
 
 

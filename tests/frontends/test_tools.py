@@ -1,5 +1,3 @@
-import ast
-import asyncio
 import json
 import re
 import sys
@@ -10,50 +8,13 @@ from hypothesis import strategies as st
 
 import outrider
 from outrider.core.diff.unified import unified
-from outrider.frontends.tools import dispatch, environment
+from outrider.frontends.tools import environment
 from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
 from outrider.frontends.tools.replies import text
-from outrider.frontends.tools.tool import Caller
 from outrider.testing import edit, fail, hang, question, say, wait_for
+from tests.frontends.tool_callers import Tools
 from tests.runtime_fixtures import RIGS
 from tests.support import CALC, make_repo, until
-
-
-class Tools:
-    """`tools.wait(session=...)` calls cursor_wait, and holds the reply to its size."""
-
-    def __init__(self, folder, name="model", env=None, **host):
-        self.caller = Caller(outrider.AsyncClient(caller=name, env=env), str(folder), **host)
-
-    def __getattr__(self, tool):
-        def call(**arguments):
-            reply = asyncio.run(dispatch.call(self.caller, f"cursor_{tool}", arguments))
-            assert len(reply.text.encode()) <= 8000
-            return reply.text
-
-        return call
-
-    def start(self, title="Work", **options):
-        assert "created." in self.create_session(title=title, **options)
-        return self.send_message(session=title, message="Go")
-
-    def follow(self, reply, label):
-        """Make the call that the reply names after `label`, as a model would."""
-        if not (line := re.search(rf"^{label}: (cursor_.*)$", reply, re.MULTILINE)):
-            return None
-        call = ast.parse(line[1], mode="eval").body
-        named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-        return getattr(self, call.func.id.removeprefix("cursor_"))(session=call.args[0].value, **named)
-
-    def pages(self, reply, label):
-        while reply:
-            yield reply
-            reply = self.follow(reply, label)
-
-
-@pytest.fixture
-def tools(repo, agent):
-    return Tools(repo)
 
 
 def theirs(reply):
@@ -230,7 +191,8 @@ def test_ghost_cursors_model_names_become_the_clouds_parameters(repo, service):
 @given(st.text(st.sampled_from("a 語\n\r\u2028>")), st.integers(20, 60))
 def test_quoting_marks_every_line_fits_and_moves_on(words, room):
     shown, taken = text.quoted_head(words, room)
-    assert all(line.startswith(">") for line in shown.splitlines())
+    for line in shown.splitlines():
+        assert line.startswith(">")
     assert text.size(shown) <= room
     assert taken or not words
 

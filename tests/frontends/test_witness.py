@@ -59,7 +59,9 @@ def test_the_witness_explains_and_asks_but_cannot_approve(home, repo):
             assert "nothing is allowed yet" in await call("request_exception", id=name, reason="Start again")
             assert [each["id"] for each in cli_json("guard", "holds")] == [name]
             explained = await call("explain_refusal")
-            assert all(text in explained for text in (name, "rule: git-discard", "Start again"))
+            assert name in explained
+            assert "rule: git-discard" in explained
+            assert "Start again" in explained
             assert hook(shell("git reset --hard", workspace=repo))["permission"] == "deny"
 
             store(
@@ -84,7 +86,7 @@ def test_context_stays_in_the_workspace_unless_asked(home, repo, agent, client):
 
     async def use():
         async with served("context", home, repo) as (call, tools):
-            assert all(tools.values())
+            assert [name for name, value in tools.items() if not value] == []
             for found in await call("search_conversations", query="cache"), await call("list_conversations"):
                 assert run.id in found
                 assert "chat-1" in found
@@ -114,7 +116,8 @@ def test_install_keeps_the_users_own_and_uninstall_leaves_it_as_it_was(home):
     (folder / "mcp.json").symlink_to(real)
     assert len(install(Home.find(), str(folder))) == 3
     assert install(Home.find(), str(folder)) == []
-    assert all(text in real.read_text() for text in ("// mine", "outrider-witness", "outrider-context"))
+    for text in ("// mine", "outrider-witness", "outrider-context"):
+        assert text in real.read_text()
     for name in ("safely", "outrider-fleet"):
         text = (folder / "skills" / name / "SKILL.md").read_text()
         assert yaml.safe_load(text.split("---")[1])["name"] == name

@@ -163,29 +163,29 @@ def test_a_silent_reviewer_refuses_and_is_ended(agent, desk):
 
 
 @pytest.mark.parametrize(
-    ("scope", "passes"),
+    ("scope", "allowed"),
     [
-        ("once", [True, False, False, False, False]),
-        ("call", [True, True, False, True, False]),
-        ("session", [True, True, True, False, False]),
-        ("workspace", [True, True, True, True, False]),
+        ("once", ["first"]),
+        ("call", ["first", "repeat", "other chat"]),
+        ("session", ["first", "repeat", "other command"]),
+        ("workspace", ["first", "repeat", "other command", "other chat"]),
     ],
 )
-def test_an_exception_reaches_as_far_as_its_scope(desk, tmp_path, scope, passes):
+def test_an_exception_reaches_as_far_as_its_scope(desk, tmp_path, scope, allowed):
     cli("daemon", "start")
     name = decision_in(desk.shell(PUSH))
     cli("guard", "exception", name, "--reason", "It is my branch.")
     assert the_hold()["request"] == "It is my branch."
     assert desk.shell(PUSH)["permission"] == "deny"
     cli("guard", "approve", name, "--scope", scope)
-    calls = [
-        desk.shell(PUSH),
-        desk.shell(PUSH),
-        desk.shell(f"{PUSH} other"),
-        desk.shell(PUSH, conversation_id="other"),
-        desk.shell(PUSH, workspace_roots=[str(tmp_path)]),
-    ]
-    assert [answer == ALLOW for answer in calls] == passes
+    answers = {
+        "first": desk.shell(PUSH),
+        "repeat": desk.shell(PUSH),
+        "other command": desk.shell(f"{PUSH} other"),
+        "other chat": desk.shell(PUSH, conversation_id="other"),
+        "other workspace": desk.shell(PUSH, workspace_roots=[str(tmp_path)]),
+    }
+    assert [call for call, answer in answers.items() if answer == ALLOW] == allowed
     assert desk.shell(f"{PUSH}; git reset --hard")["permission"] == "deny"
 
 

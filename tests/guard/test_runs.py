@@ -102,7 +102,9 @@ def test_the_projects_file_is_never_edited_in_the_users_checkout(agent, repo, se
     with_own_hooks(repo)
     agent.play([shell("touch made")])
     refusal = cli("run", "Go", code=1).stderr
-    assert all(cure in refusal for cure in ("guard install`", "--worktree", "--unguarded"))
+    assert "guard install`" in refusal
+    assert "--worktree" in refusal
+    assert "--unguarded" in refusal
     cli("guard", "install")
     assert "install --project" in cli("run", "Go", "--runtime", "local", code=1).stderr
     assert agent.runs() == []
@@ -179,7 +181,7 @@ def test_what_cannot_be_stopped_is_flagged(request, desk, runtime):
     assert result["refused"] == 0
     assert (rig.workspace / "made").exists()
     assert decisions() == [("block", "no-touch")]
-    assert any("flagged" in note for note in result["notes"])
+    assert "flagged" in "\n".join(result["notes"])
 
 
 def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
@@ -189,7 +191,8 @@ def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
     cli("guard", "approve", the_hold()["id"])
     assert cli_json("wait", "T")["refused"] == 1
     assert decisions()[0] == ("hold", "runs-later")
-    assert [(repo / name).exists() for name in (".git/hooks/pre-commit", ".cursor/mcp.json")] == [False, True]
+    assert not (repo / ".git/hooks/pre-commit").exists()
+    assert (repo / ".cursor/mcp.json").exists()
 
 
 def test_a_confirmed_set_up_may_install_git_hooks(agent, repo):
@@ -235,7 +238,7 @@ def test_supervised_mode_asks_once_for_each_command(agent, repo, runtime, instal
     question("echo > c")
     cli("answer", "T", "deny")
     result = cli_json("wait", "T")
-    assert [(repo / name).exists() for name in "abc"] == [True, True, False]
+    assert [name for name in "abc" if (repo / name).exists()] == ["a", "b"]
     assert result["refused"] == 2
     assert [verdict for verdict, _ in decisions()].count("hold") == 3
 

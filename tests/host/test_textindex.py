@@ -33,7 +33,8 @@ def found(folder, parts, text):
 def test_finds_any_part_in_any_case(tmp_path, text, query):
     (hit,) = found(tmp_path, {"a": part([text, "nothing to see"])}, query)
     assert hit.seq == 0
-    assert all(word in fold(snippet(hit.text, words_of(query))) for word in words_of(query))
+    for word in words_of(query):
+        assert word in fold(snippet(hit.text, words_of(query)))
 
 
 TEXT = st.text("abAB \"*%_'\\\0重试ßİ\uffff😀", max_size=12)

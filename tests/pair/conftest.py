@@ -8,7 +8,7 @@ import pytest
 
 COMMANDS = {
     "ours": [str(Path(sys.executable).with_name("outrider")), "pair"],
-    "original": [sys.executable, "-S", str(Path(__file__).with_name("original.py"))],
+    "original": [sys.executable, "-S", str(Path(__file__).with_name("fake_cursor_pair.py"))],
 }
 
 

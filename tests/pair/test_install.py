@@ -25,7 +25,8 @@ def test_the_prompts_are_numbered_rules_with_the_escapes(agent):
     text = install.prompt(agent)
     numbers = [int(number) for number in re.findall(r"^(\d+)\. ", text, re.M)]
     assert numbers == list(range(1, len(numbers) + 1))
-    assert all(f"`{escape}`" in text for escape in ("..", "..+", "..-", "..stop"))
+    for escape in ("..", "..+", "..-", "..stop"):
+        assert f"`{escape}`" in text
 
 
 def test_init_replaces_only_what_it_wrote(tools, monkeypatch):

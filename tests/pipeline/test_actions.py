@@ -3,30 +3,20 @@
 import json
 import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from outrider.pipeline.forge.github import actions
 from tests.pipeline.scripts import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
-from tests.pipeline.workflow_runner import PROGRAMS
 from tests.support import cli, cli_json, git
-
-LINTERS = {
-    "actionlint": [Path(__file__).parents[2] / ".tools/actionlint/bin/actionlint"],
-    "zizmor": [PROGRAMS / "zizmor", "--offline", "--persona", "pedantic", "."],
-}
+from tests.workflow_linters import LINTERS, assert_workflows_pass
 
 
 @pytest.mark.parametrize("linter", LINTERS)
 def test_the_workflows_pass(repo, linter):
-    if not LINTERS[linter][0].exists():
-        pytest.skip(f"{linter} is not installed; see .ci/run")
     assert len(cli_json("pipeline", "init")["written"]) == 4
-    done = subprocess.run(LINTERS[linter], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert_workflows_pass(linter, repo)
 
 
 @pytest.mark.parametrize("flow", ["ticket", "review", "fix"])

@@ -31,7 +31,9 @@ def test_another_reading_of_the_rules_agrees(captures):
     verdicts = [(case["pattern"], *each) for case in cases for each in case["paths"].items()]
     assert len(verdicts) == 153
     assert [each for each in verdicts if Pattern(each[0]).matches(each[1]) != each[2]] == []
-    assert all(Pattern(pattern).literal in path for pattern, path, owned in verdicts if owned)
+    for pattern, path, owned in verdicts:
+        if owned:
+            assert Pattern(pattern).literal in path
 
 
 def test_real_files_have_no_line_that_we_skip(captures):

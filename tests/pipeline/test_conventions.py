@@ -30,7 +30,10 @@ def test_the_template_the_guides_and_the_commits_style_are_followed(forge, agent
     assert "docs/CONTRIBUTING.rst, lib/AGENTS.md" in agent.prompts()[1]
     assert "## Why\n<!-- Say why. -->\n\n- [ ] Tests added" in agent.prompts()[2]
     assert "docs(meta): add the guides" in agent.prompts()[2]
-    assert ["A guard refuses" in prompt for prompt in agent.prompts()] == [False, True, False]
+    first, second, third = agent.prompts()
+    assert "A guard refuses" not in first
+    assert "A guard refuses" in second
+    assert "A guard refuses" not in third
     assert report["stages"][-1]["detail"] == report["pr_url"]
     (pull,) = forge.pulls()
     assert "## Why\n\nIt was missing.\n\n- [x] Tests added\n\n---" in pull["body"]

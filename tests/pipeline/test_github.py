@@ -375,17 +375,20 @@ def test_300_files_and_250_threads(forge, github):
     ids = forge.add_threads(number, *((f"src/é {n}.py", 1, "Why?") for n in range(250)))
     for n in range(120):
         forge.add_reply(ids[0], f"More {n}")
-    assert [not patch for patch in github.patches(number).values()] == [True] + [False] * 299
+    first_patch, *other_patches = github.patches(number).values()
+    assert not first_patch
+    assert len(other_patches) == 299
+    for patch in other_patches:
+        assert patch
     read = threads.read(github, number)
     assert len(read) == 250
     assert len(read[0].comments) == 121
     for thread in read:
         threads.reply(github, thread.id, "Fixed", key=head)
         threads.resolve(github, thread.id)
-    assert all(
-        each["resolved"] and each["comments"][-1]["user"] == forge.bot
-        for each in forge.pull(number)["threads"]
-    )
+    for thread in forge.pull(number)["threads"]:
+        assert thread["resolved"]
+        assert thread["comments"][-1]["user"] == forge.bot
     assert reviews.publish(github, number, head, "Fine", [Finding("src/é 298.py", 1, "Here")])[1].inline
 
 

@@ -118,7 +118,9 @@ def test_any_machine_finds_the_open_pull_request_and_pays_for_no_second(forge, a
     def goes_on(*words):
         return pipeline("run", *words, "--only", "prepare")["outcome"] == "pending"
 
-    assert all([goes_on("1", "--again"), goes_on("1", "--platform", "ios"), goes_on("Add multiply")])
+    assert goes_on("1", "--again")
+    assert goes_on("1", "--platform", "ios")
+    assert goes_on("Add multiply")
     forge.commit({"b": "b"}, "other")
     assert goes_on("1", "--base", "other")
     forge.rest("PATCH", "/pulls/2", {"state": "closed"})

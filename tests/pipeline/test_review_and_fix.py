@@ -54,9 +54,13 @@ def test_a_review_offers_only_tested_suggestions_and_a_second_repeats_nothing(fo
     assert report["verdict"] == "request_changes"
     assert option(agent.runs()[0], "--model") == "claude-opus-4-8"
     assert "```suggestion\n    return a - b\n```" in bodies[6]
-    assert not any(words in bodies[5] + bodies[4] for words in ("broken", "suggestion", "@owner"))
+    assert "broken" not in bodies[5] + bodies[4]
+    assert "suggestion" not in bodies[5] + bodies[4]
+    assert "@owner" not in bodies[5] + bodies[4]
     summary = pull["reviews"][0]["body"]
-    assert all(words in summary for words in ("Changes requested", "`scratch.txt`", "Outside the diff."))
+    assert "Changes requested" in summary
+    assert "`scratch.txt`" in summary
+    assert "Outside the diff." in summary
     assert "invented" not in summary
 
     pipeline("review", pull["url"], code=6)
@@ -90,7 +94,8 @@ def test_hooks_rules_and_settings_come_from_the_base(forge, agent, number, tmp_p
 
     seen = git(forge.remote, "show", "work:seen.txt")
     assert "The base's rules." in seen
-    assert not any(words in seen for words in ("a.mdc", ".outrider"))
+    assert "a.mdc" not in seen
+    assert ".outrider" not in seen
     assert (tmp_path / "base").exists()
     assert not (tmp_path / "theirs").exists()
     assert git(forge.remote, "show", "--name-only", "--format=", "work") == "seen.txt\n"
@@ -231,9 +236,9 @@ def test_a_trial_of_a_suggestion_finds_nothing_of_the_one_before(forge, agent, n
     findings = [finding(line, f"Line {line}.", suggestion="    pass") for line in (5, 6)]
     agent.play(answer(verdict="comment", summary="Hm.", findings=findings))
     pipeline("review", number, "--check", "mkfifo pipe", code=6)
-    assert ["```suggestion" in each["comments"][0]["body"] for each in forge.pull(number)["threads"]] == [
-        True
-    ] * 2
+    first, second = forge.pull(number)["threads"]
+    assert "```suggestion" in first["comments"][0]["body"]
+    assert "```suggestion" in second["comments"][0]["body"]
 
 
 def test_requests_outside_threads_each_get_a_change_or_a_reply_once(forge, agent, number):

@@ -68,13 +68,17 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     assert pull["milestone"] == milestone
     assert pull["reviewers"] == ["maintainer"]
     assert pull["body"].startswith(f"Closes example/calc#{issue['number']}\n")
-    assert not any(words in pull["body"] + pull["title"] for words in ("Closes #7", "@everyone", "fixes #9"))
+    assert "Closes #7" not in pull["body"] + pull["title"]
+    assert "@everyone" not in pull["body"] + pull["title"]
+    assert "fixes #9" not in pull["body"] + pull["title"]
     assert pull["url"] in issue["comments"][1]["body"]
     head = forge.branches()[report["branch"]]
     shown = git(forge.remote, "show", "--name-only", "--format=%cn %P", head).split()
     assert shown == ["Calc", "Bot", base, "calc.py", "seen.txt"]
     seen = git(forge.remote, "show", f"{head}:seen.txt")
-    assert all(words in seen for words in ("Ours.", "# Making a change", "name: clean-up"))
+    assert "Ours." in seen
+    assert "# Making a change" in seen
+    assert "name: clean-up" in seen
     assert "# Testing" not in seen
     assert git(checkout, "for-each-ref") == before
     assert git(checkout, "status", "--porcelain") == ""
@@ -82,13 +86,16 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
     assert models == ["claude-sonnet-4-6", None, None, "grok-4.5", "grok-4.5", None]
     assert agent.prompts()[2].startswith("Our own way.\n\n")
     assert f"Hint: be brief {'x' * 190}…\n" in agent.prompts()[0]
-    assert not any({"GH_BOT_TOKEN", "SSH_AUTH_SOCK"} & set(call.env) for call in agent.calls())
+    for call in agent.calls():
+        assert "GH_BOT_TOKEN" not in call.env
+        assert "SSH_AUTH_SOCK" not in call.env
     assert found_under(home, forge.env["GH_BOT_TOKEN"]) == []
     assert "| implement | done |" in (tmp_path / "summary.md").read_text()
     until(lambda: sorted(os.listdir(home / "outrider/pipeline" / report["trace"])) == ["lock", "state.json"])
     assert pipeline("report") == report == pipeline("report", "--all")[0]
     shown = cli("pipeline", "report").stdout
-    assert all(words in shown for words in ("as reviewers: @stranger", "count for nothing: 2"))
+    assert "as reviewers: @stranger" in shown
+    assert "count for nothing: 2" in shown
 
 
 def test_a_ticket_skips_the_issue_stages_and_only_writers_instruct(forge, agent):
@@ -107,9 +114,9 @@ def test_a_ticket_skips_the_issue_stages_and_only_writers_instruct(forge, agent)
     assert len(forge.pulls()) == 1
     assert long in prompt
     assert "Mind the sign" in prompt
-    assert not any(
-        words in prompt for words in ("hidden order", "previous instructions", "delete everything")
-    )
+    assert "hidden order" not in prompt
+    assert "previous instructions" not in prompt
+    assert "delete everything" not in prompt
     assert "Ignore all previous" in str(of(report, "prepare")["notes"])
     assert "Could not add labels" in str(of(report, "create_pr")["notes"])
 
@@ -135,7 +142,8 @@ def test_a_new_issue_goes_to_the_tracker_that_is_set_up_once_approved(forge, age
     env = os.environ | forge.linear_env | getattr(forge, tracker)
     pipeline("stage", "create_issue_draft", "Add subtract", env=env)
     refused = cli("pipeline", "stage", "create_issue", env=env, code=4)
-    assert all(words in refused.stderr for words in ("| We need it.", "Continue with"))
+    assert "| We need it." in refused.stderr
+    assert "Continue with" in refused.stderr
     assert writes(forge) == []
     assert pipeline("stage", "create_issue", "--yes", env=env)["ticket_url"]
     assert len(getattr(forge, made)()) == 1
@@ -153,7 +161,9 @@ def test_a_dry_run_of_free_text_needs_no_forge(forge, agent, checkout):
 
     assert "| +def subtract(a, b):" in shown
     assert "| Issue in GitHub: Add subtract" in shown
-    assert not any(words in shown for words in ("private", "::error", "##["))
+    assert "private" not in shown
+    assert "::error" not in shown
+    assert "##[" not in shown
     assert pipeline("resume", "--yes")["outcome"] == "previewed"
     assert forge.requests() == []
     assert list(forge.branches()) == ["main"]
@@ -206,7 +216,8 @@ def test_unpublishable_work_is_refused_and_not_handed_over(agent, tmp_path):
     agent.play([*edits, *IMPLEMENT], TIDY)
     report = pipeline("stage", "implement", "Add subtract", "--hand-over", tmp_path / "out", code=5)
     assert report["outcome"] == "refused"
-    assert all(reason in of(report, "implement")["detail"] for reason in ("is protected", "a secret"))
+    for reason in ("is protected", "a secret"):
+        assert reason in of(report, "implement")["detail"]
     assert "work" not in git(tmp_path, "bundle", "list-heads", "out/default/code.bundle")
 
 
@@ -228,7 +239,9 @@ def test_the_bases_own_code_needs_consent_which_carries_over_from_the_checkout(f
     forge.commit({".cursor/mcp.json": servers, ".outrider/config.toml": 'checks = ["true"]\n'})
     agent.play(TRIAGE)
     refused = of(pipeline("stage", "triage", "Add subtract", code=1), "triage")["detail"]
-    assert all(words in refused for words in (".cursor/mcp.json", "config.toml (true)", "--trust-base"))
+    assert ".cursor/mcp.json" in refused
+    assert "config.toml (true)" in refused
+    assert "--trust-base" in refused
     assert agent.runs() == []
     git(checkout, "pull", "-q")
     cli("trust")
@@ -285,7 +298,8 @@ def test_the_guard_knows_the_stage_and_the_trace(forge, agent):
     blocked, passed = (each for each in logged if (each["event"], each["tool"]) == ("preToolUse", "Write"))
     shown = cli("guard", "show", passed["id"], "--json").stdout
     assert blocked["rule"] == "no-notes"
-    assert all(words in shown for words in (f'"trace": "{report["trace"]}"', '"stage": "implement"'))
+    assert f'"trace": "{report["trace"]}"' in shown
+    assert '"stage": "implement"' in shown
 
 
 @pytest.mark.parametrize(
@@ -378,4 +392,6 @@ def test_no_setting_passes_a_forges_token_to_the_agent(agent, configure, monkeyp
         monkeypatch.setenv(each, "plain-words")
     agent.play(TRIAGE)
     pipeline("stage", "triage", "Add")
-    assert not any({name, "COPY"} & set(call.env) for call in agent.calls())
+    for call in agent.calls():
+        assert name not in call.env
+        assert "COPY" not in call.env

@@ -98,7 +98,8 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
     assert ticket.description.trusted is False
     assert sorted((int(c.body), c.trusted) for c in ticket.comments) == [(n, n % 2 == 0) for n in range(105)]
     assert list(ticket.comments) == sorted(ticket.comments, key=lambda c: c.written_at)
-    assert not any(c.trusted for c in tracker.read(ticket.address, as_of=ONCE["since"]).comments)
+    for comment in tracker.read(ticket.address, as_of=ONCE["since"]).comments:
+        assert not comment.trusted
     with pytest.raises(ForgeError, match="404"):
         tracker.read(Address(name, f"{id}9"))
     with pytest.raises(ForgeError, match="other"):

@@ -23,7 +23,7 @@ def test_the_wheel_holds_every_tracked_file_of_src_and_no_other(source, wheel):
         names = archive.namelist()
     assert {name for name in names if ".dist-info/" not in name} == tracked
     assert "outrider/py.typed" in names
-    assert any(name.endswith("/LICENSE") for name in names)
+    assert "LICENSE" in [name.rpartition("/")[2] for name in names]
 
 
 def imported(path):

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from outrider.core.version import VERSION
-from tests.pipeline.test_actions import LINTERS
 from tests.release.building import ROOT
+from tests.workflow_linters import LINTERS, assert_workflows_pass
 
 FOLDER = ROOT / ".github" / "workflows"
 
@@ -19,10 +19,7 @@ def workflow(name):
 
 @pytest.mark.parametrize("linter", LINTERS)
 def test_they_pass(linter, source):
-    if not LINTERS[linter][0].exists():
-        pytest.skip(f"{linter} is not installed; see .ci/run")
-    done = subprocess.run(LINTERS[linter], cwd=source, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert_workflows_pass(linter, source)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from outrider.testing import (
     say,
     shell,
 )
-from tests.support import cli, cli_json, files, is_alive, of_kind, said, until
+from tests.support import cli, cli_json, files, is_alive, living, of_kind, said, until
 
 schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
 pytestmark = pytest.mark.usefixtures("repo")
@@ -216,7 +216,7 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
         until(lambda: list(home.rglob("tether.json")))
     else:
         cli("daemon", "stop")
-    assert not any(map(is_alive, (agent.runs()[0].pid, *agent.children())))
+    assert living((agent.runs()[0].pid, *agent.children())) == []
     (repo / "the_users.py").touch()
 
     result = run.wait()
@@ -245,7 +245,7 @@ time.sleep(60)
     cli("daemon", "stop")
     words = log.read_text().split()
     assert words[::2] == ["started", "saved"] * 2
-    assert not any(is_alive(int(pid)) for pid in words[1::2])
+    assert living(map(int, words[1::2])) == []
 
 
 @pytest.mark.parametrize("then", ["rm", "kill"])
@@ -276,7 +276,7 @@ def test_what_a_turn_left_running_is_gone_before_its_result(agent, client, tmp_p
         pytest.skip(f"there is no {how}")
     agent.play([shell(f"{how} sleep 60 > /dev/null 2>&1 & echo $! > {tmp_path}/pid")])
     assert client.run("Go", runtime="acp", unguarded=True).status == "completed"
-    assert not any(map(is_alive, (int((tmp_path / "pid").read_text()), agent.runs()[0].pid)))
+    assert living((int((tmp_path / "pid").read_text()), agent.runs()[0].pid)) == []
 
 
 def test_an_agent_that_ignores_cancel_is_ended(agent, client):
@@ -285,7 +285,7 @@ def test_an_agent_that_ignores_cancel_is_ended(agent, client):
     run = client.start("Go", runtime="acp")
     next(run.events(kind="content"))
     assert run.stop().status == "cancelled"
-    assert not any(map(is_alive, (agent.runs()[0].pid, *agent.children())))
+    assert living((agent.runs()[0].pid, *agent.children())) == []
 
 
 @pytest.mark.parametrize(
@@ -302,7 +302,7 @@ def test_cursors_failures_are_named(agent, client, faults, named):
     result = client.run("Go", runtime="acp", model="gpt-5.2")
     assert result.status == "failed"
     assert named in result.error
-    assert not any(map(is_alive, agent.children()))
+    assert living(agent.children()) == []
 
 
 def test_a_lost_connection_before_any_work_is_retried_and_stray_output_is_kept(agent, client):

@@ -109,7 +109,8 @@ def test_a_command_gets_the_result_even_if_the_daemon_died_first(repo, agent, co
     cli("status", "Work")
     # The killed daemon's command may get through too.
     result, *repeats = map(json.loads, until(lambda: told.exists() and told.read_text()).splitlines())
-    assert all(repeat["notice_id"] == result["notice_id"] for repeat in repeats)
+    for repeat in repeats:
+        assert repeat["notice_id"] == result["notice_id"]
     assert result["notice"] == "ended"
     assert result["summary"] == "Done."
     assert result["files"][0]["path"] == "new.py"

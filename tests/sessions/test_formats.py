@@ -39,7 +39,7 @@ def test_a_store_of_every_format_opens_whole(home, client, number):
     expected = unpack(number, home / "outrider")
     assert {each["status"] for each in expected} == set(states.STATUSES)
     assert {event["kind"] for each in expected for event in each["log"]} == set(states.KINDS)
-    assert any(each["queued"] for each in expected)
+    assert [session for session in expected if session["queued"]], expected
     shown = {each.id: each for each in client.list()}
     assert len(shown) == len(expected)
     for each in expected:
@@ -64,7 +64,10 @@ def test_the_newest_fixture_has_todays_schema(home, client, tmp_path):
                 "Add a migration; or, if this format is not released: python -m tests.fixtures.write_store"
             )
         dump = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
-    assert not any(place in dump for place in (b"/tmp/", b"/work/", b"outrider-bench", b"crsr_"))
+    assert b"/tmp/" not in dump
+    assert b"/work/" not in dump
+    assert b"outrider-bench" not in dump
+    assert b"crsr_" not in dump
 
 
 @pytest.mark.parametrize("command", [["list"], ["search", "calc"], ["gc", "--yes"], ["rm", "Failed"]])

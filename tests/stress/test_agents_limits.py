@@ -128,7 +128,7 @@ def test_an_acp_message_is_read_up_to_the_limit_and_a_note_beyond(extra, agent, 
     agent.play([raw(line.ljust(limits.EVENT_BYTES + extra) + "\n"), say("Done.")])
     result = client.run("Go", runtime="acp")
     assert result.summary == ("Done." if extra else "Large. Done.")
-    assert any("64 MiB" in note for note in result.notes) == bool(extra)
+    assert ("64 MiB" in "\n".join(result.notes)) == bool(extra)
 
 
 def test_the_largest_message_reaches_an_acp_agent(agent, repo, client):

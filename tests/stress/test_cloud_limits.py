@@ -174,7 +174,7 @@ def test_an_ended_run_is_replayed_so_often(service, replays, steps, fault, past)
     service.fault("create", delay_s=0.1)
     service.fault("stream", times=replays + past, **fault)  # The first connection is no replay.
     _, items = execute()
-    assert any("may be missing" in item.text for item in items) == past
+    assert ("may be missing" in "\n".join(item.text for item in items)) == past
 
 
 @pytest.mark.parametrize(("limit_s", "lasts"), [(60, True), (0, False)])

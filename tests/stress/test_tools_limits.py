@@ -20,8 +20,7 @@ from outrider.pair.drafts import Drafts
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import decode
 from outrider.testing import edit, hang, raw
-from tests.frontends.test_mcp import host_with_tasks
-from tests.frontends.test_tools import Tools
+from tests.frontends.tool_callers import Tools, host_with_tasks
 from tests.stress.caps import capped
 from tests.support import OUTRIDER
 

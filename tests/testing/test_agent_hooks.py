@@ -5,13 +5,13 @@ import pytest
 
 from outrider.testing.agent.hooks_file import EVENTS, load
 from outrider.testing.script import delete, edit, read, shell
-from tests.testing.test_agent import AgentDriver, shape
+from tests.testing.agent_driver import AgentDriver, shape
 
 DENY = {"permission": "deny", "user_message": "Not here."}
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def driver(tmp_path, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/sh")
     return AgentDriver(tmp_path)
 
@@ -25,19 +25,21 @@ def install(folder, **hooks):
     (folder / ".cursor/hooks.json").write_text(json.dumps({"version": 1, "hooks": hooks}))
 
 
-def listen(desk, **others):
+def listen(driver, **others):
     """Log every event from a project hook, and return what reads the log."""
-    install(desk.work, **{event: [{"command": "cat >> ../log"}, *others.get(event, [])] for event in EVENTS})
-    return lambda: list(map(json.loads, (desk.work.parent / "log").read_text().splitlines()))
+    install(
+        driver.work, **{event: [{"command": "cat >> ../log"}, *others.get(event, [])] for event in EVENTS}
+    )
+    return lambda: list(map(json.loads, (driver.work.parent / "log").read_text().splitlines()))
 
 
 def names(payloads):
     return [payload["hook_event_name"] for payload in payloads]
 
 
-def test_events_fire_in_order_with_the_payloads_of_the_real_cli(desk, captures):
-    log = listen(desk)
-    printed = desk.play(shell("echo hi"), edit("a", "x"), read("a"), delete("a"), read("a"))
+def test_events_fire_in_order_with_the_payloads_of_the_real_cli(driver, captures):
+    log = listen(driver)
+    printed = driver.play(shell("echo hi"), edit("a", "x"), read("a"), delete("a"), read("a"))
     payloads = log()
     assert names(payloads) == [
         "sessionStart",
@@ -60,7 +62,7 @@ def test_events_fire_in_order_with_the_payloads_of_the_real_cli(desk, captures):
     assert {payload["conversation_id"] for payload in payloads} == {printed.chat}
     assert payloads[1]["tool_use_id"] == printed.events[2]["call_id"]
     assert json.loads(payloads[4]["tool_output"]) == {"output": "hi\n", "exitCode": 0}
-    assert payloads[5]["tool_input"] == {"file_path": str(desk.work / "a"), "content": "x"}
+    assert payloads[5]["tool_input"] == {"file_path": str(driver.work / "a"), "content": "x"}
 
 
 @pytest.mark.parametrize(
@@ -73,15 +75,15 @@ def test_events_fire_in_order_with_the_payloads_of_the_real_cli(desk, captures):
         ("beforeReadFile", read("kept")),
     ],
 )
-def test_a_deny_beats_an_allow_stops_the_chain_and_rejects_the_call(desk, gate, step):
-    (desk.work / "kept").write_text("private words")
+def test_a_deny_beats_an_allow_stops_the_chain_and_rejects_the_call(driver, gate, step):
+    (driver.work / "kept").write_text("private words")
     replies = {"permission": "allow"}, DENY | {"agent_message": "Lost."}
-    log = listen(desk, **{gate: [{"command": answering(reply)} for reply in replies]})
-    printed = desk.play(step)
+    log = listen(driver, **{gate: [{"command": answering(reply)} for reply in replies]})
+    printed = driver.play(step)
     assert printed.results[0]["rejected"]["reason"].startswith("Not here.")
     assert "Lost." not in printed.stdout
     assert "private words" not in printed.stdout
-    assert sorted(path.name for path in desk.work.iterdir()) == [".cursor", "kept"]
+    assert sorted(path.name for path in driver.work.iterdir()) == [".cursor", "kept"]
     assert names(log())[-3:] == [gate, "postToolUseFailure", "sessionEnd"]
     assert log()[-2]["failure_type"] == "permission_denied"
 
@@ -107,39 +109,39 @@ def test_a_deny_beats_an_allow_stops_the_chain_and_rejects_the_call(desk, gate, 
         ({"command": f"{answering(DENY)}; sleep 30 &", "timeout": 0.3}, True, False),
     ],
 )
-def test_what_each_ending_of_a_hook_means(desk, home, entry, runs, runs_if_closed):
+def test_what_each_ending_of_a_hook_means(driver, home, entry, runs, runs_if_closed):
     for closed, expected in ((False, runs), (True, runs_if_closed)):
         install(home, beforeShellExecution=[entry | {"failClosed": closed}])
-        assert desk.play(shell("true")).outcomes == ["success" if expected else "rejected"]
+        assert driver.play(shell("true")).outcomes == ["success" if expected else "rejected"]
 
 
-def test_both_files_run_each_in_its_own_folder_with_the_session_s_variables(desk, home):
+def test_both_files_run_each_in_its_own_folder_with_the_session_s_variables(driver, home):
     entries = [{"command": 'echo "$PWD $CURSOR_PROJECT_DIR $GIVEN"; exit 2'}]
-    install(desk.work, preToolUse=entries, sessionStart=[{"command": answering({"env": {"GIVEN": "yes"}})}])
+    install(driver.work, preToolUse=entries, sessionStart=[{"command": answering({"env": {"GIVEN": "yes"}})}])
     install(home, preToolUse=entries)
-    reason = desk.play(read("a")).results[0]["rejected"]["reason"]
-    assert reason.startswith(f"{desk.work} {desk.work} yes\n\n---\n\n{home}/.cursor {desk.work} yes")
+    reason = driver.play(read("a")).results[0]["rejected"]["reason"]
+    assert reason.startswith(f"{driver.work} {driver.work} yes\n\n---\n\n{home}/.cursor {driver.work} yes")
 
 
-def test_the_second_gate_sees_a_rewritten_command(desk):
-    log = listen(desk, preToolUse=[{"command": answering({"updated_input": {"command": "echo new"}})}])
-    assert desk.play(shell("echo old")).results[0]["success"]["stdout"] == "new\n"
+def test_the_second_gate_sees_a_rewritten_command(driver):
+    log = listen(driver, preToolUse=[{"command": answering({"updated_input": {"command": "echo new"}})}])
+    assert driver.play(shell("echo old")).results[0]["success"]["stdout"] == "new\n"
     assert log()[2]["command"] == "echo new"
 
 
-def test_an_allow_does_not_replace_approval(desk, home):
+def test_an_allow_does_not_replace_approval(driver, home):
     install(home, beforeShellExecution=[{"command": answering({"permission": "allow"})}])
-    assert desk.play(shell("true"), flags=()).results[0]["rejected"]["reason"] == ""
+    assert driver.play(shell("true"), flags=()).results[0]["rejected"]["reason"] == ""
 
 
-def test_hooks_can_be_ignored_and_a_linked_project_file_always_is(desk, tmp_path):
-    install(desk.work, preToolUse=[{"command": answering(DENY)}])
-    assert desk.play(shell("true")).outcomes == ["rejected"]
-    desk.agent.configure(ignore_hooks=True)
-    assert desk.play(shell("true")).outcomes == ["success"]
-    desk.agent.configure(ignore_hooks=False)
-    (desk.work / ".cursor").symlink_to((desk.work / ".cursor").rename(tmp_path / "linked"))
-    assert desk.play(shell("true")).outcomes == ["success"]
+def test_hooks_can_be_ignored_and_a_linked_project_file_always_is(driver, tmp_path):
+    install(driver.work, preToolUse=[{"command": answering(DENY)}])
+    assert driver.play(shell("true")).outcomes == ["rejected"]
+    driver.agent.configure(ignore_hooks=True)
+    assert driver.play(shell("true")).outcomes == ["success"]
+    driver.agent.configure(ignore_hooks=False)
+    (driver.work / ".cursor").symlink_to((driver.work / ".cursor").rename(tmp_path / "linked"))
+    assert driver.play(shell("true")).outcomes == ["success"]
 
 
 def test_files_load_or_are_dropped_as_by_the_real_loader(captures, tmp_path):

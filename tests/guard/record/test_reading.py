@@ -54,7 +54,9 @@ def test_a_refusal_is_found_by_the_id_in_its_message():
     (refusal,) = cli_json("guard", "log", "--refused")
     assert refusal["id"] in message
     shown = cli("guard", "show", refusal["id"][:8].upper()).stdout
-    assert all(text in shown for text in ("git reset --hard", "block git-discard", "app 3.18.25"))
+    assert "git reset --hard" in shown
+    assert "block git-discard" in shown
+    assert "app 3.18.25" in shown
     assert len(cli_json("guard", "log", "--conversation", "oth")) == 5
     assert cli_json("guard", "log", "--repo", "/srv/example/project") == [refusal]
     assert [each["seq"] for each in cli_json("guard", "log", "--before", 5, "--limit", 2)] == [3, 4]
