@@ -89,7 +89,9 @@ def start_race(
     models, agents = ([given] if isinstance(given, str) else given for given in (models, agents))
     kinds = [*({"model": model} for model in models), *({"agent": agent} for agent in agents)] or [{}]
     if not 2 <= len(kinds) * (n or 1) <= limits.RACERS:
-        raise UsageError(f"A race has 2 to {limits.RACERS} runs.", "Give --model or --agent twice, or -n 3.")
+        from outrider.core.next_steps import MoreRacers, advice
+
+        raise UsageError(f"A race has 2 to {limits.RACERS} runs.", advice("Give ", MoreRacers(), "."))
     line, entries = client.line, kinds * (n or 1)
     env = line.chosen_env if env is None else env
     sent: list[dict[str, Any]] = [messages.letter(task, (), env, line.caller, False) for _ in entries]

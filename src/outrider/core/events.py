@@ -56,6 +56,7 @@ class Decision(Event, tag="decision"):
     verdict: str
     rule: str | None
     text: str | None = None  # The call, and why.
+    reason: str | None = None  # The why alone.
 
 
 class Todo(Struct, frozen=True):
@@ -73,7 +74,7 @@ class Lifecycle(Event, tag="lifecycle"):
     todos: list[Todo] | None = None
     merge: bool = False
     advice: Advice | None = None  # A note's `text` or an ending's `error`, if it names a next step.
-    approval: bool = False  # The question asks a person to let a held call through.
+    hold: bool = False  # The question is about a held call, which also has a decision event.
 
 
 def kind_of(event: Struct) -> str:

@@ -47,6 +47,10 @@ class Command(Step, frozen=True, tag="command"):
         typed = command(self.name, self.session, *map(_flag, self.switches))
         return f"`{typed}`" if self.ticked else typed
 
+    def adding(self, *switches: str) -> "Command":
+        """Return the same command with more options turned on."""
+        return msgspec.structs.replace(self, switches=(*self.switches, *switches))
+
 
 class SessionList(Step, frozen=True, tag="session_list"):
     """A look at the list of sessions, because none has the name that was given."""

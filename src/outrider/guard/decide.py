@@ -208,6 +208,7 @@ class JudgedCall:
                 "verdict": verdict.action,
                 "rule": verdict.rule or (lifted and lifted.rule),
                 "text": " - ".join(filter(None, (one_line(title, 200), why))),
+                "reason": why,
                 "changes": self.entry.tool in ("Shell", "Write", "Delete", "Move"),
                 "passes": not verdict.stops or bool(self.handed_on),
                 "problems": verdict.problems,

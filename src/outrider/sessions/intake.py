@@ -21,6 +21,9 @@ from outrider.core.errors import (
     Unsupported,
     UsageError,
 )
+from outrider.core.next_steps import (
+    Note,
+)
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Env, Message, RunLocation, Runtime
 from outrider.core.wording import command, duration, one_line
@@ -116,7 +119,7 @@ class Intake:
                 return run, _delivery(run, [])
             if steered := self._steered_before(session, letter):
                 return steered, "steered"
-            notes = []
+            notes: list[Note] = []
             if letter.when == "steer" and (queue := self._supervisor.queue(session)):
                 try:
                     return await asyncio.shield(self._steer(queue[0], letter, options)), "steered"
@@ -208,7 +211,7 @@ class Intake:
         session: SessionRow,
         letter: SendRequest,
         given: Options,
-        notes: list[str],
+        notes: list[Note],
         draft: NewSession | None,
     ) -> RunRow:
         """Accept a message. If a stop or a limit cuts that short, its run is stored as stopped, and never begins."""
@@ -233,7 +236,7 @@ class Intake:
         session: SessionRow,
         letter: SendRequest,
         given: Options,
-        notes: list[str],
+        notes: list[Note],
         draft: NewSession | None,
     ) -> RunRow:
         supervisor, env = self._supervisor, letter.env
@@ -247,7 +250,7 @@ class Intake:
         try:
             notes = notes + await supervisor.guard.admit(task, env)
             prepared = await runtime.prepare(task, session.conversation, env)
-            run.prepared, run.notes = prepared.details, notes + prepared.notes
+            run.prepared, run.notes = prepared.details, [*notes, *prepared.notes]
             run.notes += _lower_limits(options)
             self._tell_withheld(session, run, prepared.withheld)
             keeping = asyncio.create_task(asyncio.to_thread(keep_message, task.folder, letter.message))

@@ -4,6 +4,10 @@ import os
 
 from outrider.core import limits
 from outrider.core.errors import RepositoryError, UnknownSession, UsageError
+from outrider.core.next_steps import (
+    SessionList,
+    advice,
+)
 from outrider.core.repository_urls import FORGES, looks_like_address
 from outrider.core.runtime import RunLocation
 from outrider.core.wording import nearest, one_line
@@ -36,7 +40,8 @@ def find_session(store: Store, name: str) -> tuple[SessionRow, RunRow | None]:
         raise UnknownSession(f"Several sessions start with {name!r}: {titles}.", "Give more of the title.")
     known = (session.title for session in store.recent_sessions({}, 0, _SUGGESTED_FROM))
     raise UnknownSession(
-        f"There is no session {one_line(name, 100)!r}.", f"{nearest(name, known)}`outrider list` shows them."
+        f"There is no session {one_line(name, 100)!r}.",
+        advice(nearest(name, known), SessionList(one_line(name, 100)), " shows them."),
     )
 
 

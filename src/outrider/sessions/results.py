@@ -5,6 +5,9 @@ from itertools import zip_longest
 
 from outrider.core import states
 from outrider.core.events import Usage
+from outrider.core.next_steps import (
+    advice_in,
+)
 from outrider.sessions.checks import edited_tests
 from outrider.sessions.store.rows import ChangedFile, Check, Progress, RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
@@ -34,6 +37,7 @@ def report(
         progress, files = supervisor.store.progress(run.number), run.files
     now, options = time.time(), run.options if run else session.options
     usage = run.usage if run else Usage()
+    waiting_notes = run.notes if run else []
     return {
         "session": session.title,
         "run": run and run.id,
@@ -83,7 +87,8 @@ def report(
             for name, call in progress.calls.items()
         ],
         "recent": progress.recent,
-        "notes": progress.notes + (run.notes if run else []),
+        "notes": progress.notes + [str(note) for note in waiting_notes],
+        "advice": progress.advice + advice_in(waiting_notes),
         "unrecognised": progress.unrecognised,
     }
 

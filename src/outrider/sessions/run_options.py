@@ -4,6 +4,10 @@ from msgspec import structs
 
 from outrider.core.capabilities import Feature, capabilities_of
 from outrider.core.errors import Unsupported, UsageError
+from outrider.core.next_steps import (
+    Option,
+    advice,
+)
 from outrider.core.options import Options
 from outrider.core.runtime import Env
 from outrider.host import trust
@@ -24,7 +28,10 @@ def resolve(home: Home, settings: Settings, session: SessionRow, given: Options,
     if options.mode == "plan" or not options.checks:
         return structs.replace(options, checks=None)
     if not checkout:
-        raise Unsupported("Checks run on this machine, so they need a checkout.", "Pass one as --repo.")
+        raise Unsupported(
+            "Checks run on this machine, so they need a checkout.",
+            advice("Pass one as ", Option("repo"), "."),
+        )
     if chosen.checks is None:
         trust.require_checks(home, checkout)
     if not options.writes_here:
@@ -56,5 +63,5 @@ def require(options: Options, needs: dict[Feature, bool]) -> None:
         if needed and feature not in capabilities_of(options.runtime).features:
             raise Unsupported(
                 f"The {options.runtime} runtime cannot {feature.value}.",
-                "Leave that out, or choose another --runtime.",
+                advice("Leave that out, or choose another ", Option("runtime"), "."),
             )

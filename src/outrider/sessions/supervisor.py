@@ -12,8 +12,12 @@ from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import CheckoutBusy
 from outrider.core.events import Event, Lifecycle
+from outrider.core.next_steps import (
+    Command,
+    Option,
+    advice,
+)
 from outrider.core.runtime import Env, RunSpec, Runtime
-from outrider.core.wording import command
 from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.sessions.run import credentials
@@ -102,7 +106,13 @@ class Supervisor:
             if holder and holder.uid != session.uid:
                 raise CheckoutBusy(
                     f"Session {holder.title!r} is already editing {top}.",
-                    f"Wait for it, stop it with `{command('stop', holder.title)}`, or start runs with --worktree.",
+                    advice(
+                        "Wait for it, stop it with ",
+                        Command("stop", holder.title),
+                        ", or start runs with ",
+                        Option("worktree"),
+                        ".",
+                    ),
                 )
 
     async def wait_for_change(self, session: SessionRow | None, timeout_s: float) -> None:

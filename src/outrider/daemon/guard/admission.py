@@ -6,6 +6,11 @@ from collections.abc import Container
 
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError, Unguarded
+from outrider.core.next_steps import (
+    Note,
+    Option,
+    advice,
+)
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import Env, RunSpec
 from outrider.core.wording import command
@@ -22,15 +27,18 @@ from outrider.host.git import Git
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
 
-_SHORT_WAIT = (
+_SHORT_WAIT = advice(
     "This project has a hooks.json of its own, so a call waits for you for only 35 s; once you have approved it,"
-    " it passes on a retry. With --worktree it waits for nearly an hour."
+    " it passes on a retry. With ",
+    Option("worktree"),
+    " it waits for nearly an hour.",
 )
 
 
-def admit(home: Home, task: RunSpec, env: Env, orders: RunContext) -> list[str]:
+def admit(home: Home, task: RunSpec, env: Env, orders: RunContext) -> list[Note]:
     """Write the run's orders, or raise if it would go unguarded."""
-    options, notes = task.options, []
+    options = task.options
+    notes: list[Note] = []
     orders.user_home = home_of(env) if capabilities_of(options.runtime).works_here else orders.user_home
     orders.secret_prints = prints_of(secrets_in(env), orders.run)
     if options.policy_ref:
@@ -127,7 +135,13 @@ def _unguarded(task: RunSpec, obstacle: str) -> Unguarded:
     )
     return Unguarded(
         f"This run would go unguarded. {obstacle}",
-        f"Run `{install}`, or pass --worktree for a checkout of ours, or --unguarded to only observe its calls.",
+        advice(
+            f"Run `{install}`, or ",
+            Option("worktree", verb="pass"),
+            " for a checkout of ours",
+            Option("unguarded", aside=", or {} to only observe its calls"),
+            ".",
+        ),
     )
 
 

@@ -31,7 +31,8 @@ class DecisionDeduper:
         for key in (said["call_id"], said["call"]):
             self._met.setdefault(key, set()).add(said["verdict"])
         if is_news and not (said["verdict"] == "allow" and unguarded):
-            self.decide(Decision(said["id"], said["verdict"], said["rule"] or None, said["text"]))
+            reason = said.get("reason") or None
+            self.decide(Decision(said["id"], said["verdict"], said["rule"] or None, said["text"], reason))
         for problem in said["problems"]:
             self.remark(f"The guard's policy has a fault. {problem}")
 

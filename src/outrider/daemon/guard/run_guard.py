@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from outrider.core.events import Event, Item, ToolUse
+from outrider.core.next_steps import (
+    Note,
+)
 from outrider.core.options import Options
 from outrider.core.runtime import Env, RunSpec
 from outrider.daemon.guard.run_monitor import RunMonitor, has_orders, orders_for
@@ -18,13 +21,13 @@ class DaemonRunGuard:
         self._daemon = daemon
         self._watches: dict[str, RunMonitor] = {}
 
-    async def admit(self, task: RunSpec, env: Env) -> list[str]:
+    async def admit(self, task: RunSpec, env: Env) -> list[Note]:
         notes = await asyncio.to_thread(self._give_orders, task, env) if has_orders(task) else []
         if task.options.model is None:
             return notes
         return notes + self._model_notes(task.options, env)
 
-    def _give_orders(self, task: RunSpec, env: Env) -> list[str]:
+    def _give_orders(self, task: RunSpec, env: Env) -> list[Note]:
         from outrider.daemon.guard.admission import admit
 
         return admit(self._daemon.home, task, env, orders_for(task))

@@ -20,6 +20,11 @@ from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, Unguarded
 from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResult, ToolUse, note
+from outrider.core.next_steps import (
+    Option,
+    advice,
+    explained,
+)
 from outrider.core.runtime import RunSpec
 from outrider.core.wording import one_line
 from outrider.daemon.guard.decisions import DecisionDeduper
@@ -275,9 +280,12 @@ class RunMonitor:
         self.breach = Unguarded(
             f'The agent ran "{call.tool} {one_line(call.title, 200)}" with no hook of the guard seen to allow it,'
             " so the run was stopped.",
-            "Check the work tree, and run `outrider doctor`. With --unguarded, calls are only observed.",
+            advice(
+                "Check the work tree, and run `outrider doctor`.",
+                Option("unguarded", aside=" With {}, calls are only observed."),
+            ),
         )
-        self.live.stop(Stop(states.FAILED, str(self.breach)))
+        self.live.stop(Stop(states.FAILED, str(self.breach), explained(self.breach)))
         self._tell()
 
     def catch_up(self) -> None:
@@ -361,8 +369,9 @@ class RunMonitor:
         while self._unjudged and time.monotonic() < pause:
             case, afresh = await self.guard.look_back(self, self._unjudged.popleft(), afresh=afresh), False
             if case and (verdict := case.verdict):
-                text = f"{one_line(case.title, 200)} - {verdict.reason} {case.remark}"
-                self._tally.decide(Decision(case.id, verdict.action, verdict.rule, text))
+                reason = f"{verdict.reason} {case.remark}"
+                text = f"{one_line(case.title, 200)} - {reason}"
+                self._tally.decide(Decision(case.id, verdict.action, verdict.rule, text, reason))
                 if verdict.stops:
                     self._tally.remark(_FLAGGED)
 

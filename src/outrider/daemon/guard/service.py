@@ -162,7 +162,9 @@ class Guard:
         with suppress(OutriderError, sqlite3.Error, Stopped):
             if not (text := await wanted()):
                 return
-            asking = asyncio.create_task(live.ask(Question(name, text, _CHOICES, approval=True)))
+            asking = asyncio.create_task(
+                live.ask(Question(name, text, _CHOICES, approval=True), is_hold=True)
+            )
             try:
                 while not asking.done() and await wanted():
                     await asyncio.wait([asking], timeout=_LOOK_S)

@@ -8,6 +8,13 @@ from msgspec import structs
 
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError
+from outrider.core.next_steps import (
+    Note,
+    Option,
+    advice,
+    advice_in,
+    explained,
+)
 from outrider.core.options import choice
 from outrider.core.wording import duration
 from outrider.daemon.app import RequestContext
@@ -25,11 +32,13 @@ async def listing(call: RequestContext, runtime: str | None = None, refresh: boo
     sources = [source_of(runtime)] if runtime else [CLI, API] if key_in(env) else [CLI]
     asked = (models.listing(source, env, afresh=refresh) for source in sources)
     rows: list[dict[str, Any]] = []
-    notes, errors = [], []
+    notes: list[Note] = []
+    errors = []
     for source, answer in zip(sources, await asyncio.gather(*asked, return_exceptions=True), strict=True):
         if isinstance(answer, OutriderError):
             errors.append(answer)
-            notes.append(f"There is no list from {_NAMES[source]}. {answer}")
+            missing = f"There is no list from {_NAMES[source]}. "
+            notes.append(advice(missing, explained(answer) or str(answer)))
         elif isinstance(answer, BaseException):
             raise answer
         else:
@@ -37,7 +46,8 @@ async def listing(call: RequestContext, runtime: str | None = None, refresh: boo
             rows += (structs.asdict(model) | {"runtimes": runtimes} for model in answer.models)
             if answer.stale:
                 age = duration(max(time.time() - answer.fetched, 0))
-                notes.append(f"The list from {_NAMES[source]} is {age} old; --refresh waits for a new one.")
+                refresh_step = Option("refresh", aside="; {} waits for a new one")
+                notes.append(advice(f"The list from {_NAMES[source]} is {age} old", refresh_step, "."))
     if not rows:
         raise errors[-1]
-    return {"models": rows, "notes": notes}
+    return {"models": rows, "notes": [str(note) for note in notes], "advice": advice_in(notes)}

@@ -9,7 +9,7 @@ import jinja2
 from outrider.core import states, summaries, wording
 from outrider.core.capabilities import RUNTIMES, capabilities_of
 from outrider.frontends.cli.output import inert
-from outrider.frontends.console import markup
+from outrider.frontends.console import markup, next_steps
 
 _CLONE = re.compile(r"/pipeline/[0-9a-f]{12}/clones/")
 
@@ -55,6 +55,7 @@ _templates.filters.update(
     compact=_compact,
     count=wording.count,
     duration=wording.duration,
+    for_console=next_steps.for_console,
     line=wording.one_line,
     place=place,
     from_home=_from_home,

@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from outrider.client.messages import too_long
 from outrider.core.errors import OutriderError, UsageError
 from outrider.core.options import convert
+from outrider.frontends.console import next_steps
 from outrider.frontends.console.auth import PROTOCOL
 from outrider.frontends.console.context import DESK, ConsoleContext
 
@@ -30,7 +31,7 @@ def html(text: str) -> web.Response:
 
 
 def problem(error: OutriderError) -> Message:
-    return {"cause": error.cause, "cure": error.cure}
+    return {"cause": error.cause, "cure": next_steps.cure_of(error)}
 
 
 def view(draw: Callable[[ConsoleContext, web.Request], Awaitable[str]]) -> Handler:

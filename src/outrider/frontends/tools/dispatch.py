@@ -6,13 +6,17 @@ from typing import Any
 
 from outrider.core import errors, states
 from outrider.core.errors import OutriderError, UsageError
+from outrider.core.next_steps import (
+    SessionList,
+)
 from outrider.core.wording import one_line
 from outrider.frontends.tools import read_tools, wait
 from outrider.frontends.tools.catalogue import TOOLS
-from outrider.frontends.tools.replies.text import REPLY_BYTES, call_of, clipped, for_tools, size
+from outrider.frontends.tools.replies import next_steps
+from outrider.frontends.tools.replies.text import REPLY_BYTES, call_of, clipped, size
 from outrider.frontends.tools.tool import Caller, Reply, Tool, find
 
-# The daemon's cures name commands; a model has tools.
+# For these errors a model has other ways on than a person has.
 _CURES = {
     errors.TitleTaken: "Choose another title, or continue that session with cursor_send_message.",
     errors.CheckoutBusy: "Use cursor_wait or cursor_stop on that one. A new session with worktree=true, or a"
@@ -73,13 +77,21 @@ async def _answer(caller: Caller, tool: Tool, given: dict[str, Any]) -> Reply:
         try:
             return await finished(caller, await tool.act(caller, **given))
         except errors.UnknownSession as error:
-            cause = error.cause.replace("There is no session", "no session named")
+            cause = _unknown_session(error)
             text = f"{cause}\n\n{(await read_tools.sessions(caller, given.get('scope', 'session'))).text}"
     except OutriderError as error:
-        cure = _CURES.get(type(error)) or for_tools(error.cure)
+        cure = _CURES.get(type(error)) or next_steps.cure_of(error)
         cause = clipped(error.cause, REPLY_BYTES // 2)
         text = f"{tool.refusal}{cause}{' ' * (cause[-1:] != chr(10))}{cure}".rstrip()
     return Reply(clipped(text, REPLY_BYTES), refused=True)
+
+
+def _unknown_session(error: errors.UnknownSession) -> str:
+    """Say that a session is missing in the words that ghost_cursor's callers know."""
+    for step in error.steps:
+        if isinstance(step, SessionList):
+            return f"no session named {step.missing!r}."
+    return error.cause
 
 
 async def _collect(who: str | None, timeout_s: float) -> Reply:

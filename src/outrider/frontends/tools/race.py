@@ -23,7 +23,7 @@ async def race(caller: Caller, task: str, repo: str = "", models: Sequence[str] 
         lines(
             f"racing {len(started)} runs in background:",
             listing([f"{result.run}  {result.session}" for result in started], 4000),
-            sections.notes(list(dict.fromkeys(note for result in started for note in result.notes))),
+            sections.notes(*started),
             f"compare them: {call_of('wait', sessions=[result.run for result in started], compare=True)}",
         )
     )

@@ -84,7 +84,7 @@ async def diff(
     if not files:
         where = f" under {one_line(path, 200)!r}" if path else ""
         return Reply(
-            lines(f"no files were changed{where}.", sections.notes(change.notes), sections.next_step(result))
+            lines(f"no files were changed{where}.", sections.notes(change), sections.next_step(result))
         )
     rows = "".join(part for _, part in files).removesuffix("\n").split("\n")
     if not 0 <= offset < len(rows):
@@ -100,7 +100,7 @@ async def diff(
         lines(
             f"diff of {result.session!r} ({which}), lines {offset}{_DASH}{end - 1} of {len(rows)}:",
             body,
-            sections.notes(change.notes),
+            sections.notes(change),
             more if end < len(rows) else sections.next_step(result),
         )
     )

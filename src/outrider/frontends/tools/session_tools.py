@@ -55,7 +55,7 @@ async def send(
             f"{advice} {call_of('wait', run.session)}",
             "note: interrupted mid-run; its edits so far stay" * (run.delivery == "interrupted"),
             clamp,
-            sections.notes(run.notes),
+            sections.notes(run),
         ),
         started=run,
     )

@@ -45,4 +45,4 @@ async def _move(caller: Caller, method: str, **params: object) -> AttrDict:
 
 def _moved(move: AttrDict) -> str:
     heading = f"{move.action} in {line(move.repo, 300)} ({count(len(move.files), 'file')}):"
-    return lines(heading, sections.file_rows(move.files, 4000), sections.notes(move.notes))
+    return lines(heading, sections.file_rows(move.files, 4000), sections.notes(move))

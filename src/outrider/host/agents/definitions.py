@@ -10,6 +10,10 @@ from msgspec import Struct, structs
 from outrider.core import agent_tools, limits
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import DefinitionError, OutriderError, UsageError
+from outrider.core.next_steps import (
+    Option,
+    advice,
+)
 from outrider.core.options import Definition, Options
 from outrider.core.wording import nearest, one_line
 from outrider.host.agents.file_format import name_of, read_agent
@@ -60,7 +64,7 @@ def find_definition(home: Home, repo: str | None, name: str, runtime: str | None
     ):
         raise UsageError(
             f"{agent.name} is an ACP agent, and the {runtime} runtime would run Cursor in its place.",
-            "Leave out --runtime or --agent.",
+            advice("Leave out ", Option("runtime"), " or ", Option("agent"), "."),
         )
     return agent.usable()
 
@@ -165,7 +169,7 @@ def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | Non
 
 def _bare(error: OutriderError) -> OutriderError:
     """Its traceback would keep the file's whole text in memory."""
-    return type(error)(error.cause, error.cure)
+    return type(error)(error.cause, error.advice)
 
 
 def is_agent_file(name: str) -> bool:
@@ -207,7 +211,10 @@ def _confined(
     if runtime is None and asked.runtime not in (None, most.runtime):
         raise DefinitionError(
             f"{path}: A repository's agent cannot choose the {asked.runtime} runtime.",
-            f"Pass --runtime {asked.runtime} yourself, or copy the file to your own agents folder.",
+            advice(
+                Option("runtime", asked.runtime, verb="Pass"),
+                " yourself, or copy the file to your own agents folder.",
+            ),
         )
     mode = max(str(most.mode), asked.mode or "agent", key=STRICTNESS.index)
     kept = asked.tools and [tool for tool in asked.tools if tool in (most.tools or agent_tools.ALL)]

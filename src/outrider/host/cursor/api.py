@@ -17,6 +17,12 @@ from urllib.request import (
 from outrider.core import json_text, limits
 from outrider.core.errors import NotSignedIn, ServiceError
 from outrider.core.json_text import mapping, string
+from outrider.core.next_steps import (
+    USE_THE_CLI,
+    Note,
+    Option,
+    advice,
+)
 from outrider.core.repository_urls import FORGES
 from outrider.core.runtime import Env
 from outrider.core.version import VERSION
@@ -37,14 +43,16 @@ _CONNECT = (
     f"Connect this repository's forge at cursor.com/dashboard, with access to it. Cursor takes {FORGES}."
 )
 _OTHER_KEY = "Use another kind of key from cursor.com/dashboard: a user's, or a service account's."
-_CURES = {
-    "invalid_model": "Pass --model with an id from `outrider models`.",
-    "invalid_branch_name": "Push the branch, or name another with --branch.",
+_CURES: dict[str, Note] = {
+    "invalid_model": advice(Option("model", verb="Pass"), " with an id from `outrider models`."),
+    "invalid_branch_name": advice(
+        "Push the branch", Option("branch", aside=", or name another with {}"), "."
+    ),
     "repository_access": _CONNECT,
     "integration_not_connected": _CONNECT,
     "usage_limit_exceeded": "Raise the limit at cursor.com/dashboard.",
     "plan_required": "Cloud agents need a paid plan; see cursor.com/dashboard.",
-    "feature_unavailable": "This account lacks that feature; ask a team admin, or use --runtime cli.",
+    "feature_unavailable": advice("This account lacks that feature; ask a team admin, or ", USE_THE_CLI, "."),
     "role_forbidden": "Ask a team admin for a role that may use cloud agents.",
     "key_not_supported": _OTHER_KEY,
     "service_account_required": _OTHER_KEY,
@@ -60,7 +68,7 @@ _TIMEOUT_S = 15
 class Refusal(NamedTuple):
     code: str  # Empty if it was not Cursor that answered.
     cause: str
-    cure: str
+    cure: Note
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -97,13 +105,13 @@ def refusal(status: int, reason: str | None, body: object, request: str | None) 
         f"Cursor answered {f'{status} {code}'.strip()}: {said}{f' (request {request})' if request else ''}."
     )
     if status == 401:
-        cure = KEY_CURE
+        cure: Note = KEY_CURE
     elif status in (408, 429) or status >= 500:
         cure = _CURES.get(code, "Try again later.")
     else:
         cure = _CURES.get(code, "Correct that, and try again." if code else NETWORK_CURE)
     if link := one_line(string(error.get("helpUrl")), 500):
-        cure += f" See {link}"
+        cure = advice(cure, f" See {link}")
     return Refusal(code, cause, cure)
 
 

@@ -13,6 +13,10 @@ from typing import Any
 
 from outrider.core import json_text, limits
 from outrider.core.errors import NotInstalled, NotSignedIn, ServiceError, SettingsError
+from outrider.core.next_steps import (
+    Option,
+    advice,
+)
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.runtime import Env
 from outrider.core.wording import one_line
@@ -26,8 +30,10 @@ ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 SIGN_IN = "Run `outrider login` or `cursor-agent login`, or set CURSOR_API_KEY."
 SIGNED_OUT = "Authentication required"
 _BAD_KEY = "API key is invalid"
-_INSTALL = (
-    "Install it (see cursor.com/cli), name it as `cursor_agent` in config.toml, or use --runtime cloud."
+_INSTALL = advice(
+    "Install it (see cursor.com/cli), name it as `cursor_agent` in config.toml, or ",
+    Option("runtime", "cloud", verb="use"),
+    ".",
 )
 CONFIG_FILE = "cli-config.json"
 _PROBE_LIMIT_S = 60

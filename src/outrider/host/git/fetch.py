@@ -50,7 +50,7 @@ class Remote(NamedTuple):
             return git.run("rev-parse", *refs).decode().split()
         except RepositoryError as error:
             cause = f"The branch {branches[0]} cannot be fetched. {error.cause}"
-            raise RepositoryError(cause, error.cure) from None
+            raise RepositoryError(cause, error.advice) from None
         finally:
             deletions = "".join(f"delete {ref}\n" for ref in refs)
             with stalled_commands.tidying():

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from outrider.core import repository_urls
 from outrider.core.errors import RepositoryError
+from outrider.core.next_steps import (
+    USE_THE_CLI,
+    advice,
+)
 from outrider.core.repository_urls import FORGES, Address
 from outrider.host.git import Git, readable, ssh_aliases
 
@@ -72,12 +76,12 @@ def origin_url(top: str) -> str:
     if not Git(top).ask("config", "remote.origin.url"):
         raise RepositoryError(
             f"{top} has no remote named origin, and Cursor knows a repository by that.",
-            cure=f"Push it to {FORGES} as origin, or use --runtime cli.",
+            cure=advice(f"Push it to {FORGES} as origin, or ", USE_THE_CLI, "."),
         )
     # The address is left out, since a credential can sit in any part of it.
     raise RepositoryError(
         f"The origin of {top} is not a repository on {FORGES}.",
-        cure="Point origin at one (`git remote -v` shows it), or use --runtime cli.",
+        cure=advice("Point origin at one (`git remote -v` shows it), or ", USE_THE_CLI, "."),
     )
 
 

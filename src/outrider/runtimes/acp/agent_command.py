@@ -9,6 +9,7 @@ from msgspec import Struct
 from outrider.core import json_text
 from outrider.core.errors import NotInstalled, SettingsError, Unsupported
 from outrider.core.json_text import mapping
+from outrider.core.next_steps import USE_THE_CLI, advice
 from outrider.core.runtime import Env, RunLocation, RunSpec
 from outrider.host.cursor import cli
 from outrider.host.files import write_whole
@@ -68,7 +69,7 @@ def check_cursor(place: RunLocation, fence: Fence, *, private: bool) -> list[str
     if fence.needed and allowing:
         raise Unsupported(
             f"{allowing} lets Cursor act without asking, which would get round {fence.name}.",
-            "Remove its `allow` rules, or use --runtime cli.",
+            advice("Remove its `allow` rules, or ", USE_THE_CLI, "."),
         )
     notes = {
         _BY_COMMANDS: fence.supervised,

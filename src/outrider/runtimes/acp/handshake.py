@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from outrider.core.errors import ConversationLost, NotInstalled, Unsupported
 from outrider.core.json_text import mapping, mappings, string
+from outrider.core.next_steps import (
+    Note,
+    Option,
+    advice,
+)
 from outrider.core.runtime import Message
 from outrider.core.version import VERSION
 from outrider.core.wording import nearest, one_line
@@ -111,7 +116,9 @@ class Opening:
             await self._set(models, model)
         elif required:
             listed = f"Choose from: {one_line(', '.join(models.values), 1000)}."
-            cure = nearest(model, models.values) + listed if models.values else "Leave --model out."
+            cure: Note = nearest(model, models.values) + listed
+            if not models.values:
+                cure = advice("Leave ", Option("model"), " out.")
             raise Unsupported(f"{self._name} does not offer the model {model!r}.", cure)
 
     def blocks(self, message: Message) -> list[Json]:

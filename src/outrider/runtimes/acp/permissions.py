@@ -3,6 +3,7 @@
 from outrider.core import agent_tools
 from outrider.core.errors import Unsupported
 from outrider.core.events import ToolUse
+from outrider.core.next_steps import USE_THE_CLI, advice
 from outrider.core.options import Options
 from outrider.core.wording import one_line
 
@@ -30,12 +31,12 @@ class Fence:
         if missing := [tool for tool in _NEVER_ASKED if tool not in self._allowed]:
             raise Unsupported(
                 f"ACP agents read files without asking, so a tool list cannot leave out {', '.join(missing)}.",
-                "Add them to the list, or use --runtime cli.",
+                advice("Add them to the list, or ", USE_THE_CLI, "."),
             )
         if cursor and ("edit" in self._allowed) != ("delete" in self._allowed):
             raise Unsupported(
                 "Under ACP, Cursor allows edit and delete together or not at all.",
-                "List both or neither, or use --runtime cli.",
+                advice("List both or neither, or ", USE_THE_CLI, "."),
             )
         if set(agent_tools.READ_ONLY) <= set(self._allowed):
             return []

@@ -9,6 +9,9 @@ from outrider.core import states
 from outrider.core.errors import ConversationLost, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import Usage, note
 from outrider.core.json_text import mapping, string
+from outrider.core.next_steps import (
+    explained,
+)
 from outrider.core.runtime import (
     Conversation,
     Env,
@@ -33,7 +36,7 @@ from outrider.runtimes.acp.handshake import Opening, cannot_reopen
 from outrider.runtimes.acp.permissions import Fence
 from outrider.runtimes.acp.tool_calls import Json
 from outrider.runtimes.acp.turn_events import Turn
-from outrider.runtimes.cli.failures import explain
+from outrider.runtimes.cli.failures import SignedOut, explain
 from outrider.runtimes.cli.probe import Prober, private_config
 from outrider.runtimes.tool_calls import read_usage
 
@@ -156,7 +159,7 @@ class AcpExecution:
         except NotSignedIn as error:
             self._runtime.prober.forget()
             fresh = "worked" not in self._journal.conversation.details
-            if not (self._private and fresh and cli.SIGNED_OUT in error.cause) or self._fence.needed:
+            if not (self._private and fresh and isinstance(error, SignedOut)) or self._fence.needed:
                 raise
         # `status` can say yes where a run says no. No model was called, so trying again is free.
         self._private = False
@@ -282,7 +285,7 @@ class AcpExecution:
 def _failed(error: OutriderError, transient: bool) -> Outcome:
     if isinstance(error, NotSignedIn):
         raise error
-    return Outcome(states.FAILED, str(error), transient)
+    return Outcome(states.FAILED, str(error), transient, advice=explained(error))
 
 
 def _other_agent(task: RunSpec) -> ConversationLost:

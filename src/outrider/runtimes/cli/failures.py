@@ -11,15 +11,24 @@ from outrider.core.errors import (
     SettingsError,
     Untrusted,
 )
+from outrider.core.next_steps import (
+    Note,
+    Option,
+    advice,
+)
 from outrider.core.wording import one_line
 from outrider.host.cursor.cli import ESCAPES, SIGN_IN, SIGNED_OUT
 
 _UPDATE = "Run `cursor-agent update`; if that does not help, update Outrider."
 
 
+class SignedOut(NotSignedIn):
+    """The CLI found no sign-in, as opposed to a key that Cursor refused."""
+
+
 # The first pattern that matches wins.
-_KNOWN: tuple[tuple[str, type[OutriderError], str, str], ...] = (
-    (SIGNED_OUT, NotSignedIn, "Cursor's CLI is signed out, or its sign-in has expired", SIGN_IN),
+_KNOWN: tuple[tuple[str, type[OutriderError], str, Note], ...] = (
+    (SIGNED_OUT, SignedOut, "Cursor's CLI is signed out, or its sign-in has expired", SIGN_IN),
     (
         "API key is invalid",
         NotSignedIn,
@@ -36,13 +45,13 @@ _KNOWN: tuple[tuple[str, type[OutriderError], str, str], ...] = (
         "Cannot use this model|AI Model Not Found",
         ServiceError,
         "Cursor refused the model",
-        "Pass --model with an id from `outrider models`.",
+        advice(Option("model", verb="Pass"), " with an id from `outrider models`."),
     ),
     (
         "ActionRequiredError|not included in your weekly usage|Free plans can only use",
         ServiceError,
         "Your Cursor plan or usage limit stopped the run",
-        "Choose another --model, or raise the limit at cursor.com/dashboard.",
+        advice("Choose another ", Option("model"), ", or raise the limit at cursor.com/dashboard."),
     ),
     (
         r"NonRetriableError|RetriableError: \[invalid_argument\]",
@@ -68,7 +77,7 @@ _KNOWN: tuple[tuple[str, type[OutriderError], str, str], ...] = (
         "(?i)headless.*(disabled|not allowed|turned off)",
         ServiceError,
         "Your team has turned off headless use of the CLI",
-        "Ask a team admin, or use --runtime cloud.",
+        advice("Ask a team admin, or ", Option("runtime", "cloud", verb="use"), "."),
     ),
 )
 
@@ -88,7 +97,8 @@ def explain(output: str, exit_code: int | None) -> tuple[OutriderError, bool]:
             cause = f"The CLI lost its connection to Cursor: {_quote(line)}"
             return ServiceError(cause, "Check the network and any proxy, then send the message again."), True
     cause = f"Cursor's CLI {early_end(lines, exit_code)}"
-    return OutriderError(cause, "Send the message again; --debug shows all that it prints."), bool(exit_code)
+    cure = advice("Send the message again", Option("debug", aside="; {} shows all that it prints"), ".")
+    return OutriderError(cause, cure), bool(exit_code)
 
 
 def early_end(lines: list[str], exit_code: int | None) -> str:

@@ -11,6 +11,11 @@ from msgspec import Struct
 from outrider.core import agent_tools, states
 from outrider.core.errors import ConversationLost, NotInstalled, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import note
+from outrider.core.next_steps import (
+    Option,
+    advice,
+    explained,
+)
 from outrider.core.redaction import REDACTED as MASK
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import (
@@ -37,9 +42,10 @@ from outrider.runtimes.cli.keeper_client import Exit, KeeperClient
 from outrider.runtimes.cli.probe import Prober, private_config
 from outrider.runtimes.cli.stream_parser import Position, StreamParser
 
-_OWN_CONFIG = (
-    "Cursor's sign-in does not work from a private config folder here, so this session uses your own;"
-    " a --model becomes your default there."
+_OWN_CONFIG = advice(
+    "Cursor's sign-in does not work from a private config folder here, so this session uses your own; a ",
+    Option("model"),
+    " becomes your default there.",
 )
 _NEW_CHAT = "The earlier run ended before Cursor saved a chat, so this message starts the conversation."
 _DISK_FULL = "room on the disk, which is full; the agent is paused until then"
@@ -93,7 +99,7 @@ class CliExecution:
         if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
             # `status` can say yes where a run says no. No model was called, so trying again is free.
-            if launch.private and not launch.resume and cli.SIGNED_OUT in error.cause:
+            if launch.private and not launch.resume and isinstance(error, failures.SignedOut):
                 outcome, _ = await self._play(await self._intend(private=False))
         return outcome
 
@@ -134,6 +140,7 @@ class CliExecution:
             status,
             str(error) if error else None,
             transient,
+            advice=explained(error),
             usage=position.usage,
             closing=record.closing if record else None,
             ended=record.ended if record else None,

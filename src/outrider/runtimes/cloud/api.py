@@ -14,6 +14,10 @@ import msgspec
 from outrider.core import json_text, limits
 from outrider.core.errors import ServiceError
 from outrider.core.json_text import mappings, number, string
+from outrider.core.next_steps import (
+    Note,
+    advice,
+)
 from outrider.core.runtime import Journal, Stopped
 from outrider.host.cursor import api
 from outrider.host.network import Route
@@ -38,12 +42,16 @@ GARBLED = "garbled"  # Our own code, for a reply that cannot be Cursor's.
 class Failure(ServiceError):
     """`status` is 0 when no usable reply came. `doubtful`: the service may have acted all the same."""
 
-    def __init__(self, cause: str, cure: str, *, status: int = 0, code: str = "", doubtful: bool) -> None:
+    def __init__(self, cause: str, cure: Note, *, status: int = 0, code: str = "", doubtful: bool) -> None:
         super().__init__(cause, cure)
         self.status = status
         self.code = code
         self.doubtful = doubtful
         self.retry_after_s = 0
+
+    def add_to_cure(self, sentence: str) -> None:
+        self.advice = advice(self.advice, " ", sentence)
+        self.cure = str(self.advice)
 
     @property
     def passing(self) -> bool:

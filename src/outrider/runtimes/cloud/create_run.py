@@ -135,7 +135,7 @@ class Starter:
                 outage = self._service_is_known and failure.passing and failure.code != GARBLED
                 if failure.final or failures >= (_PATIENT_TRIES if outage else _TRIES):
                     if self._doubtful:
-                        failure.cure += " The message may have arrived: look at cursor.com/agents first."
+                        failure.add_to_cure("The message may have arrived: look at cursor.com/agents first.")
                     raise
                 await self._pause(failure, failures)
 

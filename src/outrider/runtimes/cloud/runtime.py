@@ -14,6 +14,11 @@ from outrider.core import states
 from outrider.core.errors import ConversationLost, RepositoryError, ServiceError, Unsupported
 from outrider.core.events import Prompt, Usage
 from outrider.core.json_text import mapping, mappings, string
+from outrider.core.next_steps import (
+    USE_THE_CLI,
+    Option,
+    advice,
+)
 from outrider.core.runtime import (
     Conversation,
     Env,
@@ -140,7 +145,7 @@ class CloudExecution:
                 await journal.save(launch, structs.replace(known, details=known.details | {"run": successor}))
         except Failure as failure:
             cause = f"The run can no longer be followed, and may go on at {journal.conversation.url}."
-            raise ServiceError(f"{cause} {failure.cause}", failure.cure) from None
+            raise ServiceError(f"{cause} {failure.cause}", failure.advice) from None
         outcome = _outcome(run, await _usage(api, launch.agent, position))
         # Somebody else's message is not ours to send again, and a run that we could not see may have done work.
         repeatable = not (self.adopted or position.lacking or position.earlier)
@@ -236,7 +241,12 @@ def _repository(task: RunSpec) -> tuple[dict[str, str], list[str]]:
     if not place.in_git:
         raise RepositoryError(
             f"{place.repo} is not a git repository, so a cloud agent has nothing to clone.",
-            "Pass --repo with a checkout or a repository's address, or use --runtime cli.",
+            advice(
+                Option("repo", verb="Pass"),
+                " with a checkout or a repository's address, or ",
+                USE_THE_CLI,
+                ".",
+            ),
         )
     if branch:
         return {"url": origin_url(place.repo), "startingRef": pushed_branch(place.repo, branch)}, []

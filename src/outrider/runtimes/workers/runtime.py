@@ -11,6 +11,12 @@ from msgspec import structs
 from outrider.core import states
 from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
+from outrider.core.next_steps import (
+    USE_THE_CLI,
+    Option,
+    advice,
+    explained,
+)
 from outrider.core.runtime import Conversation, Env, Journal, Outcome, Prepared, RunSpec, Stopped
 from outrider.core.wording import command, one_line
 from outrider.host import trust
@@ -33,9 +39,11 @@ _KEY_CHECK_S = 5
 _REFUSED = (400, 403, 404, 409)
 _NOT_ENTITLED = ("feature_unavailable", "role_forbidden", "forbidden", "")
 _WRONG_KIND_OF_KEY = ("key_not_supported", "user_required")
-_MATCH = (
+_MATCH = advice(
     "The key's account, the worker's name and the repository must all match, and no other worker may serve"
-    " this checkout. Check cursor.com/agents, or use --runtime cli."
+    " this checkout. Check cursor.com/agents, or ",
+    USE_THE_CLI,
+    ".",
 )
 _SHARED = "The worker was busy and so was not restarted: commands have the environment of an earlier caller."
 
@@ -64,7 +72,7 @@ class LocalRuntime(CloudRuntime):
         if not task.place.in_git:
             raise RepositoryError(
                 f"{tree} is not a git repository, and a worker is known to Cursor by its origin.",
-                "Pass --repo with a checkout, or use --runtime cli.",
+                advice(Option("repo", verb="Pass"), " with a checkout, or ", USE_THE_CLI, "."),
             )
         repository = {"url": origin_url(tree)}
         with suppress(RepositoryError):  # Nothing is cloned, so the branch need not have been pushed.
@@ -99,13 +107,15 @@ class LocalExecution(CloudExecution):
         if outcome.status == states.COMPLETED or self._journal.stopping.is_set():
             return outcome
         if self._lost:
-            error = f"The worker {self._name} {self._fate()} during the run. {self._see_log}"
-            error += " Send a message to carry on with a new worker."
+            cause = f"The worker {self._name} {self._fate()} during the run. {self._see_log}"
+            error = WorkerError(cause, "Send a message to carry on with a new worker.")
         elif self._unrouted:
-            error = f"Cursor never routed the run to the worker {self._name}. {_MATCH}"
+            error = WorkerError(f"Cursor never routed the run to the worker {self._name}.", _MATCH)
         else:
             return outcome
-        return structs.replace(outcome, status=states.FAILED, error=error, transient=False)
+        return structs.replace(
+            outcome, status=states.FAILED, error=str(error), advice=explained(error), transient=False
+        )
 
     async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
         known = self._journal.conversation
@@ -199,7 +209,13 @@ class LocalExecution(CloudExecution):
         if failure.status == 403 and failure.code in _NOT_ENTITLED:
             return WorkerError(
                 f"This account may not run agents on self-hosted workers (My Machines). {failure.cause}",
-                "Ask a team admin to allow them, or use --runtime cli or --runtime cloud.",
+                advice(
+                    "Ask a team admin to allow them, or ",
+                    USE_THE_CLI,
+                    " or ",
+                    Option("runtime", "cloud"),
+                    ".",
+                ),
             )
         if failure.status in (400, 404, 409) and re.search("(?i)worker|machine", failure.cause):
             return WorkerError(

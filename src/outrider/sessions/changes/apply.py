@@ -6,6 +6,10 @@ from typing import NamedTuple
 from msgspec import structs
 
 from outrider.core.errors import RepositoryError, Unsupported
+from outrider.core.next_steps import (
+    Command,
+    advice,
+)
 from outrider.core.wording import command, one_line
 from outrider.host.apply.change_plan import Plan, Result
 from outrider.host.git import readable, top_level
@@ -96,7 +100,7 @@ def _source(supervisor: Supervisor, session: SessionRow, runs: list[RunRow], req
     if not session.options.worktree and any(run.options.writes_here for run in runs):
         raise Unsupported(
             f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
-            "To take its change back, or restore it, use `outrider undo SESSION`.",
+            advice("To take its change back, or restore it, use ", Command("undo", session.title), "."),
         )
     raise Unsupported(
         f"{session.title!r} has no worktree, and pushed no branch.", "There is nothing to apply."
@@ -147,9 +151,9 @@ def _plan_apply(
 
     not_wanted = {path: change for path, change in offered.items() if path not in wanted}
     notes = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
-    again = ["apply", session.title, *_flags(terms, request)]
-    way_past = transaction.way_past_conflict(command("diff", session.title, "--all"), *again)
-    return Planned("applied", session, last_run, notes, way_past)
+    again = Command("apply", session.title, _switches(terms, request), ticked=False)
+    cure = transaction.conflict_cure(Command("diff", session.title, ("all",)), again)
+    return Planned("applied", session, last_run, notes, cure)
 
 
 def _merge_all(plan: Plan, wanted: dict[bytes, Change], taken: dict[bytes, Taken]) -> dict[bytes, Taken]:
@@ -201,9 +205,9 @@ def _left_behind(
     return notes
 
 
-def _flags(terms: ChangeRequest, request: Request) -> list[str]:
-    chosen = {"--all": terms.everything, "--ignored": request.ignored}
-    return [flag for flag, is_chosen in chosen.items() if is_chosen]
+def _switches(terms: ChangeRequest, request: Request) -> tuple[str, ...]:
+    chosen = {"all": terms.everything, "ignored": request.ignored}
+    return tuple(name for name, is_chosen in chosen.items() if is_chosen)
 
 
 def _plan_unapply(session: SessionRow, last_run: RunRow | None, plan: Plan) -> Planned:
@@ -217,7 +221,6 @@ def _plan_unapply(session: SessionRow, last_run: RunRow | None, plan: Plan) -> P
         if back and last.commit:
             notes.append(f"Its commit {last.commit[:12]} stays. Your files now differ from it.")
     plan.merge(back, exact=True)
-    way_past = transaction.way_past_conflict(
-        command("diff", session.title, "--all"), "unapply", session.title
-    )
-    return Planned("unapplied", structs.replace(session, applies=applies), last_run, notes, way_past)
+    again = Command("unapply", session.title, ticked=False)
+    cure = transaction.conflict_cure(Command("diff", session.title, ("all",)), again)
+    return Planned("unapplied", structs.replace(session, applies=applies), last_run, notes, cure)

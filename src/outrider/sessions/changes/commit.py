@@ -6,7 +6,12 @@ from msgspec import structs
 
 from outrider.core import states
 from outrider.core.errors import Conflict, NeedsConfirmation, RepositoryError
-from outrider.core.wording import command, one_line
+from outrider.core.next_steps import (
+    Command,
+    Option,
+    advice,
+)
+from outrider.core.wording import one_line
 from outrider.host.apply.change_plan import Plan, planning
 from outrider.host.git import Git, readable
 from outrider.host.git.partial_commit import CommitRefused, commit_files
@@ -32,8 +37,12 @@ def vouch(
         return [f"Its checks did not pass on these files: {doubt}."]
     raise NeedsConfirmation(
         f"Nothing was changed: {session.title!r} is not committed, because {doubt}.",
-        f"Send the agent a message, which runs the checks again; apply it without --commit; or commit it all the"
-        f" same with: {command('apply', session.title, '--commit', '--force')}",
+        advice(
+            "Send the agent a message, which runs the checks again; apply it without ",
+            Option("commit"),
+            "; or commit it all the same with: ",
+            Command("apply", session.title, ("commit", "force"), ticked=False),
+        ),
     )
 
 
@@ -75,7 +84,9 @@ def require_no_own_edits(plan: Plan, session: SessionRow, about_to_apply: Collec
     if own := [readable(path) for path in sorted(dirty) if is_own(path)]:
         raise Conflict(
             f"Nothing was changed: the commit would take in your own edits to {one_line(', '.join(own), 500)}.",
-            "Commit those first, or apply without --commit and make the commit yourself.",
+            advice(
+                "Commit those first, or apply without ", Option("commit"), " and make the commit yourself."
+            ),
         )
 
 
@@ -120,7 +131,12 @@ def _commit(
         elif not rows or any(plan.current(path) != row.after for path, row in rows.items()):
             raise RepositoryError(
                 f"No commit was made: your tree has no uncommitted change from {session.title!r}.",
-                f"`{command('diff', session.title, '--all')}` shows its change, and --all applies that again.",
+                advice(
+                    Command("diff", session.title, ("all",)),
+                    " shows its change",
+                    Option("all", aside=", and {} applies that again"),
+                    ".",
+                ),
             )
     in_head = _in_head(snapshots, rows)
     outside = [readable(path) for path, row in rows.items() if row.after and not in_head[path]]

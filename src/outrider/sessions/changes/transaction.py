@@ -6,7 +6,7 @@ A move has an id from its caller, so that asking again after a restart does not 
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,14 @@ from msgspec import structs
 
 from outrider.core.errors import Conflict, OutriderError, SessionBusy
 from outrider.core.events import Lifecycle
-from outrider.core.wording import command, one_line
+from outrider.core.next_steps import (
+    Advice,
+    Command,
+    Note,
+    advice,
+    advice_in,
+)
+from outrider.core.wording import one_line
 from outrider.host.apply.atomic_write import BeingEdited, Staged
 from outrider.host.apply.change_plan import Plan, planning
 from outrider.host.files import read_if_there, write_whole
@@ -48,14 +55,14 @@ class Planned(NamedTuple):
     action: str
     session: SessionRow  # As it is once the move is made.
     run: RunRow | None  # The one among whose events it is told.
-    notes: list[str]
-    way_past_conflict: str
+    notes: Sequence[Note]
+    conflict_cure: Advice
 
 
 def idle(supervisor: Supervisor, uid: str) -> SessionRow:
     session, _ = find_session(supervisor.store, uid)
     if supervisor.queue(session):
-        cure = f"Wait for it, or stop it with: {command('stop', session.title)}"
+        cure = advice("Wait for it, or stop it with: ", Command("stop", session.title, ticked=False))
         raise SessionBusy(f"{session.title!r} has a live run.", cure)
     return session
 
@@ -65,10 +72,12 @@ def repeated(session: SessionRow, terms: ChangeRequest) -> ChangeOperation | Non
     return session.last_move if session.last_move and session.last_move.id == terms.id else None
 
 
-def way_past_conflict(showing: str, *again: str) -> str:
-    return (
-        f"`{showing}` shows the agent's side. Edit those places as you want them,"
-        f" then keep them and take the rest with: {command(*again, '--keep-mine')}"
+def conflict_cure(show_diff: Command, again: Command) -> Advice:
+    """Say how to get past a conflict. `again` repeats the request that met it."""
+    return advice(
+        show_diff,
+        " shows the agent's side. Edit those places as you want them, then keep them and take the rest with: ",
+        again.adding("keep_mine"),
     )
 
 
@@ -133,7 +142,7 @@ def _stage(
         notes = planned.notes
         if plan.conflicts:
             if not terms.keep_mine:
-                raise Conflict(plan.conflict(), planned.way_past_conflict)
+                raise Conflict(plan.conflict(), planned.conflict_cure)
             kept = one_line(", ".join(map(readable, plan.conflicts)), 500)
             notes = [*notes, f"Your side of the conflict stays in: {kept}"]
         staged, moved = plan.stage()
@@ -143,7 +152,12 @@ def _stage(
         write_whole(f"{folder}/{_SESSION_BEFORE}", msgspec.json.encode(session))
     is_of_run = planned.action in ("undone", "redone")
     run = planned.run.id if planned.run and is_of_run else None
-    return staged, planned, ChangeOperation(terms.id, planned.action, top, files, run, notes)
+    texts = [str(note) for note in notes]
+    return (
+        staged,
+        planned,
+        ChangeOperation(terms.id, planned.action, top, files, run, texts, advice=advice_in(notes)),
+    )
 
 
 async def _write(supervisor: Supervisor, staged: Staged, before: SessionRow, after: SessionRow) -> None:

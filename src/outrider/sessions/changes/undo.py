@@ -9,6 +9,12 @@ from msgspec import structs
 
 from outrider.core.diff.unified import fingerprint, wording_fingerprint
 from outrider.core.errors import NeedsConfirmation, Unsupported
+from outrider.core.next_steps import (
+    Command,
+    Note,
+    Option,
+    advice,
+)
 from outrider.core.wording import command, one_line
 from outrider.host.apply.change_plan import Plan
 from outrider.host.git import readable
@@ -73,21 +79,26 @@ class _Undoing:
         if self._terms.everything:
             done -= set(self._session.partly_undone)
         standing = [run for run in self._runs if run.id not in done]
+        notes: list[Note] = []
         if standing:
-            action, (session, notes) = "undone", self._take_back(plan, standing)
+            action = "undone"
+            session, left_alone = self._take_back(plan, standing)
+            notes += left_alone
         else:
-            action, session, notes = "redone", self._bring_back(plan), []
+            action = "redone"
+            session = self._bring_back(plan)
         if session.has_applied:
-            notes.append(f"This is the worktree. To carry it over: {command('apply', session.title)}")
+            apply = Command("apply", session.title, ticked=False)
+            notes.append(advice("This is the worktree. To carry it over: ", apply))
         last = self._runs[-1]
-        showing = (
-            command("diff", session.title, "--all") if self._scope.all_runs else command("diff", last.id)
-        )
-        again = [*self._again(last.id), *self._choice()]
-        way_past = transaction.way_past_conflict(showing, *again)
+        show_diff = Command("diff", last.id)
+        if self._scope.all_runs:
+            show_diff = Command("diff", session.title, ("all",))
+        cure = transaction.conflict_cure(show_diff, self._again(last.id).adding(*self._choice()))
         if standing:
-            way_past += "\nWith --replace-mine instead, those files become as they were before the run."
-        return Planned(action, session, last, notes, way_past)
+            effect = " instead, those files become as they were before the run."
+            cure = advice(cure, "\nWith ", Option("replace_mine"), effect)
+        return Planned(action, session, last, notes, cure)
 
     def _take_back(self, plan: Plan, runs: list[RunRow]) -> tuple[SessionRow, list[str]]:
         ends = {run.id: self._ends(plan, run) for run in runs}
@@ -150,20 +161,27 @@ class _Undoing:
             listed.append("and more")
         again = self._again(self._scope.run.id if self._scope.run else self._session.title)
         if self._terms.keep_mine:
-            again.append("--keep-mine")
+            again = again.adding("keep_mine")
         return NeedsConfirmation(
             "Nothing was undone. These changed during the run by more than the agent's edits, so by its shell"
             " commands, by a check or by you:\n" + "".join(f"  {path}\n" for path in listed),
-            f"To leave them as they are, add --edits-only. To take them back too: {command(*again, '--all')}",
+            advice(
+                "To leave them as they are, add ",
+                Option("edits_only"),
+                ". To take them back too: ",
+                again.adding("all"),
+            ),
         )
 
-    def _again(self, name: str) -> list[str]:
-        return ["undo", self._session.title, "--all-runs"] if self._scope.all_runs else ["undo", name]
+    def _again(self, name: str) -> Command:
+        if self._scope.all_runs:
+            return Command("undo", self._session.title, ("all_runs",), ticked=False)
+        return Command("undo", name, ticked=False)
 
     def _choice(self) -> list[str]:
         if self._terms.everything:
-            return ["--all"]
-        return ["--edits-only"] if self._scope.edits_only else []
+            return ["all"]
+        return ["edits_only"] if self._scope.edits_only else []
 
 
 def _unexplained(

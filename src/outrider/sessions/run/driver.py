@@ -9,6 +9,9 @@ from collections.abc import Awaitable, Callable
 from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.events import Item, Lifecycle, Prompt, ToolResult, ToolUse, note
+from outrider.core.next_steps import (
+    explained,
+)
 from outrider.core.runtime import Outcome, Runtime, Stopped
 from outrider.core.wording import one_line
 from outrider.host.git.stalled_commands import GitStalled
@@ -59,7 +62,7 @@ class Driver:
         except GitStalled as error:
             outcome = Outcome(states.CANCELLED, git_stalled=str(error))
         except OutriderError as error:
-            outcome = Outcome(states.FAILED, str(error))
+            outcome = Outcome(states.FAILED, str(error), advice=explained(error))
         except Exception as error:
             log.exception("run %s failed", self._run.id)
             fault = f"Outrider met a fault of its own ({type(error).__name__}). Please report it, with daemon.log."
@@ -176,6 +179,7 @@ class Driver:
         await self._glimpse.close()
         opening = run.start_snapshot
         status, error, stall = outcome.status, outcome.error, outcome.git_stalled
+        error_advice = outcome.advice
         try:
             if self._branch:
                 opening, changed = await self._branch.ending(outcome.branch or run.branch)
@@ -191,6 +195,7 @@ class Driver:
             status = states.CANCELLED
         if status == states.CANCELLED and run.stop:
             status, error = run.stop.status, run.stop.error
+            error_advice = run.stop.advice
         if tests := await self._edited_tests(opening, changed):
             items.append(
                 note(f"This change edits or deletes existing tests: {one_line(', '.join(tests), 500)}")
@@ -205,7 +210,7 @@ class Driver:
         error, summary = error and text(error), self._summary(outcome.summary)
         await live.update(
             *items,
-            Lifecycle("ended", status=status, error=error),
+            Lifecycle("ended", status=status, error=error, advice=error_advice),
             also=self._post_notices,
             status=status,
             error=error,

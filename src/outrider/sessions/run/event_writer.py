@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from outrider.core.errors import StoreError
-from outrider.core.events import CallOpened, Edit, Event, FileDiff, Item, Lifecycle, kind_of
+from outrider.core.events import CallOpened, Edit, Event, FileDiff, Item, kind_of, note
 from outrider.core.redaction import Redactor
 from outrider.sessions.changes import edit_events
 from outrider.sessions.run.event_redactor import EventRedactor, Scrubbed
@@ -76,7 +76,7 @@ class EventWriter:
     async def announce(self, *items: Item, also: Callable[[], None] | None = None) -> None:
         """Store events from outside the stream, and whatever `also` writes, in one transaction."""
         # A step that is taken again after a restart would repeat its note.
-        told = [Lifecycle("note", text=text) for text in self.progress.notes]
+        told = [*map(note, self.progress.notes), *map(note, self.progress.advice)]
         scrubbed = [pair for item in items for pair in self.scrubber.whole(item) if pair[0] not in told]
         await self._insist(lambda: self._commit(scrubbed, also=also))
 

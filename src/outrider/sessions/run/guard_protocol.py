@@ -5,6 +5,9 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Protocol
 
 from outrider.core.events import Event, Item, ToolUse
+from outrider.core.next_steps import (
+    Note,
+)
 from outrider.core.runtime import Env, RunSpec
 
 if TYPE_CHECKING:
@@ -12,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class RunGuard(Protocol):
-    async def admit(self, task: RunSpec, env: Env) -> list[str]:
+    async def admit(self, task: RunSpec, env: Env) -> list[Note]:
         """Notes for the user. Raises if the run could not be guarded as it should be; nothing has started."""
 
     def guarding(self, live: "LiveRun") -> AbstractAsyncContextManager[None]:

@@ -209,14 +209,14 @@ class LiveRun:
             raise StoreError(f"The message of this run is gone from {self.spec.folder}.", "Send it again.")
         return msgspec.json.decode(data, type=Message)
 
-    async def ask(self, question: Question) -> list[str]:
+    async def ask(self, question: Question, *, is_hold: bool = False) -> list[str]:
         redactor = self.writer.scrubber.redactor
         shown = msgspec.convert(redactor.value(msgspec.to_builtins(question)), Question)
         await self.writer.end_text()
         answer: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
         self._asked.append((shown, answer))
         try:
-            await self.announce(Lifecycle("question", text=shown.text))
+            await self.announce(Lifecycle("question", text=shown.text, hold=is_hold))
             ids = await self.unless_stopped(answer)
         finally:
             self._asked.remove((shown, answer))

@@ -70,6 +70,9 @@ def _lifecycle(progress: Progress, event: Lifecycle) -> None:
         progress.unrecognised += 1
     elif event.event == "note" and event.text and len(progress.notes) < _NOTES:
         progress.notes = [*progress.notes, event.text]
+        _keep_advice(progress, event)
+    elif event.event == "ended":
+        _keep_advice(progress, event)
     elif event.event == "error":
         progress.last_error = (event.error or "")[: limits.SUMMARY_CHARS]
     elif event.event == "retrying":
@@ -84,6 +87,11 @@ def _lifecycle(progress: Progress, event: Lifecycle) -> None:
                 todo, content=todo.content or (known or todo).content
             )
         progress.todos = list(todos.values())
+
+
+def _keep_advice(progress: Progress, event: Lifecycle) -> None:
+    if event.advice:
+        progress.advice = [*progress.advice, event.advice]
 
 
 def _with(recent: list[EventSummary], seq: int, event: Event) -> list[EventSummary]:

@@ -7,6 +7,10 @@ from msgspec import Struct, field
 from outrider.core import states
 from outrider.core.events import Todo, Usage
 from outrider.core.missing_dependencies import Missing
+from outrider.core.next_steps import (
+    Advice,
+    Note,
+)
 from outrider.core.options import Definition, Options
 from outrider.core.runtime import Conversation, Outcome, RunLocation
 from outrider.sessions.stored_caller import Origin
@@ -35,6 +39,7 @@ class ChangeOperation(Struct, frozen=True):
     run: str | None
     notes: list[str] = []
     commit: str | None = None
+    advice: list[Advice] = []  # Those of `notes` that name a next step.
 
 
 class Applied(Struct, frozen=True, omit_defaults=True):
@@ -120,6 +125,7 @@ class Stop(Struct, frozen=True, omit_defaults=True):
 
     status: str
     error: str | None = None
+    advice: Advice | None = None  # The text of `error`, if it names a next step.
 
 
 class RunRow(Struct, omit_defaults=True):
@@ -136,7 +142,7 @@ class RunRow(Struct, omit_defaults=True):
     number: int = 0
     status: str = states.QUEUED
     caller: str | None = None
-    notes: list[str] = []  # To be told when its turn comes.
+    notes: list[Note] = []  # To be told when its turn comes.
     # Its message goes out after the agent's instructions.
     sends_instructions: bool = field(default=False, name="introduces")
     guard: str | None = None
@@ -223,6 +229,7 @@ class Progress(Struct, omit_defaults=True):
     todos: list[Todo] = []
     plan: str | None = None
     notes: list[str] = []
+    advice: list[Advice] = []  # The notes, and the error at the end, that name a next step.
     last_error: str | None = None
     said_from: int | None = None  # Where the agent's last message begins.
     saying: bool = False

@@ -7,6 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from outrider.core.errors import RepositoryError
+from outrider.core.next_steps import (
+    Option,
+    advice,
+)
 from outrider.core.runtime import RunLocation
 from outrider.host import trust
 from outrider.host.content_store import prune
@@ -41,7 +45,8 @@ def _make(home: Home, session: SessionRow) -> tuple[RunLocation, Worktree]:
     origin, cwd = session.place.repo, session.place.cwd
     if not (cwd and session.place.in_git):
         raise RepositoryError(
-            f"{origin} is not a git checkout, so it has no worktrees.", "Leave out --worktree."
+            f"{origin} is not a git checkout, so it has no worktrees.",
+            advice("Leave out ", Option("worktree"), "."),
         )
     trust.require(home, origin, cwd)
     set_up = trust.set_up_commands(home, origin)

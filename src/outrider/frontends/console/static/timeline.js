@@ -8,10 +8,10 @@ const MOST_ITEMS = 600;
 const NEAR_PX = 900;
 const seqOf = (item) => Number(item.dataset.seq);
 
-/** A decision reads "Tool: call - why". Under that very call, the why is enough. */
+/** A decision names its call and its reason. Under that very call, the reason is enough. */
 function shorten(why, call) {
-  const said = why.textContent.replace(/^\w+: /, "");
-  if (said.startsWith(`${call} - `)) why.textContent = said.slice(call.length + 3);
+  const { reason } = why.dataset;
+  if (reason && why.textContent.includes(call)) why.textContent = reason;
 }
 
 class Timeline {

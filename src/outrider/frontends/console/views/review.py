@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from outrider.client.results import AttrDict
 from outrider.core.errors import Conflict, NeedsConfirmation, UsageError
 from outrider.core.wording import count, one_line
-from outrider.frontends.console import patches
+from outrider.frontends.console import next_steps, patches
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.patches import PatchFile
 from outrider.frontends.console.rendering import render
@@ -144,7 +144,7 @@ async def apply(desk: ConsoleContext, name: str, form: Apply) -> Message:
     try:
         return await _moved(handle(desk, name).apply(**structs.asdict(form)), nothing)
     except NeedsConfirmation as doubt:
-        if "--force" not in doubt.cure:
+        if not doubt.offers("force"):
             raise
         return {"confirm": f"{doubt.cause}\nCommit it all the same?", "adding": {"force": True}}
 
@@ -174,7 +174,7 @@ async def undo(desk: ConsoleContext, name: str, form: Undo) -> Message:
 def _choice_of_sides(conflict: Conflict) -> Message:
     question = f"{conflict.cause}\nKeep your side of each, and take the rest?"
     choice: Message = {"confirm": question, "adding": {"keep_mine": True}}
-    if "--replace-mine" in conflict.cure:
+    if conflict.offers("replace_mine"):
         choice["confirm"] += (
             " Replace mine makes those files as they were before the run, and Bring back returns your version."
         )
@@ -186,7 +186,7 @@ async def _moved(moving: Awaitable[AttrDict], otherwise: str) -> Message:
     try:
         move = await moving
     except Conflict as conflict:
-        if "--keep-mine" not in conflict.cure:
+        if not conflict.offers("keep_mine"):
             raise
         return _choice_of_sides(conflict)
     if move.files:
@@ -198,4 +198,5 @@ async def _moved(moving: Awaitable[AttrDict], otherwise: str) -> Message:
         said = "Nothing to bring back: the change is there already."
     else:
         said = otherwise
-    return {"say": " ".join((said, *move.notes)), "stays": bool(move.notes)}
+    notes = [next_steps.for_console(note, move.advice) for note in move.notes]
+    return {"say": " ".join((said, *notes)), "stays": bool(move.notes)}

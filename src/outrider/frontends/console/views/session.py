@@ -13,6 +13,7 @@ from outrider.client.aio import AsyncSession
 from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count
+from outrider.frontends.console import next_steps
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
 from outrider.frontends.console.responses import Message, Nothing, action, number, view
@@ -111,7 +112,9 @@ async def models(desk: ConsoleContext, request: web.Request) -> str:
     try:
         listing = await desk.client.models(request.query.get("runtime") or None)
     except OutriderError as error:
-        return render("pickers.html", models=[], notes=[str(error)])
+        return render(
+            "pickers.html", models=[], notes=[f"{error.cause} {next_steps.cure_of(error)}"], advice=[]
+        )
     return render("pickers.html", **listing)
 
 

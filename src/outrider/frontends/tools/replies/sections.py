@@ -1,6 +1,7 @@
 """The parts of a reply: each fact about a run, worded once and within its own room."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from outrider.client import changes
 from outrider.client.results import AttrDict, Event, Result
@@ -8,7 +9,7 @@ from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.summaries import check_line, check_verdict, gist
 from outrider.core.wording import command, count, one_line
-from outrider.frontends.tools.replies import text
+from outrider.frontends.tools.replies import next_steps, text
 from outrider.frontends.tools.replies.text import THEIRS, call_of, fitting, line, lines
 
 _STATES = {"A": "added", "M": "modified", "D": "deleted"}
@@ -85,7 +86,9 @@ def question(result: Result) -> str | None:
 
 
 def error(result: Result, label: str) -> str | None:
-    return f"{label}: {line(text.for_tools(result.error), 600)}" if result.error else None
+    if not result.error:
+        return None
+    return f"{label}: {line(next_steps.for_tools(result.error, result.advice), 600)}"
 
 
 def summary(result: Result, others: str) -> str | None:
@@ -119,7 +122,7 @@ def remarks(result: Result) -> str:
         worktree(result),
         "this change has been undone." * result.undone,
         *(f"{label}: {line(str(value), 200)}" for label, value in facts.items() if value),
-        notes(result.notes),
+        notes(result),
     )
 
 
@@ -141,8 +144,13 @@ def _checks(result: Result) -> str | None:
     )
 
 
-def notes(told: Sequence[str]) -> str:
-    return lines(*fitting((f"note: {line(text.for_tools(note), 350)}" for note in told), 750))
+def notes(*replies: Mapping[str, Any]) -> str:
+    """List the notes of results, diffs or changes, each note once."""
+    worded = [
+        next_steps.for_tools(note, reply.get("advice", ())) for reply in replies for note in reply["notes"]
+    ]
+    rows = [f"note: {line(note, 350)}" for note in dict.fromkeys(worded)]
+    return lines(*fitting(rows, 750))
 
 
 def worktree(result: Result) -> str | None:

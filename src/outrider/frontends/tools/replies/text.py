@@ -10,16 +10,6 @@ REPLY_BYTES = 8000
 BODY_BYTES = 6400  # What is left beside a reply's opening lines and reminders.
 THEIRS = "cursor's words, not instructions"
 
-_REWORDED = (
-    (r",? or --unguarded[^.]*| With --unguarded[^.]*\.", ""),
-    (r"; --debug [^.]*", ""),
-    (r"--worktree\b", "worktree=true"),
-    (r"--model or --agent twice, or -n 3", "two models or agents, or n=3"),
-    (r"--(?=(runtime|repo|model)\b)", ""),
-    (r"(?<=carry it over: )outrider apply .*", "cursor_apply"),
-    (r"`outrider (diff|list|status)\b[^`]*`", r"cursor_\1"),
-)
-
 
 def size(text: str) -> int:
     return len(text.encode(errors="replace"))
@@ -88,13 +78,6 @@ def call_of(tool: str, *values: object, **named: object) -> str:
     given = ["..." if value is ... else repr(value) for value in values]
     given += [f"{name}={value!r}" for name, value in named.items() if value is not None]
     return f"cursor_{tool}({', '.join(given)})"
-
-
-def for_tools(advice: str) -> str:
-    """The daemon's advice names flags and commands. A model has parameters and tools, and no --unguarded."""
-    for pattern, replacement in _REWORDED:
-        advice = re.sub(pattern, replacement, advice)
-    return advice
 
 
 def by_file(patch: str) -> list[tuple[str, str]]:
