@@ -10,6 +10,7 @@ from outrider.core.errors import PolicyError
 from outrider.guard import decide, exceptions, holds
 from outrider.guard.policy import Policy
 from outrider.guard.record.store import Record
+from outrider.host.process.caller import this_process
 from outrider.testing.script import hang, say, shell
 from tests.guard.hook_driver import (
     ALLOW,
@@ -155,7 +156,8 @@ def test_a_silent_reviewer_refuses_and_is_ended(agent, desk):
     with Record(desk.state) as record:
         hold = holds.Hold(record, case)
         assert hold.open()
-        Connection.open(desk.state).call("guard.held", {"data": base64.b64encode(case.id.encode()).decode()})
+        held = {"data": base64.b64encode(case.id.encode()).decode(), "process": this_process().fields()}
+        Connection.open(desk.state).call("guard.held", held)
         until(lambda: not hold.waits())
     assert case.stops is True
     assert "silent" in case.message()

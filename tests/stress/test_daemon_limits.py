@@ -7,6 +7,7 @@ import pytest
 
 import outrider
 from outrider.client import connection
+from outrider.client.caller_details import greeting
 from outrider.core import limits
 from outrider.testing import raw, say
 from tests.stress.caps import MEMORY_BYTES
@@ -28,8 +29,8 @@ def calls(count, output=""):
 
 def test_the_largest_request_is_answered_and_a_larger_one_is_never_sent(client):
     def status(size):
-        padding = size - len(connection.request("daemon.hello", {"env": {"PAD": ""}}))
-        return client.line.call("daemon.hello", {"env": {"PAD": "x" * padding}})
+        padding = size - len(connection.request("daemon.hello", {"env": greeting({"PAD": ""})}))
+        return client.line.call("daemon.hello", {"env": greeting({"PAD": "x" * padding})})
 
     daemon = psutil.Process(status(limits.REQUEST_BYTES).pid)
     assert daemon.memory_info().rss < limits.REQUEST_BYTES + MEMORY_BYTES

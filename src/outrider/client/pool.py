@@ -117,7 +117,10 @@ class ConnectionPool:
         return reply
 
     def _start(self, make_way: Callable[[], None] | None = None) -> Connection:
-        from outrider.client.daemon_control import start
+        try:
+            from outrider.client.daemon_control import start
+        except ImportError:  # Our files were replaced or deleted. Another caller may yet start the daemon.
+            raise ConnectionRefusedError from None
 
         return start(self.home, make_way)
 

@@ -1,4 +1,4 @@
-"""Where sessions and runtimes meet. Each part is loaded when it is first needed."""
+"""The daemon's object, which joins sessions, runtimes and services, and loads each when it is first needed."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from outrider.core.capabilities import capabilities_of
@@ -31,7 +31,7 @@ from outrider.sessions.store.rows import RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
 
 _WORKER_REAPER = "outrider.daemon.services.worker_reaper:WorkerReaper"
-# Parts that have work of their own from the start, if the named file or folder of the state folder exists.
+# Services that have work of their own from the start, if the named file or folder of the state folder exists.
 _RESUMED: dict[str, str] = {
     "outrider.daemon.services.notifier:Notifier": "notified",
     _WORKER_REAPER: "workers/live.json",
@@ -43,6 +43,8 @@ log = logging.getLogger(__name__)
 
 
 class Daemon:
+    """All that one daemon process holds. Its services see it as a `ServiceHost`."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.leaving = asyncio.Event()
@@ -50,19 +52,20 @@ class Daemon:
         self._supervisor: Supervisor | None = None
         self._intake: Intake | None = None
         self._adoption: Adoption | None = None
-        self._key: tuple[int, str | None] | None = None
+        self._stored_key: str | None = None
+        self._key_file_mtime_ns = 0
         self._runtimes: dict[str, Runtime] = {}
-        self._parts: dict[object, Any] = {}
+        self._services: dict[object, Any] = {}
 
     def supervisor(self, env: Env) -> Supervisor:
-        """The first caller opens the store, so that it hears what is wrong there, and brings the first key."""
+        """Return the supervisor. The first caller opens the store, so it gets any error and brings the first key."""
         if self._supervisor is None:
             guard = DaemonRunGuard(self, self._model_notes)
             supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, guard)
             with suppress(OutriderError):
                 supervisor.max_parallel_runs = user_settings(self.home).max_parallel_runs
             if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
-                _load("outrider.sessions.changes.transaction:finish_moves")(supervisor)
+                resolve_name("outrider.sessions.changes.transaction:finish_moves")(supervisor)
             self._supervisor = supervisor
             supervisor.recover(env)
             self.opened.set()
@@ -75,7 +78,7 @@ class Daemon:
 
     @property
     def supervising(self) -> Supervisor | None:
-        """For a part that must not be the one to open the store."""
+        """The supervisor if there is one yet, for a service that must not be the one to open the store."""
         return self._supervisor
 
     def intake(self, env: Env) -> Intake:
@@ -87,55 +90,70 @@ class Daemon:
         return self._adoption
 
     async def with_api_key(self, env: dict[str, str]) -> dict[str, str]:
-        """`env`, with the key from `outrider login` if it has none of its own."""
+        """Return `env`, with the key from `outrider login` if it has none of its own."""
         if key_in(env) or not os.path.exists(self.home.key):
             return env
-        changed = os.stat(self.home.key).st_mtime_ns
-        if self._key is None or self._key[0] != changed or self._key[1] is None:
-            self._key = changed, await asyncio.to_thread(stored_key, self.home)
-        return env | {KEY: self._key[1]} if self._key[1] else env
+        mtime_ns = os.stat(self.home.key).st_mtime_ns
+        if self._stored_key is None or mtime_ns != self._key_file_mtime_ns:
+            self._stored_key = await asyncio.to_thread(stored_key, self.home)
+            self._key_file_mtime_ns = mtime_ns
+        return env | {KEY: self._stored_key} if self._stored_key else env
 
     async def runtime(self, name: str) -> Runtime:
         if name not in self._runtimes:
-            make = await asyncio.to_thread(registry.load, name)
+            runtime_class = await asyncio.to_thread(registry.load, name)
             if name not in self._runtimes:
-                self._runtimes[name] = make(self.home)
+                self._runtimes[name] = runtime_class(self.home)
                 if capabilities_of(name).uses_worker:
-                    self.part(_load(_WORKER_REAPER))
+                    self.part(resolve_name(_WORKER_REAPER))
         return self._runtimes[name]
 
     def part(self, kind: Callable[[ServiceHost], S]) -> S:
-        if kind not in self._parts:
+        if kind not in self._services:
             # It outlives this request, so its tasks must not inherit this caller.
-            self._parts[kind] = Context().run(kind, self)
-        part: S = self._parts[kind]
-        return part
+            self._services[kind] = Context().run(kind, self)
+        service: S = self._services[kind]
+        return service
 
     def greeted(self, env: Env) -> None:
-        """Tell each part that has a method of this name of a caller's environment."""
-        for part in self._parts.values():
-            if hasattr(part, "greeted"):
-                part.greeted(env)
+        """Pass a new caller's environment to each service that has a `greeted` method."""
+        for service in self._services.values():
+            if hasattr(service, "greeted"):
+                service.greeted(env)
 
     def resume(self) -> None:
-        for part, marker in _RESUMED.items():
+        """Start the services for which the last daemon left work."""
+        for service, marker in _RESUMED.items():
             if os.path.exists(os.path.join(self.home.state, marker)):
                 try:
-                    self.part(_load(part))
+                    self.part(resolve_name(service))
                 except OutriderError as error:
-                    log.warning("%s did not resume: %s", part, error)
+                    log.warning("%s did not resume: %s", service, error)
 
     @property
     def busy(self) -> bool:
-        return bool(self._supervisor and self._supervisor.live) or any(
-            part.busy for part in self._parts.values()
-        )
+        """Whether a run or a service still needs the daemon."""
+        if self._supervisor and self._supervisor.live:
+            return True
+        return any(service.busy for service in self._services.values())
+
+    def can_hand_over(self, env: Env) -> bool:
+        """Whether a daemon started by the caller with `env` could carry on with every run, and lose nothing."""
+        if self._supervisor is None:
+            return True
+        if self._intake and self._intake.arrivals.any:
+            return False
+        for live in self._supervisor.live.values():
+            # These need secrets of their caller's environment, which only this daemon's memory holds.
+            if live.run.options.checks or (live.run.origin and live.run.origin.proxies):
+                return False
+        return self._supervisor.replaceable_by(env)
 
     async def close(self) -> None:
         if self._supervisor:
             await self._supervisor.close()
-        for part in (*self._parts.values(), *self._runtimes.values()):
-            await part.close()
+        for service in (*self._services.values(), *self._runtimes.values()):
+            await service.close()
         if self._supervisor:
             self._supervisor.store.close()
 
@@ -146,6 +164,7 @@ class RequestContext:
     def __init__(self, daemon: Daemon) -> None:
         self.daemon = daemon
         self.env: Env = {}
+        self.is_greeted = False
         self.caller = caller.this_process()
 
     def act_with(self, env: Env, *, chosen: bool = False) -> None:
@@ -162,19 +181,15 @@ class RequestContext:
         return self.daemon.intake(self.env)
 
     async def catch_up(self, name: str, *, afresh: bool = False) -> tuple[SessionRow, RunRow | None]:
-        """As `find`, after a look for runs that were started elsewhere."""
+        """Find a session as `find` does, after looking for runs that were started elsewhere."""
         session, run = self.find(name)
         await self.daemon.adoption(self.env).look(session, self.env, afresh=afresh)
         return self.supervisor.current(session), run
 
     def find(self, name: str) -> tuple[SessionRow, RunRow | None]:
-        """The session, with a run if `name` is a run's id. Its runs may take a lost environment from us."""
+        """Find a session, and a run if `name` is a run's id. Runs that lost their environment are offered ours."""
         session, run = find_session(self.supervisor.store, name)
-        for live in self.supervisor.queue(session) if self.env else ():
-            live.offer(self.env, addressed=True)
+        if self.env:
+            for live in self.supervisor.queue(session):
+                live.offer(self.env, addressed=True)
         return self.supervisor.current(session), run
-
-
-def _load(target: str) -> Any:
-    module, name = target.split(":")
-    return getattr(import_module(module), name)

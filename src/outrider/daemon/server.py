@@ -1,4 +1,4 @@
-"""The daemon's life: it answers on its socket, and leaves when it is idle, replaced or told to."""
+"""The daemon's server: it answers on its socket, and leaves when it is idle, replaced or told to."""
 
 import asyncio
 import gc
@@ -16,6 +16,7 @@ from outrider.core import limits
 from outrider.core.errors import OutriderError
 from outrider.daemon.app import Daemon, RequestContext
 from outrider.daemon.dispatch import dispatch
+from outrider.daemon.handover import Handover
 from outrider.host import files
 from outrider.host.git import stalled_commands
 from outrider.host.jsonrpc import Peer, RpcError
@@ -24,88 +25,112 @@ from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
 
 EXPECTED_ERROR = 1
-_LOOK_S = 0.5
-_CLOSING_S = 20
+_POLL_S = 0.5
+_CLOSING_TIMEOUT_S = 20
+_BACKLOG = 1024
+
+log = logging.getLogger(__name__)
 
 
 class Server:
     def __init__(self, home: Home) -> None:
         self._daemon = Daemon(home)
         self._requests: set[asyncio.Task[Any]] = set()
-        self._used = time.monotonic()
+        self._socket_inode = _inode(home.socket)
+        self._handover = Handover(self._daemon)
+        self._used_at = time.monotonic()
 
     async def run(self, listener: socket.socket) -> None:
-        asyncio.get_running_loop().set_exception_handler(_log_unheard)
-        daemon, home = self._daemon, self._daemon.home
+        """Serve until it is time to leave, and then end the process."""
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(_log_unhandled)
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, daemon.leaving.set)
-        # No bound, so that threads which wait for something stuck never keep other work waiting.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sys.maxsize))
-        ours = os.stat(home.socket).st_ino
+            loop.add_signal_handler(number, self._daemon.leaving.set)
+        # The pool has no bound, so that threads which wait for something stuck never keep other work waiting.
+        loop.set_default_executor(ThreadPoolExecutor(sys.maxsize))
         server = await asyncio.start_unix_server(
-            self._serve, sock=listener, limit=limits.REQUEST_BYTES, backlog=1024
+            self._serve, sock=listener, limit=limits.REQUEST_BYTES, backlog=_BACKLOG
         )
-        daemon.resume()
-        idle_s = _idle_limit_s(home)
-        while not daemon.leaving.is_set() and _inode(home.socket) == ours:
-            if self._requests or daemon.busy:
-                self._used = time.monotonic()
-            elif idle_s and time.monotonic() - self._used > idle_s:
-                break
-            with suppress(TimeoutError):
-                await asyncio.wait_for(daemon.leaving.wait(), _LOOK_S)
-        daemon.leaving.set()
+        self._daemon.resume()
+        await self._wait_until_time_to_leave()
+        self._daemon.leaving.set()
         server.close()
-        if _inode(home.socket) == ours:
-            files.remove(home.socket)
-        # Unanswered, each is put to the next daemon. Left to run, it would fail on what is being closed.
+        await self._leave()
+
+    @property
+    def _owns_socket(self) -> bool:
+        """False once the state folder has been removed, or another daemon listens there."""
+        return _inode(self._daemon.home.socket) == self._socket_inode
+
+    async def _wait_until_time_to_leave(self) -> None:
+        daemon = self._daemon
+        idle_limit_s = _idle_limit_s(daemon.home)
+        while not daemon.leaving.is_set() and self._owns_socket:
+            self._handover.check_all_files()
+            if self._requests or daemon.busy:
+                self._used_at = time.monotonic()
+            elif self._handover.is_replaced() or 0 < idle_limit_s < time.monotonic() - self._used_at:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(daemon.leaving.wait(), _POLL_S)
+
+    async def _leave(self) -> None:
+        if self._owns_socket:
+            files.remove(self._daemon.home.socket)
+        # A caller puts an unanswered request to the next daemon. Here it would fail on what is being closed.
         for request in self._requests:
             request.cancel()
         try:
-            async with asyncio.timeout(_CLOSING_S):
-                await daemon.close()
+            async with asyncio.timeout(_CLOSING_TIMEOUT_S):
+                await self._daemon.close()
         except Exception:
-            # It holds the lock and no longer listens, so staying would shut every caller out.
-            logging.getLogger(__name__).exception("the daemon did not close cleanly")
+            # We hold the lock and no longer listen, so staying would shut every caller out.
+            log.exception("the daemon did not close cleanly")
         stalled_commands.end_all()
         # Threads and connections are not waited for: all that we do is safe to be killed in.
         os._exit(0)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Answer the requests of one connection."""
         call = RequestContext(self._daemon)
+        is_new_caller = self._handover.is_replaced()
 
         async def answer(method: str, params: dict[str, Any]) -> object:
+            # A hook sends no greeting, and is answered to the last.
+            if call.is_greeted and await self._handover.is_due(call.env, is_new_caller=is_new_caller):
+                self._daemon.leaving.set()
             if self._daemon.leaving.is_set():
                 await asyncio.Future()  # The caller asks the next daemon.
-            task = asyncio.current_task()
-            assert task
-            self._requests.add(task)
+            request = asyncio.current_task()
+            assert request
+            self._requests.add(request)
             caller.act_for(call.caller)
             patience = stalled_commands.Patience()
             patience.use()
             try:
                 return await dispatch(call, method, params)
             except OutriderError as error:
-                kind = next(
-                    kind for kind in type(error).__mro__ if kind.__module__ == OutriderError.__module__
-                )
-                raise RpcError(
-                    EXPECTED_ERROR, error.cause, {"type": kind.__name__, "cure": error.advice}
-                ) from None
+                raise _as_rpc_error(error) from None
             finally:
                 # What goes on without its caller, as `apply` does, must not wait for ever on git.
                 patience.shorten()
-                self._requests.discard(task)
-                self._used = time.monotonic()
+                self._requests.discard(request)
+                self._used_at = time.monotonic()
 
         await Peer(reader, writer, answer).serve()
 
 
-def _log_unheard(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+def _as_rpc_error(error: OutriderError) -> RpcError:
+    """Name the error by its nearest class in core/errors.py, since clients know only those."""
+    public = next(kind for kind in type(error).__mro__ if kind.__module__ == OutriderError.__module__)
+    return RpcError(EXPECTED_ERROR, error.cause, {"type": public.__name__, "cure": error.advice})
+
+
+def _log_unhandled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """Work that goes on after its caller has left can still be refused. That is no fault, so it gets one line."""
     error = context.get("exception")
     if isinstance(error, OutriderError):
-        logging.getLogger(__name__).warning("nobody was left to hear: %s", error)
+        log.warning("nobody was left to hear: %s", error)
     else:
         loop.default_exception_handler(context)
 

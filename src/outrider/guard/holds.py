@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sqlite3
-import sys
 import time
 from contextlib import suppress
 
@@ -225,21 +224,17 @@ def _handed_on(case: JudgedCall) -> str:
 
 
 def _notify(stop: Row) -> None:
-    """On the desktop, if there is one. The text goes as arguments, never as a script."""
+    """Show the hold on the desktop, if there is one."""
     title = f"Outrider holds a call: outrider guard approve {stop['id']}"
     # Any user can read a process's arguments, so the call itself is left out.
     body = one_line(f"Rule {stop['rule']}. `outrider guard holds` shows the call.", 200)
-    script = (
-        "on run words_",
-        "display notification (item 2 of words_) with title (item 1 of words_)",
-        "end run",
-    )
-    mac = ["osascript", *(word for line in script for word in ("-e", line))]
     import subprocess
+
+    from outrider.host.desktop import notification_command
 
     quiet = subprocess.DEVNULL
     with suppress(OSError):
-        words = [*(mac if sys.platform == "darwin" else ["notify-send", "--"]), title, body]
+        words = notification_command(title, body)
         subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
 
 

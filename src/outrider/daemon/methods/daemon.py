@@ -11,6 +11,7 @@ async def hello(call: RequestContext, env: dict[str, str]) -> object:
     """The greeting of every version, so its shape never changes."""
     env, call.caller = caller_details.read(env)
     call.env = env = await call.daemon.with_api_key(env)
+    call.is_greeted = True
     for live in call.supervisor.live.values():
         live.offer(env, addressed=False)
     call.daemon.greeted(env)
@@ -30,10 +31,9 @@ async def retire(call: RequestContext) -> bool:
 
 async def make_way(call: RequestContext) -> bool:
     """Leave for a daemon that has this caller's higher limits, unless a run would lose what its caller gave it."""
-    runs = [live.run for live in call.supervisor.live.values()]
-    if any(run.options.checks or (run.origin and run.origin.proxies) for run in runs):
-        return False
-    return not call.intake.arrivals.any and await retire(call)
+    if call.daemon.can_hand_over(call.env):
+        call.daemon.leaving.set()
+    return call.daemon.leaving.is_set()
 
 
 async def stop(call: RequestContext) -> None:

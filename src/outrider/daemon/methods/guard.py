@@ -20,9 +20,8 @@ async def hook(
     return (await call.daemon.part(Guard).answer(delivery)).hex()
 
 
-async def held(call: RequestContext, data: bytes, process: dict[str, Any] | None = None) -> str:
+async def held(call: RequestContext, data: bytes, process: dict[str, Any]) -> str:
     """A hook has begun to wait for the decider of the hold with that id. `process` describes the hook."""
-    if process:
-        caller.act_for(caller.Caller(**process))
+    caller.act_for(caller.Caller(**process))
     await call.daemon.part(Guard).held(data.decode())
     return b"heard".hex()

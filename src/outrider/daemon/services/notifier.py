@@ -5,9 +5,7 @@ import logging
 import os
 import shutil
 import signal
-import sys
 from contextlib import suppress
-from html import escape
 from subprocess import DEVNULL, PIPE, TimeoutExpired
 from typing import Any
 
@@ -16,6 +14,7 @@ import msgspec
 from outrider.core.errors import NotInstalled, OutriderError, SettingsError
 from outrider.core.wording import count, nearest
 from outrider.daemon.service_host import ServiceHost
+from outrider.host import desktop
 from outrider.host.cursor.api_key import KEY
 from outrider.host.paths import Home
 from outrider.host.process import caller
@@ -33,7 +32,6 @@ _COMMAND_S = 60
 _PAUSES_S = (0, 2, 30, 120)
 _AT_ONCE = 4
 _DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
-_APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
 
 log = logging.getLogger(__name__)
 
@@ -103,12 +101,11 @@ def command_for(home: Home, name: str, words: str = "") -> list[str]:
             f"There is no command {name!r} under [notify] in {home.settings}.",
             f'{nearest(name, own)}Add a line such as: {name} = ["program", "argument"]',
         )
-    if sys.platform == "darwin":
-        return ["osascript", "-e", _APPLESCRIPT, "Outrider", words]
-    if not shutil.which("notify-send", path=caller.current().env.get("PATH", os.defpath)):
+    command = desktop.notification_command("Outrider", words)
+    path = caller.current().env.get("PATH", os.defpath)
+    if command[0] == desktop.NOTIFY_SEND and not shutil.which(command[0], path=path):
         raise NotInstalled("Desktop notifications need notify-send.", "Install libnotify, or use --command.")
-    # Its body is markup, and it reads backslashes as escapes.
-    return ["notify-send", "--", "Outrider", escape(words, quote=False).replace("\\", "\\\\")]
+    return command
 
 
 def _words(result: dict[str, Any]) -> str:
@@ -121,9 +118,9 @@ def _words(result: dict[str, Any]) -> str:
 
 async def _run(command: list[str], data: bytes) -> None:
     # A run that was started over SSH or by cron has no desktop of its own.
-    desktop = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    display = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
     env = {name: value for name, value in caller.current().env.items() if name not in (KEY, RUN_ID_VARIABLE)}
-    child = await asyncio.to_thread(spawn, command, desktop | env, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
+    child = await asyncio.to_thread(spawn, command, display | env, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
     try:
         with suppress(TimeoutExpired):
             await asyncio.to_thread(child.communicate, data + b"\n", _COMMAND_S)

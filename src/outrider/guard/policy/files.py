@@ -11,6 +11,7 @@ from outrider.core import limits
 from outrider.core.errors import PolicyError, StoreError
 from outrider.core.version import VERSION
 from outrider.guard.policy.rule import Rule
+from outrider.host import package_files
 from outrider.host.files import read_if_there, remove, write_whole
 from outrider.host.paths import Home, private_folder
 
@@ -66,6 +67,9 @@ class PolicyFile:
         self.rules = [Rule(rule, self.layer, self.path) for rule in compiled]
 
     def _read(self) -> bytes | str:
+        if self.layer == "built-in":
+            # If it is missing this raises, and the call is refused. No file must not mean no rules.
+            return package_files.read(self.path)
         try:
             found = os.stat(self.path)
             # Opening a named pipe would hang.

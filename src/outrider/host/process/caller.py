@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     Limits = Mapping[str, tuple[int, int]]
 
 UNLIMITED = -1
-USUAL_UMASK = 0o022  # For a caller of version 0.2.0, which told none.
+USUAL_UMASK = 0o022  # For a run that 0.2.0 stored, which has none.
 
 # By the names that `prlimit` gives them. A platform lacks some.
 RESOURCES: dict[str, int] = {

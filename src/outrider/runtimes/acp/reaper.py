@@ -26,7 +26,13 @@ from outrider.host.process.own_processes import module_command, own_environment
 from outrider.host.process.terminate import end_marked
 from outrider.host.snapshots import Snapshots
 
-_WAIT = 'IFS= read -r caller; read -r group && read -r released || printf %s "$caller" | "$@" $group'
+# The daemon writes three lines: the caller, the agent's process group, and an empty one once the agent has ended.
+# An upgrade may have moved or deleted this program by then, in which case the shell ends the group itself.
+_WAIT = """
+IFS= read -r caller
+read -r group && read -r released && exit
+printf %s "$caller" | "$@" $group || { [ -n "$group" ] && kill -s KILL -- "-$group"; }
+"""
 _PATIENCE_S = 60
 
 

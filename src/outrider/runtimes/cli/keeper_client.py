@@ -10,7 +10,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from outrider.host import files
+from outrider.core.errors import NotInstalled
+from outrider.host import files, package_files
 from outrider.host.paths import cannot_write, private_folder
 from outrider.host.process.own_processes import module_command, own_environment
 from outrider.runtimes.cli.spool import Spool
@@ -45,6 +46,11 @@ class KeeperClient:
 
     def start(self, prompt: str, orders: dict[str, object]) -> None:
         """Blocks. The keeper is born holding the lock, so there is no moment when it seems dead."""
+        if not package_files.is_installed():
+            raise NotInstalled(
+                f"The daemon's installation, {package_files.ROOT}, has been deleted.",
+                "Send it again when the live runs have ended, or after `outrider daemon stop`.",
+            )
         spool = self._spool
         private_folder(spool.folder)
         files.write_whole(spool.prompt, prompt.encode())
