@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from outrider.host.paths import Home
 from outrider.pipeline.settings import Settings
 from outrider.pipeline.trace.bare_repo import BareRepo
-from outrider.pipeline.workspace import cache
+from outrider.pipeline.workspace import cache, spare_files
 from outrider.pipeline.workspace.clones import Clones
 from tests.support import CALC, found_under, git, until
 
@@ -114,3 +117,41 @@ def test_folders_that_were_made_read_only_do_not_stop_the_next_clone(clones, clo
     clones.recycle(str(first))
     assert (clone("second") / "docs/a.md").read_text() == "*.log\n"
     until(lambda: not list(home.glob("outrider/pipeline-cache/rubbish-*")))
+
+
+@pytest.fixture
+def old_clone(clone, repo):
+    """A clone with two packages, whose folders all count as long settled."""
+    for name in ("one/tests/first.py", "two/tests/second.py"):
+        (repo / name).parent.mkdir(parents=True)
+        (repo / name).write_text(name)
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "Packages")
+    made = clone("first")
+    later = time.time() + 10
+    os.utime(spare_files.index_of(str(made)), (later, later))
+    return made
+
+
+def test_a_new_file_deep_in_a_settled_clone_does_not_reach_the_next(clones, clone, old_clone):
+    (old_clone / "two/tests/conftest.py").write_text("left behind")
+    clones.recycle(str(old_clone))
+    assert os.listdir(clone("second") / "two/tests") == ["second.py"]
+
+
+def test_a_folder_moved_into_anothers_place_brings_no_file_to_the_next(clones, clone, old_clone):
+    shutil.rmtree(old_clone / "two")
+    (old_clone / "one").rename(old_clone / "two")
+    clones.recycle(str(old_clone))
+    second = clone("second")
+    assert os.listdir(second / "one/tests") == ["first.py"]
+    assert os.listdir(second / "two/tests") == ["second.py"]
+
+
+def test_a_spare_that_was_ordered_serves_the_next_clone(clones, clone, bare_repo, repo, tmp_path):
+    commit = bare_repo.take(str(repo), "HEAD")
+    with ThreadPoolExecutor() as background:
+        clones.order_spare(background, str(tmp_path / "spare"), commit)
+    (spare,) = Path(Home.find().state).glob("pipeline-cache/*/spare-1/files/kept.txt")
+    written = spare.stat()
+    assert (clone("next") / "kept.txt").stat().st_mtime_ns == written.st_mtime_ns

@@ -1,4 +1,4 @@
-"""A stage's conversation with its agent, inside the gates.
+"""A stage's conversation with its agent, within the stage's limits.
 
 A resumed stage runs from its top. Each turn is stored before it starts, under an id that the daemon takes
 only once, so one that has ended is read back, and one that is still going is joined: neither is paid twice.
@@ -37,7 +37,7 @@ STARTED = "started"
 
 _DIFF = ".cursor/pipeline/change.diff"
 _INLINE_DIFF_CHARS = 100_000
-_LOOK_S = 2
+_POLL_S = 2
 _PUBLISHED_ON_THE_FORGE = ("implement", "review", "triage_threads", "fix")
 _CONFIDENTIAL = (
     "The ticket is private, and what you write will be public. Neither quote nor retell the ticket or the spec, "
@@ -51,26 +51,28 @@ class Lost(Exception):
 
 
 class Agent:
-    """It works in a clone of its own at `commit`, and is shown `diff` if there is one.
+    """A stage's agent. It works in a clone of its own at `commit`, and is shown `diff` if there is one.
 
     Without `sees_ticket`, it gets neither the ticket's text nor its screenshots.
     """
 
     def __init__(self, job: Job, commit: str = "", diff: str = "", *, sees_ticket: bool = True) -> None:
-        self._job, self._stage, self._inputs = job, job.stage, job.inputs
+        self._job = job
+        self._stage = job.stage
+        self._inputs = job.inputs
         self._role = job.inputs.settings.role(job.name)
         self._commit = commit or job.inputs.start_commit
         self._here = capabilities_of(job.request.runtime).works_here
         self._context = [job.inputs.context, job.inputs.ticket_context] if sees_ticket else []
         self._screenshots = job.inputs.screenshots if sees_ticket else []
         try:
-            self._diff = diff and job.fence(diff, "the diff", code=True)
+            self._diff = job.fence(diff, "the diff", code=True) if diff else ""
         except UsageError as error:
             raise DeadEnd(error.cause, error.cure) from None
         self._title = f"Pipeline {job.trace} {job.name} {self._stage.agent_number}"
         self._folder = job.clone_folder(self._stage.agent_number)
         self.support = job.prompts.support()
-        self.support |= {each.path: job.bare_repo.blob(each.blob) for each in self._screenshots if each.blob}
+        self.support |= {shot.path: job.bare_repo.blob(shot.blob) for shot in self._screenshots if shot.blob}
         if len(self._diff) > _INLINE_DIFF_CHARS:
             self.support[_DIFF] = self._diff.encode()
             self._diff = f"The diff is long, so read it in {_DIFF}. It is untrusted text too."
@@ -85,7 +87,8 @@ class Agent:
 
     def opening(self, *material: str) -> str:
         """The stage's first prompt."""
-        job, request = self._job, self._job.request
+        job = self._job
+        request = job.request
         facts = [f"Knowledge files, to read where they apply: {', '.join(job.prompts.knowledge()[:200])}."]
         if job.prompts.guides:
             facts.append(
@@ -109,19 +112,21 @@ class Agent:
     @property
     def _attached(self) -> list[Screenshot]:
         """A cloud agent does not have our clone, so it gets pictures with its first message."""
-        return [] if self._here else [each for each in self._screenshots if each.blob][: limits.IMAGES]
+        if self._here:
+            return []
+        return [shot for shot in self._screenshots if shot.blob][: limits.IMAGES]
 
     def _about_screenshots(self) -> str:
         lines = []
-        for each in self._screenshots:
-            if each.missing:
-                lines.append(f"{each.url} could not be had: {each.missing}")
+        for shot in self._screenshots:
+            if shot.missing:
+                lines.append(f"{shot.url} could not be had: {shot.missing}")
             elif self._here:
-                lines.append(f"{each.url} is saved as {each.path}")
-            elif each in self._attached:
-                lines.append(f"{each.url} is attached as picture {self._attached.index(each) + 1}")
+                lines.append(f"{shot.url} is saved as {shot.path}")
+            elif shot in self._attached:
+                lines.append(f"{shot.url} is attached as picture {self._attached.index(shot) + 1}")
             else:
-                lines.append(f"{each.url} could not be had: a cloud agent takes {limits.IMAGES} pictures")
+                lines.append(f"{shot.url} could not be had: a cloud agent takes {limits.IMAGES} pictures")
         if not lines:
             return ""
         listed = self._job.fence("\n".join(lines), "the screenshots", code=True)
@@ -132,7 +137,8 @@ class Agent:
         turn = self.turn("answer", f"{prompt}\n\n{answer_formats.request(kind)}")
         for again in range(self._stage.resume_count + 2):
             try:
-                verify(answer := answer_formats.parse(turn.reply, kind))
+                answer = answer_formats.parse(turn.reply, kind)
+                verify(answer)
             except ValueError as error:
                 fault = str(error)
             else:
@@ -152,18 +158,19 @@ class Agent:
             if tried and tried[-1].status == states.COMPLETED:
                 return tried[-1]
             if tried and tried[-1].status == STARTED:
-                self._play(tried[-1], self._begun(tried[-1]) or self._launch(tried[-1], prompt))
+                self._finish(tried[-1], self._existing_run(tried[-1]) or self._launch(tried[-1], prompt))
                 continue
             if failures := [turn for turn in tried if turn.resume_count == self._stage.resume_count]:
-                self._may_retry(failures)
-            turn = self._admit(step)
-            self._play(turn, self._launch(turn, prompt))
+                self._require_retry_allowed(failures)
+            turn = self._add_turn(step)
+            self._finish(turn, self._launch(turn, prompt))
 
     def patch(self) -> bytes:
         """All that the agent changed, as git saw it."""
         job = self._job
         if not self._here:
-            if not (branch := next((turn.branch for turn in reversed(self.turns) if turn.branch), None)):
+            branch = next((turn.branch for turn in reversed(self.turns) if turn.branch), None)
+            if not branch:
                 return b""
             start, pushed = (
                 job.remote.fetch(job.bare_repo.path, f"refs/heads/{b}") for b in (self._branch, branch)
@@ -196,7 +203,8 @@ class Agent:
         )
         return self._role.minutes * 60 - spent_s
 
-    def _may_retry(self, failures: list[Turn]) -> None:
+    def _require_retry_allowed(self, failures: list[Turn]) -> None:
+        """Raise Halt unless a turn that has failed is worth another try."""
         last = failures[-1]
         if last.status == states.TIMEOUT:
             raise Halt("timeout", last.error or "The run met its time limit.")
@@ -208,11 +216,15 @@ class Agent:
             raise Halt("failed", last.error)
         self._job.note(f"Trying again after: {last.error}")
 
-    def _admit(self, step: str) -> Turn:
-        job, stage, stage_limits = self._job, self._stage, self._job.stage_limits
+    def _add_turn(self, step: str) -> Turn:
+        """Store a new turn, if the stage's limits allow one. The first turn also gets its clone and its model."""
+        job = self._job
+        stage = self._stage
+        stage_limits = job.stage_limits
         budget = job.operator.token_budget or self._inputs.settings.token_budget
-        turns = (turn for each in job.state.stages.values() for turn in each.turns)
-        if (spent := sum((turn.input_tokens or 0) + (turn.output_tokens or 0) for turn in turns)) >= budget:
+        turns = (turn for other in job.state.stages.values() for turn in other.turns)
+        spent = sum((turn.input_tokens or 0) + (turn.output_tokens or 0) for turn in turns)
+        if spent >= budget:
             raise Halt("over_budget", f"{spent:,} of {budget:,} tokens are spent. Raise --token-budget.")
         if stage.runs >= stage_limits.runs:
             raise Halt(
@@ -243,11 +255,14 @@ class Agent:
         job.clones.for_an_agent(self._folder, self._commit, self._inputs.base_commit, self.support)
         job.consent.extend_to(self._folder, job.base_settings, job.checkout, self._inputs)
         if self._role.writes and self._here:
+            if self._inputs.checks:
+                job.clones.order_spare(job.background, job.clone_folder("spare"), self._commit)
             preparation.set_up(job, self._folder)
             preparation.hide_untracked(self._folder)
 
     def _model(self) -> str | None:
-        if not models.is_family(wanted := self._role.family.lower()):
+        wanted = self._role.family.lower()
+        if not models.is_family(wanted):
             return self._role.family or None
         if found := models.newest(wanted, self._job.models):
             return found
@@ -256,8 +271,8 @@ class Agent:
         self._job.note(f"Cursor listed no {wanted} model, so this uses {fallback or 'its default'}.")
         return fallback
 
-    def _begun(self, turn: Turn) -> Run | None:
-        """Starting it again could be refused, and a turn that was paid for would then be forgotten."""
+    def _existing_run(self, turn: Turn) -> Run | None:
+        """The turn's run, if the daemon has it. Starting it again could be refused, though it was paid for."""
         try:
             self._job.client.session(turn.id)
         except UnknownSession:
@@ -275,12 +290,20 @@ class Agent:
                 raise Lost from None
             raise
 
-    def _play(self, turn: Turn, run: Run) -> None:
-        job, result = self._job, self._watch(run)
-        turn.status, turn.error, turn.reply = result.status, result.error or "", result.summary or ""
-        turn.fix_rounds, turn.refused, turn.branch = result.fix_rounds, result.refused, result.branch
-        turn.elapsed_s, turn.cost_cents = result.elapsed_s or 0, result.cost_cents
-        turn.input_tokens, turn.output_tokens = result.usage.input_tokens, result.usage.output_tokens
+    def _finish(self, turn: Turn, run: Run) -> None:
+        """Wait for the turn's run to end, and store its result."""
+        job = self._job
+        result = self._watch(run)
+        turn.status = result.status
+        turn.error = result.error or ""
+        turn.reply = result.summary or ""
+        turn.fix_rounds = result.fix_rounds
+        turn.refused = result.refused
+        turn.branch = result.branch
+        turn.elapsed_s = result.elapsed_s or 0
+        turn.cost_cents = result.cost_cents
+        turn.input_tokens = result.usage.input_tokens
+        turn.output_tokens = result.usage.output_tokens
         job.save()
         if result.tests_changed:
             job.note(f"The agent changed existing tests: {', '.join(result.tests_changed)}")
@@ -310,18 +333,20 @@ class Agent:
                 "branch": self._branch,
                 "open_pr": False,
             }
-        images = [os.path.join(self._folder, each.path) for each in self._attached]
+        images = [os.path.join(self._folder, shot.path) for shot in self._attached]
         return job.client.start(prompt, images=images, **options)
 
     def _watch(self, run: Run) -> Result:
         told = None
-        while (result := run.settle(_LOOK_S)).status in states.LIVE:
+        while True:
+            result = run.settle(_POLL_S)
+            if result.status not in states.LIVE:
+                return result
             if result.refused >= self._inputs.settings.max_refusals:
                 run.stop()
             elif result.waiting and result.waiting != told:
                 told = result.waiting
                 self._job.operator.show(f"  {result.session!r} waits for {self._job.for_the_log(told)}")
-        return result
 
 
 def _again(fault: str, kind: type[Struct]) -> str:

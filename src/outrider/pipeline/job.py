@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -60,9 +61,15 @@ class Operator(NamedTuple):
 
 
 class Job:
+    """One command's work on a trace. What only some stages need is made when it is first used."""
+
     def __init__(self, home: Home, state: State, operator: Operator) -> None:
-        self.home, self.state, self.operator = home, state, operator
-        self.request, self.trace = state.request, state.trace
+        self.home = home
+        self.state = state
+        self.operator = operator
+        self.request = state.request
+        self.trace = state.trace
+        self.background = ThreadPoolExecutor(max_workers=1)  # For work that no stage waits for yet.
         self.folder = states.folder_of(home, state.trace)
         self.name = "prepare"  # The stage that is running.
         self.stage_limits = StageLimits.read()
@@ -146,15 +153,18 @@ class Job:
         states.save(self.folder, self.state)
 
     def note(self, text: str) -> None:
-        if (text := one_line(self.redactor.text(text), 1000)) not in self.stage.notes:
+        """Keep a remark with the running stage, and show it once."""
+        text = one_line(self.redactor.text(text), 1000)
+        if text not in self.stage.notes:
             self.stage.notes.append(text)
             self.operator.show(f"  note: {self.for_the_log(text)}")
 
     def for_the_log(self, text: str) -> str:
-        """For text that may tell of the ticket."""
+        """The text, or a placeholder where the log is public and the text may tell of a private ticket."""
         return private_tickets.WITHHELD if self.confidential and private_tickets.in_ci() else text
 
     def fence(self, text: str, source: str, *, code: bool = False) -> str:
+        """Other people's text, redacted and marked as untrusted, for a prompt."""
         inbound.require_within_limit(text, source, code=code)
         redacted = self.redactor.text(text)
         fenced = inbound.fence(redacted, source, code=code)
@@ -189,7 +199,8 @@ class Job:
 
     def _approved_in_actions(self) -> bool:
         """That a job has started shows nothing, since an environment may have no required reviewers."""
-        if (run := actions.run_id()) is None:
+        run = actions.run_id()
+        if run is None:
             return False
         # The job's own token may read its run, which the bot's may not.
         env = os.environ | {"GH_BOT_TOKEN": ""} if os.environ.get("GITHUB_TOKEN") else os.environ
@@ -199,6 +210,7 @@ class Job:
 
     @contextmanager
     def best_effort(self, what: str) -> Iterator[None]:
+        """Turn a failure at the forge into a note."""
         try:
             yield
         except ForgeError as error:

@@ -27,15 +27,16 @@ _STAGES: dict[str, Callable[[Job], Ending]] = {
         *(review.review, review.post_review, fix.triage_threads, fix.fix, fix.push_fix),
     )
 }
-_LAST_WORDS = ("no_change", "needs_detail")  # After these there is nothing to do.
-_NO_FAULT = ("pending", "running", "not_approved")
+_FINAL_OUTCOMES = ("no_change", "needs_detail")  # After these there is nothing to do.
+_NO_FAULT = ("pending", "running", "not_approved")  # Going on from these is no new attempt.
 
 
 @contextmanager
 def opened(home: Home, trace: str, operator: Operator) -> Iterator[Job]:
+    """Hold a trace for one command. Its clones are removed afterwards if it has ended."""
     with held(home, trace) as folder:
         job = Job(home, states.load(folder), operator)
-        with job.client:
+        with job.client, job.background:
             yield job
         if job.state.outcome in SETTLED:
             cache.throw_away(home, os.path.join(folder, "clones"), os.path.join(folder, states.BARE_REPO))
@@ -71,7 +72,8 @@ def previews(job: Job) -> dict[str, str]:
     """What each stage that waits to publish would publish. Nothing is stored."""
     _require_proposal(job)
     job.request.dry_run = True
-    for name in (waiting := _waiting(job)):
+    waiting = _waiting(job)
+    for name in waiting:
         job.name = name
         with suppress(Halt):
             _STAGES[name](job)
@@ -88,22 +90,26 @@ def _require_proposal(job: Job) -> None:
 
 
 def _run(job: Job, name: str) -> str:
+    """Run one stage, store how it ended, and return its outcome."""
     if side_of(name) == "agent":
         require_gated(job.request)
-    job.name, stage, began = name, job.state.stages[name], time.monotonic()
-    stage.resume_count += stage.outcome not in _NO_FAULT
-    stage.outcome, stage.detail = "running", ""
+    job.name = name
+    stage = job.stage
+    began = time.monotonic()
+    if stage.outcome not in _NO_FAULT:
+        stage.resume_count += 1
+    stage.outcome = "running"
+    stage.detail = ""
     job.save()
     job.operator.show(f"{name} ...")
     try:
         outcome, detail = _ending(job)
     finally:
         stage.elapsed_s += time.monotonic() - began
-    stage.outcome, stage.detail = outcome, job.redactor.text(detail)
-    if outcome in _LAST_WORDS:
-        names = list(job.state.stages)
-        for later in (job.state.stages[each] for each in names[names.index(name) + 1 :]):
-            later.outcome = "skipped" if later.outcome == "pending" else later.outcome
+    stage.outcome = outcome
+    stage.detail = job.redactor.text(detail)
+    if outcome in _FINAL_OUTCOMES:
+        _skip_stages_after(job, name)
     if outcome == "needs_detail" and job.inputs.ticket:
         job.state.stages[states.POST_QUESTIONS] = states.Stage()
     job.save()
@@ -114,7 +120,16 @@ def _run(job: Job, name: str) -> str:
     return outcome
 
 
+def _skip_stages_after(job: Job, name: str) -> None:
+    names = list(job.state.stages)
+    for later in names[names.index(name) + 1 :]:
+        stage = job.state.stages[later]
+        if stage.outcome == "pending":
+            stage.outcome = "skipped"
+
+
 def _ending(job: Job) -> Ending:
+    """Run the current stage, and turn each expected failure into an outcome."""
     while True:
         try:
             return _STAGES[job.name](job)
@@ -128,9 +143,9 @@ def _ending(job: Job) -> Ending:
         except OutriderError as error:
             if job.name == "prepare" and not isinstance(error, ForgeUnavailable):
                 # Nothing was paid for, and resuming would not help.
-                for each in states.readable(job.home):
-                    if each.request.key == job.request.key and each.inputs is None:
-                        shutil.rmtree(states.folder_of(job.home, each.trace), ignore_errors=True)
+                for other in states.readable(job.home):
+                    if other.request.key == job.request.key and other.inputs is None:
+                        shutil.rmtree(states.folder_of(job.home, other.trace), ignore_errors=True)
                 raise
             job.resumable = not isinstance(error, DeadEnd)
             return "failed", str(error)

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from outrider.core.redaction import Redactor, secrets_in
-from outrider.core.runtime import Env
 from outrider.core.secret_variables import CURSOR_KEYS, has_secret_name, is_proxy, secrets_within
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
@@ -44,7 +43,7 @@ class Launch(NamedTuple):
     withheld: list[str]  # Names, in order.
 
 
-def launch(home: Home, env: Env, *, cursor: bool = True) -> Launch:
+def launch(home: Home, env: Mapping[str, str], *, cursor: bool = True) -> Launch:
     """For Cursor's agent, or else another ACP agent. An `env=` that the caller wrote out is not filtered."""
     if not cursor:
         env = {name: value for name, value in env.items() if name not in CURSOR_KEYS}
@@ -77,13 +76,13 @@ def withheld_note(home: Home, names: list[str]) -> str:
     )
 
 
-def secret_names(env: Env) -> Iterator[str]:
+def secret_names(env: Mapping[str, str]) -> Iterator[str]:
     for name, value in env.items():
         if _is_secret(name, value.strip()) or _is_secret_git_value(name, env):
             yield name
 
 
-def without(env: Env, names: Collection[str]) -> dict[str, str]:
+def without(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
     """Git refuses to run if its numbered settings have a gap, so those that stay are numbered anew."""
     kept = {name: value for name, value in env.items() if name not in names}
     if not any(map(_GIT_PAIR.fullmatch, names)):
@@ -126,7 +125,7 @@ def _is_path(name: str, value: str) -> bool:
     return not has_secret_name(name) or "." in value or os.path.exists(value)
 
 
-def _is_secret_git_value(name: str, env: Env) -> bool:
+def _is_secret_git_value(name: str, env: Mapping[str, str]) -> bool:
     if name == "GIT_CONFIG_PARAMETERS":
         return bool(_SECRET_GIT_SETTING.search(env[name]))
     if not name.startswith("GIT_CONFIG_VALUE_"):

@@ -1,6 +1,5 @@
 """Running one of the user's shell commands to its end, and leaving nothing of it behind."""
 
-import asyncio
 import os
 import select
 import subprocess
@@ -8,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from outrider.host.git.threads import inheriting
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
 from outrider.host.process.terminate import end_marked, has_exited
@@ -20,16 +18,17 @@ async def run_command(
     command: str, cwd: str, env: Mapping[str, str], mark: str, timeout_s: float, feed: Callable[[bytes], None]
 ) -> int | None:
     """Its exit code, or None if it ran out of time. When cancelled, the command is ended first."""
-    ending, loop = threading.Event(), asyncio.get_running_loop()
+    # These are slow to load, and a process that only calls `run_blocking` needs neither.
+    import asyncio
+
+    from outrider.host.git.threads import inheriting
+
+    ending = threading.Event()
+    loop = asyncio.get_running_loop()
     result: asyncio.Future[int | None] = loop.create_future()
 
     def work() -> None:
-        try:
-            code = _run(command, cwd, {**env, RUN_ID_VARIABLE: mark, "PWD": cwd}, timeout_s, feed, ending)
-        except (OSError, ValueError) as error:
-            feed(f"It could not be started: {error}\n".encode())
-            code = _NOT_STARTED
-        feed(b"")
+        code = run_blocking(command, cwd, env, mark, timeout_s, feed, ending)
         loop.call_soon_threadsafe(result.set_result, code)
 
     # A thread of its own, since a few long commands would fill the loop's pool.
@@ -39,6 +38,26 @@ async def run_command(
     finally:
         ending.set()
         await asyncio.wait([result])
+
+
+def run_blocking(
+    command: str,
+    cwd: str,
+    env: Mapping[str, str],
+    mark: str,
+    timeout_s: float,
+    feed: Callable[[bytes], None],
+    ending: threading.Event | None = None,
+) -> int | None:
+    """The same in this thread. `feed` gets the output, and then an empty chunk. Setting `ending` ends the command."""
+    variables = {**env, RUN_ID_VARIABLE: mark, "PWD": cwd}
+    try:
+        code = _run(command, cwd, variables, timeout_s, feed, ending or threading.Event())
+    except (OSError, ValueError) as error:
+        feed(f"It could not be started: {error}\n".encode())
+        code = _NOT_STARTED
+    feed(b"")
+    return code
 
 
 def _run(

@@ -27,16 +27,17 @@ _LARGE = re.compile(r"\.pnpm|lib|python\d[\d.]*t?|site-packages")
 
 def copy_folder(source: str, target: str, scratch: str, without: tuple[str, ...] = ()) -> None:
     """Copy `source`, less its entries named in `without`. The copy is made in `scratch`, and then moved."""
-    draft = os.path.join(tempfile.mkdtemp(dir=scratch), "copy")
+    temporary = os.path.join(tempfile.mkdtemp(dir=scratch), "copy")
     with ThreadPoolExecutor(_AT_ONCE) as copiers:
-        complaints = "".join(copiers.map(inheriting(_complaint), _calls(source, draft, without)))
+        commands = _calls(source, temporary, without)
+        complaints = "".join(copiers.map(inheriting(_run_copier), commands))
     if complaints:
         raise RepositoryError(
             f"{source} cannot be copied: {one_line(complaints, 300)}",
             "Check the permissions there, and the free space.",
         )
     make_folders(os.path.dirname(target))
-    shutil.move(draft, target)
+    shutil.move(temporary, target)
 
 
 def delete_folder(folder: str) -> None:
@@ -52,7 +53,8 @@ def delete_folder(folder: str) -> None:
 def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list[str]]:
     """Make the folder `target`, and return the commands that fill it."""
     make_folders(target)
-    calls, paths = [], []
+    calls = []
+    paths = []
     for entry in list(os.scandir(source)):
         if _LARGE.fullmatch(entry.name) and entry.is_dir(follow_symlinks=False):
             calls += _calls(entry.path, os.path.join(target, entry.name))
@@ -62,7 +64,8 @@ def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list
     return calls + [[*_COPY, *paths[first::count], target] for first in range(count)]
 
 
-def _complaint(call: list[str]) -> str:
+def _run_copier(call: list[str]) -> str:
+    """Run one `cp`, and return its error message, which is empty if it succeeded."""
     # Watched as a git is, so that it ends when the workspace is given up.
     stalled_commands.raise_if_cancelled()
     mark = processes.new_mark()
@@ -74,4 +77,6 @@ def _complaint(call: list[str]) -> str:
     )
     with child, stalled_commands.watched(child, mark, "cp"):
         said = child.communicate()[1].decode(errors="replace")
-    return "" if child.returncode == 0 else said or f"cp ended with status {child.returncode}"
+    if child.returncode == 0:
+        return ""
+    return said or f"cp ended with status {child.returncode}"

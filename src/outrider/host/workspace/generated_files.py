@@ -8,7 +8,7 @@ import shutil
 
 from outrider.host.files import read_if_there
 from outrider.host.workspace import folder_copy
-from outrider.host.workspace.inventory import Inventory, survey
+from outrider.host.workspace.inventory import Inventory, take_inventory
 from outrider.host.workspace.lockfiles import LOCKFILES
 from outrider.host.workspace.redirect import symlinks
 from outrider.host.workspace.redirect.path_map import Redirects
@@ -29,11 +29,12 @@ _HEADER_BYTES = 500
 
 
 def bring(origin: str, path: str, found: Inventory, scratch: str, redirects: Redirects) -> dict[str, Built]:
-    """Copy them from `origin`, of which `found` is the survey. Returns those that were built from sources."""
+    """Copy them from `origin`, of which `found` is the inventory. Returns those that were built from sources."""
     built = {}
     digests: dict[tuple[str, ...], str] = {}
     for name in found.ignored:
-        source, target = os.path.join(origin, name), os.path.join(path, name)
+        source = os.path.join(origin, name)
+        target = os.path.join(path, name)
         if os.path.lexists(target) or not os.path.isdir(os.path.dirname(target)):
             continue
         for folder in _install_folders(source):
@@ -42,8 +43,8 @@ def bring(origin: str, path: str, found: Inventory, scratch: str, redirects: Red
             symlinks.redirect_all(folder, copy, redirects)
         if not _is_generated(source):
             continue
-        draft = shutil.copy2(source, os.path.join(scratch, "generated"))
-        shutil.move(draft, target)
+        temporary = shutil.copy2(source, os.path.join(scratch, "generated"))
+        shutil.move(temporary, target)
         if endings := _source_endings(name):
             if endings not in digests:
                 digests[endings] = _digest(origin, found, endings)
@@ -54,8 +55,8 @@ def bring(origin: str, path: str, found: Inventory, scratch: str, redirects: Red
 def compiled_in(installed: str, users_installed: str, origin: str) -> dict[str, Built]:
     """The compiled modules of an installed package that are still those of the user's install."""
     modules = [entry.path for entry in symlinks.walk(installed) if entry.name.endswith(_COMPILED)]
-    users = [each for each in modules if _is_copy_of(each, users_installed + each.removeprefix(installed))]
-    digest = _digest(origin, survey(origin), _BUILT_FROM[_COMPILED]) if users else ""
+    users = [path for path in modules if _is_copy_of(path, users_installed + path.removeprefix(installed))]
+    digest = _digest(origin, take_inventory(origin), _BUILT_FROM[_COMPILED]) if users else ""
     return {module: Built(digest, os.stat(module).st_mtime_ns) for module in users}
 
 
@@ -112,7 +113,7 @@ def _source_endings(name: str) -> tuple[str, ...]:
 def _digest(top: str, found: Inventory, endings: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
     installed = tuple(f"{folder}/" for folder in (*found.environments, *found.node_modules))
-    for name in sorted({*found.tracked, *found.untracked}):
+    for name in sorted(set(found.files)):
         file = os.path.join(top, name)
         if name.endswith(endings) and not name.startswith(installed) and os.path.isfile(file):
             with open(file, "rb") as source:

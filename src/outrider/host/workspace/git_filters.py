@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from typing import NamedTuple
 
 from outrider.host.git import NO_USER_SETTINGS, Git
 
@@ -10,12 +11,18 @@ _KEYS = "git-crypt"
 _CHECKOUT = ("checkout.workers=0", "submodule.recurse=false", "lfs.skipdownloaderrors=true")
 
 
+class _GitFolders(NamedTuple):
+    own: str  # That of one work tree.
+    shared: str  # That of all the work trees of its repository.
+
+
 def checking_out(origin: str, path: str) -> Git:
     """Give the repository at `path` the filters of `origin`, and return a git that writes files through them."""
     own, shared = _git_folders(path)
     theirs, theirs_shared = _git_folders(origin)
     # git-crypt looks in each worktree's own git folder.
-    if os.path.isdir(keys := os.path.join(theirs, _KEYS)):
+    keys = os.path.join(theirs, _KEYS)
+    if os.path.isdir(keys):
         shutil.copytree(keys, os.path.join(own, _KEYS), dirs_exist_ok=True)
     if shared == theirs_shared:
         return Git(path, settings=_CHECKOUT)
@@ -35,7 +42,7 @@ def copy_settings(origin: str, path: str, *, with_users: bool) -> None:
 
 def apply_to_clone(origin: str, path: str) -> None:
     """Write the filtered files of a clone again, which was checked out without the user's filters."""
-    if _git_folders(path)[1] == _git_folders(origin)[1]:
+    if path == origin or _git_folders(path).shared == _git_folders(origin).shared:
         return
     plain = Git(path)
     filtered = plain.run("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
@@ -50,8 +57,7 @@ def apply_to_clone(origin: str, path: str) -> None:
     git.run("checkout-index", "--index", "-z", "--stdin", stdin=b"".join(name + b"\0" for name in names))
 
 
-def _git_folders(top: str) -> tuple[str, str]:
-    """The git folder of this work tree, and the one that all work trees of its repository share."""
+def _git_folders(top: str) -> _GitFolders:
     output = os.fsdecode(Git(top).run("rev-parse", "--git-dir", "--git-common-dir"))
     own, shared = (os.path.realpath(os.path.join(top, line)) for line in output.splitlines())
-    return own, shared
+    return _GitFolders(own, shared)

@@ -24,23 +24,23 @@ _SOURCE_FOLDERS = ("src", "", "lib", "python")
 
 
 class Copy(NamedTuple):
-    """A package's folder, or a single module."""
+    """A package's folder or a single module: where its source is, and where it was installed."""
 
     source: str
     installed: str
 
 
-def bring_up_to_date(copy: Copy, path: str, ours: Inventory, record: WorkspaceState) -> None:
-    """`ours` is the survey of the workspace at `path`."""
+def bring_up_to_date(copy: Copy, path: str, ours: Inventory, state: WorkspaceState) -> None:
+    """Make the installed copy the same as its source. `ours` is the inventory of the workspace at `path`."""
     if not is_inside(copy.source, path):
         return
     if not os.path.lexists(copy.source):
         _delete(copy.installed)
         return
-    files = [os.path.join(path, name) for name in (*ours.tracked, *ours.untracked)]
+    files = [os.path.join(path, name) for name in ours.files]
     added = _update(copy, [file for file in files if is_inside(file, copy.source)])
-    record.added_to_copies = sorted({*record.added_to_copies, *added})
-    _drop_deleted(copy, record.origin + copy.source.removeprefix(path), record.added_to_copies)
+    state.added_to_copies = sorted({*state.added_to_copies, *added})
+    _drop_deleted(copy, state.origin + copy.source.removeprefix(path), state.added_to_copies)
 
 
 def of_python(environment: str, origin: str, path: str) -> Iterator[Copy]:
@@ -51,7 +51,8 @@ def of_python(environment: str, origin: str, path: str) -> Iterator[Copy]:
 
     for site in environment_copy.site_folders(environment):
         for note in glob.glob(os.path.join(glob.escape(site), "*.dist-info", "direct_url.json")):
-            if not (project := _folder_installed(note)):
+            project = _folder_installed(note)
+            if not project:
                 continue
             installed = installer_files.text_of(os.path.join(os.path.dirname(note), "RECORD")) or ""
             names = {line.partition(",")[0].partition("/")[0] for line in installed.splitlines()}

@@ -16,6 +16,7 @@ _NODE = {
 }
 _PYTHON = {"uv.lock": "uv sync --frozen --inexact --active", "poetry.lock": "poetry install"}
 LOCKFILES = (*_NODE, *_PYTHON, "pdm.lock", "Pipfile.lock")
+_ENDINGS = (*_NODE, ".txt", ".toml", ".lock")  # No other file names dependencies.
 
 
 def install_commands(origin: str, path: str, names: list[str], python: str | None) -> list[str]:
@@ -25,8 +26,15 @@ def install_commands(origin: str, path: str, names: list[str], python: str | Non
     """
     commands = []
     for name in names:
-        command = _node_command(origin, name) or (python and _python_command(path, name, python, names))
-        if command and _wanted(os.path.join(path, name)) not in (None, _wanted(os.path.join(origin, name))):
+        if not name.endswith(_ENDINGS):
+            continue
+        command = _node_command(origin, name)
+        if command is None and python:
+            command = _python_command(path, name, python, names)
+        if command is None:
+            continue
+        wanted = _wanted(os.path.join(path, name))
+        if wanted is not None and wanted != _wanted(os.path.join(origin, name)):
             folder = os.path.dirname(name)
             commands.append(f"cd {shlex.quote(f'./{folder}')} && {command}" if folder else command)
     return commands
@@ -41,8 +49,6 @@ def _node_command(origin: str, name: str) -> str | None:
 
 def _python_command(path: str, name: str, python: str, names: list[str]) -> str | None:
     """Only for the files beside the environment or at the top, since others are of documents and examples."""
-    if not name.endswith((".txt", ".toml", ".lock")):
-        return None
     folder, base = os.path.split(os.path.join(path, name))
     if folder not in (path, os.path.normpath(os.path.join(python, "../../.."))):
         return None
@@ -60,8 +66,10 @@ def _python_command(path: str, name: str, python: str, names: list[str]) -> str 
 def _wanted(file: str) -> object:
     """What the file asks to have installed, or None if it asks for nothing."""
     data = read_if_there(file) if os.path.isfile(file) else None
-    if data is None or not file.endswith("pyproject.toml"):
-        return data and data.splitlines()
+    if data is None:
+        return None
+    if not file.endswith("pyproject.toml"):
+        return data.splitlines()
     try:
         return tomllib.loads(data.decode("utf-8-sig")).get("project", {}).get("dependencies")
     except (ValueError, AttributeError):

@@ -44,12 +44,12 @@ def load(path: str) -> WorkspaceState | None:
 
 
 def load_or_new(origin: str, path: str) -> WorkspaceState:
-    record = load(path) or WorkspaceState(origin)
-    record.origin = origin  # The user may have moved their checkout.
-    return record
+    state = load(path) or WorkspaceState(origin)
+    state.origin = origin  # The user may have moved their checkout.
+    return state
 
 
-def save(path: str, record: WorkspaceState) -> None:
+def save(path: str, state: WorkspaceState) -> None:
     # Unlike msgspec, json can write a file name that is not UTF-8.
-    data = json.dumps(msgspec.to_builtins(record)).encode()
+    data = json.dumps(msgspec.to_builtins(state)).encode()
     write_whole(os.path.join(private_folder_of(path), _FILE), data)

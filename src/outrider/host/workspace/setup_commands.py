@@ -14,7 +14,9 @@ CURSORS_FILE = ".cursor/worktrees.json"
 def from_settings(home: Home, repo: str, name: str) -> list[str]:
     """The setting `setup` or `teardown`. The repository's replaces the user's."""
     own = of_repository(repo, name)
-    return _commands(user_settings(home), name) or [] if own is None else own
+    if own is not None:
+        return own
+    return _commands(user_settings(home), name) or []
 
 
 def of_repository(repo: str, name: str) -> list[str] | None:

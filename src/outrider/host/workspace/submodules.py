@@ -7,7 +7,7 @@ import tempfile
 from outrider.host.files import write_whole
 from outrider.host.git import Git
 from outrider.host.workspace import git_filters, uncommitted_edits
-from outrider.host.workspace.inventory import SUBMODULE, index_of
+from outrider.host.workspace.inventory import submodules_of
 
 FETCH = "git submodule update --init --recursive"
 
@@ -19,9 +19,9 @@ def bring(origin: str, path: str, scratch: str, *, as_they_stand: bool) -> bool:
     Returns False if one needs a commit that the user lacks, and so must be fetched.
     """
     complete = True
-    submodules = [(recorded, name) for mode, recorded, name in index_of(path) if mode == SUBMODULE]
-    for recorded, name in submodules:
-        source, target = os.path.join(origin, name), os.path.join(path, name)
+    for name, recorded in submodules_of(path).items():
+        source = os.path.join(origin, name)
+        target = os.path.join(path, name)
         if not _is_empty(target):
             continue
         if not os.path.exists(os.path.join(source, ".git")):
@@ -33,20 +33,21 @@ def bring(origin: str, path: str, scratch: str, *, as_they_stand: bool) -> bool:
         if commit is None:
             complete = False
             continue
-        draft = os.path.join(tempfile.mkdtemp(dir=scratch), "clone")
-        _clone(source, draft, commit)
+        temporary = os.path.join(tempfile.mkdtemp(dir=scratch), "clone")
+        _clone(source, temporary, commit)
         if as_they_stand:
-            uncommitted_edits.bring(source, draft)
-        complete &= bring(source, draft, scratch, as_they_stand=as_they_stand)
+            uncommitted_edits.bring(source, temporary)
+        complete &= bring(source, temporary, scratch, as_they_stand=as_they_stand)
         os.rmdir(target)
-        shutil.move(draft, target)
+        shutil.move(temporary, target)
     return complete
 
 
 def reconnect(origin: str, path: str) -> None:
     """Let each submodule borrow its objects from the user's again, whose checkout has moved to `origin`."""
-    for name in (name for mode, _, name in index_of(path) if mode == SUBMODULE):
-        source, target = os.path.join(origin, name), os.path.join(path, name)
+    for name in submodules_of(path):
+        source = os.path.join(origin, name)
+        target = os.path.join(path, name)
         alternates = os.path.join(target, ".git", "objects", "info", "alternates")
         if not (os.path.isfile(alternates) and os.path.exists(os.path.join(source, ".git"))):
             continue

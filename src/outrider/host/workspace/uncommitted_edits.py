@@ -56,7 +56,8 @@ def _remove(path: str, name: str) -> None:
 
 
 def _copy(origin: str, path: str, name: str) -> None:
-    source, target = os.path.join(origin, name), os.path.join(path, name)
+    source = os.path.join(origin, name)
+    target = os.path.join(path, name)
     if not _is_file_of(origin, name) or os.path.lexists(target):
         return
     make_folders(os.path.dirname(target))

@@ -20,8 +20,9 @@ _DROPPED_UNLESS_OWN = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "P
 
 
 def for_workspace(
-    env: Mapping[str, str], path: str, record: WorkspaceState, redirects: Redirects
+    env: Mapping[str, str], path: str, state: WorkspaceState, redirects: Redirects
 ) -> dict[str, str]:
+    """The caller's variables, with each path that led to the user's checkout leading to the workspace."""
     private = private_folder_of(path)
     own = {
         name: value if _is_unchanged(name) else redirects.text(value)
@@ -33,21 +34,22 @@ def for_workspace(
         if os.path.isabs(place) and not is_inside(place, path) and not is_inside(place, private):
             del own[name]
     first = [programs_on_path.folder_of(private)]
-    if environment := record.pythons.get(environments.on_path(env) or ""):
+    if environment := state.pythons.get(environments.on_path(env) or ""):
         first.append(os.path.join(environment, "bin"))
     # The programs of an environment that was not activated come last, so that they hide none of the user's.
     last = [
-        os.path.join(each, "bin") for each in record.environments.values() if os.path.dirname(each) == path
+        os.path.join(copy, "bin") for copy in state.environments.values() if os.path.dirname(copy) == path
     ]
     own["PATH"] = _joined(*first, *own.get("PATH", os.defpath).split(os.pathsep), *last)
     own["PYTHONPATH"] = _joined(install_hook.hook_folder(private), *_entries(own.get("PYTHONPATH")))
-    if "NODE_PATH" in own and os.path.isdir(linked := node_modules.global_links_folder(private)):
+    linked = node_modules.global_links_folder(private)
+    if "NODE_PATH" in own and os.path.isdir(linked):
         own["NODE_PATH"] = _joined(linked, *_entries(own["NODE_PATH"]))
-    own["OUTRIDER_PORT"] = str(record.port)
-    return own | _for_installers(env, path, record)
+    own["OUTRIDER_PORT"] = str(state.port)
+    return own | _for_installers(env, path, state)
 
 
-def _for_installers(env: Mapping[str, str], path: str, record: WorkspaceState) -> dict[str, str]:
+def _for_installers(env: Mapping[str, str], path: str, state: WorkspaceState) -> dict[str, str]:
     """By default uv and pnpm make hard links to a cache, which the user's own files are linked to as well."""
     variables = {}
     if sys.platform != "darwin":  # There uv clones.
@@ -56,7 +58,7 @@ def _for_installers(env: Mapping[str, str], path: str, record: WorkspaceState) -
         variables["npm_config_package_import_method"] = "clone-or-copy"
         variables["pnpm_config_package_import_method"] = "clone-or-copy"
     # Any other pip is the user's. To pip, a conda environment is not a virtual one.
-    if (record.pythons or record.environments) and "CONDA_PREFIX" not in env:
+    if (state.pythons or state.environments) and "CONDA_PREFIX" not in env:
         variables["PIP_REQUIRE_VIRTUALENV"] = "true"
     return variables
 

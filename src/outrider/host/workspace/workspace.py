@@ -1,4 +1,4 @@
-"""A checkout of ours, made to stand in for one of the user's."""
+"""`Workspace`: a checkout of ours that stands in for one of the user's."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -16,7 +16,7 @@ from outrider.host.workspace import (
     variables,
     worktree_copy,
 )
-from outrider.host.workspace.inventory import survey
+from outrider.host.workspace.inventory import take_inventory
 from outrider.host.workspace.preparation import Preparation, preparing, redirects_of
 from outrider.host.workspace.redirect import relative_paths
 from outrider.host.workspace.redirect.path_map import is_inside
@@ -59,29 +59,29 @@ class Workspace:
         """
         self.discard()
         with preparing(self.origin, self.path, env) as preparation:
-            kept = preparation.record
+            state = preparation.state
             git_filters.apply_to_clone(self.origin, self.path)
             preparation.fill(as_it_stands=as_it_stands)
-            worktree_copy.bring(self.origin, self.path, list(copied), redirects_of(self.path, kept))
+            worktree_copy.bring(self.origin, self.path, list(copied), redirects_of(self.path, state))
             self._finish(preparation, env, commands)
-            kept.notes = preparation.notes
+            state.notes = preparation.notes
         return preparation.notes
 
     def refresh(self, env: Mapping[str, str], commands: Collection[str] = ()) -> list[str]:
-        """Make it right again for this caller, after a set-up or an agent has worked in it. Returns notes.
+        """Redirect whatever a set-up or an agent has added since `prepare`. Returns notes for the user.
 
         It also completes a workspace whose preparation was interrupted, or that never had one.
         """
         with preparing(self.origin, self.path, env) as preparation:
-            if not preparation.record.filled:
+            if not preparation.state.filled:
                 preparation.fill(as_it_stands=False)
             self._finish(preparation, env, commands)
         return preparation.notes
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, as an agent, a check or a set-up must have it here."""
-        kept = self._record()
-        return variables.for_workspace(env, self.path, kept, redirects_of(self.path, kept))
+        state = self._state()
+        return variables.for_workspace(env, self.path, state, redirects_of(self.path, state))
 
     def command(self, text: str, env: Mapping[str, str], *, cwd: str = "", is_set_up: bool = False) -> str:
         """Shell code with the workspace's paths where it names the user's. It is to run in `cwd`, or at the top.
@@ -89,7 +89,7 @@ class Workspace:
         A set-up keeps the paths of ignored files that the workspace lacks, since it is there to fetch them.
         It also keeps that of the script which the user trusted, if the workspace's differs.
         """
-        redirects = redirects_of(self.path, self._record())
+        redirects = redirects_of(self.path, self._state())
 
         def stays(path: str) -> bool:
             if not is_set_up:
@@ -105,45 +105,46 @@ class Workspace:
 
     def install_commands(self) -> list[str]:
         """What to run at its top before the set-up, because its lockfiles or submodules are not the user's."""
-        kept, ours = self._record(), survey(self.path)
-        python = next((os.path.join(copy, "bin", "python") for copy in kept.environments.values()), None)
-        installs = lockfiles.install_commands(
-            self.origin, self.path, [*ours.tracked, *ours.untracked], python
-        )
-        return [submodules.FETCH, *installs] if kept.lacks_submodules else installs
+        state = self._state()
+        ours = take_inventory(self.path)
+        python = next((os.path.join(copy, "bin", "python") for copy in state.environments.values()), None)
+        installs = lockfiles.install_commands(self.origin, self.path, ours.files, python)
+        return [submodules.FETCH, *installs] if state.lacks_submodules else installs
 
     @property
     def is_prepared(self) -> bool:
-        return self._record().filled
+        return self._state().filled
 
     @property
     def notes(self) -> list[str]:
         """What `prepare` returned."""
-        return self._record().notes
+        return self._state().notes
 
     @property
     def is_set_up(self) -> bool:
         """Whether its set-up has begun, and no teardown has succeeded since."""
-        return self._record().set_up
+        return self._state().set_up
 
     def mark_set_up(self, is_set_up: bool) -> None:
-        kept = self._record()
-        kept.set_up = is_set_up
+        state = self._state()
+        state.set_up = is_set_up
         private_folder(self._private)
-        saved_state.save(self.path, kept)
+        saved_state.save(self.path, state)
 
     def discard(self) -> None:
         """Delete what lies beside the checkout, and free its ports. The checkout is its maker's to delete."""
         folder_copy.delete_folder(self._private)
 
-    def _record(self) -> WorkspaceState:
+    def _state(self) -> WorkspaceState:
         return saved_state.load_or_new(self.origin, self.path)
 
     def _finish(self, preparation: Preparation, env: Mapping[str, str], commands: Collection[str]) -> None:
-        kept, ours = preparation.record, survey(self.path)
-        kept.port = kept.port or ports.claim(self._home, self._private)
-        if not kept.filled:
-            kept.links, kept.filled = ours.links, True
+        state = preparation.state
+        ours = take_inventory(self.path)
+        state.port = state.port or ports.claim(self._home, self._private)
+        if not state.filled:
+            state.links = ours.links
+            state.filled = True
         named = [path for command in commands for path in relative_paths.in_full(command, env, self.origin)]
         preparation.bring_python(ours, [*commands, *named])
-        preparation.mend(ours)
+        preparation.redirect_all(ours)

@@ -14,7 +14,8 @@ from outrider.host.workspace.redirect.path_map import Redirects
 def bring(origin: str, path: str, patterns: list[str], redirects: Redirects) -> None:
     """Copy only what git ignores, and only from inside the repository, which may have chosen the patterns."""
     for name in _ignored(origin, _matches(origin, patterns)):
-        source, target = os.path.join(origin, name), os.path.join(path, name)
+        source = os.path.join(origin, name)
+        target = os.path.join(path, name)
         if os.path.lexists(target) or not _is_plain_path(path, name):
             continue
         make_folders(os.path.dirname(target))

@@ -44,7 +44,7 @@ class BareRepo:
         return bool(tip) and self._git.ask("update-ref", "refs/cached", str(tip)) is not None
 
     def lend(self, cache: Cache, tip: str) -> None:
-        """Call it while the vault holds only what was fetched."""
+        """Leave the objects in the cache for later traces. Call this while they are only what was fetched."""
         if not os.path.exists(os.path.join(self.path, "shallow")):
             cache.keep_objects(os.path.join(self.path, "objects"), tip)
 
@@ -65,8 +65,11 @@ class BareRepo:
         return self._git.run("rev-list", f"-{most}", commit, "--").decode().split()
 
     def read(self, commit: str, path: str) -> bytes | None:
-        done = self._git.attempt("cat-file", "blob", f"{commit}:{path}") if "\0" not in path else None
-        return done.stdout if done and not done.returncode else None
+        """A file's content in a commit, or None if it has no such file."""
+        if "\0" in path:
+            return None
+        done = self._git.attempt("cat-file", "blob", f"{commit}:{path}")
+        return None if done.returncode else done.stdout
 
     def store(self, data: bytes) -> str:
         """Keep a file for this machine and any hand-over, and give the name of its blob."""
@@ -98,10 +101,12 @@ class BareRepo:
         return readable(names).split("\0")[:-1]
 
     def tree_after(self, commit: str, patch: bytes, without: Iterable[str] = ()) -> str:
+        """The commit's tree with `patch` applied, less its parts for the paths `without`."""
         with self._own_index() as git:
             git.run("read-tree", commit)
             options = ("--cached", "--whitespace=nowarn", *(f"--exclude={path}" for path in without))
-            if patch and (done := git.attempt("apply", *options, stdin=patch)).returncode:
+            done = git.attempt("apply", *options, stdin=patch) if patch else None
+            if done and done.returncode:
                 said = one_line(readable(done.stderr), 500)
                 raise Unpublishable(
                     f"The change does not fit the pinned commit: {said}", "Take that part back."
@@ -128,7 +133,8 @@ class BareRepo:
             f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER") for key, value in identity.items()
         }
         git = Git(self.path, variables=NO_USER_SETTINGS | variables)
-        text = f"{message.replace(chr(0), '').strip()}\n".encode()
+        message = message.replace("\0", "")
+        text = f"{message.strip()}\n".encode()
         return git.run("commit-tree", "-p", parent, tree, stdin=text).decode().strip()
 
     def export(self, commit: str, folder: str, *below: str) -> None:

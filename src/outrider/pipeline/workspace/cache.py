@@ -24,7 +24,7 @@ _REMOVE_IN_THE_BACKGROUND = '{ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"
 
 
 class Cache:
-    """`name` is the repository's."""
+    """The cache of the repository `name`."""
 
     def __init__(self, home: Home, name: str) -> None:
         self._folder = os.path.join(_top(home), hashlib.sha256(os.fsencode(name)).hexdigest()[:16])
@@ -45,10 +45,13 @@ class Cache:
         if os.path.exists(self._objects):
             return
         with suppress(OSError), tempfile.TemporaryDirectory(dir=self._made()) as scratch:
-            draft = shutil.copytree(objects, os.path.join(scratch, "objects"), copy_function=_link)
-            with open(os.path.join(draft, _TIP), "w") as file:
+            copy = shutil.copytree(objects, os.path.join(scratch, "objects"), copy_function=_link)
+            with open(os.path.join(copy, _TIP), "w") as file:
                 file.write(tip)
-            os.rename(draft, self._objects)
+            os.rename(copy, self._objects)
+
+    def has_spare(self) -> bool:
+        return any(os.path.isdir(os.path.join(self._folder, name)) for name in _SPARES)
 
     def take_spare(self, target: str) -> bool:
         """Move a folder that `keep_spare` was given to `target`, if there is one."""
@@ -56,9 +59,12 @@ class Cache:
 
     def keep_spare(self, source: str) -> None:
         """Move this folder here, if there is room."""
-        any(_moved(source, os.path.join(self._made(), name)) for name in _SPARES)
+        for name in _SPARES:
+            if _moved(source, os.path.join(self._made(), name)):
+                return
 
     def _made(self) -> str:
+        """The cache's folder, which is made if need be. A file in it has the time of that."""
         if not os.path.isdir(self._folder):
             with open(os.path.join(private_folder(self._folder), "made"), "w"):
                 pass
@@ -87,17 +93,18 @@ def _folders(home: Home) -> list[str]:
 
 def throw_away(home: Home, *paths: str) -> None:
     """Free these names at once. A large folder takes long to remove, and nobody needs to wait for that."""
-    if not (paths := tuple(filter(os.path.lexists, paths))):
+    existing = [path for path in paths if os.path.lexists(path)]
+    if not existing:
         return
     rubbish = tempfile.mkdtemp(prefix="rubbish-", dir=private_folder(_top(home)))
     try:
-        for number, path in enumerate(paths):
+        for number, path in enumerate(existing):
             if os.path.isdir(path) and not os.path.islink(path):
                 os.chmod(path, 0o700)  # A read-only folder cannot be moved.
             os.rename(path, os.path.join(rubbish, str(number)))
     finally:
-        command, nowhere = ["sh", "-c", _REMOVE_IN_THE_BACKGROUND, "sh", rubbish], subprocess.DEVNULL
-        subprocess.run(command, stdout=nowhere, stderr=nowhere, env=own_environment())
+        command = ["sh", "-c", _REMOVE_IN_THE_BACKGROUND, "sh", rubbish]
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=own_environment())
 
 
 def _top(home: Home) -> str:

@@ -34,7 +34,9 @@ class Baseline:
 
     @cached_property
     def _failures(self) -> dict[str, Failure]:
-        return {each.command: each for each in run(self._job, self._job.inputs.start_commit).failures}
+        return {
+            failure.command: failure for failure in run(self._job, self._job.inputs.start_commit).failures
+        }
 
     def unable_to_start(self, failures: list[Failure]) -> str | None:
         """Says which check lacks something that it lacked before too, and that no edit is likely to bring."""
@@ -46,6 +48,7 @@ class Baseline:
         return None
 
     def described(self, failures: list[Failure]) -> str:
+        """Name each failed check, and say how it did before the change."""
         words = []
         for failure in failures:
             before = "failed before the change too" if failure.command in self._failures else "passed before"
@@ -54,11 +57,11 @@ class Baseline:
 
 
 def run(job: Job, commit: str) -> Checked:
-    """Halts if the guard stops a check."""
+    """Run the checks in a new workspace of `commit`. Raises Halt if the guard stops one."""
     if not job.inputs.checks:
         return Checked([])
-    folder = job.clone_folder("trial")
-    preparation.close(job, folder)  # That of a command that was killed.
+    folder = job.clone_folder(preparation.CHECKS_CLONE)
+    preparation.close(job, folder)  # A command that was killed may have left one.
     job.clones.exactly(folder, commit)
     try:
         _require_allowed(job, folder)
@@ -66,7 +69,7 @@ def run(job: Job, commit: str) -> Checked:
         texts = [workspace.command(check, job.environment) for check in job.inputs.checks]
         env = preparation.environment(job, workspace)
         results = command_runner.run(
-            command_runner.Order(workspace.path, texts, env, job.options.check_timeout_s or 0, commit)
+            command_runner.Batch(workspace.path, texts, env, job.options.check_timeout_s or 0, commit)
         )
     except preparation.SetUpFailed as error:
         return Checked([Failure(f"the set-up, {error.command}", error.output)])

@@ -1,23 +1,21 @@
-"""The clones in which agents and checks work. Each borrows the vault's objects, and has no remote.
-
-A clone that is done with gives its tracked files to the next. We keep our own copy of its index, by which git
-knows which of those are still as it wrote them.
-"""
+"""The clones in which agents and checks work. Each borrows the bare repository's objects, and has no remote."""
 
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 
-from outrider.core.errors import RepositoryError
+from outrider.core.errors import OutriderError, RepositoryError
 from outrider.host.git import NO_USER_SETTINGS, Git
 from outrider.host.paths import Home
 from outrider.pipeline.settings import Settings
 from outrider.pipeline.trace.bare_repo import BareRepo
+from outrider.pipeline.workspace import spare_files
 from outrider.pipeline.workspace.cache import Cache, throw_away
 
-# What instructs an agent or runs by itself, at any depth and in any letter case.
+# A file that instructs an agent or runs by itself, at any depth and in any letter case.
 _AGENT_FILE = re.compile(
     rb'(?i)(?:^|/)"?(?:\.cursor(?:rules|ignore|indexingignore)?|\.outrider|\.claude|\.codex|\.agents|\.mcp\.json'
     rb'|\.envrc|AGENTS\.md|CLAUDE\.md)(?:/|"?$)'
@@ -25,130 +23,147 @@ _AGENT_FILE = re.compile(
 
 
 class Clones:
-    """`bot` gives the name under which an agent can commit, though its commits are not the ones published."""
+    """Makes and removes a trace's clones.
 
-    def __init__(self, home: Home, bare_repo: BareRepo, cache: Cache, bot: Settings) -> None:
-        self._home, self._bare_repo, self._cache, self._bot = home, bare_repo, cache, bot
+    `settings` give the name under which an agent can commit, though its commits are not the ones published.
+    """
+
+    def __init__(self, home: Home, bare_repo: BareRepo, cache: Cache, settings: Settings) -> None:
+        self._home = home
+        self._bare_repo = bare_repo
+        self._cache = cache
+        self._settings = settings
+        self._spare_on_its_way: Future[None] | None = None
 
     def for_an_agent(self, folder: str, commit: str, base: str, support: Mapping[str, bytes]) -> None:
         """Check `commit` out under one more commit, which is never published.
 
-        That one holds the `support` files, and `base`'s agent files in place of `commit`'s.
+        That commit adds the `support` files, and puts the agent files of `base` in place of those of `commit`.
         """
         script = [
             b"commit refs/heads/work\ncommitter Outrider <> now\n",
             _data(b"Add the run's support files"),
+            f"from {commit}\n".encode(),
         ]
-        script.append(f"from {commit}\n".encode())
         for mode, blob, path in self._bare_repo.differences(commit, base):
-            if _AGENT_FILE.search(path):
-                script.append(b"M %b %b %b\n" % (mode, blob, path) if int(mode) else b"D %b\n" % path)
-        script += (b"M 644 inline %b\n%b" % (path.encode(), _data(data)) for path, data in support.items())
+            if not _AGENT_FILE.search(path):
+                continue
+            is_in_base = int(mode) != 0
+            script.append(b"M %b %b %b\n" % (mode, blob, path) if is_in_base else b"D %b\n" % path)
+        for name, content in support.items():
+            script.append(b"M 644 inline %b\n%b" % (name.encode(), _data(content)))
         self._make(folder, b"".join(script))
 
     def exactly(self, folder: str, commit: str) -> None:
         """Check `commit` out, and nothing else."""
-        self._make(folder, f"reset refs/heads/work\nfrom {commit}\n".encode())
+        self._make(folder, _branch_at(commit))
+
+    def order_spare(self, background: Executor, folder: str, commit: str) -> None:
+        """Unless the cache has a spare, make one meanwhile for the next clone. `folder` is used for that."""
+
+        def make() -> None:
+            # After a failure, the next clone is simply made without a spare.
+            with suppress(OSError, OutriderError):
+                self._make_fresh(folder, _branch_at(commit))
+                self.recycle(folder)
+
+        if not self._cache.has_spare():
+            self._spare_on_its_way = background.submit(make)
 
     def differing(self, folder: str, commit: str) -> list[str]:
         """The tracked paths at which a clone's files may differ from `commit`."""
-        return os.fsdecode(self._looking_at(folder).run("diff-index", "-z", "--name-only", commit)).split(
-            "\0"
-        )[:-1]
+        listed = self._git_without_its_settings(folder).run("diff-index", "-z", "--name-only", commit)
+        return os.fsdecode(listed).split("\0")[:-1]
 
     def recycle(self, folder: str) -> None:
         """Remove a clone, and keep its tracked files for the next."""
-        index, spare = _index_of(folder), f"{folder}.spare"
-        if os.path.isfile(index) and not os.path.islink(folder):
+        if os.path.isfile(spare_files.index_of(folder)) and not os.path.islink(folder):
+            spare = _spare_of(folder)
             with suppress(OSError, RepositoryError):
-                tracked = os.fsdecode(self._looking_at(folder).run("ls-files", "-z")).split("\0")
-                # The support files may be pictures from a private ticket.
-                kept = {name for name in tracked if not name.startswith(".cursor/")}
-                throw_away(self._home, spare, *_all_but(folder, kept))
-                os.mkdir(spare)
-                os.rename(index, f"{spare}/index")
-                os.rename(folder, f"{spare}/files")
+                spare_files.make_spare(self._home, folder, self._git_without_its_settings(folder), spare)
                 self._cache.keep_spare(spare)
-        throw_away(self._home, folder, spare, index)
+        self._remove(folder)
 
-    def _looking_at(self, folder: str) -> Git:
-        """Sees a clone's files, and nothing of its `.git`, whose settings an agent may have written."""
-        places = {
+    def _remove(self, folder: str) -> None:
+        notes = (spare_files.index_of(folder), spare_files.signatures_of(folder))
+        throw_away(self._home, folder, _spare_of(folder), *notes)
+
+    def _git_without_its_settings(self, folder: str) -> Git:
+        """A git that sees a clone's files and nothing of its `.git`, whose settings an agent may have written."""
+        locations = {
             "GIT_DIR": self._bare_repo.path,
             "GIT_WORK_TREE": folder,
-            "GIT_INDEX_FILE": _index_of(folder),
+            "GIT_INDEX_FILE": spare_files.index_of(folder),
         }
-        return Git(folder, variables=NO_USER_SETTINGS | places)
+        return Git(folder, variables=NO_USER_SETTINGS | locations)
 
     def _make(self, folder: str, script: bytes) -> None:
-        spare = f"{folder}.spare"
-        throw_away(self._home, folder, spare, _index_of(folder))
-        os.makedirs(os.path.dirname(folder), exist_ok=True)
-        if self._cache.take_spare(spare) and self._reused(spare, folder, script):
-            return
-        throw_away(self._home, folder, spare)
-        os.mkdir(folder)
-        self._check_out(self._init(folder, script), folder)
+        """Make a clone whose branch is what `script` tells `git fast-import`."""
+        if self._spare_on_its_way:
+            self._spare_on_its_way.result()
+        if not self._make_from_spare(folder, script):
+            self._make_fresh(folder, script)
 
-    def _reused(self, spare: str, folder: str, script: bytes) -> bool:
-        """False if the spare's files cannot be made the same as those of a fresh clone."""
+    def _make_fresh(self, folder: str, script: bytes) -> None:
+        self._remove(folder)
+        os.makedirs(folder)
+        _check_out(self._init(folder, script), folder)
+
+    def _make_from_spare(self, folder: str, script: bytes) -> bool:
+        """False if there is no spare, or if its files cannot be made the same as those of a fresh clone."""
+        spare = _spare_of(folder)
+        self._remove(folder)
+        os.makedirs(os.path.dirname(folder), exist_ok=True)
+        if not self._cache.take_spare(spare):
+            return False
         try:
             os.rename(f"{spare}/files", folder)
             git = self._init(folder, script)
             os.rename(f"{spare}/index", f"{folder}/.git/index")
             os.rmdir(spare)
-            attributes = _attributes(git)
-            self._check_out(git, folder)
-            # Git does not write a file again because its line endings are now to be different.
-            return attributes == _attributes(git)
+            # Git would not write a file again just because its line endings are now to be different.
+            if git.run("diff-index", "--cached", "--name-only", "HEAD", "--", "*.gitattributes"):
+                return False
+            _check_out(git, folder)
         except (OSError, RepositoryError):
             return False
+        return True
 
     def _init(self, folder: str, script: bytes) -> Git:
+        """Give the folder a new `.git` with the branch, and write none of its files."""
         git = Git(folder, variables=NO_USER_SETTINGS, settings=("checkout.workers=0",))
         git.run("init", "-q", "--template=", "-b", "work")
         with open(f"{folder}/.git/objects/info/alternates", "w") as file:
             file.write(f"{self._bare_repo.path}/objects\n")
-        name, email = (
-            re.sub(r'["\\]', r"\\\g<0>", text) for text in (self._bot.bot_name, self._bot.bot_email)
-        )
         with open(f"{folder}/.git/config", "a") as file:
-            file.write(f'[user]\n\tname = "{name}"\n\temail = "{email}"\n')
+            file.write("[user]\n")
+            file.write(f"\tname = {_quoted(self._settings.bot_name)}\n")
+            file.write(f"\temail = {_quoted(self._settings.bot_email)}\n")
         with suppress(FileNotFoundError):
             shutil.copy(f"{self._bare_repo.path}/shallow", f"{folder}/.git")
         git.run("fast-import", "--quiet", "--date-format=now", stdin=script)
         return git
 
-    def _check_out(self, git: Git, folder: str) -> None:
-        git.run("reset", "-q", "--hard")
-        shutil.copy2(f"{folder}/.git/index", _index_of(folder))
+
+def _check_out(git: Git, folder: str) -> None:
+    git.run("reset", "-q", "--hard")
+    spare_files.note_checkout(folder, git)
 
 
-def _index_of(folder: str) -> str:
-    return f"{folder}.index"
+def _spare_of(folder: str) -> str:
+    return f"{folder}.spare"
 
 
-def _attributes(git: Git) -> bytes:
-    return git.run("ls-files", "--stage", "--", "*.gitattributes")
+def _branch_at(commit: str) -> bytes:
+    return f"reset refs/heads/work\nfrom {commit}\n".encode()
 
 
-def _all_but(top: str, files: set[str]) -> Iterator[str]:
-    """All that is in `top` beside these files and their folders. `git clean` would miss a pipe or a nested `.git`."""
-    folders = set()
-    for folder in {name.rpartition("/")[0] for name in files}:
-        while folder:
-            folders.add(folder)
-            folder = folder.rpartition("/")[0]
-    waiting = [""]
-    for prefix in waiting:
-        with os.scandir(f"{top}/{prefix}") as entries:
-            for entry in entries:
-                name = prefix + entry.name
-                if name in folders and entry.is_dir(follow_symlinks=False):
-                    waiting.append(f"{name}/")
-                elif name not in files or not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
-                    yield entry.path
+def _data(content: bytes) -> bytes:
+    """Content as `git fast-import` reads it."""
+    return b"data %d\n%b\n" % (len(content), content)
 
 
-def _data(data: bytes) -> bytes:
-    return b"data %d\n%b\n" % (len(data), data)
+def _quoted(value: str) -> str:
+    """A value as git's config file reads it."""
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'

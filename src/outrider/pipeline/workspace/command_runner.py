@@ -16,7 +16,9 @@ from outrider.host.process.own_processes import module_command, own_environment
 _MOST_NAMES = 500  # On one command line.
 
 
-class Order(Struct):
+class Batch(Struct):
+    """Commands to run one after another, until one fails."""
+
     folder: str
     commands: list[str]
     env: dict[str, str]
@@ -25,18 +27,18 @@ class Order(Struct):
     checked: str = ""
 
 
-class Ran(Struct):
+class CommandResult(Struct):
     code: int | None  # None if it met the time limit.
     output: str  # The part that tells of a failure.
     rewrote: bytes = b""  # What a check changed in tracked files, as a patch.
 
 
-def run(order: Order) -> list[Ran]:
+def run(batch: Batch) -> list[CommandResult]:
     """One result for each command that was started."""
     done = subprocess.run(
         module_command(__name__),
         env=_bare_environment(),
-        input=msgspec.json.encode(order),
+        input=msgspec.json.encode(batch),
         stdout=subprocess.PIPE,
         start_new_session=True,
     )
@@ -44,7 +46,7 @@ def run(order: Order) -> list[Ran]:
         raise OutriderError(
             "The process that ran the project's commands ended with no result.", "Resume the work."
         )
-    return msgspec.json.decode(done.stdout, type=list[Ran])
+    return msgspec.json.decode(done.stdout, type=list[CommandResult])
 
 
 def _bare_environment() -> dict[str, str]:
@@ -55,21 +57,23 @@ def _bare_environment() -> dict[str, str]:
     }
 
 
-async def _carry_out(order: Order) -> list[Ran]:
+def _run_commands(batch: Batch) -> list[CommandResult]:
     # The pipeline's own process loads this module too, and needs none of these.
     from outrider.core.output_excerpts import Output
-    from outrider.host.process.shell_command import run_command
+    from outrider.host.process.shell_command import run_blocking
 
-    results, mark = [], f"trial-{os.urandom(6).hex()}"
-    began_ns = _now_on_disk(order.folder) if order.checked else 0
-    for command in order.commands:
+    results = []
+    mark = f"trial-{os.urandom(6).hex()}"
+    began_ns = _now_on_disk(batch.folder) if batch.checked else 0
+    for command in batch.commands:
         output = Output(redact=str)
-        code = await run_command(command, order.folder, order.env, mark, order.limit_s, output.feed)
-        ending = f"Ended at its time limit of {order.limit_s:g} s." if code is None else f"Exit code {code}."
-        results.append(ran := Ran(code, f"{output.excerpt()}\n({ending})"))
-        if order.checked:
-            ran.rewrote = _edits(order, began_ns)
-        if ran.rewrote or (code != 0 and not order.checked):
+        code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed)
+        ending = f"Ended at its time limit of {batch.limit_s:g} s." if code is None else f"Exit code {code}."
+        result = CommandResult(code, f"{output.excerpt()}\n({ending})")
+        results.append(result)
+        if batch.checked:
+            result.rewrote = _edits(batch, began_ns)
+        if result.rewrote or (code != 0 and not batch.checked):
             break
     return results
 
@@ -80,34 +84,46 @@ def _now_on_disk(folder: str) -> int:
     return os.stat(folder).st_ctime_ns
 
 
-def _edits(order: Order, since_ns: int) -> bytes:
+def _edits(batch: Batch, since_ns: int) -> bytes:
     """How the files that were touched since then differ from the commit that is checked.
 
     Left to itself, git would read again every file that was checked out in the last second.
     """
     from outrider.host.git import Git
 
-    def is_touched(name: str) -> bool:
-        try:
-            return os.lstat(f"{order.folder}/{name}").st_ctime_ns >= since_ns
-        except OSError:
-            return True
-
-    git = Git(order.folder, variables=order.env | {"GIT_LITERAL_PATHSPECS": "1"})
-    names = os.fsdecode(git.run("ls-tree", "-r", "-z", "--name-only", order.checked)).split("\0")[:-1]
-    if not (touched := list(filter(is_touched, names))):
+    git = Git(batch.folder, variables=batch.env | {"GIT_LITERAL_PATHSPECS": "1"})
+    names = git.run("ls-tree", "-r", "-z", "--name-only", batch.checked).split(b"\0")[:-1]
+    touched = _touched_since(since_ns, batch.folder, names)
+    if not touched:
         return b""
     only = touched if len(touched) <= _MOST_NAMES else []
-    return git.run("diff-index", "--patch", "--binary", "--ignore-submodules", order.checked, "--", *only)
+    return git.run("diff-index", "--patch", "--binary", "--ignore-submodules", batch.checked, "--", *only)
+
+
+def _touched_since(since_ns: int, folder: str, names: list[bytes]) -> list[str]:
+    top = os.open(folder, os.O_RDONLY)  # Paths from here are quicker to look up than full ones.
+    touched = []
+    for name in names:
+        try:
+            is_touched = os.lstat(name, dir_fd=top).st_ctime_ns >= since_ns
+        except OSError:
+            is_touched = True
+        if is_touched:
+            touched.append(os.fsdecode(name))
+    os.close(top)
+    return touched
+
+
+def _leave_parent() -> None:
+    """Go on in a child process, once this one has ended."""
+    read_end, write_end = os.pipe()
+    if os.fork():
+        os._exit(0)
+    os.close(write_end)
+    os.read(read_end, 1)
 
 
 if __name__ == "__main__":
-    import asyncio
-
-    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
-    gone, held = os.pipe()
-    if os.fork():
-        os._exit(0)
-    os.close(held)
-    os.read(gone, 1)
-    sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(_carry_out(given))))
+    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Batch)
+    _leave_parent()
+    sys.stdout.buffer.write(msgspec.json.encode(_run_commands(given)))

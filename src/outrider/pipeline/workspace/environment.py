@@ -15,6 +15,7 @@ _TOKENS = (
     "LINEAR_API_KEY",
     "SHORTCUT_API_TOKEN",
 )
+_SHORTEST_TOKEN = 8
 _FOR_BUILDS = ("CI", "ANDROID_HOME", "DEVELOPER_DIR")
 # Each leads to a keyring or an SSH agent.
 _WITHHELD = ("DBUS_", "XDG_RUNTIME_DIR", "SSH_", "GIT_")
@@ -28,7 +29,8 @@ _NO_CREDENTIALS = {
 
 
 def _tokens() -> list[str]:
-    return [value for name in _TOKENS if len(value := os.environ.get(name, "").strip()) >= 8]
+    values = (os.environ.get(name, "").strip() for name in _TOKENS)
+    return [value for value in values if len(value) >= _SHORTEST_TOKEN]
 
 
 def secrets() -> list[str]:
@@ -37,7 +39,7 @@ def secrets() -> list[str]:
 
 
 def for_agents(home: Home) -> dict[str, str]:
-    """The user's `pass_env` widens it, but never to a forge's or a tracker's token, under any name."""
+    """The allowed variables. The user's `pass_env` allows more, but no forge's or tracker's token, by any name."""
     held = _tokens()
     allowed = allow_listed(home, *_FOR_BUILDS)
     return _NO_CREDENTIALS | {

@@ -20,6 +20,8 @@ from outrider.pipeline.job import Job
 from outrider.pipeline.workspace import command_runner
 from outrider.pipeline.workspace.cache import throw_away
 
+CHECKS_CLONE = "trial"
+
 _LIMIT_S = 1800
 _RESTORE = "git reset --quiet --hard"
 
@@ -30,7 +32,8 @@ class SetUpFailed(OutriderError):
             f"The workspace's set-up failed at `{one_line(command, 200)}`: {one_line(output[-500:], 500)}",
             "Mend what it needs, then resume.",
         )
-        self.command, self.output = command, output
+        self.command = command
+        self.output = output
 
 
 def set_up(job: Job, folder: str) -> Workspace:
@@ -46,8 +49,9 @@ def set_up(job: Job, folder: str) -> Workspace:
         git_filters.copy_settings(workspace.origin, workspace.path, with_users=True)
         installs = workspace.install_commands()
     for command in installs:
-        if (ran := _run(job, workspace, [command])[0]).code != 0:
-            notes.append(f"`{command}` failed, so the dependencies may be old: {ran.output[-300:]}")
+        (result,) = _run(job, workspace, [command])
+        if result.code != 0:
+            notes.append(f"`{command}` failed, so the dependencies may be old: {result.output[-300:]}")
     workspace.mark_set_up(True)
     if commands:
         _put_back_the_bases_scripts(job, folder, commands)
@@ -55,8 +59,9 @@ def set_up(job: Job, folder: str) -> Workspace:
         if results[-1].code != 0:
             raise SetUpFailed(commands[len(results) - 1], results[-1].output)
     if installs or commands:
-        if (ran := _run(job, workspace, [_RESTORE])[0]).code != 0:
-            raise SetUpFailed(_RESTORE, ran.output)
+        (result,) = _run(job, workspace, [_RESTORE])
+        if result.code != 0:
+            raise SetUpFailed(_RESTORE, result.output)
         notes += workspace.refresh(job.environment, to_run)
     for note in notes:
         job.note(note)
@@ -64,7 +69,7 @@ def set_up(job: Job, folder: str) -> Workspace:
 
 
 def hide_untracked(folder: str) -> None:
-    """What a set-up or `worktree_copy` put there is not the agent's work, even if `.gitignore` changes."""
+    """Have git ignore what a set-up or `worktree_copy` put there, which is not the agent's work."""
     listed = Git(folder).run("ls-files", "-z", "--others", "--directory").split(b"\0")[:-1]
     patterns = (b"/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name.replace(b"\n", b"?")) for name in listed)
     os.makedirs(os.path.join(folder, ".git", "info"), exist_ok=True)
@@ -88,14 +93,14 @@ def close(job: Job, folder: str) -> None:
 
 
 def close_all(job: Job, stage: str = "*") -> None:
-    """Those of one stage, or of the whole trace."""
+    """Close the clones of one stage, or of the whole trace."""
     for folder in glob.glob(os.path.join(glob.escape(job.folder), "clones", stage, "*")):
-        if re.fullmatch(r"\d+|trial", os.path.basename(folder)):
+        if re.fullmatch(rf"\d+|{CHECKS_CLONE}", os.path.basename(folder)):
             close(job, folder)
 
 
 def environment(job: Job, workspace: Workspace) -> dict[str, str]:
-    """That of the agent, less Cursor's key."""
+    """The variables of the project's commands: the agent's, less Cursor's key."""
     own = {name: value for name, value in job.environment.items() if not name.startswith("CURSOR_")}
     return workspace.environment(own) | {"ROOT_WORKTREE_PATH": workspace.origin}
 
@@ -107,32 +112,34 @@ def _set_up_commands(job: Job) -> list[str]:
     return [*cursors, *configured.from_settings(job.home, base, "setup")]
 
 
-def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_runner.Ran]:
+def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_runner.CommandResult]:
     # A set-up that was written for an empty checkout finds a copy of the user's environment there.
     env = environment(job, workspace) | {"UV_VENV_CLEAR": "1"}
     texts = [workspace.command(command, job.environment, is_set_up=True) for command in commands]
-    return command_runner.run(command_runner.Order(workspace.path, texts, env, _LIMIT_S))
+    return command_runner.run(command_runner.Batch(workspace.path, texts, env, _LIMIT_S))
 
 
 def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> None:
+    """Replace each script that the commands run by the base's version of it."""
     base = job.inputs.base_commit
     differing = set(job.clones.differing(folder, base))
 
     def versions(path: str) -> tuple[str, str]:
         file = os.path.join(folder, path)
+        before = job.bare_repo.read(base, path) or b""
         now = read_if_there(file) if os.path.isfile(file) else None
-        return (job.bare_repo.read(base, path) or b"").decode(errors="replace"), (now or b"").decode(
-            errors="replace"
-        )
+        return before.decode(errors="replace"), (now or b"").decode(errors="replace")
+
+    def path_of(script: str) -> str:
+        """One part of a file, such as a Makefile's target, is named `PATH (PART)`."""
+        return script if script in differing else script.rpartition(" (")[0]
 
     # A script that is put back may run another that was changed.
     while True:
-        found = (
-            script for command in commands for script in edited_scripts(command, "", differing, versions)
-        )
-        paths = {
-            script if script in differing else script.rpartition(" (")[0] for script in found
-        } & differing
+        paths: set[str] = set()
+        for command in commands:
+            paths.update(map(path_of, edited_scripts(command, "", differing, versions)))
+        paths &= differing
         if not paths:
             return
         job.bare_repo.overwrite(base, folder, sorted(paths))

@@ -7,17 +7,17 @@ import os
 import sys
 
 from outrider.host.workspace import saved_state
-from outrider.host.workspace.inventory import survey
+from outrider.host.workspace.inventory import take_inventory
 from outrider.host.workspace.preparation import preparing
 
 
 def main(path: str, environment: str) -> None:
-    kept = saved_state.load(path)
-    if kept is None:
+    state = saved_state.load(path)
+    if state is None:
         return
-    with preparing(kept.origin, path, os.environ) as preparation:
+    with preparing(state.origin, path, os.environ) as preparation:
         preparation.copy_environment(os.path.realpath(environment))
-        preparation.mend_python(survey(path))
+        preparation.redirect_python(take_inventory(path))
     for note in preparation.notes:
         print(f"outrider: {note}", file=sys.stderr)
 

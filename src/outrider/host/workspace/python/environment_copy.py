@@ -37,14 +37,15 @@ def imports_from(environment: str, checkout: str) -> bool:
 
 
 def copy(source: str, target: str, scratch: str, redirects: Redirects) -> None:
+    """Copy an environment, with its links leading to the workspace. `redirect` does the rest."""
     folder_copy.copy_folder(source, target, scratch)
     for entry in symlinks.walk(target):
         if entry.is_symlink() and not _is_interpreter(entry.path):
             symlinks.redirect(entry.path, source, target, redirects)
 
 
-def mend(environment: str, redirects: Redirects) -> None:
-    """Make its programs, its activation and its editable installs lead to the workspace."""
+def redirect(environment: str, redirects: Redirects) -> None:
+    """Make the environment's programs, its activation and its editable installs lead to the workspace."""
     for entry in symlinks.walk(os.path.join(environment, "bin"), depth=1):
         installer_files.rewrite(entry.path, lambda text: installer_files.script(text, redirects))
     for path in _editable_notes(environment):

@@ -15,14 +15,16 @@ _ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 _PROJECT_FILE = re.compile(
     r"(^|/)(pyproject\.toml|setup\.py|setup\.cfg|Pipfile|[^/]*requirements[^/]*\.txt)$"
 )
+_PROJECT_FILE_ENDINGS = (".toml", "setup.py", ".cfg", "Pipfile", ".txt")
 
 
 def declares_dependencies(found: Inventory) -> bool:
-    return any(map(_PROJECT_FILE.search, (*found.tracked, *found.untracked)))
+    """Whether the checkout has a file that names Python dependencies."""
+    return any(_PROJECT_FILE.search(name) for name in found.files if name.endswith(_PROJECT_FILE_ENDINGS))
 
 
 def has_python(found: Inventory) -> bool:
-    return declares_dependencies(found) or any(n.endswith(".py") for n in (*found.tracked, *found.untracked))
+    return any(name.endswith(".py") for name in found.files) or declares_dependencies(found)
 
 
 def on_path(env: Mapping[str, str]) -> str | None:
@@ -47,9 +49,11 @@ def environments_in_use(
     named += [word for command in commands for word in re.findall(r"/[^\s'\";&|]+/bin/[\w.-]+", command)]
     reached = _environments([*programs_on_path.search_path(env), *programs_on_path.linked(env)])
     of_project = [
-        each for each in reached if is_inside(each, origin) or environment_copy.imports_from(each, origin)
+        folder
+        for folder in reached
+        if is_inside(folder, origin) or environment_copy.imports_from(folder, origin)
     ]
-    return [each for each in (*_environments(named), *of_project) if not is_inside(origin, each)]
+    return [folder for folder in (*_environments(named), *of_project) if not is_inside(origin, folder)]
 
 
 def place_for(environment: str, private: str) -> str:

@@ -38,6 +38,7 @@ class Redirector:
         self._real_folders: dict[str, str] = {}
 
     def own(self, path: str) -> str:
+        """The workspace's counterpart of `path`, or `path` itself if it is not the user's."""
         if not os.path.isabs(path):
             return path
         if path not in self._real_folders:
@@ -59,7 +60,7 @@ class Redirector:
 
     def _moved(self, spec: ModuleSpec) -> ModuleSpec:
         if isinstance(spec.submodule_search_locations, list):
-            spec.submodule_search_locations = [self.own(each) for each in spec.submodule_search_locations]
+            spec.submodule_search_locations = list(map(self.own, spec.submodule_search_locations))
         if not spec.has_location or not spec.origin:
             return spec
         folder, name = os.path.split(spec.origin)
@@ -77,7 +78,7 @@ class Redirector:
 
 def install() -> None:
     """It may be called again, after more `.pth` files have been read."""
-    redirector = next((each for each in sys.meta_path if isinstance(each, Redirector)), None)
+    redirector = next((finder for finder in sys.meta_path if isinstance(finder, Redirector)), None)
     if redirector is None:
         redirector = Redirector()
     else:
@@ -107,7 +108,8 @@ def leave_users_environment() -> None:
 
 def _lacks_a_copy() -> bool:
     """Whether this is a virtual environment that the workspace does not know, with the user's checkout installed."""
-    prefix, folders = os.path.realpath(sys.prefix), _read_folders()
+    prefix = os.path.realpath(sys.prefix)
+    folders = _read_folders()
     is_known = any(_is_inside(prefix, source) or _is_inside(source, prefix) for source, _ in folders)
     if sys.prefix == sys.base_prefix or is_known:
         return False

@@ -28,6 +28,8 @@ print(json.dumps({"executable": sys.executable, "prefix": sys.prefix, "sites": s
 
 
 class Python(Struct, frozen=True):
+    """What an interpreter says of itself."""
+
     executable: str
     prefix: str
     sites: list[str]
@@ -49,11 +51,11 @@ def make(python: Python, program: str, overlay: str, env: Mapping[str, str], red
     for folder in environment_copy.site_folders(overlay):
         installer_files.write(os.path.join(folder, "outrider_base.pth"), "".join(lines))
     for name, text in _scripts(python, os.path.dirname(program), env).items():
-        first = installer_files.shebang(
-            os.path.join(overlay, "bin", "python"), installer_files.shebang_of(text)[1]
-        )
+        _, options = installer_files.shebang_of(text)
+        first = installer_files.shebang(os.path.join(overlay, "bin", "python"), options)
         rest = redirects.shell(text.partition("\n")[2])
-        if not os.path.lexists(target := os.path.join(overlay, "bin", name)):
+        target = os.path.join(overlay, "bin", name)
+        if not os.path.lexists(target):
             installer_files.write(target, f"{first}\n{rest}", 0o755)
     return True
 
@@ -63,14 +65,13 @@ def _scripts(python: Python, shims: str, env: Mapping[str, str]) -> dict[str, st
     executable = os.path.realpath(python.executable)
     scripts: dict[str, str] = {}
     for folder in python.programs:
+        its_folders = {os.path.realpath(folder), os.path.realpath(shims)}
         for entry in symlinks.walk(folder, depth=1):
             text = installer_files.text_of(entry.path, b"#!/")
             if text is None or os.path.realpath(installer_files.shebang_of(text)[0]) != executable:
                 continue
             on_path = shutil.which(entry.name, path=env.get("PATH"))
-            if on_path and os.path.realpath(os.path.dirname(on_path)) in map(
-                os.path.realpath, (folder, shims)
-            ):
+            if on_path and os.path.realpath(os.path.dirname(on_path)) in its_folders:
                 scripts.setdefault(entry.name, text)
     return scripts
 

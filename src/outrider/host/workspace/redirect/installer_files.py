@@ -26,16 +26,20 @@ def text_of(path: str, start: bytes = b"") -> str | None:
 
 def write(path: str, text: str, mode: int = 0o644) -> None:
     """Put a new file in its place, since the old one may be a hard link to somebody else's."""
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    with open(draft, "wb") as file:
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+    with open(temporary, "wb") as file:
         file.write(os.fsencode(text))
-    os.chmod(draft, mode)
-    os.replace(draft, path)
+    os.chmod(temporary, mode)
+    os.replace(temporary, path)
 
 
 def rewrite(path: str, change: Callable[[str], str]) -> None:
+    """Put a small text file through `change`. Any other file is left alone."""
     old = text_of(path)
-    if old is not None and (new := change(old)) != old:
+    if old is None:
+        return
+    new = change(old)
+    if new != old:
         write(path, new, stat.S_IMODE(os.stat(path).st_mode))
 
 
@@ -45,7 +49,8 @@ def script(text: str, redirects: Redirects) -> str:
     if not first.startswith("#!"):
         return redirects.shell(text)
     interpreter, options = shebang_of(text)
-    if (own := redirects.path(interpreter)) != interpreter:
+    own = redirects.path(interpreter)
+    if own != interpreter:
         first = shebang(own, options)
     return first + newline + redirects.shell(rest)
 
@@ -57,6 +62,7 @@ def shebang_of(text: str) -> tuple[str, str]:
 
 
 def shebang(python: str, options: str) -> str:
+    """The start of a script that `python` runs."""
     line = f"#!{python} {options}".rstrip()
     if " " not in python and len(os.fsencode(line)) <= _LONGEST_SHEBANG:
         return line

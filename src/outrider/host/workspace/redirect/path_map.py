@@ -17,7 +17,10 @@ def is_inside(path: str, folder: str) -> bool:
 
 
 class Redirects:
-    """`folders` gives the counterpart of each folder, by its real path. The deepest that holds a path counts."""
+    """Maps the user's paths to a workspace's.
+
+    `folders` gives the counterpart of each folder, by its real path. The deepest that holds a path counts.
+    """
 
     def __init__(self, folders: Mapping[str, str]) -> None:
         self.folders = {source: folders[source] for source in sorted(folders, key=len, reverse=True)}
@@ -43,7 +46,8 @@ class Redirects:
         """The same for shell code, in which a path may need quotes. A path that `keeps` accepts stays."""
 
         def replace(found: re.Match[str]) -> str:
-            old, new = found[0], self.path(found[0])
+            old = found[0]
+            new = self.path(old)
             if new == old or keeps(old):
                 return old
             # What follows the folder may be a pattern, which quotes would disable.

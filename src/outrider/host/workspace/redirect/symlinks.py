@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from outrider.host.git import Git
 from outrider.host.workspace.redirect.path_map import Redirects, is_inside
 
+ANY_DEPTH = -1
 
-def walk(folder: str, depth: int = -1) -> Iterator[os.DirEntry[str]]:
+
+def walk(folder: str, depth: int = ANY_DEPTH) -> Iterator[os.DirEntry[str]]:
     """The files and links below `folder`, at most `depth` levels down if that is given."""
     try:
         entries = list(os.scandir(folder))
@@ -21,7 +23,7 @@ def walk(folder: str, depth: int = -1) -> Iterator[os.DirEntry[str]]:
 
 
 def redirect(link: str, source: str, target: str, redirects: Redirects) -> None:
-    """Mend a link in `target`, which is a copy of the folder `source`."""
+    """Redirect a link in `target`, which is a copy of the folder `source`."""
     text = os.readlink(link)
     leads_to = os.path.normpath(os.path.join(os.path.dirname(link), text))
     if is_inside(leads_to, target):
@@ -39,7 +41,7 @@ def redirect_all(source: str, target: str, redirects: Redirects) -> None:
 
 
 def redirect_project(origin: str, top: str, names: list[str], redirects: Redirects) -> None:
-    """Mend those of the links `names`, in the checkout `top`, that lead into the user's checkout.
+    """Redirect those of the links `names`, in the checkout `top`, that lead into the user's checkout.
 
     Git is told to overlook them, so that no commit takes a path of the workspace.
     """
@@ -51,7 +53,8 @@ def redirect_project(origin: str, top: str, names: list[str], redirects: Redirec
         if is_inside(os.path.normpath(os.path.join(os.path.dirname(link), text)), top):
             continue
         original = os.path.normpath(os.path.join(origin, os.path.dirname(name), text))
-        if (wanted := redirects.path(original)) != original:
+        wanted = redirects.path(original)
+        if wanted != original:
             folder, base = os.path.split(link)
             # A relative link is also right in a workspace that is made from a snapshot of this one.
             _replace(link, os.path.relpath(wanted, folder) if is_inside(wanted, top) else wanted)
@@ -59,6 +62,6 @@ def redirect_project(origin: str, top: str, names: list[str], redirects: Redirec
 
 
 def _replace(link: str, leads_to: str) -> None:
-    draft = f"{link}.{os.urandom(4).hex()}.tmp"
-    os.symlink(leads_to, draft)
-    os.replace(draft, link)
+    temporary = f"{link}.{os.urandom(4).hex()}.tmp"
+    os.symlink(leads_to, temporary)
+    os.replace(temporary, link)
