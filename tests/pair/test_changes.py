@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from outrider.core.diff.parse import parse
 from outrider.core.diff.unified import unified
 from outrider.pair.hunk_outcomes import judge
-from outrider.pair.patches import parse
 
 SECRET = "git cat-file -e $(git hash-object {}) 2>/dev/null || echo absent"
 

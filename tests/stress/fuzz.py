@@ -28,6 +28,7 @@ from outrider.core import (
     model_lists,
     repository_urls,
 )
+from outrider.core.diff import parse as patches
 from outrider.core.errors import DefinitionError, PolicyError, SettingsError, UsageError
 from outrider.core.redaction import Redactor
 from outrider.frontends.setup import codex_toml as setup_codex_toml
@@ -38,7 +39,6 @@ from outrider.guard.policy.compiler import compile_file
 from outrider.host.agents import file_format, frontmatter
 from outrider.host.config_edit import jsonc
 from outrider.host.paths import Home
-from outrider.pair import patches
 from outrider.pair.channel import Channel
 from outrider.pair.inbox import Inbox
 from outrider.pipeline import answer_formats
@@ -181,6 +181,16 @@ def model_list(data, _):
     ]
     model_lists.unlisted("gpt[effort=high]", model_lists.by_family(found))
     msgspec.json.decode(msgspec.json.encode(found), type=list[model_lists.Model])
+
+
+def patch(data, _):
+    patches.parse(text(data))
+    list(patches.hunk_headers(text(data)))
+    assert data.endswith(b"".join(patches.split_by_file(data)))
+    for section in patches.sections(text(data)):
+        assert section.header + section.hunks == section.text
+        json.dumps([section.path, section.status, section.mode_change, section.with_binary_data_as("")])
+    assert patches.replace_printed_hunks(text(data), lambda path: False, "") == text(data)
 
 
 def owners(data, _):
@@ -435,7 +445,7 @@ PARSERS = {
     "front-matter": (agent, AGENTS, "host/agents/file_format.py", DefinitionError),
     "redaction": (redaction, SECRETS, "core/redaction.py", ()),
     "untrusted": (fence, TICKET, "pipeline/sanitize/inbound.py", UsageError),
-    "patches": (lambda data, _: patches.parse(text(data)), PATCHES, "pair/patches.py", ()),
+    "patches": (patch, PATCHES, "core/diff/parse.py", ()),
     "inbox": (inbox, MESSAGES, "pair/messages.py", ()),
     "answers": (answer, ANSWERS, "pipeline/answer_formats.py", ()),
     "codeowners": (owners, OWNERS, "pipeline/forge/github/codeowners.py", ()),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
+from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.core.wording import count
 from outrider.pair import diff_outcomes, project
@@ -11,7 +12,6 @@ from outrider.pair.channel import Channel, other
 from outrider.pair.hunk_outcomes import LANDED
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import Message
-from outrider.pair.patches import parse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,11 +29,11 @@ News = tuple[list[str], dict[str, str]]
 
 def check_patch(channel: Channel, patch: str) -> None:
     for file in parse(patch):
-        for name in sorted(file.named):
+        for name in sorted(file.named_paths):
             project.locate(channel.project, name)
         if file.binary or file.symlink:
             raise PairError(
-                f"The patch changes a binary file or a symlink ({file.new or file.old or 'unnamed'}).",
+                f"The patch changes a binary file or a symlink ({file.new_path or file.old_path or 'unnamed'}).",
                 "Only text files can be sent.",
             )
 

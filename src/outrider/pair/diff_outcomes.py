@@ -6,12 +6,12 @@ import os
 from contextlib import suppress
 from zlib import crc32
 
+from outrider.core.diff.parse import FilePatch, parse
 from outrider.core.errors import PairError
 from outrider.pair import project
 from outrider.pair.channel import Channel
 from outrider.pair.hunk_outcomes import ALTERED, DECLINED, LANDED, judge
 from outrider.pair.messages import Message
-from outrider.pair.patches import FilePatch, parse
 
 # The parts of one diff, each with its verdict.
 Outcomes = list[tuple[str, str]]
@@ -62,38 +62,40 @@ class _Disk:
 
     def _take_back(self, file: FilePatch) -> Outcomes:
         try:
-            old, new = self._text(file.old), self._text(file.new)
+            old, new = self._text(file.old_path), self._text(file.new_path)
         except (PairError, OSError) as error:
-            return [(file.new or file.old, f"cannot be checked ({getattr(error, 'cause', error)})")]
-        if not (file.old and file.new):
-            return self._whole_file(file, old, new) if file.old or file.new else []
+            return [(file.new_path or file.old_path, f"cannot be checked ({getattr(error, 'cause', error)})")]
+        if not (file.old_path and file.new_path):
+            return self._whole_file(file, old, new) if file.old_path or file.new_path else []
         outcomes = []
-        if file.old != file.new:
+        if file.old_path != file.new_path:
             moved = LANDED if old is None and new is not None else DECLINED if new is None else ALTERED
-            outcomes.append((f"{file.old} rename to {file.new}", ALTERED if old is new is None else moved))
-        if file.executable is not None and os.path.exists(full := os.path.join(self._folder, file.new)):
+            outcomes.append(
+                (f"{file.old_path} rename to {file.new_path}", ALTERED if old is new is None else moved)
+            )
+        if file.executable is not None and os.path.exists(full := os.path.join(self._folder, file.new_path)):
             same = bool(os.stat(full).st_mode & 0o100) == file.executable
-            outcomes.append((f"{file.new} mode", LANDED if same else DECLINED))
+            outcomes.append((f"{file.new_path} mode", LANDED if same else DECLINED))
         text = old if new is None else new
         verdicts, earlier = judge(file.hunks, text or "")
         if text is None:
             verdicts = [f"{ALTERED}: the file is gone"] * len(verdicts)
-        elif new is None or old is None or file.old == file.new:
-            self._texts[file.new], self._texts[file.old] = None, earlier
+        elif new is None or old is None or file.old_path == file.new_path:
+            self._texts[file.new_path], self._texts[file.old_path] = None, earlier
         for number, (hunk, verdict) in enumerate(zip(file.hunks, verdicts, strict=True), 1):
-            outcomes.append((f"{file.new} hunk {number} ({hunk.heading})", verdict))
+            outcomes.append((f"{file.new_path} hunk {number} ({hunk.heading})", verdict))
         return outcomes
 
     def _whole_file(self, file: FilePatch, old: str | None, new: str | None) -> Outcomes:
-        sent = "".join(line for hunk in file.hunks for line in (hunk.new if file.new else hunk.old))
-        if file.new:
+        sent = "".join(line for hunk in file.hunks for line in (hunk.new if file.new_path else hunk.old))
+        if file.new_path:
             same = new is not None and new.replace("\r\n", "\n") == sent.replace("\r\n", "\n")
             verdict = DECLINED if new is None else LANDED if same else ALTERED
         else:
             verdict = LANDED if old is None else DECLINED
         if verdict == LANDED:
-            self._texts[file.new or file.old] = None if file.new else sent
-        return [(f"{file.new} (new file)" if file.new else f"{file.old} (deletion)", verdict)]
+            self._texts[file.new_path or file.old_path] = None if file.new_path else sent
+        return [(f"{file.new_path} (new file)" if file.new_path else f"{file.old_path} (deletion)", verdict)]
 
     def _text(self, path: str) -> str | None:
         if path not in self._texts:

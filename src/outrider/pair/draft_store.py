@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
 from outrider.host.files import private, remove
@@ -12,7 +13,6 @@ from outrider.pair import project, sent_diffs
 from outrider.pair.channel import ROLES, Channel, refuse_symlink
 from outrider.pair.diff_checks import history
 from outrider.pair.edits import Edit, read_file
-from outrider.pair.patches import parse
 
 
 class Copies:
@@ -100,7 +100,7 @@ class Copies:
         for sender, known in counts.items():
             for diff, _ in self.histories[sender][known:]:
                 for file in () if sent_diffs.is_ours(self._channel, diff.patch) else parse(diff.patch):
-                    self.starts.pop(file.new, None)
+                    self.starts.pop(file.new_path, None)
 
     def _forget_removed(self) -> None:
         if not os.path.isdir(self._folder):

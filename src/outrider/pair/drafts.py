@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.host.git.merge import Blob
 from outrider.pair import declines, pending_diffs, project, sent_diffs
@@ -14,7 +15,6 @@ from outrider.pair.draft_store import Copies
 from outrider.pair.edits import Edit, line_ending, read_file
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import Message
-from outrider.pair.patches import parse
 
 _CONFLICT_CHARS = 4000
 # What editors, `sed -i.bak`, Finder and Python leave beside the copies.
@@ -52,7 +52,7 @@ class Drafts:
         self._copies.start(starts)
         self.notes += self._declines().warnings()
         for diff, answer in self._history[-1:]:
-            if answer == "error" and any(file.new in paths for file in parse(diff.patch)):
+            if answer == "error" and any(file.new_path in paths for file in parse(diff.patch)):
                 self.notes.append(f"Diff {diff.seq} was not applied; `restore` brings back its drafts.")
         return paths
 

@@ -8,7 +8,7 @@ from io import StringIO
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.pair.patches import Hunk
+    from outrider.core.diff.parse import Hunk
 
 LANDED, DECLINED, ALTERED = "landed", "declined", "altered"
 ENDINGS = "altered in its line endings"
@@ -27,14 +27,16 @@ def judge(hunks: list[Hunk], text: str) -> tuple[list[str], str]:
     verdicts, earlier = [], []
     done = shift = 0
     for hunk in hunks:
-        verdict, at = finder.locate(hunk, hunk.old_at + shift)
+        verdict, at = finder.locate(hunk, hunk.old_index + shift)
         length = len(hunk.new if verdict == LANDED else hunk.old)
         if verdict != ALTERED:
-            shift = at + length - hunk.old_at - len(hunk.old)
+            shift = at + length - hunk.old_index - len(hunk.old)
         if verdict == LANDED:
-            start, end = at + hunk.lead, at + length - hunk.trail
+            start, end = at + hunk.context_before, at + length - hunk.context_after
             if start >= done:
-                earlier += lines[done:start] + hunk.old[hunk.lead : len(hunk.old) - hunk.trail]
+                earlier += (
+                    lines[done:start] + hunk.old[hunk.context_before : len(hunk.old) - hunk.context_after]
+                )
                 done = end
             verdict = _by_endings(hunk, lines[start:end], lines[max(start - 1, 0) : end + 1])
         verdicts.append(verdict)
@@ -42,7 +44,7 @@ def judge(hunks: list[Hunk], text: str) -> tuple[list[str], str]:
 
 
 def _by_endings(hunk: Hunk, found: list[str], around: list[str]) -> str:
-    old, new = (side[hunk.lead : len(side) - hunk.trail] for side in (hunk.old, hunk.new))
+    old, new = (side[hunk.context_before : len(side) - hunk.context_after] for side in (hunk.old, hunk.new))
     # Under core.autocrlf, cursor-pair's patch has no CR at all, and the file's own endings are right.
     stripped = not any("\r" in line for line in hunk.old + hunk.new)
     all_crlf = all(line.endswith("\r\n") for line in around if line.endswith("\n"))
@@ -62,16 +64,16 @@ class _Finder:
     def locate(self, hunk: Hunk, expected: int) -> tuple[str, int]:
         """Which side of the hunk the file has, and the line at which that starts."""
         # Context runs short only where the file ends, unless the patch has none at all.
-        usual = 3 if hunk.lead or hunk.trail or hunk.old_at <= 0 else 0
-        opening = [_EDGE] * (hunk.lead < usual and hunk.old_at <= 0)
-        closing = [_EDGE] * (hunk.trail < usual)
+        usual = 3 if hunk.context_before or hunk.context_after or hunk.old_index <= 0 else 0
+        opening = [_EDGE] * (hunk.context_before < usual and hunk.old_index <= 0)
+        closing = [_EDGE] * (hunk.context_after < usual)
         sides = {LANDED: hunk.new, DECLINED: hunk.old}
         for lead, trail in _CONTEXTS:
-            skip_lead = max(0, len(opening) + hunk.lead - lead)
-            skip_trail = max(0, len(closing) + hunk.trail - trail)
+            skip_lead = max(0, len(opening) + hunk.context_before - lead)
+            skip_trail = max(0, len(closing) + hunk.context_after - trail)
             offset, blocks = 1 + skip_lead - len(opening), {}
             for verdict, side in sides.items():
-                changed = _bare(side[hunk.lead : len(side) - hunk.trail])
+                changed = _bare(side[hunk.context_before : len(side) - hunk.context_after])
                 if (lead and trail) or any(map(str.strip, changed)):  # one side's context proves nothing
                     block = [*opening, *_bare(side), *closing]
                     blocks[verdict] = block[skip_lead : len(block) - skip_trail]

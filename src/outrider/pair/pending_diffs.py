@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
+from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.host.git.merge import Blob
 from outrider.pair import project, sent_diffs
@@ -11,7 +12,6 @@ from outrider.pair.channel import Channel
 from outrider.pair.edits import Edit, read_file
 from outrider.pair.hunk_outcomes import DECLINED, judge
 from outrider.pair.messages import Message
-from outrider.pair.patches import parse
 
 
 def after(channel: Channel, diffs: list[Message]) -> dict[str, Blob | None]:

@@ -51,14 +51,6 @@ def wording_fingerprint(text: str | None) -> str:
     return _short_digest(_encoded(text).translate(None, _SPACES))
 
 
-def path_of(names: str) -> str:
-    """From the `a/PATH b/PATH` after `diff --git`. Renames are never detected, so the halves are alike."""
-    name = names[: len(names) // 2]
-    if name.startswith('"'):
-        name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
-    return name.removeprefix("a/")
-
-
 def _encoded(text: str) -> bytes:
     return text.removeprefix("\ufeff").encode(errors="replace")
 

@@ -7,18 +7,13 @@ from itertools import groupby, takewhile, zip_longest
 
 from markupsafe import Markup
 
-from outrider.core.diff.unified import path_of
+from outrider.core.diff.parse import Section, hunk_header, sections
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup
 from outrider.frontends.console.markup import Span
 
 BLOCK_ROWS = 100
 _PASSAGE_LINES = 300  # Coloured together, so that a string or comment of several lines is known as one.
-_HUNK = re.compile(r"@@ -(\d{1,12})(?:,\d+)? \+(\d{1,12})(?:,\d+)? @@")
-_REMARKS = {
-    "GIT binary patch": "A binary file.",
-    "Binary files ": "A binary file.",
-}
 
 
 class PatchLine:
@@ -40,15 +35,16 @@ class PatchLine:
 
 
 class PatchFile:
-    def __init__(self, text: str) -> None:
-        head, found, body = text.partition("\n@@ ")
-        self._body = f"@@ {body}".removesuffix("\n") if found else ""
-        self.path = path_of(head.partition("\n")[0])
-        self.status = "A" if "\nnew file mode" in head else "D" if "\ndeleted file mode" in head else "M"
-        self.added, self.removed = self._body.count("\n+"), self._body.count("\n-")
-        self.remark = next((said for sign, said in _REMARKS.items() if f"\n{sign}" in head), "")
-        if modes := re.search(r"\nold mode (\d+)\nnew mode (\d+)", head):
-            self.remark += f" Its mode went from {modes[1]} to {modes[2]}."
+    def __init__(self, section: Section) -> None:
+        self._body = section.hunks.removesuffix("\n")
+        self.path = section.path
+        self.status = section.status
+        self.added = self._body.count("\n+")
+        self.removed = self._body.count("\n-")
+        self.remark = "A binary file." if section.is_binary else ""
+        if section.mode_change:
+            old_mode, new_mode = section.mode_change
+            self.remark += f" Its mode went from {old_mode} to {new_mode}."
 
     def size(self, *, split: bool) -> int:
         return len(self.pairs) if split else self._body.count("\n") + bool(self._body)
@@ -61,8 +57,10 @@ class PatchFile:
         for text in self._body.split("\n") if self._body else ():
             sign = text[:1] or " "
             if sign not in "+- ":
-                if hunk := _HUNK.match(text):
-                    old, new, passage = int(hunk[1]), int(hunk[2]), []
+                if hunk := hunk_header(text):
+                    old = hunk.old_lines.start
+                    new = hunk.new_lines.start
+                    passage = []
                 lines.append(PatchLine("@" if hunk else "\\", text, None, None, []))
                 continue
             passage = passage if len(passage) < _PASSAGE_LINES else []
@@ -112,8 +110,7 @@ class PatchFile:
 
 
 def parse(patch: str) -> list[PatchFile]:
-    """Every line of a hunk begins with a sign, so none can pass for the head of a file."""
-    return [PatchFile(text) for text in f"\n{patch}".split("\ndiff --git ")[1:]]
+    return [PatchFile(section) for section in sections(patch)]
 
 
 def _changed(text: str, other: str) -> tuple[int, int] | None:

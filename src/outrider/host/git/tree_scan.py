@@ -11,6 +11,7 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import groupby
 
+from outrider.core.diff.parse import split_by_file
 from outrider.core.errors import RepositoryError
 from outrider.host.background_call import beside
 from outrider.host.cursor.hook_command import is_lent
@@ -32,7 +33,6 @@ _ATTEMPTS = 4
 # fast-import searches a folder anew for each path. Past this many, building a whole index is quicker.
 _GRAFTS = 1000
 _SUBMODULE = b"160000"
-_SECTION = b"\ndiff --git "
 
 # A path's `MODE OBJECT`.
 _Entries = dict[bytes, bytes]
@@ -281,10 +281,9 @@ def folder_above(path: bytes) -> bytes:
 def only_files(patch: bytes, wanted: Iterable[object]) -> bytes:
     """Git's patch without the files for which `wanted`, which has an item for each, is false."""
     # A file that became a symlink has two sections under the same heading.
-    sections = (b"\n" + patch[:-1]).split(_SECTION)[1:]
-    files = (list(group) for _, group in groupby(sections, lambda section: section.partition(b"\n")[0]))
-    kept = (section for keep, file in zip(wanted, files, strict=True) if keep for section in file)
-    return b"".join(_SECTION[1:] + section + b"\n" for section in kept)
+    by_heading = groupby(split_by_file(patch), lambda section: section.partition(b"\n")[0])
+    files = (b"".join(sections) for _, sections in by_heading)
+    return b"".join(file for is_wanted, file in zip(wanted, files, strict=True) if is_wanted)
 
 
 def _all_plain(listing: bytes) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from outrider.core import limits
+from outrider.core.diff.parse import Section, split_by_file
 from outrider.core.errors import Unpublishable
 from outrider.core.redaction import Redactor
 from outrider.core.wording import count, one_line
@@ -76,11 +77,11 @@ def _among(paths: list[str], patterns: Iterable[str]) -> set[str]:
 
 
 def _added(patch: bytes) -> Iterator[tuple[str, str]]:
-    for section in re.split(rb"(?m)^diff --git ", patch):
-        if name := re.search(rb'(?m)^\+\+\+ "?b/(.*?)"?\t?$', section):
-            added = b"\n".join(re.findall(rb"(?m)^>(.*)", section))
-            # Without its NULs, UTF-16 reads as ASCII.
-            yield readable(name[1]), added.replace(b"\0", b"").decode(errors="replace")
+    for section in split_by_file(patch):
+        first_line, _, _ = section.partition(b"\n")
+        added = b"\n".join(re.findall(rb"(?m)^>(.*)", section))
+        # Without its NULs, UTF-16 reads as ASCII.
+        yield Section(readable(first_line)).path, added.replace(b"\0", b"").decode(errors="replace")
 
 
 def _refusal(reasons: list[str]) -> Unpublishable:

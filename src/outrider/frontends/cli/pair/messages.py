@@ -67,9 +67,10 @@ def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = Tr
     if whole:
         put(line)
     else:
-        from outrider.pair.patches import outline
+        from outrider.core.diff.parse import sections
 
-        put(encode(json.loads(line) | {"patch": outline(message.patch)}).line.encode() + b"\n")
+        outline = "".join(f"{section.first_line}\n" for section in sections(message.patch))
+        put(encode(json.loads(line) | {"patch": outline}).line.encode() + b"\n")
     if len(line) > _PIPE_BYTES:
         from outrider.pair.presence import listeners
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from outrider.core.diff.unified import path_of
+from outrider.core.diff.parse import sections
 from outrider.core.wording import one_line
 
 REPLY_BYTES = 8000
@@ -82,10 +82,4 @@ def call_of(tool: str, *values: object, **named: object) -> str:
 
 def by_file(patch: str) -> list[tuple[str, str]]:
     """Each file's path and its part of a git patch. A binary file keeps only its header."""
-    files = []
-    for part in f"\n{patch}".removesuffix("\n").split("\ndiff --git ")[1:]:
-        shown, binary, _ = part.partition("\nGIT binary patch\n")
-        files.append(
-            (path_of(part.partition("\n")[0]), f"diff --git {shown}\n" + "(binary)\n" * bool(binary))
-        )
-    return files
+    return [(section.path, section.with_binary_data_as("(binary)")) for section in sections(patch)]
