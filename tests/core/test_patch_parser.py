@@ -147,3 +147,12 @@ def test_renames_modes_symlinks_and_binary_files_are_recognised(tmp_path):
 def test_text_that_is_no_patch_has_no_files(text):
     assert parse.parse(text) == []
     assert parse.sections(text) == []
+
+
+@pytest.mark.parametrize("path", ["my keys/prod", "clés/prod"])
+@pytest.mark.parametrize("option", ["--color=always", "--no-prefix"])
+def test_a_printed_file_is_chosen_by_its_whole_path(tmp_path, path, option):
+    git(tmp_path, "init", "-q")
+    trees = [write_tree(tmp_path, {path: text}) for text in ("old secret\n", "new secret\n")]
+    output = git_diff(tmp_path, option, *trees)
+    assert "secret" not in parse.replace_printed_hunks(output, lambda name: name == path, "[gone]")

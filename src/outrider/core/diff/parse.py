@@ -267,9 +267,13 @@ def replace_printed_hunks(output: str, is_chosen: Callable[[str], bool], note: s
 
 
 def _possible_paths(names: str) -> list[str]:
-    words = names.replace('"', "").split()
+    candidates = [
+        *_old_and_new_path(names),
+        _unquoted(names),  # `diff --cc` names it once.
+        *names.replace('"', "").split(),  # In case the two cannot be told apart.
+    ]
     # With `diff.mnemonicPrefix`, git puts other letters than `a` and `b` before the paths.
-    return [re.sub(r"^[abciwo]/", "", word) for word in words]
+    return [re.sub(r"^[abciwo]/", "", name) for name in candidates]
 
 
 # Paths
