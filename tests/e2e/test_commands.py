@@ -15,8 +15,7 @@ from pathlib import Path
 import pytest
 
 import outrider
-from outrider.frontends.cli.guard.command import add_subcommand
-from outrider.frontends.cli.main import COMMANDS, Parser, add_command
+from outrider.frontends.cli.command_table import COMMANDS
 from outrider.testing import edit, fail, hang, say, shell, think, wait_for
 from tests.support import CALC, OUTRIDER, cli, cli_json, said, until
 
@@ -309,7 +308,7 @@ def test_the_daemon_starts_on_demand_and_status_starts_nothing():
 
 
 def test_every_command_has_an_example():
-    for name in COMMANDS:
+    for name in COMMANDS.subcommands:
         assert re.search(rf"xamples?:\n.*outrider {name}", cli(name, "--help").stdout), name
 
 
@@ -333,11 +332,15 @@ def test_every_subcommand_has_an_example_and_no_argument_is_bare():
             if action.nargs != argparse.PARSER:
                 assert action.help or action.choices, f"{parser.prog}: {action.dest}"
                 continue
-            for name, below in action.choices.items():
-                if parser.prog == "outrider guard":
-                    add_subcommand(below, name)
+            for below in action.choices.values():
                 check(below)
 
-    for name in COMMANDS:
-        add_command(parser := Parser(f"outrider {name}"), name)
-        check(parser)
+    def check_group(group):
+        check(group.overview())
+        for name in group.subcommands:
+            if subgroup := group.group(name):
+                check_group(subgroup)
+            else:
+                check(group.parser(name))
+
+    check_group(COMMANDS)

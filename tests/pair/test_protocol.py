@@ -178,7 +178,7 @@ def test_outside_git_only_changes_fails(tools, tmp_path, monkeypatch):
 
 
 def test_the_commands_import_nothing_heavy():
-    modules = ("pair_messages", "pair_edits", "pair_channels")
+    modules = ("pair.messages", "pair.edits", "pair.channels")
     names = [f"frontends.cli.{name}" for name in modules] + [
         "pair.drafts",
         "pair.baselines",

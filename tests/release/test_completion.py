@@ -9,9 +9,7 @@ import sys
 
 import pytest
 
-from outrider.frontends.cli import main
-from outrider.frontends.cli.guard import command
-from outrider.frontends.cli.pair import command as pair_command
+from outrider.frontends.cli.command_table import COMMANDS
 from tests.release.building import PROGRAMS
 from tests.support import cli, cli_json
 
@@ -75,7 +73,12 @@ def test_tab_completes_commands_options_files_and_titles(shell, home, repo, agen
 
 
 @pytest.mark.parametrize(
-    ("words", "table"), [("", main.COMMANDS), ("guard", command.SUBCOMMANDS), ("pair", pair_command.COMMANDS)]
+    ("words", "table"),
+    [
+        ("", COMMANDS.subcommands),
+        ("guard", COMMANDS.group("guard").subcommands),
+        ("pair", COMMANDS.group("pair").subcommands),
+    ],
 )
 def test_bash_offers_every_command(words, table):
     ask = f'COMP_WORDS=(outrider {words} ""); COMP_CWORD={1 + bool(words)}; _shtab_outrider; echo "${{COMPREPLY[@]}}"'

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from outrider.frontends.cli import main
+from outrider.frontends.cli.command_table import COMMANDS
 from outrider.testing import say, shell
 from tests.guard.hook_driver import needs_cel
 from tests.support import OUTRIDER, cli
@@ -55,9 +55,10 @@ def check_arguments(line):
     if name in ("pair", "--version"):
         cli(name, *words[:1], "--help")
         return
-    parser = main.Parser(name)
-    main.add_command(parser, name)
-    parser.parse_args(words)
+    if group := COMMANDS.group(name):
+        group.parser(words[0]).parse_args(words[1:])
+    else:
+        COMMANDS.parser(name).parse_args(words)
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if commands(text)])

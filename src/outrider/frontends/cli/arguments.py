@@ -6,22 +6,9 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from outrider.client.blocking import Client, Session
-from outrider.frontends.cli.output import tell
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from outrider.frontends.cli import output
 
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-
-
-def command(
-    parser: ArgumentParser, act: Callable[[Namespace], int], *examples: str, json: bool = True
-) -> None:
-    parser.set_defaults(act=act)
-    parser.epilog = "\n  outrider ".join(("examples:" if len(examples) > 1 else "example:", *examples))
-    if json:
-        parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_session(parser: ArgumentParser) -> None:
@@ -36,7 +23,7 @@ def confirmed(question: str) -> bool:
     """Whether a person at a terminal says yes."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    tell(f"{question} [y/N]")
+    output.print_note(f"{question} [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

@@ -11,11 +11,10 @@ from outrider.core.capabilities import RUNTIME_NAMES, Feature, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.model_lists import Model, unlisted
 from outrider.core.options import Options
-from outrider.core.wording import command as pasteable
-from outrider.core.wording import count, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.core.wording import command, count, one_line
+from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.commands.models import ask, pick_model
+from outrider.frontends.cli.parser import set_handler
 from outrider.host.agents import definitions
 from outrider.host.agents.definitions import Agent
 from outrider.host.agents.file_format import agent_text, checked_name, read_agent
@@ -29,7 +28,7 @@ _CODING = [*agent_tools.READ_ONLY, "edit", "delete", "update_todos", "shell"]
 
 def add_agents(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION")
-    command(parser, _list, "agents", "agents show reviewer", "agents check", "agents new fixer")
+    set_handler(parser, _list, "agents", "agents show reviewer", "agents check", "agents new fixer")
     parser.add_argument("--repo", metavar="PATH", default=".", help="the project (default: this one)")
 
     def action(name: str, summary: str, *aliases: str) -> ArgumentParser:
@@ -39,13 +38,13 @@ def add_agents(parser: ArgumentParser) -> None:
         added.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
         return added
 
-    command(action("list", "List the agents"), _list, "agents list --json", json=False)
+    set_handler(action("list", "List the agents"), _list, "agents list --json", json=False)
     show = action("show", "Show an agent as a run would get it")
     show.add_argument("name", metavar="NAME", help="one that `outrider agents` lists")
-    command(show, _show, "agents show reviewer", json=False)
+    set_handler(show, _show, "agents show reviewer", json=False)
     check = action("check", "Check every agent, or those named; exit 1 on a fault")
     check.add_argument("names", metavar="NAME|FILE", nargs="*", help="default: all")
-    command(check, _check, "agents check", "agents check fixer.md", json=False)
+    set_handler(check, _check, "agents check", "agents check fixer.md", json=False)
     new = action("new", "Write an agent's file; at a terminal, ask for what is missing", "create")
     new.add_argument("name", metavar="NAME", help="lower-case letters, digits and hyphens")
     new.add_argument("--description", metavar="TEXT", help="what it is for")
@@ -57,14 +56,14 @@ def add_agents(parser: ArgumentParser) -> None:
     new.add_argument("--mode", type=str.lower, choices=states.MODES, help="what it may do unasked")
     new.add_argument("--runtime", type=str.lower, choices=RUNTIME_NAMES, help="where it runs")
     new.add_argument("--project", action="store_true", help="write it in the project, not in your own folder")
-    command(new, _new, 'agents new fixer --description "Fixes failing tests"', json=False)
+    set_handler(new, _new, 'agents new fixer --description "Fixes failing tests"', json=False)
 
 
 def _list(args: Namespace) -> int:
     agents = list(definitions.agents(Home.find(), _repo(args)))
     if args.json:
-        output.emit([_record(agent) for agent in agents])
-        return output.OK
+        output.print_json([_record(agent) for agent in agents])
+        return exit_codes.OK
     rows = [["NAME", "ORIGIN", "RUNTIME", "MODE", "MODEL", "DESCRIPTION"]]
     for agent in agents:
         if agent.error or not agent.hidden_by:
@@ -72,24 +71,24 @@ def _list(args: Namespace) -> int:
             chosen = [record[name] or "-" for name in ("runtime", "mode", "model")]
             said = "(broken)" if agent.error else one_line(agent.description, 80)
             rows.append([agent.name, agent.origin, *chosen, said])
-    output.table(rows)
+    tables.print_table(rows)
     for agent in agents:
         if problem := agent.error or _hidden(agent):
-            output.tell(str(problem))
-    return output.OK
+            output.print_note(str(problem))
+    return exit_codes.OK
 
 
 def _show(args: Namespace) -> int:
     agent = definitions.find_agent(Home.find(), _repo(args), args.name)
     instructions, record = agent.usable().instructions, _record(agent)
     if args.json:
-        output.emit(record | {"instructions": instructions})
-        return output.OK
+        output.print_json(record | {"instructions": instructions})
+        return exit_codes.OK
     record["tools"] = ", ".join(record["tools"] or ())
-    output.table([[name, value] for name, value in record.items() if value])
+    tables.print_table([[name, value] for name, value in record.items() if value])
     if instructions:
-        output.say(f"\n{instructions}")
-    return output.OK
+        output.print_line(f"\n{instructions}")
+    return exit_codes.OK
 
 
 def _check(args: Namespace) -> int:
@@ -100,13 +99,13 @@ def _check(args: Namespace) -> int:
     ]
     broken = sum(bool(agent.error) for agent in agents)
     if args.json:
-        output.emit(records)
+        output.print_json(records)
     else:
         for record in records:
             for problem in filter(None, (record["error"], *record["warnings"])):
-                output.say(problem)
-        output.say(f"{count(len(agents), 'agent')} checked, {broken} broken.")
-    return output.FAILED if broken else output.OK
+                output.print_line(problem)
+        output.print_line(f"{count(len(agents), 'agent')} checked, {broken} broken.")
+    return exit_codes.FAILED if broken else exit_codes.OK
 
 
 def _new(args: Namespace) -> int:
@@ -134,13 +133,13 @@ def _new(args: Namespace) -> int:
         raise cannot_write(path, error) from None
     agent = definitions.find_agent(home, repo, name)
     if warning := agent.error or _unlisted(agent):
-        output.tell(str(warning))
+        output.print_note(str(warning))
     if args.json:
-        output.emit(_record(agent))
+        output.print_json(_record(agent))
     else:
-        output.say(path)
-        output.tell(f"Edit its instructions there, then: {pasteable('run', 'TASK', '--agent', name)}")
-    return output.OK
+        output.print_line(path)
+        output.print_note(f"Edit its instructions there, then: {command('run', 'TASK', '--agent', name)}")
+    return exit_codes.OK
 
 
 def _compose(args: Namespace, runtime: str | None) -> str:

@@ -6,9 +6,10 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from outrider.core.errors import UsageError
-from outrider.core.wording import command as spelled
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, session_of
+from outrider.core.wording import command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import add_session, session_of
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,21 +23,21 @@ def add_answer(parser: ArgumentParser) -> None:
         "choices", metavar="CHOICE", nargs="*", help="by number or label; `status` lists them"
     )
     parser.add_argument("--skip", action="store_true", help="leave the question unanswered")
-    command(parser, _answer, 'answer "Add subtract" 2')
+    set_handler(parser, _answer, 'answer "Add subtract" 2')
 
 
 def _answer(args: Namespace) -> int:
     if bool(args.choices) == args.skip:
         raise UsageError(
             "An answer is either a choice or --skip.",
-            f"Give one of them; `{spelled('status', args.session)}` shows the choices.",
+            f"Give one of them; `{command('status', args.session)}` shows the choices.",
         )
     result = session_of(args).answer(*args.choices)
     if args.json:
-        output.emit(result)
+        output.print_json(result)
     else:
-        output.say(f"{result.session} has your answer.")
-    return output.OK
+        output.print_line(f"{result.session} has your answer.")
+    return exit_codes.OK
 
 
 def worded(question: AttrDict, title: str) -> str:
@@ -44,7 +45,7 @@ def worded(question: AttrDict, title: str) -> str:
     labels = (" ".join(choice.label.split()) for choice in question.choices)
     listed = (f"  {number}. {label}" for number, label in enumerate(labels, 1))
     how = "--skip" if not question.choices else "NUMBER..." if question.multiple else "NUMBER"
-    return "\n".join((question.text, *listed, f"Answer with: {spelled('answer', title, how)}"))
+    return "\n".join((question.text, *listed, f"Answer with: {command('answer', title, how)}"))
 
 
 def put(run: Run, question: AttrDict) -> None:
@@ -54,10 +55,10 @@ def put(run: Run, question: AttrDict) -> None:
 
     if typing := _has_the_keyboard():
         termios.tcflush(0, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
-    output.tell(worded(question, run.title))
+    output.print_note(worded(question, run.title))
     if not typing:
         return
-    output.tell(f"Or type {'the numbers' if question.multiple else 'a number'} here, or `skip`.")
+    output.print_note(f"Or type {'the numbers' if question.multiple else 'a number'} here, or `skip`.")
     while (run.status().question or {}).get("id") == question.id:
         if select([0], [], [], 0.5)[0]:
             if not (line := os.read(0, 4096).decode(errors="replace")):
@@ -66,7 +67,7 @@ def put(run: Run, question: AttrDict) -> None:
                 if line.strip():
                     run.answer(*_words(line.strip(), question), question=question.id)
             except UsageError as error:
-                output.tell(str(error))
+                output.print_note(str(error))
 
 
 def _has_the_keyboard() -> bool:

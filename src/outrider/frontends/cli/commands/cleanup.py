@@ -9,8 +9,9 @@ from argparse import ArgumentParser, Namespace
 from outrider.client.blocking import Client
 from outrider.core.errors import UsageError
 from outrider.core.wording import count
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, age, command, confirmed, session_of
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import add_session, age, confirmed, session_of
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,23 +23,23 @@ _SESSIONS_SHOWN = 30
 def add_rename(parser: ArgumentParser) -> None:
     add_session(parser)
     parser.add_argument("title", metavar="TITLE", help="its new title")
-    command(parser, _rename, 'rename "Add subtract" "Subtraction"')
+    set_handler(parser, _rename, 'rename "Add subtract" "Subtraction"')
 
 
 def _rename(args: Namespace) -> int:
     result = session_of(args).rename(args.title)
     if args.json:
-        output.emit(result)
+        output.print_json(result)
     else:
-        output.say(f"Renamed to {result.session!r}.")
-    return output.OK
+        output.print_line(f"Renamed to {result.session!r}.")
+    return exit_codes.OK
 
 
 def add_rm(parser: ArgumentParser) -> None:
     parser.add_argument("sessions", metavar="SESSION", nargs="+", help="a title or its start, or an id")
     parser.add_argument("--force", action="store_true", help="also throw away worktrees with unapplied work")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask when given only a title's start")
-    command(parser, _rm, 'rm "Add subtract" "Fix retries"')
+    set_handler(parser, _rm, 'rm "Add subtract" "Fix retries"')
 
 
 def _rm(args: Namespace) -> int:
@@ -51,14 +52,16 @@ def _rm(args: Namespace) -> int:
                 raise UsageError("Nothing was removed.", "Give the whole title, or add --yes.")
     removed = client.rm(*args.sessions, force=args.force)
     if args.json:
-        output.emit(removed)
+        output.print_json(removed)
     else:
-        output.say("\n".join(f"Removed {each.session!r}." for each in removed))
+        output.print_line("\n".join(f"Removed {each.session!r}." for each in removed))
     for note in removed[0].get("notes", ()):
-        output.tell(note)
+        output.print_note(note)
     if not removed[0].erased:
-        output.tell("Scraps may stay in the store's file until the daemon rewrites it, once no run is live.")
-    return output.OK
+        output.print_note(
+            "Scraps may stay in the store's file until the daemon rewrites it, once no run is live."
+        )
+    return exit_codes.OK
 
 
 def add_gc(parser: ArgumentParser) -> None:
@@ -72,26 +75,28 @@ def add_gc(parser: ArgumentParser) -> None:
     consent.add_argument("-y", "--yes", action="store_true", help="free it without asking")
     consent.add_argument("--dry-run", action="store_true", help="only show")
     parser.add_argument("--force", action="store_true", help="also throw away worktrees with unapplied work")
-    command(parser, _gc, "gc", "gc --older-than 90d --yes", "pipeline rm --older-than 90d    # for traces")
+    set_handler(
+        parser, _gc, "gc", "gc --older-than 90d --yes", "pipeline rm --older-than 90d    # for traces"
+    )
 
 
 def _gc(args: Namespace) -> int:
     # Fixed now, so that no session grows old enough while the question waits.
     client, before = Client(), None if args.older_than is None else time.time() - args.older_than
     if args.json:
-        output.emit(client.gc(force=args.force, before=before, dry_run=not args.yes))
-        return output.OK
+        output.print_json(client.gc(force=args.force, before=before, dry_run=not args.yes))
+        return exit_codes.OK
     found = client.gc(force=args.force, before=before)
     anything = _show(found)
     if args.yes or (anything and not args.dry_run and confirmed("Free it? This cannot be undone.")):
         freed = client.gc(force=args.force, before=before, dry_run=False)
         for note in freed.get("notes", ()):
-            output.say(note)
+            output.print_line(note)
         if anything:
-            output.say(f"Freed {_size(freed.bytes)}.")
+            output.print_line(f"Freed {_size(freed.bytes)}.")
     elif anything:
-        output.tell("Nothing was freed." + " Add --yes to free it." * (not args.dry_run))
-    return output.OK
+        output.print_note("Nothing was freed." + " Add --yes to free it." * (not args.dry_run))
+    return exit_codes.OK
 
 
 def _show(found: AttrDict) -> bool:
@@ -102,13 +107,13 @@ def _show(found: AttrDict) -> bool:
     rows += [(count(heap.count, noun), heap.bytes) for heap, noun in heaps if heap.count]
     if found.snapshots.bytes and not found.snapshots.count:
         rows.append(("copies of files that no snapshot needs", found.snapshots.bytes))
-    output.say(f"This frees about {_size(found.bytes)}:" if rows else "There is nothing to free.")
+    output.print_line(f"This frees about {_size(found.bytes)}:" if rows else "There is nothing to free.")
     for what, size in rows:
-        output.say(f"{_size(size):>10}  {what}")
+        output.print_line(f"{_size(size):>10}  {what}")
     for title in found.kept:
-        output.say(f"Kept for its unapplied work, without --force: {title!r}")
+        output.print_line(f"Kept for its unapplied work, without --force: {title!r}")
     for path in found.kept_worktrees:
-        output.say(f"Kept for its work, without --force, though it has no session: {path}")
+        output.print_line(f"Kept for its work, without --force, though it has no session: {path}")
     return bool(rows)
 
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, _SubParsersAction
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from outrider.client import daemon_control
 from outrider.client.blocking import Client
 from outrider.core.errors import OutriderError, UsageError
-from outrider.frontends.cli import main, output
-from outrider.frontends.cli.arguments import command
-from outrider.frontends.cli.guard import command as guard_command
-from outrider.frontends.cli.pair import command as pair_command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.command_table import COMMANDS
+from outrider.frontends.cli.parser import set_handler
+from outrider.frontends.cli.subcommands import CommandGroup
 from outrider.host.paths import Home
 
 _SHELLS = ("bash", "zsh", "fish")
@@ -50,7 +50,7 @@ _outrider_titles() {
 def add_completion(parser: ArgumentParser) -> None:
     parser.add_argument("shell", metavar="SHELL", nargs="?", choices=_SHELLS, help="one of: %(choices)s")
     parser.add_argument("--titles", action="store_true", help="print recent sessions' titles, for the script")
-    command(
+    set_handler(
         parser,
         _completion,
         "completion bash > ~/.outrider-completion.bash",
@@ -67,11 +67,13 @@ def _completion(args: Namespace) -> int:
 
         kinds = {"SESSION": _TITLES, "FILE": shtab.FILE}
         kinds |= dict.fromkeys(("PATH", "FOLDER", "CHANNEL"), shtab.DIRECTORY)
-        _mark(parser := _whole_parser(), kinds)
-        output.say(shtab.complete(parser, args.shell))
+        parser = COMMANDS.overview()
+        _add_subcommands(parser, COMMANDS)
+        _mark(parser, kinds)
+        output.print_line(shtab.complete(parser, args.shell))
     else:
         raise UsageError("No shell is named.", f"Give one of: {', '.join(_SHELLS)}.")
-    return output.OK
+    return exit_codes.OK
 
 
 def _print_titles() -> None:
@@ -79,30 +81,18 @@ def _print_titles() -> None:
     with suppress(OutriderError):
         if daemon_control.running(Home.find())["running"]:
             for each in Client().list(limit=_MOST_TITLES):
-                output.say(each.session)
+                output.print_line(each.session)
 
 
-def _whole_parser() -> ArgumentParser:
-    """With every command and subcommand loaded, where a real call loads one."""
-    _add_all(parser := main.overview(), main.COMMANDS, _add_command)
-    return parser
-
-
-def _add_command(parser: ArgumentParser, name: str) -> None:
-    if name == "guard":
-        _add_all(parser, guard_command.SUBCOMMANDS, guard_command.add_subcommand)
-    elif name == "pair":
-        _add_all(parser, pair_command.COMMANDS, pair_command.add_command)
-    else:
-        main.add_command(parser, name)
-
-
-def _add_all(
-    parser: ArgumentParser, table: Mapping[str, tuple[str, str]], add: Callable[[ArgumentParser, str], None]
-) -> None:
-    commands = parser.add_subparsers()
-    for name, (_, summary) in table.items():
-        add(commands.add_parser(name, help=summary), name)
+def _add_subcommands(parser: ArgumentParser, group: CommandGroup) -> None:
+    """Load every subcommand of `group` into `parser`, where a real call loads only one."""
+    subparsers: Any = parser.add_subparsers()
+    for name, subcommand in group.subcommands.items():
+        subparser = subparsers.add_parser(name, help=subcommand.summary)
+        if subgroup := group.group(name):
+            _add_subcommands(subparser, subgroup)
+        else:
+            group.add_arguments(subparser, name)
 
 
 def _mark(parser: ArgumentParser, kinds: Mapping[str, Any]) -> None:

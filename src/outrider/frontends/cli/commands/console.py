@@ -4,14 +4,14 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from outrider.core.errors import UsageError
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.parser import set_handler
 
 
 def add_console(parser: ArgumentParser) -> None:
     parser.add_argument("--port", metavar="N", type=_port, default=0, help="default: any free port")
     parser.add_argument("--no-open", action="store_true", help="only print the address")
-    command(parser, _console, "console", "console --port 7341 --no-open", json=False)
+    set_handler(parser, _console, "console", "console --port 7341 --no-open", json=False)
 
 
 def _console(args: Namespace) -> int:
@@ -26,11 +26,13 @@ def _console(args: Namespace) -> int:
     from outrider.frontends.console.server import serve
 
     def announce(address: str) -> None:
-        output.say(address)
-        output.tell("Whoever has this address can run code as you. Ctrl-C closes the console; runs go on.")
+        output.print_line(address)
+        output.print_note(
+            "Whoever has this address can run code as you. Ctrl-C closes the console; runs go on."
+        )
 
     asyncio.run(serve(args.port, announce, browse=not args.no_open))
-    return output.OK
+    return exit_codes.OK
 
 
 def _port(text: str) -> int:

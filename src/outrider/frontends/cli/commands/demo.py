@@ -12,7 +12,7 @@ from pathlib import Path
 from outrider.client import daemon_control
 from outrider.client.blocking import Client
 from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.view.watch import watch
 from outrider.host.git import Git
 from outrider.testing import script
@@ -26,7 +26,7 @@ _TEST = "from calc import subtract\n\nassert subtract(5, 3) == 2\n"
 
 def add_demo(parser: ArgumentParser) -> None:
     parser.add_argument("which", nargs="?", choices=["pipeline"], help="rehearse the pipeline instead")
-    command(parser, _demo, "demo", "demo pipeline", json=False)
+    set_handler(parser, _demo, "demo", "demo pipeline", json=False)
 
 
 def _turn() -> list[script.Step]:
@@ -55,7 +55,7 @@ def _demo(args: Namespace) -> int:
         from outrider.frontends.cli.commands.demo_pipeline import rehearse
 
         return rehearse()
-    output.tell(
+    output.print_note(
         "This is the real Outrider in a scratch repository, but the agent is a\n"
         f'scripted stand-in: no model is called and nothing leaves this machine.\n\n$ outrider run "{_TASK}"'
     )
@@ -71,7 +71,7 @@ def _demo(args: Namespace) -> int:
             run.stop()
         finally:
             daemon_control.stop(client.line.home)
-    output.tell(
+    output.print_note(
         "\nCHANGES was written by a shell command, not an edit: git lists the files.\n"
         "The agent also tried to print a file of secrets, and the guard refused.\n"
         f'For real use, sign in with `outrider login`, go to a repository, and run:\n\n  outrider run "{_TASK}"'

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from outrider.client import daemon_control
-from outrider.frontends.cli import output
-from outrider.frontends.cli.commands.pipeline import NEEDS_A_PERSON, add_pipeline
-from outrider.frontends.cli.main import Parser
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.commands.pipeline import add_pipeline
+from outrider.frontends.cli.parser import Parser
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import own_environment
 from outrider.testing import script
@@ -71,7 +71,7 @@ def seed(forge: Forge) -> None:
 
 
 def rehearse() -> int:
-    output.tell(
+    output.print_note(
         "These are Outrider's real commands, but the agents and GitHub are scripted stand-ins:\n"
         "no model is called and nothing leaves this machine."
     )
@@ -83,31 +83,30 @@ def rehearse() -> int:
             try:
                 for expected, *words in (
                     (0, "run", TASK, "--yes"),
-                    (NEEDS_A_PERSON, "review", "2"),
+                    (exit_codes.NEEDS_A_PERSON, "review", "2"),
                     (0, "fix", "2"),
                 ):
                     if (code := _command(str(root), *map(str, words))) != expected:
-                        return code or output.FAILED
+                        return code or exit_codes.FAILED
             finally:
                 daemon_control.stop(Home.find())
         pull = forge.pull(2)
-    output.say(
+    output.print_line(
         f"\nOn the stand-in, draft #2 {pull['title']!r} has the label {pull['labels'][0]!r}. Its thread:"
     )
     for comment in pull["threads"][0]["comments"]:
-        output.say(f"  {comment['user']}: {comment['body'].splitlines()[0]}")
-    output.tell(
+        output.print_line(f"  {comment['user']}: {comment['body'].splitlines()[0]}")
+    output.print_note(
         f'\nTo try it in your own repository, publishing nothing:\n\n  outrider pipeline run "{TASK}" --dry-run'
     )
-    return output.OK
+    return exit_codes.OK
 
 
 def _command(folder: str, *words: str) -> int:
-    output.tell(f"\n$ outrider pipeline {shlex.join(words)} --trust-base")
+    output.print_note(f"\n$ outrider pipeline {shlex.join(words)} --trust-base")
     parser = Parser("outrider pipeline")
     add_pipeline(parser)
-    args = parser.parse_args([*words, "--trust-base", "--repo", folder])
-    return int(args.act(args))
+    return parser.run([*words, "--trust-base", "--repo", folder])
 
 
 @contextmanager

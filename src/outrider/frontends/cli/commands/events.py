@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 
 from outrider.core import states
 from outrider.core.summaries import gist
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, positive, session_of
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import add_session, positive, session_of
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def add_events(parser: ArgumentParser) -> None:
     parser.add_argument("--kind", metavar="K", help=", ".join(states.KINDS))
     parser.add_argument("--all", action="store_true", help="show every one")
     parser.add_argument("--follow", action="store_true", help="go on for as long as a run is live")
-    command(
+    set_handler(
         parser, _events, 'events "Add subtract" --kind file_diff', 'events "Add subtract" --follow --json'
     )
 
@@ -39,7 +40,7 @@ def _events(args: Namespace) -> int:
     endless = args.all or args.follow
     offset = (0 if endless else -1) if args.offset is None else args.offset
     session, printer = session_of(args), _Printer()
-    show = output.emit if args.json else printer.show
+    show = output.print_json if args.json else printer.show
     left = None if args.all or (args.follow and (offset < 0 or not args.limit)) else args.limit or _LIMIT
     choices = {"kind": args.kind, "whole": not args.json, "limit": args.limit or left or 2000}
     if offset < 0 and not endless:
@@ -64,8 +65,8 @@ def _events(args: Namespace) -> int:
                 break
     printer.close()
     if more and not args.json:
-        output.tell(more)
-    return output.OK
+        output.print_note(more)
+    return exit_codes.OK
 
 
 class _Printer:
@@ -84,7 +85,7 @@ class _Printer:
             self.close()
             text = f"{event.seq:>6} {event.kind:<11} {text}"
         self._open = event.kind, event.run
-        output.write(sys.stdout, text)
+        sys.stdout.write(text)
 
     def close(self) -> None:
         if self._open:

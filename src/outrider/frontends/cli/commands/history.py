@@ -10,8 +10,9 @@ from itertools import chain
 from outrider.client.blocking import Client
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, positive, seconds, session_of
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def add_search(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=positive, default=20, metavar="N", help="show this many (%(default)s)"
     )
-    command(parser, _search, "search webhook retr", "search --kind tool_use -- push --force")
+    set_handler(parser, _search, "search webhook retr", "search --kind tool_use -- push --force")
 
 
 def _search(args: Namespace) -> int:
@@ -37,21 +38,21 @@ def _search(args: Namespace) -> int:
     found = Client().search(" ".join(args.text), limit=args.limit + 1, **filters)
     shown = found[: args.limit]
     if args.json:
-        output.emit(shown)
+        output.print_json(shown)
     elif shown:
         rows = [
             (hit.session or "-", hit.run or hit.get("entry", "-"), str(hit.seq), hit.kind, hit.snippet)
             for hit in shown
         ]
         recorded = any("entry" in hit for hit in shown)
-        output.table(
+        tables.print_table(
             [("SESSION", "RUN OR ENTRY" if recorded else "RUN", "SEQ", "KIND", "TEXT"), *rows], elastic=(0,)
         )
     else:
-        output.tell("Nothing was found.")
+        output.print_note("Nothing was found.")
     if len(found) > len(shown):
-        output.tell(f"There are more: add --offset {args.offset + args.limit}.")
-    return output.OK
+        output.print_note(f"There are more: add --offset {args.offset + args.limit}.")
+    return exit_codes.OK
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -66,7 +67,7 @@ def add_export(parser: ArgumentParser) -> None:
     formats.add_argument("--json", dest="format", action="store_const", const="jsonl", help="--format jsonl")
     parser.add_argument("-o", "--output", metavar="FILE", help="write a new file that only you can read")
     examples = 'export "Add subtract" > events.jsonl', 'export "Add subtract" -o transcript.md'
-    command(parser, _export, *examples, json=False)
+    set_handler(parser, _export, *examples, json=False)
 
 
 def _export(args: Namespace) -> int:
@@ -76,10 +77,10 @@ def _export(args: Namespace) -> int:
         _save(chain([next(pieces)], pieces), args.output)
     elif sys.stdout.isatty():
         for piece in pieces:
-            output.write(sys.stdout, output.inert(piece))
+            sys.stdout.write(output.inert(piece))
     else:
         sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
-    return output.OK
+    return exit_codes.OK
 
 
 def _save(pieces: Iterable[str], path: str) -> None:
@@ -102,26 +103,30 @@ def add_usage(parser: ArgumentParser) -> None:
         "--by", action="append", metavar="WHAT", help="day, repo or model, or several with commas (all three)"
     )
     parser.add_argument("--since", type=seconds, metavar="AGE", help="only runs within this time, such as 7d")
-    command(parser, _usage, "usage --since 7d", "usage --by repo,model --json")
+    set_handler(parser, _usage, "usage --since 7d", "usage --by repo,model --json")
 
 
 def _usage(args: Namespace) -> int:
     since = None if args.since is None else time.time() - args.since
     used = Client().usage(by=",".join(args.by or ["day,repo,model"]), since=since)
     if args.json:
-        output.emit(used)
+        output.print_json(used)
     elif used.groups:
         by = [name for name in used.groups[0] if name not in used.total]
         rows = [[*map(str.upper, by), "RUNS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"]]
         for group in used.groups:
             rows.append([*(one_line(group[name] or "(default)", 200) for name in by), *_figures(group)])
-        output.table([*rows, ["Total", *[""] * (len(by) - 1), *_figures(used.total)]], elastic=range(len(by)))
+        tables.print_table(
+            [*rows, ["Total", *[""] * (len(by) - 1), *_figures(used.total)]], elastic=range(len(by))
+        )
         for what in ("usage", "cost"):
             if unknown := used.total[f"runs_without_{what}"]:
-                output.tell(f"Cursor reported no {what} for {unknown:,} of {count(used.total.runs, 'run')}.")
+                output.print_note(
+                    f"Cursor reported no {what} for {unknown:,} of {count(used.total.runs, 'run')}."
+                )
     else:
-        output.tell("There are no runs to add up.")
-    return output.OK
+        output.print_note("There are no runs to add up.")
+    return exit_codes.OK
 
 
 def _figures(group: AttrDict) -> list[str]:

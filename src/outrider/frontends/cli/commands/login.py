@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from getpass import getpass
 
 from outrider.core.errors import NotSignedIn, ServiceError, UsageError
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output, streams
+from outrider.frontends.cli.parser import set_handler
 from outrider.host.cursor import api, api_key
 from outrider.host.cursor import cli as cursor_cli
 from outrider.host.paths import Home
@@ -29,7 +28,7 @@ def add_login(parser: ArgumentParser) -> None:
     what.add_argument("--remove-key", action="store_true", help="remove the key that was kept")
     parser.add_argument("--no-keyring", action="store_true", help="keep the key in a file of mode 0600")
     parser.add_argument("pasted", nargs="*", help=SUPPRESS)  # Likewise.
-    command(parser, _login, "login", "login --key", "login --key < key.txt")
+    set_handler(parser, _login, "login", "login --key", "login --key < key.txt")
 
 
 def _login(args: Namespace) -> int:
@@ -52,12 +51,12 @@ def _login(args: Namespace) -> int:
     else:
         result, said = _sign_in(home)
     if os.environ.get(api_key.KEY, "").strip():
-        output.tell(f"{api_key.KEY} is set here, and is used first wherever it is set.")
+        output.print_note(f"{api_key.KEY} is set here, and is used first wherever it is set.")
     if args.json:
-        output.emit(result)
+        output.print_json(result)
     else:
-        output.say(said)
-    return output.OK
+        output.print_line(said)
+    return exit_codes.OK
 
 
 def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
@@ -74,7 +73,7 @@ def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
         )
     email = cli.email()
     if api_key.kept_in(home):
-        output.tell(
+        output.print_note(
             "Runs use the key that was kept before this sign-in; `outrider login --remove-key` removes it."
         )
     return {"account": email}, f"Signed in as {email}." if email else "Signed in."
@@ -83,9 +82,9 @@ def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
 def _read_key() -> str:
     try:
         if sys.stdin.isatty():
-            key = getpass("API key from cursor.com/dashboard (not shown): ").strip()
+            key = streams.read_hidden_input("API key from cursor.com/dashboard (not shown): ").strip()
         else:
-            key = sys.stdin.buffer.read(2 * api_key.KEY_CHARS).decode("utf-8-sig", "replace").strip()
+            key = streams.read_input(2 * api_key.KEY_CHARS).decode("utf-8-sig", "replace").strip()
     except EOFError:
         key = ""
     if not key:
@@ -107,6 +106,6 @@ def _keep(home: Home, key: str, *, use_keyring: bool) -> tuple[dict[str, str | N
             f"{error.cause} It was not kept.", "Make a new one at cursor.com/dashboard."
         ) from None
     except ServiceError as error:
-        output.tell(f"The key was not checked: {error.cause} `outrider doctor` checks it again.")
+        output.print_note(f"The key was not checked: {error.cause} `outrider doctor` checks it again.")
     place = api_key.keep_key(home, key, use_keyring=use_keyring)
     return {"account": owner, "kept_in": place}, f"Kept the key{f' of {owner}' if owner else ''} in {place}."

@@ -7,8 +7,8 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from outrider.core.capabilities import RUNTIME_NAMES
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.parser import set_handler
 
 
 def add_mcp(parser: ArgumentParser) -> None:
@@ -17,14 +17,14 @@ def add_mcp(parser: ArgumentParser) -> None:
         choices=RUNTIME_NAMES,
         help="for new sessions that name none (default: your settings', else cli)",
     )
-    command(parser, _mcp, "mcp    # a host starts it; see `outrider setup`", json=False)
+    set_handler(parser, _mcp, "mcp    # a host starts it; see `outrider setup`", json=False)
 
 
 def _mcp(args: Namespace) -> int:
     import asyncio
 
     if os.isatty(0):
-        output.tell(
+        output.print_note(
             "This server waits for a host to speak MCP on stdin. To add it to one: outrider setup claude"
         )
     gc.disable()  # The SDK builds hundreds of models as it loads, and none of that is garbage.
@@ -33,4 +33,4 @@ def _mcp(args: Namespace) -> int:
     gc.freeze()
     gc.enable()
     asyncio.run(Service({"runtime": args.runtime} if args.runtime else {}).serve())
-    return output.OK
+    return exit_codes.OK

@@ -9,8 +9,8 @@ from outrider.client.blocking import Client
 from outrider.client.results import AttrDict
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.parser import set_handler
 
 _MARKS = {"default": "default", "current": "current", "no_zdr": "no ZDR"}
 
@@ -21,24 +21,24 @@ def add_models(parser: ArgumentParser) -> None:
         "--runtime", type=str.lower, choices=RUNTIME_NAMES, help="only the list that this runtime uses"
     )
     parser.add_argument("--refresh", action="store_true", help="ask Cursor now, whatever was kept")
-    command(parser, _models, "models", "models opus thinking", "models --runtime cloud --json")
+    set_handler(parser, _models, "models", "models opus thinking", "models --runtime cloud --json")
 
 
 def _models(args: Namespace) -> int:
     models = _matching(_listed(args.runtime, refresh=args.refresh), args.words)
     if args.json:
-        output.emit(models)
-        return output.OK
+        output.print_json(models)
+        return exit_codes.OK
     if not models:
-        output.tell("No model has those words.")
+        output.print_note("No model has those words.")
     for number, (runtimes, group) in enumerate(groupby(models, lambda model: model.runtimes)):
-        output.say("\n" * bool(number) + f"For --runtime {' or '.join(runtimes)}:")
+        output.print_line("\n" * bool(number) + f"For --runtime {' or '.join(runtimes)}:")
         rows = [["FAMILY", "ID", "NAME", ""]]
         for family, members in groupby(group, lambda model: model.family):
             for place, model in enumerate(members):
                 rows.append(["" if place else family, model.id, model.name, _remarks(model)])
-        output.table(rows)
-    return output.OK
+        tables.print_table(rows)
+    return exit_codes.OK
 
 
 def pick_model(runtime: str | None) -> str | None:
@@ -46,7 +46,7 @@ def pick_model(runtime: str | None) -> str | None:
     try:
         models = _listed(runtime, refresh=False)
     except OutriderError as error:
-        output.tell(f"There is no list of models to pick from. {error}")
+        output.print_note(f"There is no list of models to pick from. {error}")
         return ask("Model id (Enter for none): ") or None
     families = list(dict.fromkeys(model.family for model in models))
     if (family := _choose("Family", [(name, name) for name in families])) is None:
@@ -61,7 +61,7 @@ def pick_model(runtime: str | None) -> str | None:
 
 
 def ask(question: str) -> str:
-    output.write(sys.stderr, question)
+    sys.stderr.write(question)
     sys.stderr.flush()
     if not (answer := sys.stdin.readline()):
         raise KeyboardInterrupt
@@ -72,7 +72,7 @@ def _choose(noun: str, choices: Sequence[tuple[str, str]]) -> str | None:
     """Each choice is a value and its label."""
     shown = choices
     while True:
-        output.tell("\n".join(f"{number:>4}  {label}" for number, (_, label) in enumerate(shown, 1)))
+        output.print_note("\n".join(f"{number:>4}  {label}" for number, (_, label) in enumerate(shown, 1)))
         answer = ask(f"{noun} (a number, words to narrow the list, or Enter for no model): ").lower()
         if not answer:
             return None
@@ -80,14 +80,14 @@ def _choose(noun: str, choices: Sequence[tuple[str, str]]) -> str | None:
             return numbered[answer]
         found = [choice for choice in choices if all(word in choice[1].lower() for word in answer.split())]
         if not found:
-            output.tell("None has those words.")
+            output.print_note("None has those words.")
         shown = found or choices
 
 
 def _listed(runtime: str | None, *, refresh: bool) -> list[AttrDict]:
     listing = Client().models(runtime, refresh=refresh)
     for note in listing.notes:
-        output.tell(note)
+        output.print_note(note)
     return list(listing.models)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
@@ -13,10 +12,10 @@ from datetime import datetime
 from outrider.core import limits
 from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIMES
 from outrider.core.errors import RepositoryError, UsageError
-from outrider.core.wording import command as spelled
-from outrider.core.wording import one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import age, command, confirmed, positive
+from outrider.core.wording import command, one_line
+from outrider.frontends.cli import exit_codes, output, streams, tables
+from outrider.frontends.cli.arguments import age, confirmed, positive
+from outrider.frontends.cli.parser import set_handler
 from outrider.host.git import top_level
 from outrider.host.paths import Home
 from outrider.pipeline import platforms as pipeline_platforms
@@ -24,28 +23,28 @@ from outrider.pipeline.forge.github import actions
 from outrider.pipeline.trace import report, store
 from outrider.pipeline.trace import state as states
 
-NEEDS_A_PERSON = 6
-
 _CODES = {
-    **dict.fromkeys(("failed", "malformed", "over_budget"), output.FAILED),
-    "timeout": output.TIMED_OUT,
-    **dict.fromkeys(("cancelled", "not_approved"), output.CANCELLED),
-    **dict.fromkeys(("checks_failed", "refused"), output.REFUSED),
-    **dict.fromkeys(("findings", "needs_detail"), NEEDS_A_PERSON),
+    **dict.fromkeys(("failed", "malformed", "over_budget"), exit_codes.FAILED),
+    "timeout": exit_codes.TIMED_OUT,
+    **dict.fromkeys(("cancelled", "not_approved"), exit_codes.CANCELLED),
+    **dict.fromkeys(("checks_failed", "refused"), exit_codes.REFUSED),
+    **dict.fromkeys(("findings", "needs_detail"), exit_codes.NEEDS_A_PERSON),
 }
 _TICKET = "free text (- for stdin), or the address of a GitHub, Linear or Shortcut ticket"
 _TRACE = "a trace's id or its start; by default, this repository's newest"
 
 
 def add_pipeline(parser: ArgumentParser) -> None:
-    command(parser, lambda _: _help(parser), 'pipeline run "Add subtract to calc.py" --dry-run', json=False)
+    set_handler(
+        parser, lambda _: _help(parser), 'pipeline run "Add subtract to calc.py" --dry-run', json=False
+    )
     commands = parser.add_subparsers(metavar="COMMAND", prog=parser.prog)
 
     def add(name: str, summary: str, act: Callable[[Namespace], int], *examples: str) -> ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary}.")
         sub.add_argument("--repo", default=".", metavar="PATH", help="the checkout (default: here)")
         sub.set_defaults(flow="ticket", name=None, base="", platform=[], only=None, again=False)
-        command(sub, act, *(f"pipeline {name} {example}".rstrip() for example in examples))
+        set_handler(sub, act, *(f"pipeline {name} {example}".rstrip() for example in examples))
         return sub
 
     run = add("run", "Take a ticket to a draft pull request", _start, "ENG-123", '"Add subtract" --dry-run')
@@ -111,8 +110,8 @@ def _add_conduct(parser: ArgumentParser, *, sides: bool) -> None:
 
 
 def _help(parser: ArgumentParser) -> int:
-    output.tell(parser.format_help())
-    return output.USAGE
+    output.print_note(parser.format_help())
+    return exit_codes.USAGE
 
 
 def _start(args: Namespace) -> int:
@@ -127,7 +126,7 @@ def _start(args: Namespace) -> int:
 
 def _piped() -> str:
     most = 4 * limits.MARKDOWN_CHARS + 3  # In UTF-8, with a byte order mark.
-    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+    if len(data := streams.read_input(most + 1)) > most:
         raise UsageError(
             f"The task is past the limit of {limits.MARKDOWN_CHARS:,} characters.",
             "Shorten it, or keep it in a file of the repository.",
@@ -191,17 +190,17 @@ def _preview(args: Namespace) -> int:
             "\n\n".join([*summary, *(code_block(text, "diff") for text in previews.values()), ""])
         )
         if args.json:
-            output.emit({"trace": trace, "previews": previews, "seal": seal})
+            output.print_json({"trace": trace, "previews": previews, "seal": seal})
             continue
         for name, text in previews.items():
             _show_preview(name, text)
         if not previews:
-            output.say(f"Trace {trace} has nothing to publish.")
-    return output.OK
+            output.print_line(f"Trace {trace} has nothing to publish.")
+    return exit_codes.OK
 
 
 def _show_preview(stage: str, text: str) -> None:
-    output.say(f"{stage} would publish:\n{_quoted(text)}\n")
+    output.print_line(f"{stage} would publish:\n{_quoted(text)}\n")
 
 
 def _advance(args: Namespace, ids: list[str]) -> int:
@@ -212,7 +211,7 @@ def _advance(args: Namespace, ids: list[str]) -> int:
 
     def approves(question: str, preview: str) -> bool:
         if not args.yes:
-            output.tell(_quoted(preview))
+            output.print_note(_quoted(preview))
         return args.yes or confirmed(question)
 
     operator = Operator(
@@ -229,7 +228,7 @@ def _advance(args: Namespace, ids: list[str]) -> int:
             try:
                 runner.advance(job, args.only, args.name)
             except KeyboardInterrupt:
-                _tell(f"A run that has begun goes on. Continue with: {spelled('pipeline', 'resume', trace)}")
+                _tell(f"A run that has begun goes on. Continue with: {command('pipeline', 'resume', trace)}")
                 raise
             if args.hand_over:
                 seals.append(handover.write(job, args.hand_over))
@@ -241,8 +240,8 @@ def _advance(args: Namespace, ids: list[str]) -> int:
         _tell(f"Seal: {','.join(seals)}")
     _show(reports, args.json)
     for trace in unfinished:
-        _tell(f"Continue with: {spelled('pipeline', 'resume', trace)}")
-    return min(filter(None, (_code(each, args.name) for each in reports)), default=output.OK)
+        _tell(f"Continue with: {command('pipeline', 'resume', trace)}")
+    return min(filter(None, (_code(each, args.name) for each in reports)), default=exit_codes.OK)
 
 
 def _code(shown: report.Report, stage: str | None) -> int:
@@ -250,24 +249,24 @@ def _code(shown: report.Report, stage: str | None) -> int:
     outcomes = (
         each["outcome"] for each in shown["stages"] if not stage or each["stage"] in ("prepare", stage)
     )
-    return min((_CODES[outcome] for outcome in outcomes if outcome in _CODES), default=output.OK)
+    return min((_CODES[outcome] for outcome in outcomes if outcome in _CODES), default=exit_codes.OK)
 
 
 def _show(reports: list[report.Report], as_json: bool) -> None:
     for each in reports:
         actions.add_summary(report.markdown(each))
         if as_json:
-            output.emit(each)
+            output.print_json(each)
             continue
         for stage in each["stages"]:
             if stage["preview"]:
                 _show_preview(stage["stage"], stage["preview"])
-        output.say(f"Trace {each['trace']}: {_no_command(each['subject'])}")
-        output.table(report.rows(each))
+        output.print_line(f"Trace {each['trace']}: {_no_command(each['subject'])}")
+        tables.print_table(report.rows(each))
         if rows := report.thread_rows(each):
-            output.say(_quoted(output.columns(rows), "  "))
+            output.print_line(_quoted(tables.format_table(rows), "  "))
         for url in filter(None, (each["ticket_url"], each["pr_url"])):
-            output.say(url)
+            output.print_line(url)
 
 
 def _report(args: Namespace) -> int:
@@ -275,17 +274,17 @@ def _report(args: Namespace) -> int:
     if args.all:
         reports = [report.describe(home, state) for state in states.readable(home)]
         if args.json:
-            output.emit(reports)
+            output.print_json(reports)
         else:
-            output.table([["Trace", "Begun", "Flow", "Outcome", "Subject"], *_listed(reports)])
-        return output.OK
+            tables.print_table([["Trace", "Begun", "Flow", "Outcome", "Subject"], *_listed(reports)])
+        return exit_codes.OK
     folders = (states.folder_of(home, trace) for trace in store.find(home, args.trace, args.repo))
     reports = [report.describe(home, states.load(folder)) for folder in folders]
     _show(reports, args.json)
     for stage in (stage for each in reports for stage in each["stages"] if not args.json):
         for text in filter(None, (stage["detail"], *stage["notes"])):
-            output.say(_no_command(f"{stage['stage']}: {one_line(text, 2000)}"))
-    return output.OK
+            output.print_line(_no_command(f"{stage['stage']}: {one_line(text, 2000)}"))
+    return exit_codes.OK
 
 
 def _listed(reports: list[report.Report]) -> Iterable[list[str]]:
@@ -311,20 +310,20 @@ def _rm(args: Namespace) -> int:
 
         removal.remove(home, trace, _tell)
         if not args.json:
-            output.say(f"Removed {trace}.")
+            output.print_line(f"Removed {trace}.")
     if args.json:
-        output.emit({"removed": ids})
+        output.print_json({"removed": ids})
     elif not ids:
-        output.say("No trace is that old.")
-    return output.OK
+        output.print_line("No trace is that old.")
+    return exit_codes.OK
 
 
 def _matrix(args: Namespace) -> int:
     platforms = pipeline_platforms.detect(args.repo)
     actions.set_output("matrix", json.dumps(pipeline_platforms.as_json(platforms)))
     actions.set_output("platforms", ",".join(platforms))
-    output.emit(pipeline_platforms.as_json(platforms))
-    return output.OK
+    output.print_json(pipeline_platforms.as_json(platforms))
+    return exit_codes.OK
 
 
 def _init(args: Namespace) -> int:
@@ -332,10 +331,10 @@ def _init(args: Namespace) -> int:
         raise RepositoryError(f"{os.path.abspath(args.repo)} is not in a git repository.", "Go to one.")
     written = actions.init(top, force=args.force)
     if args.json:
-        output.emit({"written": written})
+        output.print_json({"written": written})
     else:
-        output.say("\n".join(written))
-    output.tell(
+        output.print_line("\n".join(written))
+    output.print_note(
         "Commit these. Then, in the repository's settings on GitHub:\n"
         "  1. Add the secret CURSOR_API_KEY.\n"
         "  2. Add the variable OUTRIDER_PACKAGE: what pip should install, such as git+https://...@COMMIT.\n"
@@ -343,11 +342,11 @@ def _init(args: Namespace) -> int:
         "     Without them, you approve by starting the workflow `Outrider publish`.\n"
         "  4. Add the secret GH_BOT_TOKEN, or let Actions create pull requests."
     )
-    return output.OK
+    return exit_codes.OK
 
 
 def _tell(text: str) -> None:
-    output.tell(_no_command(text))
+    output.print_note(_no_command(text))
 
 
 def _quoted(text: str, margin: str = "  | ") -> str:

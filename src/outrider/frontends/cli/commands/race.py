@@ -8,11 +8,11 @@ from argparse import ArgumentParser, Namespace
 from outrider.client.blocking import Client
 from outrider.client.changes import lines_changed
 from outrider.core import states
-from outrider.core.wording import command as spelled
-from outrider.core.wording import duration, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, positive
+from outrider.core.wording import command, duration, one_line
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import positive
 from outrider.frontends.cli.commands import run
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def add_race(parser: ArgumentParser) -> None:
     parser.add_argument("-n", type=positive, metavar="N", help="run each this many times")
     parser.add_argument("--first", action="store_true", help="stop the rest when one passes its checks")
     run.add_options(parser, session=True, without=("--model", "--agent", "--mode", "--worktree"))
-    command(
+    set_handler(
         parser, _race, 'race "Fix the flaky test" --model composer-2.5 --model gpt-5.5 --check "pytest -q"'
     )
 
@@ -57,19 +57,19 @@ def _race(args: Namespace) -> int:
         if sys.stdout.isatty() and not args.json:
             _live_table(lambda: client.standings(runs, _REFRESH_S), runs)
         else:
-            output.tell("Racing: " + ", ".join(repr(result.session) for result in started))
+            output.print_note("Racing: " + ", ".join(repr(result.session) for result in started))
         final = client.standings(runs)
     except KeyboardInterrupt:
-        stops = "".join(f"\n  {spelled('stop', result.session)}" for result in started)
-        output.tell(f"\nDetached; the runs go on, and `outrider list` shows them. To stop them:{stops}")
-        return output.INTERRUPTED
+        stops = "".join(f"\n  {command('stop', result.session)}" for result in started)
+        output.print_note(f"\nDetached; the runs go on, and `outrider list` shows them. To stop them:{stops}")
+        return exit_codes.INTERRUPTED
     if args.json:
-        output.emit(final)
+        output.print_json(final)
     else:
-        output.table([_HEAD, *map(_row, final.runs)], elastic=(0, 7))
-        output.say(_advice(final))
+        tables.print_table([_HEAD, *map(_row, final.runs)], elastic=(0, 7))
+        output.print_line(_advice(final))
     checked = any(check.passed is False for result in final.runs for check in result.checks)
-    return output.OK if final.winner else output.REFUSED if checked else output.FAILED
+    return exit_codes.OK if final.winner else exit_codes.REFUSED if checked else exit_codes.FAILED
 
 
 def _live_table(look: Callable[[], AttrDict], order: list[str]) -> None:
@@ -79,7 +79,9 @@ def _live_table(look: Callable[[], AttrDict], order: list[str]) -> None:
     with Live(transient=True, auto_refresh=False) as live:
         while (now := look()).live:
             rows = map(_row, sorted(now.runs, key=lambda result: order.index(result.run)))
-            live.update(Text(output.columns([_HEAD, *rows]), no_wrap=True, overflow="ellipsis"), refresh=True)
+            live.update(
+                Text(tables.format_table([_HEAD, *rows]), no_wrap=True, overflow="ellipsis"), refresh=True
+            )
 
 
 def _row(result: Result) -> tuple[str, ...]:
@@ -114,6 +116,6 @@ def _advice(final: AttrDict) -> str:
         else "the smallest change; no check was given"
     )
     return (
-        f"\nRecommended: {final.winner} ({why}).\nRead it:  {spelled('diff', final.winner)}"
-        f"\nTake it:  {spelled('apply', final.winner)}\nDrop one: outrider rm --force SESSION"
+        f"\nRecommended: {final.winner} ({why}).\nRead it:  {command('diff', final.winner)}"
+        f"\nTake it:  {command('apply', final.winner)}\nDrop one: outrider rm --force SESSION"
     )

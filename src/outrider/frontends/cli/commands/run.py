@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 
 from outrider.client import messages
@@ -11,9 +10,10 @@ from outrider.client.blocking import Client, Run
 from outrider.core import limits, states
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError, Untrusted
-from outrider.core.wording import command as spelled
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, confirmed, seconds, session_of
+from outrider.core.wording import command
+from outrider.frontends.cli import exit_codes, output, streams
+from outrider.frontends.cli.arguments import add_session, confirmed, seconds, session_of
+from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.view.watch import watch, ways_back
 
 TYPE_CHECKING = False
@@ -35,7 +35,7 @@ def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("--title", metavar="T", help="the session's name (default: from the task)")
     add_options(parser, session=True)
     _add_sending(parser)
-    command(
+    set_handler(
         parser, _run, 'run "Add subtract to calc.py"', "run - --runtime cloud --open-pr --detach < task.md"
     )
 
@@ -51,17 +51,17 @@ def _run(args: Namespace) -> int:
 def add_new(parser: ArgumentParser) -> None:
     parser.add_argument("title", metavar="TITLE", nargs="?", help="its name (default: from the repository's)")
     add_options(parser, session=True)
-    command(parser, _new, 'new "Fix retries" --runtime cloud')
+    set_handler(parser, _new, 'new "Fix retries" --runtime cloud')
 
 
 def _new(args: Namespace) -> int:
     session = Client().create_session(args.title, args.repo, **options_of(args))
     if args.json:
-        output.emit(session.known)
+        output.print_json(session.known)
     else:
-        output.say(session.title)
-        output.tell(f"Give it work with: {spelled('send', session.title, 'MESSAGE')}")
-    return output.OK
+        output.print_line(session.title)
+        output.print_note(f"Give it work with: {command('send', session.title, 'MESSAGE')}")
+    return exit_codes.OK
 
 
 def add_send(parser: ArgumentParser) -> None:
@@ -72,7 +72,7 @@ def add_send(parser: ArgumentParser) -> None:
     when.add_argument("--steer", action="store_true", help="hand the message to a live cloud or local run")
     add_options(parser, session=False)
     _add_sending(parser)
-    command(parser, _send, 'send "Add subtract" "Now add a test for it"')
+    set_handler(parser, _send, 'send "Add subtract" "Now add a test for it"')
 
 
 def _send(args: Namespace) -> int:
@@ -86,14 +86,14 @@ def _send(args: Namespace) -> int:
 
 def add_attach(parser: ArgumentParser) -> None:
     add_session(parser)
-    command(parser, _attach, 'attach "Add subtract"')
+    set_handler(parser, _attach, 'attach "Add subtract"')
 
 
 def _attach(args: Namespace) -> int:
     session = session_of(args)
     found = session.status()
     if found.run is None:
-        cure = f"Give it work with: {spelled('send', found.session, 'MESSAGE')}"
+        cure = f"Give it work with: {command('send', found.session, 'MESSAGE')}"
         raise OutriderError(f"{found.session!r} has had no message yet.", cure)
     return watch(Run(session.line, found.run, found), json=args.json)
 
@@ -167,7 +167,7 @@ def _sending(args: Namespace) -> dict[str, Any]:
 def message_of(args: Namespace) -> str:
     if args.message != "-":
         return str(args.message)
-    data = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1)
+    data = streams.read_input(limits.MESSAGE_BYTES + 1)
     if len(data) > limits.MESSAGE_BYTES:
         raise messages.too_long()
     try:
@@ -186,7 +186,7 @@ def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
     except Untrusted as refusal:
         if not confirmed(f"{refusal.cause}\nHave you read it, and do you trust it?"):
             raise
-    from outrider.frontends.cli.commands.daemon import confirm
+    from outrider.frontends.cli.commands.trust import confirm
 
     confirm(folder())
     return send()
@@ -195,14 +195,14 @@ def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
 def _see_off(run: Run, args: Namespace) -> int:
     accepted = run.known
     if told := _DELIVERIES.get(accepted.delivery):
-        output.tell(told)
+        output.print_note(told)
     if not args.detach:
         return watch(run, json=args.json, debug=args.debug)
     for note in accepted.notes:
-        output.tell(f"Note: {note}")
+        output.print_note(f"Note: {note}")
     if args.json:
-        output.emit(accepted)
+        output.print_json(accepted)
     else:
-        output.say(accepted.session)
-        output.tell(ways_back(accepted.session))
-    return output.OK
+        output.print_line(accepted.session)
+        output.print_note(ways_back(accepted.session))
+    return exit_codes.OK

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, confirmed
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import confirmed
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def add_setup(parser: ArgumentParser) -> None:
         action=BooleanOptionalAction,
         help="hermes: disable ghost_cursor and take over its sessions (default: ask, at a terminal)",
     )
-    command(parser, _setup, "setup claude", "setup hermes --dry-run")
+    set_handler(parser, _setup, "setup claude", "setup hermes --dry-run")
 
 
 def _setup(args: Namespace) -> int:
@@ -36,15 +37,15 @@ def _setup(args: Namespace) -> int:
         listed = [
             {"path": each.path, "action": "remove" if each.text is None else "write"} for each in changes
         ]
-        output.emit({"host": args.host, "dry_run": args.dry_run, "changes": listed, "notes": notes})
-        return output.OK
+        output.print_json({"host": args.host, "dry_run": args.dry_run, "changes": listed, "notes": notes})
+        return exit_codes.OK
     verbs = ("Would write", "Would remove") if args.dry_run else ("Wrote", "Removed")
-    output.say(
+    output.print_line(
         "\n".join(f"{verbs[each.text is None]} {each.path}" for each in changes) or "Nothing to change."
     )
     for note in notes:
-        output.tell(note)
-    return output.OK
+        output.print_note(note)
+    return exit_codes.OK
 
 
 def _server(args: Namespace) -> tuple[list[Change], list[str]]:

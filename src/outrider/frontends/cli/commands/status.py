@@ -14,19 +14,20 @@ from outrider.core import states
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.summaries import changed
 from outrider.core.wording import duration, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, positive, seconds, session_of
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of
+from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.view import results
 
 
 def add_status(parser: ArgumentParser) -> None:
     add_session(parser)
-    command(parser, _status, 'status "Add subtract"')
+    set_handler(parser, _status, 'status "Add subtract"')
 
 
 def _status(args: Namespace) -> int:
     results.show(session_of(args).status(), json=args.json)
-    return output.OK
+    return exit_codes.OK
 
 
 def add_wait(parser: ArgumentParser) -> None:
@@ -34,16 +35,16 @@ def add_wait(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=seconds, metavar="S", help="give up after this long; the run goes on"
     )
-    command(parser, _wait, 'wait "Add subtract" --timeout 10m --json')
+    set_handler(parser, _wait, 'wait "Add subtract" --timeout 10m --json')
 
 
 def _wait(args: Namespace) -> int:
     result = session_of(args).settle(args.timeout)
     results.show(result, json=args.json)
     if result.status in states.LIVE:
-        output.tell(f"Gave up waiting after {duration(args.timeout)}. The run goes on.")
+        output.print_note(f"Gave up waiting after {duration(args.timeout)}. The run goes on.")
     elif result.run is None:
-        output.tell("There is no run to wait for: the session has had no message.")
+        output.print_note("There is no run to wait for: the session has had no message.")
     return results.exit_code(result)
 
 
@@ -56,38 +57,38 @@ def add_stop(parser: ArgumentParser) -> None:
         metavar="S",
         help="how long to watch for its end (%(default)s)",
     )
-    command(parser, _stop, 'stop "Add subtract"')
+    set_handler(parser, _stop, 'stop "Add subtract"')
 
 
 def _stop(args: Namespace) -> int:
     result = session_of(args).stop(args.timeout)
     results.show(result, json=args.json)
     if result.status in states.LIVE:
-        output.tell(
+        output.print_note(
             "The run has not been seen to stop yet. Outrider keeps trying; `outrider wait SESSION` shows it."
         )
-        return output.FAILED
+        return exit_codes.FAILED
     if result.status != states.CANCELLED:
-        output.tell("There was nothing to stop.")
-    return output.OK
+        output.print_note("There was nothing to stop.")
+    return exit_codes.OK
 
 
 def add_diff(parser: ArgumentParser) -> None:
     add_session(parser)
     parser.add_argument("--stat", action="store_true", help="list the files only")
     parser.add_argument("--all", "--session", action="store_true", help="the whole session, not one run")
-    command(parser, _diff, 'diff "Add subtract" --stat', 'diff "Add subtract" > change.patch')
+    set_handler(parser, _diff, 'diff "Add subtract" --stat', 'diff "Add subtract" > change.patch')
 
 
 def _diff(args: Namespace) -> int:
     change = session_of(args).changes(all=args.all)
     if args.json:
-        output.emit(
+        output.print_json(
             {"files": change.files, "diff": change.patch.decode(errors="replace"), "notes": change.notes}
         )
     elif args.stat:
         for file in change.files:
-            output.say(changed(file))
+            output.print_line(changed(file))
     elif sys.stdout.isatty():
         from outrider.frontends.cli.view.screens import open_screen
         from outrider.frontends.cli.view.transcript import diff_spans
@@ -96,10 +97,12 @@ def _diff(args: Namespace) -> int:
     else:
         sys.stdout.buffer.write(change.patch)
     if not change.files:
-        output.tell("The run changed no file that git sees." if change.notes else "The run changed no file.")
+        output.print_note(
+            "The run changed no file that git sees." if change.notes else "The run changed no file."
+        )
     for note in change.notes:
-        output.tell(f"Note: {note}")
-    return output.OK
+        output.print_note(f"Note: {note}")
+    return exit_codes.OK
 
 
 def add_list(parser: ArgumentParser) -> None:
@@ -114,7 +117,7 @@ def add_list(parser: ArgumentParser) -> None:
         "--limit", type=positive, default=50, metavar="N", help="show this many (%(default)s)"
     )
     parser.add_argument("--all", action="store_true", help="show every one")
-    command(parser, _list, "list --status running", "list --repo . --since 7d --json")
+    set_handler(parser, _list, "list --status running", "list --repo . --since 7d --json")
 
 
 def _list(args: Namespace) -> int:
@@ -128,7 +131,7 @@ def _list(args: Namespace) -> int:
     )
     shown = found if args.all else found[: args.limit]
     if args.json:
-        output.emit(shown)
+        output.print_json(shown)
     elif shown:
         rows = [("SESSION", "STATUS", "RUNTIME", "ELAPSED", "FILES", "ACTIVE", "REPO")]
         for each in shown:
@@ -139,11 +142,13 @@ def _list(args: Namespace) -> int:
             status += " (checks not passed)" * (each.status == states.COMPLETED and not passed(each))
             title = f"[{each.id[:8]}] {each.session}" if each.runtime == EDITOR else each.session
             rows.append((title, status, each.runtime, elapsed, files, active, one_line(each.repo, 200)))
-        output.table(rows, elastic=(0, 6))
+        tables.print_table(rows, elastic=(0, 6))
         if any(each.runtime == EDITOR for each in shown):
-            output.tell("Read a conversation from the editor with: outrider guard log --conversation ID")
+            output.print_note(
+                "Read a conversation from the editor with: outrider guard log --conversation ID"
+            )
     else:
-        output.tell('No sessions to show. Start one with: outrider run "TASK"')
+        output.print_note('No sessions to show. Start one with: outrider run "TASK"')
     if len(found) > len(shown):
-        output.tell(f"There are more: add --offset {args.offset + args.limit}, or --all.")
-    return output.OK
+        output.print_note(f"There are more: add --offset {args.offset + args.limit}, or --all.")
+    return exit_codes.OK

@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from outrider.client.blocking import Client, Session
 from outrider.core.errors import UsageError
 from outrider.core.wording import duration
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, seconds
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import seconds
+from outrider.frontends.cli.parser import set_handler
 
 
 def add_subscribe(parser: ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_subscribe(parser: ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--every", type=seconds, metavar="TIME", help="tell of progress too, this often")
     choice.add_argument("--off", action="store_true", help="end this subscription")
-    command(parser, _subscribe, 'subscribe "Add subtract"', "subscribe --all --command chat --every 10m")
+    set_handler(parser, _subscribe, 'subscribe "Add subtract"', "subscribe --all --command chat --every 10m")
 
 
 def _subscribe(args: Namespace) -> int:
@@ -34,10 +35,10 @@ def _subscribe(args: Namespace) -> int:
     state = subscribe(0 if args.off else args.every, digests=bool(args.every))
     subject = state.session or "every session"
     if args.json:
-        output.emit(state)
+        output.print_json(state)
     elif state.subscribed:
         progress = f", and progress every {duration(state.interval_s)}" if state.interval_s else ""
-        output.say(f"Subscribed {args.command} to {subject}: endings and questions{progress}.")
+        output.print_line(f"Subscribed {args.command} to {subject}: endings and questions{progress}.")
     else:
-        output.say(f"Unsubscribed {args.command} from {subject}.")
-    return output.OK
+        output.print_line(f"Unsubscribed {args.command} from {subject}.")
+    return exit_codes.OK

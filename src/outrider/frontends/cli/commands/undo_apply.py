@@ -6,10 +6,10 @@ from argparse import ArgumentParser, Namespace
 
 from outrider.core.errors import NeedsConfirmation
 from outrider.core.summaries import changed
-from outrider.core.wording import command as spelled
-from outrider.core.wording import count
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import add_session, command, confirmed, session_of
+from outrider.core.wording import command, count
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.arguments import add_session, confirmed, session_of
+from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def add_undo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--replace-mine", action="store_true", help="restore each file that has a conflict, whole"
     )
-    command(parser, _undo, 'undo "Add subtract"', 'undo "Add subtract" --all-runs')
+    set_handler(parser, _undo, 'undo "Add subtract"', 'undo "Add subtract" --all-runs')
 
 
 def _undo(args: Namespace) -> int:
@@ -58,8 +58,8 @@ def _undo(args: Namespace) -> int:
     _show(move, args, nothing)
     if move.files and move.action == "undone":
         again = ["undo", args.session, "--all-runs"] if args.all_runs else ["undo", args.session]
-        output.tell(f"To bring it back, run the same again: {spelled(*again)}")
-    return output.OK
+        output.print_note(f"To bring it back, run the same again: {command(*again)}")
+    return exit_codes.OK
 
 
 def add_apply(parser: ArgumentParser) -> None:
@@ -74,7 +74,7 @@ def add_apply(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--ignored", action="store_true", help="also the files that git ignores")
     _add_keep_mine(parser)
-    command(parser, _apply, 'apply "Add subtract" --commit')
+    set_handler(parser, _apply, 'apply "Add subtract" --commit')
 
 
 def _apply(args: Namespace) -> int:
@@ -90,21 +90,21 @@ def _apply(args: Namespace) -> int:
     else:
         nothing = "Nothing new to apply. --all brings in again what was applied before."
     _show(move, args, nothing)
-    return output.OK
+    return exit_codes.OK
 
 
 def add_unapply(parser: ArgumentParser) -> None:
     add_session(parser)
     _add_keep_mine(parser)
-    command(parser, _unapply, 'unapply "Add subtract"')
+    set_handler(parser, _unapply, 'unapply "Add subtract"')
 
 
 def _unapply(args: Namespace) -> int:
     move = session_of(args).unapply(keep_mine=args.keep_mine)
     _show(move, args, "Nothing to unapply: your tree holds nothing that an apply of this session brought.")
     if move.files:
-        output.tell(f"To bring it in again: {spelled('apply', args.session)}")
-    return output.OK
+        output.print_note(f"To bring it in again: {command('apply', args.session)}")
+    return exit_codes.OK
 
 
 def _add_keep_mine(parser: ArgumentParser) -> None:
@@ -113,12 +113,12 @@ def _add_keep_mine(parser: ArgumentParser) -> None:
 
 def _show(move: AttrDict, args: Namespace, otherwise: str) -> None:
     for note in move.notes:
-        output.tell(f"Note: {note}")
+        output.print_note(f"Note: {note}")
     if args.json:
-        output.emit(move)
+        output.print_json(move)
     elif not move.files:
-        output.say(otherwise)
+        output.print_line(otherwise)
     else:
         committed = f", committed as {move.commit[:12]}" if move.commit else ""
         head = f"{move.action.capitalize()} in {move.repo}: {count(len(move.files), 'file')}{committed}"
-        output.say("\n  ".join((head, *map(changed, move.files))))
+        output.print_line("\n  ".join((head, *map(changed, move.files))))

@@ -8,8 +8,9 @@ from argparse import ArgumentParser, Namespace
 from outrider.client.blocking import Client
 from outrider.core.errors import UsageError
 from outrider.core.wording import duration
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, positive
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import positive
+from outrider.frontends.cli.parser import set_handler
 
 
 def add_workers(parser: ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="stop every worker")
     parser.add_argument("--force", action="store_true", help="stop even a busy worker, which fails its run")
     parser.add_argument("--lines", metavar="N", type=positive, default=200, help="of the log (default: 200)")
-    command(parser, _workers, "workers", "workers logs ~/src/calc", "workers stop --all")
+    set_handler(parser, _workers, "workers", "workers logs ~/src/calc", "workers stop --all")
 
 
 def _workers(args: Namespace) -> int:
@@ -29,15 +30,15 @@ def _workers(args: Namespace) -> int:
     if args.worker is not None and (args.all or args.action == "list"):
         raise UsageError("That is about every worker, and takes no WORKER.", "Leave it out.")
     _ACTIONS[args.action](args)
-    return output.OK
+    return exit_codes.OK
 
 
 def _list(args: Namespace) -> None:
     workers = Client().line.call("workers.listing", {})
     if args.json:
-        output.emit(workers)
+        output.print_json(workers)
     elif not workers:
-        output.tell("No worker is running. `outrider run --runtime local` starts one.")
+        output.print_note("No worker is running. `outrider run --runtime local` starts one.")
     else:
         rows = [
             (
@@ -50,16 +51,18 @@ def _list(args: Namespace) -> None:
             )
             for each in workers
         ]
-        output.table([("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS"), *rows], elastic=(4, 5))
+        tables.print_table(
+            [("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS"), *rows], elastic=(4, 5)
+        )
 
 
 def _stop(args: Namespace) -> None:
     worker = None if args.all else args.worker or "."
     reply = Client().line.call("workers.stop", {"worker": worker, "cwd": os.getcwd(), "force": args.force})
     if args.json:
-        output.emit(reply)
+        output.print_json(reply)
     else:
-        output.say(
+        output.print_line(
             f"Stopped {', '.join(reply['stopped'])}." if reply["stopped"] else "There was none to stop."
         )
 
@@ -68,9 +71,9 @@ def _logs(args: Namespace) -> None:
     asked = {"worker": args.worker or ".", "cwd": os.getcwd(), "lines": args.lines}
     reply = Client().line.call("workers.logs", asked)
     if args.json:
-        output.emit(reply)
+        output.print_json(reply)
     elif reply["lines"]:
-        output.say("\n".join(reply["lines"]))
+        output.print_line("\n".join(reply["lines"]))
 
 
 _ACTIONS = {"list": _list, "stop": _stop, "logs": _logs}

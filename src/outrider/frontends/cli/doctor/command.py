@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.parser import set_handler
 from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
 from outrider.host.paths import Home
 
@@ -29,7 +29,7 @@ CHECKS = (
 
 
 def add_doctor(parser: ArgumentParser) -> None:
-    command(parser, _doctor, "doctor", "doctor --json")
+    set_handler(parser, _doctor, "doctor", "doctor --json")
 
 
 def _doctor(args: Namespace) -> int:
@@ -37,15 +37,19 @@ def _doctor(args: Namespace) -> int:
     for finding in examine(Home.find()):
         findings.append(finding)
         if not args.json:
-            output.say(f"{finding.status:<9}{finding.name:<13}{finding.detail}")
+            output.print_line(f"{finding.status:<9}{finding.name:<13}{finding.detail}")
             if finding.cure and finding.status != OK:
-                output.say(f"{'':<22}{finding.cure}")
+                output.print_line(f"{'':<22}{finding.cure}")
     statuses = [finding.status for finding in findings]
     if args.json:
-        output.emit({"ok": FAULT not in statuses, "checks": [finding._asdict() for finding in findings]})
+        output.print_json(
+            {"ok": FAULT not in statuses, "checks": [finding._asdict() for finding in findings]}
+        )
     else:
-        output.tell(f"{count(statuses.count(FAULT), 'fault')}, {count(statuses.count(WARNING), 'warning')}.")
-    return output.FAILED if FAULT in statuses else output.OK
+        output.print_note(
+            f"{count(statuses.count(FAULT), 'fault')}, {count(statuses.count(WARNING), 'warning')}."
+        )
+    return exit_codes.FAILED if FAULT in statuses else exit_codes.OK
 
 
 def examine(home: Home) -> Iterator[Finding]:

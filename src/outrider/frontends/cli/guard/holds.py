@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from outrider.core.errors import UsageError
-from outrider.core.wording import command as spelled
-from outrider.core.wording import duration, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command, seconds
+from outrider.core.wording import command, duration, one_line
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import seconds
+from outrider.frontends.cli.parser import set_handler
 from outrider.guard import exceptions, holds
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
@@ -44,42 +44,42 @@ def _person() -> str:
 
 def _report(args: Namespace, fields: dict[str, object], sentence: str) -> int:
     if args.json:
-        output.emit(fields)
+        output.print_json(fields)
     else:
-        output.say(sentence)
-    return output.OK
+        output.print_line(sentence)
+    return exit_codes.OK
 
 
 def add_holds(parser: ArgumentParser) -> None:
-    command(parser, _holds, "guard holds", "guard holds --json")
+    set_handler(parser, _holds, "guard holds", "guard holds --json")
 
 
 def _holds(args: Namespace) -> int:
     with _record() as record:
         waiting = holds.waiting(record)
     if args.json:
-        output.emit(waiting)
-        return output.OK
+        output.print_json(waiting)
+        return exit_codes.OK
     for hold in waiting:
         what = "exception asked for" if hold["request"] else f"held for the {hold['decider']}"
         state = ", the agent waits" * hold["agent_waits"]
-        output.say(f"{hold['id']}  {what} {duration(max(time.time() - hold['at'], 0))} ago{state}")
+        output.print_line(f"{hold['id']}  {what} {duration(max(time.time() - hold['at'], 0))} ago{state}")
         lines = (*hold["title"].split("\n"), f"in {hold['workspace'] or 'no workspace'}")
         for line in (*lines, f"rule {hold['rule']}: {hold['reason']}"):
-            output.say(f"    {line}")
+            output.print_line(f"    {line}")
         if hold["request"]:
-            output.say(f"    why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
-    output.tell(
+            output.print_line(f"    why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
+    output.print_note(
         "Decide with `outrider guard approve ID` or `guard deny ID`." if waiting else "Nothing waits."
     )
-    return output.OK
+    return exit_codes.OK
 
 
 def add_approve(parser: ArgumentParser) -> None:
     _add_id(parser)
     parser.add_argument("--scope", choices=_SCOPES, help="how far it reaches (default: once)")
     parser.add_argument("--for", dest="lasts_s", metavar="TIME", type=seconds, help="how long it lasts")
-    command(parser, _approve, "guard approve 7f3a", "guard approve 7f3a --scope workspace --for 2d")
+    set_handler(parser, _approve, "guard approve 7f3a", "guard approve 7f3a --scope workspace --for 2d")
 
 
 def _approve(args: Namespace) -> int:
@@ -103,7 +103,7 @@ def _approve(args: Namespace) -> int:
 def add_deny(parser: ArgumentParser) -> None:
     _add_id(parser)
     parser.add_argument("--reason", default="", help="what the agent is told")
-    command(parser, _deny, 'guard deny 7f3a --reason "Not on a Friday."')
+    set_handler(parser, _deny, 'guard deny 7f3a --reason "Not on a Friday."')
 
 
 def _deny(args: Namespace) -> int:
@@ -115,29 +115,29 @@ def _deny(args: Namespace) -> int:
 def add_exception(parser: ArgumentParser) -> None:
     _add_id(parser)
     parser.add_argument("--reason", required=True, help="why the call should be allowed")
-    command(parser, _exception, 'guard exception 7f3a --reason "The branch is mine alone."')
+    set_handler(parser, _exception, 'guard exception 7f3a --reason "The branch is mine alone."')
 
 
 def _exception(args: Namespace) -> int:
     with _record() as record:
         stop = holds.find(record, args.id)
         exceptions.request(record, stop, args.reason)
-    approving = spelled("guard", "approve", stop["id"])
+    approving = command("guard", "approve", stop["id"])
     sentence = f"An exception to {stop['rule']} is requested. A person grants it with: {approving}"
     return _report(args, {"id": stop["id"], "rule": stop["rule"], "state": "requested"}, sentence)
 
 
 def add_exceptions(parser: ArgumentParser) -> None:
-    command(parser, _exceptions, "guard exceptions")
+    set_handler(parser, _exceptions, "guard exceptions")
 
 
 def _exceptions(args: Namespace) -> int:
     with _record() as record:
         found = exceptions.listed(record)
     if args.json:
-        output.emit(found)
+        output.print_json(found)
     elif not found:
-        output.tell("There are no exceptions.")
+        output.print_note("There are no exceptions.")
     else:
         lines = [("ID", "STATE", "SCOPE", "ENDS IN", "RULE", "CALL")]
         for each in found:
@@ -145,13 +145,13 @@ def _exceptions(args: Namespace) -> int:
             lines.append(
                 (each["id"], each["state"], each["scope"], left, each["rule"], one_line(each["title"], 60))
             )
-        output.table(lines)
-    return output.OK
+        tables.print_table(lines)
+    return exit_codes.OK
 
 
 def add_revoke(parser: ArgumentParser) -> None:
     _add_id(parser)
-    command(parser, _revoke, "guard revoke 7f3a")
+    set_handler(parser, _revoke, "guard revoke 7f3a")
 
 
 def _revoke(args: Namespace) -> int:

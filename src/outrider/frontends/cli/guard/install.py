@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from outrider.core.errors import OutriderError, SettingsError, UsageError
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.parser import set_handler
 from outrider.guard.cursor.hooks_file import REGISTERED, HooksFile, Receipt, restore
 from outrider.guard.launcher import trouble_starting, write_launcher
 from outrider.guard.policy import Policy, repository_top
@@ -25,12 +25,12 @@ def _add_place(parser: ArgumentParser) -> None:
 
 def add_install(parser: ArgumentParser) -> None:
     _add_place(parser)
-    command(parser, _install, "guard install", "guard install --project")
+    set_handler(parser, _install, "guard install", "guard install --project")
 
 
 def add_uninstall(parser: ArgumentParser) -> None:
     _add_place(parser)
-    command(parser, _uninstall, "guard uninstall")
+    set_handler(parser, _uninstall, "guard uninstall")
 
 
 def _place(home: Home, args: Namespace) -> tuple[HooksFile, str]:
@@ -62,19 +62,25 @@ def _install(args: Namespace) -> int:
     if not file.guards(scope):
         raise SettingsError(f"{file.path} was changed by another program meanwhile.", "Run this again.")
     for problem in Policy(home, os.path.abspath(os.path.expanduser(args.repo or "."))).problems:
-        output.tell(f"outrider: {problem}")
+        output.print_note(f"outrider: {problem}")
     if args.json:
-        output.emit({"file": file.path, "events": len(REGISTERED), "changed": changed, "also": tools})
-        return output.OK
-    output.say(f"The guard is {'now' if changed else 'already'} on {len(REGISTERED)} events in {file.path}.")
+        output.print_json({"file": file.path, "events": len(REGISTERED), "changed": changed, "also": tools})
+        return exit_codes.OK
+    output.print_line(
+        f"The guard is {'now' if changed else 'already'} on {len(REGISTERED)} events in {file.path}."
+    )
     for path in tools:
-        output.say(f"Also wrote {path}.")
+        output.print_line(f"Also wrote {path}.")
     if changed:
         undo = "outrider guard uninstall" + " --project" * (scope == PROJECT)
-        output.tell(f"Restart Cursor to be sure that it loads them. Run `{undo}` before removing Outrider.")
+        output.print_note(
+            f"Restart Cursor to be sure that it loads them. Run `{undo}` before removing Outrider."
+        )
     if changed and scope == PROJECT:
-        output.tell("Do not commit these entries: where their paths do not exist, they block every call.")
-    return output.OK
+        output.print_note(
+            "Do not commit these entries: where their paths do not exist, they block every call."
+        )
+    return exit_codes.OK
 
 
 def _uninstall(args: Namespace) -> int:
@@ -82,10 +88,10 @@ def _uninstall(args: Namespace) -> int:
     tools = _with_tools(home, file, install=False) if scope == USER else []
     changed = file.take_out(scope)
     if args.json:
-        output.emit({"file": file.path, "changed": changed, "also": tools})
+        output.print_json({"file": file.path, "changed": changed, "also": tools})
     else:
-        output.say(f"The guard is {'no longer' if changed else 'not'} in {file.path}.")
-    return output.OK
+        output.print_line(f"The guard is {'no longer' if changed else 'not'} in {file.path}.")
+    return exit_codes.OK
 
 
 def _with_tools(home: Home, file: HooksFile, *, install: bool) -> list[str]:
@@ -105,7 +111,7 @@ def _with_tools(home: Home, file: HooksFile, *, install: bool) -> list[str]:
         elif untouched or "outrider-witness" not in (before or ""):
             receipt.write(original=known["original"] if untouched else before, written=read_text(servers))
     except OutriderError as error:
-        output.tell(f"outrider: The guard's MCP servers and skills were left as they are. {error}")
+        output.print_note(f"outrider: The guard's MCP servers and skills were left as they are. {error}")
         return []
     if not install:
         with suppress(OSError):

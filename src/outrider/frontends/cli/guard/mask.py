@@ -7,27 +7,27 @@ from argparse import ArgumentParser, Namespace
 
 from outrider.core import limits
 from outrider.core.errors import UsageError
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.frontends.cli import exit_codes, output, streams
+from outrider.frontends.cli.parser import set_handler
 from outrider.guard.secrets.masking import masked_lines
 
 
 def add_mask(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="*", help="a secret file (default: stdin)")
-    command(parser, _mask, "guard mask .env", "guard mask .env .env.local --json")
+    set_handler(parser, _mask, "guard mask .env", "guard mask .env .env.local --json")
 
 
 def _mask(args: Namespace) -> int:
     views = [{"file": name, "lines": masked_lines(_lines(name))} for name in args.files or ["-"]]
     if args.json:
-        output.emit(views)
-        return output.OK
+        output.print_json(views)
+        return exit_codes.OK
     for view in views:
         if len(views) > 1:
-            output.say(f"==> {view['file']} <==")
+            output.print_line(f"==> {view['file']} <==")
         for line in view["lines"]:
-            output.say(line)
-    return output.OK
+            output.print_line(line)
+    return exit_codes.OK
 
 
 def _lines(name: str) -> list[str]:
@@ -48,7 +48,7 @@ def _read(name: str) -> bytes:
     if name == "-":
         if sys.stdin.isatty():
             raise UsageError("No file is named, and nothing is piped in.", "Try: outrider guard mask .env")
-        return sys.stdin.buffer.read(limits.SETTINGS_BYTES + 1)
+        return streams.read_input(limits.SETTINGS_BYTES + 1)
     try:
         with open(os.path.expanduser(name), "rb") as file:
             return file.read(limits.SETTINGS_BYTES + 1)

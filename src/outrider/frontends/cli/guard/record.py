@@ -11,8 +11,9 @@ from contextlib import suppress
 
 from outrider.core.errors import BrokenRecord, NotInstalled, StoreError, UsageError
 from outrider.core.wording import count, one_line
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import age, command, confirmed, positive, seconds
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.arguments import age, confirmed, positive, seconds
+from outrider.frontends.cli.parser import set_handler
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
@@ -67,7 +68,7 @@ def add_log(parser: ArgumentParser) -> None:
     parser.add_argument("--refused", action="store_true", help="only refused and held calls")
     parser.add_argument("--before", type=positive, metavar="SEQ", help="only entries before this one")
     parser.add_argument("--limit", type=positive, default=50, metavar="N", help="the last N (%(default)s)")
-    command(parser, _log, "guard log --refused --since 1d")
+    set_handler(parser, _log, "guard log --refused --since 1d")
 
 
 def _log(args: Namespace) -> int:
@@ -82,16 +83,16 @@ def _log(args: Namespace) -> int:
     )
     shown = found[: args.limit][::-1]
     if args.json:
-        output.emit(shown)
+        output.print_json(shown)
     elif shown:
-        output.table([("TIME", "ID", "EVENT", "VERDICT", "WHAT"), *map(_row, shown)])
+        tables.print_table([("TIME", "ID", "EVENT", "VERDICT", "WHAT"), *map(_row, shown)])
     else:
-        output.tell(
+        output.print_note(
             "No entries to show." + " `outrider guard install` starts the record." * (not record.exists)
         )
     if len(found) > len(shown):
-        output.tell(f"There are earlier ones: add --before {shown[0]['seq']}.")
-    return output.OK
+        output.print_note(f"There are earlier ones: add --before {shown[0]['seq']}.")
+    return exit_codes.OK
 
 
 def _row(found: dict[str, Any]) -> tuple[str, ...]:
@@ -105,16 +106,16 @@ def _verdict(found: dict[str, Any]) -> str:
 
 def add_show(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a decision's or an entry's id, or its start")
-    command(parser, _show, "guard show 3f9c2a71")
+    set_handler(parser, _show, "guard show 3f9c2a71")
 
 
 def _show(args: Namespace) -> int:
     found = reading.entry(_record(), args.id)
     if args.json:
-        output.emit(found)
+        output.print_json(found)
     else:
-        output.say("\n".join(_described(found)))
-    return output.OK
+        output.print_line("\n".join(_described(found)))
+    return exit_codes.OK
 
 
 def _described(found: dict[str, Any]) -> Iterator[str]:
@@ -149,7 +150,7 @@ def add_verify(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="also against what `guard export --checkpoint` printed; may be repeated",
     )
-    command(
+    set_handler(
         parser, _verify, "guard verify --checkpoint monday.json    # exits with 5 if the record is broken"
     )
 
@@ -169,28 +170,28 @@ def _verify(args: Namespace) -> int:
         checkpoints.append(checkpoint)
     report = verify(_record(), checkpoints)
     if args.json:
-        output.emit(report)
+        output.print_json(report)
     elif report["ok"]:
         entries, unsigned = report["entries"], report["entries"] - report["signed"]
-        output.say(f"The record is intact: {entries:,} {'entry' if entries == 1 else 'entries'}.")
+        output.print_line(f"The record is intact: {entries:,} {'entry' if entries == 1 else 'entries'}.")
         if report["signed"]:
             head = report["head"]
-            output.say(
+            output.print_line(
                 f"Signed up to entry {head['seq']:,} at {_clock(head['ts_ms'] / 1000)} by {head['key']}."
             )
         if unsigned:
-            output.say(f"Not signed yet: the last {unsigned:,}. The daemon signs them when it runs.")
+            output.print_line(f"Not signed yet: the last {unsigned:,}. The daemon signs them when it runs.")
         if report["expired"]:
-            output.say(f"Expired bodies: {report['expired']:,}.")
+            output.print_line(f"Expired bodies: {report['expired']:,}.")
     else:
-        output.say("\n  ".join(("The record is broken:", *report["problems"])))
-    return output.OK if report["ok"] else output.REFUSED
+        output.print_line("\n  ".join(("The record is broken:", *report["problems"])))
+    return exit_codes.OK if report["ok"] else exit_codes.REFUSED
 
 
 def add_replay(parser: ArgumentParser) -> None:
     parser.add_argument("--policy", metavar="FILE", help="try this file in place of your policy.toml")
     _add_filters(parser)
-    command(parser, _replay, "guard replay --policy draft.toml --since 30d")
+    set_handler(parser, _replay, "guard replay --policy draft.toml --since 30d")
 
 
 def _replay(args: Namespace) -> int:
@@ -205,17 +206,17 @@ def _replay(args: Namespace) -> int:
         if call["changed"] and (args.json or changed <= _CHANGES_SHOWN):
             changes.append(call)
     if args.json:
-        output.emit({"calls": calls, "changed": changed, "changes": changes})
-        return output.OK
+        output.print_json({"calls": calls, "changed": changed, "changes": changes})
+        return exit_codes.OK
     if changes:
         rows = [
             (_clock(c["ts"]), c["id"], _verdict(c["then"]), _verdict(c["now"]), one_line(c["title"], 80))
             for c in changes
         ]
-        output.table([("TIME", "ID", "THEN", "NOW", "CALL"), *rows])
+        tables.print_table([("TIME", "ID", "THEN", "NOW", "CALL"), *rows])
     rest = " --json lists them all." * (changed > len(changes))
-    output.say(f"{changed:,} of {count(calls, 'decision')} would change.{rest}")
-    return output.OK
+    output.print_line(f"{changed:,} of {count(calls, 'decision')} would change.{rest}")
+    return exit_codes.OK
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -227,7 +228,7 @@ def add_export(parser: ArgumentParser) -> None:
     what.add_argument("--checkpoint", action="store_true", help="print the signed head, to keep elsewhere")
     parser.add_argument("--after", type=int, metavar="SEQ", help="start after this entry")
     examples = "guard export > record.jsonl", "guard export --otlp http://localhost:4318"
-    command(parser, _export, *examples, "guard export --checkpoint > monday.json")
+    set_handler(parser, _export, *examples, "guard export --checkpoint > monday.json")
 
 
 def _export(args: Namespace) -> int:
@@ -237,7 +238,7 @@ def _export(args: Namespace) -> int:
     if args.checkpoint:
         from outrider.guard.record.signing import sign
 
-        output.emit(sign(record)._asdict())
+        output.print_json(sign(record)._asdict())
     elif args.otlp is not None:
         try:
             from outrider.guard.record.otel import Collector
@@ -248,12 +249,12 @@ def _export(args: Namespace) -> int:
         collector = Collector(args.otlp)
         sent = export(record, collector.send, after=after, destination=collector.address)
         if args.json:
-            output.emit({"sent": sent})
+            output.print_json({"sent": sent})
         else:
-            output.say(f"Entries sent: {sent:,}.")
+            output.print_line(f"Entries sent: {sent:,}.")
     else:
         export(record, _print, after=after, destination="stdout" if args.resume else None)
-    return output.OK
+    return exit_codes.OK
 
 
 def _print(lines: Lines) -> None:
@@ -268,7 +269,7 @@ def add_expire(parser: ArgumentParser) -> None:
     )
     which.add_argument("--conversation", metavar="ID", help="the bodies of this conversation")
     parser.add_argument("-y", "--yes", action="store_true", help="erase them without asking")
-    command(parser, _expire, "guard expire --older-than 90d --yes")
+    set_handler(parser, _expire, "guard expire --older-than 90d --yes")
 
 
 def _expire(args: Namespace) -> int:
@@ -285,16 +286,16 @@ def _expire(args: Namespace) -> int:
     else:
         erased = expiry.expire_before(record, now - args.older_than)
     if args.json:
-        output.emit({"erased": erased})
+        output.print_json({"erased": erased})
     else:
-        output.say(f"Bodies erased: {erased:,}. Their entries stay in the chain.")
-    return output.OK
+        output.print_line(f"Bodies erased: {erased:,}. Their entries stay in the chain.")
+    return exit_codes.OK
 
 
 def add_serve(parser: ArgumentParser) -> None:
     parser.add_argument("server", choices=("witness", "context"), help="which of the two")
     parser.add_argument("--workspace", default="", metavar="PATH", help="default: the working folder")
-    command(parser, _serve, "guard serve witness    # Cursor starts it; see `guard install`", json=False)
+    set_handler(parser, _serve, "guard serve witness    # Cursor starts it; see `guard install`", json=False)
 
 
 def _serve(args: Namespace) -> int:
@@ -309,4 +310,4 @@ def _serve(args: Namespace) -> int:
     # Cursor may leave ${workspaceFolder} as it is, or put ~ in it.
     folder = os.path.expanduser(args.workspace)
     asyncio.run(serve(args.server, os.path.abspath(folder) if os.path.isdir(folder) else os.getcwd()))
-    return output.OK
+    return exit_codes.OK

@@ -6,10 +6,9 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from outrider.core.errors import UsageError
-from outrider.core.wording import command as spelled
-from outrider.core.wording import count, duration
-from outrider.frontends.cli import output
-from outrider.frontends.cli.arguments import command
+from outrider.core.wording import command, count, duration
+from outrider.frontends.cli import exit_codes, output, tables
+from outrider.frontends.cli.parser import set_handler
 from outrider.guard.rescue import restore
 from outrider.host.paths import Home
 
@@ -25,7 +24,7 @@ def add_restore(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="replace newer work too, after keeping a copy of it"
     )
-    command(parser, _restore, "guard restore", "guard restore 3fa8c2d1")
+    set_handler(parser, _restore, "guard restore", "guard restore 3fa8c2d1")
 
 
 def _restore(args: Namespace) -> int:
@@ -35,28 +34,28 @@ def _restore(args: Namespace) -> int:
         return _list(args)
     done = restore.restore(Home.find(), args.id, force=args.force)
     if args.json:
-        output.emit(done)
+        output.print_json(done)
     else:
         _report(done)
-    return output.FAILED if done["aside"] else output.OK
+    return exit_codes.FAILED if done["aside"] else exit_codes.OK
 
 
 def _list(args: Namespace) -> int:
     copies = restore.listed(Home.find())
     if args.json:
-        output.emit(copies)
-        return output.OK
+        output.print_json(copies)
+        return exit_codes.OK
     if not copies:
-        output.tell(
+        output.print_note(
             "Nothing has been rescued. A copy is made before a call destroys what git could not give back."
         )
-        return output.OK
+        return exit_codes.OK
     shown = copies if args.all else _likeliest(copies)
-    output.table([("ID", "AGE", "CALL", "FILES", "WORKSPACE"), *map(_row, shown)], elastic=(2, 3, 4))
+    tables.print_table([("ID", "AGE", "CALL", "FILES", "WORKSPACE"), *map(_row, shown)], elastic=(2, 3, 4))
     if len(shown) < len(copies):
-        output.tell(f"--all lists {len(copies) - len(shown):,} more.")
-    output.tell(f"To bring one back: {spelled('guard', 'restore', 'ID')}")
-    return output.OK
+        output.print_note(f"--all lists {len(copies) - len(shown):,} more.")
+    output.print_note(f"To bring one back: {command('guard', 'restore', 'ID')}")
+    return exit_codes.OK
 
 
 def _likeliest(copies: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -81,16 +80,20 @@ def _row(copy: dict[str, Any]) -> tuple[str, ...]:
 
 def _report(done: dict[str, Any]) -> None:
     for path in done["restored"][:_NAMED]:
-        output.say(f"restored  {path}")
-    output.say(f"Restored {count(len(done['restored']), 'file')}.")
+        output.print_line(f"restored  {path}")
+    output.print_line(f"Restored {count(len(done['restored']), 'file')}.")
     if done["unchanged"]:
-        output.say(f"Already as in the copy: {count(len(done['unchanged']), 'file')}.")
+        output.print_line(f"Already as in the copy: {count(len(done['unchanged']), 'file')}.")
     if done["replaced"]:
-        output.say(f"What they replaced is now the copy {done['replaced']}.")
+        output.print_line(f"What they replaced is now the copy {done['replaced']}.")
     for path, copy in list(done["aside"].items())[:_NAMED]:
-        output.tell(f"Left alone, since it may hold newer work: {path}\n  The rescued version is at {copy}")
+        output.print_note(
+            f"Left alone, since it may hold newer work: {path}\n  The rescued version is at {copy}"
+        )
     if done["aside"]:
-        forcing = spelled("guard", "restore", done["id"], "--force")
-        output.tell(f"Not restored: {count(len(done['aside']), 'file')}. Merge by hand, or run: {forcing}")
+        forcing = command("guard", "restore", done["id"], "--force")
+        output.print_note(
+            f"Not restored: {count(len(done['aside']), 'file')}. Merge by hand, or run: {forcing}"
+        )
     else:
-        output.tell("Files that git has were not copied. `git restore` brings those back.")
+        output.print_note("Files that git has were not copied. `git restore` brings those back.")

@@ -7,8 +7,11 @@ import contextlib
 import os
 
 from outrider.core.errors import UsageError
-from outrider.frontends.cli.output import OK, inert, say, tell
-from outrider.frontends.cli.pair.command import add_channel, add_role, amount, note, open_channel, put
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.output import inert
+from outrider.frontends.cli.pair.arguments import add_channel, add_role, amount, open_channel
+from outrider.frontends.cli.pair.output import print_bytes, print_comment
+from outrider.frontends.cli.parser import Parser, set_handler
 from outrider.pair.channel import ROLES, Channel
 
 TYPE_CHECKING = False
@@ -22,8 +25,7 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
     add_channel(parser)
     add_role(parser)
     parser.add_argument("--keep", action="store_true", help="show the same changes again next time")
-    parser.epilog = "example:\n  outrider pair changes .cursor-pair/1 --as external"
-    parser.set_defaults(act=_changes)
+    set_handler(parser, _changes, "pair changes .cursor-pair/1 --as external", json=False)
 
 
 def _changes(args: argparse.Namespace) -> int:
@@ -39,18 +41,19 @@ def _changes(args: argparse.Namespace) -> int:
         told = channel.load(f"{role}.told")
         fates, now_told = news(channel, role, told, declines.known(channel, role))
         for line in (*fates, *notes):
-            note(line)
+            print_comment(line)
         if not patch:
-            note("no changes")
-        put(inert(patch.decode(errors="backslashreplace")).encode() if os.isatty(1) else patch)
+            print_comment("no changes")
+        print_bytes(inert(patch.decode(errors="backslashreplace")).encode() if os.isatty(1) else patch)
         if not args.keep or not look.had_baseline:
             look.store(role)
         if not args.keep:
             declines.record_told(channel, role, now_told)
-    return OK
+    return exit_codes.OK
 
 
-def add_draft(parser: argparse.ArgumentParser) -> None:
+def add_draft(parser: Parser) -> None:
+    parser.intermixed = True
     add_channel(parser)
     parser.add_argument("files", nargs="+", metavar="FILE", help="relative to the project")
     how = parser.add_mutually_exclusive_group()
@@ -63,8 +66,7 @@ def add_draft(parser: argparse.ArgumentParser) -> None:
     ):
         how.add_argument(f"--{name}", action="store_true", help=text)
     add_role(parser, required=False, default=ROLES[0])
-    parser.epilog = "example:\n  outrider pair draft .cursor-pair/1 src/calc.py"
-    parser.set_defaults(act=_draft)
+    set_handler(parser, _draft, "pair draft .cursor-pair/1 src/calc.py", json=False)
 
 
 def _draft(args: argparse.Namespace) -> int:
@@ -74,7 +76,7 @@ def _draft(args: argparse.Namespace) -> int:
         copies = []
         if args.discard:
             drafts.discard(args.files)
-            return OK
+            return exit_codes.OK
         if args.delete:
             drafts.delete(args.files)
         elif args.rename:
@@ -84,14 +86,14 @@ def _draft(args: argparse.Namespace) -> int:
     return _show_copies(args.channel, copies)
 
 
-def add_restore(parser: argparse.ArgumentParser) -> None:
+def add_restore(parser: Parser) -> None:
+    parser.intermixed = True
     add_channel(parser)
     parser.add_argument(
         "seq", nargs="?", type=amount, metavar="SEQ", help="default: the latest without an ack"
     )
     add_role(parser, required=False, default=ROLES[0])
-    parser.epilog = "example:\n  outrider pair restore .cursor-pair/1 3"
-    parser.set_defaults(act=_restore)
+    set_handler(parser, _restore, "pair restore .cursor-pair/1 3", json=False)
 
 
 def _restore(args: argparse.Namespace) -> int:
@@ -105,8 +107,7 @@ def add_send_diff(parser: argparse.ArgumentParser) -> None:
     add_role(parser, required=False, default=ROLES[0])
     parser.add_argument("--verbatim", action="store_true", help="send changes of line endings and BOM too")
     parser.add_argument("--echo", action="store_true", help="print the whole patch, not a line for each file")
-    parser.epilog = "example:\n  outrider pair send-diff .cursor-pair/1"
-    parser.set_defaults(act=_send_diff)
+    set_handler(parser, _send_diff, "pair send-diff .cursor-pair/1", json=False)
 
 
 def _send_diff(args: argparse.Namespace) -> int:
@@ -115,7 +116,7 @@ def _send_diff(args: argparse.Namespace) -> int:
     with _drafts(args) as drafts:
         message = drafts.send(verbatim=args.verbatim)
     show_sent(Channel(args.channel), args.role, message, whole=args.echo)
-    return OK
+    return exit_codes.OK
 
 
 @contextlib.contextmanager
@@ -129,15 +130,15 @@ def _drafts(args: argparse.Namespace, *, even_closed: bool = False) -> Iterator[
         drafts = Drafts(channel, args.role)
         yield drafts
     for line in drafts.notes:
-        tell(line)
+        output.print_note(line)
 
 
 def _show_copies(channel: str, paths: list[str]) -> int:
     from outrider.core.wording import command
 
     for path in paths:
-        say(os.path.normpath(f"{channel}/draft/{path}"))
+        output.print_line(os.path.normpath(f"{channel}/draft/{path}"))
     if not Channel(channel).closed:
         lead = "Edit the copies, then" if paths else "To send it,"
-        tell(f"{lead} run: {command('pair', 'send-diff', channel)}")
-    return OK
+        output.print_note(f"{lead} run: {command('pair', 'send-diff', channel)}")
+    return exit_codes.OK

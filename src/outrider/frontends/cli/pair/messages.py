@@ -9,8 +9,10 @@ from functools import cache
 
 from outrider.core.errors import OutriderError, PairError, UsageError
 from outrider.core.limits import MESSAGE_BYTES, MIB
-from outrider.frontends.cli.output import OK, tell
-from outrider.frontends.cli.pair.command import add_channel, add_role, amount, note, open_channel, put
+from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli.pair.arguments import add_channel, add_role, amount, open_channel
+from outrider.frontends.cli.pair.output import print_bytes, print_comment
+from outrider.frontends.cli.parser import set_handler
 from outrider.pair.channel import Channel, other
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import GREETING, TYPES, Message, encode
@@ -29,8 +31,7 @@ def add_send(parser: argparse.ArgumentParser) -> None:
     text.add_argument("--text-file", metavar="FILE", help="a file with the text, or - for stdin")
     parser.add_argument("--patch-file", metavar="FILE", help="a file with the patch, or - for stdin")
     parser.add_argument("--ref", type=amount, metavar="SEQ", help="the message that this one answers")
-    parser.epilog = "example:\n  outrider pair send .cursor-pair/1 --as cursor --type ack --ref 2"
-    parser.set_defaults(act=_send)
+    set_handler(parser, _send, "pair send .cursor-pair/1 --as cursor --type ack --ref 2", json=False)
 
 
 def _send(args: argparse.Namespace) -> int:
@@ -47,10 +48,10 @@ def _send(args: argparse.Namespace) -> int:
     if args.type == "diff":
         _refuse_after_a_decline(channel, args.role)
     if args.type == "ack" and (doubt := _doubt(channel, other(args.role), args.ref)):
-        tell(f"warning: {doubt}")
+        output.print_note(f"warning: {doubt}")
         text = f"{text}\n{doubt}" if text else doubt
     show_sent(channel, args.role, Inbox(channel, other(args.role)).append(args.type, text, patch, args.ref))
-    return OK
+    return exit_codes.OK
 
 
 def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
@@ -65,17 +66,19 @@ def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = Tr
     """Print the message. Unless `whole`, its `patch` is cut down to a line for each file."""
     line = message.line.encode() + b"\n"
     if whole:
-        put(line)
+        print_bytes(line)
     else:
         from outrider.core.diff.parse import sections
 
         outline = "".join(f"{section.first_line}\n" for section in sections(message.patch))
-        put(encode(json.loads(line) | {"patch": outline}).line.encode() + b"\n")
+        print_bytes(encode(json.loads(line) | {"patch": outline}).line.encode() + b"\n")
     if len(line) > _PIPE_BYTES:
         from outrider.pair.presence import listeners
 
         if listeners(channel, other(role)) is None:
-            tell("warning: If the other side runs cursor-pair, it may cut this message short at 64 KiB.")
+            output.print_note(
+                "warning: If the other side runs cursor-pair, it may cut this message short at 64 KiB."
+            )
 
 
 def _read(name: str) -> str:
@@ -123,8 +126,7 @@ def add_listen(parser: argparse.ArgumentParser) -> None:
         metavar="MS",
         help="for disks that report no changes (default: 300)",
     )
-    parser.epilog = "example:\n  outrider pair listen .cursor-pair/1 --as external --timeout 60"
-    parser.set_defaults(act=_listen)
+    set_handler(parser, _listen, "pair listen .cursor-pair/1 --as external --timeout 60", json=False)
 
 
 def _listen(args: argparse.Namespace) -> int:
@@ -139,12 +141,12 @@ def _listen(args: argparse.Namespace) -> int:
         try:
             check_patch(channel, message.patch)
         except OutriderError as error:
-            note(f"do not apply diff {message.seq}: {error.cause}")
-        put(message.line.encode() + b"\n")
+            print_comment(f"do not apply diff {message.seq}: {error.cause}")
+        print_bytes(message.line.encode() + b"\n")
         if message.type == "ack":
-            note(check_ack(channel, diffs(), message.ref) or _APPLIED)
+            print_comment(check_ack(channel, diffs(), message.ref) or _APPLIED)
         elif message.type == "chat" and message.text.strip() == GREETING and args.role == "external":
-            note("that is the greeting of Cursor's agent, not the user's words; it needs no answer")
+            print_comment("that is the greeting of Cursor's agent, not the user's words; it needs no answer")
 
     if listen(
         channel,
@@ -153,8 +155,8 @@ def _listen(args: argparse.Namespace) -> int:
         heartbeat_s=args.heartbeat,
         poll_s=args.poll / 1000,
         show=show,
-        note=note,
+        note=print_comment,
     ):
-        return OK
-    note(f"timeout after {args.timeout}s, no new messages")
+        return exit_codes.OK
+    print_comment(f"timeout after {args.timeout}s, no new messages")
     return _TIMED_OUT

@@ -5,7 +5,7 @@ from __future__ import annotations
 from outrider.core import states
 from outrider.core.summaries import changed, check_line, check_verdict
 from outrider.core.wording import command, count, duration, one_line
-from outrider.frontends.cli import output
+from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.commands.answer import worded
 
 TYPE_CHECKING = False
@@ -14,15 +14,21 @@ if TYPE_CHECKING:
 
     from outrider.client.results import Result
 
-_CODES = {states.COMPLETED: output.OK, states.CANCELLED: output.CANCELLED, states.TIMEOUT: output.TIMED_OUT}
+_CODES = {
+    states.COMPLETED: exit_codes.OK,
+    states.CANCELLED: exit_codes.CANCELLED,
+    states.TIMEOUT: exit_codes.TIMED_OUT,
+}
 _TODO_MARKS = {"completed": "x", "in_progress": ">", "cancelled": "-"}
 _FILES_SHOWN = 30
 
 
 def exit_code(result: Result) -> int:
     if result.status == states.COMPLETED and not all(check.passed for check in result.checks):
-        return output.REFUSED
-    return output.TIMED_OUT if result.status in states.LIVE else _CODES.get(result.status, output.FAILED)
+        return exit_codes.REFUSED
+    return (
+        exit_codes.TIMED_OUT if result.status in states.LIVE else _CODES.get(result.status, exit_codes.FAILED)
+    )
 
 
 def headline(result: Result) -> str:
@@ -108,6 +114,6 @@ def described(result: Result) -> Iterator[str]:
 
 def show(result: Result, *, json: bool) -> None:
     if json:
-        output.emit(result)
+        output.print_json(result)
     else:
-        output.say("\n".join(described(result)))
+        output.print_line("\n".join(described(result)))

@@ -22,11 +22,11 @@ class Screen:
     styled = False
 
     def write(self, spans: Iterable[Span]) -> None:
-        output.write(sys.stdout, output.inert("".join(text for text, _ in spans)))
+        sys.stdout.write(output.inert("".join(text for text, _ in spans)))
         sys.stdout.flush()
 
     def aside(self, text: str) -> None:
-        output.tell(text)
+        output.print_note(text)
 
     def start(self, elapsed_s: float) -> None:
         """A run is under way."""
@@ -48,7 +48,7 @@ class StaticColourScreen(Screen):
         self._codes = _WEIGHTS if os.environ.get("NO_COLOR") else _WEIGHTS | _COLOURS
 
     def write(self, spans: Iterable[Span]) -> None:
-        output.write(sys.stdout, self.painted(spans))
+        sys.stdout.write(self.painted(spans))
         sys.stdout.flush()
 
     def painted(self, spans: Iterable[Span]) -> str:

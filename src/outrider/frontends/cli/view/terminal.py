@@ -14,7 +14,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from outrider.core.wording import duration
-from outrider.frontends.cli.output import encodable, inert
+from outrider.frontends.cli.output import inert
 from outrider.frontends.cli.view.screens import StaticColourScreen
 
 if TYPE_CHECKING:
@@ -48,9 +48,7 @@ class Terminal(StaticColourScreen):
             unfinished = []
         self._unfinished = unfinished
         if finished:
-            self._console.print(
-                Segments([Segment(encodable(self.painted(finished), sys.stdout))]), crop=False
-            )
+            self._console.print(Segments([Segment(self.painted(finished))]), crop=False)
 
     def aside(self, text: str) -> None:
         if sys.stderr.isatty():
@@ -86,4 +84,4 @@ class Terminal(StaticColourScreen):
 
 
 def _shown(text: str) -> str:
-    return encodable(inert(text), sys.stdout)
+    return inert(text).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)

@@ -6,7 +6,7 @@ import os
 
 from outrider.core import states
 from outrider.core.wording import command
-from outrider.frontends.cli import output
+from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.commands import answer
 from outrider.frontends.cli.view import results
 from outrider.frontends.cli.view.screens import Screen, open_screen
@@ -23,18 +23,20 @@ def watch(run: Run, *, json: bool, debug: bool = False) -> int:
         _follow(run, screen, json=json, debug=debug)
         result = run.wait()
     except KeyboardInterrupt:
-        output.tell(f"\nDetached; the run goes on.\n{ways_back(run.title)}")
-        return output.INTERRUPTED
+        output.print_note(f"\nDetached; the run goes on.\n{ways_back(run.title)}")
+        return exit_codes.INTERRUPTED
     if json:
         for note in result.notes:
-            output.tell(f"Note: {note}")
-        output.emit(result)
+            output.print_note(f"Note: {note}")
+        output.print_json(result)
     else:
-        colour = {output.OK: "green", output.CANCELLED: "yellow"}.get(results.exit_code(result), "red")
+        colour = {exit_codes.OK: "green", exit_codes.CANCELLED: "yellow"}.get(
+            results.exit_code(result), "red"
+        )
         lines = ((f"{line}\n", "") for line in results.outcome(result))
         screen.write([(f"\n{results.headline(result)}\n", f"bold {colour}"), *lines])
     if result.error and (json or not (screen.styled or os.path.sameopenfile(1, 2))):
-        output.tell(f"outrider: {result.error}")
+        output.print_note(f"outrider: {result.error}")
     return results.exit_code(result)
 
 
