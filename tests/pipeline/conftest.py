@@ -25,14 +25,14 @@ def pauses():
 
 
 @pytest.fixture
-def patience(pauses):
+def retry_policy(pauses):
     """Notes each pause in place of taking it."""
     return RetryPolicy(sleep=pauses.append)
 
 
 @pytest.fixture
-def github(forge, patience):
-    return GitHub(forge.env, forge.repo, patience)
+def github(forge, retry_policy):
+    return GitHub(forge.env, forge.repo, retry_policy)
 
 
 @pytest.fixture

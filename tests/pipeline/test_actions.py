@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from outrider.pipeline.forge.github import actions
+from outrider.pipeline import actions
 from tests.pipeline.scripts import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
 from tests.support import cli, cli_json, git
 from tests.workflow_linters import LINTERS, assert_workflows_pass

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from outrider.core.errors import ForgeError
 from outrider.core.model_lists import from_cli
 from outrider.pipeline import answer_formats, models, trackers
-from outrider.pipeline.forge.github import threads
 from outrider.pipeline.forge.types import Address
 
 
@@ -101,7 +100,7 @@ def test_a_reply_of_the_wrong_shape_is_a_forge_error(forge, github, body):
     for endpoint in ("repository", "github_query", "linear_query", "story"):
         forge.fault(endpoint, status=200, body=body, times=None)
     env = forge.linear_env | forge.shortcut_env
-    calls = [lambda: github.repository, lambda: threads.read(github, 1)]
+    calls = [lambda: github.repository, lambda: github.threads(1)]
     for name in ("github", "linear", "shortcut"):
         calls.append(lambda name=name: trackers.connect(name, env, github).read(Address(name, "1")))
     for call in calls:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from outrider.pipeline.forge.github.codeowners import CodeOwners, Pattern
+from outrider.pipeline.codeowners import CodeOwners, Pattern
 
 FILE = """# Who
 * @all

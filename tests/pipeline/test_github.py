@@ -10,12 +10,12 @@ import pytest
 from outrider import testing
 from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
 from outrider.pipeline.forge.git_remote import Remote
-from outrider.pipeline.forge.github import reviews, threads
 from outrider.pipeline.forge.github.client import GitHub
-from outrider.pipeline.forge.github.positions import shows
-from outrider.pipeline.forge.github.urls import Addresses
+from outrider.pipeline.forge.github.urls import GitHubUrls
 from outrider.pipeline.forge.hidden_markers import marker
 from outrider.pipeline.forge.http import RetryPolicy
+from outrider.pipeline.forge.protocol import vet
+from outrider.pipeline.forge.review_layout import is_in_diff
 from outrider.pipeline.forge.types import Finding
 from tests.support import found_under, git
 
@@ -69,13 +69,13 @@ def server():
     ],
 )
 def test_the_other_addresses_follow_from_the_rest_one(rest, graphql, pages):
-    assert Addresses.of({"GITHUB_API_URL": rest})[1:] == (graphql, pages)
+    assert GitHubUrls.from_env({"GITHUB_API_URL": rest})[1:] == (graphql, pages)
 
 
 def test_bad_settings_are_refused_without_being_shown():
     env = {"GITHUB_API_URL": "http://127.0.0.1:1", "GITHUB_TOKEN": "third"}
-    assert GitHub(env | {"GH_TOKEN": "second", "GH_BOT_TOKEN": "first\n"}, "a/b").token == "first"
-    assert GitHub(env | {"GH_TOKEN": "second", "GH_BOT_TOKEN": ""}, "a/b").token == "second"
+    assert GitHub(env | {"GH_TOKEN": "second", "GH_BOT_TOKEN": "first\n"}, "a/b").api.token == "first"
+    assert GitHub(env | {"GH_TOKEN": "second", "GH_BOT_TOKEN": ""}, "a/b").api.token == "second"
     for bad in (
         {"GH_TOKEN": "hush\nx"},
         {"GITHUB_API_URL": "http://hush.example"},
@@ -92,8 +92,8 @@ def test_bad_settings_are_refused_without_being_shown():
 @pytest.mark.parametrize(("rest", "token"), [("https://git.example/api/v3", "server"), ("", "public")])
 def test_an_enterprise_servers_token_is_for_it_alone(rest, token):
     env = {"GITHUB_API_URL": rest, "GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "server"}
-    assert GitHub(env, "a/b").token == token
-    assert GitHub({"GITHUB_API_URL": rest, "GITHUB_TOKEN": "actions"}, "a/b").token == "actions"
+    assert GitHub(env, "a/b").api.token == token
+    assert GitHub({"GITHUB_API_URL": rest, "GITHUB_TOKEN": "actions"}, "a/b").api.token == "actions"
 
 
 def test_a_repository_that_moved_to_another_owner_gets_one_pull_request():
@@ -110,7 +110,7 @@ def test_a_repository_that_moved_to_another_owner_gets_one_pull_request():
 def test_a_limit_that_comes_with_status_200_is_waited_out(forge, github, pull, pauses, error):
     [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
     forge.fault("addPullRequestReviewThreadReply", status=200, body=json.dumps({"errors": [error]}))
-    threads.reply(github, id, "Because.", key="k")
+    github.reply_in_thread(id, "Because.", key="k")
     assert pauses == [60]
     assert len(forge.pull(1)["threads"][0]["comments"]) == 2
 
@@ -120,7 +120,7 @@ def test_a_reply_that_nobody_can_see_is_not_called_done(forge, github, pull):
     pending = {"data": {"addPullRequestReviewThreadReply": {"comment": {"state": "PENDING"}}}}
     forge.fault("addPullRequestReviewThreadReply", status=200, body=json.dumps(pending))
     with pytest.raises(ForgeError, match="pending review"):
-        threads.reply(github, id, "Because.", key="k")
+        github.reply_in_thread(id, "Because.", key="k")
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 409, 410, 422])
@@ -131,8 +131,8 @@ def test_every_refusal_has_a_cure(forge, github, status):
     assert caught.value.cure
 
 
-def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, patience):
-    github = GitHub({"GITHUB_API_URL": server.url, "GH_TOKEN": "plain-word"}, "a/b", patience)
+def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, retry_policy):
+    github = GitHub({"GITHUB_API_URL": server.url, "GH_TOKEN": "plain-word"}, "a/b", retry_policy)
     elsewhere = f"{forge.url}/api/v3/repos/{forge.repo}/labels"
     server.answers = [(301, {"Location": "/renamed"}, b""), (200, {}, b'[{"name": "bug"}]')]
     assert github.labels() == ["bug"]
@@ -148,14 +148,14 @@ def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, patience
 
 def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
     pauses, told = [], []
-    patience = RetryPolicy(
+    retry_policy = RetryPolicy(
         attempts=1, on_wait=told.append, sleep=lambda s: (pauses.append(s), forge.clear_faults())
     )
-    github, number = GitHub(forge.env, forge.repo, patience), forge.add_issue("Hello")
+    github, number = GitHub(forge.env, forge.repo, retry_policy), forge.add_issue("Hello")
     forge.rate_limit(100)
     github.labels()
     forge.rate_limit(200)
-    github.issue(number)
+    github.title_and_description(number)
     forge.rate_limit(5, secondary=True)
     github.labels()
     forge.fault("list_labels", status=429, retry_after=7)
@@ -172,8 +172,11 @@ def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
     assert len(pauses) == 4
 
 
-def test_writes_are_paced_and_retries_are_bounded(forge, patience, pauses):
-    github, number = GitHub(forge.env, forge.repo, patience._replace(pace_s=100)), forge.add_issue("Hello")
+def test_writes_are_paced_and_retries_are_bounded(forge, retry_policy, pauses):
+    github, number = (
+        GitHub(forge.env, forge.repo, retry_policy._replace(pace_s=100)),
+        forge.add_issue("Hello"),
+    )
     github.add_labels(number, ["a"])
     github.labels()
     github.add_labels(number, ["b"])
@@ -202,10 +205,10 @@ def test_each_write_happens_once_whatever_is_lost_or_repeated(forge, github, fau
     for _ in range(2):
         number = github.create_pull("work", "main", "Title", "Body").number
         github.comment(number, "Hello", key="greeting")
-        reviews.publish(github, number, commit, "Fine", [Finding("new.py", 1, "Name it")])
-        [thread] = threads.read(github, number)
-        threads.reply(github, thread.id, "Done", key=commit)
-        assert threads.resolve(github, thread.id)
+        github.publish_review(number, commit, "Fine", [Finding("new.py", 1, "Name it")])
+        [thread] = github.threads(number)
+        github.reply_in_thread(thread.id, "Done", key=commit)
+        assert github.resolve_thread(thread.id)
     [stored] = forge.pulls()
     assert stored["draft"]
     assert [len(stored[name]) for name in ("comments", "reviews", "threads")] == [1, 1, 1]
@@ -225,7 +228,7 @@ def test_a_marker_counts_only_in_our_own_writing_and_survives_a_long_body(forge,
     made = github.create_issue("T" * 300, "Body", key="k", since=since)
     for n in range(101):
         forge.add_issue(f"Later {n}")
-    assert made[0] == 2
+    assert made.id == "2"
     assert github.create_issue("Again", "Body", key="k", since=since) == made
 
 
@@ -238,7 +241,7 @@ def test_only_writers_and_named_bots_instruct_and_only_before_the_trigger(forge,
     trigger = datetime.now(UTC)
     time.sleep(0.005)
     forge.rest("PATCH", f"/issues/comments/{edited}", {"body": "Changed"})
-    vetted = github.vet(github.comments(number), as_of=trigger, bots=["Lint[bot]"])
+    vetted = vet(github, github.comments(number), as_of=trigger, bots=["Lint[bot]"])
     assert [each.body for each in vetted if each.trusted] == ["maintainer", "lint[bot]"]
 
 
@@ -292,27 +295,27 @@ def test_positions_agree_with_the_forge_on_every_line(forge, github, pull):
             taken = bool(forge.rest("POST", "/pulls/1/reviews", {"event": "COMMENT", "comments": [comment]}))
         except UsageError:
             taken = False
-        assert shows(patches.get(case.path, ""), case) == taken, case
+        assert is_in_diff(case, patches.get(case.path, "")) == taken, case
 
 
 def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github, pull):
     outside = Finding("a.txt", 20, "Far away\n```suggestion\ntwenty\n```")
     first = [Finding("a.txt", 10, "Use digits."), Finding("a.txt", 30, "And here", start_line=29), outside]
-    url, done = reviews.publish(github, 1, pull.head_sha, "Needs work", first)
+    url, done = github.publish_review(1, pull.head_sha, "Needs work", first)
     assert len(done.inline) == 2
     assert done.in_summary == (outside,)
     assert "`a.txt:20`\n\nFar away\n```\n" in forge.pull(1)["reviews"][0]["body"]
     head = forge.commit(
         {"a.txt": "top\n" + "".join(LINES).replace("line 10", "TEN").replace("line 30", "thirty")}, "work"
     )
-    assert [(each.line, each.outdated) for each in threads.read(github, 1)] == [(10, True), (31, False)]
+    assert [(each.line, each.outdated) for each in github.threads(1)] == [(10, True), (31, False)]
     second = [
         Finding("a.txt", 11, "use  digits"),
         Finding("a.txt", 31, "And here!"),
         Finding("a.txt", 1, "New"),
     ]
     for _ in range(2):
-        assert reviews.publish(github, 1, head, "Better", second)[0] == url
+        assert github.publish_review(1, head, "Better", second)[0] == url
     stored = forge.pull(1)
     assert [review["body"][:6] for review in stored["reviews"]] == ["Better", "1 new "]
     assert "Said before, and still open: `a.txt:11`, `a.txt:31`" in stored["reviews"][0]["body"]
@@ -325,24 +328,24 @@ def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github,
     ids=["another fault on the same line", "the same fault on another line"],
 )
 def test_a_new_finding_is_not_taken_for_an_earlier_one(forge, github, pull, new):
-    reviews.publish(github, 1, pull.head_sha, "", [Finding("a.txt", 10, "Use digits.")])
-    _, done = reviews.publish(github, 1, pull.head_sha, "", [new])
+    github.publish_review(1, pull.head_sha, "", [Finding("a.txt", 10, "Use digits.")])
+    _, done = github.publish_review(1, pull.head_sha, "", [new])
     assert done.inline == (new,)
     assert len(forge.pull(1)["threads"]) == 2
 
 
 def test_a_fault_that_outlives_its_resolved_thread_is_in_the_summary(github, pull):
     finding = Finding("a.txt", 10, "Use digits.")
-    reviews.publish(github, 1, pull.head_sha, "", [finding])
-    threads.resolve(github, threads.read(github, 1)[0].id)
-    _, done = reviews.publish(github, 1, pull.head_sha, "", [finding])
+    github.publish_review(1, pull.head_sha, "", [finding])
+    github.resolve_thread(github.threads(1)[0].id)
+    _, done = github.publish_review(1, pull.head_sha, "", [finding])
     assert done.in_summary == (finding,)
 
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_refused_review_is_looked_for_then_posted_without_anchors(forge, github, pull, stored):
     forge.fault("create_review", status=422, code="Line could not be resolved", lose_reply=stored)
-    _, done = reviews.publish(github, 1, pull.head_sha, "Summary", [Finding("a.txt", 10, "The point")])
+    _, done = github.publish_review(1, pull.head_sha, "Summary", [Finding("a.txt", 10, "The point")])
     [review] = forge.pull(1)["reviews"]
     assert ("The point" in review["body"]) == (not stored)
     assert len(done.inline) == stored
@@ -350,8 +353,8 @@ def test_a_refused_review_is_looked_for_then_posted_without_anchors(forge, githu
 
 def test_findings_past_the_cap_stay_in_the_summary_when_the_call_is_repeated(forge, github, pull):
     for _ in range(2):
-        reviews.publish(
-            github, 1, pull.head_sha, "", [Finding("a.txt", n, f"No {n}") for n in (7, 8, 9)], max_inline=2
+        github.publish_review(
+            1, pull.head_sha, "", [Finding("a.txt", n, f"No {n}") for n in (7, 8, 9)], max_inline=2
         )
     assert len(forge.pull(1)["threads"]) == 2
     assert "No 9" in forge.pull(1)["reviews"][0]["body"]
@@ -359,14 +362,14 @@ def test_findings_past_the_cap_stay_in_the_summary_when_the_call_is_repeated(for
 
 def test_findings_joined_in_the_summary_mention_nobody(forge, github, pull):
     findings = [Finding("a.txt", 1, "```\nleft open"), Finding("a.txt", 2, "```\n@cache\n```")]
-    reviews.publish(github, 1, pull.head_sha, "", findings)
+    github.publish_review(1, pull.head_sha, "", findings)
     assert "@\u2060cache" in forge.pull(1)["reviews"][0]["body"]
 
 
 def test_a_refusal_to_resolve_is_reported(forge, github, pull):
     [id] = forge.add_threads(1, ("a.txt", 10, "Why?"))
     forge.permit(forge.bot, "read")
-    assert not threads.resolve(github, id)
+    assert not github.resolve_thread(id)
 
 
 def test_300_files_and_250_threads(forge, github):
@@ -380,20 +383,20 @@ def test_300_files_and_250_threads(forge, github):
     assert len(other_patches) == 299
     for patch in other_patches:
         assert patch
-    read = threads.read(github, number)
+    read = github.threads(number)
     assert len(read) == 250
     assert len(read[0].comments) == 121
     for thread in read:
-        threads.reply(github, thread.id, "Fixed", key=head)
-        threads.resolve(github, thread.id)
+        github.reply_in_thread(thread.id, "Fixed", key=head)
+        github.resolve_thread(thread.id)
     for thread in forge.pull(number)["threads"]:
         assert thread["resolved"]
         assert thread["comments"][-1]["user"] == forge.bot
-    assert reviews.publish(github, number, head, "Fine", [Finding("src/é 298.py", 1, "Here")])[1].inline
+    assert github.publish_review(number, head, "Fine", [Finding("src/é 298.py", 1, "Here")])[1].inline
 
 
 def test_a_push_is_read_back_and_never_forced(forge, github, tmp_path):
-    remote, clone = Remote.of(github), str(tmp_path)
+    remote, clone = github.git_remote(), str(tmp_path)
     git(clone, "init", "-q")
     base = remote.fetch(clone, "refs/heads/main")
     ours, rival = (git(clone, "commit-tree", "-p", base, "-m", m, f"{base}^{{tree}}").strip() for m in "ab")

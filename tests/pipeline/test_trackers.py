@@ -6,7 +6,7 @@ import pytest
 from outrider import testing
 from outrider.core.errors import ForgeError, UsageError
 from outrider.pipeline.forge.github.client import GitHub
-from outrider.pipeline.forge.http import USUAL, RetryPolicy
+from outrider.pipeline.forge.http import DEFAULT_RETRIES, RetryPolicy
 from outrider.pipeline.forge.types import Address
 from outrider.pipeline.trackers import NewTicket, connect, for_new_tickets, parse
 
@@ -15,9 +15,9 @@ DRAFT = NewTicket("Add subtract", "Like add.", "bug", ("bug",))
 ONCE = {"key": "trace", "since": datetime.now(UTC)}
 
 
-def tracker_of(forge, name, patience=USUAL, **variables):
+def tracker_of(forge, name, retry_policy=DEFAULT_RETRIES, **variables):
     env = forge.linear_env | forge.shortcut_env | variables
-    return connect(name, env, GitHub(env, forge.repo, patience))
+    return connect(name, env, GitHub(env, forge.repo, retry_policy))
 
 
 @pytest.mark.parametrize(
@@ -64,11 +64,11 @@ def test_new_tickets_go_to_shortcut_then_linear_then_github():
 
 
 @pytest.mark.parametrize("name", CREATES)
-def test_a_ticket_is_made_and_linked_once(forge, patience, name):
+def test_a_ticket_is_made_and_linked_once(forge, retry_policy, name):
     forge.fault(CREATES[name], status=500)
     forge.fault(CREATES[name], lose_reply=True)
     for _ in range(2):
-        tracker = tracker_of(forge, name, patience)
+        tracker = tracker_of(forge, name, retry_policy)
         address = tracker.create(DRAFT, **ONCE)
         tracker.link(address, "https://example.com/pull/1", "A change")
     [stored] = forge.issues() + forge.linear_issues() + forge.stories()
@@ -110,9 +110,9 @@ def test_a_ticket_says_who_wrote_each_part(forge, name):
     ("name", "variable", "pause"), [("linear", "LINEAR_API_KEY", 30), ("shortcut", "SHORTCUT_API_TOKEN", 60)]
 )
 def test_limits_and_wrong_tokens(forge, pauses, name, variable, pause):
-    patience = RetryPolicy(sleep=lambda s: (pauses.append(s), forge.clear_faults()))
+    retry_policy = RetryPolicy(sleep=lambda s: (pauses.append(s), forge.clear_faults()))
     forge.rate_limit(30, after=1)
-    tracker_of(forge, name, patience).create(DRAFT, **ONCE)
+    tracker_of(forge, name, retry_policy).create(DRAFT, **ONCE)
     assert pauses == pytest.approx([pause], abs=3)
     with pytest.raises(ForgeError, match=f"Check that {variable}"):
         tracker_of(forge, name, **{variable: "wrong"}).create(DRAFT, **ONCE)
@@ -137,8 +137,8 @@ def test_the_team_and_the_workflow_are_settings():
                 create(name, **env)
 
 
-def test_writes_to_issues_keep_pace_with_those_to_the_pull_request(forge, patience, pauses):
-    github = GitHub(forge.env, forge.repo, patience._replace(pace_s=100))
+def test_writes_to_issues_keep_pace_with_those_to_the_pull_request(forge, retry_policy, pauses):
+    github = GitHub(forge.env, forge.repo, retry_policy._replace(pace_s=100))
     github.add_labels(forge.add_issue("Hello"), ["a"])
     connect("github", forge.env, github).link(
         Address("github", "1"), "https://example.com/pull/2", "A change"

@@ -11,7 +11,7 @@ import yaml
 
 from outrider.client import daemon_control
 from outrider.host.paths import Home
-from outrider.pipeline.forge.github import actions
+from outrider.pipeline import actions
 from tests.support import git
 
 PROGRAMS = Path(sys.executable).parent

@@ -42,7 +42,7 @@ from outrider.host.paths import Home
 from outrider.pair.channel import Channel
 from outrider.pair.inbox import Inbox
 from outrider.pipeline import answer_formats
-from outrider.pipeline.forge.github.codeowners import CodeOwners
+from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.sanitize import inbound
 from outrider.runtimes.acp.turn_events import Turn
 from outrider.runtimes.cli import stream_parser as cli
@@ -448,7 +448,7 @@ PARSERS = {
     "patches": (patch, PATCHES, "core/diff/parse.py", ()),
     "inbox": (inbox, MESSAGES, "pair/messages.py", ()),
     "answers": (answer, ANSWERS, "pipeline/answer_formats.py", ()),
-    "codeowners": (owners, OWNERS, "pipeline/forge/github/codeowners.py", ()),
+    "codeowners": (owners, OWNERS, "pipeline/codeowners.py", ()),
     "models": (model_list, MODELS, "core/model_lists.py", ()),
     "addresses": (
         lambda data, _: repository_urls.parse(text(data)),

@@ -13,11 +13,10 @@ import pytest
 
 from outrider.core import limits
 from outrider.host.paths import Home
-from outrider.pipeline import answer_formats, platforms
-from outrider.pipeline.forge.github import actions
+from outrider.pipeline import actions, answer_formats, platforms
+from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.forge.github.client import GitHub
-from outrider.pipeline.forge.github.codeowners import CodeOwners
-from outrider.pipeline.forge.http import USUAL, RetryPolicy
+from outrider.pipeline.forge.http import DEFAULT_RETRIES, RetryPolicy
 from outrider.pipeline.prompts import PROMPTS, Prompts
 from outrider.pipeline.sanitize import inbound
 from outrider.pipeline.sanitize.commit_rules import check_commit
@@ -36,7 +35,7 @@ def filled(unit, size):
 
 
 @contextmanager
-def github_that_answers(answer, patience=USUAL):
+def github_that_answers(answer, retry_policy=DEFAULT_RETRIES):
     """`answer` is given the request's number, and gives a status, headers and a body."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -56,7 +55,7 @@ def github_that_answers(answer, patience=USUAL):
         server.asked = 0
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         env = {"GITHUB_API_URL": f"http://127.0.0.1:{server.server_port}", "GH_TOKEN": "word"}
-        yield GitHub(env, "a/b", patience)
+        yield GitHub(env, "a/b", retry_policy)
         server.shutdown()
 
 

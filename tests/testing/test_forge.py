@@ -12,7 +12,7 @@ import pytest
 from outrider import testing
 from outrider.core.errors import UsageError
 from outrider.pipeline import trackers
-from outrider.pipeline.forge.github import queries, reviews, threads
+from outrider.pipeline.forge.github import queries
 from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.types import Address, Finding
 from outrider.testing.forge.options import ENDPOINTS
@@ -61,13 +61,13 @@ def exchanges():
         github.set_milestone(2, github.latest_milestone())
         github.add_labels(2, github.labels())
         github.request_reviewers(2, ["@maintainer"])
-        assert github.open_pull("k").url == github.pull(2).url
+        assert github.find_open_pull("k").url == github.pull(2).url
         for line in (2, 3):
             github.comment(2, str(line), key="k")
-            reviews.publish(github, 2, head, str(line), [Finding("a", line, str(line), start_line=1)])
-        thread = threads.read(github, 2)[0]
-        threads.reply(github, thread.id, "Done", key="k")
-        threads.resolve(github, thread.id)
+            github.publish_review(2, head, str(line), [Finding("a", line, str(line), start_line=1)])
+        thread = github.threads(2)[0]
+        github.reply_in_thread(thread.id, "Done", key="k")
+        github.resolve_thread(thread.id)
         forge.add_issue("Below", parent=1)
         for name, id in (("github", "1"), ("linear", "ENG-1"), ("shortcut", "1")):
             assert len(trackers.connect(name, env, github).sub_tasks(Address(name, id))) == 1

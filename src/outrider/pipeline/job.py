@@ -13,11 +13,11 @@ from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.settings import default_options, user_settings
-from outrider.pipeline import models, trackers
+from outrider.pipeline import actions, models, trackers
+from outrider.pipeline.forge.connect import connect_forge
 from outrider.pipeline.forge.git_remote import Remote
-from outrider.pipeline.forge.github import actions
-from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.http import RetryPolicy
+from outrider.pipeline.forge.protocol import Forge
 from outrider.pipeline.forge.types import TrackerName
 from outrider.pipeline.prompts import Prompts
 from outrider.pipeline.sanitize import inbound, private_tickets
@@ -130,21 +130,21 @@ class Job:
         return Prompts(self.bare_repo, self.inputs.base_commit)
 
     @cached_property
-    def github(self) -> GitHub:
-        return GitHub(
+    def forge(self) -> Forge:
+        return connect_forge(
             os.environ, self.request.repo, RetryPolicy(self.stage_limits.attempts, on_wait=self.operator.show)
         )
 
     @cached_property
     def remote(self) -> Remote:
-        return Remote.of(self.github)
+        return self.forge.git_remote()
 
     @cached_property
     def models(self) -> dict[str, str]:
         return models.listed(self.client, self.request.runtime)
 
     def tracker(self, name: TrackerName, bots: Collection[str] = ()) -> trackers.Tracker:
-        return trackers.connect(name, os.environ, self.github, bots)
+        return trackers.connect(name, os.environ, self.forge, bots)
 
     def clone_folder(self, name: int | str) -> str:
         return os.path.join(self.folder, "clones", self.name, str(name))
@@ -205,7 +205,9 @@ class Job:
         # The job's own token may read its run, which the bot's may not.
         env = os.environ | {"GH_BOT_TOKEN": ""} if os.environ.get("GITHUB_TOKEN") else os.environ
         with self.best_effort("see whether this run was approved"):
-            return GitHub(env, self.request.repo).run_is_approved(run, actions.ENVIRONMENT)
+            return connect_forge(env, self.request.repo, RetryPolicy()).run_is_approved(
+                run, actions.ENVIRONMENT
+            )
         return False
 
     @contextmanager

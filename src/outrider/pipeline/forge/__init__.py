@@ -1,5 +1,7 @@
-"""GitHub as plain, blocking calls. Every write is safe to repeat after a lost reply or a kill.
+"""The service that hosts a repository and its pull requests, as plain, blocking calls.
 
-Text goes out as given, so pass a model's through `prose` first; and it comes in as written, so
-pass it through `untrusted.fence` before a model reads it.
+`protocol.Forge` says what every forge can do, and `connect` picks the one to use.
+
+Text goes out as given, so pass a model's through `sanitize.outbound.prose` first. It comes in as written, so
+pass it through `sanitize.inbound.fence` before a model reads it.
 """

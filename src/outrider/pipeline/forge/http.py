@@ -1,14 +1,12 @@
-"""Blocking JSON over HTTP for GitHub and the trackers: one host, one token, pacing, limits and retries."""
+"""Blocking JSON over HTTP for forges and trackers: one host, one token, pacing, limits and retries."""
 
 import json
 import re
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from email.message import Message
-from functools import wraps
 from http.client import HTTPException
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib import request
 from urllib.parse import urljoin, urlsplit
 
@@ -17,19 +15,20 @@ from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.version import VERSION
 from outrider.core.wording import duration, one_line
-from outrider.pipeline.forge.github.urls import is_loopback
+from outrider.pipeline.forge.replies import Json, Reply
+from outrider.pipeline.forge.service_urls import is_loopback
 
-P = ParamSpec("P")
 T = TypeVar("T")
-Json = dict[str, Any]
 
 TIMEOUT_S = 30
 
-_AGAIN = "Try again later: nothing will be made twice."
+_TRY_LATER = "Try again later: nothing will be made twice."
 _TOO_MUCH = "Check the service's address, or split the pull request or ticket."
-_DETOURS = 8
-_UNSTATED_PAUSE_S = 60
+_MOST_RESENDS = 8  # Of one request, after redirects and rate limits.
 _MAX_WAIT_S = 900  # On rate limits, for one request.
+_FIRST_BACKOFF_S = 0.5
+_MAX_BACKOFF_S = 30
+_PASSING_GRAPHQL_FAULT = "(?i)internal error|lock timeout|went wrong"
 # GraphQL gives its true status in words.
 _STATUS_IN_WORDS = {
     "authentication": 401,
@@ -45,11 +44,11 @@ class RetryPolicy(NamedTuple):
 
     attempts: int = 3  # For a lost reply or a 5xx. Rate limits use none up.
     pace_s: float | None = None  # Between writes. None is 1 s, or 0 on loopback.
-    on_wait: Callable[[str], object] | None = None  # Is told of each pause for a limit, in a sentence.
+    on_wait: Callable[[str], object] | None = None  # Gets a sentence about each pause for a rate limit.
     sleep: Callable[[float], object] = time.sleep
 
 
-USUAL = RetryPolicy()
+DEFAULT_RETRIES = RetryPolicy()
 
 
 class Refused(ForgeError):
@@ -61,113 +60,94 @@ class Refused(ForgeError):
         return fragment in self.cause.lower()
 
 
-class Reply(NamedTuple):
-    status: int
-    headers: Message
-    body: Any  # None unless it is JSON.
-
-    @property
-    def errors(self) -> list[Json]:
-        """GitHub's can be objects or plain strings."""
-        listed = json_text.mapping(self.body).get("errors")
-        items = listed if isinstance(listed, list) else [listed] if listed else []
-        return [item if isinstance(item, dict) else {"message": item} for item in items]
-
-    @property
-    def complaint(self) -> str:
-        words = [json_text.mapping(self.body).get("message")]
-        for error in self.errors:
-            extensions = json_text.mapping(error.get("extensions"))
-            words += [error.get(key) for key in ("type", "field", "code", "message")]
-            words += [extensions.get(key) for key in ("type", "code", "userPresentableMessage")]
-        return ": ".join(dict.fromkeys(str(word) for word in words if word))
+class _OutcomeUnknown(ForgeUnavailable):
+    """The request may or may not have been carried out."""
 
 
-def shaped(reader: Callable[P, T]) -> Callable[P, T]:
-    """For a function that reads replies as the vendor's schema has them, which a proxy's may not be."""
-
-    @wraps(reader)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return reader(*args, **kwargs)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise ForgeError(
-                f"The reply to {reader.__qualname__} is JSON of the wrong shape ({type(error).__name__}).",
-                "Check the service's address, and any proxy on the way.",
-            ) from error
-
-    return checked
+class Token(NamedTuple):
+    variable: str  # The environment variable that held it.
+    value: str
 
 
-def token(service: str, env: Mapping[str, str], *names: str) -> tuple[str, str]:
-    """The name and the value of the first of these variables that is set."""
-    for name in names:
-        if value := env.get(name, "").strip():
+def find_token(service: str, env: Mapping[str, str], *variables: str) -> Token:
+    """The token in the first of these variables that is set."""
+    for variable in variables:
+        if value := env.get(variable, "").strip():
             if not re.fullmatch("[!-~]+", value):
-                raise ForgeError(f"{name} holds characters that no token has.", "Copy the token again.")
-            return name, value
-    raise ForgeError(f"There is no token for {service}.", f"Set {' or '.join(names)}.")
+                raise ForgeError(f"{variable} holds characters that no token has.", "Copy the token again.")
+            return Token(variable, value)
+    raise ForgeError(f"There is no token for {service}.", f"Set {' or '.join(variables)}.")
 
 
-def opener(*urls: str) -> request.OpenerDirector:
-    """For one service's addresses. With no other handlers, it follows no redirect and raises on no status."""
-    made = request.OpenerDirector()
-    made.add_handler(request.ProxyHandler({} if any(map(is_loopback, urls)) else None))
-    made.add_handler(request.HTTPHandler())
+def make_opener(*urls: str) -> request.OpenerDirector:
+    """An opener for one service's addresses, which follows no redirect and raises on no status."""
+    opener = request.OpenerDirector()
+    proxies: dict[str, str] | None = None  # Those of the environment.
+    if any(map(is_loopback, urls)):
+        proxies = {}
+    opener.add_handler(request.ProxyHandler(proxies))
+    opener.add_handler(request.HTTPHandler())
     if any(url.startswith("https:") for url in urls):
-        made.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
-    return made
+        opener.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
+    return opener
 
 
 class JsonClient:
-    """One service. Its token goes in a header, and only to the hosts that it was set up with."""
+    """A client of one service. Its token goes in a header, and only to the hosts that it was set up with."""
 
     def __init__(
         self,
         name: str,
-        credential: tuple[str, str],
+        token: Token,
         headers: Mapping[str, str],
-        patience: RetryPolicy,
+        retry_policy: RetryPolicy,
         *,
         rest: str = "",
         graphql: str = "",
     ) -> None:
-        self._name, self._rest, self._graphql, self.patience = name, rest, graphql, patience
-        self._variable, self._redactor = credential[0], Redactor([credential[1]])
+        self._name = name
+        self._rest = rest
+        self._graphql = graphql
+        self._policy = retry_policy
+        self._token_variable = token.variable
+        self._redactor = Redactor([token.value])
         self._headers = {"User-Agent": f"outrider/{VERSION}", "Content-Type": "application/json", **headers}
-        local = is_loopback(rest or graphql)
-        self._pace_s = float(not local) if patience.pace_s is None else patience.pace_s
-        self._next_write = 0.0
-        self._opener = opener(rest, graphql)
+        usual_pace_s = 0.0 if is_loopback(rest or graphql) else 1.0
+        self._pace_s = usual_pace_s if retry_policy.pace_s is None else retry_policy.pace_s
+        self._next_write_at = 0.0
+        self._opener = make_opener(rest, graphql)
 
     def get(self, path: str) -> Any:
         return self._send("GET", self._rest + path, None, write=False, repeatable=True).body
 
     def search(self, path: str, body: Json) -> Any:
-        """A POST that only reads."""
+        """Send a POST that only reads."""
         return self._send("POST", self._rest + path, body, write=False, repeatable=True).body
 
     def write(self, method: str, path: str, body: Json) -> Any:
-        """A write that does no harm when it arrives twice."""
+        """Send a write that does no harm when it arrives twice."""
         return self._send(method, self._rest + path, body, write=True, repeatable=True).body
 
     def create(self, path: str, body: Json) -> Any:
-        """A POST that is never repeated blindly. Call it inside `once`."""
+        """Send a POST that is never repeated blindly. Call this inside `find_or_create`."""
         return self._send("POST", self._rest + path, body, write=True, repeatable=False).body
 
     def items(self, path: str) -> Iterator[Json]:
         """Every item of a REST list."""
-        url = f"{self._rest}{path}{'&' if '?' in path else '?'}per_page=100"
+        separator = "&" if "?" in path else "?"
+        url = f"{self._rest}{path}{separator}per_page=100"
         for _ in range(limits.FORGE_PAGES):
             reply = self._send("GET", url, None, write=False, repeatable=True)
             yield from reply.body
-            if not (link := re.search(r'<([^<>]+)>;\s*rel="next"', reply.headers.get("Link", ""))):
+            next_page = re.search(r'<([^<>]+)>;\s*rel="next"', reply.headers.get("Link", ""))
+            if not next_page:
                 return
-            url = self._same_host(url, link[1])
-        raise self._endless()
+            url = self._on_same_host(url, next_page[1])
+        raise self._too_many_pages()
 
     def graphql(self, query: str, *, repeatable: bool = True, **variables: object) -> Any:
-        body, write = {"query": query, "variables": variables}, query.startswith("mutation")
+        body = {"query": query, "variables": variables}
+        write = query.startswith("mutation")
         return self._send("POST", self._graphql, body, write=write, repeatable=repeatable).body["data"]
 
     def nodes(self, query: str, path: str, **variables: object) -> Iterator[Json]:
@@ -175,77 +155,94 @@ class JsonClient:
         for _ in range(limits.FORGE_PAGES):
             page = self.graphql(query, repeatable=True, **variables)
             for name in path.split("."):
-                if (page := page[name]) is None:
+                page = page[name]
+                if page is None:
                     raise self._refusal(404, f"there is no such {name}")
             yield from filter(None, page["nodes"])
             if not page["pageInfo"]["hasNextPage"]:
                 return
             variables["after"] = page["pageInfo"]["endCursor"]
-        raise self._endless()
+        raise self._too_many_pages()
 
-    def once(self, find: Callable[[], T | None], create: Callable[[], T]) -> T:
-        """What `find` finds, else what `create` makes. A create that seemed to fail may have worked."""
+    def find_or_create(self, find: Callable[[], T | None], create: Callable[[], T]) -> T:
+        """Give what `find` finds, else what `create` makes.
+
+        A `create` that seemed to fail may have worked, so `find` is called again after each failure.
+        """
         failures = 0
-        while (found := find()) is None:
+        final_error: ForgeError | None = None
+        while True:
+            found = find()
+            if found is not None:
+                return found
+            if final_error:
+                raise final_error
             try:
                 return create()
-            except (Refused, _OutcomeUnknown) as error:
-                if isinstance(error, _OutcomeUnknown):
-                    failures += 1
-                    self._back_off(failures)
-                if isinstance(error, Refused) or failures >= self.patience.attempts:
-                    if (found := find()) is None:
-                        raise
-                    break
-        return found
+            except Refused as refusal:
+                final_error = refusal
+            except _OutcomeUnknown as error:
+                failures += 1
+                self._back_off(failures)
+                if failures >= self._policy.attempts:
+                    final_error = error
 
     def _send(self, method: str, url: str, body: Json | None, *, write: bool, repeatable: bool) -> Reply:
         failures = 0
         while True:
             try:
-                return self._judged(self._admitted(method, url, body, write), url)
+                reply = self._send_with_pacing(method, url, body, write=write)
+                self._raise_for_status(reply, url)
+                return reply
             except _OutcomeUnknown:
                 failures += 1
-                if not repeatable or failures >= self.patience.attempts:
+                if not repeatable or failures >= self._policy.attempts:
                     raise
                 self._back_off(failures)
 
-    def _admitted(self, method: str, url: str, body: Json | None, write: bool) -> Reply:
-        """The first reply that is neither a redirect nor a rate limit."""
-        waited_s, pauses = 0.0, 0
-        for _ in range(_DETOURS):
-            if write and (early_s := self._next_write - time.monotonic()) > 0:
-                self.patience.sleep(early_s)
-            try:
-                reply = self._exchange(method, url, body)
-            finally:
-                if write:
-                    self._next_write = time.monotonic() + self._pace_s
+    def _send_with_pacing(self, method: str, url: str, body: Json | None, *, write: bool) -> Reply:
+        """Send until the reply is neither a redirect nor a rate limit."""
+        pauses_s: list[float] = []
+        for _ in range(_MOST_RESENDS):
+            exchange = self._paced_exchange if write else self._exchange
+            reply = exchange(method, url, body)
             if reply.status in (301, 302, 307, 308):
-                url = self._same_host(url, reply.headers.get("Location", ""))
+                url = self._on_same_host(url, reply.headers.get("Location", ""))
                 continue
-            if (pause_s := _pause_s(reply, pauses)) is None:
+            pause_s = reply.rate_limit_pause_s(len(pauses_s))
+            if pause_s is None:
                 return reply
-            waited_s, pauses = waited_s + pause_s, pauses + 1
-            asked = f"{self._name}'s rate limit asks for a pause of {duration(pause_s)}."
-            if waited_s > _MAX_WAIT_S:
-                raise ForgeUnavailable(asked, _AGAIN)
-            if self.patience.on_wait:
-                self.patience.on_wait(asked)
-            self.patience.sleep(pause_s)
-        raise ForgeUnavailable(f"{self._name} put off or redirected a request {_DETOURS} times.", _AGAIN)
+            pauses_s.append(pause_s)
+            message = f"{self._name}'s rate limit asks for a pause of {duration(pause_s)}."
+            if sum(pauses_s) > _MAX_WAIT_S:
+                raise ForgeUnavailable(message, _TRY_LATER)
+            if self._policy.on_wait:
+                self._policy.on_wait(message)
+            self._policy.sleep(pause_s)
+        raise ForgeUnavailable(
+            f"{self._name} put off or redirected a request {_MOST_RESENDS} times.", _TRY_LATER
+        )
+
+    def _paced_exchange(self, method: str, url: str, body: Json | None) -> Reply:
+        too_early_s = self._next_write_at - time.monotonic()
+        if too_early_s > 0:
+            self._policy.sleep(too_early_s)
+        try:
+            return self._exchange(method, url, body)
+        finally:
+            self._next_write_at = time.monotonic() + self._pace_s
 
     def _exchange(self, method: str, url: str, body: Json | None) -> Reply:
         data = None if body is None else json.dumps(body).encode()
-        asked = request.Request(url, data, self._headers, method=method)
+        outgoing = request.Request(url, data, self._headers, method=method)
         try:
-            with self._opener.open(asked, timeout=TIMEOUT_S) as response:
+            with self._opener.open(outgoing, timeout=TIMEOUT_S) as response:
                 raw = response.read(limits.FORGE_REPLY_BYTES + 1)
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             reason = getattr(cause, "strerror", None) or type(cause).__name__
             raise _OutcomeUnknown(
-                f"{self._name} at {urlsplit(url).netloc} did not answer ({reason}).", _AGAIN
+                f"{self._name} at {urlsplit(url).netloc} did not answer ({reason}).", _TRY_LATER
             ) from None
         if len(raw) > limits.FORGE_REPLY_BYTES:
             raise ForgeError(
@@ -256,38 +253,47 @@ class JsonClient:
         except ValueError:
             return Reply(response.status, response.headers, None)
 
-    def _judged(self, reply: Reply, url: str) -> Reply:
-        said = reply.complaint
-        passing = url == self._graphql and re.search("(?i)internal error|lock timeout|went wrong", said)
-        if reply.status >= 500 or reply.status == 408 or passing:
-            raise _OutcomeUnknown(f"{self._name} failed ({reply.status}): {self._safe(said)}.", _AGAIN)
+    def _raise_for_status(self, reply: Reply, url: str) -> None:
+        reason = reply.error_text
+        is_graphql = url == self._graphql
+        is_passing_fault = is_graphql and re.search(_PASSING_GRAPHQL_FAULT, reason)
+        if reply.status >= 500 or reply.status == 408 or is_passing_fault:
+            raise _OutcomeUnknown(
+                f"{self._name} failed ({reply.status}): {self._safe_to_show(reason)}.", _TRY_LATER
+            )
+        if reply.status == 404:
+            raise self._refusal(reply.status, f"{urlsplit(url).path}: {reason}")
         if reply.status >= 300 or reply.errors:
-            missing = reply.status == 404
-            raise self._refusal(reply.status, f"{urlsplit(url).path}: {said}" if missing else said)
-        if reply.body is None or (url == self._graphql and not json_text.mapping(reply.body).get("data")):
-            raise _OutcomeUnknown(f"{self._name}'s reply is not the JSON that was expected.", _AGAIN)
-        return reply
+            raise self._refusal(reply.status, reason)
+        lacks_data = is_graphql and not json_text.mapping(reply.body).get("data")
+        if reply.body is None or lacks_data:
+            raise _OutcomeUnknown(f"{self._name}'s reply is not the JSON that was expected.", _TRY_LATER)
 
-    def _refusal(self, status: int, said: str) -> Refused:
+    def _refusal(self, status: int, reason: str) -> Refused:
         if status in (200, 400):
-            status = next((code for words, code in _STATUS_IN_WORDS.items() if words in said.lower()), status)
+            stated = (code for words, code in _STATUS_IN_WORDS.items() if words in reason.lower())
+            status = next(stated, status)
         cures = {
-            401: f"Check that {self._variable} is right and has not expired.",
-            403: f"Give the token in {self._variable} the permission for this.",
-            404: f"Check the address, and that the token in {self._variable} can see it.",
+            401: f"Check that {self._token_variable} is right and has not expired.",
+            403: f"Give the token in {self._token_variable} the permission for this.",
+            404: f"Check the address, and that the token in {self._token_variable} can see it.",
         }
         cure = cures.get(status, f"Put right what {self._name} reports, then try again.")
-        refusal = Refused(f"{self._name} refused ({status}): {self._safe(said)}.", cure)
+        refusal = Refused(f"{self._name} refused ({status}): {self._safe_to_show(reason)}.", cure)
         refusal.status = status
         return refusal
 
-    def _safe(self, said: str) -> str:
-        line = one_line(self._redactor.text(said), 500)
-        return "".join(filter(str.isprintable, line)).rstrip(".") or "no reason was given"
+    def _safe_to_show(self, reason: str) -> str:
+        line = one_line(self._redactor.text(reason), 500)
+        printable = "".join(filter(str.isprintable, line))
+        return printable.rstrip(".") or "no reason was given"
 
-    def _same_host(self, url: str, target: str) -> str:
-        target = urljoin(url, target)
-        if urlsplit(target)[:2] != urlsplit(url)[:2]:
+    def _on_same_host(self, url: str, link: str) -> str:
+        """The address to which a link at `url` leads. It may not leave the scheme and the host."""
+        target = urljoin(url, link)
+        here = urlsplit(url)
+        there = urlsplit(target)
+        if there.scheme != here.scheme or there.netloc != here.netloc:
             raise ForgeError(
                 f"{self._name} pointed to another host, and the token is not sent there.",
                 "Check the service's address.",
@@ -295,32 +301,7 @@ class JsonClient:
         return target
 
     def _back_off(self, failures: int) -> None:
-        self.patience.sleep(min(0.5 * 2.0 ** (failures - 1), 30))
+        self._policy.sleep(min(_FIRST_BACKOFF_S * 2.0 ** (failures - 1), _MAX_BACKOFF_S))
 
-    def _endless(self) -> ForgeError:
+    def _too_many_pages(self) -> ForgeError:
         return ForgeError(f"A list at {self._name} has over {limits.FORGE_PAGES:,} pages.", _TOO_MUCH)
-
-
-class _OutcomeUnknown(ForgeUnavailable):
-    """The request may or may not have been carried out."""
-
-
-def _pause_s(reply: Reply, earlier: int) -> float | None:
-    """How long a rate limit asks us to wait; None if this reply is no such thing."""
-    headers = reply.headers
-    spent = "0" in (headers["x-ratelimit-remaining"], headers["x-ratelimit-requests-remaining"])
-    # GraphQL says so with a status of 200 or 400.
-    worded = re.search(r"\bRATE_?LIMITED\b|(?i:rate limit\b)|submitted too quickly", reply.complaint)
-    if not (worded or reply.status == 429 or (reply.status == 403 and (spent or "retry-after" in headers))):
-        return None
-    if (stated := _number(headers["retry-after"])) is not None:
-        return stated
-    # GitHub counts in seconds, and Linear in milliseconds.
-    reset = (
-        _number(headers["x-ratelimit-reset"]) or (_number(headers["x-ratelimit-requests-reset"]) or 0) / 1000
-    )
-    return max(reset - time.time(), 0) + 1 if spent and reset else _UNSTATED_PAUSE_S * 2.0**earlier
-
-
-def _number(header: str | None) -> float | None:
-    return float(header) if header and re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", header) else None

@@ -1,35 +1,45 @@
-"""What GitHub and the trackers tell us. Each can be stored as JSON with msgspec."""
+"""The data that forges and trackers give and take. Each type can be stored as JSON with msgspec."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-Side = Literal["LEFT", "RIGHT"]
+# A repository's `owner/name`. The name cannot be `.` or `..`.
+REPO_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_-]*/(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]+"
+
+Side = Literal["LEFT", "RIGHT"]  # Of a diff: the old file, or the new one.
 TrackerName = Literal["github", "linear", "shortcut"]
 
 
 class Address(Struct, frozen=True):
+    """Identifies a ticket or a pull request."""
+
     tracker: TrackerName
     id: str  # 12, ENG-123 or 123.
-    place: str = ""  # The repository or the workspace, where that was given.
-    url: str = ""  # Known for each that `read` or `create` gives.
+    namespace: str = field(default="", name="place")  # The repository or the workspace, if it was given.
+    url: str = ""  # Known for an address that `Tracker.read` or `Tracker.create` gave.
+
+    @property
+    def is_on_forge(self) -> bool:
+        """Whether it is a forge's issue or pull request, and not a ticket in a separate tracker."""
+        return self.tracker == "github"
 
     @property
     def tag(self) -> str:
-        """For a branch's name, by which Linear and Shortcut link it: `12`, `eng-123` or `sc-123`."""
+        """The part of a branch's name by which Linear and Shortcut link it: `12`, `eng-123` or `sc-123`."""
         return f"sc-{self.id}" if self.tracker == "shortcut" else self.id.lower()
 
     @property
     def reference(self) -> str:
         """How a commit or a pull request names it: `owner/name#12`, `ENG-123` or `[sc-123]`."""
-        if self.tracker == "github":
-            return f"{self.place}#{self.id}"
+        if self.is_on_forge:
+            return f"{self.namespace}#{self.id}"
         return self.id if self.tracker == "linear" else f"[sc-{self.id}]"
 
     @property
     def closing_line(self) -> str:
-        """For the top of the pull request's body. Add it after defusing the rest."""
+        """The first line of a pull request that closes the ticket. Add it after defusing the rest."""
         verb = {"github": "Closes ", "linear": "Fixes ", "shortcut": ""}[self.tracker]
         return verb + self.reference
 
@@ -44,18 +54,20 @@ class Repository(Struct, frozen=True):
 class AuthoredText(Struct, frozen=True, kw_only=True):
     """One person's text: a description, a comment or a review's body."""
 
-    author: str  # Empty for a deleted account. GitHub's bots end in `[bot]`.
+    author: str  # Empty for a deleted account. A bot's name ends in `[bot]`.
     body: str
     written_at: datetime  # When it was last edited, else created.
     url: str = ""
     id: str = ""
-    ours: bool = False  # Written with the account behind our token; known on GitHub only.
+    ours: bool = False  # Written with the account behind our token. Only a forge knows.
     hidden: bool = False  # Minimised by a maintainer.
     state: str = ""  # Of a review, such as CHANGES_REQUESTED or DISMISSED.
-    trusted: bool = False  # May instruct. Set by `Tracker.read` and `GitHub.vet`, and false until then.
+    trusted: bool = False  # May instruct an agent. False until `Tracker.read` or `vet` sets it.
 
 
 class Pull(Struct, frozen=True):
+    """A pull request."""
+
     number: int
     url: str
     title: str
@@ -74,12 +86,12 @@ class Pull(Struct, frozen=True):
 
 
 class Thread(Struct, frozen=True):
+    """A discussion of some lines of a pull request. If it is outdated, they are where they first were."""
+
     id: str
     path: str
     start_line: int | None  # The first line of a range.
-    line: (
-        int | None
-    )  # The last line. Both are where they first were, if it is outdated. None on a whole file.
+    line: int | None  # The last line. None if the thread is about a whole file.
     original_line: int | None  # The last line, in the commit that was reviewed.
     side: Side
     resolved: bool
@@ -89,13 +101,34 @@ class Thread(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    """One point of our review, about some lines of a file."""
+
     path: str
     line: int  # The last line of a range: in the new file on the RIGHT, in the old one on the LEFT.
     body: str
     side: Side = "RIGHT"
     start_line: int | None = None
-    suggestion: str = ""  # Markdown that follows the body. It plays no part in telling a repeat.
+    suggestion: str = ""  # Markdown that follows the body. It plays no part in recognising a repeat.
 
     @property
     def text(self) -> str:
         return f"{self.body}\n\n{self.suggestion}".rstrip()
+
+    @property
+    def is_range(self) -> bool:
+        return self.start_line not in (None, self.line)
+
+
+class ReviewPlan(Struct, frozen=True):
+    """Where each finding of a review goes."""
+
+    inline: tuple[Finding, ...] = ()
+    # These are outside the diff, past the cap, refused by the forge, or were resolved before.
+    in_summary: tuple[Finding, ...] = ()
+    # For each of these, an open thread of ours has the same words on the same line.
+    repeated: tuple[Finding, ...] = ()
+
+
+class PostedReview(NamedTuple):
+    url: str
+    plan: ReviewPlan

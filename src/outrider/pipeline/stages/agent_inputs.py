@@ -9,14 +9,15 @@ from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
 from outrider.core.wording import count
 from outrider.pipeline import screenshots, trackers
 from outrider.pipeline.forge import feedback
-from outrider.pipeline.forge.github import reviews
-from outrider.pipeline.forge.hidden_markers import bears_any
+from outrider.pipeline.forge.hidden_markers import is_by_outrider
+from outrider.pipeline.forge.protocol import vet
+from outrider.pipeline.forge.review_layout import OTHER_FINDINGS
+from outrider.pipeline.forge.tracker import Ticket
 from outrider.pipeline.forge.types import Address, AuthoredText, Pull, Thread
 from outrider.pipeline.job import Job
 from outrider.pipeline.stages import review
 from outrider.pipeline.stages.ticket import QUESTIONS_HEADING, SPEC_HEADING
 from outrider.pipeline.trace.state import OpenThread, PreparedInputs, Screenshot
-from outrider.pipeline.trackers.tracker import Ticket
 
 _MOST_SUB_TASKS = 50
 _MOST_SCREENSHOTS = 20
@@ -37,10 +38,10 @@ class Reader:
 
     def read_pull(self, pull: Pull) -> None:
         job, inputs, bots = self._job, self._inputs, self._inputs.settings.bots
-        home = Address("github", str(pull.number), job.request.repo)
-        title, description = job.github.issue(pull.number)
-        (description,) = job.github.vet([description], as_of=self._as_of, bots=bots)
-        said = feedback.read(job.github, pull.number, as_of=self._as_of, bots=bots)
+        home = job.forge.address(pull.number)
+        title, description = job.forge.title_and_description(pull.number)
+        (description,) = vet(job.forge, [description], self._as_of, bots)
+        said = feedback.read(job.forge, pull.number, as_of=self._as_of, bots=bots)
         self._note_left_out([description, *said.remarks])
         inputs.open_threads = [self._thread_topic(home, thread) for thread in said.threads]
         background = [each for each in said.remarks if each.trusted]
@@ -69,7 +70,7 @@ class Reader:
         may_read_private = description.trusted and not pushes_in_public
         texts, repo = [], request.repo.lower()
         for address in named[:_MOST_TICKETS]:
-            is_here = address.tracker == "github" and address.place.lower() in ("", repo)
+            is_here = address.is_on_forge and address.namespace.lower() in ("", repo)
             if not (may_read_private or is_here):
                 continue
             try:
@@ -149,12 +150,12 @@ class Reader:
             return topic
         if feedback.is_answered(thread):
             topic.set_aside = "left open: answered before, and waiting for a person"
-        place = self._job.fence(feedback.place(thread), "its place", code=True)
+        place = self._job.fence(feedback.describe_lines(thread), "its place", code=True)
         topic.text = "\n".join([place, *(self._comment(home, each) for each in comments)])
         return topic
 
     def _remark_topic(self, home: Address, remark: AuthoredText) -> OpenThread:
-        blocking = remark.state == "CHANGES_REQUESTED" or bears_any(remark)
+        blocking = remark.state == "CHANGES_REQUESTED" or is_by_outrider(remark)
         name = f"{'review' if remark.state else 'comment'} by {remark.author}"
         lead = "A review that requests changes" if blocking else "A remark"
         text = f"{lead}, on the pull request as a whole:\n{self._comment(home, remark)}"
@@ -200,7 +201,7 @@ class Reader:
 
 def _is_ours(comment: AuthoredText) -> bool:
     """On Linear and Shortcut our comments bear a member's name, and must not pass for that member's word."""
-    return bears_any(comment) or comment.body.startswith((QUESTIONS_HEADING, SPEC_HEADING))
+    return is_by_outrider(comment) or comment.body.startswith((QUESTIONS_HEADING, SPEC_HEADING))
 
 
 def _reporters_comments(ticket: Ticket, before: datetime) -> list[AuthoredText]:
@@ -215,6 +216,6 @@ def _requests(said: feedback.Feedback) -> list[AuthoredText]:
     summary = said.our_summary
     if summary is None:
         return said.unanswered
-    has_items = reviews.OTHER_FINDINGS in summary.body or review.DELETIONS in summary.body
+    has_items = OTHER_FINDINGS in summary.body or review.DELETIONS in summary.body
     stands_alone = summary.body.startswith(review.CHANGES_REQUESTED) and not said.had_threads
     return [*said.unanswered, summary] if has_items or stands_alone else said.unanswered

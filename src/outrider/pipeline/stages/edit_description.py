@@ -45,7 +45,7 @@ def publish(job: Job, before: Pull, now: Pull, wording: dict[str, str]) -> bool:
         job.note("Someone has edited the title or the description meanwhile, so both are left as they are.")
         return False
     try:
-        job.github.reword_pull(now.number, wording)
+        job.forge.edit_pull(now.number, wording)
     except ForgeUnavailable:
         raise
     except ForgeError as error:

@@ -9,7 +9,6 @@ from outrider.core.errors import DeadEnd, ForgeError, ForgeUnavailable
 from outrider.core.wording import command, count
 from outrider.pipeline import answer_formats, labels
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge.github import threads
 from outrider.pipeline.forge.types import Pull
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.stages import commit, edit_description, metadata
@@ -89,7 +88,7 @@ def push_fix(job: Job) -> Ending:
     head, wording = _commit(job), edit_description.proposed(job, _pull(job))
     job.clear_to_publish(_preview(job, head, wording))
     published.pull, published.url = _pull(job).number, _pull(job).url
-    pull = job.github.pull(published.pull)
+    pull = job.forge.pull(published.pull)
     try:
         if head != start:
             if not pull.open:
@@ -138,7 +137,7 @@ def tidy_alone(job: Job) -> None:
     """For a fix whose agents have failed, and which so never comes to `push_fix`."""
     if not job.request.dry_run:
         with job.best_effort("tidy the pull request"):
-            _tidy(job, job.github.pull(_pull(job).number), job.inputs.start_commit)
+            _tidy(job, job.forge.pull(_pull(job).number), job.inputs.start_commit)
         job.save()
 
 
@@ -227,10 +226,10 @@ def _deliver(job: Job, pull: Pull, answer: Answer) -> str:
     try:
         if answer.reply and topic.url:
             body = f"In reply to the [{topic.path}]({topic.url}):\n\n{answer.reply}"
-            job.github.comment(pull.number, body, key=topic.id)
+            job.forge.comment(pull.number, body, key=topic.id)
         elif answer.reply:
-            threads.reply(job.github, topic.id, answer.reply, key=f"fix {job.trace}")
-        if answer.fate == FIXED and not threads.resolve(job.github, topic.id):
+            job.forge.reply_in_thread(topic.id, answer.reply, key=f"fix {job.trace}")
+        if answer.fate == FIXED and not job.forge.resolve_thread(topic.id):
             return "fixed, but left open: the token may not resolve threads"
     except ForgeUnavailable:
         raise

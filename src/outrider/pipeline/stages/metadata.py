@@ -3,7 +3,7 @@
 from functools import partial
 
 from outrider.pipeline import labels
-from outrider.pipeline.forge.github.codeowners import CodeOwners
+from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.forge.types import Pull
 from outrider.pipeline.job import Job
 
@@ -17,7 +17,7 @@ def offer(job: Job) -> str:
 
 def still_there(job: Job, names: list[str]) -> list[str]:
     """GitHub would make a label anew that was deleted since `prepare`."""
-    return labels.choose(job.github.labels(), names) if names else []
+    return labels.choose(job.forge.labels(), names) if names else []
 
 
 def owners(job: Job, head: str) -> list[str]:
@@ -30,14 +30,14 @@ def owners(job: Job, head: str) -> list[str]:
 
 def tidy(job: Job, pull: Pull, reviewers: list[str], wanted: list[str]) -> None:
     """Add what is missing. A label or a milestone that a person chose stays."""
-    github = job.github
+    forge = job.forge
     with job.best_effort("add labels"):
-        github.add_labels(pull.number, still_there(job, labels.missing(wanted, pull.labels)))
+        forge.add_labels(pull.number, still_there(job, labels.missing(wanted, pull.labels)))
     with job.best_effort("ask for reviews"):
         asked = [owner for owner in reviewers if owner.lower() != f"@{pull.author.lower()}"]
-        taken = github.request_reviewers(pull.number, asked)
+        taken = forge.request_reviewers(pull.number, asked)
         if missed := [owner for owner in asked if owner not in taken]:
-            job.note(f"GitHub did not take as reviewers: {', '.join(missed)}")
+            job.note(f"{forge.name} did not take as reviewers: {', '.join(missed)}")
     with job.best_effort("set the milestone"):
-        if pull.milestone is None and (milestone := github.latest_milestone()):
-            github.set_milestone(pull.number, milestone)
+        if pull.milestone is None and (milestone := forge.latest_milestone()):
+            forge.set_milestone(pull.number, milestone)

@@ -33,12 +33,12 @@ def prepare(job: Job) -> Ending:
         if address:
             job.tracker(address.tracker)  # A missing token is told before the long fetch.
         pull = _pull(job, int(address.id)) if address and request.flow != "ticket" else None
-        base = pull.base if pull else request.base or job.github.repository.default_branch
+        base = pull.base if pull else request.base or job.forge.repository.default_branch
         inputs = _inputs(job, base, _fetch_base(job, base))
         _require_writer(job, inputs)
         inputs.pull = pull
-        inputs.labels = labels.on_offer(job.github.labels())
-        inputs.private_repo = job.github.repository.private
+        inputs.labels = labels.on_offer(job.forge.labels())
+        inputs.private_repo = job.forge.repository.private
     if pull := inputs.pull:
         ref = f"refs/pull/{pull.number}/head" if pull.fork else f"refs/heads/{pull.head}"
         inputs.start_commit = job.remote.fetch(job.bare_repo.path, ref)
@@ -56,7 +56,7 @@ def prepare(job: Job) -> Ending:
 def _begun(job: Job, inputs: PreparedInputs) -> Ending | None:
     """Work that has an open pull request is not done twice. Only this machine knows of a lone issue."""
     request = job.request
-    if pull := job.github.open_pull(pull_key(job, inputs.base, inputs.ticket)):
+    if pull := job.forge.find_open_pull(pull_key(job, inputs.base, inputs.ticket)):
         job.state.published.pull, job.state.published.url = pull.number, pull.url
         fix = command("pipeline", "fix", str(pull.number))
         return "no_change", (
@@ -125,7 +125,7 @@ def _require_writer(job: Job, inputs: PreparedInputs) -> None:
         return
     bots = [bot.lower() for bot in (*inputs.settings.bots, _ACTIONS_BOT)]
     actor = os.environ.get("GITHUB_ACTOR", "")
-    if actor.lower() not in bots and not job.github.can_write(actor):
+    if actor.lower() not in bots and not job.forge.can_write(actor):
         raise ForgeError(
             f"{actor or 'An unknown account'} triggered this, and has no write access to {job.request.repo}.",
             f"Ask someone who has. A bot is allowed by `bots` in {settings.PROJECT_FILE}.",
@@ -151,10 +151,10 @@ def _triggered_at() -> datetime | None:
 
 
 def _pull(job: Job, number: int) -> Pull:
-    pull = job.github.pull(number)
+    pull = job.forge.pull(number)
     if not pull.open:
         raise ForgeError(f"The pull request #{number} is closed.", "Reopen it first.")
-    if job.request.flow == "fix" and (pull.fork or pull.head == job.github.repository.default_branch):
+    if job.request.flow == "fix" and (pull.fork or pull.head == job.forge.repository.default_branch):
         raise ForgeError(
             f"The branch of #{number} is in a fork or is the default branch, and Outrider pushes to neither.",
             "Use `outrider pipeline review`, or open the pull request from another branch.",

@@ -6,7 +6,6 @@ from outrider.core.errors import UsageError
 from outrider.core.wording import count, one_line
 from outrider.pipeline import answer_formats
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge.github import reviews
 from outrider.pipeline.forge.types import Finding
 from outrider.pipeline.job import Ending, Halt, Job
 from outrider.pipeline.sanitize.markdown import code_block
@@ -81,7 +80,7 @@ def post_review(job: Job) -> Ending:
     summary, number, most = _summary(job, found), inputs.pull.number, inputs.settings.max_inline_comments
     listed = (f"{finding.path}:{finding.line}\n{finding.text}" for finding in findings)
     job.clear_to_publish("\n\n".join((f"Review of #{number}", summary, *listed)))
-    url, plan = reviews.publish(job.github, number, inputs.start_commit, summary, findings, most)
+    url, plan = job.forge.publish_review(number, inputs.start_commit, summary, findings, most)
     published.pull, published.url, published.commit = number, inputs.pull.url, inputs.start_commit
     counts = (
         f"{len(plan.inline)} inline, {len(plan.in_summary)} in the summary, {len(plan.repeated)} said before"

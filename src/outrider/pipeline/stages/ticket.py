@@ -6,9 +6,8 @@ from typing import TypeVar
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import command, count, one_line
-from outrider.pipeline import answer_formats, conventions, labels, trackers
+from outrider.pipeline import actions, answer_formats, conventions, labels, trackers
 from outrider.pipeline.agent import Agent
-from outrider.pipeline.forge.github import actions
 from outrider.pipeline.forge.types import Address
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.sanitize.outbound import prose
@@ -46,7 +45,7 @@ def post_questions(job: Job) -> Ending:
 def _how_to_answer(ticket: Address, again: str) -> str:
     if actions.run_id() is None:
         start = f"runs `{again}`"
-    elif ticket.tracker == "github":
+    elif ticket.is_on_forge:
         start = "removes the label `outrider` and adds it again"
     else:
         start = "starts the workflow **Outrider ticket** again"
@@ -154,7 +153,7 @@ def create_pr(job: Job) -> Ending:
     published.commit = commit.push(job, head, branch)
     published.branch = branch
     keys = dict.fromkeys(pull_key(job, inputs.base, each) for each in (inputs.ticket, ticket))
-    pull = job.github.create_pull(branch, inputs.base, title, body, *keys)
+    pull = job.forge.create_pull(branch, inputs.base, title, body, *keys)
     published.pull, published.url = pull.number, pull.url
     metadata.tidy(job, pull, reviewers, chosen)
     if ticket and spec:
@@ -203,7 +202,7 @@ def _is_more_public_than_the_code(job: Job) -> bool:
     if inputs.ticket is None or inputs.private_ticket:
         return False
     if inputs.private_repo is None:
-        return inputs.ticket.tracker == "github" and inputs.ticket.place.lower() != job.request.repo.lower()
+        return inputs.ticket.is_on_forge and inputs.ticket.namespace.lower() != job.request.repo.lower()
     return inputs.private_repo
 
 

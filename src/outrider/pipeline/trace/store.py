@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 from outrider.client.blocking import Client
 from outrider.core.capabilities import capabilities_of
@@ -19,7 +18,7 @@ from outrider.host import files
 from outrider.host.git import top_level
 from outrider.host.git.origin import origin_address
 from outrider.host.paths import Home, private_folder
-from outrider.pipeline.forge.github.urls import REPO, Addresses
+from outrider.pipeline.forge.connect import is_forge_repository
 from outrider.pipeline.platforms import DEFAULT
 from outrider.pipeline.settings import StageLimits
 from outrider.pipeline.trace import state as states
@@ -43,11 +42,11 @@ def begin(
     if re.fullmatch("[0-9]+", subject):
         subject = f"#{subject}"
     address = trackers.parse(subject, os.environ)
-    if address and address.tracker != "github" and address.place:
+    if address and not address.is_on_forge and address.namespace:
         subject = trackers.without_title(subject)
-    if flow != "ticket" and not (address and address.tracker == "github"):
+    if flow != "ticket" and not (address and address.is_on_forge):
         raise UsageError("That is not a pull request on GitHub.", "Give its number or its address.")
-    named = address.place if address and address.tracker == "github" else ""
+    named = address.namespace if address and address.is_on_forge else ""
     repo = (named if flow != "ticket" else "") or _repository(checkout) or named
     key = os.urandom(6).hex()
     since = datetime.now(UTC)
@@ -132,8 +131,6 @@ def _repository(checkout: str) -> str:
     if named := os.environ.get("GITHUB_REPOSITORY", "").strip():
         return named
     origin = origin_address(checkout) if checkout else None
-    if origin is None or not re.fullmatch(REPO, origin.path):
-        return ""
-    if origin.host == "github.com" or origin.host == urlsplit(Addresses.of(os.environ).server).hostname:
+    if origin and is_forge_repository(origin.host, origin.path, os.environ):
         return origin.path
     return ""

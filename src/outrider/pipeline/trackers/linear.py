@@ -1,4 +1,4 @@
-"""Linear. Reads LINEAR_API_KEY, LINEAR_TEAM_ID (a team's key or id) and LINEAR_API_URL."""
+"""Linear, as a `Tracker`. It reads LINEAR_API_KEY, LINEAR_TEAM_ID (a team's key or id) and LINEAR_API_URL."""
 
 import hashlib
 import uuid
@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import http
-from outrider.pipeline.forge.github import urls
-from outrider.pipeline.forge.http import Json, Refused, RetryPolicy
+from outrider.pipeline.forge.http import JsonClient, Refused, RetryPolicy, find_token
+from outrider.pipeline.forge.replies import Json, checks_reply_shape
+from outrider.pipeline.forge.service_urls import url_from_env
+from outrider.pipeline.forge.tracker import NewTicket, Ticket, require_same_workspace
 from outrider.pipeline.forge.types import Address, AuthoredText
 from outrider.pipeline.forge.uploads import Uploads
-from outrider.pipeline.trackers.addresses import without_title
-from outrider.pipeline.trackers.tracker import NewTicket, Ticket, check_workspace
+from outrider.pipeline.trackers.addresses import address_of_page
+
+_TITLE_CHARS = 255
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
 _WORKSPACE = "query{organization{urlKey}}"
@@ -45,59 +47,65 @@ _LINK = "mutation($input:AttachmentCreateInput!){attachmentCreate(input:$input){
 
 
 class Linear:
-    def __init__(self, env: Mapping[str, str], patience: RetryPolicy) -> None:
-        _, key = credential = http.token("Linear", env, "LINEAR_API_KEY")
-        headers = {"Authorization": f"Bearer {key}" if key.startswith("lin_oauth_") else key}
-        url = urls.address(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
-        self._web = http.JsonClient("Linear", credential, headers, patience, graphql=url)
+    """One Linear workspace, which the key picks."""
+
+    def __init__(self, env: Mapping[str, str], retry_policy: RetryPolicy) -> None:
+        token = find_token("Linear", env, "LINEAR_API_KEY")
+        is_oauth = token.value.startswith("lin_oauth_")
+        headers = {"Authorization": f"Bearer {token.value}" if is_oauth else token.value}
+        url = url_from_env(env, "LINEAR_API_URL", "https://api.linear.app/graphql")
+        self._http = JsonClient("Linear", token, headers, retry_policy, graphql=url)
         self._uploads = Uploads("Linear", url, r"uploads\.linear\.app", headers)
         self._team = env.get("LINEAR_TEAM_ID", "").strip().lower()
 
-    @http.shaped
+    @checks_reply_shape
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
-        self._check(address)
-        issue = self._web.graphql(_ISSUE, id=address.id)["issue"]
-        comments = sorted(self._comments(address), key=lambda comment: comment["createdAt"])
-        return replace(_ticket(issue, as_of), comments=tuple(_passage(each, as_of) for each in comments))
+        self._require_our_workspace(address)
+        issue = self._http.graphql(_ISSUE, id=address.id)["issue"]
+        nodes = sorted(self._comments(address), key=lambda node: node["createdAt"])
+        comments = tuple(_authored_text(node, as_of) for node in nodes)
+        return replace(_ticket(issue, as_of), comments=comments)
 
-    @http.shaped
+    @checks_reply_shape
     def as_it_stood(self, ticket: Ticket, when: datetime) -> Ticket | None:
-        """Linear says that a description was edited, but not what it was before."""
-        for change in self._web.nodes(_HISTORY, "issue.history", id=ticket.address.id):
+        # Linear says that a description was edited, but not what it was before.
+        for change in self._http.nodes(_HISTORY, "issue.history", id=ticket.address.id):
             reworded = change["updatedDescription"] or change["toTitle"]
             if reworded and datetime.fromisoformat(change["updatedAt"]) > when:
                 return None
         return ticket
 
-    @http.shaped
+    @checks_reply_shape
     def sub_tasks(self, address: Address, *, as_of: datetime | None = None) -> list[Ticket]:
-        children = self._web.nodes(_CHILDREN, "issue.children", id=address.id)
+        children = self._http.nodes(_CHILDREN, "issue.children", id=address.id)
         return [_ticket(child, as_of) for child in sorted(children, key=lambda child: child["createdAt"])]
 
     def download(self, address: Address, url: str) -> bytes:
         return self._uploads.fetch(url)
 
-    @http.shaped
+    @checks_reply_shape
     def comment(self, address: Address, body: str, *, key: str) -> str:
-        self._check(address)
-        fields = {"id": _id_for(key), "issueId": address.id, "body": body}
+        self._require_our_workspace(address)
+        id = _id_for(key)
 
         def find() -> str | None:
-            return next((each["url"] for each in self._comments(address) if each["id"] == fields["id"]), None)
+            return next((comment["url"] for comment in self._comments(address) if comment["id"] == id), None)
 
         def create() -> str:
-            made = self._web.graphql(_COMMENT, repeatable=False, input=fields)["commentCreate"]
-            return str(_succeeded(made)["comment"]["url"])
+            fields = {"id": id, "issueId": address.id, "body": body}
+            payload = self._http.graphql(_COMMENT, repeatable=False, input=fields)["commentCreate"]
+            _require_success(payload)
+            return str(payload["comment"]["url"])
 
-        return self._web.once(find, create)
+        return self._http.find_or_create(find, create)
 
-    @http.shaped
-    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
+    @checks_reply_shape
+    def create(self, ticket: NewTicket, *, key: str, since: datetime) -> Address:
         id = _id_for(key)
 
         def find() -> Address | None:
             try:
-                return _address(self._web.graphql(_ISSUE, id=id)["issue"])
+                return _address(self._http.graphql(_ISSUE, id=id)["issue"])
             except Refused as refusal:
                 if refusal.status != 404:
                     raise
@@ -108,30 +116,32 @@ class Linear:
             fields = {
                 "id": id,
                 "teamId": team,
-                "title": one_line(draft.title, 255),
-                "description": draft.body,
+                "title": one_line(ticket.title, _TITLE_CHARS),
+                "description": ticket.body,
+                "labelIds": self._label_ids((*ticket.labels, ticket.kind), team),
             }
-            labels = {"labelIds": self._label_ids((*draft.labels, draft.kind), team)}
-            made = self._web.graphql(_CREATE, repeatable=False, input=fields | labels)["issueCreate"]
-            return _address(_succeeded(made)["issue"])
+            payload = self._http.graphql(_CREATE, repeatable=False, input=fields)["issueCreate"]
+            _require_success(payload)
+            return _address(payload["issue"])
 
-        return self._web.once(find, create)
+        return self._http.find_or_create(find, create)
 
-    @http.shaped
+    @checks_reply_shape
     def link(self, address: Address, url: str, title: str) -> None:
-        self._check(address)
+        self._require_our_workspace(address)
         fields = {"issueId": address.id, "url": url, "title": title}
-        _succeeded(self._web.graphql(_LINK, input=fields)["attachmentCreate"])
+        _require_success(self._http.graphql(_LINK, input=fields)["attachmentCreate"])
 
     def _comments(self, address: Address) -> Iterator[Json]:
-        return self._web.nodes(_COMMENTS, "issue.comments", id=address.id)
+        return self._http.nodes(_COMMENTS, "issue.comments", id=address.id)
 
-    def _check(self, address: Address) -> None:
-        if address.place:
-            check_workspace(address, self._web.graphql(_WORKSPACE)["organization"]["urlKey"])
+    def _require_our_workspace(self, address: Address) -> None:
+        if address.namespace:
+            require_same_workspace(address, self._http.graphql(_WORKSPACE)["organization"]["urlKey"])
 
     def _team_id(self) -> str:
-        teams = list(self._web.nodes(_TEAMS, "teams"))
+        """The team that LINEAR_TEAM_ID names, or the only one if that is not set."""
+        teams = list(self._http.nodes(_TEAMS, "teams"))
         fitting = [team for team in teams if self._team in ("", team["id"], team["key"].lower())]
         if len(fitting) != 1:
             keys = ", ".join(team["key"] for team in teams)
@@ -141,48 +151,50 @@ class Linear:
         return str(fitting[0]["id"])
 
     def _label_ids(self, names: tuple[str, ...], team: str) -> list[str]:
+        """The ids of those of these labels that the team can use."""
         wanted = {name.casefold() for name in names}
-        return [
-            label["id"]
-            for label in self._web.nodes(_LABELS, "issueLabels")
-            if label["name"].casefold() in wanted and not label["isGroup"]
-            if label["team"] in (None, {"id": team})
-        ]
+        ids = []
+        for label in self._http.nodes(_LABELS, "issueLabels"):
+            is_usable = not label["isGroup"] and label["team"] in (None, {"id": team})
+            if is_usable and label["name"].casefold() in wanted:
+                ids.append(label["id"])
+        return ids
 
 
-def _succeeded(payload: Json) -> Json:
+def _require_success(payload: Json) -> None:
     if not payload["success"]:
         raise Refused("Linear did not make the change, and gave no reason.", "Check the key's permissions.")
-    return payload
 
 
 def _address(issue: Json) -> Address:
-    url = without_title(issue["url"])
-    return Address("linear", issue["identifier"], url.split("/")[3], url)
+    return address_of_page("linear", issue["identifier"], issue["url"])
 
 
 def _id_for(key: str) -> str:
     """Linear lets us choose a new item's id, and refuses one that is taken."""
-    return str(uuid.UUID(bytes=hashlib.sha256(f"outrider {key}".encode()).digest()[:16], version=4))
+    digest = hashlib.sha256(f"outrider {key}".encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
 def _ticket(issue: Json, as_of: datetime | None) -> Ticket:
-    said = {
+    as_a_comment = issue | {
         "body": issue["description"],
         "user": issue["creator"],
         "externalUser": issue["externalUserCreator"],
     }
     done = bool(issue.get("completedAt") or issue.get("canceledAt"))
-    return Ticket(_address(issue), issue["title"], _passage(issue | said, as_of), done=done)
+    return Ticket(_address(issue), issue["title"], _authored_text(as_a_comment, as_of), done=done)
 
 
-def _passage(node: Json, as_of: datetime | None) -> AuthoredText:
-    outsider = node["externalUser"] or node["botActor"]
-    written_at = datetime.fromisoformat(node.get("editedAt") or node["createdAt"])
+def _authored_text(comment: Json, as_of: datetime | None) -> AuthoredText:
+    outsider = comment["externalUser"] or comment["botActor"]
+    author = outsider or comment["user"] or {}
+    is_by_a_member = bool(comment["user"]) and not outsider
+    written_at = datetime.fromisoformat(comment.get("editedAt") or comment["createdAt"])
     return AuthoredText(
-        author=(outsider or node["user"] or {}).get("name") or "",
-        body=node["body"] or "",
+        author=author.get("name") or "",
+        body=comment["body"] or "",
         written_at=written_at,
-        url=node["url"],
-        trusted=bool(node["user"]) and not outsider and not (as_of and written_at > as_of),
+        url=comment["url"],
+        trusted=is_by_a_member and (as_of is None or written_at <= as_of),
     )

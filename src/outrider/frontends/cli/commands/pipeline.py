@@ -18,8 +18,8 @@ from outrider.frontends.cli.arguments import age, confirmed, positive
 from outrider.frontends.cli.parser import set_handler
 from outrider.host.git import top_level
 from outrider.host.paths import Home
+from outrider.pipeline import actions
 from outrider.pipeline import platforms as pipeline_platforms
-from outrider.pipeline.forge.github import actions
 from outrider.pipeline.trace import report, store
 from outrider.pipeline.trace import state as states
 

@@ -1,1 +1,1 @@
-"""GitHub as a forge."""
+"""GitHub as a `Forge`. Outside this folder, only `forge/connect.py` imports from it."""

@@ -1,262 +1,305 @@
-"""One GitHub repository: its people, issues and pull requests."""
+"""One GitHub repository, as a `Forge`. The protocol says what each method promises."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import takewhile
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from msgspec.structs import replace
-
-from outrider.core.errors import ForgeError, UsageError
+from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
-from outrider.pipeline.forge import http
-from outrider.pipeline.forge.github import queries
-from outrider.pipeline.forge.github.urls import REPO, Addresses
-from outrider.pipeline.forge.hidden_markers import bears, marked, marker
-from outrider.pipeline.forge.http import Json, Refused, RetryPolicy
-from outrider.pipeline.forge.types import AuthoredText, Pull, Repository
+from outrider.pipeline.forge.git_remote import Remote
+from outrider.pipeline.forge.github import queries, reviews, threads
+from outrider.pipeline.forge.github.api import RepositoryApi
+from outrider.pipeline.forge.github.issues import GitHubIssues
+from outrider.pipeline.forge.hidden_markers import has_marker, marker, with_markers
+from outrider.pipeline.forge.http import DEFAULT_RETRIES, Refused, RetryPolicy
+from outrider.pipeline.forge.replies import Json, checks_reply_shape
+from outrider.pipeline.forge.review_layout import plan_review
+from outrider.pipeline.forge.service_urls import is_loopback
+from outrider.pipeline.forge.types import (
+    Address,
+    AuthoredText,
+    Finding,
+    PostedReview,
+    Pull,
+    Repository,
+    ReviewPlan,
+    Thread,
+)
 
 _TITLE_CHARS = 256
 _CLOCK_SKEW = timedelta(days=1)
 
 
 class GitHub:
-    """`repo` is `owner/name`. Nothing is asked until a method is called.
+    """The repository `repo`, which is `owner/name`, with its address and its token from `env`."""
 
-    A `key` is any text that names one write and is the same when it is repeated, such as a trace id and a
-    stage. Failures are `ForgeError`s, of which only `ForgeUnavailable` is worth another try.
-    """
+    name = "GitHub"
 
-    def __init__(self, env: Mapping[str, str], repo: str, patience: RetryPolicy = http.USUAL) -> None:
-        if not re.fullmatch(REPO, repo):
-            raise UsageError("That is not the name of a GitHub repository.", "Write it as owner/name.")
-        self.repo, self.path, self.addresses = repo, f"/repos/{repo}", Addresses.of(env)
-        # As for `gh`: on a machine that has both, GH_TOKEN is github.com's.
-        enterprise = ["GH_ENTERPRISE_TOKEN"] if self.addresses.rest.endswith("/api/v3") else []
-        variable, self.token = http.token(
-            "GitHub", env, "GH_BOT_TOKEN", *enterprise, "GH_TOKEN", "GITHUB_TOKEN"
-        )
-        headers = {
-            "Authorization": f"Bearer {self.token}",
-            "Accept": "application/vnd.github+json",
-            "X-GitHub-Api-Version": "2022-11-28",
-        }
-        rest, graphql, _ = self.addresses
-        self.web = http.JsonClient(
-            "GitHub", (variable, self.token), headers, patience, rest=rest, graphql=graphql
-        )
+    def __init__(
+        self, env: Mapping[str, str], repo: str, retry_policy: RetryPolicy = DEFAULT_RETRIES
+    ) -> None:
+        self.api = RepositoryApi(env, repo, retry_policy)
+        self.retry_policy = retry_policy
         self._env = env
-        self._owner, self._name = repo.split("/")
-        self._writers: dict[str, bool] = {}
+        self._can_write: dict[str, bool] = {}  # By login, so that each person is asked about once.
 
-    def beside(self, repo: str) -> "GitHub":
-        """Another repository, whose writes keep pace with this one's."""
-        other = GitHub(self._env, repo)
-        other.web = self.web
+    def other_repository(self, repo: str) -> "GitHub":
+        """Another repository on the same server, whose writes are paced together with this one's."""
+        other = GitHub(self._env, repo, self.retry_policy)
+        other.api.http = self.api.http
         return other
 
+    # The repository
+
     @cached_property
-    @http.shaped
+    @checks_reply_shape
     def repository(self) -> Repository:
-        got = self.web.get(self.path)
-        return Repository(got["full_name"], got["default_branch"], got["clone_url"], got["private"])
+        data = self.api.http.get(self.api.path)
+        return Repository(data["full_name"], data["default_branch"], data["clone_url"], data["private"])
 
-    @http.shaped
+    def git_remote(self) -> Remote:
+        url = self.repository.clone_url
+        clone = urlsplit(url)
+        server = urlsplit(self.api.urls.server)
+        if clone.scheme == server.scheme and clone.netloc == server.netloc:
+            return Remote(url, self.api.token)
+        if url.startswith("file://") and is_loopback(self.api.urls.rest):
+            return Remote(url)
+        raise ForgeError(
+            f"GitHub keeps {self.api.repo} on a host other than {self.api.urls.server}.",
+            "Set GITHUB_SERVER_URL to the address of its web pages.",
+        )
+
+    def issues(self, bots: Collection[str] = ()) -> GitHubIssues:
+        return GitHubIssues(self, bots)
+
+    def address(self, number: int) -> Address:
+        return Address("github", str(number), self.api.repo)
+
+    @checks_reply_shape
     def can_write(self, login: str) -> bool:
-        """Whether this person has write access. Each is asked about once."""
-        if (name := login.lower()) not in self._writers:
-            permission = None
-            try:
-                if re.fullmatch(r"[\w-]+", name, re.ASCII):
-                    permission = self.web.get(f"{self.path}/collaborators/{name}/permission")["permission"]
-            except Refused as refusal:
-                if refusal.status != 404:
-                    raise
-            self._writers[name] = permission in ("admin", "write")
-        return self._writers[name]
+        login = login.lower()
+        if login not in self._can_write:
+            self._can_write[login] = self._permission(login) in ("admin", "write")
+        return self._can_write[login]
 
-    def vet(
-        self, passages: Iterable[AuthoredText], *, as_of: datetime | None = None, bots: Collection[str] = ()
-    ) -> tuple[AuthoredText, ...]:
-        """The same passages, with `trusted` set on those by us, a writer or one of `bots` (`name[bot]`).
+    def _permission(self, login: str) -> str | None:
+        if not re.fullmatch(r"[\w-]+", login, re.ASCII):
+            return None
+        try:
+            return str(self.api.http.get(f"{self.api.path}/collaborators/{login}/permission")["permission"])
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
 
-        One that is hidden, or was written or edited after the trigger at `as_of`, is not trusted.
-        """
-        allowed = {bot.lower() for bot in bots}
-
-        def trusted(each: AuthoredText) -> bool:
-            if each.hidden or (as_of and each.written_at > as_of):
-                return False
-            return each.ours or each.author.lower() in allowed or self.can_write(each.author)
-
-        return tuple(replace(each, trusted=trusted(each)) for each in passages)
-
-    @http.shaped
-    def issue(self, number: int) -> tuple[str, AuthoredText]:
-        """The title and the description of an issue or a pull request."""
-        data = self.web.graphql(queries.ISSUE, owner=self._owner, name=self._name, number=number)
-        node = data["repository"]["issueOrPullRequest"]
-        return node["title"], queries.passage(node)
-
-    @http.shaped
-    def rendered(self, number: int) -> str:
-        """The HTML of an issue or a pull request, with that of its newest 100 comments."""
-        data = self.web.graphql(queries.RENDERED, owner=self._owner, name=self._name, number=number)
-        node = data["repository"]["issueOrPullRequest"]
-        return "\n".join(each["bodyHTML"] for each in (node, *node["comments"]["nodes"]) if each)
-
-    @http.shaped
+    @checks_reply_shape
     def run_is_approved(self, run: int, environment: str) -> bool:
-        """Whether a required reviewer of this environment has approved this run of a workflow."""
-        for review in self.web.get(f"{self.path}/actions/runs/{run}/approvals"):
-            names = [each["name"].lower() for each in review["environments"]]
+        for review in self.api.http.get(f"{self.api.path}/actions/runs/{run}/approvals"):
+            names = [reviewed["name"].lower() for reviewed in review["environments"]]
             if review["state"] == "approved" and environment in names:
                 return True
         return False
 
-    @http.shaped
+    # Pull requests
+
+    @checks_reply_shape
+    def pull(self, number: int) -> Pull:
+        return _pull(self.api.http.get(f"{self.api.path}/pulls/{number}"))
+
+    @checks_reply_shape
+    def find_open_pull(self, key: str) -> Pull | None:
+        wanted = marker(key)
+        for pull in map(_pull, self.api.http.items(f"{self.api.path}/pulls?state=open")):
+            if wanted not in pull.body or pull.fork:
+                continue
+            # Anyone can copy a marker, and open a pull request from a branch that is here already.
+            if pull.author.endswith("[bot]") or self.can_write(pull.author):
+                return pull
+        return None
+
+    @checks_reply_shape
+    def create_pull(self, branch: str, base: str, title: str, body: str, *keys: str) -> Pull:
+        fields = {
+            "head": branch,
+            "base": base,
+            "draft": True,
+            "title": one_line(title, _TITLE_CHARS),
+            "body": with_markers(body, *keys),
+        }
+        try:
+            return self.api.http.find_or_create(
+                lambda: self._pull_of_branch(branch),
+                lambda: _pull(self.api.http.create(f"{self.api.path}/pulls", fields)),
+            )
+        except Refused as refusal:
+            if refusal.status != 403 and not refusal.says("draft pull requests"):
+                raise
+            page = f"{self.api.urls.server}/{self.api.repo}/compare/{quote(base)}...{quote(branch)}?expand=1"
+            raise ForgeError(refusal.cause, f"The branch is kept. Open the pull request at {page}") from None
+
+    def _pull_of_branch(self, branch: str) -> Pull | None:
+        """The branch's open pull request, else its newest closed one."""
+        # The filter does not follow a repository that has moved, so it needs today's owner.
+        owner = self.repository.name.partition("/")[0]
+        head = quote(f"{owner}:{branch}", safe="")
+        listed = map(_pull, self.api.http.items(f"{self.api.path}/pulls?state=all&head={head}"))
+        ours = [pull for pull in listed if pull.head == branch and not pull.fork]
+        return max(ours, key=lambda pull: (pull.open, pull.number), default=None)
+
+    def edit_pull(self, number: int, changes: Mapping[str, str]) -> None:
+        self.api.http.write("PATCH", f"{self.api.path}/pulls/{number}", dict(changes))
+
+    @checks_reply_shape
+    def patches(self, number: int) -> dict[str, str]:
+        """The first 3,000 changed files' patches, by path. That of a binary or huge file is empty."""
+        files = self.api.http.items(f"{self.api.path}/pulls/{number}/files")
+        return {file["filename"]: file.get("patch") or "" for file in files}
+
+    # Issues, and the conversation of an issue or a pull request
+
+    @checks_reply_shape
     def create_issue(
         self, title: str, body: str, labels: Iterable[str] = (), *, key: str, since: datetime
-    ) -> tuple[int, str]:
-        """Its number and address. `since` is a time before the first try, and bounds the search for it."""
+    ) -> Address:
+        """Create one issue for each `key`. `since` is a time before the first try, and bounds the search."""
+        fields = {
+            "title": one_line(title, _TITLE_CHARS),
+            "body": with_markers(body, key),
+            "labels": list(labels),
+        }
 
-        def find() -> tuple[int, str] | None:
-            newest = self.nodes(queries.NEWEST_ISSUES, "issues")
-            recent = takewhile(lambda n: datetime.fromisoformat(n["createdAt"]) > since - _CLOCK_SKEW, newest)
-            return next(((n["number"], n["url"]) for n in recent if bears(queries.passage(n), key)), None)
+        def find() -> Address | None:
+            for node in self.api.nodes(queries.NEWEST_ISSUES, "issues"):
+                if datetime.fromisoformat(node["createdAt"]) <= since - _CLOCK_SKEW:
+                    break
+                if has_marker(queries.authored_text(node), key):
+                    return Address("github", str(node["number"]), self.api.repo, node["url"])
+            return None
 
-        def create() -> tuple[int, str]:
-            made = self.web.create(f"{self.path}/issues", fields)
-            return made["number"], made["html_url"]
+        def create() -> Address:
+            issue = self.api.http.create(f"{self.api.path}/issues", fields)
+            return Address("github", str(issue["number"]), self.api.repo, issue["html_url"])
 
-        fields = {"title": one_line(title, _TITLE_CHARS), "body": marked(body, key), "labels": list(labels)}
         try:
-            return self.web.once(find, create)
+            return self.api.http.find_or_create(find, create)
         except Refused as refusal:
             if refusal.status != 410:
                 raise
             raise ForgeError(refusal.cause, "Turn on its issues, or set up Linear or Shortcut.") from None
 
-    @http.shaped
+    @checks_reply_shape
+    def title_and_description(self, number: int) -> tuple[str, AuthoredText]:
+        node = self.api.issue_or_pull(queries.ISSUE, number)
+        return node["title"], queries.authored_text(node)
+
+    @checks_reply_shape
+    def rendered(self, number: int) -> str:
+        """The HTML of an issue or a pull request, with that of its newest 100 comments."""
+        node = self.api.issue_or_pull(queries.RENDERED, number)
+        texts = [node, *node["comments"]["nodes"]]
+        return "\n".join(text["bodyHTML"] for text in texts if text)
+
+    @checks_reply_shape
     def comments(self, number: int) -> list[AuthoredText]:
-        """The conversation of an issue or a pull request, oldest first."""
-        nodes = self.nodes(queries.COMMENTS, "issueOrPullRequest.comments", number=number)
-        return list(map(queries.passage, nodes))
+        nodes = self.api.nodes(queries.COMMENTS, "issueOrPullRequest.comments", number=number)
+        return [queries.authored_text(node) for node in nodes]
 
-    @http.shaped
+    @checks_reply_shape
     def comment(self, number: int, body: str, *, key: str) -> str:
-        """Post a comment, unless ours with this key is there, and give its address."""
-        path, fields = f"{self.path}/issues/{number}/comments", {"body": marked(body, key)}
-        return self.web.once(
-            lambda: next((each.url for each in self.comments(number) if bears(each, key)), None),
-            lambda: str(self.web.create(path, fields)["html_url"]),
-        )
+        def find() -> str | None:
+            return next((comment.url for comment in self.comments(number) if has_marker(comment, key)), None)
 
-    @http.shaped
-    def pull(self, number: int) -> Pull:
-        return _pull(self.web.get(f"{self.path}/pulls/{number}"))
+        def create() -> str:
+            path = f"{self.api.path}/issues/{number}/comments"
+            return str(self.api.http.create(path, {"body": with_markers(body, key)})["html_url"])
 
-    @http.shaped
-    def open_pull(self, key: str) -> Pull | None:
-        """The open pull request that a writer or an installed app made with this key.
+        return self.api.http.find_or_create(find, create)
 
-        Anyone can copy a marker, and open a pull request from a branch that is here already.
-        """
-        pulls, wanted = map(_pull, self.web.items(f"{self.path}/pulls?state=open")), marker(key)
-        bearing = (pull for pull in pulls if wanted in pull.body and not pull.fork)
-        return next((p for p in bearing if p.author.endswith("[bot]") or self.can_write(p.author)), None)
+    # Reviews and their threads
 
-    @http.shaped
-    def create_pull(self, branch: str, base: str, title: str, body: str, *keys: str) -> Pull:
-        """Open a draft, or give the pull request that the branch already has, even a closed one.
+    @checks_reply_shape
+    def reviews(self, number: int) -> list[AuthoredText]:
+        return reviews.read(self.api, number)
 
-        If GitHub refuses, the error gives the page on which a person can open it.
-        """
+    @checks_reply_shape
+    def publish_review(
+        self, number: int, commit: str, summary: str, findings: Sequence[Finding], max_inline: int = 10
+    ) -> PostedReview:
+        plan = ReviewPlan()
+        if findings:
+            plan = plan_review(findings, self.patches(number), self.threads(number), max_inline)
+        return reviews.publish(self.api, number, commit, summary, plan)
 
-        def find() -> Pull | None:
-            # The owner of today, since the filter does not follow a repository that has moved.
-            head = quote(f"{self.repository.name.partition('/')[0]}:{branch}", "")
-            listed = map(_pull, self.web.items(f"{self.path}/pulls?state=all&head={head}"))
-            ours = [pull for pull in listed if pull.head == branch and not pull.fork]
-            return max(ours, key=lambda pull: (pull.open, pull.number), default=None)
+    @checks_reply_shape
+    def threads(self, number: int) -> list[Thread]:
+        return threads.read(self.api, number)
 
-        described = {"title": one_line(title, _TITLE_CHARS), "body": marked(body, *keys)}
-        fields = {"head": branch, "base": base, "draft": True, **described}
-        try:
-            return self.web.once(find, lambda: _pull(self.web.create(f"{self.path}/pulls", fields)))
-        except Refused as refusal:
-            if refusal.status != 403 and not refusal.says("draft pull requests"):
-                raise
-            page = f"{self.addresses.server}/{self.repo}/compare/{quote(base)}...{quote(branch)}?expand=1"
-            raise ForgeError(refusal.cause, f"The branch is kept. Open the pull request at {page}") from None
+    @checks_reply_shape
+    def reply_in_thread(self, thread_id: str, body: str, *, key: str) -> None:
+        threads.reply(self.api, thread_id, body, key)
 
-    def reword_pull(self, number: int, changes: Mapping[str, str]) -> None:
-        """`changes` has a new `title`, a new `body` or both."""
-        self.web.write("PATCH", f"{self.path}/pulls/{number}", dict(changes))
+    @checks_reply_shape
+    def resolve_thread(self, thread_id: str) -> bool:
+        return threads.resolve(self.api, thread_id)
 
-    @http.shaped
-    def patches(self, number: int) -> dict[str, str]:
-        """The first 3,000 changed files' patches, by path. That of a binary or huge file is empty."""
-        files = self.web.items(f"{self.path}/pulls/{number}/files")
-        return {each["filename"]: each.get("patch") or "" for each in files}
+    # Labels, milestones and reviewers
 
-    @http.shaped
+    @checks_reply_shape
     def labels(self) -> list[str]:
-        return [label["name"] for label in self.web.items(f"{self.path}/labels")]
+        return [label["name"] for label in self.api.http.items(f"{self.api.path}/labels")]
 
     def add_labels(self, number: int, names: Iterable[str]) -> None:
-        """GitHub makes any label that it lacks, so give only some of `labels`."""
         if wanted := list(names):
-            self.web.write("POST", f"{self.path}/issues/{number}/labels", {"labels": wanted})
+            self.api.http.write("POST", f"{self.api.path}/issues/{number}/labels", {"labels": wanted})
 
-    @http.shaped
+    @checks_reply_shape
     def latest_milestone(self) -> int | None:
-        """The number of the open milestone that was made last. Due dates are optional, so play no part."""
-        return max((m["number"] for m in self.web.items(f"{self.path}/milestones?state=open")), default=None)
+        milestones = self.api.http.items(f"{self.api.path}/milestones?state=open")
+        return max((milestone["number"] for milestone in milestones), default=None)
 
     def set_milestone(self, number: int, milestone: int) -> None:
-        self.web.write("PATCH", f"{self.path}/issues/{number}", {"milestone": milestone})
+        self.api.http.write("PATCH", f"{self.api.path}/issues/{number}", {"milestone": milestone})
 
     def request_reviewers(self, number: int, owners: Iterable[str]) -> list[str]:
-        """Ask these `@user`s and `@org/team`s, and give those whom GitHub took. It takes no e-mail address."""
-        names = [name for name in owners if name.startswith("@")]
+        names = [owner for owner in owners if owner.startswith("@")]  # GitHub takes no e-mail address.
+        if not names:
+            return []
         fields = {
-            "reviewers": [name[1:] for name in names if "/" not in name],
+            "reviewers": [name.removeprefix("@") for name in names if "/" not in name],
             "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
         }
         try:
-            if names:
-                self.web.write("POST", f"{self.path}/pulls/{number}/requested_reviewers", fields)
+            self.api.http.write("POST", f"{self.api.path}/pulls/{number}/requested_reviewers", fields)
         except Refused as refusal:
             if refusal.status != 422:
                 raise
-            # One bad name fails them all.
-            return [name for name in names if len(names) > 1 and self.request_reviewers(number, [name])]
+            if len(names) == 1:
+                return []
+            # One bad name fails them all, so each is tried alone.
+            return [name for name in names if self.request_reviewers(number, [name])]
         return names
 
-    def nodes(self, query: str, path: str, **variables: object) -> Iterator[Json]:
-        """A GraphQL list below this repository."""
-        return self.web.nodes(query, f"repository.{path}", owner=self._owner, name=self._name, **variables)
 
-
-def _pull(got: Json) -> Pull:
-    head, base = got["head"], got["base"]
+def _pull(data: Json) -> Pull:
+    head = data["head"]
+    base = data["base"]
     return Pull(
-        number=got["number"],
-        url=got["html_url"],
-        title=got["title"],
-        body=got["body"] or "",
-        author=(got["user"] or {}).get("login", ""),
-        open=got["state"] == "open",
-        draft=got.get("draft", False),
+        number=data["number"],
+        url=data["html_url"],
+        title=data["title"],
+        body=data["body"] or "",
+        author=(data["user"] or {}).get("login", ""),
+        open=data["state"] == "open",
+        draft=data.get("draft", False),
         base=base["ref"],
         base_sha=base["sha"],
         head=head["ref"],
         head_sha=head["sha"],
         fork=not head["repo"] or head["repo"]["full_name"] != base["repo"]["full_name"],
-        labels=tuple(label["name"] for label in got["labels"]),
-        milestone=(got["milestone"] or {}).get("number"),
-        changed_files=got.get("changed_files"),
+        labels=tuple(label["name"] for label in data["labels"]),
+        milestone=(data["milestone"] or {}).get("number"),
+        changed_files=data.get("changed_files"),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from outrider.pipeline.forge.http import Json
+from outrider.pipeline.forge.replies import Json
 from outrider.pipeline.forge.types import AuthoredText
 
 _PAGE = "pageInfo{hasNextPage endCursor}"
@@ -64,7 +64,7 @@ REPLY = (
 RESOLVE = "mutation($thread:ID!){resolveReviewThread(input:{threadId:$thread}){thread{isResolved}}}"
 
 
-def passage(node: Json) -> AuthoredText:
+def authored_text(node: Json) -> AuthoredText:
     author = node["author"] or {"login": "", "__typename": ""}
     return AuthoredText(
         author=author["login"] + ("[bot]" if author["__typename"] == "Bot" else ""),
@@ -80,4 +80,4 @@ def passage(node: Json) -> AuthoredText:
 
 def submitted(nodes: Iterable[Json | None]) -> list[AuthoredText]:
     """Reviews or their comments, less the drafts, which GitHub shows to their author's token."""
-    return [passage(node) for node in nodes if node and node["state"] != "PENDING"]
+    return [authored_text(node) for node in nodes if node and node["state"] != "PENDING"]

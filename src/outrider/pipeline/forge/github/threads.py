@@ -1,69 +1,60 @@
-"""A pull request's review threads."""
+"""Reading, answering and resolving the review threads of a pull request on GitHub."""
 
 from outrider.core.errors import ForgeError
 from outrider.pipeline.forge.github import queries
-from outrider.pipeline.forge.github.client import GitHub
-from outrider.pipeline.forge.hidden_markers import bears, marked
-from outrider.pipeline.forge.http import Json, Refused, shaped
+from outrider.pipeline.forge.github.api import RepositoryApi
+from outrider.pipeline.forge.hidden_markers import has_marker, with_markers
+from outrider.pipeline.forge.http import Refused
+from outrider.pipeline.forge.replies import Json
 from outrider.pipeline.forge.types import Thread
 
 
-@shaped
-def read(github: GitHub, number: int) -> list[Thread]:
-    """Every thread, resolved or not, with its submitted comments. `GitHub.vet` says which may instruct."""
-    nodes = github.nodes(queries.THREADS, "pullRequest.reviewThreads", number=number)
-    threads = [_thread(github, node) for node in nodes]
+def read(api: RepositoryApi, number: int) -> list[Thread]:
+    nodes = api.nodes(queries.THREADS, "pullRequest.reviewThreads", number=number)
+    threads = [_thread(api, node) for node in nodes]
     return [thread for thread in threads if thread.comments]
 
 
-@shaped
-def reply(github: GitHub, thread_id: str, body: str, *, key: str) -> None:
-    """Reply, unless the thread has our reply with this key already."""
-
+def reply(api: RepositoryApi, thread_id: str, body: str, key: str) -> None:
     def find() -> Json | None:
-        return next(
-            (node for node in _comments(github, thread_id) if bears(queries.passage(node), key)), None
-        )
+        comments = _all_comments(api, thread_id)
+        return next((node for node in comments if has_marker(queries.authored_text(node), key)), None)
 
     def create() -> Json:
-        made = github.web.graphql(queries.REPLY, repeatable=False, thread=thread_id, body=marked(body, key))
-        return dict(made["addPullRequestReviewThreadReply"]["comment"])
+        data = api.http.graphql(
+            queries.REPLY, repeatable=False, thread=thread_id, body=with_markers(body, key)
+        )
+        return dict(data["addPullRequestReviewThreadReply"]["comment"])
 
-    if github.web.once(find, create)["state"] == "PENDING":
+    comment = api.http.find_or_create(find, create)
+    if comment["state"] == "PENDING":
         raise ForgeError(
             "the reply went into a pending review, which nobody else sees.", "Submit that review."
         )
 
 
-@shaped
-def resolve(github: GitHub, thread_id: str) -> bool:
-    """Whether the thread is now resolved. False means that the token may not: it needs `contents: write`."""
+def resolve(api: RepositoryApi, thread_id: str) -> bool:
+    """Resolve a thread. The result is false if the token lacks `contents: write`, which this needs."""
     try:
-        done = github.web.graphql(queries.RESOLVE, thread=thread_id)
+        data = api.http.graphql(queries.RESOLVE, thread=thread_id)
     except Refused as refusal:
         if refusal.status != 403:
             raise
         return False
-    return bool(done["resolveReviewThread"]["thread"]["isResolved"])
+    return bool(data["resolveReviewThread"]["thread"]["isResolved"])
 
 
-def _comments(github: GitHub, thread_id: str) -> list[Json]:
-    return list(github.web.nodes(queries.THREAD_COMMENTS, "node.comments", thread=thread_id))
+def _all_comments(api: RepositoryApi, thread_id: str) -> list[Json]:
+    return list(api.http.nodes(queries.THREAD_COMMENTS, "node.comments", thread=thread_id))
 
 
-def _thread(github: GitHub, node: Json) -> Thread:
-    page = node["comments"]
-    comments = (
-        _comments(github, node["id"])
-        if page["pageInfo"]["hasNextPage"]
-        else list(filter(None, page["nodes"]))
-    )
-    if node["subjectType"] == "FILE":
-        start_line, line = None, None
-    elif node["line"]:
-        start_line, line = node["startLine"], node["line"]
+def _thread(api: RepositoryApi, node: Json) -> Thread:
+    first_page = node["comments"]
+    if first_page["pageInfo"]["hasNextPage"]:
+        comments = _all_comments(api, node["id"])
     else:
-        start_line, line = node["originalStartLine"], node["originalLine"]
+        comments = list(filter(None, first_page["nodes"]))
+    start_line, line = _first_and_last_line(node)
     return Thread(
         id=node["id"],
         path=node["path"],
@@ -76,3 +67,11 @@ def _thread(github: GitHub, node: Json) -> Thread:
         hunk=comments[0]["diffHunk"] if comments else "",
         comments=tuple(queries.submitted(comments)),
     )
+
+
+def _first_and_last_line(node: Json) -> tuple[int | None, int | None]:
+    if node["subjectType"] == "FILE":
+        return None, None
+    if node["line"]:
+        return node["startLine"], node["line"]
+    return node["originalStartLine"], node["originalLine"]

@@ -1,42 +1,36 @@
-"""Where the services are."""
+"""The addresses of GitHub, or of a GitHub Enterprise server."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from outrider.core.errors import ForgeError
+from outrider.pipeline.forge.service_urls import is_loopback, url_from_env
 
-REPO = r"[A-Za-z0-9_][A-Za-z0-9_-]*/(?!\.\.?(?![\w.-]))[A-Za-z0-9_.-]+"
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+ENTERPRISE_API_PATH = "/api/v3"
 
 
-def address(env: Mapping[str, str], name: str, default: str) -> str:
-    url = (env.get(name, "").strip() or default).rstrip("/")
-    plain = re.fullmatch(r"https?://(?:[\w.-]+|\[::1\])(?::\d{1,5})?(?:/[\w./-]*)?", url, re.ASCII)
-    if not plain or not (url.startswith("https:") or is_loopback(url)):
-        raise ForgeError(f"{name} is not a plain https address.", f"Write it as {default}, or unset it.")
-    return url
-
-
-class Addresses(NamedTuple):
+class GitHubUrls(NamedTuple):
     rest: str
     graphql: str
     server: str  # Where the web pages and the git repositories are.
 
     @classmethod
-    def of(cls, env: Mapping[str, str]) -> "Addresses":
-        """Those that are not set follow from GITHUB_API_URL, so that a token stays with one product."""
-        rest = address(env, "GITHUB_API_URL", "https://api.github.com")
-        server = rest.removesuffix("/api/v3") if rest.endswith("/api/v3") else rest.replace("//api.", "//", 1)
-        graphql = address(env, "GITHUB_GRAPHQL_URL", rest.removesuffix("/v3") + "/graphql")
-        return cls(rest, graphql, address(env, "GITHUB_SERVER_URL", server))
+    def from_env(cls, env: Mapping[str, str]) -> "GitHubUrls":
+        """An address that is not set follows from GITHUB_API_URL, so that a token stays with one product."""
+        rest = url_from_env(env, "GITHUB_API_URL", "https://api.github.com")
+        if rest.endswith(ENTERPRISE_API_PATH):
+            server = rest.removesuffix(ENTERPRISE_API_PATH)
+        else:
+            server = rest.replace("//api.", "//", 1)
+        graphql = rest.removesuffix("/v3") + "/graphql"
+        return cls(
+            rest=rest,
+            graphql=url_from_env(env, "GITHUB_GRAPHQL_URL", graphql),
+            server=url_from_env(env, "GITHUB_SERVER_URL", server),
+        )
 
     def serves(self, host: str) -> bool:
-        """A stand-in on loopback also plays github.com."""
-        return host == urlsplit(self.server).netloc.lower() or (
-            host == "github.com" and is_loopback(self.rest)
-        )
+        """Whether this host's pages are the server's. A stand-in on loopback also plays github.com."""
+        if host == urlsplit(self.server).netloc.lower():
+            return True
+        return host == "github.com" and is_loopback(self.rest)

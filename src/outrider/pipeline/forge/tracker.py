@@ -1,4 +1,4 @@
-"""What every tracker can do."""
+"""What every ticket tracker can do, whether it is a forge's issues or a separate service."""
 
 from datetime import datetime
 from typing import Literal, Protocol
@@ -19,17 +19,18 @@ class Ticket(Struct, frozen=True):
 
 
 class NewTicket(Struct, frozen=True):
+    """A ticket that is to be created."""
+
     title: str
     body: str
     kind: Literal["feature", "bug", "chore"] = "feature"  # Only Shortcut has kinds.
-    labels: tuple[
-        str, ...
-    ] = ()  # Of the repository. Linear takes those that it has too; Shortcut takes none.
+    # The repository's labels. Linear takes those that it has too, and Shortcut takes none.
+    labels: tuple[str, ...] = ()
 
 
 class Tracker(Protocol):
     def read(self, address: Address, *, as_of: datetime | None = None) -> Ticket:
-        """A passage is `trusted` if a writer or a member of the workspace wrote it, and not after `as_of`.
+        """Read a ticket. A text is `trusted` if a writer or a member wrote it, and not after `as_of`.
 
         Only GitHub says when a description was edited.
         """
@@ -41,22 +42,25 @@ class Tracker(Protocol):
         """The tickets directly below this one."""
 
     def download(self, address: Address, url: str) -> bytes:
-        """A file that this ticket shows. Raises a ForgeError unless the tracker itself has it."""
+        """Fetch a file that this ticket shows. Raises a ForgeError unless the tracker itself has it."""
 
     def comment(self, address: Address, body: str, *, key: str) -> str:
-        """Post one comment for each `key`, however often it is called, and give its address."""
+        """Post one comment for each `key`, however often this is called, and give its address."""
 
-    def create(self, draft: NewTicket, *, key: str, since: datetime) -> Address:
-        """Make one ticket for each `key`, however often it is called. Store both before the first call."""
+    def create(self, ticket: NewTicket, *, key: str, since: datetime) -> Address:
+        """Make one ticket for each `key`, however often this is called.
+
+        `since` is a time before the first call. Store it and `key` before that call.
+        """
 
     def link(self, address: Address, url: str, title: str) -> None:
         """Show a pull request on the ticket, once."""
 
 
-def check_workspace(address: Address, ours: str) -> None:
-    """The token picks the workspace, so another's address would silently give a different ticket."""
-    if address.place and address.place.lower() != ours.lower():
+def require_same_workspace(address: Address, workspace_of_token: str) -> None:
+    """The token picks the workspace, so an address in another one would silently give a different ticket."""
+    if address.namespace and address.namespace.lower() != workspace_of_token.lower():
         raise ForgeError(
-            f"The ticket is in the workspace {address.place}, but the token is for {ours}.",
+            f"The ticket is in the workspace {address.namespace}, but the token is for {workspace_of_token}.",
             "Use a token of that workspace.",
         )
