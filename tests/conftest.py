@@ -1,9 +1,10 @@
+"""The fixtures that every test may use, and the checks that follow every test."""
+
 import os
 import shutil
 import signal
 from pathlib import Path
 
-import psutil
 import pytest
 from hypothesis import settings
 
@@ -11,7 +12,8 @@ import outrider
 from outrider import testing
 from outrider.client import daemon_control
 from outrider.host.paths import Home
-from tests.support import is_alive, make_repo, until
+from tests.leftover_processes import no_leftovers
+from tests.support import make_repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -20,6 +22,8 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "data"
+SKIPS_FAIL = bool(os.environ.get("OUTRIDER_TEST_NO_SKIPS"))
+USER_SETTINGS = ("CURSOR_", "OUTRIDER_", "XDG_", "GIT_", "DBUS_")  # The prefixes of their variables.
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +39,7 @@ def home(tmp_path_factory, monkeypatch):
     """A scratch home, with nothing of the user's own Cursor, git or proxy settings."""
     path = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("CURSOR_", "OUTRIDER_", "XDG_", "GIT_", "DBUS_")) or name.lower().endswith(
-            "_proxy"
-        ):
+        if name.startswith(USER_SETTINGS) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     # Each workspace would get a copy of an environment that is active.
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -56,9 +58,6 @@ def home(tmp_path_factory, monkeypatch):
     return path
 
 
-SKIPS_FAIL = bool(os.environ.get("OUTRIDER_TEST_NO_SKIPS"))
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -68,29 +67,42 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _shared_fixtures_leave_no_process():
+    with no_leftovers():
+        yield
+
+
 @pytest.fixture(autouse=True)
-def _leave_no_process(home):
-    """Removing the state folder ends the daemon and every keeper, each of which names it as an argument."""
-    yield
+def _test_leaves_no_process(home):
+    """End the test's daemon and runs, then fail the test if any other process of its own is left."""
     state = home / "outrider"
-    if not (state / "daemon").exists():
-        return
-    ours = [
-        each
-        for each in psutil.process_iter(["cmdline"])
-        if str(state) in " ".join(each.info["cmdline"] or ())
-    ]
-    daemon_control.stop(Home.find(state))
-    log = (state / "daemon.log").read_text() if (state / "daemon.log").exists() else ""
-    shutil.rmtree(state, ignore_errors=True)
-    until(lambda: not any(is_alive(each.pid) for each in ours))
+
+    def remove_state():
+        # This ends the daemon and every run. A hook that was under way may make the folder and a daemon again.
+        if (state / "daemon").exists():
+            shutil.rmtree(state, ignore_errors=True)
+
+    with no_leftovers(clean_up=remove_state):
+        yield
+        log = _stop_daemon(state)
     assert "Traceback" not in log, log
+
+
+def _stop_daemon(state):
+    """Stop the daemon, if the test had one, and return its log."""
+    if not (state / "daemon").exists():
+        return ""
+    daemon_control.stop(Home.find(state))
+    log = state / "daemon.log"
+    return log.read_text() if log.exists() else ""
 
 
 @pytest.fixture
 def repo(tmp_path, monkeypatch):
     """A small repository, which is also the working folder."""
-    monkeypatch.chdir(path := make_repo(tmp_path / "calc"))
+    path = make_repo(tmp_path / "calc")
+    monkeypatch.chdir(path)
     return path
 
 

@@ -1,4 +1,4 @@
-"""Doing harm to a test's own processes, and checking what must hold afterwards."""
+"""Kills and suspends a test's own processes, and checks what must hold afterwards."""
 
 import os
 import signal
@@ -12,6 +12,7 @@ import pytest
 from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
+from tests.leftover_processes import command_line, started_processes
 from tests.support import OUTRIDER, is_alive, of_kind, said, until
 
 LONG = os.environ.get("OUTRIDER_FAULTS") == "long"
@@ -31,7 +32,8 @@ def kill(pid):
 
 def kill_daemon():
     """If there is none just now, this waits for the one that a client is starting."""
-    kill(pid := until(daemon_pid))
+    pid = until(daemon_pid)
+    kill(pid)
     return pid
 
 
@@ -58,22 +60,19 @@ def command(*args, **options):
 
 
 def keepers():
+    """Return the ids of this test's keepers, each of which has its run's folder as an argument."""
     runs = Home.find().runs + os.sep
-    return [
-        each.pid
-        for each in psutil.process_iter(["cmdline"])
-        if any(word.startswith(runs) for word in each.info["cmdline"] or ())
-    ]
+    return [pid for pid in started_processes() if runs in command_line(pid)]
 
 
 def run_processes():
-    """The keepers, agents and commands of this test's runs."""
-    marked = [
-        each.pid
-        for each in psutil.process_iter(["environ"])
-        if RUN_ID_VARIABLE in (env := each.info["environ"] or {}) and env.get("HOME") == os.environ["HOME"]
-    ]
-    return keepers() + marked
+    """Return the ids of the keepers, agents and commands of this test's runs."""
+    pids = keepers()
+    for pid in started_processes():
+        with suppress(psutil.Error):
+            if RUN_ID_VARIABLE in psutil.Process(pid).environ():
+                pids.append(pid)
+    return pids
 
 
 def start_held(client, rig, play):

@@ -18,15 +18,14 @@ from outrider.testing import say, shell, think, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, command, daemon_pid, start_held
 from tests.faults.scripts import Play
+from tests.leftover_processes import command_line, started_processes
 from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, found_under, is_alive, said, until
 
 
 def daemons():
-    ours = ["outrider.daemon", Home.find().config, Home.find().state]
-    return [
-        each.pid for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-3:] == ours
-    ]
+    arguments = f"outrider.daemon {Home.find().config} {Home.find().state}"
+    return [pid for pid in started_processes() if command_line(pid).endswith(arguments)]
 
 
 def version():
