@@ -1,7 +1,8 @@
-"""What the tests of the whole product share."""
+"""Helpers for the tests of every part: running commands, waiting, and reading results and folders."""
 
 import json
 import os
+import stat
 import subprocess
 import sys
 import time
@@ -18,12 +19,14 @@ ORIGIN = "https://github.com/example/calc"
 def cli(*args, code=0, **options):
     """Run the installed command, and check its exit code unless `code` is None."""
     done = subprocess.run([OUTRIDER, *map(str, args)], capture_output=True, text=True, **options)
-    assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-    assert "Traceback" not in done.stderr
+    if code is not None:
+        assert done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
 def cli_json(*args, **options):
+    """Run the installed command with `--json`, and return what it printed, parsed."""
     return json.loads(cli(*args, "--json", **options).stdout)
 
 
@@ -32,7 +35,7 @@ def git(repo, *args):
 
 
 def make_repo(path):
-    """A repository with calc.py, whose branch looks pushed to GitHub."""
+    """Make a repository with calc.py, whose branch looks pushed to GitHub."""
     path.mkdir(parents=True)
     (path / "calc.py").write_text(CALC)
     git(path, "init", "-q")
@@ -45,16 +48,30 @@ def make_repo(path):
 
 
 def until(condition, timeout_s=30):
-    """The first true value of `condition()`."""
+    """Wait for `condition()` to be true, and return its value."""
     deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
+    while True:
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
-    return value
+
+
+def growth_during(seconds, count):
+    """Return how much `count()` grows in that time. To wait for something to go quiet, use this in `until`."""
+    before = count()
+    time.sleep(seconds)
+    return count() - before
+
+
+def until_run_folders_are_gone(home):
+    """The daemon deletes a run's folder only after it has given the result."""
+    until(lambda: not os.listdir(home / "outrider/runs"))
 
 
 def said(events):
-    return "".join(event["text"] for event in events if event["kind"] == "content")
+    """Return all the text of the agent's replies."""
+    return "".join(event["text"] for event in of_kind(events, "content"))
 
 
 def of_kind(events, kind):
@@ -62,6 +79,7 @@ def of_kind(events, kind):
 
 
 def files(result):
+    """Return each changed file of a result as its path, status, and lines added and removed."""
     return [(file["path"], file["status"], file["added"], file["removed"]) for file in result["files"]]
 
 
@@ -73,17 +91,35 @@ def is_alive(pid):
 
 
 def living(pids):
-    """Those of `pids` that are alive."""
+    """Return those of `pids` that are alive."""
     return [pid for pid in pids if is_alive(pid)]
 
 
-def found_under(folder, text):
-    """The files below `folder` that hold `text`. A daemon may be deleting some of them meanwhile."""
+# A live daemon may delete a file or a folder at any moment. `Path.rglob` then raises, and these helpers do not.
+
+
+def paths_under(folder, pattern="*"):
+    """Return the files and folders below `folder` whose names match."""
     found = []
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            path = Path(parent, name)
-            with suppress(FileNotFoundError):
-                if path.is_file() and text.encode() in path.read_bytes():
-                    found.append(path)
+    for parent, folder_names, file_names in os.walk(folder):
+        found += [Path(parent, name) for name in folder_names + file_names]
+    return [path for path in found if path.match(pattern)]
+
+
+def found_under(folder, text):
+    """Return the files below `folder` that hold `text`."""
+    found = []
+    for path in paths_under(folder):
+        with suppress(FileNotFoundError):
+            if path.is_file() and text.encode() in path.read_bytes():
+                found.append(path)
     return found
+
+
+def modes_in(folder):
+    """Return the permission bits of each entry of `folder`, by its name."""
+    modes = {}
+    for path in Path(folder).iterdir():
+        with suppress(FileNotFoundError):
+            modes[path.name] = stat.S_IMODE(path.stat().st_mode)
+    return modes

@@ -1,12 +1,10 @@
 """Runs that a person starts at cursor.com or on a phone."""
 
-import time
-
 import pytest
 
 from outrider.testing import edit, fail, hang, say, wait_for
 from tests.runtime_fixtures import RIGS, cloud_prompts
-from tests.support import cli, files, of_kind, said, until
+from tests.support import cli, files, growth_during, of_kind, said, until
 
 
 @pytest.fixture(params=["cloud", "local"])
@@ -97,10 +95,7 @@ def test_a_living_worker_has_its_runs_adopted_unasked(session, elsewhere, servic
     until(lambda: len({each.path for each in service.requests("run")}) == 2)
     assert files(session.wait()) == [("b.py", "A", 1, 0)]
     assert prompts(session) == ["first", "second"]
-    time.sleep(1.5)
-    asked = len(service.requests())
-    time.sleep(2.5)
-    assert len(service.requests()) == asked
+    until(lambda: growth_during(2.5, lambda: len(service.requests())) == 0)
 
 
 def test_runs_are_adopted_unasked_in_a_worktree_of_ours_too(repo, agent, service, client, elsewhere):

@@ -17,7 +17,7 @@ from outrider.host.process import caller, spawn
 from outrider.testing import edit, hang, push, say, shell, wait_for
 from tests.proxy import Proxy, make_certificate
 from tests.runtime_fixtures import RIGS
-from tests.support import OUTRIDER, cli, cli_json, found_under, git, is_alive, until
+from tests.support import OUTRIDER, cli, cli_json, found_under, git, is_alive, modes_in, until
 
 HERE = ["cli", "acp", "local"]
 SHOW = "echo $FLAVOUR $(umask) $(ulimit -Sn)"
@@ -131,8 +131,9 @@ def test_a_worktree_has_the_umask_of_its_caller(agent, repo):
 def test_our_own_files_are_private_whatever_the_umask(agent, repo, home):
     agent.play([edit("new.txt", "new")])
     from_shell("umask 0", "run", "Go")
-    for path in (home / "outrider", *(home / "outrider").iterdir()):
-        assert path.stat().st_mode & 0o077 == 0, path
+    assert modes_in(home)["outrider"] == 0o700
+    for name, mode in modes_in(home / "outrider").items():
+        assert mode & 0o077 == 0, name
 
 
 @pytest.mark.parametrize("runtime", HERE)

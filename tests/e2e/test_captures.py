@@ -7,7 +7,7 @@ import pytest
 from outrider.core.events import Usage
 from outrider.testing import hang, replay
 from tests.runtimes.cli_recordings import CAPTURES
-from tests.support import cli, cli_json, files, of_kind, said
+from tests.support import cli, cli_json, files, of_kind, said, until
 
 
 def run(*options, code=0):
@@ -92,7 +92,8 @@ def test_a_cancelled_run_that_replays_as_finished_is_cancelled(captures, repo, s
 def test_a_stream_that_says_done_does_not_end_its_run(captures, repo, service):
     service.play([replay(captures / "cloud/run_c_precancel.sse"), hang()])
     cli("run", "Go", "--runtime", "cloud", "--detach")
-    assert cli_json("wait", "Go", "--timeout", 2, code=3)["status"] == "running"
+    until(lambda: len(service.requests("stream")) >= 2)
+    assert cli_json("wait", "Go", "--timeout", 1, code=3)["status"] == "running"
     assert len(service.requests("stream")) == 2
     assert cli_json("stop", "Go")["status"] == "cancelled"
 

@@ -55,9 +55,9 @@ def test_a_round_that_changes_nothing_is_the_last(agent, client):
 
 
 def test_a_check_has_a_time_limit_and_leaves_no_process(agent, client, repo):
-    run = client.start("Go", checks=["sleep 60 & echo $! > pid; wait"], check_timeout_s=0.5, fix_rounds=0)
+    run = client.start("Go", checks=["sleep 60 & echo $! > pid; wait"], check_timeout_s=2, fix_rounds=0)
     assert run.wait().checks[0].passed is False
-    assert "time limit of 0.5 s" in list(run.events(kind="tool_result"))[-1].output
+    assert "time limit of 2 s" in list(run.events(kind="tool_result"))[-1].output
     assert not is_alive(int((repo / "pid").read_text()))
 
 

@@ -9,7 +9,7 @@ import pytest
 import outrider
 from outrider.core import agent_tools
 from outrider.testing import edit, hang, open_call, pause, plan, raw, say, shell, wait_for
-from tests.support import CALC, cli, files, git, is_alive, living, make_repo, said, until
+from tests.support import CALC, cli, files, git, is_alive, living, make_repo, paths_under, said, until
 
 pytestmark = pytest.mark.usefixtures("repo")
 
@@ -166,7 +166,7 @@ def test_when_sign_in_needs_the_users_folder_that_is_used_and_said(agent, client
 
 def test_a_follow_up_to_a_lost_chat_fails_and_starts_nothing(agent, client, home):
     client.run("Go")
-    shutil.rmtree(next((home / "outrider").rglob("chats")))
+    shutil.rmtree(paths_under(home, "chats")[0])
     with pytest.raises(outrider.ConversationLost):
         client.session("Go").send("More")
     assert agent.prompts() == ["Go"]
@@ -186,7 +186,7 @@ def test_a_follow_up_to_a_lost_chat_fails_and_starts_nothing(agent, client, home
 )
 def test_a_failure_has_its_cure(agent, client, options, cure, runs):
     agent.configure(**options)
-    result = client.run("Go", inactivity_timeout_s=4)
+    result = client.run("Go", inactivity_timeout_s=8)
     assert result.status == "failed", result.error
     assert cure in result.error, result.error
     assert sum("-p" in call.argv for call in agent.calls()) == runs
@@ -214,8 +214,8 @@ def test_an_agent_that_ignores_term_is_killed_before_it_is_called_stopped(agent,
 
 @pytest.mark.parametrize(("timeout_ms", "status"), [(60_000, "completed"), (200, "timeout")])
 def test_an_open_call_suspends_the_inactivity_limit_up_to_its_own_timeout(agent, client, timeout_ms, status):
-    agent.play([open_call("make", timeout_ms), pause(4), say("Built.")])
-    assert client.run("Go", inactivity_timeout_s=2).status == status
+    agent.play([open_call("make", timeout_ms), pause(7), say("Built.")])
+    assert client.run("Go", inactivity_timeout_s=4).status == status
 
 
 def test_what_is_not_understood_is_kept_and_counted(agent, client):

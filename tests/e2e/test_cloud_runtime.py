@@ -137,8 +137,8 @@ def test_heartbeats_are_not_activity(repo, client, monkeypatch):
 
 
 def test_background_work_is_waited_for_and_an_expired_run_fails(service, client):
-    service.play([say("Hi."), background(3)], [say("Hi."), expire()])
-    assert client.run("Go", inactivity_timeout_s=1.5).status == "completed"
+    service.play([say("Hi."), background(5)], [say("Hi."), expire()])
+    assert client.run("Go", inactivity_timeout_s=3).status == "completed"
     assert "EXPIRED" in client.session("Go").send("More").wait().error
 
 

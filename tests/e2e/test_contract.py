@@ -23,7 +23,17 @@ from outrider.testing import (
     wait_for,
 )
 from tests.runtime_fixtures import RIGS
-from tests.support import CALC, cli, files, found_under, make_repo, of_kind, said, until
+from tests.support import (
+    CALC,
+    cli,
+    files,
+    found_under,
+    make_repo,
+    of_kind,
+    said,
+    until,
+    until_run_folders_are_gone,
+)
 
 
 @pytest.fixture(params=RIGS)
@@ -196,7 +206,7 @@ def test_secrets_never_reach_the_store(rig, client, home, monkeypatch):
     assert said(run.events()) == "Found [redacted] and [redacted] here.Bye [redacted]"
     assert run.wait().session == "Use [redacted]"
     assert rig.prompts() == [f"Use {token}"]
-    until(lambda: not any((home / "outrider" / "runs").iterdir()))
+    until_run_folders_are_gone(home)
     for secret in (token, own):
         # Cursor's own chat, in the session's private settings folder, has the message as it was sent.
         assert [path for path in found_under(home / "outrider", secret) if path.name != "store.db"] == []

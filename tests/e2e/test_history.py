@@ -19,7 +19,17 @@ from outrider import testing as t
 from outrider.client import daemon_control
 from outrider.host.paths import Home
 from tests.guard.record.deliveries import chat, store
-from tests.support import OUTRIDER, cli, cli_json, found_under, git, said, until
+from tests.support import (
+    OUTRIDER,
+    cli,
+    cli_json,
+    found_under,
+    git,
+    modes_in,
+    said,
+    until,
+    until_run_folders_are_gone,
+)
 
 HOSTILE = "```\n# Heading\n</pre><script>x</script>\r![a](http://127.0.0.1:1/a)\n\n[r]: /u\n\x1b]0;t\x07\x9b2J\u2028end"
 
@@ -65,7 +75,7 @@ def test_search_finds_prompts_replies_commands_and_paths(repo, agent, client):
     assert kinds(client, "made42") == ["lifecycle"]
     assert kinds(client, "flaky OR absent") == kinds(client, "flaky", repo="/nowhere") == []
     assert "重试逻辑" in cli("search", "重试").stdout
-    assert {file.stat().st_mode & 0o777 for file in Path(Home.find().search).iterdir()} == {0o600}
+    assert set(modes_in(Home.find().search).values()) == {0o600}
     for bad in ([" "], ["x" * 1001], ["\udcff"], ["a", "--kind", "nope"], ["a", "--offset", "-1"]):
         cli("search", *bad, code=2)
 
@@ -215,7 +225,7 @@ def test_a_removal_cut_short_by_a_kill_is_finished_by_the_next_daemon(client):
     assert found_under(home.state, "mark_0_") == []
 
 
-def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, client, tmp_path):
+def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, client, home, tmp_path):
     (repo / "untracked.txt").write_text("mine\n")
     agent.play([t.edit("a/b.py", "draft\n"), t.wait_for(tmp_path / "go"), t.edit("a/b.py", "final\n")])
     # The guard would keep a rescue copy of the draft.
@@ -224,6 +234,7 @@ def test_gc_frees_only_what_no_session_needs_and_only_when_told(repo, agent, cli
     assert client.gc().snapshots.count == 0
     (tmp_path / "go").touch()
     folder = Path(Home.find().sessions, run.wait().id)
+    until_run_folders_are_gone(home)
     patch = run.diff()
     (orphan := folder.with_name("0" * 32)).mkdir()
     (orphan / "left").write_text("12345")

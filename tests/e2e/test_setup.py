@@ -12,7 +12,7 @@ import pytest
 from outrider import testing
 from outrider.frontends.cli.doctor.machine import STORE_FORMAT
 from outrider.sessions.store.schema import MIGRATIONS
-from tests.support import OUTRIDER, cli, cli_json, found_under
+from tests.support import OUTRIDER, cli, cli_json, found_under, until_run_folders_are_gone
 from tests.wrappers import wrap_agent
 
 BACKEND = """
@@ -162,6 +162,7 @@ def test_doctor_passes_a_sound_machine_and_changes_nothing(repo, agent, service,
             assert checks[name] == "ok"
         cli("run", "Go")
         assert "Running as pid" in doctor("daemon", 0)
+        until_run_folders_are_gone(home)
         cli("daemon", "stop")
 
 

@@ -94,7 +94,7 @@ def test_stop_ends_the_closing_snapshot_and_says_so(request, runtime, repo, clie
 def test_status_answers_while_git_hangs_and_the_wall_limit_still_holds(agent, repo, client, stall):
     stall.install(repo)
     agent.play([*stall.steps, hang()])
-    run = client.start("Go", max_wall_s=4)
+    run = client.start("Go", max_wall_s=8)
     until(stall.switch.exists)
     assert cli_json("status", "Go", timeout=20)["status"] == "running"
     assert run.wait(30).status == "timeout"

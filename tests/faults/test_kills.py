@@ -173,7 +173,7 @@ def test_a_stop_is_carried_out_by_the_next_daemon(rig, client, request):
 
 
 def test_a_killed_client_leaves_a_whole_run_or_none(rig, client):
-    rng, whole = random.Random(3), []
+    rng = random.Random(3)
     for number in range(25 if harness.LONG else 4):
         rig.play((play := Play(f"client{number}")).steps)
         title = f"Go {number}."
@@ -181,14 +181,15 @@ def test_a_killed_client_leaves_a_whole_run_or_none(rig, client):
             if number == 1:
                 until(client.list)
             time.sleep(rng.uniform(0, 0.4))
-        # A request that was already in the socket is either taken or dropped by the time this is answered.
-        time.sleep(0.1)
-        for each in client.list():
-            if each.session == title:
-                play.check(client.session(title), title)
-                whole.append(title)
-    assert whole
-    assert rig.prompts() == whole
+        time.sleep(0.1)  # Usually enough for the daemon to take or drop a request that was under way.
+        if title in [listed.session for listed in client.list()]:
+            play.check(client.session(title), title)
+    # These include a request that a busy daemon took later.
+    titles = [listed.session for listed in client.list()]
+    assert titles
+    for title in titles:
+        assert client.session(title).wait().status == "completed"
+    assert sorted(rig.prompts()) == sorted(titles)
     harness.check_nothing_is_left()
 
 

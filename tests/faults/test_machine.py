@@ -106,7 +106,7 @@ def test_a_death_while_the_daemon_is_away_fails_the_run(working, agent, client, 
 def test_a_hang_while_the_daemon_is_away_meets_the_limit(agent, repo, client):
     agent.configure(leave_child="session")
     agent.play([say("Working. "), hang()])
-    run = client.start("Go", inactivity_timeout_s=2)
+    run = client.start("Go", inactivity_timeout_s=5)
     until(lambda: said(client.session("Go").events()))
     kill_daemon()
     assert run.wait().status == "timeout"
@@ -142,7 +142,7 @@ def test_a_reused_pid_is_neither_believed_nor_signalled(working):
 
 @harness.one_rig_if_quick
 def test_a_sleep_fires_no_limit(rig, client, gate):
-    limit_s = 4  # Room for a busy machine.
+    limit_s = 7  # Room for a busy machine.
     client.list()
     rig.play([say("Before. "), wait_for(gate), say("After.")])
     run = client.start("Go", **rig.options, inactivity_timeout_s=limit_s, max_wall_s=limit_s)

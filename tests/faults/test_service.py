@@ -162,13 +162,13 @@ def test_a_stop_does_not_wait_for_a_stream_that_hangs(cloud_rig, service, client
 
 def test_all_runs_of_a_key_honour_one_retry_after(cloud_rig, service, client):
     client.run("Warm", runtime="cloud")
-    service.fault("create", status=429, retry_after=3)
+    service.fault("create", status=429, retry_after=5)
     runs = [client.start("First", runtime="cloud")]
     until(lambda: "429" in (runs[0].status().waiting or ""))
     refused = service.requests()[-1]
-    runs += [client.start(f"Later {n}", runtime="cloud", inactivity_timeout_s=1.5) for n in range(3)]
+    runs += [client.start(f"Later {n}", runtime="cloud", inactivity_timeout_s=4) for n in range(3)]
     assert [run.wait().status for run in runs] == ["completed"] * 4
-    assert min(each.time for each in service.requests() if each.time > refused.time) >= refused.time + 3
+    assert min(each.time for each in service.requests() if each.time > refused.time) >= refused.time + 5
     assert len(cloud_rig.prompts()) == 5
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing.script import edit, shell, wait_for
-from tests.guard.hook_driver import APP, CLI, HOLD, the_hold
+from tests.guard.hook_driver import APP, CLI, HOLD, answer_of, the_hold
 from tests.support import cli, cli_json, make_repo, until
 
 HERE, ABOVE = "echo x > notes.txt", "echo x > ../notes.txt"
@@ -110,11 +110,13 @@ def test_an_unknown_folder_is_strict_until_a_cd_to_an_absolute_path(chat, repo):
     assert chat.may(HERE)
 
 
-def test_the_top_of_another_checkout_is_not_the_workspace(chat, home):
+def test_the_top_of_another_checkout_is_not_the_workspace(chat, desk, home):
     make_repo(home / "work/second")
     chat.run("cd ../second")
     chat.run('cd "$(git rev-parse --show-toplevel)"')
-    assert not chat.may("rm calc.py")
+    waiting = desk.second_gate("rm calc.py", cursor_version=APP)
+    cli("guard", "deny", the_hold()["id"])
+    assert answer_of(waiting)["permission"] == "deny"
 
 
 def test_a_folder_that_the_call_states_is_where_the_shell_goes_on(chat, repo):

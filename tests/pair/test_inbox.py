@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.pair.messages import decode, encode
+from tests.support import growth_during, until
 
 SENDER = """
 import sys
@@ -198,10 +199,8 @@ def test_w17_a_channel_is_closed_and_cleared_away(pair):
 
 def test_a_listener_sleeps_until_the_original_writes(pair, original):
     listener = pair.start_listening("cursor", "--poll", "600000", "--heartbeat", "0")
-    time.sleep(0.2)
-    before = psutil.Process(listener.pid).num_ctx_switches().voluntary
-    time.sleep(0.5)
-    assert psutil.Process(listener.pid).num_ctx_switches().voluntary - before < 5
+    process = psutil.Process(listener.pid)
+    until(lambda: growth_during(0.5, lambda: process.num_ctx_switches().voluntary) < 5)
     original.say("a")
     assert texts(pair.messages(listener.communicate(timeout=20)[0])) == ["a"]
 

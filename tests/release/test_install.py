@@ -17,7 +17,7 @@ from tests import support
 from tests.console import browsing
 from tests.guard.hook_driver import HookDriver
 from tests.release.building import PROGRAMS, ROOT, UV, run
-from tests.support import cli, cli_json
+from tests.support import cli, cli_json, found_under
 
 
 def pip(folder, package):
@@ -77,9 +77,8 @@ def test_every_part_works(install, origin, source, wheel, home, repo, agent, tmp
     assert len(cli_json("pipeline", "init")["written"]) == 4
     if install is uv_at_the_lower_bounds:
         cli("demo", "pipeline")
-    for path in home.rglob("*"):
-        if path.suffix in (".json", ".py"):
-            assert f"{ROOT}/" not in path.read_text(), f"{path} leads to the checkout"
+    leading_to_the_checkout = found_under(home, f"{ROOT}/")
+    assert [path for path in leading_to_the_checkout if path.suffix in (".json", ".py")] == []
 
 
 def check_guard(home, repo):

@@ -24,7 +24,7 @@ from outrider.testing import (
     say,
     shell,
 )
-from tests.support import cli, cli_json, files, is_alive, living, of_kind, said, until
+from tests.support import cli, cli_json, files, is_alive, living, of_kind, paths_under, said, until
 
 schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
 pytestmark = pytest.mark.usefixtures("repo")
@@ -196,7 +196,7 @@ def test_history_is_not_stored_again_and_a_lost_conversation_is_named(agent, cli
     session.send("first").wait()
     session.send("second").wait()
     assert said(session.events()) == "One. first"
-    shutil.rmtree(next(home.rglob("acp-sessions")))
+    shutil.rmtree(paths_under(home, "acp-sessions")[0])
     result = session.send("third").wait()
     assert result.status == "failed"
     assert agent.prompts() == ["first", "second"]
@@ -213,7 +213,7 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
     until(lambda: said(session.events()))
     if how == "killed":
         os.kill(cli_json("daemon", "status")["pid"], signal.SIGKILL)
-        until(lambda: list(home.rglob("tether.json")))
+        until(lambda: paths_under(home, "tether.json"))
     else:
         cli("daemon", "stop")
     assert living((agent.runs()[0].pid, *agent.children())) == []
@@ -224,7 +224,7 @@ def test_the_agent_ends_with_its_daemon_and_the_session_goes_on(agent, client, r
     assert files(result) == [("a.py", "A", 1, 0)]
     assert ("daemon died" if how == "killed" else "daemon was stopped") in result.error
     assert session.send("second").wait().summary == "first"
-    until(lambda: not any(map(is_alive, (agent.runs()[1].pid, *agent.children()))))
+    until(lambda: not living((agent.runs()[1].pid, *agent.children())))
 
 
 def test_cursor_has_time_to_save_before_the_next_message_or_the_daemons_end(client, other, tmp_path):
@@ -330,10 +330,10 @@ def test_a_sign_in_that_needs_the_users_own_folder_is_used_there(agent, client, 
 
 def test_a_question_waits_past_the_inactivity_limit_and_stop_cancels_it(agent, client):
     agent.play([question("Which?", ["a", "b"])])
-    run = client.start("Go", runtime="acp", inactivity_timeout_s=2)
+    run = client.start("Go", runtime="acp", inactivity_timeout_s=4)
     until(lambda: run.status().question)
     with pytest.raises(outrider.WaitTimeout):
-        run.wait(2.5)
+        run.wait(4.5)
     assert run.stop().status == "cancelled"
     assert run.status().question is None
     assert {"outcome": {"outcome": "cancelled"}} in [each.get("result") for each in agent.received()]

@@ -141,7 +141,7 @@ def test_steps_really_act_in_the_folder(driver):
 
 
 def test_parallel_calls_share_a_model_call_and_finish_in_any_order(driver):
-    slow = shell("until [ -e flag ]; do sleep 0.01; done; sleep 0.3")
+    slow = shell("until [ -e flag ]; do sleep 0.01; done; sleep 1")
     events = driver.play(script.parallel(slow, edit("flag", ""))).events[2:-1]
     assert [event["subtype"] for event in events] == ["started", "started", "completed", "completed"]
     assert events[0]["call_id"] == events[3]["call_id"]

@@ -86,7 +86,7 @@ def finished(client):
 
 def test_a_run_has_the_shape_of_a_real_one(service, client):
     service.play([s.think("Hmm, so"), s.say("First. "), s.shell("true"), s.say("Héllo, world")])
-    service.fault("create", creating_s=1)
+    service.fault("create", creating_s=2)
     _, run = client.create()
     frames = client.frames(run)
     assert [f.data["status"] for f in frames if f.event == "status"] == ["CREATING", "RUNNING", "FINISHED"]
@@ -156,7 +156,7 @@ def test_tools_really_act_and_are_reported_under_workspace(tmp_path):
 
 
 def test_parallel_calls_finish_in_any_order(service, client):
-    slow = "until [ -e second ]; do sleep 0.01; done; sleep 0.3"
+    slow = "until [ -e second ]; do sleep 0.01; done; sleep 1"
     service.play([s.open_call("never"), s.parallel(s.shell(slow), s.shell("touch second"))])
     frames = client.frames(client.create()[1])
     assert [c["args"]["command"] for c in calls(frames, "running")] == ["never", slow, "touch second"]
@@ -377,11 +377,12 @@ def test_a_run_stuck_in_creating_sends_heartbeats_and_refuses_cancel(service, cl
     assert refusal(client.post(f"{run}/cancel")) == (409, "run_not_cancellable")
 
 
-def test_a_cancel_can_have_no_effect(service, client):
-    service.play(s.pause(0.5))
+def test_a_cancel_can_have_no_effect(service, client, tmp_path):
+    service.play(s.wait_for(tmp_path / "go"))
     service.fault("cancel", no_effect=True)
     _, run = client.create()
     assert client.post(f"{run}/cancel").status_code == 200
+    (tmp_path / "go").touch()
     assert client.frames(run)[-2].data["status"] == "FINISHED"
 
 

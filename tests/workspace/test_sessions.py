@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from outrider.testing import edit, push, say, shell
+from tests.guard.hook_driver import the_hold
 from tests.runtime_fixtures import RIGS
 from tests.support import cli, cli_json, files, git, make_repo, until
 from tests.workspace.projects import (
@@ -149,7 +150,9 @@ def test_a_trusted_set_up_copies_dot_env_and_a_check_sources_it_but_the_agent_ma
     cli("trust")
     agent.play([shell(". ./.env"), shell(f"cp {repo}/.env copy")])
     checks = ["--check", '. ./.env && test "$COLOUR" = red', "--check", "cat .env"]
-    result = cli_json("run", "Go", "--worktree", *checks, code=5)
+    cli("run", "Go", "--worktree", *checks, "--detach")
+    cli("guard", "deny", the_hold()["id"])
+    result = cli_json("wait", "Go", code=5)
     assert [check["passed"] for check in result["checks"]] == [True, False]
     assert result["checks"][1]["refused"]
     assert result["refused"] == 3
