@@ -13,7 +13,7 @@ from outrider.core.options import Options
 from outrider.core.runtime import Stopped
 from outrider.host.jsonrpc import RpcError
 from outrider.runtimes.acp.agent_requests import Requests
-from outrider.runtimes.acp.permissions import Fence
+from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import ToolCall
 from outrider.runtimes.acp.turn_events import Turn
 from tests.support import CALC
@@ -30,9 +30,12 @@ class Reader:
 
     def __init__(self, *, cursor=True, decide=lambda use: None, mode="agent", root="/workspace"):
         self.turn = Turn(root, root, cursor=cursor, exists=lambda path: False)
-        self.items, self.judged, self.questions, self.answers = [], [], [], []
+        self.items = []
+        self.judged = []
+        self.questions = []
+        self.answers = []
         self._decide = decide
-        self._requests = Requests(self, self.turn, Fence(Options(mode=mode)), self._record)
+        self._requests = Requests(self, self.turn, Restrictions(Options(mode=mode)), self._record)
 
     async def _record(self, items):
         self.items += items

@@ -142,7 +142,9 @@ def objects(data):
 def acp(data, _):
     turn = Turn("/repo", "/repo", cursor=len(data) % 2 == 0, exists=lambda path: False)
     for update in objects(data):
-        msgspec.json.encode(turn.update(update) if "sessionUpdate" in update else turn.asking(update)[1:])
+        msgspec.json.encode(
+            turn.update(update) if "sessionUpdate" in update else turn.permission_asked(update)[1:]
+        )
     msgspec.json.encode(turn.finish(ended_well=True))
 
 
@@ -504,13 +506,17 @@ def too_slow(*_):
 def fuzz(name, seconds, seed, folder):
     """Print each distinct fault, keep its input, and return how many there were."""
     drive, texts, source, allowed = PARSERS[name]
-    rng, seeds = random.Random(seed), [each.encode() for each in texts]
+    rng = random.Random(seed)
+    seeds = [each.encode() for each in texts]
     words = sorted(
         {word for file in SOURCE.glob(source) for word in re.findall(rb'"([^"\n]{1,30})"', file.read_bytes())}
     )
-    faults, count, began = set(), 0, time.process_time()
+    faults = set()
+    count = 0
+    began = time.process_time()
     while time.process_time() - began < seconds:
-        data, count = rng.choice(seeds), count + 1
+        data = rng.choice(seeds)
+        count = count + 1
         for _ in range(rng.choice((1, 1, 2, 3, 6))):
             data = mutated(data, rng, seeds, words)
         try:

@@ -1,10 +1,11 @@
-"""The agent's process and its three pipes."""
+"""An ACP agent's process, with its three pipes and its reaper."""
 
 import asyncio
 import os
 import subprocess
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -17,31 +18,40 @@ from outrider.runtimes.acp.reaper import Reaper, ReaperSpec
 
 _CHUNK_BYTES = 256 * 1024
 _STDERR_BYTES = 64 * 1024
-_LOOK_S = 0.25
-# To save its conversation once its input is closed. No agent says when it has, and Cursor never leaves.
+_POLL_S = 0.25
+# An agent's time to save its conversation once its input is closed. None says when it has, and Cursor never leaves.
 _LINGER_S = 0.3
 
 
 class _Tail(asyncio.Protocol):
+    """Keeps the last bytes that a pipe has delivered."""
+
     data = b""
 
     def data_received(self, data: bytes) -> None:
         self.data = (self.data + data)[-_STDERR_BYTES:]
 
 
-class Child:
-    def __init__(self, orders: ReaperSpec) -> None:
-        self.exit_code: int | None = None  # Set only if it left by itself.
+class _Running(NamedTuple):
+    process: subprocess.Popen[bytes]
+    reaper: Reaper
+
+
+class AgentProcess:
+    """The process of one agent, from its start until it and all that it started are gone."""
+
+    def __init__(self, reaper_spec: ReaperSpec) -> None:
+        self.exit_code: int | None = None  # Set only if the agent exited by itself.
         self.muted = False
-        self._orders = orders
-        self._older: set[int] = set()
+        self._reaper_spec = reaper_spec
+        self._pids_before_turn: set[int] = set()
         self._stdout = asyncio.StreamReader(_CHUNK_BYTES)
         self._stderr = _Tail()
-        self._pipes: list[asyncio.ReadTransport] = []
-        self._running: tuple[subprocess.Popen[bytes], Reaper] | None = None
+        self._pipes: list[asyncio.ReadTransport] = []  # Stdout and stderr.
+        self._running: _Running | None = None
 
     async def start(self, command: Command, cwd: str) -> asyncio.WriteTransport:
-        """Its stdin."""
+        """Start the agent, and return its stdin."""
         loop = asyncio.get_running_loop()
         process = await asyncio.to_thread(self._spawn, command, cwd)
         stdout, _ = await loop.connect_read_pipe(
@@ -53,36 +63,40 @@ class Child:
         return stdin
 
     async def read(self) -> bytes:
-        """More of stdout, or nothing once the agent is gone, even if a child of its own holds the pipe."""
+        """Return more of stdout, or nothing once the agent is gone, even if a child of its own holds the pipe."""
         while True:
             gone = self._running is None
             try:
-                async with asyncio.timeout(_LOOK_S):
+                async with asyncio.timeout(_POLL_S):
                     return await self._stdout.read(_CHUNK_BYTES)
             except TimeoutError:
                 if gone:
                     return b""
-                if self._running and has_exited(self._running[0].pid):
+                if self._running and has_exited(self._running.process.pid):
                     # What it wrote last may still be in the pipe.
-                    await asyncio.sleep(_LOOK_S)
-                    self._pipes[0].close()
+                    await asyncio.sleep(_POLL_S)
+                    self._stdout_pipe.close()
 
     @property
-    def complaints(self) -> str:
+    def _stdout_pipe(self) -> asyncio.ReadTransport:
+        return self._pipes[0]
+
+    @property
+    def stderr(self) -> str:
         return self._stderr.data.decode(errors="replace")
 
     def begin_turn(self) -> None:
-        """What is running by now is no work of the turn: the agent itself, its launcher, its MCP servers."""
-        self._older = set(psutil.pids())
+        """Note the processes that are no work of the turn: the agent itself, its launcher, its MCP servers."""
+        self._pids_before_turn = set(psutil.pids())
 
     def has_work_running(self) -> bool:
-        """Whether a process that it started during the turn is still there."""
+        """Whether a process that the agent started during the turn is still there."""
         assert self._running
-        agent = self._running[0].pid
-        for pid in set(psutil.pids()) - self._older:
+        agent = self._running.process.pid
+        for pid in set(psutil.pids()) - self._pids_before_turn:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if os.getpgid(pid) == agent or has_mark(process, self._orders.mark):
+                if os.getpgid(pid) == agent or has_mark(process, self._reaper_spec.mark):
                     return True
                 if any(parent.pid == agent for parent in process.parents()):
                     return True
@@ -91,27 +105,30 @@ class Child:
     def mute(self) -> None:
         """End `read` after what has arrived. The pipe stays open, so that a late write does the agent no harm."""
         self.muted = True
-        self._pipes[0].set_protocol(asyncio.Protocol())
+        self._stdout_pipe.set_protocol(asyncio.Protocol())
         self._stdout.feed_eof()
 
     async def end(self) -> None:
-        """Return once it and all that it started are gone."""
+        """Give the agent a moment to exit, and return once it and all that it started are gone."""
         if not self._running:
             return
-        process, tether = self._running
+        process, reaper = self._running
         deadline = time.monotonic() + _LINGER_S
-        while not (left := has_exited(process.pid)) and time.monotonic() < deadline:
+        exited = has_exited(process.pid)
+        while not exited and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
-        code = await asyncio.to_thread(self._kill, process, tether)
-        self._running, self.exit_code = None, code if left else None
+            exited = has_exited(process.pid)
+        code = await asyncio.to_thread(self._kill, process, reaper)
+        self._running = None
+        self.exit_code = code if exited else None
 
     def close(self) -> None:
         for pipe in self._pipes:
             pipe.close()
 
     def _spawn(self, command: Command, cwd: str) -> subprocess.Popen[bytes]:
-        tether = Reaper(self._orders)
-        env = command.env | {RUN_ID_VARIABLE: self._orders.mark, "PWD": cwd}
+        reaper = Reaper(self._reaper_spec)
+        env = command.env | {RUN_ID_VARIABLE: self._reaper_spec.mark, "PWD": cwd}
         try:
             process = spawn(
                 command.argv,
@@ -123,14 +140,14 @@ class Child:
                 stderr=subprocess.PIPE,
             )
         except OSError as error:
-            tether.release()
+            reaper.release()
             cause = f"Cannot start {command.argv[0]}: {error.strerror}."
             raise NotInstalled(cause, "Check that it runs in a terminal.") from None
-        tether.tie(process.pid)
-        self._running = process, tether
+        reaper.watch(process.pid)
+        self._running = _Running(process, reaper)
         return process
 
-    def _kill(self, process: subprocess.Popen[bytes], tether: Reaper) -> int:
-        end_marked(self._orders.mark, group=process.pid)
-        tether.release()
+    def _kill(self, process: subprocess.Popen[bytes], reaper: Reaper) -> int:
+        end_marked(self._reaper_spec.mark, group=process.pid)
+        reaper.release()
         return process.wait()

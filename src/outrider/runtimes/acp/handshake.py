@@ -15,7 +15,7 @@ from outrider.core.version import VERSION
 from outrider.core.wording import nearest, one_line
 from outrider.host.jsonrpc import RpcError
 from outrider.runtimes.acp.connection import Connection
-from outrider.runtimes.acp.failures import AUTH_REQUIRED, told
+from outrider.runtimes.acp.failures import AUTH_REQUIRED, error_text
 from outrider.runtimes.acp.tool_calls import Json
 
 _PROTOCOL = 1
@@ -32,40 +32,46 @@ class Setting(NamedTuple):
 
     current: str
     values: list[str]
-    method: str
-    params: Json
-    key: str
+    method: str  # The request that changes it.
+    params: Json  # What `method` takes besides the session and the value.
+    key: str  # The parameter that holds the value.
 
 
-class Opening:
+class Handshake:
+    """The requests that set up one agent process for its prompt, and what the agent answered."""
+
     def __init__(self, connection: Connection, name: str, cwd: str) -> None:
         self.session = ""
         self._connection = connection
         self._name = name
-        self._place = {"cwd": cwd, "mcpServers": []}
+        self._session_params = {"cwd": cwd, "mcpServers": []}
         self._agent: Json = {}
         self._offered: Json = {}
 
     @property
     def is_cursor(self) -> bool:
-        return any(way.get("id") == "cursor_login" for way in mappings(self._agent.get("authMethods")))
+        return any(method.get("id") == "cursor_login" for method in mappings(self._agent.get("authMethods")))
 
     @property
     def sign_in(self) -> str:
-        """The agent's own advice."""
-        ways = mappings(self._agent.get("authMethods"))
-        return "; ".join(string(way.get("description")) or string(way.get("name")) for way in ways)
+        """The agent's own advice on how to sign in."""
+        methods = mappings(self._agent.get("authMethods"))
+        return "; ".join(
+            string(method.get("description")) or string(method.get("name")) for method in methods
+        )
 
     @property
-    def reopener(self) -> str | None:
-        """The method that opens an earlier conversation."""
-        able = mapping(self._agent.get("agentCapabilities"))
-        if able.get("loadSession"):
+    def reopen_method(self) -> str | None:
+        """The method that opens an earlier conversation, if the agent has one."""
+        capabilities = mapping(self._agent.get("agentCapabilities"))
+        if capabilities.get("loadSession"):
             return "session/load"
-        return None if mapping(able.get("sessionCapabilities")).get("resume") is None else "session/resume"
+        if mapping(capabilities.get("sessionCapabilities")).get("resume") is not None:
+            return "session/resume"
+        return None
 
     async def greet(self) -> None:
-        """There is no `authenticate`: with only an API key, Cursor's would open a browser."""
+        """Send `initialize`. No `authenticate` follows: with only an API key, Cursor's would open a browser."""
         try:
             async with asyncio.timeout(_GREETING_S):
                 self._agent = await self._connection.call("initialize", _HELLO)
@@ -74,35 +80,38 @@ class Opening:
                 f"{self._name} gave no answer to ACP's greeting in {_GREETING_S} s.",
                 "Check that its command starts it in ACP mode, and update it.",
             ) from None
-        if (version := self._agent.get("protocolVersion")) != _PROTOCOL:
+        version = self._agent.get("protocolVersion")
+        if version != _PROTOCOL:
             raise Unsupported(
                 f"{self._name} speaks version {one_line(str(version), 20)} of ACP, not {_PROTOCOL}.",
                 "Update whichever of it and Outrider is older.",
             )
 
     async def begin(self) -> None:
-        self._offered = await self._connection.call("session/new", self._place)
+        self._offered = await self._connection.call("session/new", self._session_params)
         self.session = string(self._offered.get("sessionId"))
         if not self.session:
             raise Unsupported(f"{self._name} began a conversation and gave it no id.", "Update it.")
 
     async def reopen(self, session: str) -> None:
-        if self.reopener is None:
+        if self.reopen_method is None:
             raise cannot_reopen(self._name)
         try:
-            self._offered = await self._connection.call(self.reopener, {"sessionId": session, **self._place})
+            self._offered = await self._connection.call(
+                self.reopen_method, {"sessionId": session, **self._session_params}
+            )
         except RpcError as error:
             if error.code == AUTH_REQUIRED:
                 raise
             raise ConversationLost(
                 f"{self._name} cannot reopen this session's conversation, so a follow-up would start from"
-                f' nothing: "{told(error)}".',
+                f' nothing: "{error_text(error)}".',
                 "Start a new session.",
             ) from None
         self.session = session
 
     async def choose_mode(self, *, plan: bool, reopened: bool) -> None:
-        """The agent's own plan mode tells its model to plan. It is the fence that enforces it."""
+        """Switch the agent's own plan mode on or off. That only tells its model to plan; `Restrictions` enforces it."""
         modes = self._setting("mode")
         others = [mode for mode in modes.values if mode != "plan"]
         if plan and "plan" in modes.values:
@@ -122,30 +131,31 @@ class Opening:
             raise Unsupported(f"{self._name} does not offer the model {model!r}.", cure)
 
     def blocks(self, message: Message) -> list[Json]:
-        takes = mapping(mapping(self._agent.get("agentCapabilities")).get("promptCapabilities"))
-        if message.images and not takes.get("image"):
+        """Turn a message into the content blocks of `session/prompt`."""
+        capabilities = mapping(self._agent.get("agentCapabilities"))
+        if message.images and not mapping(capabilities.get("promptCapabilities")).get("image"):
             raise Unsupported(f"{self._name} cannot take images.", "Leave them out.")
-        images = [
-            {"type": "image", "data": image.data, "mimeType": image.mime_type}
-            if image.data
-            else {"type": "resource_link", "uri": image.url, "name": "image"}
-            for image in message.images
-        ]
-        return [{"type": "text", "text": message.text}, *images]
+        blocks: list[Json] = [{"type": "text", "text": message.text}]
+        for image in message.images:
+            if image.data:
+                blocks.append({"type": "image", "data": image.data, "mimeType": image.mime_type})
+            else:
+                blocks.append({"type": "resource_link", "uri": image.url, "name": "image"})
+        return blocks
 
     def _setting(self, noun: str) -> Setting:
-        older = mapping(self._offered.get(f"{noun}s"))
-        for option in mappings(self._offered.get("configOptions")):
-            # Cursor's modes were only ever recorded being set in the older way.
-            if noun in (option.get("category"), option.get("id")) and not (older and noun == "mode"):
-                groups = mappings(option.get("options"))
-                choices = [choice for group in groups for choice in mappings(group.get("options")) or [group]]
-                values = [string(choice.get("value")) for choice in choices]
-                current, which = string(option.get("currentValue")), {"configId": option.get("id")}
-                return Setting(current, values, "session/set_config_option", which, "value")
-        key, choices = f"{noun}Id", mappings(older.get(f"available{noun.title()}s"))
+        """Find how the agent offers its "mode" or its "model"."""
+        older_form = mapping(self._offered.get(f"{noun}s"))
+        # Cursor's modes were only ever recorded being set in the older way.
+        if not (older_form and noun == "mode"):
+            for option in mappings(self._offered.get("configOptions")):
+                if noun in (option.get("category"), option.get("id")):
+                    return _config_option_setting(option)
+        key = f"{noun}Id"
+        choices = mappings(older_form.get(f"available{noun.title()}s"))
         values = [string(choice.get(key, choice.get("id"))) for choice in choices]
-        return Setting(string(older.get(f"current{noun.title()}Id")), values, f"session/set_{noun}", {}, key)
+        current = string(older_form.get(f"current{noun.title()}Id"))
+        return Setting(current, values, f"session/set_{noun}", {}, key)
 
     async def _set(self, setting: Setting, value: str) -> None:
         if value != setting.current:
@@ -158,3 +168,13 @@ def cannot_reopen(name: str) -> ConversationLost:
         f"{name} cannot reopen a conversation, so a follow-up would start from nothing.",
         "Start a new session.",
     )
+
+
+def _config_option_setting(option: Json) -> Setting:
+    values: list[str] = []
+    for entry in mappings(option.get("options")):
+        # An entry is either a choice or a group of choices.
+        choices = mappings(entry.get("options")) or [entry]
+        values += [string(choice.get("value")) for choice in choices]
+    current = string(option.get("currentValue"))
+    return Setting(current, values, "session/set_config_option", {"configId": option.get("id")}, "value")

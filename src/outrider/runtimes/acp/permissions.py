@@ -1,4 +1,4 @@
-"""Holding an agent to a mode and a tool list, though it alone decides when to ask. No I/O."""
+"""Holds an ACP agent to a mode and a tool list, though the agent alone decides when to ask. No I/O."""
 
 from outrider.core import agent_tools
 from outrider.core.errors import Unsupported
@@ -12,20 +12,23 @@ _RULES = {"shell": ("Shell(*)",), "edit": ("Write(**)", "Write(/**)"), "mcp": ("
 _NEVER_ASKED = ("read", "grep", "glob")
 
 
-class Fence:
+class Restrictions:
+    """What a run's mode and tool list forbid the agent to do."""
+
     def __init__(self, options: Options) -> None:
         self.supervised = options.mode == "supervised"
-        self.limited = options.mode == "plan" or options.tools is not None
+        self.limited = options.mode == "plan" or options.tools is not None  # Some tools are forbidden.
         self.name = "the tool list" if options.mode == "agent" else f"{options.mode} mode"
         self._listed = options.tools
         self._allowed = agent_tools.allowed(options.tools, options.mode)
 
     @property
     def needed(self) -> bool:
+        """Whether there is anything to enforce."""
         return self.supervised or self.limited
 
     def check(self, *, cursor: bool) -> list[str]:
-        """Raise for a tool list that cannot be enforced. The notes say where one that can falls short."""
+        """Raise for a tool list that cannot be enforced. Return notes on where one that can falls short."""
         if self._listed is None:
             return []
         if missing := [tool for tool in _NEVER_ASKED if tool not in self._allowed]:
@@ -44,14 +47,14 @@ class Fence:
             "Under ACP a tool list cannot withhold read-only tools, since the agent does not ask for them."
         ]
 
-    def refusal(self, call: ToolUse) -> str | None:
+    def denial_reason(self, call: ToolUse) -> str | None:
         if self.limited and call.tool not in self._allowed:
             return f"{self.name.capitalize()} does not allow {call.tool.replace('_', ' ')}."
         return None
 
     def breach(self, unasked: ToolUse) -> Unsupported | None:
-        """What to make of a command or an edit that has run without our leave."""
-        if not self.supervised and not self.refusal(unasked):
+        """Return the error for a command or an edit that ran without our permission, if it needed that."""
+        if not self.supervised and not self.denial_reason(unasked):
             return None
         # A command may hold a secret file's text, which only its event is cleared of.
         call = "a command" if unasked.tool == "shell" else f'"{unasked.tool} {one_line(unasked.title, 200)}"'
@@ -61,10 +64,10 @@ class Fence:
         )
 
     def cursor_rules(self) -> list[str]:
-        """Cursor never asks before an edit, so in supervised mode it must edit through commands."""
-        return [
-            rule
-            for tool, rules in _RULES.items()
-            if tool not in self._allowed or (self.supervised and tool == "edit")
-            for rule in rules
-        ]
+        """List the deny rules for Cursor's config."""
+        denied: list[str] = []
+        for tool, rules in _RULES.items():
+            # Cursor never asks before an edit, so in supervised mode it must edit through commands.
+            if tool not in self._allowed or (self.supervised and tool == "edit"):
+                denied += rules
+        return denied

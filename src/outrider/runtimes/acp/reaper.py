@@ -1,6 +1,6 @@
 """Ends an agent whose daemon has died, and notes the work tree as the agent left it.
 
-    python -m outrider.runtimes.acp.reaper ORDERS [GROUP]
+    python -m outrider.runtimes.acp.reaper SPEC [GROUP]
 
 Until then a shell waits in this program's place, on a pipe that only the daemon holds. The pipe's first line
 is the run's caller, which holds secrets; the shell passes it on to this program's stdin.
@@ -19,12 +19,13 @@ from msgspec import Struct
 
 from outrider.core.errors import OutriderError
 from outrider.host import files
-from outrider.host.git.stalled_commands import GitStalled, Patience
+from outrider.host.git.stalled_commands import Patience
 from outrider.host.paths import private_folder
 from outrider.host.process import caller
 from outrider.host.process.own_processes import module_command, own_environment
 from outrider.host.process.terminate import end_marked
-from outrider.host.snapshots import Snapshots
+from outrider.runtimes.agent_exit import AgentExit, read_exit
+from outrider.runtimes.end_snapshot import take_end_snapshot
 
 # The daemon writes three lines: the caller, the agent's process group, and an empty one once the agent has ended.
 # An upgrade may have moved or deleted this program by then, in which case the shell ends the group itself.
@@ -33,38 +34,35 @@ IFS= read -r caller
 read -r group && read -r released && exit
 printf %s "$caller" | "$@" $group || { [ -n "$group" ] && kill -s KILL -- "-$group"; }
 """
-_PATIENCE_S = 60
+_REAPER_TIMEOUT_S = 60
+_POLL_S = 0.05
 
 
 class ReaperSpec(Struct):
-    mark: str
-    folder: str
-    repo: str
-    snapshots: str
-    opening: str | None
+    """What a reaper needs to know of its run."""
+
+    mark: str  # The run's id, which all its processes carry.
+    folder: str  # The run's own folder.
+    snapshot: dict[str, str] | None  # See agent_exit.snapshot_request.
 
     @property
-    def lock(self) -> str:
+    def lock_path(self) -> str:
         return os.path.join(self.folder, "tether.lock")
 
     @property
-    def record(self) -> str:
+    def exit_path(self) -> str:
         return os.path.join(self.folder, "tether.json")
 
 
-class Ending(Struct):
-    ended: float | None = None
-    closing: str | None = None
-    git_stalled: str | None = None
-
-
 class Reaper:
-    def __init__(self, orders: ReaperSpec) -> None:
-        """Blocks. Made before the agent is, so that the agent is never without one."""
-        private_folder(orders.folder)
-        lock = files.lock(orders.lock, wait=True)
+    """The daemon's handle on the waiting shell."""
+
+    def __init__(self, spec: ReaperSpec) -> None:
+        """Start the shell. Blocks. This comes before the agent starts, so that the agent is never without a reaper."""
+        private_folder(spec.folder)
+        lock = files.lock(spec.lock_path, wait=True)
         assert lock is not None
-        command = module_command("outrider.runtimes.acp.reaper", msgspec.json.encode(orders).decode())
+        command = module_command("outrider.runtimes.acp.reaper", msgspec.json.encode(spec).decode())
         try:
             self._shell = subprocess.Popen(
                 ["/bin/sh", "-c", _WAIT, "outrider-tether", *command],
@@ -77,49 +75,47 @@ class Reaper:
             )
         finally:
             os.close(lock)
-        self._say(json.dumps(caller.current().fields()))
+        self._send(json.dumps(caller.current().fields()))
 
-    def tie(self, group: int) -> None:
-        self._say(str(group))
+    def watch(self, group: int) -> None:
+        """Name the agent's process group, which is to be ended if the daemon dies."""
+        self._send(str(group))
 
-    def _say(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         assert self._shell.stdin
         with suppress(BrokenPipeError):
             self._shell.stdin.write(f"{line}\n".encode())
 
     def release(self) -> None:
-        """Blocks."""
+        """Let the shell exit with nothing to do. Blocks."""
         self._shell.communicate(b"\n\n")
 
 
-async def ending(orders: ReaperSpec) -> Ending:
-    """For the next daemon: return once nothing of the agent is left."""
-    deadline = time.monotonic() + _PATIENCE_S
-    while files.is_locked(orders.lock) and time.monotonic() < deadline:
-        await asyncio.sleep(0.05)
-    await asyncio.to_thread(end_marked, orders.mark)
-    return msgspec.json.decode(files.read_if_there(orders.record) or b"{}", type=Ending)
+async def wait_for_exit(spec: ReaperSpec) -> AgentExit:
+    """Wait, in the next daemon, until nothing of the agent is left. Return what the reaper noted."""
+    deadline = time.monotonic() + _REAPER_TIMEOUT_S
+    while files.is_locked(spec.lock_path) and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_S)
+    await asyncio.to_thread(end_marked, spec.mark)
+    return read_exit(spec.exit_path) or AgentExit()
 
 
 def main() -> None:
-    orders = msgspec.json.decode(sys.argv[1], type=ReaperSpec)
+    spec = msgspec.json.decode(sys.argv[1], type=ReaperSpec)
     # The agent's group was ours a moment ago, and its number is not reused while any of it lives.
-    end_marked(orders.mark, group=int(sys.argv[2]) if sys.argv[2:] else None)
-    record = Ending(time.time())
-    if orders.opening and os.path.isdir(orders.folder):
+    group = int(sys.argv[2]) if len(sys.argv) > 2 else None
+    end_marked(spec.mark, group=group)
+    agent_exit: dict[str, object] = {"ended": time.time()}
+    if os.path.isdir(spec.folder):
         # With no daemon, nobody could stop a git that stands still.
         patience = Patience()
         patience.shorten()
         patience.use()
-        try:
+        with suppress(ValueError):  # The daemon died while it was describing the caller.
             caller.act_for(caller.Caller(**json.load(sys.stdin)))
-            record.closing = Snapshots(orders.repo, orders.snapshots).take(orders.opening)
-        except GitStalled as error:
-            record.git_stalled = str(error)
-        except (OutriderError, OSError, ValueError):
-            pass  # The next daemon tries again, and reports why not.
+            agent_exit |= take_end_snapshot(spec.snapshot)
     with suppress(OutriderError):
-        files.write_whole(orders.record, msgspec.json.encode(record))
+        files.write_whole(spec.exit_path, msgspec.json.encode(agent_exit))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs on an ACP agent: one process a message, which ends with the run or the daemon."""
+"""The `acp` runtime. It starts an ACP agent for each message, and that process ends with the run or the daemon."""
 
 import asyncio
 import os
@@ -26,16 +26,17 @@ from outrider.core.wording import one_line
 from outrider.host import trust
 from outrider.host.cursor import cli
 from outrider.host.jsonrpc import RpcError
-from outrider.host.paths import Home, snapshot_folder
+from outrider.host.paths import Home
 from outrider.host.process.agent_environment import launch
 from outrider.host.settings import user_settings
 from outrider.runtimes.acp import agent_command, failures, reaper
-from outrider.runtimes.acp.agent_process import Child
+from outrider.runtimes.acp.agent_process import AgentProcess
 from outrider.runtimes.acp.connection import Connection
-from outrider.runtimes.acp.handshake import Opening, cannot_reopen
-from outrider.runtimes.acp.permissions import Fence
+from outrider.runtimes.acp.handshake import Handshake, cannot_reopen
+from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import Json
 from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.agent_exit import snapshot_request
 from outrider.runtimes.cli.failures import SignedOut, explain
 from outrider.runtimes.cli.probe import Prober, private_config
 from outrider.runtimes.tool_calls import read_usage
@@ -53,79 +54,82 @@ _STOP_REASONS = {
 
 
 class Started(Struct):
-    """The intent to start the agent."""
+    """Stored before the agent starts, so that a later daemon knows that the run was cut off."""
 
 
 class AcpRuntime(Runtime):
     def __init__(self, home: Home) -> None:
         self.home = home
         self.prober = Prober()
-        self._retiring: dict[str, asyncio.Task[None]] = {}  # By session.
+        self._ending_agents: dict[str, asyncio.Task[None]] = {}  # By session.
 
-    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        assert task.place.cwd
-        settings, fence, known = user_settings(self.home), Fence(task.options), conversation.details
-        other = agent_command.named(settings, task)
+    async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
+        assert spec.place.cwd
+        settings = user_settings(self.home)
+        restrictions = Restrictions(spec.options)
+        known = conversation.details
+        other = agent_command.configured_agent(settings, spec)
         name = other[0] if other else ""
         if known.get("agent", name) != name:
-            raise _other_agent(task)
+            raise _agent_changed(spec)
         if known.get("reopens") == "no" and "worked" in known:
             raise cannot_reopen(name or "Cursor")
-        notes = fence.check(cursor=not other)
-        trust.require(self.home, task.place.repo, task.place.cwd, any_agent=bool(other))
+        notes = restrictions.check(cursor=not other)
+        trust.require(self.home, spec.place.repo, spec.place.cwd, any_agent=bool(other))
         if other:
-            command = agent_command.other_command(self.home, *other, fence, env)
+            command = agent_command.other_command(self.home, *other, restrictions, env)
             return Prepared({"agent": name}, notes, command.withheld)
         path = cli.find(env, settings.cursor_agent)
-        # A folder of its own, since the probe would overwrite the fence of a run that is still live.
-        _, private = await self.prober.check(path, env, private_config(task) + "-probe")
-        private = known["private"] == "yes" if "worked" in known else private
-        notes += agent_command.check_cursor(task.place, fence, private=private)
+        # The probe gets its own folder, or it would overwrite the restrictions of a run that is still live.
+        _, private = await self.prober.check(path, env, private_config(spec) + "-probe")
+        if "worked" in known:  # The conversation is in the folder that it began in.
+            private = known["private"] == "yes"
+        notes += agent_command.check_cursor(spec.place, restrictions, private=private)
         return Prepared(
             {"agent": name, "program": path, "private": private}, notes, launch(self.home, env).withheld
         )
 
-    def execution(self, task: RunSpec, journal: Journal) -> "AcpExecution":
-        return AcpExecution(self, task, journal)
+    def execution(self, spec: RunSpec, journal: Journal) -> "AcpExecution":
+        return AcpExecution(self, spec, journal)
 
-    def retire(self, session: str, child: Child) -> None:
+    def end_in_background(self, session: str, process: AgentProcess) -> None:
         """End the session's agent, and keep nobody waiting while it has its time to save the conversation."""
 
         async def end() -> None:
             try:
-                await child.end()
+                await process.end()
             finally:
-                child.close()
-                del self._retiring[session]
+                process.close()
+                del self._ending_agents[session]
 
-        self._retiring[session] = asyncio.create_task(end())
+        self._ending_agents[session] = asyncio.create_task(end())
 
-    async def retired(self, session: str) -> None:
-        if retiring := self._retiring.get(session):
-            await asyncio.shield(retiring)
+    async def wait_until_ended(self, session: str) -> None:
+        if ending := self._ending_agents.get(session):
+            await asyncio.shield(ending)
 
     async def close(self) -> None:
-        await asyncio.gather(*self._retiring.values())
+        await asyncio.gather(*self._ending_agents.values())
 
 
 class AcpExecution:
+    """One attempt at a run on an ACP agent."""
+
     resumable = False
 
-    def __init__(self, runtime: AcpRuntime, task: RunSpec, journal: Journal) -> None:
-        assert task.place.cwd
+    def __init__(self, runtime: AcpRuntime, spec: RunSpec, journal: Journal) -> None:
+        assert spec.place.cwd
         self._runtime = runtime
-        self._task = task
-        self._cwd = task.place.cwd
+        self._spec = spec
+        self._cwd = spec.place.cwd
         self._journal = journal
-        self._fence = Fence(task.options)
+        self._restrictions = Restrictions(spec.options)
         self._agent: str = journal.prepared["agent"]  # Empty for Cursor.
         self._name = self._agent or "Cursor"
         self._private: bool = journal.prepared.get("private", False)
         self._connection: Connection | None = None
         self._leaving = False
-        self._orders = reaper.ReaperSpec(
-            task.run, task.folder, task.place.repo, snapshot_folder(task.session_folder), journal.opening
-        )
+        self._reaper_spec = reaper.ReaperSpec(spec.run, spec.folder, snapshot_request(spec, journal.opening))
 
     async def steer(self, message: Message) -> str:
         raise Unsupported("An ACP agent takes no input during a turn.")
@@ -133,149 +137,176 @@ class AcpExecution:
     async def run(self) -> Outcome:
         journal = self._journal
         if journal.state(Started):
-            ending = await reaper.ending(self._orders)
-            status = states.CANCELLED if journal.stopping.is_set() else states.FAILED
-            error = _LOST.format("died") if status == states.FAILED else None
-            # Unless the run is being stopped, git is asked again, with all the time that it needs.
-            stall = ending.git_stalled if journal.stopping.is_set() else None
-            return Outcome(status, error, closing=ending.closing, ended=ending.ended, git_stalled=stall)
+            return await self._outcome_after_daemon_died()
         env = await journal.unless_stopped(journal.environment())
-        playing = asyncio.create_task(self._play(env))
+        running = asyncio.create_task(self._run_agent(env))
         try:
-            return await asyncio.shield(playing)
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
-            # No later daemon could carry on, so this one tells the run's end while it is news.
-            task = asyncio.current_task()
-            assert task
-            task.uncancel()
+            # The daemon is leaving. No later one could carry on, so this one ends the run and stores that.
+            this_coroutine = asyncio.current_task()
+            assert this_coroutine
+            this_coroutine.uncancel()
             self._leaving = True
             if self._connection:
                 self._connection.hang_up()
-            return await playing
+            return await running
 
-    async def _play(self, env: Env) -> Outcome:
+    async def _outcome_after_daemon_died(self) -> Outcome:
+        agent_exit = await reaper.wait_for_exit(self._reaper_spec)
+        if self._journal.stopping.is_set():
+            return Outcome(
+                states.CANCELLED,
+                closing=agent_exit.end_snapshot,
+                ended=agent_exit.ended,
+                git_stalled=agent_exit.git_stalled,
+            )
+        # If the reaper's git stood still, git is asked again, with all the time that it needs.
+        return Outcome(
+            states.FAILED, _LOST.format("died"), closing=agent_exit.end_snapshot, ended=agent_exit.ended
+        )
+
+    async def _run_agent(self, env: Env) -> Outcome:
+        """Run the agent, and once more with the user's own config folder if it is signed out in a private one."""
         try:
-            return await self._with_agent(env)
+            return await self._start_and_converse(env)
         except NotSignedIn as error:
             self._runtime.prober.forget()
             fresh = "worked" not in self._journal.conversation.details
-            if not (self._private and fresh and isinstance(error, SignedOut)) or self._fence.needed:
+            is_folders_fault = self._private and fresh and isinstance(error, SignedOut)
+            if not is_folders_fault or self._restrictions.needed:
                 raise
         # `status` can say yes where a run says no. No model was called, so trying again is free.
         self._private = False
-        outcome = await self._with_agent(env)
-        notes = agent_command.check_cursor(self._task.place, self._fence, private=False)
+        outcome = await self._start_and_converse(env)
+        notes = agent_command.check_cursor(self._spec.place, self._restrictions, private=False)
         await self._journal.announce(*map(note, notes))
         return outcome
 
-    async def _with_agent(self, env: Env) -> Outcome:
-        runtime, session = self._runtime, self._task.session
-        await runtime.retired(session)
+    async def _start_and_converse(self, env: Env) -> Outcome:
+        runtime = self._runtime
+        session = self._spec.session
+        await runtime.wait_until_ended(session)
         command = await asyncio.to_thread(self._command, env)
         await self._journal.save(Started())
-        child = Child(self._orders)
+        process = AgentProcess(self._reaper_spec)
         try:
-            stdin = await child.start(command, self._cwd)
-            self._connection = Connection(child, stdin, self._journal, self._fence, self._working)
+            stdin = await process.start(command, self._cwd)
+            self._connection = Connection(
+                process, stdin, self._journal, self._restrictions, self._mark_worked
+            )
             if self._leaving:
                 self._connection.hang_up()
-            return await self._converse(self._connection, child)
+            return await self._converse(self._connection, process)
         finally:
-            runtime.retire(session, child)
-            if not child.muted:
-                await runtime.retired(session)
+            runtime.end_in_background(session, process)
+            if not process.muted:
+                await runtime.wait_until_ended(session)
 
     def _command(self, env: Env) -> agent_command.Command:
-        """Checks again, since the repository and the settings may have changed while the run was queued."""
-        home, task = self._runtime.home, self._task
-        trust.require(home, task.place.repo, self._cwd, any_agent=bool(self._agent))
+        """Build the command, and repeat the checks: the repository and the settings may have changed in the queue."""
+        home = self._runtime.home
+        spec = self._spec
+        trust.require(home, spec.place.repo, self._cwd, any_agent=bool(self._agent))
         if not self._agent:
-            agent_command.check_cursor(task.place, self._fence, private=self._private)
+            agent_command.check_cursor(spec.place, self._restrictions, private=self._private)
             path = self._journal.prepared["program"]
-            return agent_command.cursor_command(home, path, task, self._fence, env, private=self._private)
-        if not (other := agent_command.named(user_settings(home), task)):
-            raise _other_agent(task)
-        return agent_command.other_command(home, *other, self._fence, env)
+            return agent_command.cursor_command(
+                home, path, spec, self._restrictions, env, private=self._private
+            )
+        other = agent_command.configured_agent(user_settings(home), spec)
+        if other is None:
+            raise _agent_changed(spec)
+        return agent_command.other_command(home, *other, self._restrictions, env)
 
-    async def _converse(self, connection: Connection, child: Child) -> Outcome:
-        opening = Opening(connection, self._name, self._cwd)
-        turn, reply, said, ended_well = None, None, None, False
-        trouble: RpcError | ConnectionResetError | None = None
+    async def _converse(self, connection: Connection, process: AgentProcess) -> Outcome:
+        """Take the agent through its handshake and one turn, and work out how the run ended."""
+        handshake = Handshake(connection, self._name, self._cwd)
+        turn = None
+        reply = None
+        error_in_text = None
+        ended_well = False
+        failure: RpcError | ConnectionResetError | None = None
         try:
-            blocks = await self._open(opening)
-            turn = Turn(self._task.place.repo, self._cwd, cursor=opening.is_cursor, exists=os.path.lexists)
-            reply = await connection.prompt(opening.session, blocks, turn)
+            blocks = await self._open(handshake)
+            turn = Turn(self._spec.place.repo, self._cwd, cursor=handshake.is_cursor, exists=os.path.lexists)
+            reply = await connection.prompt(handshake.session, blocks, turn)
             ended_well = mapping(reply).get("stopReason") == "end_turn"
         except (RpcError, ConnectionResetError) as error:
-            trouble = error
+            failure = error
         finally:
             # Cursor says nothing after its reply. Other agents may, and they leave by themselves.
-            at_rest = ended_well and opening.is_cursor and not (turn and turn.has_open_calls)
+            at_rest = ended_well and handshake.is_cursor and not (turn and turn.has_open_calls)
             await connection.close(at_rest=at_rest)
         if turn:
-            items, said = turn.finish(ended_well=ended_well)
-            await connection.record(items)
+            items, error_in_text = turn.finish(ended_well=ended_well)
+            await connection.store(items)
         if connection.breach:
             raise connection.breach
-        if isinstance(trouble, ConnectionResetError):
+        if isinstance(failure, ConnectionResetError):
             if self._leaving:
                 return Outcome(states.FAILED, _LOST.format("was stopped"))
-            return _failed(*failures.died(self._agent, connection.complaints, child.exit_code))
-        if trouble:
-            return _failed(*failures.refused(self._agent, trouble, opening.sign_in))
+            return _failed(*failures.explain_exit(self._agent, connection.error_output, process.exit_code))
+        if failure:
+            return _failed(*failures.explain_error_reply(self._agent, failure, handshake.sign_in))
         if reply is None:
             return Outcome(states.CANCELLED)
-        if said:
-            return _failed(*explain(said, None))
-        await self._working()
-        return self._ended(reply)
+        if error_in_text:
+            return _failed(*explain(error_in_text, None))
+        await self._mark_worked()
+        return self._outcome_of(reply)
 
-    async def _open(self, opening: Opening) -> list[Json]:
-        journal, options = self._journal, self._task.options
-        await opening.greet()
+    async def _open(self, handshake: Handshake) -> list[Json]:
+        """Do the handshake, store the conversation's id, and return the prompt's content blocks."""
+        journal = self._journal
+        options = self._spec.options
+        await handshake.greet()
         message = await journal.message()
-        if self._fence.supervised and not self._agent:
+        if self._restrictions.supervised and not self._agent:
             message = Message(message.text + _EDIT_BY_COMMANDS, message.images)
-        blocks = opening.blocks(message)
-        if not (reopened := await self._reopen(opening)):
-            await opening.begin()
-        await opening.choose_mode(plan=options.mode == "plan", reopened=reopened)
+        blocks = handshake.blocks(message)
+        reopened = await self._reopen(handshake)
+        if not reopened:
+            await handshake.begin()
+        await handshake.choose_mode(plan=options.mode == "plan", reopened=reopened)
         if options.model:
-            # Cursor has it from its command line, which takes more ids than it advertises.
-            await opening.choose_model(options.model, required=bool(self._agent))
+            # Cursor has the model from its command line, which takes more ids than it advertises.
+            await handshake.choose_model(options.model, required=bool(self._agent))
         details = journal.conversation.details | {
             "agent": self._agent,
             "private": "yes" if self._private else "no",
-            "reopens": "yes" if opening.reopener else "no",
-            "run": self._task.run,
+            "reopens": "yes" if handshake.reopen_method else "no",
+            "run": self._spec.run,
         }
-        await journal.save(Started(), Conversation(opening.session, details=details))
+        await journal.save(Started(), Conversation(handshake.session, details=details))
         return blocks
 
-    async def _reopen(self, opening: Opening) -> bool:
+    async def _reopen(self, handshake: Handshake) -> bool:
+        """Reopen the session's conversation. Return False if a new one can begin with nothing lost."""
         known = self._journal.conversation
         if known.id is None:
             return False
         try:
-            await opening.reopen(known.id)
+            await handshake.reopen(known.id)
         except ConversationLost:
             if "worked" in known.details:
                 raise
-            if known.details["run"] != self._task.run:
+            if known.details["run"] != self._spec.run:
                 await self._journal.announce(note(_NEW_CHAT))
             return False
         return True
 
-    async def _working(self) -> None:
-        """From now on, a follow-up that cannot reopen the conversation would lose something."""
+    async def _mark_worked(self) -> None:
+        """Note that the conversation holds work, so a follow-up that cannot reopen it would lose something."""
         known = self._journal.conversation
         if "worked" not in known.details:
             await self._journal.save(
                 Started(), Conversation(known.id, details=known.details | {"worked": "yes"})
             )
 
-    def _ended(self, reply: Json) -> Outcome:
-        reason, usage = string(reply.get("stopReason")), _usage(mapping(reply.get("usage")))
+    def _outcome_of(self, reply: Json) -> Outcome:
+        reason = string(reply.get("stopReason"))
+        usage = _usage(mapping(reply.get("usage")))
         if reason == "end_turn":
             return Outcome(states.COMPLETED, usage=usage)
         how = _STOP_REASONS.get(reason, f"ended its turn for a reason unknown here, {one_line(reason, 80)!r}")
@@ -283,14 +314,15 @@ class AcpExecution:
 
 
 def _failed(error: OutriderError, transient: bool) -> Outcome:
+    """Make the outcome of a failed run. A sign-in error is raised instead, for `_run_agent` to try again."""
     if isinstance(error, NotSignedIn):
         raise error
     return Outcome(states.FAILED, str(error), transient, advice=explained(error))
 
 
-def _other_agent(task: RunSpec) -> ConversationLost:
+def _agent_changed(spec: RunSpec) -> ConversationLost:
     return ConversationLost(
-        f"[acp.{task.options.agent}] has been added to or taken from your settings since this session began.",
+        f"[acp.{spec.options.agent}] has been added to or taken from your settings since this session began.",
         "Change it back, or start a new session.",
     )
 

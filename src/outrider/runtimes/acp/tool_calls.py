@@ -1,4 +1,4 @@
-"""A tool call as ACP tells of it, piece by piece, in our names. No I/O."""
+"""Gathers an ACP tool call from its updates, and gives it the tool names of our events. No I/O."""
 
 import shlex
 from collections.abc import Callable
@@ -19,6 +19,8 @@ _PATH_KEYS = ("path", "filePath", "filepath", "file_path")
 
 
 class ToolCall:
+    """All that the agent has said so far about one call."""
+
     def __init__(self, id: str) -> None:
         self.id = id
         self.kind = "other"
@@ -26,23 +28,24 @@ class ToolCall:
         self.status = "pending"
         self.content: list[Json] = []
         self.raw_output: object = None
-        self.opened = False
-        self.announced: ToolUse | None = None
-        self.allowed = False
+        self.opened = False  # The agent has reported it, and not only asked about it.
+        self.announced: ToolUse | None = None  # Its event, once there is one.
+        self.allowed = False  # We gave permission.
         self.proposed: list[Json] = []  # The diffs of its permission request.
         self._raw_input: Json = {}
         self._locations: list[str] = []
 
     def merge(self, fields: Json) -> None:
-        """An update holds only what has changed."""
-        if (kind := string(fields.get("kind"))) and kind != "other":
+        """Take in an update, which holds only what has changed."""
+        kind = string(fields.get("kind"))
+        if kind and kind != "other":
             self.kind = kind
         self.title = string(fields.get("title")) or self.title
         self.status = string(fields.get("status")) or self.status
         self.content = mappings(fields.get("content")) or self.content
         self._raw_input = self._raw_input | mapping(fields.get("rawInput"))
-        places = [string(place.get("path")) for place in mappings(fields.get("locations"))]
-        self._locations = places or self._locations
+        locations = [string(location.get("path")) for location in mappings(fields.get("locations"))]
+        self._locations = locations or self._locations
         if fields.get("rawOutput") is not None:
             self.raw_output = fields["rawOutput"]
 
@@ -59,19 +62,29 @@ class ToolCall:
 
     @property
     def input(self) -> Json:
-        given, tool = dict(self._raw_input), self.tool
+        """The arguments, with the call's subject under the name that Cursor's tools use."""
+        given = dict(self._raw_input)
+        tool = self.tool
         if SUBJECT.get(tool) == "path":
-            named = [given.pop(key, None) for key in _PATH_KEYS]
-            named += *self._locations, *(diff.get("path") for diff in self.proposed + self.diffs)
-            if paths := list(dict.fromkeys(filter(None, map(string, named)))):
-                given |= {"path": paths[0]} | ({"paths": paths} if paths[1:] else {})
+            self._gather_paths(given)
         elif tool == "shell" and isinstance(given.get("command"), list):
             given["command"] = shlex.join(map(str, given["command"]))
-        elif tool == "shell" and "command" not in given and self.title[:1] == "`" == self.title[1:][-1:]:
+        elif tool == "shell" and "command" not in given and _is_in_backticks(self.title):
             given["command"] = self.title[1:-1]
-        elif tool == "mcp" and (name := string(given.get("toolName"))):
-            given.setdefault("name", name)
+        elif tool == "mcp" and string(given.get("toolName")):
+            given.setdefault("name", given["toolName"])
         return given
+
+    def _gather_paths(self, given: Json) -> None:
+        """Put the first path that the call names anywhere under `path`, and all of several under `paths`."""
+        named = [string(given.pop(key, None)) for key in _PATH_KEYS]
+        named += self._locations
+        named += [string(diff.get("path")) for diff in self.proposed + self.diffs]
+        paths = [path for path in dict.fromkeys(named) if path]
+        if paths:
+            given["path"] = paths[0]
+        if len(paths) > 1:
+            given["paths"] = paths
 
     @property
     def subject(self) -> str:
@@ -92,16 +105,27 @@ class ToolCall:
         raw = mapping(self.raw_output)
         if "stdout" in raw or "stderr" in raw or "exitCode" in raw:
             return string(raw.get("stdout")) + string(raw.get("stderr"))
-        texts = (string(mapping(part.get("content")).get("text")) for part in self.content)
-        if text := "\n".join(filter(None, texts)):
-            return text
+        if texts := content_texts(self.content):
+            return "\n".join(texts)
         for name in ("content", "output", "error"):
             if isinstance(raw.get(name), str):
                 return string(raw[name])
-        return string(self.raw_output) or (msgspec.json.encode(raw).decode() if raw else "")
+        return msgspec.json.encode(raw).decode() if raw else string(self.raw_output)
 
     def use(self, relative: Callable[[str], str]) -> ToolUse:
-        tool, title = self.tool, self.subject
+        """Make the call's event. `relative` turns a path into one from the top of the repository."""
+        tool = self.tool
+        title = self.subject
         if title and SUBJECT.get(tool) == "path":
             title = relative(title)
         return ToolUse(self.id, tool, title or self.title or tool.replace("_", " "), self.input)
+
+
+def content_texts(content: list[Json]) -> list[str]:
+    """List the texts among a call's content blocks."""
+    texts = [string(mapping(block.get("content")).get("text")) for block in content]
+    return [text for text in texts if text]
+
+
+def _is_in_backticks(title: str) -> bool:
+    return len(title) > 1 and title.startswith("`") and title.endswith("`")

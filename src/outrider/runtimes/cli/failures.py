@@ -1,4 +1,4 @@
-"""The CLI's failures, which it tells only in prose, as errors with their cures."""
+"""Turns the CLI's failures, which it reports only in prose, into errors with cures."""
 
 import re
 
@@ -19,6 +19,7 @@ from outrider.core.next_steps import (
 from outrider.core.wording import one_line
 from outrider.host.cursor.cli import ESCAPES, SIGN_IN, SIGNED_OUT
 
+_LINES_QUOTED = 8
 _UPDATE = "Run `cursor-agent update`; if that does not help, update Outrider."
 
 
@@ -26,7 +27,7 @@ class SignedOut(NotSignedIn):
     """The CLI found no sign-in, as opposed to a key that Cursor refused."""
 
 
-# The first pattern that matches wins.
+# Each row is a pattern, the error's class, its cause and its cure. The first pattern that matches wins.
 _KNOWN: tuple[tuple[str, type[OutriderError], str, Note], ...] = (
     (SIGNED_OUT, SignedOut, "Cursor's CLI is signed out, or its sign-in has expired", SIGN_IN),
     (
@@ -83,32 +84,36 @@ _KNOWN: tuple[tuple[str, type[OutriderError], str, Note], ...] = (
 
 
 def explain(output: str, exit_code: int | None) -> tuple[OutriderError, bool]:
-    """The error that `output` stands for, and whether another attempt could end differently."""
+    """Return the error that `output` stands for, and whether another attempt could end differently."""
     # One build mirrors its events on stderr, and the agent's own words must not be taken for the CLI's.
     # Not `splitlines`, which also cuts at characters that JSON leaves unescaped.
     lines = [line.strip() for line in re.split("[\r\n]", ESCAPES.sub("", output))]
     lines = [line for line in lines if line and not line.startswith('{"type"')]
-    for pattern, kind, cause, cure in _KNOWN:
+    for pattern, error_class, cause, cure in _KNOWN:
         for line in lines:
             if re.search(pattern, line):
-                return kind(f"{cause}: {_quote(line)}", cure), False
+                return error_class(f"{cause}: {_quote(line)}", cure), False
     for line in lines:
         if "RetriableError" in line:
             cause = f"The CLI lost its connection to Cursor: {_quote(line)}"
             return ServiceError(cause, "Check the network and any proxy, then send the message again."), True
-    cause = f"Cursor's CLI {early_end(lines, exit_code)}"
+    cause = f"Cursor's CLI {describe_early_end(lines, exit_code)}"
     cure = advice("Send the message again", Option("debug", aside="; {} shows all that it prints"), ".")
     return OutriderError(cause, cure), bool(exit_code)
 
 
-def early_end(lines: list[str], exit_code: int | None) -> str:
-    """How an agent ended and its last words, to follow its name."""
-    if exit_code is not None and exit_code < 0:
+def describe_early_end(lines: list[str], exit_code: int | None) -> str:
+    """Say how an agent ended and what it printed last, in words that follow the agent's name."""
+    if exit_code is None:
+        how = "failed"
+    elif exit_code < 0:
         how = f"was killed by signal {-exit_code}"
     else:
-        how = "failed" if exit_code is None else f"exited with code {exit_code}"
-    said = f": {_quote(' '.join(lines[-8:]))}" if lines else ", and said nothing."
-    return f"{how} before it finished{said}"
+        how = f"exited with code {exit_code}"
+    if not lines:
+        return f"{how} before it finished, and said nothing."
+    last_words = " ".join(lines[-_LINES_QUOTED:])
+    return f"{how} before it finished: {_quote(last_words)}"
 
 
 def _quote(line: str) -> str:

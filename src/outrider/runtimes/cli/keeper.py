@@ -2,12 +2,13 @@
 
     python -m outrider.runtimes.cli.keeper SPOOL WAKE_FD STOP_FD
 
-It inherits the spool's lock and both FIFOs, and reads its orders from stdin, since they hold secrets.
+It inherits the spool's lock and both FIFOs, and reads what to start from stdin, since that holds secrets.
 """
 
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import select
@@ -19,9 +20,9 @@ import time
 from contextlib import suppress
 
 from outrider.core import limits
-from outrider.core.errors import OutriderError, StoreError
+from outrider.core.errors import StoreError
 from outrider.host.files import private, remove, write_whole
-from outrider.host.git.stalled_commands import GitStalled, Patience
+from outrider.host.git.stalled_commands import Patience
 from outrider.host.process import caller
 from outrider.host.process.spawn import spawn
 from outrider.runtimes.cli.masking import Masker
@@ -34,23 +35,31 @@ if TYPE_CHECKING:
 # The CLI may never exit after its result. It gets this long to save its chat.
 _LINGER_S = 2.0
 _HOLD_S = 1.5  # Then half a word is shown, though it could be the start of a secret.
+_DISK_RETRY_S = 0.5
+_DRAIN_TIMEOUT_S = 5
 _RESULT = re.compile(rb'"type": ?"result"')
+
+# What signal handlers and the copying threads report to the keeper's main thread.
+_SAW_RESULT = b"r"
+_TERMINATED = b"t"
+_CHILD_EXITED = b"c"
 
 
 class Copier(threading.Thread):
-    """Copies a pipe to a spool file in whole lines, leaving out the secrets that it was told of."""
+    """Copies a pipe to a spool file in whole lines, with the caller's secrets masked."""
 
     def __init__(self, pipe: IO[bytes], path: str, keeper: Keeper) -> None:
         super().__init__(daemon=True)
         self._pipe = pipe.fileno()
         self._path = path
         self._keeper = keeper
-        self.progress = 0
-        self.stalled = False
+        self.writes = 0
+        self.stalled = False  # The disk is full.
 
     def run(self) -> None:
         file = private(self._path, os.O_WRONLY | os.O_APPEND)
-        partial, masker = bytearray(), self._keeper.masker()
+        partial = bytearray()
+        masker = self._keeper.masker()
         while chunk := os.read(self._pipe, limits.MIB):
             end = chunk.rfind(b"\n") + 1
             if end or len(partial) > limits.EVENT_BYTES:
@@ -60,6 +69,18 @@ class Copier(threading.Thread):
             if masker.held and not select.select([self._pipe], [], [], _HOLD_S)[0]:
                 self._write(file, masker.release())
         self._write(file, masker.feed(bytes(partial)) + masker.release())
+
+    def drain(self) -> None:
+        """Wait for the rest of the output, but not for ever: a process that escaped may hold the pipe open."""
+        deadline = time.monotonic() + _DRAIN_TIMEOUT_S
+        writes_seen = -1
+        while self.is_alive():
+            waits_for_disk = self.stalled and not self._keeper.spool.gone
+            is_writing = writes_seen != self.writes and time.monotonic() < deadline
+            if not (waits_for_disk or is_writing):
+                return
+            writes_seen = self.writes
+            self.join(1)
 
     def _write(self, file: int, lines: bytes) -> None:
         rest = memoryview(lines)
@@ -71,121 +92,119 @@ class Copier(threading.Thread):
                 # A full disk: the agent blocks on its pipe until there is room, and nothing is lost.
                 self.stalled = True
                 self._keeper.wake(DISK_FULL)
-                time.sleep(0.5)
-        self.progress += 1
+                time.sleep(_DISK_RETRY_S)
+        self.writes += 1
         self._keeper.wake(GOING)
         if self._path == self._keeper.spool.stdout and _has_result(lines):
-            self._keeper.tell(b"r")
+            self._keeper.report(_SAW_RESULT)
 
 
 class Keeper:
-    def __init__(self, spool: Spool, wake: int, stop: int, orders: dict[str, Any]) -> None:
+    """Starts the agent, spools its output, ends it when asked, and writes down how it ended."""
+
+    def __init__(self, spool: Spool, wake_fifo: int, stop_fifo: int, request: dict[str, Any]) -> None:
+        """`request` is what `CliExecution._start` sent."""
         self.spool = spool
-        self._wake = wake
-        self._stop = stop
-        self._orders = orders
-        self._news, self._tell = os.pipe()
+        self._wake_fifo = wake_fifo
+        self._stop_fifo = stop_fifo
+        self._request = request
+        self._reports_in, self._reports_out = os.pipe()
 
     def masker(self) -> Masker:
-        return Masker(self._orders["secrets"], self._orders["mask"])
+        return Masker(self._request["secrets"], self._request["mask"])
 
     def wake(self, sign: bytes) -> None:
+        """Send the daemon one of the signals in spool.py."""
         with suppress(BlockingIOError):
-            os.write(self._wake, sign)
+            os.write(self._wake_fifo, sign)
 
-    def tell(self, what: bytes) -> None:
-        os.write(self._tell, what)
+    def report(self, what: bytes) -> None:
+        """Wake the main thread, from another thread or a signal handler."""
+        os.write(self._reports_out, what)
 
-    def keep(self) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: self.tell(b"t"))
-        signal.signal(signal.SIGCHLD, lambda *_: self.tell(b"c"))
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: self.report(_TERMINATED))
+        signal.signal(signal.SIGCHLD, lambda *_: self.report(_CHILD_EXITED))
         try:
-            record = self._supervise()
+            agent_exit = self._supervise(self._start_agent())
         except OSError as error:
-            record = {"error": f"Cannot start {self._orders['argv'][0]}: {error}"}
-        record |= {"ended": time.time(), "closing": None}
-        try:
-            record["closing"] = self._snapshot(stopped=record.get("stopped", False))
-        except GitStalled as error:
-            record["git_stalled"] = str(error)
-        except (OutriderError, OSError):
-            pass  # The daemon tries again, and reports why not.
+            agent_exit = {"error": f"Cannot start {self._request['argv'][0]}: {error}"}
+        agent_exit |= {"ended": time.time(), "closing": None}
+        agent_exit |= self._take_end_snapshot(stopped=agent_exit.get("stopped", False))
         while not self.spool.gone:
             try:
-                write_whole(self.spool.exit, json.dumps(record).encode())
+                write_whole(self.spool.exit, json.dumps(agent_exit).encode())
                 return
             except StoreError:
                 self.wake(DISK_FULL)
-                time.sleep(0.5)
+                time.sleep(_DISK_RETRY_S)
 
-    def _supervise(self) -> dict[str, Any]:
-        orders = self._orders
+    def _start_agent(self) -> subprocess.Popen[bytes]:
         self.spool.mark_started()
         with open(self.spool.prompt, "rb") as prompt:
-            child = spawn(
-                orders["argv"],
-                orders["env"],
-                cwd=orders["cwd"],
+            agent = spawn(
+                self._request["argv"],
+                self._request["env"],
+                cwd=self._request["cwd"],
                 stdin=prompt,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
         remove(self.spool.prompt)
-        assert child.stdout
-        assert child.stderr
+        return agent
+
+    def _supervise(self, agent: subprocess.Popen[bytes]) -> dict[str, Any]:
+        """Spool the agent's output until it and all that it started are gone. Return fields of `AgentExit`."""
+        assert agent.stdout
+        assert agent.stderr
         copiers = [
-            Copier(child.stdout, self.spool.stdout, self),
-            Copier(child.stderr, self.spool.stderr, self),
+            Copier(agent.stdout, self.spool.stdout, self),
+            Copier(agent.stderr, self.spool.stderr, self),
         ]
         for copier in copiers:
             copier.start()
-        # Loaded while the agent starts, not before.
-        import outrider.host.snapshots  # noqa: F401
+        # Loaded any earlier, these would delay the agent. Any later, an upgrade may have replaced them.
+        import outrider.runtimes.end_snapshot  # noqa: F401
         from outrider.host.process.terminate import end_marked, has_exited
 
-        stopped, deadline = False, None
-        while not stopped and not has_exited(child.pid) and (deadline is None or time.monotonic() < deadline):
-            stopped, news = self._hear(1 if deadline is None else 0.1)
-            if b"r" in news and deadline is None:
+        must_stop = False
+        deadline = math.inf
+        while not must_stop and not has_exited(agent.pid) and time.monotonic() < deadline:
+            is_lingering = deadline != math.inf
+            must_stop, reports = self._wait(0.1 if is_lingering else 1)
+            if _SAW_RESULT in reports and not is_lingering:
                 deadline = time.monotonic() + _LINGER_S
-        stopped = stopped and not has_exited(child.pid)
-        end_marked(orders["mark"], group=child.pid)
+        stopped = must_stop and not has_exited(agent.pid)
+        end_marked(self._request["mark"], group=agent.pid)
         for copier in copiers:
-            # A process that escaped may hold the pipe open, so do not wait for its end for ever.
-            seen, deadline = -1, time.monotonic() + 5
-            while copier.is_alive() and (
-                (copier.stalled and not self.spool.gone)
-                or (seen != copier.progress and time.monotonic() < deadline)
-            ):
-                seen = copier.progress
-                copier.join(1)
-        return {"code": child.wait(), "stopped": stopped}
+            copier.drain()
+        return {"code": agent.wait(), "stopped": stopped}
 
-    def _snapshot(self, *, stopped: bool) -> str | None:
-        from outrider.host.snapshots import Snapshots
+    def _take_end_snapshot(self, *, stopped: bool) -> dict[str, str]:
+        from outrider.runtimes.end_snapshot import take_end_snapshot
 
-        if not (order := self._orders["snapshot"]):
-            return None
         patience = Patience()
         patience.use()
-        threading.Thread(target=self._mind_git, args=(patience, stopped), daemon=True).start()
-        return Snapshots(order["top"], order["folder"]).take(order["opening"])
+        threading.Thread(target=self._watch_git, args=(patience, stopped), daemon=True).start()
+        return take_end_snapshot(self._request["snapshot"])
 
-    def _mind_git(self, patience: Patience, stopped: bool) -> None:
+    def _watch_git(self, patience: Patience, stopped: bool) -> None:
         """Until a stop comes, tell the daemon whether git stands still. From then on, git may not do so for long."""
         while not stopped:
-            stopped, _ = self._hear(0.5)
+            stopped, _ = self._wait(0.5)
             self.wake(GIT_STALLED if patience.stalled else GOING)
         patience.shorten()
 
-    def _hear(self, wait_s: float) -> tuple[bool, bytes]:
-        """Whether the run is to stop, and what else has been told."""
-        ready = select.select([self._stop, self._news], [], [], wait_s)[0]
-        news = os.read(self._news, 4096) if self._news in ready else b""
-        return self._stop in ready or b"t" in news or self.spool.gone, news
+    def _wait(self, timeout_s: float) -> tuple[bool, bytes]:
+        """Wait for a stop or a report. Return whether the run must stop, and what was reported."""
+        ready, _, _ = select.select([self._stop_fifo, self._reports_in], [], [], timeout_s)
+        reports = os.read(self._reports_in, 4096) if self._reports_in in ready else b""
+        must_stop = self._stop_fifo in ready or _TERMINATED in reports or self.spool.gone
+        return must_stop, reports
 
 
 def _has_result(lines: bytes) -> bool:
+    """Whether one of the lines is the CLI's final `result` event."""
     if b'"result"' not in lines:
         return False
     for line in filter(_RESULT.search, lines.split(b"\n")):
@@ -198,12 +217,12 @@ def _has_result(lines: bytes) -> bool:
 def main() -> None:
     folder, wake, stop = sys.argv[1:]
     try:
-        orders = json.load(sys.stdin.buffer)
+        request = json.load(sys.stdin.buffer)
     except ValueError:
-        return  # The daemon died before it gave them. Nothing has started.
-    caller.act_for(caller.Caller(**orders["caller"]))
+        return  # The daemon died before it sent the request. Nothing has started.
+    caller.act_for(caller.Caller(**request["caller"]))
     # The daemon's numbers can be too high for `select`.
-    Keeper(Spool(folder), int(wake), os.dup(int(stop)), orders).keep()
+    Keeper(Spool(folder), int(wake), os.dup(int(stop)), request).run()
 
 
 if __name__ == "__main__":

@@ -8,30 +8,22 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import ExitStack, suppress
 
-import msgspec
-
 from outrider.core.errors import NotInstalled
 from outrider.host import files, package_files
 from outrider.host.paths import cannot_write, private_folder
 from outrider.host.process.own_processes import module_command, own_environment
+from outrider.runtimes.agent_exit import AgentExit, read_exit
 from outrider.runtimes.cli.spool import Spool
 
 _CHUNK_BYTES = 256 * 1024
-_STDERR_BYTES = 64 * 1024
-# A FIFO's end is not reported everywhere, so the lock is looked at this often in any case.
-_LOOK_S = 2
-
-
-class Exit(msgspec.Struct):
-    ended: float
-    closing: str | None
-    code: int | None = None
-    stopped: bool = False
-    error: str | None = None
-    git_stalled: str | None = None
+_TAIL_BYTES = 64 * 1024
+# A FIFO's end is not reported everywhere, so the lock is checked this often in any case.
+_POLL_S = 2
 
 
 class KeeperClient:
+    """The daemon's handle on the keeper of one spool folder, which an earlier daemon may have started."""
+
     def __init__(self, folder: str) -> None:
         self._spool = Spool(folder)
         self._erased = 0
@@ -44,8 +36,8 @@ class KeeperClient:
     def started(self) -> bool:
         return os.path.exists(self._spool.started) or os.path.exists(self._spool.exit)
 
-    def start(self, prompt: str, orders: dict[str, object]) -> None:
-        """Blocks. The keeper is born holding the lock, so there is no moment when it seems dead."""
+    def start(self, prompt: str, request: dict[str, object]) -> None:
+        """Start the keeper. Blocks. It inherits the lock, so there is no moment when it seems dead."""
         if not package_files.is_installed():
             raise NotInstalled(
                 f"The daemon's installation, {package_files.ROOT}, has been deleted.",
@@ -61,12 +53,7 @@ class KeeperClient:
                 stack.callback(os.close, lock)
                 for path in (spool.stdout, spool.stderr):
                     os.close(files.private(path, os.O_CREAT | os.O_WRONLY))
-                fifos = []
-                for path in (spool.wake, spool.stop):
-                    files.remove(path)
-                    os.mkfifo(path, 0o600)
-                    fifos.append(os.open(path, os.O_RDWR | os.O_NONBLOCK))
-                    stack.callback(os.close, fifos[-1])
+                fifos = [_new_fifo(spool.wake, stack), _new_fifo(spool.stop, stack)]
                 keeper = subprocess.Popen(
                     module_command("outrider.runtimes.cli.keeper", spool.folder, *map(str, fifos)),
                     stdin=subprocess.PIPE,
@@ -79,7 +66,7 @@ class KeeperClient:
                 raise cannot_write(spool.folder, error) from None
         assert keeper.stdin
         with suppress(BrokenPipeError), keeper.stdin:
-            keeper.stdin.write(json.dumps(orders).encode())
+            keeper.stdin.write(json.dumps(request).encode())
         threading.Thread(target=keeper.wait, daemon=True).start()
 
     def stop(self) -> None:
@@ -87,8 +74,8 @@ class KeeperClient:
         with suppress(OSError), open(os.open(self._spool.stop, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as fifo:
             fifo.write(b"s")
 
-    async def output(self, offset: int, heed: Callable[[bytes], None]) -> AsyncGenerator[bytes, None]:
-        """Stdout from `offset` until the keeper is gone. `heed` hears its latest sign; see spool.py."""
+    async def output(self, offset: int, on_signal: Callable[[bytes], None]) -> AsyncGenerator[bytes, None]:
+        """Yield stdout from `offset` until the keeper is gone. `on_signal` gets its latest signal of spool.py."""
         loop = asyncio.get_running_loop()
         woken = asyncio.Event()
         with (
@@ -100,41 +87,51 @@ class KeeperClient:
             try:
                 while True:
                     woken.clear()
-                    if signs := wake.read(65536):
-                        heed(signs[-1:])
-                    gone = not signs and not self.alive
+                    if signals := wake.read(65536):
+                        on_signal(signals[-1:])
+                    gone = not signals and not self.alive
                     while chunk := stdout.read(_CHUNK_BYTES):
                         yield chunk
                         await asyncio.sleep(0)
                     if gone:
                         return
-                    timer = loop.call_later(_LOOK_S, woken.set)
+                    timer = loop.call_later(_POLL_S, woken.set)
                     await woken.wait()
                     timer.cancel()
             finally:
                 loop.remove_reader(wake)
 
     def erase(self, offset: int) -> None:
-        """Blocks. Overwrite stdout up to `offset` with empty lines."""
+        """Overwrite stdout up to `offset` with empty lines. Blocks."""
         with suppress(OSError), open(self._spool.stdout, "r+b") as stdout:
             stdout.seek(self._erased)
             while self._erased < offset:
                 self._erased += stdout.write(b"\n" * min(offset - self._erased, _CHUNK_BYTES))
 
-    def exit(self) -> Exit | None:
-        record = files.read_if_there(self._spool.exit)
-        return msgspec.json.decode(record, type=Exit) if record else None
+    def exit(self) -> AgentExit | None:
+        """Read how the agent ended. None means that the keeper died before it could write that."""
+        return read_exit(self._spool.exit)
 
-    def complaints(self) -> str:
-        """The end of stderr, after what stdout had that was no event: a bad cli.json is reported there."""
+    def error_output(self) -> str:
+        """Return the end of stderr, after the non-event lines of stdout, where a bad cli.json is reported."""
         lines = _tail(self._spool.stdout).split("\n")
-        stray = [line for line in lines if line and not line.startswith('{"')]
-        return "\n".join((*stray, _tail(self._spool.stderr)))
+        other_lines = [line for line in lines if line and not line.startswith('{"')]
+        return "\n".join((*other_lines, _tail(self._spool.stderr)))
+
+
+def _new_fifo(path: str, stack: ExitStack) -> int:
+    """Make and open a FIFO, which `stack` closes."""
+    files.remove(path)
+    os.mkfifo(path, 0o600)
+    fifo = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    stack.callback(os.close, fifo)
+    return fifo
 
 
 def _tail(path: str) -> str:
     with open(path, "rb") as file:
-        if (start := os.path.getsize(path) - _STDERR_BYTES) > 0:
+        start = os.path.getsize(path) - _TAIL_BYTES
+        if start > 0:
             file.seek(start)
             file.readline()
         return file.read().decode(errors="replace")

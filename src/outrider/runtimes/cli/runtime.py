@@ -1,10 +1,11 @@
-"""Runs on `cursor-agent -p`: one process a message, each under a keeper."""
+"""The `cli` runtime. It starts `cursor-agent -p` once for each message, under a keeper process."""
 
 import asyncio
 import hashlib
 import os
 from contextlib import aclosing
 from shlex import join, quote
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,8 +17,7 @@ from outrider.core.next_steps import (
     advice,
     explained,
 )
-from outrider.core.redaction import REDACTED as MASK
-from outrider.core.redaction import secrets_in
+from outrider.core.redaction import REDACTED, secrets_in
 from outrider.core.runtime import (
     Conversation,
     Env,
@@ -31,14 +31,15 @@ from outrider.core.runtime import (
 from outrider.host import trust
 from outrider.host.cursor import cli
 from outrider.host.git import stalled_commands
-from outrider.host.paths import Home, snapshot_folder
+from outrider.host.paths import Home
 from outrider.host.process import agent_environment, caller
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.terminate import end_marked
 from outrider.host.settings import user_settings
 from outrider.runtimes import framing
+from outrider.runtimes.agent_exit import AgentExit, snapshot_request
 from outrider.runtimes.cli import failures, spool
-from outrider.runtimes.cli.keeper_client import Exit, KeeperClient
+from outrider.runtimes.cli.keeper_client import KeeperClient
 from outrider.runtimes.cli.probe import Prober, private_config
 from outrider.runtimes.cli.stream_parser import Position, StreamParser
 
@@ -52,11 +53,19 @@ _DISK_FULL = "room on the disk, which is full; the agent is paused until then"
 
 
 class Launch(Struct):
-    """The intent to start the CLI once."""
+    """One start of the CLI. It is stored first, so that a later daemon can carry on with it."""
 
-    config: str
-    private: bool
-    resume: str | None
+    config: str  # Cursor's config folder.
+    private: bool  # That folder is the session's own, and not the user's.
+    resume: str | None  # The chat to continue.
+
+
+class _Ending(NamedTuple):
+    """What the end of one launch means for the run."""
+
+    status: str
+    error: OutriderError | None = None
+    transient: bool = False
 
 
 class CliRuntime(Runtime):
@@ -64,29 +73,31 @@ class CliRuntime(Runtime):
         self.home = home
         self.prober = Prober()
 
-    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        assert task.place.cwd
-        agent_tools.allowed(task.options.tools, task.options.mode)
+    async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
+        assert spec.place.cwd
+        agent_tools.allowed(spec.options.tools, spec.options.mode)
         path = cli.find(env, user_settings(self.home).cursor_agent)
-        trust.require(self.home, task.place.repo, task.place.cwd)
-        _chat_to_resume(task, conversation)
-        build, private = await self.prober.check(path, env, private_config(task))
-        agent_tools.for_build(task.options.tools, task.options.mode, build)
+        trust.require(self.home, spec.place.repo, spec.place.cwd)
+        _chat_to_resume(spec, conversation)
+        build, private = await self.prober.check(path, env, private_config(spec))
+        agent_tools.for_build(spec.options.tools, spec.options.mode, build)
         return Prepared(
             {"program": path, "private": private, "build": build},
             withheld=agent_environment.launch(self.home, env).withheld,
         )
 
-    def execution(self, task: RunSpec, journal: Journal) -> "CliExecution":
-        return CliExecution(self, task, journal)
+    def execution(self, spec: RunSpec, journal: Journal) -> "CliExecution":
+        return CliExecution(self, spec, journal)
 
 
 class CliExecution:
-    def __init__(self, runtime: CliRuntime, task: RunSpec, journal: Journal) -> None:
-        assert task.place.cwd
+    """One attempt at a run on the CLI."""
+
+    def __init__(self, runtime: CliRuntime, spec: RunSpec, journal: Journal) -> None:
+        assert spec.place.cwd
         self._runtime = runtime
-        self._task = task
-        self._cwd = task.place.cwd
+        self._spec = spec
+        self._cwd = spec.place.cwd
         self._journal = journal
         self.resumable = False
 
@@ -94,137 +105,150 @@ class CliExecution:
         raise Unsupported("Cursor's CLI takes no input during a run.")
 
     async def run(self) -> Outcome:
-        launch = self._journal.state(Launch) or await self._intend(private=self._journal.prepared["private"])
-        outcome, error = await self._play(launch)
+        launch = self._journal.state(Launch) or await self._plan_launch(
+            private=self._journal.prepared["private"]
+        )
+        outcome, error = await self._run_launch(launch)
         if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
             # `status` can say yes where a run says no. No model was called, so trying again is free.
             if launch.private and not launch.resume and isinstance(error, failures.SignedOut):
-                outcome, _ = await self._play(await self._intend(private=False))
+                outcome, _ = await self._run_launch(await self._plan_launch(private=False))
         return outcome
 
-    async def _intend(self, *, private: bool) -> Launch:
-        journal, conversation = self._journal, self._journal.conversation
+    async def _plan_launch(self, *, private: bool) -> Launch:
+        """Choose the config folder and the chat to resume, and store that choice."""
+        journal = self._journal
+        conversation = self._journal.conversation
         env = await journal.unless_stopped(journal.environment())
-        resume = _chat_to_resume(self._task, conversation)
-        config = private_config(self._task) if private else cli.user_config(env)
+        resume = _chat_to_resume(self._spec, conversation)
+        config = private_config(self._spec) if private else cli.user_config(env)
         if resume:
             config = conversation.details["config"]
-        elif conversation.details.get("run", self._task.run) != self._task.run:
+        elif conversation.details.get("run", self._spec.run) != self._spec.run:
             await journal.announce(note(_NEW_CHAT))
-        launch = Launch(config, config == private_config(self._task), resume)
-        await journal.save(launch, None if resume else Conversation(details={"run": self._task.run}))
+        launch = Launch(config, config == private_config(self._spec), resume)
+        await journal.save(launch, None if resume else Conversation(details={"run": self._spec.run}))
         return launch
 
-    async def _play(self, launch: Launch) -> tuple[Outcome, OutriderError | None]:
-        name = f"{self._journal.attempt}-{'private' if launch.private else 'shared'}"
-        kept = KeeperClient(os.path.join(self._task.folder, name))
+    async def _run_launch(self, launch: Launch) -> tuple[Outcome, OutriderError | None]:
+        """Start the CLI unless it has been started, and follow it to its end."""
+        config_kind = "private" if launch.private else "shared"
+        name = f"{self._journal.attempt}-{config_kind}"
+        keeper = KeeperClient(os.path.join(self._spec.folder, name))
         position = self._journal.cursor(Position)
         if position is None or position.spool != name:
             position = Position(name)
-        # Twice if the daemon that began this died while it was giving the keeper its orders.
+        # A second pass is needed if an earlier daemon died while it was sending the keeper its request.
         for _ in range(2):
-            if not kept.alive and not kept.started:
-                await self._start(kept, launch)
+            if not keeper.alive and not keeper.started:
+                await self._start(keeper, launch)
             self.resumable = True
-            await self._follow(kept, launch, position)
-            if kept.started:
+            await self._follow(keeper, launch, position)
+            if keeper.started:
                 break
         self.resumable = False
-        record = kept.exit()
-        if record is None:
-            await asyncio.to_thread(end_marked, self._task.run)
-        await self._link(launch, position)
-        status, error, transient = self._judge(kept, launch, position, record)
+        agent_exit = keeper.exit()
+        if agent_exit is None:
+            await asyncio.to_thread(end_marked, self._spec.run)
+        await self._save_chat(launch, position)
+        status, error, transient = self._judge(keeper, launch, position, agent_exit)
+        agent_exit = agent_exit or AgentExit()
         outcome = Outcome(
             status,
             str(error) if error else None,
             transient,
             advice=explained(error),
             usage=position.usage,
-            closing=record.closing if record else None,
-            ended=record.ended if record else None,
-            git_stalled=record.git_stalled if record else None,
+            closing=agent_exit.end_snapshot,
+            ended=agent_exit.ended,
+            git_stalled=agent_exit.git_stalled,
         )
         return outcome, error
 
-    async def _start(self, kept: KeeperClient, launch: Launch) -> None:
-        journal, task = self._journal, self._task
+    async def _start(self, keeper: KeeperClient, launch: Launch) -> None:
+        journal = self._journal
+        spec = self._spec
         env = await journal.unless_stopped(journal.environment())
-        # Again, since the repository may have changed while the run was queued.
-        trust.require(self._runtime.home, task.place.repo, self._cwd)
+        # Trust is checked again, since the repository may have changed while the run was queued.
+        trust.require(self._runtime.home, spec.place.repo, self._cwd)
         if launch.private:
             await asyncio.to_thread(cli.refresh_config, launch.config, env)
-        snapshot = {
-            "top": task.place.repo,
-            "folder": snapshot_folder(task.session_folder),
-            "opening": journal.opening,
-        }
         given = agent_environment.launch(self._runtime.home, env).env
-        own_config = launch.config == cli.user_config(env)
-        orders: dict[str, object] = {
+        config = None if launch.config == cli.user_config(env) else launch.config
+        agent_env = cli.child_environment(given, config) | {RUN_ID_VARIABLE: spec.run, "PWD": self._cwd}
+        request: dict[str, object] = {
             "argv": self._command(launch),
             "cwd": self._cwd,
-            "env": cli.child_environment(given, None if own_config else launch.config)
-            | {RUN_ID_VARIABLE: task.run, "PWD": self._cwd},
+            "env": agent_env,
             "caller": caller.current().fields(),
-            "mark": task.run,
+            "mark": spec.run,
             "secrets": secrets_in(env),
-            "mask": MASK,
-            "snapshot": snapshot if journal.opening else None,
+            "mask": REDACTED,
+            "snapshot": snapshot_request(spec, journal.opening),
         }
-        await asyncio.to_thread(kept.start, (await journal.message()).text, orders)
+        message = await journal.message()
+        await asyncio.to_thread(keeper.start, message.text, request)
 
     def _command(self, launch: Launch) -> list[str]:
-        options = self._task.options
-        names = agent_tools.for_build(options.tools, options.mode, self._journal.prepared.get("build", ""))
-        allowed = ",".join(name + agent_tools.SUFFIX for name in names)
-        return [
-            self._journal.prepared["program"],
-            *("-p", "--output-format", "stream-json", "--stream-partial-output", "--trust"),
-            *(("--model", options.model) if options.model else ()),
-            *(("--mode", "plan") if options.mode == "plan" else ("--force",)),
-            *("--allowed-tools", allowed),
-            *(("--resume", launch.resume) if launch.resume else ()),
+        options = self._spec.options
+        prepared = self._journal.prepared
+        command = [
+            prepared["program"],
+            "-p",
+            "--output-format",
+            "stream-json",
+            "--stream-partial-output",
+            "--trust",
         ]
+        if options.model:
+            command += ["--model", options.model]
+        command += ["--mode", "plan"] if options.mode == "plan" else ["--force"]
+        tools = agent_tools.for_build(options.tools, options.mode, prepared.get("build", ""))
+        command += ["--allowed-tools", ",".join(tool + agent_tools.SUFFIX for tool in tools)]
+        if launch.resume:
+            command += ["--resume", launch.resume]
+        return command
 
-    async def _follow(self, kept: KeeperClient, launch: Launch, position: Position) -> None:
+    async def _follow(self, keeper: KeeperClient, launch: Launch, position: Position) -> None:
+        """Store the agent's output as events until the keeper is gone, and pass on a stop."""
         journal = self._journal
-        parser = StreamParser(position, self._task.place.repo, self._cwd)
+        parser = StreamParser(position, self._spec.place.repo, self._cwd)
         stopper = asyncio.create_task(journal.stopping.wait())
-        stopper.add_done_callback(lambda task: None if task.cancelled() else kept.stop())
-        output = kept.output(position.offset, self._heed)
+        stopper.add_done_callback(lambda waiting: None if waiting.cancelled() else keeper.stop())
+        output = keeper.output(position.offset, self._on_keeper_signal)
         try:
             async with aclosing(output):
                 async for chunk in output:
                     items = await framing.parse(parser, chunk)
-                    if _strayed(launch, position):
-                        kept.stop()
-                    await self._link(launch, position)
+                    if _opened_other_chat(launch, position):
+                        keeper.stop()
+                    await self._save_chat(launch, position)
                     await journal.record(items, position, active=True, frames=parser.frames)
-                    await self._erase_private(kept, position)
+                    await self._erase_private(keeper, position)
             await journal.record(parser.finish(), position, active=False)
-            await self._erase_private(kept, position)
+            await self._erase_private(keeper, position)
         except Exception:
-            kept.stop()  # Nobody would be watching it.
+            keeper.stop()  # Nobody would be watching it.
             raise
         finally:
             stopper.cancel()
-            self._heed(spool.GOING)
+            self._on_keeper_signal(spool.GOING)
 
-    def _heed(self, sign: bytes) -> None:
-        self._journal.wait_for(_DISK_FULL if sign == spool.DISK_FULL else None)
-        stalled_commands.report(stalled=sign == spool.GIT_STALLED)
+    def _on_keeper_signal(self, signal: bytes) -> None:
+        self._journal.wait_for(_DISK_FULL if signal == spool.DISK_FULL else None)
+        stalled_commands.report(stalled=signal == spool.GIT_STALLED)
 
-    async def _erase_private(self, kept: KeeperClient, position: Position) -> None:
+    async def _erase_private(self, keeper: KeeperClient, position: Position) -> None:
+        """Erase the spool's raw copy of stored events, if they held a private file's content."""
         stored = self._journal.cursor(Position) if await self._journal.must_erase() else None
         if stored and stored.spool == position.spool:
-            await asyncio.to_thread(kept.erase, stored.offset)
+            await asyncio.to_thread(keeper.erase, stored.offset)
 
-    async def _link(self, launch: Launch, position: Position) -> None:
+    async def _save_chat(self, launch: Launch, position: Position) -> None:
         """Tie the session to its chat once that is known, and again once it holds work."""
         known = self._journal.conversation
-        if not position.chat or _strayed(launch, position):
+        if not position.chat or _opened_other_chat(launch, position):
             return
         if known.id == position.chat and ("worked" in known.details or not position.worked):
             return
@@ -232,50 +256,52 @@ class CliExecution:
             await self._journal.announce(note(_OWN_CONFIG))
         resume = join((self._journal.prepared["program"], "--resume", position.chat))
         reopen = f"cd {quote(self._cwd)} && CURSOR_CONFIG_DIR={quote(launch.config)} {resume}"
-        details = (
-            known.details
-            | {"config": launch.config, "reopen": reopen}
-            | ({"worked": "yes"} if position.worked else {})
-        )
+        details = known.details | {"config": launch.config, "reopen": reopen}
+        if position.worked:
+            details["worked"] = "yes"
         await self._journal.save(launch, Conversation(position.chat, details=details))
 
     def _judge(
-        self, kept: KeeperClient, launch: Launch, position: Position, record: Exit | None
-    ) -> tuple[str, OutriderError | None, bool]:
-        if _strayed(launch, position):
+        self, keeper: KeeperClient, launch: Launch, position: Position, agent_exit: AgentExit | None
+    ) -> _Ending:
+        if _opened_other_chat(launch, position):
             cause = "Cursor opened another chat in place of this session's, so the run was stopped."
-            return states.FAILED, ConversationLost(cause, "Start a new session."), False
+            return _Ending(states.FAILED, ConversationLost(cause, "Start a new session."))
         # After a result the exit code means nothing: the keeper may have had to end the process.
         if position.finished and not position.failed:
-            return states.COMPLETED, None, False
-        if record is None:
+            return _Ending(states.COMPLETED)
+        if agent_exit is None:
             cause = "The agent's process is gone and left no result: it was killed, or the machine restarted."
-            return states.FAILED, OutriderError(cause, "Send a message to carry on."), False
-        if record.error:
-            return states.FAILED, OutriderError(f"{record.error}.", "Mend that, and send it again."), False
-        complaints = f"{kept.complaints()}\n{self._journal.last_error or ''}"
-        error, transient = failures.explain(complaints, None if position.failed else record.code)
-        # Some builds say why they cannot begin, and then hang.
-        if record.stopped and (position.chat or type(error) is OutriderError):
-            return states.CANCELLED, None, False
-        return states.FAILED, error, transient
+            return _Ending(states.FAILED, OutriderError(cause, "Send a message to carry on."))
+        if agent_exit.error:
+            return _Ending(
+                states.FAILED, OutriderError(f"{agent_exit.error}.", "Mend that, and send it again.")
+            )
+        output = f"{keeper.error_output()}\n{self._journal.last_error or ''}"
+        exit_code = None if position.failed else agent_exit.code
+        error, transient = failures.explain(output, exit_code)
+        # Some builds say why they cannot begin, and then hang. That reason is worth more than "cancelled".
+        has_known_cause = type(error) is not OutriderError
+        if agent_exit.stopped and (position.chat or not has_known_cause):
+            return _Ending(states.CANCELLED)
+        return _Ending(states.FAILED, error, transient)
 
 
-def _strayed(launch: Launch, position: Position) -> bool:
+def _opened_other_chat(launch: Launch, position: Position) -> bool:
     return bool(launch.resume and position.chat and position.chat != launch.resume)
 
 
-def _chat_to_resume(task: RunSpec, conversation: Conversation) -> str | None:
-    """`--resume` starts an empty chat, in silence, unless this file is there."""
+def _chat_to_resume(spec: RunSpec, conversation: Conversation) -> str | None:
+    """Return the session's chat if Cursor still has its file. Without that, `--resume` silently starts an empty one."""
     if conversation.id is None:
         return None
-    folder = hashlib.md5(os.fsencode(task.place.cwd or ""), usedforsecurity=False).hexdigest()
+    folder = hashlib.md5(os.fsencode(spec.place.cwd or ""), usedforsecurity=False).hexdigest()
     chat = os.path.join(conversation.details["config"], "chats", folder, conversation.id, "store.db")
     if os.path.exists(chat):
         return conversation.id
     if "worked" in conversation.details:
         raise ConversationLost(
-            f"Cursor's chat for {task.title!r} is gone ({chat}), so a follow-up would start from nothing.",
+            f"Cursor's chat for {spec.title!r} is gone ({chat}), so a follow-up would start from nothing.",
             "Restore that file, or start a new session.",
         )
     return None

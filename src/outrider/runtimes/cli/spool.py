@@ -1,19 +1,24 @@
-"""The folder through which a keeper and the daemon meet. Neither needs the other's pid."""
+"""The folder through which a keeper and the daemon communicate, so that neither needs the other's pid.
+
+After an upgrade the two can be of different versions, so these names and signals never change.
+"""
 
 import os
 
-# What a keeper writes to its `wake` FIFO.
+# The signals that a keeper writes to its `wake` FIFO.
 GOING = b"."
 DISK_FULL = b"!"
 GIT_STALLED = b"g"
 
 
 class Spool:
+    """The paths in the folder of one start of the CLI."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.lock = os.path.join(folder, "lock")  # Held for as long as the keeper lives.
         self.prompt = os.path.join(folder, "prompt")
-        self.started = os.path.join(folder, "started")  # Written before the agent is, so never started twice.
+        self.started = os.path.join(folder, "started")  # Made first, so that no agent is started twice.
         self.stdout = os.path.join(folder, "stdout")
         self.stderr = os.path.join(folder, "stderr")
         self.exit = os.path.join(folder, "exit")  # The last thing that the keeper writes.
@@ -25,7 +30,7 @@ class Spool:
         return not os.path.isdir(self.folder)
 
     def mark_started(self) -> None:
-        """The mark is a name, so it is the folder that must reach the disk before a power cut."""
+        """Create the `started` file durably. It is only a name, so it is the folder that must reach the disk."""
         os.close(os.open(self.started, os.O_CREAT | os.O_WRONLY, 0o600))
         folder = os.open(self.folder, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""The CLI's stream-json as events. No I/O.
+"""Parses the CLI's stream-json into events. No I/O.
 
 With partial output the CLI sends text as deltas, and then again whole. A whole segment is known by its
 markers, and is a repeat exactly when deltas are pending. Before a retry or a query the repeat carries a
@@ -24,25 +24,27 @@ _AFTER_A_REPEAT = ("retry", "interaction_query")
 class Position(Struct):
     """All that is needed to go on reading at `offset`. It holds none of the agent's text."""
 
-    spool: str = ""
+    spool: str = ""  # The name of the spool folder that `offset` belongs to.
     offset: int = 0
-    pending_bytes: int = 0
+    pending_bytes: int = 0  # The size and checksum of the deltas since the last whole segment.
     pending_crc: int = 0
     calls: dict[str, int] = {}
     chat: str | None = None
     cwd: str | None = None
-    worked: bool = False
-    finished: bool = False
+    worked: bool = False  # The agent has said or done something.
+    finished: bool = False  # The `result` event has come.
     failed: bool = False
     usage: Usage = Usage()
 
 
 class StreamParser:
+    """Turns chunks of the CLI's stdout into events, and advances `position` as it goes."""
+
     def __init__(self, position: Position, repo: str, cwd: str) -> None:
         self.position = position
-        self.frames: list[bytes] = []
+        self.frames: list[bytes] = []  # The raw lines of the last chunk, for --debug.
         self._repo = repo
-        self._below = relative_to(repo, cwd) or "."
+        self._subfolder = relative_to(repo, cwd) or "."
         self._lines = Framer(b"\n")
         self._calls = Calls(position.calls, self._relative)
         self._held: str | None = None
@@ -57,36 +59,36 @@ class StreamParser:
         self.frames = []
         for line in self._lines.feed(chunk):
             if isinstance(line, int):
-                self._release(items, "")
+                self._settle_held(items, "")
                 items.append(oversized(line))
                 self.position.offset += line + 1
             else:
-                self._line(line, items)
+                self._read_line(line, items)
         return items
 
     def finish(self) -> list[Item]:
-        """The end of the output: a last line may lack its newline."""
+        """Return the events at the end of the output, whose last line may lack its newline."""
         missing = b"\n" if self._lines.waiting else b""
         items = self.feed(missing)
-        self._release(items, "")
+        self._settle_held(items, "")
         self.position.offset -= len(missing)
         return items
 
-    def _line(self, line: bytes, items: list[Item]) -> None:
+    def _read_line(self, line: bytes, items: list[Item]) -> None:
         try:
             event = mapping(json_text.loads(line))
         except ValueError:
             event = {}
         kind = event.get("type")
         if self._held is not None:
-            self._release(items, kind)
+            self._settle_held(items, kind)
         if kind == "assistant":
-            self._assistant(event, line, items)
+            self._read_assistant(event, line, items)
         elif kind == "thinking":
             if text := string(event.get("text")):
                 self.position.worked = True
                 items.append(Reasoning(text))
-        elif not self._other(kind, event, items) and line.strip():
+        elif not self._read_other(kind, event, items) and line.strip():
             items.append(unrecognised(line))
         self.frames.append(line)
         # The stored position stays before a held line, so that a restart reads it again.
@@ -95,7 +97,7 @@ class StreamParser:
         else:
             self._held_bytes = len(line) + 1
 
-    def _assistant(self, event: dict[str, Any], line: bytes, items: list[Item]) -> None:
+    def _read_assistant(self, event: dict[str, Any], line: bytes, items: list[Item]) -> None:
         position = self.position
         try:
             parts = event["message"]["content"]
@@ -106,7 +108,8 @@ class StreamParser:
             return
         if not text:
             return
-        if "timestamp_ms" not in event or "model_call_id" in event:
+        is_whole_segment = "timestamp_ms" not in event or "model_call_id" in event
+        if is_whole_segment:
             if not position.pending_bytes:
                 position.worked = True
                 items.append(Content(text))
@@ -114,42 +117,39 @@ class StreamParser:
         elif len(data) == position.pending_bytes and crc32(data) == position.pending_crc:
             self._held = text
         else:
-            self._delta(text, data, items)
+            self._add_delta(text, data, items)
 
-    def _delta(self, text: str, data: bytes, items: list[Item]) -> None:
+    def _add_delta(self, text: str, data: bytes, items: list[Item]) -> None:
         position = self.position
         position.worked = True
         position.pending_bytes += len(data)
         position.pending_crc = crc32(data, position.pending_crc)
         items.append(Content(text))
 
-    def _release(self, items: list[Item], following: object) -> None:
-        text, self._held = self._held, None
+    def _settle_held(self, items: list[Item], following: object) -> None:
+        """Settle the held delta. The type of the `following` event shows whether it was a repeat or new text."""
+        text = self._held
+        self._held = None
         if text is None:
             return
         self.position.offset += self._held_bytes
         if following in _AFTER_A_REPEAT:
             self.position.pending_bytes = self.position.pending_crc = 0
         else:
-            self._delta(text, text.encode(), items)
+            self._add_delta(text, text.encode(), items)
 
-    def _other(self, kind: object, event: dict[str, Any], items: list[Item]) -> bool:
-        position, subtype = self.position, string(event.get("subtype"))
+    def _read_other(self, kind: object, event: dict[str, Any], items: list[Item]) -> bool:
+        """Read an event that is not the agent's text. Return False if it is not understood."""
+        position = self.position
+        subtype = string(event.get("subtype"))
         if kind == "tool_call":
-            return self._tool_call(event, subtype, items)
+            return self._read_tool_call(event, subtype, items)
         if kind == "system" and subtype == "init":
             position.chat = string(event.get("session_id")) or None
             position.cwd = string(event.get("cwd")) or None
             items.append(Lifecycle("connected", text=string(event.get("model"))))
         elif kind == "result":
-            position.finished = True
-            position.usage = read_usage(event.get("usage"))
-            if event.get("is_error") or subtype != "success":
-                position.failed = True
-                items.append(Lifecycle("error", error=string(event.get("result")) or subtype))
-            elif not position.worked and (text := string(event.get("result"))):
-                position.worked = True
-                items.append(Content(text))
+            self._read_result(event, subtype, items)
         elif kind == "error":
             position.failed = True
             said = event.get("message") or mapping(event.get("error")).get("message") or event.get("error")
@@ -163,9 +163,22 @@ class StreamParser:
             return kind == "user"
         return True
 
-    def _tool_call(self, event: dict[str, Any], subtype: str, items: list[Item]) -> bool:
+    def _read_result(self, event: dict[str, Any], subtype: str, items: list[Item]) -> None:
+        position = self.position
+        position.finished = True
+        position.usage = read_usage(event.get("usage"))
+        text = string(event.get("result"))
+        if event.get("is_error") or subtype != "success":
+            position.failed = True
+            items.append(Lifecycle("error", error=text or subtype))
+        elif text and not position.worked:
+            position.worked = True
+            items.append(Content(text))
+
+    def _read_tool_call(self, event: dict[str, Any], subtype: str, items: list[Item]) -> bool:
         wrapper = event.get("tool_call")
-        tool, body = _unwrap(next(iter(mappings(wrapper)), mapping(wrapper)))
+        listed = mappings(wrapper)  # The wrapper can come alone, or in a list.
+        tool, body = _unwrap(listed[0] if listed else mapping(wrapper))
         call = string(event.get("call_id"))
         if not (tool and call and subtype in ("started", "completed")):
             return False
@@ -178,8 +191,9 @@ class StreamParser:
         return True
 
     def _relative(self, path: str) -> str:
+        """Return the agent's path as seen from the top of the repository, or unchanged if it lies outside."""
         if not path.startswith("/"):
-            return path and posixpath.normpath(posixpath.join(self._below, path))
+            return posixpath.normpath(posixpath.join(self._subfolder, path)) if path else ""
         if inside := relative_to(self._repo, path):
             return inside
         # The CLI may know its folder by another name, as through a link.
@@ -188,6 +202,7 @@ class StreamParser:
 
 
 def _unwrap(wrapper: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return a tool call's name and body, from `{"shellToolCall": ...}` or from `{"function": ...}`."""
     for key, body in wrapper.items():
         if key.endswith("ToolCall"):
             return re.sub("(?=[A-Z])", "_", key.removesuffix("ToolCall")).lower(), mapping(body)
