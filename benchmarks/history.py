@@ -81,7 +81,7 @@ def once(job: Callable[[], object]) -> str:
     def ask() -> None:
         while not done.wait(0.005):
             start = time.perf_counter()
-            other.line.call("daemon.status", {})
+            other.pool.call("daemon.status", {})
             waits.append(time.perf_counter() - start)
 
     with outrider.Client() as other:

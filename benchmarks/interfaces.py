@@ -148,7 +148,7 @@ class Scene:
 
 def handle(client: Any, session: str) -> Any:
     kind = outrider.AsyncSession if isinstance(client, outrider.AsyncClient) else outrider.Session
-    return kind(client.line, session)
+    return kind(client.pool, session)
 
 
 def timed(feature: Feature, door: doors.Doors) -> dict[str, float]:

@@ -247,7 +247,7 @@ class Machine:
 
     def undone_runs(self, work):
         runs = {event.run for event in work.session.events()}
-        return {run for run in runs if outrider.Run(self.client.line, run).status().undone}
+        return {run for run in runs if outrider.Run(self.client.pool, run).status().undone}
 
     def apply(self):
         work = self.worktree()

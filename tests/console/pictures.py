@@ -138,10 +138,10 @@ def morning():
         os.environ.update(service.env, PATH=f"{home / 'bin'}:{Path(sys.executable).parent}:{os.defpath}")
         repos = {name: repository(home, name) for name in ("billing", "storefront", "mobile-app")}
         client = outrider.Client()
-        stack.callback(daemon_control.stop, client.line.home)
+        stack.callback(daemon_control.stop, client.pool.home)
         stack.callback(lambda: [client.session(each.id).stop() for each in client.list(status="running")])
         client.list()
-        Path(client.line.home.policy).write_text(POLICY)
+        Path(client.pool.home.policy).write_text(POLICY)
 
         def start(title, repo, *steps, task=None, ready=None, **options):
             (service if options.get("runtime") == "cloud" else agent).play(list(steps))
@@ -168,7 +168,7 @@ def morning():
         asked = question("Which locales ship first?", ["German and French", "All of the EU"])
         start("Localise the price labels", "storefront", asked, runtime="acp", ready=lambda now: now.question)
         # So that the list shows a morning, and not one minute.
-        with closing(sqlite3.connect(client.line.home.store, timeout=30)) as db, db:
+        with closing(sqlite3.connect(client.pool.home.store, timeout=30)) as db, db:
             db.execute("UPDATE sessions SET updated = updated - 97 * (11 - number) * (11 - number)")
         task = "Merchants get the same webhook twice when they answer slowly. Find out why, and fix it."
         options = {"worktree": True, "model": "composer-2.5", "checks": ["python -m pytest -q"]}

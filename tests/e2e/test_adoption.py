@@ -90,7 +90,7 @@ def test_status_answers_while_the_service_is_away(session, service):
 @pytest.mark.parametrize("session", ["local"], indirect=True)
 def test_a_living_worker_has_its_runs_adopted_unasked(session, elsewhere, service, client):
     cli("daemon", "stop")
-    cli("daemon", "start", env={"OUTRIDER_HOME": client.line.home.state})  # This caller has no key.
+    cli("daemon", "start", env={"OUTRIDER_HOME": client.pool.home.state})  # This caller has no key.
     elsewhere("second", edit("b.py", "1\n"), say("Two."))
     until(lambda: len({each.path for each in service.requests("run")}) == 2)
     assert files(session.wait()) == [("b.py", "A", 1, 0)]

@@ -232,8 +232,8 @@ def test_a_nul_in_an_option_is_named_and_starts_nothing(agent, client, option):
 
 def test_a_fault_in_the_daemon_says_where_its_log_is(client):
     with pytest.raises(outrider.DaemonError, match=r"could not answer: ValueError.*daemon\.log"):
-        client.line.call("reading.sessions", {"cwd": "\0", "repo": ".", "offset": 0, "limit": 1})
-    log = Path(client.line.home.log)
+        client.pool.call("reading.sessions", {"cwd": "\0", "repo": ".", "offset": 0, "limit": 1})
+    log = Path(client.pool.home.log)
     assert "embedded null" in log.read_text()
     log.write_text("")  # Any other test fails for what is in it.
 

@@ -213,7 +213,7 @@ def test_other_sessions_can_be_written_during_a_removal(client):
 def test_a_removal_cut_short_by_a_kill_is_finished_by_the_next_daemon(client):
     fill(home := Home.find(), 2, 700)
     store(*chat("mark_0_ of a subagent", "Done."), run=client.session("Task 0").status().run)
-    pid = client.line.call("daemon.status", {}).pid
+    pid = client.pool.call("daemon.status", {}).pid
     with subprocess.Popen([OUTRIDER, "rm", "Task 0"]) as remover:
         until(lambda: rows("removals"))
         remover.kill()

@@ -102,7 +102,7 @@ def test_a_reader_that_stalls_holds_up_nobody(cli_rig, client, gate):
     cli_rig.play([shell("seq 300000"), say("word " * 30000), wait_for(gate), say("word " * 30000)])
     run = client.start("Go")
     until(lambda: said(client.session("Go").events()))
-    deaf = client.line.connect()
+    deaf = client.pool.connect()
     deaf.socket.sendall(request("reading.events", {"session": "Go", "offset": 0, "limit": 2000}) * 5)
     with command("events", "Go", "--follow", "--all", "--json") as unread:
         assert unread.stdout.read(1)

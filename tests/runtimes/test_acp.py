@@ -258,7 +258,7 @@ time.sleep(60)
 """
     other(sys.executable, "-IS", "-c", program, json.dumps(CURSOR_TABLE))
     client.search("Loads what rm needs")
-    daemon = client.line.call("daemon.status", {}).pid
+    daemon = client.pool.call("daemon.status", {}).pid
     assert client.run("Go", agent="mine").status == "completed"
     pid = int((home / "pid").read_text())
     if then == "rm":

@@ -47,7 +47,7 @@ def start(repo, agent, service, client):
 
 @pytest.fixture
 def workers(client):
-    return lambda: client.line.call("workers.listing", {})
+    return lambda: client.pool.call("workers.listing", {})
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_the_newest_fixture_has_todays_schema(home, client, tmp_path):
     client.list()
     query = "SELECT t.name, c.name FROM sqlite_master t LEFT JOIN pragma_table_info(t.name) c ORDER BY 1, 2"
     with closing(sqlite3.connect(tmp_path / "outrider.db")) as old:
-        with closing(sqlite3.connect(client.line.home.store)) as new:
+        with closing(sqlite3.connect(client.pool.home.store)) as new:
             assert old.execute(query).fetchall() == new.execute(query).fetchall(), (
                 "Add a migration; or, if this format is not released: python -m tests.fixtures.write_store"
             )

@@ -30,7 +30,7 @@ def calls(count, output=""):
 def test_the_largest_request_is_answered_and_a_larger_one_is_never_sent(client):
     def status(size):
         padding = size - len(connection.request("daemon.hello", {"env": greeting({"PAD": ""})}))
-        return client.line.call("daemon.hello", {"env": greeting({"PAD": "x" * padding})})
+        return client.pool.call("daemon.hello", {"env": greeting({"PAD": "x" * padding})})
 
     daemon = psutil.Process(status(limits.REQUEST_BYTES).pid)
     assert daemon.memory_info().rss < limits.REQUEST_BYTES + MEMORY_BYTES

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from outrider import Client
 from outrider.client import messages as client_messages
 from outrider.core import limits
 from outrider.guard.cursor.payloads import from_hook
@@ -27,7 +28,7 @@ def saved(data):
 
 
 def send(text="Go", images=()):
-    client_messages.letter(text, images, {}, None, False)
+    client_messages.send_request(Client().pool, text, images=images, env={})
 
 
 def picture(size):

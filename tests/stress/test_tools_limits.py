@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from outrider.client.results import Event, Result
 from outrider.core import limits
 from outrider.core.errors import OutriderError
+from outrider.core.replies import BaseEvent, Result
 from outrider.frontends.hermes import payloads, plugin
 from outrider.frontends.hermes.plugin.link import BridgePipe
 from outrider.frontends.hermes.plugin.notices import NoticeForwarder
@@ -152,7 +152,7 @@ def test_an_interval_is_kept_between_its_bounds(tools, repo, asked_s, kept_s, cl
 
 def test_delegation_goes_as_deep_as_the_setting_and_no_deeper(tools, agent, repo):
     agent.play([hang()])
-    at_limit, past = (Tools(repo, env=tools.caller.client.line.env | {"OUTRIDER_DEPTH": n}) for n in "23")
+    at_limit, past = (Tools(repo, env=tools.caller.client.pool.env | {"OUTRIDER_DEPTH": n}) for n in "23")
     assert "max_delegation_depth" in past.start()
     assert at_limit.send_message(session="Work", message="Go").startswith("sent to")
     tools.stop(session="Work")
@@ -168,7 +168,7 @@ def test_delegation_goes_as_deep_as_the_setting_and_no_deeper(tools, agent, repo
 )
 def test_an_envelope_is_cut_at_its_limit(event, field, most):
     for size in (most, most + 1):
-        envelope = payloads.envelope(Result(), Event(event, run="0" * 16, seq=0, **{field: "x" * size}))
+        envelope = payloads.envelope(Result(), BaseEvent(event, run="0" * 16, seq=0, **{field: "x" * size}))
         assert len(envelope[field]) == most
 
 

@@ -1,1 +1,1 @@
-"""The Python API."""
+"""The Python API, and the connection to the daemon that it uses."""

@@ -1,4 +1,4 @@
-"""What a client tells the daemon of its process, so that the work is done as if in that process."""
+"""Describes the client's process to the daemon, so that the work is done as if in that process."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
-def greeting(chosen: Mapping[str, str] | None) -> dict[str, str]:
-    """The `env` of `daemon.hello`. `chosen` is the client's own `env=`, if it has one."""
+def greeting(chosen_env: Mapping[str, str] | None) -> dict[str, str]:
+    """Make the `env` of `daemon.hello`. `chosen_env` is the client's own `env=`, if it has one."""
     process = caller.this_process()
     described = {
         "umask": process.umask,
         "limits": process.limits,
-        "basics": {} if chosen is None else basics_of(process.env),
+        "basics": {} if chosen_env is None else basics_of(process.env),
     }
-    return {**(process.env if chosen is None else chosen), PROCESS: json.dumps(described)}
+    env = process.env if chosen_env is None else chosen_env
+    return {**env, PROCESS: json.dumps(described)}

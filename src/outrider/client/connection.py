@@ -6,9 +6,9 @@ import _socket
 import json
 import os
 
-from outrider.client.results import AttrDict
 from outrider.core import errors, limits
 from outrider.core.errors import DaemonError, OutriderError, UsageError
+from outrider.core.replies.base import AttrDict
 from outrider.host.paths import Home
 from outrider.host.sockets import reach
 
@@ -28,27 +28,28 @@ class Connection:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.socket = _socket.socket(_socket.AF_UNIX)
-        self.greeted: dict[str, str] | None = None  # What the daemon knows of us.
-        self.cramped = False  # The daemon has lower hard limits than we have.
+        self.greeting: dict[str, str] | None = None  # What the daemon was told of this process.
+        self.has_lower_limits = False  # The daemon's hard limits are below this process's.
         self._chunks: list[bytes] = []
 
     @classmethod
     def open(cls, home: Home) -> Connection | None:
-        """None if no daemon listens."""
-        link = cls(home)
+        """Connect to the daemon. Return None if none listens."""
+        connection = cls(home)
         try:
             # The caller's environment goes down this socket, so it must be ours.
             if os.stat(home.private).st_uid != os.getuid():
                 raise PermissionError(0, "it belongs to another user")
-            reach(link.socket.connect, home.socket)
+            reach(connection.socket.connect, home.socket)
         except (FileNotFoundError, NotADirectoryError, ConnectionError):
             return None
         except OSError as error:
             cure = "Set OUTRIDER_HOME to a folder of your own."
             raise DaemonError(f"Cannot use {home.private}: {error.strerror}.", cure) from None
-        return link
+        return connection
 
     def call(self, method: str, params: Mapping[str, object], timeout_s: float | None = None) -> Any:
+        """Send a request, wait for the reply, and return its result or raise its error."""
         self.socket.settimeout(timeout_s)
         try:
             self.socket.sendall(request(method, params))
@@ -70,19 +71,20 @@ class Connection:
             return
 
     def feed(self, chunk: bytes) -> bool:
-        """Whether the reply is whole."""
+        """Add received bytes to the reply, and say whether it is now whole."""
         if not chunk:
             raise ConnectionResetError
         self._chunks.append(chunk)
         return chunk.endswith(b"\n")
 
     def reply(self) -> Any:
+        """Decode the whole reply, and return its result or raise its error."""
         reply = _decode(b"".join(self._chunks).decode())
         self._chunks.clear()
         if "error" not in reply:
             return reply["result"]
-        if told := reply.error.get("data"):
-            raise _expected_error(told.type, reply.error.message, told.cure)
+        if details := reply.error.get("data"):
+            raise _expected_error(details.type, reply.error.message, details.cure)
         raise DaemonError(
             f"The daemon could not answer: {reply.error.message.rstrip('.')}.",
             f"Run `outrider daemon stop` and try again. If it recurs, please report it with {self.home.log}.",
@@ -105,15 +107,16 @@ def _expected_error(class_name: str, cause: str, cure: object) -> OutriderError:
 
 
 def request(method: str, params: Mapping[str, object]) -> bytes:
+    """Encode a request as one line of JSON-RPC."""
     message = {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}
     try:
-        line = json.dumps(message, allow_nan=False, default=os.fspath).encode() + b"\n"
+        encoded = json.dumps(message, allow_nan=False, default=os.fspath).encode() + b"\n"
     except (TypeError, ValueError):
         raise UsageError(
             "An argument is not text, a finite number, or a list of those.", "Correct it."
         ) from None
-    if len(line) > limits.REQUEST_BYTES:
+    if len(encoded) > limits.REQUEST_BYTES:
         raise UsageError(
             f"The arguments come to more than {limits.REQUEST_BYTES // limits.MIB} MiB.", "Send less."
         )
-    return line
+    return encoded

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import suppress
 
 from outrider.client.connection import Connection
 from outrider.core.errors import DaemonError
+from outrider.core.replies.daemon import DaemonStatus
 from outrider.host import files
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.host.process.own_processes import module_command, own_environment
@@ -21,45 +23,63 @@ if TYPE_CHECKING:
 _LOG_BYTES = 1 << 20
 _START_S = 15
 _STOP_S = 5
+_POLL_S = 0.01
 
 
 def start(home: Home, make_way: Callable[[], None] | None = None) -> Connection:
-    """Of many callers at once, one starts the daemon and the others wait for it.
+    """Start the daemon and connect to it. Of many callers at once, one starts it and the others wait.
 
-    `make_way` is called in our turn, so that the old daemon's waiting clients cannot start its like again.
+    `make_way` asks an older daemon to leave. It is called while we hold the lock, so that the clients which wait
+    for that daemon cannot start another of the old version.
     """
     try:
         private_folder(home.state)
-        turn = files.lock(os.path.join(private_folder(home.private), "starting"), wait=True)
-        assert turn is not None
+        lock = files.lock(os.path.join(private_folder(home.private), "starting"), wait=True)
+        assert lock is not None
         try:
             if make_way:
                 make_way()
-            link = Connection.open(home)
-            command = module_command("outrider.daemon", home.config, home.state)
-            for wrapper in (*_own_scope(), []):
-                link = link or _spawn(home, wrapper + command)
+            connection = Connection.open(home) or _spawn_daemon(home)
         finally:
-            os.close(turn)
+            os.close(lock)
     except OSError as error:
         raise cannot_write(home.state, error) from None
-    if link is None:
+    if connection is None:
         raise ConnectionRefusedError
-    return link
+    return connection
 
 
-def _own_scope() -> list[list[str]]:
-    """Outside the caller's service, the daemon and its runs are spared when that is restarted."""
-    manager = os.path.join(os.environ.get("XDG_RUNTIME_DIR") or "/nonexistent", "systemd")
-    program = shutil.which("systemd-run") if os.path.isdir(manager) else None
-    return (
-        [[program, "--user", "--scope", "--quiet", "--collect", "--description=Outrider", "--"]]
-        if program
-        else []
-    )
+def _spawn_daemon(home: Home) -> Connection | None:
+    """Start a daemon, in a systemd scope of its own if that works.
+
+    Outside the caller's service, the daemon and its runs are spared when that service is restarted.
+    """
+    command = module_command("outrider.daemon", home.config, home.state)
+    if systemd_run := _find_systemd_run():
+        in_own_scope = [
+            systemd_run,
+            "--user",
+            "--scope",
+            "--quiet",
+            "--collect",
+            "--description=Outrider",
+            "--",
+        ]
+        if connection := _spawn(home, in_own_scope + command):
+            return connection
+    return _spawn(home, command)
+
+
+def _find_systemd_run() -> str | None:
+    """Return the path of `systemd-run`, if the user has a systemd manager for it to ask."""
+    runtime_folder = os.environ.get("XDG_RUNTIME_DIR")
+    if runtime_folder and os.path.isdir(os.path.join(runtime_folder, "systemd")):
+        return shutil.which("systemd-run")
+    return None
 
 
 def _spawn(home: Home, command: list[str]) -> Connection | None:
+    """Run the command that starts a daemon, and connect. Return None if no daemon listens after it."""
     with suppress(FileNotFoundError):
         if os.path.getsize(home.log) > _LOG_BYTES:
             os.replace(home.log, f"{home.log}.old")
@@ -78,21 +98,22 @@ def _spawn(home: Home, command: list[str]) -> Connection | None:
 
 
 def running(home: Home) -> dict[str, object]:
-    """Starts nothing."""
+    """Say whether a daemon is running, and give its pid. This starts none."""
     with suppress(ConnectionError):
-        if link := Connection.open(home):
-            return {"running": True, "pid": link.call("daemon.status", {}, _STOP_S).pid}
+        if connection := Connection.open(home):
+            status = DaemonStatus.of(connection.call("daemon.status", {}, _STOP_S))
+            return {"running": True, "pid": status.pid}
     return {"running": False, "pid": None}
 
 
 def stop(home: Home) -> bool:
-    """Return once the daemon has gone, and say whether there was one. Its runs go on."""
+    """Stop the daemon, wait until it has gone, and say whether there was one. Its runs go on."""
     if not files.is_locked(home.lock):
         return False
     pid = (files.read_if_there(home.lock) or b"").decode()
     with suppress(ConnectionError, DaemonError):
-        if link := Connection.open(home):
-            link.call("daemon.stop", {}, _STOP_S)
+        if connection := Connection.open(home):
+            connection.call("daemon.stop", {}, _STOP_S)
     deadline = time.monotonic() + _STOP_S
     # While the lock is held and names that pid, the pid is the daemon's. A waiting client may start another.
     while files.is_locked(home.lock) and files.read_if_there(home.lock) == pid.encode():
@@ -101,6 +122,6 @@ def stop(home: Home) -> bool:
                 cure = f"End the process that holds {home.lock}; its runs go on."
                 raise DaemonError("The daemon does not stop, and left no pid.", cure)
             with suppress(ProcessLookupError):
-                os.kill(int(pid), 9)
-        time.sleep(0.01)
+                os.kill(int(pid), signal.SIGKILL)
+        time.sleep(_POLL_S)
     return True

@@ -1,20 +1,22 @@
-"""The Python API for history, in the manner of operations.py."""
+"""The Python API's operations on history: search, rename, remove, add up and export sessions."""
 
 from __future__ import annotations
 
 import time
 
-from outrider.client import messages
-from outrider.client.results import AttrDict, Result
+from outrider.client import messages, operations
+from outrider.core import replies
 from outrider.core.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from outrider.client.messages import StrPath
+    from outrider.client.keywords import StrPath
     from outrider.client.operations import ClientBase, Handle
     from outrider.client.pool import Steps
+
+_CHECKED_CHARS = 10_000  # Only the start is checked, so that a huge argument is refused quickly.
 
 
 def search(
@@ -26,28 +28,30 @@ def search(
     kind: str | None = None,
     offset: int = 0,
     limit: int = 20,
-) -> Steps[list[AttrDict]]:
-    """The prompts, replies, commands and paths that hold every word of `text`, newest first."""
-    params = {"text": _text(text), "session": session, "repo": repo, "kind": kind}
-    params["cwd"] = messages.working_folder() if repo else "/"
-    return list((yield "history.search", {**params, "offset": offset, "limit": limit}))
+) -> Steps[list[replies.SearchHit]]:
+    """Find the prompts, replies, commands and paths that hold every word of `text`, newest first."""
+    _require_utf8(text)
+    params = {"text": text, "session": session, "kind": kind, "offset": offset, "limit": limit}
+    return replies.SearchHit.list_of((yield "history.search", params | messages.repo_filter(repo)))
 
 
-def rename(session: Handle, title: str) -> Steps[Result]:
-    (found,) = yield "history.identify", {"sessions": [session.id]}
-    session.known = Result((yield "history.rename", {"id": found.id, "title": _text(title)}))
-    session.id = found.id
+def rename(session: Handle, title: str) -> Steps[replies.Result]:
+    """Give the session another title."""
+    (name,) = yield from _identify([session.id])
+    _require_utf8(title)
+    session.known = replies.Result.of((yield "history.rename", {"id": name.id, "title": title}))
+    session.id = name.id
     return session.known
 
 
-def rm(client: ClientBase | Handle, *sessions: str, force: bool = False) -> Steps[list[AttrDict]]:
+def rm(
+    client: ClientBase | Handle, *sessions: str, force: bool = False
+) -> Steps[list[replies.RemovedSession]]:
     """Remove the sessions for good. If one is unknown, live, or without `force` has unapplied work, none is removed."""
-    found = yield "history.identify", {"sessions": sessions}
-    outcome = yield (
-        "history.remove",
-        {"ids": [each.id for each in found], "force": force, "cwd": messages.working_folder_if_any()},
-    )
-    return [AttrDict(each, **outcome) for each in found]
+    names = yield from _identify(sessions)
+    params = {"ids": [name.id for name in names], "force": force, "cwd": messages.working_folder_if_any()}
+    removal = yield "history.remove", params
+    return [replies.RemovedSession.of(name | removal) for name in names]
 
 
 def rm_this(session: Handle, *, force: bool = False) -> Steps[None]:
@@ -57,69 +61,89 @@ def rm_this(session: Handle, *, force: bool = False) -> Steps[None]:
 
 def gc(
     client: ClientBase, *, before: float | None = None, dry_run: bool = True, force: bool = False
-) -> Steps[AttrDict]:
-    """What no session needs, and the ended sessions last used `before` a Unix time. Frees it unless `dry_run`."""
-    return AttrDict((yield "history.gc", {"before": before, "dry_run": dry_run, "force": force}))
+) -> Steps[replies.GcReport]:
+    """Find what no session needs, and the ended sessions last used `before` a Unix time. Free it unless `dry_run`."""
+    return replies.GcReport.of((yield "history.gc", {"before": before, "dry_run": dry_run, "force": force}))
 
 
 def usage(
     client: ClientBase, *, by: str | Sequence[str] = ("day", "repo", "model"), since: float | None = None
-) -> Steps[AttrDict]:
-    """Tokens and cost, as `groups` and a `total`. Days are those of this process's time zone."""
-    names = [name.strip().lower() for name in (by.split(",") if isinstance(by, str) else by)]
-    first, last = yield "history.span", {}
-    days = list(_days(first or time.time(), max(last or 0, time.time())))
-    return AttrDict((yield "history.usage", {"by": names, "since": since, "days": days}))
+) -> Steps[replies.UsageReport]:
+    """Add up tokens and cost, as `groups` and a `total`. Days are those of this process's time zone."""
+    if isinstance(by, str):
+        by = by.split(",")
+    groupings = [name.strip().lower() for name in by]
+    first_run_at, last_run_at = yield "history.span", {}
+    now = time.time()
+    days = list(_local_days(first_run_at or now, max(last_run_at or 0, now)))
+    return replies.UsageReport.of((yield "history.usage", {"by": groupings, "since": since, "days": days}))
 
 
-def _days(first: float, last: float) -> Iterator[tuple[float, str]]:
+def _local_days(first: float, last: float) -> Iterator[tuple[float, str]]:
+    """Yield the start and the date of each day from one Unix time to another."""
     start = first
-    while True:
+    while start <= last:
         local = time.localtime(start)
         yield start, time.strftime("%Y-%m-%d", local)
-        midnight = time.mktime((local.tm_year, local.tm_mon, local.tm_mday + 1, 0, 0, 0, 0, 0, -1))
-        # Where clocks change at midnight, that time can be taken for the hour before it.
-        if (start := max(midnight, start + 60)) > last:
-            return
+        next_midnight = time.mktime((local.tm_year, local.tm_mon, local.tm_mday + 1, 0, 0, 0, 0, 0, -1))
+        # Where clocks change at midnight, that time can be taken for the hour before it. So always advance.
+        start = max(next_midnight, start + 60)
 
 
-def _text(text: str) -> str:
-    if isinstance(text, str) and any("\ud800" <= char <= "\udfff" for char in text[:10_000]):
+def _identify(sessions: Sequence[str]) -> Steps[list[replies.SessionName]]:
+    return replies.SessionName.list_of((yield "history.identify", {"sessions": sessions}))
+
+
+def _require_utf8(text: object) -> None:
+    """Refuse text with surrogates, which is how Python reads an argument that is not UTF-8."""
+    if isinstance(text, str) and any("\ud800" <= char <= "\udfff" for char in text[:_CHECKED_CHARS]):
         raise UsageError("That is not UTF-8 text.", "Check the terminal's encoding.")
-    return text
 
 
 class Export:
-    """A session's events, as far as they went when the export began, a page at a time."""
+    """Writes out a session's events, as far as they went when the export began, a page at a time."""
 
     def __init__(self, session: Handle, format: str) -> None:
         if format not in ("jsonl", "markdown"):
             raise UsageError(f"There is no format {format!r}.", "Choose from: jsonl, markdown.")
         self.done = False
-        self._id = session.id
-        self._next = 0
-        self._end: int | None = None
+        self._session = session
+        self._has_begun = False
+        self._next_seq = 0
+        self._end_seq = 0
         self._markdown = None
         if format == "markdown":
             from outrider.client.markdown import Markdown
 
             self._markdown = Markdown()
 
-    def step(self) -> Steps[str]:
-        markdown, text = self._markdown, ""
-        if self._end is None:
-            (found,) = yield "history.identify", {"sessions": [self._id]}
-            result = yield "reading.status", {"session": found.id}
-            self._id, self._end = found.id, int(result.events)
-            text = markdown.heading(result) if markdown else ""
-        if (left := self._end - self._next) > 0:
-            place = {"offset": self._next, "limit": min(left, 2000)}
-            if markdown:
-                page = yield "reading.events", {"session": self._id, "whole": True, **place}
-                text += "".join(markdown.event(event) for event in page.events if event.seq < self._end)
-            else:
-                page = yield "history.lines", {"id": self._id, **place}
-                text += page.text
-            self._next = page.next
-        self.done = self._next >= self._end
-        return text + "\n" * bool(markdown and self.done)
+    def next_piece(self) -> Steps[str]:
+        text = ""
+        if not self._has_begun:
+            text += yield from self._begin()
+        if self._next_seq < self._end_seq:
+            text += yield from self._next_page()
+        self.done = self._next_seq >= self._end_seq
+        if self._markdown and self.done:
+            text += "\n"
+        return text
+
+    def _begin(self) -> Steps[str]:
+        """Learn the session's id and its number of events, and return the heading."""
+        (name,) = yield from _identify([self._session.id])
+        self._session = operations.Handle(self._session.pool, name.id)
+        result = yield from operations.status(self._session)
+        self._end_seq = result.events
+        self._has_begun = True
+        return self._markdown.heading(result) if self._markdown else ""
+
+    def _next_page(self) -> Steps[str]:
+        limit = min(self._end_seq - self._next_seq, operations.EVENTS_A_PAGE)
+        if self._markdown is None:
+            params = {"id": self._session.id, "offset": self._next_seq, "limit": limit}
+            lines = replies.EventLines.of((yield "history.lines", params))
+            self._next_seq = lines.next
+            return lines.text
+        page = yield from operations.page(self._session, self._next_seq, limit, whole=True)
+        self._next_seq = page.next
+        return "".join(self._markdown.event(event) for event in page.events if event.seq < self._end_seq)

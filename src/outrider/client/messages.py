@@ -1,4 +1,4 @@
-"""A message as it goes to the daemon, checked against the limits first."""
+"""Builds the parts of requests: a new session, and a message that has been checked against the limits."""
 
 from __future__ import annotations
 
@@ -11,16 +11,30 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    StrPath = str | os.PathLike[str]
+    from outrider.client.keywords import StrPath
+    from outrider.client.pool import ConnectionPool
 
 _ID_CHARS = "0123456789abcdef-"
-_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
+_ID_LENGTHS = range(12, 37)
+_IMAGE_SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"WEBP"}
+_WEBP_SIGNATURE_OFFSET = 8  # It follows the RIFF header.
 
 
-def draft(title: str | None, repo: StrPath) -> dict[str, object]:
+def new_id() -> str:
+    """Make the id of a request. The client chooses it, so that asking twice does the work once."""
+    return os.urandom(8).hex()
+
+
+def new_session(title: str | None, repo: StrPath) -> dict[str, object]:
+    """Describe a session that is to be made, as the daemon's `NewSession`."""
     from uuid import uuid4
 
     return {"uid": str(uuid4()), "title": title, "repo": repo, "cwd": working_folder()}
+
+
+def repo_filter(repo: StrPath | None) -> dict[str, object]:
+    """Give the parameters that narrow a list to one repository, whose path may be relative."""
+    return {"repo": repo, "cwd": working_folder() if repo else "/"}
 
 
 def working_folder() -> str:
@@ -37,15 +51,17 @@ def working_folder_if_any() -> str | None:
         return None
 
 
-def letter(
+def send_request(
+    pool: ConnectionPool,
     text: str,
-    images: Sequence[StrPath],
-    env: Mapping[str, str] | None,
-    caller: str | None,
-    debug: bool,
+    *,
+    images: Sequence[StrPath] = (),
+    env: Mapping[str, str] | None = None,
+    debug: bool = False,
     when: str = "now",
     id: str | None = None,
 ) -> dict[str, object]:
+    """Check a message, and describe it as the daemon's `SendRequest`. With no `env`, the client's is used."""
     if id is not None and not _is_id(id):
         raise UsageError(
             f"{id!r:.100} cannot be a run's id.", "Give a UUID, or 12 to 36 lower-case hex digits."
@@ -57,12 +73,14 @@ def letter(
     if isinstance(images, str) or len(images) > limits.IMAGES:
         raise UsageError(f"A message takes a list of at most {limits.IMAGES} images.", "Send fewer.")
     message = {"text": text, "images": [_image(os.fspath(image)) for image in images]}
+    if env is None:
+        env = pool.chosen_env
     return {
-        "id": id or os.urandom(8).hex(),
+        "id": id or new_id(),
         "message": message,
         "env": dict(os.environ if env is None else env),
         "chose_env": env is not None,
-        "caller": caller,
+        "caller": pool.caller,
         "when": when,
         "debug": debug,
         "cwd": working_folder_if_any(),
@@ -70,10 +88,13 @@ def letter(
 
 
 def _is_id(text: object) -> bool:
-    return isinstance(text, str) and 12 <= len(text) <= 36 and text[0] != "-" and not text.strip(_ID_CHARS)
+    if not isinstance(text, str) or len(text) not in _ID_LENGTHS:
+        return False
+    return not text.startswith("-") and all(char in _ID_CHARS for char in text)
 
 
 def too_long() -> UsageError:
+    """Make the error for a message that is past the limit."""
     return UsageError(
         f"The message is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB.",
         "Put the material in a file, and name that file in the message.",
@@ -81,6 +102,7 @@ def too_long() -> UsageError:
 
 
 def not_utf8() -> UsageError:
+    """Make the error for a message in another encoding."""
     return UsageError("The message is not UTF-8 text.", "Save it as UTF-8.")
 
 
@@ -92,6 +114,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _image(source: str) -> dict[str, str]:
+    """Describe an image by its address, or read it from its file."""
     from binascii import b2a_base64
 
     if source.startswith(("https://", "http://")):
@@ -104,7 +127,8 @@ def _image(source: str) -> dict[str, str]:
         raise UsageError(f"Cannot read the image {source}: {reason}.", "Check its path.") from None
     if len(data) > limits.IMAGE_BYTES:
         raise UsageError(f"The image {source} is larger than 15 MB.", "Scale it down.")
-    for signature, kind in _SIGNATURES.items():
-        if data.startswith(signature, 8 if kind == "webp" else 0):
+    for kind, signature in _IMAGE_SIGNATURES.items():
+        offset = _WEBP_SIGNATURE_OFFSET if kind == "webp" else 0
+        if data.startswith(signature, offset):
             return {"data": b2a_base64(data, newline=False).decode(), "mimeType": f"image/{kind}"}
     raise UsageError(f"{source} is not a PNG, JPEG, GIF or WebP image.", "Convert it to one of those.")

@@ -1,4 +1,8 @@
-"""The Python API, written once and without I/O. blocking.py and aio.py each give it a way to wait."""
+"""The Python API's operations on sessions and runs.
+
+Each is written once, as a generator that yields a request and is sent the reply. It does no I/O itself:
+blocking.py and aio.py each give it a way to wait.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +10,30 @@ import time
 
 from outrider.client import messages
 from outrider.client.pool import ConnectionPool
-from outrider.client.results import AttrDict, Event, Page, Result
-from outrider.core import limits, states
+from outrider.core import limits, replies, states
 from outrider.core.errors import UsageError, WaitTimeout
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import Unpack
 
-    from outrider.client.messages import StrPath
+    from outrider.client.keywords import EventKind, PageOptions, RunOptions, SessionOptions, StrPath
     from outrider.client.pool import Steps
 
 STOP_WAIT_S = 30
-_POLL_S = 60
+EVENTS_A_PAGE = 2000
+_LONG_POLL_S = 60
+# A wait with a time limit is made of requests this short, so that a daemon's restart cannot stretch it by much.
+_TIMED_WAIT_S = 5
 
 
 class ClientBase:
-    """`env` replaces the environment of this client's runs. `caller` is a name to find its sessions by."""
+    """What the blocking and the asyncio client share.
+
+    `env` replaces the environment of this client's runs. `caller` is a name to find its sessions by.
+    """
 
     def __init__(
         self,
@@ -32,22 +42,28 @@ class ClientBase:
         env: Mapping[str, str] | None = None,
         caller: str | None = None,
     ) -> None:
-        self.line = ConnectionPool(home if isinstance(home, Home) else Home.find(home), env, caller)
+        if not isinstance(home, Home):
+            home = Home.find(home)
+        self.pool = ConnectionPool(home, env, caller)
 
     def close(self) -> None:
-        """Close its connections. Runs go on."""
-        self.line.close()
+        """Close the client's connections. Runs go on."""
+        self.pool.close()
 
 
 class Handle:
     """A session, or one of its runs. `id` is any name that the daemon knows it by."""
 
     def __init__(
-        self, line: ConnectionPool, id: str, known: Result | None = None, env: Mapping[str, str] | None = None
+        self,
+        pool: ConnectionPool,
+        id: str,
+        known: replies.Result | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> None:
-        self.line = line
+        self.pool = pool
         self.id = id
-        self.known = known or Result()  # As it was when this handle was made.
+        self.known = known or replies.Result.of({})  # The result when this handle was made, or else empty.
         self.env = env
 
     @property
@@ -59,18 +75,24 @@ class Handle:
 
 
 def create(
-    line: ConnectionPool,
-    title: str | None,
-    repo: StrPath,
+    pool: ConnectionPool,
+    new_session: Mapping[str, object],
     env: Mapping[str, str] | None,
     options: Mapping[str, object],
-) -> Steps[Result]:
-    params = {"draft": messages.draft(title, repo), "options": options, "caller": line.caller}
-    return Result((yield "sessions.create", params | {"env": line.env if env is None else dict(env)}))
+) -> Steps[replies.Result]:
+    """Register a session, and start nothing."""
+    params = {
+        "draft": new_session,
+        "options": options,
+        "caller": pool.caller,
+        "env": pool.env if env is None else dict(env),
+    }
+    return replies.Result.of((yield "sessions.create", params))
 
 
 def start(
-    line: ConnectionPool,
+    pool: ConnectionPool,
+    /,
     task: str,
     *,
     title: str | None = None,
@@ -79,12 +101,12 @@ def start(
     env: Mapping[str, str] | None = None,
     debug: bool = False,
     id: str | None = None,
-    **options: object,
-) -> Steps[Result]:
-    letter = messages.letter(task, images, line.chosen_env if env is None else env, line.caller, debug, id=id)
-    return Result(
-        (yield "sessions.start", {"draft": messages.draft(title, repo), "letter": letter, "options": options})
-    )
+    **options: Unpack[SessionOptions],
+) -> Steps[replies.Result]:
+    """Make a session and send it `task`, or do neither."""
+    request = messages.send_request(pool, task, images=images, env=env, debug=debug, id=id)
+    params = {"draft": messages.new_session(title, repo), "letter": request, "options": options}
+    return replies.Result.of((yield "sessions.start", params))
 
 
 def send(
@@ -97,17 +119,28 @@ def send(
     env: Mapping[str, str] | None = None,
     debug: bool = False,
     id: str | None = None,
-    **options: object,
-) -> Steps[Result]:
+    **options: Unpack[RunOptions],
+) -> Steps[replies.Result]:
+    """Send a message to an existing session."""
+    when = _when_to_deliver(queue=queue, steer=steer)
+    if env is None:
+        env = session.env
+    request = messages.send_request(
+        session.pool, message, images=images, env=env, debug=debug, when=when, id=id
+    )
+    params = {"session": session.id, "letter": request, "options": options}
+    return replies.Result.of((yield "sessions.send", params))
+
+
+def _when_to_deliver(*, queue: bool, steer: bool) -> str:
     if queue and steer:
         raise UsageError("A message cannot both wait its turn and steer.", "Choose one.")
-    env = next((given for given in (env, session.env, session.line.chosen_env) if given is not None), None)
-    when = "queue" if queue else "steer" if steer else "now"
-    letter = messages.letter(message, images, env, session.line.caller, debug, when, id)
-    return Result((yield "sessions.send", {"session": session.id, "letter": letter, "options": options}))
+    if queue:
+        return "queue"
+    return "steer" if steer else "now"
 
 
-def sessions(
+def list_sessions(
     client: ClientBase,
     *,
     status: str | None = None,
@@ -117,42 +150,53 @@ def sessions(
     caller: str | None = None,
     offset: int = 0,
     limit: int | None = 50,
-) -> Steps[list[Result]]:
-    """Sessions, the last used first. `since` is a Unix time."""
-    filters = {"status": status, "runtime": runtime, "repo": repo, "since": since, "caller": caller}
-    filters["cwd"] = messages.working_folder() if repo else "/"
-    found: dict[str, Result] = {}
+) -> Steps[list[replies.Result]]:
+    """List sessions, the last used first. `since` is a Unix time."""
+    filters = {
+        "status": status,
+        "runtime": runtime,
+        "since": since,
+        "caller": caller,
+        **messages.repo_filter(repo),
+    }
+    # By id, since a session can be on two pages if another is used between the requests.
+    found: dict[str, replies.Result] = {}
     while True:
-        most = limits.PAGE_SESSIONS if limit is None else min(limit - len(found), limits.PAGE_SESSIONS)
-        page = yield "reading.sessions", {**filters, "offset": offset, "limit": most}
-        found |= {report.id: Result(report) for report in page}
+        page_size = limits.PAGE_SESSIONS
+        if limit is not None:
+            page_size = min(limit - len(found), page_size)
+        page = yield "reading.sessions", {**filters, "offset": offset, "limit": page_size}
+        for result in replies.Result.list_of(page):
+            found[result.id] = result
         offset += len(page)
-        if len(page) < most or len(found) == limit:
+        if len(page) < page_size or len(found) == limit:
             return list(found.values())
 
 
-def status(handle: Handle) -> Steps[Result]:
-    """How things stand. Looking changes nothing."""
-    return Result((yield "reading.status", {"session": handle.id}))
+def status(handle: Handle) -> Steps[replies.Result]:
+    """Return the result so far. Looking changes nothing."""
+    return replies.Result.of((yield "reading.status", {"session": handle.id}))
 
 
-def settle(handle: Handle, timeout_s: float | None = None) -> Steps[Result]:
-    """As `wait`, but when time runs out it returns the live run's status."""
-    deadline = None if timeout_s is None else time.monotonic() + timeout_s
+def settle(handle: Handle, timeout_s: float | None = None) -> Steps[replies.Result]:
+    """Wait as `wait` does, but when time runs out, return the live run's status."""
+    if timeout_s is None:
+        return (yield from _wait_once(handle, None))
+    deadline = time.monotonic() + timeout_s
+    left_s = timeout_s
     while True:
-        # In short spells, so that a daemon's restart cannot stretch the wait by much.
-        spell_s = None if timeout_s is None else min(timeout_s, 5)
-        result = Result((yield "reading.wait", {"session": handle.id, "timeout_s": spell_s}))
-        if (
-            result.status not in states.LIVE
-            or deadline is None
-            or (timeout_s := deadline - time.monotonic()) <= 0
-        ):
+        result = yield from _wait_once(handle, min(left_s, _TIMED_WAIT_S))
+        left_s = deadline - time.monotonic()
+        if result.status not in states.LIVE or left_s <= 0:
             return result
 
 
-def wait(handle: Handle, timeout_s: float | None = None) -> Steps[Result]:
-    """The result, however the run ended. Raises WaitTimeout, which leaves the run going."""
+def _wait_once(handle: Handle, timeout_s: float | None) -> Steps[replies.Result]:
+    return replies.Result.of((yield "reading.wait", {"session": handle.id, "timeout_s": timeout_s}))
+
+
+def wait(handle: Handle, timeout_s: float | None = None) -> Steps[replies.Result]:
+    """Return the result, however the run ended. Raises WaitTimeout, which leaves the run going."""
     result = yield from settle(handle, timeout_s)
     if result.status in states.LIVE:
         raise WaitTimeout(
@@ -161,69 +205,55 @@ def wait(handle: Handle, timeout_s: float | None = None) -> Steps[Result]:
     return result
 
 
-def stop(handle: Handle, timeout_s: float = STOP_WAIT_S) -> Steps[Result]:
+def stop(handle: Handle, timeout_s: float = STOP_WAIT_S) -> Steps[replies.Result]:
     """Stop the work, and report what was seen: a run that has not ended in time is still `running`."""
-    return Result((yield "sessions.stop", {"session": handle.id, "timeout_s": timeout_s}))
+    return replies.Result.of((yield "sessions.stop", {"session": handle.id, "timeout_s": timeout_s}))
 
 
 def answer(
-    handle: Handle, *choices: str, question: str | None = None, may_approve: bool = True
-) -> Steps[Result]:
+    handle: Handle, *choices: str | int, question: str | None = None, may_approve: bool = True
+) -> Steps[replies.Result]:
     """Answer the run's `question`, by number, id or label. With no choice, skip it."""
-    params = {"choices": list(map(str, choices)), "question": question, "may_approve": may_approve}
-    return Result((yield "sessions.answer", {"session": handle.id, **params}))
-
-
-def changes(handle: Handle, *, all: bool = False) -> Steps[AttrDict]:
-    """The run's net change, or with `all` the session's: its `files`, and its `patch` as bytes for `git apply`.
-
-    Its `notes` say what `apply` would take besides.
-    """
-    reply = yield (
-        "reading.diff",
-        {"session": handle.id, "whole": all, "cwd": messages.working_folder_if_any()},
-    )
-    return AttrDict(reply, patch=reply.patch.encode("latin-1"))
-
-
-def diff(handle: Handle, *, all: bool = False) -> Steps[str]:
-    """The run's net change as a unified diff."""
-    return str((yield from changes(handle, all=all)).patch.decode(errors="replace"))
+    params = {
+        "session": handle.id,
+        "choices": [str(choice) for choice in choices],
+        "question": question,
+        "may_approve": may_approve,
+    }
+    return replies.Result.of((yield "sessions.answer", params))
 
 
 def page(
-    handle: Handle, offset: int = -1, limit: int = 50, *, kind: str | None = None, whole: bool = False
-) -> Steps[Page]:
-    """One page of the session's events: from seq `offset`, or if that is negative, ending that far from the end."""
-    return (
-        yield from _page(
-            {"session": handle.id, "offset": offset, "limit": limit, "kind": kind, "whole": whole}
-        )
-    )
+    handle: Handle, offset: int = -1, limit: int = 50, *, kind: EventKind | None = None, whole: bool = False
+) -> Steps[replies.Page]:
+    """Read one page of the session's events.
+
+    It starts at the seq `offset`, or if that is negative, ends that far from the end.
+    """
+    params = {"session": handle.id, "offset": offset, "limit": limit, "kind": kind, "whole": whole}
+    return replies.Page.of((yield "reading.events", params))
 
 
-def _page(params: Mapping[str, object]) -> Steps[Page]:
-    reply = Page((yield "reading.events", params))
-    reply["events"] = list(map(Event, reply.events))
-    return reply
+class EventReader:
+    """Reads events a page at a time. The daemon keeps nothing for a reader, so a slow one delays nobody."""
 
-
-class Reading:
-    """A reader's place. The daemon keeps nothing for it, so a slow one delays nobody."""
-
-    def __init__(self, handle: Handle, offset: int, *, follow: bool, **choices: object) -> None:
+    def __init__(
+        self, handle: Handle, offset: int, options: PageOptions, *, follow: bool, of_run: bool
+    ) -> None:
         self.done = False
         self._follow = follow
-        self._params = {
+        self._params: dict[str, object] = {
             "session": handle.id,
             "offset": offset,
-            "limit": 2000,
-            "wait_s": _POLL_S * follow,
-            **choices,
+            "limit": EVENTS_A_PAGE,
+            "wait_s": _LONG_POLL_S if follow else 0,
+            "of_run": of_run,
+            **options,
         }
 
-    def step(self) -> Steps[Page]:
-        page = yield from _page(self._params)
+    def next_page(self) -> Steps[replies.Page]:
+        page = replies.Page.of((yield "reading.events", self._params))
         self._params |= {"offset": page.next, "waiting": page.waiting}
-        self.done = page.next >= page.total and not (self._follow and page.live)
+        more_may_come = self._follow and page.live
+        self.done = page.next >= page.total and not more_may_come
         return page

@@ -1,4 +1,4 @@
-"""The way to the daemon. It starts one, replaces an older one, and asks again after a restart."""
+"""A client's connections to the daemon. The pool starts a daemon, replaces an older one, and retries requests."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from outrider.client.caller_details import greeting
 from outrider.client.connection import Connection
 from outrider.core.errors import DaemonError, OutriderError, StoreError
+from outrider.core.replies.daemon import DaemonStatus, Greeting
 from outrider.core.version import VERSION, is_newer
 from outrider.host.paths import Home
 
@@ -17,17 +18,29 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     T = TypeVar("T")
-    # An operation yields each method and its parameters, and is sent the reply.
-    Steps = Generator[tuple[str, Mapping[str, object]], Any, T]
+    Request = tuple[str, Mapping[str, object]]  # A method, and its parameters.
+    # An operation yields each request, and is sent the reply.
+    Steps = Generator[Request, Any, T]
 
 _GREETING_S = 30
 _TRIES = 25
-# These are asked in loops, and do no work for their caller.
+_PAUSE_STEP_S = 0.01
+_HEALTHY_LIFE_S = 5  # A daemon that has lived this long is not dying at its start.
+# These are asked in loops, and do no work for their caller, so an outdated greeting does them no harm.
 _POLLS = ("reading.status", "reading.wait", "reading.events", "reading.sessions", "delivery.reminders")
 _BEGIN_WORK = ("sessions.create", "sessions.start", "sessions.send")
 
 
+def resume(steps: Steps[T], reply: object) -> Request:
+    """Give an operation the reply or the error of its last request, and return its next request."""
+    if isinstance(reply, OutriderError):
+        return steps.throw(reply)
+    return steps.send(reply)
+
+
 class ConnectionPool:
+    """Keeps idle connections for reuse. `chosen_env` is the client's `env=`, and `caller` its name."""
+
     def __init__(self, home: Home, env: Mapping[str, str] | None, caller: str | None) -> None:
         self.home = home
         self.caller = caller
@@ -37,13 +50,15 @@ class ConnectionPool:
 
     @property
     def env(self) -> dict[str, str]:
+        """The environment of this client's runs."""
         return dict(os.environ if self.chosen_env is None else self.chosen_env)
 
     def drive(self, steps: Steps[T]) -> T:
+        """Make each request that an operation yields, and return the operation's result."""
         reply = None
         while True:
             try:
-                method, params = steps.throw(reply) if isinstance(reply, OutriderError) else steps.send(reply)
+                method, params = resume(steps, reply)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
@@ -52,68 +67,75 @@ class ConnectionPool:
                 reply = error
 
     def call(self, method: str, params: Mapping[str, object]) -> Any:
+        """Make one request, and make it again if the daemon restarts meanwhile."""
         for pause_s in self.tries():
             try:
-                link = self.take(method) or self.connect(method)
-                reply = link.call(method, params)
+                connection = self.take(method) or self.connect(method)
+                reply = connection.call(method, params)
             except ConnectionError:
                 time.sleep(pause_s)
             else:
-                self.put_back(link)
+                self.put_back(connection)
                 return reply
         raise AssertionError
 
     def tries(self) -> Iterator[float]:
-        """The pause after each lost connection. A daemon that lived for a while starts the count anew."""
+        """Yield, for each try, how long to pause if its connection is lost. Raise after too many in a row."""
         failures = 0
         while failures < _TRIES:
             began = time.monotonic()
-            yield failures * 0.01
+            yield failures * _PAUSE_STEP_S
             self.close()
-            failures = 0 if time.monotonic() - began > 5 else failures + 1
+            lived_s = time.monotonic() - began
+            failures = 0 if lived_s > _HEALTHY_LIFE_S else failures + 1
         raise DaemonError("The daemon does not start, or keeps dying.", f"{self.home.log} should say why.")
 
     def take(self, method: str) -> Connection | None:
-        """An idle connection, unless our environment, umask or limits have changed since it was made."""
+        """Return an idle connection, unless our environment, umask or limits have changed since it was made."""
         if self._pid != os.getpid():  # After a fork the connections are the parent's.
-            self._pid, self._idle = os.getpid(), []
+            self._pid = os.getpid()
+            self._idle = []
         try:
-            link = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
             return None
         if method.startswith(_POLLS):
-            return link
-        if link.greeted != greeting(self.chosen_env) or _lacks_room(link, method):
-            link.close()
+            return connection
+        if connection.greeting != greeting(self.chosen_env) or _needs_higher_limits(connection, method):
+            connection.close()
             return None
-        return link
+        return connection
 
-    def put_back(self, link: Connection) -> None:
-        self._idle.append(link)
+    def put_back(self, connection: Connection) -> None:
+        self._idle.append(connection)
 
     def connect(self, method: str = "") -> Connection:
-        link = Connection.open(self.home) or self._start()
+        """Open and greet a connection. Start a daemon first if there is none, or if it cannot serve `method`."""
+        connection = Connection.open(self.home) or self._start()
         try:
-            version = self._greet(link).version
+            version = self._greet(connection).version
         except StoreError:
             # An older daemon may be unable to open our store. Then it has no runs to harm.
-            if not is_newer(VERSION, link.call("daemon.status", {}, _GREETING_S).version):
+            status = DaemonStatus.of(connection.call("daemon.status", {}, _GREETING_S))
+            if not is_newer(VERSION, status.version):
                 raise
-            return self._replace(link, "daemon.stop")
+            return self._replace(connection, "daemon.stop")
         if is_newer(VERSION, version):
-            return self._replace(link, "daemon.retire")
-        return self._replace(link, "daemon.make_way") if _lacks_room(link, method) else link
+            return self._replace(connection, "daemon.retire")
+        if _needs_higher_limits(connection, method):
+            return self._replace(connection, "daemon.make_way")
+        return connection
 
     def _replace(self, older: Connection, method: str) -> Connection:
-        """The daemon may decline for its runs' sake, and then the new link is to it."""
-        link = self._start(lambda: older.dismiss(method, _GREETING_S))
-        self._greet(link)
-        return link
+        """Ask the daemon to leave, and start another. If it declines for its runs' sake, connect to it again."""
+        connection = self._start(lambda: older.dismiss(method, _GREETING_S))
+        self._greet(connection)
+        return connection
 
-    def _greet(self, link: Connection) -> Any:
-        link.greeted = greeting(self.chosen_env)
-        reply = link.call("daemon.hello", {"env": link.greeted}, _GREETING_S)
-        link.cramped = reply.get("cramped", False)
+    def _greet(self, connection: Connection) -> Greeting:
+        connection.greeting = greeting(self.chosen_env)
+        reply = Greeting.of(connection.call("daemon.hello", {"env": connection.greeting}, _GREETING_S))
+        connection.has_lower_limits = bool(reply.cramped)
         return reply
 
     def _start(self, make_way: Callable[[], None] | None = None) -> Connection:
@@ -125,11 +147,12 @@ class ConnectionPool:
         return start(self.home, make_way)
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        for link in idle:
-            link.close()
+        idle = self._idle
+        self._idle = []
+        for connection in idle:
+            connection.close()
 
 
-def _lacks_room(link: Connection, method: str) -> bool:
-    """A hard limit cannot be raised, so only a daemon that we start can give a run ours."""
-    return link.cramped and method in _BEGIN_WORK
+def _needs_higher_limits(connection: Connection, method: str) -> bool:
+    """Say whether the request needs a new daemon: a hard limit cannot be raised, so only that can give a run ours."""
+    return connection.has_lower_limits and method in _BEGIN_WORK

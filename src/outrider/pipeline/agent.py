@@ -13,7 +13,6 @@ from typing import Any
 from msgspec import Struct
 
 from outrider.client.blocking import Run, Session
-from outrider.client.results import Result
 from outrider.core import limits, states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import (
@@ -24,6 +23,7 @@ from outrider.core.errors import (
     UnknownSession,
     UsageError,
 )
+from outrider.core.replies import Result
 from outrider.core.wording import count, duration
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
@@ -277,7 +277,7 @@ class Agent:
             self._job.client.session(turn.id)
         except UnknownSession:
             return None
-        return Run(self._job.client.line, turn.id)
+        return Run(self._job.client.pool, turn.id)
 
     def _launch(self, turn: Turn, prompt: str) -> Run:
         try:

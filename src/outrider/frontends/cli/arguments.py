@@ -16,7 +16,7 @@ def add_session(parser: ArgumentParser) -> None:
 
 
 def session_of(args: Namespace) -> Session:
-    return Session(Client().line, args.session)
+    return Session(Client().pool, args.session)
 
 
 def confirmed(question: str) -> bool:

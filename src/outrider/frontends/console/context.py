@@ -23,7 +23,7 @@ T = TypeVar("T")
 class ConsoleContext:
     def __init__(self) -> None:
         self.client = aio.AsyncClient()
-        self.home = self.client.line.home
+        self.home = self.client.pool.home
         self.diffs: OrderedDict[str, list[PatchFile]] = OrderedDict()
         self._change: asyncio.Task[None] | None = None
         self._stirred = asyncio.Event()
@@ -31,7 +31,7 @@ class ConsoleContext:
         self._entries = 0
 
     async def ask(self, method: str, **params: object) -> Any:
-        return await aio.call(self.client.line, method, params)
+        return await aio.call(self.client.pool, method, params)
 
     async def record(self, job: Callable[[Record], T]) -> T:
         def work() -> T:

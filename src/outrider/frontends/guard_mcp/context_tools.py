@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 
-from outrider.client.results import Result
 from outrider.core.errors import UnknownEntry, UsageError
+from outrider.core.replies import EditorChat, Overview
 from outrider.core.summaries import gist
 from outrider.core.wording import duration, one_line
 from outrider.frontends.guard_mcp.witness_tools import with_record
@@ -49,7 +49,7 @@ async def _list(caller: Caller, scope: str = "workspace", offset: int = 0) -> Re
 async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: int = 0) -> Reply:
     def recorded(record: Record) -> str:
         found = conversations.find(record, id)
-        _require_near(Result(found), _folder(caller, scope))
+        _require_near(EditorChat.of(found), _folder(caller, scope))
         return _steps(_recorded_steps(record, found["id"], offset))
 
     try:
@@ -93,7 +93,7 @@ def _folder(caller: Caller, scope: str) -> str | None:
     return None if scope == "all" else caller.folder
 
 
-def _require_near(found: Result, folder: str | None) -> None:
+def _require_near(found: Overview, folder: str | None) -> None:
     if folder and not (os.path.isabs(found.repo) and _top(found.repo) == _top(folder)):
         raise UsageError(
             "That conversation is another workspace's.", "If the user wants it, pass scope='all'."

@@ -32,7 +32,7 @@ _EDITS = 5
 
 async def with_record(caller: Caller, job: Callable[[Record], str]) -> Reply:
     def work() -> str:
-        with Record(caller.client.line.home, wait_s=10) as record:
+        with Record(caller.client.pool.home, wait_s=10) as record:
             return job(record)
 
     return Reply(await asyncio.to_thread(work))
@@ -46,7 +46,7 @@ async def _check(caller: Caller, tool: str = "shell", cwd: str = "", **given: st
     arguments = {**given, "server": server, "name": name}
     event = {"shell": "beforeShellExecution", "mcp": "beforeMCPExecution"}.get(tool, "preToolUse")
     entry = await asyncio.to_thread(from_call, tool, arguments, cwd, caller.folder, event=event)
-    verdict = policy_for(caller.client.line.home, entry).decide(entry)
+    verdict = policy_for(caller.client.pool.home, entry).decide(entry)
     return Reply(
         lines(
             f"{verdict.action}: by the rules, this call would be {_OUTCOMES[verdict.action]}. Nothing was run.",

@@ -13,10 +13,10 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from outrider.client.results import Event, Result
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError, SettingsError, UsageError
 from outrider.core.json_text import mapping
+from outrider.core.replies import Event, Result
 from outrider.frontends.hermes import payloads
 from outrider.frontends.tools import dispatch, read_tools
 from outrider.frontends.tools.environment import client
@@ -116,7 +116,8 @@ class Bridge:
                 break
             while (now := self._runs()) == before and not now[1]:
                 await asyncio.sleep(_DOZE_S)
-        reader, told = Caller(outbox, "/"), []
+        reader = Caller(outbox, "/")
+        told: list[dict[str, object]] = []
         for notice in found:
             key, text = notice.caller.removeprefix(self._prefix), await read_tools.told(reader, notice)
             told.append({"id": notice.id, "event": payloads.queued(notice, key, text)})

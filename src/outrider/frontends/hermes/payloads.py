@@ -2,9 +2,9 @@
 
 import time
 
-from outrider.client.changes import passed
-from outrider.client.results import AttrDict, Event, Result
+from outrider.client.race import passed
 from outrider.core import agent_tools, states
+from outrider.core.replies import Event, Notice, Result
 
 # ghost_cursor's closed list, in which any other tool is `mcp`.
 _TOOLS = {
@@ -46,7 +46,7 @@ def envelope(result: Result, event: Event) -> dict[str, object]:
     } | fields
 
 
-def queued(notice: AttrDict, key: str, text: str) -> dict[str, object]:
+def queued(notice: Notice, key: str, text: str) -> dict[str, object]:
     """An event for the completion queue. Hermes calls any status but `completed` a failure, so news has that."""
     result, now = notice.result, time.time()
     ended = notice.kind == "ended"

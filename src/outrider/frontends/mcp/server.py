@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp import MCPError, types
 
-from outrider.client.results import Event, Result
 from outrider.core.errors import OutriderError
+from outrider.core.replies import Event, Result
 from outrider.core.summaries import gist
 from outrider.frontends.mcp import base, tasks
 from outrider.frontends.mcp.base import Context

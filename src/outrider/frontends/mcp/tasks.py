@@ -11,8 +11,8 @@ from typing import Any
 from mcp import MCPError, types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from outrider.client.results import Result
 from outrider.core.errors import UnknownSession, UsageError
+from outrider.core.replies import Result
 from outrider.frontends.mcp.base import Context, tool_result
 from outrider.frontends.tools import dispatch, wait
 from outrider.frontends.tools.replies import sections

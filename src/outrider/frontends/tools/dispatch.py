@@ -41,7 +41,7 @@ async def call(caller: Caller, name: str, arguments: Mapping[str, object]) -> Re
         given = tool.checked(arguments)
     except UsageError as error:
         return Reply(str(error), refused=True)
-    who = caller.client.line.caller
+    who = caller.client.pool.caller
     if tool.act is wait.wait and who in _overdue:
         return await _collect(who, given.get("timeout_s", wait.WAIT_S))
     if tool.effect == "reads":

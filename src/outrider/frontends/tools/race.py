@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from outrider.client import changes
-from outrider.client.results import AttrDict, Result
+from outrider.client.race import lines_changed
+from outrider.core.replies import Result, Standings
 from outrider.frontends.tools import session_tools
 from outrider.frontends.tools.replies import sections
 from outrider.frontends.tools.replies.text import call_of, lines, listing, paragraphs
@@ -29,7 +29,7 @@ async def race(caller: Caller, task: str, repo: str = "", models: Sequence[str] 
     )
 
 
-def standings(table: AttrDict) -> str:
+def standings(table: Standings) -> str:
     runs = table.runs
     if asking := next((result for result in runs if result.question), None):
         advice = f"one waits for an answer: {call_of('status', asking.run)}"
@@ -56,7 +56,7 @@ def _standing(result: Result) -> str:
         sections.verdict(result),
         f"{sum(bool(check.passed) for check in checks)}/{len(checks)}" if checks else None,
         len(result.files or ()) if known else None,
-        changes.lines_changed(result) if known else None,
+        lines_changed(result) if known else None,
         sections.seconds(result.elapsed_s),
         None if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0),
         len(result.tests_changed) if known else None,

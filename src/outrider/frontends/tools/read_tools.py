@@ -1,17 +1,19 @@
 """The tools that look, without waiting."""
 
 from contextlib import suppress
+from typing import Literal
 
 from outrider.client.aio import AsyncSession
-from outrider.client.results import AttrDict, Event, Page, Result
+from outrider.client.keywords import EventKind
 from outrider.core import states
 from outrider.core.errors import OutriderError, UsageError
+from outrider.core.replies import Event, Notice, Page, Result
 from outrider.core.wording import one_line
 from outrider.frontends.tools.replies import layouts, sections, text
 from outrider.frontends.tools.replies.text import BODY_BYTES, THEIRS, call_of, lines, paragraphs
 from outrider.frontends.tools.tool import Caller, Reply
 
-SUMMARY = "summary"  # Not a kind of event, but paged like one.
+SUMMARY: Literal["summary"] = "summary"  # Not a kind of event, but paged like one.
 
 _MOST_EVENTS = 500
 _FIRST_EVENTS = 20
@@ -38,16 +40,21 @@ async def outcome(caller: Caller, result: Result) -> str:
     return layouts.completion(result, patch)
 
 
-async def told(caller: Caller, notice: AttrDict) -> str:
+async def told(caller: Caller, notice: Notice) -> str:
     if "number" not in notice:
         return text.clipped(await outcome(caller, notice.result), text.REPLY_BYTES)
     page = await caller.session(notice.result.id).page(-1, _DIGEST_ROWS, whole=True)
-    fresh = [event for event in page.events if event.seq >= notice.first_seq] or page.events[-1:]
+    fresh = [event for event in page.events if event.seq >= notice["first_seq"]] or page.events[-1:]
     return layouts.digest(notice, fresh)
 
 
 async def events(
-    caller: Caller, session: str, offset: int = -1, limit: int = 10, kind: str | None = None, skip: int = 0
+    caller: Caller,
+    session: str,
+    offset: int = -1,
+    limit: int = 10,
+    kind: EventKind | Literal["summary"] | None = None,
+    skip: int = 0,
 ) -> Reply:
     handle, limit, skip = caller.session(session), min(max(limit, 1), _MOST_EVENTS), max(skip, 0)
     if kind == SUMMARY:
@@ -107,7 +114,7 @@ async def diff(
 
 
 async def sessions(caller: Caller, scope: str = "session", offset: int = 0) -> Reply:
-    whose = caller.client.line.caller if scope == "session" else None
+    whose = caller.client.pool.caller if scope == "session" else None
     found = await caller.client.list(caller=whose, offset=offset, limit=_LISTED + 1)
     if not found:
         others = f" of yours; everyone's: {call_of('list', scope='all')}" if whose else ""
@@ -141,7 +148,7 @@ def _summary(result: Result, skip: int) -> str:
 
 
 async def _fitting_page(
-    handle: AsyncSession, result: Result, offset: int, limit: int, kind: str | None
+    handle: AsyncSession, result: Result, offset: int, limit: int, kind: EventKind | None
 ) -> Page:
     """As many events as a reply holds. It asks for few at first, since 500 can be megabytes."""
     asked = min(limit, _FIRST_EVENTS)

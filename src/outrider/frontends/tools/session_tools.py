@@ -51,7 +51,7 @@ async def send(
         advice = "No message will arrive later. Wait for the result:"
     return Reply(
         lines(
-            f"sent to {run.session} · {_DELIVERIES[run.delivery]}",
+            f"sent to {run.session} · {_DELIVERIES[run['delivery']]}",
             f"{advice} {call_of('wait', run.session)}",
             "note: interrupted mid-run; its edits so far stay" * (run.delivery == "interrupted"),
             clamp,
@@ -117,7 +117,7 @@ def for_new_session(caller: Caller, given: dict[str, Any]) -> dict[str, Any]:
 
 def for_run(caller: Caller) -> dict[str, Any]:
     """A session that a person made with --unguarded is not so for an agent. Only the user's settings count."""
-    line = caller.client.line
+    line = caller.client.pool
     settings = user_settings(line.home)
     require_depth(settings, line.env)
     return {"unguarded": bool(settings.unguarded)}

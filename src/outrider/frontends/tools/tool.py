@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from outrider.client.aio import AsyncClient, AsyncSession
-from outrider.client.results import Event, Result
 from outrider.core.errors import UsageError
+from outrider.core.replies import Event, Result
 from outrider.core.wording import nearest, one_line
 
 _ALIASES = {"session_id": "session"}
@@ -34,7 +34,7 @@ class Caller:
     shown: dict[str, int] = field(default_factory=dict)  # By session, the seq that `progress` has reached.
 
     def session(self, name: str) -> AsyncSession:
-        return AsyncSession(self.client.line, name)
+        return AsyncSession(self.client.pool, name)
 
 
 class Reply(NamedTuple):

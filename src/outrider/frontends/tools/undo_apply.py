@@ -1,9 +1,7 @@
 """The tools that take a change back, or bring it in."""
 
-import os
-
-from outrider.client import aio
-from outrider.client.results import AttrDict
+from outrider.client import aio, changes
+from outrider.core.replies import ChangeOperation
 from outrider.core.wording import count
 from outrider.frontends.tools.replies import sections
 from outrider.frontends.tools.replies.text import call_of, line, lines, paragraphs
@@ -39,10 +37,10 @@ async def apply(caller: Caller, session: str) -> Reply:
     )
 
 
-async def _move(caller: Caller, method: str, **params: object) -> AttrDict:
-    return AttrDict(await aio.call(caller.client.line, method, {"id": os.urandom(8).hex(), **params}))
+async def _move(caller: Caller, method: str, session: str, **params: object) -> ChangeOperation:
+    return await aio.drive(caller.client.pool, changes.change_files(method, session, params))
 
 
-def _moved(move: AttrDict) -> str:
+def _moved(move: ChangeOperation) -> str:
     heading = f"{move.action} in {line(move.repo, 300)} ({count(len(move.files), 'file')}):"
     return lines(heading, sections.file_rows(move.files, 4000), sections.notes(move))

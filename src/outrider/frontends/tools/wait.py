@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 
 from outrider.client.aio import AsyncRun
-from outrider.client.results import Result
+from outrider.client.keywords import EventKind
 from outrider.core import states
 from outrider.core.errors import UsageError
+from outrider.core.replies import Result
 from outrider.frontends.tools import race, read_tools
 from outrider.frontends.tools.replies import layouts, sections
 from outrider.frontends.tools.replies.text import BODY_BYTES, call_of, lines, listing, paragraphs
@@ -62,7 +63,7 @@ async def _named(caller: Caller, names: list[str]) -> dict[str, Result]:
 async def _own(caller: Caller) -> dict[str, Result]:
     client = caller.client
     lists = [
-        await client.list(caller=client.line.caller, status=status, limit=None) for status in states.LIVE
+        await client.list(caller=client.pool.caller, status=status, limit=None) for status in states.LIVE
     ]
     return {result.id: result for listed in lists for result in listed}
 
@@ -114,9 +115,10 @@ async def _ripened(caller: Caller, results: dict[str, Result], timeout_s: float)
 async def _watch(caller: Caller, name: str, result: Result) -> Result:
     """Until the session, or the run if `name` is one's id, has ended or asks."""
     # The daemon narrows a run's pages to that run only when `name` is its id.
-    handle = AsyncRun(caller.client.line, name)
+    handle = AsyncRun(caller.client.pool, name)
     while not is_ripe(result):
-        start, kind = (_unshown(caller, result), None) if caller.progress else (result.events, "lifecycle")
+        start = _unshown(caller, result) if caller.progress else result.events
+        kind: EventKind | None = None if caller.progress else "lifecycle"
         async for page in handle.pages(start, follow=True, kind=kind, whole=True):
             if caller.progress and page.events:
                 caller.shown[result.id] = page.next

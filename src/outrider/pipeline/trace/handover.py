@@ -117,7 +117,7 @@ def _write_logs(job: Job, folder: str) -> None:
         return
     os.makedirs(folder, exist_ok=True)
     with suppress(OutriderError):
-        for listed in job.client.list(caller=job.client.line.caller, limit=None):
+        for listed in job.client.list(caller=job.client.pool.caller, limit=None):
             with open(os.path.join(folder, f"{listed.id}.md"), "w", encoding="utf-8") as log:
                 log.writelines(job.client.session(listed.id).export("markdown"))
 

@@ -33,7 +33,7 @@ def remove(home: Home, trace: str, tell: Callable[[str], object]) -> None:
 
 def _stop_runs(home: Home, trace: str) -> None:
     with client_for(home, trace) as client:
-        for listed in client.list(caller=client.line.caller, limit=None):
+        for listed in client.list(caller=client.pool.caller, limit=None):
             if listed.status in LIVE:
                 client.session(listed.id).stop()
 

@@ -14,7 +14,7 @@ from outrider.frontends.cli.parser import set_handler
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.client.blocking import Run
-    from outrider.client.results import AttrDict
+    from outrider.core.replies import Question
 
 
 def add_answer(parser: ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def _answer(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def worded(question: AttrDict, title: str) -> str:
+def worded(question: Question, title: str) -> str:
     # A line end in a label could pass for another choice.
     labels = (" ".join(choice.label.split()) for choice in question.choices)
     listed = (f"  {number}. {label}" for number, label in enumerate(labels, 1))
@@ -48,7 +48,7 @@ def worded(question: AttrDict, title: str) -> str:
     return "\n".join((question.text, *listed, f"Answer with: {command('answer', title, how)}"))
 
 
-def put(run: Run, question: AttrDict) -> None:
+def put(run: Run, question: Question) -> None:
     """At a terminal, wait for the answer here, unless it comes from elsewhere first."""
     import termios
     from select import select
@@ -59,7 +59,7 @@ def put(run: Run, question: AttrDict) -> None:
     if not typing:
         return
     output.print_note(f"Or type {'the numbers' if question.multiple else 'a number'} here, or `skip`.")
-    while (run.status().question or {}).get("id") == question.id:
+    while _is_open(run, question):
         if select([0], [], [], 0.5)[0]:
             if not (line := os.read(0, 4096).decode(errors="replace")):
                 return
@@ -70,6 +70,11 @@ def put(run: Run, question: AttrDict) -> None:
                 output.print_note(str(error))
 
 
+def _is_open(run: Run, question: Question) -> bool:
+    asked = run.status().question
+    return asked is not None and asked.id == question.id
+
+
 def _has_the_keyboard() -> bool:
     """A job in the background would be stopped for touching the terminal."""
     try:
@@ -78,7 +83,7 @@ def _has_the_keyboard() -> bool:
         return os.isatty(0)
 
 
-def _words(line: str, question: AttrDict) -> list[str]:
+def _words(line: str, question: Question) -> list[str]:
     if line.casefold() in (choice.label.casefold() for choice in question.choices):
         return [line]
     return [] if line.casefold() == "skip" else line.replace(",", " ").split() or [line]

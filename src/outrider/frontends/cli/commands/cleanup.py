@@ -15,7 +15,7 @@ from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.client.results import AttrDict
+    from outrider.core.replies import GcReport
 
 _SESSIONS_SHOWN = 30
 
@@ -99,7 +99,7 @@ def _gc(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _show(found: AttrDict) -> bool:
+def _show(found: GcReport) -> bool:
     rows = [(f"session {each.session!r}", each.bytes) for each in found.sessions[:_SESSIONS_SHOWN]]
     if rest := found.sessions[_SESSIONS_SHOWN:]:
         rows.append((f"{count(len(rest), 'more session')} (--json lists them)", sum(e.bytes for e in rest)))

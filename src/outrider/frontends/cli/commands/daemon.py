@@ -21,7 +21,7 @@ def add_daemon(parser: ArgumentParser) -> None:
 def _daemon(args: Namespace) -> int:
     home, stopped = Home.find(), False
     if args.action == "start":
-        state = {"running": True, "pid": Client().line.call("daemon.status", {}).pid}
+        state = {"running": True, "pid": Client().pool.call("daemon.status", {}).pid}
     elif args.action == "stop":
         stopped = daemon_control.stop(home)
         state = {"running": False, "pid": None}

@@ -70,7 +70,7 @@ def _demo(args: Namespace) -> int:
             code = watch(run, json=False)
             run.stop()
         finally:
-            daemon_control.stop(client.line.home)
+            daemon_control.stop(client.pool.home)
     output.print_note(
         "\nCHANGES was written by a shell command, not an edit: git lists the files.\n"
         "The agent also tried to print a file of secrets, and the guard refused.\n"

@@ -13,7 +13,7 @@ from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.client.results import Event
+    from outrider.core.replies import Event
 
 _LIMIT = 50
 _INDENT = "\n" + " " * 19
@@ -76,7 +76,7 @@ class _Printer:
         self._open: tuple[str, str] | None = None
 
     def show(self, event: Event) -> None:
-        if event.kind in ("prompt", *states.STREAMED_KINDS):
+        if event.kind in ("prompt", "content", "reasoning"):
             text = event.text
         else:
             text = gist(event.kind, event) + (f"\n{event['diff'].rstrip()}" if event.get("diff") else "")

@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from outrider.client.results import AttrDict
+    from outrider.core.replies import UsageTotal
 
 
 def add_search(parser: ArgumentParser) -> None:
@@ -129,7 +129,7 @@ def _usage(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _figures(group: AttrDict) -> list[str]:
+def _figures(group: UsageTotal) -> list[str]:
     figures = (group.runs, group.input_tokens, group.cached_tokens, group.output_tokens)
     cost = "-" if group.cost_cents is None else f"${group.cost_cents / 100:,.2f}"
     return [*("-" if figure is None else f"{figure:,}" for figure in figures), cost]

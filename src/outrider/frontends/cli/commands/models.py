@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from outrider.client.blocking import Client
-from outrider.client.results import AttrDict
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.errors import OutriderError
+from outrider.core.replies import Model
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.parser import set_handler
 
@@ -84,14 +84,14 @@ def _choose(noun: str, choices: Sequence[tuple[str, str]]) -> str | None:
         shown = found or choices
 
 
-def _listed(runtime: str | None, *, refresh: bool) -> list[AttrDict]:
+def _listed(runtime: str | None, *, refresh: bool) -> list[Model]:
     listing = Client().models(runtime, refresh=refresh)
     for note in listing.notes:
         output.print_note(note)
     return list(listing.models)
 
 
-def _matching(models: list[AttrDict], words: list[str]) -> list[AttrDict]:
+def _matching(models: list[Model], words: list[str]) -> list[Model]:
     return [
         model
         for model in models
@@ -99,11 +99,11 @@ def _matching(models: list[AttrDict], words: list[str]) -> list[AttrDict]:
     ]
 
 
-def _marks(model: AttrDict) -> str:
+def _marks(model: Model) -> str:
     return ", ".join(mark for field, mark in _MARKS.items() if model[field])
 
 
-def _remarks(model: AttrDict) -> str:
-    aliases = model.aliases and f"also {', '.join(model.aliases)}"
+def _remarks(model: Model) -> str:
+    aliases = f"also {', '.join(model.aliases)}" if model.aliases else ""
     parameters = " ".join(f"{name}={'|'.join(values)}" for name, values in model.parameters.items())
     return "; ".join(filter(None, (_marks(model), aliases, parameters)))

@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
-from outrider.client.changes import lines_changed
+from outrider.client.race import lines_changed
 from outrider.core import states
 from outrider.core.wording import command, duration, one_line
 from outrider.frontends.cli import exit_codes, output, tables
@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from outrider.client.results import AttrDict, Result
+    from outrider.core.replies import Result, Standings
 
 _HEAD = ("SESSION", "STATUS", "CHECKS", "FILES", "LINES", "TIME", "TOKENS", "")
 _REFRESH_S = 0.5
@@ -72,13 +72,13 @@ def _race(args: Namespace) -> int:
     return exit_codes.OK if final.winner else exit_codes.REFUSED if checked else exit_codes.FAILED
 
 
-def _live_table(look: Callable[[], AttrDict], order: list[str]) -> None:
+def _live_table(look: Callable[[], Standings], order: list[str]) -> None:
     from rich.live import Live
     from rich.text import Text
 
     with Live(transient=True, auto_refresh=False) as live:
         while (now := look()).live:
-            rows = map(_row, sorted(now.runs, key=lambda result: order.index(result.run)))
+            rows = map(_row, sorted(now.runs, key=lambda result: order.index(result["run"])))
             live.update(
                 Text(tables.format_table([_HEAD, *rows]), no_wrap=True, overflow="ellipsis"), refresh=True
             )
@@ -99,12 +99,12 @@ def _row(result: Result) -> tuple[str, ...]:
         "-" if result.files is None else str(len(result.files)),
         "-" if result.files is None else str(lines_changed(result)),
         "-" if result.elapsed_s is None else duration(result.elapsed_s),
-        "-" if usage.input_tokens is None else f"{usage.input_tokens + usage.output_tokens:,}",
+        "-" if usage.input_tokens is None else f"{usage.input_tokens + (usage.output_tokens or 0):,}",
         one_line(remark, 60),
     )
 
 
-def _advice(final: AttrDict) -> str:
+def _advice(final: Standings) -> str:
     if not final.winner:
         return (
             "\nNo winner: no run completed with a change that passes its checks. "

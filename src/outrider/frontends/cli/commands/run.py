@@ -95,7 +95,7 @@ def _attach(args: Namespace) -> int:
     if found.run is None:
         cure = f"Give it work with: {command('send', found.session, 'MESSAGE')}"
         raise OutriderError(f"{found.session!r} has had no message yet.", cure)
-    return watch(Run(session.line, found.run, found), json=args.json)
+    return watch(Run(session.pool, found.run, found), json=args.json)
 
 
 def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ...] = ()) -> None:
@@ -194,7 +194,7 @@ def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
 
 def _see_off(run: Run, args: Namespace) -> int:
     accepted = run.known
-    if told := _DELIVERIES.get(accepted.delivery):
+    if told := _DELIVERIES.get(accepted["delivery"]):
         output.print_note(told)
     if not args.detach:
         return watch(run, json=args.json, debug=args.debug)

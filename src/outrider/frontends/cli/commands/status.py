@@ -7,9 +7,9 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
-from outrider.client.changes import passed
 from outrider.client.editor_chats import EDITOR
 from outrider.client.operations import STOP_WAIT_S
+from outrider.client.race import passed
 from outrider.core import states
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.summaries import changed

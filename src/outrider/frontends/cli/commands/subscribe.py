@@ -31,7 +31,7 @@ def _subscribe(args: Namespace) -> int:
     if args.all == (args.session is not None):
         raise UsageError("It needs a session or --all, and not both.", "Give one of them.")
     client = Client(caller=f"notify:{args.command}")
-    subscribe = client.subscribe_to_all if args.all else Session(client.line, args.session).subscribe
+    subscribe = client.subscribe_to_all if args.all else Session(client.pool, args.session).subscribe
     state = subscribe(0 if args.off else args.every, digests=bool(args.every))
     subject = state.session or "every session"
     if args.json:

@@ -13,7 +13,7 @@ from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.client.results import AttrDict
+    from outrider.core.replies import ChangeOperation
 
 
 def add_undo(parser: ArgumentParser) -> None:
@@ -111,7 +111,7 @@ def _add_keep_mine(parser: ArgumentParser) -> None:
     parser.add_argument("--keep-mine", action="store_true", help="keep your side of each conflict, and go on")
 
 
-def _show(move: AttrDict, args: Namespace, otherwise: str) -> None:
+def _show(move: ChangeOperation, args: Namespace, otherwise: str) -> None:
     for note in move.notes:
         output.print_note(f"Note: {note}")
     if args.json:

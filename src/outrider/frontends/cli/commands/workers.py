@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
 from outrider.core.errors import UsageError
+from outrider.core.replies import StoppedWorkers, Worker, WorkerLog
 from outrider.core.wording import duration
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.arguments import positive
@@ -34,7 +35,7 @@ def _workers(args: Namespace) -> int:
 
 
 def _list(args: Namespace) -> None:
-    workers = Client().line.call("workers.listing", {})
+    workers = Worker.list_of(Client().pool.call("workers.listing", {}))
     if args.json:
         output.print_json(workers)
     elif not workers:
@@ -42,12 +43,12 @@ def _list(args: Namespace) -> None:
     else:
         rows = [
             (
-                each["name"],
-                each["status"] + (f" {duration(each['idle_s'])}" if each["status"] == "idle" else ""),
-                each["supervision"],
-                str(each["pid"]),
-                each["repo"],
-                ", ".join(each["sessions"]),
+                each.name,
+                each.status + (f" {duration(each['idle_s'])}" if each.status == "idle" else ""),
+                each.supervision,
+                str(each.pid),
+                each.repo,
+                ", ".join(each.sessions),
             )
             for each in workers
         ]
@@ -58,22 +59,23 @@ def _list(args: Namespace) -> None:
 
 def _stop(args: Namespace) -> None:
     worker = None if args.all else args.worker or "."
-    reply = Client().line.call("workers.stop", {"worker": worker, "cwd": os.getcwd(), "force": args.force})
+    params = {"worker": worker, "cwd": os.getcwd(), "force": args.force}
+    reply = StoppedWorkers.of(Client().pool.call("workers.stop", params))
     if args.json:
         output.print_json(reply)
     else:
         output.print_line(
-            f"Stopped {', '.join(reply['stopped'])}." if reply["stopped"] else "There was none to stop."
+            f"Stopped {', '.join(reply.stopped)}." if reply.stopped else "There was none to stop."
         )
 
 
 def _logs(args: Namespace) -> None:
     asked = {"worker": args.worker or ".", "cwd": os.getcwd(), "lines": args.lines}
-    reply = Client().line.call("workers.logs", asked)
+    reply = WorkerLog.of(Client().pool.call("workers.logs", asked))
     if args.json:
         output.print_json(reply)
-    elif reply["lines"]:
-        output.print_line("\n".join(reply["lines"]))
+    elif reply.lines:
+        output.print_line("\n".join(reply.lines))
 
 
 _ACTIONS = {"list": _list, "stop": _stop, "logs": _logs}

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from outrider.client.results import Result
+    from outrider.core.replies import Result
 
 _CODES = {
     states.COMPLETED: exit_codes.OK,

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from outrider.client.results import Event
+    from outrider.core.replies import Event, LifecycleEvent
 
     Span = tuple[str, str]  # Text, and its style.
 
@@ -34,9 +34,8 @@ class Transcript:
         self._calls: dict[str, str] = {}
 
     def spans(self, event: Event) -> Iterator[Span]:
-        kind = event.kind
-        if kind in ("content", "reasoning"):
-            yield from self._text(kind, event.text)
+        if event.kind in ("content", "reasoning"):
+            yield from self._text(event.kind, event.text)
         elif lines := list(self._lines(event)):
             yield from self.close()
             yield from lines
@@ -86,13 +85,13 @@ class Transcript:
             yield from _lifecycle(event)
 
 
-def _lifecycle(event: Event) -> Iterator[Span]:
+def _lifecycle(event: LifecycleEvent) -> Iterator[Span]:
     if event.event in _TOLD:
-        yield f"{_TOLD[event.event]}: {event.get('text') or event.get('error')}\n", "yellow"
+        yield f"{_TOLD[event.event]}: {event.text or event.error}\n", "yellow"
     elif event.event == "plan":
-        yield f"{event.text.rstrip()}\n", ""
+        yield f"{(event.text or '').rstrip()}\n", ""
     elif event.event == "todos":
-        for todo in event.get("todos", ()):
+        for todo in event.todos or ():
             yield f"  {todo.status.replace('_', ' ')}: {one_line(todo.content, _LINE_CHARS)}\n", "dim"
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from aiohttp import web
 from msgspec import Struct, structs
 
-from outrider.client.results import AttrDict
 from outrider.core.errors import Conflict, NeedsConfirmation, UsageError
+from outrider.core.replies import ChangeOperation
 from outrider.core.wording import count, one_line
 from outrider.frontends.console import next_steps, patches
 from outrider.frontends.console.context import ConsoleContext
@@ -182,7 +182,7 @@ def _choice_of_sides(conflict: Conflict) -> Message:
     return choice
 
 
-async def _moved(moving: Awaitable[AttrDict], otherwise: str) -> Message:
+async def _moved(moving: Awaitable[ChangeOperation], otherwise: str) -> Message:
     try:
         move = await moving
     except Conflict as conflict:

@@ -153,7 +153,7 @@ async def answer(desk: ConsoleContext, name: str, form: Answer) -> Message:
 
 
 def handle(desk: ConsoleContext, name: str) -> AsyncSession:
-    return AsyncSession(desk.client.line, name)
+    return AsyncSession(desk.client.pool, name)
 
 
 def _top(folder: str) -> str | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from outrider.client.results import AttrDict, Event, Result
 from outrider.core import states
+from outrider.core.replies import Event, Notice, Result
 from outrider.core.wording import count, duration, one_line
 from outrider.frontends.tools.replies import sections, text
 from outrider.frontends.tools.replies.text import THEIRS, call_of, line, lines, paragraphs
@@ -57,10 +57,10 @@ def completion(result: Result, patch: str) -> str:
     return paragraphs(body, sections.diffs(result, patch, text.BODY_BYTES - text.size(body + ending)), ending)
 
 
-def digest(notice: AttrDict, events: Sequence[Event]) -> str:
-    result, new = notice.result, notice.next_seq - notice.first_seq
+def digest(notice: Notice, events: Sequence[Event]) -> str:
+    result, new = notice.result, notice["next_seq"] - notice["first_seq"]
     if new:
-        upcoming = f"next update in {duration(notice.interval_s)}"
+        upcoming = f"next update in {duration(notice['interval_s'])}"
         news = lines(
             f"new events since last update ({new}; {THEIRS}):",
             *(f"> {sections.row(event, 160)}" for event in events),

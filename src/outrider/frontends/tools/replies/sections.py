@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from outrider.client import changes
-from outrider.client.results import AttrDict, Event, Result
+from outrider.client.race import passed
 from outrider.core import states
 from outrider.core.capabilities import capabilities_of
+from outrider.core.replies import ChangedFile, Check, Event, Result
 from outrider.core.summaries import check_line, check_verdict, gist
 from outrider.core.wording import command, count, one_line
 from outrider.frontends.tools.replies import next_steps, text
@@ -25,7 +25,7 @@ def state(result: Result) -> str:
 
 def verdict(result: Result) -> str:
     """A status that cannot be taken for a success when it is not one."""
-    if result.status == states.COMPLETED and not changes.passed(result):
+    if result.status == states.COMPLETED and not passed(result):
         return f"{result.status} (checks not passed)"
     return result.status + " (question)" * bool(result.question)
 
@@ -130,7 +130,7 @@ def _checks(result: Result) -> str | None:
     if not (checks := result.checks):
         return None
 
-    def listed(check: AttrDict) -> str:
+    def listed(check: Check) -> str:
         pending = check.passed is None and result.status in states.LIVE
         return "  " + line(check_line("pending" if pending else check_verdict(check), check, 120), 300)
 
@@ -176,21 +176,21 @@ def files_changed(result: Result) -> str:
     return _seen_files(result.files)
 
 
-def _seen_files(files: Sequence[AttrDict]) -> str:
+def _seen_files(files: Sequence[ChangedFile]) -> str:
     return lines(f"files changed ({len(files)}):", file_rows(files, _FILES_BYTES))
 
 
-def file_list(files: Sequence[AttrDict]) -> str:
+def file_list(files: Sequence[ChangedFile]) -> str:
     shown = fitting((f"{one_line(file.path, 120)} {_counted(file)}" for file in files[:8]), 600)
     return ", ".join(shown) + ", ..." * (len(shown) < len(files))
 
 
-def file_rows(files: Sequence[AttrDict], room: int) -> str:
+def file_rows(files: Sequence[ChangedFile], room: int) -> str:
     rows = [f"{one_line(file.path, 200)}  {_counted(file)}  {_STATES[file.status]}" for file in files]
     return text.listing(rows, room)
 
 
-def _counted(file: AttrDict) -> str:
+def _counted(file: ChangedFile) -> str:
     return "(binary)" if file.added is None else f"+{file.added} {_MINUS}{file.removed}"
 
 
