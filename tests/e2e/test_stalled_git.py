@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from outrider.frontends.cli import output
+from outrider.frontends.cli import exit_codes
 from outrider.host.git import Git
 from outrider.host.git.stalled_commands import GitStalled, Patience
 from outrider.testing import edit, hang, push, say, shell
@@ -187,7 +187,7 @@ def test_stop_ends_the_making_of_a_worktree_and_a_follow_up_makes_it(agent, repo
     running = start_in_worktree(repo, stall)
     assert cli_json("stop", "Mine", code=None)["status"] == "cancelled"
     running.communicate(timeout=30)
-    assert running.returncode == output.CANCELLED
+    assert running.returncode == exit_codes.CANCELLED
     assert stall.alive() == []
     assert worktrees_of(repo) == []
     stall.switch.unlink()
@@ -202,7 +202,7 @@ def test_a_limit_ends_the_making_of_a_worktree_as_a_timeout(agent, repo, stall, 
     running = start_in_worktree(repo, stall, "--max-wall", "1")
     silent = client.run("Silent", worktree=True, inactivity_timeout_s=1)
     assert "wall limit" in running.communicate(timeout=30)[0]
-    assert running.returncode == output.TIMED_OUT
+    assert running.returncode == exit_codes.TIMED_OUT
     assert client.session("Mine").status().status == "timeout"
     assert silent.status == "timeout"
     assert "inactivity limit" in silent.error
