@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,10 @@ from hypothesis import settings
 import outrider
 from outrider import testing
 from outrider.client import daemon_control
+from outrider.frontends.cli.commands.demo_pipeline import MODELS
 from outrider.host.paths import Home
 from tests.leftover_processes import no_leftovers
-from tests.support import make_repo
+from tests.support import CALC, git, make_repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -22,6 +24,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "data"
+RELEASE = "2e9960f"  # Version 0.2.0.
 SKIPS_FAIL = bool(os.environ.get("OUTRIDER_TEST_NO_SKIPS"))
 USER_SETTINGS = ("CURSOR_", "OUTRIDER_", "XDG_", "GIT_", "DBUS_")  # The prefixes of their variables.
 
@@ -32,6 +35,19 @@ def captures():
     if not CAPTURES.is_dir():
         pytest.skip("the recordings of Cursor are not in ../shared/data")
     return CAPTURES
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The folder with the source of version 0.2.0."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip(f"this clone lacks the commit {RELEASE}")
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    return folder / "src"
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +137,28 @@ def service(monkeypatch):
         for name, value in service.env.items():
             monkeypatch.setenv(name, value)
         yield service
+
+
+@pytest.fixture
+def forge():
+    """The stand-in forge, with calc.py on the default branch. It sets no variable: pass `forge.env`."""
+    with testing.Forge() as forge:
+        forge.commit({"calc.py": CALC})
+        forge.add_labels("bug", "enhancement")
+        yield forge
+
+
+@pytest.fixture
+def checkout(forge, agent, tmp_path, monkeypatch):
+    """All that `outrider pipeline` needs: the stand-ins' variables, and a checkout as the working folder."""
+    for name in [name for name in os.environ if name.startswith(("GH_", "GITHUB_", "LINEAR_", "SHORTCUT_"))]:
+        monkeypatch.delenv(name)
+    for name, value in forge.env.items():
+        monkeypatch.setenv(name, value)
+    agent.configure(models=MODELS)
+    git(tmp_path, "clone", "-q", str(forge.remote), "checkout")
+    monkeypatch.chdir(tmp_path / "checkout")
+    return tmp_path / "checkout"
 
 
 @pytest.fixture

@@ -4,29 +4,15 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from outrider.testing import edit, shell
 from tests.support import CALC, cli, cli_json, files
 from tests.trees import LINES, commit, state, strip_outputs, write
+from tests.upgrade.installation import LAUNCH
 
-RELEASE = "2e9960f"
 FIXED = LINES.replace("line 2\n", "the fix\n")
-
-
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """The folder with that version's source."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[2], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip(f"this clone lacks the commit {RELEASE}")
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    return folder / "src"
 
 
 @pytest.fixture
@@ -36,9 +22,8 @@ def old(released, repo, agent):
 
     def run(*args, steps=()):
         agent.play(list(steps))
-        program = "import sys; from outrider.frontends.cli.main import main; sys.exit(main())"
         env = os.environ | {"PYTHONPATH": str(released)}
-        return json.loads(subprocess.check_output([sys.executable, "-c", program, *args, "--json"], env=env))
+        return json.loads(subprocess.check_output([sys.executable, "-c", LAUNCH, *args, "--json"], env=env))
 
     return run
 

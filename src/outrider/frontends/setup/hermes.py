@@ -17,6 +17,7 @@ from outrider.host.config_edit import jsonc
 from outrider.host.process.own_processes import module_command
 
 _INSTALLED = "outrider.json"
+_FORMER_FILES = ("courier.py",)  # Version 0.2.0 installed these, and the plugin no longer has them.
 
 
 class Hermes(NamedTuple):
@@ -57,11 +58,12 @@ class Hermes(NamedTuple):
         ]
 
     def plugin_changes(self, *, remove: bool = False) -> list[Change]:
-        return [
-            change
-            for name, text in self._files().items()
-            for change in plan.changed(os.path.join(self.plugin, name), None if remove else text)
-        ]
+        changes = []
+        for name in _FORMER_FILES:
+            changes += plan.changed(os.path.join(self.plugin, name), None)
+        for name, text in self._files().items():
+            changes += plan.changed(os.path.join(self.plugin, name), None if remove else text)
+        return changes
 
     def forget_bytecode(self) -> None:
         shutil.rmtree(os.path.join(self.plugin, "__pycache__"), ignore_errors=True)
