@@ -1,4 +1,4 @@
-"""What a caller or a settings file can choose about a run."""
+"""The options that a caller or a settings file can choose for a run, and the checks of their values."""
 
 import re
 from typing import Annotated, Any, TypeVar
@@ -14,10 +14,15 @@ from outrider.core.wording import nearest, one_line
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _MODEL = re.compile(r"(\w[\w./:-]*)(?:\[((?:[\w.-]+=[\w.-]+)(?:,[\w.-]+=[\w.-]+)*)?\])?", re.ASCII)
+# These reach paths and the arguments of programs, where a NUL character cannot go.
+_TEXT_OPTIONS = ("agent", "branch", "pool", "checks", "worktree_copy", "stage", "trace", "policy_ref")
 
 
 class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """None leaves the choice to the next source: the session, the project, the user, the default."""
+    """The options of a session or a run. client/keywords.py declares the same ones for the Python API.
+
+    None leaves the choice to the next source: the session, the project, the user, and the default.
+    """
 
     runtime: str | None = None
     agent: str | None = None
@@ -49,34 +54,45 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
             self.tools = tool_list(self.tools)
         if any(not check.strip() for check in self.checks or ()):
             raise UsageError("A check is empty.", "Give a shell command.")
-        for name in ("agent", "branch", "pool", "checks", "worktree_copy", "stage", "trace", "policy_ref"):
-            if "\0" in "".join(getattr(self, name) or ""):
+        for name in _TEXT_OPTIONS:
+            text_or_texts = getattr(self, name) or ""
+            if "\0" in "".join(text_or_texts):
                 raise UsageError(f"The option {name!r} holds a NUL character.", "Use only text.")
         if self.model is not None:
             split_model(self.model)
 
     @property
     def writes_here(self) -> bool:
+        """Whether the run can change files on this machine."""
         return capabilities_of(self.runtime).works_here and self.mode != "plan"
 
     def unlimited(self) -> "Options":
+        """Return these options without time limits and without checks."""
         return structs.replace(self, inactivity_timeout_s=0, max_wall_s=0, checks=None)
 
     def over(self, *weaker: "Options") -> "Options":
-        sources = (self, *weaker)
-        given = (structs.asdict(source).items() for source in reversed(sources))
-        return Options(**{name: value for items in given for name, value in items if value is not None})
+        """Return these options, with each open choice taken from the first of `weaker` that makes it."""
+        chosen: dict[str, Any] = {}
+        for source in (self, *weaker):
+            for name, value in structs.asdict(source).items():
+                if value is not None:
+                    chosen.setdefault(name, value)
+        return Options(**chosen)
 
 
 class Definition(Struct, frozen=True):
-    """A named agent. A session keeps the one that it began with."""
+    """A named agent's options and instructions. A session keeps the definition that it began with."""
 
     options: Options
     instructions: str = ""
 
 
 def choice(name: str, value: str | None, known: tuple[str, ...]) -> str | None:
-    if value is None or (value := value.strip().lower()) in known:
+    """Return `value` as it is spelt in `known`, or raise an error that lists the choices. None passes."""
+    if value is None:
+        return None
+    value = value.strip().lower()
+    if value in known:
         return value
     raise UsageError(
         f"There is no {name} {one_line(value, 100)!r}.",
@@ -85,13 +101,15 @@ def choice(name: str, value: str | None, known: tuple[str, ...]) -> str | None:
 
 
 def split_model(model: str) -> tuple[str, dict[str, str]]:
-    """`id[key=value,...]` as its id and parameters."""
+    """Split `id[key=value,...]` into the id and its parameters."""
     match = _MODEL.fullmatch(model)
     if match is None:
         raise UsageError(
             f"{model!r} is not a model id.", "Write ID, or ID[key=value,key=value] with no spaces."
         )
-    return match[1], dict(pair.split("=") for pair in (match[2] or "").split(",") if pair)
+    model_id, in_brackets = match.groups()
+    pairs = in_brackets.split(",") if in_brackets else []
+    return model_id, dict(pair.split("=") for pair in pairs)
 
 
 DEFAULTS = Options(
@@ -108,7 +126,7 @@ S = TypeVar("S", bound=Struct)
 
 
 def convert(values: dict[str, Any], kind: type[S], noun: str = "option") -> S:
-    """`values` as a `kind`, or a UsageError that says which is wrong."""
+    """Make a struct of that `kind` from `values`, or raise a UsageError that says which value is wrong."""
     for name in values:
         if name not in kind.__struct_fields__:
             known = kind.__struct_fields__
@@ -118,6 +136,7 @@ def convert(values: dict[str, Any], kind: type[S], noun: str = "option") -> S:
     try:
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
+        # msgspec words it as: Expected `float | null`, got `str` - at `$.max_wall_s`
         problem, _, where = str(error).replace(" | null", "").partition(" - at `$.")
         name = f"The {noun} {where.rstrip('`')!r}" if where else f"One {noun}"
         raise UsageError(f"{name} has a wrong value: {problem}.", "Correct it.") from None

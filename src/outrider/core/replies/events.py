@@ -83,6 +83,7 @@ class DecisionEvent(BaseEvent):
     verdict: str
     rule: str | None
     text: str | None = None  # The call, and the reason.
+    reason: str | None = None  # The why alone.
 
 
 class LifecycleEvent(BaseEvent):
@@ -97,7 +98,7 @@ class LifecycleEvent(BaseEvent):
     todos: list[Todo] | None = None
     merge: bool | None = None  # The `todos` update the earlier ones, and do not replace them.
     advice: dict[str, Any] | None = None  # The `text` or `error` again, with its next steps as data.
-    approval: bool | None = None  # The question asks a person to let a held call through.
+    hold: bool | None = None  # The question is about a held call, which also has a decision event.
 
 
 # A test of `event.kind` tells a type checker which of these an event is.
