@@ -37,7 +37,7 @@ def test_each_recorded_failure_gives_its_error_and_is_not_retried(captures, name
 def test_an_expired_sign_in_says_how_to_sign_in(captures):
     models = json.loads((captures / "cli/probes/expired-sign-in.json").read_text())["models"]
     error, transient = explain(models["stderr"], models["code"])
-    assert type(error) is NotSignedIn
+    assert isinstance(error, NotSignedIn)
     assert transient is False
     assert "cursor-agent login" in error.cure
 
@@ -75,7 +75,7 @@ def test_each_failure_of_the_stand_in_gives_its_error(tmp_path, failure, kind, t
 
 def test_colours_inside_a_message_do_not_hide_it():
     error, _ = explain("\x1b[1mAuthentication\x1b[22m required\r\n", 1)
-    assert type(error) is NotSignedIn
+    assert isinstance(error, NotSignedIn)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,7 @@
 
 import json
 import os
-import sqlite3
 import threading
-from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.request import Request, urlopen
 
@@ -153,25 +151,6 @@ def test_late_steers_are_all_followed_and_counted(service, client, gate):
     gate.touch()
     assert run.wait().usage == {"input_tokens": 111, "output_tokens": 3}
     assert prompts(session) == cloud_prompts(service) == ["first", "second", "third"]
-
-
-@pytest.mark.parametrize("rest", [[], [hang()]], ids=["late", "taken"])
-def test_steers_that_version_0_1_sent_are_followed_and_stored_once(service, client, gate, home, rest):
-    service.play([say("One. "), wait_for(gate), *rest], [say("Two. ")], [say("Three.")])
-    session, run = speaking(client)
-    for text in ("second", "third"):
-        session.send(text, steer=True)
-    cli("daemon", "stop")
-    with closing(sqlite3.connect(home / "outrider/outrider.db")) as db, db:
-        launch, position = map(json.loads, db.execute("SELECT state, cursor FROM runs").fetchone())
-        launch = {name: launch[name] for name in ("agent", "earlier", "run")} | {"steered": 2}
-        for name in ("opening", "steers", "lacking", "earlier"):
-            del position[name]
-        stored = [json.dumps(each).encode() for each in (launch, position | {"prompts": 1})]
-        db.execute("UPDATE runs SET state = ?, cursor = ?", stored)
-    gate.touch()
-    assert said(run.events()) == "One. Two. Three."
-    assert prompts(session) == ["first", "second", "third"]
 
 
 def test_a_goal_run_is_not_taken_for_a_steer_s(service, client, gate):

@@ -24,7 +24,8 @@ def parse(*chunks, position=None):
 @st.composite
 def runs(draw):
     """Frames with their ids: twins, frames with no twin, and frames that share an id with no twin."""
-    opaque, frames = draw(st.booleans()), []
+    opaque = draw(st.booleans())
+    frames = []
     for number, (kind, text) in enumerate(
         draw(st.lists(st.tuples(st.integers(0, 3), st.text(min_size=1, max_size=5)), max_size=12))
     ):
@@ -49,7 +50,8 @@ def runs(draw):
 @given(runs(), st.lists(st.tuples(st.integers(0, 1500), st.booleans()), max_size=6))
 def test_connections_cut_at_any_byte_give_each_event_once(frames, cuts):
     expected, _ = parse(b"".join(each for _, each in frames))
-    position, items = Position("run"), []
+    position = Position("run")
+    items = []
     for size, cursor_ignored in [*cuts, (None, False)]:
         after = [number for number, (ident, _) in enumerate(frames) if ident == position.resume_id]
         rest = frames[after[-1] + 1 :] if after and not cursor_ignored else frames
@@ -118,7 +120,7 @@ def test_only_a_message_that_is_not_yet_an_event_becomes_one():
         frame(number + 1, "interaction_update", type="user-message-appended", userMessage={"text": text})
         for number, text in enumerate(texts)
     )
-    parser = StreamParser(Position("run"), told=[checksum("ours\n")])
+    parser = StreamParser(Position("run"), stored_steers=[checksum("ours\n")])
     assert parser.feed(b"".join(echoes)) == [Prompt("theirs"), Prompt("ours")]
 
 

@@ -69,7 +69,8 @@ def outputs(run):
 def test_tools_run_in_the_checkout_and_git_says_what_changed(start, repo, service, agent, home):
     service.play([edit("a/b.py", "1\n"), shell("echo 2 > made.txt; pwd"), say("Done.")])
     run = start()
-    result, (worker,) = run.wait(), cli_json("workers")
+    result = run.wait()
+    (worker,) = cli_json("workers")
     assert files(result) == [("a/b.py", "A", 1, 0), ("made.txt", "A", 1, 0)]
     assert of_kind(run.events(), "tool_use")[0].title == "a/b.py"
     assert outputs(run)[1] == str(repo)
@@ -270,7 +271,8 @@ def test_a_worker_with_an_active_session_is_never_reaped(start, service, configu
 def test_the_cap_reclaims_only_idle_workers(start, service, configure, workers, tmp_path):
     configure("max_workers = 1")
     service.play([say("Hi."), hang()], [say("Done.")])
-    first, other = start(), make_repo(tmp_path / "other")
+    first = start()
+    other = make_repo(tmp_path / "other")
     next(first.events(kind="content"))
     assert "max_workers allows no more than 1" in start(repo=other).wait().error
     first.stop()
@@ -281,7 +283,8 @@ def test_the_cap_reclaims_only_idle_workers(start, service, configure, workers, 
 def test_stop_spares_a_busy_worker_unless_forced(start, service, repo, workers):
     service.play([shell(SLEEPER)])
     run = start()
-    command, (worker,) = sleeper(repo), workers()
+    command = sleeper(repo)
+    (worker,) = workers()
     assert worker.name in cli("workers", "stop", "--all", code=1).stderr
     assert cli_json("workers", "stop", worker.name.upper(), "--force") == {"stopped": [worker.name]}
     assert not is_alive(worker.pid)
@@ -352,7 +355,8 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
     run = start(repo=odd)
     assert outputs(run) == [str(odd)]
     assert "user systemd service" in run.wait().notes[0]
-    (worker,), call = workers(), systemd.calls()[0]
+    (worker,) = workers()
+    call = systemd.calls()[0]
     asked = properties(call)
     assert asked["KillMode"] == "control-group"
     assert asked["TimeoutStopSec"] == "5"
@@ -380,7 +384,8 @@ def test_a_systemd_that_does_not_answer_gives_a_detached_worker(systemd, start, 
 
 
 def test_the_callbacks_frame_a_workers_life_even_across_a_crash(repo, agent, service):
-    seen, tree = [], str(repo)
+    seen = []
+    tree = str(repo)
 
     def new_pool():
         pool = Pool(Home.find())
@@ -389,12 +394,12 @@ def test_the_callbacks_frame_a_workers_life_even_across_a_crash(repo, agent, ser
         return pool
 
     async def main():
-        worker, _ = await new_pool().hand_out(tree, "run", str(agent.path), os.environ)
+        worker, _ = await new_pool().lease(tree, "run", str(agent.path), os.environ)
         until(service.workers)
         assert tree in new_pool().workers
         os.kill(worker.record.pid, signal.SIGKILL)
         until(lambda: not worker.alive)
-        await new_pool().tend(0)
+        await new_pool().maintain(0)
         assert tree not in new_pool().workers
 
     asyncio.run(main())

@@ -32,7 +32,8 @@ class Journal(SimpleNamespace):
 
     def __init__(self, prepared, message):
         super().__init__(prepared=prepared, conversation=Conversation(), attempt=0, stopping=asyncio.Event())
-        self.items, self.sent = [], message
+        self.items = []
+        self.sent = message
         self.state = self.cursor = lambda _: None
         self.unless_stopped = lambda waiting: waiting
 
@@ -62,11 +63,12 @@ def execute(kind=CloudRuntime, place=None):
     """The outcome of one run, and its events."""
 
     async def main():
-        runtime, where = kind(Home.find()), place or RunLocation(ORIGIN, None, in_git=True)
-        task = RunSpec("run", str(uuid.uuid4()), "Go", where, Options(mode="agent"), "", "")
-        journal = Journal((await runtime.prepare(task, Conversation(), os.environ)).details, Message("Go"))
+        runtime = kind(Home.find())
+        where = place or RunLocation(ORIGIN, None, in_git=True)
+        spec = RunSpec("run", str(uuid.uuid4()), "Go", where, Options(mode="agent"), "", "")
+        journal = Journal((await runtime.prepare(spec, Conversation(), os.environ)).details, Message("Go"))
         try:
-            return await runtime.execution(task, journal).run(), journal.items
+            return await runtime.execution(spec, journal).run(), journal.items
         finally:
             await runtime.close()
 
@@ -105,10 +107,8 @@ def service(shared, monkeypatch):
 def test_a_frame_is_whole_up_to_the_limit_and_a_note_beyond(extra, kind):
     def check():
         frame = b'id: 1\nevent: thinking\ndata: {"text":"'.ljust(limits.EVENT_BYTES + extra - 2, b"x") + b'"}'
-        stream, parser = (
-            frame + b'\n\nid: 2\nevent: assistant\ndata: {"text":"a"}\n\n',
-            StreamParser(Position("")),
-        )
+        stream = frame + b'\n\nid: 2\nevent: assistant\ndata: {"text":"a"}\n\n'
+        parser = StreamParser(Position(""))
         pieces = (stream[at : at + 65536] for at in range(0, len(stream), 65536))
         assert [type(item).__name__ for piece in pieces for item in parser.feed(piece)] == [kind, "Content"]
 
@@ -161,7 +161,7 @@ def test_a_message_is_tried_so_often(service, tries, fault):
 
 
 def test_the_patient_tries_take_about_ten_minutes():
-    assert 8 * 60 < sum(map(backoff.pause_s, range(1, create_run._PATIENT_TRIES))) < 11 * 60
+    assert 8 * 60 < sum(map(backoff.pause_s, range(1, create_run._OUTAGE_TRIES))) < 11 * 60
 
 
 @pytest.mark.parametrize("past", [False, True])

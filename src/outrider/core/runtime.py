@@ -1,8 +1,7 @@
-"""How the supervisor and a runtime meet. Callers ask what a runtime can do, never which one it is."""
+"""The protocols through which the supervisor and a runtime meet. What each can do is in capabilities.py."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
-from enum import Enum
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -16,26 +15,17 @@ T = TypeVar("T")
 Env = Mapping[str, str]
 
 
-class Capability(Enum):
-    """Each value completes the sentence "This runtime cannot ..."."""
-
-    URL = "start from a repository's address"
-    PLAN = "enforce plan mode"
-    SUPERVISED = "hold calls for a person, as supervised mode needs"
-    TOOL_LIST = "enforce a tool list"
-    IMAGES = "take images"
-    BRANCH = "start from another branch"
-    POOL = "use a team pool"
-    PULL_REQUEST = "open a pull request"
-
-
 class RunLocation(Struct, frozen=True):
+    """Where a session's agent works."""
+
     repo: str  # A canonical top level, a plain folder, or a repository's address.
     cwd: str | None  # Where the agent works, at or below `repo`; None for an address.
     in_git: bool
 
 
 class Image(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """An image in a message, given either as base64 `data` or by its `url`."""
+
     data: str | None = None
     mime_type: str | None = None
     url: str | None = None
@@ -57,7 +47,9 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
 
 
 class RunSpec(Struct, frozen=True):
-    run: str
+    """What a runtime is told about one run."""
+
+    run: str  # The run's id.
     session: str  # A UUID.
     title: str
     place: RunLocation
@@ -67,6 +59,8 @@ class RunSpec(Struct, frozen=True):
 
 
 class Prepared(Struct, frozen=True):
+    """What a runtime worked out for a run before it was accepted."""
+
     details: dict[str, Any]  # Stored with the run, so free of secrets.
     notes: list[str] = []
     withheld: list[str] = []  # The names of the caller's variables that the agent will not get.
@@ -81,6 +75,8 @@ class ExternalRun(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True):
+    """How one attempt at a run ended."""
+
     status: str
     error: str | None = None
     transient: bool = False  # Another attempt could end differently.
@@ -109,7 +105,7 @@ class Journal(Protocol):
 
     @property
     def attempt(self) -> int:
-        """From 0. Each attempt starts with no `state` and no `cursor`."""
+        """The attempt's number, from 0. Each attempt starts with no `state` and no `cursor`."""
 
     @property
     def opening(self) -> str | None:
@@ -123,10 +119,10 @@ class Journal(Protocol):
         """What the last `error` event of this attempt said, redacted."""
 
     def state(self, kind: type[T]) -> T | None:
-        """What `save` last stored."""
+        """Return what `save` last stored."""
 
     def cursor(self, kind: type[T]) -> T | None:
-        """The reading position that was stored with the last events."""
+        """Return the reading position that was stored with the last events."""
 
     async def save(self, state: Struct, conversation: Conversation | None = None) -> None:
         """Store an intent before acting on it."""
@@ -143,19 +139,19 @@ class Journal(Protocol):
         """Store events that are not from the agent's stream."""
 
     async def message(self) -> Message:
-        """What to send: the user's words, after the agent's instructions if it has not had them."""
+        """Return what to send: the user's words, after the agent's instructions if it has not had them."""
 
     async def ask(self, question: Question) -> list[str]:
-        """The ids that a person chose; none if they skipped it. Raises Stopped."""
+        """Put a question to a person, and return the ids chosen: none if they skipped it. Raises Stopped."""
 
     async def refusal(self, call: ToolUse) -> str | None:
-        """Why a call that the agent asks leave for must not run; None if it may. Raises Stopped."""
+        """Why a call that the agent asks permission for must not run; None if it may. Raises Stopped."""
 
     async def environment(self) -> Env:
-        """The caller's environment. If a restart lost it, wait visibly for a caller."""
+        """Return the caller's environment. If a restart lost it, wait visibly for a caller."""
 
     async def key(self) -> str:
-        """The caller's API key, waited for in the same way."""
+        """Return the caller's API key. If a restart lost it, wait visibly for a caller."""
 
     def hide(self, env: Env) -> None:
         """From now on, redact that environment's secrets too."""
@@ -164,10 +160,12 @@ class Journal(Protocol):
         """Show that the run cannot be seen just now, which pauses the inactivity limit; None ends that."""
 
     async def unless_stopped(self, waiting: Awaitable[T]) -> T:
-        """The result of `waiting`, or raise Stopped."""
+        """Return the result of `waiting`, or raise Stopped if the run is stopped first."""
 
 
 class Execution(Protocol):
+    """One attempt at a run."""
+
     async def run(self) -> Outcome:
         """Start, or carry on from the journal, and return only once the agent has been seen to end.
 
@@ -183,18 +181,15 @@ class Execution(Protocol):
 
 
 class Runtime(Protocol):
-    """A runtime that inherits from this may leave out `strays` and `close`."""
+    """One way to run agents. A class that inherits from this may leave out the methods that have a body."""
 
-    @property
-    def capabilities(self) -> frozenset[Capability]: ...
-
-    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         """Raise for all that can be known to be wrong before anything is started or paid for."""
 
-    def execution(self, task: RunSpec, journal: Journal) -> Execution: ...
+    def execution(self, spec: RunSpec, journal: Journal) -> Execution: ...
 
-    async def strays(self, task: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
-        """What others have started since `task`, the session's last run, oldest first."""
+    async def strays(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
+        """List what others have started since `spec`, the session's last run, oldest first."""
         return []
 
     async def close(self) -> None:

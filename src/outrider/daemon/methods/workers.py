@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # Slow to import; Workers.pool loads them off the loop.
 
 async def listing(call: RequestContext) -> object:
     pool = await call.daemon.part(WorkerReaper).pool()
-    await pool.tend(0)
+    await pool.maintain(0)
     return [_report(call, pool, worker) for _, worker in sorted(pool.workers.items())]
 
 
@@ -31,13 +31,13 @@ async def stop(call: RequestContext, worker: str | None, cwd: str, force: bool) 
     pool = await call.daemon.part(WorkerReaper).pool()
     folder = None if worker is None else await asyncio.to_thread(_folder, call.daemon.home, worker, cwd)
     chosen = [each for each in pool.workers.values() if folder is None or each.folder.path == folder.path]
-    busy = [each.record.name for each in chosen if not await pool.stop(each, "was stopped", force=force)]
+    busy = [each.state.name for each in chosen if not await pool.stop(each, "was stopped", force=force)]
     if busy:
         raise WorkerError(
             f"In use, and so not stopped: {', '.join(busy)}.",
             f"Stop the run first (`{command('workers')}` names it), or pass --force, which fails it.",
         )
-    return {"stopped": [each.record.name for each in chosen]}
+    return {"stopped": [each.state.name for each in chosen]}
 
 
 async def logs(call: RequestContext, worker: str, cwd: str, lines: Annotated[int, Meta(ge=1)]) -> object:
@@ -65,16 +65,17 @@ def _folder(home: Home, worker: str, cwd: str) -> "WorkerFolder":
 
 
 def _report(call: RequestContext, pool: "Pool", worker: "Worker") -> dict[str, object]:
-    record, leases = worker.record, pool.leases(worker)
-    busy = bool(leases) or worker.gauges.active
+    state = worker.state
+    leases = pool.leases(worker)
+    busy = bool(leases) or worker.metrics.active
     return {
-        "name": record.name,
-        "repo": record.tree,
-        "status": "disconnected" if not worker.gauges.connected else "busy" if busy else "idle",
-        "supervision": "systemd" if record.unit else "detached",
-        "unit": record.unit,
-        "pid": record.pid,
-        "port": record.port,
+        "name": state.name,
+        "repo": state.tree,
+        "status": "disconnected" if not worker.metrics.connected else "busy" if busy else "idle",
+        "supervision": "systemd" if state.unit else "detached",
+        "unit": state.unit,
+        "pid": state.pid,
+        "port": state.port,
         "sessions": [call.supervisor.live[run].session.title for run in leases],
-        "idle_s": None if busy else round(max(time.time() - record.used, 0), 3),
+        "idle_s": None if busy else round(max(time.time() - state.used, 0), 3),
     }

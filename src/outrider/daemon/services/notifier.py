@@ -1,4 +1,4 @@
-"""Telling people: a desktop notification, or a command of theirs that reads the result."""
+"""Delivers notices to people, as a desktop notification or to a command of theirs that reads the result."""
 
 import asyncio
 import logging
@@ -24,50 +24,53 @@ from outrider.host.settings import user_settings
 from outrider.sessions.notices import delivery, outbox
 from outrider.sessions.supervisor import Supervisor
 
-PEOPLE = "notify:"
+PEOPLE = "notify:"  # Starts the name of each subscriber that is a person.
 DESKTOP = "desktop"
 MARKER = "notified"  # In the state folder, once a person has subscribed.
 
-_COMMAND_S = 60
-_PAUSES_S = (0, 2, 30, 120)
+_COMMAND_TIMEOUT_S = 60
+_PAUSES_S = (0, 2, 30, 120)  # Before each try at a delivery.
+_LONG_POLL_S = 3600
 _AT_ONCE = 4
-_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+_NOTICE_WORDS = {"question": "waits for an answer", "quiet": "has gone quiet"}
 
 log = logging.getLogger(__name__)
 
 
 class Notifier:
-    """A notice that cannot be delivered stays in the outbox, for the next daemon to try."""
+    """Watches the outbox for people's notices. One that cannot be delivered stays there, for the next daemon."""
 
     def __init__(self, daemon: ServiceHost) -> None:
         self._daemon = daemon
-        self._held: set[str] = set()
-        self._errands: set[asyncio.Task[None]] = set()
-        self._room = asyncio.Semaphore(_AT_ONCE)
-        self._rounds = asyncio.create_task(self._go_round())
+        self._held: set[str] = set()  # The ids of notices that are being delivered, or were given up.
+        self._deliveries: set[asyncio.Task[None]] = set()
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._watcher = asyncio.create_task(self._watch_outbox())
 
     @property
     def busy(self) -> bool:
-        return bool(self._errands)
+        return bool(self._deliveries)
 
     async def close(self) -> None:
-        tasks = [self._rounds, *self._errands]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        running = [self._watcher, *self._deliveries]
+        for coroutine in running:
+            coroutine.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
 
-    async def _go_round(self) -> None:
+    async def _watch_outbox(self) -> None:
         # The first caller opens the store, since recovered runs need that caller's key.
         await self._daemon.opened.wait()
-        supervisor, people = self._daemon.supervisor({}), delivery.spans([], [PEOPLE])
+        supervisor = self._daemon.supervisor({})
+        people = delivery.spans([], [PEOPLE])
         while True:
             try:
-                found = await delivery.collect(supervisor, people, held=self._held, wait_s=3600)
-                for told in await delivery.shown(supervisor, found):
-                    self._held.add(told["id"])
-                    errand = asyncio.create_task(self._deliver(supervisor, told))
-                    self._errands.add(errand)
-                    errand.add_done_callback(self._errands.discard)
+                found = await delivery.collect(supervisor, people, held=self._held, wait_s=_LONG_POLL_S)
+                for notice in await delivery.shown(supervisor, found):
+                    self._held.add(notice["id"])
+                    delivering = asyncio.create_task(self._deliver(supervisor, notice))
+                    self._deliveries.add(delivering)
+                    delivering.add_done_callback(self._deliveries.discard)
             except OutriderError as error:
                 log.warning("notices are delayed: %s", error)
                 await asyncio.sleep(_PAUSES_S[-1])
@@ -79,9 +82,9 @@ class Notifier:
         for pause_s in _PAUSES_S:
             await asyncio.sleep(pause_s)
             try:
-                async with self._room:
+                async with self._slots:
                     await _run(
-                        command_for(supervisor.home, name, _words(result)), msgspec.json.encode(result)
+                        command_for(supervisor.home, name, _summary(result)), msgspec.json.encode(result)
                     )
                 outbox.acknowledge(supervisor.store, [notice["id"]])
             except (OutriderError, OSError) as error:
@@ -91,39 +94,40 @@ class Notifier:
                 return
 
 
-def command_for(home: Home, name: str, words: str = "") -> list[str]:
-    """The user's command of that name. `desktop` is built in, and shows `words`."""
-    own = user_settings(home).notify
-    if name in own:
-        return [caller.expanduser(own[name][0]), *own[name][1:]]
+def command_for(home: Home, name: str, text: str = "") -> list[str]:
+    """Return the user's [notify] command of that name. `desktop` is built in, and shows `text`."""
+    commands = user_settings(home).notify
+    if name in commands:
+        return [caller.expanduser(commands[name][0]), *commands[name][1:]]
     if name != DESKTOP:
         raise SettingsError(
             f"There is no command {name!r} under [notify] in {home.settings}.",
-            f'{nearest(name, own)}Add a line such as: {name} = ["program", "argument"]',
+            f'{nearest(name, commands)}Add a line such as: {name} = ["program", "argument"]',
         )
-    command = desktop.notification_command("Outrider", words)
+    command = desktop.notification_command("Outrider", text)
     path = caller.current().env.get("PATH", os.defpath)
     if command[0] == desktop.NOTIFY_SEND and not shutil.which(command[0], path=path):
         raise NotInstalled("Desktop notifications need notify-send.", "Install libnotify, or use --command.")
     return command
 
 
-def _words(result: dict[str, Any]) -> str:
-    state = {"question": "waits for an answer", "quiet": "has gone quiet"}.get(
-        result["notice"], result["status"]
-    )
-    changed = f", {count(len(result['files']), 'file')} changed" if result["files"] else ""
-    return f"{result['session']}: {state}{changed}"
+def _summary(result: dict[str, Any]) -> str:
+    """Word a notice in one line, for the desktop."""
+    state = _NOTICE_WORDS.get(result["notice"], result["status"])
+    summary = f"{result['session']}: {state}"
+    if result["files"]:
+        summary += f", {count(len(result['files']), 'file')} changed"
+    return summary
 
 
 async def _run(command: list[str], data: bytes) -> None:
     # A run that was started over SSH or by cron has no desktop of its own.
-    display = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    display = {name: os.environ[name] for name in _DISPLAY_VARIABLES if name in os.environ}
     env = {name: value for name, value in caller.current().env.items() if name not in (KEY, RUN_ID_VARIABLE)}
     child = await asyncio.to_thread(spawn, command, display | env, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
     try:
         with suppress(TimeoutExpired):
-            await asyncio.to_thread(child.communicate, data + b"\n", _COMMAND_S)
+            await asyncio.to_thread(child.communicate, data + b"\n", _COMMAND_TIMEOUT_S)
     finally:
         if child.returncode is None:
             with suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""Between runs: reaps idle workers, and adopts the runs that people start on them from elsewhere."""
+"""Looks after workers between runs: ends idle ones, and adopts the runs that people start on them elsewhere."""
 
 import asyncio
 import logging
@@ -24,30 +24,34 @@ _TICK_S = 1
 _SESSIONS_ASKED = 10
 # Not the column `repo`, which for a session in a worktree of ours is the user's repository.
 _TREE = "json_extract(CAST(record AS TEXT), '$.place.repo')"
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 2, 120
+_FIRST_PAUSE_S = 2
+_LONGEST_PAUSE_S = 120
 
 log = logging.getLogger(__name__)
 
 
-class _Look(NamedTuple):
-    """The last look for strays on one worker."""
+class _Check(NamedTuple):
+    """The last time that Cursor was asked about external runs on one worker."""
 
-    at: tuple[bool, float]  # What its gauges said.
+    active: bool  # This and the next are what the worker's metrics said then.
+    sessions_ended: float
     when: float
-    pause_s: float
+    pause_s: float  # Before asking again, if the metrics stay the same.
 
 
 class WorkerReaper:
+    """The daemon's service for the pool of workers."""
+
     def __init__(self, daemon: ServiceHost) -> None:
         self._daemon = daemon
         self._pool: Pool | None = None
         self._idle_s = Settings().worker_idle_s
-        self._looks: dict[str, _Look] = {}
+        self._checks: dict[str, _Check] = {}
         self._early_callers: list[Env] = []
-        self._tending = asyncio.create_task(self._tend())
+        self._maintaining = asyncio.create_task(self._maintain())
 
     async def pool(self) -> "Pool":
-        """The place to set the pool's `before_start` and `after_gone`: no worker starts or is buried earlier."""
+        """Return the pool. Its callbacks are set here, before any worker starts or is ended."""
         if self._pool is None:
             self._pool = cast("LocalRuntime", await self._daemon.runtime(registry.WORKER_RUNTIME)).pool
             self._pool.is_live = self._is_live
@@ -58,7 +62,7 @@ class WorkerReaper:
         return self._pool
 
     def greeted(self, env: Env) -> None:
-        """A look for runs that were started elsewhere needs a key, which a restart may have lost."""
+        """Offer the workers a caller's key. Asking about external runs needs one, and a restart may have lost it."""
         if self._pool:
             self._pool.offer(env)
         else:
@@ -69,23 +73,24 @@ class WorkerReaper:
         return bool(self._pool and self._pool.workers)
 
     async def close(self) -> None:
-        """The workers stay, for the next daemon."""
-        self._tending.cancel()
+        """Stop looking after the workers. They stay, for the next daemon."""
+        self._maintaining.cancel()
 
     def _is_live(self, run: str) -> bool:
-        if (supervisor := self._daemon.supervising) is None:
+        supervisor = self._daemon.supervising
+        if supervisor is None:
             return True
         live = supervisor.live.get(run)
         return live is not None and live.run.is_live
 
-    async def _tend(self) -> None:
+    async def _maintain(self) -> None:
         pool = await self.pool()
         while True:
             if pool.workers:
                 with suppress(OutriderError):
                     self._idle_s = user_settings(self._daemon.home).worker_idle_s
                 try:
-                    await pool.tend(self._idle_s)
+                    await pool.maintain(self._idle_s)
                     for worker in list(pool.workers.values()):
                         if not pool.leases(worker):
                             await self._adopt(worker)
@@ -94,18 +99,22 @@ class WorkerReaper:
             await asyncio.sleep(_TICK_S)
 
     async def _adopt(self, worker: "Worker") -> None:
-        """Requests are rationed, so Cursor is asked only when the gauges show work, and ever more rarely."""
-        supervisor, tree, now = self._daemon.supervising, worker.record.tree, time.monotonic()
-        at, last = (worker.gauges.active, worker.gauges.sessions_ended), self._looks.get(tree)
+        """Look for external runs. Requests are rationed, so ask only when the metrics show work, ever more rarely."""
+        supervisor = self._daemon.supervising
         if supervisor is None:
             return
-        if last is None or last.at != at:
-            self._looks[tree] = _Look(at, now, _FIRST_PAUSE_S)
-        elif worker.gauges.active and now - last.when > last.pause_s:
-            self._looks[tree] = _Look(at, now, min(last.pause_s * 2, _LONGEST_PAUSE_S))
+        tree = worker.state.tree
+        metrics = worker.metrics
+        last = self._checks.get(tree)
+        now = time.monotonic()
+        if last is None or last.active != metrics.active or last.sessions_ended != metrics.sessions_ended:
+            pause_s: float = _FIRST_PAUSE_S
+        elif metrics.active and now - last.when > last.pause_s:
+            pause_s = min(last.pause_s * 2, _LONGEST_PAUSE_S)
         else:
             return
-        # The look goes through the proxy of the caller who started this worker.
+        self._checks[tree] = _Check(metrics.active, metrics.sessions_ended, now, pause_s)
+        # The request goes through the proxy of the caller who started this worker.
         caller.act_for(caller.this_process().with_env(worker.env))
         here: dict[str, object] = {"runtime = ?": registry.WORKER_RUNTIME, f"{_TREE} = ?": tree}
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):

@@ -1,4 +1,4 @@
-"""One request to Cursor's REST API, and what its failure means. Whether to try again is the caller's choice."""
+"""Makes single requests to Cursor's REST API, and says what a failure means. The caller decides on retries."""
 
 import asyncio
 import random
@@ -40,13 +40,18 @@ GARBLED = "garbled"  # Our own code, for a reply that cannot be Cursor's.
 
 
 class Failure(ServiceError):
-    """`status` is 0 when no usable reply came. `doubtful`: the service may have acted all the same."""
+    """A request that failed.
 
-    def __init__(self, cause: str, cure: Note, *, status: int = 0, code: str = "", doubtful: bool) -> None:
+    `status` is 0 when no usable reply came. `may_have_acted` means that the service may have acted all the same.
+    """
+
+    def __init__(
+        self, cause: str, cure: Note, *, status: int = 0, code: str = "", may_have_acted: bool
+    ) -> None:
         super().__init__(cause, cure)
         self.status = status
         self.code = code
-        self.doubtful = doubtful
+        self.may_have_acted = may_have_acted
         self.retry_after_s = 0
 
     def add_to_cure(self, sentence: str) -> None:
@@ -54,18 +59,18 @@ class Failure(ServiceError):
         self.cure = str(self.advice)
 
     @property
-    def passing(self) -> bool:
+    def is_temporary(self) -> bool:
         """Whether the same request could fare better later."""
         return self.code not in _NEVER_RETRIED and (self.status in (0, 408, 429) or self.status >= 500)
 
     @property
-    def final(self) -> bool:
+    def is_final(self) -> bool:
         """Whether Cursor itself, and not a proxy, has said that reading is of no use either."""
         return self.status == 401 or (bool(self.code) and self.status in (400, 403, 404))
 
 
 @dataclass
-class Standing:
+class ServiceState:
     """What all the runs of one key at one address have learnt of the service."""
 
     reached: bool = False
@@ -80,20 +85,24 @@ class Api:
         http: aiohttp.ClientSession,
         address: str,
         key: str,
-        standing: Standing | None = None,
+        state: ServiceState | None = None,
         journal: Journal | None = None,
     ) -> None:
         self.address = address
-        self.standing = standing or Standing()
+        self.state = state or ServiceState()
         self._journal = journal
         self._http = http
         self._headers = api.headers(key)
 
     async def get(self, path: str, needed: str, **query: str) -> dict[str, Any]:
-        return complete(await self._json("GET", path, params=query), needed)
+        """Make a GET request, whose reply must have the field `needed`."""
+        return require_field(await self._json("GET", path, params=query), needed)
 
     async def runs(self, agent: str, back_to: str | None = None) -> list[str]:
-        """The agent's latest runs, newest first. A `run-goal-` run cannot be read by its id, so it is left out."""
+        """List the agent's latest runs, newest first, and go on to the page that holds `back_to`.
+
+        A `run-goal-` run cannot be read by its id, so it is left out.
+        """
         runs: list[str] = []
         query = {"limit": "100"}
         for _ in range(_PAGES_OF_RUNS):
@@ -101,49 +110,57 @@ class Api:
             listed = (string(run.get("id")) for run in mappings(page["items"]))
             runs += (run for run in listed if run and not run.startswith("run-goal-"))
             query["cursor"] = string(page.get("nextCursor"))
-            if not query["cursor"] or (back_to in runs if back_to else runs):
+            has_enough = back_to in runs if back_to else bool(runs)
+            if has_enough or not query["cursor"]:
                 break
         return runs
 
     async def runs_after(self, agent: str, run: str) -> list[str]:
-        """Oldest first."""
+        """List the agent's runs that are newer than `run`, oldest first."""
         runs = await self.runs(agent, back_to=run)
-        return runs[: runs.index(run)][::-1] if run in runs else []
+        if run not in runs:
+            return []
+        newer = runs[: runs.index(run)]
+        return newer[::-1]
 
-    async def post(self, path: str, body: object, once: str | None = None) -> dict[str, Any]:
-        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": once} if once else {})
+    async def post(self, path: str, body: object, idempotency_key: str | None = None) -> dict[str, Any]:
+        headers = {"Content-Type": "application/json"}
+        if idempotency_key:
+            headers["Idempotency-Key"] = idempotency_key
         return await self._json("POST", path, headers, data=msgspec.json.encode(body))
 
     @asynccontextmanager
     async def stream(self, path: str, after: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """How long to wait for it to open, and for each chunk, is left to the caller."""
-        headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": after} if after else {})
+        """Open an event stream after that event id. The caller limits the wait for it, and for each chunk."""
+        headers = {"Accept": "text/event-stream"}
+        if after:
+            headers["Last-Event-ID"] = after
         async with self._open("GET", path, headers, timeout=_STREAM_TIMEOUT) as reply:
             if reply.content_type != "text/event-stream":
                 raise self._unusable(f"sent {reply.content_type} in place of an event stream")
             yield reply.content.iter_any()
 
     def pause_left_s(self, method: str, path: str) -> float:
-        return self.standing.pauses.left_s(endpoint_of(method, path))
+        return self.state.pauses.left_s(endpoint_of(method, path))
 
-    async def turn(self, method: str, path: str) -> None:
+    async def wait_out_pause(self, method: str, path: str) -> None:
         """Wait until this endpoint's pause is over. A run that is being stopped waits for none."""
         journal = self._journal
         if not self.pause_left_s(method, path):
             return
         if journal is None:
-            await self._sit_out(method, path)
+            await self._sleep_through_pause(method, path)
         elif not journal.stopping.is_set():
             # Another run may have drawn the 429. This one is then unseen, which is not the same as silent.
             journal.wait_for("the service. Cursor has asked for a pause in this key's requests.")
             try:
                 with suppress(Stopped):
-                    await journal.unless_stopped(self._sit_out(method, path))
+                    await journal.unless_stopped(self._sleep_through_pause(method, path))
             finally:
                 journal.wait_for(None)
 
-    async def _sit_out(self, method: str, path: str) -> None:
-        """The jitter keeps a crowd of runs from drawing the next 429."""
+    async def _sleep_through_pause(self, method: str, path: str) -> None:
+        """Sleep through the pause. The jitter keeps a crowd of runs from drawing the next 429."""
         while left_s := self.pause_left_s(method, path):
             await asyncio.sleep(left_s + random.uniform(0, 0.25))
 
@@ -151,7 +168,8 @@ class Api:
         self, method: str, path: str, headers: dict[str, str] | None = None, **request: Any
     ) -> dict[str, Any]:
         async with self._open(method, path, headers or {}, timeout=_TIMEOUT, **request) as reply:
-            if (body := await _body(reply)) is None:
+            body = await _body(reply)
+            if body is None:
                 raise self._unusable(
                     f"sent a reply that is not JSON of at most {_REPLY_MIB} MiB", code=GARBLED
                 )
@@ -161,9 +179,9 @@ class Api:
     async def _open(
         self, method: str, path: str, headers: dict[str, str], **request: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        await self.turn(method, path)
+        await self.wait_out_pause(method, path)
         endpoint = endpoint_of(method, path)
-        with self._translated():
+        with self._as_failures():
             async with self._http.request(
                 method,
                 self.address + path,
@@ -171,42 +189,49 @@ class Api:
                 allow_redirects=False,
                 **request,
             ) as reply:
-                self.standing.reached = True
+                self.state.reached = True
                 if reply.status >= 300:
-                    raise self._refusal(endpoint, reply, await _body(reply))
-                self.standing.pauses.served(endpoint)
+                    raise self._error_reply(endpoint, reply, await _body(reply))
+                self.state.pauses.served(endpoint)
                 yield reply
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_failures(self) -> Iterator[None]:
+        """Turn aiohttp's errors into a `Failure`."""
         try:
             yield
         except _NEVER_SENT as error:
-            raise self._unusable(f"cannot be reached ({_obstacle(error)})", doubtful=False) from None
+            raise self._unusable(
+                f"cannot be reached ({_connection_problem(error)})", may_have_acted=False
+            ) from None
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
             raise self._unusable(f"broke off its reply ({type(error).__name__})") from None
 
-    def _unusable(self, how: str, *, code: str = "", doubtful: bool = True) -> Failure:
+    def _unusable(self, how: str, *, code: str = "", may_have_acted: bool = True) -> Failure:
         cause = f"Cursor at {self.address} {how}."
-        return Failure(cause, api.NETWORK_CURE, code=code, doubtful=doubtful)
+        return Failure(cause, api.NETWORK_CURE, code=code, may_have_acted=may_have_acted)
 
-    def _refusal(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
+    def _error_reply(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
+        """Turn an error reply into a `Failure`, and note any pause that it asks for."""
         status = reply.status
         code, cause, cure = api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
-        failure = Failure(cause, cure, status=status, code=code, doubtful=status >= 500 or status == 408)
+        failure = Failure(
+            cause, cure, status=status, code=code, may_have_acted=status >= 500 or status == 408
+        )
         asked_s = number(reply.headers.get("Retry-After"))
         failure.retry_after_s = min(asked_s or 0, _LONGEST_RETRY_AFTER_S)
         # A cap on open streams is no reason to hold back the streams that have a place under it.
-        shared = failure.passing and code != "too_many_open_streams"
+        shared = failure.is_temporary and code != "too_many_open_streams"
         if shared and (status == 429 or (status == 503 and asked_s)):
-            self.standing.pauses.refused(endpoint, None if asked_s is None else failure.retry_after_s)
+            self.state.pauses.refused(endpoint, None if asked_s is None else failure.retry_after_s)
         return failure
 
 
-def complete(reply: dict[str, Any], needed: str) -> dict[str, Any]:
+def require_field(reply: dict[str, Any], needed: str) -> dict[str, Any]:
+    """Return `reply`, or raise if it lacks the field `needed`."""
     if reply.get(needed) is None:
         cause = f"Cursor's reply has no `{needed}`."
-        raise Failure(cause, "Try again, or update Outrider.", code=GARBLED, doubtful=True)
+        raise Failure(cause, "Try again, or update Outrider.", code=GARBLED, may_have_acted=True)
     return reply
 
 
@@ -223,8 +248,8 @@ def new_http(route: Route) -> aiohttp.ClientSession:
     )
 
 
-def _obstacle(error: Exception) -> str:
-    """Never the error's own text, which can hold a proxy's password."""
+def _connection_problem(error: Exception) -> str:
+    """Say why no connection was made, but never in the error's own text, which can hold a proxy's password."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"
     if isinstance(error, aiohttp.InvalidURL):
@@ -233,6 +258,7 @@ def _obstacle(error: Exception) -> str:
 
 
 async def _body(reply: aiohttp.ClientResponse) -> dict[str, Any] | None:
+    """Read a reply's JSON object. Return None for anything else, or for one that is too large."""
     data = bytearray()
     async for chunk in reply.content.iter_any():
         data += chunk

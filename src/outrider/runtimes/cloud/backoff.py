@@ -1,4 +1,4 @@
-"""Waiting out a failure, in the user's sight."""
+"""Retries failed requests to Cursor with growing pauses, and shows the user what the run waits for."""
 
 import asyncio
 import random
@@ -11,30 +11,35 @@ from outrider.runtimes.cloud.api import Failure
 
 T = TypeVar("T")
 
+_BASE_PAUSE_S = 0.125
+_MOST_DOUBLINGS = 10
 _LONGEST_PAUSE_S = 10
 _OUTAGE_LIMIT_S = 2 * 3600
 
 
 def pause_s(failures: int) -> float:
-    return min(0.125 * 2.0 ** min(failures, 10), _LONGEST_PAUSE_S) * random.uniform(0.8, 1)
+    """Return the pause after that many failures in a row, with jitter so that runs do not retry together."""
+    doubled_s = _BASE_PAUSE_S * 2.0 ** min(failures, _MOST_DOUBLINGS)
+    return min(doubled_s, _LONGEST_PAUSE_S) * random.uniform(0.8, 1)
 
 
-def awaited(failure: Failure) -> str:
-    """What a run that met this failure waits for."""
+def waiting_reason(failure: Failure) -> str:
+    """Say what a run that met this failure is waiting for."""
     return f"the service. {failure.cause}"
 
 
-async def read(journal: Journal, request: Callable[[], Awaitable[T]]) -> T:
+async def retry_read(journal: Journal, request: Callable[[], Awaitable[T]]) -> T:
     """Make a request that changes nothing, until it works. An outage is not a failed run."""
-    began, failures = time.monotonic(), 0
+    began = time.monotonic()
+    failures = 0
     while True:
         try:
             reply = await request()
         except Failure as failure:
-            if failure.final or time.monotonic() - began > _OUTAGE_LIMIT_S:
+            if failure.is_final or time.monotonic() - began > _OUTAGE_LIMIT_S:
                 raise
             failures += 1
-            journal.wait_for(awaited(failure))
+            journal.wait_for(waiting_reason(failure))
             await asyncio.sleep(pause_s(failures))
         else:
             if failures:

@@ -12,43 +12,46 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """Deadlines are in the loop's time."""
+    """One reusable timeout, for one wait at a time. Deadlines are in the loop's time."""
 
     def __init__(self) -> None:
         self._deadline = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._waiter: asyncio.Task[Any] | None = None
-        self._rung = False
+        self._expired = False
 
     async def before(self, deadline: float, waiting: Awaitable[T]) -> T | None:
-        """The result of `waiting`, or None if the deadline comes first."""
+        """Return the result of `waiting`, or None if the deadline comes first."""
         waiter = self._waiter = asyncio.current_task()
         self.move(deadline)
         try:
             return await waiting
         except asyncio.CancelledError:
-            if self._rung and waiter and not waiter.uncancel():
+            # If somebody else has cancelled the waiter too, that must go through.
+            if self._expired and waiter and not waiter.uncancel():
                 return None
             raise
         finally:
-            self._waiter, self._rung = None, False
+            self._waiter = None
+            self._expired = False
 
     def move(self, deadline: float) -> None:
+        """Change the deadline, also for a wait that is under way."""
         self._deadline = deadline
         if self._timer is None or deadline < self._timer.when():
             self.close()
-            self._timer = asyncio.get_running_loop().call_at(deadline, self._ring)
+            self._timer = asyncio.get_running_loop().call_at(deadline, self._on_timer)
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = None
 
-    def _ring(self) -> None:
+    def _on_timer(self) -> None:
         self._timer = None
-        if self._waiter is None or self._rung:
+        if self._waiter is None or self._expired:
             return
         if self._deadline > asyncio.get_running_loop().time():
             self.move(self._deadline)
         else:
-            self._rung = self._waiter.cancel()
+            self._expired = self._waiter.cancel()

@@ -9,12 +9,14 @@ _IDS = re.compile(r"/(agents|runs)/[^/]+")
 
 
 def endpoint_of(method: str, path: str) -> str:
-    """The same for all agents and runs: `POST /v1/agents/*/runs/*/cancel`."""
+    """Name a request's endpoint, alike for all agents and runs: `POST /v1/agents/*/runs/*/cancel`."""
     pattern = _IDS.sub(r"/\1/*", path)
     return f"{method} {pattern}"
 
 
 class Pauses:
+    """When each endpoint may be used again."""
+
     def __init__(self) -> None:
         self._ends: defaultdict[str, float] = defaultdict(float)
         self._in_a_row: Counter[str] = Counter()

@@ -1,11 +1,11 @@
-"""Runs on Cursor's cloud agents: one agent a session, and one of its runs a message."""
+"""The `cloud` runtime. A session is one of Cursor's cloud agents, and each message is one of that agent's runs."""
 
 import asyncio
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 from msgspec import structs
@@ -35,7 +35,7 @@ from outrider.host.git.threads import in_thread
 from outrider.host.network import Route, route_to
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff
-from outrider.runtimes.cloud.api import Api, Failure, Standing, agent_path, new_http
+from outrider.runtimes.cloud.api import Api, Failure, ServiceState, agent_path, new_http
 from outrider.runtimes.cloud.create_run import Launch, Starter, prompt, prompt_of
 from outrider.runtimes.cloud.stream_parser import VM_ROOT, Position, checksum
 from outrider.runtimes.cloud.stream_reader import StreamReader
@@ -43,6 +43,7 @@ from outrider.runtimes.tool_calls import read_usage
 
 _STATUSES = {"FINISHED": states.COMPLETED, "CANCELLED": states.CANCELLED}
 _SUCCESSOR_WAIT_S = 8
+_SUCCESSOR_POLL_S = 0.5
 _ECHO_WAIT_S = 1.5
 _USAGE_WAIT_S = 5
 _ECHOES_AT_ONCE = 10  # Cursor caps the streams that one caller has open.
@@ -52,71 +53,88 @@ _UNKNOWN_PROMPT = "(Cursor had not yet told this message.)"
 class CloudRuntime:
     def __init__(self, home: Home) -> None:
         self._http: dict[Route, aiohttp.ClientSession] = {}
-        self._standings: defaultdict[tuple[str, str, Route], Standing] = defaultdict(Standing)
+        self._service_states: defaultdict[tuple[str, str, Route], ServiceState] = defaultdict(ServiceState)
 
     def api(self, address: str, key: str, journal: Journal | None = None) -> Api:
-        """By the current caller's proxy and certificates. Callers who differ in those share nothing."""
+        """Make a client with the current caller's proxy and certificates. Callers who differ in those share nothing."""
         route = route_to(address)
         if route not in self._http:
             self._http[route] = new_http(route)
-        return Api(self._http[route], address, key, self._standings[address, key, route], journal)
+        return Api(self._http[route], address, key, self._service_states[address, key, route], journal)
 
-    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
+    async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         address = service_address(env)
         if conversation.id and conversation.details.get("address", address) != address:
             raise ConversationLost(
-                f"The agent of {task.title!r} lives at {conversation.details['address']}, not at {address}.",
+                f"The agent of {spec.title!r} lives at {conversation.details['address']}, not at {address}.",
                 "Set CURSOR_BACKEND_URL as it was, or start a new session.",
             )
         if conversation.id:
             return Prepared({"address": address})
-        create, notes = await in_thread(self.site, task)
-        if task.options.open_pr:
+        create, notes = await in_thread(self.location_fields, spec)
+        if spec.options.open_pr:
             create["autoCreatePR"] = True
         return Prepared({"address": address, "create": create}, notes)
 
-    def site(self, task: RunSpec) -> tuple[dict[str, Any], list[str]]:
-        """The fields of a create request that say where tools run, and notes for the user. Blocks."""
-        repository, notes = _repository(task)
-        pool = {"env": {"type": "pool", "name": task.options.pool}} if task.options.pool else {}
-        return {"repos": [repository], **pool}, notes
+    def location_fields(self, spec: RunSpec) -> tuple[dict[str, Any], list[str]]:
+        """Return the fields of a create request that say where tools run, and notes for the user. Blocks."""
+        repository, notes = _repository(spec)
+        fields: dict[str, Any] = {"repos": [repository]}
+        if spec.options.pool:
+            fields["env"] = {"type": "pool", "name": spec.options.pool}
+        return fields, notes
 
-    def execution(self, task: RunSpec, journal: Journal) -> "CloudExecution":
-        return CloudExecution(self, task, journal)
+    def execution(self, spec: RunSpec, journal: Journal) -> "CloudExecution":
+        return CloudExecution(self, spec, journal)
 
-    async def strays(self, task: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
-        agent, last, address = conversation.id, conversation.details.get("run"), service_address(env)
+    async def strays(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
+        agent = conversation.id
+        last = conversation.details.get("run")
+        address = service_address(env)
         if not (agent and last and conversation.details.get("address") == address):
             return []
-        api, streams = self.api(address, env["CURSOR_API_KEY"].strip()), asyncio.Semaphore(_ECHOES_AT_ONCE)
+        api = self.api(address, env["CURSOR_API_KEY"].strip())
+        streams = asyncio.Semaphore(_ECHOES_AT_ONCE)
 
         runs = await api.runs_after(agent, last)
 
-        async def stray(run: str) -> ExternalRun:
+        async def describe(run: str) -> ExternalRun:
             async with streams:
                 text = await prompt_of(api, agent, run, _ECHO_WAIT_S)
+            # "untold" means that its prompt was not to be had.
             details = {"address": address, "adopted": run, "untold": not text, "superseded": run != runs[-1]}
             return ExternalRun(run, Message(text or _UNKNOWN_PROMPT), details)
 
-        return await asyncio.gather(*map(stray, runs))
+        return await asyncio.gather(*map(describe, runs))
 
     async def close(self) -> None:
         for http in self._http.values():
             await http.close()
 
 
+class _Followed(NamedTuple):
+    """The run at Cursor that is being followed just now."""
+
+    api: Api
+    launch: Launch
+    position: Position
+
+
 class CloudExecution:
-    def __init__(self, runtime: CloudRuntime, task: RunSpec, journal: Journal, root: str = VM_ROOT) -> None:
+    """One attempt at a run on a cloud agent. `root` is the folder in which the agent's tools work."""
+
+    def __init__(self, runtime: CloudRuntime, spec: RunSpec, journal: Journal, root: str = VM_ROOT) -> None:
         self._runtime = runtime
         self._root = root
-        self._task = task
+        self._spec = spec
         self._journal = journal
-        self._watched: tuple[Api, Launch, Position] | None = None
+        self._followed: _Followed | None = None
         self._steering = asyncio.Lock()
         self.resumable = True
 
     @property
     def adopted(self) -> bool:
+        """Whether somebody else started this run, and we only follow it."""
         return "adopted" in self._journal.prepared
 
     @property
@@ -127,18 +145,19 @@ class CloudExecution:
     async def run(self) -> Outcome:
         journal = self._journal
         api = await self.api()
-        launch = await Starter(api, self._task, journal, self.ready).start()
+        launch = await Starter(api, self._spec, journal, self.before_sending).start()
         assert launch.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
         prompts = 1 if journal.prepared.get("untold") else 0
         position = journal.cursor(Position) or Position(launch.run, prompts=prompts)
         try:
             while True:
-                self._watched = api, launch, position
+                self._followed = _Followed(api, launch, position)
                 run = await self.follow(api, launch, position)
                 async with self._steering:
-                    self._watched = None
-                if not (successor := await self._successor(api, launch, position)):
+                    self._followed = None
+                successor = await self._successor(api, launch, position)
+                if not successor:
                     break
                 position = position.succeeded_by(successor)
                 known = journal.conversation
@@ -148,80 +167,91 @@ class CloudExecution:
             raise ServiceError(f"{cause} {failure.cause}", failure.advice) from None
         outcome = _outcome(run, await _usage(api, launch.agent, position))
         # Somebody else's message is not ours to send again, and a run that we could not see may have done work.
-        repeatable = not (self.adopted or position.lacking or position.earlier)
+        repeatable = not (self.adopted or position.incomplete or position.earlier)
         return outcome if repeatable else structs.replace(outcome, transient=False)
 
     async def api(self) -> Api:
-        """Waits for a caller with this run's key, if a restart has lost it."""
+        """Make this run's client. If a restart has lost its key, wait for a caller who has it."""
         journal = self._journal
-        key = await (journal.key() if self.begun else journal.unless_stopped(journal.key()))
+        if self.begun:  # Even a stop needs the key.
+            key = await journal.key()
+        else:
+            key = await journal.unless_stopped(journal.key())
         return self._runtime.api(journal.prepared["address"], key, journal)
 
-    async def ready(self) -> None:
-        """Awaited before each try at sending the message. Cursor's own machines need nothing of us."""
+    async def before_sending(self) -> None:
+        """Get ready for a try at sending the message. Cursor's own machines need nothing of us."""
 
     async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
-        """One of Cursor's runs, as it is at its end."""
-        return await StreamReader(api, self._journal, launch, position, self._root).until_ended(self.unwanted)
+        """Follow one of Cursor's runs, and return it as it is at its end."""
+        return await StreamReader(api, self._journal, launch, position, self._root).until_ended(
+            self.wait_for_cancel
+        )
 
-    async def unwanted(self) -> None:
-        """Returns when the run is to be cancelled."""
+    async def wait_for_cancel(self) -> None:
+        """Return when the run is to be cancelled."""
         await self._journal.stopping.wait()
 
     async def steer(self, message: Message) -> str:
-        if self._watched:  # Before the lock is taken, since the run cannot end while that is held.
-            api, launch, _ = self._watched
-            await api.turn("POST", agent_path(launch.agent, "runs"))
+        # Any pause is waited out before the lock is taken, since the run cannot end while that is held.
+        if self._followed:
+            api, launch, _ = self._followed
+            await api.wait_out_pause("POST", agent_path(launch.agent, "runs"))
         async with self._steering:
-            if self._watched is None:
+            if self._followed is None:
                 raise Unsupported("The run was not yet, or no longer, under way at Cursor.")
-            api, launch, position = self._watched
-            launch.steers.append(mark := checksum(message.text))
+            api, launch, position = self._followed
+            text_checksum = checksum(message.text)
+            launch.steers.append(text_checksum)
             await self._journal.save(launch)
-            heard = position.steers.get(mark)
+            echoes_before = position.steers.get(text_checksum)
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
                 reply = await api.post(agent_path(launch.agent, "runs"), body)
             except Failure as failure:
-                if position.steers.get(mark) == heard:
-                    if not failure.doubtful:
-                        launch.steers.remove(mark)
+                if position.steers.get(text_checksum) == echoes_before:
+                    if not failure.may_have_acted:
+                        launch.steers.remove(text_checksum)
                         await self._journal.save(launch)
-                    raise _not_steered(failure) from None
+                    raise _steering_error(failure) from None
                 reply = {"delivery": "steered"}  # The stream was quicker than the reply.
             # The echo or the reply, whichever comes first, makes it a prompt.
-            launch.told.append(mark)
-            if launch.told.count(mark) > position.steers.get(mark, 0) or mark == position.opening:
+            launch.stored_steers.append(text_checksum)
+            if (
+                launch.stored_steers.count(text_checksum) > position.steers.get(text_checksum, 0)
+                or text_checksum == position.first_prompt
+            ):
                 await self._journal.announce(Prompt(message.text))
             await self._journal.save(launch)
             return string(reply.get("delivery")) or "queued"
 
     async def _successor(self, api: Api, launch: Launch, position: Position) -> str | None:
-        """A steering message that the run did not take starts another run, which is still this one's work."""
+        """Find the run that Cursor starts for a steering message that came too late. That is still this run's work."""
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
-        while _is_steer_unheard(launch, position) and time.monotonic() < deadline:
-            look = partial(api.runs_after, launch.agent, position.run)
-            if newer := await backoff.read(self._journal, look):
+        while _has_unechoed_steer(launch, position) and time.monotonic() < deadline:
+            list_newer_runs = partial(api.runs_after, launch.agent, position.run)
+            if newer := await backoff.retry_read(self._journal, list_newer_runs):
                 return newer[0]
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(_SUCCESSOR_POLL_S)
         return None
 
 
-def _is_steer_unheard(launch: Launch, position: Position) -> bool:
-    uncounted = launch.steered and position.prompts <= launch.steered
-    return bool(uncounted or Counter(launch.steers) - Counter(position.steers))
+def _has_unechoed_steer(launch: Launch, position: Position) -> bool:
+    """Whether a steering message was sent that the stream has not echoed."""
+    return bool(Counter(launch.steers) - Counter(position.steers))
 
 
-def _not_steered(failure: Failure) -> Exception:
-    if failure.doubtful:
+def _steering_error(failure: Failure) -> Exception:
+    if failure.may_have_acted:
         cure = "It may have arrived, and then becomes a prompt in the run's events. Look before you send it again."
         return ServiceError(f"The message was not confirmed. {failure.cause}", cure)
     return Unsupported(failure.cause) if failure.status in (400, 403, 409) else failure
 
 
 async def _usage(api: Api, agent: str, position: Position) -> Usage:
-    """Early access, and often late: an account without it still has the stream's count, if any."""
-    total, path = Usage(), agent_path(agent, "usage")
+    """Ask Cursor what the run used. That endpoint is early access and often late, so the stream's count stands in."""
+    total = Usage()
+    path = agent_path(agent, "usage")
     if api.pause_left_s("GET", path) > _USAGE_WAIT_S:
         return position.usage
     for run in (*position.earlier, position.run):
@@ -234,10 +264,15 @@ async def _usage(api: Api, agent: str, position: Position) -> Usage:
     return position.usage if total == Usage() else total
 
 
-def _repository(task: RunSpec) -> tuple[dict[str, str], list[str]]:
-    place, branch = task.place, task.options.branch
+def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
+    """Return the repository and the branch that the agent is to clone, and notes on what it will not see."""
+    place = spec.place
+    branch = spec.options.branch
     if place.cwd is None:
-        return {"url": place.repo} | ({"startingRef": branch} if branch else {}), []
+        repository = {"url": place.repo}
+        if branch:
+            repository["startingRef"] = branch
+        return repository, []
     if not place.in_git:
         raise RepositoryError(
             f"{place.repo} is not a git repository, so a cloud agent has nothing to clone.",
@@ -255,15 +290,13 @@ def _repository(task: RunSpec) -> tuple[dict[str, str], list[str]]:
 
 
 def _outcome(run: dict[str, Any], usage: Usage) -> Outcome:
-    pushed = [
-        entry
-        for entry in mappings(mapping(run.get("git")).get("branches"))
-        if entry.get("branch") or entry.get("prUrl")
-    ]
+    branches = mappings(mapping(run.get("git")).get("branches"))
+    pushed = [entry for entry in branches if entry.get("branch") or entry.get("prUrl")]
     branch = pushed[-1] if pushed else {}
     status = _STATUSES.get(run["status"], states.FAILED)
     detail = string(mapping(run.get("error")).get("message")) or string(run.get("error"))
-    error = f"Cursor ended the run as {run['status']}: {detail.rstrip('.') or 'it gave no reason'}."
+    reason = detail.rstrip(".") or "it gave no reason"
+    error = f"Cursor ended the run as {run['status']}: {reason}."
     return Outcome(
         status,
         f"{error} Send a message to carry on." if status == states.FAILED else None,

@@ -1,4 +1,4 @@
-"""Keeping a detached worker's environment in memory for the next daemon, which may not read it from the worker.
+"""Keeps a detached worker's environment in memory for the next daemon, which may not read it from the worker.
 
 That daemon needs it in order to hide the worker's secrets. So an idle shell has the same environment, and what was
 withheld from the worker, but not the key that Cursor's CLI hides, for as long as the worker lives.
@@ -30,7 +30,7 @@ def hold(env: Env) -> "subprocess.Popen[bytes]":
 
 
 def held(mark: str) -> Env:
-    """What is held for the worker with this mark; empty if its shell is gone."""
+    """Return the environment that is held for the worker with this mark. It is empty if the shell is gone."""
     for process in marked(mark):
         with suppress(psutil.Error):
             if process.cmdline() == _HOLDER:

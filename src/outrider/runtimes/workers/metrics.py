@@ -1,4 +1,4 @@
-"""What a worker says of itself on its management port. Its process stays up whatever becomes of its link."""
+"""Reads a worker's metrics from its management port. Its process stays up even when it is disconnected."""
 
 import re
 from typing import NamedTuple
@@ -12,12 +12,13 @@ _TIMEOUT = aiohttp.ClientTimeout(total=2)
 
 
 class WorkerMetrics(NamedTuple):
-    connected: bool = False
-    active: bool = False
+    connected: bool = False  # It has a connection to Cursor.
+    active: bool = False  # It is serving a run.
     sessions_ended: float = 0
 
 
 def parse(text: str) -> WorkerMetrics:
+    """Read Prometheus's text format, adding up the samples of each metric."""
     totals: dict[str, float] = {}
     for name, value in _SAMPLE.findall(text):
         totals[name] = totals.get(name, 0) + float(value)
@@ -27,7 +28,7 @@ def parse(text: str) -> WorkerMetrics:
 
 
 async def read(port: int) -> WorkerMetrics | None:
-    """None if nothing answers."""
+    """Fetch the metrics, or return None if nothing answers."""
     try:
         async with aiohttp.request(
             "GET", f"http://127.0.0.1:{port}/metrics", timeout=_TIMEOUT, allow_redirects=False

@@ -1,4 +1,4 @@
-"""This machine's workers: one a work tree, lent to runs, and ended when nobody needs them."""
+"""The pool of this machine's workers. Each work tree has one, which runs lease and which ends when idle."""
 
 import asyncio
 import hashlib
@@ -32,11 +32,14 @@ DIED = "died"
 # These would make it a team's worker, or another account's.
 _FOREIGN = ("CURSOR_WORKER_", "CURSOR_AGENT_WORKER_ID", "CURSOR_AUTH_TOKEN")
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES")
+_SHORTEST_BACKSTOP_S = 3600
 
 log = logging.getLogger(__name__)
 
 
 class Pool:
+    """Starts, leases and ends workers, and stores them for the next daemon."""
+
     def __init__(self, home: Home) -> None:
         # Both take a work tree, and are called in a thread. If `before_start` raises, no worker starts.
         # `after_gone` follows every `before_start`: after a crash in the next daemon, and so perhaps twice.
@@ -44,101 +47,114 @@ class Pool:
         self.after_gone: Callable[[str], None] = lambda tree: None
         # A lease lasts for as long as this is true of its run.
         self.is_live: Callable[[str], bool] = lambda run: True
-        self.workers: dict[str, Worker] = {}
+        self.workers: dict[str, Worker] = {}  # By work tree.
         self._home = home
         self._path = os.path.join(home.workers, "live.json")
         self._lock = asyncio.Lock()
-        for record in msgspec.json.decode(files.read_if_there(self._path) or b"[]", type=list[WorkerState]):
-            self.workers[record.tree] = Worker(home, record)
-            self.workers[record.tree].recognise()
+        stored = files.read_if_there(self._path) or b"[]"
+        for state in msgspec.json.decode(stored, type=list[WorkerState]):
+            self.workers[state.tree] = Worker(home, state)
+            self.workers[state.tree].find_process()
 
     def leases(self, worker: Worker) -> list[str]:
-        return list(filter(self.is_live, worker.record.leases))
+        """List the live runs that use the worker."""
+        return list(filter(self.is_live, worker.state.leases))
 
     def offer(self, env: Env) -> None:
         """Where a worker of this caller's account hid its key from us after a restart, take the caller's."""
         with suppress(OutriderError):  # The caller has no key.
             for worker in self.workers.values():
-                if KEY not in worker.env and worker.record.account == _account(env):
+                if KEY not in worker.env and worker.state.account == _account(env):
                     worker.env = {**(worker.env or env), KEY: env[KEY]}
 
-    async def hand_out(self, tree: str, run: str, program: str, env: Env) -> tuple[Worker, bool]:
-        """The tree's worker, leased to `run`, and whether it has this environment. It may not be ready yet."""
-        given, whose = launch(self._home, env), caller.current()
+    async def lease(self, tree: str, run: str, program: str, env: Env) -> tuple[Worker, bool]:
+        """Lease the tree's worker to `run`, starting one if need be. It may not be connected yet.
+
+        Also returns whether the worker has this caller's environment. A busy one is not restarted for that.
+        """
+        given = launch(self._home, env)
+        current_caller = caller.current()
         withheld = {name: env[name] for name in given.withheld}
         env = _environment(given.env, user_settings(self._home).worker_idle_s)
         account = _account(env)
         origin = await in_thread(Git(tree).ask, "config", "--get-all", "remote.origin.url")
         # A worker stays in its folder, so a new clone at the same path needs a new one.
-        setup = _digest(program, origin, env, withheld, whose.umask, whose.limits, os.stat(tree).st_ino)
+        setup = _digest(
+            program, origin, env, withheld, current_caller.umask, current_caller.limits, os.stat(tree).st_ino
+        )
         async with self._lock:
-            await self._bury()
+            await self._remove_dead()
             worker = self.workers.get(tree)
-            if worker and worker.record.setup != setup and await self._is_idle(worker):
+            if worker and worker.state.setup != setup and await self._is_idle(worker):
                 await self._end(worker, "was replaced")
                 worker = None
-            if worker and worker.record.account != account:
+            if worker and worker.state.account != account:
                 raise WorkerError(
                     f"The worker of {tree} is busy, under another API key or service address.",
                     "Wait for its run to end, or work in another checkout.",
                 )
             if worker is None:
                 name = WorkerFolder.of(self._home, tree).name
-                record = WorkerState(
-                    name, tree, f"worker-{os.urandom(12).hex()}", account, setup, time.time()
-                )
-                worker = await self._start(record, program, env, withheld)
+                mark = f"worker-{os.urandom(12).hex()}"
+                state = WorkerState(name, tree, mark, account, setup, time.time())
+                worker = await self._start(state, program, env, withheld)
             await self._lease(worker, run)
-            return worker, worker.record.setup == setup
+            return worker, worker.state.setup == setup
 
     async def join(self, tree: str, run: str) -> Worker | None:
-        """The tree's worker, if there is one, leased to a run that Cursor has already."""
+        """Lease the tree's worker, if there is one, to a run that Cursor has already."""
         async with self._lock:
             if worker := self.workers.get(tree):
                 await self._lease(worker, run)
             return worker
 
-    async def stop(self, worker: Worker, fate: str, *, force: bool, despite: str = "") -> bool:
-        """End the worker, unless it is in use by more than the run `despite`. Say whether it has gone."""
+    async def stop(self, worker: Worker, end_reason: str, *, force: bool, ignoring_run: str = "") -> bool:
+        """End the worker, unless it is in use by more than the run `ignoring_run`. Say whether it has gone."""
         async with self._lock:
-            if self.workers.get(worker.record.tree) is not worker:
+            if self.workers.get(worker.state.tree) is not worker:
                 return True
-            if not (force or not worker.alive or await self._is_idle(worker, despite)):
+            if not force and worker.alive and not await self._is_idle(worker, ignoring_run):
                 return False
-            await self._end(worker, fate if worker.alive else DIED)
+            await self._end(worker, end_reason if worker.alive else DIED)
             return True
 
-    async def tend(self, idle_s: float) -> None:
-        """Read the gauges, and end those that are dead, have lost their tree, or idled for `idle_s` (0: never)."""
-        await asyncio.gather(*(worker.sense() for worker in self.workers.values() if worker.alive))
+    async def maintain(self, idle_s: float) -> None:
+        """Read the metrics, and end workers that died, lost their tree, or idled for `idle_s` (0: never)."""
+        await asyncio.gather(*(worker.read_metrics() for worker in self.workers.values() if worker.alive))
         async with self._lock:
-            await self._bury()
+            await self._remove_dead()
             for worker in list(self.workers.values()):
-                record = worker.record
+                state = worker.state
                 await asyncio.to_thread(worker.folder.trim, worker.env)
-                if record.leases or worker.gauges.active:
-                    record.used = time.time()
-                    if (leases := self.leases(worker)) != record.leases:
-                        record.leases = leases
+                if state.leases or worker.metrics.active:
+                    state.used = time.time()
+                    leases = self.leases(worker)
+                    if leases != state.leases:
+                        state.leases = leases
                         await self._save()
-                elif _is_due(record, idle_s) and await self._is_idle(worker):
+                elif _has_expired(state, idle_s) and await self._is_idle(worker):
                     await self._end(worker, "was idle")
 
-    async def _is_idle(self, worker: Worker, despite: str = "") -> bool:
-        return not set(self.leases(worker)) - {despite} and not (await worker.sense()).active
+    async def _is_idle(self, worker: Worker, ignoring_run: str = "") -> bool:
+        """Whether no run uses the worker, ours or anybody else's, apart from the run `ignoring_run`."""
+        if set(self.leases(worker)) - {ignoring_run}:
+            return False
+        metrics = await worker.read_metrics()
+        return not metrics.active
 
     async def _lease(self, worker: Worker, run: str) -> None:
-        worker.record.leases, worker.record.used = sorted({*self.leases(worker), run}), time.time()
+        worker.state.leases = sorted({*self.leases(worker), run})
+        worker.state.used = time.time()
         await self._save()
 
-    async def _start(self, record: WorkerState, program: str, env: Env, withheld: Env) -> Worker:
-        await asyncio.to_thread(trust.require, self._home, record.tree, record.tree)
+    async def _start(self, state: WorkerState, program: str, env: Env, withheld: Env) -> Worker:
+        await asyncio.to_thread(trust.require, self._home, state.tree, state.tree)
         await self._make_room(user_settings(self._home).max_workers)
-        record.unit = f"outrider-{record.mark}" if systemd.available() else None
-        worker = self.workers[record.tree] = Worker(self._home, record)
+        state.unit = f"outrider-{state.mark}" if systemd.available() else None
+        worker = self.workers[state.tree] = Worker(self._home, state)
         try:
             await self._save()
-            await asyncio.to_thread(self.before_start, record.tree)
+            await asyncio.to_thread(self.before_start, state.tree)
             await asyncio.to_thread(worker.start, program, env, withheld)
         except Exception:
             await self._end(worker, "did not start")
@@ -146,7 +162,8 @@ class Pool:
         return worker
 
     async def _make_room(self, most: int) -> None:
-        for worker in sorted(self.workers.values(), key=lambda worker: worker.record.used):
+        """End idle workers, the longest unused first, until there are fewer than `most`."""
+        for worker in sorted(self.workers.values(), key=lambda worker: worker.state.used):
             if len(self.workers) >= most and await self._is_idle(worker):
                 await self._end(worker, "made room for another")
         if len(self.workers) >= most:
@@ -155,13 +172,14 @@ class Pool:
                 f"Wait for one (`{command('workers')}` lists them), or raise that setting in config.toml.",
             )
 
-    async def _bury(self) -> None:
+    async def _remove_dead(self) -> None:
         for worker in list(self.workers.values()):
             if not worker.alive:
                 await self._end(worker, DIED)
 
-    async def _end(self, worker: Worker, fate: str) -> None:
-        tree, worker.fate = worker.record.tree, fate
+    async def _end(self, worker: Worker, end_reason: str) -> None:
+        tree = worker.state.tree
+        worker.end_reason = end_reason
         await asyncio.to_thread(worker.end)
         del self.workers[tree]
         try:
@@ -171,31 +189,32 @@ class Pool:
         await self._save()
 
     async def _save(self) -> None:
-        """With no worker there is no file, and so nothing for the next daemon to load."""
-        if records := [worker.record for worker in self.workers.values()]:
+        """Store the workers. With none there is no file, and so nothing for the next daemon to load."""
+        if states := [worker.state for worker in self.workers.values()]:
             private_folder(self._home.workers)
-            await asyncio.to_thread(files.write_whole, self._path, msgspec.json.encode(records))
+            await asyncio.to_thread(files.write_whole, self._path, msgspec.json.encode(states))
         else:
             files.remove(self._path)
 
 
-def _is_due(record: WorkerState, idle_s: float) -> bool:
-    return 0 < idle_s < time.time() - record.used or not os.path.isdir(record.tree)
+def _has_expired(state: WorkerState, idle_s: float) -> bool:
+    """Whether a worker has idled too long, or its work tree is gone."""
+    return 0 < idle_s < time.time() - state.used or not os.path.isdir(state.tree)
 
 
 def _environment(env: Env, idle_s: float) -> dict[str, str]:
-    kept = {
+    inherited = {
         name: value
         for name, value in env.items()
         if not name.startswith(_FOREIGN) and name not in _SHELL_STATE
     }
-    # Its own timeout comes well after ours, and is for when no daemon is left to end it.
-    backstop_s = round(idle_s and max(2 * idle_s, 3600))
+    # The worker's own timeout comes well after ours, and is for when no daemon is left to end it.
+    backstop_s = round(max(2 * idle_s, _SHORTEST_BACKSTOP_S)) if idle_s else 0
     own = {
         "CURSOR_API_KEY": env["CURSOR_API_KEY"].strip(),
         "CURSOR_WORKER_IDLE_RELEASE_TIMEOUT": str(backstop_s),
     }
-    return child_environment(kept | own, None)
+    return child_environment(inherited | own, None)
 
 
 def _account(env: Env) -> str:

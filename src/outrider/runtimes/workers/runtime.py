@@ -1,4 +1,4 @@
-"""The cloud runtime, with each agent tied to the worker of its work tree. It never falls back to a VM."""
+"""The `local` runtime: a cloud agent whose tools run in its work tree's worker. It never falls back to a VM."""
 
 import asyncio
 import re
@@ -34,18 +34,21 @@ from outrider.runtimes.workers.pool import DIED, Pool
 from outrider.runtimes.workers.worker import Worker, WorkerFolder
 
 _CONNECT_S = 60
-_LOOK_S = 0.25
+_POLL_S = 0.25
+_CONNECT_POLL_S = 0.05
 _KEY_CHECK_S = 5
 _REFUSED = (400, 403, 404, 409)
 _NOT_ENTITLED = ("feature_unavailable", "role_forbidden", "forbidden", "")
 _WRONG_KIND_OF_KEY = ("key_not_supported", "user_required")
-_MATCH = advice(
+_ROUTING_CURE = advice(
     "The key's account, the worker's name and the repository must all match, and no other worker may serve"
     " this checkout. Check cursor.com/agents, or ",
     USE_THE_CLI,
     ".",
 )
-_SHARED = "The worker was busy and so was not restarted: commands have the environment of an earlier caller."
+_SHARED_WORKER = (
+    "The worker was busy and so was not restarted: commands have the environment of an earlier caller."
+)
 
 
 class LocalRuntime(CloudRuntime):
@@ -54,12 +57,13 @@ class LocalRuntime(CloudRuntime):
         self.home = home
         self.pool = Pool(home)
 
-    async def prepare(self, task: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        tree, cwd = task.place.repo, task.place.cwd
+    async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
+        tree = spec.place.repo
+        cwd = spec.place.cwd
         assert cwd
         path = cli.find(env, user_settings(self.home).cursor_agent)
         try:
-            prepared = await super().prepare(task, conversation, env)
+            prepared = await super().prepare(spec, conversation, env)
         except NotSignedIn as error:
             raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
@@ -67,9 +71,9 @@ class LocalRuntime(CloudRuntime):
         withheld = agent_environment.launch(self.home, env).withheld
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
-    def site(self, task: RunSpec) -> tuple[dict[str, Any], list[str]]:
-        tree = task.place.repo
-        if not task.place.in_git:
+    def location_fields(self, spec: RunSpec) -> tuple[dict[str, Any], list[str]]:
+        tree = spec.place.repo
+        if not spec.place.in_git:
             raise RepositoryError(
                 f"{tree} is not a git repository, and a worker is known to Cursor by its origin.",
                 advice(Option("repo", verb="Pass"), " with a checkout, or ", USE_THE_CLI, "."),
@@ -80,21 +84,23 @@ class LocalRuntime(CloudRuntime):
         machine = {"type": "machine", "name": WorkerFolder.of(self.home, tree).name}
         return {"repos": [repository], "env": machine}, []
 
-    def execution(self, task: RunSpec, journal: Journal) -> "LocalExecution":
-        return LocalExecution(self, task, journal)
+    def execution(self, spec: RunSpec, journal: Journal) -> "LocalExecution":
+        return LocalExecution(self, spec, journal)
 
 
 class LocalExecution(CloudExecution):
-    def __init__(self, runtime: LocalRuntime, task: RunSpec, journal: Journal) -> None:
-        super().__init__(runtime, task, journal, task.place.repo)
+    """One attempt at a cloud run, together with the worker that serves it."""
+
+    def __init__(self, runtime: LocalRuntime, spec: RunSpec, journal: Journal) -> None:
+        super().__init__(runtime, spec, journal, spec.place.repo)
         self._pool = runtime.pool
-        self._name = WorkerFolder.of(runtime.home, task.place.repo).name
+        self._name = WorkerFolder.of(runtime.home, spec.place.repo).name
         self._worker: Worker | None = None
-        self._unrouted = False
+        self._unrouted = False  # Cursor failed the run without giving it to the worker.
 
     async def run(self) -> Outcome:
         if self.begun:
-            self._worker = await self._pool.join(self._root, self._task.run)
+            self._worker = await self._pool.join(self._root, self._spec.run)
         try:
             outcome = await super().run()
         except Failure as failure:
@@ -107,10 +113,10 @@ class LocalExecution(CloudExecution):
         if outcome.status == states.COMPLETED or self._journal.stopping.is_set():
             return outcome
         if self._lost:
-            cause = f"The worker {self._name} {self._fate()} during the run. {self._see_log}"
+            cause = f"The worker {self._name} {self._how_worker_ended()} during the run. {self._see_log}"
             error = WorkerError(cause, "Send a message to carry on with a new worker.")
         elif self._unrouted:
-            error = WorkerError(f"Cursor never routed the run to the worker {self._name}.", _MATCH)
+            error = WorkerError(f"Cursor never routed the run to the worker {self._name}.", _ROUTING_CURE)
         else:
             return outcome
         return structs.replace(
@@ -123,57 +129,67 @@ class LocalExecution(CloudExecution):
         if self._worker:
             # After a restart, or if it was busy, its environment is not that of any caller we know.
             self._journal.hide(self._worker.env)
-            details["supervision"] = "systemd" if self._worker.record.unit else "detached"
+            details["supervision"] = "systemd" if self._worker.state.unit else "detached"
         if details != known.details:
             await self._journal.save(launch, structs.replace(known, details=details))
         run = await super().follow(api, launch, position)
-        # Such a run has only `status` frames: not even its prompt is echoed.
-        heard = position.prompts or position.spoke
-        self._unrouted = run["status"] == "ERROR" and not heard and not run.get("error")
+        # An unrouted run has only `status` frames: not even its prompt is echoed.
+        has_begun = position.prompts or position.spoke
+        self._unrouted = run["status"] == "ERROR" and not has_begun and not run.get("error")
         return run
 
-    async def unwanted(self) -> None:
-        """Cursor may wait for a dead worker for long, and the run is over only once it says so."""
+    async def wait_for_cancel(self) -> None:
+        """Return at a stop, or when the worker is lost: Cursor may wait for a dead worker for long."""
         with suppress(Stopped):
             await self._journal.unless_stopped(self._until_lost())
 
     async def _until_lost(self) -> None:
         while not self._lost:
-            await asyncio.sleep(_LOOK_S)
+            await asyncio.sleep(_POLL_S)
 
     @property
     def _lost(self) -> bool:
-        """Somebody else's run may have ended, or begun, when there was no worker."""
-        return not self._worker.alive if self._worker else not self.adopted
+        """Whether the run's worker is gone."""
+        if self._worker:
+            return not self._worker.alive
+        return not self.adopted  # Somebody else's run may have ended, or begun, when there was no worker.
 
     @property
     def _see_log(self) -> str:
         return f"`{command('workers', 'logs', self._name)}` shows its output."
 
-    def _fate(self) -> str:
-        fate, code = (self._worker.fate, self._worker.exit_code) if self._worker else (None, None)
-        if fate == DIED and code is not None:
-            return f"{DIED} ({f'signal {-code}' if code < 0 else f'exit code {code}'})"
-        return fate or DIED
+    def _how_worker_ended(self) -> str:
+        """Complete the sentence "The worker ..."."""
+        if self._worker is None:
+            return DIED
+        code = self._worker.exit_code
+        if self._worker.end_reason != DIED or code is None:
+            return self._worker.end_reason or DIED
+        if code < 0:
+            return f"{DIED} (signal {-code})"
+        return f"{DIED} (exit code {code})"
 
-    async def ready(self) -> None:
-        """Nothing is paid for until a worker is connected."""
-        journal, pool = self._journal, self._pool
+    async def before_sending(self) -> None:
+        """Lease a worker and wait until it is connected, so that nothing is paid for before then."""
+        journal = self._journal
+        pool = self._pool
         self.resumable = False
         worker = earlier = pool.workers.get(self._root)
         # A run has its lease already after a restart, and on a second attempt.
-        if not (worker and worker.alive and self._task.run in worker.record.leases):
+        if not (worker and worker.alive and self._spec.run in worker.state.leases):
             env = await journal.unless_stopped(journal.environment())
-            worker, own = await pool.hand_out(self._root, self._task.run, journal.prepared["program"], env)
+            worker, has_our_environment = await pool.lease(
+                self._root, self._spec.run, journal.prepared["program"], env
+            )
             if worker is not earlier:
-                how = "a user systemd service" if worker.record.unit else "a detached process group"
+                how = "a user systemd service" if worker.state.unit else "a detached process group"
                 await journal.announce(note(f"The worker {self._name} runs as {how}."))
-            if not own:
-                await journal.announce(note(_SHARED))
+            if not has_our_environment:
+                await journal.announce(note(_SHARED_WORKER))
         self._worker = worker
         journal.wait_for(f"the worker {self._name} to connect to Cursor")
         try:
-            connected = await journal.unless_stopped(_connects(worker))
+            connected = await journal.unless_stopped(_wait_until_connected(worker))
         finally:
             journal.wait_for(None)
         if not connected:
@@ -181,15 +197,16 @@ class LocalExecution(CloudExecution):
         self.resumable = True
 
     async def _give_up(self, worker: Worker) -> None:
-        silent = worker.alive
-        await self._pool.stop(worker, "did not connect", force=False, despite=self._task.run)
+        """Stop a worker that did not connect, and raise the error that says why."""
+        is_still_trying = worker.alive
+        await self._pool.stop(worker, "did not connect", force=False, ignoring_run=self._spec.run)
         await self._check_kind_of_key()
-        if silent:
+        if is_still_trying:
             cause = f"The worker {self._name} did not connect to Cursor in {_CONNECT_S} s."
             raise WorkerError(cause, f"Check the network and any proxy. {self._see_log}")
         output = re.sub(r"\x1b\[[\d;]*m", "", await asyncio.to_thread(worker.folder.output, worker.env))
         said = one_line(" ".join(output.splitlines()[-3:]), 400).rstrip(".") or "it printed nothing"
-        cause = f"The worker {self._name} {self._fate()} before it connected: {said}."
+        cause = f"The worker {self._name} {self._how_worker_ended()} before it connected: {said}."
         if re.search("(?i)API key|Authentication required", said):
             raise NotSignedIn(cause, WORKER_KEY_CURE)
         if "already running" in said:
@@ -197,13 +214,14 @@ class LocalExecution(CloudExecution):
         raise WorkerError(cause, f"Try `cursor-agent update`. {self._see_log}")
 
     async def _check_kind_of_key(self) -> None:
-        """Raise if it is a service account's. How Cursor words that refusal is unknown, so it is asked."""
+        """Raise if the key is a service account's. How Cursor words that refusal is unknown, so we ask."""
         api = await self.api()
         with suppress(Failure, TimeoutError):
             async with asyncio.timeout(_KEY_CHECK_S):
                 require_users_key(await api.get("/v1/me", "apiKeyName"))
 
     def _explained(self, failure: Failure) -> Exception:
+        """Reword a refusal that is about workers, and leave any other as it is."""
         if failure.status == 401 or failure.code in _WRONG_KIND_OF_KEY:
             return NotSignedIn(failure.cause, WORKER_KEY_CURE)
         if failure.status == 403 and failure.code in _NOT_ENTITLED:
@@ -219,15 +237,16 @@ class LocalExecution(CloudExecution):
             )
         if failure.status in (400, 404, 409) and re.search("(?i)worker|machine", failure.cause):
             return WorkerError(
-                f"Cursor cannot route the run to the worker {self._name}. {failure.cause}", _MATCH
+                f"Cursor cannot route the run to the worker {self._name}. {failure.cause}", _ROUTING_CURE
             )
         return failure
 
 
-async def _connects(worker: Worker) -> bool:
+async def _wait_until_connected(worker: Worker) -> bool:
     deadline = time.monotonic() + _CONNECT_S
     while worker.alive and time.monotonic() < deadline:
-        if (await worker.sense()).connected:
+        metrics = await worker.read_metrics()
+        if metrics.connected:
             return True
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(_CONNECT_POLL_S)
     return False

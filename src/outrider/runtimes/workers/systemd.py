@@ -1,4 +1,4 @@
-"""A worker as a transient service of the user's systemd. Everything here blocks."""
+"""Runs a worker as a transient service of the user's systemd. Everything here blocks."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from outrider.host.paths import private_folder
 from outrider.host.process import caller
 
 GRACE_S = 5
-_ANSWER_S = 30
+_TIMEOUT_S = 30
 _WITHHELD = ".withheld"
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def available() -> bool:
 
 
 def start(unit: str, command: list[str], cwd: str, env: Env, withheld: Env, output: str) -> int | None:
-    """The service's pid, which is 0 if it has ended already. None if systemd did not take it."""
+    """Start the service and return its pid, which is 0 if it has ended already. None means that systemd refused."""
     # Not --setenv, which puts the key in argv and shows it on the bus. systemd removes this folder when the
     # service ends, whether or not we are there.
     private_folder(_runtime_path(unit))
@@ -47,39 +47,44 @@ def start(unit: str, command: list[str], cwd: str, env: Env, withheld: Env, outp
     options += (f"--property={name}={value}" for name, value in properties.items())
     # systemd expands variables in arguments.
     words = [command[0], *(word.replace("$", "$$") for word in command[1:])]
-    if _ask("systemd-run", *options, "--", *words) is None:
+    if _run("systemd-run", *options, "--", *words) is None:
         return None
-    pid = _ask("systemctl", "show", "--property=MainPID", "--value", f"{unit}.service") or ""
+    pid = _run("systemctl", "show", "--property=MainPID", "--value", f"{unit}.service") or ""
     return int(pid) if pid.isdecimal() else 0
 
 
 def stop(unit: str) -> None:
     if available():
-        _ask("systemctl", "stop", f"{unit}.service", may_fail=True)
+        _run("systemctl", "stop", f"{unit}.service", may_fail=True)
     shutil.rmtree(_runtime_path(unit), ignore_errors=True)
 
 
 def environment_file(env: Env) -> bytes:
-    """Without what systemd refuses: names such as those of exported shell functions, and bytes that are no text."""
-    return "".join(
-        '{}="{}"\n'.format(name, re.sub(r'["\\`$]', r"\\\g<0>", value))
-        for name, value in env.items()
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not re.search("[\ud800-\udfff]", value)
-    ).encode()
+    """Write `env` in systemd's format, less what it refuses: names of shell functions, and bytes that are no text."""
+    lines = []
+    for name, value in env.items():
+        has_plain_name = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        is_text = not re.search("[\ud800-\udfff]", value)
+        if has_plain_name and is_text:
+            escaped = re.sub(r'["\\`$]', r"\\\g<0>", value)
+            lines.append(f'{name}="{escaped}"\n')
+    return "".join(lines).encode()
 
 
 def environment_of(unit: str) -> Env:
-    """What a service was started with, and what was withheld from it; empty once it has ended."""
+    """Return what a service was started with, and what was withheld from it. It is empty once that has ended."""
     path = _environment_path(unit)
-    text = b"".join(read_if_there(each) or b"" for each in (path + _WITHHELD, path)).decode()
+    withheld = read_if_there(path + _WITHHELD) or b""
+    given = read_if_there(path) or b""
+    text = (withheld + given).decode()
     assignments = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"\n', text)
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in assignments}
 
 
 def _callers_limits() -> dict[str, str]:
-    whose = caller.current()
-    properties = {"UMask": f"{whose.umask:04o}"}
-    for name, pair in whose.limits.items():
+    current_caller = caller.current()
+    properties = {"UMask": f"{current_caller.umask:04o}"}
+    for name, pair in current_caller.limits.items():
         words = ("infinity" if limit == caller.UNLIMITED else str(limit) for limit in pair)
         properties[f"Limit{name.upper()}"] = ":".join(words)
     return properties
@@ -93,10 +98,11 @@ def _runtime_path(name: str) -> str:
     return os.path.join(os.environ.get("XDG_RUNTIME_DIR") or "/nonexistent", name)
 
 
-def _ask(program: str, *arguments: str, may_fail: bool = False) -> str | None:
+def _run(program: str, *arguments: str, may_fail: bool = False) -> str | None:
+    """Run one of systemd's programs, and return its output, or None if it failed."""
     try:
         done = subprocess.run(
-            [program, "--user", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=_ANSWER_S
+            [program, "--user", *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_S
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         log.warning("%s failed: %s", program, error)

@@ -1,4 +1,4 @@
-"""One worker: its name, its files and its process."""
+"""One of Cursor's self-hosted workers on this machine: its name, its files and its process."""
 
 import hashlib
 import os
@@ -24,7 +24,8 @@ from outrider.host.process.terminate import end_marked
 from outrider.runtimes.workers import environment_holder, metrics, systemd
 from outrider.runtimes.workers.metrics import WorkerMetrics
 
-_LOG_BYTES, _LOG_KEPT_BYTES = 8 * MIB, MIB
+_LOG_BYTES = 8 * MIB
+_LOG_KEPT_BYTES = MIB
 _CLOCK_ERROR_S = 1  # A process's start is counted from the boot, which is known to the second.
 
 
@@ -32,19 +33,19 @@ class WorkerState(Struct):
     """What lets a later daemon take the worker over. It is stored before the process starts."""
 
     name: str
-    tree: str
+    tree: str  # The work tree that it serves.
     mark: str  # Random, and carried by its processes: the proof that a pid is still this worker.
     account: str  # A digest of its key and service address.
     setup: str  # A digest of all else that it was started with.
-    used: float
-    unit: str | None = None
+    used: float  # When it last had a run.
+    unit: str | None = None  # Its systemd service, if it is one.
     port: int = 0
     pid: int | None = None
-    leases: list[str] = []  # Run ids.
+    leases: list[str] = []  # The ids of the runs that use it.
 
 
 class WorkerFolder:
-    """What a tree's workers keep, one after another."""
+    """The files that one work tree's successive workers share."""
 
     def __init__(self, home: Home, digest: str) -> None:
         self.digest = digest
@@ -59,15 +60,18 @@ class WorkerFolder:
 
     @property
     def given_name(self) -> str | None:
+        """The name that this tree's workers have had, if there has been one."""
         return (files.read_if_there(self._name) or b"").decode() or None
 
     @property
     def name(self) -> str:
-        """Agents are tied to it, so it outlasts a change of hostname, which a laptop gets from each network."""
+        """The worker's name. Agents are tied to it, so it stays when a laptop's hostname changes with its network."""
         host = re.sub(r"[^\w-]", "-", socket.gethostname().partition(".")[0], flags=re.ASCII)
-        return self.given_name or f"{host.lstrip('-') or 'machine'}-{self.digest}"
+        host = host.lstrip("-") or "machine"
+        return self.given_name or f"{host}-{self.digest}"
 
     def clear(self, name: str) -> None:
+        """Make the folder ready for a new worker of that name."""
         private_folder(self.data)
         files.write_whole(self._name, name.encode())
         files.write_whole(self.log, b"")
@@ -82,10 +86,12 @@ class WorkerFolder:
                     file.write(tail)
 
     def output(self, *envs: Env) -> str:
-        """The log's last MiB, redacted."""
+        """Return the log's last MiB, with the secrets of those environments redacted."""
         try:
             with open(self.log, "rb") as file:
-                if file.seek(max(os.fstat(file.fileno()).st_size - _LOG_KEPT_BYTES, 0)):
+                start = os.fstat(file.fileno()).st_size - _LOG_KEPT_BYTES
+                if start > 0:
+                    file.seek(start)
                     file.readline()  # Half a secret would not be recognised.
                 text = file.read(_LOG_KEPT_BYTES).decode(errors="replace")
         except FileNotFoundError:
@@ -94,12 +100,14 @@ class WorkerFolder:
 
 
 class Worker:
-    def __init__(self, home: Home, record: WorkerState) -> None:
-        self.record = record
-        self.folder = WorkerFolder.of(home, record.tree)
+    """One worker's process, which this daemon or an earlier one started."""
+
+    def __init__(self, home: Home, state: WorkerState) -> None:
+        self.state = state
+        self.folder = WorkerFolder.of(home, state.tree)
         self.env: Env = {}  # With what was withheld from it, since that must be redacted too.
-        self.gauges = WorkerMetrics()
-        self.fate: str | None = None  # Once it is being ended; completes "The worker ...".
+        self.metrics = WorkerMetrics()
+        self.end_reason: str | None = None  # Set as it is ended. It completes "The worker ...".
         self._process: psutil.Process | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._holder: subprocess.Popen[bytes] | None = None
@@ -114,67 +122,72 @@ class Worker:
 
     @property
     def exit_code(self) -> int | None:
-        """Known only of our own child, after `end`."""
+        """The exit code, which is known only of our own child, after `end`."""
         return self._child.returncode if self._child else None
 
-    def recognise(self) -> None:
+    def find_process(self) -> None:
         """Take on the process that an earlier daemon started, if it is still there."""
-        record = self.record
-        self.env = held = (
-            systemd.environment_of(record.unit) if record.unit else environment_holder.held(record.mark)
-        )
-        if not record.pid:
+        state = self.state
+        if state.unit:
+            self.env = systemd.environment_of(state.unit)
+        else:
+            self.env = environment_holder.held(state.mark)
+        if not state.pid:
             return
         with suppress(psutil.Error):
-            process = psutil.Process(record.pid)
+            process = psutil.Process(state.pid)
             try:
-                if (env := process.environ()).get(RUN_ID_VARIABLE) == record.mark:
-                    self._process, self.env = process, {**held, **env}
+                env = process.environ()
+                if env.get(RUN_ID_VARIABLE) == state.mark:
+                    self._process = process
+                    self.env = {**self.env, **env}
             except psutil.AccessDenied:
-                if run_marks.is_stamped(record.pid, record.mark) or _is_unstamped_worker(process, record):
+                if run_marks.is_stamped(state.pid, state.mark) or _is_unstamped_worker(process, state):
                     self._process = process
 
-    async def sense(self) -> WorkerMetrics:
-        """A worker that does not answer is taken to be at whatever it last told."""
-        self.gauges = await metrics.read(self.record.port) or self.gauges._replace(connected=False)
-        return self.gauges
+    async def read_metrics(self) -> WorkerMetrics:
+        """Read the worker's metrics. One that does not answer counts as disconnected, but otherwise unchanged."""
+        self.metrics = await metrics.read(self.state.port) or self.metrics._replace(connected=False)
+        return self.metrics
 
     def start(self, program: str, env: Env, withheld: Env) -> None:
-        """Blocks."""
-        record = self.record
-        self.folder.clear(record.name)
-        env = {**env, RUN_ID_VARIABLE: record.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": record.tree}
+        """Start the process, under systemd if it has a unit and systemd takes it, and else detached. Blocks."""
+        state = self.state
+        self.folder.clear(state.name)
+        env = {**env, RUN_ID_VARIABLE: state.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": state.tree}
         self.env = {**withheld, **env}
-        record.port = _free_port()
-        command = [program, "worker", "--name", record.name, "--worker-dir", record.tree]
-        command += "--management-addr", f"127.0.0.1:{record.port}", "start"
-        if record.unit:
-            record.pid = systemd.start(record.unit, command, record.tree, env, withheld, self.folder.log)
-            if record.pid:
-                run_marks.stamp(record.pid, env)
-        if record.pid is None:
-            if record.unit:
+        state.port = _free_port()
+        command = [program, "worker", "--name", state.name, "--worker-dir", state.tree]
+        command += "--management-addr", f"127.0.0.1:{state.port}", "start"
+        if state.unit:
+            state.pid = systemd.start(state.unit, command, state.tree, env, withheld, self.folder.log)
+            if state.pid:
+                run_marks.stamp(state.pid, env)
+        if state.pid is None:
+            if state.unit:
                 self.end()
-            record.unit, record.pid = None, self._detach(command, env)
+            state.unit = None
+            state.pid = self._start_detached(command, env)
         with suppress(psutil.Error):
-            self._process = psutil.Process(record.pid) if record.pid else None
-        record.used = time.time()
+            self._process = psutil.Process(state.pid) if state.pid else None
+        state.used = time.time()
 
     def end(self) -> None:
         """End it and all that it started, whether or not it still lives itself. Blocks."""
-        record = self.record
-        if record.unit:
-            systemd.stop(record.unit)
+        state = self.state
+        if state.unit:
+            systemd.stop(state.unit)
         # The group's number is sure to be ours only while its leader lives or is our unreaped child.
         ours = self.alive or (self._child is not None and self._child.returncode is None)
-        end_marked(record.mark, group=record.pid if ours else None, grace_s=systemd.GRACE_S)
+        end_marked(state.mark, group=state.pid if ours else None, grace_s=systemd.GRACE_S)
         for child in filter(None, (self._child, self._holder)):
             child.poll()
         # Its secrets are about to be forgotten, and with them what to hide.
         with suppress(StoreError):
             files.write_whole(self.folder.log, self.folder.output(self.env).encode())
 
-    def _detach(self, command: list[str], env: Env) -> int:
+    def _start_detached(self, command: list[str], env: Env) -> int:
+        """Start the worker in a process group of its own, and return its pid."""
         try:
             log = open(self.folder.log, "ab", opener=files.private)  # noqa: SIM115
         except OSError as error:
@@ -189,18 +202,18 @@ class Worker:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    cwd=self.record.tree,
+                    cwd=self.state.tree,
                     pass_fds=(lifeline.fileno(),),
                 )
         except OSError as error:
-            cause = f"{command[0]} does not start in {self.record.tree}: {error.strerror}."
+            cause = f"{command[0]} does not start in {self.state.tree}: {error.strerror}."
             raise NotInstalled(cause, "Check that both are still there.") from None
         return self._child.pid
 
 
-def _is_unstamped_worker(process: psutil.Process, record: WorkerState) -> bool:
-    """Version 0.2.0 stamped no worker. A reused pid is that of a process younger than the worker's last use."""
-    return "worker" in process.cmdline() and process.create_time() < record.used + _CLOCK_ERROR_S
+def _is_unstamped_worker(process: psutil.Process, state: WorkerState) -> bool:
+    """Recognise a worker that 0.2.0 stored, which has no stamp. A reused pid would be younger than its last use."""
+    return "worker" in process.cmdline() and process.create_time() < state.used + _CLOCK_ERROR_S
 
 
 def _free_port() -> int:
