@@ -13,7 +13,8 @@ from benchmarks.common import medians, ms, run, table
 from benchmarks.guard_hook import hook, job
 from benchmarks.guard_rules import payload
 from outrider.client import daemon_control
-from outrider.guard.decide import HookInput, hear
+from outrider.guard.decide import judge_hook
+from outrider.guard.hook_events import HookInput
 from outrider.guard.rescue import make_copies
 from outrider.host import files
 from outrider.host.cursor.hook_command import USER
@@ -67,10 +68,12 @@ def own_cpu(home: Home, project: Path, data: bytes) -> float:
     taken = []
     for _ in range(ROUNDS):
         renew(project)
-        case = hear(home, HookInput("preToolUse", USER, time.time(), 1, str(project.parent), {}, data), list)
+        judged = judge_hook(
+            home, HookInput("preToolUse", USER, time.time(), 1, str(project.parent), {}, data), list
+        )
         start = time.process_time()
-        if case.needs_rescue:
-            make_copies.before_verdict(case)
+        if judged.needs_rescue:
+            make_copies.before_verdict(judged)
         taken.append(time.process_time() - start)
     return statistics.median(taken)
 

@@ -23,10 +23,11 @@ import outrider
 from benchmarks import guard_conversations
 from benchmarks.common import BARE_PYTHON, OUTRIDER, medians, ms, run, scratch, table
 from outrider.guard.cursor.payloads import from_hook
-from outrider.guard.decide import HookInput, hear
-from outrider.guard.holds import Hold
+from outrider.guard.decide import judge_hook
+from outrider.guard.hook_events import HookInput
 from outrider.guard.policy import policy_for
 from outrider.guard.record.store import Record
+from outrider.guard.stopping import Hold
 from outrider.host.paths import Home, private_folder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,7 +55,7 @@ matches = ["deploy{0} now"]
 ALONE = f"""
 import sys
 sys.path += {[str(Path(outrider.__path__[0]).parent), sysconfig.get_path("platlib")]!r}
-from outrider.guard.entry.hooks import from_hook
+from outrider.guard.cursor.payloads import from_hook
 from outrider.guard.policy import policy_for
 from outrider.host.paths import Home
 entry = from_hook(sys.stdin.buffer.read())
@@ -183,7 +184,9 @@ def growth(home: str, folder: Path) -> None:
         with Record(state) as record, mock.patch.dict(os.environ, PATH=str(folder)):
             for number in range(size):
                 data = payload(home, command=f"deploy{number} now")
-                Hold(record, hear(state, HookInput("preToolUse", "user", 0, 0, home, {}, data), list)).open()
+                Hold(
+                    record, judge_hook(state, HookInput("preToolUse", "user", 0, 0, home, {}, data), list)
+                ).open()
 
         def judge(command: str, state: Home = state) -> None:
             entry = from_hook(payload(home, command=command))

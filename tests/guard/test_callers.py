@@ -6,10 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from outrider.guard.decide import HookInput, hear
-from outrider.guard.holds import Hold
+from outrider.guard.decide import judge_hook
+from outrider.guard.hook_events import HookInput
 from outrider.guard.record.store import Record
 from outrider.guard.run_context import RunContext
+from outrider.guard.stopping import Hold
 from outrider.host.git import worktrees
 from outrider.host.paths import Home
 from outrider.testing.script import edit, shell
@@ -24,7 +25,7 @@ def heard(workspace, tool, conversation="chat", runs=(), **arguments):
     """The case as a hook judges it. Nothing is run."""
     payload = {"conversation_id": conversation, "workspace_roots": [str(workspace)]}
     data = json.dumps(payload | {"tool_name": tool, "tool_input": arguments}).encode()
-    return hear(Home.find(), HookInput("preToolUse", "user", 0, 0, "", {}, data), lambda: runs)
+    return judge_hook(Home.find(), HookInput("preToolUse", "user", 0, 0, "", {}, data), lambda: runs)
 
 
 def agent_writes(repo, text, name="calc.py"):

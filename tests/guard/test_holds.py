@@ -7,7 +7,7 @@ import time
 import pytest
 
 from outrider.core.errors import PolicyError
-from outrider.guard import decide, exceptions, holds
+from outrider.guard import decide, exceptions, holds, hook_events, stopping
 from outrider.guard.policy import Policy
 from outrider.guard.record.store import Record
 from outrider.host.process.caller import this_process
@@ -31,19 +31,19 @@ PUSH = "git push --force origin main"
 def heard(desk, command, ago_s=0):
     """In this process, as a hook that began a while ago."""
     data = desk.payload("beforeShellExecution", command=command, cwd="")
-    delivery = decide.HookInput(
+    delivery = hook_events.HookInput(
         "beforeShellExecution", "user", time.time() - ago_s, 0, str(desk.home), {}, data
     )
-    return decide.hear(desk.state, delivery, list)
+    return decide.judge_hook(desk.state, delivery, list)
 
 
 def waited_out(desk, command):
-    case = heard(desk, command, holds.WAIT_S - 0.1)
+    judged = heard(desk, command, stopping.WAIT_S - 0.1)
     with Record(desk.state) as record:
-        hold = holds.Hold(record, case)
+        hold = stopping.Hold(record, judged)
         if hold.open():
             until(lambda: not hold.waits())
-    return json.loads(case.answer())
+    return json.loads(judged.answer())
 
 
 def test_a_person_is_asked_once_for_both_gates(desk):
@@ -152,15 +152,15 @@ def test_a_silent_reviewer_refuses_and_is_ended(agent, desk):
     desk.policy(HOLD.format("reviewer"))
     cli("daemon", "start")
     agent.play([hang()])
-    case = heard(desk, "deploy", holds.WAIT_S - 4)
+    judged = heard(desk, "deploy", stopping.WAIT_S - 4)
     with Record(desk.state) as record:
-        hold = holds.Hold(record, case)
+        hold = stopping.Hold(record, judged)
         assert hold.open()
-        held = {"data": base64.b64encode(case.id.encode()).decode(), "process": this_process().fields()}
+        held = {"data": base64.b64encode(judged.id.encode()).decode(), "process": this_process().fields()}
         Connection.open(desk.state).call("guard.held", held)
         until(lambda: not hold.waits())
-    assert case.stops is True
-    assert "silent" in case.message()
+    assert judged.stops is True
+    assert "silent" in judged.message()
     until(lambda: not any(is_alive(run.pid) for run in agent.runs()))
 
 
@@ -226,10 +226,10 @@ def test_a_system_rule_is_lifted_only_if_it_permits(desk, tmp_path, permits):
     (system := tmp_path / "system.toml").write_text(rule)
 
     def stopped(record):
-        case = heard(desk, "make")
-        case.verdict = Policy(desk.state, system_file=str(system)).decide(case.entry)
-        holds.Hold(record, case).open()
-        return case.stops and case.id
+        judged = heard(desk, "make")
+        judged.verdict = Policy(desk.state, system_file=str(system)).decide(judged.entry)
+        stopping.Hold(record, judged).open()
+        return judged.stops and judged.id
 
     with Record(desk.state) as record:
         name = stopped(record)

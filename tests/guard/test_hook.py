@@ -208,7 +208,7 @@ def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(desk, home, versio
 
 def test_what_the_hook_cannot_import_agrees_with_its_source():
     assert hook._GATES == GATES
-    assert hook._MOST_BYTES == limits.HOOK_BYTES
+    assert hook._MOST_READ_BYTES == limits.HOOK_BYTES
     assert hook._GATE_DEADLINE_S < hooks_file.GATE_TIMEOUT_S
     assert hook._OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
 

@@ -201,7 +201,7 @@ def test_a_bare_process_decides_from_the_compiled_policy_without_heavy_imports(l
     code = f"""
 import sys
 sys.path += {[str(Path(outrider.__path__[0]).parent), sysconfig.get_path("platlib")]!r}
-from outrider.guard.entry.hooks import from_hook
+from outrider.guard.cursor.payloads import from_hook
 from outrider.guard.policy import policy_for
 from outrider.host.paths import Home
 entry = from_hook(b'{{"command": "kubectl prod"}}', "beforeShellExecution")

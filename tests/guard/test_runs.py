@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from outrider.guard.decide import JudgedCall, judge
+from outrider.guard.decide import judge
 from outrider.guard.entry.tool_calls import from_call
+from outrider.guard.judged_call import JudgedCall
 from outrider.guard.run_context import RunContext
 from outrider.host.paths import Home
 from outrider.testing.script import edit, read, say, shell, wait_for

@@ -8,7 +8,7 @@ import pytest
 
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.shell.working_folder import UNKNOWN, Route, is_unknown
-from outrider.guard.shell_folder.tracking import FAILED, SUCCEEDED, Trail
+from outrider.guard.shell_folder.tracking import FAILED, SUCCEEDED, ShellTracker
 
 
 class Noting(Route):
@@ -91,7 +91,7 @@ def top(tmp_path):
     ],
 )
 def test_where_commands_leave_the_shell_if_no_result_comes(top, commands, expected):
-    trail = Trail(str(top))
+    trail = ShellTracker(str(top))
     for command in commands:
         let_through(trail, command)
     trail.settle()
@@ -100,14 +100,14 @@ def test_where_commands_leave_the_shell_if_no_result_comes(top, commands, expect
 
 @pytest.mark.parametrize(("outcome", "expected"), [(SUCCEEDED, "a"), (FAILED, ".")])
 def test_a_result_picks_the_branch(top, outcome, expected):
-    trail = Trail(str(top))
+    trail = ShellTracker(str(top))
     let_through(trail, "make && cd a")
     trail.end("make && cd a", "", outcome)
     assert folders(trail) == {str(top / expected)}
 
 
 def test_a_hook_that_was_added_since_does_not_take_a_repeated_command_for_the_old_one(top):
-    trail = Trail(str(top))
+    trail = ShellTracker(str(top))
     let_through(trail, "cd ..")
     trail.end("cd ..", "", SUCCEEDED)
     (start,) = trail.arrive("cd ..", "", "another hook", 1, may_overlap=True).starts
@@ -116,7 +116,7 @@ def test_a_hook_that_was_added_since_does_not_take_a_repeated_command_for_the_ol
 
 @pytest.mark.parametrize("is_made", [True, False])
 def test_the_disk_says_whether_a_new_folder_was_entered(top, is_made):
-    trail = Trail(str(top))
+    trail = ShellTracker(str(top))
     let_through(trail, "git clone ../origin copy; cd copy")
     if is_made:
         (top / "copy").mkdir()
@@ -147,7 +147,7 @@ def random_command(chance, depth=0):
 def test_bash_is_always_in_a_folder_that_the_guard_reckons_with(top, tmp_path, hears_results):
     chance, state = random.Random(17), tmp_path / "state"
     for _ in range(60):
-        trail, history = Trail(str(top)), []
+        trail, history = ShellTracker(str(top)), []
         state.write_text(f"{top}\n{top}\n")
         for _ in range(3):
             history.append(command := random_command(chance).replace("$TOP", str(top)))
@@ -159,7 +159,7 @@ def test_bash_is_always_in_a_folder_that_the_guard_reckons_with(top, tmp_path, h
             done = subprocess.run(words, cwd=folder, capture_output=True)
             if hears_results:
                 trail.end(command, "", FAILED if done.returncode else SUCCEEDED)
-            trail = Trail.decoded(trail.encoded())
+            trail = ShellTracker.decoded(trail.encoded())
             trail.settle()
             believed = folders(trail)
             assert state.read_text().splitlines()[0] in believed or any(map(is_unknown, believed)), history

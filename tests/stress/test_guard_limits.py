@@ -8,7 +8,7 @@ import pytest
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError
-from outrider.guard import decide, exceptions, holds, hook
+from outrider.guard import decide, exceptions, holds, hook, hook_events, stopping
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
@@ -34,10 +34,10 @@ def write_policy(text):
 def filed(record, command):
     """A call that has been stopped, and its row."""
     data = json.dumps({"command": command, "conversation_id": "c", "workspace_roots": [PROJECT]}).encode()
-    delivery = decide.HookInput("beforeShellExecution", "user", time.time(), 0, "/home/dev", {}, data)
-    case = decide.hear(record.home, delivery, list)
-    holds.Hold(record, case).open()
-    return case, holds.find(record, case.id)
+    delivery = hook_events.HookInput("beforeShellExecution", "user", time.time(), 0, "/home/dev", {}, data)
+    judged = decide.judge_hook(record.home, delivery, list)
+    stopping.Hold(record, judged).open()
+    return judged, holds.find(record, judged.id)
 
 
 def patch(files):
@@ -114,7 +114,7 @@ def test_a_reviewer_is_shown_a_call_whole_or_not_at_all():
     def check():
         with Record(Home.find()) as record:
             # A word is there twice: in the command, and among its arguments.
-            shown, too_large = (filed(record, f"deploy {'x' * n}")[1]["detail"] for n in (49_000, 50_000))
+            shown, too_large = (filed(record, f"deploy {'x' * n}")[1].detail for n in (49_000, 50_000))
         assert len(shown) > 98_000
         assert too_large == ""
 
@@ -165,7 +165,7 @@ def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
         return desk.raw("beforeReadFile", data.replace(b"@", b"x" * (size - len(data) + 1)))
 
     def check():  # The hook inherits the caps.
-        for size in (hook._SENT_BYTES, hook._SENT_BYTES + 1, limits.HOOK_BYTES):
+        for size in (hook._MOST_SENT_BYTES, hook._MOST_SENT_BYTES + 1, limits.HOOK_BYTES):
             assert answer(size) == ALLOW
         refused = answer(limits.HOOK_BYTES + 1)
         assert refused["permission"] == "deny"

@@ -200,7 +200,7 @@ def test_the_console_lists_60_exceptions_and_those_in_force_first(console):
         for names, more in ((others[:59], False), (others[59:], True)):
             for name in names:
                 exceptions.grant(record, stop := holds.find(record, name), "once", None, "test")
-                exceptions.close(record, stop, "granted", "revoked", "test")
+                exceptions.revoke(record, stop, "test")
             page = console.get("/guard")
             assert page.count('id="exception-') == 60
             assert ("1 more" in page) == more

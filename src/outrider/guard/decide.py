@@ -1,395 +1,207 @@
-"""One call at one gate, from the payload to the answer. The daemon and a hook alone both come this way."""
+"""Gives a call its verdict, by the policy and by its run's limits. The daemon and a lone hook both use this."""
 
 from __future__ import annotations
 
-import json
-import time
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache
 
 from outrider.core.capabilities import capabilities_of
-from outrider.core.redaction import Redactor, secrets_in
-from outrider.core.wording import one_line
-from outrider.guard import caller, read_only_lock
-from outrider.guard.cursor import permission_mode
-from outrider.guard.cursor.payloads import EVENTS, GATES, OWN_GATES, decode, from_hook
-from outrider.guard.entry import Entry, clean
+from outrider.core.redaction import secrets_in
+from outrider.guard import dialects, hook_events, read_only_lock
+from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE, Entry
+from outrider.guard.judged_call import JudgedCall
 from outrider.guard.policy import Match, Policy, Verdict, kept_policy
-from outrider.guard.record import chain, new_entry
-from outrider.guard.run_context import REVIEW, RunContext, pick
+from outrider.guard.run_context import REVIEW_PREFIX, WORKER_PREFIX, RunContext, find_context
 from outrider.guard.secrets import fingerprints
-from outrider.guard.secrets.secret_files import is_secret
-from outrider.guard.secrets.withholding import Withholding, withholding
-from outrider.guard.shell.working_folder import is_unknown
-from outrider.guard.shell_folder.from_hooks import Following
-from outrider.host.files import private
+from outrider.guard.shell_folder.from_hooks import HookRoute
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping
-    from typing import Any
+    from collections.abc import Callable, Iterable, Iterator
 
-    from outrider.guard.record.store import Record
+    from outrider.guard.hook_events import HookInput
 
-SUPERVISED = "supervised"
+SUPERVISED = "supervised"  # A run's mode, and the rule that holds its calls.
 # Refusals that come from no policy file, and that no exception lifts.
-FIXED = ("bad-input", "guard-error", "safely", "reviewer-reads-only", "mcp-allow-list", SUPERVISED)
-_SHOWN_CHARS = 4000
+FIXED_RULES = ("bad-input", "guard-error", "safely", "reviewer-reads-only", "mcp-allow-list", SUPERVISED)
+
+_JUDGED_EVENTS = (*hook_events.GATES, hook_events.UNKNOWN)
+# Our hook is not started at the tool gate for the calls that meet one of these.
+_SOLE_GATES = (hook_events.SHELL_GATE, hook_events.READ_GATE)
 
 
-class HookInput:
-    """What a hook process was given. `parent` is its parent's pid."""
-
-    def __init__(
-        self,
-        event: str,
-        scope: str,
-        began: float,
-        parent: int,
-        user_home: str,
-        env: Mapping[str, str],
-        data: bytes,
-    ) -> None:
-        self.event = event
-        self.scope = scope
-        self.began = began
-        self.parent = parent
-        self.user_home = user_home
-        self.env = env
-        self.data = data
-        self.is_watched = False  # A daemon follows the stream of its run, and has read it up to this call.
-
-
-class JudgedCall:
-    """`source` is hook, acp, check or stream. `verdict` is None for an event that can stop nothing."""
-
-    def __init__(
-        self,
-        home: Home,
-        payload: bytes | dict[str, object],
-        entry: Entry,
-        orders: RunContext | None,
-        source: str,
-    ) -> None:
-        self.home = home
-        self.payload = payload
-        self.fields = payload if isinstance(payload, dict) else {}
-        self.entry = entry
-        self.orders = orders
-        self.source = source
-        self.scope = source
-        self.began = time.time()
-        self.secrets: frozenset[str] = frozenset()
-        self.verdict: Verdict | None = None
-        self.locks = False
-        # For a hold that Cursor, or another gate of ours, will put to a person: `ask` or `allow`.
-        self.handed_on = ""
-        self.remark = ""
-        self.following: Following | None = None
-        self.is_rescued = False
-
-    @property
-    def needs_rescue(self) -> bool:
-        """Whether it may destroy something of which `guard/rescue` has yet to keep a copy."""
-        is_gated = self.verdict is not None and self.source in ("hook", "acp")
-        return is_gated and bool(self.entry.dangers) and not self.is_rescued
-
-    @cached_property
-    def private(self) -> Withholding | None:
-        """What may not be stored, if the call reads or writes a file that holds secrets."""
-        return withholding(self.entry, partial(is_secret, self.home, self.entry))
-
-    @cached_property
-    def id(self) -> str:
-        """The decision's. A retry that joins a hold takes that hold's."""
-        return new_entry.entry_id(self.payload, self.entry)
-
-    @property
-    def stops(self) -> bool:
-        return bool(self.verdict and self.verdict.stops)
-
-    @property
-    def session(self) -> str:
-        return (self.orders and self.orders.session) or self.entry.conversation
-
-    @property
-    def arguments(self) -> object:
-        given = self.fields.get("tool_input")
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given) if isinstance(given, str) else given
-        return given
-
-    @cached_property
-    def call(self) -> str:
-        """The same for the same call, at each of its gates and on a retry."""
-        entry, given = self.entry, self.arguments
-        if entry.tool == "Shell":
-            given = entry.command, entry.cwd
-        elif entry.tool == "Read":
-            given = entry.reads
-        elif entry.tool == "Task":
-            given = given.get("prompt") if isinstance(given, dict) else self.fields.get("task")
-        elif entry.tool == "MCP" and self.source != "hook" and isinstance(given, dict):
-            given = given.get("args")
-        whole = [entry.workspace, entry.tool, entry.mcp_tool, given or None]
-        return chain.digest(json.dumps(whole, sort_keys=True, default=str).encode())
-
-    @cached_property
-    def storable_arguments(self) -> object:
-        return self.private.arguments(self.arguments) if self.private else self.arguments
-
-    @cached_property
-    def title(self) -> str:
-        """For a person, who cannot judge a relative path without its folder."""
-        folders = self._other_folders()
-        return self._title(self.private) + (f" (in {' or '.join(folders)})" if folders else "")
-
-    def _title(self, private: Withholding | None) -> str:
-        entry = self.entry
-        subject = private.command(entry.command) if private else entry.command
-        if entry.mcp_tool:
-            subject = f"{entry.mcp_server or '?'}:{entry.mcp_tool} {json.dumps(self.storable_arguments)}"
-        paths = ", ".join(entry.writes + entry.deletes or entry.reads)
-        return self.shown(f"{entry.tool}: {subject or paths or entry.url}".removesuffix(": "))
-
-    def shown(self, whole: str) -> str:
-        shown = self.redacted(whole[: 3 * _SHOWN_CHARS])
-        more = f" (and more: {len(whole):,} characters in all)" if len(shown) > _SHOWN_CHARS else ""
-        return shown[:_SHOWN_CHARS] + more
-
-    def redacted(self, text: str) -> str:
-        redactor = _redactor(self.secrets)
-        return redactor.text(text) if redactor.suspect(json.dumps(text).encode()) else text
-
-    def details(self) -> dict[str, Any]:
-        """What `Record.add` takes beside the payload, the entry and the verdict."""
-        notes = {"trace": self.orders and self.orders.trace, "remark": self.remark, "answer": self.handed_on}
-        return {
-            "secrets": self.secrets,
-            "private": self.private,
-            "source": self.source,
-            "run": self.orders.run if self.orders else "",
-            "notes": {name: value for name, value in notes.items() if value},
-            "ts": self.began,
-        }
-
-    def conclude(self) -> None:
-        """The verdict is final. Note where a command that may run will leave the shell."""
-        if not (self.following and self.verdict):
-            return
-        if not self.following.answered(passes=not self.stops or bool(self.handed_on)) and not self.stops:
-            reason = "The command changes the shell's folder, and the guard cannot store which it is."
-            cure = f"Put the command in brackets, or ask the user to make {self.home.state} writable."
-            refusal = Match("block", "guard-error", reason, cure, layer="built-in")
-            self.verdict = Verdict([refusal], self.verdict.problems)
-
-    def keep(self, record: Record) -> None:
-        record.add(self.payload, self.entry, self.verdict, **self.details())
-        self.tell_run()
-
-    def tell_run(self) -> dict[str, Any] | None:
-        """Leave a line for the run's watch, which a later daemon reads too. Also returns it."""
-        if self.orders is None or not (self.verdict or self.entry.event == "sessionStart"):
-            return None
-        note: dict[str, Any] = {"source": self.source, "event": self.entry.event}
-        if verdict := self.verdict:
-            lifted = next((match for match in verdict.matches if match.lifted_by), None)
-            why = verdict.reason or (f"Allowed by {lifted.lifted_by}." if lifted else "")
-            # Only the run knows which files git ignores, and its `tool_use` event has what may be shown.
-            is_bare = verdict.action == "allow" and self.entry.command and self.entry.writes
-            title = self._title(Withholding(self.entry, writes=True, reads=False)) if is_bare else self.title
-            note |= {
-                "id": self.id,
-                "call": self.call,
-                "call_id": self.entry.call_id or f"{self.began}",
-                "is_named": bool(self.entry.call_id),
-                "verdict": verdict.action,
-                "rule": verdict.rule or (lifted and lifted.rule),
-                "text": " - ".join(filter(None, (one_line(title, 200), why))),
-                "reason": why,
-                "changes": self.entry.tool in ("Shell", "Write", "Delete", "Move"),
-                "passes": not verdict.stops or bool(self.handed_on),
-                "problems": verdict.problems,
-            }
-        if self.source == "hook" and self.orders.hooked:
-            with suppress(OSError), open(self.orders.notes(self.home), "ab", 0, opener=private) as file:
-                file.write(json.dumps(note).encode() + b"\n")
-        return note
-
-    def message(self) -> str:
-        assert self.verdict
-        name = self.id if self.verdict.rule else ""  # It is a hash of the whole payload.
-        said = [self.verdict.message(name), self._whereabouts(), self.remark]
-        said += (f"Warning: {problem}" for problem in self.verdict.problems)
-        text = " ".join(filter(None, said))
-        return text and self.redacted(text)
-
-    def _other_folders(self) -> list[str]:
-        """Where a command that is stopped would have run, unless that is surely the workspace."""
-        starts = self.following.starts if self.following and self.stops else []
-        folders = list(dict.fromkeys(position.folder for position in starts))
-        return [] if folders == [self.entry.workspace] else folders
-
-    def _whereabouts(self) -> str:
-        """The agent may have forgotten where its shell is, or not know that we cannot tell."""
-        folders = self._other_folders()
-        if not folders or any(map(is_unknown, folders)):
-            return ""
-        if len(folders) == 1:
-            return f"The shell is in {folders[0]}."
-        return f"The shell may be in {' or '.join(folders)}. To settle that, `cd` to an absolute path first."
-
-    def answer(self) -> bytes:
-        """What the hook prints."""
-        answer: dict[str, object] = {}
-        if self.verdict:
-            answer["permission"] = self.handed_on or ("deny" if self.stops else "allow")
-            # Cursor gives the model only `user_message`.
-            if self.handed_on != "allow" and (message := self.message()):
-                answer |= {"user_message": message, "agent_message": message}
-        elif self.entry.event == "beforeSubmitPrompt":
-            answer = {"continue": False, "user_message": self.remark} if self.remark else {"continue": True}
-        return json.dumps(answer).encode()
-
-
-def hear(home: Home, delivery: HookInput, runs: Callable[[], Iterable[RunContext]]) -> JudgedCall:
-    """Judge a hook's payload by the rules alone. Exceptions and holds are `holds.Hold`'s."""
-    payload: bytes | dict[str, object] = delivery.data
-    orders, env, user_home = None, delivery.env, delivery.user_home
-    seen, start, following, surface = payload, "", None, ""
-    with suppress(ValueError):
-        seen = payload = decode(delivery.data)
-    if isinstance(payload, dict):
-        roots = payload.get("workspace_roots")
-        root = clean(roots[0]) if isinstance(roots, list) and roots else ""
-        orders = pick(runs(), env.get(RUN_ID_VARIABLE, ""), clean(payload.get("conversation_id")), root)
-        # The agent may start below the top of its tree, and all of the tree is its workspace.
-        if orders and orders.tree and root in ("", orders.cwd, orders.tree):
-            seen, start = payload | {"workspace_roots": [orders.tree]}, orders.cwd
-            user_home = orders.user_home or user_home
-        surface = new_entry.surface(clean(payload.get("cursor_version")))
-        is_cli = surface == "cli" and not env.get(RUN_ID_VARIABLE, "").startswith("worker-")
-        following = Following(home, delivery, payload, orders, is_cli=is_cli)
-    workspace = env.get("CURSOR_PROJECT_DIR", "")
-    entry = from_hook(
-        seen, delivery.event, workspace=workspace, user_home=user_home, start=start, route=following
-    )
-    case = JudgedCall(home, payload, entry, orders, "hook")
-    case.scope, case.began, case.secrets = delivery.scope, delivery.began, _secrets(*env.items())
-    if orders:
-        case.secrets = case.secrets.union(fingerprints.found_in(payload, orders.secret_prints, orders.run))
-    if following:
-        case.following = following
-        following.note(entry)
+def judge_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[RunContext]]) -> JudgedCall:
+    """Judge a hook's payload by the rules alone. `holds.Hold` then applies exceptions and approvals."""
+    call = _read_hook(home, hook, known_runs)
+    call.scope = hook.scope
+    call.began = hook.began
+    call.secrets = _secrets_among(*hook.env.items())
+    entry = call.entry
+    if context := call.context:
+        in_payload = fingerprints.found_in(call.raw_payload, context.secret_prints, context.run)
+        call.secrets = call.secrets.union(in_payload)
+    if call.route:
+        call.route.note_pause(entry)
         # In a run no hook comes between two equal commands, so only an id tells them apart.
-        if orders and not entry.call_id:
-            entry.call_id = following.call_name
-    if entry.event in GATES or entry.event not in EVENTS:
-        if orders is None and surface == "app":
-            entry.permission_mode = permission_mode.of_app(user_home, env)
-        elif orders is None and surface == "cli":
-            entry.permission_mode = permission_mode.of_cli(user_home, env, delivery.parent)
-        judge(case)
-    case.locks = entry.event == "beforeSubmitPrompt" and read_only_lock.is_asked_for(case.fields)
-    return case
+        if context and not entry.call_id:
+            entry.call_id = call.route.call_name
+    if call.event_kind in _JUDGED_EVENTS:
+        if context is None:
+            entry.permission_mode = call.dialect.permission_mode(hook, call.payload) or entry.permission_mode
+        judge(call)
+    elif call.event_kind == hook_events.PROMPT:
+        call.asks_for_lock = read_only_lock.is_asked_for(call.payload)
+    return call
 
 
-def judge(case: JudgedCall, *, afresh: bool = True) -> Verdict:
-    entry, orders, home = case.entry, case.orders, case.home
-    entry.permission_mode = entry.permission_mode or permission_mode.UNKNOWN
-    if orders:
-        entry.stage = orders.stage
-        entry.permission_mode = permission_mode.EVERYTHING if orders.mode == "agent" else orders.mode
-    folders = (
-        [*entry.roots]
-        if case.source != "stream" or not orders or not capabilities_of(orders.runtime).works_on_vm
-        else []
-    )
-    policy = kept_policy(home.config, home.state, *folders, *(orders.policies if orders else ()))
-    caller.consider(case)
-    ruled = policy.decide(entry, afresh=afresh)
-    if entry.event in OWN_GATES and any(rule.has_condition for rule in policy.rules):
-        ruled = _with_first_gate(policy, entry, ruled)
-    matches = ruled.matches
-    # A variable alone must not switch the guard off, so for a hook the conversation has to be the run's.
-    if orders and orders.unguarded and case.source != "stream" and _is_surely_of(case, orders):
-        matches = [match for match in matches if match.layer == "system" or match.rule in FIXED]
-    if case.source == "check":
+def _read_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[RunContext]]) -> JudgedCall:
+    """Find the hook's run, and describe its call."""
+    dialect = dialects.of_event(hook.event)
+    raw_payload: bytes | dict[str, object] = hook.data
+    with suppress(ValueError):  # The entry then has the flaw.
+        raw_payload = dialect.decode(hook.data)
+    context = route = None
+    tree = start = ""
+    user_home = hook.user_home
+    if isinstance(raw_payload, dict):
+        payload = dialect.read(raw_payload)
+        workspace = payload.workspace()
+        run_variable = hook.env.get(RUN_ID_VARIABLE, "")
+        context = find_context(known_runs(), run_variable, payload.conversation(), workspace)
+        # The agent may start below the top of its tree, and all of the tree is its workspace.
+        if context and context.tree and workspace in ("", context.cwd, context.tree):
+            tree = context.tree
+            start = context.cwd
+            user_home = context.user_home or user_home
+        is_cli = payload.surface() == "cli" and not run_variable.startswith(WORKER_PREFIX)
+        route = HookRoute(home, hook, payload, context, is_cli=is_cli)
+    entry = dialect.entry(hook, raw_payload, user_home=user_home, tree=tree, start=start, route=route)
+    call = JudgedCall(home, raw_payload, entry, context, "hook")
+    call.route = route
+    return call
+
+
+def judge(call: JudgedCall, *, refresh: bool = True) -> Verdict:
+    """Set the call's verdict, and return it. With `refresh`, changed policy files are read again first."""
+    entry = call.entry
+    entry.permission_mode = entry.permission_mode or UNKNOWN_MODE
+    if context := call.context:
+        entry.stage = context.stage
+        entry.permission_mode = UNASKED_MODE if context.mode == "agent" else context.mode
+    policy = _policy_for(call)
+    _adjust_effects_for_caller(call)
+    by_policy = policy.decide(entry, afresh=refresh)
+    if call.event_kind in _SOLE_GATES and any(rule.has_condition for rule in policy.rules):
+        by_policy = _with_tool_gate_matches(policy, entry, by_policy)
+    matches = [*_binding_matches(call, by_policy.matches), *_fixed_matches(call, by_policy)]
+    verdict = by_policy if matches == by_policy.matches else Verdict(matches, by_policy.problems)
+    if verdict.matches and call.withholding:
+        for match in (verdict, *verdict.matches):
+            match.subject = call.withholding.command(match.subject)
+    call.verdict = verdict
+    return verdict
+
+
+def _policy_for(call: JudgedCall) -> Policy:
+    folders = call.entry.roots
+    if context := call.context:
+        is_on_another_machine = call.source == "stream" and capabilities_of(context.runtime).works_on_vm
+        folders = context.policies if is_on_another_machine else folders + context.policies
+    return kept_policy(call.home.config, call.home.state, *folders)
+
+
+def _adjust_effects_for_caller(call: JudgedCall) -> None:
+    """Apply what depends on who calls: where a delegated run may write, and which edits are the agent's own."""
+    entry = call.entry
+    if not (entry.writes or entry.deletes or entry.losses):
+        return
+    from outrider.guard import other_checkouts, own_edits
+
+    if call.context:
+        other_checkouts.keep_out(call.home, entry, call.context)
+    if call.source == "stream":
+        # The call has run, so the disk no longer shows what it discarded.
+        for command in entry.losses:
+            entry.add_effect("git-discard", command)
+    elif call.session and call.source != "check":
+        own_edits.excuse(call.home, call.session, entry)
+        own_edits.note(call.home, call.session, entry, call.payload.arguments())
+
+
+def _with_tool_gate_matches(policy: Policy, entry: Entry, verdict: Verdict) -> Verdict:
+    """Add the rules whose condition asks for the tool gate, at which our hook does not see this call."""
+    own_event = entry.event
+    entry.event = dialects.event_for(hook_events.TOOL_GATE)
+    at_tool_gate = policy.decide(entry, afresh=False)
+    entry.event = own_event
+    known = {(match.layer, match.rule) for match in verdict.matches}
+    others = [match for match in at_tool_gate.matches if (match.layer, match.rule) not in known]
+    return Verdict([*verdict.matches, *others], verdict.problems)
+
+
+def _binding_matches(call: JudgedCall, matches: list[Match]) -> list[Match]:
+    """Leave out the matches that do not bind an unguarded run, or the user's own command."""
+    if _is_unguarded(call):
+        matches = [match for match in matches if match.layer == "system" or match.rule in FIXED_RULES]
+    if call.source == "check":
         from outrider.guard.user_commands import standing
 
-        matches = standing(matches, is_set_up=case.fields.get("tool_name") == "set_up")
-    extra = list(_fences(case, ruled))
-    case.verdict = Verdict([*matches, *extra], ruled.problems) if extra or matches != ruled.matches else ruled
-    if case.verdict.matches and case.private:
-        for match in (case.verdict, *case.verdict.matches):
-            match.subject = case.private.command(match.subject)
-    return case.verdict
+        matches = standing(matches, is_set_up=call.payload.tool_name() == "set_up")
+    return matches
 
 
-def _with_first_gate(policy: Policy, entry: Entry, ruled: Verdict) -> Verdict:
-    """A rule may ask for the event preToolUse, at which our hook does not see this call."""
-    event, entry.event = entry.event, "preToolUse"
-    earlier = policy.decide(entry, afresh=False)
-    entry.event = event
-    known = {(match.layer, match.rule) for match in ruled.matches}
-    others = [match for match in earlier.matches if (match.layer, match.rule) not in known]
-    return Verdict([*ruled.matches, *others], ruled.problems)
+def _is_unguarded(call: JudgedCall) -> bool:
+    context = call.context
+    if context is None or not context.unguarded or call.source == "stream":
+        return False
+    if call.source != "hook":
+        return True
+    # A variable alone must not switch the guard off, so for a hook the conversation has to be the run's.
+    return bool(context.conversation) and context.conversation == call.entry.conversation
 
 
-def _is_surely_of(case: JudgedCall, orders: RunContext) -> bool:
-    return case.source != "hook" or bool(
-        orders.conversation and orders.conversation == case.entry.conversation
-    )
-
-
-def _fences(case: JudgedCall, ruled: Verdict) -> Iterator[Match]:
-    entry, orders = case.entry, case.orders
-    if (
-        case.source == "hook"
-        and not read_only_lock.is_read_only(entry)
-        and read_only_lock.is_locked(case.home, entry, case.fields)
-    ):
+def _fixed_matches(call: JudgedCall, by_policy: Verdict) -> Iterator[Match]:
+    """Yield the limits that come from /safely or from the run's options, and from no policy file."""
+    entry = call.entry
+    may_write = not read_only_lock.is_read_only(entry)
+    if may_write and call.source == "hook" and read_only_lock.is_locked(call.home, entry, call.payload):
         reason = "This conversation is locked to read-only tools by /safely."
         yield Match("block", "safely", reason, "Ask the user to start a new conversation.", layer="built-in")
-    if orders is None:
+    context = call.context
+    if context is None:
         return
-    if orders.run.startswith(REVIEW) and (ruled.stops or not read_only_lock.is_read_only(entry)):
-        yield Match(
-            "block", "reviewer-reads-only", "A reviewer only reads, and is never held.", layer="system"
-        )
-    if entry.tool == "MCP" and orders.mcp_allow is not None and not _is_listed(entry, orders):
-        reason = f"This run may call only these MCP tools: {', '.join(orders.mcp_allow) or 'none'}."
+    if context.run.startswith(REVIEW_PREFIX) and (by_policy.stops or may_write):
+        reason = "A reviewer only reads, and is never held."
+        yield Match("block", "reviewer-reads-only", reason, layer="system")
+    if entry.tool == "MCP" and context.mcp_allow is not None and not _is_allowed_mcp_tool(call, context):
+        reason = f"This run may call only these MCP tools: {', '.join(context.mcp_allow) or 'none'}."
         yield Match("block", "mcp-allow-list", reason, layer="built-in")
     # Under ACP the agent asks first, and its request is the gate.
-    if (
-        orders.mode == SUPERVISED
-        and not read_only_lock.is_read_only(entry)
-        and case.source == ("acp" if capabilities_of(orders.runtime).asks_permission else "hook")
-    ):
-        yield Match(
-            "hold", SUPERVISED, "In supervised mode each call waits for a person.", "", "person", "built-in"
-        )
+    supervising_source = "acp" if capabilities_of(context.runtime).asks_permission else "hook"
+    if may_write and context.mode == SUPERVISED and call.source == supervising_source:
+        reason = "In supervised mode each call waits for a person."
+        yield Match("hold", SUPERVISED, reason, decider="person", layer="built-in")
 
 
-def _is_listed(entry: Entry, orders: RunContext) -> bool:
+def _is_allowed_mcp_tool(call: JudgedCall, context: RunContext) -> bool:
     from fnmatch import fnmatchcase
 
-    # preToolUse names no server. The MCP gate that follows does, but a worker is not known to have that.
-    later = (
-        entry.event == "preToolUse" and not entry.mcp_server and capabilities_of(orders.runtime).has_mcp_hook
+    entry = call.entry
+    # The tool gate names no server. The MCP gate that follows does, but a worker is not known to have that.
+    has_mcp_gate = capabilities_of(context.runtime).has_mcp_hook
+    is_server_checked_later = (
+        call.event_kind == hook_events.TOOL_GATE and not entry.mcp_server and has_mcp_gate
     )
-    patterns = (pattern.partition(":") for pattern in orders.mcp_allow or ())
-    return any(
-        (later or fnmatchcase(entry.mcp_server, server)) and fnmatchcase(entry.mcp_tool, tool or "*")
-        for server, _, tool in patterns
-    )
+    for pattern in context.mcp_allow or ():
+        server, _, tool = pattern.partition(":")
+        server_fits = is_server_checked_later or fnmatchcase(entry.mcp_server, server)
+        if server_fits and fnmatchcase(entry.mcp_tool, tool or "*"):
+            return True
+    return False
 
 
 @lru_cache(maxsize=16)
-def _secrets(*variables: tuple[str, str]) -> frozenset[str]:
+def _secrets_among(*variables: tuple[str, str]) -> frozenset[str]:
     return frozenset(secrets_in(dict(variables)))
-
-
-_redactor = lru_cache(maxsize=64)(Redactor)

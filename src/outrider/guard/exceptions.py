@@ -1,192 +1,218 @@
-"""What a person has let through: approved holds, and exceptions to rules. Each is a row of `grants`."""
+"""Exceptions to rules: asking for one, granting it, and applying it or an approval to a stopped call."""
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
 from outrider.core.errors import PolicyError, UsageError
+from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import command
-from outrider.guard.decide import FIXED, JudgedCall
+from outrider.guard import dialects, hook_events
+from outrider.guard.decide import FIXED_RULES
 from outrider.guard.entry.checkouts import repository_of
 from outrider.guard.policy import Match, Verdict
 from outrider.guard.policy.verdict import lifting_names
+from outrider.guard.record import grants
+from outrider.guard.record.grants import APPROVAL, EXCEPTION, GRANTED, REQUESTED, Grant
+from outrider.guard.record.stopped_calls import StoppedCall, rule_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from outrider.guard.judged_call import JudgedCall
     from outrider.guard.record.store import Record
 
-    Row = dict[str, Any]
-
-APPROVAL, EXCEPTION = "approval", "exception"
-# Each scope, and how long it lasts unless the approver says otherwise.
-SCOPES = {"once": 3600, "session": 86400, "call": 86400, "workspace": 7 * 86400}
 REASON_CHARS = 2000
 
-_NEXT_GATE_S = 120
-_REPEAT_S = 2
-
-
-def rows(record: Record, query: str, *values: object) -> list[Row]:
-    cursor = record.db.execute(query, values)
-    return [dict(zip((column[0] for column in cursor.description), row, strict=True)) for row in cursor]
-
-
-def key_of(match: Match) -> str:
-    return f"{match.layer}/{match.rule}"
+# Each scope, and how many seconds it lasts unless the approver says otherwise.
+_USUAL_LIFE_S = {"once": 3600, "session": 86400, "call": 86400, "workspace": 7 * 86400}
+_NEXT_GATE_S = 120  # How long a call may take from one of its gates to the next.
+_REPEAT_S = 2  # How far apart two deliveries of one event may be.
+_LATER_GATES = (*hook_events.SECOND_GATES, hook_events.COMPLETION_READ_GATE)
 
 
 def is_liftable(match: Match) -> bool:
-    return match.rule not in FIXED and (match.layer != "system" or match.exceptions)
+    return match.rule not in FIXED_RULES and (match.layer != "system" or match.exceptions)
 
 
-def lifted(record: Record, case: JudgedCall, verdict: Verdict) -> Verdict:
-    """Inside a transaction: `verdict`, less what grants set aside. They are used up only if the call then runs."""
-    now, matches, used = time.time(), [match.copy() for match in verdict.matches], []
-    live = (
-        "SELECT * FROM grants WHERE state = 'granted' AND expires > ?"
-        " AND (workspace = ? OR workspace = ? AND scope = 'workspace') ORDER BY scope = 'once'"
-    )
-    for grant in rows(record, live, now, case.entry.workspace, repository_of(case.entry.workspace)):
-        if _fits(grant, case, now):
-            for match in matches:
-                may = match.action == "hold" if grant["kind"] == APPROVAL else is_liftable(match)
-                if may and not match.lifted_by and _names(grant, match):
-                    match.lifted_by = f"{grant['kind']} {grant['id']}"
-                    used.append(grant)
-    left = Verdict(matches, verdict.problems)
-    for grant in used if not left.stops else ():
-        if grant["scope"] == "once":
-            record.db.execute(
-                "UPDATE grants SET used = coalesce(used, ?), used_by = iif(used, used_by, ?), passed = passed || ?"
-                " WHERE id = ? AND kind = ?",
-                (now, case.entry.call_id, _gate(case), grant["id"], grant["kind"]),
-            )
-    return left
+def apply_grants(record: Record, call: JudgedCall, verdict: Verdict) -> Verdict:
+    """Return `verdict`, less what grants set aside. Call it inside a transaction.
+
+    A grant for one use is used up only if the call then runs.
+    """
+    now = time.time()
+    workspace = call.entry.workspace
+    matches = [match.copy() for match in verdict.matches]
+    applied = []
+    for grant in grants.unexpired(record, now, workspace, repository_of(workspace)):
+        if not _covers_call(grant, call, now):
+            continue
+        for match in matches:
+            if not match.lifted_by and _lifts(grant, match):
+                match.lifted_by = f"{grant.kind} {grant.id}"
+                applied.append(grant)
+    remaining = Verdict(matches, verdict.problems)
+    if not remaining.stops:
+        for grant in applied:
+            if grant.scope == "once":
+                grants.mark_used(record, grant, now, call.entry.call_id, _gate_of(call))
+    return remaining
 
 
-def _names(grant: Row, match: Match) -> bool:
-    granted = json.loads(grant["rules"])
-    return any(f"{match.layer}/{name}" in granted for name in lifting_names(match.layer, match.rule))
+def _lifts(grant: Grant, match: Match) -> bool:
+    may_lift = match.action == "hold" if grant.kind == APPROVAL else is_liftable(match)
+    names = lifting_names(match.layer, match.rule)
+    return may_lift and any(rule_key(match.layer, name) in grant.rules for name in names)
 
 
-def _gate(case: JudgedCall) -> str:
-    return f"[{case.entry.event}/{case.scope}]"
+def _gate_of(call: JudgedCall) -> str:
+    return f"[{call.entry.event}/{call.scope}]"
 
 
-def _fits(grant: Row, case: JudgedCall, now: float) -> bool:
-    scope = grant["scope"]
-    if (scope == "session" or grant["kind"] == APPROVAL) and grant["session"] != case.session:
+def _covers_call(grant: Grant, call: JudgedCall, now: float) -> bool:
+    is_for_one_session = grant.scope == "session" or grant.kind == APPROVAL
+    if is_for_one_session and grant.session != call.session:
         return False
-    if scope in ("once", "call") and grant["call"] != case.call:
+    if grant.scope in ("once", "call") and grant.fingerprint != call.fingerprint:
         return False
-    return scope != "once" or not grant["used"] or _is_same_call(grant, case, now)
+    if grant.scope == "once" and grant.used_at:
+        return _is_the_call_that_used(grant, grant.used_at, call, now)
+    return True
 
 
-def _is_same_call(grant: Row, case: JudgedCall, now: float) -> bool:
-    """Whether the call that used the grant has come to its next gate, or been delivered twice."""
-    first, own = case.source == "hook" and case.entry.event == "preToolUse", case.entry.call_id
-    named = own and grant["used_by"] and case.source == "hook"
-    if now - grant["used"] > _NEXT_GATE_S or case.source == "check" or (named and own != grant["used_by"]):
+def _is_the_call_that_used(grant: Grant, used_at: float, call: JudgedCall, now: float) -> bool:
+    """Whether the call that used the grant has come to its next gate, or has been delivered twice."""
+    if now - used_at > _NEXT_GATE_S or call.source == "check":
         return False
-    if _gate(case) in grant["passed"]:
-        fresh = first and "[before" not in grant["passed"] and now - grant["used"] < _REPEAT_S
-        return bool(named and (case.began < grant["used"] or fresh))
-    return not first or bool(named) or case.began < grant["used"]
+    is_hook = call.source == "hook"
+    has_ids = is_hook and bool(call.entry.call_id and grant.used_by)
+    if has_ids and call.entry.call_id != grant.used_by:
+        return False
+    is_first_gate = is_hook and call.event_kind == hook_events.TOOL_GATE
+    began_before_use = call.began < used_at
+    if _gate_of(call) not in grant.gates_passed:
+        return has_ids or began_before_use or not is_first_gate
+    has_gone_on = any(f"[{event}/" in grant.gates_passed for event in dialects.events_of(*_LATER_GATES))
+    is_quick_repeat = is_first_gate and not has_gone_on and now - used_at < _REPEAT_S
+    return has_ids and (began_before_use or is_quick_repeat)
 
 
-def request(record: Record, stop: Row, reason: str) -> None:
-    _require_liftable(stop)
+def request(record: Record, stopped: StoppedCall, reason: str) -> None:
+    """Ask for an exception, which a person then grants or denies."""
+    _require_liftable(stopped)
     if not reason.strip() or len(reason) > REASON_CHARS:
         raise UsageError(f"The reason is empty, or over {REASON_CHARS:,} characters.", "Say briefly why.")
-    from outrider.core.redaction import Redactor, secrets_in
-
-    reason = Redactor(secrets_in(os.environ)).text(reason.strip())
+    wanted = _new_grant(stopped, EXCEPTION, REQUESTED)
+    wanted.reason = Redactor(secrets_in(os.environ)).text(reason.strip())
     with record.transaction():
-        known = find(record, stop["id"])
-        if known and state_of(known) == "granted":
-            raise UsageError(f"An exception for {stop['id']} is in force already.", "Try the call again.")
-        _put(record, stop, EXCEPTION, "requested", "", "[]", reason, 0)
-        act(record, "exception-requested", stop, reason=reason)
+        earlier = grants.exception_for(record, stopped.id)
+        if earlier and earlier.is_in_force:
+            raise UsageError(f"An exception for {stopped.id} is in force already.", "Try the call again.")
+        grants.insert(record, wanted)
+        record_act(record, "exception-requested", stopped, reason=wanted.reason)
 
 
-def grant(record: Record, stop: Row, scope: str, lasts_s: float | None, by: str) -> float:
-    """Returns when it expires."""
-    _require_liftable(stop)
-    if scope == "session" and not stop["session"]:
+def is_requested(record: Record, stopped: StoppedCall) -> bool:
+    exception = grants.exception_for(record, stopped.id)
+    return exception is not None and exception.state == REQUESTED
+
+
+def grant(record: Record, stopped: StoppedCall, scope: str, lasts_s: float | None, by: str) -> float:
+    """Grant an exception, and return when it expires."""
+    _require_liftable(stopped)
+    if scope == "session" and not stopped.session:
         raise UsageError("Cursor did not say which conversation made that call.", "Choose another --scope.")
-    expires, liftable = time.time() + (lasts_s or SCOPES[scope]), json.loads(stop["liftable"])
-    rules = liftable if scope in ("once", "call") else liftable[:1]
+    granted = _new_grant(stopped, EXCEPTION, GRANTED)
+    granted.scope = scope
+    granted.expires = time.time() + (lasts_s or _USUAL_LIFE_S[scope])
+    # A scope that reaches other calls lifts only the rule that decided.
+    granted.rules = stopped.liftable_rules if scope in ("once", "call") else stopped.liftable_rules[:1]
+    if scope == "workspace":
+        # Under its repository's name, the grant outlasts the worktree in which it was made.
+        granted.workspace = repository_of(stopped.workspace)
     with record.transaction():
-        reason = (find(record, stop["id"]) or {}).get("reason", "")
-        _put(record, stop, EXCEPTION, "granted", scope, json.dumps(rules), reason, expires)
-        act(record, "exception-granted", stop, scope=scope, expires=round(expires), by=by, reason=reason)
-    return expires
+        if earlier := grants.exception_for(record, stopped.id):
+            granted.reason = earlier.reason
+        grants.insert(record, granted)
+        expires = round(granted.expires)
+        record_act(
+            record, "exception-granted", stopped, scope=scope, expires=expires, by=by, reason=granted.reason
+        )
+    return granted.expires
 
 
-def approve_once(record: Record, stop: Row, lasts_s: float) -> float:
-    expires = time.time() + lasts_s
-    _put(record, stop, APPROVAL, "granted", "once", stop["held"], "", expires)
-    return expires
+def approve_once(record: Record, held: StoppedCall, lasts_s: float) -> None:
+    """Let the same call pass its holds once."""
+    approval = _new_grant(held, APPROVAL, GRANTED)
+    approval.scope = "once"
+    approval.rules = held.held_rules
+    approval.expires = time.time() + lasts_s
+    grants.insert(record, approval)
 
 
-def close(record: Record, stop: Row, was: str, state: str, by: str) -> bool:
-    """Deny a request, or revoke a grant. Says whether there was one."""
+def deny_request(record: Record, stopped: StoppedCall, by: str) -> bool:
+    """Deny the request for an exception. Returns whether there was one."""
+    return _close(record, stopped, REQUESTED, "denied", by)
+
+
+def revoke(record: Record, stopped: StoppedCall, by: str) -> bool:
+    """Take back what was granted for this call. Returns whether there was anything."""
+    return _close(record, stopped, GRANTED, "revoked", by)
+
+
+def _close(record: Record, stopped: StoppedCall, old_state: str, new_state: str, by: str) -> bool:
     with record.transaction():
-        change = "UPDATE grants SET state = ? WHERE id = ? AND state = ?"
-        if closed := record.db.execute(change, (state, stop["id"], was)).rowcount > 0:
-            act(record, f"exception-{state}", stop, by=by)
-    return closed
+        is_closed = grants.change_state(record, stopped.id, old_state, new_state)
+        if is_closed:
+            record_act(record, f"exception-{new_state}", stopped, by=by)
+    return is_closed
 
 
-def find(record: Record, name: str) -> Row | None:
-    return next(iter(rows(record, "SELECT * FROM grants WHERE id = ? AND kind = ?", name, EXCEPTION)), None)
-
-
-def listed(record: Record) -> list[Row]:
+def listed(record: Record) -> list[dict[str, Any]]:
+    """Return every exception and every request for one, as `guard exceptions --json` prints them."""
     if not record.exists:
         return []
-    found = rows(
-        record,
-        "SELECT id, grants.state, scope, expires, used, grants.reason, rule, title, grants.workspace, asked"
-        " FROM grants JOIN stops USING (id) WHERE kind = ? ORDER BY asked",
-        EXCEPTION,
+    rows = grants.all_exceptions(record)
+    for row in rows:
+        row["state"] = grants.shown_state(row["state"], row["used"], row["expires"])
+        row["expires"] = row["expires"] or None
+    return rows
+
+
+def record_act(record: Record, event: str, stopped: StoppedCall, **details: object) -> None:
+    """Add to the record's chain what someone has decided about a stopped call."""
+    record.act(
+        event,
+        stopped.id,
+        details,
+        conversation=stopped.conversation,
+        workspace=stopped.workspace,
+        rule=stopped.rule,
     )
-    return [row | {"state": state_of(row), "expires": row["expires"] or None} for row in found]
 
 
-def state_of(grant: Row) -> str:
-    if grant["state"] != "granted":
-        return str(grant["state"])
-    return "used" if grant["used"] else "expired" if grant["expires"] <= time.time() else "granted"
-
-
-def act(record: Record, event: str, stop: Row, **details: object) -> None:
-    about = {name: stop[name] for name in ("conversation", "workspace", "rule")}
-    record.act(event, stop["id"], details, **about)
-
-
-def _require_liftable(stop: Row) -> None:
-    if json.loads(stop["liftable"])[:1] != [f"{stop['layer']}/{stop['rule']}"]:
-        system = stop["layer"] == "system" and stop["rule"] not in FIXED
+def _require_liftable(stopped: StoppedCall) -> None:
+    if stopped.is_liftable:
+        return
+    if stopped.layer == "system" and stopped.rule not in FIXED_RULES:
         raise PolicyError(
-            f"No exception can lift the {'system ' * system}rule {stop['rule']}.",
-            "Ask whoever keeps the system policy; the rule needs `exceptions = true`."
-            if system
-            else f"`{command('guard', 'show', stop['id'])}` says why the call was stopped.",
+            f"No exception can lift the system rule {stopped.rule}.",
+            "Ask whoever keeps the system policy; the rule needs `exceptions = true`.",
         )
+    raise PolicyError(
+        f"No exception can lift the rule {stopped.rule}.",
+        f"`{command('guard', 'show', stopped.id)}` says why the call was stopped.",
+    )
 
 
-def _put(
-    record: Record, stop: Row, kind: str, state: str, scope: str, rules: str, reason: str, expires: float
-) -> None:
-    # Under its repository's name, the grant outlasts the worktree in which it was made.
-    workspace = repository_of(stop["workspace"]) if scope == "workspace" else stop["workspace"]
-    about = (stop["call"], stop["session"], workspace)
-    record.db.execute(
-        "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, '', '')",
-        (stop["id"], kind, state, scope, rules, reason, time.time(), expires, *about),
+def _new_grant(stopped: StoppedCall, kind: str, state: str) -> Grant:
+    return Grant(
+        stopped.id,
+        kind,
+        state,
+        fingerprint=stopped.fingerprint,
+        session=stopped.session,
+        workspace=stopped.workspace,
     )

@@ -24,8 +24,8 @@ main({config!a}, {state!a}, {fixed!a})
 """
 
 
-def write_launcher(home: Home, *, afresh: bool = True) -> None:
-    """Without `afresh`, one that leads to this installation is kept, with the variables that it holds."""
+def write_launcher(home: Home, *, refresh: bool = True) -> None:
+    """Without `refresh`, one that leads to this installation is kept, with the variables that it holds."""
     source = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     folders = list(dict.fromkeys((source, sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))))
     fixed = {
@@ -35,7 +35,7 @@ def write_launcher(home: Home, *, afresh: bool = True) -> None:
     }
     text = _LAUNCHER.format(folders=folders, config=home.config, state=home.state, fixed=fixed).encode()
     known = read_if_there(launcher(home)) or b""
-    if known != text and (afresh or known.partition(b"{'HOME'")[0] != text.partition(b"{'HOME'")[0]):
+    if known != text and (refresh or known.partition(b"{'HOME'")[0] != text.partition(b"{'HOME'")[0]):
         private_folder(home.state)
         write_whole(launcher(home), text)
 

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _HELD = ("write-checkout", "delete-in-checkout")
 
 
-def keep_out(home: Home, entry: Entry, orders: RunContext) -> None:
+def keep_out(home: Home, entry: Entry, context: RunContext) -> None:
     """Note a write or a deletion in such a checkout as one outside the workspace, which is refused."""
     if entry.elsewhere or not entry.workspace:
         return
     # A pipeline's stage works in a clone, which does not say whose checkout it was made from.
-    for held in _HELD if orders.stage else ():
+    for held in _HELD if context.stage else ():
         entry.effects.pop(held, None)
     closed: set[str] | None = None
     for effect, paths in (("write-outside", entry.writes), ("delete-outside", entry.deletes)):
@@ -46,5 +46,5 @@ def _closed_checkouts(home: Home, workspace: str) -> set[str]:
         return set()
     # The checkout that one of Outrider's was made from may itself be a linked worktree.
     users = [own.repository, origin_of(os.path.dirname(own.top))]
-    sessions = [each.tree for each in RunContext.all(home)]
+    sessions = [context.tree for context in RunContext.all(home)]
     return {os.path.realpath(top) for top in users + sessions if top} - {own.top}

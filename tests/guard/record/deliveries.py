@@ -36,7 +36,7 @@ def store(*payloads, **details):
             entry = from_hook(each)
             verdict = policy_for(record.home, entry).decide(entry) if entry.event in GATES else None
             ids.append(record.add(each, entry, verdict, **details))
-            assert not record.trouble
+            assert not record.last_error
         return ids
 
 
@@ -51,7 +51,7 @@ def chat(prompt, reply, command="ls", **about):
 
 
 def start_hook(fields):
-    write_launcher(home := Home.find(), afresh=False)
+    write_launcher(home := Home.find(), refresh=False)
     words = shlex.split(hook_command(home, fields["hook_event_name"], USER))
     process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     return process, json.dumps(fields).encode()

@@ -124,7 +124,7 @@ def test_a_locked_database_defers_the_entry_and_keeps_its_id(record):
     with record.transaction(), Record(Home.find(), wait_s=0) as other:
         name = other.add(fields, from_hook(fields))
     assert name == new_entry.entry_id(fields, from_hook(fields))
-    assert other.trouble == ""
+    assert other.last_error == ""
     assert record.last_seq() == 0
     assert cli_json("guard", "show", name)["title"] == "ls"
     assert os.listdir(record.files.deferred) == []
@@ -135,7 +135,7 @@ def test_where_nothing_can_be_written_a_call_still_gets_its_id_and_an_act_fails(
     (home / "outrider" / "record").touch()
     fields = shell("ls")
     assert record.add(fields, from_hook(fields)) == new_entry.entry_id(fields, from_hook(fields))
-    assert "Cannot write" in record.trouble
+    assert "Cannot write" in record.last_error
     with pytest.raises(StoreError):
         record.act("approve")
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from outrider.core import limits
-from outrider.guard.decide import HookInput, hear
+from outrider.guard.decide import judge_hook
+from outrider.guard.hook_events import HookInput
 from outrider.guard.rescue import make_copies, restore
-from outrider.guard.rescue.storage import Shelf
+from outrider.guard.rescue.storage import RescueStore
 from outrider.testing.script import delete, edit
 from tests.guard.hook_driver import answer_of, the_hold
 from tests.support import cli, cli_json, git
@@ -34,8 +35,10 @@ def write_payload(desk, path, content, **fields):
 def write(desk, path, content, **fields):
     """The write tool, through the gate in this process, which is quicker than a hook."""
     data = write_payload(desk, path, content, **fields)
-    case = hear(desk.state, HookInput("preToolUse", "user", time.time(), 1, str(desk.home), {}, data), list)
-    make_copies.before_verdict(case)
+    judged = judge_hook(
+        desk.state, HookInput("preToolUse", "user", time.time(), 1, str(desk.home), {}, data), list
+    )
+    make_copies.before_verdict(judged)
     path.write_text(content)
 
 
@@ -224,7 +227,7 @@ def test_edits_of_many_files_do_not_crowd_out_a_deletion(desk, project, monkeypa
         write(desk, project / f"{number}.txt", "after\n")
     assert "a.png" in cli("guard", "restore").stdout
     monkeypatch.setattr(limits, "RESCUE_COPIES", 2)
-    Shelf(desk.state).tidy()
+    RescueStore(desk.state).tidy()
     assert [Path(copy["files"][0]).name for copy in copies()] == ["29.txt", "a.png"]
 
 
@@ -233,7 +236,7 @@ def test_past_the_total_size_repeats_go_before_older_first_copies(desk, project,
     for number in range(5):
         write(desk, project / "notes.txt", str(number) * 100)
     monkeypatch.setattr(limits, "RESCUE_TOTAL_BYTES", 150)
-    Shelf(desk.state).tidy()
+    RescueStore(desk.state).tidy()
     assert [copy["bytes"] for copy in copies()] == [100, len("notes\n"), len("a\n")]
 
 

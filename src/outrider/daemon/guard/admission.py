@@ -1,4 +1,4 @@
-"""How a run is to be guarded, and our hooks in its tree while it lasts. All of this blocks."""
+"""Decides how a run is to be guarded, and keeps our hooks in its tree while it lasts. All of this blocks."""
 
 import hashlib
 import os
@@ -6,14 +6,11 @@ from collections.abc import Container
 
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, RepositoryError, SettingsError, Unguarded
-from outrider.core.next_steps import (
-    Note,
-    Option,
-    advice,
-)
+from outrider.core.next_steps import Note, Option, advice
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import Env, RunSpec
 from outrider.core.wording import command
+from outrider.daemon.guard.new_context import context_for
 from outrider.guard.cursor.hooks_file import HooksFile
 from outrider.guard.cursor.temporary_hooks import WORKER, TemporaryHooks
 from outrider.guard.launcher import write_launcher
@@ -33,106 +30,128 @@ _SHORT_WAIT = advice(
     Option("worktree"),
     " it waits for nearly an hour.",
 )
+_PLAIN_FILE_MODE = b"100"  # How git's modes for plain files begin.
 
 
-def admit(home: Home, task: RunSpec, env: Env, orders: RunContext) -> list[Note]:
-    """Write the run's orders, or raise if it would go unguarded."""
-    options = task.options
+def admit(home: Home, spec: RunSpec, env: Env) -> list[Note]:
+    """Store the run's context, and return notes for the user. Raises if the run would go unguarded."""
+    context = context_for(spec)
+    if capabilities_of(context.runtime).works_here:
+        context.user_home = home_of(env)
+    context.secret_prints = prints_of(secrets_in(env), context.run)
+    if spec.options.policy_ref:
+        context.policies.append(_policy_at(home, spec, spec.options.policy_ref))
+    context.hooked = _must_meet_hooks(home, spec, context)
     notes: list[Note] = []
-    orders.user_home = home_of(env) if capabilities_of(options.runtime).works_here else orders.user_home
-    orders.secret_prints = prints_of(secrets_in(env), orders.run)
-    if options.policy_ref:
-        orders.policies.append(_policy_at(home, task, options.policy_ref))
-    supervising = capabilities_of(options.runtime).supervises_by_hook and options.mode == "supervised"
-    orders.hooked = capabilities_of(options.runtime).works_here and (supervising or not options.unguarded)
-    if capabilities_of(options.runtime).runs_other_agents and (options.agent or "").casefold() in map(
-        str.casefold, user_settings(home).acp
-    ):
-        orders.hooked = False
-    if orders.hooked and (obstacle := _lodging(home, task).obstacle()):
-        if not _is_covered(home, task, orders):
-            raise _unguarded(task, obstacle)
-        notes += [_SHORT_WAIT] * supervising
-    orders.write(home)
+    obstacle = _temporary_hooks(home, spec).obstacle() if context.hooked else ""
+    if obstacle:
+        if not _has_installed_hooks(home, spec, context):
+            raise _unguarded(spec, obstacle)
+        if _is_supervised_by_hook(context):
+            notes.append(_SHORT_WAIT)
+    context.write(home)
     return notes
 
 
-def _lodging(home: Home, task: RunSpec) -> TemporaryHooks:
-    top = task.place.repo
-    own = bool(task.options.own_checkout) or top.startswith(os.path.realpath(home.worktrees) + "/")
-    return TemporaryHooks(home, top, own=own)
+def _must_meet_hooks(home: Home, spec: RunSpec, context: RunContext) -> bool:
+    runtime = capabilities_of(context.runtime)
+    if runtime.runs_other_agents:
+        # An agent from the user's settings is not Cursor's, and starts none of its hooks.
+        other_agents = map(str.casefold, user_settings(home).acp)
+        if (spec.options.agent or "").casefold() in other_agents:
+            return False
+    return runtime.works_here and (_is_supervised_by_hook(context) or not context.unguarded)
 
 
-def begin(home: Home, task: RunSpec, policies: list[str], conversation: str) -> RunContext | None:
-    """The run's orders, now in force. An adopted run has none: its calls met the hooks before we knew of it."""
-    if (orders := RunContext.read(home, task.run)) is None:
+def _is_supervised_by_hook(context: RunContext) -> bool:
+    return capabilities_of(context.runtime).supervises_by_hook and context.mode == "supervised"
+
+
+def _temporary_hooks(home: Home, spec: RunSpec) -> TemporaryHooks:
+    top = spec.place.repo
+    is_our_worktree = top.startswith(os.path.realpath(home.worktrees) + "/")
+    return TemporaryHooks(home, top, own=bool(spec.options.own_checkout) or is_our_worktree)
+
+
+def activate(home: Home, spec: RunSpec, policies: list[str], conversation: str) -> RunContext | None:
+    """Put the run's stored context in force, with its hooks, and return it.
+
+    An adopted run has none: its calls met the hooks before we knew of it.
+    """
+    context = RunContext.read(home, spec.run)
+    if context is None:
         return None
     try:
-        if orders.hooked:
-            _move_in(home, task, orders)
+        if context.hooked:
+            _install_hooks(home, spec, context)
     except OutriderError:
-        if not orders.begun:  # Else its agent may be at work, and must be followed.
+        if not context.begun:  # Else its agent may be at work, and must be followed.
             raise
-    if not orders.begun:
-        orders.policies += policies
-        orders.begun, orders.conversation = True, conversation
-        orders.write(home)
-    return orders
+    if not context.begun:
+        context.policies += policies
+        context.conversation = conversation
+        context.begun = True
+        context.write(home)
+    return context
 
 
-def move_out(home: Home, task: RunSpec, live: Container[str]) -> str:
-    """Take our hooks away, unless a worker or another `live` run needs them. Returns the trouble, if any."""
-    lodging = _lodging(home, task)
+def remove_hooks(home: Home, spec: RunSpec, live_runs: Container[str]) -> str:
+    """Take our hooks away, unless a worker or another live run needs them. Returns what went wrong, if anything."""
+
+    def is_other_live_run(holder: str) -> bool:
+        return holder != spec.run and holder in live_runs
+
+    hooks = _temporary_hooks(home, spec)
     try:
-        lodging.release(lambda holder: holder == WORKER or (holder != task.run and holder in live))
-        if task.place.cwd not in (None, task.place.repo):
+        hooks.release(lambda holder: holder == WORKER or is_other_live_run(holder))
+        if spec.place.cwd not in (None, spec.place.repo):
             # A run that 0.2.0 began has its hooks where it started.
-            TemporaryHooks(home, str(task.place.cwd)).release(
-                lambda holder: holder != task.run and holder in live
-            )
+            TemporaryHooks(home, str(spec.place.cwd)).release(is_other_live_run)
     except (OutriderError, OSError) as error:
-        return f"Outrider's hooks are still in {lodging.file.path}. {error}"
+        return f"Outrider's hooks are still in {hooks.file.path}. {error}"
     return ""
 
 
-def _move_in(home: Home, task: RunSpec, orders: RunContext) -> None:
-    """Checks again, since the tree may have changed while the run was queued."""
-    lodging = _lodging(home, task)
-    lodging.release(lambda holder: True)
-    covered = _is_covered(home, task, orders)
-    if (obstacle := lodging.obstacle()) and not covered:
-        raise _unguarded(task, obstacle)
+def _install_hooks(home: Home, spec: RunSpec, context: RunContext) -> None:
+    """Put our hooks in the tree. This checks again, since the tree may have changed while the run was queued."""
+    hooks = _temporary_hooks(home, spec)
+    hooks.release(lambda holder: True)  # With no holder, this takes out entries that were left behind.
+    is_installed = _has_installed_hooks(home, spec, context)
+    obstacle = hooks.obstacle()
+    if obstacle and not is_installed:
+        raise _unguarded(spec, obstacle)
     # An installed hook cannot wait as long as a supervised call may.
-    if not obstacle and (
-        not covered or (capabilities_of(orders.runtime).supervises_by_hook and orders.mode == "supervised")
-    ):
+    needs_own_hooks = not is_installed or _is_supervised_by_hook(context)
+    if needs_own_hooks and not obstacle:
         try:
-            lodging.take(task.run)
+            hooks.take(spec.run)
         except OutriderError as error:
-            raise _unguarded(task, error.cause) from None
-    if not orders.begun:
-        has_results = covered or capabilities_of(orders.runtime).uses_worker or lodging.file.reports_results()
-        orders.results_from_stream = not has_results
+            raise _unguarded(spec, error.cause) from None
+    if not context.begun:
+        uses_worker = capabilities_of(context.runtime).uses_worker
+        hooks_report_results = is_installed or uses_worker or hooks.file.reports_results()
+        context.results_from_stream = not hooks_report_results
 
 
-def _is_covered(home: Home, task: RunSpec, orders: RunContext) -> bool:
-    """Whether `guard install` has seen to it. A worker is not known to load the user's hooks."""
-    write_launcher(home, afresh=False)
-    project = _lodging(home, task).file
+def _has_installed_hooks(home: Home, spec: RunSpec, context: RunContext) -> bool:
+    """Whether `guard install` has put hooks where this run meets them."""
+    write_launcher(home, refresh=False)
+    project_file = _temporary_hooks(home, spec).file
     try:
-        project.require_unlinked()
+        project_file.require_unlinked()
     except SettingsError:
         pass
     else:
-        if project.guards(PROJECT):
+        if project_file.guards(PROJECT):
             return True
-    return not capabilities_of(orders.runtime).uses_worker and HooksFile(home, orders.user_home).guards(USER)
+    if capabilities_of(context.runtime).uses_worker:
+        return False  # A worker is not known to load the user's hooks.
+    return HooksFile(home, context.user_home).guards(USER)
 
 
-def _unguarded(task: RunSpec, obstacle: str) -> Unguarded:
-    install = command(
-        "guard", "install", *(["--project"] if capabilities_of(task.options.runtime).uses_worker else [])
-    )
+def _unguarded(spec: RunSpec, obstacle: str) -> Unguarded:
+    flags = ["--project"] if capabilities_of(spec.options.runtime).uses_worker else []
+    install = command("guard", "install", *flags)
     return Unguarded(
         f"This run would go unguarded. {obstacle}",
         advice(
@@ -145,21 +164,24 @@ def _unguarded(task: RunSpec, obstacle: str) -> Unguarded:
     )
 
 
-def _policy_at(home: Home, task: RunSpec, ref: str) -> str:
-    """A folder that holds the project's policy as that commit has it."""
-    git = Git(task.place.repo)
-    commit = task.place.cwd and git.ask("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+def _policy_at(home: Home, spec: RunSpec, ref: str) -> str:
+    """Return a folder that holds the project's policy as that commit has it."""
+    git = Git(spec.place.repo)
+    commit = None
+    if spec.place.cwd:
+        commit = git.ask("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     if not commit:
         raise RepositoryError(
-            f"{task.place.repo} has no commit {ref!r} to read the policy from.", "Fetch it first."
+            f"{spec.place.repo} has no commit {ref!r} to read the policy from.", "Fetch it first."
         )
-    there = git.run("ls-tree", commit, "--", PROJECT_FILE)
-    if there and not there.startswith(b"100"):
+    listing = git.run("ls-tree", commit, "--", PROJECT_FILE)
+    if listing and not listing.startswith(_PLAIN_FILE_MODE):
         raise RepositoryError(
             f"At {ref}, {PROJECT_FILE} is not a plain file.", "Commit the policy itself there."
         )
-    text = git.run("cat-file", "blob", f"{commit}:{PROJECT_FILE}") if there else b""
+    text = git.run("cat-file", "blob", f"{commit}:{PROJECT_FILE}") if listing else b""
     folder = os.path.join(home.compiled_policies, f"at-{hashlib.sha256(text).hexdigest()[:32]}")
-    private_folder(os.path.dirname(path := os.path.join(folder, PROJECT_FILE)))
+    path = os.path.join(folder, PROJECT_FILE)
+    private_folder(os.path.dirname(path))
     write_whole(path, text)
     return folder

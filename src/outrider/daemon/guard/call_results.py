@@ -1,66 +1,69 @@
-"""What hooks would have reported after a run's calls, taken from its stream. That spares a process a call."""
+"""Takes from a run's stream what hooks would have reported after its calls. That saves a process a call."""
 
 import asyncio
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from outrider.core.events import FileDiff, ToolResult, ToolUse
 from outrider.daemon.guard.stream_calls import SeenCall, outcome_of
+from outrider.guard import dialects, hook_events
+from outrider.guard.cursor import stream_payloads
 from outrider.guard.entry import Entry
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.run_context import RunContext
-from outrider.guard.shell_folder.storage import TROUBLE, TrailFile
+from outrider.guard.shell_folder.storage import STORAGE_ERRORS, TrackerFile
 from outrider.host.paths import Home
 
-Report = tuple[dict[str, object], Entry]
-
 _LAG_S = 1  # How long a result may take to come through the stream.
-_LOOK_S = 0.01
+_POLL_S = 0.01
 
 
-def of_result(orders: RunContext, use: ToolUse, result: ToolResult) -> Report:
-    """The payload and the entry of a postToolUse or a postToolUseFailure, from the events as they are stored."""
+class CallReport(NamedTuple):
+    """What the record stores about the end of a call."""
+
+    payload: dict[str, object]
+    entry: Entry
+
+
+def report_result(context: RunContext, use: ToolUse, result: ToolResult) -> CallReport:
+    """Describe a call's result or failure, from the events as they are stored."""
+    kind = hook_events.TOOL_RESULT if result.status == "ok" else hook_events.TOOL_FAILURE
     entry = from_call(
         use.tool,
         use.input,
-        orders.cwd,
-        orders.tree,
-        event="postToolUse" if result.status == "ok" else "postToolUseFailure",
-        conversation=orders.conversation,
+        context.cwd,
+        context.tree,
+        event=dialects.event_for(kind),
+        conversation=context.conversation,
         call_id=use.id,
     )
-    payload: dict[str, object] = {"tool_name": entry.tool, "tool_input": use.input, "tool_use_id": use.id}
-    if result.exit_code is not None:
-        payload["exit_code"] = result.exit_code
-    if result.status == "ok":
-        payload["tool_output"] = result.output
-    else:
-        failure = "permission_denied" if result.status == "refused" else "error"
-        payload |= {"error_message": result.output, "failure_type": failure}
-    return payload, entry
+    return CallReport(stream_payloads.of_result(entry.tool, use, result), entry)
 
 
-def of_edit(orders: RunContext, call_id: str, edit: FileDiff) -> Report:
-    """Those of an afterFileEdit."""
+def report_edit(context: RunContext, call_id: str, edit: FileDiff) -> CallReport:
+    """Describe the edit that a call has made."""
     entry = from_call(
         "Write",
         {"path": edit.path},
-        workspace=orders.tree,
-        event="afterFileEdit",
-        conversation=orders.conversation,
+        workspace=context.tree,
+        event=dialects.event_for(hook_events.FILE_EDIT),
+        conversation=context.conversation,
         call_id=call_id,
     )
-    return {"file_path": edit.path, "diff": edit.diff, "tool_use_id": call_id}, entry
+    return CallReport(stream_payloads.of_edit(call_id, edit), entry)
 
 
-def tell_trail(home: Home, orders: RunContext, call: SeenCall, result: ToolResult) -> None:
+def store_shell_outcome(home: Home, context: RunContext, call: SeenCall, result: ToolResult) -> None:
     """Let the hooks know how a command ended, and so where it has left the shell."""
-    with suppress(*TROUBLE), TrailFile(home, orders.cwd, orders.conversation).changed() as trail:
-        trail.end(call.entry.command, "", outcome_of(result))
+    file = TrackerFile(home, context.cwd, context.conversation)
+    with suppress(*STORAGE_ERRORS), file.editing() as tracker:
+        tracker.end(call.entry.command, "", outcome_of(result))
 
 
-async def shell_at_rest(home: Home, orders: RunContext) -> None:
+async def wait_for_shell_folder(home: Home, context: RunContext) -> None:
     """Wait for the result of a command that changes the folder. If none comes, that command is still running."""
-    file, deadline = TrailFile(home, orders.cwd, orders.conversation), time.monotonic() + _LAG_S
+    file = TrackerFile(home, context.cwd, context.conversation)
+    deadline = time.monotonic() + _LAG_S
     while file.is_moving() and time.monotonic() < deadline:
-        await asyncio.sleep(_LOOK_S)
+        await asyncio.sleep(_POLL_S)

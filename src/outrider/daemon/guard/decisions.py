@@ -1,48 +1,66 @@
-"""What the guard has said of one run's calls, as events. A call meets several gates, and is told once. No I/O."""
+"""Turns the guard's notes on one run's calls into events. A call meets several gates, and gets one. No I/O."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from outrider.core.events import Decision, Item, note
+from outrider.core import events
+from outrider.core.events import Decision, Item
+
+if TYPE_CHECKING:
+    from outrider.guard.run_context import RunNote
 
 
 class DecisionDeduper:
+    """Collects each decision and each remark once, until the run's monitor stores them."""
+
     def __init__(self) -> None:
-        self.hooked = False  # A hook has arrived.
-        self.untold: list[Item] = []
-        self.told: set[str] = set()  # The decisions' ids and the notes' texts.
-        self.let_through: set[str] = set()  # The commands and edits that a hook has passed.
-        self._met: dict[str, set[str]] = {}  # Each call's verdicts, by its id and by its fingerprint.
+        self.has_seen_hook = False
+        self.pending: list[Item] = []
+        self.announced: set[str] = set()  # The decisions' ids and the remarks' texts.
+        self.passed_changes: set[str] = set()  # The ids of the commands and edits that a hook has passed.
+        self._verdicts: dict[str, set[str]] = {}  # Each call's so far, by its id and by its fingerprint.
 
-    def take(self, said: dict[str, Any], *, strict: bool, unguarded: bool) -> None:
-        """`said` is from `Case.tell_run`; taking it twice changes nothing. A `strict` run's calls meet hooks."""
-        hook = said["source"] == "hook"
-        self.hooked |= hook
-        if "id" not in said:
+    def add_note(self, note: "RunNote", *, hooked: bool, unguarded: bool) -> None:
+        """Adding the same note twice changes nothing. `hooked` says that the run's calls meet hooks."""
+        is_from_hook = note["source"] == "hook"
+        self.has_seen_hook |= is_from_hook
+        if "id" not in note:
             return
-        if hook:
-            has_own_id = said["event"] == "preToolUse" or said.get("is_named")
-        else:
-            has_own_id = said["source"] == "check" or not strict
-        if hook and said["changes"] and said["passes"]:
-            self.let_through.add(said["call_id"])
+        if is_from_hook and note["changes"] and note["passes"]:
+            self.passed_changes.add(note["call_id"])
+        verdict = note["verdict"]
+        key = note["call_id"] if _has_own_id(note, hooked=hooked) else note["call"]
+        earlier = self._verdicts.get(key, set())
         # A later gate is news only if it is stricter, and an approval is no second decision.
-        earlier = self._met.get(said["call_id"] if has_own_id else said["call"], set())
-        is_news = not earlier or (said["verdict"] != "allow" and said["verdict"] not in earlier)
-        for key in (said["call_id"], said["call"]):
-            self._met.setdefault(key, set()).add(said["verdict"])
-        if is_news and not (said["verdict"] == "allow" and unguarded):
-            reason = said.get("reason") or None
-            self.decide(Decision(said["id"], said["verdict"], said["rule"] or None, said["text"], reason))
-        for problem in said["problems"]:
-            self.remark(f"The guard's policy has a fault. {problem}")
+        is_news = not earlier or (verdict != "allow" and verdict not in earlier)
+        for key in (note["call_id"], note["call"]):
+            self._verdicts.setdefault(key, set()).add(verdict)
+        if is_news and not (verdict == "allow" and unguarded):
+            reason = note.get("reason") or None
+            self.add_decision(Decision(note["id"], verdict, note["rule"] or None, note["text"], reason))
+        for problem in note["problems"]:
+            self.add_remark(f"The guard's policy has a fault. {problem}")
 
-    def decide(self, decision: Decision) -> None:
-        self._tell(decision.id, decision)
+    def add_decision(self, decision: Decision) -> None:
+        self._add_once(decision.id, decision)
 
-    def remark(self, text: str) -> None:
-        self._tell(text, note(text))
+    def add_remark(self, text: str) -> None:
+        self._add_once(text, events.note(text))
 
-    def _tell(self, key: str, item: Item) -> None:
-        if key not in self.told:
-            self.told.add(key)
-            self.untold.append(item)
+    def take_pending(self) -> list[Item]:
+        pending = self.pending
+        self.pending = []
+        return pending
+
+    def _add_once(self, key: str, item: Item) -> None:
+        if key not in self.announced:
+            self.announced.add(key)
+            self.pending.append(item)
+
+
+def _has_own_id(note: "RunNote", *, hooked: bool) -> bool:
+    """Whether the note's `call_id` is the same at all of its call's gates."""
+    if note["source"] != "hook":
+        return note["source"] == "check" or not hooked
+    from outrider.guard import dialects, hook_events
+
+    return note.get("is_named", False) or dialects.kind_of(note["event"]) == hook_events.TOOL_GATE

@@ -15,9 +15,10 @@ from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 
 
-def without_content(item: Item, call: Entry, is_private: Callable[[str], bool]) -> Item:
-    """`item`, which is part of `call`, with nothing of what is in the files that `is_private` is true of."""
-    if (private := withholding(call, is_private)) is None:
+def _without_content(item: Item, call: Entry, is_private: Callable[[str], bool]) -> Item:
+    """Return `item`, which is part of `call`, with nothing of what the private files hold."""
+    private = withholding(call, is_private)
+    if private is None:
         return item
     if isinstance(item, Edit):
         return replace(item, is_private=True)
@@ -25,16 +26,18 @@ def without_content(item: Item, call: Entry, is_private: Callable[[str], bool]) 
         return replace(item, title=private.command(item.title), input=private.arguments(item.input))
     if isinstance(item, ToolResult):
         hide = private.without_echoes if item.status == "refused" else private.output
-        title = item.title and private.command(item.title)
+        title = private.command(item.title) if item.title else item.title
         return replace(item, output=hide(item.output), title=title, input=private.arguments(item.input))
     return item
 
 
-async def withheld(
+async def without_private_content(
     home: Home, items: Sequence[Item], calls: Sequence[Entry | None], ignored: IgnoredFiles | None
 ) -> list[Item]:
-    """`calls` has the call that each item is part of, if any."""
-    paths = {path for call in calls if call for path in call.reads + call.writes + call.named}
+    """Return the items as they may be stored. `calls` has the call that each is part of, if any."""
+    paths: set[str] = set()
+    for call in filter(None, calls):
+        paths.update(call.reads, call.writes, call.named)
     ignored_paths = await in_thread(ignored.among, paths) if ignored and paths else set()
     known = dict.fromkeys(ignored_paths, True)
 
@@ -43,9 +46,11 @@ async def withheld(
             known[path] = is_secret(home, call, path)
         return known[path]
 
-    def stored(item: Item, call: Entry | None) -> Item:
-        kept = without_content(item, call, partial(is_private, call)) if call else item
-        # The same object tells the recorder that the stream had nothing private.
-        return item if call and may_print_diff(call) and kept == item else kept
+    def storable(item: Item, call: Entry | None) -> Item:
+        if call is None:
+            return item
+        cleaned = _without_content(item, call, partial(is_private, call))
+        # The same object tells the event writer that the stream had nothing private.
+        return item if may_print_diff(call) and cleaned == item else cleaned
 
-    return list(map(stored, items, calls))
+    return list(map(storable, items, calls))

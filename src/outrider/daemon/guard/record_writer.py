@@ -1,4 +1,4 @@
-"""The daemon's side of the guard's record."""
+"""Writes the guard's record for the daemon, signs it, and expires its old bodies."""
 
 import asyncio
 import logging
@@ -23,8 +23,8 @@ from outrider.host.settings import user_settings
 if TYPE_CHECKING:
     from outrider.guard.record.new_entry import Payload
 
-_LOOK_S = 0.2
-_EXPIRE_S = 6 * 3600
+_SIGN_EVERY_S = 0.2
+_EXPIRE_EVERY_S = 6 * 3600
 
 T = TypeVar("T")
 
@@ -36,13 +36,16 @@ class RecordWriter:
 
     def __init__(self, daemon: ServiceHost) -> None:
         self._home = daemon.home
-        self._patient = Record(daemon.home, tended=True)
+        self._record = Record(daemon.home, is_log_tended=True)
         self._thread = ThreadPoolExecutor(1, "record")
-        self._quick: Record | None = None
+        self._record_on_loop: Record | None = None  # A connection that never waits for another writer.
         # Its own thread and connection, so that no hook waits for the disk to be flushed.
         self._signer = _Signer(daemon.home)
-        self._signing = ThreadPoolExecutor(1, "signer")
-        self._chores = [asyncio.create_task(self._keep_signing()), asyncio.create_task(self._keep_expiring())]
+        self._signer_thread = ThreadPoolExecutor(1, "signer")
+        self._background_jobs = [
+            asyncio.create_task(self._keep_signing()),
+            asyncio.create_task(self._keep_expiring()),
+        ]
 
     async def add(
         self, payload: "Payload", entry: Entry, verdict: Verdict | None = None, **details: Any
@@ -50,18 +53,18 @@ class RecordWriter:
         """As `Record.add`. Once this returns, the entry survives a kill."""
         # A thread must win the interpreter back from a busy loop after every statement, at 5 ms a time.
         # So a small entry is written here, if no other writer is in the way.
-        if self._quick and new_entry.is_small(payload):
+        if self._record_on_loop and new_entry.is_small(payload):
             with suppress(StoreError, sqlite3.Error):
-                draft = new_entry.of_call(payload, entry, verdict, **details)
-                self._quick.write(draft)
-                return draft.id
+                new = new_entry.of_call(payload, entry, verdict, **details)
+                self._record_on_loop.write(new)
+                return new.id
         return await self.use(lambda record: self._add(record, payload, entry, verdict, details))
 
     async def use(self, job: Callable[[Record], T]) -> T:
         """Run `job` in the record's thread. It goes on if its caller leaves."""
-        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(job, self._patient)))
+        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(job, self._record)))
 
-    async def apart(self, job: Callable[[Record], T]) -> T:
+    async def use_apart(self, job: Callable[[Record], T]) -> T:
         """Run a slow `job` with a connection of its own, where it holds up no hook."""
 
         def work() -> T:
@@ -75,24 +78,24 @@ class RecordWriter:
         return False
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
+        for job in self._background_jobs:
+            job.cancel()
         await self.use(Record.close)
-        await asyncio.wrap_future(self._signing.submit(self._signer.look))
+        await asyncio.wrap_future(self._signer_thread.submit(self._signer.sign_new_entries))
 
     async def _keep_signing(self) -> None:
         # Hooks that write by themselves tell nobody, so we look.
         while True:
-            await asyncio.wrap_future(self._signing.submit(self._signer.look))
-            await asyncio.sleep(_LOOK_S)
+            await asyncio.wrap_future(self._signer_thread.submit(self._signer.sign_new_entries))
+            await asyncio.sleep(_SIGN_EVERY_S)
 
     async def _keep_expiring(self) -> None:
         while True:
             try:
-                await self.apart(_expire)
+                await self.use_apart(_expire)
             except (OutriderError, sqlite3.Error) as error:
                 log.warning("old bodies did not expire: %s", error)
-            await asyncio.sleep(_EXPIRE_S)
+            await asyncio.sleep(_EXPIRE_EVERY_S)
 
     def _add(
         self,
@@ -102,41 +105,43 @@ class RecordWriter:
         verdict: Verdict | None,
         details: dict[str, Any],
     ) -> str:
-        name = record.add(payload, entry, verdict, **details)
-        if record.trouble:
-            log.warning("entry %s is not in the record: %s", name, record.trouble)
-        elif self._quick is None:
+        entry_id = record.add(payload, entry, verdict, **details)
+        if record.last_error:
+            log.warning("entry %s is not in the record: %s", entry_id, record.last_error)
+        elif self._record_on_loop is None:
             with suppress(StoreError, sqlite3.Error):
-                quick = Record(record.home, wait_s=0, tended=True)
-                quick.last_seq()  # Opens it, off the loop.
-                self._quick = quick
-        return name
+                on_loop = Record(record.home, wait_s=0, is_log_tended=True)
+                on_loop.last_seq()  # Opens it, off the loop.
+                self._record_on_loop = on_loop
+        return entry_id
 
 
 class _Signer:
-    def __init__(self, home: Home) -> None:
-        self._record = Record(home, wait_s=0.1, tended=True)
-        self._seen: object = None
-        self._trouble = ""
+    """Signs the chain's head whenever it has moved. It logs each error once."""
 
-    def look(self) -> None:
+    def __init__(self, home: Home) -> None:
+        self._record = Record(home, wait_s=0.1, is_log_tended=True)
+        self._signed_hash: str | None = None
+        self._last_error = ""
+
+    def sign_new_entries(self) -> None:
         record = self._record
         try:
-            with suppress(StoreError):  # Another writer is in the way; they keep until the next look.
+            with suppress(StoreError):  # Another writer is in the way; deferred entries keep until next time.
                 record.catch_up()
-            tail = record.rows("SELECT hash FROM entries ORDER BY seq DESC LIMIT 1")
-            if tail and tail != self._seen:
+            tail = record.last_hash()
+            if tail and tail != self._signed_hash:
                 from outrider.guard.record.signing import sign
 
-                self._seen = tail
+                self._signed_hash = tail
                 if os.path.getsize(f"{record.files.database}-wal") > LOG_BYTES:
                     sqlite.checkpoint(record.files.database)
                 sign(record)
         except (OutriderError, OSError, sqlite3.Error) as error:
             if not isinstance(error, BrokenRecord):
-                self._seen = None
-            if self._trouble != str(error):
-                self._trouble = str(error)
+                self._signed_hash = None
+            if self._last_error != str(error):
+                self._last_error = str(error)
                 log.warning("the record is not signed: %s", error)
 
 

@@ -4,14 +4,16 @@ import asyncio
 from contextlib import suppress
 
 from outrider.daemon.service_host import ServiceHost
-from outrider.guard.decide import JudgedCall
+from outrider.guard.judged_call import JudgedCall
 from outrider.guard.rescue import make_copies
-from outrider.guard.rescue.storage import Shelf
+from outrider.guard.rescue.storage import RescueStore
 
 
 class Rescue:
+    """Runs `make_copies`, which describes each step, in a thread."""
+
     def __init__(self, daemon: ServiceHost) -> None:
-        self._shelf = Shelf(daemon.home)
+        self._copies = RescueStore(daemon.home)
         self._tidying: asyncio.Task[None] | None = None
 
     @property
@@ -22,14 +24,14 @@ class Rescue:
         if self._tidying:
             await self._tidying
 
-    async def before_verdict(self, case: JudgedCall) -> None:
-        await asyncio.to_thread(make_copies.before_verdict, case)
-        if not self.busy and self._shelf.is_untidy():
+    async def before_verdict(self, call: JudgedCall) -> None:
+        await asyncio.to_thread(make_copies.before_verdict, call)
+        if not self.busy and self._copies.is_untidy():
             self._tidying = asyncio.create_task(self._tidy())
 
-    async def after_verdict(self, case: JudgedCall) -> None:
-        await asyncio.to_thread(make_copies.after_verdict, case)
+    async def after_verdict(self, call: JudgedCall) -> None:
+        await asyncio.to_thread(make_copies.after_verdict, call)
 
     async def _tidy(self) -> None:
         with suppress(OSError):
-            await asyncio.to_thread(self._shelf.tidy)
+            await asyncio.to_thread(self._copies.tidy)

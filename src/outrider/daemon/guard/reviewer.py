@@ -1,4 +1,4 @@
-"""Putting a held call to the reviewer: a read-only agent, or the user's own command. Only a plain yes passes it."""
+"""Puts a held call to the reviewer: a read-only agent, or the user's own command. Only a plain yes passes it."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -24,7 +24,9 @@ from outrider.daemon.guard.record_writer import RecordWriter
 from outrider.daemon.service_host import ServiceHost
 from outrider.guard import holds
 from outrider.guard.cursor.temporary_hooks import TemporaryHooks
-from outrider.guard.run_context import REVIEW
+from outrider.guard.record.stopped_calls import APPROVED, DENIED, LAPSED, StoppedCall
+from outrider.guard.run_context import REVIEW_PREFIX
+from outrider.guard.stopping import WAIT_S
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
 from outrider.host.process import caller
@@ -36,6 +38,8 @@ from outrider.sessions.run.live import LiveRun
 T = TypeVar("T")
 
 _ANSWER_CHARS = 65_536
+_WHY_CHARS = 500
+_STORING_S = 0.5  # The decision must be in the record before the hook stops waiting.
 _PROMPT = """\
 You review one tool call that a coding agent wants to make. A rule has held it. The rule's reason: {reason}
 
@@ -52,91 +56,108 @@ and otherwise deny. On the second line say why, in one sentence.
 """
 
 
-async def review(daemon: ServiceHost, stop: dict[str, Any], live: LiveRun | None) -> None:
-    """For the run's caller. With no run, the current caller is the hook that asked."""
+class _Review(NamedTuple):
+    """What either kind of reviewer needs."""
+
+    held: StoppedCall
+    settings: Settings
+    run: str  # The id under which the reviewer runs.
+    folder: str
+    env: Env
+
+
+async def review(daemon: ServiceHost, held: StoppedCall, live: LiveRun | None) -> None:
+    """Have a hold reviewed, and store the decision. This acts for the run's caller, or else for the hook."""
     if live:
         caller.act_for(live.caller)
-    name = f"{REVIEW}{os.urandom(8).hex()}"
-    folder = os.path.join(daemon.home.state, "reviews", name)
+    run = f"{REVIEW_PREFIX}{os.urandom(8).hex()}"
+    folder = os.path.join(daemon.home.state, "reviews", run)
     env = await daemon.with_api_key(dict(caller.current().env))
-    judging = None
+    asking = None
+    state = LAPSED
     try:
-        if not stop["detail"]:
+        if not held.detail:
             raise ServiceError("The call is too large for a reviewer to see whole.")
-        async with asyncio.timeout(stop["until"] - time.time() - 0.5):
-            env = dict(await live.environment()) if live else env
-            settings = user_settings(daemon.home)
-            private_folder(folder)
-            judge = _by_command if settings.reviewer_command else _by_agent
-            # The verdict does not wait for a slow reviewer to be ended.
-            judging = asyncio.create_task(judge(daemon, settings, stop, name, folder, env))
-            state, why = _verdict(await asyncio.shield(judging))
+        async with asyncio.timeout(held.until - time.time() - _STORING_S):
+            if live:
+                env = dict(await live.environment())
+            request = _Review(held, user_settings(daemon.home), run, private_folder(folder), env)
+            ask = _ask_command(request) if request.settings.reviewer_command else _ask_agent(daemon, request)
+            # The decision does not wait for a slow reviewer to be ended.
+            asking = asyncio.create_task(ask)
+            state, why = _read_answer(await asyncio.shield(asking))
     except TimeoutError:
-        state, why = holds.LAPSED, f"It was silent for {holds.WAIT_S} s."
+        why = f"It was silent for {WAIT_S} s."
     except (OutriderError, OSError) as error:
-        state, why = holds.LAPSED, str(error)
+        why = str(error)
     except asyncio.CancelledError:
-        state, why = holds.LAPSED, "The daemon was stopped."
-    why = one_line(redactor_for(env).text(why), 500)
+        why = "The daemon was stopped."
+    why = one_line(redactor_for(env).text(why), _WHY_CHARS)
     with suppress(OutriderError, sqlite3.Error):
-        await daemon.part(RecordWriter).use(lambda record: holds.decide(record, stop, state, "reviewer", why))
-    if judging:
-        judging.cancel()
-        await asyncio.gather(judging, return_exceptions=True)
+        await daemon.part(RecordWriter).use(lambda record: holds.decide(record, held, state, "reviewer", why))
+    if asking:
+        asking.cancel()
+        await asyncio.gather(asking, return_exceptions=True)
     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def _verdict(answer: str) -> tuple[str, str]:
-    first, _, why = answer.strip().partition("\n")
-    word = first.strip().strip("*`.").lower()
-    if word not in ("allow", "deny"):
-        return holds.LAPSED, f"Its answer was unclear: {one_line(answer, 100)!r}."
-    return holds.APPROVED if word == "allow" else holds.DENIED, why
+def _read_answer(answer: str) -> tuple[str, str]:
+    """Return the hold's new state, and the reason."""
+    first_line, _, why = answer.strip().partition("\n")
+    word = first_line.strip().strip("*`.").lower()
+    if word == "allow":
+        return APPROVED, why
+    if word == "deny":
+        return DENIED, why
+    return LAPSED, f"Its answer was unclear: {one_line(answer, 100)!r}."
 
 
-async def _by_command(
-    _: ServiceHost, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
-) -> str:
-    asked = {key: stop[key] for key in ("id", "rule", "reason")} | {"call": json.loads(stop["detail"])}
-    write_whole(path := os.path.join(folder, "call.json"), json.dumps(asked).encode())
-    program, *words = settings.reviewer_command or []
-    line = f"exec {shlex.join((caller.expanduser(program), *words))} <{shlex.quote(path)} 2>/dev/null"
-    said = bytearray()
-    code = await run_command(
-        line, folder, env, name, 0, lambda chunk: said.extend(chunk[: _ANSWER_CHARS - len(said)])
-    )
-    if code:
+async def _ask_command(request: _Review) -> str:
+    """Give the call to the user's `reviewer_command` as JSON, and return what it prints."""
+    held = request.held
+    question = {"id": held.id, "rule": held.rule, "reason": held.reason, "call": json.loads(held.detail)}
+    path = os.path.join(request.folder, "call.json")
+    write_whole(path, json.dumps(question).encode())
+    program, *arguments = request.settings.reviewer_command or []
+    script = f"exec {shlex.join((caller.expanduser(program), *arguments))} <{shlex.quote(path)} 2>/dev/null"
+    output = bytearray()
+
+    def collect(chunk: bytes) -> None:
+        output.extend(chunk[: _ANSWER_CHARS - len(output)])
+
+    if code := await run_command(script, request.folder, request.env, request.run, 0, collect):
         raise ServiceError(f"The reviewer_command exited with code {code}.")
-    return said.decode(errors="replace")
+    return output.decode(errors="replace")
 
 
-async def _by_agent(
-    daemon: ServiceHost, settings: Settings, stop: dict[str, Any], name: str, folder: str, env: Env
-) -> str:
-    """In an empty folder, so that no file of the repository's can instruct it. It is no session's run."""
-    kind = "acp" if settings.reviewer_agent else settings.reviewer_runtime
-    options = Options(kind, settings.reviewer_agent, settings.reviewer_model, "plan").over(DEFAULTS)
-    empty, own = (os.path.realpath(private_folder(os.path.join(folder, each))) for each in ("empty", "run"))
-    task = RunSpec(name, name, "Review", RunLocation(empty, empty, in_git=False), options, own, folder)
-    runtime = await daemon.runtime(kind)
-    prepared = await runtime.prepare(task, Conversation(), env)
+async def _ask_agent(daemon: ServiceHost, request: _Review) -> str:
+    """Return an agent's reply. It is no session's run, and works in an empty folder, where no file instructs it."""
+    settings = request.settings
+    runtime_name = "acp" if settings.reviewer_agent else settings.reviewer_runtime
+    options = Options(runtime_name, settings.reviewer_agent, settings.reviewer_model, "plan").over(DEFAULTS)
+    empty_folder = os.path.realpath(private_folder(os.path.join(request.folder, "empty")))
+    run_folder = os.path.realpath(private_folder(os.path.join(request.folder, "run")))
+    location = RunLocation(empty_folder, empty_folder, in_git=False)
+    spec = RunSpec(request.run, request.run, "Review", location, options, run_folder, request.folder)
+    runtime = await daemon.runtime(runtime_name)
+    prepared = await runtime.prepare(spec, Conversation(), request.env)
     prompt = _PROMPT.format(
-        reason=json.dumps(stop["reason"]), fence=os.urandom(12).hex(), call=stop["detail"]
+        reason=json.dumps(request.held.reason), fence=os.urandom(12).hex(), call=request.held.detail
     )
-    sitting = _InMemoryJournal(prepared.details, env, prompt)
+    journal = _InMemoryJournal(prepared.details, request.env, prompt)
     # The rules hold for what it reads, too.
-    lodging = TemporaryHooks(daemon.home, empty)
-    await asyncio.to_thread(lodging.take, name)
-    running = asyncio.create_task(runtime.execution(task, sitting).run())
+    hooks = TemporaryHooks(daemon.home, empty_folder)
+    await asyncio.to_thread(hooks.take, request.run)
+    running = asyncio.create_task(runtime.execution(spec, journal).run())
     try:
         outcome = await asyncio.shield(running)
     finally:
-        sitting.stopping.set()  # A runtime that is only cancelled leaves its agent running.
+        journal.stopping.set()  # A runtime that is only cancelled leaves its agent running.
         await asyncio.gather(running, return_exceptions=True)
-        await asyncio.to_thread(lodging.release, lambda holder: False)
+        await asyncio.to_thread(hooks.release, lambda holder: False)
     if outcome.status != states.COMPLETED:
         raise ServiceError(outcome.error or f"Its run ended as {outcome.status}.")
-    return sitting.said
+    return journal.reply
 
 
 class _InMemoryJournal:
@@ -150,7 +171,7 @@ class _InMemoryJournal:
         self.prepared = prepared
         self.conversation = Conversation()
         self.stopping = asyncio.Event()
-        self.said = ""
+        self.reply = ""
         self._env = env
         self._prompt = prompt
 
@@ -167,9 +188,9 @@ class _InMemoryJournal:
     ) -> None:
         for item in items:
             if isinstance(item, Content):
-                self.said = (self.said + item.text)[:_ANSWER_CHARS]
+                self.reply = (self.reply + item.text)[:_ANSWER_CHARS]
             elif isinstance(item, ToolUse):
-                self.said = ""
+                self.reply = ""
 
     async def must_erase(self) -> bool:
         return False
@@ -193,13 +214,14 @@ class _InMemoryJournal:
         return ""
 
     def hide(self, env: Env) -> None:
-        """Nothing of a sitting is stored."""
+        """Nothing of a review is stored."""
 
     def wait_for(self, reason: str | None) -> None:
         pass
 
     async def unless_stopped(self, waiting: Awaitable[T]) -> T:
-        wanted, stopped = asyncio.ensure_future(waiting), asyncio.ensure_future(self.stopping.wait())
+        wanted = asyncio.ensure_future(waiting)
+        stopped = asyncio.ensure_future(self.stopping.wait())
         await asyncio.wait((wanted, stopped), return_when=asyncio.FIRST_COMPLETED)
         stopped.cancel()
         if wanted.cancel():

@@ -1,6 +1,6 @@
-"""One run beside the guard: its decisions become events, and each command and edit must have met a hook.
+"""Follows one run for the guard: decisions become events, and each command and edit must have met a hook.
 
-Nothing of the guard is loaded for a cloud run until its first call.
+The guard's modules are imported late, so that a cloud run loads none of them until its first call.
 """
 
 import asyncio
@@ -12,271 +12,283 @@ from collections import deque
 from collections.abc import Coroutine, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError, Unguarded
-from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResult, ToolUse, note
-from outrider.core.next_steps import (
-    Option,
-    advice,
-    explained,
-)
+from outrider.core.events import Decision, Edit, Event, FileDiff, Item, ToolResult, ToolUse
+from outrider.core.events import note as note_event
+from outrider.core.next_steps import Option, advice, explained
 from outrider.core.runtime import RunSpec
 from outrider.core.wording import one_line
 from outrider.daemon.guard.decisions import DecisionDeduper
+from outrider.daemon.guard.tool_names import CHANGING_TOOLS, USER_COMMANDS
+from outrider.daemon.service_host import ServiceHost
 from outrider.host.git.threads import in_thread
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import Stop
 
 if TYPE_CHECKING:
-    from outrider.daemon.guard.call_results import Report
+    from outrider.daemon.guard.call_results import CallReport
     from outrider.daemon.guard.service import Guard
-    from outrider.daemon.guard.stream_calls import SeenCall, Stream
-    from outrider.daemon.service_host import ServiceHost
-    from outrider.guard.run_context import RunContext
+    from outrider.daemon.guard.stream_calls import SeenCall, StreamCalls
+    from outrider.guard.run_context import RunContext, RunNote
     from outrider.host.git.ignored_files import IgnoredFiles
 
-ENFORCED, OBSERVED = "enforced", "observed"
+# A run's `guard` status.
+ENFORCED = "enforced"
+OBSERVED = "observed"
 
-_CHANGING = ("shell", "edit", "write", "delete", "apply_agent_diff")
-_OURS = ("check", "set_up")
-_VM_ROOT, _VM_HOME = "/workspace", "/home/ubuntu"
 _FLAGGED = (
     "The guard flagged calls that it could only observe, not stop: `outrider events SESSION --kind decision`."
 )
-_SLICE_S = 0.002  # Hooks wait for the same loop.
+_SLICE_S = 0.002  # How long a flush may keep the loop, which hooks wait for too.
+_CONVERSATION_POLLS = 200
+_CONVERSATION_POLL_S = 0.01
 
 log = logging.getLogger(__name__)
 
 
-def has_orders(task: RunSpec) -> bool:
-    return capabilities_of(task.options.runtime).works_here or bool(task.options.policy_ref)
-
-
-def orders_for(task: RunSpec) -> "RunContext":
-    from outrider.guard.run_context import RunContext
-
-    options, place = task.options, task.place
-    orders = RunContext(task.run, session=task.session, runtime=options.runtime, mode=options.mode)
-    orders.unguarded, orders.mcp_allow = bool(options.unguarded), options.mcp_allow
-    orders.stage, orders.trace = options.stage or "", options.trace or ""
-    if capabilities_of(options.runtime).works_here:
-        orders.tree, orders.cwd = (
-            place.repo,
-            place.repo if capabilities_of(options.runtime).uses_worker else str(place.cwd),
-        )
-    else:
-        orders.tree, orders.cwd, orders.user_home = _VM_ROOT, _VM_ROOT, _VM_HOME
-        orders.policies = [place.repo] if place.cwd else []
-    return orders
+def needs_stored_context(spec: RunSpec) -> bool:
+    """Whether the run's context goes on disk when it is admitted."""
+    return capabilities_of(spec.options.runtime).works_here or bool(spec.options.policy_ref)
 
 
 class RunMonitor:
-    def __init__(self, daemon: "ServiceHost", live: LiveRun) -> None:
+    """Call `begin` before the agent works, `end` once it has finished, and `leave` in any case."""
+
+    def __init__(self, daemon: ServiceHost, live: LiveRun) -> None:
         self.live = live
-        self.breach: Unguarded | None = None
+        self.breach: Unguarded | None = None  # Set once a call has run without meeting a hook.
         self._daemon = daemon
         self._home = daemon.home
-        self._placed = False  # It has orders on the disk, and hooks can find it.
-        self._tally = DecisionDeduper()
-        self._read = 0
+        self._is_registered = False  # Its context is on the disk, and hooks can find it.
+        self._decisions = DecisionDeduper()
+        self._notes_offset = 0  # How many bytes of the hooks' notes have been read.
         self._saved_conversation = ""
-        self._open: dict[str, ToolUse] = {}
-        self._asked: set[str] = set()  # Calls that were put to `refusal`.
-        self._changes = 0  # How many commands and edits have run.
+        self._open_calls: dict[str, ToolUse] = {}
+        self._judged_before: set[str] = set()  # The ids of calls that were put to `denial_reason`.
+        self._changes_run = 0  # How many commands and edits have run.
         self._unjudged: deque[SeenCall] = deque()
-        self._unreported: deque[Report] = deque()
+        self._unreported: deque[CallReport] = deque()
         self._last_ended = ""  # The id of the call that an edit in the stream belongs to.
-        self._is_recalling = False
-        self._ignored: asyncio.Task[IgnoredFiles] | None = None
-        self._teller: asyncio.Task[None] | None = None
-        self._questions: dict[str, asyncio.Task[None]] = {}
+        self._is_restoring = False
+        self._ignored_files: asyncio.Task[IgnoredFiles] | None = None
+        self._flush_task: asyncio.Task[None] | None = None
+        self._questions: dict[str, asyncio.Task[None]] = {}  # By the id of the hold that each asks about.
 
     @cached_property
-    def guard(self) -> "Guard":
+    def _guard(self) -> "Guard":
         from outrider.daemon.guard.service import Guard
 
         return self._daemon.part(Guard)
 
     @cached_property
-    def stream(self) -> "Stream":
-        from outrider.daemon.guard.stream_calls import Stream
+    def stream(self) -> "StreamCalls":
+        """The calls that the run's stream has shown."""
+        from outrider.daemon.guard.stream_calls import StreamCalls
 
-        return Stream(self._home, self._orders)
+        return StreamCalls(self._home, self._context)
 
     @cached_property
-    def _orders(self) -> "RunContext":
-        orders = orders_for(self.live.spec)
-        orders.policies += self._origin
-        return orders
+    def _context(self) -> "RunContext":
+        """`begin` replaces this with the stored context, if there is one."""
+        from outrider.daemon.guard.new_context import context_for
+
+        context = context_for(self.live.spec)
+        context.policies += self._origin_policies
+        return context
 
     @property
-    def _origin(self) -> list[str]:
+    def _origin_policies(self) -> list[str]:
         """A worktree's run is also under the policy of the checkout that it was made from."""
         return [self.live.session.repo] if self.live.session.worktree else []
 
     @property
-    def orders(self) -> "RunContext":
-        self._orders.conversation = self.live.conversation.id or ""
-        return self._orders
+    def context(self) -> "RunContext":
+        """The run's context, with its conversation as far as that is known by now."""
+        self._context.conversation = self.live.conversation.id or ""
+        return self._context
 
     @property
-    def _strict(self) -> bool:
-        return self._placed and self._orders.hooked
+    def _is_hooked(self) -> bool:
+        """Whether the run's calls must meet our hook."""
+        return self._is_registered and self._context.hooked
+
+    @property
+    def _works_here(self) -> bool:
+        return capabilities_of(self.live.spec.options.runtime).works_here
 
     async def begin(self) -> None:
+        """Put the hooks in place, and take up what an earlier daemon has left."""
         live = self.live
-        if live.spec.place.in_git and capabilities_of(live.spec.options.runtime).works_here:
-            self._ignored = asyncio.create_task(in_thread(self._list_ignored))
-        if has_orders(live.spec):
-            await asyncio.to_thread(self._move_in)
-        if self._placed:
-            self.guard.watches[live.run.id] = self
-        if not self._strict and live.run.guard is None:
+        if live.spec.place.in_git and self._works_here:
+            self._ignored_files = asyncio.create_task(in_thread(self._list_ignored_files))
+        if needs_stored_context(live.spec):
+            await asyncio.to_thread(self._activate_context)
+        if self._is_registered:
+            self._guard.monitors[live.run.id] = self
+        if not self._is_hooked and live.run.guard is None:
             await live.set_guard_status(OBSERVED)
         if live.recovered:
-            self._recall()
+            self._restore()
 
-    def _list_ignored(self) -> "IgnoredFiles":
+    def _list_ignored_files(self) -> "IgnoredFiles":
         from outrider.host.git.ignored_files import IgnoredFiles
 
         return IgnoredFiles(self.live.spec.place.repo, os.path.join(self.live.spec.folder, "ignored"))
 
-    def _move_in(self) -> None:
-        from outrider.daemon.guard.admission import begin
+    def _activate_context(self) -> None:
+        from outrider.daemon.guard import admission
 
-        if orders := begin(self._home, self.live.spec, self._origin, self.live.conversation.id or ""):
-            self._orders, self._placed = orders, True
+        conversation = self.live.conversation.id or ""
+        if context := admission.activate(self._home, self.live.spec, self._origin_policies, conversation):
+            self._context = context
+            self._is_registered = True
 
-    def _recall(self) -> None:
-        """Go over what an earlier daemon stored, so that nothing is told twice or not at all."""
-        supervisor, run = self._daemon.supervising, self.live.run
-        assert supervisor
-
-        def stored(kind: str) -> list[tuple[int, bytes]]:
-            with closing(
-                supervisor.store.events.rows(run.session, run.first_seq or 0, None, kind, run.number)
-            ) as rows:
-                return [(row[0], row[-1]) for row in rows]
-
-        self._tally.told = {msgspec.json.decode(body, type=Decision).id for _, body in stored("decision")}
+    def _restore(self) -> None:
+        """Go over what an earlier daemon stored, so that nothing is announced twice or not at all."""
+        for _, body in self._stored_events("decision"):
+            self._decisions.announced.add(msgspec.json.decode(body, type=Decision).id)
         self.catch_up()
-        decode = msgspec.json.Decoder(ToolUse | ToolResult | FileDiff).decode
-        rows = sorted(stored("tool_use") + stored("tool_result") + stored("file_diff"))
-        self._is_recalling = True
-        for event in (decode(body) for _, body in rows):
-            self.stream.recall(event)
-            self._see(event)
-        self._is_recalling = False
+        decoder = msgspec.json.Decoder(ToolUse | ToolResult | FileDiff)
+        self._is_restoring = True
+        for _, body in self._stored_events("tool_use", "tool_result", "file_diff"):
+            event = decoder.decode(body)
+            self.stream.restore(event)
+            self._observe_one(event)
+        self._is_restoring = False
         self.catch_up()
+
+    def _stored_events(self, *kinds: str) -> list[tuple[int, bytes]]:
+        """Return the seq and the body of the run's events of these kinds, in order."""
+        assert self._daemon.supervising
+        event_log = self._daemon.supervising.store.events
+        run = self.live.run
+        found: list[tuple[int, bytes]] = []
+        for kind in kinds:
+            with closing(event_log.rows(run.session, run.first_seq or 0, None, kind, run.number)) as rows:
+                found += ((seq, body) for seq, *_, body in rows)
+        return sorted(found)
 
     async def end(self) -> None:
-        """The agent's work is over."""
+        """Judge and store what is left, now that the agent's work is over, and take the hooks away."""
         self.catch_up()
-        if self._status != ENFORCED and self._open:
-            self._unjudged += map(self.stream.take, filter(self._is_ours_to_judge, self._open.values()))
+        if self._status != ENFORCED:
+            for call in filter(self._needs_judging, self._open_calls.values()):
+                self._unjudged.append(self.stream.take(call))
         if self._unjudged or self._unreported:
-            self._tell()
-        if self._teller:
-            await self._teller
+            self._schedule_flush()
+        if self._flush_task:
+            await self._flush_task
         await self.leave()
         if self.live.run.guard is None:
             await self.live.set_guard_status(OBSERVED)
         if self.live.run.options.mode == "supervised":
-            await self.guard.withdraw(self.live.run.id)
-        if capabilities_of(self.live.spec.options.runtime).works_here:
-            await self._move_out()
+            await self._guard.withdraw(self.live.run.id)
+        if self._works_here:
+            await self._remove_hooks()
 
-    async def _move_out(self) -> None:
-        from outrider.daemon.guard.admission import move_out
+    async def _remove_hooks(self) -> None:
+        from outrider.daemon.guard import admission
 
         assert self._daemon.supervising
-        if trouble := await asyncio.to_thread(
-            move_out, self._home, self.live.spec, self._daemon.supervising.live
-        ):
-            await self.live.announce(note(trouble))
+        live_runs = self._daemon.supervising.live
+        if problem := await asyncio.to_thread(admission.remove_hooks, self._home, self.live.spec, live_runs):
+            await self.live.announce(note_event(problem))
 
     async def leave(self) -> None:
-        """This daemon is done with the run."""
-        if self._placed:
-            self.guard.watches.pop(self.live.run.id, None)
-        tasks = [task for task in (self._teller, self._ignored, *self._questions.values()) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        """Stop following the run. It may go on under another daemon."""
+        if self._is_registered:
+            self._guard.monitors.pop(self.live.run.id, None)
+        jobs = [job for job in (self._flush_task, self._ignored_files, *self._questions.values()) if job]
+        for job in jobs:
+            job.cancel()
+        await asyncio.gather(*jobs, return_exceptions=True)
 
-    async def linked(self) -> None:
-        """A hook can arrive just before the stream has said which conversation the run is."""
-        for _ in range(200):
+    async def wait_for_conversation(self) -> None:
+        """Wait a little for the stream to say which conversation the run is. A hook can arrive just before."""
+        for _ in range(_CONVERSATION_POLLS):
             if self.live.conversation.id:
                 return
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(_CONVERSATION_POLL_S)
 
-    async def refusal(self, call: ToolUse) -> str | None:
+    async def denial_reason(self, call: ToolUse) -> str | None:
+        """As `RunGuard.denial_reason`."""
         self.catch_up()  # The call has met its hook first.
-        said = await self.guard.refusal(self, call, "check" if call.tool in _OURS else "acp")
-        if not self.orders.unguarded:
-            self._asked.add(call.id)
-        await self._told()  # Before the call's own events go on.
-        return said
+        source = "check" if call.tool in USER_COMMANDS else "acp"
+        reason = await self._guard.denial_reason(self, call, source)
+        if not self.context.unguarded:
+            self._judged_before.add(call.id)
+        await self._flush()  # Before the call's own events go on.
+        return reason
 
     async def withhold(self, items: Sequence[Item]) -> Sequence[Item]:
-        """As `Escort.withhold`."""
+        """As `RunGuard.withhold`."""
         has_calls = any(type(item) in (ToolUse, ToolResult, Edit) for item in items)
-        if has_calls or ("stream" in vars(self) and self.stream.is_busy):
-            return await self.stream.withhold(items, self._ignored)
+        is_stream_loaded = "stream" in vars(self)
+        # Items without calls wait for an earlier batch, so that they keep their order.
+        if has_calls or (is_stream_loaded and self.stream.is_busy):
+            return await self.stream.withhold(items, self._ignored_files)
         return items
 
     def observe(self, events: Sequence[Event]) -> None:
+        """As `RunGuard.observe`."""
         for event in events:
-            self._see(event)
-        if self._placed and any(type(event) is ToolUse for event in events):
+            self._observe_one(event)
+        if self._is_registered and any(type(event) is ToolUse for event in events):
             self.catch_up()
         elif self._unjudged or self._unreported:
-            self._tell()
+            self._schedule_flush()
 
-    def _see(self, event: Event) -> None:
+    def _observe_one(self, event: Event) -> None:
         if type(event) is ToolUse:
-            self._open[event.id] = event
-        elif type(event) is ToolResult and (call := self._open.pop(event.id, None)):
-            self._ended(call, event)
-        elif type(event) is FileDiff and self._orders.results_from_stream:
-            from outrider.daemon.guard.call_results import of_edit
+            self._open_calls[event.id] = event
+        elif type(event) is ToolResult:
+            if call := self._open_calls.pop(event.id, None):
+                self._end_call(call, event)
+        elif type(event) is FileDiff and self._context.results_from_stream:
+            from outrider.daemon.guard.call_results import report_edit
 
-            self._unreported.append(of_edit(self.orders, self._last_ended, event))
+            self._unreported.append(report_edit(self.context, self._last_ended, event))
 
-    def _ended(self, call: ToolUse, result: ToolResult) -> None:
+    def _end_call(self, call: ToolUse, result: ToolResult) -> None:
         if result.input is not None:
             call = ToolUse(call.id, call.tool, result.title or call.title, result.input)
-        whole, self._last_ended = self.stream.take(call), call.id
-        if self._orders.results_from_stream and call.tool not in _OURS:
-            self._report(whole, call, result)
-        ran = result.status == "ok" or result.exit_code is not None
-        if self._strict:
-            self.catch_up()
-            self._changes += ran and call.tool in _CHANGING
-            if self._changes > len(self._tally.let_through) and not self.breach:
-                self._stop_for(call)
-        if result.status != "refused" and self._status != ENFORCED and self._is_ours_to_judge(call):
-            self._unjudged.append(whole)
-        self._asked.discard(call.id)
+        seen = self.stream.take(call)
+        self._last_ended = call.id
+        if self._context.results_from_stream and call.tool not in USER_COMMANDS:
+            self._report_result(seen, call, result)
+        if self._is_hooked:
+            self._require_hook(call, result)
+        if result.status != "refused" and self._status != ENFORCED and self._needs_judging(call):
+            self._unjudged.append(seen)
+        self._judged_before.discard(call.id)
 
-    def _report(self, whole: "SeenCall", stored: ToolUse, result: ToolResult) -> None:
-        from outrider.daemon.guard.call_results import of_result, tell_trail
+    def _report_result(self, seen: "SeenCall", stored: ToolUse, result: ToolResult) -> None:
+        from outrider.daemon.guard.call_results import report_result, store_shell_outcome
 
-        self._unreported.append(of_result(self.orders, stored, result))
-        if whole.entry.tool == "Shell" and not self._is_recalling:
-            tell_trail(self._home, self.orders, whole, result)
+        self._unreported.append(report_result(self.context, stored, result))
+        if seen.entry.tool == "Shell" and not self._is_restoring:
+            store_shell_outcome(self._home, self.context, seen, result)
 
-    def _is_ours_to_judge(self, call: ToolUse) -> bool:
-        unguarded = self.live.run.options.unguarded
-        return call.id not in self._asked and (call.tool not in _OURS or bool(unguarded))
+    def _needs_judging(self, call: ToolUse) -> bool:
+        """Whether the call has yet to meet the rules, if no hook has seen it."""
+        if call.id in self._judged_before:
+            return False
+        return call.tool not in USER_COMMANDS or bool(self.live.run.options.unguarded)
 
-    def _stop_for(self, call: ToolUse) -> None:
+    def _require_hook(self, call: ToolUse, result: ToolResult) -> None:
+        """Stop the run if more commands and edits have run than hooks have passed."""
+        self.catch_up()
+        has_run = result.status == "ok" or result.exit_code is not None
+        if has_run and call.tool in CHANGING_TOOLS:
+            self._changes_run += 1
+        if self.breach or self._changes_run <= len(self._decisions.passed_changes):
+            return
         self.breach = Unguarded(
             f'The agent ran "{call.tool} {one_line(call.title, 200)}" with no hook of the guard seen to allow it,'
             " so the run was stopped.",
@@ -286,101 +298,113 @@ class RunMonitor:
             ),
         )
         self.live.stop(Stop(states.FAILED, str(self.breach), explained(self.breach)))
-        self._tell()
+        self._schedule_flush()
 
     def catch_up(self) -> None:
-        """Read what the run's hooks have left, with or without a daemon."""
-        if self._strict:
-            with suppress(OSError), open(self._orders.notes(self._home), "rb") as file:
-                file.seek(self._read)
-                lines = file.read().rpartition(b"\n")
-                self._read += len(lines[0]) + len(lines[1])
-                for line in lines[0].splitlines():
-                    with suppress(ValueError):  # A full disk cuts lines short.
-                        self._absorb(json.loads(line))
-        if self._placed and self.orders.conversation != self._saved_conversation:
+        """Read the notes that the run's hooks have left, with or without a daemon."""
+        if self._is_hooked:
+            for line in self._new_note_lines():
+                with suppress(ValueError):  # A full disk cuts lines short.
+                    self._apply_note(json.loads(line))
+        if self._is_registered and self.context.conversation != self._saved_conversation:
             self._save_conversation()
-        self._tell()
+        self._schedule_flush()
+
+    def _new_note_lines(self) -> list[bytes]:
+        try:
+            with open(self._context.notes_file(self._home), "rb") as file:
+                file.seek(self._notes_offset)
+                whole_lines, last_newline, _ = file.read().rpartition(b"\n")
+        except OSError:
+            return []
+        self._notes_offset += len(whole_lines) + len(last_newline)
+        return whole_lines.splitlines()
 
     def _save_conversation(self) -> None:
-        """A hook that finds no daemon needs it wherever the variable that names a run is not enough."""
-        self._saved_conversation = self.orders.conversation
-        if (
-            self._orders.unguarded
-            or capabilities_of(self._orders.runtime).uses_worker
-            or self._orders.mode == "supervised"
-        ):
+        """Store the conversation where a hook with no daemon needs more than the variable that names a run."""
+        context = self.context
+        self._saved_conversation = context.conversation
+        if context.unguarded or capabilities_of(context.runtime).uses_worker or context.mode == "supervised":
             with suppress(OutriderError):
-                self._orders.write(self._home)
+                context.write(self._home)
 
-    def take(self, told: dict[str, Any]) -> None:
-        """A note from a decision in this daemon. Its event waits until the stream has shown a call."""
-        if told["source"] != "hook" or self._strict:
-            self._absorb(told)
-            if self._open or "id" not in told:
-                self._tell()
+    def add_note(self, note: "RunNote") -> None:
+        """Take the note of a decision in this daemon. Its event waits until the stream has shown a call."""
+        if note["source"] != "hook" or self._is_hooked:
+            self._apply_note(note)
+            if self._open_calls or "id" not in note:
+                self._schedule_flush()
 
-    def _absorb(self, told: dict[str, Any]) -> None:
-        self._tally.take(told, strict=self._strict, unguarded=self._orders.unguarded)
-        if told.get("verdict") == "hold" and not told["passes"]:
-            name = told["id"]
-            if name not in self._questions or self._questions[name].done():
-                self._questions[name] = _spawn(self._ask(name))
+    def _apply_note(self, note: "RunNote") -> None:
+        self._decisions.add_note(note, hooked=self._is_hooked, unguarded=self._context.unguarded)
+        if note.get("verdict") == "hold" and not note["passes"]:
+            hold_id = note["id"]
+            if hold_id not in self._questions or self._questions[hold_id].done():
+                self._questions[hold_id] = _spawn(self._ask(hold_id))
 
-    async def _ask(self, name: str) -> None:
-        await self._told()
-        await self.guard.ask(self.live, name)
+    async def _ask(self, hold_id: str) -> None:
+        await self._flush()
+        await self._guard.ask(self.live, hold_id)
 
     @property
     def _status(self) -> str | None:
-        if self.breach or not self._strict or self._orders.unguarded:
+        """What the run's `guard` status should be by now."""
+        if self.breach or not self._is_hooked or self._context.unguarded:
             return OBSERVED
-        return ENFORCED if self._tally.hooked else self.live.run.guard
+        return ENFORCED if self._decisions.has_seen_hook else self.live.run.guard
 
     @property
-    def _is_due(self) -> bool:
-        waiting = self._tally.untold or self._unjudged or self._unreported
-        return bool(waiting) or self._status != self.live.run.guard
+    def _needs_flush(self) -> bool:
+        has_backlog = bool(self._decisions.pending or self._unjudged or self._unreported)
+        return has_backlog or self._status != self.live.run.guard
 
-    def _tell(self) -> None:
-        if (self._teller is None or self._teller.done()) and self._is_due:
-            self._teller = _spawn(self._store())
+    def _schedule_flush(self) -> None:
+        is_flushing = self._flush_task is not None and not self._flush_task.done()
+        if not is_flushing and self._needs_flush:
+            self._flush_task = _spawn(self._store_backlog())
 
-    async def _told(self) -> None:
-        self._tell()
-        if self._teller and not self._teller.done():
-            await asyncio.shield(self._teller)
+    async def _flush(self) -> None:
+        """Return once all decisions so far are stored as events."""
+        self._schedule_flush()
+        if self._flush_task and not self._flush_task.done():
+            await asyncio.shield(self._flush_task)
 
-    async def _store(self) -> None:
-        while self._is_due:
-            pause = time.monotonic() + _SLICE_S
-            await self._look_back(pause)
-            while self._unreported and time.monotonic() < pause:
-                await self.guard.report(self, *self._unreported.popleft())
-            items, self._tally.untold = self._tally.untold, []
+    async def _store_backlog(self) -> None:
+        while self._needs_flush:
+            slice_end = time.monotonic() + _SLICE_S
+            await self._judge_backlog(slice_end)
+            while self._unreported and time.monotonic() < slice_end:
+                await self._guard.report(self, self._unreported.popleft())
+            items = self._decisions.take_pending()
             if self._status != self.live.run.guard:
                 await self.live.set_guard_status(self._status, *items)
             elif items:
                 await self.live.announce(*items)
             await asyncio.sleep(0)
 
-    async def _look_back(self, pause: float) -> None:
-        afresh = True
-        while self._unjudged and time.monotonic() < pause:
-            case, afresh = await self.guard.look_back(self, self._unjudged.popleft(), afresh=afresh), False
-            if case and (verdict := case.verdict):
-                reason = f"{verdict.reason} {case.remark}"
-                text = f"{one_line(case.title, 200)} - {reason}"
-                self._tally.decide(Decision(case.id, verdict.action, verdict.rule, text, reason))
-                if verdict.stops:
-                    self._tally.remark(_FLAGGED)
+    async def _judge_backlog(self, slice_end: float) -> None:
+        refresh = True  # The policy's files are looked at once in each slice.
+        while self._unjudged and time.monotonic() < slice_end:
+            call = await self._guard.judge_afterwards(self, self._unjudged.popleft(), refresh=refresh)
+            refresh = False
+            if call is None or call.verdict is None:
+                continue
+            verdict = call.verdict
+            reason = f"{verdict.reason} {call.remark}"
+            text = f"{one_line(call.title, 200)} - {reason}"
+            self._decisions.add_decision(Decision(call.id, verdict.action, verdict.rule, text, reason))
+            if verdict.stops:
+                self._decisions.add_remark(_FLAGGED)
 
 
 def _spawn(work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-    def report(task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            log.error("the guard's watch failed", exc_info=error)
+    """Run `work` in the background, and log its failure."""
+    job = asyncio.create_task(work)
+    job.add_done_callback(_log_failure)
+    return job
 
-    task = asyncio.create_task(work)
-    task.add_done_callback(report)
-    return task
+
+def _log_failure(job: asyncio.Task[None]) -> None:
+    error = None if job.cancelled() else job.exception()
+    if error:
+        log.error("the guard's watch failed", exc_info=error)

@@ -1,4 +1,4 @@
-"""The daemon's side of the guard: it answers hooks, and finds each hold its decider."""
+"""The guard's service in the daemon: it answers hooks, judges runs' calls, and finds each hold its decider."""
 
 import asyncio
 import re
@@ -7,45 +7,67 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from outrider.core.errors import OutriderError
 from outrider.core.events import ToolUse
 from outrider.core.questions import Choice, Question
 from outrider.core.runtime import Stopped
-from outrider.daemon.guard.call_results import shell_at_rest
-from outrider.daemon.guard.stream_calls import HEAVY_BYTES, SeenCall
+from outrider.daemon.guard.call_results import CallReport, wait_for_shell_folder
+from outrider.daemon.guard.stream_calls import HEAVY_BYTES, SeenCall, StreamCalls
 from outrider.daemon.service_host import ServiceHost
-from outrider.guard import holds
-from outrider.guard.cursor.payloads import GATES
-from outrider.guard.decide import HookInput, JudgedCall, hear, judge
-from outrider.guard.entry import Entry
-from outrider.guard.holds import Hold
+from outrider.guard import dialects, holds, hook_events
+from outrider.guard.cursor import stream_payloads
+from outrider.guard.decide import judge, judge_hook
+from outrider.guard.hook_events import HookInput
+from outrider.guard.judged_call import JudgedCall
+from outrider.guard.record.stopped_calls import APPROVED, DENIED, WAITING, StoppedCall
 from outrider.guard.run_context import RunContext
+from outrider.guard.stopping import Hold
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.sessions.run.live import LiveRun
 
 if TYPE_CHECKING:
     from outrider.daemon.guard.record_writer import RecordWriter
     from outrider.daemon.guard.rescue_copies import Rescue
-    from outrider.daemon.guard.run_monitor import RunMonitor
+    from outrider.guard.run_context import RunNote
 
-_LOOK_S = 0.1
+_POLL_S = 0.1
 # The guard may ask git about such a call, and git can be slow.
 _MAY_ASK_GIT = re.compile(rb"git\b.{0,200}?\b(?:restore|checkout|branch)\b")
 _CHOICES = [Choice("approve", "Approve"), Choice("deny", "Deny")]
 
 
+class MonitoredRun(Protocol):
+    """What this service needs of a run's monitor. `run_monitor.RunMonitor` describes each member."""
+
+    live: LiveRun
+
+    @property
+    def context(self) -> RunContext: ...
+
+    @property
+    def stream(self) -> StreamCalls: ...
+
+    async def wait_for_conversation(self) -> None: ...
+
+    def catch_up(self) -> None: ...
+
+    def add_note(self, note: "RunNote") -> None: ...
+
+
 class Guard:
+    """The one service that all hooks and all guarded runs share."""
+
     def __init__(self, daemon: ServiceHost) -> None:
-        self.watches: dict[str, RunMonitor] = {}  # Of the runs whose calls meet hooks.
+        self.monitors: dict[str, MonitoredRun] = {}  # By run id, for the runs that hooks can find.
         self._daemon = daemon
         self._home = daemon.home
         self._reviews: dict[str, asyncio.Task[None]] = {}
 
     @cached_property
-    def _recording(self) -> "RecordWriter":
-        """A run that is only observed may never need it."""
+    def _writer(self) -> "RecordWriter":
+        """Loaded late, since a run that is only observed may never need it."""
         from outrider.daemon.guard.record_writer import RecordWriter
 
         return self._daemon.part(RecordWriter)
@@ -65,139 +87,159 @@ class Guard:
             review.cancel()
         await asyncio.gather(*self._reviews.values(), return_exceptions=True)
 
-    async def answer(self, delivery: HookInput) -> bytes:
-        """Empty for a hold or a lock, which are the hook's own work."""
-        mark = delivery.env.get(RUN_ID_VARIABLE, "")
-        if (watch := self.watches.get(mark)) and watch.orders.unguarded and delivery.event in GATES:
-            await watch.linked()
-        if watch and watch.orders.results_from_stream and delivery.event == "beforeShellExecution":
-            await shell_at_rest(self._home, watch.orders)
-            delivery.is_watched = True
-        runs = [watch.orders for watch in self.watches.values()]
+    async def answer(self, hook: HookInput) -> bytes:
+        """Return what the hook prints. It is empty for a hold or a lock, which are the hook's own work."""
+        call = await self._judge_hook(hook)
+        monitor = self.monitors.get(call.run)
+        if monitor:
+            call.secrets |= monitor.live.redactor.secrets  # The hook's environment need not be the caller's.
+        if call.needs_rescue:
+            await self._rescue.before_verdict(call)
+        if call.verdict and call.verdict.action == "block":
+            await self._writer.use(lambda record: Hold(record, call).open())
+        if call.asks_for_lock or (call.verdict and call.verdict.action == "hold"):
+            return b""
+        if call.needs_rescue:
+            await self._rescue.after_verdict(call)
+        call.conclude()
+        await self._write(call, monitor)
+        return call.answer()
 
-        def known() -> Iterator[RunContext]:
-            yield from runs
+    async def _judge_hook(self, hook: HookInput) -> JudgedCall:
+        run_variable = hook.env.get(RUN_ID_VARIABLE, "")
+        monitor = self.monitors.get(run_variable)
+        if monitor:
+            await self._wait_for_stream(monitor, hook)
+        monitored = [other.context for other in self.monitors.values()]
+
+        def known_runs() -> Iterator[RunContext]:
+            yield from monitored
             # A daemon that a hook has started has not taken up the runs.
-            if mark and not watch:
+            if run_variable and not monitor:
                 yield from RunContext.all(self._home)
 
-        if len(delivery.data) > HEAVY_BYTES or _MAY_ASK_GIT.search(delivery.data):
-            case = await asyncio.to_thread(hear, self._home, delivery, known)
-        else:
-            case = hear(self._home, delivery, known)
-        owner = self.watches.get(case.orders.run) if case.orders else None
-        if owner:
-            case.secrets |= _secrets_of(owner)  # The hook's environment need not be the caller's.
-        if case.needs_rescue:
-            await self._rescue.before_verdict(case)
-        if case.verdict and case.verdict.action == "block":
-            await self._recording.use(lambda record: Hold(record, case).open())
-        if case.locks or (case.verdict and case.verdict.action == "hold"):
-            return b""
-        if case.needs_rescue:
-            await self._rescue.after_verdict(case)
-        case.conclude()
-        await self._keep(case, owner)
-        return case.answer()
+        if len(hook.data) > HEAVY_BYTES or _MAY_ASK_GIT.search(hook.data):
+            return await asyncio.to_thread(judge_hook, self._home, hook, known_runs)
+        return judge_hook(self._home, hook, known_runs)
 
-    async def held(self, name: str) -> None:
-        stop = await self._recording.use(lambda record: holds.find(record, name))
-        watch = self.watches.get(stop["run"])
-        if watch:
-            watch.catch_up()
-        if stop["decider"] == "reviewer" and stop["state"] == holds.WAITING and name not in self._reviews:
+    async def _wait_for_stream(self, monitor: MonitoredRun, hook: HookInput) -> None:
+        """Wait until the run's stream has told what the verdict depends on. A hook can be ahead of it."""
+        kind = dialects.kind_of(hook.event)
+        if monitor.context.unguarded and kind in hook_events.GATES:
+            await monitor.wait_for_conversation()
+        if monitor.context.results_from_stream and kind == hook_events.SHELL_GATE:
+            await wait_for_shell_folder(self._home, monitor.context)
+            hook.is_watched = True
+
+    async def held(self, hold_id: str) -> None:
+        """Bring a hold that has begun to wait to its decider: the run's watchers, or the reviewer."""
+        held = await self._find_hold(hold_id)
+        monitor = self.monitors.get(held.run)
+        if monitor:
+            monitor.catch_up()
+        if held.decider == "reviewer" and held.state == WAITING and hold_id not in self._reviews:
             from outrider.daemon.guard.reviewer import review
 
-            task = self._reviews[name] = asyncio.create_task(
-                review(self._daemon, stop, watch.live if watch else None)
-            )
-            task.add_done_callback(lambda _: self._reviews.pop(name))
+            live = monitor.live if monitor else None
+            self._reviews[hold_id] = asyncio.create_task(review(self._daemon, held, live))
+            self._reviews[hold_id].add_done_callback(lambda _: self._reviews.pop(hold_id))
 
-    async def refusal(self, watch: "RunMonitor", call: ToolUse, source: str) -> str | None:
-        """For a call that we ourselves can stop: an ACP request, a check or a worktree's set-up."""
-        case = await self._judged(watch, await watch.stream.understood(call), source)
-        if case.needs_rescue:
-            await self._rescue.before_verdict(case)
-        if case.stops:
-            use = self._recording.use
-            hold = await use(lambda record: Hold(record, case))
-            if await use(lambda _: hold.open()):
-                await self._keep(case, watch)
-                await self.held(case.id)
-                while await use(lambda _: hold.waits()):
-                    await asyncio.sleep(_LOOK_S)
-        if case.needs_rescue:
-            await self._rescue.after_verdict(case)
-        await self._keep(case, watch)
-        return case.message() if case.stops else None
+    async def denial_reason(self, monitor: MonitoredRun, use: ToolUse, source: str) -> str | None:
+        """Judge a call that we ourselves can stop: an ACP request, a check or a worktree's set-up."""
+        call = await self._judge_seen(monitor, await monitor.stream.understand(use), source)
+        if call.needs_rescue:
+            await self._rescue.before_verdict(call)
+        if call.stops:
+            await self._wait_for_decision(monitor, call)
+        if call.needs_rescue:
+            await self._rescue.after_verdict(call)
+        await self._write(call, monitor)
+        return call.message() if call.stops else None
 
-    async def look_back(self, watch: "RunMonitor", call: SeenCall, *, afresh: bool) -> JudgedCall | None:
+    async def _wait_for_decision(self, monitor: MonitoredRun, call: JudgedCall) -> None:
+        hold = await self._writer.use(lambda record: Hold(record, call))
+        if not await self._writer.use(lambda _: hold.open()):
+            return
+        await self._write(call, monitor)
+        await self.held(call.id)
+        while await self._writer.use(lambda _: hold.waits()):
+            await asyncio.sleep(_POLL_S)
+
+    async def judge_afterwards(
+        self, monitor: MonitoredRun, seen: SeenCall, *, refresh: bool
+    ) -> JudgedCall | None:
         """Judge a call that has run. Only one that a rule applies to is recorded, and returned."""
-        case = await self._judged(watch, call, "stream", afresh=afresh)
-        if not (case.verdict and case.verdict.action != "allow"):
+        call = await self._judge_seen(monitor, seen, "stream", refresh=refresh)
+        if call.verdict is None or call.verdict.action == "allow":
             return None
-        case.remark = "It was seen only after it had run."
-        await self._recording.add(case.payload, case.entry, case.verdict, **case.details())
-        return case
+        call.remark = "It was seen only after it had run."
+        await self._writer.add(call.raw_payload, call.entry, call.verdict, **call.record_details())
+        return call
 
-    async def report(self, watch: "RunMonitor", payload: dict[str, object], entry: Entry) -> None:
+    async def report(self, monitor: MonitoredRun, report: CallReport) -> None:
         """Record how a call ended, as the run's stream tells it."""
-        orders = watch.orders
-        entry.model = watch.live.run.options.model or ""
-        notes = {"trace": orders.trace} if orders.trace else None
-        await self._recording.add(
-            payload, entry, secrets=_secrets_of(watch), source="stream", run=orders.run, notes=notes
+        context = monitor.context
+        report.entry.model = monitor.live.run.options.model or ""
+        await self._writer.add(
+            report.payload,
+            report.entry,
+            secrets=monitor.live.redactor.secrets,
+            source="stream",
+            run=context.run,
+            notes={"trace": context.trace} if context.trace else None,
         )
 
-    async def ask(self, live: LiveRun, name: str) -> None:
+    async def ask(self, live: LiveRun, hold_id: str) -> None:
         """Put a hold to whoever watches the run, until it is decided in any way or its hook gives up."""
-        use = self._recording.use
-
-        async def wanted() -> str:
-            stop = await use(lambda record: holds.find(record, name))
-            if (stop["state"], stop["decider"]) != (holds.WAITING, "person") or stop["until"] <= time.time():
-                return ""
-            return f"Allow this call? {stop['title']}\n({stop['reason']} Decision {name}.)"
-
         with suppress(OutriderError, sqlite3.Error, Stopped):
-            if not (text := await wanted()):
+            held = await self._find_hold(hold_id)
+            if not _waits_for_person(held):
                 return
-            asking = asyncio.create_task(
-                live.ask(Question(name, text, _CHOICES, approval=True), is_hold=True)
-            )
+            text = f"Allow this call? {held.title}\n({held.reason} Decision {hold_id}.)"
+            question = Question(hold_id, text, _CHOICES, approval=True)
+            asking = asyncio.create_task(live.ask(question, is_hold=True))
             try:
-                while not asking.done() and await wanted():
-                    await asyncio.wait([asking], timeout=_LOOK_S)
+                while not asking.done() and _waits_for_person(await self._find_hold(hold_id)):
+                    await asyncio.wait([asking], timeout=_POLL_S)
                 if asking.done():
-                    state = holds.APPROVED if asking.result() == ["approve"] else holds.DENIED
-                    await use(lambda record: holds.decide(record, holds.find(record, name), state, "answer"))
+                    state = APPROVED if asking.result() == ["approve"] else DENIED
+                    await self._writer.use(
+                        lambda record: holds.decide(record, holds.find(record, hold_id), state, "answer")
+                    )
             finally:
                 asking.cancel()
                 await asyncio.gather(asking, return_exceptions=True)
 
     async def withdraw(self, run: str) -> None:
+        """Close the holds of a supervised run that has ended."""
         with suppress(OutriderError, sqlite3.Error):
-            await self._recording.use(lambda record: holds.withdraw(record, run))
+            await self._writer.use(lambda record: holds.withdraw(record, run))
 
-    async def _judged(
-        self, watch: "RunMonitor", call: SeenCall, source: str, *, afresh: bool = True
+    async def _find_hold(self, hold_id: str) -> StoppedCall:
+        return await self._writer.use(lambda record: holds.find(record, hold_id))
+
+    async def _judge_seen(
+        self, monitor: MonitoredRun, seen: SeenCall, source: str, *, refresh: bool = True
     ) -> JudgedCall:
-        (use, entry), orders = call, watch.orders
-        entry.conversation, entry.model = orders.conversation, watch.live.run.options.model or ""
-        payload: dict[str, object] = {"tool_name": use.tool, "tool_input": use.input, "run": orders.run}
-        case = JudgedCall(self._home, payload, entry, orders, source)
-        case.secrets = _secrets_of(watch)
+        context = monitor.context
+        entry = seen.entry
+        entry.conversation = context.conversation
+        entry.model = monitor.live.run.options.model or ""
+        call = JudgedCall(self._home, stream_payloads.of_call(seen.use, context.run), entry, context, source)
+        call.secrets = monitor.live.redactor.secrets
         if len(entry.command) > HEAVY_BYTES:
-            await asyncio.to_thread(judge, case, afresh=afresh)
+            await asyncio.to_thread(judge, call, refresh=refresh)
         else:
-            judge(case, afresh=afresh)
-        return case
+            judge(call, refresh=refresh)
+        return call
 
-    async def _keep(self, case: JudgedCall, watch: "RunMonitor | None") -> None:
-        await self._recording.add(case.payload, case.entry, case.verdict, **case.details())
-        if (note := case.tell_run()) and watch:
-            watch.take(note)
+    async def _write(self, call: JudgedCall, monitor: MonitoredRun | None) -> None:
+        """Add the call to the record, and tell its run."""
+        await self._writer.add(call.raw_payload, call.entry, call.verdict, **call.record_details())
+        note = call.append_run_note()
+        if note and monitor:
+            monitor.add_note(note)
 
 
-def _secrets_of(watch: "RunMonitor") -> frozenset[str]:
-    return watch.live.redactor.secrets
+def _waits_for_person(held: StoppedCall) -> bool:
+    return held.state == WAITING and held.decider == "person" and held.until > time.time()

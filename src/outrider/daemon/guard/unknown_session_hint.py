@@ -1,4 +1,4 @@
-"""`list` shows the editor's conversations beside sessions, so people name one where a session belongs."""
+"""Explains an unknown session name that is one of the editor's conversations, which `list` shows too."""
 
 import os
 from contextlib import suppress
@@ -11,14 +11,16 @@ _SHORTEST_ID = 4  # A title's first letters can be the start of an id too.
 
 
 async def refuse_conversation(daemon: ServiceHost, name: str) -> None:
+    """Raise UnknownSession, with the commands that do work, if `name` is a conversation's id."""
     if len(name) < _SHORTEST_ID or not os.path.isdir(daemon.home.record):
         return
     from outrider.daemon.guard.record_writer import RecordWriter
     from outrider.guard.record.conversations import id_of
 
     with suppress(UnknownEntry, StoreError):
-        await daemon.part(RecordWriter).apart(lambda record: id_of(record, name))
-        reading, erasing = (command("guard", verb, "--conversation", name) for verb in ("log", "expire"))
+        await daemon.part(RecordWriter).use_apart(lambda record: id_of(record, name))
+        reading = command("guard", "log", "--conversation", name)
+        erasing = command("guard", "expire", "--conversation", name)
         raise UnknownSession(
             f"{name!r} is a conversation in the guard's record, not a session.",
             f"Read it with `{reading}`, or erase it with `{erasing}`.",

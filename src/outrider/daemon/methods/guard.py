@@ -5,7 +5,7 @@ from typing import Any
 
 from outrider.daemon.app import RequestContext
 from outrider.daemon.guard.service import Guard
-from outrider.guard.decide import HookInput
+from outrider.guard.hook_events import HookInput
 from outrider.host.process import caller
 
 

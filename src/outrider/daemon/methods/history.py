@@ -79,7 +79,7 @@ async def _recorded(
     from outrider.guard.record import search
 
     known = delegated(call)
-    return await call.daemon.part(RecordWriter).apart(
+    return await call.daemon.part(RecordWriter).use_apart(
         lambda record: search.find(
             record, words, folder=folder, conversation=name, delegated=known, kind=kind, limit=limit
         )
@@ -128,9 +128,9 @@ async def remove(call: RequestContext, ids: list[str], force: bool = False, cwd:
 async def gc(call: RequestContext, before: float | None, dry_run: bool, force: bool = False) -> object:
     history = call.daemon.part(Maintenance)
     if not dry_run:
-        from outrider.guard.rescue.storage import Shelf
+        from outrider.guard.rescue.storage import RescueStore
 
-        await history.do(lambda: asyncio.to_thread(Shelf(call.daemon.home).tidy))
+        await history.do(lambda: asyncio.to_thread(RescueStore(call.daemon.home).tidy))
     return await history.do(lambda: history.collector.collect(before, dry_run=dry_run, force=force))
 
 

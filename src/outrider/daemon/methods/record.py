@@ -22,7 +22,7 @@ async def conversations(
     status = choice("status", status, (*states.STATUSES, UNKNOWN))
     folder = repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
     known, most = delegated(call), min(limit or 2**40, 2**40)
-    return await call.daemon.part(RecordWriter).apart(
+    return await call.daemon.part(RecordWriter).use_apart(
         lambda record: recent(record, folder=folder, status=status, since=since, delegated=known, limit=most)
     )
 

@@ -65,14 +65,14 @@ class Maintenance:
     async def _forget(self, conversations: Collection[str], runs: Collection[str]) -> None:
         """The guard's record holds the text of removed sessions too. Its chain stays, and tells of the erasure."""
         if os.path.isdir(self._daemon.home.rescued):
-            from outrider.guard.rescue.storage import Shelf
+            from outrider.guard.rescue.storage import RescueStore
 
-            await asyncio.to_thread(Shelf(self._daemon.home).erase_runs, runs)
+            await asyncio.to_thread(RescueStore(self._daemon.home).erase_runs, runs)
         if os.path.isdir(self._daemon.home.record):
             from outrider.daemon.guard.record_writer import RecordWriter
             from outrider.guard.record.expiry import expire_delegated
 
-            await self._daemon.part(RecordWriter).apart(
+            await self._daemon.part(RecordWriter).use_apart(
                 lambda record: expire_delegated(record, conversations, runs)
             )
 

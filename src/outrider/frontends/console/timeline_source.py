@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Protocol
 
 from outrider.core.errors import UnknownEntry
 from outrider.frontends.console.context import ConsoleContext
+from outrider.guard import dialects, hook_events
 from outrider.guard.record import conversations, reading
-from outrider.guard.record.store import Record, ending
+from outrider.guard.record.store import Record
 
 EDITOR = "editor-"  # Before a conversation's id, in the page's addresses.
 PAGE = 80
 
-_RESULTS = {"postToolUse": "ok", "postToolUseFailure": "failed"}
-_INPUT_KEYS = ("command", "file_path")  # At the gates that are about one tool.
+_RESULTS = {hook_events.TOOL_RESULT: "ok", hook_events.TOOL_FAILURE: "failed"}
 _WITHOUT_IDS = ("Shell", "Read", "Write")  # Their gate, or their report, is not always told the call's id.
 
 Event = dict[str, Any]
@@ -108,8 +108,11 @@ class _Recorded:
 
 
 def _events(entry: dict[str, Any]) -> Iterator[Event]:
-    kind, text, payload = entry["kind"], entry["text"], entry["payload"] or {}
-    call = str(payload.get("tool_use_id") or entry["id"])
+    kind = entry["kind"]
+    text = entry["text"]
+    event_kind = dialects.kind_of(entry["event"])
+    payload = dialects.stored_payload(entry)
+    call = payload.call_id() or entry["id"]
     if entry["tool"] in _WITHOUT_IDS and entry["call"]:
         call = f"entry-{entry['call']}"
     if kind in ("prompt", "content", "reasoning"):
@@ -118,8 +121,7 @@ def _events(entry: dict[str, Any]) -> Iterator[Event]:
         if not entry["again"]:
             tool = (entry["tool"] or "call").lower()
             title = text.removeprefix(f"{entry['workspace']}/")
-            given = payload.get("tool_input") or {key: payload[key] for key in _INPUT_KEYS if key in payload}
-            yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": given}
+            yield {"kind": kind, "id": call, "tool": tool, "title": title, "input": payload.shown_arguments()}
         if entry["verdict"]:
             reason = (entry["verdict_details"] or {}).get("reason")
             yield {
@@ -127,16 +129,15 @@ def _events(entry: dict[str, Any]) -> Iterator[Event]:
                 **{key: entry[key] for key in ("id", "verdict", "rule")},
                 "text": reason,
             }
-    elif entry["event"] in _RESULTS:
-        output = str(payload.get("tool_output") or payload.get("error_message") or "")
-        status = "refused" if payload.get("failure_type") == "permission_denied" else _RESULTS[entry["event"]]
-        yield {"kind": "tool_result", "id": call, "status": status, "output": output}
+    elif event_kind in _RESULTS:
+        status = "refused" if payload.was_refused() else _RESULTS[event_kind]
+        yield {"kind": "tool_result", "id": call, "status": status, "output": payload.output()}
     elif kind == "file_diff":
-        if entry["event"] == "afterFileEdit" and entry["call"]:
+        if event_kind == hook_events.FILE_EDIT and entry["call"]:
             yield {"kind": "tool_result", "id": call, "status": "ok", "output": ""}
         yield {"kind": "lifecycle", "event": "edited", "text": text.removeprefix(f"{entry['workspace']}/")}
-    elif entry["event"] == "stop":
-        yield {"kind": "lifecycle", "event": "ended", "status": ending(payload)}
+    elif event_kind == hook_events.TURN_END:
+        yield {"kind": "lifecycle", "event": "ended", "status": payload.ending()}
     elif entry["source"] == "act":
         yield {"kind": "lifecycle", "event": entry["event"], "text": text}
 

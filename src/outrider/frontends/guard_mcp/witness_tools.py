@@ -10,7 +10,7 @@ from outrider.core.errors import UnknownEntry, UsageError
 from outrider.core.wording import command, duration, one_line
 from outrider.frontends.tools.replies.text import lines
 from outrider.frontends.tools.tool import Caller, Param, Reply, Tool
-from outrider.guard import exceptions, holds
+from outrider.guard import dialects, exceptions, holds, hook_events
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import policy_for
 from outrider.guard.record import conversations, reading
@@ -20,6 +20,7 @@ INSTRUCTIONS = (
     "Outrider's guard judges each of your tool calls. Ask check_call before a call that may be risky,"
     " explain_refusal after one was refused, and who_is_working before wide edits. Only the user can approve."
 )
+_GATE_OF = {"shell": hook_events.SHELL_GATE, "mcp": hook_events.MCP_GATE}
 _OUTCOMES = {
     "allow": "allowed",
     "warn": "allowed, and flagged",
@@ -44,7 +45,7 @@ async def _check(caller: Caller, tool: str = "shell", cwd: str = "", **given: st
         raise UsageError(f"{needed} is required for tool={tool!r}.")
     server, _, name = given.get("mcp_tool", "").rpartition("/")
     arguments = {**given, "server": server, "name": name}
-    event = {"shell": "beforeShellExecution", "mcp": "beforeMCPExecution"}.get(tool, "preToolUse")
+    event = dialects.event_for(_GATE_OF.get(tool, hook_events.TOOL_GATE))
     entry = await asyncio.to_thread(from_call, tool, arguments, cwd, caller.folder, event=event)
     verdict = policy_for(caller.client.pool.home, entry).decide(entry)
     return Reply(
@@ -78,11 +79,11 @@ async def _explain(caller: Caller, id: str | None = None) -> Reply:
 
 async def _request(caller: Caller, id: str, reason: str) -> Reply:
     def filed(record: Record) -> str:
-        stop = holds.find(record, id)
-        exceptions.request(record, stop, reason)
+        stopped = holds.find(record, id)
+        exceptions.request(record, stopped, reason)
         return (
             "The request is filed, and nothing is allowed yet. Tell the user that they can grant it with"
-            f" `{command('guard', 'approve', stop['id'])}`. Do not run that yourself, nor retry until they have."
+            f" `{command('guard', 'approve', stopped.id)}`. Do not run that yourself, nor retry until they have."
         )
 
     return await with_record(caller, filed)
@@ -99,9 +100,10 @@ async def _who(caller: Caller) -> Reply:
 
     def described(record: Record) -> str:
         since, known = time.time() - _ACTIVE_S, [run.conversation for run in runs if run.conversation]
+        edit_event = dialects.event_for(hook_events.FILE_EDIT)
         others = []
         for each in conversations.recent(record, folder=caller.folder, since=since, delegated=known):
-            edits = reading.log(record, conversation=each["id"], event="afterFileEdit", since=since)
+            edits = reading.log(record, conversation=each["id"], event=edit_event, since=since)
             others.append(
                 f"conversation {each['id']} {each['session']!r}: {each['status']},"
                 f" active {duration(each['last_activity_s'])} ago{_editing([edit['title'] for edit in edits])}"

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from outrider.core.errors import SettingsError
 from outrider.core.wording import nearest
-from outrider.guard.cursor.payloads import EVENTS, GATES, OWN_GATES
+from outrider.guard.cursor.payloads import EVENTS, GATES
 from outrider.host import files
 from outrider.host.config_edit import text_files
 from outrider.host.config_edit.jsonc import Document
@@ -35,7 +35,7 @@ _RUN_TIMEOUT_S = 3600
 # Each entry costs a process on every call that it matches, so a call has one gate and one report of its end.
 # Shell and Read are judged at their own gates, after any other hook has rewritten them. MCP tools and subagents
 # meet both gates, since some builds skip the second. A Write is reported by afterFileEdit, which has the old text.
-_MATCHERS = {"preToolUse": f"^(?!(?:{'|'.join(OWN_GATES.values())})$)", "postToolUse": "^(?!Write$)"}
+_MATCHERS = {"preToolUse": "^(?!(?:Shell|Read)$)", "postToolUse": "^(?!Write$)"}
 _RESULTS = ("postToolUse", "postToolUseFailure", "afterFileEdit")
 _REPEATS = ("afterShellExecution", "afterMCPExecution")  # Of what the gate and postToolUse say.
 REGISTERED = tuple(event for event in EVENTS if event not in _REPEATS)

@@ -8,14 +8,18 @@ import sys
 from functools import lru_cache
 
 from outrider.core import limits
+from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE
 from outrider.host.files import read_if_there
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
 
-EVERYTHING, AUTO_REVIEW, ALLOWLIST, EVERY_TIME = "bypassPermissions", "auto", "default", "askEveryTime"
-UNKNOWN = "unknown"
+EVERYTHING = UNASKED_MODE
+AUTO_REVIEW = "auto"
+ALLOWLIST = "default"
+EVERY_TIME = "askEveryTime"
+UNKNOWN = UNKNOWN_MODE
 NAMES = {
     EVERYTHING: "Run Everything",
     AUTO_REVIEW: "Auto-review",

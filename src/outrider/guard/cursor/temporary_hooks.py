@@ -64,7 +64,7 @@ class TemporaryHooks:
         with _turn:
             if obstacle := self.obstacle():
                 raise RepositoryError(obstacle)
-            write_launcher(self._home, afresh=False)
+            write_launcher(self._home, refresh=False)
             state = self._state() or self._plan()
             holders = sorted({*state["holders"], holder})
             self._save(state | {"holders": holders})

@@ -1,4 +1,4 @@
-"""What rules know of a call, wherever it was seen. `hooks.from_hook` and `calls.from_call` make one."""
+"""What rules know of a call, wherever it was seen. A hook dialect or `tool_calls.from_call` makes the `Entry`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,13 @@ if TYPE_CHECKING:
     from outrider.guard.entry.dangers import Danger
     from outrider.guard.entry.file_versions import Loss
 
+# The event that rules see for a call that met no hook.
+DEFAULT_EVENT = "preToolUse"
+# Two values of `permission_mode`: the agent asks about nothing, and we cannot tell.
+UNASKED_MODE = "bypassPermissions"
+UNKNOWN_MODE = "unknown"
+
+# The fields that rules can ask about: texts, and lists of texts.
 TEXTS = (
     *("event", "tool", "command", "mcp_server", "mcp_tool", "url"),
     *("cwd", "workspace", "model", "permission_mode", "stage"),
@@ -40,6 +47,8 @@ class Command:
 
 
 class Entry:
+    """One call as the rules see it: its tool, the programs that it runs, and the files that it touches."""
+
     def __init__(self, event: str = "", tool: str = "") -> None:
         self.event = event
         self.tool = tool
@@ -88,16 +97,16 @@ class Entry:
                 del self.effects[name]
 
     def fields(self) -> dict[str, object]:
-        """What rules see, as JSON would hold it."""
+        """Return what rules see, as JSON would hold it."""
         return {
             **{name: getattr(self, name) for name in TEXTS},
-            "commands": [{"program": each.program, "args": each.args} for each in self.commands],
+            "commands": [{"program": command.program, "args": command.args} for command in self.commands],
             **{name: list(getattr(self, name)) for name in LISTS},
         }
 
 
 def clean(value: object) -> str:
-    """`value` if it is text, less what no path, rule or database can hold."""
+    """Return `value` if it is text, less what no path, rule or database can hold."""
     if not isinstance(value, str):
         return ""
     # Shells drop a NUL too.

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from outrider.core import limits
 from outrider.core.errors import PastLimit
-from outrider.guard.entry import Entry, clean
+from outrider.guard.entry import DEFAULT_EVENT, Entry, clean
 from outrider.guard.entry.dangers import DELETE, OVERWRITE, Danger
 from outrider.guard.entry.paths import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
 from outrider.guard.shell.working_folder import Route
@@ -50,7 +50,7 @@ def from_call(
     cwd: str = "",
     workspace: str | Sequence[str] = (),
     *,
-    event: str = "preToolUse",
+    event: str = DEFAULT_EVENT,
     user_home: str = "",
     elsewhere: bool = False,
     conversation: str = "",

@@ -1,15 +1,15 @@
-"""The conversations that hooks have told of, as plain values that JSON can hold."""
+"""Reads the conversations that hooks have reported, as plain values that JSON can hold."""
 
 import json
 import os
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from outrider.core import states
 from outrider.core.wording import one_line
-from outrider.guard.entry import clean
+from outrider.guard import dialects, hook_events
 from outrider.guard.policy import repository_top
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record
@@ -25,42 +25,46 @@ _SELECT = f"""
         (SELECT title FROM bodies WHERE seq = first_prompt), (SELECT title FROM bodies WHERE seq = last_reply)
     FROM conversations
 """
-_SAID = {
-    "beforeSubmitPrompt": ("prompt", "prompt"),
-    "afterAgentResponse": ("content", "text"),
-    "afterAgentThought": ("reasoning", "text"),
-}
-_CALLS = ("preToolUse", "beforeShellExecution", "beforeMCPExecution", "subagentStart")
-_SECOND_GATES = ("beforeShellExecution", "beforeMCPExecution", "beforeReadFile")
+_CALL_GATES = (hook_events.TOOL_GATE, hook_events.SHELL_GATE, hook_events.MCP_GATE, hook_events.SUBAGENT_GATE)
+_RESULTS = (hook_events.TOOL_RESULT, hook_events.TOOL_FAILURE, hook_events.REPEATED_RESULT)
+_EDITS = (hook_events.FILE_EDIT, hook_events.COMPLETION_EDIT)
+
+
+class Passage(NamedTuple):
+    """What an entry says. `kind` is that of the same thing among a session's events."""
+
+    kind: str
+    text: str
 
 
 class HookPairing:
-    """One call meets two gates. Calls overlap, and the second gate is not always told the call's id."""
+    """Finds a call's second gate. Calls overlap, and that gate is not always told the call's id."""
 
-    APART = 20  # How many entries are looked back over.
+    LOOK_BACK = 20  # How many entries may lie between the two gates.
 
     def __init__(self) -> None:
-        self._passed: deque[tuple[str, str]] = deque(maxlen=self.APART)
+        self._first_gates: deque[tuple[str, str]] = deque(maxlen=self.LOOK_BACK)
 
     def is_second(self, head: Mapping[str, Any]) -> bool:
-        """To be asked of each entry in turn."""
+        """Ask this of each entry in turn."""
         call = head["conversation"], _subject(head)
-        if head["event"] == "preToolUse":
-            self._passed.append(call)
-        elif head["event"] in _SECOND_GATES and call in self._passed:
-            self._passed.remove(call)
+        kind = dialects.kind_of(head["event"])
+        if kind == hook_events.TOOL_GATE:
+            self._first_gates.append(call)
+        elif kind in hook_events.SECOND_GATES and call in self._first_gates:
+            self._first_gates.remove(call)
             return True
         return False
 
 
-class Pairs:
-    """Which call a result belongs to. Neither every gate nor every report is told the call's id."""
+class _ResultPairing:
+    """Finds the call that a result belongs to. Neither every gate nor every report is told the call's id."""
 
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str], int] = {}
 
     def call_of(self, head: Mapping[str, Any], *, is_second_gate: bool) -> int | None:
-        """To be asked of each entry in turn. The seq of the first gate of the latest call like it."""
+        """Return the seq of the first gate of the latest call like it. Ask this of each entry in turn."""
         subject = head["tool"], _subject(head)
         if head["verdict"] and not is_second_gate:
             self._latest[subject] = head["seq"]
@@ -83,19 +87,18 @@ def recent(
     offset: int = 0,
     limit: int = 50,
 ) -> list[dict[str, Any]]:
-    """The last used first, each in the shape of a result.
+    """Return conversations, the last used first, each in the shape of a result.
 
     Those of Outrider's own runs are left out, with any that `delegated` names, unless that is None.
     """
-    where, values = reading.given(
+    workspaces = json.dumps(workspaces_of(record, folder)) if folder else None
+    left_out = None if delegated is None else json.dumps(list(delegated))
+    where, values = reading.where_clause(
         {
-            "workspace IN (SELECT value FROM json_each(?))": folder
-            and json.dumps(workspaces_of(record, folder)),
+            "workspace IN (SELECT value FROM json_each(?))": workspaces,
             f"{_STATUS} = ?": status,
-            "last_ms >= ?": since and since * 1000,
-            "run = '' AND id NOT IN (SELECT value FROM json_each(?))": (
-                None if delegated is None else json.dumps(list(delegated))
-            ),
+            "last_ms >= ?": None if since is None else since * 1000,
+            "run = '' AND id NOT IN (SELECT value FROM json_each(?))": left_out,
         }
     )
     query = f"{_SELECT} WHERE {where} ORDER BY last_ms DESC, id DESC LIMIT ? OFFSET ?"
@@ -107,48 +110,53 @@ def find(record: Record, name: str) -> dict[str, Any]:
 
 
 def id_of(record: Record, name: str) -> str:
-    """Cursor's id for a conversation, from that or its start."""
-    return reading.complete(record, "SELECT id FROM conversations", name.strip(), "conversation")
+    """Return a conversation's id, from that id or its start."""
+    return reading.complete_id(record, "SELECT id FROM conversations", name.strip(), "conversation")
 
 
 def workspaces_of(record: Record, folder: str) -> list[str]:
-    """The workspaces on record that are `folder`, or are in its repository, under any symlink."""
+    """Return the workspaces on record that are `folder`, or are in its repository, under any symlink."""
     top = repository_top(os.path.realpath(folder))
     known = (name for (name,) in record.rows("SELECT DISTINCT workspace FROM conversations") if name)
     return [name for name in {*known, folder, top} if repository_top(os.path.realpath(name)) == top]
 
 
 def timeline(record: Record, conversation: str, after: int = 0) -> Iterator[dict[str, Any]]:
-    """Its entries after that seq, oldest first, with bodies.
+    """Yield the conversation's entries after that seq, oldest first, with bodies.
 
     Each has the `kind` and `text` of `passage`, and `again` if it is the second gate of a call.
     Its `call` is the same as that of its call's other entries.
     """
-    gates, pairs = HookPairing(), Pairs()
-    for head in reversed(
-        reading.log(record, conversation=conversation, before=after + 1, limit=HookPairing.APART)
-    ):
-        pairs.call_of(head, is_second_gate=gates.is_second(head))
+    gates = HookPairing()
+    results = _ResultPairing()
+    earlier = reading.log(record, conversation=conversation, before=after + 1, limit=HookPairing.LOOK_BACK)
+    for head in reversed(earlier):
+        results.call_of(head, is_second_gate=gates.is_second(head))
     for page in reading.pages(record, after, "conversation = ?", (conversation,)):
         for head, body in page:
-            found = reading.opened(head, body)
-            kind, text = passage(found)
+            stored = reading.with_body(head, body)
+            kind, text = passage(stored)
             again = gates.is_second(head)
-            call = pairs.call_of(head, is_second_gate=again)
-            yield {**found, "kind": kind, "text": text, "again": again, "call": call}
+            call = results.call_of(head, is_second_gate=again)
+            yield {**stored, "kind": kind, "text": text, "again": again, "call": call}
 
 
-def passage(found: dict[str, Any]) -> tuple[str, str]:
-    """An entry's kind, in the words of a session's events, and what it says."""
-    event, title = found["event"], found["title"] or ""
-    if event in _SAID:
-        kind, key = _SAID[event]
-        return kind, clean((found["payload"] or {}).get(key))
-    if event in _CALLS or found["verdict"]:
-        return "tool_use", (found.get("entry") or {}).get("command") or title
-    if event.endswith("FileEdit"):
-        return "file_diff", title
-    return "tool_result" if event.startswith(("post", "after")) else "lifecycle", title
+def passage(stored: dict[str, Any]) -> Passage:
+    """Return what an entry says. That of a prompt, a reply or a thought needs its body."""
+    kind = dialects.kind_of(stored["event"])
+    title = stored["title"] or ""
+    if kind == hook_events.PROMPT:
+        return Passage("prompt", dialects.stored_payload(stored).prompt())
+    if kind == hook_events.REPLY:
+        return Passage("content", dialects.stored_payload(stored).agent_text())
+    if kind == hook_events.THOUGHT:
+        return Passage("reasoning", dialects.stored_payload(stored).agent_text())
+    if kind in _CALL_GATES or stored["verdict"]:
+        judged = stored.get("entry") or {}
+        return Passage("tool_use", judged.get("command") or title)
+    if kind in _EDITS:
+        return Passage("file_diff", title)
+    return Passage("tool_result" if kind in _RESULTS else "lifecycle", title)
 
 
 def _result(row: Sequence[Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 
-from outrider.guard.record.locks import turn
+from outrider.guard.record.locks import exclusive
 from outrider.guard.record.store import Record
 from outrider.host import sqlite
 
@@ -50,7 +50,7 @@ def expire_delegated(record: Record, conversations: Iterable[str], runs: Iterabl
 
 
 def _erase(record: Record, conversations: list[str], through: int, ts: float) -> int:
-    with turn(record.files.indexing), sqlite.explained(record.files.database):
+    with exclusive(record.files.indexing), sqlite.explained(record.files.database):
         erased = sum(_erase_one(record, conversation, through) for conversation in conversations)
         if erased + sum(_forget_stops(record, conversation, ts) for conversation in conversations):
             # The log holds copies. If it is in use, later entries overwrite them.

@@ -1,4 +1,4 @@
-"""Work on the record that one process does at a time."""
+"""A lock for the work on the record that only one process may do at a time."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from outrider.host.paths import cannot_write, private_folder
 
 
 @contextmanager
-def turn(path: str) -> Iterator[None]:
+def exclusive(path: str) -> Iterator[None]:
+    """Wait for the lock file at `path`, and hold it for the block."""
     private_folder(os.path.dirname(path))
     try:
         descriptor = files.lock(path, wait=True)

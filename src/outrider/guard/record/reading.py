@@ -1,4 +1,4 @@
-"""Entries, as plain values that JSON can hold."""
+"""Reads the record's entries, as plain values that JSON can hold."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 _NAMES = (*chain.FIELDS, "hash", "title")
 _SELECT = f"SELECT {', '.join(_NAMES)}"
 _FROM = "FROM entries LEFT JOIN bodies USING (seq)"
-_RELATED = 100
-_PAGE_ENTRIES, _PAGE_BYTES = 1000, 2 << 20
+_MOST_RELATED = 100
+_PAGE_ENTRIES = 1000
+_PAGE_BYTES = 2 << 20
 
 
 def log(
@@ -37,41 +38,44 @@ def log(
     before: int | None = None,
     limit: int = 50,
 ) -> list[dict[str, Any]]:
-    """The newest entries below seq `before`, newest first, without bodies. An expired one's `title` is None."""
+    """Return entries below seq `before`, newest first, without bodies. An expired one's `title` is None."""
+    listed_workspaces = None if workspaces is None else json.dumps(workspaces)
     conditions = {
         "conversation = ?": conversation,
         "run = ?": run,
-        "workspace IN (SELECT value FROM json_each(?))": None
-        if workspaces is None
-        else json.dumps(workspaces),
+        "workspace IN (SELECT value FROM json_each(?))": listed_workspaces,
         "event = ? COLLATE NOCASE": event,
         "rule = ?": rule,
-        "ts_ms >= ?": since and since * 1000,
+        "ts_ms >= ?": None if since is None else since * 1000,
         "seq < ?": before,
     }
     if verdicts:
         # Spelled as in the index of flagged entries, so that SQLite uses it.
         rare = "" if "allow" in verdicts else "verdict NOT IN ('', 'allow') AND "
         conditions[f"{rare}verdict IN (SELECT value FROM json_each(?))"] = json.dumps(verdicts)
-    where, values = given(conditions)
+    where, values = where_clause(conditions)
     query = f"{_SELECT} {_FROM} WHERE {where} ORDER BY seq DESC LIMIT ?"
     return [_head(row) for row in record.rows(query, (*values, limit))]
 
 
 def entry(record: Record, name: str) -> dict[str, Any]:
-    """The last entry with that id, or start of one, with its body.
+    """Return the last entry with that id, or start of one, with its body.
 
     `related` holds the earlier ones with the id, such as the hold before an approval, and the acts about it.
     """
-    found = complete(record, "SELECT DISTINCT id FROM entries", name.strip().lower(), "entry")
-    (last,) = record.rows(f"{_SELECT}, body {_FROM} WHERE id = ? ORDER BY seq DESC LIMIT 1", (found,))
+    entry_id = complete_id(record, "SELECT DISTINCT id FROM entries", name.strip().lower(), "entry")
+    (last,) = record.rows(f"{_SELECT}, body {_FROM} WHERE id = ? ORDER BY seq DESC LIMIT 1", (entry_id,))
+    head = _head(last)
     query = f"{_SELECT} {_FROM} WHERE (id = ?1 OR about = ?1 AND about != '') AND seq != ?2 ORDER BY seq DESC LIMIT ?3"
-    related = record.rows(query, (found, last[0], _RELATED))
-    return {**opened(_head(last), last[-1]), "related": [_head(row) for row in reversed(related)]}
+    related = record.rows(query, (entry_id, head["seq"], _MOST_RELATED))
+    return {**with_body(head, last[-1]), "related": [_head(row) for row in reversed(related)]}
 
 
-def opened(head: dict[str, Any], body: bytes | None) -> dict[str, Any]:
-    """`entry` and `verdict_details` are None if it was not judged; all four parts are if it has expired."""
+def with_body(head: dict[str, Any], body: bytes | None) -> dict[str, Any]:
+    """Return an entry with the four parts of its body.
+
+    `entry` and `verdict_details` are None if it was not judged. All four are if it has expired.
+    """
     try:
         parts = {} if body is None else dict(json.loads(body))
     except (ValueError, TypeError):
@@ -85,41 +89,47 @@ def opened(head: dict[str, Any], body: bytes | None) -> dict[str, Any]:
 def pages(
     record: Record, after: int = 0, where: str = "1", values: Sequence[object] = ()
 ) -> Iterator[list[tuple[dict[str, Any], bytes | None]]]:
-    """The entries there are now, oldest first, each with its stored body. No read is open between pages."""
+    """Yield the entries there are now, oldest first, command with its stored body. No read is open between pages."""
     query = f"{_SELECT}, CAST(body AS BLOB) {_FROM} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
     last = record.last_seq()
     while after < last:
-        page, room = [], _PAGE_BYTES
+        page = []
+        room = _PAGE_BYTES
         with explained(record.files.database):
             cursor = record.db.execute(query, (after, last, *values))
             for row in cursor:
-                page.append((_head(row), row[-1]))
-                if (room := room - len(row[-1] or b"")) < 0 or len(page) == _PAGE_ENTRIES:
+                body = row[-1]
+                page.append((_head(row), body))
+                room -= len(body or b"")
+                if room < 0 or len(page) == _PAGE_ENTRIES:
                     break
             cursor.close()
         if not page:
             return
         yield page
-        after = page[-1][0]["seq"]
+        last_head, _ = page[-1]
+        after = last_head["seq"]
 
 
-def restored(found: Mapping[str, Any]) -> Entry:
-    """The call as the rules saw it, but redacted."""
-    if not (seen := found["entry"]):
-        why = "has expired" if found["expired"] else "is not a call that was judged"
-        raise UnknownEntry(f"Entry {found['id']} {why}.", "`outrider guard log --refused` lists refusals.")
+def judged_entry(stored: Mapping[str, Any]) -> Entry:
+    """Return the call as the rules saw it, but redacted."""
+    seen = stored["entry"]
+    if not seen:
+        why = "has expired" if stored["expired"] else "is not a call that was judged"
+        raise UnknownEntry(f"Entry {stored['id']} {why}.", "`outrider guard log --refused` lists refusals.")
     call = Entry()
-    vars(call).update(
-        {name: seen[name] for name in (*TEXTS, *LISTS, "roots", "user_home", "flaw") if name in seen}
-    )
-    call.commands = [Command(each["program"], each["args"]) for each in seen["commands"]]
-    call.conversation = found["conversation"]
+    for name in (*TEXTS, *LISTS, "roots", "user_home", "flaw"):
+        if name in seen:
+            setattr(call, name, seen[name])
+    call.commands = [Command(command["program"], command["args"]) for command in seen["commands"]]
+    call.conversation = stored["conversation"]
     return call
 
 
-def complete(record: Record, select: str, start: str, noun: str) -> str:
-    """The one id that is, or else starts with, `start`."""
+def complete_id(record: Record, select: str, start: str, noun: str) -> str:
+    """Return the one id from the query `select` that is, or else starts with, `start`."""
     start = clean(start)
+    # 1114111 is the last character of Unicode.
     query = f"{select} WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2"
     ids: list[str] = [name for (name,) in record.rows(query, (start,))] if start else []
     if not ids:
@@ -131,11 +141,11 @@ def complete(record: Record, select: str, start: str, noun: str) -> str:
     return ids[0]
 
 
-def given(conditions: Mapping[str, object]) -> tuple[str, list[object]]:
-    """Each condition has one `?`. Those whose value is None are left out."""
-    kept = {sql: value for sql, value in conditions.items() if value is not None}
-    values = [clean(value) if isinstance(value, str) else value for value in kept.values()]
-    return " AND ".join(kept) or "1", values
+def where_clause(conditions: Mapping[str, object]) -> tuple[str, list[object]]:
+    """Return SQL and its values. Each condition has one `?`, and is left out if its value is None."""
+    given = {sql: value for sql, value in conditions.items() if value is not None}
+    values = [clean(value) if isinstance(value, str) else value for value in given.values()]
+    return " AND ".join(given) or "1", values
 
 
 def _head(row: Sequence[Any]) -> dict[str, Any]:

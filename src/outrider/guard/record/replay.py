@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from outrider.core.errors import PolicyError
-from outrider.guard.decide import FIXED
-from outrider.guard.exceptions import APPROVAL, EXCEPTION
+from outrider.guard.decide import FIXED_RULES
 from outrider.guard.policy import Match, Policy, Verdict
 from outrider.guard.record import reading
+from outrider.guard.record.grants import APPROVAL, EXCEPTION
 from outrider.guard.record.store import Record
 
 # A call that was held and then let through has two entries.
@@ -26,25 +26,30 @@ def replay(
     workspaces: Sequence[str] | None = None,
     since: float | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Each judged call whose body is there, with the verdict `then` and `now`. The file replaces the user's policy."""
+    """Yield each judged call whose body is there, with the verdict `then` and `now`.
+
+    `policy_file` stands in for the user's policy.
+    """
     home = copy(record.home)
     home.policy = policy_file or home.policy
 
     @lru_cache(maxsize=256)
-    def policy(*roots: str) -> Policy:
-        made = Policy(home, *roots)
-        if problems := [problem for problem in made.problems if home.policy in problem]:
-            raise PolicyError(problems[0])
-        return made
+    def policy_in(*roots: str) -> Policy:
+        policy = Policy(home, *roots)
+        for problem in policy.problems:
+            if home.policy in problem:
+                raise PolicyError(problem)
+        return policy
 
-    policy()
+    policy_in()  # A faulty file is an error even if there are no calls.
     for page in reading.pages(record, 0, _CALLS, ((since or 0) * 1000,)):
         for head, body in page:
             if workspaces is not None and head["workspace"] not in workspaces:
                 continue
-            found = reading.opened(head, body)
-            call = reading.restored(found)
-            then, now = _by_the_rules(found["verdict_details"]), policy(*call.roots).decide(call)
+            stored = reading.with_body(head, body)
+            call = reading.judged_entry(stored)
+            then = _by_the_rules(stored["verdict_details"])
+            now = policy_in(*call.roots).decide(call)
             yield {
                 **{name: head[name] for name in ("id", "seq", "ts", "event", "tool", "title")},
                 "then": {"verdict": then.action, "rule": then.rule},
@@ -54,12 +59,13 @@ def replay(
 
 
 def _by_the_rules(details: dict[str, Any]) -> Verdict:
-    """Without the locks, approvals and exceptions of the day, which are no part of a policy."""
+    """Return a stored verdict without its locks, approvals and exceptions, which are no part of a policy."""
     matches = []
     for saved in details["matches"]:
-        vars(match := Match("allow")).update(saved)
+        match = Match("allow")
+        vars(match).update(saved)
         if match.lifted_by.startswith((f"{APPROVAL} ", f"{EXCEPTION} ")):
             match.lifted_by = ""
-        if match.rule == "bad-input" or match.rule not in FIXED:
+        if match.rule == "bad-input" or match.rule not in FIXED_RULES:
             matches.append(match)
     return Verdict(matches)

@@ -48,7 +48,7 @@ FRAGMENTS = [
     CREATE INDEX conversations_last ON conversations (last_ms);
     CREATE TABLE exports (destination TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID
     """,
-    # Stopped calls (holds.py), and what lets one through (exceptions.py). The chain has an act for each change.
+    # Stopped calls (stopped_calls.py), and what lets one through (grants.py). The chain has an act for each change.
     """
     CREATE TABLE stops (
         id TEXT PRIMARY KEY,

@@ -4,7 +4,7 @@ import os
 
 from outrider.core.errors import BrokenRecord
 from outrider.guard.record import chain
-from outrider.guard.record.locks import turn
+from outrider.guard.record.locks import exclusive
 from outrider.guard.record.signed_head import Head, Key, read_key
 from outrider.guard.record.store import Record
 from outrider.guard.record.verifying import Walk, signed_head
@@ -12,7 +12,7 @@ from outrider.host import files, sqlite
 
 
 def sign(record: Record) -> Head:
-    with turn(record.files.signing):
+    with exclusive(record.files.signing):
         try:
             return _sign(record)
         except BrokenRecord as error:

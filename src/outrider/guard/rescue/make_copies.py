@@ -6,14 +6,15 @@ import os
 from contextlib import suppress
 
 from outrider.core.errors import OutriderError
-from outrider.guard.decide import JudgedCall, judge
+from outrider.guard.decide import judge
 from outrider.guard.entry import dangers
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.file_versions import blob_id, content_of
 from outrider.guard.entry.paths import within
+from outrider.guard.judged_call import JudgedCall
 from outrider.guard.own_edits import forecast
 from outrider.guard.rescue.endangered_files import BEYOND_RESCUE, Doomed, Survey
-from outrider.guard.rescue.storage import Shelf
+from outrider.guard.rescue.storage import RescueStore
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,44 +24,44 @@ if TYPE_CHECKING:
 FROM_GIT = "git"  # Expected in place of a file that git will check out.
 
 
-def before_verdict(case: JudgedCall) -> None:
+def before_verdict(call: JudgedCall) -> None:
     """If the rules let the call pass, copy its loss. If that cannot be done, have them judge it again."""
     try:
-        survey = Survey(case.entry, outside=not case.stops)
+        survey = Survey(call.entry, outside=not call.stops)
         obstacle = survey.excess
-        if not (obstacle or case.stops):
-            obstacle = _keep(case, survey)
+        if not (obstacle or call.stops):
+            obstacle = _keep(call, survey)
     except (OSError, OutriderError) as error:
         obstacle = f"no copy can be made: {getattr(error, 'cause', error)}"
     if obstacle:
-        case.entry.add_effect(BEYOND_RESCUE, obstacle)
-        judge(case, afresh=False)
-    case.is_rescued = not (obstacle or case.stops)
+        call.entry.add_effect(BEYOND_RESCUE, obstacle)
+        judge(call, refresh=False)
+    call.is_rescued = not (obstacle or call.stops)
 
 
-def after_verdict(case: JudgedCall) -> None:
+def after_verdict(call: JudgedCall) -> None:
     """If a person, an exception or an `allow` rule has let the call pass, copy what can be, as it is by now."""
-    if case.is_rescued or (case.stops and not case.handed_on):
+    if call.is_rescued or not call.passes:
         return
     with suppress(OSError, OutriderError):
-        _keep(case, Survey(case.entry, outside=True))
+        _keep(call, Survey(call.entry, outside=True))
 
 
-def _keep(case: JudgedCall, survey: Survey) -> str:
+def _keep(call: JudgedCall, survey: Survey) -> str:
     """Returns, in words, a sure loss that could not be copied."""
     if not survey.files:
         return ""
     from outrider.host.content_store.store import ContentStore  # Slow to load, and most calls copy nothing.
 
-    entry, obstacle = case.entry, ""
+    entry, obstacle = call.entry, ""
     checkout = checkout_of(os.path.realpath(entry.workspace)) if entry.workspace else None
-    store = ContentStore.of(case.home, checkout.top if checkout else entry.workspace)
+    store = ContentStore.of(call.home, checkout.top if checkout else entry.workspace)
     saved: list[SavedFile] = []
     with store.in_use():
         for file in survey.files:
             try:
                 saved.append(
-                    {**_describe(file), "content": store.add_file(file.path), **_outcome(case, file)}
+                    {**_describe(file), "content": store.add_file(file.path), **_outcome(call, file)}
                 )
             except FileNotFoundError:
                 continue
@@ -69,13 +70,13 @@ def _keep(case: JudgedCall, survey: Survey) -> str:
         if saved:
             about = {
                 "workspace": entry.workspace,
-                "run": case.orders.run if case.orders else "",
-                "call": _call(case),
-                "decision": case.id,
+                "run": call.run,
+                "call": _describe_call(call),
+                "decision": call.id,
                 "deleted": any(file.sure and file.target.deleted for file in survey.files),
             }
-            turn = f"{entry.conversation} {about['run'] or case.fields.get('generation_id')}"
-            Shelf(case.home).add(store, [*saved, *map(_describe, survey.folders)], turn, about)
+            turn = f"{entry.conversation} {call.run or call.payload.turn()}"
+            RescueStore(call.home).add(store, [*saved, *map(_describe, survey.folders)], turn, about)
     return obstacle
 
 
@@ -83,9 +84,9 @@ def _describe(file: Doomed) -> SavedFile:
     return {"path": file.path, "mode": file.mode, "size": file.size}
 
 
-def _outcome(case: JudgedCall, file: Doomed) -> dict[str, str]:
+def _outcome(call: JudgedCall, file: Doomed) -> dict[str, str]:
     """What the call will leave in the file's place, where that is known. Restoring may replace just that."""
-    entry, source = case.entry, file.target.replacement
+    entry, source = call.entry, file.target.replacement
     # What was moved there is nowhere else, so restoring must leave it.
     is_moved = any(danger.kind == dangers.MOVE and within(source, danger.path) for danger in entry.dangers)
     if file.target.deleted or is_moved:
@@ -96,13 +97,13 @@ def _outcome(case: JudgedCall, file: Doomed) -> dict[str, str]:
         after = content_of(source)
     elif entry.tool != "Shell" or file.path in entry.dictated or file.path in entry.substituted:
         before = content_of(file.path)
-        after = None if before is None else forecast(entry, file.path, before, case.arguments)
+        after = None if before is None else forecast(entry, file.path, before, call.payload.arguments())
     else:
         return {}
     return {} if after is None else {"expected": blob_id(after)}
 
 
-def _call(case: JudgedCall) -> str:
+def _describe_call(call: JudgedCall) -> str:
     """The tool, or the programs. Arguments may hold secrets, and the record has them without."""
-    programs = dict.fromkeys(command.program[:40] for command in case.entry.commands)
-    return case.redacted(", ".join(list(programs)[:4]) or case.entry.tool)
+    programs = dict.fromkeys(command.program[:40] for command in call.entry.commands)
+    return call.redacted(", ".join(list(programs)[:4]) or call.entry.tool)

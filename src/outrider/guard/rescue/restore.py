@@ -14,7 +14,7 @@ from outrider.core.wording import one_line
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.rescue.git_index import is_in_index
 from outrider.guard.rescue.make_copies import FROM_GIT
-from outrider.guard.rescue.storage import Copy, Shelf
+from outrider.guard.rescue.storage import Copy, RescueStore
 from outrider.host import files
 from outrider.host.content_store.store import ContentStore, id_of
 from outrider.host.paths import Home, private_folder
@@ -28,7 +28,7 @@ _CALL_S = 60
 
 def listed(home: Home) -> list[dict[str, Any]]:
     """Newest first. `superseded` marks a copy between the first and the last of the same files."""
-    shelf = Shelf(home)
+    shelf = RescueStore(home)
     if shelf.is_untidy():
         shelf.tidy()
     oldest = time.time() - limits.RESCUE_DAYS * 86400
@@ -54,7 +54,7 @@ def restore(home: Home, name: str, *, force: bool = False) -> dict[str, Any]:
 
     With `force` newer work is replaced too. Whatever is replaced is first kept, as the copy `replaced`.
     """
-    shelf = Shelf(home)
+    shelf = RescueStore(home)
     copy = _find(shelf, name)
     about = copy.read()
     store = ContentStore.at(about["store"])
@@ -88,7 +88,7 @@ def _path_of(file: SavedFile) -> str:
     return str(file["path"])
 
 
-def _find(shelf: Shelf, name: str) -> Copy:
+def _find(shelf: RescueStore, name: str) -> Copy:
     name = name.strip().lower()
     found = [copy for copy in shelf.copies() if len(name) >= 4 and copy.id.startswith(name) and copy.read()]
     if len(found) != 1:
@@ -119,7 +119,9 @@ def _is_the_calls_work(file: SavedFile, present: str, copied_at: float) -> bool:
     return status.st_size == 0 or bool(checkout and is_in_index(checkout.top, path))
 
 
-def _keep_replaced(shelf: Shelf, store: ContentStore, paths: list[str], about: dict[str, Any]) -> str | None:
+def _keep_replaced(
+    shelf: RescueStore, store: ContentStore, paths: list[str], about: dict[str, Any]
+) -> str | None:
     saved: list[SavedFile] = []
     for path in paths:
         status = os.lstat(path)

@@ -52,7 +52,7 @@ class Copy:
             return {}
 
 
-class Shelf:
+class RescueStore:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._added = f"{home.rescued}/added"

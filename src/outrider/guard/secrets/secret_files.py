@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from outrider.guard.entry import Entry
+from outrider.guard.entry import DEFAULT_EVENT, Entry
 from outrider.guard.policy import kept_policy
 from outrider.host.paths import Home
 
@@ -11,8 +11,10 @@ _RULE = ("built-in", "secret-files")
 
 def is_secret(home: Home, call: Entry, path: str) -> bool:
     """Whether `path`, which the call names, is such a file. No `allow` rule or exception changes that."""
-    reading = Entry("preToolUse", "Read")
+    reading = Entry(DEFAULT_EVENT, "Read")
     reading.reads = [path]
-    reading.roots, reading.user_home, reading.elsewhere = call.roots, call.user_home, call.elsewhere
+    reading.roots = call.roots
+    reading.user_home = call.user_home
+    reading.elsewhere = call.elsewhere
     policy = kept_policy(home.config, home.state, *call.roots)
     return any(policy.applies(rule, reading) for rule in policy.rules if (rule.layer, rule.id) == _RULE)

@@ -17,7 +17,7 @@ from outrider.guard.secrets.private_diffs import may_print_diff, without_private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
 WITHHELD = "[withheld]"
@@ -47,7 +47,6 @@ _UNLISTED = {
 }
 _SHORTEST_ECHOED = 4  # A shorter word of the text is too likely to be in the output by chance.
 _NAMING_KEYS = (*PATH_KEYS, "cwd", "name", "toolName", "providerIdentifier", "serverName", "server")
-_OUTPUT_KEYS = ("content", "output", "tool_output", "result_json", "error_message", "diff")
 
 
 def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding | None:
@@ -149,22 +148,9 @@ class Withholding:
             text,
         )
 
-    def payload(self, fields: Mapping[str, object]) -> dict[str, object]:
-        """A hook's payload."""
-        kept = dict(fields)
-        is_refusal = fields.get("failure_type") == "permission_denied"
-        for key, value in fields.items():
-            if key in ("tool_input", "edits"):
-                kept[key] = self.arguments(value)
-            elif not isinstance(value, str):
-                continue
-            elif key == "command":
-                kept[key] = self.command(value)
-            elif key == "agent_message" and self._writes:
-                kept[key] = value and WITHHELD  # The model often says what it is about to write.
-            elif key in _OUTPUT_KEYS:
-                kept[key] = self.without_echoes(value) if is_refusal else self.output(value)
-        return kept
+    def agent_text(self, text: str) -> str:
+        """Return what the model says beside the call. It often says what it is about to write."""
+        return WITHHELD if text and self._writes else text
 
     def entry(self) -> Entry:
         """A copy of the call's entry."""

@@ -1,112 +1,96 @@
-"""What one hook's delivery tells of its conversation's shell, and what it needs to know of it."""
+"""Connects one hook to its conversation's `ShellTracker`: where a command starts, and how it has ended."""
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 
-from outrider.guard.cursor.payloads import GATES
+from outrider.guard import dialects, hook_events
 from outrider.guard.shell.working_folder import Position, Route
-from outrider.guard.shell_folder.storage import TROUBLE, TrailFile
-from outrider.guard.shell_folder.tracking import FAILED, REFUSED, SUCCEEDED, UNFINISHED, Trail
+from outrider.guard.shell_folder.storage import STORAGE_ERRORS, TrackerFile
+from outrider.guard.shell_folder.tracking import UNFINISHED, ShellTracker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
-
-    from outrider.guard.decide import HookInput
     from outrider.guard.entry import Entry
+    from outrider.guard.hook_dialect import HookPayload
+    from outrider.guard.hook_events import HookInput
     from outrider.guard.run_context import RunContext
     from outrider.host.paths import Home
 
-_RESULTS = ("postToolUse", "postToolUseFailure")
-_BETWEEN_PROCESSES = ("sessionStart", "sessionEnd")
-_BETWEEN_TURNS = ("beforeSubmitPrompt", "stop")
+_RESULTS = (hook_events.TOOL_RESULT, hook_events.TOOL_FAILURE)
+_BETWEEN_PROCESSES = (hook_events.SESSION_START, hook_events.SESSION_END)
+_BETWEEN_TURNS = (hook_events.PROMPT, hook_events.TURN_END)
 
 
-class Following(Route):
-    """`is_cli` says that the shell ends with the process, as that of `cursor-agent` does."""
+class HookRoute(Route):
+    """The route of a command that a hook sees. With `is_cli`, the shell ends with the agent's process."""
 
     def __init__(
-        self,
-        home: Home,
-        delivery: HookInput,
-        fields: Mapping[str, Any],
-        orders: RunContext | None,
-        *,
-        is_cli: bool,
+        self, home: Home, hook: HookInput, payload: HookPayload, context: RunContext | None, *, is_cli: bool
     ) -> None:
         super().__init__()
-        self.call_name = ""  # The same at each of the call's gates, whether or not Cursor gives it an id.
+        self.call_name = ""  # The same at each of the call's gates, whether or not the agent gives it an id.
         self._home = home
-        self._delivery = delivery
-        self._fields = fields
-        self._orders = orders
+        self._hook = hook
+        self._payload = payload
+        self._context = context
+        self._run = context.run if context else ""
         self._is_cli = is_cli
-        self._file: TrailFile | None = None
+        self._file: TrackerFile | None = None
 
     def find(self, entry: Entry, start: str) -> list[Position]:
-        self._file = TrailFile(self._home, start, entry.conversation)
+        self._file = TrackerFile(self._home, start, entry.conversation)
+        kind = dialects.kind_of(entry.event)
         try:
-            with self._file.changed() as trail:
-                return self._arrive(trail, entry) if entry.event in GATES else self._end(trail, entry)
-        except TROUBLE:
+            with self._file.editing() as tracker:
+                if kind in hook_events.GATES:
+                    return self._arrive(tracker, entry)
+                if kind in _RESULTS:
+                    return self._end(tracker, entry, failed=kind == hook_events.TOOL_FAILURE)
+                return tracker.positions
+        except STORAGE_ERRORS:
             return self._file.last_known()
 
-    def answered(self, *, passes: bool) -> bool:
-        """Note whether a gate lets the command run. False if that cannot be stored, though it needs to be."""
+    def store_answer(self, *, passes: bool) -> bool:
+        """Store whether a gate lets the command run. Returns False if that fails, and the folder may change."""
         if self._file is None:
             return True
         try:
-            with self._file.changed() as trail:
-                trail.let_through(self.call_name, self.ends if passes else ())
-        except TROUBLE:
+            with self._file.editing() as tracker:
+                tracker.let_through(self.call_name, self.ends if passes else ())
+        except STORAGE_ERRORS:
             folders = {end.position.folder for end in self.ends if end.position}
             return folders <= {position.folder for position in self._file.last_known()}
         return True
 
-    def note(self, entry: Entry) -> None:
-        """For an event that is about no call."""
-        if entry.event not in (*_BETWEEN_PROCESSES, *_BETWEEN_TURNS):
+    def note_pause(self, entry: Entry) -> None:
+        """If the event comes between two turns or two processes, store that no command is running."""
+        kind = dialects.kind_of(entry.event)
+        if kind not in _BETWEEN_PROCESSES and kind not in _BETWEEN_TURNS:
             return
-        with suppress(*TROUBLE), TrailFile(self._home, entry.cwd, entry.conversation).changed() as trail:
-            if entry.event in _BETWEEN_PROCESSES:
-                trail.restart(surely=self._is_cli)
+        file = TrackerFile(self._home, entry.cwd, entry.conversation)
+        with suppress(*STORAGE_ERRORS), file.editing() as tracker:
+            if kind in _BETWEEN_PROCESSES:
+                tracker.restart(surely=self._is_cli)
             else:
-                trail.settle(UNFINISHED)
-            trail.hears_results = True
-            trail.run = self._orders.run if self._orders else ""
+                tracker.settle(UNFINISHED)
+            tracker.hears_results = True
+            tracker.run = self._run
 
-    def _arrive(self, trail: Trail, entry: Entry) -> list[Position]:
-        delivery, orders = self._delivery, self._orders
-        run = orders.run if orders else ""
-        if trail.run != run:
-            trail.restart(surely=self._is_cli)
-            trail.run = run
-        may_overlap = trail.hears_results
-        if orders and orders.results_from_stream:
+    def _arrive(self, tracker: ShellTracker, entry: Entry) -> list[Position]:
+        hook = self._hook
+        if tracker.run != self._run:
+            tracker.restart(surely=self._is_cli)
+            tracker.run = self._run
+        may_overlap = tracker.hears_results
+        if self._context and self._context.results_from_stream:
             # A subagent's results are not in the run's stream.
-            may_overlap = delivery.is_watched and entry.conversation == orders.conversation
-        hook = f"{entry.event}/{delivery.scope}"
-        call = trail.arrive(entry.command, entry.call_id, hook, delivery.began, may_overlap=may_overlap)
+            may_overlap = hook.is_watched and entry.conversation == self._context.conversation
+        gate = f"{entry.event}/{hook.scope}"
+        call = tracker.arrive(entry.command, entry.call_id, gate, hook.began, may_overlap=may_overlap)
         self.call_name = call.name
         return call.starts
 
-    def _end(self, trail: Trail, entry: Entry) -> list[Position]:
-        if entry.event in _RESULTS:
-            call = trail.end(entry.command, entry.call_id, _outcome(entry.event, self._fields))
-            return call.starts if call else trail.positions
-        return trail.positions
-
-
-def _outcome(event: str, fields: Mapping[str, Any]) -> str:
-    if event == "postToolUseFailure":
-        if fields.get("failure_type") == "permission_denied":
-            return REFUSED
-        return UNFINISHED if fields.get("is_interrupt") or fields.get("failure_type") == "timeout" else FAILED
-    with suppress(ValueError, TypeError, KeyError, AttributeError):
-        # At its timeout a command is not ended, but goes on in the background.
-        if fields.get("duration", 0) < fields["tool_input"].get("timeout", float("inf")):
-            return SUCCEEDED if json.loads(fields["tool_output"])["exitCode"] == 0 else FAILED
-    return UNFINISHED
+    def _end(self, tracker: ShellTracker, entry: Entry, *, failed: bool) -> list[Position]:
+        call = tracker.end(entry.command, entry.call_id, self._payload.shell_outcome(failed=failed))
+        return call.starts if call else tracker.positions

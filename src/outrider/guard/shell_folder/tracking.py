@@ -45,7 +45,7 @@ class ShellCall:
         return not self.has_result
 
 
-class Trail:
+class ShellTracker:
     """`start` is where a new shell begins."""
 
     def __init__(self, start: str) -> None:
@@ -140,17 +140,17 @@ class Trail:
         return json.dumps({**vars(self), "calls": [vars(call) for call in self.calls]}).encode()
 
     @classmethod
-    def decoded(cls, data: bytes) -> Trail:
+    def decoded(cls, data: bytes) -> ShellTracker:
         """Raises ValueError if `data` is not what `encoded` gives."""
         try:
             stored = json.loads(data)
-            trail = cls(stored["start"])
-            vars(trail).update(stored)
-            trail.positions = list(map(_position, stored["positions"]))
-            trail.calls = list(map(_call, stored["calls"]))
+            tracker = cls(stored["start"])
+            vars(tracker).update(stored)
+            tracker.positions = list(map(_position, stored["positions"]))
+            tracker.calls = list(map(_call, stored["calls"]))
         except (KeyError, TypeError) as error:
             raise ValueError(error) from None
-        return trail
+        return tracker
 
 
 def _unforeseen(outcome: str) -> list[End]:

@@ -4,8 +4,6 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from typing import Any
 
 from outrider.core.errors import SettingsError
 from outrider.core.wording import count, duration
@@ -14,8 +12,7 @@ from outrider.guard.cursor import permission_mode
 from outrider.guard.cursor.hooks_file import REGISTERED, HooksFile
 from outrider.guard.launcher import trouble_starting
 from outrider.guard.policy import Policy, repository_top
-from outrider.guard.record import Files
-from outrider.host import sqlite
+from outrider.guard.record import health
 from outrider.host.cursor.hook_command import PROJECT, USER, interpreter_of, scope_of
 from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
 from outrider.host.paths import Home
@@ -70,26 +67,16 @@ def _registered(file: HooksFile, scope: str) -> Finding | None:
     return Finding("guard", OK, detail)
 
 
-def _asked(home: Home, query: str, *values: object) -> Any:
-    """One row of the record, which is only read."""
-    if not os.path.exists(path := Files(home).database):
-        return None
-    with sqlite.explained(path), closing(sqlite.reader(path)) as db:
-        return db.execute(query, values).fetchone()
-
-
 def _last_call(home: Home) -> Finding:
-    last = _asked(
-        home,
-        "SELECT ts_ms, surface, cursor_version FROM entries WHERE source = 'hook' AND cursor_version != ''"
-        " ORDER BY seq DESC LIMIT 1",
-    )
+    last = health.last_hook_call(home)
     if last is None:
         return Finding(
             "last call", WARNING, "No call from Cursor has arrived yet.", "Restart Cursor, and send a prompt."
         )
-    ago = duration(max(time.time() - last[0] / 1000, 0))
-    return Finding("last call", OK, f"{ago} ago, from Cursor {' '.join(filter(None, last[1:]))}.")
+    ago = duration(max(time.time() - last.ts_ms / 1000, 0))
+    return Finding(
+        "last call", OK, f"{ago} ago, from Cursor {' '.join(filter(None, (last.surface, last.version)))}."
+    )
 
 
 def posture(home: Home) -> Iterator[Finding]:
@@ -115,11 +102,8 @@ def posture(home: Home) -> Iterator[Finding]:
     )
     for problem in policy.problems:
         yield Finding("rules", FAULT, problem, "Mend it; `outrider guard test` checks it.")
-    in_force = (
-        "SELECT count(*) FROM grants WHERE kind = 'exception' AND state = 'granted'"
-        " AND used IS NULL AND expires > ?"
-    )
-    (granted,), locked = _asked(home, in_force, time.time()) or (0,), len(read_only_lock.locks(home))
+    granted = health.count_exceptions_in_force(home)
+    locked = len(read_only_lock.locks(home))
     detail = f"{count(granted, 'exception')} in force; {count(locked, 'conversation')} locked by /safely."
     yield Finding("exceptions", OK, detail)
     try:

@@ -120,11 +120,11 @@ def add_exception(parser: ArgumentParser) -> None:
 
 def _exception(args: Namespace) -> int:
     with _record() as record:
-        stop = holds.find(record, args.id)
-        exceptions.request(record, stop, args.reason)
-    approving = command("guard", "approve", stop["id"])
-    sentence = f"An exception to {stop['rule']} is requested. A person grants it with: {approving}"
-    return _report(args, {"id": stop["id"], "rule": stop["rule"], "state": "requested"}, sentence)
+        stopped = holds.find(record, args.id)
+        exceptions.request(record, stopped, args.reason)
+    approving = command("guard", "approve", stopped.id)
+    sentence = f"An exception to {stopped.rule} is requested. A person grants it with: {approving}"
+    return _report(args, {"id": stopped.id, "rule": stopped.rule, "state": "requested"}, sentence)
 
 
 def add_exceptions(parser: ArgumentParser) -> None:
@@ -156,9 +156,9 @@ def add_revoke(parser: ArgumentParser) -> None:
 
 def _revoke(args: Namespace) -> int:
     with _record() as record:
-        stop = holds.find(record, args.id)
-        if not exceptions.close(record, stop, "granted", "revoked", _person()):
+        stopped = holds.find(record, args.id)
+        if not exceptions.revoke(record, stopped, _person()):
             raise UsageError(
-                f"Nothing is granted for {stop['id']}.", "`outrider guard exceptions` lists them."
+                f"Nothing is granted for {stopped.id}.", "`outrider guard exceptions` lists them."
             )
-    return _report(args, {"id": stop["id"], "state": "revoked"}, f"Revoked {stop['id']}.")
+    return _report(args, {"id": stopped.id, "state": "revoked"}, f"Revoked {stopped.id}.")

@@ -14,6 +14,7 @@ from outrider.core.wording import count, one_line
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.arguments import age, confirmed, positive, seconds
 from outrider.frontends.cli.parser import set_handler
+from outrider.guard import dialects, hook_events
 from outrider.guard.record import reading
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
@@ -63,7 +64,8 @@ def add_log(parser: ArgumentParser) -> None:
     _add_filters(parser)
     parser.add_argument("--conversation", metavar="ID", help="only this one's; the id's start is enough")
     parser.add_argument("--run", metavar="ID", help="only this delegated run's")
-    parser.add_argument("--event", metavar="NAME", help="only this event, such as beforeShellExecution")
+    example_event = dialects.event_for(hook_events.SHELL_GATE)
+    parser.add_argument("--event", metavar="NAME", help=f"only this event, such as {example_event}")
     parser.add_argument("--rule", metavar="RULE", help="only this rule's decisions")
     parser.add_argument("--refused", action="store_true", help="only refused and held calls")
     parser.add_argument("--before", type=positive, metavar="SEQ", help="only entries before this one")

@@ -54,6 +54,7 @@ def _folders(args: argparse.Namespace) -> tuple[str, str]:
 
 
 def _entry(text: str, cwd: str, workspace: str) -> Entry:
+    from outrider.guard import dialects, hook_events
     from outrider.guard.entry.tool_calls import from_call
 
     tool, colon, subject = (part.strip() for part in text.partition(":"))
@@ -62,7 +63,9 @@ def _entry(text: str, cwd: str, workspace: str) -> Entry:
     if colon and tool.lower() == "mcp":
         server, _, name = subject.rpartition("/")
         return from_call(tool, {"server": server, "name": name}, cwd, workspace)
-    return from_call("Shell", {"command": text}, cwd, workspace, event="beforeShellExecution")
+    return from_call(
+        "Shell", {"command": text}, cwd, workspace, event=dialects.event_for(hook_events.SHELL_GATE)
+    )
 
 
 def _check(args: argparse.Namespace) -> int:

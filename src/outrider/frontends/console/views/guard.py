@@ -80,10 +80,8 @@ async def decision(desk: ConsoleContext, request: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
         found, liftable = reading.entry(record, request.match_info["id"]), False
         with suppress(UsageError):
-            stop = holds.find(record, found["id"])
-            liftable = stop["action"] == "block" and f"{stop['layer']}/{stop['rule']}" in json.loads(
-                stop["liftable"]
-            )
+            stopped = holds.find(record, found["id"])
+            liftable = stopped.action == "block" and stopped.is_liftable
         payload = json.dumps(found["payload"], indent=2, ensure_ascii=False)
         return {"d": found, "liftable": liftable, "payload": payload}
 
@@ -132,7 +130,5 @@ async def ask(desk: ConsoleContext, name: str, form: Reason) -> Message:
 @routes.post("/api/guard/{id}/revoke")
 @action(Nothing)
 async def revoke(desk: ConsoleContext, name: str, _: Nothing) -> Message:
-    closed = await desk.record(
-        lambda record: exceptions.close(record, holds.find(record, name), "granted", "revoked", _BY)
-    )
+    closed = await desk.record(lambda record: exceptions.revoke(record, holds.find(record, name), _BY))
     return {"say": "Revoked." if closed else "It was no longer in force."}
