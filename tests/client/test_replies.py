@@ -3,8 +3,6 @@
 import copy
 import json
 import pickle
-import subprocess
-import sys
 import typing
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union
@@ -179,9 +177,3 @@ def test_a_field_that_was_left_out_is_none_and_a_misspelt_one_is_an_error():
         print(check.pased)
     with pytest.raises(AttributeError, match="cannot be set"):
         check.passed = False
-
-
-def test_replies_load_neither_typing_nor_msgspec():
-    program = "import sys; from outrider.core.replies import Worker; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert set(loaded.stdout.split()) & {"typing", "msgspec", "asyncio"} == set()

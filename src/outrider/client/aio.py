@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Un
 
 from outrider.client import changes as change_operations
 from outrider.client import editor_chats, history, messages, operations
+from outrider.client import models as model_operations
 from outrider.client import notices as notice_operations
 from outrider.client import race as race_operations
 from outrider.client.connection import CHUNK_BYTES, Connection, request
-from outrider.client.models import models
 from outrider.client.operations import ClientBase, EventReader, Handle
 from outrider.client.pool import ConnectionPool, resume
 from outrider.core.errors import OutriderError
@@ -194,7 +194,7 @@ class AsyncClient(ClientBase):
     start_race = _awaiting(race_operations.start_race)
     standings = _awaiting(race_operations.standings)
     list = _awaiting(operations.list_sessions)
-    models = _awaiting(models)
+    models = _awaiting(model_operations.models)
     everything = _awaiting(editor_chats.list_with_editor_chats)
     search = _awaiting(history.search)
     rm = _awaiting(history.rm)

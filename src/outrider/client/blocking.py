@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from functools import wraps
 
-from outrider.client import changes as change_operations
-from outrider.client import editor_chats, history, messages, operations
-from outrider.client import notices as notice_operations
-from outrider.client import race as race_operations
-from outrider.client.models import models
+from outrider.client import messages, operations
 from outrider.client.operations import ClientBase, EventReader, Handle
 
 TYPE_CHECKING = False
@@ -16,6 +12,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping
     from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+    from outrider.client import changes as change_operations
+    from outrider.client import editor_chats, history
+    from outrider.client import models as model_operations
+    from outrider.client import notices as notice_operations
+    from outrider.client import race as race_operations
     from outrider.client.keywords import (
         EventKind,
         PageOptions,
@@ -30,10 +31,44 @@ if TYPE_CHECKING:
     Owner = TypeVar("Owner", bound=ClientBase | Handle)
     P = ParamSpec("P")
     T = TypeVar("T")
+else:
+    # Commands that agents call in loops use none of these modules, so each is loaded when it is first needed.
+
+    class _UnloadedModule:
+        """Stands in for a module of operations while the classes below are defined."""
+
+        def __init__(self, name):
+            self._name = f"outrider.client.{name}"
+
+        def __getattr__(self, operation_name):
+            return _UnloadedMethod(self._name, operation_name)
+
+    change_operations = _UnloadedModule("changes")
+    editor_chats = _UnloadedModule("editor_chats")
+    history = _UnloadedModule("history")
+    model_operations = _UnloadedModule("models")
+    notice_operations = _UnloadedModule("notices")
+    race_operations = _UnloadedModule("race")
+
+
+class _UnloadedMethod:
+    """A method that loads its operation when it is looked up."""
+
+    def __init__(self, module_name: str, operation_name: str) -> None:
+        self._module_name = module_name
+        self._operation_name = operation_name
+
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        from importlib import import_module
+
+        operation = getattr(import_module(self._module_name), self._operation_name)
+        return _blocking(operation).__get__(instance, owner)
 
 
 def _blocking(operation: Callable[Concatenate[Owner, P], Steps[T]]) -> Callable[Concatenate[Owner, P], T]:
     """Turn an operation into a method that blocks."""
+    if isinstance(operation, _UnloadedMethod):
+        return operation
 
     @wraps(operation)
     def method(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -96,7 +131,9 @@ class Session(_RunOrSession):
 
     def export(self, format: str = "jsonl") -> Iterator[str]:
         """Yield the session as `jsonl` or `markdown`, in pieces."""
-        export = history.Export(self, format)
+        from outrider.client.history import Export
+
+        export = Export(self, format)
         while not export.done:
             yield self.pool.drive(export.next_piece())
 
@@ -141,7 +178,7 @@ class Client(ClientBase):
     start_race = _blocking(race_operations.start_race)
     standings = _blocking(race_operations.standings)
     list = _blocking(operations.list_sessions)
-    models = _blocking(models)
+    models = _blocking(model_operations.models)
     everything = _blocking(editor_chats.list_with_editor_chats)
     search = _blocking(history.search)
     rm = _blocking(history.rm)

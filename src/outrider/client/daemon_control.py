@@ -11,7 +11,6 @@ from contextlib import suppress
 
 from outrider.client.connection import Connection
 from outrider.core.errors import DaemonError
-from outrider.core.replies.daemon import DaemonStatus
 from outrider.host import files
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.host.process.own_processes import module_command, own_environment
@@ -19,6 +18,8 @@ from outrider.host.process.own_processes import module_command, own_environment
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from outrider.core.replies import DaemonStatus
 
 _LOG_BYTES = 1 << 20
 _START_S = 15
@@ -101,7 +102,7 @@ def running(home: Home) -> dict[str, object]:
     """Say whether a daemon is running, and give its pid. This starts none."""
     with suppress(ConnectionError):
         if connection := Connection.open(home):
-            status = DaemonStatus.of(connection.call("daemon.status", {}, _STOP_S))
+            status: DaemonStatus = connection.call("daemon.status", {}, _STOP_S)
             return {"running": True, "pid": status.pid}
     return {"running": False, "pid": None}
 

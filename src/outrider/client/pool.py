@@ -8,7 +8,6 @@ import time
 from outrider.client.caller_details import greeting
 from outrider.client.connection import Connection
 from outrider.core.errors import DaemonError, OutriderError, StoreError
-from outrider.core.replies.daemon import DaemonStatus, Greeting
 from outrider.core.version import VERSION, is_newer
 from outrider.host.paths import Home
 
@@ -16,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterator, Mapping
     from typing import Any, TypeVar
+
+    from outrider.core.replies import DaemonStatus, Greeting
 
     T = TypeVar("T")
     Request = tuple[str, Mapping[str, object]]  # A method, and its parameters.
@@ -116,7 +117,7 @@ class ConnectionPool:
             version = self._greet(connection).version
         except StoreError:
             # An older daemon may be unable to open our store. Then it has no runs to harm.
-            status = DaemonStatus.of(connection.call("daemon.status", {}, _GREETING_S))
+            status: DaemonStatus = connection.call("daemon.status", {}, _GREETING_S)
             if not is_newer(VERSION, status.version):
                 raise
             return self._replace(connection, "daemon.stop")
@@ -134,8 +135,8 @@ class ConnectionPool:
 
     def _greet(self, connection: Connection) -> Greeting:
         connection.greeting = greeting(self.chosen_env)
-        reply = Greeting.of(connection.call("daemon.hello", {"env": connection.greeting}, _GREETING_S))
-        connection.has_lower_limits = bool(reply.cramped)
+        reply: Greeting = connection.call("daemon.hello", {"env": connection.greeting}, _GREETING_S)
+        connection.has_lower_limits = reply.get("cramped", False)  # An older daemon does not say.
         return reply
 
     def _start(self, make_way: Callable[[], None] | None = None) -> Connection:

@@ -7,6 +7,19 @@ from outrider.core.replies.history import UsageGroup, UsageTotal
 from outrider.core.replies.results import ChangedFile, Check, OpenCall, Question, Result
 
 
+class DaemonStatus(Reply):
+    """Which daemon answers."""
+
+    version: str
+    pid: int
+
+
+class Greeting(DaemonStatus):
+    """The reply to `daemon.hello`."""
+
+    cramped: bool  # The daemon has lower hard limits than the caller.
+
+
 class EncodedDiff(Reply):
     """A Diff as it crosses the socket."""
 
