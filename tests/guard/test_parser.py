@@ -11,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outrider.guard.entry.tool_calls import from_call
-from outrider.guard.shell import parser
-from outrider.guard.shell.parser import Budget, Substitution, Variable, parse
+from outrider.guard.shell.budget import Budget
+from outrider.guard.shell.syntax import parser
+from outrider.guard.shell.syntax.parser import parse
+from outrider.guard.shell.syntax.tree import Substitution, Variable
 
 
 def entry(text):

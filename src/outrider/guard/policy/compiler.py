@@ -10,7 +10,7 @@ from outrider.guard.entry import EFFECTS
 from outrider.guard.policy.globs import compile_paths
 from outrider.guard.policy.rule import PATHS
 from outrider.guard.policy.verdict import ACTIONS, DECIDERS
-from outrider.guard.shell.patterns import compile_commands
+from outrider.guard.shell.arguments.patterns import compile_commands
 
 _TEXTS = ("id", "when", "action", "decider", "reason", "safe_way")
 _SELECTORS = ("commands", "effects", *PATHS)

@@ -8,7 +8,7 @@ from functools import cached_property
 from outrider.guard.entry.paths import SCRATCH, Places, within
 from outrider.guard.policy.globs import fits
 from outrider.guard.policy.verdict import Match
-from outrider.guard.shell.patterns import command_matches
+from outrider.guard.shell.arguments.patterns import command_matches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

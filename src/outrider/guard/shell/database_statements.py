@@ -1,28 +1,35 @@
-"""Statements that destroy stored data, in SQL and in the shells of MongoDB and Redis."""
+"""Finds statements that destroy stored data, in SQL and in the shells of MongoDB and Redis."""
 
 import re
 
-_NOISE = r"(?s)'(?:[^']|'')*+'|--[^\n]*|/\*.*?(?:\*/|\Z)"
-_ALWAYS = (
+_STRINGS_AND_COMMENTS = r"(?s)'(?:[^']|'')*+'|--[^\n]*|/\*.*?(?:\*/|\Z)"
+_ALWAYS_DESTRUCTIVE = (
     r"drop\s+(?:database|schema|table|keyspace|owned|role|user|tablespace|measurement)\b(?!\s+(?:if exists )?te?mp)"
     r"|truncate\s+[\w\"`]|alter\s+table\s+\S+\s+drop\s+column\b|flush(?:all|db)\b"
     r"|match\s*\(\w*\)\s*detach\s+delete"
 )
-_CALLS = r"\.(?:dropDatabase\s*\(|drop\s*\(\s*\)|(?:deleteMany|remove)\s*\(\s*(?:\{\s*\}\s*)?\))"
-_NARROWED = r"\bwhere\b(?!\s+(?:1|true|1\s*=\s*1)\s*$)|\blimit\b"
+_MONGO_CALLS = r"\.(?:dropDatabase\s*\(|drop\s*\(\s*\)|(?:deleteMany|remove)\s*\(\s*(?:\{\s*\}\s*)?\))"
+_CHANGES_ROWS = r"delete from |update \S+ set "
+_ONLY_SOME_ROWS = r"\bwhere\b(?!\s+(?:1|true|1\s*=\s*1)\s*$)|\blimit\b"
+# These count at the start of any line, since not every client wants a semicolon between statements.
+_DESTRUCTIVE_LINE = r"(?im)^(?:drop database|flushall)\b"
+# This much is shown before a MongoDB call, to name its collection.
+_CONTEXT_CHARS = 40
 
 
 def destruction(text: str) -> str:
-    """The first such statement in `text`, or nothing."""
-    if found := re.search(_CALLS, text):
-        return text[max(0, found.start() - 40) : found.end()]
-    for statement in dict.fromkeys(re.sub(_NOISE, " ", text).split(";")):
-        lower = " ".join(statement.lower().split())
-        every_row = re.match(r"delete from |update \S+ set ", lower) and not re.search(_NARROWED, lower)
-        if (
-            every_row
-            or re.match(_ALWAYS, lower)
-            or re.search(r"(?im)^(?:drop database|flushall)\b", statement)
-        ):
+    """Return the first statement in the text that destroys data, or nothing."""
+    if call := re.search(_MONGO_CALLS, text):
+        return text[max(0, call.start() - _CONTEXT_CHARS) : call.end()]
+    statements = re.sub(_STRINGS_AND_COMMENTS, " ", text).split(";")
+    for statement in dict.fromkeys(statements):
+        if _is_destructive(statement):
             return statement.strip()
     return ""
+
+
+def _is_destructive(statement: str) -> bool:
+    normalised = " ".join(statement.lower().split())
+    if re.match(_CHANGES_ROWS, normalised) and not re.search(_ONLY_SOME_ROWS, normalised):
+        return True
+    return bool(re.match(_ALWAYS_DESTRUCTIVE, normalised) or re.search(_DESTRUCTIVE_LINE, statement))

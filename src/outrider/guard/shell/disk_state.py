@@ -1,10 +1,13 @@
-"""Whether the disk, as it is now, is what a program will find once the earlier parts of its command have run."""
+"""Says whether a program will find the disk as it is now, once the earlier parts of its command have run.
+
+Only then may the guard look at a file, or ask git, to judge the program.
+"""
 
 from __future__ import annotations
 
 from outrider.guard.entry.paths import SCRATCH
-from outrider.guard.shell import grep_arguments
-from outrider.guard.shell.getopt import Getopt
+from outrider.guard.shell.arguments import grep
+from outrider.guard.shell.arguments.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,41 +16,51 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Command
     from outrider.guard.shell.invocation import Invocation
 
-_ONLY_LOOK = (
+# What one of these does write, as `sed -i` does, is known from its model.
+_READ_ONLY_PROGRAMS = (
     *("cd", "pushd", "pwd", "ls", "echo", "printf", "true", "test", "[", ":", "set", "date", "mkdir", "stat"),
     *("cat", "head", "tail", "wc", "cut", "sort", "uniq", "tr", "diff", "which", "dirname", "basename"),
-    *("sed", "awk", "jq", "exit", "file", *grep_arguments.PROGRAMS),
+    *("sed", "awk", "jq", "exit", "file", *grep.PROGRAMS),
 )
-_RUN_AT_ONCE = ("sh", "bash", "zsh", "env", "command", "time", "timeout", "nice")
-_GIT_ONLY_LOOKS = (
+_READ_ONLY_GIT_VERBS = (
     *("status", "diff", "log", "show", "rev-parse", "ls-files", "grep", "blame", "merge-base", "rev-list"),
     *("check-ignore", "cherry", "describe", "shortlog"),
 )
+# These start the program that they wrap at once, and do nothing else.
+_PLAIN_WRAPPERS = ("sh", "bash", "zsh", "env", "command", "time", "timeout", "nice")
+# The options before git's verb that take a value.
 GIT_VALUED = "-C -c --git-dir --work-tree --namespace"
 
 
 def git_words(command: Command) -> list[str]:
-    """The verb of a git command, and what follows it."""
+    """Return the verb of a git command and what follows it, or nothing for another program."""
     return Getopt(command.args, GIT_VALUED, leading=True).operands if command.program == "git" else []
 
 
-def is_unchanged(run: Invocation, is_harmless: Callable[[Command], bool] = lambda command: False) -> bool:
-    """`is_harmless` knows further commands that leave alone what the caller asks about."""
-    shell = run.shell
+def is_unchanged(
+    invocation: Invocation, is_harmless: Callable[[Command], bool] = lambda command: False
+) -> bool:
+    """Whether nothing before the program changes the disk.
+
+    `is_harmless` names further commands that leave alone what the caller asks about.
+    """
+    shared = invocation.shared
+    entry = invocation.places.entry
     # A function's body may run in a later call.
-    if shell.remote or shell.places.entry.elsewhere or shell.line.calling:
+    if invocation.shell.remote or entry.elsewhere or shared.running_functions:
         return False
-    wrappers = [command for command in shell.line.running if command.program in _RUN_AT_ONCE]
-    earlier = [command for command in shell.places.entry.commands[:-1] if command not in wrappers]
-    shell.budget.spend(len(earlier) + len(shell.line.written))
-    if not all(_only_looks(command) or is_harmless(command) for command in earlier):
+    wrappers = [command for command in shared.running if command.program in _PLAIN_WRAPPERS]
+    earlier = [command for command in entry.commands[:-1] if command not in wrappers]
+    invocation.budget.spend(len(earlier) + len(shared.written))
+    if not all(_is_read_only(command) or is_harmless(command) for command in earlier):
         return False
-    written = (path for path in shell.line.written if not path.startswith("/dev/"))
-    return all(shell.places.zone(path) == SCRATCH and "env" not in path.lower() for path in written)
+    written = (path for path in shared.written if not path.startswith("/dev/"))
+    return all(invocation.places.zone(path) == SCRATCH and "env" not in path.lower() for path in written)
 
 
-def _only_looks(command: Command) -> bool:
-    """What one of these writes, as `sed -i` does, is known from its model."""
+def _is_read_only(command: Command) -> bool:
     if command.program == "cd" and "-" in command.args:
         return False
-    return command.program in _ONLY_LOOK or "".join(git_words(command)[:1]) in _GIT_ONLY_LOOKS
+    if words := git_words(command):
+        return words[0] in _READ_ONLY_GIT_VERBS
+    return command.program in _READ_ONLY_PROGRAMS

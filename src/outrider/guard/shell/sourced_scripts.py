@@ -1,4 +1,4 @@
-"""Whether a script that is sourced changes the shell's folder.
+"""Finds out whether a script that is sourced changes the shell's folder.
 
 Start-up files are long, and often in zsh's syntax, so they are searched and not parsed.
 """
@@ -8,14 +8,14 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.shell.working_folder import MOVES
+from outrider.guard.shell.working_folder import CD_PROGRAMS
 from outrider.host.files import read_if_there
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-_SCRIPT_BYTES = 1 << 16
+_SCRIPT_BYTES = 64 * 1024
 _MOST_SCRIPTS = 10
 _COMMENT = r"(?m)(?:^|[ \t])#.*"
 _FUNCTION = r"""(?mx)
@@ -32,33 +32,33 @@ _SUBSHELL = r"\([^()]*+\)|`[^`]*+`"
 _COMMAND_START = r"(?m)(?:^|[;&|{)]|\b(?:if|then|else|do|builtin|command) )[ \t]*+\\?"
 
 
-class Sourced:
+class SourcedScript:
     """What sourcing the file at `path` does. `written` has the files that the same command writes."""
 
     def __init__(self, path: str, folder: str, written: Mapping[str, str]) -> None:
-        self.movers: set[str] = (
-            set()
-        )  # The functions and aliases that it defines, and that change the folder.
+        # The functions and aliases that the script defines, and that change the folder.
+        self.movers: set[str] = set()
         self._folder = folder
         self._written = written
         self._scripts_read = 0
         code = self._code_that_runs(path)
-        self.moves = _calls(code, (*MOVES, *self.movers))
+        self.changes_folder = _calls(code, (*CD_PROGRAMS, *self.movers))
 
     def _code_that_runs(self, path: str) -> str:
-        """The script and those that it sources in turn, without their definitions."""
+        """Return the script and those that it sources in turn, without their definitions."""
         self._scripts_read += 1
         if self._scripts_read > _MOST_SCRIPTS:
             return ""
         path = os.path.normpath(os.path.join(self._folder, path))
-        code = re.sub(_COMMENT, "", self._written.get(path) or _start_of(path))
+        code = re.sub(_COMMENT, "", self._written.get(path) or _read_start(path))
         for definition in (_FUNCTION, _ALIAS):
             code = re.sub(definition, self._take_definition, code)
         others = re.findall(rf"""{_COMMAND_START}(?:source|\.) +["']?([\w./-]+)""", code)
         return "\n".join((code, *map(self._code_that_runs, others)))
 
     def _take_definition(self, definition: re.Match[str]) -> str:
-        if _calls(definition["body"], MOVES):
+        """Remember a function or an alias that changes the folder. Return nothing, to stand in its place."""
+        if _calls(definition["body"], CD_PROGRAMS):
             self.movers.add(definition["name"])
         return ""
 
@@ -71,7 +71,7 @@ def _calls(code: str, programs: Iterable[str]) -> bool:
     return bool(re.search(rf"{_COMMAND_START}(?:{names})(?![\w./=-])", code))
 
 
-def _start_of(path: str) -> str:
+def _read_start(path: str) -> str:
     try:
         data = read_if_there(path, _SCRIPT_BYTES) if os.path.isfile(path) else None
     except OSError:

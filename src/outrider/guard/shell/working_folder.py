@@ -1,4 +1,4 @@
-"""Where a shell is, and where `cd`, `pushd` and `popd` take it. No I/O."""
+"""Where a shell is, and where `cd`, `pushd` and `popd` take it. It does no I/O."""
 
 from __future__ import annotations
 
@@ -13,52 +13,67 @@ if TYPE_CHECKING:
 
 # Stands for a folder that cannot be known. The rule `unknown-folder` names it too.
 UNKNOWN = "/unknown/folder"
-MOVES = ("cd", "chdir", "pushd", "popd")
+CD_PROGRAMS = ("cd", "chdir", "pushd", "popd")
+_PLAIN_CD_OPTIONS = ("--", "-L", "-P", "-e", "-q")
 
-# `previous` is where `cd -` leads, and `stack` what `pushd` has saved, the newest first.
-# `movers` are the functions and aliases that the shell has been given, and that change its folder.
+# Where a shell is.
+#   folder    its working folder
+#   previous  where `cd -` leads
+#   stack     what `pushd` has saved, the newest first
+#   movers    the functions and aliases that the shell has been given, and that change its folder
 Position = namedtuple("Position", "folder previous stack movers", defaults=(UNKNOWN, (), ()))
 
-# One way for a command to end. `position` is None if the shell is left as it was before the call.
-# `unless` is a folder that was not found on the way: if it is there afterwards, this did not happen.
+# One way for a command to end.
+#   position   where the shell then is, or None if it is left as it was before the call
+#   succeeded  whether the exit status is 0
+#   unless     a folder that a `cd` did not find: if it is there afterwards, the command did not end this way
 End = namedtuple("End", "position succeeded unless", defaults=("",))
 
 
 class Route:
-    """Where a command may start, and once it has been read, where it may end. This one is a new shell's."""
+    """Where a command may start and, once it has been followed, where it may end.
+
+    This class assumes a new shell. `guard/shell_folder` has one for a shell that lasts from call to call.
+    """
 
     def __init__(self) -> None:
         self.starts: list[Position] = []
         self.ends: set[End] = set()
 
     def find(self, entry: Entry, start: str) -> list[Position]:
-        """Where the shell may be as the entry's command arrives. It began in the folder `start`."""
+        """Return where the shell, which began in `start`, may be as the entry's command arrives."""
         return [Position(start)]
 
 
 def is_unknown(folder: str) -> bool:
+    """Whether the folder is the unknown one, or lies in it."""
     return (folder + "/").startswith(UNKNOWN + "/")
 
 
 def joined(folder: str, path: str) -> str:
-    """No number of `..` leads out of a folder that is unknown."""
+    """Join a path to a folder. No number of `..` leads out of a folder that is unknown."""
     if path.startswith("/") or not is_unknown(folder):
         return os.path.join(folder, path)
     return UNKNOWN + os.path.normpath(f"{folder.removeprefix(UNKNOWN)}/{path}").rstrip("/")
 
 
-def moved(start: Position, program: str, args: list[str], home: str) -> Position | None:
-    """Where the shell is if the folder can be entered. None if the command fails in any case."""
-    operands = [arg for arg in args if arg not in ("--", "-L", "-P", "-e", "-q")]
-    target, stack = operands[0] if operands else home, start.stack
+def position_after(start: Position, program: str, args: list[str], home: str) -> Position | None:
+    """Return where a `cd` or its like leads if the folder can be entered, or None if it fails in any case."""
+    operands = [arg for arg in args if arg not in _PLAIN_CD_OPTIONS]
+    target = operands[0] if operands else home
+    stack = start.stack
     saved = start.folder
-    # Zsh's `cd OLD NEW`, or a place on the stack.
-    if len(operands) > 1 or (operands and (program == "popd" or _is_option(target))):
-        target, saved, stack = UNKNOWN, UNKNOWN, (UNKNOWN,) * len(stack)
+    picks_from_stack = bool(operands) and (program == "popd" or _is_option(target))
+    # Two operands are zsh's `cd OLD NEW`.
+    if len(operands) > 1 or picks_from_stack:
+        target = UNKNOWN
+        saved = UNKNOWN
+        stack = (UNKNOWN,) * len(stack)
     elif program in ("pushd", "popd") and not operands:
         if not stack:
             return None
-        target, stack = stack[0], stack[1:]
+        target = stack[0]
+        stack = stack[1:]
     elif target == "-":
         target = start.previous
     if program == "pushd":
@@ -72,8 +87,8 @@ def _is_option(word: str) -> bool:
 
 
 def _known_part(target: str) -> str:
-    """`$PROJECT/src` is the folder `src`, in one that is unknown."""
-    if not taint.among(target):
+    """Keep what follows the last mark: `$PROJECT/src` is the folder `src`, in one that is unknown."""
+    if not taint.marks_in(target):
         return target
-    last_mark = max(map(target.rfind, taint.among(target)))
+    last_mark = max(map(target.rfind, taint.marks_in(target)))
     return joined(UNKNOWN, target[last_mark:].partition("/")[2].lstrip("/"))

@@ -1,4 +1,4 @@
-"""The shell's own commands, and the small programs whose output goes into paths."""
+"""Models of the shell's own commands, and of the small programs whose output goes into paths."""
 
 from __future__ import annotations
 
@@ -6,139 +6,169 @@ import os
 import re
 
 from outrider.guard.shell import taint
-from outrider.guard.shell.getopt import Getopt
-from outrider.guard.shell.parser import unescape
-from outrider.guard.shell.working_folder import MOVES, Position, moved
+from outrider.guard.shell.arguments.getopt import Getopt, after
+from outrider.guard.shell.budget import CHARS_PER_STEP
+from outrider.guard.shell.syntax.escapes import unescape
+from outrider.guard.shell.working_folder import Position, position_after
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.shell.invocation import Invocation
-    from outrider.guard.shell.programs import Models
+
+_FORMAT_FIELD = r"%[-+ #\d.]{0,9}[a-zA-Z]"
 
 
-def _cd(run: Invocation) -> str:
-    shell = run.shell
-    start = Position(shell.cwd, shell.variable("OLDPWD"), shell.stack)
-    args = run.args
-    if re.search(r"\$\{?(0|BASH_SOURCE)", shell.places.entry.command):
+def cd(invocation: Invocation) -> str:
+    shell = invocation.shell
+    start = Position(shell.cwd, shell.variable("OLDPWD"), shell.folder_stack)
+    args = invocation.args
+    if re.search(r"\$\{?(0|BASH_SOURCE)", invocation.places.entry.command):
         # A script that goes to its own folder is taken to be below the one that it is run from.
         args = list(map(taint.shown, args))
-    if position := moved(start, run.program, args, shell.variable("HOME")):
-        shell.cwd, shell.variables["OLDPWD"], shell.stack = position.folder, position.previous, position.stack
+    if position := position_after(start, invocation.program, args, shell.variable("HOME")):
+        shell.cwd = position.folder
+        shell.variables["OLDPWD"] = position.previous
+        shell.folder_stack = position.stack
     return ""
 
 
-def _echo(run: Invocation) -> str:
-    args = list(run.args)
+def echo(invocation: Invocation) -> str:
+    args = list(invocation.args)
     while args and args[0] in ("-n", "-e", "-E", "-ne", "-en"):
         del args[0]
     # zsh's and dash's echo read escapes unasked.
     return unescape(" ".join(args)) + "\n"
 
 
-def _printf(run: Invocation) -> str:
-    options = Getopt(run.args, "-v", leading=True)
-    form, *values = options.operands or [""]
-    first, *pieces = re.split(r"%[-+ #\d.]{0,9}[a-zA-Z]", unescape(form))
-    output = [] if pieces and values else [first, *pieces]
-    run.shell.budget.spend(len(values) * (1 + len(form) // 256))
-    for at, value in enumerate(values if pieces else ()):
-        output += "" if at % len(pieces) else first, value, pieces[at % len(pieces)]
+def printf(invocation: Invocation) -> str:
+    options = Getopt(invocation.args, "-v", leading=True)
+    template, *values = options.operands or [""]
+    invocation.budget.spend(len(values) * (1 + len(template) // CHARS_PER_STEP))
+    output = _format(unescape(template), values)
     if options.has("-v"):
-        run.shell.variables[options.value("-v")] = "".join(output)
+        invocation.shell.variables[options.value("-v")] = output
         return ""
-    return "".join(output)
+    return output
 
 
-def _read(run: Invocation) -> str:
-    names = Getopt(run.args, "-d -n -N -p -t -u").operands or ["REPLY"]
-    lines = run.stdin.splitlines()
+def _format(template: str, values: list[str]) -> str:
+    """Put the values in the template's fields. As in printf, the template is repeated while values are left."""
+    opening, *after_fields = re.split(_FORMAT_FIELD, template)
+    if not after_fields or not values:
+        return opening + "".join(after_fields)
+    pieces = []
+    for index, value in enumerate(values):
+        field = index % len(after_fields)
+        if field == 0:
+            pieces.append(opening)
+        pieces += [value, after_fields[field]]
+    return "".join(pieces)
+
+
+def read(invocation: Invocation) -> str:
+    names = Getopt(invocation.args, "-d -n -N -p -t -u").operands or ["REPLY"]
+    lines = invocation.stdin.splitlines() or [""]
     # A loop's body is followed once, so the variable takes the line that reaches farthest.
-    value = next((line for line in lines if line.startswith(("/", ".."))), lines[0] if lines else "")
-    run.shell.variables.update(dict.fromkeys(names, taint.OUTPUT) | {names[0]: value or taint.OUTPUT})
+    far_paths = (line for line in lines if line.startswith(("/", "..")))
+    invocation.shell.variables.update(dict.fromkeys(names, taint.OUTPUT))
+    invocation.shell.variables[names[0]] = next(far_paths, lines[0]) or taint.OUTPUT
     return ""
 
 
-def _declare(run: Invocation) -> str:
-    options = Getopt(run.args)
-    for name, equals, value in (operand.partition("=") for operand in options.operands):
+def declare(invocation: Invocation) -> str:
+    options = Getopt(invocation.args)
+    for operand in options.operands:
+        name, equals, value = operand.partition("=")
         if equals:
-            run.shell.variables[name] = value
+            invocation.shell.variables[name] = value
     if options.has("-p") and options.operands:
-        return "\n".join(map(run.shell.variable, options.operands))
-    lists = not options.operands and not options.has("-f -F") and run.program != "local"
-    return run.secret(taint.ENVIRONMENT) if lists else ""
+        return "\n".join(map(invocation.shell.variable, options.operands))
+    lists_variables = not options.operands and not options.has("-f -F") and invocation.program != "local"
+    return invocation.secret_output(taint.ENVIRONMENT) if lists_variables else ""
 
 
-def _set(run: Invocation) -> str:
-    if "--" in run.args:
-        run.shell.arguments = ["sh", *run.args[run.args.index("--") + 1 :]]
-    return "" if run.args else run.secret(taint.ENVIRONMENT)
+def set_(invocation: Invocation) -> str:
+    if "--" in invocation.args:
+        invocation.shell.arguments = ["sh", *after(invocation.args, "--")]
+    return "" if invocation.args else invocation.secret_output(taint.ENVIRONMENT)
 
 
-def _unset(run: Invocation) -> str:
-    run.shell.variables.update(dict.fromkeys(run.args, ""))
+def unset(invocation: Invocation) -> str:
+    invocation.shell.variables.update(dict.fromkeys(invocation.args, ""))
     return ""
 
 
-def _printenv(run: Invocation) -> str:
-    names = Getopt(run.args).operands
-    return "\n".join(map(run.shell.variable, names)) if names else run.secret(taint.ENVIRONMENT)
+def printenv(invocation: Invocation) -> str:
+    names = Getopt(invocation.args).operands
+    return (
+        "\n".join(map(invocation.shell.variable, names))
+        if names
+        else invocation.secret_output(taint.ENVIRONMENT)
+    )
 
 
-def _alias(run: Invocation) -> str:
-    for name, _, code in (arg.partition("=") for arg in run.args):
-        if code:
-            run.follow(f'{name}() {{ {code} "$@"\n}}' if name.isidentifier() else code)
+def alias(invocation: Invocation) -> str:
+    """Follow each alias as a function, where its name allows that."""
+    for arg in invocation.args:
+        name, _, code = arg.partition("=")
+        if code and name.isidentifier():
+            invocation.follow_script(f'{name}() {{ {code} "$@"\n}}')
+        elif code:
+            invocation.follow_script(code)
     return ""
 
 
-def _trap(run: Invocation) -> str:
-    return run.follow(run.args[0]) if len(run.args) > 1 and not run.args[0].startswith("-") else ""
+def trap(invocation: Invocation) -> str:
+    sets_handler = len(invocation.args) > 1 and not invocation.args[0].startswith("-")
+    return invocation.follow_script(invocation.args[0]) if sets_handler else ""
 
 
-def _mktemp(run: Invocation) -> str:
-    options = Getopt(run.args, "-p -t --suffix")
-    folder = options.value("-p --tmpdir") or os.path.dirname("".join(options.operands[:1])) or "/tmp"
-    path = f"{folder}/tmp.{len(run.shell.places.entry.commands)}"
-    run.shell.line.temporary.append(path)
+def eval_(invocation: Invocation) -> str:
+    return invocation.follow_script(" ".join(invocation.args), invocation.shell)
+
+
+def mktemp(invocation: Invocation) -> str:
+    options = Getopt(invocation.args, "-p -t --suffix")
+    folder = options.value("-p --tmpdir") or os.path.dirname(options.first_operand) or "/tmp"
+    # The count of commands gives each `mktemp` a name of its own.
+    path = f"{folder}/tmp.{len(invocation.places.entry.commands)}"
+    invocation.shared.temporary_paths.append(path)
     return path + "\n"
 
 
-def _of_path(run: Invocation) -> str:
-    path = "".join(Getopt(run.args).operands[:1])
-    if run.program == "dirname":
-        return os.path.dirname(path) or taint.among(path) or "."
-    if run.program == "basename":
+def transform_path(invocation: Invocation) -> str:
+    path = Getopt(invocation.args).first_operand
+    if invocation.program == "dirname":
+        return os.path.dirname(path) or taint.marks_in(path) or "."
+    if invocation.program == "basename":
         return os.path.basename(path.rstrip("/"))
-    return os.path.normpath(run.files.path(path)) if path and not taint.among(path) else taint.OUTPUT
+    return invocation.files.normal_path(path) if path and not taint.marks_in(path) else taint.OUTPUT
 
 
-def _ls(run: Invocation) -> str:
-    paths = Getopt(run.args).operands
+def ls(invocation: Invocation) -> str:
+    paths = Getopt(invocation.args).operands
     if not paths:
         return "*\n"
-    return "\n".join(paths) if any("*" in path for path in paths) or "-d" in run.args else taint.OUTPUT
+    prints_operands = "-d" in invocation.args or any("*" in path for path in paths)
+    return "\n".join(paths) if prints_operands else taint.OUTPUT
 
 
-MODELS: Models = {
-    " ".join(MOVES): _cd,
-    "echo print": _echo,
-    "printf": _printf,
-    "read mapfile readarray": _read,
-    "export declare typeset local readonly": _declare,
-    "set": _set,
-    "unset": _unset,
-    "printenv": _printenv,
-    "alias": _alias,
-    "trap": _trap,
-    "eval": lambda run: run.follow(" ".join(run.args), run.shell),
-    "mktemp": _mktemp,
-    "dirname basename realpath readlink": _of_path,
-    "ls": _ls,
-    "pwd": lambda run: run.shell.cwd + "\n",
-    "whoami": lambda run: run.shell.variable("USER") + "\n",
-    "which": lambda run: "/usr/bin/" + "".join(run.args[-1:]),
-    "true false : test [ sleep exit return": lambda run: "",
-    "ssh-agent dircolors lesspipe dbus-launch path_helper": lambda run: taint.SETUP,
-}
+def pwd(invocation: Invocation) -> str:
+    return invocation.shell.cwd + "\n"
+
+
+def whoami(invocation: Invocation) -> str:
+    return invocation.shell.variable("USER") + "\n"
+
+
+def which(invocation: Invocation) -> str:
+    name = invocation.args[-1] if invocation.args else ""
+    return "/usr/bin/" + name
+
+
+def print_nothing(invocation: Invocation) -> str:
+    return ""
+
+
+def print_setup(invocation: Invocation) -> str:
+    return taint.SETUP

@@ -1,14 +1,14 @@
-"""Programs that print a credential. That is harmless in `$(...)` or a pipe, and a leak on the screen."""
+"""Lists the commands that print a credential. That is harmless in `$(...)` or a pipe, and a leak on the screen."""
 
 from __future__ import annotations
 
-from outrider.guard.shell.patterns import command_matches, compile_commands
+from outrider.guard.shell.arguments.patterns import command_matches, compile_commands
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.shell.invocation import Invocation
 
-_PRINTERS = compile_commands(
+_PRINT_A_CREDENTIAL = compile_commands(
     [
         "!--help",
         "gh|glab|fly|flyctl|heroku auth token",
@@ -74,14 +74,18 @@ _PRINTERS = compile_commands(
         "docker-credential-desktop|docker-credential-osxkeychain|docker-credential-pass get",
     ]
 )
-_LISTERS = compile_commands(
+_PRINT_THE_ENVIRONMENT = compile_commands(
     ["systemctl show-environment", "launchctl export", "tmux show-environment|showenv"]
 )
 
 
-def prints_one(run: Invocation) -> bool:
-    return run.program in _PRINTERS and command_matches(_PRINTERS[run.program], run.args)
+def prints_credential(invocation: Invocation) -> bool:
+    return invocation.program in _PRINT_A_CREDENTIAL and command_matches(
+        _PRINT_A_CREDENTIAL[invocation.program], invocation.args
+    )
 
 
-def prints_environment(run: Invocation) -> bool:
-    return run.program in _LISTERS and command_matches(_LISTERS[run.program], run.args)
+def prints_environment(invocation: Invocation) -> bool:
+    return invocation.program in _PRINT_THE_ENVIRONMENT and command_matches(
+        _PRINT_THE_ENVIRONMENT[invocation.program], invocation.args
+    )

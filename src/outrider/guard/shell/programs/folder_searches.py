@@ -1,0 +1,83 @@
+"""Finds the secret files whose lines a grep of whole folders would print."""
+
+from __future__ import annotations
+
+import os
+
+from outrider.guard.shell.arguments.grep import ALWAYS_RECURSIVE
+from outrider.guard.shell.budget import DISK_STEPS
+from outrider.guard.shell.working_folder import UNKNOWN
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.guard.entry.secret_searches import Search
+    from outrider.guard.shell.arguments.grep import Grep
+    from outrider.guard.shell.invocation import Invocation
+
+
+def note_leaks(invocation: Invocation, grep: Grep) -> None:
+    """Note as read each file in the searched folders of which a secret line would be printed."""
+    entry = invocation.places.entry
+    if invocation.shell.remote or entry.elsewhere or not grep.prints_lines:
+        return
+    paths: list[str] = []
+    for word in _words_for_folders(invocation, grep):
+        paths += map(os.path.normpath, invocation.files.paths(word))
+    # A shell whose folder is unknown may well be in the workspace.
+    paths = [entry.workspace if path == UNKNOWN else path for path in paths]
+    folders = list(filter(os.path.isdir, paths))
+    if not folders:
+        return
+    search = _make_search(grep)
+    invocation.budget.spend(DISK_STEPS)
+    for path in search.leaks(folders):
+        invocation.places.read(path)
+
+
+def _words_for_folders(invocation: Invocation, grep: Grep) -> list[str]:
+    """Return the words that may name a folder which is searched whole."""
+    if not grep.is_recursive:
+        # `folder/*` is how a `find` stands for every file in a folder, the hidden ones too.
+        follows_find = any(command.program == "find" for command in invocation.places.entry.commands)
+        return [path.removesuffix("*") for path in grep.paths if follows_find and path.endswith("/*")]
+    if grep.program == "git":
+        return [path for path in grep.paths if os.path.exists(invocation.files.path(path))] or ["."]
+    if grep.paths:
+        return grep.paths
+    reads_pipe = invocation.stdin and grep.program in ALWAYS_RECURSIVE
+    return [] if reads_pipe else ["."]
+
+
+def _make_search(grep: Grep) -> Search:
+    from outrider.guard.entry import secret_searches
+
+    options = grep.options
+    scope = secret_searches.ALL
+    reads_hidden = True
+    if grep.program in ("rg", "ag"):
+        # ripgrep's `-u` adds the ignored files, and `-uu` the hidden ones. One `-u` does both for ag.
+        unrestricted = len(options.values("-u --unrestricted"))
+        needed_for_hidden = 1 if grep.program == "ag" else 2
+        reads_hidden = unrestricted >= needed_for_hidden or options.has("--hidden -.")
+        if not (unrestricted or options.has("--no-ignore --no-ignore-vcs")):
+            scope = secret_searches.UNIGNORED
+    elif grep.program == "git":
+        if options.has("--exclude-standard"):
+            scope = secret_searches.UNIGNORED
+        elif not options.has("--no-index --no-exclude-standard"):
+            scope = secret_searches.UNIGNORED if options.has("--untracked") else secret_searches.TRACKED
+    search = secret_searches.Search(grep.pattern(), scope, hidden=reads_hidden)
+    search.choose([glob for given in grep.globs for glob in secret_searches.alternatives(given)])
+    search.exclude += options.values("--exclude --exclude-dir")
+    search.types = options.values("-t --type")
+    if grep.program == "git":
+        _apply_pathspecs(search, grep.paths)
+    return search
+
+
+def _apply_pathspecs(search: Search, pathspecs: list[str]) -> None:
+    for pathspec in pathspecs:
+        if pathspec.startswith((":!", ":^", ":(exclude)")):
+            search.exclude.append(pathspec.removeprefix(":(exclude)").lstrip(":!^"))
+        elif "*" in pathspec:
+            search.include.append(pathspec)
