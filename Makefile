@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: dist installs demo test lint live bench faults fuzz lock hosts
+.PHONY: dist installs demo quick test lint live bench faults fuzz lock hosts
 
 demo: .venv/.product
 	@$(BIN)/outrider demo
+
+# tests/quick.py has the rule that chooses them.
+quick: lint
+	$(BIN)/pytest --quiet --numprocesses 2 -m quick
 
 test: lint
 	$(BIN)/pytest --numprocesses 3

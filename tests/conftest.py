@@ -15,6 +15,7 @@ from outrider.client import daemon_control
 from outrider.frontends.cli.commands.demo_pipeline import MODELS
 from outrider.host.paths import Home
 from tests.leftover_processes import no_leftovers
+from tests.quick import is_quick
 from tests.support import CALC, git, make_repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -72,6 +73,12 @@ def home(tmp_path_factory, monkeypatch):
         '[protocol "https"]\nallow = never\n[protocol "ssh"]\nallow = never\n'
     )
     return path
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.
+def pytest_collection_modifyitems(items):
+    for test in filter(is_quick, items):
+        test.add_marker("quick")
 
 
 @pytest.hookimpl(wrapper=True)

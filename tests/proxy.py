@@ -14,7 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """With `certificate`, it opens what is tunnelled, as a company's proxy does. `heard` is all that clients sent."""
+    """Relays each connection to `target_port`. `heard` is all that clients sent.
+
+    With `certificate`, it decrypts what is tunnelled, as a company's proxy does.
+    """
 
     daemon_threads = True
 
@@ -46,20 +49,24 @@ class _Relay(socketserver.BaseRequestHandler):
 
     def _copy(self, client, service):
         while True:
-            [source, *_], _, _ = select.select([client, service], [], [])
+            ready, _, _ = select.select([client, service], [], [])
+            source = ready[0]
             data = source.recv(65536)
             if not data:
                 return
             if source is client:
                 self.server.heard += data
-            (service if source is client else client).sendall(data)
+                service.sendall(data)
+            else:
+                client.sendall(data)
 
 
 def make_certificate(path):
-    """A self-signed certificate for localhost, in one file with its key."""
+    """Write a self-signed certificate for localhost, in one file with its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "localhost")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    now = datetime.datetime.now(datetime.UTC)
+    day = datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
     pem = serialization.Encoding.PEM

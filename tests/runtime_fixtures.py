@@ -1,4 +1,4 @@
-"""Each runtime with its stand-in, behind one face, for the suites that every runtime must pass."""
+"""Sets up each runtime with its stand-in, in one shape, for the tests that every runtime must pass."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +8,8 @@ from tests.support import CALC
 
 
 class Rig(NamedTuple):
+    """What a test needs in order to use one runtime."""
+
     options: dict  # For a new session.
     workspace: Path  # Where the agent's tools act. It holds calc.py.
     play: Callable  # Takes the turns of a script.
@@ -32,7 +34,8 @@ def cloud_rig(request):
 
 def local_rig(request):
     request.getfixturevalue("agent")
-    repo, service = request.getfixturevalue("repo"), request.getfixturevalue("service")
+    repo = request.getfixturevalue("repo")
+    service = request.getfixturevalue("service")
     return Rig({"runtime": "local"}, repo, service.play, lambda: cloud_prompts(service))
 
 

@@ -1,4 +1,4 @@
-"""Looking at, and setting up, the work trees that `undo` and `apply` move changes in."""
+"""Sets up and reads the work trees that `undo` and `apply` change."""
 
 import os
 import subprocess
@@ -10,26 +10,35 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 
 
 def state(folder):
-    """Every file's bytes and executable bit, and every link's target."""
+    """Return all that is in a work tree, outside .git, in a form that can be compared."""
     found = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name != ".git"]
-        for path in (Path(parent, name) for name in (*names, *folders) if name != ".git"):
-            if path.is_symlink():
-                what = os.readlink(path)
-            else:
-                what = path.is_dir() or (path.read_bytes(), os.access(path, os.X_OK))
-            found[str(path.relative_to(folder))] = what
+        for name in (*names, *folders):
+            if name != ".git":
+                path = Path(parent, name)
+                found[str(path.relative_to(folder))] = _describe(path)
     return found
 
 
+def _describe(path):
+    """Return a link's target, True for a folder, or a file's bytes and executable bit."""
+    if path.is_symlink():
+        return os.readlink(path)
+    if path.is_dir():
+        return True
+    return path.read_bytes(), os.access(path, os.X_OK)
+
+
 def write(folder, texts):
+    """Write each text to the file of its name, making folders as needed."""
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
 
 
 def commit(repo, **texts):
+    """Write these files, and commit everything."""
     write(repo, texts)
     git(repo, "add", "-A")
     git(repo, "commit", "-qm", "More", "--allow-empty")

@@ -1,4 +1,4 @@
-"""Behaviour that the stand-in for cursor-agent lacks, added by a script in front of it."""
+"""Adds behaviour that the stand-in for cursor-agent lacks, by a script in front of it."""
 
 import shlex
 from pathlib import Path

@@ -1,7 +1,9 @@
-"""Test files share code only through helper modules and fixtures."""
+"""Test files do not import each other, and the rule of `make quick` names only what exists."""
 
 import ast
 from pathlib import Path
+
+from tests.quick import QUICK_FOLDERS, SLOW_FIXTURES
 
 TESTS = Path(__file__).parents[1]
 
@@ -23,3 +25,12 @@ def test_no_file_imports_a_test_file():
             if name.startswith("tests.") and ".test_" in name:
                 found.append(f"{path.relative_to(TESTS)} imports {name}")
     assert found == []
+
+
+def test_the_quick_folders_exist():
+    assert QUICK_FOLDERS - {path.name for path in TESTS.iterdir()} == set()
+
+
+def test_the_slow_fixtures_exist():
+    conftests = "".join(path.read_text() for path in TESTS.rglob("conftest.py"))
+    assert [name for name in SLOW_FIXTURES if f"def {name}(" not in conftests] == []

@@ -34,6 +34,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.quick
 @pytest.mark.timeout(300)
 def test_a_home_of_0_2_0_works_after_an_upgrade(
     released, home, agent, forge, checkout, tmp_path, monkeypatch
