@@ -70,4 +70,5 @@ _MODULES = {"CursorAgent": "agent", "CursorService": "service.handle", "Forge": 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'script')}"), name)
+    module = _MODULES.get(name, "script")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

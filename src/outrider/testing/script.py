@@ -45,7 +45,9 @@ def delete(path: StrPath) -> Step:
 def shell(command: str, timeout_ms: int = SHELL_TIMEOUT_MS, cwd: StrPath = "") -> Step:
     """Really run `command` with sh: in `cwd` if that is given, or else where the last command ended."""
     step = {"step": "shell", "command": command, "timeout_ms": timeout_ms}
-    return step | {"cwd": os.fspath(cwd)} if cwd else step
+    if cwd:
+        step["cwd"] = os.fspath(cwd)
+    return step
 
 
 def refused(command: str, reason: str = "") -> Step:

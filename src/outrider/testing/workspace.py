@@ -63,7 +63,8 @@ def _shell(
 ) -> Outcome:
     import tempfile  # Slow to import, and most scripts run no command.
 
-    command, folder = step["command"], root / step.get("cwd", "")
+    command = step["command"]
+    folder = root / step.get("cwd", "")
     if shell_file:
         if shell_file.exists() and not step.get("cwd"):
             folder = Path(shell_file.read_text().removesuffix("\n") or root)
@@ -116,7 +117,8 @@ def cursor_diff(path: str, before: str | None, after: str) -> tuple[str, int, in
     """
     new = after.splitlines()
     if before is None:
-        lines = ["--- /dev/null", f"+++ b/{path}", f"@@ -1 +1,{len(new)} @@", "-", *(f"+{x}" for x in new)]
+        lines = ["--- /dev/null", f"+++ b/{path}", f"@@ -1 +1,{len(new)} @@", "-"]
+        lines += [f"+{line}" for line in new]
     else:
         lines = list(difflib.unified_diff(before.splitlines(), new, f"a/{path}", f"b/{path}", lineterm=""))
     marks = [line[0] for line in lines[2:]]

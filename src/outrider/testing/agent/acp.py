@@ -10,14 +10,21 @@ from pathlib import Path
 from typing import NoReturn
 
 from outrider.testing.agent.acp_turn import AcpTurn
-from outrider.testing.agent.acp_wire import AcpWire, Refusal, invalid, text_block
+from outrider.testing.agent.acp_wire import (
+    AUTHENTICATION_REQUIRED,
+    METHOD_NOT_FOUND,
+    AcpWire,
+    Refusal,
+    invalid,
+    text_block,
+)
+from outrider.testing.agent.call_log import masker, this_call
 from outrider.testing.agent.config import Config, new_id
 from outrider.testing.agent.failures import Failed, failed
-from outrider.testing.agent.headless import choose_model, leave_child
 from outrider.testing.agent.hooks import Hooks
-from outrider.testing.agent.invocation import Invocation, stay, write
-from outrider.testing.agent.record import masker, this_call
-from outrider.testing.agent.wire import Json
+from outrider.testing.agent.invocation import STDERR, Invocation, wait_forever, write
+from outrider.testing.agent.print_mode import choose_model, leave_child
+from outrider.testing.agent.print_output import Json
 
 _MODES = ("agent", "plan", "ask")
 _GREETING = {
@@ -35,7 +42,8 @@ _GREETING = {
 
 
 def run(invocation: Invocation) -> NoReturn:
-    options = invocation.options = invocation.state.options(for_run=True)
+    invocation.options = invocation.state.options(for_run=True)
+    options = invocation.options
     if options.ignore_term:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if options.leave_child:
@@ -48,34 +56,39 @@ def run(invocation: Invocation) -> NoReturn:
     server = _Server(invocation)
     for line in sys.stdin.buffer:
         server.receive(json.loads(line))
-    stay()  # As Cursor does.
+    wait_forever()  # Cursor does not exit when its stdin closes.
 
 
 def _crash(thread: threading.ExceptHookArgs) -> NoReturn:
+    """End the whole process when a turn's thread fails."""
     error = thread.exc_value
-    write(2, (error.failure.text if isinstance(error, Failed) else repr(error)) + "\n")
+    text = error.failure.text if isinstance(error, Failed) else repr(error)
+    write(STDERR, text + "\n")
     os._exit(1)
 
 
 class _Server:
+    """Answers the requests of one ACP client."""
+
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self._wire = AcpWire(invocation)
         self._mask = masker(())
-        self._modes: dict[str, str] = {}  # Of each open session.
-        self._live: dict[str, tuple[AcpTurn, object]] = {}
+        self._modes: dict[str, str] = {}  # The mode of each open session.
+        self._live: dict[str, tuple[AcpTurn, object]] = {}  # Each playing turn, and its request's id.
 
     def receive(self, message: Json) -> None:
         self._invocation.state.append("received", self._mask(json.dumps(message)))
-        method, params = message.get("method"), message.get("params", {})
+        method = message.get("method")
+        params = message.get("params", {})
         try:
             if method is None:
                 self._wire.answered(message)
             elif method == "session/cancel":
                 if not self._invocation.options.ignore_cancel:
-                    self._end(params["sessionId"], "cancelled")
+                    self._end_turn(params["sessionId"], "cancelled")
             elif method == "session/prompt":
-                self._prompt(message["id"], self._known(params), params["prompt"])
+                self._prompt(message["id"], self._session_of(params), params["prompt"])
             elif "id" in message:
                 self._wire.send(id=message["id"], result=self._result(method, params))
         except Refusal as refusal:
@@ -91,32 +104,36 @@ class _Server:
                 return {}
             case "session/new":
                 session = new_id()
-                self._enter(params).chat(session, acp=True).add()
-                return {"sessionId": session, **self._open(session)}
+                self._enter_folder(params).chat(session, acp=True).add()
+                return {"sessionId": session, **self._open_session(session)}
             case "session/load":
-                return self._load(params["sessionId"], self._enter(params))
+                return self._load(params["sessionId"], self._enter_folder(params))
             case "session/set_mode":
-                return self._set(self._known(params), "mode", params["modeId"])
+                return self._set(self._session_of(params), "mode", params["modeId"])
             case "session/set_model":
-                return self._set(self._known(params), "model", params["modelId"])
+                return self._set(self._session_of(params), "model", params["modelId"])
             case "session/set_config_option":
-                self._set(self._known(params), params["configId"], params["value"])
-                return {"configOptions": self._open(params["sessionId"])["configOptions"]}
-        raise Refusal(-32601, "Method not found", method)
+                self._set(self._session_of(params), params["configId"], params["value"])
+                return {"configOptions": self._open_session(params["sessionId"])["configOptions"]}
+        raise Refusal(METHOD_NOT_FOUND, "Method not found", method)
 
-    def _enter(self, params: Json) -> Config:
+    def _enter_folder(self, params: Json) -> Config:
+        """Check the sign-in, and move to the folder that the request names."""
         invocation = self._invocation
         try:
             invocation.require_sign_in()
         except Failed as error:
-            raise Refusal(-32000, "Authentication required", error.failure.text) from None
-        if (root := Path(params["cwd"])) != invocation.root:
-            invocation.root, invocation.config = root, Config(root)
+            raise Refusal(AUTHENTICATION_REQUIRED, "Authentication required", error.failure.text) from None
+        root = Path(params["cwd"])
+        if root != invocation.root:
+            invocation.root = root
+            invocation.config = Config(root)
             invocation.config.load_project()
         return invocation.config
 
-    def _known(self, params: Json) -> str:
-        if (session := str(params["sessionId"])) not in self._modes:
+    def _session_of(self, params: Json) -> str:
+        session = str(params["sessionId"])
+        if session not in self._modes:
             raise invalid(f'Session "{session}" not found')
         return session
 
@@ -127,38 +144,31 @@ class _Server:
         for prompt in chat.add():
             self._wire.update(session, "user_message_chunk", content=text_block(prompt))
             self._wire.update(session, "agent_message_chunk", content=text_block("(An earlier reply.)"))
-        return self._open(session)
+        return self._open_session(session)
 
-    def _open(self, session: str) -> Json:
-        mode, model = self._modes.setdefault(session, "agent"), _advertised(self._invocation.model)
+    def _open_session(self, session: str) -> Json:
+        """Open the session if it is not open yet, and describe its modes and models."""
+        mode = self._modes.setdefault(session, "agent")
+        model = _advertised(self._invocation.model)
         models = {_advertised(key): name for key, name in self._invocation.models.items()}
-        selects = ("mode", mode, {key: key.title() for key in _MODES}), ("model", model, models)
+        modes = {key: key.title() for key in _MODES}
         return {
             "modes": {
                 "currentModeId": mode,
-                "availableModes": [{"id": key, "name": key.title()} for key in _MODES],
+                "availableModes": [{"id": key, "name": name} for key, name in modes.items()],
             },
             "models": {
                 "currentModelId": model,
                 "availableModels": [{"modelId": key, "name": name} for key, name in models.items()],
             },
-            "configOptions": [
-                {
-                    "id": noun,
-                    "name": noun.title(),
-                    "category": noun,
-                    "type": "select",
-                    "currentValue": current,
-                }
-                | {"options": [{"value": key, "name": name} for key, name in names.items()]}
-                for noun, current, names in selects
-            ],
+            "configOptions": [_config_option("mode", mode, modes), _config_option("model", model, models)],
         }
 
-    def _set(self, session: str, noun: str, value: str) -> Json:
-        if value not in (_MODES if noun == "mode" else map(_advertised, self._invocation.models)):
-            raise invalid(f"Invalid {noun}: {value}")
-        if noun == "mode":
+    def _set(self, session: str, option: str, value: str) -> Json:
+        choices = _MODES if option == "mode" else map(_advertised, self._invocation.models)
+        if value not in choices:
+            raise invalid(f"Invalid {option}: {value}")
+        if option == "mode":
             self._modes[session] = value
             self._wire.update(session, "current_mode_update", currentModeId=value)
         return {}
@@ -168,12 +178,13 @@ class _Server:
         text = "".join(block.get("text", "") for block in blocks)
         invocation.state.append("calls", this_call(invocation.call.argv, "", text))
         if invocation.options.failure:
-            said = failed(invocation.options.failure).failure.text.partition("\n")[0]
-            self._wire.update(session, "agent_message_chunk", content=text_block(f"\n\nError: {said}"))
+            first_line = failed(invocation.options.failure).failure.text.partition("\n")[0]
+            self._wire.update(session, "agent_message_chunk", content=text_block(f"\n\nError: {first_line}"))
             self._wire.send(id=request, result={"stopReason": "end_turn"})
             return
         earlier = invocation.config.chat(session, acp=True).add(text)
-        hooks, steps = Hooks(invocation, session), invocation.state.next_turn()
+        hooks = Hooks(invocation, session)
+        steps = invocation.state.next_turn()
         turn = AcpTurn(invocation, self._wire, hooks, session, self._modes[session], earlier)
         self._live[session] = turn, request
 
@@ -181,11 +192,11 @@ class _Server:
             with hooks.session():
                 turn.play(steps)
             if not turn.cancelled:
-                self._end(session, "end_turn")
+                self._end_turn(session, "end_turn")
 
         threading.Thread(target=play, daemon=True).start()
 
-    def _end(self, session: str, reason: str) -> None:
+    def _end_turn(self, session: str, reason: str) -> None:
         with suppress(KeyError):
             turn, request = self._live.pop(session)
             turn.cancelled = True
@@ -193,4 +204,18 @@ class _Server:
 
 
 def _advertised(model: str) -> str:
-    return "default[]" if model == "auto" else model if "[" in model else f"{model}[]"
+    """Return a model's id as ACP lists it, with its parameters in brackets."""
+    if model == "auto":
+        return "default[]"
+    return model if "[" in model else f"{model}[]"
+
+
+def _config_option(name: str, current: str, choices: dict[str, str]) -> Json:
+    return {
+        "id": name,
+        "name": name.title(),
+        "category": name,
+        "type": "select",
+        "currentValue": current,
+        "options": [{"value": value, "name": label} for value, label in choices.items()],
+    }

@@ -1,4 +1,4 @@
-"""The command line. Not argparse: the CLI's errors, exit code and optional values all differ from it."""
+"""Parses the command line. It is not argparse, since the CLI's errors, exit code and optional values differ."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ _CHOICES = {
 
 
 class Arguments:
+    """The flags and the other words of one command line."""
+
     def __init__(self, argv: Sequence[str]) -> None:
         self.words: list[str] = []
         self.command = ""  # The first word, unless it follows `--`.
@@ -36,7 +38,7 @@ class Arguments:
                 self.words += rest
                 break
             if word.startswith("-"):
-                self._flag(word, rest)
+                self._read_flag(word, rest)
             else:
                 self.command = self.command or word
                 self.words.append(word)
@@ -48,9 +50,10 @@ class Arguments:
         return self._flags.get(flag, [])
 
     def get(self, flag: str, default: str = "") -> str:
+        """Return the flag's last value."""
         return self._flags.get(flag, [default])[-1]
 
-    def _flag(self, word: str, rest: deque[str]) -> None:
+    def _read_flag(self, word: str, rest: deque[str]) -> None:
         flag, equals, value = word.partition("=")
         flag = _ALIASES.get(flag, flag)
         if flag not in _VALUED and word not in (*_SWITCHES, *_ALIASES):
@@ -60,7 +63,8 @@ class Arguments:
             if not rest:
                 raise Failed(Failure(f"error: option '{flag}' argument missing"))
             value = rest.popleft()
-        if value not in (choices := _CHOICES.get(flag, (value,))):
+        choices = _CHOICES.get(flag)
+        if choices and value not in choices:
             text = f"error: option '{flag}' argument '{value}' is invalid. Choices: {', '.join(choices)}."
             raise Failed(Failure(text))
         self._flags.setdefault(flag, []).append(value)

@@ -1,4 +1,4 @@
-"""The CLI's config folder: settings, permission rules, trust and chats."""
+"""Reads and writes the CLI's config folder: settings, permission rules, trust and chats."""
 
 import hashlib
 import json
@@ -17,12 +17,14 @@ def default_folder() -> Path:
 
 
 def new_id() -> str:
-    """A random UUID, without the import time of `uuid`."""
+    """Return a random UUID, without the import time of `uuid`."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 class Config:
+    """The config folder, as it applies to one workspace."""
+
     def __init__(self, root: Path) -> None:
         self.folder = Path(os.environ.get("CURSOR_CONFIG_DIR") or default_folder())
         self._root = root
@@ -58,15 +60,18 @@ class Config:
     def unrestricted(self) -> bool:
         return self._settings.get("approvalMode") == "unrestricted"
 
-    def lists(self, verdict: str, kind: str, subject: str) -> bool:
-        """Whether an "allow" or "deny" rule of this kind (Shell, Read or Write) covers `subject`."""
-        rules = (rule for permissions in self._permissions for rule in permissions.get(verdict, []))
-        patterns = (rule[len(kind) + 1 : -1] for rule in rules if rule.startswith(f"{kind}("))
-        if kind == "Shell":
-            word, _, rest = subject.strip().partition(" ")
-            return any(fnmatchcase(f"{word}:{rest}", p if ":" in p else f"{p}:*") for p in patterns)
-        globs = (os.path.join(self._root, pattern) for pattern in patterns)
-        return any(fnmatchcase(subject, g) or fnmatchcase(subject, g.replace("**/", "")) for g in globs)
+    def has_rule(self, action: str, kind: str, subject: str) -> bool:
+        """Say whether an "allow" or "deny" rule of this kind (Shell, Read or Write) covers `subject`."""
+        covers = _covers_command if kind == "Shell" else self._covers_path
+        for permissions in self._permissions:
+            for rule in permissions.get(action, []):  # Such as `Shell(git)`.
+                if rule.startswith(f"{kind}(") and covers(rule[len(kind) + 1 : -1], subject):
+                    return True
+        return False
+
+    def _covers_path(self, pattern: str, path: str) -> bool:
+        glob = os.path.join(self._root, pattern)
+        return fnmatchcase(path, glob) or fnmatchcase(path, glob.replace("**/", ""))
 
     @property
     def trusted(self) -> bool:
@@ -77,8 +82,9 @@ class Config:
         self._trust.touch()
 
     def chat(self, name: str, *, acp: bool = False) -> "Chat":
-        """`--resume` does not look where ACP's are kept."""
-        return Chat((self.folder / "acp-sessions" if acp else self._chats) / name / "store.db")
+        """Return the chat of this id. ACP's chats have a folder of their own, where `--resume` does not look."""
+        folder = self.folder / "acp-sessions" if acp else self._chats
+        return Chat(folder / name / "store.db")
 
     def newest_chat(self) -> str | None:
         stores = sorted(self._chats.glob("*/store.db"), key=os.path.getmtime)
@@ -86,7 +92,7 @@ class Config:
 
 
 class Chat:
-    """The file is where the CLI keeps it, but its format is ours."""
+    """The prompts of one conversation. The file is where the CLI keeps it, but its format is ours."""
 
     def __init__(self, store: Path) -> None:
         self._store = store
@@ -95,11 +101,19 @@ class Chat:
         return self._store.exists()
 
     def add(self, *prompts: str) -> list[str]:
-        """Return the earlier prompts."""
+        """Create the chat if need be, add these prompts, and return the earlier ones."""
         self._store.parent.mkdir(parents=True, exist_ok=True)
         earlier: list[str] = (_object_in(self._store) or {}).get("prompts", [])
         write_json(self._store, {"prompts": [*earlier, *prompts]})
         return earlier
+
+
+def _covers_command(pattern: str, command: str) -> bool:
+    """A pattern is `program:arguments`, or a program alone for any arguments."""
+    program, _, arguments = command.strip().partition(" ")
+    if ":" not in pattern:
+        pattern += ":*"
+    return fnmatchcase(f"{program}:{arguments}", pattern)
 
 
 def _object_in(path: Path) -> dict[str, Any] | None:

@@ -1,3 +1,5 @@
+"""Installs the stand-in for `cursor-agent`, sets its script, and reads what it was given."""
+
 import json
 import os
 import shlex
@@ -5,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from outrider.testing.agent.call_log import Call
 from outrider.testing.agent.options import check
-from outrider.testing.agent.record import Call
 from outrider.testing.agent.state import State
 from outrider.testing.script import Step, StrPath, Turn, as_script
 

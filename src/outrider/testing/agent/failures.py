@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Failure(NamedTuple):
+    """What the CLI prints when it gives up, and how it exits."""
+
     text: str
     after_init: bool = False
     retries: int = 0
@@ -12,6 +14,8 @@ class Failure(NamedTuple):
 
 
 class Failed(Exception):
+    """Ends the stand-in with a failure."""
+
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
 
@@ -48,5 +52,6 @@ FAILURES = {
 
 
 def failed(name: str, value: str = "...", available: str = "...") -> Failed:
+    """Return the exception for one of FAILURES, with its text filled in."""
     failure = FAILURES[name]
     return Failed(failure._replace(text=failure.text.format(value, available=available)))

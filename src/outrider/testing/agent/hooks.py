@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from outrider.testing.agent.hooks_file import GATES, Hook, discover, strict_json
-from outrider.testing.agent.invocation import EMAIL, Invocation, write
+from outrider.testing.agent.invocation import EMAIL, STDERR, Invocation, write
 from outrider.testing.workspace import kill_group
 
 Reply = dict[str, Any]
 _CONTEXT_CHARS = 10_000
 _LONG_TIMEOUT_S = 3600
+_DENYING_EXIT_CODE = 2
+_CLAUDE_FIELDS = {"permissionDecision": "permission", "permissionDecisionReason": "user_message"}
 _FIELD_TYPES = {"user_message": str, "agent_message": str, "additional_context": str, "updated_input": dict}
 
 
@@ -31,12 +33,15 @@ class Answer(NamedTuple):
 
 
 class Hooks:
+    """The hooks of one chat."""
+
     def __init__(self, invocation: Invocation, chat: str) -> None:
-        root, version = str(invocation.root), invocation.options.version
+        root = str(invocation.root)
+        version = invocation.options.version
         self._hooks = [] if invocation.options.ignore_hooks else discover(invocation.root, Path.home())
         for hook in self._hooks:
             if hook.timeout_s > _LONG_TIMEOUT_S:
-                write(2, f"Warning: a {hook.event} hook has a very long timeout ({hook.timeout_s} s).\n")
+                write(STDERR, f"Warning: a {hook.event} hook has a very long timeout ({hook.timeout_s} s).\n")
         self.chat = chat
         self._common = {
             "conversation_id": chat,
@@ -57,9 +62,12 @@ class Hooks:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        started, status = time.monotonic(), "error"
+        """Fire sessionStart and sessionEnd around a block. The first may set variables for later hooks."""
+        started = time.monotonic()
+        status = "error"
         for reply in self._replies("sessionStart", None, {"is_background_agent": False}):
-            if isinstance(env := reply.get("env"), dict):
+            env = reply.get("env")
+            if isinstance(env, dict):
                 self._env |= {name: value for name, value in env.items() if isinstance(value, str)}
         try:
             yield
@@ -84,14 +92,15 @@ class Hooks:
             messages = [reply["user_message"] for reply in replies if reply.get("user_message")]
             reason = "\n\n---\n\n".join(messages) or "A hook blocked this call."
             return Answer(f"{reason}\n\nDo not suggest ways around this block.", {})
-        return Answer(
-            None, next((reply["updated_input"] for reply in replies if "updated_input" in reply), {})
-        )
+        for reply in replies:
+            if "updated_input" in reply:
+                return Answer(None, reply["updated_input"])
+        return Answer(None, {})
 
     def _replies(self, event: str, subject: str | None, fields: dict[str, Any]) -> list[Reply]:
-        hooks = [
-            h for h in self._hooks if h.event == event and (subject is None or h.matcher.search(subject))
-        ]
+        hooks = [hook for hook in self._hooks if hook.event == event]
+        if subject is not None:
+            hooks = [hook for hook in hooks if hook.matcher.search(subject)]
         if not hooks:
             return []
         from concurrent.futures import ThreadPoolExecutor  # Slow to import, and most runs have no hooks.
@@ -114,32 +123,31 @@ def _run(hook: Hook, line: bytes, env: dict[str, str]) -> Reply:
             process_group=0,
         )
     except (OSError, ValueError):
-        return _broken(hook, "could not be started")
+        return _reply_of_broken_hook(hook, "could not be started")
     with process:
         try:
             # This waits for the pipes to close, so a child that holds them costs the hook its answer.
             output = process.communicate(line, hook.timeout_s)
         except subprocess.TimeoutExpired:
             kill_group(process.pid)
-            return _broken(hook, "timed out")
+            return _reply_of_broken_hook(hook, "timed out")
     stdout, stderr = (data.decode(errors="replace").strip() for data in output)
-    if process.returncode == 2:
+    if process.returncode == _DENYING_EXIT_CODE:
         return _deny(stdout or stderr)
     if process.returncode:
-        return _broken(hook, f"exited with code {process.returncode}")
-    return _reply(hook, stdout) if stdout else _broken(hook, "gave no answer")
+        return _reply_of_broken_hook(hook, f"exited with code {process.returncode}")
+    return _parse_reply(hook, stdout) if stdout else _reply_of_broken_hook(hook, "gave no answer")
 
 
-def _reply(hook: Hook, stdout: str) -> Reply:
+def _parse_reply(hook: Hook, stdout: str) -> Reply:
     reply = _last_object(stdout)
     if reply is None:
         return _deny("A hook's answer is not JSON.")
-    if hook.event == "preToolUse" and isinstance(claude := reply.get("hookSpecificOutput"), dict):
-        names = {"permissionDecision": "permission", "permissionDecisionReason": "user_message"}
-        reply = {ours: claude[theirs] for theirs, ours in names.items() if theirs in claude} | reply
+    if hook.event == "preToolUse":
+        reply = _from_claudes_format(reply.get("hookSpecificOutput")) | reply
     permissions = ("allow", "deny") if hook.event == "beforeReadFile" else ("allow", "deny", "ask")
-    typed = all(isinstance(reply[name], kind) for name, kind in _FIELD_TYPES.items() if name in reply)
-    if not typed or reply.get("permission", "allow") not in permissions:
+    is_well_typed = all(isinstance(reply[name], kind) for name, kind in _FIELD_TYPES.items() if name in reply)
+    if not is_well_typed or reply.get("permission", "allow") not in permissions:
         return _deny("A hook's answer is not valid.")
     if (
         hook.event == "preToolUse"
@@ -150,8 +158,15 @@ def _reply(hook: Hook, stdout: str) -> Reply:
     return reply
 
 
+def _from_claudes_format(output: object) -> Reply:
+    """Cursor also takes the answer of a hook that was written for Claude Code."""
+    if not isinstance(output, dict):
+        return {}
+    return {field: output[name] for name, field in _CLAUDE_FIELDS.items() if name in output}
+
+
 def _last_object(text: str) -> Reply | None:
-    """The JSON object that ends `text`, whatever comes before it."""
+    """Return the JSON object that ends `text`, whatever comes before it."""
     start = text.find("{") if text.endswith("}") else -1
     while start >= 0:
         try:
@@ -163,7 +178,7 @@ def _last_object(text: str) -> Reply | None:
     return None
 
 
-def _broken(hook: Hook, how: str) -> Reply:
+def _reply_of_broken_hook(hook: Hook, how: str) -> Reply:
     return _deny(f"A fail-closed hook {how}.") if hook.fail_closed else {}
 
 

@@ -18,6 +18,8 @@ EVENTS = (
 
 
 class Hook(NamedTuple):
+    """One command entry of a hooks.json."""
+
     event: str
     command: str
     cwd: Path
@@ -27,39 +29,58 @@ class Hook(NamedTuple):
 
 
 def discover(start: Path, home: Path) -> list[Hook]:
-    """The hooks at the top of the checkout that holds `start`, then the user's. CURSOR_CONFIG_DIR moves neither."""
-    root = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), start)
-    project, user = root / ".cursor" / "hooks.json", home / ".cursor" / "hooks.json"
-    linked = project.is_symlink() or project.parent.is_symlink()
-    return [*([] if linked else load(project, root) or []), *(load(user, user.parent) or [])]
+    """Return the hooks at the top of the checkout that holds `start`, then the user's.
+
+    CURSOR_CONFIG_DIR moves neither file.
+    """
+    root = _top_of_checkout(start)
+    project_file = root / ".cursor" / "hooks.json"
+    user_file = home / ".cursor" / "hooks.json"
+    hooks: list[Hook] = []
+    if not (project_file.is_symlink() or project_file.parent.is_symlink()):
+        hooks += load(project_file, root) or []
+    hooks += load(user_file, user_file.parent) or []
+    return hooks
+
+
+def _top_of_checkout(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (folder / ".git").exists():
+            return folder
+    return start
 
 
 def load(path: Path, cwd: Path) -> list[Hook] | None:
-    """The file's command hooks, or None if it is missing or dropped."""
+    """Return the file's command hooks, or None if it is missing or dropped."""
+    hooks = []
     try:
-        # Comments go by a blind pass, which also cuts strings; a BOM stays, and is not JSON.
+        # Cursor removes comments by pattern, which also cuts strings. A BOM stays, and is not JSON.
         text = re.sub("//.*", "", path.read_bytes().decode(errors="replace"))
         file = strict_json(re.sub(r"(?s)/\*.*?\*/", "", text))
-        _require(
-            isinstance(file, dict) and _is_count(file.get("version")) and isinstance(file.get("hooks"), dict)
-        )
-        _require(
-            all(event in EVENTS and isinstance(entries, list) for event, entries in file["hooks"].items())
-        )
-        hooks = [_hook(event, entry, cwd) for event, entries in file["hooks"].items() for entry in entries]
+        _require(isinstance(file, dict))
+        _require(_is_count(file.get("version")))
+        _require(isinstance(file.get("hooks"), dict))
+        for event, entries in file["hooks"].items():
+            _require(event in EVENTS)
+            _require(isinstance(entries, list))
+            hooks += [_hook(event, entry, cwd) for entry in entries]
     except (OSError, ValueError, re.error):
         return None
     return [hook for hook in hooks if hook]
 
 
 def strict_json(text: str) -> Any:
+    """Parse JSON as JavaScript does, which refuses NaN and Infinity."""
     return json.loads(text, parse_constant=lambda _: _require(False))
 
 
 def _hook(event: str, entry: Any, cwd: Path) -> Hook | None:
+    """Check one entry, and return its hook. A prompt hook is checked too, but gives None."""
     _require(isinstance(entry, dict))
-    kind, timeout_s = entry.get("type", "command"), entry.get("timeout", 60)
-    fail_closed, matcher = entry.get("failClosed", False), entry.get("matcher", "")
+    kind = entry.get("type", "command")
+    timeout_s = entry.get("timeout", 60)
+    fail_closed = entry.get("failClosed", False)
+    matcher = entry.get("matcher", "")
     _require(kind in ("command", "prompt") and isinstance(entry.get(kind), str))
     _require(type(timeout_s) in (int, float) and timeout_s > 0)
     _require(isinstance(fail_closed, bool) and isinstance(matcher, str))
@@ -67,9 +88,8 @@ def _hook(event: str, entry: Any, cwd: Path) -> Hook | None:
     pattern = _javascript_regex("" if matcher == "*" else matcher)
     if kind == "command":
         return Hook(event, entry["command"], cwd, timeout_s, fail_closed, pattern)
-    _require(
-        all(isinstance(text, str) and text.strip() for text in (entry["prompt"], entry.get("model", "auto")))
-    )
+    for text in (entry["prompt"], entry.get("model", "auto")):
+        _require(isinstance(text, str) and text.strip())
     return None
 
 

@@ -1,4 +1,4 @@
-"""One start of the executable, as every subcommand sees it."""
+"""Holds what every subcommand needs to know about one start of the executable."""
 
 import os
 import signal
@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from outrider.testing.agent.arguments import Arguments
+from outrider.testing.agent.call_log import this_call
 from outrider.testing.agent.config import Config, default_folder
 from outrider.testing.agent.failures import failed
-from outrider.testing.agent.record import this_call
 from outrider.testing.agent.state import State
 
+STDOUT = 1
+STDERR = 2
 EMAIL = "dev@example.com"
 MODELS = {
     "auto": "Auto",
@@ -24,16 +26,18 @@ MODELS = {
 
 
 class Invocation:
-    """Making one adds it to the stand-in's calls."""
+    """One start of the executable. Making one adds it to the stand-in's log of calls."""
 
     def __init__(self, state: State, argv: list[str], args: Arguments, *, takes_prompt: bool) -> None:
         self.state = state
         self.args = args
         self.options = state.options(for_run=takes_prompt)
-        # Before the call is on record, since a test may signal the process as soon as it is.
+        # Before the call is logged, since a test may signal the process as soon as it is.
         if takes_prompt and self.options.ignore_term:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        stdin = sys.stdin.buffer.read().decode(errors="replace") if takes_prompt and not args.words else ""
+        stdin = ""
+        if takes_prompt and not args.words:
+            stdin = sys.stdin.buffer.read().decode(errors="replace")
         self.prompt = " ".join(args.words) or stdin
         self.call = this_call(argv, stdin, self.prompt if takes_prompt else None)
         state.append("calls", self.call)
@@ -51,8 +55,10 @@ class Invocation:
         options = self.options
         if options.signed_out:
             return False
-        if own := options.own_config_only:
-            return self.config.folder == (Path(own) if isinstance(own, str) else default_folder())
+        if options.own_config_only is True:
+            return self.config.folder == default_folder()
+        if options.own_config_only:
+            return self.config.folder == Path(options.own_config_only)
         return not options.expired
 
     def require_sign_in(self) -> None:
@@ -63,8 +69,10 @@ class Invocation:
 
     @property
     def models(self) -> dict[str, str]:
-        listed = self.options.models
-        return MODELS if listed is None else {model: MODELS.get(model, model) for model in listed}
+        """The name of each listed model, by its id."""
+        if self.options.models is None:
+            return MODELS
+        return {model: MODELS.get(model, model) for model in self.options.models}
 
     @property
     def model(self) -> str:
@@ -76,12 +84,14 @@ class Invocation:
 
 
 def write(descriptor: int, data: str | bytes) -> None:
-    # Half of a surrogate pair comes out as its JSON escape, as it does from JavaScript.
-    rest = memoryview(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
+    if isinstance(data, str):
+        # Half of a surrogate pair comes out as its JSON escape, as it does from JavaScript.
+        data = data.encode(errors="backslashreplace")
+    rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
 
 
-def stay() -> NoReturn:
+def wait_forever() -> NoReturn:
     while True:
         signal.pause()

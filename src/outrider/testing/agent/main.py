@@ -9,11 +9,11 @@ from typing import NoReturn
 
 from outrider.testing.agent.arguments import Arguments
 from outrider.testing.agent.failures import Failed
-from outrider.testing.agent.hiding import hide_environment
-from outrider.testing.agent.invocation import Invocation, stay, write
+from outrider.testing.agent.hidden_environment import hide_environment
+from outrider.testing.agent.invocation import STDERR, STDOUT, Invocation, wait_forever, write
 from outrider.testing.agent.state import State
 
-# Each is a module and a function of an Invocation. As in the CLI, any other word begins a prompt.
+# Each names a module, and its function that takes an Invocation. As in the CLI, any other word begins a prompt.
 COMMANDS = {
     "--version": "probes.version",
     "--list-models": "probes.models",
@@ -37,8 +37,10 @@ def main() -> NoReturn:
         _dispatch(State(Path(folder)), argv)
     except Failed as error:
         failure = error.failure
-        write(1 if failure.on_stdout else 2, failure.text + "\n")
-        os._exit(stay() if failure.exit_code is None else failure.exit_code)
+        write(STDOUT if failure.on_stdout else STDERR, failure.text + "\n")
+        if failure.exit_code is None:
+            wait_forever()
+        os._exit(failure.exit_code)
     except BrokenPipeError:
         os._exit(1)
     os._exit(0)
@@ -48,9 +50,9 @@ def _dispatch(state: State, argv: list[str]) -> None:
     try:
         args = Arguments(argv)
     except Failed:
-        Invocation(state, argv, Arguments([]), takes_prompt=False)
+        Invocation(state, argv, Arguments([]), takes_prompt=False)  # This logs the refused call.
         raise
     command = next((COMMANDS[name] for name in COMMANDS if name in args or name == args.command), None)
-    module, _, function = (command or "headless.run").partition(".")
+    module, _, function = (command or "print_mode.run").partition(".")
     invocation = Invocation(state, argv, args, takes_prompt=command is None)
     getattr(importlib.import_module(f"{__package__}.{module}"), function)(invocation)

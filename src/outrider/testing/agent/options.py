@@ -1,3 +1,5 @@
+"""Declares the options of the stand-in for `cursor-agent`."""
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +31,7 @@ class Options(NamedTuple):
 
 
 def check(options: dict[str, Any]) -> None:
+    """Raise if an option has an unknown name or value."""
     for name in options:
         if name not in Options._fields:
             raise TypeError(f"CursorAgent has no option {name!r}. Use one of: {', '.join(Options._fields)}.")

@@ -1,4 +1,4 @@
-"""The steps that are the same in print mode and under ACP."""
+"""Plays the steps that are the same in print mode and under ACP."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from outrider.testing.agent.failures import Failed, Failure
-from outrider.testing.agent.invocation import stay, write
+from outrider.testing.agent.invocation import STDOUT, wait_forever, write
 from outrider.testing.script import Step, Turn, deltas
 
 _POLL_S = 0.01
@@ -15,8 +15,10 @@ _CLOUD_ONLY = ("push", "background", "expire")
 
 
 class Player(ABC):
+    """Plays steps. A subclass says how text and calls are sent."""
+
     def __init__(self, earlier: list[str]) -> None:
-        self._earlier = earlier
+        self._earlier = earlier  # The prompts of this conversation before the current one.
 
     @abstractmethod
     def _delta(self, text: str) -> None: ...
@@ -41,9 +43,9 @@ class Player(ABC):
                 while not os.path.exists(step["path"]):
                     time.sleep(_POLL_S)
             case "hang":
-                stay()
+                wait_forever()
             case "raw":
-                write(1, step["text"])
+                write(STDOUT, step["text"])
             case kind if kind not in _CLOUD_ONLY:
                 raise Failed(Failure(f"The stand-in has no step {kind!r}."))
 

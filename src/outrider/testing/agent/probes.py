@@ -5,18 +5,18 @@ import os
 import sys
 
 from outrider.testing.agent.config import new_id
-from outrider.testing.agent.invocation import EMAIL, Invocation, write
+from outrider.testing.agent.invocation import EMAIL, STDOUT, Invocation, write
 
 
 def version(invocation: Invocation) -> None:
-    write(1, invocation.options.version + "\n")
+    write(STDOUT, invocation.options.version + "\n")
 
 
 def status(invocation: Invocation) -> None:
-    """Exits 0 either way, knows nothing of API keys, and does not notice an expired login."""
-    known = invocation.login_works or invocation.options.expired
-    answer: dict[str, object] = {"status": "authenticated" if known else "unauthenticated"}
-    answer |= dict.fromkeys(("isAuthenticated", "hasAccessToken", "hasRefreshToken"), known)
+    """Print the sign-in. Like Cursor, it exits 0 either way, ignores API keys, and misses an expired login."""
+    has_login = invocation.login_works or invocation.options.expired
+    answer: dict[str, object] = {"status": "authenticated" if has_login else "unauthenticated"}
+    answer |= dict.fromkeys(("isAuthenticated", "hasAccessToken", "hasRefreshToken"), has_login)
     if invocation.login_works:
         text = f"✓ Logged in as {EMAIL}"
         answer["userInfo"] = {
@@ -27,18 +27,19 @@ def status(invocation: Invocation) -> None:
             "createdAt": "2026-01-01T00:00:00.000Z",
         }
     else:
-        answer["message"] = text = "Logged in (unable to fetch user details)" if known else "Not logged in"
-    _answer(invocation, answer, text)
+        text = "Logged in (unable to fetch user details)" if has_login else "Not logged in"
+        answer["message"] = text
+    _print_answer(invocation, answer, text)
 
 
 def login(invocation: Invocation) -> None:
     invocation.state.set_options({"signed_out": False, "expired": False})
-    write(1, f"Logged in as {EMAIL}\n")
+    write(STDOUT, f"Logged in as {EMAIL}\n")
 
 
 def logout(invocation: Invocation) -> None:
     invocation.state.set_options({"signed_out": True, "expired": False})
-    write(1, "Logged out\n")
+    write(STDOUT, "Logged out\n")
 
 
 def about(invocation: Invocation) -> None:
@@ -55,25 +56,31 @@ def about(invocation: Invocation) -> None:
         "shell": os.path.basename(os.environ.get("SHELL", "sh")),
         "lastRequestId": None,
     }
-    _answer(invocation, answer, "\n".join(f"{name}  {value}" for name, value in answer.items()))
+    _print_answer(invocation, answer, "\n".join(f"{name}  {value}" for name, value in answer.items()))
 
 
 def models(invocation: Invocation) -> None:
     invocation.require_sign_in()
     rows = ""
     for model, name in invocation.models.items():
-        marks = ["current"] * (model == invocation.model) + ["default"] * (model == "auto")
+        marks = []
+        if model == invocation.model:
+            marks.append("current")
+        if model == "auto":
+            marks.append("default")
         rows += f"{model} - {name} ({', '.join(marks)})\n" if marks else f"{model} - {name}\n"
     listing = f"Available models\n\n{rows}\nTip: choose one with --model <id>.\n"
-    write(1, listing if rows else "No models available for this account.\n")
+    write(STDOUT, listing if rows else "No models available for this account.\n")
 
 
 def create_chat(invocation: Invocation) -> None:
     invocation.require_sign_in()
     chat = new_id()
     invocation.config.chat(chat).add()
-    write(1, chat + "\n")
+    write(STDOUT, chat + "\n")
 
 
-def _answer(invocation: Invocation, answer: dict[str, object], text: str) -> None:
-    write(1, (json.dumps(answer, indent=2) if invocation.args.get("--format") == "json" else text) + "\n")
+def _print_answer(invocation: Invocation, answer: dict[str, object], text: str) -> None:
+    if invocation.args.get("--format") == "json":
+        text = json.dumps(answer, indent=2)
+    write(STDOUT, text + "\n")

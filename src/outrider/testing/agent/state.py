@@ -1,4 +1,4 @@
-"""The files through which a test and the stand-in's processes, however many, talk."""
+"""Keeps the files through which a test and all of the stand-in's processes talk."""
 
 import fcntl
 import json
@@ -13,6 +13,8 @@ from outrider.testing.script import Turn, turn_for
 
 
 class State:
+    """The folder with the script, the options and the logs. A file lock orders every use of it."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -41,10 +43,11 @@ class State:
         """The options now in force. A run uses up one of `fault_runs`; a probe does not."""
         with self._locked():
             stored = self._read("options")
-            left = stored.get("fault_runs")
-            if left and for_run:
-                self._write("options", stored | {"fault_runs": left - 1})
-        return Options(**stored).without_faults() if left == 0 else Options(**stored)
+            faulty_runs_left = stored.get("fault_runs")
+            if faulty_runs_left and for_run:
+                self._write("options", stored | {"fault_runs": faulty_runs_left - 1})
+        options = Options(**stored)
+        return options.without_faults() if faulty_runs_left == 0 else options
 
     def append(self, log: str, entry: object) -> None:
         with self._locked(), open(self.folder / f"{log}.jsonl", "a") as file:
@@ -68,8 +71,8 @@ class State:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Whole or not at all, since tests kill the stand-in at any moment."""
+    """Write the file whole or not at all, since tests kill the stand-in at any moment."""
     text = json.dumps(value, default=os.fspath)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    draft.write_text(text)
-    draft.replace(path)
+    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    temporary.write_text(text)
+    temporary.replace(path)

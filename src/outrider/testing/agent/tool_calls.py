@@ -1,4 +1,4 @@
-"""Tool steps as the `tool_call` events of stream-json."""
+"""Turns tool steps into the `tool_call` events of stream-json."""
 
 import hashlib
 import os
@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from outrider.testing.agent.config import new_id
+from outrider.testing.agent.print_output import Json, PrintOutput, now_ms
 from outrider.testing.agent.toolbox import BACKGROUND, DENIED, HARD_TIMEOUT_MS, REJECTED, Toolbox
-from outrider.testing.agent.wire import Json, Wire, now_ms
 from outrider.testing.script import SHELL_TIMEOUT_MS, Step
 from outrider.testing.workspace import Outcome, cursor_diff
 
@@ -25,8 +25,10 @@ _INLINE_READ_BYTES = 10_000  # The true limit is unknown, and below 14 KB.
 
 
 class ToolCalls:
-    def __init__(self, wire: Wire, toolbox: Toolbox, root: Path) -> None:
-        self._wire = wire
+    """Announces, carries out and reports the tool calls of one run."""
+
+    def __init__(self, output: PrintOutput, toolbox: Toolbox, root: Path) -> None:
+        self._output = output
         self._toolbox = toolbox
         self._root = root
 
@@ -35,19 +37,23 @@ class ToolCalls:
         if "path" in step:
             step = step | {"path": os.path.normpath(self._root / step["path"])}
         if step["step"] == "plan":
-            self._wire.query("createPlanRequestQuery")
+            self._output.query("createPlanRequestQuery")
         call = f"call-{new_id()}\nfc_{new_id()}"
         first, *others = TOOL_OF_STEP[step["step"]].split("_")
         key = first + "".join(map(str.title, others)) + "ToolCall"
         args = self._args(call, step)
-        beside = {"hookAdditionalContexts": [], "toolCallId": call, "startedAtMs": str(now_ms())}
-        self._wire.call("started", call, {key: {"args": args}, **beside})
+        common_fields = {"hookAdditionalContexts": [], "toolCallId": call, "startedAtMs": str(now_ms())}
+        self._output.call("started", call, {key: {"args": args}, **common_fields})
 
         def complete() -> None:
             if step["step"] != "open_call":
                 result = self._result(call, step, args)
-                body = {"args": args, "result": result} if "success" in result else {"result": result}
-                self._wire.call("completed", call, {key: body, **beside, "completedAtMs": str(now_ms())})
+                body = {"result": result}
+                if "success" in result:
+                    body = {"args": args} | body
+                self._output.call(
+                    "completed", call, {key: body, **common_fields, "completedAtMs": str(now_ms())}
+                )
 
         return complete
 
@@ -65,7 +71,7 @@ class ToolCalls:
                     for number, (content, status) in enumerate(step["items"], 1)
                 ]
                 return {"todos": todos, "merge": False}
-        return _shell_args(step, call, self._wire.chat)
+        return _shell_args(step, call, self._output.chat)
 
     def _result(self, call: str, step: Step, args: Json) -> Json:
         match step["step"]:
@@ -136,19 +142,20 @@ def _file_failure(kind: str, outcome: Outcome) -> Json:
     if outcome.error == DENIED:
         key = "permissionDenied" if kind == "read" else "writePermissionDenied"
         return {key: {"path": "", "error": message}}
-    return {
-        "error": {"errorMessage": message}
-        if kind == "read"
-        else {"error": message, "modelVisibleError": message}
-    }
+    if kind == "read":
+        return {"error": {"errorMessage": message}}
+    return {"error": {"error": message, "modelVisibleError": message}}
 
 
 def _read(path: str, outcome: Outcome) -> Json:
     text = outcome.before or ""
-    data, lines = text.encode(), text.count("\n") + 1
-    small = len(data) <= _INLINE_READ_BYTES
+    data = text.encode()
+    lines = text.count("\n") + 1
+    content = {"content": text}
+    if len(data) > _INLINE_READ_BYTES:
+        content = {"contentBlobId": hashlib.sha256(data).hexdigest()}
     return {
-        **({"content": text} if small else {"contentBlobId": hashlib.sha256(data).hexdigest()}),
+        **content,
         "isEmpty": not text,
         "exceededLimit": False,
         "totalLines": lines,
@@ -160,13 +167,15 @@ def _read(path: str, outcome: Outcome) -> Json:
 
 
 def _edited(path: str, outcome: Outcome) -> Json:
-    before, after = outcome.before, outcome.after or ""
+    before = outcome.before
+    after = outcome.after or ""
     diff, added, removed = cursor_diff(path, before, after)
+    old_content = {} if before is None else {"beforeFullFileContent": before}
     return {
         "linesAdded": added,
         "linesRemoved": removed,
         "diffString": diff,
-        **({} if before is None else {"beforeFullFileContent": before}),
+        **old_content,
         "afterFullFileContent": after,
         "message": f"Wrote {path}",
     }

@@ -21,7 +21,7 @@ _FIRST_SEEN = {"await": "2026.10.01", "get_mcp_tools": "2026.10.01"}
 
 
 def allowed_tools(invocation: Invocation) -> set[str]:
-    """The short names of the tools that the model is offered. An empty list offers all."""
+    """Return the short names of the tools that the model is offered. An empty list offers all."""
     version = invocation.options.version
     known = [name + _SUFFIX for name in _NAMES.split() if version >= _FIRST_SEEN.get(name, "")]
     lists = invocation.args.all("--allowed-tools")

@@ -14,7 +14,7 @@ from outrider.testing.script import Step
 from outrider.testing.workspace import Outcome, perform
 
 HARD_TIMEOUT_MS = 86_400_000
-_NAMES = {"shell": "Shell", "read": "Read", "edit": "Write", "delete": "Delete"}
+_TOOL_NAMES = {"shell": "Shell", "read": "Read", "edit": "Write", "delete": "Delete"}
 _STEP_FIELDS = {"command": "command", "file_path": "path", "content": "content"}
 _PLAN_MODE_STOPS_DELETES = "2026.11.04"
 _BY_RULE = "Blocked by the permissions configuration"
@@ -27,13 +27,19 @@ BACKGROUND = "background"
 
 
 class Toolbox:
+    """The agent's tools, for one conversation."""
+
     def __init__(
-        self, invocation: Invocation, hooks: Hooks, ask: Callable[[str], bool] | None = None, mode: str = ""
+        self,
+        invocation: Invocation,
+        hooks: Hooks,
+        ask: Callable[[str], bool] | None = None,
+        read_only_mode: str = "",
     ) -> None:
-        """`ask` approves a command that nothing else allows. Print mode has nobody to ask."""
+        """`ask` approves a command that nothing else allows. `read_only_mode` is "plan", "ask" or empty."""
         self._invocation = invocation
         self._hooks = hooks
-        self._mode = mode
+        self._read_only_mode = read_only_mode
         self._ask = ask
         # Each conversation has a shell of its own, for as long as the agent's process lives.
         self._shell_file = invocation.state.folder / f"shell-{invocation.call.pid}-{hooks.chat}"
@@ -41,16 +47,17 @@ class Toolbox:
         os.environ["CURSOR_AGENT"] = "1"
 
     def use(self, call: str, step: Step) -> Outcome:
-        """`step` has an absolute path, if it has one."""
-        about = _about(call, step)
-        answer = self._hooks.fire("preToolUse", about["tool_name"], **about)
+        """Carry out one step, whose path must be absolute, with all of its hooks."""
+        fields = _hook_fields(call, step)
+        answer = self._hooks.fire("preToolUse", fields["tool_name"], **fields)
         if answer.denial is not None:
             outcome = Outcome(REJECTED, answer.denial)
         else:
-            step = step | {_STEP_FIELDS[k]: v for k, v in answer.updated_input.items() if k in _STEP_FIELDS}
-            about = _about(call, step)
+            updated = answer.updated_input
+            step = step | {field: updated[name] for name, field in _STEP_FIELDS.items() if name in updated}
+            fields = _hook_fields(call, step)
             outcome = self._shell(step) if step["step"] == "shell" else self._file(call, step)
-        self._report(about, step, outcome)
+        self._report(fields, step, outcome)
         return outcome
 
     def wait(self, limit_s: float | None) -> bool:
@@ -61,25 +68,34 @@ class Toolbox:
         return not any(thread.is_alive() for thread in self._commands)
 
     def _shell(self, step: Step) -> Outcome:
-        command, config = step["command"], self._invocation.config
+        command = step["command"]
+        config = self._invocation.config
         answer = self._hooks.fire(
             "beforeShellExecution", command, command=command, cwd=step.get("cwd", ""), sandbox=False
         )
         if answer.denial is not None:
             return Outcome(REJECTED, answer.denial)
-        if config.lists("deny", "Shell", command):
+        if config.has_rule("deny", "Shell", command):
             return Outcome(DENIED, _BY_RULE)
         allowed = (
             "--force" in self._invocation.args
             or config.unrestricted
-            or config.lists("allow", "Shell", command)
+            or config.has_rule("allow", "Shell", command)
         )
-        if not (allowed or (self._ask and self._ask(command))):
-            return Outcome(REJECTED)
+        if not allowed and self._ask:
+            allowed = self._ask(command)
+        return self._run_command(step) if allowed else Outcome(REJECTED)
+
+    def _run_command(self, step: Step) -> Outcome:
+        """Run a command. One that passes its timeout goes on in the background."""
+        command = step["command"]
         ended: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
-        unhurried = step | {"timeout_ms": HARD_TIMEOUT_MS}
-        root, shell_file = self._invocation.root, self._shell_file
-        thread = threading.Thread(target=lambda: ended.put(perform(unhurried, root, shell_file=shell_file)))
+        without_timeout = step | {"timeout_ms": HARD_TIMEOUT_MS}
+        root = self._invocation.root
+        shell_file = self._shell_file
+        thread = threading.Thread(
+            target=lambda: ended.put(perform(without_timeout, root, shell_file=shell_file))
+        )
         thread.start()
         self._commands.append(thread)
         try:
@@ -97,11 +113,13 @@ class Toolbox:
         return outcome
 
     def _file(self, call: str, step: Step) -> Outcome:
-        kind, path = step["step"], step["path"]
-        if self._invocation.config.lists("deny", "Read" if kind == "read" else "Write", path):
+        kind = step["step"]
+        path = step["path"]
+        rule_kind = "Read" if kind == "read" else "Write"
+        if self._invocation.config.has_rule("deny", rule_kind, path):
             return Outcome(DENIED, _BY_RULE)
-        if mode := self._mode_against(kind, path):
-            return Outcome(READ_ONLY, f"Cannot {kind} non markdown files in {mode} mode")
+        if self._mode_forbids(kind, path):
+            return Outcome(READ_ONLY, f"Cannot {kind} non markdown files in {self._read_only_mode} mode")
         outcome = perform(step, self._invocation.root)
         if kind == "read" and not outcome.error:
             answer = self._hooks.fire(
@@ -119,19 +137,23 @@ class Toolbox:
             self._hooks.fire("afterFileEdit", "Write", file_path=path, edits=edits)
         return outcome
 
-    def _mode_against(self, kind: str, path: str) -> str:
-        mode = self._mode
-        old = self._invocation.options.version < _PLAN_MODE_STOPS_DELETES
-        leaks = mode == "plan" and (path.endswith(".md") or (kind == "delete" and old))
-        return "" if kind == "read" or leaks else mode
+    def _mode_forbids(self, kind: str, path: str) -> bool:
+        if kind == "read" or not self._read_only_mode:
+            return False
+        if self._read_only_mode != "plan":
+            return True
+        if path.endswith(".md"):
+            return False
+        return kind != "delete" or self._invocation.options.version >= _PLAN_MODE_STOPS_DELETES
 
-    def _report(self, about: dict[str, Any], step: Step, outcome: Outcome) -> None:
-        about = about | {"duration": outcome.elapsed_ms}
+    def _report(self, fields: dict[str, Any], step: Step, outcome: Outcome) -> None:
+        """Fire the hook that follows a call."""
+        fields = fields | {"duration": outcome.elapsed_ms}
         if outcome.error not in (None, BACKGROUND):
             self._hooks.fire(
                 "postToolUseFailure",
-                about["tool_name"],
-                **about,
+                fields["tool_name"],
+                **fields,
                 error_message=outcome.message or (outcome.stdout + outcome.stderr).strip(),
                 failure_type="permission_denied" if outcome.error in (REJECTED, DENIED) else "error",
                 is_interrupt=False,
@@ -143,14 +165,14 @@ class Toolbox:
             output = {"file_path": step["path"], "content_length": len(outcome.before or "")}
         else:
             output = {"file_path": step["path"], "success": True}
-        self._hooks.fire("postToolUse", about["tool_name"], **about, tool_output=json.dumps(output))
+        self._hooks.fire("postToolUse", fields["tool_name"], **fields, tool_output=json.dumps(output))
 
 
-def _about(call: str, step: Step) -> dict[str, Any]:
-    """The fields that all the tool events of one call share."""
+def _hook_fields(call: str, step: Step) -> dict[str, Any]:
+    """Return the fields that all the hook events of one call share."""
     given = {name: step[field] for name, field in _STEP_FIELDS.items() if field in step}
-    about = {"tool_name": _NAMES[step["step"]], "tool_input": given, "tool_use_id": call}
+    fields = {"tool_name": _TOOL_NAMES[step["step"]], "tool_input": given, "tool_use_id": call}
     if step["step"] == "shell":
         given |= {"cwd": step.get("cwd", ""), "timeout": step["timeout_ms"]}
-        about["cwd"] = given["cwd"]
-    return about
+        fields["cwd"] = given["cwd"]
+    return fields

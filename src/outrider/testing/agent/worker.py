@@ -23,16 +23,17 @@ from urllib.parse import urlsplit
 from outrider.host.files import lock
 from outrider.testing.agent.failures import Failed, Failure, failed
 from outrider.testing.agent.hooks import Hooks
-from outrider.testing.agent.invocation import Invocation, write
+from outrider.testing.agent.invocation import STDOUT, Invocation, write
 from outrider.testing.agent.toolbox import BACKGROUND, Toolbox
 from outrider.testing.workspace import kill_group
 
-_LOOK_S = 0.1
-_PREFIX = "cursor_self_hosted_worker_"
+_POLL_S = 0.1
+_READ_BYTES = 1 << 24
+_METRIC_PREFIX = "cursor_self_hosted_worker_"
 
 
 class WorkspaceHooks(Hooks):
-    """A worker is not known to load the user's hooks, so nothing may depend on that."""
+    """The project's hooks alone. A real worker is not known to load the user's, so nothing may depend on that."""
 
     def __init__(self, invocation: Invocation, chat: str) -> None:
         super().__init__(invocation, chat)
@@ -40,6 +41,8 @@ class WorkspaceHooks(Hooks):
 
 
 class Worker:
+    """Keeps a link to the service, and forks for each call that comes over it."""
+
     def __init__(self, invocation: Invocation, name: str) -> None:
         self.connected = False
         self.sessions = 0
@@ -49,16 +52,17 @@ class Worker:
         self._link: socket.socket | None = None
         self._port = 0
         self._unread = b""
-        self._calls: dict[str, int] = {}
+        self._calls: dict[str, int] = {}  # The process of each call that is under way.
 
-    def serve(self, management: HTTPServer | None, lock_file: Path, held: list[int]) -> None:
-        """`held` are the descriptors that a call's process must not keep open."""
+    def serve(self, management: HTTPServer | None, lock_file: Path, inherited: list[int]) -> None:
+        """Work until the lock file is removed. A call's process closes the `inherited` descriptors."""
         while lock_file.exists():
-            self._link = self._link or self._dial()
-            watched = [each.fileno() for each in (self._link, management) if each]
-            ready, _, _ = select.select(watched, [], [], _LOOK_S)
+            if self._link is None:
+                self._link = self._connect()
+            watched = [source.fileno() for source in (self._link, management) if source]
+            ready, _, _ = select.select(watched, [], [], _POLL_S)
             if self._link and self._link.fileno() in ready:
-                self._read(self._link, held + watched)
+                self._read(self._link, inherited + watched)
             elif management and ready:
                 management.handle_request()
             for call, pid in list(self._calls.items()):
@@ -67,20 +71,21 @@ class Worker:
         for pid in self._calls.values():
             kill_group(pid)
 
-    def _dial(self) -> socket.socket | None:
+    def _connect(self) -> socket.socket | None:
+        """Ask the service for its workers' port, and register there. Return None if it cannot be reached."""
         address = urlsplit(os.environ.get("CURSOR_BACKEND_URL", ""))
         if address.hostname != "127.0.0.1":
             return None
         key = self._invocation.args.get("--api-key") or os.environ.get("CURSOR_API_KEY")
         root = self._invocation.root
         try:
-            door = HTTPConnection(address.netloc, timeout=5)
-            door.request("GET", "/stand-in/worker", headers={"Authorization": f"Bearer {key}"})
-            reply = door.getresponse()
+            api = HTTPConnection(address.netloc, timeout=5)
+            api.request("GET", "/stand-in/worker", headers={"Authorization": f"Bearer {key}"})
+            reply = api.getresponse()
             if reply.status == 401:
                 raise failed("bad_key")
             self._port = int(reply.read())
-            door.close()
+            api.close()
             origin = subprocess.run(
                 ["git", "config", "remote.origin.url"], cwd=root, capture_output=True, text=True
             )
@@ -93,45 +98,53 @@ class Worker:
         connection.sendall(json.dumps(message).encode() + b"\n")
         return connection
 
-    def _read(self, link: socket.socket, held: list[int]) -> None:
+    def _read(self, link: socket.socket, inherited: list[int]) -> None:
         data = b""
         with suppress(ConnectionError):
-            data = link.recv(1 << 24)
+            data = link.recv(_READ_BYTES)
         self.connected = bool(data)
         if not data:
             link.close()
-            self._link, self._unread, self.sessions = None, b"", 0
-            time.sleep(_LOOK_S)
+            self._link = None
+            self._unread = b""
+            self.sessions = 0
+            time.sleep(_POLL_S)
         *lines, self._unread = (self._unread + data).split(b"\n")
-        for order in map(json.loads, lines):
-            self.sessions_ended += order["sessions"] < self.sessions
-            self.sessions = order["sessions"]
-            if order.get("cancel") in self._calls:
-                kill_group(self._calls[order["cancel"]])
-            elif "call" in order:
-                pid = self._calls[order["call"]] = os.fork() or self._perform(order, held)
+        for message in map(json.loads, lines):
+            if message["sessions"] < self.sessions:
+                self.sessions_ended += 1
+            self.sessions = message["sessions"]
+            if message.get("cancel") in self._calls:
+                kill_group(self._calls[message["cancel"]])
+            elif "call" in message:
+                pid = os.fork()
+                if pid == 0:
+                    self._perform(message, inherited)
+                self._calls[message["call"]] = pid
                 with suppress(OSError):
                     os.setpgid(pid, pid)
 
-    def _perform(self, order: dict[str, Any], held: list[int]) -> NoReturn:
+    def _perform(self, message: dict[str, Any], inherited: list[int]) -> NoReturn:
         try:
             os.setpgid(0, 0)
-            for descriptor in held:
+            for descriptor in inherited:
                 os.close(descriptor)
-            invocation, step = self._invocation, order["step"]
+            invocation = self._invocation
+            step = message["step"]
             if "path" in step:
                 step["path"] = str(invocation.root / step["path"])
-            toolbox = Toolbox(invocation, WorkspaceHooks(invocation, order["agent"]), ask=lambda *_: True)
-            outcome = toolbox.use(order["call"], step)
+            toolbox = Toolbox(invocation, WorkspaceHooks(invocation, message["agent"]), ask=lambda *_: True)
+            outcome = toolbox.use(message["call"], step)
             if outcome.error == BACKGROUND:
                 outcome = outcome._replace(error="timeout")
-            self._send(call=order["call"], outcome=outcome).close()
+            self._send(call=message["call"], outcome=outcome).close()
             toolbox.wait(None)
         except Exception:  # noqa: BLE001 - A fork must never return into the worker's loop.
             traceback.print_exc()
         os._exit(0)
 
     def page(self, path: str) -> str | None:
+        """Return a page of the management server, or None if there is no such page."""
         health = {"status": "ok", "timestamp": time.time()}
         metrics = {
             "connected": int(self.connected),
@@ -142,11 +155,11 @@ class Worker:
         return {
             "/healthz": json.dumps(health),
             "/readyz": json.dumps(health | {"connected": self.connected, "claimed": self.sessions > 0}),
-            "/metrics": "".join(f"{_PREFIX}{name} {value}\n" for name, value in metrics.items()),
+            "/metrics": "".join(f"{_METRIC_PREFIX}{name} {value}\n" for name, value in metrics.items()),
         }.get(path)
 
 
-def _management(worker: Worker, address: str) -> HTTPServer:
+def _management_server(worker: Worker, address: str) -> HTTPServer:
     class Handler(BaseHTTPRequestHandler):
         timeout = 2
 
@@ -174,14 +187,17 @@ def run(invocation: Invocation) -> None:
     invocation.root = Path(os.path.abspath(args.get("--worker-dir", ".")))
     data = Path(os.environ.get("CURSOR_DATA_DIR") or Path.home() / ".local/share/cursor-agent")
     data.mkdir(parents=True, exist_ok=True)
-    if (held := lock(str(data / "worker.lock"))) is None:
+    lock_descriptor = lock(str(data / "worker.lock"))
+    if lock_descriptor is None:
         raise Failed(Failure("Error: another worker daemon is already running for this data dir"))
     if invocation.options.ignore_term:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     name = args.get("--name") or os.environ.get("CURSOR_WORKER_NAME") or socket.gethostname()
     worker = Worker(invocation, name)
-    management = _management(worker, args.get("--management-addr")) if "--management-addr" in args else None
+    management = (
+        _management_server(worker, args.get("--management-addr")) if "--management-addr" in args else None
+    )
     # Printed before there is a link, since the real line proves nothing either.
-    write(1, f"Worker is now running\nName: {name}\nDirectory: {invocation.root}\n")
-    write(1, f"Run agents: https://cursor.com/agents#workerId={uuid.uuid4()}\n")
-    worker.serve(management, data / "worker.lock", [held])
+    write(STDOUT, f"Worker is now running\nName: {name}\nDirectory: {invocation.root}\n")
+    write(STDOUT, f"Run agents: https://cursor.com/agents#workerId={uuid.uuid4()}\n")
+    worker.serve(management, data / "worker.lock", [lock_descriptor])

@@ -10,38 +10,40 @@ from aiohttp import web
 
 from outrider.core.errors import RepositoryError
 from outrider.testing.forge.api import Api
-from outrider.testing.forge.bare import Bare
+from outrider.testing.forge.common import Json
 from outrider.testing.forge.github import GitHub
-from outrider.testing.forge.trackers import Linear
+from outrider.testing.forge.linear import Linear
+from outrider.testing.forge.rate_limit import RateLimit
+from outrider.testing.forge.remote import Remote
 from outrider.testing.forge.uploads import Uploads
-from outrider.testing.forge.wire import Json
 from outrider.testing.service.listener import Listener
 
 _MAX_REQUEST_BYTES = 128 * 1024 * 1024
 
 
-async def _serve(habits: Json, bare: Bare) -> None:
+async def _serve(options: Json, remote: Remote) -> None:
     async def control(request: web.Request) -> web.Response:
         try:
-            return web.json_response(_obey(request.match_info["command"], await request.json(), api))
+            return web.json_response(_run_command(request.match_info["command"], await request.json(), api))
         except RepositoryError as error:
             return web.json_response({"message": str(error)}, status=400)
 
     app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
     app.router.add_post("/stand-in/{command}", control)
-    api, runner = Api(app), web.AppRunner(app, access_log=None)
+    api = Api(app)
+    runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     assert runner.server
     listener = Listener(runner.server)
-    api.github = GitHub(listener.url, bare, habits, Uploads(listener.url, habits))
-    api.linear = Linear(habits["linear_teams"])
+    api.github = GitHub(listener.url, remote, options, Uploads(listener.url, options))
+    api.linear = Linear(options["linear_teams"])
     await listener.open()
-    print(json.dumps([listener.url, str(bare.path)]), flush=True)
+    print(json.dumps([listener.url, str(remote.path)]), flush=True)
     await asyncio.to_thread(sys.stdin.readline)
     listener.close()
 
 
-def _obey(command: str, arguments: Json, api: Api) -> object:
+def _run_command(command: str, arguments: Json, api: Api) -> object:
     match command:
         case "requests":
             return [seen for seen in api.requests if arguments["endpoint"] in (None, seen["endpoint"])]
@@ -52,9 +54,9 @@ def _obey(command: str, arguments: Json, api: Api) -> object:
         case "stories":
             return list(api.shortcut.stories.values())
         case "branches":
-            return api.github.bare.branches()
+            return api.github.remote.branches()
         case "commit":
-            return api.github.bare.commit(**arguments)
+            return api.github.remote.commit(**arguments)
         case "upload":
             return api.github.uploads.add(arguments["service"], bytes.fromhex(arguments["data"]))
         case "sub_issue":
@@ -67,7 +69,7 @@ def _obey(command: str, arguments: Json, api: Api) -> object:
         case "label":
             api.github.labels |= {name.lower(): name for name in arguments["names"]}
         case "limit":
-            api.limit = arguments
+            api.limit = RateLimit(**arguments)
         case "fault":
             api.faults.add(**arguments)
         case "clear_faults":
@@ -79,4 +81,4 @@ def _obey(command: str, arguments: Json, api: Api) -> object:
 if __name__ == "__main__":
     setup = json.loads(sys.argv[1])
     with tempfile.TemporaryDirectory(prefix="outrider-forge-", ignore_cleanup_errors=True) as scratch:
-        asyncio.run(_serve(setup, Bare(Path(scratch, "remote.git"), setup["default_branch"])))
+        asyncio.run(_serve(setup, Remote(Path(scratch, "remote.git"), setup["default_branch"])))

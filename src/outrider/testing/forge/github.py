@@ -1,11 +1,11 @@
-"""GitHub's REST API for one repository. Each public method answers the route of its name."""
+"""Plays GitHub's REST API for one repository."""
 
 import itertools
 from collections import defaultdict
 
-from outrider.testing.forge.bare import Bare, hunk_at
+from outrider.testing.forge.common import Json, Refusal, RestCall, found, now
+from outrider.testing.forge.remote import Remote, hunk_at
 from outrider.testing.forge.uploads import Uploads
-from outrider.testing.forge.wire import Call, Json, No, found, now
 
 ROUTES = {
     "repository": "GET ",
@@ -36,17 +36,22 @@ _REVIEW_STATES = {
     "APPROVE": "APPROVED",
     "REQUEST_CHANGES": "CHANGES_REQUESTED",
 }
+_MAX_LISTED_FILES = 3000
 _SIZES = {"title": 256, "body": 65_536}
 
 
-def _invalid(message: str) -> No:
-    return No(422, "Validation Failed", {"resource": "Issue", "code": "custom", "message": message})
+def _invalid(message: str) -> Refusal:
+    return Refusal(422, "Validation Failed", {"resource": "Issue", "code": "custom", "message": message})
 
 
 class GitHub:
-    def __init__(self, url: str, bare: Bare, habits: Json, uploads: Uploads) -> None:
-        self.bare, self.habits, self.page = bare, habits, f"{url}/{habits['repo']}"
-        self.permissions = {habits["bot"]: "write", "maintainer": "admin"}  # Teams are `org/slug`.
+    """The repository's issues, pull requests and people. Each route is answered by the method of its name."""
+
+    def __init__(self, url: str, remote: Remote, options: Json, uploads: Uploads) -> None:
+        self.remote = remote
+        self.options = options
+        self.page = f"{url}/{options['repo']}"
+        self.permissions = {options["bot"]: "write", "maintainer": "admin"}  # Teams are `org/slug`.
         self.issues: dict[int, Json] = {}  # Pull requests too.
         self.threads: dict[str, Json] = {}
         self.labels: dict[str, str] = {}
@@ -57,178 +62,193 @@ class GitHub:
         self._ids = itertools.count(5_000_000_001)
 
     def goes_by(self, name: str) -> bool:
-        return name.lower() in (self.habits["repo"].lower(), self.habits["former_name"].lower())
+        return name.lower() in (self.options["repo"].lower(), self.options["former_name"].lower())
 
-    def writes(self, user: str) -> bool:
+    def may_write(self, user: str) -> bool:
         return self.permissions.get(user.lower()) in ("admin", "write")
 
-    def text(self, kind: str, user: str, fields: Json, page: str) -> Json:
-        """Something that a user wrote."""
+    def add_text(self, kind: str, user: str, fields: Json, page: str) -> Json:
+        """Store something that a user wrote: an issue, a comment or a review."""
         id = next(self._ids)
-        made = {"id": id, "user": user, "body": _sized(fields).get("body") or "", "created_at": now()}
-        self._texts[kind][id] = made = made | {"edited_at": None, "edits": [], "url": f"{page}#{kind}-{id}"}
-        return made
+        text: Json = {
+            "id": id,
+            "user": user,
+            "body": _check_sizes(fields).get("body") or "",
+            "created_at": now(),
+            "edited_at": None,
+            "edits": [],
+            "url": f"{page}#{kind}-{id}",
+        }
+        self._texts[kind][id] = text
+        return text
 
-    def current(self, number: int) -> Json:
-        """A pull request, with its branches' latest commits."""
-        pull, tips = self.issues.get(number, {}), self.bare.branches()
-        found(pull if "head" in pull else None)
-        pull.update({f"{end}_sha": tips[pull[end]] for end in ("head", "base") if pull[end] in tips})
+    def current_pull(self, number: int) -> Json:
+        """Return a pull request, with its branches' latest commits."""
+        pull = found(self.issues.get(number))
+        if "head" not in pull:
+            raise Refusal(404, "Not Found")
+        tips = self.remote.branches()
+        for end in ("head", "base"):
+            if pull[end] in tips:
+                pull[f"{end}_sha"] = tips[pull[end]]
         return pull
 
-    def repository(self, _: Call) -> Json:
+    def repository(self, _: RestCall) -> Json:
         return {
-            "full_name": self.habits["repo"],
-            "default_branch": self.habits["default_branch"],
-            "clone_url": self.bare.path.as_uri(),
-            "private": self.habits["private"],
+            "full_name": self.options["repo"],
+            "default_branch": self.options["default_branch"],
+            "clone_url": self.remote.path.as_uri(),
+            "private": self.options["private"],
         }
 
-    def run_approvals(self, call: Call) -> list[Json]:
+    def run_approvals(self, call: RestCall) -> list[Json]:
         return self.approvals[call.id]
 
-    def permission(self, call: Call) -> Json:
+    def permission(self, call: RestCall) -> Json:
         if call.name.lower() not in self.permissions:
-            raise No(404, f"{call.name} is not a user")
+            raise Refusal(404, f"{call.name} is not a user")
         return {"permission": self.permissions[call.name.lower()]}
 
-    def create_issue(self, call: Call) -> Json:
-        if not self.habits["has_issues"]:
-            raise No(410, "Issues are disabled for this repo")
+    def create_issue(self, call: RestCall) -> Json:
+        if not self.options["has_issues"]:
+            raise Refusal(410, "Issues are disabled for this repo")
         issue = self._open(call, "issues")
-        if self.writes(call.user):
+        if self.may_write(call.user):
             self._label(issue, call.body.get("labels", []))
         return self._issue(issue)
 
-    def edit_issue(self, call: Call) -> Json:
+    def edit_issue(self, call: RestCall) -> Json:
         issue = found(self.issues.get(call.id))
         if call.body.get("milestone") not in (None, *range(1, len(self.milestones) + 1)):
             raise _invalid("milestone is invalid")
         return self._issue(self._edit(issue, call, "title", "state", "milestone"))
 
-    def create_comment(self, call: Call) -> Json:
+    def create_comment(self, call: RestCall) -> Json:
         issue = found(self.issues.get(call.id))
         if not call.body.get("body"):
             raise _invalid("Body cannot be blank")
-        issue["comments"].append(comment := self.text("issuecomment", call.user, call.body, issue["url"]))
-        return _written(comment)
+        comment = self.add_text("issuecomment", call.user, call.body, issue["url"])
+        issue["comments"].append(comment)
+        return _text_json(comment)
 
-    def edit_comment(self, call: Call) -> Json:
-        return _written(self._edit(found(self._texts["issuecomment"].get(call.id)), call))
+    def edit_comment(self, call: RestCall) -> Json:
+        return _text_json(self._edit(found(self._texts["issuecomment"].get(call.id)), call))
 
-    def list_labels(self, _: Call) -> list[Json]:
+    def list_labels(self, _: RestCall) -> list[Json]:
         return [{"name": name} for name in self.labels.values()]
 
-    def add_labels(self, call: Call) -> list[Json]:
+    def add_labels(self, call: RestCall) -> list[Json]:
         self._need_write(call)
-        self._label(issue := found(self.issues.get(call.id)), call.body["labels"])
+        issue = found(self.issues.get(call.id))
+        self._label(issue, call.body["labels"])
         return [{"name": name} for name in issue["labels"]]
 
-    def list_milestones(self, call: Call) -> list[Json]:
-        return [each for each in self.milestones if call.query.get("state", "open") in ("all", each["state"])]
+    def list_milestones(self, call: RestCall) -> list[Json]:
+        return _in_state(self.milestones, call)
 
-    def create_milestone(self, call: Call) -> Json:
+    def create_milestone(self, call: RestCall) -> Json:
         made = {"id": next(self._ids), "number": len(self.milestones) + 1, "state": "open", "due_on": None}
         self.milestones.append(made | call.body)
         return self.milestones[-1]
 
-    def list_pulls(self, call: Call) -> list[Json]:
-        owner, owned, branch = call.query.get("head", "").partition(":")
-        if owned and owner.lower() != self.habits["repo"].split("/")[0].lower():
+    def list_pulls(self, call: RestCall) -> list[Json]:
+        owner, has_owner, branch = call.query.get("head", "").partition(":")
+        if has_owner and owner.lower() != self.options["repo"].split("/")[0].lower():
             return []
-        return [
-            self._pull(self.current(number))
-            for number, each in reversed(self.issues.items())
-            if "head" in each and (not owned or (each["head"] == branch and not each["fork"]))
-            if call.query.get("state", "open") in ("all", each["state"])
-        ]
+        pulls = [issue for issue in reversed(self.issues.values()) if "head" in issue]
+        if has_owner:
+            pulls = [pull for pull in pulls if pull["head"] == branch and not pull["fork"]]
+        return [self._pull(self.current_pull(pull["number"])) for pull in _in_state(pulls, call)]
 
-    def create_pull(self, call: Call) -> Json:
+    def create_pull(self, call: RestCall) -> Json:
         owner, _, head = call.body["head"].rpartition(":")
-        base, tips = call.body["base"], self.bare.branches()
-        fork = owner not in ("", self.habits["repo"].split("/")[0])
-        if call.user == self.habits["bot"] and not self.habits["may_open_pulls"]:
-            raise No(403, "GitHub Actions is not permitted to create or approve pull requests.")
-        if call.body.get("draft") and not self.habits["drafts"]:
+        base = call.body["base"]
+        tips = self.remote.branches()
+        fork = owner not in ("", self.options["repo"].split("/")[0])
+        if call.user == self.options["bot"] and not self.options["may_open_pulls"]:
+            raise Refusal(403, "GitHub Actions is not permitted to create or approve pull requests.")
+        if call.body.get("draft") and not self.options["drafts"]:
             raise _invalid("Draft pull requests are not supported in this repository.")
         for end, branch in (("head", head), ("base", base)):
             if branch not in tips:
-                raise No(
+                raise Refusal(
                     422, "Validation Failed", {"resource": "PullRequest", "field": end, "code": "invalid"}
                 )
-        for each in self.issues.values():
-            if [each.get(key) for key in ("head", "base", "fork", "state")] == [head, base, fork, "open"]:
+        for other in self.issues.values():
+            if [other.get(key) for key in ("head", "base", "fork", "state")] == [head, base, fork, "open"]:
                 raise _invalid(f"A pull request already exists for {head}.")
-        if self.bare.git.ask("merge-base", "--is-ancestor", tips[head], tips[base]) is not None:
+        if self.remote.is_ancestor(tips[head], tips[base]):
             raise _invalid(f"No commits between {base} and {head}")
         pull = self._open(call, "pull")
         pull.update(head=head, base=base, fork=fork, draft=call.body.get("draft", False))
         pull.update(reviews=[], threads=[], reviewers=[])
-        self.bare.git.run("symbolic-ref", f"refs/pull/{pull['number']}/head", f"refs/heads/{head}")
+        self.remote.git.run("symbolic-ref", f"refs/pull/{pull['number']}/head", f"refs/heads/{head}")
         return self.pull(call._replace(id=pull["number"]))
 
-    def pull(self, call: Call) -> Json:
-        pull = self.current(call.id)
+    def pull(self, call: RestCall) -> Json:
+        pull = self.current_pull(call.id)
         return self._pull(pull) | {"changed_files": len(self._diff(pull, pull["head_sha"]))}
 
-    def edit_pull(self, call: Call) -> Json:
-        self._edit(self.current(call.id), call, "title", "state")
+    def edit_pull(self, call: RestCall) -> Json:
+        self._edit(self.current_pull(call.id), call, "title", "state")
         return self.pull(call)
 
-    def files(self, call: Call) -> list[Json]:
-        pull = self.current(call.id)
-        return list(self._diff(pull, pull["head_sha"]).values())[:3000]
+    def files(self, call: RestCall) -> list[Json]:
+        pull = self.current_pull(call.id)
+        return list(self._diff(pull, pull["head_sha"]).values())[:_MAX_LISTED_FILES]
 
-    def request_reviewers(self, call: Call) -> Json:
+    def request_reviewers(self, call: RestCall) -> Json:
         self._need_write(call)
-        pull, owner = self.current(call.id), self.habits["repo"].split("/")[0]
-        names = call.body.get("reviewers", []) + [f"{owner}/{t}" for t in call.body.get("team_reviewers", [])]
+        pull = self.current_pull(call.id)
+        owner = self.options["repo"].split("/")[0]
+        teams = [f"{owner}/{team}" for team in call.body.get("team_reviewers", [])]
+        names = call.body.get("reviewers", []) + teams
         if pull["user"] in names:
-            raise No(422, "Review cannot be requested from pull request author.")
-        if not all(map(self.writes, names)):
-            raise No(422, "Reviews may only be requested from collaborators.")
+            raise Refusal(422, "Review cannot be requested from pull request author.")
+        if not all(map(self.may_write, names)):
+            raise Refusal(422, "Reviews may only be requested from collaborators.")
         pull["reviewers"] = list(dict.fromkeys(pull["reviewers"] + names))
         return self._pull(pull)
 
-    def create_review(self, call: Call) -> Json:
-        pull, comments = self.current(call.id), call.body.get("comments", [])
+    def create_review(self, call: RestCall) -> Json:
+        pull = self.current_pull(call.id)
+        comments = call.body.get("comments", [])
         commit = call.body.get("commit_id") or pull["head_sha"]
         state = _REVIEW_STATES[call.body.get("event")]
         if state in ("APPROVED", "CHANGES_REQUESTED") and call.user == pull["user"]:
-            raise No(422, "Unprocessable Entity", "Can not approve your own pull request")
-        if (
-            self.bare.git.ask("merge-base", "--is-ancestor", "--end-of-options", commit, pull["head_sha"])
-            is None
-        ):
-            raise No(422, "Unprocessable Entity", "The commitOID is not part of the pull request")
-        hunks = [_anchor(self._diff(pull, commit), _sized(comment)) for comment in comments]
-        pull["reviews"].append(review := self.text("pullrequestreview", call.user, call.body, pull["url"]))
+            raise Refusal(422, "Unprocessable Entity", "Can not approve your own pull request")
+        if not self.remote.is_ancestor(commit, pull["head_sha"]):
+            raise Refusal(422, "Unprocessable Entity", "The commitOID is not part of the pull request")
+        hunks = [_hunk_of_comment(self._diff(pull, commit), _check_sizes(comment)) for comment in comments]
+        review = self.add_text("pullrequestreview", call.user, call.body, pull["url"])
+        pull["reviews"].append(review)
         review["state"] = state
         for comment, hunk in zip(comments, hunks, strict=True):
-            first = self.text("discussion", call.user, comment, pull["url"])
+            first = self.add_text("discussion", call.user, comment, pull["url"])
             first["state"] = "PENDING" if state == "PENDING" else "SUBMITTED"
             thread = {"id": f"PRRT_{first['id']}", "pull": call.id, "commit": commit, "hunk": hunk}
             thread |= {"side": "RIGHT", "resolved": False, "comments": [first]}
             thread |= {key: value for key, value in comment.items() if key != "body"}
             pull["threads"].append(self.threads.setdefault(thread["id"], thread))
-        return _written(review)
+        return _text_json(review)
 
-    def edit_review(self, call: Call) -> Json:
-        return _written(self._edit(found(self._texts["pullrequestreview"].get(int(call.name))), call))
+    def edit_review(self, call: RestCall) -> Json:
+        return _text_json(self._edit(found(self._texts["pullrequestreview"].get(int(call.name))), call))
 
-    def _open(self, call: Call, kind: str) -> Json:
+    def _open(self, call: RestCall, kind: str) -> Json:
         if not call.body.get("title"):
             raise _invalid("title cannot be blank")
         number = len(self.issues) + 1
-        self.issues[number] = issue = self.text(kind, call.user, call.body, "")
+        issue = self.add_text(kind, call.user, call.body, "")
+        self.issues[number] = issue
         issue.update(number=number, title=call.body["title"], url=f"{self.page}/{kind}/{number}")
         issue.update(state="open", labels=[], milestone=None, comments=[], renamings=[], sub_issues=[])
         return issue
 
-    def _edit(self, item: Json, call: Call, *names: str) -> Json:
+    def _edit(self, item: Json, call: RestCall, *names: str) -> Json:
         if item["user"] != call.user:
             self._need_write(call)
-        if "body" in _sized(call.body):
+        if "body" in _check_sizes(call.body):
             # The history starts at the first edit, with the text as it was first written.
             item["edits"] = item["edits"] or [{"editedAt": item["created_at"], "diff": item["body"]}]
             item.update(body=call.body["body"], edited_at=now())
@@ -244,15 +264,15 @@ class GitHub:
         proper = [self.labels.setdefault(name.lower(), name) for name in names]
         issue["labels"] = list(dict.fromkeys(issue["labels"] + proper))
 
-    def _need_write(self, call: Call) -> None:
-        if not self.writes(call.user):
-            raise No(403, "Resource not accessible by integration")
+    def _need_write(self, call: RestCall) -> None:
+        if not self.may_write(call.user):
+            raise Refusal(403, "Resource not accessible by integration")
 
     def _diff(self, pull: Json, commit: str) -> dict[str, Json]:
-        return self.bare.diff(f"{pull['base_sha']}...{commit}")
+        return self.remote.diff(f"{pull['base_sha']}...{commit}")
 
     def _issue(self, issue: Json) -> Json:
-        return _written(issue) | {
+        return _text_json(issue) | {
             **{name: issue[name] for name in ("number", "title", "state")},
             "body": issue["body"] or None,
             "labels": [{"name": name} for name in issue["labels"]],
@@ -260,29 +280,37 @@ class GitHub:
         }
 
     def _pull(self, pull: Json) -> Json:
-        home = self.habits["repo"]
-        holders = {"base": home, "head": f"{pull['user']}/{home.split('/')[1]}" if pull["fork"] else home}
-        ends = {
-            e: {"ref": pull[e], "sha": pull[f"{e}_sha"], "repo": {"full_name": holders[e]}} for e in holders
+        base_repo = self.options["repo"]
+        fork_repo = f"{pull['user']}/{base_repo.split('/')[1]}"
+        head_repo = fork_repo if pull["fork"] else base_repo
+        return self._issue(pull) | {
+            "base": {"ref": pull["base"], "sha": pull["base_sha"], "repo": {"full_name": base_repo}},
+            "head": {"ref": pull["head"], "sha": pull["head_sha"], "repo": {"full_name": head_repo}},
+            "draft": pull["draft"],
         }
-        return self._issue(pull) | ends | {"draft": pull["draft"]}
 
 
-def _written(text: Json) -> Json:
+def _in_state(items: list[Json], call: RestCall) -> list[Json]:
+    """Return the items in the state that the request asks for, by default the open ones."""
+    state = call.query.get("state", "open")
+    return [item for item in items if state in ("all", item["state"])]
+
+
+def _text_json(text: Json) -> Json:
     return {"id": text["id"], "html_url": text["url"], "body": text["body"], "user": {"login": text["user"]}}
 
 
-def _sized(fields: Json) -> Json:
+def _check_sizes(fields: Json) -> Json:
     for name, most in _SIZES.items():
         if len(fields.get(name) or "") > most:
             raise _invalid(f"{name} is too long (maximum is {most} characters)")
     return fields
 
 
-def _anchor(files: dict[str, Json], comment: Json) -> str:
+def _hunk_of_comment(files: dict[str, Json], comment: Json) -> str:
     last: int = comment["line"]
     patch = files.get(comment["path"], {}).get("patch", "")
     hunk = hunk_at(patch, comment.get("side", "RIGHT"), comment.get("start_line", last), last)
     if hunk is None or comment.get("start_line", 0) >= last:
-        raise No(422, "Unprocessable Entity", "Line could not be resolved")
+        raise Refusal(422, "Unprocessable Entity", "Line could not be resolved")
     return hunk

@@ -1,16 +1,18 @@
-"""GitHub's GraphQL API, over the same records as its REST API."""
+"""Plays GitHub's GraphQL API, over the same data as its REST API."""
 
+from outrider.testing.forge.common import Json, Refusal, found
 from outrider.testing.forge.github import GitHub
-from outrider.testing.forge.wire import Json, No, connection, found
+from outrider.testing.forge.graphql import connection
 
 
 class Graph:
     """The graph as one viewer sees it."""
 
     def __init__(self, github: GitHub, viewer: str) -> None:
-        self._github, self._viewer = github, viewer
-        self._may_resolve = github.writes(viewer) and (
-            viewer != github.habits["bot"] or github.habits["may_resolve"]
+        self._github = github
+        self._viewer = viewer
+        self._may_resolve = github.may_write(viewer) and (
+            viewer != github.options["bot"] or github.options["may_resolve"]
         )
         self.root = {
             "repository": self._repository,
@@ -21,13 +23,13 @@ class Graph:
 
     def _repository(self, owner: str, name: str) -> Json:
         if not self._github.goes_by(f"{owner}/{name}"):
-            raise No(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
+            raise Refusal(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
         issues = self._github.issues
         return {
-            "issues": connection([each for each in issues.values() if "head" not in each], self._issue),
+            "issues": connection([issue for issue in issues.values() if "head" not in issue], self._issue),
             "issueOrPullRequest": lambda number: self._issue(found(issues.get(number), "No such issue.")),
             "issue": lambda number: self._issue(found(issues.get(number), "No such issue.")),
-            "pullRequest": lambda number: self._issue(self._github.current(number)),
+            "pullRequest": lambda number: self._issue(self._github.current_pull(number)),
         }
 
     def _text(self, text: Json) -> Json:
@@ -56,17 +58,17 @@ class Graph:
             "__typename": "PullRequest",
             "reviews": connection(self._visible(issue["reviews"]), self._text),
             "reviewThreads": connection(
-                [each for each in issue["threads"] if self._visible(each["comments"])], self._thread
+                [thread for thread in issue["threads"] if self._visible(thread["comments"])], self._thread
             ),
         }
 
     def _only_of_an_issue(self, issue: Json) -> Json:
-        habits = self._github.habits
-        renamings = connection(issue["renamings"], lambda each: each | {"__typename": "RenamedTitleEvent"})
+        options = self._github.options
+        renamings = connection(issue["renamings"], lambda event: event | {"__typename": "RenamedTitleEvent"})
         return {
             "__typename": "Issue",
             "closed": issue["state"] == "closed",
-            "repository": {"nameWithOwner": habits["repo"], "isPrivate": habits["private"]},
+            "repository": {"nameWithOwner": options["repo"], "isPrivate": options["private"]},
             "subIssues": connection(
                 issue["sub_issues"], lambda number: self._issue(self._github.issues[number])
             ),
@@ -79,10 +81,14 @@ class Graph:
         return [text for text in texts if text.get("state") != "PENDING" or text["user"] == self._viewer]
 
     def _thread(self, thread: Json) -> Json:
-        line, head = thread["line"], self._github.issues[thread["pull"]]["head_sha"]
+        line = thread["line"]
+        head = self._github.issues[thread["pull"]]["head_sha"]
         if thread["side"] == "RIGHT" and thread["commit"] != head:
-            line = self._github.bare.moved(thread["path"], line, thread["commit"], head)
-        start_line = thread.get("start_line")
+            line = self._github.remote.moved(thread["path"], line, thread["commit"], head)
+        original_start = thread.get("start_line")
+        start = None
+        if line and original_start:
+            start = line - (thread["line"] - original_start)
         return {
             "__typename": "PullRequestReviewThread",
             "id": thread["id"],
@@ -91,12 +97,12 @@ class Graph:
             "path": thread["path"],
             "line": line,
             "originalLine": thread["line"],
-            "startLine": line and start_line and line - (thread["line"] - start_line),
-            "originalStartLine": start_line,
+            "startLine": start,
+            "originalStartLine": original_start,
             "subjectType": "LINE",
             "diffSide": thread["side"],
             "comments": connection(
-                thread["comments"], lambda c: self._text(c) | {"diffHunk": thread["hunk"]}
+                thread["comments"], lambda comment: self._text(comment) | {"diffHunk": thread["hunk"]}
             ),
         }
 
@@ -108,12 +114,13 @@ class Graph:
     def _reply(self, input: Json) -> Json:
         thread = self._find(input["pullRequestReviewThreadId"])
         page = self._github.issues[thread["pull"]]["url"]
-        thread["comments"].append(comment := self._github.text("discussion", self._viewer, input, page))
+        comment = self._github.add_text("discussion", self._viewer, input, page)
+        thread["comments"].append(comment)
         return {"comment": self._text(comment)}
 
     def _resolve(self, input: Json) -> Json:
         thread = self._find(input["threadId"])
         if not self._may_resolve:
-            raise No(403, "Resource not accessible by integration")
+            raise Refusal(403, "Resource not accessible by integration")
         thread["resolved"] = True
         return {"thread": self._thread(thread)}

@@ -10,9 +10,8 @@ from typing import Any, Literal, NamedTuple, Self, Unpack
 
 from outrider.core.errors import ServiceError, UsageError
 from outrider.host.process.own_processes import module_command
-from outrider.testing.forge.options import DEFAULT_HABITS, ENDPOINTS, SEEDER, TOKENS, Habits
-from outrider.testing.forge.trackers import id_of
-from outrider.testing.forge.wire import Json
+from outrider.testing.forge.common import Json, id_of
+from outrider.testing.forge.options import DEFAULT_OPTIONS, ENDPOINTS, SEEDING_HEADER, TOKENS, ForgeOptions
 from outrider.testing.service.handle import check_names
 from outrider.testing.service.options import Fault
 
@@ -21,6 +20,8 @@ _FAULTS = ("status", "code", "retry_after", "body", "lose_reply", "delay_s")
 
 
 class Exchange(NamedTuple):
+    """A request that the forge received, with its reply."""
+
     service: str
     endpoint: str
     method: str
@@ -40,18 +41,20 @@ class Forge:
     url: str
     remote: Path  # The bare repository, which starts empty.
 
-    def __init__(self, **habits: Unpack[Habits]) -> None:
-        check_names("option", habits, DEFAULT_HABITS)
-        self._habits = DEFAULT_HABITS | habits
-        self.repo, self.bot = self._habits["repo"], self._habits["bot"]
+    def __init__(self, **options: Unpack[ForgeOptions]) -> None:
+        check_names("option", options, DEFAULT_OPTIONS)
+        self._options = DEFAULT_OPTIONS | options
+        self.repo = self._options["repo"]
+        self.bot = self._options["bot"]
 
     def __enter__(self) -> Self:
-        command = [*module_command("outrider.testing.forge"), json.dumps(self._habits)]
+        command = [*module_command("outrider.testing.forge"), json.dumps(self._options)]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
         assert self._process.stdout
-        if not (line := self._process.stdout.readline()):
+        line = self._process.stdout.readline()
+        if not line:
             self.__exit__()
             raise ServiceError("The stand-in forge did not start.", "See its error above.")
         self.url, remote = json.loads(line)
@@ -81,7 +84,7 @@ class Forge:
     def linear_env(self) -> dict[str, str]:
         return self.env | {
             "LINEAR_API_KEY": TOKENS["linear"],
-            "LINEAR_TEAM_ID": self._habits["linear_teams"][0],
+            "LINEAR_TEAM_ID": self._options["linear_teams"][0],
         }
 
     @property
@@ -90,7 +93,7 @@ class Forge:
 
     def commit(self, files: Mapping[str, str | None], branch: str = "", message: str = "Change files") -> str:
         """Commit to a branch, by default the default one, from which new ones start. None deletes a file."""
-        branch = branch or self._habits["default_branch"]
+        branch = branch or self._options["default_branch"]
         return str(self._ask("commit", branch=branch, files=dict(files), message=message))
 
     def permit(self, name: str, permission: Literal["admin", "write", "read", "none"] = "write") -> None:
@@ -112,11 +115,11 @@ class Forge:
         return number
 
     def add_upload(self, data: bytes, service: Literal["github", "linear", "shortcut"] = "github") -> str:
-        """Gives the file's address, to write in a ticket."""
+        """Attach a file, and return its address, to write in a ticket."""
         return str(self._ask("upload", service=service, data=data.hex()))
 
     def approve_run(self, run: int, environment: str = "outrider") -> None:
-        """As a required reviewer approves a run of a workflow."""
+        """Approve a run of a workflow, as a required reviewer does."""
         self._ask("approve", run=run, environment=environment)
 
     def add_comment(self, number: int, body: str, *, by: str = "maintainer") -> int:
@@ -125,8 +128,8 @@ class Forge:
     def add_pull(
         self, branch: str, title: str = "A change", body: str = "", *, by: str = "maintainer"
     ) -> int:
-        """A `branch` written `someone:name` plays a fork's."""
-        fields = {"head": branch, "base": self._habits["default_branch"], "title": title, "body": body}
+        """Open a pull request, and return its number. A `branch` written `someone:name` plays a fork's."""
+        fields = {"head": branch, "base": self._options["default_branch"], "title": title, "body": body}
         return int(self.rest("POST", "/pulls", fields, by=by)["number"])
 
     def add_threads(self, number: int, *threads: tuple[str, int, str], by: str = "maintainer") -> list[str]:
@@ -149,8 +152,8 @@ class Forge:
     def add_linear_issue(
         self, title: str, body: str = "", *, by: str = "maintainer", parent: str | None = None
     ) -> str:
-        """Gives its web address, which ends in its identifier."""
-        fields = {"teamId": id_of(self._habits["linear_teams"][0]), "title": title, "description": body}
+        """Add an issue, and return its web address, which ends in its identifier."""
+        fields = {"teamId": id_of(self._options["linear_teams"][0]), "title": title, "description": body}
         url = self._mutate("/linear/graphql", "issueCreate", "issue", fields | {"parentId": parent}, by)
         return url.rpartition("/")[0]
 
@@ -166,7 +169,7 @@ class Forge:
     def add_story(
         self, title: str, body: str = "", *, by: str = "maintainer", parent: int | None = None
     ) -> str:
-        """Gives its web address, which ends in its id."""
+        """Add a story, and return its web address, which ends in its id."""
         fields = {"name": title, "description": body, "workflow_state_id": 200, "parent_story_id": parent}
         return str(self._send("POST", "/shortcut/api/v3/stories", fields, by)["app_url"])
 
@@ -183,17 +186,17 @@ class Forge:
 
     def issues(self) -> list[Json]:
         """Each has `number`, `url`, `user`, `title`, `body`, `state`, `labels`, `milestone` and `comments`."""
-        return [each for each in self._ask("issues") if "head" not in each]
+        return [issue for issue in self._ask("issues") if "head" not in issue]
 
     def pulls(self) -> list[Json]:
         """As issues, with `head`, `base`, `draft`, `reviewers`, `reviews` and `threads` too.
 
         A thread has `id`, `path`, `line`, `resolved` and `comments`; a comment or review, `user` and `body`.
         """
-        return [each for each in self._ask("issues") if "head" in each]
+        return [issue for issue in self._ask("issues") if "head" in issue]
 
     def pull(self, number: int) -> Json:
-        return {each["number"]: each for each in self.pulls()}[number]
+        return {pull["number"]: pull for pull in self.pulls()}[number]
 
     def branches(self) -> dict[str, str]:
         return dict(self._ask("branches"))
@@ -207,13 +210,14 @@ class Forge:
 
     def requests(self, endpoint: str | None = None) -> list[Exchange]:
         """What clients asked, and were told, oldest first. Seeding is left out."""
-        check_names("endpoint", [endpoint] if endpoint else [], ENDPOINTS)
+        if endpoint:
+            check_names("endpoint", [endpoint], ENDPOINTS)
         return [Exchange(**row) for row in self._ask("requests", endpoint=endpoint)]
 
     def fault(self, endpoint: str, *, times: int | None = 1, **fault: Unpack[Fault]) -> None:
         """Spoil the next `times` requests to an endpoint, or all with None. `code` is the error's message.
 
-        With `lose_reply` the request is carried out; then the line is cut, or `status` or `body` is sent.
+        With `lose_reply` the request is carried out; then the connection is cut, or `status` or `body` is sent.
         """
         check_names("endpoint", [endpoint], ENDPOINTS)
         check_names("fault", fault, _FAULTS)
@@ -236,9 +240,10 @@ class Forge:
         return self._send("POST", f"/stand-in/{command}", arguments, "")
 
     def _send(self, method: str, path: str, body: Json | None, by: str) -> Any:
-        with contextlib.closing(HTTPConnection(self.url.removeprefix("http://"), timeout=_TIMEOUT_S)) as line:
-            line.request(method, path, json.dumps(body), {SEEDER: by})
-            response = line.getresponse()
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=_TIMEOUT_S)
+        with contextlib.closing(connection):
+            connection.request(method, path, json.dumps(body), {SEEDING_HEADER: by})
+            response = connection.getresponse()
             text = response.read().decode()
         if response.status >= 400 or (path.endswith("graphql") and "errors" in json.loads(text)):
             raise UsageError(f"The stand-in refused ({response.status}): {text}")

@@ -1,16 +1,17 @@
-"""What a caller can ask of the forge."""
+"""Declares the forge's options, tokens and endpoints."""
 
 from typing import TypedDict
 
-from outrider.testing.forge.github import ROUTES
-from outrider.testing.forge.trackers import SHORTCUT_ROUTES
+from outrider.testing.forge import github, shortcut
 
 TOKENS = {
     "github": "ghs_" + "5eed" * 9,
     "linear": "lin_api_" + "5eed" * 10,
     "shortcut": "5eed5eed-" * 3 + "5eed",
 }
-SEEDER = "X-Stand-In-User"  # With this header, a request meets no faults or limits, and is not recorded.
+SEEDING_HEADER = (
+    "X-Stand-In-User"  # With this header, a request meets no faults or limits, and is not recorded.
+)
 _MUTATIONS = (
     "addPullRequestReviewThreadReply",
     "resolveReviewThread",
@@ -18,14 +19,16 @@ _MUTATIONS = (
     "commentCreate",
     "attachmentCreate",
 )
-ENDPOINTS = (*ROUTES, *SHORTCUT_ROUTES, *_MUTATIONS, "github_query", "linear_query")
+ENDPOINTS = (*github.ROUTES, *shortcut.ROUTES, *_MUTATIONS, "github_query", "linear_query")
 
 
-class Habits(TypedDict, total=False):
+class ForgeOptions(TypedDict, total=False):
+    """How the forge behaves. docs/testing.md describes each option."""
+
     repo: str
     former_name: str  # Requests to it are redirected.
     default_branch: str
-    bot: str  # Whose the tokens are.
+    bot: str  # The user that the tokens belong to.
     private: bool
     has_issues: bool
     drafts: bool
@@ -34,7 +37,7 @@ class Habits(TypedDict, total=False):
     linear_teams: list[str]
 
 
-DEFAULT_HABITS = Habits(
+DEFAULT_OPTIONS = ForgeOptions(
     repo="example/calc",
     former_name="",
     default_branch="main",

@@ -1,4 +1,4 @@
-"""The files that people attach to tickets. Each service lets them out in its own way."""
+"""Serves the files that people attach to tickets, with each service's own check of access."""
 
 import html
 import re
@@ -6,15 +6,18 @@ import uuid
 
 from aiohttp import web
 
-from outrider.testing.forge.wire import Json
+from outrider.testing.forge.common import Json
 
 PATHS = {"github": "/user-attachments/assets", "linear": "/linear/uploads", "shortcut": "/shortcut/media"}
 _SIGNATURE = "signed-by-the-stand-in"
 
 
 class Uploads:
-    def __init__(self, url: str, habits: Json) -> None:
-        self._url, self._habits = url, habits
+    """The attached files, by their paths."""
+
+    def __init__(self, url: str, options: Json) -> None:
+        self._url = url
+        self._options = options
         self._files: dict[str, bytes] = {}
 
     def add(self, service: str, data: bytes) -> str:
@@ -31,7 +34,7 @@ class Uploads:
         """A tracker wants its token. GitHub takes none, and wants a signature if the repository is private."""
         allowed = has_token
         if service == "github":
-            allowed = not self._habits["private"] or request.query.get("jwt") == _SIGNATURE
+            allowed = not self._options["private"] or request.query.get("jwt") == _SIGNATURE
         if not allowed or request.path not in self._files:
             return web.Response(status=404)
         return web.Response(body=self._files[request.path])

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from aiohttp import web
 
+from outrider.testing.service.agents_and_runs import Json
 from outrider.testing.service.api import Api
 from outrider.testing.service.cloud import Cloud
 from outrider.testing.service.listener import Listener
-from outrider.testing.service.records import Json
 from outrider.testing.service.refusals import Refusal
 
 _OPEN_FILES = 10_240
 
 
 async def _serve(setup: Json, workspace: Path) -> None:
-    cloud = Cloud(setup["script"], workspace, setup["habits"])
+    cloud = Cloud(setup["script"], workspace, setup["options"])
     api = Api(cloud, setup["key"])
     runner = web.AppRunner(api.app, access_log=None, handler_cancellation=True)
     await runner.setup()
@@ -37,7 +37,7 @@ async def _serve(setup: Json, workspace: Path) -> None:
         while line := (await commands.readline()).strip():
             command, arguments = json.loads(line)
             try:
-                _answer(None, await _obey(command, arguments, cloud, api, listener))
+                _answer(None, await _run_command(command, arguments, cloud, api, listener))
             except Refusal as refusal:
                 _answer(str(refusal), None)
     finally:
@@ -46,7 +46,7 @@ async def _serve(setup: Json, workspace: Path) -> None:
         await cloud.workers.close()
 
 
-async def _obey(command: str, arguments: Json, cloud: Cloud, api: Api, listener: Listener) -> object:
+async def _run_command(command: str, arguments: Json, cloud: Cloud, api: Api, listener: Listener) -> object:
     match command:
         case "requests":
             return [seen for seen in api.requests if arguments["endpoint"] in (None, seen["endpoint"])]

@@ -1,4 +1,4 @@
-"""The HTTP API. Every request takes one way: record, key check, fault, action, reply."""
+"""Serves the HTTP API. Each request is logged, has its key checked, meets any fault, and is then answered."""
 
 import asyncio
 import base64
@@ -7,25 +7,25 @@ import uuid
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
 from outrider.testing.service import bodies, streams
+from outrider.testing.service.agents_and_runs import Agent, Json, Run, iso
 from outrider.testing.service.cloud import Cloud
 from outrider.testing.service.faults import Faults, false_reply, reset
 from outrider.testing.service.frames import json_or_text
 from outrider.testing.service.models import MODELS
 from outrider.testing.service.options import Fault
-from outrider.testing.service.records import Agent, Json, Run, iso
 from outrider.testing.service.refusals import Refusal, invalid
 
-WORKER_DOOR = "/stand-in/worker"
+_WORKERS_PORT_PATH = "/stand-in/worker"
 _MAX_REQUEST_BYTES = 128 * 1024 * 1024
 
 
 @dataclass
-class Asked:
+class ApiCall:
     """One request, with what its path names."""
 
     cloud: Cloud
@@ -49,36 +49,37 @@ class Asked:
         return self.request.headers.get("Last-Event-ID")
 
 
-def _create(asked: Asked) -> web.Response:
-    bodies.checked(asked.body, bodies.Create)
-    run = asked.cloud.create(asked.body, asked.fault.get("creating_s"))
+def _create(call: ApiCall) -> web.Response:
+    bodies.checked(call.body, bodies.Create)
+    run = call.cloud.create(call.body, call.fault.get("creating_s"))
     return web.json_response({"agent": run.agent.detail(), "run": run.detail()}, status=201)
 
 
-def _follow_up(asked: Asked) -> web.Response:
-    text = bodies.checked(asked.body, bodies.FollowUp).prompt.text
-    run = asked.cloud.follow_up(asked.agent, text, asked.fault.get("creating_s"))
+def _follow_up(call: ApiCall) -> web.Response:
+    text = bodies.checked(call.body, bodies.FollowUp).prompt.text
+    run = call.cloud.follow_up(call.agent, text, call.fault.get("creating_s"))
     return web.json_response({"run": run.detail()}, status=201)
 
 
-def _steer(asked: Asked) -> web.Response:
-    text = bodies.checked(asked.body, bodies.Steer).prompt.text
-    return web.json_response(asked.cloud.steer(asked.agent, text), status=202)
+def _steer(call: ApiCall) -> web.Response:
+    text = bodies.checked(call.body, bodies.Steer).prompt.text
+    return web.json_response(call.cloud.steer(call.agent, text), status=202)
 
 
-def _agents(asked: Asked) -> Json:
-    query = asked.request.query
-    agents = [
-        agent.summary()
-        for agent in asked.cloud.agents.values()
-        if not (agent.archived and query.get("includeArchived") == "false")
-        and query.get("prUrl") in (None, agent.pushed.get("prUrl"))
-    ]
-    return _page(asked, agents)
+def _agents(call: ApiCall) -> Json:
+    query = call.request.query
+    agents = list(call.cloud.agents.values())
+    if query.get("includeArchived") == "false":
+        agents = [agent for agent in agents if not agent.archived]
+    if "prUrl" in query:
+        agents = [agent for agent in agents if agent.pushed.get("prUrl") == query["prUrl"]]
+    return _page(call, [agent.summary() for agent in agents])
 
 
-def _page(asked: Asked, oldest_first: Sequence[Json]) -> Json:
-    limit, cursor = asked.request.query.get("limit", "20"), asked.request.query.get("cursor")
+def _page(call: ApiCall, oldest_first: Sequence[Json]) -> Json:
+    """Return one page of a list, newest first."""
+    limit = call.request.query.get("limit", "20")
+    cursor = call.request.query.get("cursor")
     if limit not in map(str, range(1, 101)):
         raise invalid("limit must be from 1 to 100.")
     ids = [item["id"] for item in oldest_first]
@@ -86,79 +87,92 @@ def _page(asked: Asked, oldest_first: Sequence[Json]) -> Json:
         raise invalid("cursor is not from this list.")
     end = len(ids) if cursor is None else ids.index(cursor)
     start = max(0, end - int(limit))
-    return {"items": oldest_first[start:end][::-1]} | ({"nextCursor": ids[start]} if start else {})
+    page: Json = {"items": oldest_first[start:end][::-1]}
+    if start:
+        page["nextCursor"] = ids[start]
+    return page
 
 
-def _archive(asked: Asked) -> Json:
-    asked.cloud.archive(asked.agent)
-    return {"id": asked.agent.id}
+def _archive(call: ApiCall) -> Json:
+    call.cloud.archive(call.agent)
+    return {"id": call.agent.id}
 
 
-def _unarchive(asked: Asked) -> Json:
-    asked.agent.archived = False
-    return {"id": asked.agent.id}
+def _unarchive(call: ApiCall) -> Json:
+    call.agent.archived = False
+    return {"id": call.agent.id}
 
 
-def _delete(asked: Asked) -> Json:
-    asked.cloud.archive(asked.agent)
-    return {"id": asked.cloud.agents.pop(asked.agent.id).id}
+def _delete(call: ApiCall) -> Json:
+    call.cloud.archive(call.agent)
+    return {"id": call.cloud.agents.pop(call.agent.id).id}
 
 
-def _cancel(asked: Asked) -> Json:
-    if not asked.fault.get("no_effect"):
-        asked.cloud.cancel(asked.run)
-    return {"id": asked.run.id}
+def _cancel(call: ApiCall) -> Json:
+    if not call.fault.get("no_effect"):
+        call.cloud.cancel(call.run)
+    return {"id": call.run.id}
 
 
-def _stream(asked: Asked) -> streams.Chunks:
-    run, offset = streams.resume_point([asked.run], asked.cursor, asked.fault)
-    return streams.run_stream(run, offset, asked.cloud.habits["heartbeat_s"])
+def _stream(call: ApiCall) -> streams.Chunks:
+    run, offset = streams.resume_point([call.run], call.cursor, call.fault)
+    return streams.run_stream(run, offset, call.cloud.options["heartbeat_s"])
 
 
-def _agent_stream(asked: Asked) -> streams.Chunks:
-    cursor = asked.cursor or asked.request.query.get("lastEventId")
-    run, offset = streams.resume_point(asked.agent.runs, cursor, asked.fault)
-    return streams.agent_stream(asked.agent, run, offset, asked.cloud.habits["heartbeat_s"])
+def _agent_stream(call: ApiCall) -> streams.Chunks:
+    cursor = call.cursor or call.request.query.get("lastEventId")
+    run, offset = streams.resume_point(call.agent.runs, cursor, call.fault)
+    return streams.agent_stream(call.agent, run, offset, call.cloud.options["heartbeat_s"])
 
 
-def _usage(asked: Asked) -> Json:
-    run_id = asked.request.query.get("runId")
-    runs = [asked.cloud.run(run_id, asked.agent)] if run_id else asked.agent.runs[::-1]
+def _usage(call: ApiCall) -> Json:
+    run_id = call.request.query.get("runId")
+    runs = [call.cloud.run(run_id, call.agent)] if run_id else call.agent.runs[::-1]
     usages = [run.usage() for run in runs]
     total: Counter[str] = Counter()
-    for each in usages:
-        total.update(each["usage"])
+    for usage in usages:
+        total.update(usage["usage"])
     return {"totalUsage": total, "runs": usages}
 
 
-def _me(asked: Asked) -> Json:
+def _me(call: ApiCall) -> Json:
     key = {"apiKeyName": "Stand-in", "createdAt": iso(0)}
     user = {"userId": 1, "userEmail": "dev@example.com"}
-    return key if asked.cloud.habits["service_account"] else key | user
+    return key if call.cloud.options["service_account"] else key | user
 
 
-_A = "/v1/agents/{agent}"
-_R = _A + "/runs/{run}"
-_ENDPOINTS: dict[str, tuple[str, str, Callable[[Asked], Json | web.Response | streams.Chunks]]] = {
-    "create": ("POST", "/v1/agents", _create),
-    "agents": ("GET", "/v1/agents", _agents),
-    "agent": ("GET", _A, lambda asked: asked.agent.detail()),
-    "delete": ("DELETE", _A, _delete),
-    "archive": ("POST", _A + "/archive", _archive),
-    "unarchive": ("POST", _A + "/unarchive", _unarchive),
-    "follow_up": ("POST", _A + "/runs", _follow_up),
-    "runs": ("GET", _A + "/runs", lambda asked: _page(asked, [run.detail() for run in asked.agent.runs])),
-    "run": ("GET", _R, lambda asked: asked.run.detail()),
-    "cancel": ("POST", _R + "/cancel", _cancel),
-    "stream": ("GET", _R + "/stream", _stream),
-    "agent_stream": ("GET", _A + "/stream", _agent_stream),
-    "usage": ("GET", _A + "/usage", _usage),
-    "models": ("GET", "/v1/models", lambda _: {"items": MODELS}),
-    "me": ("GET", "/v1/me", _me),
+class _Route(NamedTuple):
+    method: str
+    path: str
+    act: Callable[[ApiCall], Json | web.Response | streams.Chunks]
+
+
+_AGENT = "/v1/agents/{agent}"
+_RUN = _AGENT + "/runs/{run}"
+_ENDPOINTS = {
+    "create": _Route("POST", "/v1/agents", _create),
+    "agents": _Route("GET", "/v1/agents", _agents),
+    "agent": _Route("GET", _AGENT, lambda call: call.agent.detail()),
+    "delete": _Route("DELETE", _AGENT, _delete),
+    "archive": _Route("POST", _AGENT + "/archive", _archive),
+    "unarchive": _Route("POST", _AGENT + "/unarchive", _unarchive),
+    "follow_up": _Route("POST", _AGENT + "/runs", _follow_up),
+    "runs": _Route(
+        "GET", _AGENT + "/runs", lambda call: _page(call, [run.detail() for run in call.agent.runs])
+    ),
+    "run": _Route("GET", _RUN, lambda call: call.run.detail()),
+    "cancel": _Route("POST", _RUN + "/cancel", _cancel),
+    "stream": _Route("GET", _RUN + "/stream", _stream),
+    "agent_stream": _Route("GET", _AGENT + "/stream", _agent_stream),
+    "usage": _Route("GET", _AGENT + "/usage", _usage),
+    "models": _Route("GET", "/v1/models", lambda _: {"items": MODELS}),
+    "me": _Route("GET", "/v1/me", _me),
 }
 
 
 class Api:
+    """The web application, with its log of requests and its queue of faults."""
+
     def __init__(self, cloud: Cloud, key: str) -> None:
         self.faults = Faults()
         self.requests: list[Json] = []
@@ -166,15 +180,15 @@ class Api:
         self._credentials = (f"Bearer {key}", "Basic " + base64.b64encode(f"{key}:".encode()).decode())
         self.app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
         self.app.on_response_prepare.append(_add_request_id)
-        for name, (method, path, _) in _ENDPOINTS.items():
-            self.app.router.add_route(method, path, self._handle, name=name)
-        self.app.router.add_get(WORKER_DOOR, self._direct_worker)
+        for name, route in _ENDPOINTS.items():
+            self.app.router.add_route(route.method, route.path, self._handle, name=name)
+        self.app.router.add_get(_WORKERS_PORT_PATH, self._give_workers_port)
         self.app.router.add_route("*", "/{rest:.*}", self._handle)
 
-    async def _direct_worker(self, request: web.Request) -> web.Response:
+    async def _give_workers_port(self, request: web.Request) -> web.Response:
         if (
             request.headers.get("Authorization") not in self._credentials
-            or self._cloud.habits["service_account"]
+            or self._cloud.options["service_account"]
         ):
             return web.Response(status=401)
         return web.json_response(self._cloud.workers.port)
@@ -192,29 +206,29 @@ class Api:
         if request.headers.get("Authorization") not in self._credentials:
             return Refusal(401, "error", "The API key is not valid.").response()
         fault = self.faults.take(endpoint, resuming="Last-Event-ID" in request.headers)
-        return await self._answer(endpoint, Asked(self._cloud, request, body, fault))
+        return await self._answer(endpoint, ApiCall(self._cloud, request, body, fault))
 
-    async def _answer(self, endpoint: str, asked: Asked) -> web.StreamResponse:
-        fault = asked.fault
+    async def _answer(self, endpoint: str, call: ApiCall) -> web.StreamResponse:
+        fault = call.fault
         reply = false_reply(fault, endpoint)
         if fault.get("lose_reply"):
-            _act(endpoint, asked)
+            _act(endpoint, call)
         elif reply is None:
-            outcome = _act(endpoint, asked)
+            outcome = _act(endpoint, call)
             if isinstance(outcome, AsyncGenerator):
-                return await streams.send(asked.request, outcome, fault)
+                return await streams.send(call.request, outcome, fault)
             reply = outcome
         if "delay_s" in fault:
             await asyncio.sleep(fault["delay_s"])
         if reply is None:
-            await reset(asked.request.transport)
+            await reset(call.request.transport)
             return web.Response()
         return reply
 
 
-def _act(endpoint: str, asked: Asked) -> web.Response | streams.Chunks:
+def _act(endpoint: str, call: ApiCall) -> web.Response | streams.Chunks:
     try:
-        outcome = _steer(asked) if endpoint == "steer" else _ENDPOINTS[endpoint][2](asked)
+        outcome = _steer(call) if endpoint == "steer" else _ENDPOINTS[endpoint].act(call)
     except Refusal as refusal:
         return refusal.response()
     return web.json_response(outcome) if isinstance(outcome, dict) else outcome

@@ -1,4 +1,4 @@
-"""What a request's body may hold. Any other field is refused, and so is null."""
+"""Declares what a request's body may hold. Any other field is refused, and so is null."""
 
 import base64
 from typing import Annotated, Literal, TypeVar
@@ -41,8 +41,9 @@ class Image(Body):
     dimension: Dimension | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        inline = bool(self.data)
-        _require(inline == bool(self.mime_type) != bool(self.url), "Give data with mimeType, or url alone")
+        is_inline = self.data and self.mime_type and not self.url
+        is_linked = self.url and not self.data and not self.mime_type
+        _require(is_inline or is_linked, "Give data with mimeType, or url alone")
         _require(len(base64.b64decode(self.data, validate=True)) <= MAX_IMAGE_BYTES, "The image is too large")
 
 
@@ -155,6 +156,7 @@ B = TypeVar("B", bound=Body)
 
 
 def checked(body: object, shape: type[B]) -> B:
+    """Return `body` as a `shape`, or refuse the request."""
     if body is None:
         raise Refusal(400, "missing_body", "The request has no body.")
     try:

@@ -1,4 +1,4 @@
-"""The service's state, and the rules for changing it."""
+"""Holds the service's agents and runs, and the rules for changing them."""
 
 import asyncio
 import uuid
@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from outrider.testing.script import Turn, turn_for
+from outrider.testing.service.agents_and_runs import Agent, Json, Prompt, Run, Site
 from outrider.testing.service.history import History
-from outrider.testing.service.options import Habits
+from outrider.testing.service.options import ServiceOptions
 from outrider.testing.service.player import Player
-from outrider.testing.service.records import Agent, Json, Prompt, Run, Site
 from outrider.testing.service.refusals import Refusal
 from outrider.testing.service.workers import Workers
 
 
 class Cloud:
-    def __init__(self, script: Sequence[Turn], workspace: Path, habits: Habits) -> None:
-        self.habits = habits
+    """Everything that the service knows, apart from HTTP."""
+
+    def __init__(self, script: Sequence[Turn], workspace: Path, options: ServiceOptions) -> None:
+        self.options = options
         self.agents: dict[str, Agent] = {}
         self.runs: dict[str, Run] = {}
         self.workers = Workers()
@@ -28,12 +30,12 @@ class Cloud:
         self._prompts = 0
 
     def site_for(self, body: Json) -> Site:
-        """Where the tools of the agent that `body` creates will act: the one place that decides it."""
+        """Decide where the tools of the agent that `body` creates will act."""
         env = body.get("env", {})
         if env.get("type") != "machine":
             return Site(self._workspace, "/workspace")
         name = env.get("name", "")
-        root = self.workers.admit(name, body["repos"][0]["url"])
+        root = self.workers.folder_for(name, body["repos"][0]["url"])
         return Site(Path(root), root, name)
 
     def agent(self, id: str) -> Agent:
@@ -51,7 +53,8 @@ class Cloud:
         id = body.get("agentId") or f"bc-{uuid.uuid4()}"
         if id in self.agents:
             raise Refusal(409, "agent_id_conflict", f"Agent {id} exists already.")
-        agent = self.agents[id] = Agent(id, body, self.site_for(body))
+        agent = Agent(id, body, self.site_for(body))
+        self.agents[id] = agent
         return self._start(agent, self._prompt(body["prompt"]["text"]), creating_s)
 
     def follow_up(self, agent: Agent, text: str, creating_s: float | None = None, goal: bool = False) -> Run:
@@ -74,7 +77,7 @@ class Cloud:
         if run.ended or run.status == "CREATING":
             raise Refusal(409, "run_not_cancellable", f"Run {run.id} is {run.status}.")
         if run.task:
-            asyncio.get_running_loop().call_later(self.habits["cancel_delay_s"], run.task.cancel)
+            asyncio.get_running_loop().call_later(self.options["cancel_delay_s"], run.task.cancel)
 
     def archive(self, agent: Agent) -> None:
         agent.archived = True
@@ -89,13 +92,15 @@ class Cloud:
         await asyncio.gather(*(run.task for run in self.runs.values() if run.task), return_exceptions=True)
 
     def _prompt(self, text: str) -> Prompt:
+        """Pair a prompt with the next turn of the script."""
         self._prompts += 1
         return Prompt(text, turn_for(self._script, self._prompts - 1))
 
     def _start(
         self, agent: Agent, prompt: Prompt, creating_s: float | None = None, goal: bool = False
     ) -> Run:
-        run = Run(f"run-{'goal-' if goal else ''}{uuid.uuid4()}", agent, prompt, History(agent.ids))
+        prefix = "run-goal" if goal else "run"
+        run = Run(f"{prefix}-{uuid.uuid4()}", agent, prompt, History(agent.ids))
         if agent.runs:
             agent.runs[-1].history.wake()  # The agent's stream waits there.
         agent.runs.append(run)
@@ -104,9 +109,9 @@ class Cloud:
         return run
 
     async def _play(self, run: Run, creating_s: float | None) -> None:
-        await Player(run, self.habits, self.workers).play(
-            self.habits["creating_s"] if creating_s is None else creating_s
-        )
+        if creating_s is None:
+            creating_s = self.options["creating_s"]
+        await Player(run, self.options, self.workers).play(creating_s)
         run.agent.queued.extendleft(reversed(run.steers))
         self._start_queued(run.agent)
 

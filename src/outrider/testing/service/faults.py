@@ -1,4 +1,4 @@
-"""Faults: a queue for each endpoint, of which a request takes the first that fits it."""
+"""Keeps a queue of faults for each endpoint. A request takes the first that fits it."""
 
 import asyncio
 import socket
@@ -15,7 +15,7 @@ from outrider.testing.service.refusals import Refusal, usual_code
 @dataclass
 class _Pending:
     fault: Fault
-    times: int | None
+    times: int | None  # How many more requests it spoils. None means all of them.
 
 
 class Faults:
@@ -29,16 +29,20 @@ class Faults:
         self._queues.clear()
 
     def take(self, endpoint: str, *, resuming: bool) -> Fault:
+        """Use up the next fault, which is empty if there is none. `resuming`: the request has a Last-Event-ID."""
         for pending in self._queues[endpoint]:
-            if pending.times != 0 and (resuming or "last_event_id" not in pending.fault):
-                if pending.times:
-                    pending.times -= 1
-                return pending.fault
+            if pending.times == 0:
+                continue
+            if "last_event_id" in pending.fault and not resuming:
+                continue
+            if pending.times is not None:
+                pending.times -= 1
+            return pending.fault
         return {}
 
 
 def false_reply(fault: Fault, endpoint: str) -> web.Response | None:
-    """The reply that a fault puts in place of the true one."""
+    """Return the reply that a fault puts in place of the true one, if it has one."""
     if "body" in fault:
         response = web.Response(status=fault.get("status", 200), text=fault["body"], content_type="text/html")
     elif "status" in fault:

@@ -1,4 +1,4 @@
-"""Server-sent events, as Cursor writes them."""
+"""Writes and parses server-sent events, in Cursor's form."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 
 class Frame(NamedTuple):
+    """One server-sent event."""
+
     id: str | None
     event: str | None
     data: Any  # Parsed JSON, else the text.
@@ -22,7 +24,10 @@ def compact(data: object) -> str:
 
 def parse(stream: str) -> Iterator[Frame]:
     for block in stream.split("\n\n"):
-        fields = dict(line.partition(": ")[::2] for line in block.split("\n"))
+        fields = {}
+        for line in block.split("\n"):
+            name, _, value = line.partition(": ")
+            fields[name] = value
         if "data" in fields:
             yield Frame(fields.get("id"), fields.get("event"), json_or_text(fields["data"]))
 

@@ -15,13 +15,15 @@ from outrider.core.errors import ServiceError, UsageError
 from outrider.host.process.own_processes import module_command
 from outrider.testing.script import Step, StrPath, Turn, as_script
 from outrider.testing.service.frames import Frame, parse
-from outrider.testing.service.options import DEFAULT_HABITS, Endpoint, Fault, Habits, Routing
+from outrider.testing.service.options import DEFAULT_OPTIONS, Endpoint, Fault, Routing, ServiceOptions
 
 DEFAULT_KEY = "crsr_" + "5eed" * 16
 _EXIT_TIMEOUT_S = 10
 
 
 class Request(NamedTuple):
+    """A request that the service received."""
+
     method: str
     path: str  # With its query.
     headers: Mapping[str, str]  # Names match in any letter case.
@@ -31,18 +33,24 @@ class Request(NamedTuple):
 
 
 class Run(NamedTuple):
+    """One run of an agent, with its status in Cursor's words."""
+
     id: str
     prompt: str
     status: str
 
 
 class Agent(NamedTuple):
+    """A cloud agent, with the body of the request that created it."""
+
     id: str
     body: dict[str, Any]
     runs: list[Run]
 
 
 class Worker(NamedTuple):
+    """A self-hosted worker that is connected."""
+
     name: str
     repo: str
     root: str
@@ -60,9 +68,9 @@ class CursorService:
         *turns: Turn | Step,
         key: str = DEFAULT_KEY,
         workspace: StrPath | None = None,
-        **habits: Unpack[Habits],
+        **options: Unpack[ServiceOptions],
     ) -> None:
-        check_names("option", habits, Habits.__annotations__)
+        check_names("option", options, ServiceOptions.__annotations__)
         if workspace is not None and not os.path.isdir(workspace):
             raise UsageError(f"The workspace {workspace} is not a folder.", "Make it first, or give none.")
         self.key = key
@@ -70,7 +78,7 @@ class CursorService:
             "script": as_script(turns),
             "key": key,
             "workspace": None if workspace is None else os.path.abspath(workspace),
-            "habits": DEFAULT_HABITS | habits,
+            "options": DEFAULT_OPTIONS | options,
         }
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -92,7 +100,8 @@ class CursorService:
         return self
 
     def __exit__(self, *_: object) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.communicate(b"\n", _EXIT_TIMEOUT_S)
@@ -110,7 +119,8 @@ class CursorService:
 
     def requests(self, endpoint: Endpoint | None = None) -> list[Request]:
         """The requests received, oldest first: all of them, or those to one endpoint."""
-        check_names("endpoint", [endpoint] if endpoint else [], get_args(Endpoint))
+        if endpoint:
+            check_names("endpoint", [endpoint], get_args(Endpoint))
         rows = self._ask("requests", endpoint=endpoint)
         return [Request(**row | {"headers": CIMultiDict(row["headers"])}) for row in rows]
 
@@ -176,6 +186,7 @@ class CursorService:
 
 
 def check_names(kind: str, given: Iterable[str], known: Iterable[str]) -> None:
+    """Raise a UsageError for the first of `given` that is not `known`."""
     for name in given:
         if name not in known:
             raise UsageError(f"The stand-in has no {kind} {name!r}.", f"Use one of: {', '.join(known)}.")

@@ -1,4 +1,4 @@
-"""One run's stream, kept as the very bytes that are sent, so that serving it costs nothing per frame."""
+"""Keeps a run's stream as the very bytes that are sent, so that serving it costs nothing per frame."""
 
 import asyncio
 import time
@@ -18,19 +18,26 @@ class Ids:
     """Ids of the form `<epoch ms>-<sequence>`, with gaps."""
 
     def __init__(self) -> None:
-        self._ms = self._sequence = 0
+        self._ms = 0
+        self._sequence = 0
 
     def next(self) -> str:
         now = time.time_ns() // 1_000_000
-        self._ms, self._sequence = (now, 0) if now > self._ms else (self._ms, self._sequence + 2)
+        if now > self._ms:
+            self._ms = now
+            self._sequence = 0
+        else:
+            self._sequence += 2
         return f"{self._ms}-{self._sequence}"
 
 
 class History:
+    """All that a run has sent so far."""
+
     def __init__(self, ids: Ids) -> None:
         self.data = bytearray()
         self.notices: list[Notice] = []
-        # Where a recorded connection broke off, and its last frames. Each befalls one reader.
+        # The offsets at which a recorded connection broke off, with its last frames. One reader meets each.
         self.breaks: dict[int, bytes] = {}
         self.result_offset: int | None = None
         self.changed = asyncio.Event()
@@ -50,11 +57,12 @@ class History:
         self.wake()
 
     def wake(self) -> None:
+        """Wake the connections that wait for more."""
         self.changed.set()
         self.changed.clear()
 
     def after(self, id: str) -> int | None:
-        """The offset past the last frame with this id: a twin is skipped along with its frame."""
+        """Return the offset past the last frame with this id, so that a twin is skipped along with its frame."""
         line = f"id: {id}\n".encode(errors="replace")
         start = self.data.rfind(b"\n" + line)
         if start < 0 and not self.data.startswith(line):

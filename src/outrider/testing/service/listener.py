@@ -1,4 +1,4 @@
-"""The service's port, and its outages."""
+"""Listens on a loopback port, and plays outages on it."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,8 @@ _HOST = "127.0.0.1"
 
 
 class Listener:
+    """A port that stays ours even while it refuses connections."""
+
     def __init__(self, handlers: web.Server) -> None:
         self._handlers = handlers
         self._socket = _bind(0)

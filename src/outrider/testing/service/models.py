@@ -1,6 +1,6 @@
 """The models that the stand-in lists."""
 
-from outrider.testing.service.records import Json
+from outrider.testing.service.agents_and_runs import Json
 from outrider.testing.service.refusals import Refusal
 
 _SWITCH = ["false", "true"]
@@ -8,9 +8,12 @@ _EFFORTS = ["low", "medium", "high"]
 
 
 def _model(id: str, name: str, aliases: list[str], unlisted: Json, **choices: list[str]) -> Json:
+    """Describe a model. Each parameter defaults to its last choice; the `unlisted` are only in the variant."""
     defaults = {parameter: values[-1] for parameter, values in choices.items()} | unlisted
     params = [{"id": parameter, "value": value} for parameter, value in defaults.items()]
-    parameters = [{"id": key, "values": [{"value": v} for v in values]} for key, values in choices.items()]
+    parameters = []
+    for parameter, values in choices.items():
+        parameters.append({"id": parameter, "values": [{"value": value} for value in values]})
     variants = [{"params": params, "displayName": name, "isDefault": True}]
     model = {
         "id": id,
@@ -43,8 +46,11 @@ def check_model(id: str, params: list[tuple[str, str]]) -> None:
     model = next((model for model in MODELS if id in (model["id"], *model.get("aliases", ()))), None)
     if model is None:
         raise Refusal(400, "invalid_model", f"Model {id!r} is not available.")
-    known = {(p["id"], v["value"]) for p in model.get("parameters", ()) for v in p["values"]}
-    known |= {(p["id"], p["value"]) for variant in model["variants"] for p in variant["params"]}
+    known = set()
+    for parameter in model.get("parameters", ()):
+        known |= {(parameter["id"], choice["value"]) for choice in parameter["values"]}
+    for variant in model["variants"]:
+        known |= {(parameter["id"], parameter["value"]) for parameter in variant["params"]}
     for name, value in params:
         if (name, value) not in known:
             raise Refusal(400, "invalid_model", f"Model {id!r} does not take {name}={value}.")

@@ -1,4 +1,4 @@
-"""What a caller can ask of the service: its habits, and faults."""
+"""Declares what a caller can ask of the service: its options, and faults."""
 
 from typing import Literal, TypedDict
 
@@ -10,7 +10,9 @@ Endpoint = Literal[
 Routing = Literal["normal", "never", "refused", "forbidden"]
 
 
-class Habits(TypedDict, total=False):
+class ServiceOptions(TypedDict, total=False):
+    """How the service behaves. docs/testing.md describes each option."""
+
     heartbeat_s: float
     creating_s: float
     result_delay_s: float
@@ -21,7 +23,7 @@ class Habits(TypedDict, total=False):
     service_account: bool
 
 
-DEFAULT_HABITS = Habits(
+DEFAULT_OPTIONS = ServiceOptions(
     heartbeat_s=10,
     creating_s=0.02,
     result_delay_s=0.05,

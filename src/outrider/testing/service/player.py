@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from outrider.testing.script import Step, deltas
-from outrider.testing.service import calls
+from outrider.testing.service import tool_calls
+from outrider.testing.service.agents_and_runs import Prompt, Run, present
 from outrider.testing.service.frames import encode, parse
-from outrider.testing.service.options import Habits
-from outrider.testing.service.records import Prompt, Run, present
+from outrider.testing.service.options import ServiceOptions
 from outrider.testing.service.workers import Link, Workers
 from outrider.testing.workspace import Outcome, kill_group, perform
 
 _POLL_S = 0.01
 _DELTAS_AT_ONCE = 100
+_STEP_ID_GAP = 8
 _TWINS = {"assistant": "text-delta", "thinking": "thinking-delta"}
 # The loop's own pool is so small that a few long commands would hold up all other runs.
 _THREADS = ThreadPoolExecutor(max_workers=1024)
@@ -29,21 +30,23 @@ class _Ended(Exception):
 
 
 class Player:
-    def __init__(self, run: Run, habits: Habits, workers: Workers) -> None:
+    """Turns each step of a run into frames of its stream."""
+
+    def __init__(self, run: Run, options: ServiceOptions, workers: Workers) -> None:
         self._workers = workers
         self._link: Link | None = None
         self._run = run
         self._agent = run.agent
         self._history = run.history
-        self._habits = habits
+        self._options = options
         self._step_began: float | None = None
 
     async def play(self, creating_s: float) -> None:
         try:
-            await self._route()
+            await self._claim_worker()
             await self._create(creating_s)
-            await self._converse()
-            await asyncio.sleep(self._habits["result_delay_s"])
+            await self._play_turn()
+            await asyncio.sleep(self._options["result_delay_s"])
             self._end("FINISHED")
         except _Ended as ended:
             self._end(str(ended))
@@ -53,17 +56,18 @@ class Player:
             self._run.error = f"The stand-in could not play its script: {error!r}"
             self._end("ERROR")
 
-    async def _route(self) -> None:
-        if (name := self._agent.site.machine) is not None:
+    async def _claim_worker(self) -> None:
+        name = self._agent.site.machine
+        if name is not None:
             self._link = self._workers.find(name, self._agent.repos[0]["url"])
             if self._link is None:
                 self._announce("RUNNING")
-                await self._give_up()
+                await self._fail_for_lack_of_worker()
             self._link.claim(self._run.id)
 
-    async def _give_up(self) -> NoReturn:
+    async def _fail_for_lack_of_worker(self) -> NoReturn:
         """With no worker to be had, Cursor waits for a while, and then gives no reason."""
-        await asyncio.sleep(self._habits["unrouted_s"])
+        await asyncio.sleep(self._options["unrouted_s"])
         raise _Ended("ERROR")
 
     async def _create(self, creating_s: float) -> None:
@@ -74,18 +78,20 @@ class Player:
             self._history.notify("heartbeat", {})
             self._announce("RUNNING")
 
-    async def _converse(self) -> None:
+    async def _play_turn(self) -> None:
+        """Play the prompt's steps. A steer replaces those that are left with its own."""
         self._run.steerable = True
-        steps = self._hear(self._run.prompt, aloud=not self._run.recorded)
+        steps = self._take_prompt(self._run.prompt, echo=not self._run.recorded)
         while steps:
             await self._play(steps.popleft())
             if steps and self._run.steers:
-                steps = self._hear(self._run.steers.popleft())
+                steps = self._take_prompt(self._run.steers.popleft())
         self._end_turn()
 
-    def _hear(self, prompt: Prompt, aloud: bool = True) -> deque[Step]:
-        self._agent.heard.append(prompt.text)
-        if aloud:
+    def _take_prompt(self, prompt: Prompt, echo: bool = True) -> deque[Step]:
+        """Return the prompt's steps. With `echo`, the stream shows the prompt."""
+        self._agent.prompts.append(prompt.text)
+        if echo:
             self._begin_step()
             message = {"type": "user_message", "session_id": self._run.id, "text": prompt.text}
             self._update("user-message-appended", userMessage=message)
@@ -94,20 +100,20 @@ class Player:
     async def _play(self, step: Step) -> None:
         match step["step"]:
             case "say":
-                await self._speak("assistant", step["text"], step["delay_s"])
+                await self._send_text("assistant", step["text"], step["delay_s"])
             case "think":
-                await self._speak("thinking", step["text"])
+                await self._send_text("thinking", step["text"])
                 self._update("thinking-completed", thinkingDurationMs=16)
             case "recall":
-                await self._speak("assistant", " | ".join(self._agent.heard[:-1]))
+                await self._send_text("assistant", " | ".join(self._agent.prompts[:-1]))
             case "timestamps":
-                await self._tick(step["count"], step["per_s"])
+                await self._send_timestamps(step["count"], step["per_s"])
             case "read" | "edit" | "delete" | "shell" | "refused" | "todos" | "plan" | "open_call":
                 await self._call(step)
             case "parallel":
                 async with asyncio.TaskGroup() as group:
-                    for each in step["steps"]:
-                        group.create_task(self._play(each))
+                    for inner_step in step["steps"]:
+                        group.create_task(self._play(inner_step))
             case "pause":
                 await asyncio.sleep(step["seconds"])
             case "wait_for":
@@ -124,7 +130,8 @@ class Player:
             case "replay":
                 self._replay(await asyncio.to_thread(Path(step["path"]).read_bytes))
             case "usage":
-                self._run.tokens = (step["input"], step["output"])
+                self._run.input_tokens = step["input"]
+                self._run.output_tokens = step["output"]
             case "push":
                 self._agent.pushed = present(branch=step["branch"], prUrl=step["pr_url"])
             case "fail":
@@ -135,7 +142,7 @@ class Player:
             case unknown:
                 raise ValueError(f"there is no step {unknown!r}")
 
-    async def _speak(self, event: str, text: str, delay_s: float = 0) -> None:
+    async def _send_text(self, event: str, text: str, delay_s: float = 0) -> None:
         for count, delta in enumerate(deltas(text)):
             if count and (delay_s or count % _DELTAS_AT_ONCE == 0):
                 await asyncio.sleep(delay_s)
@@ -143,7 +150,7 @@ class Player:
         if event == "assistant":
             self._run.reply += text
 
-    async def _tick(self, count: int, per_s: float) -> None:
+    async def _send_timestamps(self, count: int, per_s: float) -> None:
         began = time.monotonic()
         for number in range(count):
             await asyncio.sleep(began + number / per_s - time.monotonic())
@@ -160,24 +167,27 @@ class Player:
     async def _call(self, step: Step) -> None:
         self._begin_step()
         self._run.reply = ""  # The result holds only what was said after the last call.
-        tool = calls.tool_for(step, self._agent.site.shown)
-        call = calls.Call(tool, self._history, self._habits["truncate_bytes"])
+        tool = tool_calls.tool_for(step, self._agent.site.shown)
+        call = tool_calls.Call(tool, self._history, self._options["truncate_bytes"])
         call.start()
         match step["step"]:
             case "open_call":
                 return
             case "refused":
-                call.complete(calls.rejection(step))
+                call.complete(tool_calls.rejection(step))
             case "todos" | "plan":
                 call.complete({"success": {}})
             case _:
-                call.complete(calls.result_of(tool, await self._act(step)))
+                call.complete(tool_calls.result_of(tool, await self._act(step)))
         self._end_step()
 
     async def _act(self, step: Step) -> Outcome:
         if self._link is None:
             return await _perform(step, self._agent.site.root)
-        return await self._link.perform(self._agent.id, step) or await self._give_up()
+        outcome = await self._link.perform(self._agent.id, step)
+        if outcome is None:
+            await self._fail_for_lack_of_worker()
+        return outcome
 
     def _replay(self, recording: bytes) -> None:
         start = recording.rfind(b"event: result\n")
@@ -186,7 +196,8 @@ class Player:
             return
         result = next(parse(recording[start:].decode())).data
         gap = recording.rfind(b"\n\n", 0, start)
-        self._history.result_offset = len(self._history.data) + (0 if gap < 0 else gap + 2)
+        frame_start = 0 if gap < 0 else gap + 2
+        self._history.result_offset = len(self._history.data) + frame_start
         self._history.append(recording)
         self._run.reply = result.get("text", "")
         self._run.error = result.get("error", {}).get("message", "")
@@ -212,8 +223,10 @@ class Player:
 
     def _end_step(self) -> None:
         if self._step_began is not None:
-            self._update("step-completed", stepId=self._agent.step_id, stepDurationMs=_ms(self._step_began))
-            self._agent.step_id += 8
+            self._update(
+                "step-completed", stepId=self._agent.step_id, stepDurationMs=_ms_since(self._step_began)
+            )
+            self._agent.step_id += _STEP_ID_GAP
             self._step_began = None
 
     def _end_turn(self) -> None:
@@ -234,11 +247,11 @@ class Player:
         run.steerable = False
         if self._link:
             self._link.release(run.id)
-        run.usage_known_at = time.time() + self._habits["usage_delay_s"]
+        run.usage_known_at = time.time() + self._options["usage_delay_s"]
         run.move_to(status)
         if self._history.result_offset is not None:
             return
-        run.duration_ms = _ms(run.created)
+        run.duration_ms = _ms_since(run.created)
         self._history.result_offset = len(self._history.data)
         shown = "FINISHED" if status == "CANCELLED" else status
         self._history.append(encode("status", {"runId": run.id, "status": shown}))
@@ -263,5 +276,5 @@ async def _perform(step: Step, root: Path) -> Outcome:
         raise
 
 
-def _ms(since: float) -> int:
-    return max(0, round((time.time() - since) * 1000))
+def _ms_since(moment: float) -> int:
+    return max(0, round((time.time() - moment) * 1000))

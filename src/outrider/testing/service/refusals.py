@@ -23,6 +23,8 @@ _ENDPOINT_CODES = {
 
 
 class Refusal(Exception):
+    """An error reply of the API."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status = status

@@ -1,4 +1,4 @@
-"""What one connection to a stream receives."""
+"""Produces the bytes that one connection to a stream receives."""
 
 import asyncio
 import contextlib
@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from aiohttp import web
 
 from outrider.testing.service import faults
+from outrider.testing.service.agents_and_runs import Agent, Run
 from outrider.testing.service.frames import encode
 from outrider.testing.service.history import History
 from outrider.testing.service.options import Fault
-from outrider.testing.service.records import Agent, Run
 from outrider.testing.service.refusals import Refusal
 
 Chunks = AsyncGenerator[bytes, None]
@@ -31,21 +31,25 @@ def resume_point(runs: list[Run], cursor: str | None, fault: Fault) -> tuple[Run
         return runs[-1], 0
     if fault.get("last_event_id") != "refuse":
         for run in runs:
-            if (offset := run.history.after(cursor)) is not None:
+            offset = run.history.after(cursor)
+            if offset is not None:
                 return run, offset
     raise Refusal(400, "invalid_last_event_id", "Last-Event-ID is not an event of this stream.")
 
 
 async def run_stream(run: Run, offset: int, heartbeat_s: float) -> Chunks:
+    """Yield a run's stream from `offset` on, until the run ends or a recorded break is reached."""
     history = run.history
-    noticed = len(history.notices)
+    notices_sent = len(history.notices)
     had_result = run.ended and offset >= len(history.data)
     if offset or not run.recorded:
         yield encode("status", {"runId": run.id, "status": "FINISHED" if run.ended else run.status})
     while True:
-        notice = history.notices[noticed] if noticed < len(history.notices) else None
+        notice = history.notices[notices_sent] if notices_sent < len(history.notices) else None
         stops = [at for at in history.breaks if at >= offset]
-        end = min(notice.offset if notice else len(history.data), *stops, len(history.data))
+        if notice:
+            stops.append(notice.offset)
+        end = min([*stops, len(history.data)])
         if offset < end:
             chunk = _chunk(history, offset, end)
             offset += len(chunk)
@@ -54,7 +58,7 @@ async def run_stream(run: Run, offset: int, heartbeat_s: float) -> Chunks:
             yield history.breaks.pop(offset)
             return
         elif notice:
-            noticed += 1
+            notices_sent += 1
             yield notice.frame
         elif run.ended:
             break
@@ -78,7 +82,9 @@ async def agent_stream(agent: Agent, run: Run, offset: int, heartbeat_s: float) 
             offset += len(chunk)
             yield chunk
         elif run is not agent.runs[-1]:
-            run, offset, status = agent.runs[agent.runs.index(run) + 1], 0, None
+            run = agent.runs[agent.runs.index(run) + 1]
+            offset = 0
+            status = None
         elif await _stays_quiet(history, heartbeat_s):
             yield _HEARTBEAT
     yield encode("status", {"agentId": agent.id, "status": "CANCELLED"}) + _DONE
@@ -87,7 +93,9 @@ async def agent_stream(agent: Agent, run: Run, offset: int, heartbeat_s: float) 
 def _chunk(history: History, start: int, end: int) -> bytes:
     """About _CHUNK_BYTES of whole frames, or all up to `end`."""
     cut = history.data.find(b"\n\n", start + _CHUNK_BYTES, end)
-    return bytes(history.data[start : end if cut < 0 else cut + 2])
+    if cut >= 0:
+        end = cut + 2
+    return bytes(history.data[start:end])
 
 
 async def _stays_quiet(history: History, seconds: float) -> bool:
@@ -114,7 +122,10 @@ async def send(request: web.Request, chunks: Chunks, fault: Fault) -> web.Stream
 
 
 async def _spoiled(chunks: Chunks, fault: Fault) -> AsyncIterator[bytes]:
-    room = fault.get("cut_after", 0 if "error" in fault or fault.get("reset") else None)
+    """Pass the chunks on, up to where a fault cuts the stream."""
+    room = fault.get("cut_after")
+    if room is None and ("error" in fault or fault.get("reset")):
+        room = 0
     async for chunk in chunks:
         if room is not None and len(chunk) >= room:
             if "error" not in fault:

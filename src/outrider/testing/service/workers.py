@@ -12,13 +12,15 @@ from contextlib import suppress
 
 from outrider.core import repository_urls
 from outrider.testing.script import Step
+from outrider.testing.service.agents_and_runs import Json
 from outrider.testing.service.options import Routing
-from outrider.testing.service.records import Json
 from outrider.testing.service.refusals import Refusal, invalid
 from outrider.testing.workspace import Outcome
 
 
 class Link:
+    """The connection to one worker."""
+
     def __init__(self, writer: asyncio.StreamWriter, name: str, repo: str, root: str) -> None:
         self.name = name
         self.repo = repo
@@ -29,23 +31,23 @@ class Link:
 
     def claim(self, run: str) -> None:
         self._runs.add(run)
-        self.tell()
+        self.send()
 
     def release(self, run: str) -> None:
         self._runs.discard(run)
-        self.tell()
+        self.send()
 
     async def perform(self, agent: str, step: Step) -> Outcome | None:
-        """None if the link is lost first."""
+        """Have the worker carry out a step. Return None if the link is lost first."""
         if self._writer.is_closing():
             return None
         call = str(uuid.uuid4())
         self._calls[call] = asyncio.get_running_loop().create_future()
-        self.tell(call=call, agent=agent, step=step)
+        self.send(call=call, agent=agent, step=step)
         try:
             return await self._calls[call]
         except asyncio.CancelledError:
-            self.tell(cancel=call)
+            self.send(cancel=call)
             raise
         finally:
             del self._calls[call]
@@ -54,9 +56,10 @@ class Link:
         if call in self._calls and not self._calls[call].done():
             self._calls[call].set_result(outcome)
 
-    def tell(self, **order: object) -> None:
+    def send(self, **message: object) -> None:
+        """Send a message, which always says how many runs the worker has."""
         if not self._writer.is_closing():
-            self._writer.write(json.dumps({"sessions": len(self._runs)} | order).encode() + b"\n")
+            self._writer.write(json.dumps({"sessions": len(self._runs)} | message).encode() + b"\n")
 
     def close(self) -> None:
         self._writer.close()
@@ -65,6 +68,8 @@ class Link:
 
 
 class Workers:
+    """The connected workers, and the port that they connect to."""
+
     def __init__(self) -> None:
         self.links: list[Link] = []
         self.routing: Routing = "normal"
@@ -75,12 +80,16 @@ class Workers:
         self.port = self._server.sockets[0].getsockname()[1]
 
     def find(self, name: str, url: str) -> Link | None:
-        """Name and repository must both match."""
-        wanted = name, _owner_and_name(url if "://" in url else f"https://{url}")
-        found = (link for link in self.links if (link.name, _owner_and_name(link.repo)) == wanted)
-        return next(found, None) if self.routing == "normal" else None
+        """Return the worker whose name and repository both match."""
+        if self.routing != "normal":
+            return None
+        repo = _owner_and_name(url if "://" in url else f"https://{url}")
+        for link in self.links:
+            if link.name == name and _owner_and_name(link.repo) == repo:
+                return link
+        return None
 
-    def admit(self, name: str, url: str) -> str:
+    def folder_for(self, name: str, url: str) -> str:
         """The folder of a new agent's worker. With no match the agent is made all the same, and its runs fail."""
         if self.routing == "forbidden":
             raise Refusal(403, "feature_unavailable", "This feature is not available for the account.")
@@ -107,12 +116,12 @@ class Workers:
                 for link in self.links:
                     link.settle(first["call"], Outcome(*first["outcome"]))
             elif time.monotonic() >= self._closed_until:
-                await self._hold(Link(writer, **first), reader)
+                await self._keep_link(Link(writer, **first), reader)
         writer.close()
 
-    async def _hold(self, link: Link, reader: asyncio.StreamReader) -> None:
+    async def _keep_link(self, link: Link, reader: asyncio.StreamReader) -> None:
         self.links.append(link)
-        link.tell()
+        link.send()
         try:
             await reader.read()
         finally:

@@ -1,4 +1,4 @@
-"""What an invocation was given, in a form that is safe to keep on disk."""
+"""Describes what an invocation was given, with its secrets masked so that it is safe to keep on disk."""
 
 import hashlib
 import os
@@ -29,11 +29,14 @@ class Call(NamedTuple):
 
 
 def masker(argv: Sequence[str]) -> Callable[[str], str]:
-    """Hides the secrets of this environment and of `argv`."""
+    """Return a function that hides the secrets of this environment and of `argv` in a text."""
     secrets = secrets_in(os.environ)
     for before, word in zip(("", *argv), argv, strict=False):
         flag, _, value = word.partition("=")
-        secrets += [word] if before in _SECRET_FLAGS else [value] if flag in _SECRET_FLAGS else []
+        if before in _SECRET_FLAGS:
+            secrets.append(word)
+        elif flag in _SECRET_FLAGS:
+            secrets.append(value)
     pattern = "|".join(re.escape(secret) for secret in sorted(secrets, key=len, reverse=True) if secret)
 
     def mask(text: str) -> str:
@@ -43,12 +46,20 @@ def masker(argv: Sequence[str]) -> Callable[[str], str]:
 
 
 def this_call(argv: Sequence[str], stdin: str, prompt: str | None) -> Call:
+    """Describe this process's own invocation."""
     mask = masker(argv)
     env = {
         name: _fingerprint(value) if value and _SECRET_NAME.search(name) else mask(value)
         for name, value in os.environ.items()
     }
-    return Call(list(map(mask, argv)), os.getcwd(), env, os.getpid(), mask(stdin), prompt and mask(prompt))
+    return Call(
+        argv=list(map(mask, argv)),
+        cwd=os.getcwd(),
+        env=env,
+        pid=os.getpid(),
+        stdin=mask(stdin),
+        prompt=None if prompt is None else mask(prompt),
+    )
 
 
 def _fingerprint(value: str) -> str:

@@ -1,14 +1,11 @@
-"""What print mode writes: stream-json with its repeats, or only the end as `json` or `text`."""
+"""Writes print mode's output: every event as stream-json, or only the end as `json` or `text`."""
 
-import json
-import os
-import signal
-import threading
 import time
 from typing import Any
 
 from outrider.testing.agent.config import new_id
-from outrider.testing.agent.invocation import Invocation, write
+from outrider.testing.agent.invocation import STDOUT, Invocation, write
+from outrider.testing.agent.line_writer import LineWriter
 
 Json = dict[str, Any]
 
@@ -17,7 +14,12 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-class Wire:
+class PrintOutput:
+    """The output of one run.
+
+    A segment is what the agent says between two calls. Cursor sends it whole, even after sending its deltas.
+    """
+
     def __init__(self, invocation: Invocation, chat: str) -> None:
         self.chat = chat
         self.opened = False
@@ -29,30 +31,20 @@ class Wire:
         self._partial = "--stream-partial-output" in invocation.args
         self._request = new_id()
         self._started_ms = now_ms()
-        self._lines = 0
-        self._writing = threading.Lock()
-        self._pending: list[str] = []
+        options = invocation.options
+        self._lines = LineWriter(options.die_mid_line, mirror_stderr=options.mirror_stderr)
+        self._pending: list[str] = []  # The deltas of the current segment.
         self._segments: list[str] = []
 
     def send(self, event: Json) -> None:
-        last = event.get("type") == "result"
-        self.finished |= last
-        line = json.dumps(event, ensure_ascii=False, separators=(",", ":")) + "\n"
-        if self._format == "stream-json" or (last and self._format == "json"):
-            with self._writing:
-                self._line(line.encode(errors="backslashreplace"), last)
-        elif last:
-            write(1, (self._segments or [event.get("result", "")])[-1] + "\n")
-
-    def _line(self, line: bytes, last: bool) -> None:
-        options = self._invocation.options
-        self._lines += 1
-        if last if options.die_mid_line is True else options.die_mid_line == self._lines:
-            write(1, line[: len(line) // 2])
-            os.kill(os.getpid(), signal.SIGKILL)
-        write(1, line)
-        if options.mirror_stderr:
-            write(2, line)
+        is_result = event.get("type") == "result"
+        if is_result:
+            self.finished = True
+        if self._format == "stream-json" or (is_result and self._format == "json"):
+            self._lines.write(event, is_last=is_result)
+        elif is_result:
+            text = self._segments[-1] if self._segments else event.get("result", "")
+            write(STDOUT, text + "\n")
 
     def event(self, kind: str, subtype: str, **fields: Any) -> None:
         self.send(
@@ -60,6 +52,7 @@ class Wire:
         )
 
     def open(self) -> None:
+        """Send the first two events, unless they have been sent."""
         if self.opened:
             return
         self.opened = True
@@ -88,7 +81,7 @@ class Wire:
         self.event("tool_call", subtype, call_id=call, tool_call=tool_call, model_call_id=self._model_call)
 
     def query(self, query_type: str) -> None:
-        """A question that the CLI answers itself. The repeat before it has the markers of a delta."""
+        """Send a question that the CLI answers itself. The segment before it has the markers of a delta."""
         if self._partial:
             self._segment(timestamp_ms=now_ms())
         self.end_segment()

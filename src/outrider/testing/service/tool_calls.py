@@ -1,14 +1,17 @@
-"""Tool calls in the stream's own shapes."""
+"""Turns tool steps into the frames of the cloud's stream.
+
+Most frames have a twin: an `interaction_update` under the same id, which says the same in other names.
+"""
 
 import posixpath
 import time
 import uuid
 from typing import NamedTuple
 
-from outrider.testing.script import Step
+from outrider.testing.script import SHELL_TIMEOUT_MS, Step
+from outrider.testing.service.agents_and_runs import Json
 from outrider.testing.service.frames import compact
 from outrider.testing.service.history import History
-from outrider.testing.service.records import Json
 from outrider.testing.workspace import Outcome, cursor_diff
 
 _TWIN_TYPES = {
@@ -23,6 +26,8 @@ _TWIN_ARGS = ("command", "timeout", "path", "todos", "plan")
 
 
 class Tool(NamedTuple):
+    """A tool's name and arguments, as the stream shows them."""
+
     name: str
     args: Json
     early_args: list[Json | None]  # One for each `running` frame.
@@ -49,7 +54,7 @@ def tool_for(step: Step, shown_root: str) -> Tool:
             return Tool("create_plan", plan, [None, plan])
     command = {
         "command": step["command"],
-        "timeout": step.get("timeout_ms", 600_000),
+        "timeout": step.get("timeout_ms", SHELL_TIMEOUT_MS),
         "simpleCommands": step["command"].split()[:1],
         "timeoutBehavior": "TIMEOUT_BEHAVIOR_BACKGROUND",
         "hardTimeout": 86_400_000,
@@ -64,19 +69,20 @@ def result_of(tool: Tool, outcome: Outcome) -> Json:
         return _sparse("rejected", **subject, reason=outcome.message)
     if tool.name == "run_terminal_cmd":
         return _shell_result(tool.args, outcome) | {"isBackground": False}
-    path, before = tool.args["path"], outcome.before or ""
+    path = tool.args["path"]
+    before = outcome.before or ""
     if outcome.error == "not_found":
         return {"fileNotFound": {"path": path}}
     if outcome.error:
         return {"error": {"path": path, "error": outcome.message}}
-    size, lines = len(before.encode()), before.count("\n") + 1
+    size = len(before.encode())
+    lines = before.count("\n") + 1
     if tool.name == "read_file":
         whole = {"startLine": 1, "endLine": lines}
         return _sparse("success", content=before, totalLines=lines, fileSize=size, path=path, readRange=whole)
     if tool.name == "delete_file":
-        return _sparse(
-            "success", path=path, deletedFile=path, prevContent=before, fileSize=size and str(size)
-        )
+        size_text = str(size) if size else ""
+        return _sparse("success", path=path, deletedFile=path, prevContent=before, fileSize=size_text)
     diff, added, removed = cursor_diff(path, outcome.before, outcome.after or "")
     result = _sparse(
         "success",
@@ -114,7 +120,7 @@ def rejection(step: Step) -> Json:
 
 
 def _sparse(kind: str, **fields: object) -> Json:
-    """As in protobuf's JSON, zero and empty values are left out."""
+    """Return a result without its zero and empty values, which protobuf's JSON leaves out."""
     return {kind: {name: value for name, value in fields.items() if value}}
 
 

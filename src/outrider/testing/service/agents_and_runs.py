@@ -1,4 +1,4 @@
-"""Agents and runs, and how the API shows them."""
+"""Declares agents and runs, and how the API shows them."""
 
 import asyncio
 import math
@@ -26,19 +26,23 @@ class Site(NamedTuple):
 
 
 class Prompt(NamedTuple):
+    """A prompt's text, and the turn of the script that answers it."""
+
     text: str
     turn: Turn
 
 
 @dataclass(eq=False)
 class Agent:
+    """A cloud agent: one conversation, with its runs."""
+
     id: str
     body: Json
     site: Site
     created: float = field(default_factory=time.time)
     archived: bool = False
     runs: list["Run"] = field(default_factory=list)
-    heard: list[str] = field(default_factory=list)
+    prompts: list[str] = field(default_factory=list)
     queued: deque[Prompt] = field(default_factory=deque)
     pushed: Json = field(default_factory=dict)
     step_id: int = 0
@@ -77,6 +81,8 @@ class Agent:
 
 @dataclass(eq=False)
 class Run:
+    """One prompt's work, from CREATING to its result."""
+
     id: str
     agent: Agent
     prompt: Prompt
@@ -88,7 +94,8 @@ class Run:
     error: str = ""
     duration_ms: int | None = None
     recorded_git: Json | None = None
-    tokens: tuple[int, int] = (1200, 80)
+    input_tokens: int = 1200
+    output_tokens: int = 80
     usage_known_at: float = math.inf
     usage_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     steerable: bool = False
@@ -105,16 +112,19 @@ class Run:
         return bool(self.prompt.turn) and self.prompt.turn[0]["step"] == "replay"
 
     def move_to(self, status: str) -> None:
-        self.status, self.updated = status, time.time()
+        self.status = status
+        self.updated = time.time()
         self.history.wake()
 
     def outcome(self, reply_key: str) -> Json:
+        """Describe how the run stands. The stream and the API have different names for its reply."""
+        has_reply = self.status == "FINISHED" and self.reply
         return present(
             status=self.status,
             durationMs=self.duration_ms,
             git=self.recorded_git or self.agent.git,
             error={"message": self.error} if self.error else None,
-            **{reply_key: self.reply if self.status == "FINISHED" and self.reply else None},
+            **{reply_key: self.reply if has_reply else None},
         )
 
     def detail(self) -> Json:
@@ -123,7 +133,8 @@ class Run:
 
     def usage(self) -> Json:
         known = time.time() >= self.usage_known_at
-        taken, given = self.tokens if known else (0, 0)
+        taken = self.input_tokens if known else 0
+        given = self.output_tokens if known else 0
         counts = {"inputTokens": taken, "outputTokens": given, "cacheWriteTokens": 0, "cacheReadTokens": 0}
         return present(
             id=self.id,
@@ -133,7 +144,7 @@ class Run:
 
 
 def present(**fields: object) -> Json:
-    """Cursor leaves out what it does not have; it never sends null."""
+    """Return the fields that are not None. Cursor leaves out what it does not have, and never sends null."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
