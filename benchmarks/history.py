@@ -22,6 +22,7 @@ from outrider.core import events
 from outrider.core.options import Options
 from outrider.core.runtime import RunLocation
 from outrider.host.paths import Home, private_folder
+from outrider.sessions.lifecycle import Phase
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow, SessionRow
 
@@ -62,9 +63,20 @@ def fill(home: Home, sessions: int, turns: int) -> None:
                 store.add_session(made[-1])
             for _, (number, session) in itertools.product(range(turns), enumerate(made)):
                 options, when = Options(runtime="cli", model=f"model-{number % 3}"), session.created
-                each = RunRow(chance.randbytes(8).hex(), session.number, when, options, "Fix", {}, [], None)
-                each.status, each.started, each.ended = "completed", when, when
-                each.first_seq, each.usage = store.events.count(session.number), events.Usage(17000, 200)
+                each = RunRow(
+                    id=chance.randbytes(8).hex(),
+                    session=session.number,
+                    options=options,
+                    phase=Phase.QUEUED,
+                    created=when,
+                    variable_names=[],
+                    key_fingerprint=None,
+                    prompt_preview="Fix",
+                    usage=events.Usage(17000, 200),
+                )
+                each.take_turn(store.events.count(session.number))
+                each.start(when)
+                each.end("completed", when)
                 store.add_run(each)
                 batch = turn(chance, words, f"mark_{number}_")
                 encoded = [(events.kind_of(event), msgspec.json.encode(event)) for event in batch]

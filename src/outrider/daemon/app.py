@@ -145,7 +145,7 @@ class Daemon:
             return False
         for live in self._supervisor.live.values():
             # These need secrets of their caller's environment, which only this daemon's memory holds.
-            if live.run.options.checks or (live.run.origin and live.run.origin.proxies):
+            if live.run.options.checks or (live.run.stored_caller and live.run.stored_caller.proxies):
                 return False
         return self._supervisor.replaceable_by(env)
 

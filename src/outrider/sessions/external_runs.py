@@ -1,26 +1,27 @@
-"""Taking on the runs that a person starts at cursor.com or on a phone, so that a session's status stays true."""
+"""Adopts the runs that a person starts at cursor.com or on a phone, so that a session's status stays true."""
 
 import asyncio
 import hashlib
 import time
 from contextlib import suppress
 
-from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import OutriderError
 from outrider.core.runtime import Env, ExternalRun
-from outrider.core.wording import one_line
-from outrider.sessions.intake import Intake, keep_message
-from outrider.sessions.run import credentials
+from outrider.sessions import new_run
+from outrider.sessions.intake import Intake
+from outrider.sessions.lifecycle import Phase
+from outrider.sessions.run import credentials, message_file
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
 
-_READER_WAITS_S = 2.5
-_ACTOR_WAITS_S = 5
-_FRESH_S = 2
-_REPLAY_S = 30
-_SETTLE_S = 1
+_READER_TIMEOUT_S = 2.5
+_REFRESH_TIMEOUT_S = 5
+_FRESH_S = 2  # How long Cursor's answer is good for.
+_ENDED_RUN_TIMEOUT_S = 30
+_NEWEST_RUN_TIMEOUT_S = 1
+_RUN_ID_CHARS = 16
 _ELSEWHERE = "This run was started outside Outrider, at cursor.com or on a phone."
 _NO_SNAPSHOT = (
     "It began with no snapshot, so the files listed are the agent's edits; shell changes are missed."
@@ -28,83 +29,104 @@ _NO_SNAPSHOT = (
 
 
 class Adoption:
+    """Asks Cursor for the runs of our sessions that we did not start."""
+
     def __init__(self, supervisor: Supervisor, intake: Intake) -> None:
         self._supervisor = supervisor
         self._intake = intake
-        self._looks: dict[str, asyncio.Task[None]] = {}
+        self._queries: dict[str, asyncio.Task[None]] = {}  # By session: one under way, or still fresh.
 
     async def look(self, session: SessionRow, env: Env, *, afresh: bool = False) -> None:
-        """An answer is good for a moment, unless asked for `afresh`. A service that is away changes nothing."""
-        if (afresh or session.uid not in self._looks) and (look := self.begin_look(session, env)):
-            await asyncio.wait([look], timeout=_ACTOR_WAITS_S if afresh else _READER_WAITS_S)
+        """Adopt what is new, unless Cursor was asked a moment ago. A service that is away changes nothing."""
+        if session.uid in self._queries and not afresh:
+            return
+        if query := self.begin_look(session, env):
+            await asyncio.wait([query], timeout=_REFRESH_TIMEOUT_S if afresh else _READER_TIMEOUT_S)
 
     def begin_look(self, session: SessionRow, env: Env) -> asyncio.Task[None] | None:
+        """Begin to ask Cursor, if the session could have such runs."""
         if not self._last_run(session, env):
             return None
-        earlier = self._looks.get(session.uid)
-        look = self._looks[session.uid] = asyncio.create_task(self._look(session.uid, env, earlier))
-        return look
+        earlier = self._queries.get(session.uid)
+        query = asyncio.create_task(self._ask_after(earlier, session.uid, env))
+        self._queries[session.uid] = query
+        return query
 
     def _last_run(self, session: SessionRow, env: Env) -> RunRow | None:
-        """None unless somebody else could have gone on from there, and this caller may ask."""
-        supervisor = self._supervisor
+        """Return the session's last run if somebody else could have gone on from it, and this caller may ask."""
         if not capabilities_of(session.options.runtime).is_cloud_agent or not session.conversation.id:
             return None
-        last = None if supervisor.queue(session) else supervisor.store.shown_run(session.number)
-        return last if last and last.key == credentials.fingerprint(env) else None
+        if self._supervisor.queue(session):
+            return None
+        last = self._supervisor.store.shown_run(session.number)
+        if last and last.key_fingerprint == credentials.fingerprint(env):
+            return last
+        return None
 
-    async def _look(self, uid: str, env: Env, earlier: asyncio.Task[None] | None) -> None:
-        supervisor = self._supervisor
+    async def _ask_after(self, earlier: asyncio.Task[None] | None, uid: str, env: Env) -> None:
         try:
             if earlier:
                 await asyncio.wait([earlier])
-            session = supervisor.store.session_by_uid(uid)
-            if not session or not (last := self._last_run(session, env)):
-                return
-            runtime = await supervisor.runtimes(str(session.options.runtime))
-            strays = await runtime.strays(supervisor.spec_of(session, last), session.conversation, env)
-            async with self._intake.locked(uid):
-                # A run of ours that began meanwhile would look like a stranger's.
-                now = supervisor.store.session_by_uid(uid)
-                if now and now.conversation == session.conversation and not supervisor.queue(now):
-                    await self._adopt_in_turn(now, last, strays, env)
-        except OutriderError:
-            return
+            with suppress(OutriderError):
+                await self._ask_and_adopt(uid, env)
         finally:
             asyncio.get_running_loop().call_later(_FRESH_S, self._forget, uid, asyncio.current_task())
 
-    def _forget(self, uid: str, look: object) -> None:
-        if self._looks.get(uid) is look:
-            del self._looks[uid]
+    def _forget(self, uid: str, query: object) -> None:
+        if self._queries.get(uid) is query:
+            del self._queries[uid]
+
+    async def _ask_and_adopt(self, uid: str, env: Env) -> None:
+        supervisor = self._supervisor
+        session = supervisor.store.session_by_uid(uid)
+        last = self._last_run(session, env) if session else None
+        if session is None or last is None:
+            return
+        runtime = await supervisor.runtimes(str(session.options.runtime))
+        external_runs = await runtime.strays(supervisor.spec_of(session, last), session.conversation, env)
+        async with self._intake.locked(uid):
+            # A run of ours that began meanwhile would look like somebody else's.
+            current = supervisor.store.session_by_uid(uid)
+            if current and current.conversation == session.conversation and not supervisor.queue(current):
+                await self._adopt_in_turn(current, last, external_runs, env)
 
     async def _adopt_in_turn(
-        self, session: SessionRow, last: RunRow, strays: list[ExternalRun], env: Env
+        self, session: SessionRow, last: RunRow, external_runs: list[ExternalRun], env: Env
     ) -> None:
-        """None may wait in the queue, where a stop would call it cancelled with nothing seen.
+        """Adopt one run at a time: in the queue, a stop would call a run cancelled with nothing seen.
 
         All but the newest have ended, and need only be read. The newest gets a moment to show the same.
         """
         with suppress(TimeoutError):
-            for stray in strays:
-                if live := self._adopt(session, last, stray, env):
-                    await asyncio.wait_for(live.ended.wait(), _SETTLE_S if stray is strays[-1] else _REPLAY_S)
+            for external in external_runs:
+                if live := self._adopt(session, last, external, env):
+                    is_newest = external is external_runs[-1]
+                    timeout_s = _NEWEST_RUN_TIMEOUT_S if is_newest else _ENDED_RUN_TIMEOUT_S
+                    await asyncio.wait_for(live.ended.wait(), timeout_s)
 
-    def _adopt(self, session: SessionRow, last: RunRow, stray: ExternalRun, env: Env) -> LiveRun | None:
-        supervisor, store = self._supervisor, self._supervisor.store
-        name = hashlib.sha256(stray.id.encode()).hexdigest()[:16]
-        if store.run(name):
+    def _adopt(self, session: SessionRow, last: RunRow, external: ExternalRun, env: Env) -> LiveRun | None:
+        """Store and admit the run, unless that was done before."""
+        store = self._supervisor.store
+        run_id = hashlib.sha256(external.id.encode()).hexdigest()[:_RUN_ID_CHARS]
+        if store.run(run_id):
             return None
-        task = one_line(credentials.redactor_for(env).text(stray.message.text), 200)
-        # The limits are ours, and this is not our run to cut short.
-        options = last.options.unlimited()
+        options = last.options.unlimited()  # The limits are ours, and this is not our run to cut short.
         run = RunRow(
-            name, session.number, time.time(), options, task, stray.details, last.variables, last.key
+            id=run_id,
+            session=session.number,
+            options=options,
+            phase=Phase.QUEUED,
+            created=time.time(),
+            stored_caller=last.stored_caller,
+            variable_names=last.variable_names,
+            key_fingerprint=last.key_fingerprint,
+            withheld=last.withheld,
+            prompt_preview=new_run.prompt_preview(external.message.text, env),
+            prepared=external.details,
+            notes=[_ELSEWHERE, _NO_SNAPSHOT] if options.writes_here else [_ELSEWHERE],
         )
-        # A snapshot taken now would hide what the run has changed already.
-        run.status, run.started, run.surveyed = states.RUNNING, run.created, True
-        run.origin, run.withheld = last.origin, last.withheld
-        run.notes = [_ELSEWHERE, _NO_SNAPSHOT] if options.writes_here else [_ELSEWHERE]
-        keep_message(supervisor.spec_of(session, run).folder, stray.message)
+        run.adopt()
+        message_file.write(self._supervisor.spec_of(session, run).folder, external.message)
         with store.transaction():
             store.add_run(run)
-        return supervisor.admit(session, run, env, debug=False)
+        return self._supervisor.admit(session, run, env, debug=False)

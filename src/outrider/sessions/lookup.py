@@ -14,7 +14,7 @@ from outrider.core.wording import nearest, one_line
 from outrider.host.git import top_level
 from outrider.host.git.origin import address_in, require_reachable
 from outrider.host.process import caller
-from outrider.sessions.store.database import Store
+from outrider.sessions.store.database import SessionFilter, Store
 from outrider.sessions.store.rows import RunRow, SessionRow
 
 _NAMED = 5
@@ -38,7 +38,7 @@ def find_session(store: Store, name: str) -> tuple[SessionRow, RunRow | None]:
             len(found) > _NAMED
         )
         raise UnknownSession(f"Several sessions start with {name!r}: {titles}.", "Give more of the title.")
-    known = (session.title for session in store.recent_sessions({}, 0, _SUGGESTED_FROM))
+    known = (session.title for session in store.recent_sessions(SessionFilter(), 0, _SUGGESTED_FROM))
     raise UnknownSession(
         f"There is no session {one_line(name, 100)!r}.",
         advice(nearest(name, known), SessionList(one_line(name, 100)), " shows them."),

@@ -1,4 +1,4 @@
-"""Sessions and messages that are still being accepted, which can mean waiting for git."""
+"""Lets a stop or a limit cut short a session or a message that is still being accepted, as when git hangs."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -20,16 +20,18 @@ class CutShort(OutriderError):
         self.stop = stop
 
 
-class _Arrival:
+class _Request:
     def __init__(self, session: SessionRow) -> None:
         self.session = session
         self.deadline = asyncio.timeout(None)
-        self.stopped = False
+        self.is_stopped = False
 
 
-class Arrivals:
+class PendingRequests:
+    """The requests that are being accepted just now."""
+
     def __init__(self) -> None:
-        self._pending: set[_Arrival] = set()
+        self._pending: set[_Request] = set()
 
     @property
     def any(self) -> bool:
@@ -37,43 +39,44 @@ class Arrivals:
 
     @asynccontextmanager
     async def stoppable(self, session: SessionRow, limits: Options) -> AsyncIterator[None]:
-        """Raises CutShort on a `stop`, or if git stands still past the wall limit or the inactivity limit."""
-        arrival, patience = _Arrival(session), stalled_commands.current_patience()
+        """Raise CutShort on a `stop`, or if git stands still past the wall limit or the inactivity limit."""
+        request = _Request(session)
+        patience = stalled_commands.current_patience()
         if limits.inactivity_timeout_s:
             patience.shorten(max(limits.inactivity_timeout_s, stalled_commands.LIMIT_S))
         loop = asyncio.get_running_loop()
-        wall = loop.call_later(limits.max_wall_s, patience.shorten) if limits.max_wall_s else None
-        self._pending.add(arrival)
+        wall_timer = loop.call_later(limits.max_wall_s, patience.shorten) if limits.max_wall_s else None
+        self._pending.add(request)
         try:
-            async with arrival.deadline:
+            async with request.deadline:
                 yield
         except (TimeoutError, stalled_commands.GitStalled) as error:
-            if arrival.stopped:
+            if request.is_stopped:
                 cause = f"{session.title!r} was stopped before its run began."
                 raise CutShort(cause, "", Stop(states.CANCELLED)) from None
             if isinstance(error, TimeoutError):
                 raise
-            limit = "wall" if wall and wall.when() <= loop.time() else "inactivity"
+            limit = "wall" if wall_timer and wall_timer.when() <= loop.time() else "inactivity"
             cause = f"The {limit} limit passed before the run began: {error.cause}"
             raise CutShort(cause, error.cure, Stop(states.TIMEOUT, f"{cause} {error.cure}")) from None
         finally:
-            self._pending.remove(arrival)
-            if wall:
-                wall.cancel()
+            self._pending.remove(request)
+            if wall_timer:
+                wall_timer.cancel()
 
     def note_stop(self, session: SessionRow) -> None:
-        """If a message on its way into the session is now cut short, that is a stop and no timeout."""
-        for arrival in self._pending:
-            if arrival.session.uid == session.uid:
-                arrival.stopped = True
+        """Count it as a stop, and not as a timeout, if a message on its way into the session is now cut short."""
+        for request in self._pending:
+            if request.session.uid == session.uid:
+                request.is_stopped = True
 
     def stop_new(self, title: str) -> SessionRow | None:
-        """Cut short the session of that title which is not stored yet, if there is one."""
-        for arrival in self._pending:
-            session = arrival.session
+        """Cut short the session of that title which is not stored yet, and return it if there is one."""
+        for request in self._pending:
+            session = request.session
             if not session.number and titles.fold(session.title) == titles.fold(title):
-                if not arrival.stopped:
-                    arrival.stopped = True
-                    arrival.deadline.reschedule(0)
+                if not request.is_stopped:
+                    request.is_stopped = True
+                    request.deadline.reschedule(0)
                 return session
         return None

@@ -30,7 +30,7 @@ def report(
     live = supervisor.live.get(run.id) if run else None
     if run is None:
         progress, files = Progress(), []
-    elif live and run.ended is None:
+    elif live and run.is_live:
         progress = live.progress
         files = supervisor.drivers[run.id].files_last_seen if files is None else files
     else:
@@ -63,7 +63,7 @@ def report(
         "cwd": session.place.cwd,
         "worktree": session.worktree and session.place.repo,
         "undone": bool(run and run.id in session.undone),
-        "fix_rounds": run.round if run else 0,
+        "fix_rounds": run.fix_round.number if run else 0,
         "tests_changed": edited_tests.shown(run, files or ()),
         "conversation": session.conversation.id,
         "url": session.conversation.url,

@@ -1,6 +1,6 @@
 """What the store keeps of a run's caller, so that a later daemon does not act with another caller's settings.
 
-It is only what git and HTTP go by, and never a secret. The rest has to be brought again; see credentials.py.
+It is only what git and HTTP go by, and never a secret. The rest has to be brought again; see run/credentials.py.
 """
 
 import os
@@ -15,42 +15,49 @@ from outrider.host.process.caller import USUAL_UMASK, Caller, own_limits
 from outrider.host.process.own_processes import basics_of
 
 
-class Origin(Struct, frozen=True, omit_defaults=True):
+class StoredCaller(Struct, frozen=True, omit_defaults=True):
+    """A `Caller` less its secrets."""
+
     umask: int
-    limits: dict[str, tuple[int, int]]
-    settings: dict[str, str]
-    proxies: dict[str, str] = {}  # Those that need a password, without it.
+    limits: dict[str, tuple[int, int]]  # Each resource's soft and hard limit.
+    settings: dict[str, str]  # The variables that git and HTTP go by.
+    proxies: dict[str, str] = {}  # The proxy variables that need a password, without it.
     chose_env: bool = False
 
     @classmethod
-    def of(cls, caller: Caller) -> "Origin":
+    def of(cls, caller: Caller) -> "StoredCaller":
         basics = basics_of(caller.env)
         proxies = {
             name: _without_password(value)
             for name, value in basics.items()
             if is_proxy(name) and "@" in value
         }
-        settings = agent_environment.without(basics, [*proxies, *agent_environment.secret_names(basics)])
+        secret_names = [*proxies, *agent_environment.secret_names(basics)]
+        settings = agent_environment.without(basics, secret_names)
         return cls(caller.umask, dict(caller.limits), settings, proxies, caller.chose_env)
 
     def passwords_from(self, env: Env) -> dict[str, str] | None:
-        """The proxy variables in whole, if `env` names the same proxies."""
-        found = {name: env.get(name, "") for name in self.proxies}
-        same = all(
-            "@" in value and _without_password(value) == self.proxies[name] for name, value in found.items()
-        )
-        return found if same else None
+        """Return the proxy variables with their passwords, or None unless `env` names the same proxies."""
+        found = {}
+        for name, stored in self.proxies.items():
+            offered = env.get(name, "")
+            if "@" not in offered or _without_password(offered) != stored:
+                return None
+            found[name] = offered
+        return found
 
     def restored(self, env: Env) -> dict[str, str]:
-        """A later caller's environment, with our settings in place of theirs."""
-        theirs = basics_of(env)
-        return {name: value for name, value in env.items() if name not in theirs} | self.settings
+        """Return a later caller's environment, with the stored settings in place of that caller's."""
+        their_settings = basics_of(env)
+        rest = {name: value for name, value in env.items() if name not in their_settings}
+        return rest | self.settings
 
 
-def remembered_caller(origin: Origin | None) -> Caller:
-    if origin is None:
+def remembered_caller(stored: StoredCaller | None) -> Caller:
+    """Rebuild a caller from the store. Where nothing was stored, the daemon's own settings stand in."""
+    if stored is None:
         return Caller(os.environ, USUAL_UMASK, own_limits())
-    return Caller(origin.settings, origin.umask, origin.limits, chose_env=origin.chose_env)
+    return Caller(stored.settings, stored.umask, stored.limits, chose_env=stored.chose_env)
 
 
 def _without_password(proxy: str) -> str:

@@ -12,12 +12,11 @@ from outrider.core.options import Seconds
 from outrider.daemon.app import RequestContext
 from outrider.daemon.methods.queries import Limit
 from outrider.sessions import results
-from outrider.sessions.store.database import Store
+from outrider.sessions.store.database import SessionFilter, Store
 from outrider.sessions.store.eventlog import Row
 from outrider.sessions.store.rows import RunRow, SessionRow
 from outrider.sessions.store.usage import breakdowns
 from outrider.sessions.supervisor import Supervisor
-from outrider.sessions.titles import fold
 
 _LISTED = (
     *("id", "session", "status", "runtime", "repo", "run", "conversation", "question", "waiting", "error"),
@@ -39,16 +38,12 @@ async def sessions(
 ) -> object:
     """The last used, and every live one however old, whose titles hold `text`."""
     store = call.supervisor.store
-    chosen: dict[str, object] = {
-        "instr(folded, ?)": fold(text) or None,
-        "runtime = ?": runtime,
-        "repo = ?": repo,
-    }
+    wanted = SessionFilter(title_contains=text, runtime=runtime, repo=repo)
     # A pipeline's ended stages are reached through its trace.
-    plain = {"instr(repo, ?) != 1": None if text else call.daemon.home.pipeline + "/"}
-    recent = store.recent_sessions(chosen | plain, 0, limit + 1)
-    numbers = msgspec.json.encode([live.run.session for live in call.supervisor.live.values()]).decode()
-    live = store.recent_sessions(chosen | {"number IN (SELECT value FROM json_each(?))": numbers}, 0, 2000)
+    hidden_folder = None if text else call.daemon.home.pipeline
+    recent = store.recent_sessions(wanted._replace(repo_outside=hidden_folder), 0, limit + 1)
+    live_numbers = [live.run.session for live in call.supervisor.live.values()]
+    live = store.recent_sessions(wanted._replace(numbers=live_numbers), 0, 2000)
     found = (
         _report(call.supervisor, each, None) for each in {s.uid: s for s in live + recent[:limit]}.values()
     )
@@ -64,8 +59,7 @@ async def session(call: RequestContext, session: str) -> object:
 
 
 async def repos(call: RequestContext) -> object:
-    query = "SELECT repo FROM sessions GROUP BY repo HAVING instr(repo, ?) != 1 ORDER BY max(updated) DESC LIMIT 200"
-    return [repo for (repo,) in call.supervisor.store.db.execute(query, (call.daemon.home.pipeline + "/",))]
+    return call.supervisor.store.recent_repos(outside=call.daemon.home.pipeline, limit=200)
 
 
 async def usage(call: RequestContext, days: Annotated[list[tuple[float, str]], Meta(min_length=1)]) -> object:
@@ -74,9 +68,7 @@ async def usage(call: RequestContext, days: Annotated[list[tuple[float, str]], M
 
 async def delegated(call: RequestContext, conversations: list[str]) -> object:
     """Those of Cursor's conversations that are sessions."""
-    query = "SELECT conversation FROM sessions WHERE conversation IN (SELECT value FROM json_each(?))"
-    rows = call.supervisor.store.db.execute(query, (msgspec.json.encode(conversations).decode(),))
-    return [name for (name,) in rows]
+    return call.supervisor.store.conversations(among=conversations)
 
 
 async def earlier(
@@ -90,7 +82,7 @@ async def earlier(
 
 def _report(supervisor: Supervisor, session: SessionRow, run: RunRow | None) -> results.Report:
     report, store = results.report(supervisor, session, run), supervisor.store
-    (updated,) = store.db.execute("SELECT updated FROM sessions WHERE uid = ?", (session.uid,)).fetchone()
+    updated = store.last_used(session.number)
     unapplied = bool(session.worktree or report["branch"]) and _unapplied(store, session)
     return report | {"updated": updated, "unapplied": unapplied}
 

@@ -24,6 +24,7 @@ from outrider.sessions import moved_repository, titles
 from outrider.sessions.lookup import find_place, find_session
 from outrider.sessions.results import report
 from outrider.sessions.run import credentials
+from outrider.sessions.store.database import SessionFilter
 from outrider.sessions.store.search import SEARCHED_KINDS, find
 from outrider.sessions.store.usage import GROUPINGS, totals
 
@@ -59,8 +60,8 @@ async def search(
                     return (await _recorded(call, words, folder, kind, end, session))[offset:]
             raise error
     if folder is not None:
-        rows = call.supervisor.store.db.execute("SELECT uid FROM sessions WHERE repo = ?", (folder,))
-        uids = {uid for (uid,) in rows if uids is None or uid in uids}
+        in_repo = call.supervisor.store.session_uids(SessionFilter(repo=folder))
+        uids = in_repo if uids is None else uids & in_repo
     hits = await history.do(lambda: asyncio.to_thread(find, call.daemon.home, words, uids, kind, end))
     recorded = await _recorded(call, words, folder, kind, end) if on_record else []
     return list(heapq.merge(hits, recorded, key=lambda hit: -hit["ts"]))[offset:end]
@@ -136,7 +137,7 @@ async def gc(call: RequestContext, before: float | None, dry_run: bool, force: b
 
 async def span(call: RequestContext) -> object:
     """When the first and the last run were made."""
-    return call.supervisor.store.db.execute("SELECT min(created), max(created) FROM runs").fetchone()
+    return call.supervisor.store.run_time_span()
 
 
 async def usage(

@@ -15,6 +15,7 @@ from outrider.host.git.threads import in_thread
 from outrider.sessions import moved_repository, results
 from outrider.sessions.changes import diffs
 from outrider.sessions.lookup import find_place
+from outrider.sessions.store.database import SessionFilter
 from outrider.sessions.store.eventlog import Page
 
 Offset = Annotated[int, Meta(ge=-(2**40), le=2**40)]
@@ -102,12 +103,14 @@ async def sessions(
     caller: str | None = None,
 ) -> object:
     """Newest first."""
-    conditions: dict[str, object] = {
-        "status = ?": choice("status", status, states.STATUSES),
-        "runtime = ?": choice("runtime", runtime, RUNTIME_NAMES),
-        "repo = ?": repo and (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo,
-        "updated >= ?": since,
-        "number IN (SELECT session FROM callers WHERE caller = ?)": caller,
-    }
-    found = call.supervisor.store.recent_sessions(conditions, offset, min(limit, limits.PAGE_SESSIONS))
+    wanted = SessionFilter(
+        status=choice("status", status, states.STATUSES),
+        runtime=choice("runtime", runtime, RUNTIME_NAMES),
+        updated_since=since,
+        caller=caller,
+    )
+    if repo:
+        place, _ = await in_thread(find_place, repo, cwd, gone_ok=True)
+        wanted = wanted._replace(repo=place.repo)
+    found = call.supervisor.store.recent_sessions(wanted, offset, min(limit, limits.PAGE_SESSIONS))
     return [results.report(call.supervisor, session, None) for session in found]

@@ -29,5 +29,4 @@ async def conversations(
 
 def delegated(call: RequestContext) -> list[str]:
     """Cursor's ids for the conversations of our own sessions."""
-    query = "SELECT conversation FROM sessions WHERE conversation IS NOT NULL"
-    return [name for (name,) in call.supervisor.store.db.execute(query)]
+    return call.supervisor.store.conversations()

@@ -14,6 +14,7 @@ from outrider.guard.cursor import temporary_hooks
 from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
 from outrider.runtimes import registry
+from outrider.sessions.store.database import SessionFilter
 
 if TYPE_CHECKING:
     from outrider.runtimes.workers.pool import Pool
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 _TICK_S = 1
 _SESSIONS_ASKED = 10
 # Not the column `repo`, which for a session in a worktree of ours is the user's repository.
-_TREE = "json_extract(CAST(record AS TEXT), '$.place.repo')"
 _FIRST_PAUSE_S = 2
 _LONGEST_PAUSE_S = 120
 
@@ -116,6 +116,6 @@ class WorkerReaper:
         self._checks[tree] = _Check(metrics.active, metrics.sessions_ended, now, pause_s)
         # The request goes through the proxy of the caller who started this worker.
         caller.act_for(caller.this_process().with_env(worker.env))
-        here: dict[str, object] = {"runtime = ?": registry.WORKER_RUNTIME, f"{_TREE} = ?": tree}
+        here = SessionFilter(runtime=registry.WORKER_RUNTIME, work_tree=tree)
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):
             self._daemon.adoption(worker.env).begin_look(session, worker.env)

@@ -36,8 +36,8 @@ def taken_by(plan: Plan, applies: Iterable[Applied]) -> dict[bytes, Taken]:
 def taken_so_far(plan: Plan, session: SessionRow, start: str) -> dict[bytes, Taken]:
     """`start` is the snapshot that the agent's work began from."""
     taken = {}
-    if session.applied:
-        for path, change in plan.changes(start, session.applied).items():
+    if session.applied_snapshot:
+        for path, change in plan.changes(start, session.applied_snapshot).items():
             taken[path] = Taken(change.old, change.new, change.new, change.new)
     return taken | taken_by(plan, session.applies)
 

@@ -65,7 +65,7 @@ async def unapply(supervisor: Supervisor, session: SessionRow, terms: ChangeRequ
     if move := transaction.repeated(session, terms):
         return move
     if not session.applies:
-        if session.applied:
+        if session.applied_snapshot:
             cause = f"{session.title!r} was applied by a version that kept no copy of your files."
             raise Unsupported(
                 cause, f"Reverse it with: {command('diff', session.title, '--all')} | git apply -R"
@@ -81,7 +81,7 @@ def _source(supervisor: Supervisor, session: SessionRow, runs: list[RunRow], req
     """Blocks."""
     if session.worktree:
         start = session.worktree.start
-        now = net_change.now(net_change.snapshots_of(supervisor.home, session), session, start)
+        now = net_change.snapshot_now(net_change.snapshots_of(supervisor.home, session), session, start)
         return _Source(session.worktree.origin, start, now, [])
     if branch := next((run.branch for run in reversed(runs) if run.branch), None):
         top = _checkout_for(session, request.cwd)

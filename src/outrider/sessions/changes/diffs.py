@@ -32,18 +32,18 @@ async def diff(home: Home, store: Store, session: SessionRow, shown: RunRow | No
     if shown is None and on_a_vm and on_a_vm.fork and on_a_vm.end_snapshot:
         return await in_thread(_between, snapshots, on_a_vm.fork, on_a_vm.end_snapshot)
     if not any(run.start_snapshot for run in writing) or (on_a_vm and not on_a_vm.start_snapshot):
-        files, text = await edit_events.folded(store, *(run.number for run in writing))
+        files, text = await edit_events.net_edits(store, *(run.number for run in writing))
         return Diff(files, text.encode(), notes)
     files, patch = await in_thread(_of_runs, snapshots, session, writing, whole=shown is None)
     return Diff(files, patch, notes)
 
 
 def _may_have_written(run: RunRow) -> bool:
-    return run.options.mode != "plan" and (run.ended is None or run.files != [])
+    return run.options.mode != "plan" and (run.is_live or run.files != [])
 
 
 def _between(snapshots: Snapshots, before: str, after: str) -> Diff:
-    return Diff(net_change.listed(snapshots, before, after), snapshots.patch(before, after), [])
+    return Diff(net_change.changed_files(snapshots, before, after), snapshots.patch(before, after), [])
 
 
 def _of_runs(
@@ -52,12 +52,14 @@ def _of_runs(
     seen = [run for run in runs if run.start_snapshot]
     before, after = str(seen[0].start_snapshot), seen[-1].end_snapshot
     if after is None or (whole and session.undone):
-        after = net_change.now(snapshots, session, before)
+        after = net_change.snapshot_now(snapshots, session, before)
     # What the user changed between runs, in files that no run touched, is not the session's.
-    are_known = whole and all(run.ended and run.files is not None for run in runs)
+    are_known = whole and all(not run.is_live and run.files is not None for run in runs)
     only = {file.path for run in runs for file in run.files or ()} if are_known else None
     files = [
-        file for file in net_change.listed(snapshots, before, after) if only is None or file.path in only
+        file
+        for file in net_change.changed_files(snapshots, before, after)
+        if only is None or file.path in only
     ]
     return files, snapshots.patch(before, after, only)
 
@@ -66,22 +68,22 @@ def _of_worktree(snapshots: Snapshots, session: SessionRow, shown: RunRow | None
     assert session.worktree
     start = session.worktree.start
     if shown is None:
-        now = net_change.now(snapshots, session, start)
+        now = net_change.snapshot_now(snapshots, session, start)
         notes = _unshown(snapshots, session, now, None)
-        return Diff(net_change.listed(snapshots, start, now), snapshots.patch(start, now), notes)
+        return Diff(net_change.changed_files(snapshots, start, now), snapshots.patch(start, now), notes)
     ends = None
     if shown.start_snapshot:
         ends = (
             shown.start_snapshot,
-            shown.end_snapshot or net_change.now(snapshots, session, shown.start_snapshot),
+            shown.end_snapshot or net_change.snapshot_now(snapshots, session, shown.start_snapshot),
         )
     try:
-        now = net_change.now(snapshots, session, start)
+        now = net_change.snapshot_now(snapshots, session, start)
         notes = _unshown(snapshots, session, now, ends or (start, start))
     except RepositoryError:  # A run's diff needs no worktree.
         notes = []
     return (
-        Diff(net_change.listed(snapshots, *ends), snapshots.patch(*ends), notes)
+        Diff(net_change.changed_files(snapshots, *ends), snapshots.patch(*ends), notes)
         if ends
         else Diff([], b"", notes)
     )

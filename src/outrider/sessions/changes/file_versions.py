@@ -1,21 +1,24 @@
-"""A file's text before and after a change."""
+"""Looks up a file's text before and after a change."""
 
 import functools
 
 from outrider.core.check_scripts import Versions
+from outrider.core.limits import MIB
 from outrider.host.snapshots import Snapshots
+from outrider.sessions.store import edits
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow
 
-_LARGEST_BYTES = 1 << 20
+_LARGEST_BYTES = MIB  # No script or test is larger.
 
 
 def in_snapshots(snapshots: Snapshots, before: str, after: str) -> Versions:
-    """Blocks, as does its result. A file that is absent, or is larger than any script or test, has no text."""
+    """Look up files in two snapshots. This blocks, as does its result. An absent or huge file has no text."""
     git = snapshots.objects(before, after).git()
-    trees = snapshots.load(before).tree, snapshots.load(after).tree
+    tree_before = snapshots.load(before).tree
+    tree_after = snapshots.load(after).tree
 
-    def text(tree: str, path: str) -> str:
+    def read(tree: str, path: str) -> str:
         with git.started("cat-file", "blob", f"{tree}:{path}") as child:
             assert child.stdout
             data = child.stdout.read(_LARGEST_BYTES + 1)
@@ -23,15 +26,21 @@ def in_snapshots(snapshots: Snapshots, before: str, after: str) -> Versions:
 
     @functools.cache
     def versions(path: str) -> tuple[str, str]:
-        return ("", "") if "\0" in path else (text(trees[0], path), text(trees[1], path))
+        if "\0" in path:
+            return "", ""
+        return read(tree_before, path), read(tree_after, path)
 
     return versions
 
 
 def in_edits(store: Store, run: RunRow) -> Versions:
-    """Where git cannot be asked: the texts that the agent's edits told of."""
-    query = "SELECT path, before, after FROM edits WHERE run = ? AND exact"
-    texts = {
-        path: (before or "", after or "") for path, before, after in store.db.execute(query, (run.number,))
-    }
-    return lambda path: texts.get(path, ("", ""))
+    """Look up files in what the agent's edits told of, for where git cannot be asked."""
+    texts = edits.texts_of(store, run.number)
+
+    def versions(path: str) -> tuple[str, str]:
+        edit = texts.get(path)
+        if edit is None or not edit.is_exact:
+            return "", ""
+        return edit.before or "", edit.after or ""
+
+    return versions

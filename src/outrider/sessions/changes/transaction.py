@@ -69,7 +69,9 @@ def idle(supervisor: Supervisor, uid: str) -> SessionRow:
 
 def repeated(session: SessionRow, terms: ChangeRequest) -> ChangeOperation | None:
     """The move that this very request has made already."""
-    return session.last_move if session.last_move and session.last_move.id == terms.id else None
+    return (
+        session.last_operation if session.last_operation and session.last_operation.id == terms.id else None
+    )
 
 
 def conflict_cure(show_diff: Command, again: Command) -> Advice:
@@ -94,7 +96,7 @@ async def carry_out(
     try:
         for attempts_left in reversed(range(_ATTEMPTS)):
             staged, planned, move = await in_thread(_stage, supervisor, session, top, terms, decide)
-            after = structs.replace(planned.session, last_move=move)
+            after = structs.replace(planned.session, last_operation=move)
             try:
                 await _write(supervisor, staged, session, after)
                 break
@@ -118,7 +120,7 @@ def finish_moves(supervisor: Supervisor) -> None:
         uid, _, move = name.partition(".")
         staged = Staged(os.path.join(supervisor.home.moves, name))
         session = store.session_by_uid(uid)
-        if session and session.last_move and session.last_move.id == move:
+        if session and session.last_operation and session.last_operation.id == move:
             try:
                 staged.carry_out()
             except OutriderError as error:

@@ -34,7 +34,7 @@ def losses(home: Home, session: SessionRow) -> list[Loss]:
     if session.worktree is None or not os.path.isdir(session.place.repo):
         return []
     snapshots, start = net_change.snapshots_of(home, session), session.worktree.start
-    now = net_change.now(snapshots, session, start)
+    now = net_change.snapshot_now(snapshots, session, start)
     with planning(snapshots.of_work_tree(session.worktree.origin)) as plan:
         return [
             *_lost_files(plan, session, start, now),

@@ -19,9 +19,10 @@ from outrider.core.wording import command, one_line
 from outrider.host.apply.change_plan import Plan
 from outrider.host.git import readable
 from outrider.host.snapshots.compare import Change
-from outrider.sessions.changes import edit_events, net_change, transaction
-from outrider.sessions.changes.edit_events import Edited
+from outrider.sessions.changes import net_change, transaction
 from outrider.sessions.changes.transaction import ChangeRequest, Planned
+from outrider.sessions.store import edits
+from outrider.sessions.store.edits import EditFingerprints
 from outrider.sessions.store.rows import ChangeOperation, RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
 
@@ -53,7 +54,7 @@ async def undo(
         )
     if not runs:
         return ChangeOperation(terms.id, "undone", top, [], last.id if last else None)
-    edited = {run.id: edit_events.edited(store, run) for run in runs}
+    edited = {run.id: edits.fingerprints_of(store, run.number) for run in runs}
     undoing = _Undoing(session, scope, terms, runs, edited)
     _, move = await transaction.carry_out(supervisor, session, top, terms, undoing.decide)
     return move
@@ -66,7 +67,7 @@ class _Undoing:
         scope: Scope,
         terms: ChangeRequest,
         runs: list[RunRow],
-        edited: dict[str, dict[str, Edited]],
+        edited: dict[str, dict[str, EditFingerprints]],
     ) -> None:
         self._session = session
         self._scope = scope
@@ -151,7 +152,7 @@ class _Undoing:
     def _ends(self, plan: Plan, run: RunRow) -> tuple[str, str]:
         """A run whose closing snapshot failed is compared with the work tree as it is now."""
         assert run.start_snapshot
-        return run.start_snapshot, run.end_snapshot or net_change.now(
+        return run.start_snapshot, run.end_snapshot or net_change.snapshot_now(
             plan.snapshots, self._session, run.start_snapshot
         )
 
@@ -185,7 +186,7 @@ class _Undoing:
 
 
 def _unexplained(
-    plan: Plan, changed: dict[bytes, Change], edited: dict[str, Edited], by_checks: list[str]
+    plan: Plan, changed: dict[bytes, Change], edited: dict[str, EditFingerprints], by_checks: list[str]
 ) -> set[bytes]:
     """The files that the agent's edits alone did not take from the opening snapshot to the closing one.
 

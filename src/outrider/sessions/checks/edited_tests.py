@@ -1,4 +1,4 @@
-"""Which existing tests a change edits or deletes: the cheap way to make a check pass."""
+"""Finds the existing tests that a change edits or deletes, which is the cheap way to make a check pass."""
 
 import re
 from collections.abc import Iterable
@@ -7,32 +7,43 @@ from outrider.core.added_tests import only_adds_tests
 from outrider.core.check_scripts import Versions
 from outrider.sessions.store.rows import ChangedFile, RunRow
 
-_TEST = re.compile(
-    r"(?i:(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_|conftest\.|tests?\.)[^/]*$"
-    r"|[._-](tests?|spec)\.[^/]+$)|[a-z]Tests?\.\w+$"
+_TEST_PATH = re.compile(
+    r"""
+    (?i:
+        (^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/  # in a folder of tests
+      | (^|/)(test_|conftest\.|tests?\.)[^/]*$                      # test_calc.py
+      | [._-](tests?|spec)\.[^/]+$                                  # calc.spec.ts, calc_test.go
+    )
+    | [a-z]Tests?\.\w+$                                             # CalcTest.java
+    """,
+    re.VERBOSE,
 )
-# Each is read in both its versions. A change to more of them is no mere addition of tests.
-_MOST_READ = 200
+# Each file is read in both its versions. A change to more of them is no mere addition of tests.
+_MOST_FILES_READ = 200
 
 
 def touched_tests(files: Iterable[ChangedFile]) -> list[ChangedFile]:
-    """The test files that were there before, and were edited or deleted."""
-    return [file for file in files if file.status != "A" and _TEST.search(file.path)]
+    """Return the test files that were there before, and were edited or deleted."""
+    return [file for file in files if file.status != "A" and _TEST_PATH.search(file.path)]
 
 
 def edited_tests(files: Iterable[ChangedFile], versions: Versions) -> list[str]:
-    """Blocks. Of the touched tests, the paths of those that did more than gain new tests."""
+    """Return the paths of the touched tests that did more than gain new tests. It blocks."""
     edited = []
     for number, file in enumerate(touched_tests(files)):
-        before, after = versions(file.path) if file.status == "M" and number < _MOST_READ else ("", "")
-        if before == after or not only_adds_tests(before, after):
-            edited.append(file.path)
+        if file.status == "M" and number < _MOST_FILES_READ:
+            before, after = versions(file.path)
+            if before != after and only_adds_tests(before, after):
+                continue
+        edited.append(file.path)
     return edited
 
 
 def shown(run: RunRow | None, files: Iterable[ChangedFile]) -> list[str]:
-    """For a result. Until the run has ended only the line counts are known, and 0.2.0 stored no more."""
+    """Return the edited tests for a result. Of a live run only line counts are known, and 0.2.0 stored no more."""
     if run and run.tests_changed is not None:
         return run.tests_changed
-    is_live = bool(run and run.ended is None)
-    return [file.path for file in touched_tests(files) if not (is_live and file.removed == 0)]
+    touched = touched_tests(files)
+    if run and run.is_live:
+        return [file.path for file in touched if file.removed != 0]
+    return [file.path for file in touched]

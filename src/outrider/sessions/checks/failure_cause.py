@@ -1,4 +1,4 @@
-"""Whether what a failed check lacks is for a set-up to supply, or for the agent to write. All of it blocks."""
+"""Decides whether what a failed check lacks is for a set-up to supply, or for the agent to write. It all blocks."""
 
 import os
 import re
@@ -10,33 +10,47 @@ from outrider.core import missing_dependencies
 from outrider.core.missing_dependencies import Missing
 from outrider.core.wording import one_line
 from outrider.host.git import Git
-from outrider.sessions.store.rows import Before, Check
+from outrider.sessions.store.rows import Baseline, Check
+
+_NEVER_WRITTEN_BY_AGENTS = (
+    missing_dependencies.SERVICE,
+    missing_dependencies.VARIABLE,
+    missing_dependencies.START,
+)
+_SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".ts")
+_GENERATED_MODULE_SUFFIXES = ("_version", "_pb2")
+_MANIFESTS = ("*pyproject.toml", "*requirements*.txt", "*setup.py", "*setup.cfg", "*package.json")
 
 
-def explained(check: Check, lacking: list[Missing], before: Before, task: str, origin: str) -> Check:
-    """A failed check, with `needs_set_up` and `failed_before`. `lacking` is what its output says is missing.
+def explained(check: Check, missing: list[Missing], baseline: Baseline, task: str, origin: str) -> Check:
+    """Return a failed check with `needs_set_up` and `failed_before` filled in.
 
-    `task` is what the agent was asked to do, and `origin` the user's checkout.
+    `missing` is what its output says that it lacks, `task` what the agent was asked to do, and `origin` the
+    user's checkout.
     """
-    has_new_errors = not set(missing_dependencies.errors_in(check.excerpt)) <= set(before.errors)
-    if before.failed is None:
-        # With nothing to compare, only a program that no agent would write is surely not its fault.
-        not_the_agents = [
-            each for each in lacking if _is_installed_program(each) or each.kind == missing_dependencies.START
-        ]
-    elif has_new_errors:
-        not_the_agents = []
-    else:
-        not_the_agents = [each for each in lacking if each in before.missing]
-    causes = [each for each in not_the_agents if _is_for_set_up(each, task, origin)]
-    needs_set_up = one_line(str(causes[0]), 200) if causes and not_the_agents == lacking else ""
-    # Where only the earlier run lacked something of the user's, its failure says nothing about the change.
-    lacked_only_before = [each for each in before.missing if each not in lacking]
-    unfair = any(
-        each.name not in check.excerpt and _is_for_set_up(each, task, origin) for each in lacked_only_before
-    )
-    failed_before = None if before.failed and unfair else before.failed
+    needs_set_up = ""
+    if _is_no_fault_of_the_change(check, missing, baseline):
+        for_set_up = [lacked for lacked in missing if _is_for_set_up(lacked, task, origin)]
+        if for_set_up:
+            needs_set_up = one_line(str(for_set_up[0]), 200)
+
+    failed_before = baseline.failed
+    # Where only the baseline lacked something of the user's, its failure says nothing about the change.
+    for lacked in baseline.missing:
+        is_lacked_now = lacked in missing or lacked.name in check.excerpt
+        if failed_before and not is_lacked_now and _is_for_set_up(lacked, task, origin):
+            failed_before = None
     return structs.replace(check, needs_set_up=needs_set_up, failed_before=failed_before)
+
+
+def _is_no_fault_of_the_change(check: Check, missing: list[Missing], baseline: Baseline) -> bool:
+    if baseline.failed is None:
+        # With nothing to compare, only a program that no agent would write is surely not its fault.
+        return all(
+            _is_installed_program(lacked) or lacked.kind == missing_dependencies.START for lacked in missing
+        )
+    new_errors = set(missing_dependencies.errors_in(check.excerpt)) - set(baseline.errors)
+    return not new_errors and all(lacked in baseline.missing for lacked in missing)
 
 
 def _is_installed_program(lacked: Missing) -> bool:
@@ -46,11 +60,7 @@ def _is_installed_program(lacked: Missing) -> bool:
 def _is_for_set_up(lacked: Missing, task: str, origin: str) -> bool:
     """Whether a set-up would supply it. Otherwise it is a file that the agent could write."""
     name = lacked.name
-    if lacked.kind in (
-        missing_dependencies.SERVICE,
-        missing_dependencies.VARIABLE,
-        missing_dependencies.START,
-    ) or _is_installed_program(lacked):
+    if lacked.kind in _NEVER_WRITTEN_BY_AGENTS or _is_installed_program(lacked):
         return True
     if _is_ignored(origin, name):
         return lacked.kind != missing_dependencies.FILE or os.path.lexists(os.path.join(origin, name))
@@ -63,21 +73,24 @@ def _is_for_set_up(lacked: Missing, task: str, origin: str) -> bool:
 
 def _is_to_install(module: str, task: str, origin: str) -> bool:
     """Whether a missing module is a dependency, or the project itself, and not one that is yet to be written."""
-    package, _, inside = module.partition(".")
-    if not package or module.endswith((".js", ".mjs", ".cjs", ".ts")):
-        return False  # A path to a file of the project's.
-    paths = (Git(origin).ask("ls-files", "--", f"*{package}/*", f"*{package}.py") or "").splitlines()
-    own = [path for path in paths if package in PurePosixPath(path.removesuffix(".py")).parts]
-    if own and not any(os.path.exists(os.path.join(origin, path)) for path in own):
+    package, _, submodule = module.partition(".")
+    if not package or module.endswith(_SCRIPT_SUFFIXES):
+        return False  # It is a path to a file of the project's.
+    own_files = _tracked_files_of(package, origin)
+    if own_files and not any(os.path.exists(os.path.join(origin, path)) for path in own_files):
         return False  # An earlier run deleted it.
-    if inside:
-        return not own or inside.endswith(("_version", "_pb2"))
-    return bool(own) or _is_declared(origin, package) or not _is_named_in(task, package)
+    if submodule:
+        return not own_files or submodule.endswith(_GENERATED_MODULE_SUFFIXES)
+    return bool(own_files) or _is_declared(origin, package) or not _is_named_in(task, package)
+
+
+def _tracked_files_of(package: str, origin: str) -> list[str]:
+    listing = Git(origin).ask("ls-files", "--", f"*{package}/*", f"*{package}.py") or ""
+    return [path for path in listing.splitlines() if package in PurePosixPath(path.removesuffix(".py")).parts]
 
 
 def _is_declared(origin: str, package: str) -> bool:
-    files = ("*pyproject.toml", "*requirements*.txt", "*setup.py", "*setup.cfg", "*package.json")
-    return Git(origin).ask("grep", "--quiet", "-iwF", "-e", package, "--", *files) is not None
+    return Git(origin).ask("grep", "--quiet", "-iwF", "-e", package, "--", *_MANIFESTS) is not None
 
 
 def _is_named_in(task: str, name: str) -> bool:

@@ -1,36 +1,36 @@
-"""After the agent's turn: run the checks ourselves, and send a failure back for another round."""
+"""The phase CHECKING: run the user's checks on the agent's work, and send a failure back for a fix round."""
 
 import os
 import re
 
 from msgspec import structs
 
-from outrider.core import states
 from outrider.core.check_scripts import edited_scripts
-from outrider.core.events import Item, Prompt, note
+from outrider.core.events import Prompt, note
 from outrider.core.runtime import Outcome
 from outrider.core.wording import one_line
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Kind
-from outrider.sessions.changes import net_change
+from outrider.sessions.changes import file_versions, net_change
 from outrider.sessions.changes.cloud_branch import Branch
-from outrider.sessions.changes.file_versions import in_snapshots
 from outrider.sessions.checks import failed_check, run_checks
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.run.user_commands import Site
 from outrider.sessions.store.database import Store
-from outrider.sessions.store.rows import Check
+from outrider.sessions.store.rows import Check, CheckedRound
 from outrider.sessions.workspace import setup_commands
 
 _UNCHANGED = "The agent changed nothing in its fix round, so there was no further one."
 _NO_BRANCH = "The checks were not run: the agent pushed no branch, so its work cannot be fetched."
 _NOT_PUSHED = "The checks were not run: the agent's branch does not hold the edits of this run."
+_ADDED_LINE = re.compile(rb"(?m)^\+.*")
 
 
-class Verifier:
-    """Each round ends by storing `checked`: the snapshot, or on a VM the commit, that its results are of."""
+class FixRounds:
+    """The checks of one run. A round ends by storing `RunRow.checked`, so a restart does not repeat it."""
 
     def __init__(self, home: Home, store: Store, live: LiveRun, snapshots: Snapshots) -> None:
         self._home = home
@@ -39,142 +39,166 @@ class Verifier:
         self._run = live.run
         self._snapshots = snapshots
 
-    async def accepts(self, outcome: Outcome) -> bool:
-        """False once a fix round is due. Until then `run.outcome` holds the agent's, so a restart comes back here."""
-        live, run = self._live, self._run
-        if outcome.status != states.COMPLETED or not run.options.checks:
-            return True
-        if run.outcome is None:
-            await self._hold(outcome)
-        if run.checked_round != run.round:
-            await (self._check_here() if run.options.writes_here else self._check_branch())
-        failed = [check for check in run.checks if check.failed and not check.needs_set_up]
-        fixable = bool(failed) and not any(check.refused for check in run.checks)
-        if fixable and run.stalled:
-            await live.announce(note(_UNCHANGED))
-        if not fixable or run.stalled or run.round >= (run.options.fix_rounds or 0):
-            await live.announce(*(item for check in run.checks for item in _notes(check)))
-            return True
-        await live.update(
-            Prompt(message := failed_check.complaint(failed)),
-            also=lambda: self._store.forget_attempt(run.number),
-            fix_prompt=message,
-            round=run.round + 1,
-            attempt=run.attempt + 1,
-            outcome=None,
-            checks=[],
-            last_checks=run.checks,
-            last_results=live.progress.results,
-        )
-        return False
+    async def begin_checks(self, outcome: Outcome) -> None:
+        """Store how the agent finished and the files that it left, so that a restart goes on with the checks."""
+        live = self._live
+        snapshot = outcome.closing
+        if self._run.start_snapshot and not snapshot:
+            snapshot = await live.unless_stopped(in_thread(self._snapshots.take, self._run.start_snapshot))
+        summary = live.redactor.text(outcome.summary) if outcome.summary else None
+        async with live.changing() as run:
+            run.begin_checks(Outcome(outcome.status, summary=summary, closing=snapshot))
+            run.add_reported(outcome)
 
-    async def _hold(self, outcome: Outcome) -> None:
-        run, closing = self._run, outcome.closing
-        if run.start_snapshot and not closing:
-            closing = await self._live.unless_stopped(in_thread(self._snapshots.take, run.start_snapshot))
-        summary = outcome.summary and self._live.writer.scrubber.redactor.text(outcome.summary)
-        await self._live.update(
-            outcome=Outcome(outcome.status, summary=summary, closing=closing),
-            usage=run.usage + outcome.usage,
-            branch=outcome.branch or run.branch,
-            pr_url=outcome.pr_url or run.pr_url,
-        )
+    async def check(self) -> Outcome | None:
+        """Run this round's checks. Return the run's outcome, or begin a fix round and return None."""
+        run = self._run
+        if not run.is_round_checked:
+            if run.options.writes_here:
+                await self._check_here()
+            else:
+                await self._check_branch()
+
+        failed = [check for check in run.checks if check.failed and not check.needs_set_up]
+        was_refused = any(check.refused for check in run.checks)
+        if failed and not was_refused:
+            if run.checked.changed_nothing:
+                await self._live.announce(note(_UNCHANGED))
+            elif run.fix_round.number < (run.options.fix_rounds or 0):
+                await self._begin_fix_round(failed)
+                return None
+        notes = [note(text) for check in run.checks for text in _notes_on(check)]
+        await self._live.announce(*notes)
+        assert run.outcome
+        return run.outcome
+
+    async def _begin_fix_round(self, failed: list[Check]) -> None:
+        prompt = failed_check.fix_prompt(failed)
+        async with self._live.changing(Prompt(prompt), also=self._forget_attempt) as run:
+            run.begin_fix_round(prompt, self._live.progress.calls_ended)
+
+    def _forget_attempt(self) -> None:
+        self._store.forget_attempt(self._run.number)
 
     async def _check_here(self) -> None:
-        live, run, place = self._live, self._run, self._live.spec.place
+        live = self._live
+        run = self._run
+        place = live.spec.place
         assert place.cwd
-        since, closing = run.checked or run.start_snapshot, self._closing()
-        changed = await in_thread(self._snapshots.compare, since, closing) if since and closing else {}
-        stalled = bool(run.checked) and all(change.kind is Kind.IGNORED for change in changed.values())
-        # A call can mend what no snapshot sees, as by installing a package.
-        if stalled and not changed and not run.checks and live.progress.results == run.last_results:
-            await live.update(checks=run.last_checks)
+        checked_before = run.checked.version
+        round_start = checked_before or run.start_snapshot
+        round_end = run_checks.latest_snapshot(run)
+        changed = {}
+        if round_start and round_end:
+            changed = await in_thread(self._snapshots.compare, round_start, round_end)
+        changed_only_ignored = all(change.kind is Kind.IGNORED for change in changed.values())
+        changed_nothing = bool(checked_before) and changed_only_ignored
+
+        # A call can repair what no snapshot sees, as by installing a package. With none, the last results stand.
+        made_no_call = live.progress.calls_ended == run.fix_round.calls_ended_before
+        if checked_before and not changed and made_no_call and not run.checks:
+            await self._save_checks(run.fix_round.previous_checks)
         run_checks.forget_bytecode(place.repo, map(os.fsdecode, changed))
         if live.workspace:
             await setup_commands.refresh(live, live.workspace)
         await run_checks.run_here(live, Site(place.repo, place.cwd, live.workspace), self._snapshots)
-        # What `apply` takes from a worktree is the whole session's change.
-        tree = live.session.worktree
-        # In a worktree, the agent may have changed the dependencies, which a second try would have afresh.
-        if run.start_snapshot and not (tree or run.checked or changed):
-            await failed_check.keep_as_before(live, place.repo)
-        await self._explain(
-            run.start_snapshot and (tree.start if tree else run.start_snapshot), self._closing(), place.repo
-        )
-        await live.update(checked=self._closing(), checked_round=run.round, stalled=stalled)
 
-    def _closing(self) -> str | None:
-        return self._run.outcome.closing if self._run.outcome else None
+        start = run.start_snapshot
+        worktree = live.session.worktree
+        if start and worktree:
+            # What `apply` takes from a worktree is the whole session's change. And the agent may have changed
+            # the dependencies there, which a second try would have afresh.
+            start = worktree.start
+        elif start and not checked_before and not changed:
+            await failed_check.keep_as_baselines(live, place.repo)
+        end = run_checks.latest_snapshot(run)
+        await self._explain(start, end, place.repo)
+        async with live.changing() as edited:
+            edited.checked = CheckedRound(run.fix_round.number, end, changed_nothing)
 
     async def _check_branch(self) -> None:
-        live, run = self._live, self._run
+        live = self._live
+        run = self._run
         if not run.branch:
             await live.announce(note(_NO_BRANCH))
             return
-        await live.unless_stopped(
-            live.callers_environment()
-        )  # After a restart, git needs its credentials again.
+        # After a restart, git needs its credentials again.
+        await live.unless_stopped(live.callers_environment())
         branch = Branch(self._store, live, self._snapshots)
         pushed = await live.unless_stopped(branch.pushed(run.branch))
-        if pushed.tip == run.checked:
-            await live.update(checks=run.last_checks, checked_round=run.round, stalled=True)
+        if pushed.tip == run.checked.version:
+            async with live.changing() as edited:
+                edited.checks = run.fix_round.previous_checks
+                edited.checked = CheckedRound(
+                    run.fix_round.number,
+                    pushed.tip,
+                    changed_nothing=True,
+                    branch_ends=run.checked.branch_ends,
+                )
             return
-        # Results from before a restart may be of an earlier tip.
-        await live.update(checks=[])
+
+        await self._save_checks([])  # Results from before a restart may be of an earlier tip.
         if await branch.lacks_the_run(pushed):
             await live.announce(note(_NOT_PUSHED))
             return
         async with setup_commands.of_branch(self._home, live, pushed.tip) as site:
             await run_checks.run_on_branch(live, site, self._snapshots.of_work_tree(site.top))
         await self._explain(pushed.fork or pushed.start, pushed.end, site.top)
-        ends = [pushed.start, pushed.end] if pushed.start else []
-        await live.update(checked=pushed.tip, checked_round=run.round, fetched=ends, fork=pushed.fork)
+        async with live.changing() as edited:
+            edited.checked = CheckedRound(run.fix_round.number, pushed.tip, branch_ends=pushed.ends)
+            edited.fork = pushed.fork
+
+    async def _save_checks(self, checks: list[Check]) -> None:
+        async with self._live.changing() as run:
+            run.checks = checks
 
     async def _explain(self, start: str | None, end: str | None, top: str) -> None:
         """Add to the results what the change from `start` to `end` has to do with them."""
-        live = self._live
         if start and end:
-            await live.update(checks=await in_thread(self._with_scripts, start, end))
-            await failed_check.try_before(self._home, live, self._snapshots, start)
+            await self._save_checks(await in_thread(self._with_edited_scripts, start, end))
+            await failed_check.find_baselines(self._home, self._live, self._snapshots, start)
         if any(check.failed for check in self._run.checks):
-            await failed_check.explain(live, top, await self._earlier_work(start))
+            await failed_check.explain(self._live, top, await self._earlier_work(start))
 
     async def _earlier_work(self, start: str | None) -> str:
-        """The lines that earlier runs added, if `start` has them already, as it does in the user's checkout."""
-        first = next(
-            (run.start_snapshot for run in self._store.runs_of(self._run.session) if run.start_snapshot), None
-        )
-        if not (first and start) or start != self._run.start_snapshot or first == start:
+        """Return the lines that earlier runs added, if `start` has them already, as in the user's checkout."""
+        if start is None or start != self._run.start_snapshot:
             return ""
-        patch = await in_thread(self._snapshots.patch, first, start)
-        return b"\n".join(re.findall(rb"(?m)^\+.*", patch)).decode(errors="replace")
+        runs = self._store.runs_of(self._run.session)
+        session_start = next((run.start_snapshot for run in runs if run.start_snapshot), start)
+        if session_start == start:
+            return ""
+        patch = await in_thread(self._snapshots.patch, session_start, start)
+        return b"\n".join(_ADDED_LINE.findall(patch)).decode(errors="replace")
 
-    def _with_scripts(self, start: str, end: str) -> list[Check]:
-        session, place = self._live.session, self._live.spec.place
-        tidied = net_change.tidied(self._snapshots, session, start, end) if session.check_artifacts else end
-        changed = {file.path for file in self._snapshots.changes(start, tidied)}
-        versions = in_snapshots(self._snapshots, start, end)
+    def _with_edited_scripts(self, start: str, end: str) -> list[Check]:
+        """Return the results, each with the files that its command runs and the change edits. It blocks."""
+        session = self._live.session
+        place = self._live.spec.place
+        agents_end = net_change.without_artifacts(self._snapshots, session, start, end)
+        changed = {file.path for file in self._snapshots.changes(start, agents_end)}
+        versions = file_versions.in_snapshots(self._snapshots, start, end)
         folder = os.path.relpath(place.cwd or place.repo, place.repo)
+        way_to_top = os.path.relpath(".", folder)
+        checks = []
+        for check in self._run.checks:
+            command = check.command.replace(session.repo, way_to_top)
+            scripts = edited_scripts(command, folder, changed, versions) if changed else []
+            checks.append(structs.replace(check, scripts=scripts))
+        return checks
 
-        def scripts(command: str) -> list[str]:
-            relative = command.replace(session.repo, os.path.relpath(".", folder))
-            return edited_scripts(relative, folder, changed, versions) if changed else []
 
-        return [structs.replace(check, scripts=scripts(check.command)) for check in self._run.checks]
-
-
-def _notes(check: Check) -> list[Item]:
-    name, texts = f"`{one_line(check.command, 200)}`", []
+def _notes_on(check: Check) -> list[str]:
+    name = f"`{one_line(check.command, 200)}`"
+    notes = []
     if check.needs_set_up:
-        texts.append(
+        notes.append(
             f"The check {name} lacks set-up, so it cost no fix round: {check.needs_set_up}."
             " Install what it needs, or name that in the setting `setup` or `worktree_copy`."
         )
     if check.exited_well and check.outdated:
-        files = one_line(", ".join(check.outdated), 300)
-        texts.append(f"The check {name} has no result, since files kept changing while it ran: {files}")
+        files = path_list(check.outdated, 300)
+        notes.append(f"The check {name} has no result, since files kept changing while it ran: {files}")
     if check.scripts:
-        texts.append(
-            f"This change edits what the check {name} runs: {one_line(', '.join(check.scripts), 300)}"
-        )
-    return list(map(note, texts))
+        notes.append(f"This change edits what the check {name} runs: {path_list(check.scripts, 300)}")
+    return notes

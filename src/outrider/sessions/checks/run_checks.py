@@ -1,4 +1,4 @@
-"""Running a round's checks until each result is of the files as they are."""
+"""Runs a round's checks, and repeats them until each result is of the files as they are."""
 
 import glob
 import os
@@ -17,10 +17,11 @@ from outrider.core.wording import one_line
 from outrider.host.git import Git, readable
 from outrider.host.git.threads import in_thread
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Kind
+from outrider.host.snapshots.compare import Change, Kind
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.run.user_commands import CHECK, Site, execute
-from outrider.sessions.store.rows import Check
+from outrider.sessions.store.rows import Check, RunRow
 from outrider.sessions.workspace import setup_commands
 
 # Files can change under a check, and under its second run too if someone is still typing.
@@ -31,131 +32,174 @@ _CODE_OR_SETTINGS = re.compile(
 
 
 async def run_one(live: LiveRun, site: Site, call_id: str, command: str) -> tuple[ToolResult, Check]:
+    """Run one check. Return the event that tells of its end, which is not stored yet, and its result."""
     timeout_s = live.run.options.check_timeout_s or 0
-    result, excerpt = await execute(live, site, CHECK, call_id, command, timeout_s, {})
-    return result, Check(command, result.status == "ok", result.status == "refused", excerpt)
+    event, excerpt = await execute(live, site, CHECK, call_id, command, timeout_s, {})
+    check = Check(
+        command, exited_well=event.status == "ok", refused=event.status == "refused", excerpt=excerpt
+    )
+    return event, check
 
 
 async def run_here(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
     """Run the checks in the session's folder, and again those under which a file changed."""
     run = live.run
-    rewritten_before = len(run.rewritten)
-    await _look(live, snapshots)
-    while (number := _due(live)) is not None:
-        runs = run.checks[number].runs + 1 if number < len(run.checks) else 1
-        if runs > 1 and site.workspace:
-            await setup_commands.refresh(live, site.workspace)
-        began_ns = time.time_ns()
-        try:
-            result, check = await run_one(live, site, _call_id(live, number, runs), _commands(live)[number])
-        except Stopped:
-            # It may have changed the files that earlier checks passed on.
-            with suppress(OutriderError):
-                await _look(live, snapshots)
-            raise
-        # A file may have been changed and changed back. Some checks do that each time, so only once is it doubted.
-        doubted = runs == 1 and check.passed and run.start_snapshot
-        written = await in_thread(_written_since, site.top, began_ns) if doubted else []
-        check = structs.replace(check, runs=runs, outdated=written)
+    already_rewritten = len(run.rewritten)
+    await _save_with_snapshot(live, snapshots, run.checks)
+    while True:
+        number = _next_due(run)
+        if number is None:
+            break
+        event, check = await _run_and_watch(live, site, snapshots, number)
         checks = [*run.checks[:number], check, *run.checks[number + 1 :]]
-        await _look(live, snapshots, checks, result)
-    if rewritten := run.rewritten[rewritten_before:]:
-        await live.announce(note(f"The checks changed: {_named(rewritten)}"))
+        await _save_with_snapshot(live, snapshots, checks, event)
+    if rewritten := run.rewritten[already_rewritten:]:
+        await live.announce(note(f"The checks changed: {path_list(rewritten)}"))
 
 
 async def run_on_branch(live: LiveRun, site: Site, snapshots: Snapshots) -> None:
     """Run each check on the files of a commit. One that rewrites them fails, since the commit lacks that."""
     start = await live.unless_stopped(in_thread(snapshots.take))
-    for number in range(len(live.run.checks), len(_commands(live))):
-        result, check = await run_one(live, site, _call_id(live, number, 1), _commands(live)[number])
+    commands = _commands(live.run)
+    for number in range(len(live.run.checks), len(commands)):
+        event, check = await run_one(live, site, _call_id(live.run, number, runs=1), commands[number])
         rewritten = await live.unless_stopped(in_thread(_restore, snapshots, start, site.top))
         if rewritten and check.passed:
-            complaint = f"It rewrote files, and the branch lacks that change: {_named(rewritten)}"
-            check = structs.replace(check, exited_well=False, excerpt=complaint)
-            await live.announce(note(f"The check `{one_line(check.command, 200)}` did not pass. {complaint}"))
-        await live.update(result, checks=[*live.run.checks, check])
+            reason = f"It rewrote files, and the branch lacks that change: {path_list(rewritten)}"
+            check = structs.replace(check, exited_well=False, excerpt=reason)
+            await live.announce(note(f"The check `{one_line(check.command, 200)}` did not pass. {reason}"))
+        async with live.changing(event) as run:
+            run.checks = [*run.checks, check]
+
+
+def latest_snapshot(run: RunRow) -> str | None:
+    """Return the files of a run in the phase CHECKING, as they were last seen. Outside git there is none."""
+    assert run.outcome
+    return run.outcome.closing
 
 
 def forget_bytecode(top: str, paths: Iterable[str]) -> None:
-    """Python would go on using the bytecode of a file that changed within one second and kept its size."""
+    """Delete these files' bytecode, which Python still uses if one changed within a second and kept its size."""
     for path in paths:
         folder, name = os.path.split(os.path.join(top, path))
-        if name.endswith(".py"):
-            pattern = os.path.join(glob.escape(folder), "__pycache__", f"{glob.escape(name[:-3])}.*.pyc")
-            for cached in glob.glob(pattern):
-                with suppress(OSError):
-                    os.unlink(cached)
+        if not name.endswith(".py"):
+            continue
+        module = glob.escape(name.removesuffix(".py"))
+        for cached in glob.glob(os.path.join(glob.escape(folder), "__pycache__", f"{module}.*.pyc")):
+            with suppress(OSError):
+                os.unlink(cached)
 
 
-def _commands(live: LiveRun) -> list[str]:
-    return live.run.options.checks or []
+def _commands(run: RunRow) -> list[str]:
+    return run.options.checks or []
 
 
-def _call_id(live: LiveRun, number: int, runs: int) -> str:
-    first = f"check-{live.run.round + 1}-{number + 1}"
+def _call_id(run: RunRow, number: int, runs: int) -> str:
+    first = f"check-{run.fix_round.number + 1}-{number + 1}"
     return first if runs == 1 else f"{first}-{runs}"
 
 
-def _due(live: LiveRun) -> int | None:
-    """The next check to run: one that has not run in this round, or else one whose result is outdated."""
-    checks = live.run.checks
-    if len(checks) < len(_commands(live)):
-        return len(checks)
-    again = (number for number, check in enumerate(checks) if check.outdated and check.runs < _MOST_RUNS)
-    return next(again, None)
+def _next_due(run: RunRow) -> int | None:
+    """Return the number of a check that has not run in this round, or else of one whose result is outdated."""
+    if len(run.checks) < len(_commands(run)):
+        return len(run.checks)
+    for number, check in enumerate(run.checks):
+        if check.outdated and check.runs < _MOST_RUNS:
+            return number
+    return None
 
 
-async def _look(
-    live: LiveRun, snapshots: Snapshots, checks: list[Check] | None = None, *ended: ToolResult
-) -> None:
-    """Store the results so far together with the files as they are now, which may outdate those results.
-
-    A file that appeared meanwhile is litter: nobody's change, unless someone then edits it.
-    """
+async def _run_and_watch(
+    live: LiveRun, site: Site, snapshots: Snapshots, number: int
+) -> tuple[ToolResult, Check]:
+    """Run one check, and mark its result as outdated if a tracked file was written to meanwhile."""
     run = live.run
-    assert run.outcome
-    checks = run.checks if checks is None else checks
-    if not (run.start_snapshot and (last := run.outcome.closing)):
-        await live.update(*ended, checks=checks)
+    is_repeat = number < len(run.checks)
+    runs = run.checks[number].runs + 1 if is_repeat else 1
+    if is_repeat and site.workspace:
+        await setup_commands.refresh(live, site.workspace)
+    began_ns = time.time_ns()
+    try:
+        event, check = await run_one(live, site, _call_id(run, number, runs), _commands(run)[number])
+    except Stopped:
+        # It may have changed the files that earlier checks passed on.
+        with suppress(OutriderError):
+            await _save_with_snapshot(live, snapshots, run.checks)
+        raise
+    written = []
+    # A file may have been changed and changed back. Some checks do that each time, so only once is it doubted.
+    if not is_repeat and check.passed and run.start_snapshot:
+        written = await in_thread(_written_since, site.top, began_ns)
+    return event, structs.replace(check, runs=runs, outdated=written)
+
+
+async def _save_with_snapshot(
+    live: LiveRun, snapshots: Snapshots, checks: list[Check], *events: ToolResult
+) -> None:
+    """Store the results so far together with the files as they are now, which may outdate those results."""
+    start = live.run.start_snapshot
+    last = latest_snapshot(live.run)
+    if not (start and last):
+        async with live.changing(*events) as run:
+            run.checks = checks
         return
-    now = await in_thread(snapshots.take, run.start_snapshot)
-    changed = {
-        readable(raw): change for raw, change in (await in_thread(snapshots.compare, last, now)).items()
-    }
-    litter, rewritten = dict(live.session.check_artifacts), []
-    for path, change in changed.items():
-        if not change.old or litter.get(path) == change.old.decode():
-            litter[path] = change.new.decode()
-        else:
-            rewritten.append(path)
+
+    now = await in_thread(snapshots.take, start)
+    by_raw_path = await in_thread(snapshots.compare, last, now)
+    changed = {readable(path): change for path, change in by_raw_path.items()}
+    artifacts = _artifacts_among(changed, live.session.check_artifacts)
+    rewritten = [path for path in changed if path not in artifacts]
     sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
-    code = list(filter(_CODE_OR_SETTINGS.search, changed))
-    forget_bytecode(live.spec.place.repo, code)
+    code = await _changed_code(live.spec.place.repo, changed)
+    if artifacts:
+        async with live.changing_session() as session:
+            session.check_artifacts = session.check_artifacts | artifacts
+    async with live.changing(*events) as run:
+        assert run.outcome
+        run.outcome = structs.replace(run.outcome, closing=now)
+        run.checks = [_outdated_by(check, sources, code) for check in checks]
+        run.rewritten = list(dict.fromkeys([*run.rewritten, *rewritten]))
+
+
+def _artifacts_among(changed: dict[str, Change], known: dict[str, str]) -> dict[str, str]:
+    """Pick the files that appeared while the checks ran, and the known artifacts that nobody else has edited."""
+    return {
+        path: change.new.decode()
+        for path, change in changed.items()
+        if not change.old or known.get(path) == change.old.decode()
+    }
+
+
+async def _changed_code(top: str, changed: dict[str, Change]) -> list[str]:
+    """Pick the code and the settings, less the output of a build, and forget the bytecode of all of it."""
+    code = [path for path in changed if _CODE_OR_SETTINGS.search(path)]
+    forget_bytecode(top, code)
     ignored = [path for path in code if changed[path].kind is Kind.IGNORED]
-    if ignored:
-        built = await in_thread(_apart_from_sources, live.spec.place.repo, ignored)
-        code = [path for path in code if path not in built]
-    checks = [_outdated_by(check, sources, code) for check in checks]
-    if litter != live.session.check_artifacts:
-        await live.update_session(check_artifacts=litter)
-    await live.update(
-        *ended,
-        checks=checks,
-        rewritten=list(dict.fromkeys([*run.rewritten, *rewritten])),
-        outcome=structs.replace(run.outcome, closing=now),
-    )
+    if not ignored:
+        return code
+    built = await in_thread(_apart_from_sources, top, ignored)
+    return [path for path in code if path not in built]
 
 
 def _outdated_by(check: Check, sources: list[str], code: list[str]) -> Check:
-    """A check may write a new or ignored file each time that it runs. So that counts only if it is code, and once."""
-    files = sources or (code if check.runs == 1 else [])
-    return structs.replace(check, outdated=files) if files and not check.refused else check
+    """Mark a result as outdated by the changed files.
+
+    A check may write a new or ignored file each time that it runs. So that counts only if it is code, and once.
+    """
+    if check.refused:
+        return check
+    if sources:
+        return structs.replace(check, outdated=sources)
+    if code and check.runs == 1:
+        return structs.replace(check, outdated=code)
+    return check
 
 
 def _apart_from_sources(top: str, paths: list[str]) -> set[str]:
-    """Those of the `paths` whose folder holds no tracked file, as is so for the output of a build."""
-    folders = {"", *(os.path.dirname(readable(name)) for name in _tracked(top))}
-    return {path for path in paths if os.path.dirname(path) not in folders}
+    """Pick the paths whose folder holds no tracked file, as is so for the output of a build."""
+    source_folders = {os.path.dirname(readable(name)) for name in _tracked(top)}
+    source_folders.add("")
+    return {path for path in paths if os.path.dirname(path) not in source_folders}
 
 
 def _tracked(top: str) -> list[bytes]:
@@ -163,8 +207,9 @@ def _tracked(top: str) -> list[bytes]:
 
 
 def _written_since(top: str, began_ns: int) -> list[str]:
-    """The tracked files that were written to since then, whatever they hold now."""
-    written, now_ns = [], time.time_ns()
+    """Return the tracked files that were written to since then, whatever they hold now."""
+    now_ns = time.time_ns()
+    written = []
     for name in _tracked(top):
         with suppress(OSError):
             found = os.lstat(os.fsencode(top) + b"/" + name)
@@ -176,17 +221,9 @@ def _written_since(top: str, began_ns: int) -> list[str]:
 def _restore(snapshots: Snapshots, start: str, top: str) -> list[str]:
     """Put back the files that were changed or deleted since `start`, and return their paths."""
     changed = snapshots.compare(start, snapshots.take(start))
-    paths = [
-        os.fsdecode(path)
-        for path, change in changed.items()
-        if change.old and change.kind is not Kind.IGNORED
-    ]
+    paths = [path for path, change in changed.items() if change.old and change.kind is not Kind.IGNORED]
     if paths:
-        names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        names = b"".join(path + b"\0" for path in paths)
         Git(top).attempt("checkout-index", "--force", "-z", "--stdin", stdin=names)
-        forget_bytecode(top, paths)
-    return [readable(os.fsencode(path)) for path in paths]
-
-
-def _named(paths: list[str]) -> str:
-    return one_line(", ".join(paths), 500)
+        forget_bytecode(top, map(os.fsdecode, paths))
+    return [readable(path) for path in paths]

@@ -86,7 +86,7 @@ class Collector:
         worktrees_kept: list[str] = []
         spare: list[str] = []
         for uid in await asyncio.to_thread(_untidy, self._home, going):
-            if self._intake.is_held(uid):
+            if self._intake.is_locked(uid):
                 continue
             # A session's folder is made, under this lock, before its row.
             async with self._intake.locked(uid):

@@ -86,7 +86,7 @@ class Removal:
         With `unused_since`, one that is in use, was used since then, or has an obstacle is passed over instead.
         """
         if unused_since is not None:
-            sessions = [each for each in sessions if not self._intake.is_held(each.uid)]
+            sessions = [each for each in sessions if not self._intake.is_locked(each.uid)]
         for session in sessions:
             self._intake.hurry(session)
         async with AsyncExitStack() as held:

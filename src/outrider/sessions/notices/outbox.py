@@ -79,7 +79,7 @@ def subscribe(
             (session, caller, interval_s, time.time()),
         )
         if session != EVERY_SESSION:  # It is now among the caller's own, to list and to wait for.
-            store.db.execute("INSERT OR IGNORE INTO callers VALUES (?, ?)", (caller, session))
+            store.add_caller(caller, session)
     query = "SELECT interval_s FROM subscriptions WHERE session = ? AND caller = ?"
     stored: float | None = store.db.execute(query, (session, caller)).fetchone()[0]
     return stored

@@ -7,34 +7,36 @@ from collections.abc import Sequence
 from outrider.core.redaction import REDACTED
 from outrider.sessions.run.event_redactor import EventRedactor
 
-_KEPT = 50_000
+_MOST_FRAMES = 50_000
 _FRAME_CHARS = 8192
 _ABOUT_A_CALL = re.compile(rb"(?i)tool.?call")
 _WITHHELD = "[withheld: a frame of a call, beside one that has a private file's content]"
-_TEXT = re.compile(r'("text":\s*")(?:[^"\\]|\\.)*+')
+_TEXT_FIELD = re.compile(r'("text":\s*")(?:[^"\\]|\\.)*+')
 
 
 class Frames:
+    """The frames that no reader has taken yet. It is true if there are any."""
+
     def __init__(self) -> None:
-        self._ready: deque[str] = deque(maxlen=_KEPT)
-        self._held: deque[str] = deque(maxlen=_KEPT)
-        self._masked = 0
+        self._ready: deque[str] = deque(maxlen=_MOST_FRAMES)
+        self._held: deque[str] = deque(maxlen=_MOST_FRAMES)  # Their text may be the start of a secret.
+        self._times_masked = 0
 
     def add(
-        self, frames: Sequence[bytes | int], scrubber: EventRedactor, *, has_private_files: bool = False
+        self, frames: Sequence[bytes | int], event_redactor: EventRedactor, *, has_private_files: bool = False
     ) -> None:
-        """`scrubber` has seen what these frames hold."""
+        """Add a batch, whose items `event_redactor` has already seen."""
         for frame in frames:
-            if isinstance(frame, bytes) and has_private_files and _ABOUT_A_CALL.search(frame):
+            if not isinstance(frame, bytes):
+                continue
+            if has_private_files and _ABOUT_A_CALL.search(frame):
                 self._held.append(_WITHHELD)
-            elif isinstance(frame, bytes):
-                self._held.append(scrubber.redactor.text(frame.decode(errors="replace"))[:_FRAME_CHARS])
-        if scrubber.tail.text:
-            return
-        # No single frame shows a secret that was split over several, so all of their texts go.
-        tainted, self._masked = scrubber.masked != self._masked, scrubber.masked
-        self._ready.extend(_TEXT.sub(rf"\1{REDACTED}", frame) if tainted else frame for frame in self._held)
-        self._held.clear()
+            else:
+                redacted = event_redactor.redactor.text(frame.decode(errors="replace"))
+                self._held.append(redacted[:_FRAME_CHARS])
+        if not event_redactor.tail.text:
+            self._release_held(had_secret=event_redactor.times_masked != self._times_masked)
+            self._times_masked = event_redactor.times_masked
 
     def take(self) -> list[str]:
         frames = list(self._ready)
@@ -43,3 +45,11 @@ class Frames:
 
     def __bool__(self) -> bool:
         return bool(self._ready)
+
+    def _release_held(self, *, had_secret: bool) -> None:
+        for frame in self._held:
+            if had_secret:
+                # No single frame shows a secret that was split over several, so all of their texts go.
+                frame = _TEXT_FIELD.sub(rf"\1{REDACTED}", frame)
+            self._ready.append(frame)
+        self._held.clear()

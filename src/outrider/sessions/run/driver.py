@@ -1,4 +1,4 @@
-"""One run from its acceptance to its end. Every step can be taken again after a kill."""
+"""Takes one run through the phases of lifecycle.py. Every step can be taken again after a kill."""
 
 import asyncio
 import logging
@@ -9,26 +9,26 @@ from collections.abc import Awaitable, Callable
 from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.events import Item, Lifecycle, Prompt, ToolResult, ToolUse, note
-from outrider.core.next_steps import (
-    explained,
-)
+from outrider.core.next_steps import explained
 from outrider.core.runtime import Outcome, Runtime, Stopped
-from outrider.core.wording import one_line
 from outrider.host.git.stalled_commands import GitStalled
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
-from outrider.sessions.changes import edit_events, file_versions, net_change
+from outrider.sessions.changes import edit_events, file_versions, final_changes, net_change
 from outrider.sessions.changes.cloud_branch import Branch
-from outrider.sessions.changes.final_changes import Ending, ending
+from outrider.sessions.changes.final_changes import FinalChanges
 from outrider.sessions.changes.live_changes import LiveChanges
 from outrider.sessions.checks.edited_tests import edited_tests, touched_tests
+from outrider.sessions.lifecycle import Phase
 from outrider.sessions.notices import outbox
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.database import Store
-from outrider.sessions.store.rows import ChangedFile
+from outrider.sessions.store.rows import ChangedFile, Stop
 
 RETRIES = 2
 
+_PAUSE_PER_ATTEMPT_S = 0.5
 _OUTSIDE_GIT = (
     "This folder is not in git, so the files listed are the agent's edits; shell changes are missed."
 )
@@ -38,25 +38,28 @@ log = logging.getLogger(__name__)
 
 
 class Driver:
+    """The steps of one run. Which of them is due follows from the run's phase alone."""
+
     def __init__(
-        self, home: Home, store: Store, live: LiveRun, runtime: Callable[[], Awaitable[Runtime]]
+        self, home: Home, store: Store, live: LiveRun, load_runtime: Callable[[], Awaitable[Runtime]]
     ) -> None:
+        self._home = home
         self._store = store
         self._live = live
         self._run = live.run
-        self._runtime = runtime
+        self._load_runtime = load_runtime
         self._snapshots = net_change.snapshots_of(home, live.session)
-        self._home = home
-        self._glimpse = LiveChanges(live, self._changed_since)
+        self._live_changes = LiveChanges(live, self._snapshots)
         writes_on_a_vm = not live.run.options.writes_here and live.run.options.mode != "plan"
         self._branch = Branch(store, live, self._snapshots) if writes_on_a_vm else None
 
     async def drive(self) -> None:
         """Return once the run's end is stored. When cancelled, leave the run for the next daemon."""
         try:
-            await self._begin()
+            await self._wait_and_start()
             async with self._live.guard.guarding(self._live):
-                outcome = await self._rounds()
+                await self._prepare()
+                outcome = await self._work_and_check()
         except Stopped:
             outcome = Outcome(states.CANCELLED)
         except GitStalled as error:
@@ -68,205 +71,242 @@ class Driver:
             fault = f"Outrider met a fault of its own ({type(error).__name__}). Please report it, with daemon.log."
             outcome = Outcome(states.FAILED, fault)
         self._live.execution = None
-        await self._finish(outcome)
+        await self._end(outcome)
 
     async def files_so_far(self) -> list[ChangedFile] | None:
+        """Return what the run has changed up to now, or None if git cannot say."""
         run = self._run
-        if run.start_snapshot is None:
-            return (
-                [] if run.options.mode == "plan" else (await edit_events.folded(self._store, run.number))[0]
-            )
-        return await self._glimpse.files(run.start_snapshot)
+        if run.start_snapshot:
+            return await self._live_changes.files(run.start_snapshot)
+        if run.options.mode == "plan":
+            return []
+        change = await edit_events.net_edits(self._store, run.number)
+        return change.files
 
     @property
     def files_last_seen(self) -> list[ChangedFile] | None:
-        return self._glimpse.last_seen
+        """What git last said that the run has changed."""
+        return self._live_changes.last_seen
 
-    def _changed_since(self, opening: str) -> list[ChangedFile]:
-        return net_change.so_far(self._snapshots, self._live.session, opening)
+    # QUEUED or ADOPTED, and WAITING_FOR_SLOT
 
-    async def _begin(self) -> None:
-        live, run = self._live, self._run
-        if (
-            not live.turn.is_set()
-        ):  # With its turn, even a stopped run becomes the one that its session shows.
-            await self._wait(live.turn)
-        if run.first_seq is None:
-            items = [*await self._prompt(), *map(note, run.notes)]
-            if run.interrupts and (before := self._store.run(run.interrupts)):
-                how = "was cancelled" if before.status == states.CANCELLED else f"ended as {before.status}"
-                items.append(note(f"The run that was live {how} before this message was sent."))
-                if before.started is None or not live.conversation.id:
-                    items.append(
-                        note(
-                            "The agent never had that run's message, so say it again if it stands:"
-                            f" {before.prompt_preview}"
-                        )
-                    )
-            await live.update(*items, first_seq=self._store.events.count(run.session), notes=[])
-        await self._wait(live.slot)
-        if run.started is None:
-            await live.update(Lifecycle("started"), status=states.RUNNING, started=time.time())
+    async def _wait_and_start(self) -> None:
+        live = self._live
+        # A run that has its turn takes it even if it was stopped, and so becomes the one that its session shows.
+        if not live.turn.is_set() and self._run.phase is Phase.QUEUED:
+            await live.unless_stopped(live.turn.wait())
+        if self._run.phase in (Phase.QUEUED, Phase.ADOPTED):
+            await self._take_turn()
+        if self._run.phase is Phase.WAITING_FOR_SLOT:
+            if live.stopping.is_set() or not live.slot.is_set():
+                await live.unless_stopped(live.slot.wait())
+            async with live.changing(Lifecycle("started")) as run:
+                run.start(time.time())
 
-    async def _wait(self, granted: asyncio.Event) -> None:
-        if self._run.started is None and (not granted.is_set() or self._live.stopping.is_set()):
-            await self._live.unless_stopped(granted.wait())
+    async def _take_turn(self) -> None:
+        message = await self._live.user_message()
+        notes = [*self._run.notes, *self._notes_on_interrupted_run()]
+        async with self._live.changing(Prompt(message.text), *map(note, notes)) as run:
+            run.take_turn(first_seq=self._store.events.count(run.session))
 
-    async def _prompt(self) -> list[Item]:
-        return [Prompt((await self._live.user_message()).text)]
+    def _notes_on_interrupted_run(self) -> list[str]:
+        interrupted = self._store.run(self._run.interrupts) if self._run.interrupts else None
+        if interrupted is None:
+            return []
+        how = "was cancelled" if interrupted.status == states.CANCELLED else f"ended as {interrupted.status}"
+        notes = [f"The run that was live {how} before this message was sent."]
+        if not (interrupted.has_started and self._live.conversation.id):
+            notes.append(
+                "The agent never had that run's message, so say it again if it stands:"
+                f" {interrupted.prompt_preview}"
+            )
+        return notes
 
-    async def _rounds(self) -> Outcome:
-        live, run = self._live, self._run
+    # PREPARING
+
+    async def _prepare(self) -> None:
+        """Find the run's workspace, which every later phase needs too, and take the start snapshot if it is due."""
+        session = self._live.session
         # Only a checkout in our state folder can be a workspace.
-        if live.session.worktree or live.session.place.repo.startswith(os.path.realpath(self._home.state)):
+        if session.worktree or session.place.repo.startswith(os.path.realpath(self._home.state)):
             from outrider.sessions.workspace import setup_commands
 
-            is_first_run = self._store.runs_of(run.session)[0].id == run.id
-            await setup_commands.enter(self._home, live, self._snapshots, is_first_run=is_first_run)
-        verifier = None
-        if run.options.checks:
-            from outrider.sessions.checks.fix_rounds import Verifier
-
-            verifier = Verifier(self._home, self._store, live, self._snapshots)
-        if not run.surveyed:
+            is_first_run = self._store.runs_of(session.number)[0].id == self._run.id
+            await setup_commands.enter(self._home, self._live, self._snapshots, is_first_run=is_first_run)
+        if self._run.phase is Phase.PREPARING:
             await self._take_start_snapshot()
-        while True:
-            outcome = run.outcome or await self._attempts()
-            live.execution = None
-            if outcome.git_stalled:
-                return outcome
-            if verifier is None or await verifier.accepts(outcome):
-                return run.outcome or outcome
 
-    async def _attempts(self) -> Outcome:
-        live, run = self._live, self._run
-        runtime = await self._runtime()
+    async def _take_start_snapshot(self) -> None:
+        live = self._live
+        snapshot = None
+        branch_start = None
+        notes = []
+        if self._branch:
+            branch_start = await live.unless_stopped(self._branch.tip_before_run())
+        elif self._run.options.writes_here and live.spec.place.in_git:
+            taking = in_thread(self._snapshots.take, previous=self._last_end_snapshot())
+            snapshot = await live.unless_stopped(taking)
+        elif self._run.options.writes_here:
+            notes.append(note(_OUTSIDE_GIT))
+        async with live.changing(*notes) as run:
+            run.begin_work(snapshot, branch_start)
+
+    def _last_end_snapshot(self) -> str | None:
+        for run in reversed(self._store.runs_of(self._run.session)):
+            if run.end_snapshot:
+                return run.end_snapshot
+        return None
+
+    # WORKING and CHECKING
+
+    async def _work_and_check(self) -> Outcome:
+        """Let the agent work, and again in each fix round that its checks call for."""
+        run = self._run
+        if not run.options.checks:
+            return await self._work()
+        from outrider.sessions.checks.fix_rounds import FixRounds
+
+        fix_rounds = FixRounds(self._home, self._store, self._live, self._snapshots)
+        while True:
+            if run.phase is Phase.WORKING:
+                outcome = await self._work()
+                if outcome.git_stalled or outcome.status != states.COMPLETED:
+                    return outcome
+                await fix_rounds.begin_checks(outcome)
+            if final_outcome := await fix_rounds.check():
+                return final_outcome
+
+    async def _work(self) -> Outcome:
+        """Run the agent, and try again if it failed by chance before it had done anything."""
+        live = self._live
+        runtime = await self._load_runtime()
         while True:
             live.execution = runtime.execution(live.spec, live)
             outcome = await live.execution.run()
             await live.writer.finish_stream()
-            failed = outcome.status == states.FAILED and outcome.transient and not live.stopping.is_set()
-            if not failed or live.progress.worked or run.attempt >= RETRIES:
+            if not self._should_retry(outcome):
+                live.execution = None
                 return outcome
-            await live.update(
-                Lifecycle("retrying", error=outcome.error),
-                also=lambda: self._store.forget_attempt(run.number),
-                attempt=run.attempt + 1,
-                usage=run.usage + outcome.usage,
-            )
-            await live.unless_stopped(asyncio.sleep(run.attempt / 2))
+            retrying = Lifecycle("retrying", error=outcome.error)
+            async with live.changing(retrying, also=self._forget_attempt) as run:
+                run.retry()
+                run.usage += outcome.usage
+            await live.unless_stopped(asyncio.sleep(self._run.attempt * _PAUSE_PER_ATTEMPT_S))
 
-    async def _take_start_snapshot(self) -> None:
-        opening, branch_start, notes = None, None, []
-        if self._branch:
-            branch_start = await self._live.unless_stopped(self._branch.tip_before_run())
-        elif self._run.options.writes_here:
-            if self._live.spec.place.in_git:
-                closings = [
-                    run.end_snapshot for run in self._store.runs_of(self._run.session) if run.end_snapshot
-                ]
-                taking = in_thread(self._snapshots.take, previous=closings[-1] if closings else None)
-                opening = await self._live.unless_stopped(taking)
-            else:
-                notes.append(note(_OUTSIDE_GIT))
-        await self._live.update(*notes, surveyed=True, start_snapshot=opening, branch_start=branch_start)
-
-    async def _finish(self, outcome: Outcome) -> None:
-        live, run = self._live, self._run
-        await live.writer.finish_stream()
-        if live.frames is not None:
-            live.frames.add((), live.writer.scrubber)
-        await self._glimpse.close()
-        opening = run.start_snapshot
-        status, error, stall = outcome.status, outcome.error, outcome.git_stalled
-        error_advice = outcome.advice
-        try:
-            if self._branch:
-                opening, changed = await self._branch.ending(outcome.branch or run.branch)
-            else:
-                changed = await self._changes(opening, outcome.closing, stall)
-        except GitStalled as cause:
-            stall = str(cause)
-            changed = _unknown(stall)
-        files = changed.files
-        items: list[Item] = list(map(note, changed.notes))
-        # The agent may have finished, but the run was cut short.
-        if stall and run.stop and status == states.COMPLETED:
-            status = states.CANCELLED
-        if status == states.CANCELLED and run.stop:
-            status, error = run.stop.status, run.stop.error
-            error_advice = run.stop.advice
-        if tests := await self._edited_tests(opening, changed):
-            items.append(
-                note(f"This change edits or deletes existing tests: {one_line(', '.join(tests), 500)}")
-            )
-        if run.first_seq is None:
-            items += [Prompt(run.prompt_preview)] if status == states.FAILED else await self._prompt()
-        for call, known in live.progress.calls.items():
-            if known.title is None:
-                items.append(ToolUse(call, known.tool, known.tool.replace("_", " "), {}))
-            items.append(ToolResult(call, "failed", _UNFINISHED))
-        text = live.redactor.text
-        error, summary = error and text(error), self._summary(outcome.summary)
-        await live.update(
-            *items,
-            Lifecycle("ended", status=status, error=error, advice=error_advice),
-            also=self._post_notices,
-            status=status,
-            error=error,
-            transient=status == states.FAILED and outcome.transient,
-            ended=outcome.ended or time.time(),
-            summary=summary and text(summary),
-            end_snapshot=changed.closing,
-            files=files,
-            ignored_files=changed.ignored_files,
-            tests_changed=tests,
-            usage=run.usage + outcome.usage,
-            branch=outcome.branch or run.branch,
-            pr_url=outcome.pr_url or run.pr_url,
-            outcome=None,
-            fix_prompt=None,
-            last_checks=[],
-            start_snapshot=opening,
+    def _should_retry(self, outcome: Outcome) -> bool:
+        return (
+            outcome.status == states.FAILED
+            and outcome.transient
+            and not self._live.stopping.is_set()
+            and not self._live.progress.worked
+            and self._run.attempt < RETRIES
         )
 
-    async def _edited_tests(self, opening: str | None, changed: Ending) -> list[str]:
-        if not (touched := touched_tests(changed.files or ())):
-            return []
-        if not (opening and changed.closing):
-            return edited_tests(touched, file_versions.in_edits(self._store, self._run))
-        try:
-            texts = await in_thread(file_versions.in_snapshots, self._snapshots, opening, changed.closing)
-            return await in_thread(edited_tests, touched, texts)
-        except OutriderError:
-            return [file.path for file in touched]
-
-    def _post_notices(self) -> None:
+    def _forget_attempt(self) -> None:
         self._store.forget_attempt(self._run.number)
-        outbox.post(self._store, self._run)
 
-    def _summary(self, told: str | None) -> str | None:
-        run, progress = self._run, self._live.progress
-        since = progress.said_from
-        said = told or ("" if since is None else self._store.events.said(run.session, run.number, since))
-        # A plan is handed in through a tool, and the message after it only points to it.
-        plan = progress.plan if progress.plan and progress.plan.strip() not in said else ""
-        return f"{plan}\n\n{said}".strip() or None
+    # The end, from any phase
 
-    async def _changes(self, opening: str | None, closing: str | None, stall: str | None) -> Ending:
-        """After a `stall`, git is not asked again."""
-        run = self._run
-        if stall and opening:
-            return _unknown(stall)
-        if opening is None:
-            return Ending(None, await self.files_so_far(), [], [])
+    async def _end(self, outcome: Outcome) -> None:
+        live = self._live
+        await live.writer.finish_stream()
+        if live.frames is not None:
+            live.frames.add((), live.writer.event_redactor)
+        await self._live_changes.close()
+
+        git_stalled = outcome.git_stalled
         try:
-            return await in_thread(ending, self._snapshots, self._live.session, run, opening, closing)
+            changes = await self._final_changes(outcome)
+        except GitStalled as stall:
+            git_stalled = str(stall)
+            changes = final_changes.unknown(self._run, git_stalled)
+        tests = await self._edited_tests(changes)
+        ending = self._ending(outcome, was_cut_short=bool(git_stalled))
+        status = ending.status
+        events = await self._last_events(status, changes, tests)
+        error = self._redacted(ending.error)
+        events.append(Lifecycle("ended", status=status, error=error, advice=ending.advice))
+
+        async with live.changing(*events, also=self._post_notices) as run:
+            run.end(status, outcome.ended or time.time())
+            run.add_reported(outcome)
+            run.error = error
+            run.transient = status == states.FAILED and outcome.transient
+            run.summary = self._redacted(self._summary(outcome))
+            run.start_snapshot = changes.start_snapshot
+            run.end_snapshot = changes.end_snapshot
+            run.files = changes.files
+            run.ignored_files = changes.ignored_files
+            run.tests_changed = tests
+
+    async def _final_changes(self, outcome: Outcome) -> FinalChanges:
+        run = self._run
+        if self._branch:
+            return await self._branch.final_changes(outcome.branch or run.branch)
+        if run.start_snapshot is None:
+            return FinalChanges(await self.files_so_far())
+        if outcome.git_stalled:  # Git is not asked again.
+            return final_changes.unknown(run, outcome.git_stalled)
+        try:
+            session = self._live.session
+            return await in_thread(final_changes.in_work_tree, self._snapshots, session, run, outcome.closing)
         except GitStalled:
             raise
         except OutriderError as error:
-            return _unknown(str(error))
+            return final_changes.unknown(run, str(error))
 
+    async def _edited_tests(self, changes: FinalChanges) -> list[str]:
+        touched = touched_tests(changes.files or ())
+        if not touched:
+            return []
+        if not (changes.start_snapshot and changes.end_snapshot):
+            return edited_tests(touched, file_versions.in_edits(self._store, self._run))
+        try:
+            versions = await in_thread(
+                file_versions.in_snapshots, self._snapshots, changes.start_snapshot, changes.end_snapshot
+            )
+            return await in_thread(edited_tests, touched, versions)
+        except OutriderError:
+            return [file.path for file in touched]
 
-def _unknown(why: str) -> Ending:
-    return Ending(None, None, [], [f"What this run changed is unknown. {why}"])
+    def _ending(self, outcome: Outcome, *, was_cut_short: bool) -> Outcome | Stop:
+        """Pick what gives the run its status and error. A stop does if it ended the agent, or git after that."""
+        stop = self._run.stop
+        was_cancelled = outcome.status == states.CANCELLED
+        if stop and (was_cancelled or (was_cut_short and outcome.status == states.COMPLETED)):
+            return stop
+        return outcome
+
+    async def _last_events(self, status: str, changes: FinalChanges, tests: list[str]) -> list[Item]:
+        """Return the notes on the change, and whatever the run's events lack in order to be whole."""
+        events: list[Item] = [note(text) for text in changes.notes]
+        if tests:
+            events.append(note(f"This change edits or deletes existing tests: {path_list(tests)}"))
+        if not self._run.has_had_turn:
+            if status == states.FAILED:  # Its message may be the very thing that cannot be read.
+                events.append(Prompt(self._run.prompt_preview))
+            else:
+                message = await self._live.user_message()
+                events.append(Prompt(message.text))
+        for call_id, call in self._live.progress.calls.items():
+            if call.title is None:
+                events.append(ToolUse(call_id, call.tool, call.tool.replace("_", " "), {}))
+            events.append(ToolResult(call_id, "failed", _UNFINISHED))
+        return events
+
+    def _summary(self, outcome: Outcome) -> str | None:
+        progress = self._live.progress
+        reply = outcome.summary or ""
+        if not reply and progress.reply_seq is not None:
+            reply = self._store.events.reply_text(self._run.session, self._run.number, progress.reply_seq)
+        # A plan is handed in through a tool, and the reply after it only points to it.
+        if progress.plan and progress.plan.strip() not in reply:
+            reply = f"{progress.plan}\n\n{reply}"
+        return reply.strip() or None
+
+    def _redacted(self, text: str | None) -> str | None:
+        return self._live.redactor.text(text) if text else text
+
+    def _post_notices(self) -> None:
+        self._forget_attempt()
+        outbox.post(self._store, self._run)

@@ -1,12 +1,15 @@
-"""Searching sessions. The index catches up when someone searches, so storing an event pays nothing for it."""
+"""Searching sessions. The index catches up when someone searches, so storing an event pays nothing for it.
+
+The index is a folder of numbered files, each of which covers a range of runs.
+"""
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +20,8 @@ from outrider.host import sqlite
 from outrider.host.paths import Home
 from outrider.host.search_index import IndexedText, Parts, TextIndex, snippet
 from outrider.sessions.store.database import decode_run, decode_session
-from outrider.sessions.store.eventlog import KIND_NUMBERS, SEQ_BITS, EventLog
+from outrider.sessions.store.eventlog import KIND_NUMBERS, LAST_SEQ, EventLog, event_id
+from outrider.sessions.store.rows import RunRow
 
 SEARCHED_KINDS = ("prompt", "content", "tool_use", "tool_result", "file_diff", "lifecycle")
 _RUNS_A_FILE = 32
@@ -45,35 +49,62 @@ class _Body(Struct, gc=False):
     event: str = ""
 
 
-_decode = msgspec.json.Decoder(_Body).decode
+class _Passage(NamedTuple):
+    """The searchable text of one event, or of all the fragments of one reply."""
+
+    seq: int
+    ts: float
+    kind: str
+    pieces: list[str]
+
+
+_decode_body = msgspec.json.Decoder(_Body).decode
 
 
 def find(
     home: Home, words: Sequence[str], uids: Collection[str] | None, kind: str | None, limit: int
 ) -> list[dict[str, Any]]:
-    """Blocks, and is for one thread at a time. The last run's hits come first, and its newest first."""
+    """Return the hits in those sessions, or in all, the newest first. It blocks, and is for one thread at a time."""
     with sqlite.explained(home.store), closing(sqlite.reader(home.store)) as db:
-        index = TextIndex(home.search)
-        found = (
-            passage
-            for number in _files(db, index, uids)
-            for passage in index.find(number, _parts(db, number), words)
-            if kind in (None, passage.kind) and (uids is None or passage.source in uids)
-        )
-        return [
-            {"session": decode_session(record).title, "id": each.source, "run": each.origin, "seq": each.seq}
-            | {"ts": each.ts, "kind": each.kind, "snippet": snippet(each.text, words)}
-            for each in islice(found, limit)
-            for (record,) in db.execute("SELECT record FROM sessions WHERE uid = ?", (each.source,))
-        ]
+        hits = []
+        for match in islice(_matches(db, TextIndex(home.search), words, uids, kind), limit):
+            row = db.execute("SELECT record FROM sessions WHERE uid = ?", (match.source,)).fetchone()
+            if row is None:  # It was removed meanwhile.
+                continue
+            hits.append(
+                {
+                    "session": decode_session(row[0]).title,
+                    "id": match.source,
+                    "run": match.origin,
+                    "seq": match.seq,
+                    "ts": match.ts,
+                    "kind": match.kind,
+                    "snippet": snippet(match.text, words),
+                }
+            )
+        return hits
 
 
 def erase(home: Home, runs: Iterable[int]) -> None:
+    """Delete the index files that cover those runs."""
     TextIndex(home.search).erase({run // _RUNS_A_FILE for run in runs})
 
 
-def _files(db: sqlite3.Connection, index: TextIndex, uids: Collection[str] | None) -> list[int]:
-    """The numbers of those that can hold a hit, the newest first."""
+def _matches(
+    db: sqlite3.Connection,
+    index: TextIndex,
+    words: Sequence[str],
+    uids: Collection[str] | None,
+    kind: str | None,
+) -> Iterator[IndexedText]:
+    for file_number in _file_numbers(db, index, uids):
+        for match in index.find(file_number, _parts(db, file_number), words):
+            if kind in (None, match.kind) and (uids is None or match.source in uids):
+                yield match
+
+
+def _file_numbers(db: sqlite3.Connection, index: TextIndex, uids: Collection[str] | None) -> list[int]:
+    """Return the numbers of the index files that can hold a hit, the newest first."""
     select = f"SELECT DISTINCT number / {_RUNS_A_FILE} FROM runs"
     if uids is None:
         numbers = {number for (number,) in db.execute(select)}
@@ -85,54 +116,65 @@ def _files(db: sqlite3.Connection, index: TextIndex, uids: Collection[str] | Non
     return sorted(numbers, reverse=True)
 
 
-def _parts(db: sqlite3.Connection, number: int) -> Parts:
+def _parts(db: sqlite3.Connection, file_number: int) -> Parts:
+    """Return what that index file must hold. A live run's name changes as it grows, so it is indexed again."""
     runs = db.execute(
         "SELECT id, runs.status, session, uid FROM runs CROSS JOIN sessions ON sessions.number = session"
         " WHERE runs.number >= ? AND runs.number < ? ORDER BY runs.number",
-        (number * _RUNS_A_FILE, (number + 1) * _RUNS_A_FILE),
+        (file_number * _RUNS_A_FILE, (file_number + 1) * _RUNS_A_FILE),
     )
     parts = {}
-    for run, status, session, uid in runs.fetchall():
-        name = f"{run} so far: {EventLog(db).count(session)}" if status in states.LIVE else run
-        parts[name] = partial(_passages, db, uid, run)
+    for run_id, status, session, uid in runs.fetchall():
+        name = f"{run_id} so far: {EventLog(db).count(session)}" if status in states.LIVE else run_id
+        parts[name] = partial(_texts_of_run, db, uid, run_id)
     return parts
 
 
-def _passages(db: sqlite3.Connection, uid: str, run_id: str) -> list[IndexedText]:
-    """A reply runs on until a call or a prompt, whatever else comes between."""
-    run = decode_run(db.execute("SELECT record FROM runs WHERE id = ?", (run_id,)).fetchone()[0])
-    base = run.session << SEQ_BITS
-    first, last = base + (run.first_seq or 0), base + (1 << SEQ_BITS) - 1
-    (last,) = db.execute(_ENDING, (first, last, run.number)).fetchone() or (last,)
-    unnamed = dict.fromkeys(file.path for file in run.files or ())
-    found: list[tuple[int, float, str, list[str]]] = []
+def _texts_of_run(db: sqlite3.Connection, uid: str, run_id: str) -> list[IndexedText]:
+    (stored,) = db.execute("SELECT record FROM runs WHERE id = ?", (run_id,)).fetchone()
+    texts = []
+    for passage in _passages(db, decode_run(stored)):
+        if text := "".join(passage.pieces):
+            texts.append(IndexedText(uid, run_id, passage.seq, passage.ts, passage.kind, text))
+    return texts
+
+
+def _passages(db: sqlite3.Connection, run: RunRow) -> list[_Passage]:
+    """Read a run's events. A reply runs on until a call or a prompt, whatever else comes between."""
+    first_id = event_id(run.session, run.first_seq or 0)
+    last_id = event_id(run.session, LAST_SEQ)
+    if ending := db.execute(_ENDING, (first_id, last_id, run.number)).fetchone():
+        last_id = ending[0]
+    # What git says the run changed and no event names: the files that its commands wrote.
+    unnamed_files = dict.fromkeys(file.path for file in run.files or ())
+    passages = []
     reply: list[str] | None = None
-    for place, ts, number, raw in db.execute(_EVENTS, (first, last, run.number)):
-        kind, body = states.KINDS[number], _decode(raw)
+    for row_id, ts, kind_number, stored in db.execute(_EVENTS, (first_id, last_id, run.number)):
+        seq = row_id & LAST_SEQ
+        kind = states.KINDS[kind_number]
+        body = _decode_body(stored)
         if kind == "content":
             if reply is None:
-                found.append((place, ts, kind, reply := []))
+                reply = []
+                passages.append(_Passage(seq, ts, kind, reply))
             reply.append(body.text or "")
         elif body.event == "ended":
-            # What git says the run changed and no event names: the files that its commands wrote.
-            found.append((place, ts, kind, ["\n".join(unnamed)]))
+            passages.append(_Passage(seq, ts, kind, ["\n".join(unnamed_files)]))
         else:
-            found.append((place, ts, kind, [_text(kind, body) or ""]))
+            passages.append(_Passage(seq, ts, kind, [_searched_text(kind, body)]))
             if kind == "file_diff":
-                unnamed.pop(body.path, None)
+                unnamed_files.pop(body.path, None)
             elif kind in ("prompt", "tool_use"):
                 reply = None
-    return [
-        IndexedText(uid, run.id, place - base, ts, kind, text)
-        for place, ts, kind, pieces in found
-        if (text := "".join(pieces))
-    ]
+    return passages
 
 
-def _text(kind: str, body: _Body) -> str | None:
+def _searched_text(kind: str, body: _Body) -> str:
     if kind == "prompt" or body.event == "plan":
-        return body.text
+        return body.text or ""
     if body.title is None:
         return body.path
-    path = string(body.input and body.input.path)
-    return body.title if path.endswith(body.title) else f"{body.title} {path}".rstrip()
+    path = string(body.input.path) if body.input else ""
+    if path.endswith(body.title):
+        return body.title
+    return f"{body.title} {path}".rstrip()

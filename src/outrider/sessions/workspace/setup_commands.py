@@ -15,6 +15,7 @@ from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
 from outrider.host.workspace import Workspace
+from outrider.sessions.lifecycle import Phase
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.run.user_commands import SET_UP, Site, execute
 from outrider.sessions.workspace import teardown_commands
@@ -35,7 +36,7 @@ async def enter(home: Home, live: LiveRun, snapshots: Snapshots, *, is_first_run
         live.workspace = Workspace(home, tree.origin, session.place.repo)
     else:
         live.workspace = await in_thread(Workspace.at, home, session.place.repo)
-    if live.workspace is None or live.run.surveyed:
+    if live.workspace is None or live.run.phase is not Phase.PREPARING:
         return
     if tree is None or (tree.ready and live.workspace.is_prepared and live.workspace.is_set_up):
         await refresh(live, live.workspace)
@@ -51,9 +52,9 @@ async def enter(home: Home, live: LiveRun, snapshots: Snapshots, *, is_first_run
     await live.announce(*map(note, live.workspace.notes))
     await _run(live, Site(session.place.repo, session.place.repo, live.workspace), commands)
     litter = await live.unless_stopped(in_thread(_made_since, snapshots, before)) if before else {}
-    await live.update_session(
-        worktree=structs.replace(tree, ready=True), check_artifacts=session.check_artifacts | litter
-    )
+    async with live.changing_session() as edited:
+        edited.worktree = structs.replace(tree, ready=True)
+        edited.check_artifacts = session.check_artifacts | litter
 
 
 async def refresh(live: LiveRun, workspace: Workspace, *, quiet: bool = False) -> None:
