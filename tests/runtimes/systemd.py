@@ -43,7 +43,8 @@ def main(call):
     with open(folder / "calls", "a") as calls:
         print(json.dumps(call), file=calls)
     if call[0] == "systemd-run":
-        unit, given = next(word[7:] for word in call if word.startswith("--unit=")), properties(call)
+        unit = next(word[7:] for word in call if word.startswith("--unit="))
+        given = properties(call)
         command = [word.replace("$$", "$") for word in call[call.index("--") + 1 :]]
         with open(given["StandardOutput"].removeprefix("append:"), "ab") as log:
             service = subprocess.Popen(

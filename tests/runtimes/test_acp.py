@@ -76,7 +76,7 @@ def other(configure):
 
 
 def statuses(run):
-    return [each.status for each in run.events(kind="tool_result")]
+    return [result.status for result in run.events(kind="tool_result")]
 
 
 def write_json(path, value):
@@ -113,7 +113,7 @@ def test_cursors_recording_plays_through_the_whole_product(agent, client, captur
         "echo shell-ran > shell.txt",
         "out.txt",
     ]
-    assert [(each.path, each.status, each.added) for each in of_kind(events, "file_diff")] == [
+    assert [(diff.path, diff.status, diff.added) for diff in of_kind(events, "file_diff")] == [
         ("out.txt", "A", 1)
     ]
     assert run.wait().status == "completed"
@@ -128,9 +128,9 @@ def test_cursor_asks_about_every_command_whatever_the_users_settings_allow(agent
     write_json(home / ".cursor/cli-config.json", own)
     agent.play([parallel(shell("echo a"), shell("echo b")), shell("touch c")])
     assert statuses(client.start("Go", runtime="acp", model="gpt-5.2")) == ["ok", "ok", "refused"]
-    assert [each["result"]["outcome"]["optionId"] for each in agent.received() if "result" in each] == [
-        "allow-once"
-    ] * 2
+    assert [
+        message["result"]["outcome"]["optionId"] for message in agent.received() if "result" in message
+    ] == ["allow-once"] * 2
     assert agent.runs()[0].argv == ["--trust", "--model", "gpt-5.2", "acp"]
     assert json.loads((home / ".cursor/cli-config.json").read_text()) == own
 
@@ -312,7 +312,7 @@ def test_a_lost_connection_before_any_work_is_retried_and_stray_output_is_kept(a
     events = list(run.events())
     assert run.wait().status == "completed"
     assert said(events) == "Done."
-    assert [each.get("raw") for each in events if each.get("event") in ("retrying", "unrecognised")] == [
+    assert [event.get("raw") for event in events if event.get("event") in ("retrying", "unrecognised")] == [
         None,
         "a banner",
     ]
@@ -336,7 +336,7 @@ def test_a_question_waits_past_the_inactivity_limit_and_stop_cancels_it(agent, c
         run.wait(4.5)
     assert run.stop().status == "cancelled"
     assert run.status().question is None
-    assert {"outcome": {"outcome": "cancelled"}} in [each.get("result") for each in agent.received()]
+    assert {"outcome": {"outcome": "cancelled"}} in [message.get("result") for message in agent.received()]
 
 
 def test_the_failures_of_another_agent_are_named(client, other):

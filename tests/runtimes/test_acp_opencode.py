@@ -26,7 +26,8 @@ class Model(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        delta, reason = {"content": "A title"}, "stop"
+        delta = {"content": "A title"}
+        reason = "stop"
         if request.get("tools") and self.server.steps:
             name, arguments = self.server.steps.pop(0)
             function = {"name": name, "arguments": json.dumps(arguments)}
@@ -36,10 +37,11 @@ class Model(BaseHTTPRequestHandler):
                 "type": "function",
                 "function": function,
             }
-            delta, reason = {"tool_calls": [call]}, "tool_calls"
+            delta = {"tool_calls": [call]}
+            reason = "tool_calls"
         elif request.get("tools"):
-            prompts = [each["content"] for each in request["messages"] if each["role"] == "user"]
-            words = (each if isinstance(each, str) else each[0]["text"] for each in prompts)
+            prompts = [message["content"] for message in request["messages"] if message["role"] == "user"]
+            words = (prompt if isinstance(prompt, str) else prompt[0]["text"] for prompt in prompts)
             delta = {"content": f"{request['model']}: {' | '.join(words)}."}
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
@@ -92,7 +94,8 @@ def opencode(configure, home, repo):
 @pytest.mark.timeout(300)
 def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, repo):
     steps, env = opencode
-    calc, more = str(repo / "calc.py"), "def mul(a, b):\n    return a * b\n"
+    calc = str(repo / "calc.py")
+    more = "def mul(a, b):\n    return a * b\n"
     session = client.create_session(agent="opencode", env=env)
 
     steps += [
@@ -102,19 +105,20 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
         ("bash", {"command": "grep -c def calc.py; exit 3", "description": "Count"}),
     ]
     run = session.send("Edit")
-    events, result = list(run.events()), run.wait()
+    events = list(run.events())
+    result = run.wait()
     assert result.status == "completed"
     assert result.error is None
     assert result.runtime == "acp"
     assert result.summary == "first: Edit."
     assert files(result) == [("NOTES.md", "A", 1, 0), ("calc.py", "M", 2, 0)]
-    assert [(each.path, each.added) for each in of_kind(events, "file_diff")] == [
+    assert [(diff.path, diff.added) for diff in of_kind(events, "file_diff")] == [
         ("calc.py", 2),
         ("NOTES.md", 1),
     ]
     assert [use.tool for use in of_kind(events, "tool_use")] == ["read", "edit", "edit", "shell"]
     results = of_kind(events, "tool_result")
-    assert [each.status for each in results] == ["ok", "ok", "ok", "failed"]
+    assert [result.status for result in results] == ["ok", "ok", "ok", "failed"]
     assert results[-1].output == "2\n"
     assert results[-1].exit_code == 3
     assert result.usage.output_tokens == 10
@@ -125,11 +129,11 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
     sleeper = int(until(lambda: pid.exists() and pid.read_text(), 120))
     assert run.stop().status == "cancelled"
     assert not is_alive(sleeper)
-    assert [each.status for each in run.events(kind="tool_result")] == ["failed"]
+    assert [result.status for result in run.events(kind="tool_result")] == ["failed"]
 
     steps.append(("bash", {"command": "echo gone > calc.py", "description": "Overwrite"}))
     run = session.send("Plan", mode="plan")
-    assert [(each.status, each.output) for each in run.events(kind="tool_result")] == [
+    assert [(result.status, result.output) for result in run.events(kind="tool_result")] == [
         ("refused", "Plan mode does not allow shell.")
     ]
     assert (repo / "calc.py").read_text() == CALC + more

@@ -123,7 +123,7 @@ def test_no_recording_has_anything_unrecognised(captures):
     assert len(paths) >= 13
     for path in paths:
         reader = Reader(cursor="cursor" in path.parent.name).read(path)
-        assert [each for each in reader.of(Lifecycle) if each.event == "unrecognised"] == []
+        assert [event for event in reader.of(Lifecycle) if event.event == "unrecognised"] == []
         assert reader.error is None
 
 
@@ -235,7 +235,7 @@ def test_cursors_other_requests_are_answered():
     assert reader.request("cursor/task", description="Look") == {"outcome": "completed"}
     assert reader.request("cursor/generate_image", filePath="a.png")["filePath"] == "a.png"
     assert reader.request("cursor/create_plan", plan="# Plan") == {"outcome": "accepted"}
-    assert [(each.event, each.text) for each in reader.items] == [
+    assert [(event.event, event.text) for event in reader.items] == [
         ("subagent", "Look"),
         ("image", "a.png"),
         ("plan", "# Plan"),
@@ -283,7 +283,7 @@ def test_an_error_that_ends_cursors_last_message_is_a_failure(chunks, text, erro
     for chunk in chunks:
         reader.update("agent_message_chunk", content={"type": "text", "text": chunk})
     reader.finish()
-    assert "".join(each.text for each in reader.of(Content)) == text
+    assert "".join(event.text for event in reader.of(Content)) == text
     assert reader.error == error
 
 
@@ -328,5 +328,6 @@ def test_a_request_is_judged_afresh_when_its_id_is_used_again():
 
 @pytest.mark.parametrize("kind", ["check", "set_up"])
 def test_an_agents_call_cannot_pass_for_one_of_ours(kind):
-    (call := ToolCall("1")).merge({"kind": kind, "rawInput": {"command": "make"}})
+    call = ToolCall("1")
+    call.merge({"kind": kind, "rawInput": {"command": "make"}})
     assert call.tool == "other"

@@ -12,7 +12,7 @@ from outrider.core.errors import (
     SettingsError,
     Untrusted,
 )
-from outrider.runtimes.cli.failures import explain
+from outrider.runtimes.cli.failures import SignedOut, explain
 from outrider.testing import CursorAgent
 
 
@@ -45,7 +45,7 @@ def test_an_expired_sign_in_says_how_to_sign_in(captures):
 @pytest.mark.parametrize(
     ("failure", "kind", "transient", "cause"),
     [
-        ("signed_out", NotSignedIn, False, "signed out"),
+        ("signed_out", SignedOut, False, "signed out"),
         ("bad_key", NotSignedIn, False, "refused the API key"),
         ("untrusted", Untrusted, False, "does not trust"),
         ("untrusted_exit_0", Untrusted, False, "does not trust"),

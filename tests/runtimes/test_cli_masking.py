@@ -17,7 +17,8 @@ def delta(text):
 
 @given(WORDS, st.integers(1, 12), st.integers(1, 5))
 def test_a_secret_is_masked_however_deltas_and_reads_split_it(words, size, per_read):
-    text, masker = "".join(words), Masker(SECRETS, "#")
+    text = "".join(words)
+    masker = Masker(SECRETS, "#")
     lines = [delta(text[at : at + size]) for at in range(0, len(text), size)]
     out = b"".join(masker.feed(b"".join(lines[at : at + per_read])) for at in range(0, len(lines), per_read))
     *said, call = (out + masker.feed(CALL)).splitlines(keepends=True)

@@ -66,7 +66,8 @@ def call(subtype, tool="shell", **body):
 def assert_restarts_lose_and_double_nothing(data, cuts):
     """Stop after each cut, keeping only what the store would, and read on with a new parser."""
     expected, end = parse(data)
-    parser, items = StreamParser(Position(), REPO, REPO), []
+    parser = StreamParser(Position(), REPO, REPO)
+    items = []
     for start, stop in itertools.pairwise([0, *cuts]):
         items += parser.feed(data[start:stop])
         stored = msgspec.json.decode(msgspec.json.encode(parser.position), type=Position)
@@ -151,7 +152,8 @@ PIECES = st.lists(st.sampled_from(["ha", "haha", "é", *BETWEEN]), max_size=6)
 @settings(max_examples=300)
 @given(st.lists(st.tuples(PIECES, st.sampled_from(list(ENDINGS))), max_size=4))
 def test_text_comes_once_however_much_its_deltas_look_like_repeats(segments):
-    events, said = [], ""
+    events = []
+    said = ""
     for pieces, ending in segments:
         if text := "".join(only(str, pieces)):
             events += [delta(piece) if isinstance(piece, str) else piece for piece in pieces]
@@ -300,7 +302,8 @@ def test_each_documented_wrapper_of_a_call_is_read(wrapper):
 def test_a_call_that_starts_before_its_arguments_are_whole_ends_with_them(early):
     done = call("completed", args={"command": "git status"}, result={"success": {}})
     items, _ = parse(lines(call("started", args=early), done))
-    [use], [result] = only(ToolUse, items), only(ToolResult, items)
+    [use] = only(ToolUse, items)
+    [result] = only(ToolResult, items)
     assert (result.title or use.title) == "git status"
 
 

@@ -89,9 +89,9 @@ def test_a_new_model_is_sent_until_cursor_has_it(service, client):
     service.fault("follow_up", status=429, code="usage_limit_exceeded")
     models = ["gpt-5.5", "gpt-5.5", "composer-2.5"]
     results = [client.session("Go").send("More", model=model).wait() for model in models]
-    assert [each.status for each in results] == ["failed", "completed", "completed"]
-    sent = [each.body.get("model", {}).get("id") for each in service.requests("follow_up")]
-    assert sent == [each.model for each in results] == models
+    assert [result.status for result in results] == ["failed", "completed", "completed"]
+    sent = [sent_request.body.get("model", {}).get("id") for sent_request in service.requests("follow_up")]
+    assert sent == [result.model for result in results] == models
 
 
 def test_a_steer_from_a_phone_is_a_prompt_once_and_hides_none_of_ours(service, client, gate):

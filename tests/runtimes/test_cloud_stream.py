@@ -43,26 +43,26 @@ def runs(draw):
             [frame(ident, "novelty", text=text)],
             [frame(ident, "thinking", text=text)],
         ][kind]
-        frames += ((ident, each) for each in group)
+        frames += ((ident, raw) for raw in group)
     return frames
 
 
 @given(runs(), st.lists(st.tuples(st.integers(0, 1500), st.booleans()), max_size=6))
 def test_connections_cut_at_any_byte_give_each_event_once(frames, cuts):
-    expected, _ = parse(b"".join(each for _, each in frames))
+    expected, _ = parse(b"".join(raw for _, raw in frames))
     position = Position("run")
     items = []
     for size, cursor_ignored in [*cuts, (None, False)]:
         after = [number for number, (ident, _) in enumerate(frames) if ident == position.resume_id]
         rest = frames[after[-1] + 1 :] if after and not cursor_ignored else frames
-        data = frame("", "status", status="FINISHED") + b"".join(each for _, each in rest)
+        data = frame("", "status", status="FINISHED") + b"".join(raw for _, raw in rest)
         more, position = parse(data[:size], position=position)
         items += more
         position = msgspec.json.decode(msgspec.json.encode(position), type=Position)
     assert items == expected
 
 
-@given(st.binary(max_size=200) | runs().map(lambda frames: b"".join(each for _, each in frames)), st.data())
+@given(st.binary(max_size=200) | runs().map(lambda frames: b"".join(raw for _, raw in frames)), st.data())
 def test_any_bytes_give_the_same_events_wherever_they_are_cut(data, choices):
     data += b"\n\n\n" + data
     cuts = sorted(choices.draw(st.lists(st.integers(0, len(data)), max_size=5)))

@@ -23,14 +23,16 @@ def test_records_are_those_of_one_split_wherever_the_chunks_end(chunks, separato
 
 
 def test_a_record_of_20_mb_comes_whole():
-    framer, piece = Framer(b"\n"), b"x" * 50_000
+    framer = Framer(b"\n")
+    piece = b"x" * 50_000
     for _ in range(400):
         assert not framer.feed(piece)
     assert framer.feed(b"\nnext\n") == [piece * 400, b"next"]
 
 
 def test_an_endless_record_costs_no_more_memory_than_the_limit():
-    framer, piece = Framer(b"\n\n", limits.MIB), b"x" * 65536
+    framer = Framer(b"\n\n", limits.MIB)
+    piece = b"x" * 65536
     tracemalloc.start()
     try:
         for _ in range(500):

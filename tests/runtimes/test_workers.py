@@ -63,7 +63,7 @@ def sleeper(repo):
 
 
 def outputs(run):
-    return [each.output.strip() for each in run.events(kind="tool_result")]
+    return [result.output.strip() for result in run.events(kind="tool_result")]
 
 
 def test_tools_run_in_the_checkout_and_git_says_what_changed(start, repo, service, agent, home):
@@ -95,9 +95,9 @@ def test_a_work_tree_has_one_worker_and_a_sibling_its_own(start, repo, workers, 
     (tmp_path / "link").symlink_to(repo)
     git(repo, "worktree", "add", "-qb", "unpushed", tmp_path / "sibling")
     results = [start(repo=path).wait() for path in (repo, tmp_path / "link/sub", tmp_path / "sibling")]
-    assert [each.status for each in results] == ["completed"] * 3
+    assert [result.status for result in results] == ["completed"] * 3
     assert results[0].worker == results[1].worker != results[2].worker
-    assert len({each.port for each in workers()}) == 2
+    assert len({worker.port for worker in workers()}) == 2
     assert len({call.env["CURSOR_DATA_DIR"] for call in agent.calls()}) == len(agent.calls()) == 2
     assert service.agents()[2].body["repos"] == [{"url": ORIGIN}]
 
@@ -130,7 +130,7 @@ def test_nothing_is_paid_for_until_the_gauge_says_connected(start, service, work
     run = start()
     until(lambda: "Worker is now running" in cli("workers", "logs", code=None).stdout)
     assert "to connect" in run.status().waiting
-    assert [each.status for each in workers()] == ["disconnected"]
+    assert [worker.status for worker in workers()] == ["disconnected"]
     assert service.agents() == []
     service.cut_workers(0)
     assert run.wait().status == "completed"
@@ -158,7 +158,7 @@ def test_a_run_that_cannot_reach_its_worker_says_why_and_gets_no_vm(start, servi
     assert result.status == "failed"
     assert len(cloud_prompts(service)) == paid
     assert cause in result.error
-    assert [each.body["env"]["type"] for each in service.requests("create")] == ["machine"]
+    assert [sent_request.body["env"]["type"] for sent_request in service.requests("create")] == ["machine"]
 
 
 def test_a_worker_that_does_not_start_says_why(start, agent, service, workers):
@@ -213,7 +213,7 @@ def test_a_run_and_its_worker_outlive_the_daemon(start, service, workers, tmp_pa
     (before,) = workers()
     kill_daemon()
     configure("worker_idle_s = 0.1")
-    assert [(each.pid, each.sessions) for each in workers()] == [(before.pid, ["Go"])]
+    assert [(worker.pid, worker.sessions) for worker in workers()] == [(before.pid, ["Go"])]
     (tmp_path / "go").touch()
     result = run.wait()
     assert result.status == "completed"
@@ -246,7 +246,9 @@ def test_a_lease_holds_a_worker_that_cursor_is_not_using(start, service, configu
     configure("worker_idle_s = 0.1")
     service.fault("run", times=None, status=503)
     run = start()
-    until(lambda: [each for each in service.agents() if each.runs[0].status == "FINISHED"])
+    until(
+        lambda: [cloud_agent for cloud_agent in service.agents() if cloud_agent.runs[0].status == "FINISHED"]
+    )
     time.sleep(2.5)
     (worker,) = workers()
     service.clear_faults()
@@ -258,7 +260,7 @@ def test_a_worker_with_an_active_session_is_never_reaped(start, service, configu
     service.play([say("One.")], [wait_for(tmp_path / "go")])
     result = start().wait()
     service.start_run(result.conversation, "A goal", goal=True)  # It cannot be adopted, so it has no lease.
-    (worker,) = until(lambda: [each for each in workers() if each.status == "busy"])
+    (worker,) = until(lambda: [worker for worker in workers() if worker.status == "busy"])
     configure("worker_idle_s = 0.1")
     assert "In use" in cli("workers", "stop", code=1).stderr
     time.sleep(2)
@@ -277,7 +279,7 @@ def test_the_cap_reclaims_only_idle_workers(start, service, configure, workers, 
     assert "max_workers allows no more than 1" in start(repo=other).wait().error
     first.stop()
     assert start(repo=other).wait().status == "completed"
-    assert [each.repo for each in workers()] == [str(other)]
+    assert [worker.repo for worker in workers()] == [str(other)]
 
 
 def test_stop_spares_a_busy_worker_unless_forced(start, service, repo, workers):
@@ -329,7 +331,7 @@ def test_a_worker_needs_trust_and_runs_only_the_workspaces_hooks(start, repo, ho
     cli("guard", "install", "--project")
     service.play([edit("b.py", "1\n"), shell("touch c.py")])
     run = start()
-    assert [each.status for each in run.events(kind="tool_result")] == ["ok", "refused"]
+    assert [result.status for result in run.events(kind="tool_result")] == ["ok", "refused"]
     assert files(run.wait()) == [("b.py", "A", 1, 0)]
 
 
@@ -369,7 +371,7 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
     assert environment_of(worker.unit)["PWD"] == str(odd)
 
     kill_daemon()
-    assert [(each.pid, each.supervision) for each in workers()] == [(worker.pid, "systemd")]
+    assert [(listed.pid, listed.supervision) for listed in workers()] == [(worker.pid, "systemd")]
     cli("workers", "stop", odd)
     assert systemd.calls()[-1] == ["systemctl", "--user", "stop", f"{worker.unit}.service"]
     assert not is_alive(worker.pid)
@@ -379,7 +381,7 @@ def test_under_systemd_the_key_is_in_a_private_file_that_goes_with_the_worker(
 def test_a_systemd_that_does_not_answer_gives_a_detached_worker(systemd, start, workers, service, tmp_path):
     systemd.lose_bus()
     assert start().wait().status == "completed"
-    assert [each.supervision for each in workers()] == ["detached"]
+    assert [worker.supervision for worker in workers()] == ["detached"]
     assert found_under(tmp_path, service.key) == []
 
 
@@ -397,7 +399,7 @@ def test_the_callbacks_frame_a_workers_life_even_across_a_crash(repo, agent, ser
         worker, _ = await new_pool().lease(tree, "run", str(agent.path), os.environ)
         until(service.workers)
         assert tree in new_pool().workers
-        os.kill(worker.record.pid, signal.SIGKILL)
+        os.kill(worker.state.pid, signal.SIGKILL)
         until(lambda: not worker.alive)
         await new_pool().maintain(0)
         assert tree not in new_pool().workers
@@ -456,7 +458,7 @@ def test_a_message_that_waited_is_not_sent_to_a_dead_worker(start, service, work
     until(lambda: service.requests("create"))
     pid = workers()[0].pid
     os.kill(pid, signal.SIGKILL)
-    until(lambda: [each for each in workers() if each.pid != pid])
+    until(lambda: [worker for worker in workers() if worker.pid != pid])
     service.clear_faults()
     assert outputs(run) == ["here"]
     assert cloud_prompts(service) == ["Go"]

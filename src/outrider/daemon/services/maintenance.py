@@ -1,4 +1,4 @@
-"""The slow work on history, one job at a time."""
+"""Runs the slow jobs on the stored history, such as `rm` and `gc`, one at a time."""
 
 import asyncio
 import logging
@@ -20,24 +20,26 @@ log = logging.getLogger(__name__)
 
 
 class Maintenance:
+    """The queue of those jobs. It also finishes a removal that was cut short."""
+
     def __init__(self, daemon: ServiceHost) -> None:
-        supervisor, intake = daemon.supervisor({}), daemon.intake({})
+        supervisor = daemon.supervisor({})
+        intake = daemon.intake({})
         self._daemon = daemon
-        self.removal = Removal(supervisor, intake, self._forget)
+        self.removal = Removal(supervisor, intake, self._erase_from_guard)
         self.collector = Collector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
-        self._in_line: list[
-            stalled_commands.Patience
-        ] = []  # Of the job that has the turn, and those that wait for it.
+        # How long git may stand still, for the job that has the turn and for those that wait for it.
+        self._queued: list[stalled_commands.Patience] = []
         self._jobs: set[asyncio.Task[object]] = set()
         self._supervisor = supervisor
         self._finishing: asyncio.Task[None] | None = None
         self._finish_later(0)
 
     async def do(self, job: Callable[[], Awaitable[T]]) -> T:
-        """The job goes on if its caller leaves: a thread cannot be stopped, and a removal should not be."""
+        """Run a job in its turn. It goes on if its caller leaves, since a removal must not stop halfway."""
         self.removal.give_way()
-        return await asyncio.shield(self._keep(self._in_turn(job)))
+        return await asyncio.shield(self._start_job(self._in_turn(job)))
 
     @property
     def busy(self) -> bool:
@@ -49,21 +51,21 @@ class Maintenance:
         await asyncio.gather(*self._jobs, return_exceptions=True)
 
     async def _in_turn(self, job: Callable[[], Awaitable[T]]) -> T:
-        """A job whose git stands still may not keep a later one waiting."""
-        for earlier in self._in_line:
+        """Wait for the earlier jobs, though not for ever for one whose git stands still, and then run `job`."""
+        for earlier in self._queued:
             earlier.shorten()
         patience = stalled_commands.current_patience()
-        self._in_line.append(patience)
+        self._queued.append(patience)
         try:
             async with self._turn:
                 done = await job()
         finally:
-            self._in_line.remove(patience)
+            self._queued.remove(patience)
         self._finish_later(_PAUSE_S)
         return done
 
-    async def _forget(self, conversations: Collection[str], runs: Collection[str]) -> None:
-        """The guard's record holds the text of removed sessions too. Its chain stays, and tells of the erasure."""
+    async def _erase_from_guard(self, conversations: Collection[str], runs: Collection[str]) -> None:
+        """Erase removed sessions from the guard's rescue copies and record, whose chain notes the erasure."""
         if os.path.isdir(self._daemon.home.rescued):
             from outrider.guard.rescue.storage import RescueStore
 
@@ -76,15 +78,15 @@ class Maintenance:
                 lambda record: expire_delegated(record, conversations, runs)
             )
 
-    def _keep(self, work: Coroutine[object, None, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._jobs.add(task)
-        task.add_done_callback(self._jobs.discard)
-        return task
+    def _start_job(self, work: Coroutine[object, None, T]) -> asyncio.Task[T]:
+        job = asyncio.create_task(work)
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        return job
 
     def _finish_later(self, pause_s: float) -> None:
         if self.removal.unfinished and (self._finishing is None or self._finishing.done()):
-            self._finishing = self._keep(self._finish(pause_s))
+            self._finishing = self._start_job(self._finish(pause_s))
 
     async def _finish(self, pause_s: float) -> None:
         """Take up a removal that was cut short, or that left a large store to be rewritten."""
