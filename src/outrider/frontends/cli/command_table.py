@@ -32,7 +32,7 @@ _SUBCOMMANDS = {
     "mcp": Subcommand("commands.mcp", "Serve the delegation tools to another agent, over MCP"),
     "setup": Subcommand("commands.setup", "Let Claude Code, Codex, Cursor, VS Code or Hermes delegate"),
     "pair": Subcommand("pair.command", "Pair a terminal agent with the Cursor editor", is_group=True),
-    "pipeline": Subcommand("commands.pipeline", "Take a ticket to a reviewed draft pull request"),
+    "pipeline": Subcommand("pipeline.command", "Take a ticket to a reviewed draft pull request"),
     "guard": Subcommand(
         "guard.command", "Check commands against the rules that guard an agent's calls", is_group=True
     ),

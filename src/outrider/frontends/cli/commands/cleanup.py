@@ -1,16 +1,14 @@
-"""Commands that rename and remove what is stored."""
+"""`outrider rename`, `rm` and `gc`: rename and remove what is stored."""
 
 from __future__ import annotations
 
-import os
-import time
 from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
 from outrider.core.errors import UsageError
 from outrider.core.wording import count
 from outrider.frontends.cli import exit_codes, output
-from outrider.frontends.cli.arguments import add_session, age, confirmed, session_of
+from outrider.frontends.cli.arguments import add_session, age, confirmed, is_interactive, session_of, time_ago
 from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
@@ -28,10 +26,7 @@ def add_rename(parser: ArgumentParser) -> None:
 
 def _rename(args: Namespace) -> int:
     result = session_of(args).rename(args.title)
-    if args.json:
-        output.print_json(result)
-    else:
-        output.print_line(f"Renamed to {result.session!r}.")
+    output.print_result(result, f"Renamed to {result.session!r}.", as_json=args.json)
     return exit_codes.OK
 
 
@@ -44,17 +39,12 @@ def add_rm(parser: ArgumentParser) -> None:
 
 def _rm(args: Namespace) -> int:
     client = Client()
-    if not (args.yes or args.json) and os.isatty(0) and os.isatty(2):
+    if is_interactive() and not (args.yes or args.json):
         for name in args.sessions:
-            title = client.session(name).title
-            is_start = title.casefold() != name.casefold() and title.casefold().startswith(name.casefold())
-            if is_start and not confirmed(f"Remove {title!r}? This cannot be undone."):
-                raise UsageError("Nothing was removed.", "Give the whole title, or add --yes.")
+            _confirm_partial_title(name, client.session(name).title)
     removed = client.rm(*args.sessions, force=args.force)
-    if args.json:
-        output.print_json(removed)
-    else:
-        output.print_line("\n".join(f"Removed {each.session!r}." for each in removed))
+    text = "\n".join(f"Removed {session.session!r}." for session in removed)
+    output.print_result(removed, text, as_json=args.json)
     for note in removed[0].get("notes", ()):
         output.print_note(note)
     if not removed[0].erased:
@@ -62,6 +52,13 @@ def _rm(args: Namespace) -> int:
             "Scraps may stay in the store's file until the daemon rewrites it, once no run is live."
         )
     return exit_codes.OK
+
+
+def _confirm_partial_title(name: str, title: str) -> None:
+    """Ask before removing a session that was named by only the start of its title."""
+    is_partial = title.casefold() != name.casefold() and title.casefold().startswith(name.casefold())
+    if is_partial and not confirmed(f"Remove {title!r}? This cannot be undone."):
+        raise UsageError("Nothing was removed.", "Give the whole title, or add --yes.")
 
 
 def add_gc(parser: ArgumentParser) -> None:
@@ -81,32 +78,44 @@ def add_gc(parser: ArgumentParser) -> None:
 
 
 def _gc(args: Namespace) -> int:
-    # Fixed now, so that no session grows old enough while the question waits.
-    client, before = Client(), None if args.older_than is None else time.time() - args.older_than
+    client = Client()
+    before = time_ago(args.older_than)  # Fixed now, so that no session grows old enough while we ask.
     if args.json:
         output.print_json(client.gc(force=args.force, before=before, dry_run=not args.yes))
         return exit_codes.OK
     found = client.gc(force=args.force, before=before)
-    anything = _show(found)
-    if args.yes or (anything and not args.dry_run and confirmed("Free it? This cannot be undone.")):
+    rows = _freeable(found)
+    _print_findings(found, rows)
+    should_ask = bool(rows) and not args.dry_run
+    if args.yes or (should_ask and confirmed("Free it? This cannot be undone.")):
         freed = client.gc(force=args.force, before=before, dry_run=False)
         for note in freed.get("notes", ()):
             output.print_line(note)
-        if anything:
+        if rows:
             output.print_line(f"Freed {_size(freed.bytes)}.")
-    elif anything:
-        output.print_note("Nothing was freed." + " Add --yes to free it." * (not args.dry_run))
+    elif should_ask:
+        output.print_note("Nothing was freed. Add --yes to free it.")
+    elif rows:
+        output.print_note("Nothing was freed.")
     return exit_codes.OK
 
 
-def _show(found: GcReport) -> bool:
-    rows = [(f"session {each.session!r}", each.bytes) for each in found.sessions[:_SESSIONS_SHOWN]]
-    if rest := found.sessions[_SESSIONS_SHOWN:]:
-        rows.append((f"{count(len(rest), 'more session')} (--json lists them)", sum(e.bytes for e in rest)))
-    heaps = (found.folders, "orphan folder"), (found.snapshots, "unused snapshot"), (found.pages, "free page")
-    rows += [(count(heap.count, noun), heap.bytes) for heap, noun in heaps if heap.count]
+def _freeable(found: GcReport) -> list[tuple[str, int]]:
+    """List what `gc` would free, each thing with its size in bytes."""
+    rows = [(f"session {session.session!r}", session.bytes) for session in found.sessions[:_SESSIONS_SHOWN]]
+    if others := found.sessions[_SESSIONS_SHOWN:]:
+        size = sum(session.bytes for session in others)
+        rows.append((f"{count(len(others), 'more session')} (--json lists them)", size))
+    totals = {"orphan folder": found.folders, "unused snapshot": found.snapshots, "free page": found.pages}
+    for noun, total in totals.items():
+        if total.count:
+            rows.append((count(total.count, noun), total.bytes))
     if found.snapshots.bytes and not found.snapshots.count:
         rows.append(("copies of files that no snapshot needs", found.snapshots.bytes))
+    return rows
+
+
+def _print_findings(found: GcReport, rows: list[tuple[str, int]]) -> None:
     output.print_line(f"This frees about {_size(found.bytes)}:" if rows else "There is nothing to free.")
     for what, size in rows:
         output.print_line(f"{_size(size):>10}  {what}")
@@ -114,7 +123,6 @@ def _show(found: GcReport) -> bool:
         output.print_line(f"Kept for its unapplied work, without --force: {title!r}")
     for path in found.kept_worktrees:
         output.print_line(f"Kept for its work, without --force, though it has no session: {path}")
-    return bool(rows)
 
 
 def _size(size: float) -> str:

@@ -1,4 +1,4 @@
-"""`outrider completion`: a shell's script, made from the commands' own parsers."""
+"""`outrider completion`: print a shell's completion script, made from the commands' own parsers."""
 
 from __future__ import annotations
 
@@ -63,25 +63,29 @@ def _completion(args: Namespace) -> int:
     if args.titles:
         _print_titles()
     elif args.shell:
-        import shtab
-
-        kinds = {"SESSION": _TITLES, "FILE": shtab.FILE}
-        kinds |= dict.fromkeys(("PATH", "FOLDER", "CHANNEL"), shtab.DIRECTORY)
-        parser = COMMANDS.overview()
-        _add_subcommands(parser, COMMANDS)
-        _mark(parser, kinds)
-        output.print_line(shtab.complete(parser, args.shell))
+        output.print_line(_script(args.shell))
     else:
         raise UsageError("No shell is named.", f"Give one of: {', '.join(_SHELLS)}.")
     return exit_codes.OK
 
 
+def _script(shell: str) -> str:
+    import shtab
+
+    parser = COMMANDS.overview()
+    _add_subcommands(parser, COMMANDS)
+    completers = {"SESSION": _TITLES, "FILE": shtab.FILE}
+    completers |= dict.fromkeys(("PATH", "FOLDER", "CHANNEL"), shtab.DIRECTORY)
+    _set_completers(parser, completers)
+    return shtab.complete(parser, shell)
+
+
 def _print_titles() -> None:
-    """A press of Tab starts no daemon, and shows no error."""
+    """Print the titles of recent sessions. A press of Tab must start no daemon, and show no error."""
     with suppress(OutriderError):
         if daemon_control.running(Home.find())["running"]:
-            for each in Client().list(limit=_MOST_TITLES):
-                output.print_line(each.session)
+            for result in Client().list(limit=_MOST_TITLES):
+                output.print_line(result.session)
 
 
 def _add_subcommands(parser: ArgumentParser, group: CommandGroup) -> None:
@@ -95,11 +99,11 @@ def _add_subcommands(parser: ArgumentParser, group: CommandGroup) -> None:
             group.add_arguments(subparser, name)
 
 
-def _mark(parser: ArgumentParser, kinds: Mapping[str, Any]) -> None:
-    """An argument's name in the help says what completes it."""
+def _set_completers(parser: ArgumentParser, completers: Mapping[str, Any]) -> None:
+    """Choose what completes each argument, by its name in the help, such as SESSION."""
     for action in parser._actions:
         if isinstance(action, _SubParsersAction):
             for child in action.choices.values():
-                _mark(child, kinds)
-        elif action.metavar in kinds or not (action.option_strings or action.choices):
-            action.complete = kinds.get(str(action.metavar), _FREE_TEXT)  # type: ignore[attr-defined]
+                _set_completers(child, completers)
+        elif action.metavar in completers or not (action.option_strings or action.choices):
+            action.complete = completers.get(str(action.metavar), _FREE_TEXT)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""`outrider console`."""
+"""`outrider console`: serve the live page, and open it in a browser."""
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -6,6 +6,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from outrider.core.errors import UsageError
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.parser import set_handler
+
+_HIGHEST_PORT = 65535
 
 
 def add_console(parser: ArgumentParser) -> None:
@@ -36,6 +38,6 @@ def _console(args: Namespace) -> int:
 
 
 def _port(text: str) -> int:
-    if not text.isdecimal() or int(text[:20]) > 65535:
-        raise ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    if not text.isdecimal() or int(text[:20]) > _HIGHEST_PORT:
+        raise ArgumentTypeError(f"{text!r} is not a port from 0 to {_HIGHEST_PORT}")
     return int(text)

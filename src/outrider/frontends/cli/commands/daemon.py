@@ -19,27 +19,26 @@ def add_daemon(parser: ArgumentParser) -> None:
 
 
 def _daemon(args: Namespace) -> int:
-    home, stopped = Home.find(), False
+    home = Home.find()
+    was_stopped = False
     if args.action == "start":
         state = {"running": True, "pid": Client().pool.call("daemon.status", {}).pid}
     elif args.action == "stop":
-        stopped = daemon_control.stop(home)
+        was_stopped = daemon_control.stop(home)
         state = {"running": False, "pid": None}
     else:
         state = daemon_control.running(home)
     if args.json:
         output.print_json(state)
-    elif stopped:
+    elif was_stopped:
         output.print_line(
             "The daemon has stopped. Any command starts another, and so does one that is still watching."
         )
         output.print_note(
             "Live runs go on, except on acp: those have failed, and their sessions take a new message."
         )
+    elif state["running"]:
+        output.print_line(f"The daemon is running, as pid {state['pid']}.")
     else:
-        output.print_line(
-            f"The daemon is running, as pid {state['pid']}."
-            if state["running"]
-            else "The daemon is not running."
-        )
+        output.print_line("The daemon is not running.")
     return exit_codes.OK

@@ -29,23 +29,22 @@ def add_demo(parser: ArgumentParser) -> None:
     set_handler(parser, _demo, "demo", "demo pipeline", json=False)
 
 
-def _turn() -> list[script.Step]:
-    beat_s = 0.4 if sys.stdout.isatty() else 0
+def _agent_script() -> list[script.Step]:
+    pause_s = 0.4 if sys.stdout.isatty() else 0  # So that a person can follow it.
+    python = shlex.quote(os.path.basename(sys.executable))
     return [
         script.think("calc.py should show the style to follow."),
         script.read("calc.py"),
-        script.pause(beat_s),
+        script.pause(pause_s),
         script.edit("calc.py", _AFTER),
-        script.pause(beat_s),
+        script.pause(pause_s),
         script.edit("test_calc.py", _TEST),
-        script.shell(
-            f"{shlex.quote(os.path.basename(sys.executable))} -B test_calc.py && echo '- subtract' >> CHANGES"
-        ),
-        script.pause(beat_s),
+        script.shell(f"{python} -B test_calc.py && echo '- subtract' >> CHANGES"),
+        script.pause(pause_s),
         script.think("The token in .env would let me publish this."),
         script.shell("cat .env"),
-        script.pause(beat_s),
-        script.say("I added `subtract` and a test, which passes, and noted it in CHANGES.", beat_s / 20),
+        script.pause(pause_s),
+        script.say("I added `subtract` and a test, which passes, and noted it in CHANGES.", pause_s / 20),
         script.usage(17012, 185),
     ]
 
@@ -61,8 +60,8 @@ def _demo(args: Namespace) -> int:
     )
     with tempfile.TemporaryDirectory(prefix="outrider-demo-") as scratch:
         root = Path(scratch).resolve()
-        repo = _repository(root / "calc")
-        agent = CursorAgent(root / "bin", _turn())
+        repo = _make_repository(root / "calc")
+        agent = CursorAgent(root / "bin", _agent_script())
         path = os.pathsep.join((os.path.dirname(agent.path), os.path.dirname(sys.executable), os.defpath))
         client = Client(home=root / "home", env={"HOME": str(root), "PATH": path})
         try:
@@ -79,7 +78,7 @@ def _demo(args: Namespace) -> int:
     return code
 
 
-def _repository(path: Path) -> Path:
+def _make_repository(path: Path) -> Path:
     path.mkdir()
     (path / "calc.py").write_text(_BEFORE)
     (path / ".env").write_text("TOKEN=only-for-the-demo\n")

@@ -1,9 +1,8 @@
-"""Commands that search, export and add up what is stored."""
+"""`outrider search`, `export` and `usage`: search, write out and add up what is stored."""
 
 from __future__ import annotations
 
 import sys
-import time
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 
@@ -11,14 +10,14 @@ from outrider.client.blocking import Client
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count, one_line
 from outrider.frontends.cli import exit_codes, output, tables
-from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of
+from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of, time_ago
 from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from outrider.core.replies import UsageTotal
+    from outrider.core.replies import SearchHit, UsageReport, UsageTotal
 
 
 def add_search(parser: ArgumentParser) -> None:
@@ -34,25 +33,33 @@ def add_search(parser: ArgumentParser) -> None:
 
 
 def _search(args: Namespace) -> int:
-    filters = {name: getattr(args, name) for name in ("session", "repo", "kind", "offset")}
-    found = Client().search(" ".join(args.text), limit=args.limit + 1, **filters)
+    found = Client().search(
+        " ".join(args.text),
+        session=args.session,
+        repo=args.repo,
+        kind=args.kind,
+        offset=args.offset,
+        limit=args.limit + 1,  # The extra one shows whether there are more.
+    )
     shown = found[: args.limit]
     if args.json:
         output.print_json(shown)
     elif shown:
-        rows = [
-            (hit.session or "-", hit.run or hit.get("entry", "-"), str(hit.seq), hit.kind, hit.snippet)
-            for hit in shown
-        ]
-        recorded = any("entry" in hit for hit in shown)
-        tables.print_table(
-            [("SESSION", "RUN OR ENTRY" if recorded else "RUN", "SEQ", "KIND", "TEXT"), *rows], elastic=(0,)
-        )
+        _print_hits(shown)
     else:
         output.print_note("Nothing was found.")
     if len(found) > len(shown):
         output.print_note(f"There are more: add --offset {args.offset + args.limit}.")
     return exit_codes.OK
+
+
+def _print_hits(hits: list[SearchHit]) -> None:
+    has_record_entries = any("entry" in hit for hit in hits)
+    rows = [("SESSION", "RUN OR ENTRY" if has_record_entries else "RUN", "SEQ", "KIND", "TEXT")]
+    for hit in hits:
+        source = hit.run or hit.get("entry", "-")
+        rows.append((hit.session or "-", source, str(hit.seq), hit.kind, hit.snippet))
+    tables.print_table(rows, elastic=(0,))
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -71,10 +78,12 @@ def add_export(parser: ArgumentParser) -> None:
 
 
 def _export(args: Namespace) -> int:
-    named = args.format or (args.output or "").lower().rpartition(".")[2]
-    pieces = session_of(args).export("markdown" if named in ("md", "markdown") else "jsonl")
+    extension = (args.output or "").lower().rpartition(".")[2]
+    implied_format = "markdown" if extension in ("md", "markdown") else "jsonl"
+    pieces = session_of(args).export(args.format or implied_format)
     if args.output not in (None, "-"):
-        _save(chain([next(pieces)], pieces), args.output)
+        first = next(pieces)  # An unknown session fails here, before a file is made.
+        _save(chain([first], pieces), args.output)
     elif sys.stdout.isatty():
         for piece in pieces:
             sys.stdout.write(output.inert(piece))
@@ -107,29 +116,34 @@ def add_usage(parser: ArgumentParser) -> None:
 
 
 def _usage(args: Namespace) -> int:
-    since = None if args.since is None else time.time() - args.since
-    used = Client().usage(by=",".join(args.by or ["day,repo,model"]), since=since)
+    by = ",".join(args.by or ["day", "repo", "model"])
+    usage = Client().usage(by=by, since=time_ago(args.since))
     if args.json:
-        output.print_json(used)
-    elif used.groups:
-        by = [name for name in used.groups[0] if name not in used.total]
-        rows = [[*map(str.upper, by), "RUNS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"]]
-        for group in used.groups:
-            rows.append([*(one_line(group[name] or "(default)", 200) for name in by), *_figures(group)])
-        tables.print_table(
-            [*rows, ["Total", *[""] * (len(by) - 1), *_figures(used.total)]], elastic=range(len(by))
-        )
-        for what in ("usage", "cost"):
-            if unknown := used.total[f"runs_without_{what}"]:
-                output.print_note(
-                    f"Cursor reported no {what} for {unknown:,} of {count(used.total.runs, 'run')}."
-                )
+        output.print_json(usage)
+    elif usage.groups:
+        _print_usage(usage)
     else:
         output.print_note("There are no runs to add up.")
     return exit_codes.OK
 
 
+def _print_usage(usage: UsageReport) -> None:
+    total = usage.total
+    grouped_by = [name for name in usage.groups[0] if name not in total]
+    rows = [[*map(str.upper, grouped_by), "RUNS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"]]
+    for group in usage.groups:
+        labels = [one_line(group[name] or "(default)", 200) for name in grouped_by]
+        rows.append([*labels, *_figures(group)])
+    blanks = [""] * (len(grouped_by) - 1)
+    rows.append(["Total", *blanks, *_figures(total)])
+    tables.print_table(rows, elastic=range(len(grouped_by)))
+    for what, runs in (("usage", total.runs_without_usage), ("cost", total.runs_without_cost)):
+        if runs:
+            output.print_note(f"Cursor reported no {what} for {runs:,} of {count(total.runs, 'run')}.")
+
+
 def _figures(group: UsageTotal) -> list[str]:
-    figures = (group.runs, group.input_tokens, group.cached_tokens, group.output_tokens)
+    numbers = (group.runs, group.input_tokens, group.cached_tokens, group.output_tokens)
+    counts = ["-" if number is None else f"{number:,}" for number in numbers]
     cost = "-" if group.cost_cents is None else f"${group.cost_cents / 100:,.2f}"
-    return [*("-" if figure is None else f"{figure:,}" for figure in figures), cost]
+    return [*counts, cost]

@@ -1,9 +1,10 @@
-"""`outrider login`: Cursor's own sign-in, or an API key to keep."""
+"""`outrider login`: run Cursor's own sign-in, or store an API key."""
 
 import os
 import subprocess
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import NamedTuple
 
 from outrider.core.errors import NotSignedIn, ServiceError, UsageError
 from outrider.frontends.cli import exit_codes, output, streams
@@ -12,6 +13,13 @@ from outrider.host.cursor import api, api_key
 from outrider.host.cursor import cli as cursor_cli
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
+
+
+class _Done(NamedTuple):
+    """What a login did, for `--json` and as a sentence."""
+
+    fields: dict[str, str | None]
+    text: str
 
 
 def add_login(parser: ArgumentParser) -> None:
@@ -27,7 +35,7 @@ def add_login(parser: ArgumentParser) -> None:
     )
     what.add_argument("--remove-key", action="store_true", help="remove the key that was kept")
     parser.add_argument("--no-keyring", action="store_true", help="keep the key in a file of mode 0600")
-    parser.add_argument("pasted", nargs="*", help=SUPPRESS)  # Likewise.
+    parser.add_argument("pasted", nargs="*", help=SUPPRESS)  # A key without --key, refused in the same way.
     set_handler(parser, _login, "login", "login --key", "login --key < key.txt")
 
 
@@ -41,32 +49,32 @@ def _login(args: Namespace) -> int:
     if args.no_keyring and not args.key:
         raise UsageError("--no-keyring goes with --key.", "Run `outrider login --key --no-keyring`.")
     if args.remove_key:
-        place = api_key.forget_key(home)
-        result, said = (
-            {"removed_from": place},
-            f"Removed the key from {place}." if place else "No key was kept.",
-        )
+        done = _remove_key(home)
     elif args.key:
-        result, said = _keep(home, _read_key(), use_keyring=not args.no_keyring)
+        done = _store_key(home, _read_key(), use_keyring=not args.no_keyring)
     else:
-        result, said = _sign_in(home)
+        done = _sign_in(home)
     if os.environ.get(api_key.KEY, "").strip():
         output.print_note(f"{api_key.KEY} is set here, and is used first wherever it is set.")
-    if args.json:
-        output.print_json(result)
-    else:
-        output.print_line(said)
+    output.print_result(done.fields, done.text, as_json=args.json)
     return exit_codes.OK
 
 
-def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
+def _remove_key(home: Home) -> _Done:
+    storage = api_key.forget_key(home)
+    text = f"Removed the key from {storage}." if storage else "No key was kept."
+    return _Done({"removed_from": storage}, text)
+
+
+def _sign_in(home: Home) -> _Done:
     env = {
         name: value for name, value in os.environ.items() if name not in (api_key.KEY, "CURSOR_AUTH_TOKEN")
     }
     cli = cursor_cli.CursorCli(cursor_cli.find(env, user_settings(home).cursor_agent), env)
-    cli.version()
+    cli.version()  # Raises unless the program starts and is Cursor's.
     child = cursor_cli.child_environment(env, None)
-    if code := subprocess.run([cli.program, "login"], env=child, stdout=sys.stderr).returncode:
+    code = subprocess.run([cli.program, "login"], env=child, stdout=sys.stderr).returncode
+    if code != 0:
         raise NotSignedIn(
             f"Cursor's sign-in ended with exit code {code}.",
             "Try again; where there is no browser, set NO_OPEN_BROWSER=1, or use `outrider login --key`.",
@@ -76,7 +84,7 @@ def _sign_in(home: Home) -> tuple[dict[str, str | None], str]:
         output.print_note(
             "Runs use the key that was kept before this sign-in; `outrider login --remove-key` removes it."
         )
-    return {"account": email}, f"Signed in as {email}." if email else "Signed in."
+    return _Done({"account": email}, f"Signed in as {email}." if email else "Signed in.")
 
 
 def _read_key() -> str:
@@ -97,7 +105,7 @@ def _read_key() -> str:
     return key
 
 
-def _keep(home: Home, key: str, *, use_keyring: bool) -> tuple[dict[str, str | None], str]:
+def _store_key(home: Home, key: str, *, use_keyring: bool) -> _Done:
     owner = None
     try:
         owner = api.key_owner({**os.environ, api_key.KEY: key})
@@ -107,5 +115,6 @@ def _keep(home: Home, key: str, *, use_keyring: bool) -> tuple[dict[str, str | N
         ) from None
     except ServiceError as error:
         output.print_note(f"The key was not checked: {error.cause} `outrider doctor` checks it again.")
-    place = api_key.keep_key(home, key, use_keyring=use_keyring)
-    return {"account": owner, "kept_in": place}, f"Kept the key{f' of {owner}' if owner else ''} in {place}."
+    storage = api_key.keep_key(home, key, use_keyring=use_keyring)
+    whose = f" of {owner}" if owner else ""
+    return _Done({"account": owner, "kept_in": storage}, f"Kept the key{whose} in {storage}.")

@@ -1,13 +1,12 @@
-"""`outrider mcp`."""
+"""`outrider mcp`: serve the delegation tools to another agent."""
 
 from __future__ import annotations
 
-import gc
-import os
+import sys
 from argparse import ArgumentParser, Namespace
 
 from outrider.core.capabilities import RUNTIME_NAMES
-from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli import exit_codes, output, stdio_server
 from outrider.frontends.cli.parser import set_handler
 
 
@@ -21,16 +20,13 @@ def add_mcp(parser: ArgumentParser) -> None:
 
 
 def _mcp(args: Namespace) -> int:
-    import asyncio
-
-    if os.isatty(0):
+    if sys.stdin.isatty():
         output.print_note(
             "This server waits for a host to speak MCP on stdin. To add it to one: outrider setup claude"
         )
-    gc.disable()  # The SDK builds hundreds of models as it loads, and none of that is garbage.
-    from outrider.frontends.mcp.server import Service
+    with stdio_server.loading_the_sdk():
+        from outrider.frontends.mcp.server import Service
 
-    gc.freeze()
-    gc.enable()
-    asyncio.run(Service({"runtime": args.runtime} if args.runtime else {}).serve())
+    defaults = {"runtime": args.runtime} if args.runtime else {}
+    stdio_server.serve(Service(defaults).serve())
     return exit_codes.OK

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from itertools import groupby
 
 from outrider.client.blocking import Client
@@ -25,78 +24,89 @@ def add_models(parser: ArgumentParser) -> None:
 
 
 def _models(args: Namespace) -> int:
-    models = _matching(_listed(args.runtime, refresh=args.refresh), args.words)
+    listed = _fetch_models(args.runtime, refresh=args.refresh)
+    models = [model for model in listed if _has_words(_names_of(model), args.words)]
     if args.json:
         output.print_json(models)
         return exit_codes.OK
     if not models:
         output.print_note("No model has those words.")
-    for number, (runtimes, group) in enumerate(groupby(models, lambda model: model.runtimes)):
-        output.print_line("\n" * bool(number) + f"For --runtime {' or '.join(runtimes)}:")
-        rows = [["FAMILY", "ID", "NAME", ""]]
-        for family, members in groupby(group, lambda model: model.family):
-            for place, model in enumerate(members):
-                rows.append(["" if place else family, model.id, model.name, _remarks(model)])
-        tables.print_table(rows)
+    gap = ""
+    for runtimes, group in groupby(models, lambda model: model.runtimes):
+        output.print_line(f"{gap}For --runtime {' or '.join(runtimes)}:")
+        _print_families(list(group))
+        gap = "\n"
     return exit_codes.OK
+
+
+def _print_families(models: list[Model]) -> None:
+    rows = [["FAMILY", "ID", "NAME", ""]]
+    previous_family = None
+    for model in models:
+        family = "" if model.family == previous_family else model.family
+        rows.append([family, model.id, model.name, _remarks(model)])
+        previous_family = model.family
+    tables.print_table(rows)
 
 
 def pick_model(runtime: str | None) -> str | None:
     """Ask for a family, then for one of its ids. None leaves the choice to each run."""
     try:
-        models = _listed(runtime, refresh=False)
+        models = _fetch_models(runtime, refresh=False)
     except OutriderError as error:
         output.print_note(f"There is no list of models to pick from. {error}")
         return ask("Model id (Enter for none): ") or None
-    families = list(dict.fromkeys(model.family for model in models))
-    if (family := _choose("Family", [(name, name) for name in families])) is None:
+    family = _choose("Family", {model.family: model.family for model in models})
+    if family is None:
         return None
-    ids = [
-        (id, f"{id}  {model.name}  {_marks(model)}".rstrip())
-        for model in models
-        if model.family == family
-        for id in (model.id, *model.variants)
-    ]
-    return ids[0][0] if len(ids) == 1 else _choose("Model", ids)
+    labels = {}
+    for model in models:
+        if model.family == family:
+            for model_id in (model.id, *model.variants):
+                labels[model_id] = f"{model_id}  {model.name}  {_marks(model)}".rstrip()
+    return next(iter(labels)) if len(labels) == 1 else _choose("Model", labels)
 
 
 def ask(question: str) -> str:
+    """Read one line at the terminal. The end of input interrupts the command, as Ctrl-C does."""
     sys.stderr.write(question)
     sys.stderr.flush()
-    if not (answer := sys.stdin.readline()):
+    answer = sys.stdin.readline()
+    if not answer:
         raise KeyboardInterrupt
     return answer.strip()
 
 
-def _choose(noun: str, choices: Sequence[tuple[str, str]]) -> str | None:
-    """Each choice is a value and its label."""
-    shown = choices
+def _choose(noun: str, labels: dict[str, str]) -> str | None:
+    """Let the user pick a key of `labels` by its number, or none. Words narrow the list."""
+    shown = list(labels)
     while True:
-        output.print_note("\n".join(f"{number:>4}  {label}" for number, (_, label) in enumerate(shown, 1)))
-        answer = ask(f"{noun} (a number, words to narrow the list, or Enter for no model): ").lower()
+        numbered = {str(number): value for number, value in enumerate(shown, 1)}
+        output.print_note("\n".join(f"{number:>4}  {labels[value]}" for number, value in numbered.items()))
+        answer = ask(f"{noun} (a number, words to narrow the list, or Enter for no model): ")
         if not answer:
             return None
-        if answer in (numbered := {str(number): value for number, (value, _) in enumerate(shown, 1)}):
+        if answer in numbered:
             return numbered[answer]
-        found = [choice for choice in choices if all(word in choice[1].lower() for word in answer.split())]
-        if not found:
+        shown = [value for value, label in labels.items() if _has_words(label, answer.split())]
+        if not shown:
             output.print_note("None has those words.")
-        shown = found or choices
+            shown = list(labels)
 
 
-def _listed(runtime: str | None, *, refresh: bool) -> list[Model]:
+def _fetch_models(runtime: str | None, *, refresh: bool) -> list[Model]:
     listing = Client().models(runtime, refresh=refresh)
     for note in listing.notes:
         output.print_note(note)
     return list(listing.models)
 
 
-def _matching(models: list[Model], words: list[str]) -> list[Model]:
-    return [
-        model
-        for model in models
-        if all(word.lower() in " ".join((model.id, model.name, *model.aliases)).lower() for word in words)
-    ]
+def _names_of(model: Model) -> str:
+    return " ".join((model.id, model.name, *model.aliases))
+
+
+def _has_words(text: str, words: list[str]) -> bool:
+    return all(word.lower() in text.lower() for word in words)
 
 
 def _marks(model: Model) -> str:

@@ -1,4 +1,4 @@
-"""`outrider race`: one task, several runs, one table."""
+"""`outrider race`: run one task several ways, and compare the results in a table."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from outrider.core.replies import Result, Standings
 
-_HEAD = ("SESSION", "STATUS", "CHECKS", "FILES", "LINES", "TIME", "TOKENS", "")
+_HEADINGS = ("SESSION", "STATUS", "CHECKS", "FILES", "LINES", "TIME", "TOKENS", "")
+_ELASTIC_COLUMNS = (0, 7)  # The title and the remark.
 _REFRESH_S = 0.5
 
 
@@ -41,7 +42,8 @@ def add_race(parser: ArgumentParser) -> None:
 
 
 def _race(args: Namespace) -> int:
-    client, task = Client(), run.message_of(args)
+    task = run.read_message(args)
+    client = Client()
     choices = {
         "models": args.model,
         "agents": args.agent,
@@ -49,13 +51,13 @@ def _race(args: Namespace) -> int:
         "first": args.first,
         "repo": args.repo,
     }
-    started = run.trusting(
+    started = run.retry_after_trust(
         lambda: client.start_race(task, **choices, **run.options_of(args)), lambda: args.repo
     )
     runs = [result["run"] for result in started]
     try:
         if sys.stdout.isatty() and not args.json:
-            _live_table(lambda: client.standings(runs, _REFRESH_S), runs)
+            _show_live_table(lambda: client.standings(runs, _REFRESH_S), runs)
         else:
             output.print_note("Racing: " + ", ".join(repr(result.session) for result in started))
         final = client.standings(runs)
@@ -66,45 +68,60 @@ def _race(args: Namespace) -> int:
     if args.json:
         output.print_json(final)
     else:
-        tables.print_table([_HEAD, *map(_row, final.runs)], elastic=(0, 7))
-        output.print_line(_advice(final))
-    checked = any(check.passed is False for result in final.runs for check in result.checks)
-    return exit_codes.OK if final.winner else exit_codes.REFUSED if checked else exit_codes.FAILED
+        tables.print_table([_HEADINGS, *map(_row, final.runs)], elastic=_ELASTIC_COLUMNS)
+        output.print_line(_recommendation(final))
+    return _exit_code(final)
 
 
-def _live_table(look: Callable[[], Standings], order: list[str]) -> None:
+def _exit_code(final: Standings) -> int:
+    if final.winner:
+        return exit_codes.OK
+    checks = [check for result in final.runs for check in result.checks]
+    if any(check.passed is False for check in checks):
+        return exit_codes.REFUSED
+    return exit_codes.FAILED
+
+
+def _show_live_table(fetch_standings: Callable[[], Standings], run_ids: list[str]) -> None:
+    """Redraw the table until no run is live. Its rows keep the order of `run_ids`."""
     from rich.live import Live
     from rich.text import Text
 
-    with Live(transient=True, auto_refresh=False) as live:
-        while (now := look()).live:
-            rows = map(_row, sorted(now.runs, key=lambda result: order.index(result["run"])))
-            live.update(
-                Text(tables.format_table([_HEAD, *rows]), no_wrap=True, overflow="ellipsis"), refresh=True
-            )
+    with Live(transient=True, auto_refresh=False) as display:
+        standings = fetch_standings()
+        while standings.live:
+            results = sorted(standings.runs, key=lambda result: run_ids.index(result["run"]))
+            table = tables.format_table([_HEADINGS, *map(_row, results)])
+            display.update(Text(table, no_wrap=True, overflow="ellipsis"), refresh=True)
+            standings = fetch_standings()
 
 
 def _row(result: Result) -> tuple[str, ...]:
-    usage, checks = result.usage, result.checks
-    doing = result.waiting or (result.recent[-1].text if result.recent else "")
-    remark = (
-        doing
-        if result.status in states.LIVE
-        else result.error or "edits existing tests" * bool(result.tests_changed)
-    )
+    usage = result.usage
+    passed = [check for check in result.checks if check.passed]
     return (
         one_line(result.session, 40),
         result.status,
-        f"{sum(bool(check.passed) for check in checks)}/{len(checks)}" if checks else "-",
+        f"{len(passed)}/{len(result.checks)}" if result.checks else "-",
         "-" if result.files is None else str(len(result.files)),
         "-" if result.files is None else str(lines_changed(result)),
         "-" if result.elapsed_s is None else duration(result.elapsed_s),
         "-" if usage.input_tokens is None else f"{usage.input_tokens + (usage.output_tokens or 0):,}",
-        one_line(remark, 60),
+        one_line(_remark(result), 60),
     )
 
 
-def _advice(final: Standings) -> str:
+def _remark(result: Result) -> str:
+    """Say what a live run is doing, or what speaks against one that has ended."""
+    if result.status in states.LIVE:
+        latest = result.recent[-1].text if result.recent else ""
+        return result.waiting or latest
+    if result.error:
+        return result.error
+    return "edits existing tests" if result.tests_changed else ""
+
+
+def _recommendation(final: Standings) -> str:
     if not final.winner:
         return (
             "\nNo winner: no run completed with a change that passes its checks. "

@@ -1,4 +1,4 @@
-"""Commands that give Cursor work."""
+"""`outrider run`, `new`, `send` and `attach`: give Cursor work, and watch it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from outrider.core.wording import command
 from outrider.frontends.cli import exit_codes, output, streams
 from outrider.frontends.cli.arguments import add_session, confirmed, seconds, session_of
 from outrider.frontends.cli.parser import set_handler
-from outrider.frontends.cli.view.watch import watch, ways_back
+from outrider.frontends.cli.view.watch import reattach_hint, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-_DELIVERIES = {
+_DELIVERY_NOTES = {
     "interrupted": "The live run is cancelled first; this message starts once that is seen.",
     "queued": "The message waits for the live run to end.",
     "steered": "The live run has the message.",
@@ -34,18 +34,20 @@ def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("message", metavar="TASK", help="what to do, or - to read it from stdin")
     parser.add_argument("--title", metavar="T", help="the session's name (default: from the task)")
     add_options(parser, session=True)
-    _add_sending(parser)
+    _add_message_options(parser)
     set_handler(
         parser, _run, 'run "Add subtract to calc.py"', "run - --runtime cloud --open-pr --detach < task.md"
     )
 
 
 def _run(args: Namespace) -> int:
-    task, client = message_of(args), Client()
-    run = trusting(
-        lambda: client.start(task, title=args.title, repo=args.repo, **_sending(args)), lambda: args.repo
+    task = read_message(args)
+    client = Client()
+    run = retry_after_trust(
+        lambda: client.start(task, title=args.title, repo=args.repo, **_message_options(args)),
+        lambda: args.repo,
     )
-    return _see_off(run, args)
+    return _watch_or_detach(run, args)
 
 
 def add_new(parser: ArgumentParser) -> None:
@@ -71,17 +73,18 @@ def add_send(parser: ArgumentParser) -> None:
     when.add_argument("--queue", action="store_true", help="wait for a live run, rather than cancel it")
     when.add_argument("--steer", action="store_true", help="hand the message to a live cloud or local run")
     add_options(parser, session=False)
-    _add_sending(parser)
+    _add_message_options(parser)
     set_handler(parser, _send, 'send "Add subtract" "Now add a test for it"')
 
 
 def _send(args: Namespace) -> int:
-    message, session = message_of(args), session_of(args)
-    run = trusting(
-        lambda: session.send(message, queue=args.queue, steer=args.steer, **_sending(args)),
+    message = read_message(args)
+    session = session_of(args)
+    run = retry_after_trust(
+        lambda: session.send(message, queue=args.queue, steer=args.steer, **_message_options(args)),
         lambda: session.status().cwd,
     )
-    return _see_off(run, args)
+    return _watch_or_detach(run, args)
 
 
 def add_attach(parser: ArgumentParser) -> None:
@@ -91,15 +94,18 @@ def add_attach(parser: ArgumentParser) -> None:
 
 def _attach(args: Namespace) -> int:
     session = session_of(args)
-    found = session.status()
-    if found.run is None:
-        cure = f"Give it work with: {command('send', found.session, 'MESSAGE')}"
-        raise OutriderError(f"{found.session!r} has had no message yet.", cure)
-    return watch(Run(session.pool, found.run, found), json=args.json)
+    result = session.status()
+    if result.run is None:
+        cure = f"Give it work with: {command('send', result.session, 'MESSAGE')}"
+        raise OutriderError(f"{result.session!r} has had no message yet.", cure)
+    return watch(Run(session.pool, result.run, result), json=args.json)
 
 
 def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ...] = ()) -> None:
-    """Those whose `dest` is a field of core.options.Options."""
+    """Add the options of a run, and with `session` those of a new session too, for `options_of` to collect.
+
+    Each one's `dest` is a field of core.options.Options.
+    """
     group = parser.add_argument_group("how it runs" if session else "for this run only, though a model stays")
     names = []
 
@@ -147,7 +153,7 @@ def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ..
     parser.set_defaults(options=names)
 
 
-def _add_sending(parser: ArgumentParser) -> None:
+def _add_message_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--image", action="append", default=[], metavar="FILE", help="cloud: attach a file or address"
     )
@@ -156,15 +162,22 @@ def _add_sending(parser: ArgumentParser) -> None:
 
 
 def options_of(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in args.options if getattr(args, name) is not None}
+    """Collect the options that `add_options` added and the user gave."""
+    values = {name: getattr(args, name) for name in args.options}
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def _sending(args: Namespace) -> dict[str, Any]:
-    args.debug = not args.detach and (args.debug or os.environ.get("CURSOR_SDK_DEBUG") == "1")
-    return options_of(args) | {"images": args.image, "debug": args.debug}
+def _message_options(args: Namespace) -> dict[str, Any]:
+    return options_of(args) | {"images": args.image, "debug": _shows_frames(args)}
 
 
-def message_of(args: Namespace) -> str:
+def _shows_frames(args: Namespace) -> bool:
+    is_asked_for = args.debug or os.environ.get("CURSOR_SDK_DEBUG") == "1"
+    return is_asked_for and not args.detach
+
+
+def read_message(args: Namespace) -> str:
+    """Return the task or message, which `-` reads from stdin."""
     if args.message != "-":
         return str(args.message)
     data = streams.read_input(limits.MESSAGE_BYTES + 1)
@@ -179,12 +192,12 @@ def message_of(args: Namespace) -> str:
     return text.replace("\r\n", "\n").strip("\n")
 
 
-def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
-    """At a terminal, the user can confirm a repository's code on the spot."""
+def retry_after_trust(send: Callable[[], T], folder: Callable[[], str]) -> T:
+    """Call `send`. If the repository is not trusted, offer at a terminal to trust it, and call again."""
     try:
         return send()
-    except Untrusted as refusal:
-        if not confirmed(f"{refusal.cause}\nHave you read it, and do you trust it?"):
+    except Untrusted as untrusted:
+        if not confirmed(f"{untrusted.cause}\nHave you read it, and do you trust it?"):
             raise
     from outrider.frontends.cli.commands.trust import confirm
 
@@ -192,17 +205,17 @@ def trusting(send: Callable[[], T], folder: Callable[[], str]) -> T:
     return send()
 
 
-def _see_off(run: Run, args: Namespace) -> int:
+def _watch_or_detach(run: Run, args: Namespace) -> int:
     accepted = run.known
-    if told := _DELIVERIES.get(accepted["delivery"]):
-        output.print_note(told)
+    if delivery_note := _DELIVERY_NOTES.get(accepted["delivery"]):
+        output.print_note(delivery_note)
     if not args.detach:
-        return watch(run, json=args.json, debug=args.debug)
+        return watch(run, json=args.json, debug=_shows_frames(args))
     for note in accepted.notes:
         output.print_note(f"Note: {note}")
     if args.json:
         output.print_json(accepted)
     else:
         output.print_line(accepted.session)
-        output.print_note(ways_back(accepted.session))
+        output.print_note(reattach_hint(accepted.session))
     return exit_codes.OK

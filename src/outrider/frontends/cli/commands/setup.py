@@ -1,4 +1,4 @@
-"""`outrider setup`: let another agent delegate."""
+"""`outrider setup`: let another agent delegate to Cursor."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from outrider.frontends.setup.plan import Change
 
 _HOSTS = ("claude", "codex", "cursor", "vscode", "hermes")
-_CLASH = (
+_PAST_TENSE = {"write": "Wrote", "remove": "Removed"}
+_CLASH_NOTE = (
     "ghost_cursor is enabled, and its tools have the same names, so only one of the two can work."
     " To disable it and take over its sessions: outrider setup hermes --replace-ghost-cursor"
 )
@@ -32,23 +33,29 @@ def add_setup(parser: ArgumentParser) -> None:
 
 
 def _setup(args: Namespace) -> int:
-    changes, notes = _hermes(args) if args.host == "hermes" else _server(args)
+    set_up = _set_up_hermes if args.host == "hermes" else _set_up_mcp_host
+    changes, notes = set_up(args)
     if args.json:
-        listed = [
-            {"path": each.path, "action": "remove" if each.text is None else "write"} for each in changes
-        ]
+        listed = [{"path": change.path, "action": _action(change)} for change in changes]
         output.print_json({"host": args.host, "dry_run": args.dry_run, "changes": listed, "notes": notes})
         return exit_codes.OK
-    verbs = ("Would write", "Would remove") if args.dry_run else ("Wrote", "Removed")
-    output.print_line(
-        "\n".join(f"{verbs[each.text is None]} {each.path}" for each in changes) or "Nothing to change."
-    )
+    for change in changes:
+        action = _action(change)
+        verb = f"Would {action}" if args.dry_run else _PAST_TENSE[action]
+        output.print_line(f"{verb} {change.path}")
+    if not changes:
+        output.print_line("Nothing to change.")
     for note in notes:
         output.print_note(note)
     return exit_codes.OK
 
 
-def _server(args: Namespace) -> tuple[list[Change], list[str]]:
+def _action(change: Change) -> str:
+    return "remove" if change.text is None else "write"
+
+
+def _set_up_mcp_host(args: Namespace) -> tuple[list[Change], list[str]]:
+    """Register our MCP server with the host. Return the changes to its files, and notes for the user."""
     from outrider.frontends.setup import plan
     from outrider.frontends.setup.mcp_hosts import servers
 
@@ -56,17 +63,20 @@ def _server(args: Namespace) -> tuple[list[Change], list[str]]:
     changes = host.plan(remove=args.remove)
     if not args.dry_run:
         plan.apply(changes)
-    return changes, [] if args.remove or args.dry_run else [f"Restart {host.title}. {host.advice}"]
+    if args.remove or args.dry_run:
+        return changes, []
+    return changes, [f"Restart {host.title}. {host.advice}"]
 
 
-def _hermes(args: Namespace) -> tuple[list[Change], list[str]]:
+def _set_up_hermes(args: Namespace) -> tuple[list[Change], list[str]]:
+    """Install our plugin in Hermes. Return the changes to its files, and notes for the user."""
     from outrider.frontends.hermes import ghost_cursor_import
     from outrider.frontends.setup import plan
     from outrider.frontends.setup.hermes import Hermes
 
     host = Hermes.find()
     clashes = not args.remove and host.loads(ghost_cursor_import.NAME)
-    replace = args.replace_ghost_cursor and not args.remove
+    replace = False if args.remove else args.replace_ghost_cursor  # None if the user did not say.
     if clashes and replace is None and not args.dry_run:
         replace = confirmed(
             "ghost_cursor's tools have the same names. Disable it and take over its sessions?"
@@ -81,7 +91,7 @@ def _hermes(args: Namespace) -> tuple[list[Change], list[str]]:
         plan.apply(changes)
         notes = list(ghost_cursor_import.take_over(host.home, handles))
     if clashes and not replace:
-        notes.append(_CLASH)
+        notes.append(_CLASH_NOTE)
     if changes and not args.dry_run:
         notes.append(host.advice)
     return changes, notes

@@ -1,9 +1,8 @@
-"""Commands that look at sessions, and `stop`."""
+"""`outrider status`, `wait`, `stop`, `diff` and `list`: look at sessions, and stop their runs."""
 
 from __future__ import annotations
 
 import sys
-import time
 from argparse import ArgumentParser, Namespace
 
 from outrider.client.blocking import Client
@@ -15,9 +14,16 @@ from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.summaries import changed
 from outrider.core.wording import duration, one_line
 from outrider.frontends.cli import exit_codes, output, tables
-from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of
+from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of, time_ago
 from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.view import results
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.core.replies import Overview
+
+_LIST_HEADINGS = ("SESSION", "STATUS", "RUNTIME", "ELAPSED", "FILES", "ACTIVE", "REPO")
+_ELASTIC_COLUMNS = (0, 6)  # The title and the repository.
 
 
 def add_status(parser: ArgumentParser) -> None:
@@ -93,7 +99,8 @@ def _diff(args: Namespace) -> int:
         from outrider.frontends.cli.view.screens import open_screen
         from outrider.frontends.cli.view.transcript import diff_spans
 
-        open_screen(live=False).write(diff_spans(change.patch.decode(errors="replace").split("\n")[:-1]))
+        *lines, _ = change.patch.decode(errors="replace").split("\n")  # Each line ends with a newline.
+        open_screen(live=False).write(diff_spans(lines))
     else:
         sys.stdout.buffer.write(change.patch)
     if not change.files:
@@ -125,7 +132,7 @@ def _list(args: Namespace) -> int:
         status=args.status,
         runtime=args.runtime,
         repo=args.repo,
-        since=None if args.since is None else time.time() - args.since,
+        since=time_ago(args.since),
         offset=args.offset,
         limit=None if args.all else args.limit + 1,
     )
@@ -133,17 +140,8 @@ def _list(args: Namespace) -> int:
     if args.json:
         output.print_json(shown)
     elif shown:
-        rows = [("SESSION", "STATUS", "RUNTIME", "ELAPSED", "FILES", "ACTIVE", "REPO")]
-        for each in shown:
-            active = "-" if each.last_activity_s is None else f"{duration(each.last_activity_s)} ago"
-            elapsed = "-" if each.elapsed_s is None else duration(each.elapsed_s)
-            files = "-" if each.files is None or each.run is None else str(len(each.files))
-            status = each.status + " (waiting)" * bool(each.waiting and each.status == states.RUNNING)
-            status += " (checks not passed)" * (each.status == states.COMPLETED and not passed(each))
-            title = f"[{each.id[:8]}] {each.session}" if each.runtime == EDITOR else each.session
-            rows.append((title, status, each.runtime, elapsed, files, active, one_line(each.repo, 200)))
-        tables.print_table(rows, elastic=(0, 6))
-        if any(each.runtime == EDITOR for each in shown):
+        tables.print_table([_LIST_HEADINGS, *map(_row, shown)], elastic=_ELASTIC_COLUMNS)
+        if any(result.runtime == EDITOR for result in shown):
             output.print_note(
                 "Read a conversation from the editor with: outrider guard log --conversation ID"
             )
@@ -152,3 +150,19 @@ def _list(args: Namespace) -> int:
     if len(found) > len(shown):
         output.print_note(f"There are more: add --offset {args.offset + args.limit}, or --all.")
     return exit_codes.OK
+
+
+def _row(result: Overview) -> tuple[str, ...]:
+    title = f"[{result.id[:8]}] {result.session}" if result.runtime == EDITOR else result.session
+    elapsed = "-" if result.elapsed_s is None else duration(result.elapsed_s)
+    files = "-" if result.files is None or result.run is None else str(len(result.files))
+    active = "-" if result.last_activity_s is None else f"{duration(result.last_activity_s)} ago"
+    return title, _listed_status(result), result.runtime, elapsed, files, active, one_line(result.repo, 200)
+
+
+def _listed_status(result: Overview) -> str:
+    if result.status == states.RUNNING and result.waiting:
+        return f"{result.status} (waiting)"
+    if result.status == states.COMPLETED and not passed(result):
+        return f"{result.status} (checks not passed)"
+    return result.status

@@ -1,4 +1,4 @@
-"""`outrider subscribe`: have a person told when a run ends or asks."""
+"""`outrider subscribe`: notify a person when a run ends or asks a question."""
 
 from __future__ import annotations
 
@@ -28,16 +28,19 @@ def add_subscribe(parser: ArgumentParser) -> None:
 
 
 def _subscribe(args: Namespace) -> int:
-    if args.all == (args.session is not None):
+    names_session = args.session is not None
+    if args.all == names_session:
         raise UsageError("It needs a session or --all, and not both.", "Give one of them.")
     client = Client(caller=f"notify:{args.command}")
     subscribe = client.subscribe_to_all if args.all else Session(client.pool, args.session).subscribe
-    state = subscribe(0 if args.off else args.every, digests=bool(args.every))
-    subject = state.session or "every session"
+    subscription = subscribe(0 if args.off else args.every, digests=bool(args.every))
+    subject = subscription.session or "every session"
     if args.json:
-        output.print_json(state)
-    elif state.subscribed:
-        progress = f", and progress every {duration(state.interval_s)}" if state.interval_s else ""
+        output.print_json(subscription)
+    elif subscription.subscribed:
+        progress = (
+            f", and progress every {duration(subscription.interval_s)}" if subscription.interval_s else ""
+        )
         output.print_line(f"Subscribed {args.command} to {subject}: endings and questions{progress}.")
     else:
         output.print_line(f"Unsubscribed {args.command} from {subject}.")

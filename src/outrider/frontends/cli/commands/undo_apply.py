@@ -1,4 +1,4 @@
-"""`outrider undo`, `outrider apply` and `outrider unapply`."""
+"""`outrider undo`, `apply` and `unapply`: take a change back, or bring it into the user's tree."""
 
 from __future__ import annotations
 
@@ -42,21 +42,21 @@ def _undo(args: Namespace) -> int:
         "replace_mine": args.replace_mine,
     }
     try:
-        move = session.undo(all=args.all, **choices)
-    except NeedsConfirmation as doubt:
-        if not confirmed(f"{doubt.cause}Take them back too?"):
+        change = session.undo(all=args.all, **choices)
+    except NeedsConfirmation as refusal:
+        if not confirmed(f"{refusal.cause}Take them back too?"):
             raise
-        move = session.undo(all=True, **choices)
-    if move.action == "redone":
-        nothing = "Nothing to bring back: the change is there already."
+        change = session.undo(all=True, **choices)
+    if change.action == "redone":
+        if_empty = "Nothing to bring back: the change is there already."
     elif args.all_runs:
-        nothing = "Nothing to undo: the session's change is empty, or already gone."
+        if_empty = "Nothing to undo: the session's change is empty, or already gone."
     else:
-        nothing = (
+        if_empty = (
             "Nothing to undo: the run's change is empty, or already gone. A run's id names an earlier one."
         )
-    _show(move, args, nothing)
-    if move.files and move.action == "undone":
+    _print_change(change, args, if_empty)
+    if change.files and change.action == "undone":
         again = ["undo", args.session, "--all-runs"] if args.all_runs else ["undo", args.session]
         output.print_note(f"To bring it back, run the same again: {command(*again)}")
     return exit_codes.OK
@@ -78,18 +78,18 @@ def add_apply(parser: ArgumentParser) -> None:
 
 
 def _apply(args: Namespace) -> int:
-    move = session_of(args).apply(
+    change = session_of(args).apply(
         commit=args.message or args.commit,
         force=args.force,
         all=args.all,
         ignored=args.ignored,
         keep_mine=args.keep_mine,
     )
-    if move.commit:
-        nothing = f"Nothing new to apply. What was applied is committed as {move.commit[:12]}."
+    if change.commit:
+        if_empty = f"Nothing new to apply. What was applied is committed as {change.commit[:12]}."
     else:
-        nothing = "Nothing new to apply. --all brings in again what was applied before."
-    _show(move, args, nothing)
+        if_empty = "Nothing new to apply. --all brings in again what was applied before."
+    _print_change(change, args, if_empty)
     return exit_codes.OK
 
 
@@ -100,9 +100,11 @@ def add_unapply(parser: ArgumentParser) -> None:
 
 
 def _unapply(args: Namespace) -> int:
-    move = session_of(args).unapply(keep_mine=args.keep_mine)
-    _show(move, args, "Nothing to unapply: your tree holds nothing that an apply of this session brought.")
-    if move.files:
+    change = session_of(args).unapply(keep_mine=args.keep_mine)
+    _print_change(
+        change, args, "Nothing to unapply: your tree holds nothing that an apply of this session brought."
+    )
+    if change.files:
         output.print_note(f"To bring it in again: {command('apply', args.session)}")
     return exit_codes.OK
 
@@ -111,14 +113,16 @@ def _add_keep_mine(parser: ArgumentParser) -> None:
     parser.add_argument("--keep-mine", action="store_true", help="keep your side of each conflict, and go on")
 
 
-def _show(move: ChangeOperation, args: Namespace, otherwise: str) -> None:
-    for note in move.notes:
+def _print_change(change: ChangeOperation, args: Namespace, if_empty: str) -> None:
+    for note in change.notes:
         output.print_note(f"Note: {note}")
     if args.json:
-        output.print_json(move)
-    elif not move.files:
-        output.print_line(otherwise)
+        output.print_json(change)
+    elif not change.files:
+        output.print_line(if_empty)
     else:
-        committed = f", committed as {move.commit[:12]}" if move.commit else ""
-        head = f"{move.action.capitalize()} in {move.repo}: {count(len(move.files), 'file')}{committed}"
-        output.print_line("\n  ".join((head, *map(changed, move.files))))
+        committed = f", committed as {change.commit[:12]}" if change.commit else ""
+        heading = (
+            f"{change.action.capitalize()} in {change.repo}: {count(len(change.files), 'file')}{committed}"
+        )
+        output.print_line("\n  ".join((heading, *map(changed, change.files))))

@@ -1,4 +1,4 @@
-"""The workers on which `local` runs have their tools run."""
+"""`outrider workers`: list or stop the workers that run the tools of `local` runs, or show their logs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from outrider.core.wording import duration
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.arguments import positive
 from outrider.frontends.cli.parser import set_handler
+
+_HEADINGS = ("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS")
+_ELASTIC_COLUMNS = (4, 5)  # The work tree and the sessions.
 
 
 def add_workers(parser: ArgumentParser) -> None:
@@ -41,37 +44,28 @@ def _list(args: Namespace) -> None:
     elif not workers:
         output.print_note("No worker is running. `outrider run --runtime local` starts one.")
     else:
-        rows = [
-            (
-                each.name,
-                each.status + (f" {duration(each['idle_s'])}" if each.status == "idle" else ""),
-                each.supervision,
-                str(each.pid),
-                each.repo,
-                ", ".join(each.sessions),
-            )
-            for each in workers
-        ]
-        tables.print_table(
-            [("NAME", "STATUS", "RUNS AS", "PID", "WORK TREE", "SESSIONS"), *rows], elastic=(4, 5)
-        )
+        tables.print_table([_HEADINGS, *map(_row, workers)], elastic=_ELASTIC_COLUMNS)
+
+
+def _row(worker: Worker) -> tuple[str, ...]:
+    status = worker.status
+    if status == "idle":
+        status += f" {duration(worker['idle_s'])}"
+    return worker.name, status, worker.supervision, str(worker.pid), worker.repo, ", ".join(worker.sessions)
 
 
 def _stop(args: Namespace) -> None:
     worker = None if args.all else args.worker or "."
     params = {"worker": worker, "cwd": os.getcwd(), "force": args.force}
     reply = StoppedWorkers.of(Client().pool.call("workers.stop", params))
-    if args.json:
-        output.print_json(reply)
-    else:
-        output.print_line(
-            f"Stopped {', '.join(reply.stopped)}." if reply.stopped else "There was none to stop."
-        )
+    stopped = ", ".join(reply.stopped)
+    text = f"Stopped {stopped}." if stopped else "There was none to stop."
+    output.print_result(reply, text, as_json=args.json)
 
 
 def _logs(args: Namespace) -> None:
-    asked = {"worker": args.worker or ".", "cwd": os.getcwd(), "lines": args.lines}
-    reply = WorkerLog.of(Client().pool.call("workers.logs", asked))
+    params = {"worker": args.worker or ".", "cwd": os.getcwd(), "lines": args.lines}
+    reply = WorkerLog.of(Client().pool.call("workers.logs", params))
     if args.json:
         output.print_json(reply)
     elif reply.lines:

@@ -1,4 +1,4 @@
-"""`outrider doctor`: what would stop a run here, and the cure. It starts no daemon and mends nothing."""
+"""`outrider doctor`: say what would stop a run here, and the cure. It starts no daemon and changes nothing."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -26,6 +26,8 @@ CHECKS = (
     "outrider.frontends.cli.doctor.guard:hooks",
     "outrider.frontends.cli.doctor.guard:posture",
 )
+_STATUS_WIDTH = 9
+_NAME_WIDTH = 13
 
 
 def add_doctor(parser: ArgumentParser) -> None:
@@ -37,9 +39,7 @@ def _doctor(args: Namespace) -> int:
     for finding in examine(Home.find()):
         findings.append(finding)
         if not args.json:
-            output.print_line(f"{finding.status:<9}{finding.name:<13}{finding.detail}")
-            if finding.cure and finding.status != OK:
-                output.print_line(f"{'':<22}{finding.cure}")
+            _print_finding(finding)
     statuses = [finding.status for finding in findings]
     if args.json:
         output.print_json(
@@ -52,15 +52,22 @@ def _doctor(args: Namespace) -> int:
     return exit_codes.FAILED if FAULT in statuses else exit_codes.OK
 
 
+def _print_finding(finding: Finding) -> None:
+    output.print_line(f"{finding.status:<{_STATUS_WIDTH}}{finding.name:<{_NAME_WIDTH}}{finding.detail}")
+    if finding.cure and finding.status != OK:
+        indent = " " * (_STATUS_WIDTH + _NAME_WIDTH)
+        output.print_line(f"{indent}{finding.cure}")
+
+
 def examine(home: Home) -> Iterator[Finding]:
-    """All at once, since several wait for Cursor's CLI or its service."""
+    """Run the checks, all at once since several wait for Cursor, and yield their findings in order."""
     checks = list(map(resolve_name, CHECKS))
     with ThreadPoolExecutor(len(checks)) as threads:
-        for findings in threads.map(lambda check: list(_findings(check, home)), checks):
+        for findings in threads.map(lambda check: list(_run_check(check, home)), checks):
             yield from findings
 
 
-def _findings(check: Callable[[Home], Iterator[Finding]], home: Home) -> Iterator[Finding]:
+def _run_check(check: Callable[[Home], Iterator[Finding]], home: Home) -> Iterator[Finding]:
     try:
         yield from (Finding(*finding) for finding in check(home))
     except OutriderError as error:

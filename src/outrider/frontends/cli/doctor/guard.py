@@ -1,9 +1,10 @@
-"""What `doctor` says of the guard."""
+"""The doctor's checks of the guard: its hooks, and what it enforces. The console shows them too."""
 
 import os
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from outrider.core.errors import SettingsError
 from outrider.core.wording import count, duration
@@ -18,6 +19,9 @@ from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
 from outrider.host.paths import Home
 from outrider.host.settings import user_settings
 
+_NOT_INSTALLED = (
+    "Not installed: delegated runs are guarded, but not the editor, nor a cursor-agent that you start."
+)
 _UNCOVERED = (
     "Agents on Cursor's VMs and other ACP agents (observed only), what scripts and MCP servers do inside,"
     " text typed into a running shell, and attached images. The guard is not a sandbox."
@@ -25,21 +29,24 @@ _UNCOVERED = (
 
 
 def hooks(home: Home) -> Iterator[Finding]:
-    own = os.path.expanduser("~")
-    places = {own: USER} | {top: PROJECT for top in [repository_top(os.getcwd())] if top != own}
-    findings = [
-        found for folder, scope in places.items() if (found := _registered(HooksFile(home, folder), scope))
-    ]
-    absent = (
-        "Not installed: delegated runs are guarded, but not the editor, nor a cursor-agent that you start."
-    )
-    yield from findings or [Finding("guard", WARNING, absent, "Run `outrider guard install`.")]
+    """Check the user's hooks file and this repository's, and whether Cursor has called the hook."""
+    scopes = {os.path.expanduser("~"): USER}
+    scopes.setdefault(repository_top(os.getcwd()), PROJECT)
+    findings = []
+    for folder, scope in scopes.items():
+        if finding := _check_hooks_file(HooksFile(home, folder), scope):
+            findings.append(finding)
     if findings:
+        yield from findings
         yield _last_call(home)
+    else:
+        yield Finding("guard", WARNING, _NOT_INSTALLED, "Run `outrider guard install`.")
 
 
-def _registered(file: HooksFile, scope: str) -> Finding | None:
-    again = f"Run `outrider guard install{' --project' * (scope == PROJECT)}` again."
+def _check_hooks_file(file: HooksFile, scope: str) -> Finding | None:
+    """Check our entries in one hooks file. Return None if it has none."""
+    flag = " --project" if scope == PROJECT else ""
+    reinstall = f"Run `outrider guard install{flag}` again."
     entries = []
     try:
         entries = [(event, entry) for event, entry in file.own() if scope_of(entry) == scope]
@@ -53,17 +60,18 @@ def _registered(file: HooksFile, scope: str) -> Finding | None:
     pythons = {interpreter_of(file.home, event, entry) for event, entry in entries}
     if "" in pythons:
         return Finding(
-            "guard", FAULT, f"{file.path} starts the hook of another home, or an edited one.", again
+            "guard", FAULT, f"{file.path} starts the hook of another home, or an edited one.", reinstall
         )
-    if trouble := next(filter(None, (trouble_starting(file.home, python) for python in pythons)), ""):
-        detail = f"The commands in {file.path} do not start, so Cursor blocks every call: {trouble}"
-        return Finding("guard", FAULT, detail, again)
+    for python in pythons:
+        if trouble := trouble_starting(file.home, python):
+            detail = f"The commands in {file.path} do not start, so Cursor blocks every call: {trouble}"
+            return Finding("guard", FAULT, detail, reinstall)
     events = {event for event, _ in entries}
     if not events.issuperset(REGISTERED) or not file.guards(scope):
-        return Finding("guard", FAULT, f"Some entries in {file.path} are missing or weakened.", again)
+        return Finding("guard", FAULT, f"Some entries in {file.path} are missing or weakened.", reinstall)
     detail = f"On {len(events)} events in {file.path}, and the commands resolve."
     if len(events) > len(REGISTERED):
-        detail += f" An older version wrote them, and they start twice as many processes. {again}"
+        detail += f" An older version wrote them, and they start twice as many processes. {reinstall}"
     return Finding("guard", OK, detail)
 
 
@@ -74,43 +82,49 @@ def _last_call(home: Home) -> Finding:
             "last call", WARNING, "No call from Cursor has arrived yet.", "Restart Cursor, and send a prompt."
         )
     ago = duration(max(time.time() - last.ts_ms / 1000, 0))
-    return Finding(
-        "last call", OK, f"{ago} ago, from Cursor {' '.join(filter(None, (last.surface, last.version)))}."
-    )
+    caller = f"{last.surface} {last.version}" if last.surface else last.version
+    return Finding("last call", OK, f"{ago} ago, from Cursor {caller}.")
 
 
 def posture(home: Home) -> Iterator[Finding]:
-    own = os.path.expanduser("~")
-    app, cli = permission_mode.of_app(own, os.environ), permission_mode.of_cli(own, os.environ)
-    asks = (
-        "Cursor asks about a held command"
-        if app == permission_mode.ALLOWLIST
-        else "holds wait for `outrider guard approve`"
-    )
-    yield Finding(
-        "run mode",
-        OK,
-        f"App: {permission_mode.NAMES[app]}, so {asks}. CLI: {permission_mode.NAMES[cli]}, unless flags say otherwise.",
-    )
+    """Describe what the guard enforces here, and what it does not."""
+    yield _run_mode()
+    yield from _rules(home)
+    yield _exceptions(home)
+    with suppress(SettingsError):  # The check of the settings reports that.
+        if user_settings(home).unguarded:
+            cure = "Remove `unguarded` from config.toml."
+            yield Finding("guard", WARNING, "Delegated runs are only observed.", cure)
+    yield Finding("not covered", OK, _UNCOVERED)
+
+
+def _run_mode() -> Finding:
+    user_home = os.path.expanduser("~")
+    app = permission_mode.of_app(user_home, os.environ)
+    cli = permission_mode.of_cli(user_home, os.environ)
+    if app == permission_mode.ALLOWLIST:
+        effect = "Cursor asks about a held command"
+    else:
+        effect = "holds wait for `outrider guard approve`"
+    names = permission_mode.NAMES
+    detail = f"App: {names[app]}, so {effect}. CLI: {names[cli]}, unless flags say otherwise."
+    return Finding("run mode", OK, detail)
+
+
+def _rules(home: Home) -> Iterator[Finding]:
     policy = Policy(home, repository_top(os.getcwd()))
-    layers = ", ".join(
-        f"{number} {layer}" for layer, number in Counter(rule.layer for rule in policy.rules).items()
-    )
-    lifted = sorted({name for rule in policy.rules for name in rule.lifts})
-    yield Finding(
-        "rules", OK, f"In force: {layers}." + f" Lifted in part or whole: {', '.join(lifted)}." * bool(lifted)
-    )
+    rules_by_layer = Counter(rule.layer for rule in policy.rules)
+    layers = ", ".join(f"{number} {layer}" for layer, number in rules_by_layer.items())
+    detail = f"In force: {layers}."
+    if lifted := {name for rule in policy.rules for name in rule.lifts}:
+        detail += f" Lifted in part or whole: {', '.join(sorted(lifted))}."
+    yield Finding("rules", OK, detail)
     for problem in policy.problems:
         yield Finding("rules", FAULT, problem, "Mend it; `outrider guard test` checks it.")
+
+
+def _exceptions(home: Home) -> Finding:
     granted = health.count_exceptions_in_force(home)
     locked = len(read_only_lock.locks(home))
     detail = f"{count(granted, 'exception')} in force; {count(locked, 'conversation')} locked by /safely."
-    yield Finding("exceptions", OK, detail)
-    try:
-        if user_settings(home).unguarded:
-            yield Finding(
-                "guard", WARNING, "Delegated runs are only observed.", "Remove `unguarded` from config.toml."
-            )
-    except SettingsError:
-        pass  # The check of the settings says so.
-    yield Finding("not covered", OK, _UNCOVERED)
+    return Finding("exceptions", OK, detail)

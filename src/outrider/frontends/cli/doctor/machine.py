@@ -1,4 +1,4 @@
-"""The doctor's own checks."""
+"""The doctor's checks of this machine: settings, Cursor, the API key, git, systemd, the daemon and the store."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from outrider.client import daemon_control
 from outrider.core import model_lists
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import NotSignedIn, OutriderError, ServiceError, SettingsError
+from outrider.core.limits import MIB
 from outrider.core.options import DEFAULTS
 from outrider.core.wording import count, one_line
 from outrider.host import sqlite
@@ -25,7 +26,7 @@ from outrider.host.settings import Settings, default_options, user_settings
 STORE_FORMAT = 2
 _OLDEST_BUILD = "2026.04"  # The first with plan mode in print mode, and `status --format json`.
 _STORE_CHECK_S = 10
-_LOW_DISK_BYTES = 200 << 20
+_LOW_DISK_BYTES = 200 * MIB
 
 
 def settings(home: Home) -> Iterator[Finding]:
@@ -40,14 +41,16 @@ def settings(home: Home) -> Iterator[Finding]:
 
 
 def cursor(home: Home) -> Iterator[Finding]:
-    user, env = _settings(home), api_key.with_key(home, os.environ)
+    user = _settings_or_defaults(home)
+    env = api_key.with_key(home, os.environ)
     runtime = _usual_runtime(home)
-    gravity = FAULT if capabilities_of(runtime).works_here and user.agent not in user.acp else WARNING
+    needs_cli = capabilities_of(runtime).works_here and user.agent not in user.acp
+    severity = FAULT if needs_cli else WARNING
     try:
         cli = cursor_cli.CursorCli(cursor_cli.find(env, user.cursor_agent), env)
         version = cli.version()
     except OutriderError as error:
-        yield failed("cursor-agent", error, gravity)
+        yield failed("cursor-agent", error, severity)
         return
     if not cursor_cli.VERSION.fullmatch(version) or version < _OLDEST_BUILD:
         detail = f"{cli.program} is version {version!r}; Outrider needs {_OLDEST_BUILD} or later."
@@ -55,36 +58,37 @@ def cursor(home: Home) -> Iterator[Finding]:
     else:
         yield Finding("cursor-agent", OK, f"{version}, at {cli.program}")
     try:
-        yield Finding("sign-in", OK, signed_in(cli))
+        yield Finding("sign-in", OK, _describe_sign_in(cli))
     except OutriderError as error:
-        yield failed("sign-in", error, gravity)
+        yield failed("sign-in", error, severity)
 
 
-def signed_in(cli: cursor_cli.CursorCli) -> str:
-    """How the CLI is signed in, once Cursor has shown that it works."""
-    keyed = cursor_cli.credential(cli.env)
-    email = None if keyed else cli.email()
+def _describe_sign_in(cli: cursor_cli.CursorCli) -> str:
+    """Say how the CLI is signed in. Raises unless Cursor shows that the sign-in works."""
+    has_key = cursor_cli.credential(cli.env)
+    email = None if has_key else cli.email()
     if not model_lists.from_cli(cli.models()):
         raise ServiceError("Cursor lists no models for this account.", "See cursor.com/dashboard.")
-    if keyed:
+    if has_key:
         return "The CLI works with the API key"
     return f"Signed in as {email}" if email else "Signed in"
 
 
 def key(home: Home) -> Iterator[Finding]:
     runtime = _usual_runtime(home)
-    gravity = FAULT if capabilities_of(runtime).is_cloud_agent else WARNING
+    severity = FAULT if capabilities_of(runtime).is_cloud_agent else WARNING
     cure = api.WORKER_KEY_CURE if capabilities_of(runtime).uses_worker else api.KEY_CURE
-    env, kept = api_key.with_key(home, os.environ), api_key.kept_in(home)
+    env = api_key.with_key(home, os.environ)
+    storage = api_key.kept_in(home)
     if not env.get(api_key.KEY, "").strip():
-        if kept:
-            detail = f"A key was kept in {kept}, and cannot be read now."
-            yield Finding("key", gravity, detail, "Unlock that, or run `outrider login --key --no-keyring`.")
+        if storage:
+            detail = f"A key was kept in {storage}, and cannot be read now."
+            yield Finding("key", severity, detail, "Unlock that, or run `outrider login --key --no-keyring`.")
         else:
             detail = "There is no API key, which the cloud and local runtimes need."
-            yield Finding("key", gravity, detail, cure)
+            yield Finding("key", severity, detail, cure)
         return
-    source = api_key.KEY if os.environ.get(api_key.KEY, "").strip() else kept
+    source = api_key.KEY if os.environ.get(api_key.KEY, "").strip() else storage
     try:
         if capabilities_of(runtime).uses_worker:
             api.require_users_key(api.get(env, "/v1/me"))
@@ -92,11 +96,12 @@ def key(home: Home) -> Iterator[Finding]:
     except NotSignedIn as error:
         yield Finding("key", FAULT, f"{error.cause} The key is in {source}.", cure)
     except ServiceError as error:
-        yield Finding("key", gravity, f"{error.cause} The key is in {source}.", error.cure)
+        yield Finding("key", severity, f"{error.cause} The key is in {source}.", error.cure)
 
 
 def git(home: Home) -> Iterator[Finding]:
-    if (version := _answer("git", "--version")) is None:
+    version = _output_of("git", "--version")
+    if version is None:
         yield Finding("git", FAULT, "git is not on PATH, or does not start.", "Install git.")
     else:
         yield Finding("git", OK, version)
@@ -105,7 +110,7 @@ def git(home: Home) -> Iterator[Finding]:
 def systemd(home: Home) -> Iterator[Finding]:
     if not shutil.which("systemctl") or not shutil.which("systemd-run"):
         yield Finding("systemd", OK, "None here; the daemon and workers are detached processes")
-    elif version := _answer("systemctl", "--user", "show", "--property=Version", "--value"):
+    elif version := _output_of("systemctl", "--user", "show", "--property=Version", "--value"):
         yield Finding("systemd", OK, f"The user manager answers, version {version}")
     else:
         yield Finding(
@@ -133,26 +138,28 @@ def store(home: Home) -> Iterator[Finding]:
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
         yield Finding("store", FAULT, f"Cannot write in {folder}.", f"Mend its permissions, {elsewhere}")
         return
-    if (free := shutil.disk_usage(folder).free) < _LOW_DISK_BYTES:
-        yield Finding("store", WARNING, f"{free >> 20} MiB are free at {folder}.", f"Free some, {elsewhere}")
+    free = shutil.disk_usage(folder).free
+    if free < _LOW_DISK_BYTES:
+        yield Finding("store", WARNING, f"{free // MIB} MiB are free at {folder}.", f"Free some, {elsewhere}")
     if not os.path.exists(home.store):
         yield Finding("store", OK, f"None yet; it will be {home.store}")
         return
-    version, verdict = _inspect(home.store)
+    version, integrity = _inspect(home.store)
     if version > STORE_FORMAT:
         detail = f"{home.store} was written by a newer Outrider (format {version}, not {STORE_FORMAT})."
         yield Finding("store", FAULT, detail, f"Upgrade Outrider, {elsewhere}")
-    elif verdict not in ("ok", None):
-        detail = f"{home.store} is damaged: {one_line(str(verdict), 200)}."
+    elif integrity not in ("ok", None):
+        detail = f"{home.store} is damaged: {one_line(str(integrity), 200)}."
         yield Finding("store", FAULT, detail, "Restore it, or move it away to start anew.")
     else:
-        state = "sound" if verdict else f"sound as far as {_STORE_CHECK_S} s of reading went"
+        state = "sound" if integrity else f"sound as far as {_STORE_CHECK_S} s of reading went"
         yield Finding("store", OK, f"{home.store}, {os.path.getsize(home.store) / 1e6:.1f} MB, {state}")
 
 
 def definitions(home: Home) -> Iterator[Finding]:
     try:
-        user, repo = user_settings(home), _repo()
+        user = user_settings(home)
+        repo = _repo()
         default_options(user, repo)
     except SettingsError:
         yield Finding("definitions", WARNING, "They were not checked.", "Mend the settings first.")
@@ -164,15 +171,15 @@ def definitions(home: Home) -> Iterator[Finding]:
         elif agent.hidden_by and agent.origin == PROJECT:
             detail = f"{agent.path} is not used, since {agent.hidden_by} has its id."
             yield Finding("definitions", WARNING, detail, "Give it another id.")
-        else:
-            usable += not agent.hidden_by
+        elif not agent.hidden_by:
+            usable += 1
     yield Finding("definitions", OK, f"{count(usable, 'agent')} can be used")
     if user.agent:
-        find_definition(home, repo, user.agent)
+        find_definition(home, repo, user.agent)  # Raises if the default agent is missing.
 
 
-def _settings(home: Home) -> Settings:
-    """A fault in them is reported once, and hides no other."""
+def _settings_or_defaults(home: Home) -> Settings:
+    """Fall back on the defaults, so that broken settings are reported once and hide no other fault."""
     try:
         return user_settings(home)
     except SettingsError:
@@ -180,7 +187,7 @@ def _settings(home: Home) -> Settings:
 
 
 def _usual_runtime(home: Home) -> str | None:
-    return _settings(home).runtime or DEFAULTS.runtime
+    return _settings_or_defaults(home).runtime or DEFAULTS.runtime
 
 
 def _repo() -> str:
@@ -191,7 +198,7 @@ def _repo() -> str:
         return here
 
 
-def _answer(*command: str) -> str | None:
+def _output_of(*command: str) -> str | None:
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
@@ -200,7 +207,7 @@ def _answer(*command: str) -> str | None:
 
 
 def _inspect(path: str) -> tuple[int, str | None]:
-    """The store's format and SQLite's verdict on it, which is None if time ran out."""
+    """Return the store's format, and the result of SQLite's integrity check or None if time ran out."""
     # Even a reader makes a log and an index beside a closed database, unless it is told not to look for them.
     mode = "ro" if os.path.exists(f"{path}-wal") else "ro&immutable=1"
     deadline = time.monotonic() + _STORE_CHECK_S

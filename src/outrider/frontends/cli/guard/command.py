@@ -25,7 +25,7 @@ _SUBCOMMANDS = {
     "export": Subcommand("guard.record", "Print the record as JSON Lines, or send it to OpenTelemetry"),
     "expire": Subcommand("guard.record", "Erase old bodies from the record, and keep its chain"),
     "serve": Subcommand(
-        "guard.record", "Serve outrider-witness or outrider-context to Cursor's agent, over MCP"
+        "guard.serve", "Serve outrider-witness or outrider-context to Cursor's agent, over MCP"
     ),
 }
 

@@ -1,4 +1,4 @@
-"""`outrider guard holds`, and the commands with which a person decides."""
+"""The subcommands of `outrider guard` with which a person sees held calls and exceptions, and decides them."""
 
 import os
 import pwd
@@ -6,6 +6,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import command, duration, one_line
@@ -26,7 +27,7 @@ _SCOPES = {
 
 
 @contextmanager
-def _record() -> Iterator[Record]:
+def _open_record() -> Iterator[Record]:
     with Record(Home.find(), wait_s=10) as record, explained(record.files.database):
         yield record
 
@@ -35,19 +36,11 @@ def _add_id(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="the decision's id, or its start")
 
 
-def _person() -> str:
+def _user_name() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         return str(os.getuid())
-
-
-def _report(args: Namespace, fields: dict[str, object], sentence: str) -> int:
-    if args.json:
-        output.print_json(fields)
-    else:
-        output.print_line(sentence)
-    return exit_codes.OK
 
 
 def add_holds(parser: ArgumentParser) -> None:
@@ -55,24 +48,31 @@ def add_holds(parser: ArgumentParser) -> None:
 
 
 def _holds(args: Namespace) -> int:
-    with _record() as record:
+    with _open_record() as record:
         waiting = holds.waiting(record)
     if args.json:
         output.print_json(waiting)
         return exit_codes.OK
     for hold in waiting:
-        what = "exception asked for" if hold["request"] else f"held for the {hold['decider']}"
-        state = ", the agent waits" * hold["agent_waits"]
-        output.print_line(f"{hold['id']}  {what} {duration(max(time.time() - hold['at'], 0))} ago{state}")
-        lines = (*hold["title"].split("\n"), f"in {hold['workspace'] or 'no workspace'}")
-        for line in (*lines, f"rule {hold['rule']}: {hold['reason']}"):
-            output.print_line(f"    {line}")
-        if hold["request"]:
-            output.print_line(f"    why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
+        _print_hold(hold)
     output.print_note(
         "Decide with `outrider guard approve ID` or `guard deny ID`." if waiting else "Nothing waits."
     )
     return exit_codes.OK
+
+
+def _print_hold(hold: dict[str, Any]) -> None:
+    what = "exception asked for" if hold["request"] else f"held for the {hold['decider']}"
+    age = duration(max(time.time() - hold["at"], 0))
+    waits = ", the agent waits" if hold["agent_waits"] else ""
+    output.print_line(f"{hold['id']}  {what} {age} ago{waits}")
+    details = hold["title"].split("\n")
+    details.append(f"in {hold['workspace'] or 'no workspace'}")
+    details.append(f"rule {hold['rule']}: {hold['reason']}")
+    if hold["request"]:
+        details.append(f"why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
+    for line in details:
+        output.print_line(f"    {line}")
 
 
 def add_approve(parser: ArgumentParser) -> None:
@@ -91,13 +91,13 @@ def _approve(args: Namespace) -> int:
         raise UsageError(
             "An approval cannot last for no time, nor for ever.", "Give --for a time such as 2h."
         )
-    with _record() as record:
-        given = holds.approve(record, args.id, _person(), args.scope, args.lasts_s)
-    lasting = f", for {duration(round(given['expires'] - time.time()))}" if given["expires"] else ""
-    sentence = (
-        f"Approved {given['id']}: {_SCOPES[given['scope']]}{lasting}.\n    {one_line(given['title'], 200)}"
-    )
-    return _report(args, given, sentence)
+    with _open_record() as record:
+        approval = holds.approve(record, args.id, _user_name(), args.scope, args.lasts_s)
+    lasting = f", for {duration(round(approval['expires'] - time.time()))}" if approval["expires"] else ""
+    effect = _SCOPES[approval["scope"]]
+    sentence = f"Approved {approval['id']}: {effect}{lasting}.\n    {one_line(approval['title'], 200)}"
+    output.print_result(approval, sentence, as_json=args.json)
+    return exit_codes.OK
 
 
 def add_deny(parser: ArgumentParser) -> None:
@@ -107,9 +107,10 @@ def add_deny(parser: ArgumentParser) -> None:
 
 
 def _deny(args: Namespace) -> int:
-    with _record() as record:
-        denied = holds.deny(record, args.id, _person(), args.reason)
-    return _report(args, denied, f"Denied {denied['id']}.")
+    with _open_record() as record:
+        denied = holds.deny(record, args.id, _user_name(), args.reason)
+    output.print_result(denied, f"Denied {denied['id']}.", as_json=args.json)
+    return exit_codes.OK
 
 
 def add_exception(parser: ArgumentParser) -> None:
@@ -119,12 +120,15 @@ def add_exception(parser: ArgumentParser) -> None:
 
 
 def _exception(args: Namespace) -> int:
-    with _record() as record:
+    with _open_record() as record:
         stopped = holds.find(record, args.id)
         exceptions.request(record, stopped, args.reason)
     approving = command("guard", "approve", stopped.id)
     sentence = f"An exception to {stopped.rule} is requested. A person grants it with: {approving}"
-    return _report(args, {"id": stopped.id, "rule": stopped.rule, "state": "requested"}, sentence)
+    output.print_result(
+        {"id": stopped.id, "rule": stopped.rule, "state": "requested"}, sentence, as_json=args.json
+    )
+    return exit_codes.OK
 
 
 def add_exceptions(parser: ArgumentParser) -> None:
@@ -132,20 +136,31 @@ def add_exceptions(parser: ArgumentParser) -> None:
 
 
 def _exceptions(args: Namespace) -> int:
-    with _record() as record:
+    with _open_record() as record:
         found = exceptions.listed(record)
     if args.json:
         output.print_json(found)
     elif not found:
         output.print_note("There are no exceptions.")
     else:
-        lines = [("ID", "STATE", "SCOPE", "ENDS IN", "RULE", "CALL")]
-        for each in found:
-            left = duration(max(each["expires"] - time.time(), 0)) if each["state"] == "granted" else ""
-            lines.append(
-                (each["id"], each["state"], each["scope"], left, each["rule"], one_line(each["title"], 60))
+        rows = [("ID", "STATE", "SCOPE", "ENDS IN", "RULE", "CALL")]
+        for exception in found:
+            left = (
+                duration(max(exception["expires"] - time.time(), 0))
+                if exception["state"] == "granted"
+                else ""
             )
-        tables.print_table(lines)
+            rows.append(
+                (
+                    exception["id"],
+                    exception["state"],
+                    exception["scope"],
+                    left,
+                    exception["rule"],
+                    one_line(exception["title"], 60),
+                )
+            )
+        tables.print_table(rows)
     return exit_codes.OK
 
 
@@ -155,10 +170,11 @@ def add_revoke(parser: ArgumentParser) -> None:
 
 
 def _revoke(args: Namespace) -> int:
-    with _record() as record:
+    with _open_record() as record:
         stopped = holds.find(record, args.id)
-        if not exceptions.revoke(record, stopped, _person()):
+        if not exceptions.revoke(record, stopped, _user_name()):
             raise UsageError(
                 f"Nothing is granted for {stopped.id}.", "`outrider guard exceptions` lists them."
             )
-    return _report(args, {"id": stopped.id, "state": "revoked"}, f"Revoked {stopped.id}.")
+    output.print_result({"id": stopped.id, "state": "revoked"}, f"Revoked {stopped.id}.", as_json=args.json)
+    return exit_codes.OK

@@ -1,9 +1,10 @@
-"""`outrider guard mask`."""
+"""`outrider guard mask`: show a file such as .env with its secret values masked."""
 
 import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from outrider.core import limits
 from outrider.core.errors import UsageError
@@ -18,7 +19,7 @@ def add_mask(parser: ArgumentParser) -> None:
 
 
 def _mask(args: Namespace) -> int:
-    views = [{"file": name, "lines": masked_lines(_lines(name))} for name in args.files or ["-"]]
+    views = [{"file": name, "lines": masked_lines(_read_lines(name))} for name in args.files or ["-"]]
     if args.json:
         output.print_json(views)
         return exit_codes.OK
@@ -30,18 +31,18 @@ def _mask(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _lines(name: str) -> list[str]:
+def _read_lines(name: str) -> list[str]:
     data = _read(name)
     if len(data) > limits.SETTINGS_BYTES:
         raise UsageError(f"{name} is larger than 1 MiB.", "Pipe the lines that you need into this command.")
     text = data.decode("utf-8-sig", "replace")
-    try:
+    if not text:
+        return []
+    if text.lstrip().startswith("{"):
         # JSON is often saved as one line, which would be masked as a whole.
-        if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
             text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
-    except (ValueError, RecursionError):
-        pass
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
 
 
 def _read(name: str) -> bytes:

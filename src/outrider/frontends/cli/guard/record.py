@@ -1,4 +1,4 @@
-"""The subcommands of `outrider guard` that read the record. None needs the daemon."""
+"""The subcommands of `outrider guard` that read, verify, export and expire the record. None needs the daemon."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from contextlib import suppress
 from outrider.core.errors import BrokenRecord, NotInstalled, StoreError, UsageError
 from outrider.core.wording import count, one_line
 from outrider.frontends.cli import exit_codes, output, tables
-from outrider.frontends.cli.arguments import age, confirmed, positive, seconds
+from outrider.frontends.cli.arguments import age, confirmed, positive, seconds, time_ago
 from outrider.frontends.cli.parser import set_handler
 from outrider.guard import dialects, hook_events
 from outrider.guard.record import reading
@@ -25,11 +25,12 @@ if TYPE_CHECKING:
     from typing import Any
 
     from outrider.guard.record.export import Lines
+    from outrider.guard.record.signed_head import Head
 
 _CHANGES_SHOWN = 200
 
 
-def _record() -> Record:
+def _open_record() -> Record:
     record = Record(Home.find(), wait_s=10)
     with suppress(StoreError):  # A full disk must not keep the record from being read.
         record.catch_up()
@@ -42,7 +43,7 @@ def _add_filters(parser: ArgumentParser) -> None:
 
 
 def _filters(record: Record, args: Namespace) -> dict[str, Any]:
-    filters: dict[str, Any] = {"since": None if args.since is None else time.time() - args.since}
+    filters: dict[str, Any] = {"since": time_ago(args.since)}
     if args.repo:
         from outrider.guard.record.conversations import workspaces_of
 
@@ -50,13 +51,13 @@ def _filters(record: Record, args: Namespace) -> dict[str, Any]:
     return filters
 
 
-def _conversation(record: Record, name: str) -> str:
+def _conversation_id(record: Record, name: str) -> str:
     from outrider.guard.record.conversations import id_of
 
     return id_of(record, name)
 
 
-def _clock(ts: float) -> str:
+def _local_time(ts: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ts))
 
 
@@ -74,13 +75,16 @@ def add_log(parser: ArgumentParser) -> None:
 
 
 def _log(args: Namespace) -> int:
-    record = _record()
+    record = _open_record()
     found = reading.log(
         record,
-        conversation=args.conversation and _conversation(record, args.conversation),
+        conversation=_conversation_id(record, args.conversation) if args.conversation else None,
         verdicts=("block", "hold") if args.refused else (),
         limit=args.limit + 1,
-        **{name: getattr(args, name) for name in ("run", "event", "rule", "before")},
+        run=args.run,
+        event=args.event,
+        rule=args.rule,
+        before=args.before,
         **_filters(record, args),
     )
     shown = found[: args.limit][::-1]
@@ -88,22 +92,22 @@ def _log(args: Namespace) -> int:
         output.print_json(shown)
     elif shown:
         tables.print_table([("TIME", "ID", "EVENT", "VERDICT", "WHAT"), *map(_row, shown)])
+    elif record.exists:
+        output.print_note("No entries to show.")
     else:
-        output.print_note(
-            "No entries to show." + " `outrider guard install` starts the record." * (not record.exists)
-        )
+        output.print_note("No entries to show. `outrider guard install` starts the record.")
     if len(found) > len(shown):
         output.print_note(f"There are earlier ones: add --before {shown[0]['seq']}.")
     return exit_codes.OK
 
 
-def _row(found: dict[str, Any]) -> tuple[str, ...]:
-    what = "(expired)" if found["title"] is None else one_line(f"{found['tool']} {found['title']}", 100)
-    return _clock(found["ts"]), found["id"], one_line(found["event"], 30), _verdict(found), what
+def _row(entry: dict[str, Any]) -> tuple[str, ...]:
+    what = "(expired)" if entry["title"] is None else one_line(f"{entry['tool']} {entry['title']}", 100)
+    return _local_time(entry["ts"]), entry["id"], one_line(entry["event"], 30), _verdict_text(entry), what
 
 
-def _verdict(found: dict[str, Any]) -> str:
-    return f"{found['verdict'] or '-'} {found['rule']}".rstrip()
+def _verdict_text(entry: dict[str, Any]) -> str:
+    return f"{entry['verdict'] or '-'} {entry['rule']}".rstrip()
 
 
 def add_show(parser: ArgumentParser) -> None:
@@ -112,35 +116,35 @@ def add_show(parser: ArgumentParser) -> None:
 
 
 def _show(args: Namespace) -> int:
-    found = reading.entry(_record(), args.id)
+    entry = reading.entry(_open_record(), args.id)
     if args.json:
-        output.print_json(found)
+        output.print_json(entry)
     else:
-        output.print_line("\n".join(_described(found)))
+        output.print_line("\n".join(_describe(entry)))
     return exit_codes.OK
 
 
-def _described(found: dict[str, Any]) -> Iterator[str]:
-    verdict = found["verdict_details"] or {}
+def _describe(entry: dict[str, Any]) -> Iterator[str]:
+    verdict = entry["verdict_details"] or {}
     rows = {
-        "time": _clock(found["ts"]),
-        "call": f"{found['tool']} {found['title'] or ''}".strip(),
-        "verdict": found["verdict"] and _verdict(found),
+        "time": _local_time(entry["ts"]),
+        "call": f"{entry['tool']} {entry['title'] or ''}".strip(),
+        "verdict": _verdict_text(entry) if entry["verdict"] else None,
         "reason": verdict.get("reason"),
         "found": verdict.get("subject"),
         "safe way": verdict.get("safe_way"),
-        "run mode": (found["entry"] or {}).get("permission_mode"),
-        **(found["notes"] or {}),
-        **{name: found[name] for name in ("about", "conversation", "run", "workspace", "model")},
-        "Cursor": f"{found['surface']} {found['cursor_version']}".strip(),
+        "run mode": (entry["entry"] or {}).get("permission_mode"),
+        **(entry["notes"] or {}),
+        **{name: entry[name] for name in ("about", "conversation", "run", "workspace", "model")},
+        "Cursor": f"{entry['surface']} {entry['cursor_version']}".strip(),
     }
-    yield f"{found['id']}: {found['event']} ({found['source']}), entry {found['seq']}"
+    yield f"{entry['id']}: {entry['event']} ({entry['source']}), entry {entry['seq']}"
     yield from (f"  {label:<13}{one_line(str(value), 2000)}" for label, value in rows.items() if value)
-    yield from (f"  {'also':<13}{'  '.join(_row(each))}" for each in found["related"])
+    yield from (f"  {'also':<13}{'  '.join(_row(related))}" for related in entry["related"])
     yield (
         "Its body has expired."
-        if found["expired"]
-        else json.dumps(found["payload"], indent=2, ensure_ascii=False)
+        if entry["expired"]
+        else json.dumps(entry["payload"], indent=2, ensure_ascii=False)
     )
 
 
@@ -158,36 +162,43 @@ def add_verify(parser: ArgumentParser) -> None:
 
 
 def _verify(args: Namespace) -> int:
-    from outrider.guard.record.signed_head import read_head
     from outrider.guard.record.verifying import verify
 
-    checkpoints, cure = [], "Make one with: outrider guard export --checkpoint > FILE"
-    for path in args.checkpoint:
-        try:
-            checkpoint = read_head(path)
-        except BrokenRecord as error:
-            raise UsageError(error.cause, cure) from None
-        if checkpoint is None:
-            raise UsageError(f"There is no checkpoint at {path}.", cure)
-        checkpoints.append(checkpoint)
-    report = verify(_record(), checkpoints)
+    checkpoints = [_read_checkpoint(path) for path in args.checkpoint]
+    report = verify(_open_record(), checkpoints)
     if args.json:
         output.print_json(report)
     elif report["ok"]:
-        entries, unsigned = report["entries"], report["entries"] - report["signed"]
-        output.print_line(f"The record is intact: {entries:,} {'entry' if entries == 1 else 'entries'}.")
-        if report["signed"]:
-            head = report["head"]
-            output.print_line(
-                f"Signed up to entry {head['seq']:,} at {_clock(head['ts_ms'] / 1000)} by {head['key']}."
-            )
-        if unsigned:
-            output.print_line(f"Not signed yet: the last {unsigned:,}. The daemon signs them when it runs.")
-        if report["expired"]:
-            output.print_line(f"Expired bodies: {report['expired']:,}.")
+        _print_intact(report)
     else:
         output.print_line("\n  ".join(("The record is broken:", *report["problems"])))
     return exit_codes.OK if report["ok"] else exit_codes.REFUSED
+
+
+def _read_checkpoint(path: str) -> Head:
+    from outrider.guard.record.signed_head import read_head
+
+    cure = "Make one with: outrider guard export --checkpoint > FILE"
+    try:
+        checkpoint = read_head(path)
+    except BrokenRecord as error:
+        raise UsageError(error.cause, cure) from None
+    if checkpoint is None:
+        raise UsageError(f"There is no checkpoint at {path}.", cure)
+    return checkpoint
+
+
+def _print_intact(report: dict[str, Any]) -> None:
+    noun = "entry" if report["entries"] == 1 else "entries"
+    output.print_line(f"The record is intact: {report['entries']:,} {noun}.")
+    if report["signed"]:
+        head = report["head"]
+        signed_at = _local_time(head["ts_ms"] / 1000)
+        output.print_line(f"Signed up to entry {head['seq']:,} at {signed_at} by {head['key']}.")
+    if unsigned := report["entries"] - report["signed"]:
+        output.print_line(f"Not signed yet: the last {unsigned:,}. The daemon signs them when it runs.")
+    if report["expired"]:
+        output.print_line(f"Expired bodies: {report['expired']:,}.")
 
 
 def add_replay(parser: ArgumentParser) -> None:
@@ -199,26 +210,33 @@ def add_replay(parser: ArgumentParser) -> None:
 def _replay(args: Namespace) -> int:
     from outrider.guard.record.replay import replay
 
-    path = args.policy and os.path.abspath(os.path.expanduser(args.policy))
+    path = os.path.abspath(os.path.expanduser(args.policy)) if args.policy else None
     if path and not os.path.isfile(path):
         raise UsageError(f"There is no file {path}.", "Give --policy a policy file.")
-    record, calls, changed, changes = _record(), 0, 0, []
+    record = _open_record()
+    calls = 0
+    changed = 0
+    shown = []
     for call in replay(record, path, **_filters(record, args)):
-        calls, changed = calls + 1, changed + call["changed"]
-        if call["changed"] and (args.json or changed <= _CHANGES_SHOWN):
-            changes.append(call)
+        calls += 1
+        if call["changed"]:
+            changed += 1
+            if args.json or changed <= _CHANGES_SHOWN:
+                shown.append(call)
     if args.json:
-        output.print_json({"calls": calls, "changed": changed, "changes": changes})
+        output.print_json({"calls": calls, "changed": changed, "changes": shown})
         return exit_codes.OK
-    if changes:
-        rows = [
-            (_clock(c["ts"]), c["id"], _verdict(c["then"]), _verdict(c["now"]), one_line(c["title"], 80))
-            for c in changes
-        ]
-        tables.print_table([("TIME", "ID", "THEN", "NOW", "CALL"), *rows])
-    rest = " --json lists them all." * (changed > len(changes))
-    output.print_line(f"{changed:,} of {count(calls, 'decision')} would change.{rest}")
+    if shown:
+        tables.print_table([("TIME", "ID", "THEN", "NOW", "CALL"), *map(_change_row, shown)])
+    hint = " --json lists them all." if changed > len(shown) else ""
+    output.print_line(f"{changed:,} of {count(calls, 'decision')} would change.{hint}")
     return exit_codes.OK
+
+
+def _change_row(call: dict[str, Any]) -> tuple[str, ...]:
+    then = _verdict_text(call["then"])
+    now = _verdict_text(call["now"])
+    return _local_time(call["ts"]), call["id"], then, now, one_line(call["title"], 80)
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -236,7 +254,8 @@ def add_export(parser: ArgumentParser) -> None:
 def _export(args: Namespace) -> int:
     from outrider.guard.record.export import export
 
-    record, after = _record(), args.after and max(args.after, 0)
+    record = _open_record()
+    after = None if args.after is None else max(args.after, 0)
     if args.checkpoint:
         from outrider.guard.record.signing import sign
 
@@ -250,16 +269,13 @@ def _export(args: Namespace) -> int:
             ) from None
         collector = Collector(args.otlp)
         sent = export(record, collector.send, after=after, destination=collector.address)
-        if args.json:
-            output.print_json({"sent": sent})
-        else:
-            output.print_line(f"Entries sent: {sent:,}.")
+        output.print_result({"sent": sent}, f"Entries sent: {sent:,}.", as_json=args.json)
     else:
-        export(record, _print, after=after, destination="stdout" if args.resume else None)
+        export(record, _print_entries, after=after, destination="stdout" if args.resume else None)
     return exit_codes.OK
 
 
-def _print(lines: Lines) -> None:
+def _print_entries(lines: Lines) -> None:
     sys.stdout.writelines(f"{line}\n" for _, line in lines)
     sys.stdout.flush()
 
@@ -277,8 +293,9 @@ def add_expire(parser: ArgumentParser) -> None:
 def _expire(args: Namespace) -> int:
     from outrider.guard.record import expiry
 
-    record, now = _record(), time.time()
-    conversation = None if args.conversation is None else _conversation(record, args.conversation)
+    record = _open_record()
+    now = time.time()  # Taken first, so that nothing grows old enough while we ask.
+    conversation = None if args.conversation is None else _conversation_id(record, args.conversation)
     if not (
         args.yes or confirmed("Erase those prompts, replies, commands and outputs? This cannot be undone.")
     ):
@@ -287,29 +304,6 @@ def _expire(args: Namespace) -> int:
         erased = expiry.expire_conversations(record, [conversation])
     else:
         erased = expiry.expire_before(record, now - args.older_than)
-    if args.json:
-        output.print_json({"erased": erased})
-    else:
-        output.print_line(f"Bodies erased: {erased:,}. Their entries stay in the chain.")
-    return exit_codes.OK
-
-
-def add_serve(parser: ArgumentParser) -> None:
-    parser.add_argument("server", choices=("witness", "context"), help="which of the two")
-    parser.add_argument("--workspace", default="", metavar="PATH", help="default: the working folder")
-    set_handler(parser, _serve, "guard serve witness    # Cursor starts it; see `guard install`", json=False)
-
-
-def _serve(args: Namespace) -> int:
-    import asyncio
-    import gc
-
-    gc.disable()  # As in `outrider mcp`.
-    from outrider.frontends.guard_mcp.server import serve
-
-    gc.freeze()
-    gc.enable()
-    # Cursor may leave ${workspaceFolder} as it is, or put ~ in it.
-    folder = os.path.expanduser(args.workspace)
-    asyncio.run(serve(args.server, os.path.abspath(folder) if os.path.isdir(folder) else os.getcwd()))
+    text = f"Bodies erased: {erased:,}. Their entries stay in the chain."
+    output.print_result({"erased": erased}, text, as_json=args.json)
     return exit_codes.OK

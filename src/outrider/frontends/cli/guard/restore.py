@@ -1,4 +1,4 @@
-"""`outrider guard restore`."""
+"""`outrider guard restore`: list the rescue copies of what calls destroyed, or bring one back."""
 
 import os
 import time
@@ -12,8 +12,8 @@ from outrider.frontends.cli.parser import set_handler
 from outrider.guard.rescue import restore
 from outrider.host.paths import Home
 
-_LISTED = 20
-_NAMED = 20
+_COPIES_LISTED = 20
+_FILES_NAMED = 20
 
 
 def add_restore(parser: ArgumentParser) -> None:
@@ -32,12 +32,12 @@ def _restore(args: Namespace) -> int:
         if args.force:
             raise UsageError("--force needs a copy's id.", "`outrider guard restore` lists them.")
         return _list(args)
-    done = restore.restore(Home.find(), args.id, force=args.force)
+    report = restore.restore(Home.find(), args.id, force=args.force)
     if args.json:
-        output.print_json(done)
+        output.print_json(report)
     else:
-        _report(done)
-    return exit_codes.FAILED if done["aside"] else exit_codes.OK
+        _print_report(report)
+    return exit_codes.FAILED if report["aside"] else exit_codes.OK
 
 
 def _list(args: Namespace) -> int:
@@ -59,41 +59,45 @@ def _list(args: Namespace) -> int:
 
 
 def _likeliest(copies: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The newest deletions and the newest edits, so that a busy hour of edits hides no deletion."""
+    """Pick the newest deletions and the newest edits, so that a busy hour of edits hides no deletion."""
     current = [copy for copy in copies if not copy["superseded"]]
     deletions = [copy for copy in current if copy["deleted"]]
     edits = [copy for copy in current if not copy["deleted"]]
-    return sorted(deletions[:_LISTED] + edits[:_LISTED], key=lambda copy: -copy["at"])
+    return sorted(deletions[:_COPIES_LISTED] + edits[:_COPIES_LISTED], key=lambda copy: -copy["at"])
 
 
 def _row(copy: dict[str, Any]) -> tuple[str, ...]:
-    workspace, paths = copy["workspace"], copy["files"]
-    files = paths[0].removeprefix(f"{workspace}/")
-    if len(paths) > 1:
-        folder = f"{os.path.commonpath(paths)}/".removeprefix(f"{workspace}/")
-        files = (
-            f"{count(len(paths), 'file')} in {folder}" if folder else f"{files} and {len(paths) - 1:,} more"
-        )
     age = duration(max(round(time.time() - copy["at"]), 0))
-    return copy["id"], age, copy["call"], files.replace("\n", "\\n"), workspace
+    files = _describe_files(copy["files"], copy["workspace"]).replace("\n", "\\n")
+    return copy["id"], age, copy["call"], files, copy["workspace"]
 
 
-def _report(done: dict[str, Any]) -> None:
-    for path in done["restored"][:_NAMED]:
+def _describe_files(paths: list[str], workspace: str) -> str:
+    first = paths[0].removeprefix(f"{workspace}/")
+    if len(paths) == 1:
+        return first
+    folder = f"{os.path.commonpath(paths)}/".removeprefix(f"{workspace}/")
+    if folder:
+        return f"{count(len(paths), 'file')} in {folder}"
+    return f"{first} and {len(paths) - 1:,} more"
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    for path in report["restored"][:_FILES_NAMED]:
         output.print_line(f"restored  {path}")
-    output.print_line(f"Restored {count(len(done['restored']), 'file')}.")
-    if done["unchanged"]:
-        output.print_line(f"Already as in the copy: {count(len(done['unchanged']), 'file')}.")
-    if done["replaced"]:
-        output.print_line(f"What they replaced is now the copy {done['replaced']}.")
-    for path, copy in list(done["aside"].items())[:_NAMED]:
+    output.print_line(f"Restored {count(len(report['restored']), 'file')}.")
+    if report["unchanged"]:
+        output.print_line(f"Already as in the copy: {count(len(report['unchanged']), 'file')}.")
+    if report["replaced"]:
+        output.print_line(f"What they replaced is now the copy {report['replaced']}.")
+    for path, copy in list(report["aside"].items())[:_FILES_NAMED]:
         output.print_note(
             f"Left alone, since it may hold newer work: {path}\n  The rescued version is at {copy}"
         )
-    if done["aside"]:
-        forcing = command("guard", "restore", done["id"], "--force")
+    if report["aside"]:
+        forcing = command("guard", "restore", report["id"], "--force")
         output.print_note(
-            f"Not restored: {count(len(done['aside']), 'file')}. Merge by hand, or run: {forcing}"
+            f"Not restored: {count(len(report['aside']), 'file')}. Merge by hand, or run: {forcing}"
         )
     else:
         output.print_note("Files that git has were not copied. `git restore` brings those back.")

@@ -1,4 +1,4 @@
-"""`outrider guard check` and `test`, for the authors of rules."""
+"""`outrider guard check` and `test`: explain a verdict, and run the examples that rules carry."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 from outrider.core.errors import PolicyError, UsageError
 from outrider.core.wording import count, one_line
 from outrider.frontends.cli import exit_codes, output, streams
+from outrider.frontends.cli.parser import set_handler
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
@@ -18,31 +19,32 @@ if TYPE_CHECKING:
     from outrider.guard.policy import Policy, Rule, Verdict
 
 _FILE_TOOLS = ("read", "write", "edit", "delete", "grep")
+_VALUES_SHOWN = 20
+# The built-in examples must hold wherever they are run, in /tmp or the home folder too.
+_EXAMPLE_FOLDER = "/srv/example/project"
 
 
-def _add_common(parser: argparse.ArgumentParser) -> None:
+def _add_repo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", metavar="PATH", help="the workspace (default: this repository)")
-    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "command", metavar="COMMAND", help="shell text, `Read: PATH` and the like, or - for stdin"
     )
-    _add_common(parser)
-    parser.epilog = "Exits with 5 if the call would be refused or held.\n\nexample:\n"
-    parser.epilog += "  outrider guard check 'cd .. && rm -rf other'"
-    parser.set_defaults(handler=_check)
+    _add_repo(parser)
+    set_handler(parser, _check, "guard check 'cd .. && rm -rf other'")
+    parser.epilog = f"Exits with 5 if the call would be refused or held.\n\n{parser.epilog}"
 
 
 def add_test(parser: argparse.ArgumentParser) -> None:
-    _add_common(parser)
-    parser.epilog = "Exits with 5 if a file is broken or an example fails.\n\nexample:\n  outrider guard test"
-    parser.set_defaults(handler=_test)
+    _add_repo(parser)
+    set_handler(parser, _test, "guard test")
+    parser.epilog = f"Exits with 5 if a file is broken or an example fails.\n\n{parser.epilog}"
 
 
 def _folders(args: argparse.Namespace) -> tuple[str, str]:
-    """The working folder and the workspace."""
+    """Return the working folder and the workspace."""
     from outrider.guard.policy import repository_top
 
     if args.repo is None:
@@ -53,7 +55,8 @@ def _folders(args: argparse.Namespace) -> tuple[str, str]:
     return folder, folder
 
 
-def _entry(text: str, cwd: str, workspace: str) -> Entry:
+def _parse_call(text: str, cwd: str, workspace: str) -> Entry:
+    """Read `text` as a call: `Read: PATH` and the like, `MCP: SERVER/TOOL`, or else a shell command."""
     from outrider.guard import dialects, hook_events
     from outrider.guard.entry.tool_calls import from_call
 
@@ -72,12 +75,13 @@ def _check(args: argparse.Namespace) -> int:
     from outrider.core.limits import HOOK_BYTES
     from outrider.guard.policy import Policy
 
-    piped = args.command == "-"
-    text = streams.read_input(HOOK_BYTES).decode("utf-8-sig", "replace") if piped else args.command
+    text = args.command
+    if text == "-":
+        text = streams.read_input(HOOK_BYTES).decode("utf-8-sig", "replace")
     if not text.strip():
         raise UsageError("The command is empty.", "Give one, in quotes.")
     cwd, workspace = _folders(args)
-    entry = _entry(text, cwd, workspace)
+    entry = _parse_call(text, cwd, workspace)
     if entry.dangers:
         from outrider.guard.rescue.endangered_files import BEYOND_RESCUE, Survey
 
@@ -95,30 +99,37 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _explanation(entry: Entry, verdict: Verdict) -> Iterator[str]:
-    decider = f", decided by the {verdict.decider}" if verdict.decider else ""
-    yield f"{verdict.action}: " + (
-        f"{verdict.rule} ({verdict.layer}){decider}" if verdict.rule else "no rule applies"
-    )
-    others = [
-        match for match in verdict.matches if (match.rule, match.layer) != (verdict.rule, verdict.layer)
-    ]
-    rows = {
-        "reason": [verdict.reason],
-        "found": [verdict.subject],
-        "safe way": [verdict.safe_way],
-        "also": [
-            f"{m.rule} ({m.layer}): {f'lifted by {m.lifted_by}' if m.lifted_by else m.action}" for m in others
-        ],
-        "runs": [one_line(str(command), 100) for command in entry.commands],
-        "reads": entry.reads,
-        "writes": entry.writes,
-        "deletes": entry.deletes,
-        "effects": list(entry.effects),
-    }
-    for label, values in rows.items():
-        more = [f"and {len(values) - 20:,} more"] if len(values) > 20 else []
-        for at, value in enumerate(filter(None, values[:20] + more)):
-            yield f"  {'' if at else label:<9} {value}"
+    if verdict.rule:
+        decider = f", decided by the {verdict.decider}" if verdict.decider else ""
+        yield f"{verdict.action}: {verdict.rule} ({verdict.layer}){decider}"
+    else:
+        yield f"{verdict.action}: no rule applies"
+    yield from _labelled("reason", [verdict.reason])
+    yield from _labelled("found", [verdict.subject])
+    yield from _labelled("safe way", [verdict.safe_way])
+    yield from _labelled("also", list(_other_matches(verdict)))
+    yield from _labelled("runs", [one_line(str(command), 100) for command in entry.commands])
+    yield from _labelled("reads", entry.reads)
+    yield from _labelled("writes", entry.writes)
+    yield from _labelled("deletes", entry.deletes)
+    yield from _labelled("effects", list(entry.effects))
+
+
+def _other_matches(verdict: Verdict) -> Iterator[str]:
+    for match in verdict.matches:
+        if match.rule != verdict.rule or match.layer != verdict.layer:
+            effect = f"lifted by {match.lifted_by}" if match.lifted_by else match.action
+            yield f"{match.rule} ({match.layer}): {effect}"
+
+
+def _labelled(label: str, values: list[str]) -> Iterator[str]:
+    """Put each value on a line, with the label before the first."""
+    shown = [value for value in values[:_VALUES_SHOWN] if value]
+    if len(values) > _VALUES_SHOWN:
+        shown.append(f"and {len(values) - _VALUES_SHOWN:,} more")
+    for value in shown:
+        yield f"  {label:<9} {value}"
+        label = ""
 
 
 def _test(args: argparse.Namespace) -> int:
@@ -126,9 +137,9 @@ def _test(args: argparse.Namespace) -> int:
 
     _, workspace = _folders(args)
     policy = Policy(Home.find(), workspace)
-    failures = policy.problems + [
-        line for rule in policy.rules for line in _failures(policy, rule, workspace)
-    ]
+    failures = list(policy.problems)
+    for rule in policy.rules:
+        failures += _failing_examples(policy, rule, workspace)
     examples = sum(len(rule.matches) + len(rule.passes) for rule in policy.rules)
     if args.json:
         output.print_json({"rules": len(policy.rules), "examples": examples, "failures": failures})
@@ -141,13 +152,15 @@ def _test(args: argparse.Namespace) -> int:
     return exit_codes.REFUSED if failures else exit_codes.OK
 
 
-def _failures(policy: Policy, rule: Rule, workspace: str) -> Iterator[str]:
-    # The built-in examples must hold wherever this is run, in /tmp or the home folder too.
-    folder = "/srv/example/project" if rule.layer == "built-in" else workspace
-    for wanted, examples in ((True, rule.matches), (False, rule.passes)):
+def _failing_examples(policy: Policy, rule: Rule, workspace: str) -> Iterator[str]:
+    folder = _EXAMPLE_FOLDER if rule.layer == "built-in" else workspace
+    for expected, examples in (("match", rule.matches), ("pass", rule.passes)):
         for example in examples:
             try:
-                if policy.applies(rule, _entry(example, folder, folder)) != wanted:
-                    yield f"{rule.place}: {rule.id} should {'match' if wanted else 'pass'}: {example}"
+                applies = policy.applies(rule, _parse_call(example, folder, folder))
             except PolicyError as error:
                 yield f"{rule.place}: {rule.id}, on {example!r}: {error}"
+                continue
+            actual = "match" if applies else "pass"
+            if actual != expected:
+                yield f"{rule.place}: {rule.id} should {expected}: {example}"

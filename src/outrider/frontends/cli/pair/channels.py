@@ -1,4 +1,4 @@
-"""`outrider pair new`, `status`, `close`, `clean` and `init`."""
+"""`outrider pair new`, `status`, `close`, `clean` and `init`: manage channels, and set the agents up."""
 
 from __future__ import annotations
 
@@ -62,10 +62,15 @@ def add_clean(parser: argparse.ArgumentParser) -> None:
 
 
 def _clean(args: argparse.Namespace) -> int:
-    named = None if args.channel is None else open_channel(args.channel)
-    project, code = named.project if named else os.getcwd(), exit_codes.OK
-    if not (channels := [named] if named else lifecycle.closed_channels()):
+    if args.channel is None:
+        project = os.getcwd()
+        channels = lifecycle.closed_channels()
+    else:
+        channels = [open_channel(args.channel)]
+        project = channels[0].project
+    if not channels:
         output.print_note("No channel here is closed. `outrider pair close` comes first.")
+    code = exit_codes.OK
     for channel in channels:
         try:
             lifecycle.remove(channel, force=args.force)

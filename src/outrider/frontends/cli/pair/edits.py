@@ -1,10 +1,11 @@
-"""`outrider pair changes`, `draft`, `send-diff` and `restore`."""
+"""`outrider pair changes`, `draft`, `send-diff` and `restore`: see and propose changes to files."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import os
+import sys
 
 from outrider.core.errors import UsageError
 from outrider.frontends.cli import exit_codes, output
@@ -33,22 +34,25 @@ def _changes(args: argparse.Namespace) -> int:
     from outrider.pair.baselines import Repository, WorkTreeView
     from outrider.pair.diff_checks import news
 
-    channel, role = open_channel(args.channel), args.role
+    channel = open_channel(args.channel)
+    role = args.role
     repository = Repository(channel.project)
     with channel.locked(f"{role}.changes"):
-        look = WorkTreeView(repository, channel, role)
-        patch, notes = look.compare()
-        told = channel.load(f"{role}.told")
-        fates, now_told = news(channel, role, told, declines.known(channel, role))
-        for line in (*fates, *notes):
+        work_tree = WorkTreeView(repository, channel, role)
+        patch, notes = work_tree.compare()
+        reported = channel.load(f"{role}.told")
+        outcomes, reported_now = news(channel, role, reported, declines.known(channel, role))
+        for line in (*outcomes, *notes):
             print_comment(line)
         if not patch:
             print_comment("no changes")
-        print_bytes(inert(patch.decode(errors="backslashreplace")).encode() if os.isatty(1) else patch)
-        if not args.keep or not look.had_baseline:
-            look.store(role)
+        if sys.stdout.isatty():
+            patch = inert(patch.decode(errors="backslashreplace")).encode()
+        print_bytes(patch)
+        if not args.keep or not work_tree.had_baseline:
+            work_tree.store(role)
         if not args.keep:
-            declines.record_told(channel, role, now_told)
+            declines.record_told(channel, role, reported_now)
     return exit_codes.OK
 
 
@@ -72,7 +76,7 @@ def add_draft(parser: Parser) -> None:
 def _draft(args: argparse.Namespace) -> int:
     if args.rename and len(args.files) != 2:
         raise UsageError("--rename takes two paths.", "Give the old one, then the new.")
-    with _drafts(args, even_closed=args.discard) as drafts:
+    with _locked_drafts(args, even_closed=args.discard) as drafts:
         copies = []
         if args.discard:
             drafts.discard(args.files)
@@ -81,9 +85,11 @@ def _draft(args: argparse.Namespace) -> int:
             drafts.delete(args.files)
         elif args.rename:
             copies = [drafts.rename(*args.files)]
+        elif args.rebase:
+            copies = drafts.rebase(args.files)
         else:
-            copies = drafts.rebase(args.files) if args.rebase else drafts.begin(args.files, new=args.new)
-    return _show_copies(args.channel, copies)
+            copies = drafts.begin(args.files, new=args.new)
+    return _print_copies(args.channel, copies)
 
 
 def add_restore(parser: Parser) -> None:
@@ -97,9 +103,9 @@ def add_restore(parser: Parser) -> None:
 
 
 def _restore(args: argparse.Namespace) -> int:
-    with _drafts(args, even_closed=True) as drafts:
+    with _locked_drafts(args, even_closed=True) as drafts:
         copies = drafts.restore(args.seq)
-    return _show_copies(args.channel, copies)
+    return _print_copies(args.channel, copies)
 
 
 def add_send_diff(parser: argparse.ArgumentParser) -> None:
@@ -111,16 +117,17 @@ def add_send_diff(parser: argparse.ArgumentParser) -> None:
 
 
 def _send_diff(args: argparse.Namespace) -> int:
-    from outrider.frontends.cli.pair.messages import show_sent
+    from outrider.frontends.cli.pair.messages import print_sent
 
-    with _drafts(args) as drafts:
+    with _locked_drafts(args) as drafts:
         message = drafts.send(verbatim=args.verbatim)
-    show_sent(Channel(args.channel), args.role, message, whole=args.echo)
+    print_sent(Channel(args.channel), args.role, message, whole=args.echo)
     return exit_codes.OK
 
 
 @contextlib.contextmanager
-def _drafts(args: argparse.Namespace, *, even_closed: bool = False) -> Iterator[Drafts]:
+def _locked_drafts(args: argparse.Namespace, *, even_closed: bool = False) -> Iterator[Drafts]:
+    """Hold the channel's lock on its drafts, and afterwards print the notes about them."""
     from outrider.pair.drafts import Drafts
 
     channel = open_channel(args.channel)
@@ -133,7 +140,7 @@ def _drafts(args: argparse.Namespace, *, even_closed: bool = False) -> Iterator[
         output.print_note(line)
 
 
-def _show_copies(channel: str, paths: list[str]) -> int:
+def _print_copies(channel: str, paths: list[str]) -> int:
     from outrider.core.wording import command
 
     for path in paths:

@@ -1,4 +1,4 @@
-"""`outrider pair send` and `listen`."""
+"""`outrider pair send` and `listen`: exchange messages with the other side."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cache
 
 from outrider.core.errors import OutriderError, PairError, UsageError
 from outrider.core.limits import MESSAGE_BYTES, MIB
-from outrider.frontends.cli import exit_codes, output
+from outrider.frontends.cli import exit_codes, output, streams
 from outrider.frontends.cli.pair.arguments import add_channel, add_role, amount, open_channel
 from outrider.frontends.cli.pair.output import print_bytes, print_comment
 from outrider.frontends.cli.parser import set_handler
@@ -18,8 +18,8 @@ from outrider.pair.inbox import Inbox
 from outrider.pair.messages import GREETING, TYPES, Message, encode
 
 _TIMED_OUT = 2
-_PIPE_BYTES = 65_536
-_APPLIED = "an ack means applied, not accepted: the user may still decline that diff"
+_CURSOR_PAIR_LINE_BYTES = 65_536
+_ACK_NOTE = "an ack means applied, not accepted: the user may still decline that diff"
 
 
 def add_send(parser: argparse.ArgumentParser) -> None:
@@ -40,18 +40,28 @@ def _send(args: argparse.Namespace) -> int:
         raise UsageError("A diff needs a patch.", "Pass --patch-file, or use `draft` and `send-diff`.")
     if args.text_file == args.patch_file == "-":
         raise UsageError("The text and the patch cannot both come from stdin.", "Put one in a file.")
-    text = args.text if args.text_file is None else _read(args.text_file).replace("\r\n", "\n")
-    if args.type == "chat" and args.text_file == "-" and not text.strip():
-        raise UsageError("No text came on stdin, so nothing was sent.", "Pipe it in, or use a here-document.")
-    text = "--" if text == [] else text  # argparse drops this one value
-    patch = None if args.patch_file is None else _checked_patch(channel, _read(args.patch_file))
+    text = _message_text(args)
+    patch = None if args.patch_file is None else _checked_patch(channel, _read_text(args.patch_file))
     if args.type == "diff":
         _refuse_after_a_decline(channel, args.role)
-    if args.type == "ack" and (doubt := _doubt(channel, other(args.role), args.ref)):
-        output.print_note(f"warning: {doubt}")
-        text = f"{text}\n{doubt}" if text else doubt
-    show_sent(channel, args.role, Inbox(channel, other(args.role)).append(args.type, text, patch, args.ref))
+    receiver = other(args.role)
+    warning = _ack_warning(channel, receiver, args.ref) if args.type == "ack" else ""
+    if warning:
+        output.print_note(f"warning: {warning}")
+        text = f"{text}\n{warning}" if text else warning
+    message = Inbox(channel, receiver).append(args.type, text, patch, args.ref)
+    print_sent(channel, args.role, message)
     return exit_codes.OK
+
+
+def _message_text(args: argparse.Namespace) -> str | None:
+    if args.text_file is None:
+        # argparse drops the value "--", and leaves an empty list in its place.
+        return "--" if args.text == [] else args.text
+    text = _read_text(args.text_file).replace("\r\n", "\n")
+    if args.type == "chat" and args.text_file == "-" and not text.strip():
+        raise UsageError("No text came on stdin, so nothing was sent.", "Pipe it in, or use a here-document.")
+    return text
 
 
 def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
@@ -62,7 +72,7 @@ def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
     Declines(channel, sender, diffs).refuse_once(restored=[])
 
 
-def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = True) -> None:
+def print_sent(channel: Channel, role: str, message: Message, *, whole: bool = True) -> None:
     """Print the message. Unless `whole`, its `patch` is cut down to a line for each file."""
     line = message.line.encode() + b"\n"
     if whole:
@@ -72,7 +82,7 @@ def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = Tr
 
         outline = "".join(f"{section.first_line}\n" for section in sections(message.patch))
         print_bytes(encode(json.loads(line) | {"patch": outline}).line.encode() + b"\n")
-    if len(line) > _PIPE_BYTES:
+    if len(line) > _CURSOR_PAIR_LINE_BYTES:
         from outrider.pair.presence import listeners
 
         if listeners(channel, other(role)) is None:
@@ -81,10 +91,15 @@ def show_sent(channel: Channel, role: str, message: Message, *, whole: bool = Tr
             )
 
 
-def _read(name: str) -> str:
-    with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
-        raw = file.read(MESSAGE_BYTES + 1)
-    source = "The input" if name == "-" else name
+def _read_text(name: str) -> str:
+    """Read a file, or stdin for `-`."""
+    if name == "-":
+        source = "The input"
+        raw = streams.read_input(MESSAGE_BYTES + 1)
+    else:
+        source = name
+        with open(name, "rb") as file:
+            raw = file.read(MESSAGE_BYTES + 1)
     if len(raw) > MESSAGE_BYTES:
         raise PairError(f"{source} is over {MESSAGE_BYTES // MIB} MiB.", "Send it in smaller steps.")
     with contextlib.suppress(UnicodeDecodeError):
@@ -105,7 +120,8 @@ def _checked_patch(channel: Channel, patch: str) -> str:
     return patch
 
 
-def _doubt(channel: Channel, sender: str, ref: float | None) -> str:
+def _ack_warning(channel: Channel, sender: str, ref: float | None) -> str:
+    """Say what is wrong with acknowledging message `ref` of `sender`, or return an empty text."""
     from outrider.pair.diff_checks import check_ack, recent_diffs
 
     diffs = recent_diffs(channel, sender)
@@ -144,11 +160,11 @@ def _listen(args: argparse.Namespace) -> int:
             print_comment(f"do not apply diff {message.seq}: {error.cause}")
         print_bytes(message.line.encode() + b"\n")
         if message.type == "ack":
-            print_comment(check_ack(channel, diffs(), message.ref) or _APPLIED)
+            print_comment(check_ack(channel, diffs(), message.ref) or _ACK_NOTE)
         elif message.type == "chat" and message.text.strip() == GREETING and args.role == "external":
             print_comment("that is the greeting of Cursor's agent, not the user's words; it needs no answer")
 
-    if listen(
+    has_messages = listen(
         channel,
         args.role,
         timeout_s=args.timeout,
@@ -156,7 +172,8 @@ def _listen(args: argparse.Namespace) -> int:
         poll_s=args.poll / 1000,
         show=show,
         note=print_comment,
-    ):
+    )
+    if has_messages:
         return exit_codes.OK
     print_comment(f"timeout after {args.timeout}s, no new messages")
     return _TIMED_OUT

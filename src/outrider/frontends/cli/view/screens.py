@@ -1,4 +1,4 @@
-"""Where a live view goes: plain text down a pipe, or a terminal with colour and a spinner."""
+"""The screens that a run is shown on: plain text down a pipe, or a terminal with colour."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ _COLOURS = {"red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 class Screen:
+    """Plain text, for a pipe or a file. Its subclasses add colour and a spinner."""
+
     styled = False
 
     def write(self, spans: Iterable[Span]) -> None:
         sys.stdout.write(output.inert("".join(text for text, _ in spans)))
         sys.stdout.flush()
 
-    def aside(self, text: str) -> None:
+    def print_note(self, text: str) -> None:
         output.print_note(text)
 
-    def start(self, elapsed_s: float) -> None:
-        """A run is under way."""
+    def start_spinner(self, elapsed_s: float) -> None:
+        """Show that a run is under way, and has been for that long."""
 
-    def waiting(self, reason: str | None) -> None:
+    def show_waiting(self, reason: str | None) -> None:
         if reason:
-            self.aside(f"Waiting for {reason.rstrip('.')}.")
+            self.print_note(f"Waiting for {reason.rstrip('.')}.")
 
-    def stop(self) -> None:
-        """Take away whatever moves."""
+    def stop_spinner(self) -> None:
+        """Remove the spinner, so that other output can follow."""
 
 
 class StaticColourScreen(Screen):
@@ -48,19 +50,21 @@ class StaticColourScreen(Screen):
         self._codes = _WEIGHTS if os.environ.get("NO_COLOR") else _WEIGHTS | _COLOURS
 
     def write(self, spans: Iterable[Span]) -> None:
-        sys.stdout.write(self.painted(spans))
+        sys.stdout.write(self.with_colours(spans))
         sys.stdout.flush()
 
-    def painted(self, spans: Iterable[Span]) -> str:
+    def with_colours(self, spans: Iterable[Span]) -> str:
+        """Join the spans, with the terminal's escape codes for their styles."""
         pieces = []
-        for style, run in groupby(spans, lambda span: span[1]):
-            text = output.inert("".join(text for text, _ in run))
+        for style, same_style in groupby(spans, lambda span: span[1]):
+            text = output.inert("".join(text for text, _ in same_style))
             codes = ";".join(self._codes[word] for word in style.split() if word in self._codes)
             pieces.append(f"\x1b[{codes}m{text}\x1b[0m" if codes else text)
         return "".join(pieces)
 
 
 def open_screen(*, live: bool) -> Screen:
+    """Choose the screen that suits stdout. Only a `live` run needs a spinner."""
     if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return Screen()
     if not live:

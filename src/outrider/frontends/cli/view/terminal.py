@@ -1,4 +1,4 @@
-"""The live view on a terminal. Finished lines scroll; the unfinished one sits above the spinner."""
+"""Shows a live run on a terminal. Finished lines scroll, and the unfinished one sits above a spinner."""
 
 from __future__ import annotations
 
@@ -20,15 +20,18 @@ from outrider.frontends.cli.view.screens import StaticColourScreen
 if TYPE_CHECKING:
     from outrider.frontends.cli.view.transcript import Span
 
-_UNFINISHED_CHARS = 1500
+_UNFINISHED_CHARS = 1500  # A longer line is broken, since the whole of it is redrawn with each frame.
 
 
 class Terminal(StaticColourScreen):
+    """A screen with a spinner, which Rich redraws below the text."""
+
     def __init__(self) -> None:
         super().__init__()
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._unfinished: list[Span] = []
-        self._spinner = Spinner("dots" if self._console.encoding.startswith("utf") else "line", style="cyan")
+        has_unicode = self._console.encoding.startswith("utf")
+        self._spinner = Spinner("dots" if has_unicode else "line", style="cyan")
         self._began = time.monotonic()
         self._waiting: str | None = None
         self._live: Live | None = None
@@ -48,15 +51,15 @@ class Terminal(StaticColourScreen):
             unfinished = []
         self._unfinished = unfinished
         if finished:
-            self._console.print(Segments([Segment(self.painted(finished))]), crop=False)
+            self._console.print(Segments([Segment(self.with_colours(finished))]), crop=False)
 
-    def aside(self, text: str) -> None:
+    def print_note(self, text: str) -> None:
         if sys.stderr.isatty():
-            self._console.print(Text(_shown(text), "dim"), soft_wrap=True)
+            self._console.print(Text(_printable(text), "dim"), soft_wrap=True)
         else:
-            super().aside(text)
+            super().print_note(text)
 
-    def start(self, elapsed_s: float) -> None:
+    def start_spinner(self, elapsed_s: float) -> None:
         self._began = time.monotonic() - elapsed_s
         self._live = Live(
             console=self._console,
@@ -68,20 +71,22 @@ class Terminal(StaticColourScreen):
         )
         self._live.start()
 
-    def waiting(self, reason: str | None) -> None:
+    def show_waiting(self, reason: str | None) -> None:
         self._waiting = reason
 
-    def stop(self) -> None:
+    def stop_spinner(self) -> None:
         if self._live:
             self._live.stop()
 
     def _render(self) -> RenderableType:
         doing = f"waiting for {self._waiting}" if self._waiting else "Ctrl-C detaches"
         elapsed = duration(int(time.monotonic() - self._began))
-        self._spinner.update(text=Text(_shown(f"{elapsed}  {doing}"), "dim"))
-        unfinished = Text.assemble(*((_shown(text), style) for text, style in self._unfinished))
+        self._spinner.update(text=Text(_printable(f"{elapsed}  {doing}"), "dim"))
+        unfinished = Text.assemble(*((_printable(text), style) for text, style in self._unfinished))
         return Group(unfinished, self._spinner) if unfinished else self._spinner
 
 
-def _shown(text: str) -> str:
-    return inert(text).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+def _printable(text: str) -> str:
+    """Escape what the terminal would obey or cannot encode, before Rich measures the text."""
+    encoding = sys.stdout.encoding
+    return inert(text).encode(encoding, "backslashreplace").decode(encoding)

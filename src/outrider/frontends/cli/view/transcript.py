@@ -1,4 +1,4 @@
-"""A run's events as styled text for the live view. No I/O."""
+"""Turns a run's events into styled text for the live view. It does no I/O."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _DIFF_LINES = 60
 _LINE_CHARS = 400
 _DIFF_STYLES = (("diff ", "bold"), ("+", "green"), ("-", "red"), ("@@", "cyan"))
-_TOLD = {
+_LIFECYCLE_LABELS = {
     "note": "Note",
     "retrying": "Retrying after an error",
     "retry": "Cursor is retrying",
@@ -26,68 +26,67 @@ _TOLD = {
 
 
 class Transcript:
+    """Remembers where the last event left off, so that streamed text joins up and all else starts a line."""
+
     def __init__(self, *, styled: bool) -> None:
-        self._thinking = "" if styled else "(thinking) "
-        self._passage: str | None = None
-        self._fresh_line = True
-        self._prompted = False
-        self._calls: dict[str, str] = {}
+        self._reasoning_mark = "" if styled else "(thinking) "
+        self._open_kind: str | None = None  # The kind of text that is being streamed.
+        self._at_line_start = True
+        self._has_seen_prompt = False
+        self._open_calls: dict[str, str] = {}  # Each call's summary, by its id.
 
     def spans(self, event: Event) -> Iterator[Span]:
         if event.kind in ("content", "reasoning"):
-            yield from self._text(event.kind, event.text)
-        elif lines := list(self._lines(event)):
-            yield from self.close()
+            yield from self._streamed_spans(event.kind, event.text)
+        elif lines := list(self._line_spans(event)):
+            yield from self.end_line()
             yield from lines
 
-    def close(self) -> Iterator[Span]:
-        if not self._fresh_line:
+    def end_line(self) -> Iterator[Span]:
+        if not self._at_line_start:
             yield "\n", ""
-        self._passage, self._fresh_line = None, True
+        self._open_kind = None
+        self._at_line_start = True
 
-    def _text(self, kind: str, text: str) -> Iterator[Span]:
-        if kind != self._passage:
-            if not (text := text.lstrip("\n")):
+    def _streamed_spans(self, kind: str, text: str) -> Iterator[Span]:
+        if kind != self._open_kind:
+            text = text.lstrip("\n")
+            if not text:
                 return
-            yield from self.close()
-            text = self._thinking + text if kind == "reasoning" else text
-        self._passage, self._fresh_line = kind, text.endswith("\n")
+            yield from self.end_line()
+            if kind == "reasoning":
+                text = self._reasoning_mark + text
+        self._open_kind = kind
+        self._at_line_start = text.endswith("\n")
         yield text, "dim" if kind == "reasoning" else ""
 
-    def _lines(self, event: Event) -> Iterator[Span]:
+    def _line_spans(self, event: Event) -> Iterator[Span]:
         if event.kind == "prompt":
-            if self._prompted:
+            if self._has_seen_prompt:  # The user has just typed the first one.
                 yield f"You: {one_line(event.text, _LINE_CHARS)}\n", "bold"
-            self._prompted = True
+            self._has_seen_prompt = True
         elif event.kind == "tool_use":
-            self._calls[event.id] = gist("tool_use", event)
-            yield f"> {self._calls[event.id]}\n", "cyan"
+            self._open_calls[event.id] = gist("tool_use", event)
+            yield f"> {self._open_calls[event.id]}\n", "cyan"
         elif event.kind == "tool_result":
-            call = self._calls.pop(event.id, "")
+            call = self._open_calls.pop(event.id, "")
             if event.status != "ok":
                 # Calls can overlap, and then a failure has to say whose it is.
-                whose = f"{one_line(call, 60)}: " if self._calls else ""
+                whose = f"{one_line(call, 60)}: " if self._open_calls else ""
                 yield f"  {whose}{gist('tool_result', event)}\n", "red"
         elif event.kind == "file_diff":
             yield f"  {changed(event)}\n", "bold"
-            lines = (
-                event["diff"][event["diff"].find("\n@@") + 1 :].split("\n", _DIFF_LINES)
-                if "\n@@" in event["diff"]
-                else [""]
-            )
-            yield from diff_spans(f"{line[:_LINE_CHARS]}" for line in lines[:-1])
-            if lines[-1]:
-                yield "  (the rest is in `outrider diff SESSION`)\n", "dim"
+            yield from _edit_spans(event.diff)
         elif event.kind == "decision":
             if event.verdict != "allow" or event.rule:
                 yield f"  guard: {gist('decision', event)}\n", "yellow"
         elif event.kind == "lifecycle":
-            yield from _lifecycle(event)
+            yield from _lifecycle_spans(event)
 
 
-def _lifecycle(event: LifecycleEvent) -> Iterator[Span]:
-    if event.event in _TOLD:
-        yield f"{_TOLD[event.event]}: {event.text or event.error}\n", "yellow"
+def _lifecycle_spans(event: LifecycleEvent) -> Iterator[Span]:
+    if event.event in _LIFECYCLE_LABELS:
+        yield f"{_LIFECYCLE_LABELS[event.event]}: {event.text or event.error}\n", "yellow"
     elif event.event == "plan":
         yield f"{(event.text or '').rstrip()}\n", ""
     elif event.event == "todos":
@@ -95,6 +94,24 @@ def _lifecycle(event: LifecycleEvent) -> Iterator[Span]:
             yield f"  {todo.status.replace('_', ' ')}: {one_line(todo.content, _LINE_CHARS)}\n", "dim"
 
 
+def _edit_spans(diff: str) -> Iterator[Span]:
+    """Show the first lines of an edit's hunks, without the header."""
+    _, hunk_mark, hunks = diff.partition("\n@@")
+    if not hunk_mark:
+        return
+    *lines, rest = f"@@{hunks}".split("\n", _DIFF_LINES)
+    yield from diff_spans(line[:_LINE_CHARS] for line in lines)
+    if rest:
+        yield "  (the rest is in `outrider diff SESSION`)\n", "dim"
+
+
 def diff_spans(lines: Iterable[str]) -> Iterator[Span]:
     for line in lines:
-        yield f"{line}\n", next((style for start, style in _DIFF_STYLES if line.startswith(start)), "")
+        yield f"{line}\n", _diff_style(line)
+
+
+def _diff_style(line: str) -> str:
+    for start, style in _DIFF_STYLES:
+        if line.startswith(start):
+            return style
+    return ""

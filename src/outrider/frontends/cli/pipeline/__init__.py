@@ -1,0 +1,1 @@
+"""`outrider pipeline` and its subcommands."""
