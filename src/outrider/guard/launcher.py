@@ -1,9 +1,10 @@
-"""The file that hooks.json names. It lies in the state folder, so it stays put when Outrider is upgraded."""
+"""Writes the file that hooks.json names. It lies in the state folder, so it stays put when Outrider is upgraded."""
 
 import os
 import subprocess
 import sysconfig
 
+from outrider.guard.entry import DEFAULT_EVENT
 from outrider.host.cursor.hook_command import launcher
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home, private_folder
@@ -25,7 +26,7 @@ main({config!a}, {state!a}, {fixed!a})
 
 
 def write_launcher(home: Home, *, refresh: bool = True) -> None:
-    """Without `refresh`, one that leads to this installation is kept, with the variables that it holds."""
+    """Write the launcher. Without `refresh`, one that leads to this installation stays, with its variables."""
     source = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     folders = list(dict.fromkeys((source, sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))))
     fixed = {
@@ -34,19 +35,25 @@ def write_launcher(home: Home, *, refresh: bool = True) -> None:
         "TMPDIR": os.environ.get("TMPDIR", "/tmp"),
     }
     text = _LAUNCHER.format(folders=folders, config=home.config, state=home.state, fixed=fixed).encode()
-    known = read_if_there(launcher(home)) or b""
-    if known != text and (refresh or known.partition(b"{'HOME'")[0] != text.partition(b"{'HOME'")[0]):
+    present = read_if_there(launcher(home)) or b""
+    is_outdated = present != text if refresh else _without_variables(present) != _without_variables(text)
+    if is_outdated:
         private_folder(home.state)
         write_whole(launcher(home), text)
 
 
+def _without_variables(text: bytes) -> bytes:
+    return text.partition(b"{'HOME'")[0]
+
+
 def trouble_starting(home: Home, python: str) -> str:
-    """Empty if the hook starts. With this scope it loads all that it needs, and judges nothing."""
-    words = [python, "-I", "-S", launcher(home), "preToolUse", "probe"]
+    """Return why the hook does not start, or nothing. As a probe it loads all that it needs, and judges nothing."""
+    words = [python, "-I", "-S", launcher(home), DEFAULT_EVENT, "probe"]
     try:
         done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=45)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"{error}."
     if '"probe"' in done.stdout:
         return ""
-    return (done.stderr or done.stdout).strip().rpartition("\n")[2] or "no answer."
+    _, _, last_line = (done.stderr or done.stdout).strip().rpartition("\n")
+    return last_line or "no answer."

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Entry
     from outrider.host.paths import Home
 
-_HELD = ("write-checkout", "delete-in-checkout")
+# These only hold a call, where the effect that they come with would refuse it.
+_MILDER_EFFECTS = ("write-checkout", "delete-in-checkout")
 
 
 def keep_out(home: Home, entry: Entry, context: RunContext) -> None:
@@ -21,8 +22,9 @@ def keep_out(home: Home, entry: Entry, context: RunContext) -> None:
     if entry.elsewhere or not entry.workspace:
         return
     # A pipeline's stage works in a clone, which does not say whose checkout it was made from.
-    for held in _HELD if context.stage else ():
-        entry.effects.pop(held, None)
+    if context.stage:
+        for milder in _MILDER_EFFECTS:
+            entry.effects.pop(milder, None)
     closed: set[str] | None = None
     for effect, paths in (("write-outside", entry.writes), ("delete-outside", entry.deletes)):
         for path in paths:
@@ -33,7 +35,7 @@ def keep_out(home: Home, entry: Entry, context: RunContext) -> None:
                 closed = _closed_checkouts(home, entry.workspace)
             if checkout.top in closed:
                 entry.add_effect(effect, path)
-                for milder in (*_HELD, "back-up-hook"):
+                for milder in (*_MILDER_EFFECTS, "back-up-hook"):
                     entry.withdraw_effect(milder, path)
                 return  # One is enough to refuse the call.
 

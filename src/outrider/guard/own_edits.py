@@ -28,9 +28,10 @@ _MOST_BYTES = 256 << 10  # Of a file that is followed. Reading a larger one woul
 
 
 def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
-    """Keep the steps that a call is about to take. A step that is not kept only costs a hold later."""
+    """Store the steps that a call is about to take. A step that is not stored only costs a hold later."""
     lines = []
-    for path in {*entry.dictated, *entry.substituted} if entry.tool == "Shell" else entry.writes[-1:]:
+    paths = {*entry.dictated, *entry.substituted} if entry.tool == "Shell" else entry.writes[-1:]
+    for path in paths:
         exists = os.path.lexists(path)
         before = content_of(path, _MOST_BYTES) if exists else b""
         if before is None:
@@ -39,10 +40,10 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
         if after is None or len(after) > _MOST_BYTES:
             continue
         starts = ids_of(before) if exists else {ABSENT}
-        lines += [f"{_name(path)} {end} {start}\n" for end in ids_of(after) for start in starts]
+        lines += [f"{_path_key(path)} {end} {start}\n" for end in ids_of(after) for start in starts]
     if not lines:
         return
-    file = _file(home, author)
+    file = _steps_file(home, author)
     with suppress(OSError, StoreError):
         if not os.path.exists(file):
             _forget_old(private_folder(os.path.dirname(file)))
@@ -51,14 +52,15 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
 
 
 def forecast(entry: Entry, path: str, before: bytes, arguments: object) -> bytes | None:
-    """What the file will hold. A wrong forecast does no harm, since the disk will not bear it out."""
+    """Return what the file will hold. A wrong forecast does no harm, since the disk will not bear it out."""
     if path in entry.substituted:
         return _substituted(before, entry.substituted[path])
     if path in entry.dictated:
         text, is_added = entry.dictated[path]
-        return (before if is_added else b"") + text.encode()
+        return before + text.encode() if is_added else text.encode()
     given = arguments if isinstance(arguments, dict) else {}
-    if isinstance(content := given.get("content", given.get("contents")), str):
+    content = given.get("content", given.get("contents"))
+    if isinstance(content, str):
         return content.encode(errors="replace")
     if old := clean(given.get("old_string")):
         count = -1 if given.get("replace_all") else 1
@@ -80,10 +82,11 @@ def excuse(home: Home, author: str, entry: Entry) -> None:
     if not any(entry.losses.values()):
         return
     try:
-        with open(_file(home, author), encoding="ascii", errors="replace") as stream:
-            steps = [step for line in stream if len(step := line.split()) == 3]
+        with open(_steps_file(home, author), encoding="ascii", errors="replace") as stream:
+            lines = [line.split() for line in stream]
     except OSError:
         return
+    steps = [words for words in lines if len(words) == 3]  # A full disk cuts lines short.
     for command, losses in entry.losses.items():
         if losses and all(_is_own(loss, steps) for loss in losses):
             for effect in ("git-discard", "git-discard-named"):
@@ -91,18 +94,20 @@ def excuse(home: Home, author: str, entry: Entry) -> None:
 
 
 def _is_own(loss: Loss, steps: list[list[str]]) -> bool:
-    name, reached = _name(loss.path), set(loss.ids)
+    """Whether the steps lead to the lost version from no file, or from a version that git has."""
+    name = _path_key(loss.path)
+    reached = set(loss.ids)
     for path, after, before in reversed(steps):
         if path == name and after in reached:
             reached.add(before)
     return ABSENT in reached or bool(reached & loss.kept)
 
 
-def _name(path: str) -> str:
+def _path_key(path: str) -> str:
     return chain.digest(os.fsencode(path))[:16]
 
 
-def _file(home: Home, author: str) -> str:
+def _steps_file(home: Home, author: str) -> str:
     return os.path.join(home.state, "edits", chain.digest(author.encode()))
 
 

@@ -9,6 +9,6 @@ _LIFTED_FOR_SET_UP = (*_LIFTED_FOR_A_CHECK, "secret-files", "runs-later")
 
 
 def standing(matches: list[Match], *, is_set_up: bool) -> list[Match]:
-    """Those of a call's matches which hold for a set-up, or else for a check."""
+    """Return those of a call's matches which hold for a set-up, or else for a check."""
     lifted = _LIFTED_FOR_SET_UP if is_set_up else _LIFTED_FOR_A_CHECK
     return [match for match in matches if match.layer != "built-in" or match.rule not in lifted]

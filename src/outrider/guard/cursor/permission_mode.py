@@ -1,4 +1,4 @@
-"""Cursor's run mode, which no payload carries, in Claude Code's words. Rules see it as `permission_mode`."""
+"""Finds Cursor's run mode, which no payload carries, in Claude Code's words. Rules see it as `permission_mode`."""
 
 from __future__ import annotations
 
@@ -34,13 +34,15 @@ _ANCESTORS = 3  # The CLI, and the shells between it and the hook.
 
 
 def of_app(user_home: str, env: Mapping[str, str]) -> str:
+    """Return the editor's mode, from its own database."""
     if env.get("CURSOR_CODE_REMOTE") == "true":
         return UNKNOWN
     base = env.get("XDG_CONFIG_HOME") or os.path.join(user_home, ".config")
     if sys.platform == "darwin":
         base = os.path.join(user_home, "Library", "Application Support")
     path = os.path.join(base, "Cursor", "User", "globalStorage", "state.vscdb")
-    if not (stamp := _stamp(path)):
+    stamp = _stamp(path)
+    if not stamp:
         return UNKNOWN
     import sqlite3
 
@@ -52,6 +54,7 @@ def of_app(user_home: str, env: Mapping[str, str]) -> str:
 
 @lru_cache(maxsize=1)
 def _stored_mode(path: str, *_stamps: object) -> str:
+    """Read the mode. The stamps serve only to renew the cached answer when the files change."""
     from outrider.host.sqlite import reader
 
     db = reader(path)
@@ -69,24 +72,27 @@ def _stored_mode(path: str, *_stamps: object) -> str:
     return UNKNOWN if chat_modes["agent"] == ALLOWLIST and freer else chat_modes["agent"]
 
 
-def _mode_of(item: Mapping[str, object]) -> str:
-    full, auto, smart = (item.get(name) for name in ("fullAutoRun", "autoRun", "smartModeAutoRun"))
-    if full is True:
+def _mode_of(chat_mode: Mapping[str, object]) -> str:
+    if chat_mode.get("fullAutoRun") is True:
         return EVERYTHING
-    if auto is not True:
-        return EVERY_TIME if auto is False else UNKNOWN
-    return AUTO_REVIEW if smart is True else ALLOWLIST if smart is False and full is False else UNKNOWN
+    if chat_mode.get("autoRun") is False:
+        return EVERY_TIME
+    if chat_mode.get("autoRun") is not True:
+        return UNKNOWN
+    if chat_mode.get("smartModeAutoRun") is True:
+        return AUTO_REVIEW
+    if chat_mode.get("smartModeAutoRun") is False and chat_mode.get("fullAutoRun") is False:
+        return ALLOWLIST
+    return UNKNOWN
 
 
 def of_cli(user_home: str, env: Mapping[str, str], parent: int = 0) -> str:
-    """Flags beat the file, and show only in the arguments of the hook's ancestors."""
-    for words in _ancestry(parent):
-        if any("agent" in word for word in words[:4]) and words[1:2] not in (["-c"], ["-lc"]):
-            if {"-f", "-pf", "-fp", "--force", "--yolo"} & set(words):
-                return EVERYTHING
-            if "--auto-review" in words:
-                return AUTO_REVIEW
-            break
+    """Return the CLI's mode. Its flags beat its file, and show only in the arguments of the hook's ancestors."""
+    words = next(filter(_is_cli, _ancestry(parent)), [])
+    if {"-f", "-pf", "-fp", "--force", "--yolo"} & set(words):
+        return EVERYTHING
+    if "--auto-review" in words:
+        return AUTO_REVIEW
     base = env.get("XDG_CONFIG_HOME")
     folder = env.get("CURSOR_CONFIG_DIR") or (f"{base}/cursor" if base else f"{user_home}/.cursor")
     path = os.path.join(folder, "cli-config.json")
@@ -97,19 +103,30 @@ def of_cli(user_home: str, env: Mapping[str, str], parent: int = 0) -> str:
         return UNKNOWN
 
 
+def _is_cli(words: list[str]) -> bool:
+    """Whether these are the arguments of the CLI, perhaps after those of `node`, and not of a shell."""
+    is_shell = words[1:2] in (["-c"], ["-lc"])
+    return not is_shell and any("agent" in word for word in words[:4])
+
+
 def _ancestry(pid: int) -> Iterator[list[str]]:
+    """Yield the arguments of this process, then of its parent, and so on."""
+    read_process = _from_proc if sys.platform == "linux" else _from_psutil
     for _ in range(_ANCESTORS):
-        if pid <= 1 or not (found := _from_proc(pid) if sys.platform == "linux" else _from_psutil(pid)):
+        found = read_process(pid) if pid > 1 else None
+        if found is None:
             return
         words, pid = found
         yield words
 
 
 def _from_proc(pid: int) -> tuple[list[str], int] | None:
-    """psutil would double the time of a hook that decides alone."""
+    """Return a process's arguments and its parent's pid. psutil would double the time of a hook that decides alone."""
     try:
         with open(f"/proc/{pid}/cmdline", "rb") as words, open(f"/proc/{pid}/stat", "rb") as status:
-            return os.fsdecode(words.read()).split("\0"), int(status.read().rpartition(b")")[2].split()[1])
+            _, _, after_name = status.read().rpartition(b")")
+            parent_pid = int(after_name.split()[1])
+            return os.fsdecode(words.read()).split("\0"), parent_pid
     except (OSError, IndexError):
         return None
 

@@ -1,4 +1,4 @@
-"""Our hooks in a work tree, for as long as a run or a worker needs them there. All of this blocks.
+"""Keeps our hooks in a work tree, for as long as a run or a worker needs them there. All of this blocks.
 
 The holders are noted before anything is changed, so that the next daemon can finish or undo any step.
 """
@@ -24,7 +24,7 @@ WORKER = "worker"
 
 _FILE = ".cursor/hooks.json"
 _IGNORED = "# Outrider's, while a run lasts\n/.gitignore\n/hooks.json\n"
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 class TemporaryHooks:
@@ -44,14 +44,14 @@ class TemporaryHooks:
         self._git = Git(folder, variables={"GIT_LITERAL_PATHSPECS": "1"})
 
     def obstacle(self) -> str:
-        """Why our hooks cannot go there; empty if they can."""
+        """Return why our hooks cannot go there; empty if they can."""
         try:
             self.file.require_unlinked()
             folder = os.path.dirname(self.file.path)
             folder = folder if os.path.lexists(folder) else self._folder
             if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
                 return f"{folder} is not a folder that Outrider can put its hooks in."
-            if self.file.is_only_lent():
+            if self.file.is_only_temporary():
                 return ""
             if not (self._own or self._state().get("own")):
                 return f"{self.file.path} is the project's, and Outrider does not edit it."
@@ -61,7 +61,8 @@ class TemporaryHooks:
         return ""
 
     def take(self, holder: str) -> None:
-        with _turn:
+        """Put our hooks there for `holder`, which is a run's id or WORKER."""
+        with _lock:
             if obstacle := self.obstacle():
                 raise RepositoryError(obstacle)
             write_launcher(self._home, refresh=False)
@@ -81,47 +82,64 @@ class TemporaryHooks:
 
     def release(self, stays: Callable[[str], bool]) -> None:
         """Keep the holders for which `stays` is true. With none left, all goes back as it was."""
-        with _turn:
+        with _lock:
             state = self._state()
-            if holders := list(filter(stays, state.get("holders", ()))):
+            holders = list(filter(stays, state.get("holders", ())))
+            if holders:
                 self._save(state | {"holders": holders})
                 return
-            # In a checkout of ours, an ignored file may have been copied in with its lent entries.
+            # In a checkout of ours, an ignored file may have been copied in with its temporary entries.
             if os.path.isdir(self._folder) and (state or self._own):
-                if files.read_if_there(self._ignore) == _IGNORED.encode():
-                    files.remove(self._ignore)
-                self.file.take_out(RUN)
-                if state.get("index"):
-                    self._git.attempt("update-index", "--no-skip-worktree", "--", _FILE)
-                    self._git.attempt("reset", "--quiet", "--", _FILE)
-            if (exclude := state.get("exclude")) and state["block"] in (
-                text := text_files.read_text(exclude)
-            ):
-                text_files.write_text(exclude, text.replace(state["block"], ""))
-                if text == state["block"] and state["made_exclude"]:
-                    files.remove(exclude)
+                self._restore_tree(state)
+            if state.get("exclude"):
+                self._restore_exclude(state)
             files.remove(self._path)
 
+    def _restore_tree(self, state: dict[str, Any]) -> None:
+        if files.read_if_there(self._ignore) == _IGNORED.encode():
+            files.remove(self._ignore)
+        self.file.take_out(RUN)
+        if state.get("index"):
+            self._git.attempt("update-index", "--no-skip-worktree", "--", _FILE)
+            self._git.attempt("reset", "--quiet", "--", _FILE)
+
+    def _restore_exclude(self, state: dict[str, Any]) -> None:
+        path = state["exclude"]
+        text = text_files.read_text(path)
+        if state["block"] in text:
+            text_files.write_text(path, text.replace(state["block"], ""))
+            if text == state["block"] and state["made_exclude"]:
+                files.remove(path)
+
     def _plan(self) -> dict[str, Any]:
+        """Choose how to hide our entries from git, and return the state that notes the choice.
+
+        `index` says that the project's text is staged and the file marked skip-worktree.
+        `exclude` is the path of `info/exclude`, if that gets our `block`. `made_exclude` says that it is new.
+        """
         state = {"holders": [], "own": self._own, "exclude": "", "index": False}
         exclude = self._git.ask("rev-parse", "--git-path", "info/exclude")
         if exclude is None:
             return state
-        if not self.file.is_only_lent() or (self._own and self._git.ask("ls-files", "--", _FILE)):
+        if not self.file.is_only_temporary() or (self._own and self._is_tracked()):
             return state | {"index": os.path.exists(self.file.path) and not self._is_ignored()}
-        if self._git.ask("ls-files", "--", _FILE):
+        if self._is_tracked():
             raise RepositoryError(f"{self.file.path} is the project's, though it is deleted just now.")
         exclude = os.path.join(self._folder, exclude)
         # Each work tree of a repository has a block of its own in the one file.
         block = f"# Outrider's hooks, while a run lasts ({self._name[:8]})\n/{_FILE}\n"
         return state | {"exclude": exclude, "block": block, "made_exclude": not os.path.exists(exclude)}
 
+    def _is_tracked(self) -> bool:
+        return bool(self._git.ask("ls-files", "--", _FILE))
+
     def _exclude(self, path: str, block: str) -> None:
-        if block not in (text := text_files.read_text(path)):
+        text = text_files.read_text(path)
+        if block not in text:
             text_files.write_text(path, text + block if text.endswith("\n") else block + text)
 
     def _ignore_nearby(self) -> None:
-        """A `!` pattern in the project's .gitignore beats `info/exclude`, and only a nearer one beats it in turn."""
+        """Add a .gitignore beside the file if a `!` pattern in the project's own overrides `info/exclude`."""
         if not self._is_ignored() and not os.path.lexists(self._ignore):
             text_files.write_text(self._ignore, _IGNORED)
 
@@ -137,12 +155,16 @@ class TemporaryHooks:
 
 
 def for_worker(home: Home, tree: str) -> None:
-    """A run from cursor.com can land on a worker at any time. A guarded run of ours has checked for obstacles."""
+    """Put our hooks in a worker's tree, since a run from cursor.com can land there at any time.
+
+    An obstacle is no error here: a guarded run of ours has checked for those.
+    """
     with suppress(OutriderError):
         TemporaryHooks(home, tree).take(WORKER)
 
 
 def after_worker(home: Home, tree: str) -> None:
+    """Take our hooks out of the tree of a worker that has gone, unless a run still needs them."""
     TemporaryHooks(home, tree).release(
         lambda holder: holder != WORKER and os.path.isdir(os.path.join(home.runs, holder))
     )

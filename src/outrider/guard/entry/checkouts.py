@@ -1,4 +1,4 @@
-"""The git checkout that holds a path, read from git's own files without starting git."""
+"""Finds the git checkout that holds a path, read from git's own files without starting git."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ class Checkout:
 
 
 def checkout_of(path: str) -> Checkout | None:
-    """The innermost checkout that is or holds `path`, which is absolute and has its symlinks followed."""
+    """Return the innermost checkout that is or holds `path`, which is absolute and has its symlinks followed."""
     top = path
-    while not os.path.exists(marker := os.path.join(top, ".git")):
+    while not os.path.exists(os.path.join(top, ".git")):
         if top == os.path.dirname(top):
             return None
         top = os.path.dirname(top)
+    marker = os.path.join(top, ".git")
     if os.path.isdir(marker):
         return Checkout(top, marker)
     own_folder = _named_in(marker)
@@ -37,7 +38,7 @@ def checkout_of(path: str) -> Checkout | None:
 
 
 def repository_of(workspace: str) -> str:
-    """One name for a repository and all its worktrees. A workspace outside git is named by itself."""
+    """Return one name for a repository and all its worktrees. A workspace outside git is named by itself."""
     checkout = checkout_of(os.path.realpath(workspace)) if workspace else None
     # A home folder that is kept in git does not make one project of all that is in it.
     if checkout is None or checkout.top == os.path.realpath(os.path.expanduser("~")):
@@ -46,7 +47,7 @@ def repository_of(workspace: str) -> str:
 
 
 def _named_in(file: str) -> str:
-    """The path that one of git's one-line files names, or nothing."""
+    """Return the path that one of git's one-line files names, or nothing."""
     if not os.path.isfile(file):
         return ""
     try:

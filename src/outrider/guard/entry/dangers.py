@@ -50,4 +50,5 @@ class Danger:
 
 
 def is_pattern(path: str) -> bool:
+    """Whether the path may stand for others: it is a glob, or has an unknown part."""
     return any(sign in path for sign in ("*", "?", "[", UNKNOWN, *_EXTENDED))

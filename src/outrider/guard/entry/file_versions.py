@@ -24,7 +24,7 @@ class Loss:
 
 
 def ids_of(content: bytes) -> set[str]:
-    """Git's id for the content as it is, and with plain line ends, since git and editors convert those."""
+    """Return git's id for the content as it is, and with plain line ends, since git and editors convert those."""
     forms = {content, content.replace(b"\r\n", b"\n")} if b"\r" in content else [content]
     return set(map(blob_id, forms))
 
@@ -34,7 +34,7 @@ def blob_id(content: bytes) -> str:
 
 
 def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:
-    """What a plain file holds. None for a larger one, for anything else, and for one that cannot be read."""
+    """Return what a plain file holds. None for a larger one, for anything else, and for one that cannot be read."""
     try:
         found = os.stat(path)
         # Opening a named pipe would hang.
@@ -47,7 +47,7 @@ def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:
 
 
 def ids_on_disk(path: str) -> set[str]:
-    """Empty if that cannot be known."""
+    """Return the ids of the version at `path`. The set is empty if that cannot be known."""
     try:
         is_link = stat.S_ISLNK(os.lstat(path).st_mode)
         content = os.fsencode(os.readlink(path)) if is_link else content_of(path)

@@ -12,7 +12,11 @@ from outrider.guard.entry.checkouts import Checkout, checkout_of
 from outrider.guard.entry.dangers import Danger, is_pattern
 from outrider.guard.shell.working_folder import is_unknown, joined
 
-WORKSPACE, ROOT, SCRATCH, OUTSIDE = "workspace", "root", "scratch", "outside"
+# The zones in which a path can lie.
+WORKSPACE = "workspace"
+ROOT = "root"  # The workspace itself, or all that is in it.
+SCRATCH = "scratch"
+OUTSIDE = "outside"
 
 # With no folder known, a relative path is taken to be in some project.
 SOME_WORKSPACE = "/unknown/workspace"
@@ -51,7 +55,7 @@ def too_many() -> PastLimit:
 
 
 def posix(path: str) -> str:
-    """Cursor writes one Windows folder as `/c:/x`, `C:\\x` and `C:/x`."""
+    """Return one spelling for a path. Cursor writes one Windows folder as `/c:/x`, `C:\\x` and `C:/x`."""
     bare = path.removeprefix("/")
     if bare[1:3] in (":\\", ":/") and bare[0].isalpha():
         return "/" + bare[0].lower() + bare[1:].replace("\\", "/")
@@ -73,7 +77,7 @@ class Places:
         self._roots = [self.real(root) for root in entry.roots] or [SOME_WORKSPACE]
 
     def real(self, path: str) -> str:
-        """`path`, which is absolute, with its symlinks followed."""
+        """Return `path`, which is absolute, with its symlinks followed."""
         if self.entry.elsewhere:
             return os.path.normpath(path)
         if path not in self._real:
@@ -99,9 +103,12 @@ class Places:
             path = self.home + path[1:]
         if is_unknown(cwd):
             return joined(cwd, path)
-        return "/" + (path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}").lstrip("/")
+        if not path.startswith("/"):
+            path = f"{cwd.rstrip('/')}/{path}"
+        return "/" + path.lstrip("/")
 
     def zone(self, path: str) -> str:
+        """Return WORKSPACE, ROOT, SCRATCH or OUTSIDE for a path whose symlinks are followed."""
         if within(self.home, path):
             return OUTSIDE
         for root in self._roots:
@@ -120,7 +127,7 @@ class Places:
         return any(within(path, folder) and path not in (folder, folder + "/*") for folder in _SCRATCH)
 
     def checkout(self, path: str) -> Checkout | None:
-        """A home folder that is kept in git is no project's checkout."""
+        """Return the checkout that holds `path`. A home folder that is kept in git is no project's checkout."""
         if path not in self._checkouts:
             found = None if self.entry.elsewhere else checkout_of(path)
             self._checkouts[path] = None if found is None or within(self.home, found.top) else found
@@ -130,16 +137,16 @@ class Places:
         """Whether `path` is a part, and not the whole, of another worktree of the workspace's repository."""
         folder, name = os.path.split(path)
         if checkout := self.checkout(folder):
-            own = [found for root in self._roots if (found := self.checkout(root))]
-            is_another = all(checkout.top != each.top for each in own)
-            if is_another and any(checkout.history == each.history for each in own):
+            own = list(filter(None, map(self.checkout, self._roots)))
+            is_another = all(checkout.top != ours.top for ours in own)
+            if is_another and any(checkout.history == ours.history for ours in own):
                 self._note(self.entry.worktrees, checkout.top)
         if os.path.exists(f"{path}/.git"):
             return False
         return any(within(folder, top) and (folder, name) != (top, "*") for top in self.entry.worktrees)
 
     def worktree_of(self, path: str) -> str:
-        """The workspace's root or the other worktree that holds `path`, or nothing."""
+        """Return the workspace's root or the other worktree that holds `path`, or nothing."""
         tops = (*self._roots, *self.entry.worktrees) if self.zone(path) == WORKSPACE else ()
         return max((top for top in tops if within(path, top)), key=len, default="")
 
@@ -150,10 +157,10 @@ class Places:
             self._note(self.entry.worktrees, real)
 
     def _is_vital(self, path: str) -> bool:
-        """A system file, a personal setting, or a whole folder of the home."""
+        """Whether it is a system file, a personal setting, or a whole folder of the home."""
         if os.path.dirname(path) == self.home and (os.path.isdir(path) or path.endswith("/*")):
             return True
-        return path.startswith(self.home + "/.") if within(path, self.home) else True
+        return path.startswith(self.home + "/.") or not within(path, self.home)
 
     def read(self, path: str) -> None:
         self._note(self.entry.reads, os.path.normpath(path), self.real(path))
@@ -168,15 +175,16 @@ class Places:
             self.effect("read-no-secret" if name in harmless else "load-secret", name)
 
     def _only_read_by(self, numbers: set[int]) -> set[str]:
-        """The files of which each read has one of these numbers."""
+        """Return the files of which each read has one of these numbers."""
         these: set[str] = set()
         others: set[str] = set()
-        for at, path in enumerate(self.reads):
-            (these if at in numbers else others).update((os.path.normpath(path), self.real(path)))
+        for number, path in enumerate(self.reads):
+            group = these if number in numbers else others
+            group.update((os.path.normpath(path), self.real(path)))
         return these - others
 
     def write(self, path: str, *, adds: bool = False) -> None:
-        """`adds` is for a write that may well destroy nothing, such as a copy into a folder."""
+        """Note a write. `adds` is for one that may well destroy nothing, such as a copy into a folder."""
         real = self.real(path)
         if real.startswith(_STREAMS):
             return
@@ -191,12 +199,12 @@ class Places:
                 self.effect("write-checkout", real)
 
     def _is_in_a_project(self, path: str) -> bool:
-        """Settings and installed programs are often checkouts too, as `/etc` or `~/.oh-my-zsh` may be."""
+        """Whether it is in a checkout, other than one of settings or programs such as `/etc` or `~/.oh-my-zsh`."""
         checkout = self.checkout(os.path.dirname(path))
         return checkout is not None and not self._acts_by_itself(checkout.top) and "/.git/" not in path + "/"
 
     def _is_part_of_a_project(self, path: str) -> bool:
-        """Neither a whole checkout, nor a folder that holds the workspace."""
+        """Whether it is in a project, and is neither a whole checkout nor a folder that holds the workspace."""
         folder = re.sub(r"/[^/]*[*…].*", "", path)  # `library/*` may be all of `library`.
         is_whole = os.path.exists(f"{folder}/.git") or any(within(root, folder) for root in self._roots)
         return not is_whole and self._is_in_a_project(path)
@@ -211,7 +219,7 @@ class Places:
         self._note(self.entry.writes, self.real(path))
 
     def delete(self, path: str, *, whole: bool = True) -> None:
-        """Without `whole`, only some of what lies under `path` goes."""
+        """Note a deletion. Without `whole`, only some of what lies under `path` goes."""
         folder, name = os.path.split(path)
         # Deleting a symlink leaves its target alone.
         real = self.real(path) if name in ("", ".", "..") else os.path.join(self.real(folder), name)
@@ -227,8 +235,9 @@ class Places:
             self.effect("git-rewrite", real)
 
     def endanger(self, danger: Danger) -> None:
-        """Most calls reach nothing that is there yet, and must not pay for a closer look."""
-        path, dangers = danger.path, self.entry.dangers
+        """Note a danger if it may reach something that exists. Most do not, and must not pay for a closer look."""
+        path = danger.path
+        dangers = self.entry.dangers
         if self.entry.elsewhere or path.startswith(_STREAMS) or len(dangers) > limits.CALL_PATHS:
             return
         # An earlier part of the call may have moved something there.
@@ -239,8 +248,10 @@ class Places:
         self._note(self.entry.effects.setdefault(name, []), subject)
 
     def _note(self, paths: list[str], *names: str) -> None:
+        """Add each name to one of the entry's lists, unless it is there already."""
         for name in names:
-            if (key := (id(paths), name)) not in self._noted:
+            key = (id(paths), name)
+            if key not in self._noted:
                 self._noted.add(key)
                 paths.append(name)
         if len(paths) > limits.CALL_PATHS:

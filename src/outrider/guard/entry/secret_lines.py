@@ -23,12 +23,13 @@ class SecretLine:
 
 
 def text_of(path: str) -> str | None:
-    """None if the file is missing, large or unreadable."""
+    """Return a file's text; None if the file is missing, large or unreadable."""
     content = content_of(path, _MOST_BYTES)
     return None if content is None else content.decode("utf-8-sig", "replace")
 
 
 def lines_of(text: str) -> list[SecretLine]:
+    """Split a file's text into lines, and mark those that masking would change."""
     from outrider.guard.secrets.masking import masked_lines
 
     texts = text.removesuffix("\n").split("\n")
@@ -47,20 +48,25 @@ class Pattern:
         self.flags = flags
 
     def surely_misses(self, text: str) -> bool:
-        """A quick answer for plain words, which most searches are."""
+        """Whether it cannot match `text`. This is a quick answer for plain words, which most searches are."""
         choices = "|".join(self.texts).replace("\\|", "|").replace("\\b", "").lower()
         if "-v" in self.flags or not re.fullmatch(r"""(?:[\w |.:=/,<>@'"-]|\\[.(])*""", choices, re.ASCII):
             return False
         lower = text.lower()
-        words = (re.findall(r"\w+", choice) for choice in choices.split("|"))
-        return not any(all(word in lower for word in choice) for choice in words)
+
+        def may_match(choice: str) -> bool:
+            return all(word in lower for word in re.findall(r"\w+", choice))
+
+        return not any(map(may_match, choices.split("|")))
 
     def printed(self, lines: list[SecretLine]) -> list[SecretLine] | None:
-        """What it would print of `lines`, or None if that cannot be known."""
+        """Return what it would print of `lines`, or None if that cannot be known."""
         import subprocess
 
         # The machine's grep knows each syntax exactly, and unlike `re` it can be given a time limit.
-        command = ["grep", "-a", "-n", *self.flags, *(word for text in self.texts for word in ("-e", text))]
+        command = ["grep", "-a", "-n", *self.flags]
+        for text in self.texts:
+            command += ("-e", text)
         given = "".join(line.text + "\n" for line in lines).encode(errors="replace")
         try:
             done = subprocess.run(

@@ -1,4 +1,4 @@
-"""The secrets that a search through a whole folder would print."""
+"""Finds the secrets that a search through a whole folder would print."""
 
 from __future__ import annotations
 
@@ -19,10 +19,14 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 # Which files a search reads, by what git knows of them.
-ALL, UNIGNORED, TRACKED = "all", "unignored", "tracked"
+ALL = "all"
+UNIGNORED = "unignored"
+TRACKED = "tracked"
 
 # The nearest folders are looked at first. A pattern that asks for a secret is worth a longer look.
-_FOLDERS, _FOLDERS_FOR_A_SECRET = 200, 2_000
+_FOLDERS = 200
+_FOLDERS_FOR_A_SECRET = 2_000
+_SETTLED_NS = 2_000_000_000
 _MOST_FILES = 100
 _MOST_ALTERNATIVES = 5_000  # More than one list of them can have within the limit on a path.
 _TOOLS_FOLDERS = frozenset(
@@ -54,7 +58,7 @@ class Search:
         self.exclude += (glob[1:] for glob in globs if glob.startswith("!"))
 
     def leaks(self, folders: list[str]) -> list[str]:
-        """The files under `folders` of which it would print a line that holds a secret."""
+        """Return the files under `folders` of which it would print a line that holds a secret."""
         files = islice(self._files(folders), _MOST_FILES)
         return [path for path in files if self._prints_secret(path) and self._reads(path)]
 
@@ -84,10 +88,14 @@ class Search:
         # Of a binary file a search prints only the name.
         if not text or "\0" in text or self.pattern is None or self.pattern.surely_misses(text):
             return False
-        printed = self.pattern.printed(lines := lines_of(text))
-        return any(line.is_secret for line in (lines if printed is None else printed))
+        lines = lines_of(text)
+        printed = self.pattern.printed(lines)
+        if printed is None:
+            printed = lines
+        return any(line.is_secret for line in printed)
 
     def _reads(self, path: str) -> bool:
+        """Whether the search opens this file, given what git knows of it. When in doubt, it does."""
         folder, name = os.path.split(path)
         if self.reads == ALL or (self.reads == UNIGNORED and self.include):
             return True
@@ -104,7 +112,7 @@ class Search:
 
 
 def _fits(globs: list[str], folder: str, name: str) -> bool:
-    """A glob may name a file, a folder, or the end of a path."""
+    """Whether any glob fits. One may name a file, a folder, or the end of a path."""
     for glob in globs:
         bare = glob.removeprefix("**/").removeprefix("./").removesuffix("/**").removesuffix("/*").strip("/")
         if fnmatchcase(name, bare) or ("/" in bare and fnmatchcase(f"{folder}/{name}", f"*/{bare}")):
@@ -113,7 +121,7 @@ def _fits(globs: list[str], folder: str, name: str) -> bool:
 
 
 def alternatives(glob: str) -> list[str]:
-    """`*.{js,ts}` as `*.js` and `*.ts`. Raises PastLimit."""
+    """Return `*.{js,ts}` as `*.js` and `*.ts`. Raises PastLimit."""
     done: list[str] = []
     waiting = [glob]
     while waiting:
@@ -121,7 +129,8 @@ def alternatives(glob: str) -> list[str]:
             raise PastLimit(f"A search's glob has more than {_MOST_ALTERNATIVES:,} alternatives.")
         glob = waiting.pop()
         if innermost := re.search(r"\{([^{}]*+)\}", glob):
-            start, end = glob[: innermost.start()], glob[innermost.end() :]
+            start = glob[: innermost.start()]
+            end = glob[innermost.end() :]
             waiting += (start + choice + end for choice in reversed(innermost[1].split(",")))
         else:
             done.append(glob)
@@ -129,23 +138,24 @@ def alternatives(glob: str) -> list[str]:
 
 
 def _listing(folder: str) -> tuple[list[str], list[str]]:
-    """The folders to look in, and the files worth opening."""
+    """Return the folders to look in, and the files worth opening."""
     try:
         changed_ns = os.stat(folder).st_mtime_ns
         # A folder that has just changed may change again within one tick of its clock.
-        is_settled = time.time_ns() - changed_ns > 2e9
-        return _kept_listing(folder, changed_ns) if is_settled else _read_listing(folder)
+        is_settled = time.time_ns() - changed_ns > _SETTLED_NS
+        return _cached_listing(folder, changed_ns) if is_settled else _read_listing(folder)
     except (OSError, ValueError):
         return [], []
 
 
 @lru_cache(maxsize=4096)
-def _kept_listing(folder: str, changed_ns: int) -> tuple[list[str], list[str]]:
+def _cached_listing(folder: str, changed_ns: int) -> tuple[list[str], list[str]]:
     return _read_listing(folder)
 
 
 def _read_listing(folder: str) -> tuple[list[str], list[str]]:
-    folders, files = [], []
+    folders = []
+    files = []
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):

@@ -1,4 +1,4 @@
-"""A tool call as an entry, in the words of a hook, of Cursor's stream or of ACP."""
+"""Makes an entry of a tool call, whether it comes in the words of a hook, of Cursor's stream or of ACP."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ PATH_KEYS = (
 # Finds the files that shell text writes, where that text is not followed.
 REDIRECTED = r"""(?:>|\btee(?: -a)? )\s*["']?([^\s;&|<>()'"`=]+)"""
 _FOLDER_KEYS = ("cwd", "workingDirectory", "working_directory", "workdir")
+_MCP_PATH_CHARS = 1024  # A longer argument of an MCP tool is not taken for a path.
 _PATCH_LINES = ("*** Add File: ", "*** Update File: ", "*** Move to: ", "*** Delete File: ")
 
 
@@ -57,20 +58,23 @@ def from_call(
     call_id: str = "",
     route: Route | None = None,
 ) -> Entry:
-    """Never raises: a call that cannot be understood has a `flaw`, and is refused.
+    """Describe a call for the rules. Never raises: a call that cannot be understood has a `flaw`, and is refused.
 
     `tool` may be an ACP `kind`, with the request's `locations` among the arguments.
     `route` knows where earlier commands have left the shell, which began in `cwd`.
     """
     tool = clean(tool)
-    entry = Entry(event, _TOOLS.get(tool.lower().replace("_", "").removesuffix("toolcall"), tool))
-    entry.elsewhere, entry.conversation, entry.call_id = elsewhere, conversation, call_id
+    spelling = tool.lower().replace("_", "").removesuffix("toolcall")
+    entry = Entry(event, _TOOLS.get(spelling, tool))
+    entry.elsewhere = elsewhere
+    entry.conversation = conversation
+    entry.call_id = call_id
     try:
         start = _locate(entry, arguments, cwd, workspace, user_home)
         if entry.tool == "Shell":
-            _shell(entry, arguments, start, route or Route())
+            _describe_shell(entry, arguments, start, route or Route())
         else:
-            _describe(entry, tool, arguments)
+            _describe_tool(entry, tool, arguments)
     except PastLimit as error:
         entry.flaw = error.cause
     except Exception as error:  # noqa: BLE001 - a bug of ours must refuse the call, not let it through
@@ -81,69 +85,78 @@ def from_call(
 def _locate(
     entry: Entry, arguments: Mapping[str, object], cwd: str, workspace: str | Sequence[str], user_home: str
 ) -> str:
-    """Returns the folder in which the agent began."""
+    """Set the entry's workspace and folder. Returns the folder in which the agent began."""
     entry.user_home = user_home or os.path.expanduser("~")
     named = (workspace,) if isinstance(workspace, str) else tuple(map(clean, workspace))
-    own = _first(arguments, *_FOLDER_KEYS)
+    own = _first_text(arguments, *_FOLDER_KEYS)
     if max(map(len, (cwd, own, *named))) > limits.PATH_CHARS:
         raise too_long()
     roots, entry.cwd = _folders(named, cwd, own, entry.user_home)
-    entry.roots, entry.workspace = list(roots), roots[0] if roots else ""
-    return _folders(named, cwd, "", entry.user_home)[1]
+    entry.roots = list(roots)
+    entry.workspace = roots[0] if roots else ""
+    _, start = _folders(named, cwd, "", entry.user_home)
+    return start
 
 
 @lru_cache(maxsize=64)
 def _folders(named: tuple[str, ...], cwd: str, own: str, user_home: str) -> tuple[tuple[str, ...], str]:
-    """The workspace's roots, and where the call runs. `own` is the folder that the call itself names."""
+    """Return the workspace's roots, and where the call runs. `own` is the folder that the call itself names."""
     roots = tuple(os.path.abspath(posix(root)) for root in map(clean, named) if root)
-    base, own = posix(clean(cwd)), posix(own)
+    base = posix(clean(cwd))
+    own = posix(own)
     if not roots and os.path.isabs(base):
         roots = (os.path.normpath(base),)
     if own == "~" or own.startswith("~/"):
         own = user_home + own[1:]
-    return roots, os.path.normpath(os.path.join(roots[0] if roots else SOME_WORKSPACE, base, own))
+    workspace = roots[0] if roots else SOME_WORKSPACE
+    return roots, os.path.normpath(os.path.join(workspace, base, own))
 
 
-def _describe(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
+def _describe_tool(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
     places = Places(entry)
     paths = (places.absolute(path, entry.cwd) for path in _paths(arguments))
     if name.startswith(("MCP:", "mcp__")) or entry.tool == "MCP":
-        _mcp(places, name, arguments)
+        _describe_mcp(places, name, arguments)
     elif entry.tool == "Read":
         for path in paths:
             places.read(path)
     elif entry.tool == "Grep":
-        _grep(places, list(paths) or [entry.cwd], arguments)
+        _describe_grep(places, list(paths) or [entry.cwd], arguments)
     elif entry.tool in ("Write", "Move"):
         for path in paths:
             places.write(path)
-        _patch(places, _first(arguments, "patch", "command", "input"))
+        _describe_patch(places, _first_text(arguments, "patch", "command", "input"))
     elif entry.tool == "Delete":
         for path in paths:
             places.delete(path)
-    elif target := _first(arguments, "download_path", "downloadPath"):
+    elif target := _first_text(arguments, "download_path", "downloadPath"):
         places.write(places.absolute(target, entry.cwd))
     elif entry.tool not in _SPELLINGS:
-        _name(places, arguments)
+        _note_named_files(places, arguments)
     for kind, named in ((OVERWRITE, entry.writes), (DELETE, entry.deletes)):
         for path in named:
             places.endanger(Danger(kind, path))
-    entry.url = _first(arguments, "url", "uri")
+    entry.url = _first_text(arguments, "url", "uri")
     if entry.url.startswith("file://"):
-        places.read(places.absolute(entry.url[7:], "/"))
+        places.read(places.absolute(entry.url.removeprefix("file://"), "/"))
     if not entry.roots:
         _excuse_unknown_workspace(entry)
 
 
 def _excuse_unknown_workspace(entry: Entry) -> None:
     """Cursor sometimes names no workspace. Then only what is in no project is surely outside."""
-    folders = [path.split("/")[1:] for path in entry.writes + entry.deletes]
-    if all(len(parts) > 3 and parts[0] not in SYSTEM and parts[2][0] != "." for parts in folders):
+    if all(map(_may_be_in_a_project, entry.writes + entry.deletes)):
         for effect in ("write-outside", "delete-outside"):
             entry.effects.pop(effect, None)
 
 
-def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Route) -> None:
+def _may_be_in_a_project(path: str) -> bool:
+    """Whether it is as deep as `/home/name/project/file`, and in no folder of the system's or of settings."""
+    parts = path.split("/")[1:]
+    return len(parts) > 3 and parts[0] not in SYSTEM and not parts[2].startswith(".")
+
+
+def _describe_shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Route) -> None:
     from outrider.guard.shell.interpreter import analyse
 
     command = arguments.get("command")
@@ -156,24 +169,24 @@ def _shell(entry: Entry, arguments: Mapping[str, object], start: str, route: Rou
         return
     entry.command = clean(command)
     route.starts = route.find(entry, start)
-    if _first(arguments, *_FOLDER_KEYS):
+    if _first_text(arguments, *_FOLDER_KEYS):
         route.starts = [route.starts[0]._replace(folder=entry.cwd)]
     analyse(Places(entry), route)
 
 
-def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
-    pattern = _first(arguments, "pattern")
-    mode = _first(arguments, "output_mode", "outputMode")
+def _describe_grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
+    pattern = _first_text(arguments, "pattern")
+    mode = _first_text(arguments, "output_mode", "outputMode")
     shows_lines = mode not in ("files_with_matches", "count")
     # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
     if not pattern and not shows_lines:
         return
     from outrider.guard.entry import secret_lines, secret_searches
 
-    glob = _first(arguments, "glob", "include")
+    glob = _first_text(arguments, "glob", "include")
     if len(glob) > limits.PATH_CHARS:
         raise too_long()
-    names = [name for each in secret_searches.alternatives(glob) if (name := each.rpartition("/")[2])]
+    names = list(filter(None, map(os.path.basename, secret_searches.alternatives(glob))))
     if len(paths) * len(names) > limits.CALL_PATHS:
         raise too_many()
     # Hooks are not told whether the search ignores letter case.
@@ -193,40 +206,48 @@ def _grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> 
             places.read(path)
 
 
-def _patch(places: Places, patch: str) -> None:
-    for line in patch.split("\n") if "*** " in patch else ():
+def _describe_patch(places: Places, patch: str) -> None:
+    if "*** " not in patch:
+        return
+    for line in patch.split("\n"):
         if line.startswith(_PATCH_LINES):
             path = places.absolute(line.partition(": ")[2].strip(), places.entry.cwd)
-            (places.delete if line.startswith("*** Delete") else places.write)(path)
+            if line.startswith("*** Delete"):
+                places.delete(path)
+            else:
+                places.write(path)
 
 
-def _mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
+def _describe_mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
     entry = places.entry
     entry.tool = "MCP"
     if name.startswith("MCP:"):
-        entry.mcp_tool = name[4:]
+        entry.mcp_tool = name.removeprefix("MCP:")
     elif name.startswith("mcp__"):
-        entry.mcp_server, _, entry.mcp_tool = name[5:].partition("__")
+        entry.mcp_server, _, entry.mcp_tool = name.removeprefix("mcp__").partition("__")
     else:
-        entry.mcp_server = _first(arguments, "providerIdentifier", "serverName", "server")
-        entry.mcp_tool = _first(arguments, "toolName", "name")
+        entry.mcp_server = _first_text(arguments, "providerIdentifier", "serverName", "server")
+        entry.mcp_tool = _first_text(arguments, "toolName", "name")
         inner = arguments.get("args")
         arguments = inner if isinstance(inner, dict) else {}
     # Only a tool's name says what it does with a path, and the path may be on another machine.
     verb = entry.mcp_tool.lower()
-    for path in _paths(arguments) if "file" in verb else ():
-        if len(path) < 1024 and verb.startswith(("read", "write", "edit")):
-            (places.read if verb.startswith("read") else places.write)(places.absolute(path, entry.cwd))
+    if "file" in verb and verb.startswith(("read", "write", "edit")):
+        note_path = places.read if verb.startswith("read") else places.write
+        for path in _paths(arguments):
+            if len(path) < _MCP_PATH_CHARS:
+                note_path(places.absolute(path, entry.cwd))
     if not (entry.reads or entry.writes):
-        _name(places, arguments)
-    if sql := _first(arguments, "sql", *(("query",) if "sql" in verb or verb == "query" else ())):
+        _note_named_files(places, arguments)
+    sql_keys = ("sql", "query") if "sql" in verb or verb == "query" else ("sql",)
+    if sql := _first_text(arguments, *sql_keys):
         from outrider.guard.shell.database_statements import destruction
 
         if statement := destruction(sql):
             places.effect("destroy-data", statement)
 
 
-def _name(places: Places, arguments: Mapping[str, object]) -> None:
+def _note_named_files(places: Places, arguments: Mapping[str, object]) -> None:
     """Note the files that a tool names, wherever among its arguments."""
     named = list(_paths(arguments))
     waiting: list[tuple[str, object]] = list(arguments.items())
@@ -251,15 +272,18 @@ def is_path_key(key: str) -> bool:
 
 def _paths(arguments: Mapping[str, object]) -> Iterator[str]:
     for key in PATH_KEYS:
-        if (value := arguments.get(key)) is None:
+        value = arguments.get(key)
+        if value is None:
             continue
         for item in value if isinstance(value, list) else [value]:
             if path := clean(item.get("path") if isinstance(item, dict) else item):
                 yield path.removeprefix("file://")
 
 
-def _first(arguments: Mapping[str, object], *keys: str) -> str:
+def _first_text(arguments: Mapping[str, object], *keys: str) -> str:
     for key in keys:
-        if key in arguments and (text := clean(arguments[key])):
+        if key not in arguments:
+            continue
+        if text := clean(arguments[key]):
             return text
     return ""

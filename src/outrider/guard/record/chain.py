@@ -27,6 +27,7 @@ def digest(data: bytes) -> str:
 
 
 def link(previous: str, values: Sequence[object]) -> str:
+    """Return an entry's hash, from that of the entry before and its own FIELDS."""
     return digest(f"{previous}{encode(values)}".encode())
 
 

@@ -97,7 +97,7 @@ def of_call(
     if notes:
         body["notes"] = dict(notes)
     title = _subject(entry) or storable.title() or entry.flaw
-    new = _prepare(name, ts, head, title, body, secrets)
+    new = _prepare(name, ts or time.time(), head, title, body, secrets)
     new.has_call_id = bool(entry.call_id)
     return new
 
@@ -109,7 +109,7 @@ def of_act(
     title = ", ".join(f"{key}: {value}" for key, value in details.items() if value not in ("", None))
     head = {**head, "source": "act", "event": event, "about": about}
     name = os.urandom(_ID_CHARS // 2).hex()
-    return _prepare(name, None, head, title, {"payload": dict(details)}, secrets)
+    return _prepare(name, time.time(), head, title, {"payload": dict(details)}, secrets)
 
 
 def is_small(payload: Payload) -> bool:
@@ -171,7 +171,7 @@ def _subject(entry: Entry) -> str:
 
 def _prepare(
     name: str,
-    ts: float | None,
+    ts: float,
     head: dict[str, str],
     title: str,
     body: dict[str, object],
@@ -195,7 +195,7 @@ def _prepare(
     for column, text in zip(head, head_texts, strict=True):
         columns[column] = clean(text[: limits.PATH_CHARS])
     columns["id"] = name
-    columns["ts_ms"] = int((ts or time.time()) * 1000)
+    columns["ts_ms"] = int(ts * 1000)
     columns["body_hash"] = chain.body_hash(title, encoded)
     return NewEntry(columns, title, encoded)
 

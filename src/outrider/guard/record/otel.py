@@ -1,4 +1,4 @@
-"""Entries as OpenTelemetry logs, over OTLP/HTTP. This module needs the extra `otel`."""
+"""Sends entries as OpenTelemetry logs, over OTLP/HTTP. This module needs the extra `otel`."""
 
 import socket
 from urllib.parse import urlsplit
@@ -16,6 +16,8 @@ from outrider.guard.record.export import Lines
 
 
 class Collector:
+    """The OpenTelemetry collector at one address."""
+
     def __init__(self, address: str) -> None:
         try:
             parts = urlsplit(address)
@@ -45,7 +47,8 @@ class Collector:
             )
             batch.append(ReadableLogRecord(log, self._resource, self._scope))
         if self._exporter.export(batch) is not LogRecordExportResult.SUCCESS:
+            first_head, _ = lines[0]
             raise ServiceError(
-                f"The collector at {self._host} did not take the entries from {lines[0][0]['seq']} on.",
+                f"The collector at {self._host} did not take the entries from {first_head['seq']} on.",
                 "Check that it listens for OTLP over HTTP there. The same command goes on from that entry.",
             )

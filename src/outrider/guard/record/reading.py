@@ -89,7 +89,7 @@ def with_body(head: dict[str, Any], body: bytes | None) -> dict[str, Any]:
 def pages(
     record: Record, after: int = 0, where: str = "1", values: Sequence[object] = ()
 ) -> Iterator[list[tuple[dict[str, Any], bytes | None]]]:
-    """Yield the entries there are now, oldest first, command with its stored body. No read is open between pages."""
+    """Yield the entries there are now, oldest first, each with its stored body. No read is open between pages."""
     query = f"{_SELECT}, CAST(body AS BLOB) {_FROM} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
     last = record.last_seq()
     while after < last:

@@ -42,7 +42,8 @@ def replay(
         return policy
 
     policy_in()  # A faulty file is an error even if there are no calls.
-    for page in reading.pages(record, 0, _CALLS, ((since or 0) * 1000,)):
+    since_ms = since * 1000 if since else 0
+    for page in reading.pages(record, 0, _CALLS, (since_ms,)):
         for head, body in page:
             if workspaces is not None and head["workspace"] not in workspaces:
                 continue

@@ -10,10 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from outrider.core.errors import BrokenRecord
 from outrider.host import files
 
+SEED_BYTES = 32
 _HEAD_BYTES = 4096
 
 
 class Head(NamedTuple):
+    """The chain's last entry at some time. `key` is the public key, in hex."""
+
     seq: int
     hash: str
     ts_ms: int
@@ -36,6 +39,8 @@ class Head(NamedTuple):
 
 
 class Key:
+    """The record's Ed25519 signing key."""
+
     def __init__(self, seed: bytes) -> None:
         self._private = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = self._private.public_key().public_bytes_raw().hex()
@@ -47,24 +52,30 @@ class Key:
 
 def read_key(path: str) -> Key | None:
     seed = _read(path)
-    if seed is not None and len(seed) != 32:
+    if seed is not None and len(seed) != SEED_BYTES:
         raise BrokenRecord(f"{path} is not a signing key.", "Restore it from a backup.")
     return None if seed is None else Key(seed)
 
 
 def read_head(path: str) -> Head | None:
-    if (data := _read(path)) is None:
+    data = _read(path)
+    if data is None:
         return None
     try:
         head = Head(**json.loads(data.decode("utf-8-sig")))
     except (ValueError, TypeError, RecursionError):
         head = None
-    if head is None or tuple(map(type, head)) != (int, str, int, str, str) or not 0 <= head.seq < 2**63:
+    if head is None or not _is_well_formed(head):
         raise BrokenRecord(
             f"{path} is not a signed head of the record.",
             "Restore it, or give a file from `guard export --checkpoint`.",
         )
     return head
+
+
+def _is_well_formed(head: Head) -> bool:
+    """Whether its fields have their types, and its seq is one that SQLite can hold."""
+    return tuple(map(type, head)) == (int, str, int, str, str) and 0 <= head.seq < 2**63
 
 
 def _read(path: str) -> bytes | None:

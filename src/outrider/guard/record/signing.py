@@ -1,17 +1,18 @@
-"""Signing the chain's head, only ever as a sound continuation of what was signed before."""
+"""Signs the chain's head, only ever as a sound continuation of what was signed before."""
 
 import os
 
 from outrider.core.errors import BrokenRecord
 from outrider.guard.record import chain
 from outrider.guard.record.locks import exclusive
-from outrider.guard.record.signed_head import Head, Key, read_key
+from outrider.guard.record.signed_head import SEED_BYTES, Head, Key, read_key
 from outrider.guard.record.store import Record
 from outrider.guard.record.verifying import Walk, signed_head
 from outrider.host import files, sqlite
 
 
 def sign(record: Record) -> Head:
+    """Check the entries since the last signed head, and sign the newest. Raises BrokenRecord."""
     with exclusive(record.files.signing):
         try:
             return _sign(record)
@@ -27,7 +28,8 @@ def _sign(record: Record) -> Head:
     walk = Walk(record, head.seq, head.hash)
     for problem in walk.problems():
         raise BrokenRecord(problem)
-    if walk.entries and (key := read_key(record.files.key)):
+    key = read_key(record.files.key) if walk.entries else None
+    if key:
         # After a power cut, a head that was ahead of the database would look like a cut tail.
         sqlite.flush(record.files.database)
         head = key.sign(walk.seq, walk.hash)
@@ -36,8 +38,8 @@ def _sign(record: Record) -> Head:
 
 
 def _begin(record: Record) -> Head:
-    """The key is saved last, so a key without a head is never the work of a crash."""
-    seed = os.urandom(32)
+    """Make the key and the first head. The key is saved last, so a key without a head is never the work of a crash."""
+    seed = os.urandom(SEED_BYTES)
     head = Key(seed).sign(0, chain.START)
     head.save(record.files.head)
     files.write_whole(record.files.key, seed)

@@ -23,12 +23,12 @@ _FEW_FILES = 50
 # These hold nobody's work, whether or not git ignores them.
 _NEVER_WORK = ("node_modules", "__pycache__", ".DS_Store")
 # Likewise a folder with one of these in it. It ignores its own content, so git does not call it ignored.
-_TOOLS_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_TOOL_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 # Tools write most of these folders, but they also hold shelved changes, settings or drafts.
 _PARTLY_WORK = (".idea", ".cursor-pair")
 
 
-class Doomed:
+class EndangeredFile:
     """A file, a link or a folder that would be lost. `sure` is as for a `Target`."""
 
     def __init__(self, path: str, status: os.stat_result, target: Target, *, sure: bool) -> None:
@@ -40,18 +40,21 @@ class Doomed:
 
 
 class Survey:
-    """`files` is what to copy. `excess` says in words what surely would be lost and is too much to copy.
+    """What one call would destroy.
 
+    `files` is what to copy. `excess` says in words what surely would be lost and is too much to copy.
     With `outside`, paths beyond the workspace count too. Only a person lets a call destroy those.
     """
 
     def __init__(self, entry: Entry, *, outside: bool = False) -> None:
-        self.files: list[Doomed] = []
-        self.folders: list[Doomed] = []  # Those that restoring the files would not make again as they were.
+        self.files: list[EndangeredFile] = []
+        self.folders: list[
+            EndangeredFile
+        ] = []  # Those that restoring the files would not make again as they were.
         self.excess = ""
         self._seen: set[str] = set()
         self._looked_at = 0
-        self._found: dict[str, list[Doomed]] = {}  # By the checkout that may have them, or under "".
+        self._found: dict[str, list[EndangeredFile]] = {}  # By the checkout that may have them, or under "".
         # Likewise what looks like build output, and whether all of it goes.
         self._output: dict[str, list[tuple[str, Target, bool]]] = {}
         self._uses_git = any(command.program == "git" for command in entry.commands)
@@ -62,11 +65,14 @@ class Survey:
             target.path = os.path.join(places.real(folder), name)
             zone = places.zone(target.path)
             if zone in (WORKSPACE, ROOT) or (outside and zone != SCRATCH):
-                self._begin(target, entry.workspace)
+                self._add_target(target, entry.workspace)
         self._add_output_that_is_not_ignored()
-        self._choose([file for top, found in self._found.items() for file in self._not_in_git(top, found)])
+        lost: list[EndangeredFile] = []
+        for top, found in self._found.items():
+            lost += self._not_in_git(top, found)
+        self._choose_within_limits(lost)
 
-    def _begin(self, target: Target, workspace: str) -> None:
+    def _add_target(self, target: Target, workspace: str) -> None:
         path = target.path
         if target.names in _NEVER_WORK or target.names.endswith(".pyc"):
             return
@@ -81,7 +87,7 @@ class Survey:
             self._walk(path, target, top, is_chosen=target.is_whole, is_output=False)
 
     def _walk(self, start: str, target: Target, top: str, *, is_chosen: bool, is_output: bool) -> None:
-        """`is_chosen` says that all under `start` goes, and not only what the target picks there."""
+        """Collect the files under `start`. With `is_chosen` all of them go, and not only what the target picks."""
         waiting = [(start, is_chosen)]
         while waiting:
             path, is_chosen = waiting.pop()
@@ -107,29 +113,32 @@ class Survey:
             if looks_built and not is_output and path != top:
                 self._output.setdefault(top, []).append((path, target, is_chosen))
                 continue
-            doomed = Doomed(path, status, target, sure=target.sure and not is_output)
+            endangered = EndangeredFile(path, status, target, sure=target.sure and not is_output)
             if is_folder:
                 names = names_in(path)
                 waiting += ((f"{path}/{below}", is_chosen) for below in names)
-                if is_chosen and target.deleted and not (names and status.st_mode & 0o077):
-                    self.folders.append(doomed)
+                is_private = not status.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+                if is_chosen and target.deleted and (is_private or not names):
+                    self.folders.append(endangered)
             elif is_chosen and _holds_something(status, deleted=target.deleted):
-                self._found.setdefault(top, []).append(doomed)
+                self._found.setdefault(top, []).append(endangered)
             if is_chosen:
                 self._seen.add(path)
 
     def _add_output_that_is_not_ignored(self) -> None:
-        """A folder named `build` may hold someone's work. It is copied as far as it is small, and holds no call."""
+        """Collect what looks like build output, but may be work. It is copied if it is small, and holds no call."""
         for top, output in self._output.items():
             from outrider.guard.rescue import git_queries
 
             ignored = git_queries.ignored(top, [path for path, _, _ in output]) if top else set()
             for path, target, is_chosen in output:
-                is_tools = path in ignored or any(os.path.exists(f"{path}/{mark}") for mark in _TOOLS_MARKS)
-                if not is_tools or any(name in _PARTLY_WORK for name in path.split("/")):
+                is_made_by_tool = path in ignored or any(
+                    os.path.exists(f"{path}/{mark}") for mark in _TOOL_MARKERS
+                )
+                if not is_made_by_tool or any(name in _PARTLY_WORK for name in path.split("/")):
                     self._walk(path, target, top, is_chosen=is_chosen, is_output=True)
 
-    def _not_in_git(self, top: str, found: list[Doomed]) -> list[Doomed]:
+    def _not_in_git(self, top: str, found: list[EndangeredFile]) -> list[EndangeredFile]:
         # What is only staged goes with a reset. Git has named just the files that differ from HEAD.
         if not top or self._resets:
             return found
@@ -147,7 +156,7 @@ class Survey:
             return list(dict.fromkeys(lost + [file for file in found if file.path in staged]))
         return lost
 
-    def _choose(self, lost: list[Doomed]) -> None:
+    def _choose_within_limits(self, lost: list[EndangeredFile]) -> None:
         """Take the surest and the smallest first, as far as the limits go."""
         total = 0
         for file in sorted(lost, key=lambda file: (not file.sure, file.size)):
@@ -164,7 +173,7 @@ class Survey:
 
 
 def _repository_that_stays(target: Target) -> str:
-    """The top of the checkout that could give the target's files back, or nothing."""
+    """Return the top of the checkout that could give the target's files back, or nothing."""
     goes_whole = target.deleted and target.sure and target.is_whole
     checkout = checkout_of(os.path.dirname(target.path) if goes_whole else target.path)
     if checkout is None or (goes_whole and target.path == f"{checkout.top}/.git"):

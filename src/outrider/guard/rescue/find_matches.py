@@ -8,7 +8,7 @@ import subprocess
 from outrider.guard.entry.dangers import UNKNOWN, Search
 
 _FIND = "/usr/bin/find"
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 _ACTIONS = ("-delete", "-print", "-print0", "-ls")
 # All the words that are passed on. None of them writes or runs anything.
 _TESTS = ("(", ")", "!", "-not", "-a", "-and", "-o", "-or", "-prune", "-depth", "-xdev", "-empty", "-true")
@@ -21,7 +21,7 @@ _TESTS_WITH_A_VALUE = (
 
 
 def matches(search: Search, real_start: str) -> set[str] | None:
-    """The matches, as paths under `real_start`. None if they cannot be known before the call runs."""
+    """Return the matches, as paths under `real_start`. None if they cannot be known before the call runs."""
     expression = _listing(search.expression)
     if expression is None or any(UNKNOWN in word for word in expression):
         return None
@@ -31,7 +31,7 @@ def matches(search: Search, real_start: str) -> set[str] | None:
             cwd=search.cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_PATIENCE_S,
+            timeout=_TIMEOUT_S,
             check=True,
         )
     except (OSError, ValueError, subprocess.SubprocessError):
@@ -41,7 +41,7 @@ def matches(search: Search, real_start: str) -> set[str] | None:
 
 
 def _listing(expression: list[str]) -> list[str] | None:
-    """The same tests, with each action turned into printing. None if any word is not known to be a test."""
+    """Return the same tests, with each action turned into printing. None if any word is not known to be a test."""
     listing = ["-depth"] if "-delete" in expression else []  # As -delete implies.
     has_action = False
     words = iter(expression)

@@ -10,7 +10,7 @@ from outrider.guard.entry.file_versions import blob_id, content_of
 from outrider.host.files import read_if_there
 
 MOST_BYTES = 32 * limits.MIB
-_SHORTENS_NAMES = (4).to_bytes(4, "big")  # The version of the index that does.
+_SHORTENS_NAMES = (4).to_bytes(4, "big")  # Version 4 of the index does.
 
 
 def is_in_index(top: str, path: str) -> bool:
@@ -30,7 +30,7 @@ def is_in_index(top: str, path: str) -> bool:
 
 
 def _has_entry(index: mmap.mmap, id: bytes, name: bytes) -> bool:
-    """An entry ends with its id, two bytes of flags that are just the name's length, and the name."""
+    """Search the index. An entry ends with its id, two bytes of flags that are the name's length, and the name."""
     head = id + len(name).to_bytes(2, "big")
     if index[4:8] != _SHORTENS_NAMES:
         return index.find(head + name + b"\0") >= 0

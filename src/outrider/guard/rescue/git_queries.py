@@ -12,21 +12,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry.dangers import Danger
 
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 
 
 def discarded_by(danger: Danger) -> list[str]:
-    """The paths at which a git command would drop what is on disk."""
+    """Return the paths at which a git command would drop what is on disk."""
     checkout = checkout_of(danger.path)
     if checkout is None or not os.path.isdir(danger.path):
         return []
     # A pathspec that is known only once the command runs may be any.
-    pathspecs = () if any("…" in pathspec for pathspec in danger.pathspecs) else danger.pathspecs
-    find = _cleaned if danger.kind == dangers.GIT_CLEAN else _reset
+    pathspecs = () if any(dangers.UNKNOWN in pathspec for pathspec in danger.pathspecs) else danger.pathspecs
+    find = _lost_by_clean if danger.kind == dangers.GIT_CLEAN else _lost_by_reset
     return [f"{checkout.top}/{name.rstrip('/')}" for name in find(danger, pathspecs)]
 
 
-def _cleaned(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
+def _lost_by_clean(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
     which = ["--exclude-standard"]
     if "-X" in danger.options:
         which.append("--ignored")
@@ -40,7 +40,7 @@ def _cleaned(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
     return [name for name in names if not name.endswith("/")]
 
 
-def _reset(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
+def _lost_by_reset(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
     diff = (
         "diff",
         "-z",
@@ -61,22 +61,26 @@ def _reset(danger: Danger, pathspecs: tuple[str, ...]) -> list[str]:
 
 
 def unchanged(top: str) -> set[str]:
-    """The tracked files that git would check out as they are. A filter other than LFS may drop a part of one."""
+    """Return the tracked files that git would check out as they are. A filter other than LFS may drop a part."""
     listed = _names(top, "ls-files", "-z", "-v", "--", ":(attr:!filter)", ":(attr:filter=lfs)")
     changed = _names(top, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules")
     if listed is None or changed is None:
         return set()
     # Any other tag than H marks a file that git has been told not to look at.
-    watched = {line[2:] for line in listed if line.startswith("H ")}
+    watched = {line.removeprefix("H ") for line in listed if line.startswith("H ")}
     return {f"{top}/{name}" for name in watched.difference(changed)}
 
 
 def ignored(top: str, paths: list[str]) -> set[str]:
+    """Return those of `paths` that git ignores."""
     asked = b"\0".join(map(os.fsencode, paths))
-    done = Git(top).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_PATIENCE_S)
+    done = Git(top).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_TIMEOUT_S)
     return set(map(os.fsdecode, done.stdout.split(b"\0")))
 
 
 def _names(folder: str, *words: str) -> list[str] | None:
-    done = Git(folder).attempt(*words, timeout_s=_PATIENCE_S)
-    return None if done.returncode else [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+    """Return the names that a git command prints, or None if it fails."""
+    done = Git(folder).attempt(*words, timeout_s=_TIMEOUT_S)
+    if done.returncode:
+        return None
+    return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]

@@ -13,7 +13,7 @@ from outrider.guard.entry.file_versions import blob_id, content_of
 from outrider.guard.entry.paths import within
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.own_edits import forecast
-from outrider.guard.rescue.endangered_files import BEYOND_RESCUE, Doomed, Survey
+from outrider.guard.rescue.endangered_files import BEYOND_RESCUE, EndangeredFile, Survey
 from outrider.guard.rescue.storage import RescueStore
 
 TYPE_CHECKING = False
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 FROM_GIT = "git"  # Expected in place of a file that git will check out.
+_NAMED_PROGRAMS = 4
+_PROGRAM_CHARS = 40
 
 
 def before_verdict(call: JudgedCall) -> None:
@@ -30,7 +32,7 @@ def before_verdict(call: JudgedCall) -> None:
         survey = Survey(call.entry, outside=not call.stops)
         obstacle = survey.excess
         if not (obstacle or call.stops):
-            obstacle = _keep(call, survey)
+            obstacle = _copy(call, survey)
     except (OSError, OutriderError) as error:
         obstacle = f"no copy can be made: {getattr(error, 'cause', error)}"
     if obstacle:
@@ -44,29 +46,30 @@ def after_verdict(call: JudgedCall) -> None:
     if call.is_rescued or not call.passes:
         return
     with suppress(OSError, OutriderError):
-        _keep(call, Survey(call.entry, outside=True))
+        _copy(call, Survey(call.entry, outside=True))
 
 
-def _keep(call: JudgedCall, survey: Survey) -> str:
-    """Returns, in words, a sure loss that could not be copied."""
+def _copy(call: JudgedCall, survey: Survey) -> str:
+    """Copy the survey's files. Returns, in words, a sure loss that could not be copied."""
     if not survey.files:
         return ""
     from outrider.host.content_store.store import ContentStore  # Slow to load, and most calls copy nothing.
 
-    entry, obstacle = call.entry, ""
+    entry = call.entry
+    obstacle = ""
     checkout = checkout_of(os.path.realpath(entry.workspace)) if entry.workspace else None
     store = ContentStore.of(call.home, checkout.top if checkout else entry.workspace)
     saved: list[SavedFile] = []
     with store.in_use():
         for file in survey.files:
             try:
-                saved.append(
-                    {**_describe(file), "content": store.add_file(file.path), **_outcome(call, file)}
-                )
+                content_id = store.add_file(file.path)
+                saved.append({**_describe_file(file), "content": content_id, **_expected_content(call, file)})
             except FileNotFoundError:
                 continue
             except PermissionError:
-                obstacle = f"{file.path}, which cannot be read" if file.sure else obstacle
+                if file.sure:
+                    obstacle = f"{file.path}, which cannot be read"
         if saved:
             about = {
                 "workspace": entry.workspace,
@@ -76,17 +79,18 @@ def _keep(call: JudgedCall, survey: Survey) -> str:
                 "deleted": any(file.sure and file.target.deleted for file in survey.files),
             }
             turn = f"{entry.conversation} {call.run or call.payload.turn()}"
-            RescueStore(call.home).add(store, [*saved, *map(_describe, survey.folders)], turn, about)
+            RescueStore(call.home).add(store, [*saved, *map(_describe_file, survey.folders)], turn, about)
     return obstacle
 
 
-def _describe(file: Doomed) -> SavedFile:
+def _describe_file(file: EndangeredFile) -> SavedFile:
     return {"path": file.path, "mode": file.mode, "size": file.size}
 
 
-def _outcome(call: JudgedCall, file: Doomed) -> dict[str, str]:
-    """What the call will leave in the file's place, where that is known. Restoring may replace just that."""
-    entry, source = call.entry, file.target.replacement
+def _expected_content(call: JudgedCall, file: EndangeredFile) -> dict[str, str]:
+    """Return what the call will leave in the file's place, where that is known. Restoring may replace just that."""
+    entry = call.entry
+    source = file.target.replacement
     # What was moved there is nowhere else, so restoring must leave it.
     is_moved = any(danger.kind == dangers.MOVE and within(source, danger.path) for danger in entry.dangers)
     if file.target.deleted or is_moved:
@@ -104,6 +108,6 @@ def _outcome(call: JudgedCall, file: Doomed) -> dict[str, str]:
 
 
 def _describe_call(call: JudgedCall) -> str:
-    """The tool, or the programs. Arguments may hold secrets, and the record has them without."""
-    programs = dict.fromkeys(command.program[:40] for command in call.entry.commands)
-    return call.redacted(", ".join(list(programs)[:4]) or call.entry.tool)
+    """Name the tool, or the programs. Arguments may hold secrets, and the record has them without."""
+    programs = dict.fromkeys(command.program[:_PROGRAM_CHARS] for command in call.entry.commands)
+    return call.redacted(", ".join(list(programs)[:_NAMED_PROGRAMS]) or call.entry.tool)

@@ -24,15 +24,16 @@ if TYPE_CHECKING:
 
 # A file that was written later than this after the copy is not taken for the call's own work.
 _CALL_S = 60
+_SHORTEST_ID = 4
 
 
 def listed(home: Home) -> list[dict[str, Any]]:
-    """Newest first. `superseded` marks a copy between the first and the last of the same files."""
-    shelf = RescueStore(home)
-    if shelf.is_untidy():
-        shelf.tidy()
+    """Describe the copies, newest first. `superseded` marks a copy between the first and the last of the same files."""
+    copies = RescueStore(home)
+    if copies.is_untidy():
+        copies.tidy()
     oldest = time.time() - limits.RESCUE_DAYS * 86400
-    found = [(copy, about) for copy in shelf.copies() if (about := copy.read()) and about["at"] >= oldest]
+    found = [(copy, about) for copy, about in copies.readable_copies() if about["at"] >= oldest]
     found.sort(key=lambda pair: (-pair[1]["at"], -pair[0].made_ns))
     firsts = {copy.series: copy for copy, _ in found}
     lasts = {copy.series: copy for copy, _ in reversed(found)}
@@ -50,12 +51,13 @@ def listed(home: Home) -> list[dict[str, Any]]:
 
 
 def restore(home: Home, name: str, *, force: bool = False) -> dict[str, Any]:
-    """Returns the paths that were `restored` or `unchanged`, and for each that has newer work, where its copy is.
+    """Put a copy's files back.
 
+    Returns the paths that were `restored` or `unchanged`, and for each that has newer work, where its copy is.
     With `force` newer work is replaced too. Whatever is replaced is first kept, as the copy `replaced`.
     """
-    shelf = RescueStore(home)
-    copy = _find(shelf, name)
+    copies = RescueStore(home)
+    copy = _find(copies, name)
     about = copy.read()
     store = ContentStore.at(about["store"])
     saved = [file for file in about["files"] if "content" in file]
@@ -63,18 +65,19 @@ def restore(home: Home, name: str, *, force: bool = False) -> dict[str, Any]:
         present = {file["path"]: _on_disk(store, file["path"]) for file in saved}
         unchanged = [file for file in saved if present[file["path"]] == file["content"]]
         wanted = [file for file in saved if present[file["path"]] != file["content"]]
-        replacing = {
-            file["path"]: id
-            for file in wanted
-            if (id := present[file["path"]]) and (force or _is_the_calls_work(file, id, about["at"]))
-        }
-        replaced = _keep_replaced(shelf, store, list(replacing), about)
-        for folder in sorted((file for file in about["files"] if "content" not in file), key=_path_of):
+        replacing = {}  # The id of each version that may be replaced, by its path.
+        for file in wanted:
+            present_id = present[file["path"]]
+            if present_id and (force or _is_the_calls_work(file, present_id, about["at"])):
+                replacing[file["path"]] = present_id
+        replaced = _copy_replaced(copies, store, list(replacing), about)
+        folders = [file for file in about["files"] if "content" not in file]
+        for folder in sorted(folders, key=_path_of):
             _make_folder(folder)
         aside = {}
         for file in wanted:
             if not _put_in_place(store, file, replacing.get(file["path"])):
-                aside[file["path"]] = _put_aside(store, file, shelf.aside(copy))
+                aside[file["path"]] = _put_aside(store, file, copies.aside(copy))
     return {
         "id": copy.id,
         "restored": sorted(file["path"] for file in wanted if file["path"] not in aside),
@@ -88,19 +91,21 @@ def _path_of(file: SavedFile) -> str:
     return str(file["path"])
 
 
-def _find(shelf: RescueStore, name: str) -> Copy:
+def _find(copies: RescueStore, name: str) -> Copy:
     name = name.strip().lower()
-    found = [copy for copy in shelf.copies() if len(name) >= 4 and copy.id.startswith(name) and copy.read()]
+    candidates = copies.copies() if len(name) >= _SHORTEST_ID else []
+    found = [copy for copy in candidates if copy.id.startswith(name) and copy.read()]
     if len(found) != 1:
+        how_many = "Several" if found else "No"
         raise UsageError(
-            f"{'Several' if found else 'No'} rescue copies have the id {one_line(name, 40)!r}.",
+            f"{how_many} rescue copies have the id {one_line(name, 40)!r}.",
             "`outrider guard restore` lists them. Give an id, or four or more of its first characters.",
         )
     return found[0]
 
 
 def _on_disk(store: ContentStore, path: str) -> str | None:
-    """The id of the file or link at `path`. None if there is none, or none that can be read."""
+    """Return the id of the file or link at `path`. None if there is none, or none that can be read."""
     with suppress(OSError):
         if os.path.islink(path) or os.path.isfile(path):
             return id_of(path, store.algorithm)
@@ -109,7 +114,8 @@ def _on_disk(store: ContentStore, path: str) -> str | None:
 
 def _is_the_calls_work(file: SavedFile, present: str, copied_at: float) -> bool:
     """Whether what is there now is just what the call put there."""
-    path, expected = file["path"], file.get("expected")
+    path = file["path"]
+    expected = file.get("expected")
     if expected == present:
         return True
     status = os.lstat(path)
@@ -119,9 +125,10 @@ def _is_the_calls_work(file: SavedFile, present: str, copied_at: float) -> bool:
     return status.st_size == 0 or bool(checkout and is_in_index(checkout.top, path))
 
 
-def _keep_replaced(
-    shelf: RescueStore, store: ContentStore, paths: list[str], about: dict[str, Any]
+def _copy_replaced(
+    copies: RescueStore, store: ContentStore, paths: list[str], about: dict[str, Any]
 ) -> str | None:
+    """Make a rescue copy of the files that restoring will replace, and return its id."""
     saved: list[SavedFile] = []
     for path in paths:
         status = os.lstat(path)
@@ -143,11 +150,11 @@ def _keep_replaced(
         "decision": "",
         "deleted": False,
     }
-    return shelf.add(store, saved, f"restore {time.time_ns()}", details).id
+    return copies.add(store, saved, f"restore {time.time_ns()}", details).id
 
 
 def _leads_elsewhere(path: str) -> bool:
-    """A folder on the way has become a link, so a file would land somewhere else."""
+    """Whether a folder on the way has become a link, so that a file would land somewhere else."""
     folder = os.path.dirname(path)
     return os.path.realpath(folder) != folder
 
@@ -159,27 +166,28 @@ def _make_folder(folder: SavedFile) -> None:
 
 
 def _put_in_place(store: ContentStore, file: SavedFile, replacing: str | None) -> bool:
-    """False if something else is there, which is then left alone. `replacing` is the id of what may go."""
+    """Restore one file, or return False if something else is there. `replacing` is the id of what may go."""
     path = file["path"]
     if _leads_elsewhere(path) or (os.path.lexists(path) and not replacing):
         return False
-    draft = f"{os.path.dirname(path)}/.outrider-{os.urandom(4).hex()}.tmp"
+    temporary = f"{os.path.dirname(path)}/.outrider-{os.urandom(4).hex()}.tmp"
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        _write(store, file, draft)
+        _write(store, file, temporary)
         # Writing takes time, and a save may have come meanwhile.
         if os.path.lexists(path) and (not replacing or _on_disk(store, path) != replacing):
             return False
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except OSError:
         return False
     finally:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
     return True
 
 
 def _put_aside(store: ContentStore, file: SavedFile, folder: str) -> str:
+    """Write a file's copy under `folder`, and return its path there."""
     path = folder + file["path"]
     try:
         private_folder(os.path.dirname(path))

@@ -19,7 +19,7 @@ from outrider.host.paths import Home, private_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+    from collections.abc import Collection, Iterable, Iterator
     from typing import Any
 
     from outrider.host.content_store.store import ContentStore
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     SavedFile = dict[str, Any]
 
 _DAY_S = 86400
-# The shelf is tidied once this many units have been added: one for each copy, and one for each 64 KiB.
+# The store is tidied once this many units have been added: one for each copy, and one for each 64 KiB.
 _UNITS_BETWEEN_TIDYING = 2048
 _UNIT_BYTES = 64 * 1024
 
@@ -44,7 +44,7 @@ class Copy:
         self.made_ns = int(made_ns)
 
     def read(self) -> dict[str, Any]:
-        """Its `store`, `files`, `workspace`, `run`, `call`, `decision`, `deleted` and `at`, or nothing."""
+        """Return its `store`, `files`, `workspace`, `run`, `call`, `decision`, `deleted` and `at`, or nothing."""
         try:
             with open(self.file, "rb") as file:
                 return {**json.load(file), "at": os.fstat(file.fileno()).st_mtime}
@@ -53,13 +53,15 @@ class Copy:
 
 
 class RescueStore:
+    """All the rescue copies in one home."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._added = f"{home.rescued}/added"
-        self._tidied = f"{home.rescued}/tidied"
+        self._added = f"{home.rescued}/added"  # It grows by a byte for each unit.
+        self._tidied = f"{home.rescued}/tidied"  # Its time is that of the last tidying.
 
     def add(self, store: ContentStore, saved: list[SavedFile], turn: str, about: dict[str, Any]) -> Copy:
-        """Call it while `store` is in use. Saving the same again only renews the earlier copy."""
+        """Store a copy. Call this while `store` is in use. Saving the same again only renews the earlier copy."""
         if not os.path.exists(self._tidied):
             private_folder(self._home.rescued)
             self._mark_tidy()
@@ -72,24 +74,34 @@ class RescueStore:
         store.hold(_hold_name(copy), (file["content"] for file in saved if "content" in file))
         store.publish(copy.file, json.dumps({**about, "store": store.folder, "files": saved}).encode())
         if not same:
-            for spare in _least_needed([*earlier, copy])[: max(len(earlier) + 1 - limits.RESCUE_VERSIONS, 0)]:
+            versions = [*earlier, copy]
+            excess = max(len(versions) - limits.RESCUE_VERSIONS, 0)
+            for spare in _least_needed(versions)[:excess]:
                 self._drop(spare)
+            units = 1 + sum(file["size"] for file in saved) // _UNIT_BYTES
             with open(self._added, "ab", opener=files.private) as added:
-                added.write(b"." * (1 + sum(file["size"] for file in saved) // _UNIT_BYTES))
+                added.write(b"." * units)
         return copy
 
     def copies(self) -> list[Copy]:
         names = os.listdir(self._home.rescued) if os.path.isdir(self._home.rescued) else []
         return [copy for name in names for copy in _copies_in(f"{self._home.rescued}/{name}")]
 
+    def readable_copies(self) -> Iterator[tuple[Copy, dict[str, Any]]]:
+        """Yield each copy that can be read, with what `Copy.read` gives."""
+        for copy in self.copies():
+            if about := copy.read():
+                yield copy, about
+
     def aside(self, copy: Copy) -> str:
-        """The folder for files that could not be restored in place. An agent may not read it."""
+        """Return the folder for files that could not be restored in place. An agent may not read it."""
         return f"{self._home.rescued}/aside/{copy.id}"
 
     def is_untidy(self) -> bool:
         """Whether it is a day since the last tidying, or much has been added."""
         try:
-            added, tidied = os.stat(self._added), os.stat(self._tidied)
+            added = os.stat(self._added)
+            tidied = os.stat(self._tidied)
         except OSError:
             return False
         return added.st_size > _UNITS_BETWEEN_TIDYING or tidied.st_mtime < time.time() - _DAY_S
@@ -107,19 +119,18 @@ class RescueStore:
         read = {copy: copy.read() for copy in self.copies()}
         oldest = time.time() - limits.RESCUE_DAYS * _DAY_S
         fresh = {copy: about for copy, about in read.items() if about.get("at", 0) >= oldest}
-        kept = _within_limits(fresh)
-        self._erase(
-            (copy for copy in read if copy not in kept), (about["store"] for about in read.values() if about)
-        )
+        staying = _within_limits(fresh)
+        stores = [about["store"] for about in read.values() if about]
+        self._erase([copy for copy in read if copy not in staying], stores)
 
     def erase_runs(self, runs: Collection[str]) -> None:
         """Erase these runs' copies, except where one is all that is left of a file in the user's folders."""
-        theirs = {copy: about for copy in self.copies() if (about := copy.read()) and about["run"] in runs}
+        theirs = {copy: about for copy, about in self.readable_copies() if about["run"] in runs}
         unwanted = {copy: about for copy, about in theirs.items() if not self._has_missing_file(about)}
         self._erase(unwanted, (about["store"] for about in unwanted.values()))
 
     def _has_missing_file(self, about: dict[str, Any]) -> bool:
-        """A session's own worktree, which lies in the state folder, does not count."""
+        """Whether a copied file is gone. One in a session's worktree, in the state folder, does not count."""
         own = os.path.realpath(self._home.state) + "/"
         paths = (file["path"] for file in about["files"] if "content" in file)
         return any(not path.startswith(own) and not os.path.lexists(path) for path in paths)
@@ -136,7 +147,7 @@ class RescueStore:
                 prune.sweep(ContentStore.at(folder))
 
     def _drop(self, copy: Copy) -> None:
-        """Its contents go when their store is next swept."""
+        """Remove a copy. Its contents go when their store is next swept."""
         from outrider.host.content_store.store import ContentStore
 
         if about := copy.read():
@@ -151,7 +162,7 @@ class RescueStore:
 
 
 def _copies_in(series: str) -> list[Copy]:
-    """Oldest first."""
+    """Return a series' copies, oldest first."""
     try:
         names = [name for name in os.listdir(series) if name.endswith(".json") and name.count(".") == 4]
     except OSError:
@@ -160,7 +171,7 @@ def _copies_in(series: str) -> list[Copy]:
 
 
 def _least_needed(series: list[Copy]) -> list[Copy]:
-    """The copies between a series' first and last, in the order in which they may go.
+    """Return the copies between a series' first and last, in the order in which they may go.
 
     The first copy of each turn holds what a person had left there. The later ones hold the agent's own steps.
     """
@@ -170,23 +181,25 @@ def _least_needed(series: list[Copy]) -> list[Copy]:
 
 
 def _within_limits(copies: dict[Copy, dict[str, Any]]) -> set[Copy]:
-    """The copies to keep: a series' first before any repeat, a deletion before an edit, the new before the old."""
+    """Choose what stays: a series' first before any repeat, a deletion before an edit, the new before the old."""
     firsts = {copy.series: copy for copy in sorted(copies, key=lambda copy: -copy.made_ns)}
 
     def rank(copy: Copy) -> tuple[bool, bool, float]:
-        return firsts[copy.series] is not copy, not copies[copy]["deleted"], -copies[copy]["at"]
+        is_repeat = firsts[copy.series] is not copy
+        is_edit = not copies[copy]["deleted"]
+        return is_repeat, is_edit, -copies[copy]["at"]
 
-    kept: set[Copy] = set()
+    staying: set[Copy] = set()
     counted: set[str] = set()
     total = 0
     for copy in sorted(copies, key=rank)[: limits.RESCUE_COPIES]:
         sizes = {file["content"]: file["size"] for file in copies[copy]["files"] if "content" in file}
         added = sum(size for content, size in sizes.items() if content not in counted)
         if total + added <= limits.RESCUE_TOTAL_BYTES:
-            kept.add(copy)
+            staying.add(copy)
             counted.update(sizes)
             total += added
-    return kept
+    return staying
 
 
 def _hold_name(copy: Copy) -> str:

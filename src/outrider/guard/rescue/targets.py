@@ -1,4 +1,4 @@
-"""From the dangers of a call to the files and folders on disk that they stand for."""
+"""Finds the files and folders on disk that a call's dangers stand for."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Target:
         return not self.names and self.found is None
 
     def ask_find(self) -> None:
-        """Where `find` cannot be asked, a search that goes by no name is only a guess."""
+        """Set `found`. Where `find` cannot be asked, a search that goes by no name is only a guess."""
         if self.search is None:
             return
         from outrider.guard.rescue import find_matches
@@ -79,14 +79,14 @@ class Target:
 
 def targets_of(entry: Entry) -> Iterator[Target]:
     programs = {command.program for command in entry.commands}
-    for at, danger in enumerate(entry.dangers):
+    for position, danger in enumerate(entry.dangers):
         if danger.kind in (dangers.GIT_RESET, dangers.GIT_CLEAN):
             from outrider.guard.rescue import git_queries
 
             deleted = danger.kind == dangers.GIT_CLEAN
             yield from (Target(path, deleted=deleted) for path in git_queries.discarded_by(danger))
         elif danger.kind == dangers.MOVE:
-            if _is_destroyed_later(danger.other, entry.dangers[at + 1 :]):
+            if _is_destroyed_later(danger.other, entry.dangers[position + 1 :]):
                 yield from _expanded(Danger(dangers.DELETE, danger.path, search=danger.search), programs)
         elif danger.kind == dangers.COPY and not is_pattern(danger.path + danger.other):
             yield from _collisions(danger.other, danger.path)
@@ -100,14 +100,14 @@ def _is_destroyed_later(path: str, later: list[Danger]) -> bool:
     def covers(danger: Danger) -> bool:
         if danger.kind == dangers.GIT_CLEAN:
             return within(path, danger.path)
-        reach, _ = _split(danger.path)
+        reach, _ = _split_at_any_depth(danger.path)
         return within(path, reach) or within(reach, path) or fnmatchcase(path, _as_glob(reach))
 
     return any(covers(danger) for danger in later if danger.kind != dangers.GIT_RESET)
 
 
 def _collisions(source: str, target: str) -> Iterator[Target]:
-    """The files at or under `target` that a copy of `source` would replace."""
+    """Yield the files at or under `target` that a copy of `source` would replace."""
     if not os.path.isdir(target) or os.path.islink(target):
         yield Target(target, deleted=False, replacement=source)
     elif os.path.isdir(source):
@@ -118,9 +118,9 @@ def _collisions(source: str, target: str) -> Iterator[Target]:
 
 
 def _expanded(danger: Danger, programs: set[str]) -> Iterator[Target]:
-    """`programs` are all that the call runs."""
+    """Yield what a danger's path or pattern stands for. `programs` are all that the call runs."""
     deleted = danger.kind in (dangers.DELETE, dangers.UNLINK)
-    folder, names = _split(danger.path)
+    folder, names = _split_at_any_depth(danger.path)
     if danger.kind == dangers.UNPACK:
         yield Target(danger.path, deleted=False, sure=False)
     elif danger.search and not is_pattern(danger.search.folder):
@@ -133,13 +133,9 @@ def _expanded(danger: Danger, programs: set[str]) -> Iterator[Target]:
         is_searched = bool(danger.search or programs & _FD)
         hidden = is_searched or bool(programs & {"shopt", "setopt"})
         is_exact = UNKNOWN not in danger.path and not re.search(_SHELL_PATTERNS, danger.path)
+        takes_folders = danger.kind == dangers.DELETE or is_searched
         for path in _matches(danger.path, hidden=hidden):
-            if (
-                danger.kind == dangers.DELETE
-                or is_searched
-                or os.path.islink(path)
-                or not os.path.isdir(path)
-            ):
+            if takes_folders or os.path.islink(path) or not os.path.isdir(path):
                 yield Target(path, deleted=deleted, sure=is_exact)
     # Output that is sent to an unknown name is an ordinary call, and nearly always makes a new file.
     elif danger.kind != dangers.OVERWRITE or programs & _LISTERS or UNKNOWN not in danger.path:
@@ -148,16 +144,17 @@ def _expanded(danger: Danger, programs: set[str]) -> Iterator[Target]:
             yield Target(path, deleted=deleted, sure=is_by_name or UNKNOWN not in danger.path, names=names)
 
 
-def _split(path: str) -> tuple[str, str]:
-    """For a path that may reach to any depth, the folder above that part and a glob for the last name."""
+def _split_at_any_depth(path: str) -> tuple[str, str]:
+    """For a path that may reach to any depth, return the folder above that part and a glob for the last name."""
     found = re.search(rf"/(?:{UNKNOWN}|\*\*)(?:/|$)", path)
     if found is None:
         return path, ""
-    return path[: found.start()], _as_glob(os.path.basename(path[found.end() :].rstrip("/"))) or "*"
+    last_name = os.path.basename(path[found.end() :].rstrip("/"))
+    return path[: found.start()], _as_glob(last_name) or "*"
 
 
 def _matches(pattern: str, *, hidden: bool) -> list[str]:
-    """A name may look like a glob, as `[id].tsx` does, so both readings count."""
+    """Return the paths that fit. A name may look like a glob, as `[id].tsx` does, so both readings count."""
     found = [pattern] if os.path.lexists(pattern) else []
     if is_pattern(pattern):
         from glob import glob
@@ -167,7 +164,7 @@ def _matches(pattern: str, *, hidden: bool) -> list[str]:
 
 
 def _as_glob(pattern: str) -> str:
-    """A glob that fits at least as much."""
+    """Return a glob that fits at least as much."""
     return re.sub(_SHELL_PATTERNS, "*", pattern).replace(UNKNOWN, "*").replace("[^", "[!")
 
 

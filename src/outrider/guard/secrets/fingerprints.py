@@ -1,7 +1,7 @@
-"""Finding a run's secrets in a hook's payload, for a process that does not have them.
+"""Finds a run's secrets in a hook's payload, for a process that does not have them.
 
 A hook has the agent's environment, from which secrets are withheld, but the agent can still come upon one in a file.
-So the run's orders hold a print of each: its first two characters, its length and a short salted hash.
+So the run's context holds a print of each: its first two characters, its length and a short salted hash.
 """
 
 from __future__ import annotations
@@ -21,14 +21,14 @@ _HASH_CHARS = 10
 
 
 def prints_of(secrets: Iterable[str], salt: str) -> list[Print]:
-    """Each is of a secret as JSON spells it. A tool's output is JSON inside JSON, so there it is escaped twice."""
+    """Return the print of each secret as JSON spells it, and as JSON inside JSON does, as in a tool's output."""
     once = {_escaped(secret) for secret in secrets}
     spellings = once | {_escaped(text) for text in once}
     return [(text[:_START_CHARS], len(text), _hash(text, salt)) for text in sorted(spellings)]
 
 
 def found_in(payload: object, prints: Sequence[Print], salt: str) -> Iterator[str]:
-    """The secrets, as the payload's strings spell them."""
+    """Yield the secrets, as the payload's strings spell them."""
     text = json.dumps(payload) if prints else ""
     for start, length, wanted in prints:
         at = text.find(start)

@@ -1,4 +1,4 @@
-"""A secret file with its secret values masked. A value is shown only if it is plainly a setting. No I/O."""
+"""Masks the secret values in a file. A value is shown only if it is plainly a setting. No I/O."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _LONGEST_LINE = 400  # Of those that may be shown.
 
 
 def _words(name: str) -> str:
-    """`apiKey` and `API_KEY` are both `api key`."""
+    """Split a name into lower-case words: `apiKey` and `API_KEY` are both `api key`."""
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)).lower()
 
 
@@ -57,7 +57,7 @@ def _mentions_secret(name: str) -> bool:
 
 
 def is_plain_name(name: str, *, is_whole: bool) -> bool:
-    """Whether a variable is harmless whatever its value. Unless `is_whole`, `name` may be only a part of its."""
+    """Whether a variable is harmless whatever its value. Unless `is_whole`, `name` may be part of a longer name."""
     words = _words(name)
     if re.fullmatch(_PLAIN_FAMILIES, words):
         return True
@@ -100,24 +100,26 @@ def _is_plain_comment(text: str) -> bool:
 
 
 def _split_value(text: str) -> tuple[str, str, str]:
-    """A value without its quotes, the comment after it, and the quote that it leaves open."""
+    """Return a value without its quotes, the comment after it, and the quote that it leaves open."""
     if text[:1] not in ("'", '"', "`"):
         value, _, comment = text.partition(" #")
         return value.strip(), comment, ""
     quote = text[:3] if text[:3] in ('"""', "'''") else text[0]
     unescaped = re.sub(r"\\.", "?", text[len(quote) :])
     value, closed, rest = unescaped.partition(quote)
-    return value, rest, "" if closed else quote
+    open_quote = "" if closed else quote
+    return value, rest, open_quote
 
 
 def masked_lines(lines: list[str]) -> list[str]:
-    """Each line as it may be shown. One that holds no secret comes back unchanged."""
+    """Return each line as it may be shown. One that holds no secret comes back unchanged."""
     shown = []
     closer = ""  # What ends the value that an earlier line began.
     for line in lines:
         if closer:
             shown.append(MASK if line.strip() else line)
-            closer = "" if closer in line else closer
+            if closer in line:
+                closer = ""
             continue
         text, closer = _masked(line)
         if not closer and "-----BEGIN" in line and "-----END" not in line:
@@ -127,17 +129,19 @@ def masked_lines(lines: list[str]) -> list[str]:
 
 
 def _masked(line: str) -> tuple[str, str]:
-    """The line as it may be shown, and the quote that it leaves open."""
+    """Return the line as it may be shown, and the quote that it leaves open."""
     is_comment = line.lstrip().startswith(("#", "//", ";"))
     start = line[:_LONGEST_LINE]
     setting = _SETTING.fullmatch(start)
     # In a comment, a colon is only punctuation.
     if setting is None or (is_comment and "=" not in setting[1]) or re.search(_RANDOM_NAME, setting[2]):
         is_plain = _is_plain_comment(start) if is_comment else re.fullmatch(_SECTION, start)
-        return (line if is_plain and line == start else MASK), ""
+        shown = line if is_plain and line == start else MASK
+        return shown, ""
     label, name, text, _ = setting.groups()
     value, rest, quote = _split_value(text + line[len(start) :])
     is_plain_rest = not rest.strip() or (_is_plain_comment(rest) and " " in rest)
     if not quote and _is_plain_value(name, value) and is_plain_rest:
         return line, ""
-    return label + MASK, "" if is_comment else quote
+    open_quote = "" if is_comment else quote
+    return label + MASK, open_quote

@@ -46,11 +46,12 @@ _UNLISTED = {
     ("sponge", "sd", "yq", "crudini", "ed", "ex", "dotenv", "dotenvx", "htpasswd"): rf" ({_PLAIN})",
 }
 _SHORTEST_ECHOED = 4  # A shorter word of the text is too likely to be in the output by chance.
+_MOST_DEPTH = 8  # Arguments that are nested deeper are withheld whole.
 _NAMING_KEYS = (*PATH_KEYS, "cwd", "name", "toolName", "providerIdentifier", "serverName", "server")
 
 
 def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding | None:
-    """None if the call touches no private file, and prints no diff, which could have one."""
+    """Return what to leave out of a call; None if it touches no private file, and prints no diff."""
     unlisted = list(filter(is_private, _unlisted_targets(entry)))
     writes = bool(unlisted) or any(map(is_private, entry.writes + entry.named))
     writes = writes or any(map(_is_setter, entry.commands))
@@ -61,7 +62,7 @@ def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding 
 
 
 def _unlisted_targets(entry: Entry) -> list[str]:
-    """The files that a command may write on another machine, or in a way that the guard does not follow."""
+    """Return the files that a command may write on another machine, or in a way that the guard does not follow."""
     programs = {command.program for command in entry.commands}
     patterns = [pattern for names, pattern in _UNLISTED.items() if not programs.isdisjoint(names)]
     if entry.flaw or "unreadable" in entry.effects:
@@ -94,20 +95,20 @@ class Withholding:
         self._writes = writes
         is_shell = entry.tool == "Shell"
         self._hides_text = writes and is_shell
-        self._kept = _known_words(entry, unlisted) if self._hides_text else set()
+        self._shown_words = _known_words(entry, unlisted) if self._hides_text else set()
         tees = writes and any(command.program == "tee" for command in entry.commands)
         self._hides_output = reads or tees or not is_shell
 
     def command(self, text: str) -> str:
-        """The call's command, or any part of it, without the text that it writes."""
+        """Return the call's command, or any part of it, without the text that it writes."""
         if not self._hides_text:
             return text
-        masked = re.sub(_WORD, lambda word: word[0] if word[0] in self._kept else WITHHELD, text)
+        masked = re.sub(_WORD, lambda word: word[0] if word[0] in self._shown_words else WITHHELD, text)
         mark = re.escape(WITHHELD)
         return re.sub(rf"{mark}(?:[\s=]+{mark})+", WITHHELD, masked)
 
     def arguments(self, given: Any) -> Any:
-        """The tool's input, as an object or as JSON."""
+        """Return the tool's input without the text that it writes. It comes as an object or as JSON."""
         if not self._writes:
             return given
         if isinstance(given, str):
@@ -122,22 +123,25 @@ class Withholding:
         }
 
     def output(self, text: str) -> str:
+        """Return the call's output without what it shows of private files."""
         if self._hides_output:
-            return text and WITHHELD
+            return WITHHELD if text else ""
         return self.without_echoes(self._without_hunks(text))
 
     def _without_hunks(self, text: str) -> str:
-        """A hook is given a command's output inside a JSON object."""
+        """Take private files' hunks out of a diff. A hook is given a command's output inside a JSON object."""
         if text.startswith("{") and "diff --" in text:
             with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
                 result = json.loads(text)
-                kept = self._without_hunks(result["output"])
-                return text if kept == result["output"] else json.dumps(result | {"output": kept})
+                storable = self._without_hunks(result["output"])
+                return text if storable == result["output"] else json.dumps(result | {"output": storable})
         return without_private_hunks(text, self._entry.workspace, self._is_private, WITHHELD)
 
     def without_echoes(self, text: str) -> str:
-        """For what repeats a command, as a trace or an error does."""
-        words = set(re.findall(_WORD, self._entry.command)) - self._kept if self._hides_text else set()
+        """Take the written text out of output that repeats the command, as a trace or an error does."""
+        if not self._hides_text:
+            return text
+        words = set(re.findall(_WORD, self._entry.command)) - self._shown_words
         hidden = {word for word in words if len(word) >= _SHORTEST_ECHOED}
         if not hidden:
             return text
@@ -153,13 +157,16 @@ class Withholding:
         return WITHHELD if text and self._writes else text
 
     def entry(self) -> Entry:
-        """A copy of the call's entry."""
-        whole, kept = self._entry, Entry()
-        vars(kept).update(vars(whole))
-        kept.command = self.command(whole.command)
-        kept.commands = [Command(each.program, self._masked(each.args)) for each in whole.commands]
-        kept.effects = {name: self._masked(subjects) for name, subjects in whole.effects.items()}
-        return kept
+        """Return a copy of the call's entry, without the text that it writes."""
+        whole = self._entry
+        storable = Entry()
+        vars(storable).update(vars(whole))
+        storable.command = self.command(whole.command)
+        storable.commands = [
+            Command(command.program, self._masked(command.args)) for command in whole.commands
+        ]
+        storable.effects = {name: self._masked(subjects) for name, subjects in whole.effects.items()}
+        return storable
 
     def _masked(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -168,10 +175,10 @@ class Withholding:
 
 
 def _only_names(value: Any, key: str = "", depth: int = 0) -> Any:
-    """`value` with no text but the names of files and tools."""
-    if isinstance(value, dict) and depth < 8:
+    """Return `value` with no text but the names of files and tools."""
+    if isinstance(value, dict) and depth < _MOST_DEPTH:
         return {name: _only_names(item, name, depth + 1) for name, item in value.items()}
-    if isinstance(value, list) and depth < 8:
+    if isinstance(value, list) and depth < _MOST_DEPTH:
         return [_only_names(item, key, depth + 1) for item in value]
     if isinstance(value, str) and (key in _NAMING_KEYS or is_path_key(key)):
         return value
@@ -179,32 +186,36 @@ def _only_names(value: Any, key: str = "", depth: int = 0) -> Any:
 
 
 def _known_words(entry: Entry, unlisted: Sequence[str]) -> set[str]:
-    """The words of a command that are surely no part of the text that it writes."""
+    """Return the words of a command that are surely no part of the text that it writes."""
     text = entry.command
     paths = [*entry.reads, *entry.writes, *entry.deletes, *unlisted]
-    endings = {path[at + 1 :] for path in paths for at, letter in enumerate(path) if letter == "/"}
+    endings = {ending for path in paths for ending in _endings_of(path)}
     programs = {command.program for command in entry.commands}
     known = {*_SYNTAX, *paths, *programs, *_plain_arguments(entry)}
     known.update(re.findall(rf"""(?<!<)<<(?!<)-?\s*["']?({_WORD})""", text))  # What ends a here-document.
     for word in set(re.findall(_WORD, text)):
         is_path = re.sub(r"^(?:(?:\.\.?|[~ab]|\$\{?\w+\}?)?/)+", "", word) in endings
-        if (
-            is_path
-            or re.fullmatch(r"-[a-zA-Z]{1,2}|--[a-z-]{2,20}", word)
-            or word.rpartition("/bin/")[2] in programs
-        ):
+        is_option = re.fullmatch(r"-[a-zA-Z]{1,2}|--[a-z-]{2,20}", word)
+        is_program = word.rpartition("/bin/")[2] in programs
+        if is_path or is_option or is_program:
             known.add(word)
     return known
 
 
+def _endings_of(path: str) -> list[str]:
+    """Return `a/b` and `b` for `/a/b`."""
+    return [path[at + 1 :] for at, character in enumerate(path) if character == "/"]
+
+
 def _plain_arguments(entry: Entry) -> set[str]:
-    """Arguments of programs that dictate nothing, unless they look random or stand elsewhere in the command too."""
+    """Return the arguments of programs that dictate no text, less those that look random or stand elsewhere too."""
     from outrider.guard.secrets.masking import is_in_plain_words
 
     unexplained: dict[str, int] = {}
     for word in re.findall(_WORD, entry.command):
         unexplained[word] = unexplained.get(word, 0) + 1
-    plain, dictated = set(), set(re.findall(rf"""=["']?({_WORD})""", entry.command))
+    plain = set()
+    dictated = set(re.findall(rf"""=["']?({_WORD})""", entry.command))
     for command in entry.commands:
         for argument in command.args:
             if command.program in _DICTATING or _is_setter(command):

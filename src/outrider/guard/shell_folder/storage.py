@@ -1,4 +1,4 @@
-"""Each conversation's tracker in a file, which the daemon and hooks alone share."""
+"""Stores each conversation's `ShellTracker` in a file, which the daemon and lone hooks share."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ class TrackerFile:
 
     @contextmanager
     def editing(self) -> Iterator[ShellTracker]:
-        """The tracker, which is stored again afterwards. One process has it at a time. Raises one of STORAGE_ERRORS."""
+        """Give the tracker to one process at a time, and store it afterwards. Raises one of STORAGE_ERRORS."""
         if not os.path.exists(self._path):
-            self._make_room()
+            self._remove_old_files()
         descriptor = files.lock(self._path, wait=True)
         assert descriptor is not None
         with open(descriptor, "r+b") as file:
@@ -50,7 +50,7 @@ class TrackerFile:
             file.truncate()
 
     def last_known(self) -> list[Position]:
-        """For when the file cannot be changed."""
+        """Return where the shell may be, for when the file cannot be changed."""
         try:
             return self._positions_in(self._path)
         except OSError:
@@ -71,7 +71,10 @@ class TrackerFile:
             return tracker
 
     def _add_doubts(self, tracker: ShellTracker, changed_at: float) -> None:
-        """Cursor sometimes names no conversation. Such a call may be from any that is at work there."""
+        """Add the other folders that the shell may be in.
+
+        Cursor sometimes names no conversation. Such a call may be from any that is at work there.
+        """
         if self._path == self._nameless:
             names = (name for name in os.listdir(self._folder) if name.startswith(self._prefix))
             paths = (os.path.join(self._folder, name) for name in names)
@@ -87,9 +90,10 @@ class TrackerFile:
         tracker.settle()
         return tracker.positions
 
-    def _make_room(self) -> None:
+    def _remove_old_files(self) -> None:
         for name in os.listdir(private_folder(self._folder)):
-            if _age_s(path := os.path.join(self._folder, name)) > _KEPT_S:
+            path = os.path.join(self._folder, name)
+            if _age_s(path) > _KEPT_S:
                 files.remove(path)
 
 

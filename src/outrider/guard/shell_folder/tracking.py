@@ -1,4 +1,4 @@
-"""The folder of one conversation's shell, from call to call.
+"""Follows the folder of one conversation's shell, from call to call.
 
 Cursor's shell keeps its folder, and hooks are not told which it is. So each command that is let through is noted
 with every way in which it can end, and its result, once that arrives, picks among them. Where several folders
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 # How a call ended. It is UNFINISHED if it was interrupted, or goes on in the background.
-SUCCEEDED, FAILED, REFUSED, UNFINISHED = "succeeded", "failed", "refused", "unfinished"
+SUCCEEDED = "succeeded"
+FAILED = "failed"
+REFUSED = "refused"
+UNFINISHED = "unfinished"
 
 _REMEMBERED_CALLS = 8
 _MOST_POSITIONS = 6
@@ -46,13 +49,13 @@ class ShellCall:
 
 
 class ShellTracker:
-    """`start` is where a new shell begins."""
+    """The positions that one shell may be in, and its latest calls. The attributes' names are stored."""
 
     def __init__(self, start: str) -> None:
-        self.start = start
+        self.start = start  # Where a new shell begins.
         self.positions = [Position(start)]
         self.calls: list[ShellCall] = []
-        self.hears_results = False
+        self.hears_results = False  # Whether we are told how its commands end.
         self.run = ""
 
     def is_moving(self) -> bool:
@@ -61,7 +64,7 @@ class ShellTracker:
         return any(position.folder not in folders for position in self._while_calls_run())
 
     def arrive(self, command: str, name: str, hook: str, began: float, *, may_overlap: bool) -> ShellCall:
-        """The call that a hook is asked about. `name` is Cursor's id for it, if it gave one.
+        """Return the call that a hook is asked about. `name` is Cursor's id for it, if it gave one.
 
         Unless calls `may_overlap`, the earlier ones are taken to be over.
         """
@@ -77,7 +80,7 @@ class ShellTracker:
         return call
 
     def let_through(self, name: str, ends: Iterable[End]) -> None:
-        """With no `ends`, the call was refused."""
+        """Note the ways in which a call may end. With no `ends`, the call was refused."""
         for call in self.calls:
             if call.name == name and not call.has_result:
                 call.ends = sorted(ends, key=lambda end: (not end.succeeded, repr(end)))
@@ -99,19 +102,20 @@ class ShellTracker:
         return call
 
     def settle(self, outcome: str = "") -> None:
-        """The calls whose results have not come are over, in whichever way."""
+        """Take the calls whose results have not come to be over, in whichever way."""
         for call in self.calls:
             if call.ends:
                 self._apply(call, outcome)
 
     def restart(self, *, surely: bool) -> None:
-        """A new shell has taken this one's place, or may have."""
+        """Note that a new shell has taken this one's place, or may have."""
         self.doubt()
         if surely:
-            self.positions, self.calls = [Position(self.start)], []
+            self.positions = [Position(self.start)]
+            self.calls = []
 
     def doubt(self, others: Iterable[Position] = ()) -> None:
-        """The shell may have been replaced by a new one, or by one that is in one of the `others`."""
+        """Note that the shell may have been replaced by a new one, or by one that is in one of the `others`."""
         self.settle()
         self.positions = _distinct([*self.positions, Position(self.start), *others])
 
@@ -129,7 +133,9 @@ class ShellTracker:
             # It did not go as foreseen, so any of its steps may be the one that went otherwise.
             fitting = [*call.ends, End(None, False), *_unforeseen(outcome)]
         positions = _reached(fitting or call.ends, self.positions)
-        self.positions = _distinct([*positions, *(self.positions if outcome == UNFINISHED else ())])
+        if outcome == UNFINISHED:
+            positions += self.positions
+        self.positions = _distinct(positions)
         call.ends = []
 
     def _while_calls_run(self) -> list[Position]:
@@ -146,8 +152,8 @@ class ShellTracker:
             stored = json.loads(data)
             tracker = cls(stored["start"])
             vars(tracker).update(stored)
-            tracker.positions = list(map(_position, stored["positions"]))
-            tracker.calls = list(map(_call, stored["calls"]))
+            tracker.positions = list(map(_decode_position, stored["positions"]))
+            tracker.calls = list(map(_decode_call, stored["calls"]))
         except (KeyError, TypeError) as error:
             raise ValueError(error) from None
         return tracker
@@ -159,7 +165,7 @@ def _unforeseen(outcome: str) -> list[End]:
 
 
 def _reached(ends: list[End], unchanged: list[Position]) -> list[Position]:
-    """The positions of those ends that the disk does not rule out."""
+    """Return the positions of those ends that the disk does not rule out."""
     possible = [end for end in ends if not (end.unless and os.path.isdir(end.unless))]
     never_made = {end.unless for end in possible if end.unless}
     possible = [end for end in possible if not (end.position and end.position.folder in never_made)]
@@ -171,9 +177,11 @@ def _reached(ends: list[End], unchanged: list[Position]) -> list[Position]:
 
 
 def _distinct(positions: list[Position]) -> list[Position]:
+    """Return each position once. Of too many, keep only the folders, or else give up knowing."""
     distinct = list(dict.fromkeys(positions))
     if len(distinct) > _MOST_POSITIONS:
-        distinct = list(dict.fromkeys(Position(each.folder, movers=each.movers) for each in distinct))
+        folders_only = (Position(position.folder, movers=position.movers) for position in distinct)
+        distinct = list(dict.fromkeys(folders_only))
     return distinct if len(distinct) <= _MOST_POSITIONS else [Position(UNKNOWN, movers=distinct[0].movers)]
 
 
@@ -181,14 +189,16 @@ def _digest(command: str) -> str:
     return chain.digest(command.encode())[:16]
 
 
-def _position(stored: list[Any]) -> Position:
+def _decode_position(stored: list[Any]) -> Position:
     folder, previous, stack, movers = stored
     return Position(folder, previous, tuple(stack), tuple(movers))
 
 
-def _call(stored: dict[str, Any]) -> ShellCall:
+def _decode_call(stored: dict[str, Any]) -> ShellCall:
     call = ShellCall(stored["name"], stored["digest"], [])
     vars(call).update(stored)
-    call.starts = list(map(_position, stored["starts"]))
-    call.ends = [End(position and _position(position), *rest) for position, *rest in stored["ends"]]
+    call.starts = list(map(_decode_position, stored["starts"]))
+    call.ends = [
+        End(_decode_position(position) if position else None, *rest) for position, *rest in stored["ends"]
+    ]
     return call
