@@ -40,7 +40,7 @@ class Reader:
     async def _record(self, items):
         self.items += items
 
-    async def refusal(self, use):
+    async def denial_reason(self, use):
         self.judged.append(use)
         return self._decide(use)
 

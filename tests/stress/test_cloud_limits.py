@@ -43,7 +43,7 @@ class Journal(SimpleNamespace):
     async def save(self, state, conversation=None):
         self.conversation = conversation or self.conversation
 
-    async def record(self, items, *_, **__):
+    async def store_events(self, items, *_, **__):
         self.items += items
 
     async def announce(self, *items):

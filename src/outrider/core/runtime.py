@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from outrider.core.events import Item, ToolUse, Usage
 from outrider.core.next_steps import Advice
@@ -52,7 +52,7 @@ class RunSpec(Struct, frozen=True):
     run: str  # The run's id.
     session: str  # A UUID.
     title: str
-    place: RunLocation
+    location: RunLocation
     options: Options
     folder: str  # The run's own; removed when it ends.
     session_folder: str
@@ -84,10 +84,10 @@ class Outcome(Struct, frozen=True):
     usage: Usage = Usage()
     branch: str | None = None
     pr_url: str | None = None
-    closing: str | None = None  # The snapshot taken as the agent ended.
+    end_snapshot: str | None = field(default=None, name="closing")  # Taken as the agent ended.
     ended: float | None = None  # When that was, if earlier than now.
     advice: Advice | None = None  # The text of `error`, if it names a next step.
-    git_stalled: str | None = None  # Why there is no closing snapshot, if git had to be ended.
+    git_stalled: str | None = None  # Why there is no end snapshot, if git had to be ended.
 
 
 class Stopped(Exception):
@@ -108,7 +108,7 @@ class Journal(Protocol):
         """The attempt's number, from 0. Each attempt starts with no `state` and no `cursor`."""
 
     @property
-    def opening(self) -> str | None:
+    def start_snapshot(self) -> str | None:
         """The snapshot taken before the run, if there is one."""
 
     @property
@@ -127,7 +127,7 @@ class Journal(Protocol):
     async def save(self, state: Struct, conversation: Conversation | None = None) -> None:
         """Store an intent before acting on it."""
 
-    async def record(
+    async def store_events(
         self, items: Sequence[Item], cursor: Struct, *, active: bool, frames: Sequence[bytes | int] = ()
     ) -> None:
         """Store one batch together with the position after it. `active`: the agent showed signs of work."""
@@ -144,7 +144,7 @@ class Journal(Protocol):
     async def ask(self, question: Question) -> list[str]:
         """Put a question to a person, and return the ids chosen: none if they skipped it. Raises Stopped."""
 
-    async def refusal(self, call: ToolUse) -> str | None:
+    async def denial_reason(self, call: ToolUse) -> str | None:
         """Why a call that the agent asks permission for must not run; None if it may. Raises Stopped."""
 
     async def environment(self) -> Env:
@@ -188,7 +188,7 @@ class Runtime(Protocol):
 
     def execution(self, spec: RunSpec, journal: Journal) -> Execution: ...
 
-    async def strays(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
+    async def external_runs(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
         """List what others have started since `spec`, the session's last run, oldest first."""
         return []
 

@@ -23,7 +23,11 @@ def snapshot_request(spec: RunSpec, start_snapshot: str | None) -> dict[str, str
     """Describe the end snapshot for end_snapshot.py. A run with no start snapshot needs none."""
     if not start_snapshot:
         return None
-    return {"top": spec.place.repo, "folder": snapshot_folder(spec.session_folder), "opening": start_snapshot}
+    return {
+        "top": spec.location.repo,
+        "folder": snapshot_folder(spec.session_folder),
+        "opening": start_snapshot,
+    }
 
 
 def read_exit(path: str) -> AgentExit | None:

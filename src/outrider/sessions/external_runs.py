@@ -83,7 +83,9 @@ class Adoption:
         if session is None or last is None:
             return
         runtime = await supervisor.runtimes(str(session.options.runtime))
-        external_runs = await runtime.strays(supervisor.spec_of(session, last), session.conversation, env)
+        external_runs = await runtime.external_runs(
+            supervisor.spec_of(session, last), session.conversation, env
+        )
         async with self._intake.locked(uid):
             # A run of ours that began meanwhile would look like somebody else's.
             current = supervisor.store.session_by_uid(uid)

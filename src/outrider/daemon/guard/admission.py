@@ -68,7 +68,7 @@ def _is_supervised_by_hook(context: RunContext) -> bool:
 
 
 def _temporary_hooks(home: Home, spec: RunSpec) -> TemporaryHooks:
-    top = spec.place.repo
+    top = spec.location.repo
     is_our_worktree = top.startswith(os.path.realpath(home.worktrees) + "/")
     return TemporaryHooks(home, top, own=bool(spec.options.own_checkout) or is_our_worktree)
 
@@ -104,9 +104,9 @@ def remove_hooks(home: Home, spec: RunSpec, live_runs: Container[str]) -> str:
     hooks = _temporary_hooks(home, spec)
     try:
         hooks.release(lambda holder: holder == WORKER or is_other_live_run(holder))
-        if spec.place.cwd not in (None, spec.place.repo):
+        if spec.location.cwd not in (None, spec.location.repo):
             # A run that 0.2.0 began has its hooks where it started.
-            TemporaryHooks(home, str(spec.place.cwd)).release(is_other_live_run)
+            TemporaryHooks(home, str(spec.location.cwd)).release(is_other_live_run)
     except (OutriderError, OSError) as error:
         return f"Outrider's hooks are still in {hooks.file.path}. {error}"
     return ""
@@ -166,13 +166,13 @@ def _unguarded(spec: RunSpec, obstacle: str) -> Unguarded:
 
 def _policy_at(home: Home, spec: RunSpec, ref: str) -> str:
     """Return a folder that holds the project's policy as that commit has it."""
-    git = Git(spec.place.repo)
+    git = Git(spec.location.repo)
     commit = None
-    if spec.place.cwd:
+    if spec.location.cwd:
         commit = git.ask("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     if not commit:
         raise RepositoryError(
-            f"{spec.place.repo} has no commit {ref!r} to read the policy from.", "Fetch it first."
+            f"{spec.location.repo} has no commit {ref!r} to read the policy from.", "Fetch it first."
         )
     listing = git.run("ls-tree", commit, "--", PROJECT_FILE)
     if listing and not listing.startswith(_PLAIN_FILE_MODE):

@@ -11,7 +11,7 @@ _VM_HOME = "/home/ubuntu"
 
 def context_for(spec: RunSpec) -> RunContext:
     options = spec.options
-    location = spec.place
+    location = spec.location
     runtime = capabilities_of(options.runtime)
     context = RunContext(spec.run, session=spec.session, runtime=options.runtime, mode=options.mode)
     context.unguarded = bool(options.unguarded)

@@ -164,7 +164,7 @@ class _InMemoryJournal:
     """A Journal in memory, which keeps only the agent's last message."""
 
     attempt = 0
-    opening = None
+    start_snapshot = None
     last_error = None
 
     def __init__(self, prepared: dict[str, Any], env: Env, prompt: str) -> None:
@@ -183,7 +183,7 @@ class _InMemoryJournal:
     async def save(self, state: Struct, conversation: Conversation | None = None) -> None:
         self.conversation = conversation or self.conversation
 
-    async def record(
+    async def store_events(
         self, items: Sequence[Item], cursor: Struct, *, active: bool, frames: Sequence[bytes | int] = ()
     ) -> None:
         for item in items:
@@ -204,7 +204,7 @@ class _InMemoryJournal:
     async def ask(self, question: Question) -> list[str]:
         return []
 
-    async def refusal(self, call: ToolUse) -> str | None:
+    async def denial_reason(self, call: ToolUse) -> str | None:
         return "A reviewer needs only the call that it was shown."
 
     async def environment(self) -> Env:

@@ -125,7 +125,7 @@ class RunMonitor:
     async def begin(self) -> None:
         """Put the hooks in place, and take up what an earlier daemon has left."""
         live = self.live
-        if live.spec.place.in_git and self._works_here:
+        if live.spec.location.in_git and self._works_here:
             self._ignored_files = asyncio.create_task(in_thread(self._list_ignored_files))
         if needs_stored_context(live.spec):
             await asyncio.to_thread(self._activate_context)
@@ -139,7 +139,7 @@ class RunMonitor:
     def _list_ignored_files(self) -> "IgnoredFiles":
         from outrider.host.git.ignored_files import IgnoredFiles
 
-        return IgnoredFiles(self.live.spec.place.repo, os.path.join(self.live.spec.folder, "ignored"))
+        return IgnoredFiles(self.live.spec.location.repo, os.path.join(self.live.spec.folder, "ignored"))
 
     def _activate_context(self) -> None:
         from outrider.daemon.guard import admission

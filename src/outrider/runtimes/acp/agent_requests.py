@@ -82,7 +82,7 @@ class Requests:
         call, use, items = self._turn.permission_asked(fields)
         await self._store(items)
         try:
-            reason = self._restrictions.denial_reason(use) or await self._journal.refusal(use)
+            reason = self._restrictions.denial_reason(use) or await self._journal.denial_reason(use)
         except OutriderError as error:
             reason = str(error)
         if reason is None:

@@ -81,7 +81,7 @@ class Connection:
         async with self._storing:
             if any(not isinstance(item, Lifecycle) or item.event == "plan" for item in items):
                 await self._on_work()
-            await self._journal.record(items, _NoCursor(), active=True, frames=frames)
+            await self._journal.store_events(items, _NoCursor(), active=True, frames=frames)
 
     @property
     def error_output(self) -> str:

@@ -64,7 +64,7 @@ class AcpRuntime(Runtime):
         self._ending_agents: dict[str, asyncio.Task[None]] = {}  # By session.
 
     async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        assert spec.place.cwd
+        assert spec.location.cwd
         settings = user_settings(self.home)
         restrictions = Restrictions(spec.options)
         known = conversation.details
@@ -75,7 +75,7 @@ class AcpRuntime(Runtime):
         if known.get("reopens") == "no" and "worked" in known:
             raise cannot_reopen(name or "Cursor")
         notes = restrictions.check(cursor=not other)
-        trust.require(self.home, spec.place.repo, spec.place.cwd, any_agent=bool(other))
+        trust.require(self.home, spec.location.repo, spec.location.cwd, any_agent=bool(other))
         if other:
             command = agent_command.other_command(self.home, *other, restrictions, env)
             return Prepared({"agent": name}, notes, command.withheld)
@@ -84,7 +84,7 @@ class AcpRuntime(Runtime):
         _, private = await self.prober.check(path, env, private_config(spec) + "-probe")
         if "worked" in known:  # The conversation is in the folder that it began in.
             private = known["private"] == "yes"
-        notes += agent_command.check_cursor(spec.place, restrictions, private=private)
+        notes += agent_command.check_cursor(spec.location, restrictions, private=private)
         return Prepared(
             {"agent": name, "program": path, "private": private}, notes, launch(self.home, env).withheld
         )
@@ -118,10 +118,10 @@ class AcpExecution:
     resumable = False
 
     def __init__(self, runtime: AcpRuntime, spec: RunSpec, journal: Journal) -> None:
-        assert spec.place.cwd
+        assert spec.location.cwd
         self._runtime = runtime
         self._spec = spec
-        self._cwd = spec.place.cwd
+        self._cwd = spec.location.cwd
         self._journal = journal
         self._restrictions = Restrictions(spec.options)
         self._agent: str = journal.prepared["agent"]  # Empty for Cursor.
@@ -129,7 +129,9 @@ class AcpExecution:
         self._private: bool = journal.prepared.get("private", False)
         self._connection: Connection | None = None
         self._leaving = False
-        self._reaper_spec = reaper.ReaperSpec(spec.run, spec.folder, snapshot_request(spec, journal.opening))
+        self._reaper_spec = reaper.ReaperSpec(
+            spec.run, spec.folder, snapshot_request(spec, journal.start_snapshot)
+        )
 
     async def steer(self, message: Message) -> str:
         raise Unsupported("An ACP agent takes no input during a turn.")
@@ -157,13 +159,13 @@ class AcpExecution:
         if self._journal.stopping.is_set():
             return Outcome(
                 states.CANCELLED,
-                closing=agent_exit.end_snapshot,
+                end_snapshot=agent_exit.end_snapshot,
                 ended=agent_exit.ended,
                 git_stalled=agent_exit.git_stalled,
             )
         # If the reaper's git stood still, git is asked again, with all the time that it needs.
         return Outcome(
-            states.FAILED, _LOST.format("died"), closing=agent_exit.end_snapshot, ended=agent_exit.ended
+            states.FAILED, _LOST.format("died"), end_snapshot=agent_exit.end_snapshot, ended=agent_exit.ended
         )
 
     async def _run_agent(self, env: Env) -> Outcome:
@@ -179,7 +181,7 @@ class AcpExecution:
         # `status` can say yes where a run says no. No model was called, so trying again is free.
         self._private = False
         outcome = await self._start_and_converse(env)
-        notes = agent_command.check_cursor(self._spec.place, self._restrictions, private=False)
+        notes = agent_command.check_cursor(self._spec.location, self._restrictions, private=False)
         await self._journal.announce(*map(note, notes))
         return outcome
 
@@ -207,9 +209,9 @@ class AcpExecution:
         """Build the command, and repeat the checks: the repository and the settings may have changed in the queue."""
         home = self._runtime.home
         spec = self._spec
-        trust.require(home, spec.place.repo, self._cwd, any_agent=bool(self._agent))
+        trust.require(home, spec.location.repo, self._cwd, any_agent=bool(self._agent))
         if not self._agent:
-            agent_command.check_cursor(spec.place, self._restrictions, private=self._private)
+            agent_command.check_cursor(spec.location, self._restrictions, private=self._private)
             path = self._journal.prepared["program"]
             return agent_command.cursor_command(
                 home, path, spec, self._restrictions, env, private=self._private
@@ -229,7 +231,9 @@ class AcpExecution:
         failure: RpcError | ConnectionResetError | None = None
         try:
             blocks = await self._open(handshake)
-            turn = Turn(self._spec.place.repo, self._cwd, cursor=handshake.is_cursor, exists=os.path.lexists)
+            turn = Turn(
+                self._spec.location.repo, self._cwd, cursor=handshake.is_cursor, exists=os.path.lexists
+            )
             reply = await connection.prompt(handshake.session, blocks, turn)
             ended_well = mapping(reply).get("stopReason") == "end_turn"
         except (RpcError, ConnectionResetError) as error:

@@ -74,10 +74,10 @@ class CliRuntime(Runtime):
         self.prober = Prober()
 
     async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        assert spec.place.cwd
+        assert spec.location.cwd
         agent_tools.allowed(spec.options.tools, spec.options.mode)
         path = cli.find(env, user_settings(self.home).cursor_agent)
-        trust.require(self.home, spec.place.repo, spec.place.cwd)
+        trust.require(self.home, spec.location.repo, spec.location.cwd)
         _chat_to_resume(spec, conversation)
         build, private = await self.prober.check(path, env, private_config(spec))
         agent_tools.for_build(spec.options.tools, spec.options.mode, build)
@@ -94,10 +94,10 @@ class CliExecution:
     """One attempt at a run on the CLI."""
 
     def __init__(self, runtime: CliRuntime, spec: RunSpec, journal: Journal) -> None:
-        assert spec.place.cwd
+        assert spec.location.cwd
         self._runtime = runtime
         self._spec = spec
-        self._cwd = spec.place.cwd
+        self._cwd = spec.location.cwd
         self._journal = journal
         self.resumable = False
 
@@ -160,7 +160,7 @@ class CliExecution:
             transient,
             advice=explained(error),
             usage=position.usage,
-            closing=agent_exit.end_snapshot,
+            end_snapshot=agent_exit.end_snapshot,
             ended=agent_exit.ended,
             git_stalled=agent_exit.git_stalled,
         )
@@ -171,7 +171,7 @@ class CliExecution:
         spec = self._spec
         env = await journal.unless_stopped(journal.environment())
         # Trust is checked again, since the repository may have changed while the run was queued.
-        trust.require(self._runtime.home, spec.place.repo, self._cwd)
+        trust.require(self._runtime.home, spec.location.repo, self._cwd)
         if launch.private:
             await asyncio.to_thread(cli.refresh_config, launch.config, env)
         given = agent_environment.launch(self._runtime.home, env).env
@@ -185,7 +185,7 @@ class CliExecution:
             "mark": spec.run,
             "secrets": secrets_in(env),
             "mask": REDACTED,
-            "snapshot": snapshot_request(spec, journal.opening),
+            "snapshot": snapshot_request(spec, journal.start_snapshot),
         }
         message = await journal.message()
         await asyncio.to_thread(keeper.start, message.text, request)
@@ -213,7 +213,7 @@ class CliExecution:
     async def _follow(self, keeper: KeeperClient, launch: Launch, position: Position) -> None:
         """Store the agent's output as events until the keeper is gone, and pass on a stop."""
         journal = self._journal
-        parser = StreamParser(position, self._spec.place.repo, self._cwd)
+        parser = StreamParser(position, self._spec.location.repo, self._cwd)
         stopper = asyncio.create_task(journal.stopping.wait())
         stopper.add_done_callback(lambda waiting: None if waiting.cancelled() else keeper.stop())
         output = keeper.output(position.offset, self._on_keeper_signal)
@@ -224,9 +224,9 @@ class CliExecution:
                     if _opened_other_chat(launch, position):
                         keeper.stop()
                     await self._save_chat(launch, position)
-                    await journal.record(items, position, active=True, frames=parser.frames)
+                    await journal.store_events(items, position, active=True, frames=parser.frames)
                     await self._erase_private(keeper, position)
-            await journal.record(parser.finish(), position, active=False)
+            await journal.store_events(parser.finish(), position, active=False)
             await self._erase_private(keeper, position)
         except Exception:
             keeper.stop()  # Nobody would be watching it.
@@ -295,7 +295,7 @@ def _chat_to_resume(spec: RunSpec, conversation: Conversation) -> str | None:
     """Return the session's chat if Cursor still has its file. Without that, `--resume` silently starts an empty one."""
     if conversation.id is None:
         return None
-    folder = hashlib.md5(os.fsencode(spec.place.cwd or ""), usedforsecurity=False).hexdigest()
+    folder = hashlib.md5(os.fsencode(spec.location.cwd or ""), usedforsecurity=False).hexdigest()
     chat = os.path.join(conversation.details["config"], "chats", folder, conversation.id, "store.db")
     if os.path.exists(chat):
         return conversation.id

@@ -87,7 +87,7 @@ class CloudRuntime:
     def execution(self, spec: RunSpec, journal: Journal) -> "CloudExecution":
         return CloudExecution(self, spec, journal)
 
-    async def strays(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
+    async def external_runs(self, spec: RunSpec, conversation: Conversation, env: Env) -> list[ExternalRun]:
         agent = conversation.id
         last = conversation.details.get("run")
         address = service_address(env)
@@ -266,7 +266,7 @@ async def _usage(api: Api, agent: str, position: Position) -> Usage:
 
 def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
     """Return the repository and the branch that the agent is to clone, and notes on what it will not see."""
-    place = spec.place
+    place = spec.location
     branch = spec.options.branch
     if place.cwd is None:
         repository = {"url": place.repo}

@@ -86,7 +86,7 @@ class StreamReader:
             # With an ending, no later daemon reads the stream and says this a second time.
             position.spoke = True
             position.ending = run["status"]
-            await self._journal.record([Content(text)], position, active=False)
+            await self._journal.store_events([Content(text)], position, active=False)
         return run
 
     async def _follow(self) -> dict[str, Any]:
@@ -183,7 +183,7 @@ class StreamReader:
     async def _store(self, parser: StreamParser, chunk: bytes) -> None:
         items = await framing.parse(parser, chunk)
         self._journal.wait_for(_BACKGROUND if parser.status == "WAITING_FOR_BACKGROUND_WORK" else None)
-        await self._journal.record(items, self._position, active=parser.active, frames=parser.frames)
+        await self._journal.store_events(items, self._position, active=parser.active, frames=parser.frames)
         # Heartbeats must not hold an ended run open, but a part of a large frame is news.
         if parser.active or not parser.frames:
             self._note_activity()

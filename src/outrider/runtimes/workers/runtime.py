@@ -58,8 +58,8 @@ class LocalRuntime(CloudRuntime):
         self.pool = Pool(home)
 
     async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
-        tree = spec.place.repo
-        cwd = spec.place.cwd
+        tree = spec.location.repo
+        cwd = spec.location.cwd
         assert cwd
         path = cli.find(env, user_settings(self.home).cursor_agent)
         try:
@@ -72,8 +72,8 @@ class LocalRuntime(CloudRuntime):
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
     def location_fields(self, spec: RunSpec) -> tuple[dict[str, Any], list[str]]:
-        tree = spec.place.repo
-        if not spec.place.in_git:
+        tree = spec.location.repo
+        if not spec.location.in_git:
             raise RepositoryError(
                 f"{tree} is not a git repository, and a worker is known to Cursor by its origin.",
                 advice(Option("repo", verb="Pass"), " with a checkout, or ", USE_THE_CLI, "."),
@@ -92,9 +92,9 @@ class LocalExecution(CloudExecution):
     """One attempt at a cloud run, together with the worker that serves it."""
 
     def __init__(self, runtime: LocalRuntime, spec: RunSpec, journal: Journal) -> None:
-        super().__init__(runtime, spec, journal, spec.place.repo)
+        super().__init__(runtime, spec, journal, spec.location.repo)
         self._pool = runtime.pool
-        self._name = WorkerFolder.of(runtime.home, spec.place.repo).name
+        self._name = WorkerFolder.of(runtime.home, spec.location.repo).name
         self._worker: Worker | None = None
         self._unrouted = False  # Cursor failed the run without giving it to the worker.
 

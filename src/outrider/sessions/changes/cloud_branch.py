@@ -163,8 +163,10 @@ class Branch:
     @contextmanager
     def _remote(self) -> Iterator[Remote]:
         spec = self._live.spec
-        if spec.place.cwd:
-            yield Remote(spec.place.repo)
+        if spec.location.cwd:
+            yield Remote(spec.location.repo)
         else:
-            with git_fetch.without_checkout(spec.place.repo, os.path.join(spec.folder, "fetched")) as remote:
+            with git_fetch.without_checkout(
+                spec.location.repo, os.path.join(spec.folder, "fetched")
+            ) as remote:
                 yield remote

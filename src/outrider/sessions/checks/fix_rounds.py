@@ -42,12 +42,12 @@ class FixRounds:
     async def begin_checks(self, outcome: Outcome) -> None:
         """Store how the agent finished and the files that it left, so that a restart goes on with the checks."""
         live = self._live
-        snapshot = outcome.closing
+        snapshot = outcome.end_snapshot
         if self._run.start_snapshot and not snapshot:
             snapshot = await live.unless_stopped(in_thread(self._snapshots.take, self._run.start_snapshot))
         summary = live.redactor.text(outcome.summary) if outcome.summary else None
         async with live.changing() as run:
-            run.begin_checks(Outcome(outcome.status, summary=summary, closing=snapshot))
+            run.begin_checks(Outcome(outcome.status, summary=summary, end_snapshot=snapshot))
             run.add_reported(outcome)
 
     async def check(self) -> Outcome | None:
@@ -83,7 +83,7 @@ class FixRounds:
     async def _check_here(self) -> None:
         live = self._live
         run = self._run
-        place = live.spec.place
+        place = live.spec.location
         assert place.cwd
         checked_before = run.checked.version
         round_start = checked_before or run.start_snapshot
@@ -174,7 +174,7 @@ class FixRounds:
     def _with_edited_scripts(self, start: str, end: str) -> list[Check]:
         """Return the results, each with the files that its command runs and the change edits. It blocks."""
         session = self._live.session
-        place = self._live.spec.place
+        place = self._live.spec.location
         agents_end = net_change.without_artifacts(self._snapshots, session, start, end)
         changed = {file.path for file in self._snapshots.changes(start, agents_end)}
         versions = file_versions.in_snapshots(self._snapshots, start, end)

@@ -75,7 +75,7 @@ async def run_on_branch(live: LiveRun, site: Site, snapshots: Snapshots) -> None
 def latest_snapshot(run: RunRow) -> str | None:
     """Return the files of a run in the phase CHECKING, as they were last seen. Outside git there is none."""
     assert run.outcome
-    return run.outcome.closing
+    return run.outcome.end_snapshot
 
 
 def forget_bytecode(top: str, paths: Iterable[str]) -> None:
@@ -150,13 +150,13 @@ async def _save_with_snapshot(
     artifacts = _artifacts_among(changed, live.session.check_artifacts)
     rewritten = [path for path in changed if path not in artifacts]
     sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
-    code = await _changed_code(live.spec.place.repo, changed)
+    code = await _changed_code(live.spec.location.repo, changed)
     if artifacts:
         async with live.changing_session() as session:
             session.check_artifacts = session.check_artifacts | artifacts
     async with live.changing(*events) as run:
         assert run.outcome
-        run.outcome = structs.replace(run.outcome, closing=now)
+        run.outcome = structs.replace(run.outcome, end_snapshot=now)
         run.checks = [_outdated_by(check, sources, code) for check in checks]
         run.rewritten = list(dict.fromkeys([*run.rewritten, *rewritten]))
 

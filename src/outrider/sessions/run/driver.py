@@ -143,7 +143,7 @@ class Driver:
         notes = []
         if self._branch:
             branch_start = await live.unless_stopped(self._branch.tip_before_run())
-        elif self._run.options.writes_here and live.spec.place.in_git:
+        elif self._run.options.writes_here and live.spec.location.in_git:
             taking = in_thread(self._snapshots.take, previous=self._last_end_snapshot())
             snapshot = await live.unless_stopped(taking)
         elif self._run.options.writes_here:
@@ -249,7 +249,9 @@ class Driver:
             return final_changes.unknown(run, outcome.git_stalled)
         try:
             session = self._live.session
-            return await in_thread(final_changes.in_work_tree, self._snapshots, session, run, outcome.closing)
+            return await in_thread(
+                final_changes.in_work_tree, self._snapshots, session, run, outcome.end_snapshot
+            )
         except GitStalled:
             raise
         except OutriderError as error:

@@ -118,7 +118,7 @@ class LiveRun:
         return self.run.attempt
 
     @property
-    def opening(self) -> str | None:
+    def start_snapshot(self) -> str | None:
         return self.run.start_snapshot
 
     @property
@@ -188,7 +188,7 @@ class LiveRun:
         change.apply()
         await self._store.flush()
 
-    async def record(
+    async def store_events(
         self, items: Sequence[Item], cursor: Struct, *, active: bool, frames: Sequence[bytes | int] = ()
     ) -> None:
         if active:
@@ -215,7 +215,7 @@ class LiveRun:
         storable = await self.guard.withhold(self, items)
         await self.writer.announce(*storable)
 
-    async def refusal(self, call: ToolUse) -> str | None:
+    async def denial_reason(self, call: ToolUse) -> str | None:
         return await self.unless_stopped(self.guard.denial_reason(self, call))
 
     # The message

@@ -65,7 +65,7 @@ async def execute(
     call = ToolUse(call_id, tool, command, {"command": script, "cwd": site.cwd})
     if not site.quiet and call_id not in live.progress.calls:
         await live.announce(CallOpened(call_id, tool, None), call)
-    if refusal := await live.refusal(call):
+    if refusal := await live.denial_reason(call):
         return CommandResult(ToolResult(call_id, "refused", refusal), refusal)
 
     output = Output(live.redactor.text)

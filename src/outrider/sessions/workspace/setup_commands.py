@@ -122,7 +122,7 @@ async def _ready(live: LiveRun, workspace: Workspace, commands: list[str], *, qu
     installs = await live.unless_stopped(in_thread(workspace.install_commands))
     await _run(live, Site(workspace.path, workspace.path, workspace, quiet), [*installs, *commands])
     # A cloud agent works at the top, but the checks were named where the user stood.
-    place = live.spec.place
+    place = live.spec.location
     cwd = os.path.normpath(os.path.join(workspace.path, os.path.relpath(place.cwd or place.repo, place.repo)))
     os.makedirs(cwd, exist_ok=True)
     return Site(workspace.path, cwd, workspace, quiet)
