@@ -21,11 +21,9 @@ class Console:
         self.address = self.process.stdout.readline().strip()
         assert self.address, self.process.communicate()[1]
         parts = urlsplit(self.address)
-        self.port, self.origin, self.token = (
-            parts.port,
-            f"http://{parts.netloc}",
-            parts.query.partition("=")[2],
-        )
+        self.port = parts.port
+        self.origin = f"http://{parts.netloc}"
+        self.token = parts.query.partition("=")[2]
 
     @cached_property
     def _entry(self):

@@ -21,17 +21,20 @@ def browser():
 @pytest.fixture
 def page(browser, console):
     """Fails the test on a script's error, a breach of the content security policy, or a request elsewhere."""
-    page, faults = browser.new_page(viewport={"width": 1360, "height": 860}), []
+    page = browser.new_page(viewport={"width": 1360, "height": 860})
+    faults = []
 
-    def hear(message):
+    def note_error(message):
         if message.type == "error" and "status of 400" not in message.text:
             faults.append(message.text)
 
-    page.on("console", hear)
+    def note_request_elsewhere(request):
+        if not request.url.startswith((console.origin, "file:")):
+            faults.append(request.url)
+
+    page.on("console", note_error)
     page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on(
-        "request", lambda asked: asked.url.startswith((console.origin, "file:")) or faults.append(asked.url)
-    )
+    page.on("request", note_request_elsewhere)
     yield page
     page.close()
     assert not faults

@@ -139,7 +139,9 @@ def morning():
         repos = {name: repository(home, name) for name in ("billing", "storefront", "mobile-app")}
         client = outrider.Client()
         stack.callback(daemon_control.stop, client.pool.home)
-        stack.callback(lambda: [client.session(each.id).stop() for each in client.list(status="running")])
+        stack.callback(
+            lambda: [client.session(session.id).stop() for session in client.list(status="running")]
+        )
         client.list()
         Path(client.pool.home.policy).write_text(POLICY)
 

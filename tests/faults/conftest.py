@@ -42,7 +42,8 @@ def shim(tmp_path, monkeypatch):
     """Give the daemon code to load at its start. Returns the folder of that code."""
 
     def install(code):
-        (folder := tmp_path / "shim").mkdir()
+        folder = tmp_path / "shim"
+        folder.mkdir()
         (folder / "sitecustomize.py").write_text(code)
         # The daemon keeps PYTHONPATH only where that leads to the package itself.
         monkeypatch.setenv("PYTHONPATH", f"{folder}{os.pathsep}{Path(outrider.__file__).parents[1]}")

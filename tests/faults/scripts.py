@@ -28,8 +28,11 @@ class Play:
     """It opens by saying its name, and waits somewhere for the file `gate`. Its files are its own."""
 
     def __init__(self, name, gate=None, status="completed", *, length=6, rng=None):
-        self.name, self.status = name, status
-        self.steps, self.facts, self._files = [], [], {}
+        self.name = name
+        self.status = status
+        self.steps = []
+        self.facts = []
+        self._files = {}
         self._rng = rng = rng or random.Random(name)
         self._say(f"{name}! ")
         moves = [self._talk, self._talk, self._think, self._edit, self._edit, self._shell, self._other]
@@ -72,7 +75,8 @@ class Play:
         self._say(self._words(), self._rng.choice((0, 0.003)))
 
     def _think(self):
-        self.steps.append(think(text := self._words()))
+        text = self._words()
+        self.steps.append(think(text))
         _extend(self.facts, "reasoning", text)
 
     def _call(self, step, tool, status="ok", output=None):
@@ -81,7 +85,8 @@ class Play:
 
     def _edit(self):
         path = f"{self.name}-{self._rng.randint(1, 2)}.txt"
-        before, added = self._files.get(path, 0), self._rng.randint(1, 5)
+        before = self._files.get(path, 0)
+        added = self._rng.randint(1, 5)
         self._files[path] = before + added
         self._call(edit(path, "".join(f"line {n}\n" for n in range(before + added))), "edit")
         self.facts.append(("file_diff", path, "M" if before else "A", added, 0))
@@ -104,7 +109,8 @@ class Play:
 
 def facts(events):
     """What the agent did, in order, however its text was cut into events."""
-    found, tools = [], {}
+    found = []
+    tools = {}
     for event in events:
         match event["kind"]:
             case "content" | "reasoning" as kind:

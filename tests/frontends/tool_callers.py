@@ -35,7 +35,8 @@ class Tools:
 
     def follow(self, reply, label):
         """Make the call that the reply names after `label`, as a model would."""
-        if not (line := re.search(rf"^{label}: (cursor_.*)$", reply, re.MULTILINE)):
+        line = re.search(rf"^{label}: (cursor_.*)$", reply, re.MULTILINE)
+        if not line:
             return None
         call = ast.parse(line[1], mode="eval").body
         named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}

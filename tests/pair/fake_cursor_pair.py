@@ -59,7 +59,7 @@ def new():
 
 
 def send(channel, role, **fields):
-    to = ROLES[role == "external"]
+    to = "cursor" if role == "external" else "external"
     seq = counter(channel / f"to-{to}.seq") + 1
     (channel / f"to-{to}.seq").write_text(str(seq))
     fields = {key: value for key, value in fields.items() if value is not None}
@@ -88,7 +88,8 @@ def listen(channel, role, timeout):
 
 
 def changes(channel, role):
-    baseline, tree = channel / f"{role}.baseline", snapshot(channel, role)
+    baseline = channel / f"{role}.baseline"
+    tree = snapshot(channel, role)
     old = baseline.read_text() if baseline.exists() else tree
     patch = "" if old == tree else git(channel, "diff", old.strip(), tree.strip())
     baseline.write_text(tree)
@@ -97,7 +98,8 @@ def changes(channel, role):
 
 def draft(channel, files):
     for name in files:
-        source, copy = channel.parent.parent / name, channel / "draft" / name
+        source = channel.parent.parent / name
+        copy = channel / "draft" / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, copy) if source.exists() else copy.write_text("")
         print(copy)
@@ -138,7 +140,8 @@ def status(channel):
 
 
 def main(command, path=".", *rest):
-    channel, flags = Path(path), dict(zip(rest[::2], rest[1::2], strict=False))
+    channel = Path(path)
+    flags = dict(zip(rest[::2], rest[1::2], strict=False))
     role = flags.get("--as")
     match command:
         case "new":

@@ -69,7 +69,7 @@ def option(call, name):
 def writes(forge):
     """The requests that could change something."""
     return [
-        each.endpoint
-        for each in forge.requests()
-        if each.method != "GET" and each.endpoint not in ("github_query", "linear_query")
+        request.endpoint
+        for request in forge.requests()
+        if request.method != "GET" and request.endpoint not in ("github_query", "linear_query")
     ]

@@ -23,7 +23,9 @@ class Runner:
     run_id = 7
 
     def __init__(self, forge, folder):
-        self.forge, self.folder, self.artifacts = forge, folder, folder / "artifacts"
+        self.forge = forge
+        self.folder = folder
+        self.artifacts = folder / "artifacts"
         self.log = self.summary = self.public = ""
         self.values = {
             "secrets.GH_BOT_TOKEN": forge.env["GH_BOT_TOKEN"],
@@ -45,7 +47,9 @@ class Runner:
         self.workspace = temp / "workspace"
         self.workspace.mkdir(parents=True)
         (temp / "summary").touch()
-        self.values["runner.temp"], self.log, ended = str(temp), "", 0
+        self.values["runner.temp"] = str(temp)
+        self.log = ""
+        ended = 0
         for step in jobs[job]["steps"]:
             if ended and step.get("if") != "always()":
                 continue

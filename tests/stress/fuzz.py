@@ -507,7 +507,7 @@ def fuzz(name, seconds, seed, folder):
     """Print each distinct fault, keep its input, and return how many there were."""
     drive, texts, source, allowed = PARSERS[name]
     rng = random.Random(seed)
-    seeds = [each.encode() for each in texts]
+    seeds = [seed_text.encode() for seed_text in texts]
     words = sorted(
         {word for file in SOURCE.glob(source) for word in re.findall(rb'"([^"\n]{1,30})"', file.read_bytes())}
     )
@@ -527,9 +527,11 @@ def fuzz(name, seconds, seed, folder):
         except (Exception, Slow) as error:  # noqa: BLE001
             frames = traceback.extract_tb(error.__traceback__)
             last = ([frame for frame in frames if frame.filename.startswith(str(SOURCE))] or frames)[-1]
-            if (place := f"{type(error).__name__} at {last.filename}:{last.lineno}") not in faults:
+            place = f"{type(error).__name__} at {last.filename}:{last.lineno}"
+            if place not in faults:
                 faults.add(place)
-                (kept := Path(folder, f"{name}-{count}")).write_bytes(data)
+                kept = Path(folder, f"{name}-{count}")
+                kept.write_bytes(data)
                 print(f"  {place}: {str(error)[:100]!a}; input in {kept}", flush=True)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)

@@ -12,7 +12,9 @@ ADVISED = (*STREAM, "--stream-partial-output", "--trust")
 
 class Printed:
     def __init__(self, done):
-        self.code, self.stdout, self.stderr = done.returncode, done.stdout.decode(), done.stderr.decode()
+        self.code = done.returncode
+        self.stdout = done.stdout.decode()
+        self.stderr = done.stderr.decode()
 
     @property
     def events(self):
