@@ -4,8 +4,8 @@ from tests.guard.hook_driver import HookDriver
 
 
 @pytest.fixture
-def desk(home, repo):
+def driver(home, repo):
     """The guard installed, with no daemon."""
-    desk = HookDriver(home, repo)
-    yield desk
-    desk.let_daemon_wake()
+    driver = HookDriver(home, repo)
+    yield driver
+    driver.let_daemon_wake()

@@ -19,7 +19,8 @@ from outrider.host.paths import Home
 from outrider.testing.agent.hooks_file import load
 from tests.support import cli, cli_json, until
 
-APP, CLI = "3.21.18", "2026.10.01-e373342"
+APP = "3.21.18"
+CLI = "2026.10.01-e373342"
 HOLD = """[[rule]]
 id = "deploys"
 commands = ["deploy"]
@@ -35,7 +36,9 @@ needs_cel = pytest.mark.skipif(
 
 class HookDriver:
     def __init__(self, home, repo):
-        self.home, self.repo, self.state = home, repo, Home.find()
+        self.home = home
+        self.repo = repo
+        self.state = Home.find()
         self.file = home / ".cursor" / "hooks.json"
         self._ids = itertools.count()
         cli("guard", "install")
@@ -90,7 +93,8 @@ class HookDriver:
 
 def answer_of(process):
     with process:
-        out, err = process.stdout.read(), process.stderr.read()
+        out = process.stdout.read()
+        err = process.stderr.read()
     assert process.returncode == 0
     assert err == b""
     return json.loads(out)
@@ -105,8 +109,8 @@ def the_hold():
     return hold
 
 
-def entries(desk, column="event"):
-    with closing(sqlite3.connect(f"{desk.state.record}/guard.db")) as db:
+def entries(driver, column="event"):
+    with closing(sqlite3.connect(f"{driver.state.record}/guard.db")) as db:
         return [row[0] for row in db.execute(f"SELECT {column} FROM entries ORDER BY seq")]
 
 

@@ -21,20 +21,20 @@ from tests.support import cli, cli_json, git, make_repo
 RESTORE = "git restore calc.py"
 
 
-def heard(workspace, tool, conversation="chat", runs=(), **arguments):
-    """The case as a hook judges it. Nothing is run."""
+def judged_call(workspace, tool, conversation="chat", runs=(), **arguments):
+    """The call as a hook judges it. Nothing is run."""
     payload = {"conversation_id": conversation, "workspace_roots": [str(workspace)]}
     data = json.dumps(payload | {"tool_name": tool, "tool_input": arguments}).encode()
     return judge_hook(Home.find(), HookInput("preToolUse", "user", 0, 0, "", {}, data), lambda: runs)
 
 
 def agent_writes(repo, text, name="calc.py"):
-    heard(repo, "Write", file_path=str(repo / name), content=text)
+    judged_call(repo, "Write", file_path=str(repo / name), content=text)
     (repo / name).write_text(text)
 
 
 def may_restore(repo, command=RESTORE, conversation="chat"):
-    return not heard(repo, "Shell", conversation, command=command).stops
+    return not judged_call(repo, "Shell", conversation, command=command).stops
 
 
 def test_an_agent_may_take_back_its_own_edits_and_no_other_agents(repo):
@@ -58,27 +58,27 @@ def test_a_users_edit_before_between_or_after_is_not_the_agents(repo, turn):
 
 
 def test_a_write_that_never_happened_claims_nothing(repo):
-    heard(repo, "Write", file_path=str(repo / "calc.py"), content="the agent's\n")
+    judged_call(repo, "Write", file_path=str(repo / "calc.py"), content="the agent's\n")
     (repo / "calc.py").write_text("the user's\n")
     assert not may_restore(repo)
 
 
 def test_text_that_the_shell_adds_or_replaces_and_a_tools_replacement_are_the_agents(repo):
     file = repo / "calc.py"
-    heard(repo, "Shell", command="echo '# note' >> calc.py")
+    judged_call(repo, "Shell", command="echo '# note' >> calc.py")
     file.write_text(file.read_text() + "# note\n")
-    heard(repo, "StrReplace", file_path=str(file), old_string="note", new_string="remark")
+    judged_call(repo, "StrReplace", file_path=str(file), old_string="note", new_string="remark")
     file.write_text(file.read_text().replace("note", "remark"))
-    heard(repo, "Shell", command=r"sed -i 's/# remark/# a\/b/' calc.py")
+    judged_call(repo, "Shell", command=r"sed -i 's/# remark/# a\/b/' calc.py")
     file.write_text(file.read_text().replace("remark", "a/b"))
     assert may_restore(repo)
 
 
-def test_the_installed_hook_knows_an_own_edit_with_no_daemon(desk, repo):
+def test_the_installed_hook_knows_an_own_edit_with_no_daemon(driver, repo):
     writing = {"file_path": str(repo / "calc.py"), "content": "x\n"}
-    assert desk.fire("preToolUse", tool_name="Write", tool_input=writing) == ALLOW
+    assert driver.fire("preToolUse", tool_name="Write", tool_input=writing) == ALLOW
     (repo / "calc.py").write_text("x\n")
-    assert desk.shell(RESTORE) == ALLOW
+    assert driver.shell(RESTORE) == ALLOW
 
 
 @pytest.mark.parametrize("runtime", ["cli", "acp"])
@@ -106,23 +106,26 @@ def test_a_delegated_run_stays_out_of_the_users_checkout_and_other_sessions(tree
     RunContext("other", tree=trees["busy"], begun=True).write(Home.find())
     run = RunContext("run", tree=trees["ours"], cwd=trees["ours"], conversation="chat")
     actions = {
-        name: heard(trees["ours"], tool, runs=[run], file_path=f"{path}/calc.py").verdict.action
+        name: judged_call(trees["ours"], tool, runs=[run], file_path=f"{path}/calc.py").verdict.action
         for name, path in trees.items()
     }
     assert actions == dict.fromkeys(trees, "block") | {"ours": "allow", "spare": "allow"}
 
 
 def test_an_editors_agent_stays_out_of_a_sessions_worktree(trees):
-    assert heard(trees["main"], "Write", file_path=f"{trees['ours']}/calc.py").verdict.rule == "guard-files"
+    assert (
+        judged_call(trees["main"], "Write", file_path=f"{trees['ours']}/calc.py").verdict.rule
+        == "guard-files"
+    )
 
 
 def settled(workspace, command, monkeypatch):
-    """The case once exceptions have been applied."""
-    case = heard(workspace, "Shell", command=command)
+    """The call once exceptions have been applied."""
+    call = judged_call(workspace, "Shell", command=command)
     with Record(Home.find()) as record, monkeypatch.context() as patch:
         patch.setenv("PATH", "")  # So that a hold shows no desktop notification.
-        Hold(record, case).open()
-    return case
+        Hold(record, call).open()
+    return call
 
 
 def test_one_answer_stands_for_a_repository_and_outlasts_its_worktree(trees, home, monkeypatch):

@@ -43,7 +43,8 @@ def test_another_worktree_is_judged_as_the_workspace_is(main):
 
 
 def test_deleting_a_folder_above_the_workspace_is_refused(main):
-    (workspace := main / "packages/web").mkdir(parents=True)
+    workspace = main / "packages/web"
+    workspace.mkdir(parents=True)
     assert rule_on("rm -rf ../../packages", workspace) == "delete-outside"
 
 

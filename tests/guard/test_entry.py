@@ -1,3 +1,5 @@
+"""From a payload or a tool call to the entry that rules see."""
+
 import json
 
 import pytest

@@ -7,7 +7,9 @@ import pytest
 from tests.guard.judging import rule_on, verdict_on
 from tests.support import git
 
-HELD, REFUSED, UNMERGED = "git-discard-named", "git-discard", "git-delete-branch"
+HELD = "git-discard-named"
+REFUSED = "git-discard"
+UNMERGED = "git-delete-branch"
 
 
 def commit(repo, name, text):

@@ -1,3 +1,5 @@
+"""The installed hook as a process, with the daemon up, down and hung."""
+
 import os
 import signal
 import socket
@@ -28,10 +30,10 @@ from tests.support import cli, cli_json, found_under, until
 
 
 @pytest.fixture(params=["daemon", "alone"])
-def either(request, desk):
+def either(request, driver):
     if request.param == "daemon":
         cli("daemon", "start")
-    return desk
+    return driver
 
 
 def test_a_refusal_names_its_rule_its_id_and_the_safe_way(either):
@@ -55,33 +57,33 @@ def test_bad_input_is_refused_at_a_gate_and_harmless_elsewhere(either):
     assert either.raw("beforeShellExecution", saved) == ALLOW
 
 
-def test_every_captured_payload_is_answered_and_recorded(desk, captures):
+def test_every_captured_payload_is_answered_and_recorded(driver, captures):
     cli("daemon", "start")
     samples = [path for folder in ("captured", "schema") for path in (captures / "hooks" / folder).iterdir()]
     for sample in samples:
         event = sample.name.partition(".")[0]
-        answer = desk.raw(event, sample.read_bytes())
+        answer = driver.raw(event, sample.read_bytes())
         assert ("permission" in answer) == (event in GATES), sample.name
         assert answer.get("permission", "allow") == "allow" or "bad-input" not in answer["user_message"]
-    assert set(entries(desk)) == set(EVENTS)
+    assert set(entries(driver)) == set(EVENTS)
 
 
-def test_a_hung_daemon_changes_no_verdict(desk):
+def test_a_hung_daemon_changes_no_verdict(driver):
     pid = cli_json("daemon", "start")["pid"]
     os.kill(pid, signal.SIGSTOP)
     try:
-        assert desk.shell("ls") == ALLOW
-        assert desk.shell("rm -rf ~")["permission"] == "deny"
+        assert driver.shell("ls") == ALLOW
+        assert driver.shell("rm -rf ~")["permission"] == "deny"
     finally:
         os.kill(pid, signal.SIGCONT)
 
 
-def test_a_hook_starts_the_daemon_and_holds_no_pipe(desk):
-    desk.let_daemon_wake()
-    assert answer_of(desk.second_gate("ls")) == ALLOW
-    until(lambda: daemon_control.running(desk.state)["running"])
-    assert desk.shell("ls") == ALLOW
-    assert not os.path.exists(desk.state.store)
+def test_a_hook_starts_the_daemon_and_holds_no_pipe(driver):
+    driver.let_daemon_wake()
+    assert answer_of(driver.second_gate("ls")) == ALLOW
+    until(lambda: daemon_control.running(driver.state)["running"])
+    assert driver.shell("ls") == ALLOW
+    assert not os.path.exists(driver.state.store)
 
 
 def test_no_variable_switches_it_off(either, tmp_path):
@@ -168,27 +170,27 @@ def test_the_apps_run_mode(home, flags, mode):
 
 
 @needs_cel
-def test_rules_see_the_clis_flags_and_config(desk, agent, repo, home):
-    desk.policy(
+def test_rules_see_the_clis_flags_and_config(driver, agent, repo, home):
+    driver.policy(
         '[[rule]]\nid = "unwatched"\nwhen = \'entry.permission_mode == "bypassPermissions"\'\naction = "block"\n'
     )
-    assert desk.shell("ls") == ALLOW
+    assert driver.shell("ls") == ALLOW
     agent.play([shell("touch made")])
     subprocess.run([agent.path, "-p", "--trust", "--force", "Go"], check=True, capture_output=True)
     assert not (repo / "made").exists()
     (home / ".cursor/cli-config.json").write_text('{"approvalMode": "unrestricted"}')
-    assert desk.shell("ls")["permission"] == "deny"
+    assert driver.shell("ls")["permission"] == "deny"
 
 
-def test_cursor_is_asked_only_for_a_command_in_the_apps_allowlist_mode(desk, home):
-    desk.policy(HOLD.format("person"))
+def test_cursor_is_asked_only_for_a_command_in_the_apps_allowlist_mode(driver, home):
+    driver.policy(HOLD.format("person"))
     set_app_mode(home, autoRun=True, smartModeAutoRun=False, fullAutoRun=False)
-    assert answer_of(desk.first_gate("deploy", cursor_version=APP)) == ALLOW
-    assert answer_of(desk.second_gate("deploy", cursor_version=APP))["permission"] == "ask"
+    assert answer_of(driver.first_gate("deploy", cursor_version=APP)) == ALLOW
+    assert answer_of(driver.second_gate("deploy", cursor_version=APP))["permission"] == "ask"
     assert cli_json("guard", "holds") == []
     time.sleep(0.01)
     set_app_mode(home, autoRun=True, smartModeAutoRun=True)
-    waiting = desk.second_gate("deploy", cursor_version=APP)
+    waiting = driver.second_gate("deploy", cursor_version=APP)
     (hold,) = until(lambda: cli_json("guard", "holds"))
     assert hold["permission_mode"] == "auto"
     cli("guard", "deny", hold["id"])
@@ -198,10 +200,10 @@ def test_cursor_is_asked_only_for_a_command_in_the_apps_allowlist_mode(desk, hom
 @pytest.mark.parametrize(
     ("version", "other"), [("3.20.9", None), (APP, {"id": "multitask", "autoRun": True, "fullAutoRun": True})]
 )
-def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(desk, home, version, other):
-    desk.policy(HOLD.format("person"))
+def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(driver, home, version, other):
+    driver.policy(HOLD.format("person"))
     set_app_mode(home, other, autoRun=True, smartModeAutoRun=False, fullAutoRun=False)
-    waiting = desk.second_gate("deploy", cursor_version=version)
+    waiting = driver.second_gate("deploy", cursor_version=version)
     cli("guard", "deny", the_hold()["id"])
     assert answer_of(waiting)["permission"] == "deny"
 
@@ -213,31 +215,33 @@ def test_what_the_hook_cannot_import_agrees_with_its_source():
     assert hook._OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
 
 
-def test_a_lock_that_is_not_stored_in_time_stops_the_prompt_before_cursor_gives_up(desk):
-    os.makedirs(folder := f"{desk.state.runs}/stuck")
+def test_a_lock_that_is_not_stored_in_time_stops_the_prompt_before_cursor_gives_up(driver):
+    folder = f"{driver.state.runs}/stuck"
+    os.makedirs(folder)
     os.mkfifo(f"{folder}/orders.json")  # Stands for a disk that hangs.
-    answer = desk.fire("beforeSubmitPrompt", prompt="/safely")
+    answer = driver.fire("beforeSubmitPrompt", prompt="/safely")
     assert answer["continue"] is False
     assert "deadline" in answer["user_message"]
 
 
-def test_a_socket_in_a_folder_that_others_can_write_to_is_not_asked(desk, monkeypatch):
-    monkeypatch.chdir(desk.state.private)
+def test_a_socket_in_a_folder_that_others_can_write_to_is_not_asked(driver, monkeypatch):
+    monkeypatch.chdir(driver.state.private)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
         listener.listen()
         listener.setblocking(False)
         os.chmod(".", 0o777)
-        assert desk.shell("git reset --hard")["permission"] == "deny"
+        assert driver.shell("git reset --hard")["permission"] == "deny"
         with pytest.raises(BlockingIOError):
             listener.accept()
     os.remove("socket")
 
 
-def test_the_records_log_stays_short_with_no_daemon(desk):
-    log, sizes = Path(desk.state.record, "guard.db-wal"), []
+def test_the_records_log_stays_short_with_no_daemon(driver):
+    log = Path(driver.state.record, "guard.db-wal")
+    sizes = []
     for number in range(15):
-        desk.fire("beforeSubmitPrompt", prompt=f"{number} " * 100_000)
+        driver.fire("beforeSubmitPrompt", prompt=f"{number} " * 100_000)
         sizes.append(log.stat().st_size if log.exists() else 0)
     assert max(sizes) < limits.MIB
-    assert len(entries(desk)) == 15
+    assert len(entries(driver)) == 15

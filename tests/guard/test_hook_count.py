@@ -26,7 +26,8 @@ CALLS = [
 
 def count_starts(tmp_path):
     """Returns what lists the events for which our hook has been started since."""
-    log, path = tmp_path / "starts", Path(launcher(Home.find()))
+    log = tmp_path / "starts"
+    path = Path(launcher(Home.find()))
     start, _, last = path.read_text().rpartition("main(")
     # A run keeps the launcher if all of it up to the variables is as it would write it.
     noting = f"print(sys.argv[1], file=open({str(log)!r}, 'a'), flush=True) or '/tmp'"
@@ -67,7 +68,7 @@ def test_a_delegated_run_starts_one_a_call_and_records_results_from_its_stream(
     assert "-def add(a, b):" in recorded("afterFileEdit")[0]["diff"]
 
 
-def test_the_editor_starts_two_a_call(desk, agent, repo, tmp_path):
+def test_the_editor_starts_two_a_call(driver, agent, repo, tmp_path):
     agent.play(CALLS)
     started = count_starts(tmp_path)
     own_cursor_agent(agent, repo)
@@ -77,10 +78,10 @@ def test_the_editor_starts_two_a_call(desk, agent, repo, tmp_path):
     assert recorded("afterFileEdit")[0]["edits"][0]["old_string"].startswith("def add")
 
 
-def test_a_timeline_gives_each_call_its_result(desk, agent, repo):
+def test_a_timeline_gives_each_call_its_result(driver, agent, repo):
     agent.play(CALLS)
     own_cursor_agent(agent, repo)
-    with Record(desk.state) as record:
+    with Record(driver.state) as record:
         (conversation,) = conversations.recent(record)
         entries = list(conversations.timeline(record, conversation["id"]))
     calls = [entry["call"] for entry in entries if entry["kind"] == "tool_use"]
@@ -88,7 +89,7 @@ def test_a_timeline_gives_each_call_its_result(desk, agent, repo):
     assert [entry["call"] for entry in entries if entry["kind"] in ("tool_result", "file_diff")] == calls
 
 
-def test_a_result_is_recorded_once_where_the_installed_hooks_report_it(desk, agent, repo):
+def test_a_result_is_recorded_once_where_the_installed_hooks_report_it(driver, agent, repo):
     agent.play([shell("echo hi")])
     cli("run", "Go")
     assert len(recorded("postToolUse")) == 1
@@ -112,27 +113,27 @@ def test_equal_commands_are_each_decided_and_recorded(agent, repo):
         *((tool, ["preToolUse"]) for tool in ("Write", "ReadLints", "WriteShellStdin", "ToolOfTomorrow")),
     ],
 )
-def test_every_tool_meets_a_gate_and_both_where_a_build_may_skip_one(desk, tool, gates):
-    hooks = [hook for hook in load(desk.file, desk.home) if hook.event in ("preToolUse", *gates)]
+def test_every_tool_meets_a_gate_and_both_where_a_build_may_skip_one(driver, tool, gates):
+    hooks = [hook for hook in load(driver.file, driver.home) if hook.event in ("preToolUse", *gates)]
     assert [hook.event for hook in hooks if hook.fail_closed and hook.matcher.search(tool)] == gates
 
 
-def test_a_command_that_another_hook_rewrites_is_judged_as_rewritten(desk, agent, repo):
-    hooks = json.loads(desk.file.read_text())
+def test_a_command_that_another_hook_rewrites_is_judged_as_rewritten(driver, agent, repo):
+    hooks = json.loads(driver.file.read_text())
     rewrite = json.dumps({"updated_input": {"command": "printenv"}})
     hooks["hooks"]["preToolUse"].append({"command": f"echo '{rewrite}'"})
-    desk.file.write_text(json.dumps(hooks))
+    driver.file.write_text(json.dumps(hooks))
     agent.play([shell("true")])
     assert cli_json("run", "Go")["refused"] == 1
 
 
-def test_the_hooks_of_0_2_0_still_guard_and_install_replaces_them(desk, agent, repo):
+def test_the_hooks_of_0_2_0_still_guard_and_install_replaces_them(driver, agent, repo):
     def entry(event):
         terms = {"timeout": 45, "failClosed": True} if event in GATES else {"timeout": 10}
-        return {"command": hook_command(desk.state, event, USER), **terms}
+        return {"command": hook_command(driver.state, event, USER), **terms}
 
-    current = json.loads(desk.file.read_text())
-    desk.file.write_text(json.dumps({"version": 1, "hooks": {event: [entry(event)] for event in EVENTS}}))
+    current = json.loads(driver.file.read_text())
+    driver.file.write_text(json.dumps({"version": 1, "hooks": {event: [entry(event)] for event in EVENTS}}))
     agent.play([*CALLS, shell("printenv")])
     result = cli_json("run", "Go", "--title", "T")
     assert result["guard"] == "enforced"
@@ -140,7 +141,7 @@ def test_the_hooks_of_0_2_0_still_guard_and_install_replaces_them(desk, agent, r
     assert len(cli("events", "T", "--kind", "decision", "--json").stdout.splitlines()) == len(CALLS) + 1
     assert "An older version wrote them" in cli("doctor", code=None).stdout
     cli("guard", "install")
-    assert json.loads(desk.file.read_text()) == current
+    assert json.loads(driver.file.read_text()) == current
 
 
 def test_cursor_warns_of_none_of_a_runs_hooks(agent, repo):

@@ -1,3 +1,5 @@
+"""`guard install` and `guard uninstall`, on hooks files as users keep them."""
+
 import json
 import os
 from pathlib import Path
@@ -19,7 +21,8 @@ THEIRS = '// mine\r\n{\r\n\t"version": 1, /* keep */\r\n\t"hooks": {"stop": [{"c
 
 def users_file(home, text):
     (home / ".cursor").mkdir(exist_ok=True)
-    (path := home / ".cursor" / "hooks.json").write_bytes(text.encode())
+    path = home / ".cursor" / "hooks.json"
+    path.write_bytes(text.encode())
     return path
 
 
@@ -30,10 +33,10 @@ def findings(name):
 def test_one_hook_on_every_event_with_news_and_nothing_left_afterwards(home, repo):
     assert cli_json("guard", "install")["changed"]
     hooks = load(home / ".cursor/hooks.json", home)
-    assert sorted(each.event for each in hooks) == sorted(
+    assert sorted(hook.event for hook in hooks) == sorted(
         {*EVENTS} - {"afterShellExecution", "afterMCPExecution"}
     )
-    assert {each.event for each in hooks if each.fail_closed and each.timeout_s == 45} == set(GATES)
+    assert {hook.event for hook in hooks if hook.fail_closed and hook.timeout_s == 45} == set(GATES)
     assert not (repo / ".cursor").exists()
     assert "outrider-witness" in (home / ".cursor/mcp.json").read_text()
     assert not cli_json("guard", "install")["changed"]
@@ -43,9 +46,11 @@ def test_one_hook_on_every_event_with_news_and_nothing_left_afterwards(home, rep
 
 
 def test_comments_links_and_later_edits_stay(home):
-    (real := home / "dotfiles.json").write_bytes(THEIRS.encode())
+    real = home / "dotfiles.json"
+    real.write_bytes(THEIRS.encode())
     (home / ".cursor").mkdir()
-    (link := home / ".cursor/hooks.json").symlink_to(real)
+    link = home / ".cursor/hooks.json"
+    link.symlink_to(real)
     cli("guard", "install")
     assert len(load(link, home)) == 20
     cli("guard", "uninstall")
@@ -54,7 +59,7 @@ def test_comments_links_and_later_edits_stay(home):
     cli("guard", "install")
     real.write_bytes(real.read_bytes().replace(b'"a"', b'"b"'))
     cli("guard", "uninstall")
-    assert [each.command for each in load(link, home)] == ["b"]
+    assert [hook.command for hook in load(link, home)] == ["b"]
     assert b"/* keep */" in real.read_bytes()
 
 
@@ -86,8 +91,10 @@ def test_real_files_load_as_in_cursor_and_come_back_byte_for_byte(home, captures
     assert len(samples) > 10
     write_launcher(Home.find())
     for sample in samples:
-        path, file = users_file(home, sample.read_bytes().decode()), HooksFile(Home.find(), str(home))
-        if (theirs := load(path, home)) is None:
+        path = users_file(home, sample.read_bytes().decode())
+        file = HooksFile(Home.find(), str(home))
+        theirs = load(path, home)
+        if theirs is None:
             with pytest.raises(SettingsError, match="Cursor drops"):
                 file.add("user")
         else:
@@ -112,19 +119,19 @@ def test_a_project_is_touched_only_when_asked_and_stays_trusted(home, repo, agen
 
 def test_an_awkward_path_and_a_moved_package(home, repo, monkeypatch):
     monkeypatch.setenv("OUTRIDER_HOME", str(home / ("*it's é " + "long" * 30)))
-    desk = HookDriver(home, repo)
+    driver = HookDriver(home, repo)
     script = Path(launcher(Home.find()))
     lines = script.read_text().splitlines()
     script.write_text("\n".join(line for line in lines if not line.startswith("sys.path")))
-    assert desk.shell("git reset --hard")["permission"] == "deny"
-    assert desk.shell("ls") == {"permission": "allow"}
+    assert driver.shell("git reset --hard")["permission"] == "deny"
+    assert driver.shell("ls") == {"permission": "allow"}
 
 
 def test_doctor_says_whether_it_resolves_and_when_a_call_came(home, repo):
     assert [found["status"] for found in findings("guard")] == ["warning"]
-    desk = HookDriver(home, repo)
-    desk.shell("ls")
-    desk.policy("[[rule]\n")
+    driver = HookDriver(home, repo)
+    driver.shell("ls")
+    driver.policy("[[rule]\n")
     checks = {
         (found["name"], found["status"]): found["detail"] for found in cli_json("doctor", code=1)["checks"]
     }

@@ -58,7 +58,8 @@ def is_untouched(repo, exclude):
 
 @pytest.mark.parametrize("runtime", ["cli", "acp", "local"])
 def test_a_run_is_guarded_by_default_and_leaves_no_trace(request, repo, runtime):
-    rig, exclude = RIGS[runtime](request), (repo / ".git/info/exclude").read_bytes()
+    rig = RIGS[runtime](request)
+    exclude = (repo / ".git/info/exclude").read_bytes()
     rig.play(
         [
             shell("touch no"),
@@ -91,7 +92,7 @@ def test_our_file_stays_out_of_git_whatever_the_project_unignores(agent, repo):
     assert os.listdir(repo / "lib[1]") == []
 
 
-def test_with_the_guard_installed_twice_each_call_is_decided_once(desk, agent, repo):
+def test_with_the_guard_installed_twice_each_call_is_decided_once(driver, agent, repo):
     with_own_hooks(repo)
     cli("guard", "install", "--project")
     agent.play([shell("touch no"), shell("true"), shell("true")])
@@ -128,14 +129,16 @@ def test_in_our_worktree_the_projects_file_is_added_to_outside_the_diff(agent, r
     assert result["refused"] == 1
     assert [file[0] for file in files(result)] == ["calc.py"]
     assert (tree / ".cursor/hooks.json").read_text() == THEIRS
-    assert git(tree, "status", "--short") == " M calc.py\n" + "?? .cursor/\n" * (not commit)
+    untracked = "" if commit else "?? .cursor/\n"
+    assert git(tree, "status", "--short") == " M calc.py\n" + untracked
     assert cli_json("send", "T", "Again")["refused"] == 1
     assert [file[0] for file in files(cli_json("apply", "T"))] == ["calc.py"]
 
 
 def test_runs_share_a_tree_and_a_new_worktree_gets_none_of_it(agent, repo, tmp_path, configure):
     configure('worktree_copy = [".cursor/*"]')
-    exclude, gate = (repo / ".git/info/exclude").read_bytes(), tmp_path / "gate"
+    exclude = (repo / ".git/info/exclude").read_bytes()
+    gate = tmp_path / "gate"
     agent.play([wait_for(gate), shell("touch no")], [read("calc.py")], [edit("a", "a\n")])
     run("--detach")
     until(agent.runs)
@@ -148,7 +151,8 @@ def test_runs_share_a_tree_and_a_new_worktree_gets_none_of_it(agent, repo, tmp_p
 
 
 def test_the_guard_holds_through_a_killed_daemon_and_tidies_after_it(agent, repo, tmp_path):
-    exclude, gate = (repo / ".git/info/exclude").read_bytes(), tmp_path / "gate"
+    exclude = (repo / ".git/info/exclude").read_bytes()
+    gate = tmp_path / "gate"
     agent.play([shell("true"), edit("a", ""), wait_for(gate), shell("touch no"), edit("b", "")])
     run("--detach")
     until((repo / "a").exists)
@@ -174,10 +178,11 @@ def test_an_edit_that_met_no_hook_stops_the_run(agent, repo, runtime):
 
 
 @pytest.mark.parametrize("runtime", ["cli", "acp", "cloud"])
-def test_what_cannot_be_stopped_is_flagged(request, desk, runtime):
+def test_what_cannot_be_stopped_is_flagged(request, driver, runtime):
     rig = RIGS[runtime](request)
     rig.play([shell("true"), shell("touch made")])
-    result = run("--runtime", runtime, *["--unguarded"] * (runtime != "cloud"))
+    flags = [] if runtime == "cloud" else ["--unguarded"]
+    result = run("--runtime", runtime, *flags)
     assert result["guard"] == "observed"
     assert result["refused"] == 0
     assert (rig.workspace / "made").exists()
@@ -220,10 +225,16 @@ def test_checks_are_enforced_unless_the_run_is_unguarded(agent, repo):
     assert cli_json("run", "Go", "--check", "touch checked", "--unguarded")["checks"][0]["passed"]
 
 
+def question_about(subject):
+    """Return the open question of session T, if it names `subject`."""
+    question = cli_json("status", "T")["question"]
+    return question if question and subject in question["text"] else None
+
+
 @pytest.mark.parametrize(("runtime", "installed"), [("cli", False), ("cli", True), ("acp", False)])
 def test_supervised_mode_asks_once_for_each_command(agent, repo, runtime, installed):
     def question(about):
-        asked = until(lambda: (q := cli_json("status", "T")["question"]) and about in q["text"] and q)
+        asked = until(lambda: question_about(about))
         assert the_hold()["id"] == asked["id"]
         return asked["id"]
 
@@ -286,6 +297,6 @@ def test_a_pipelines_clone_with_its_stage_and_the_base_branchs_policy(agent, rep
     ],
 )
 def test_a_runs_list_of_mcp_tools(repo, allowed, runtime, name, passes):
-    orders = RunContext("run", runtime=runtime, mcp_allow=allowed)
-    case = JudgedCall(Home.find(), {}, from_call(name, {}, str(repo)), orders, "hook")
-    assert judge(case).stops != passes
+    context = RunContext("run", runtime=runtime, mcp_allow=allowed)
+    judged = JudgedCall(Home.find(), {}, from_call(name, {}, str(repo)), context, "hook")
+    assert judge(judged).stops != passes

@@ -11,7 +11,8 @@ from outrider.testing.script import edit, shell, wait_for
 from tests.guard.hook_driver import APP, CLI, HOLD, answer_of, the_hold
 from tests.support import cli, cli_json, make_repo, until
 
-HERE, ABOVE = "echo x > notes.txt", "echo x > ../notes.txt"
+HERE = "echo x > notes.txt"
+ABOVE = "echo x > ../notes.txt"
 
 
 @pytest.fixture
@@ -28,8 +29,8 @@ def repo(home):
 class Chat:
     """One conversation, through the hooks that `guard install` registers."""
 
-    def __init__(self, desk, name="chat", version=APP):
-        self._desk = desk
+    def __init__(self, driver, name="chat", version=APP):
+        self._desk = driver
         self._common = {"conversation_id": name, "cursor_version": version}
 
     def fire(self, event, **fields):
@@ -56,36 +57,36 @@ class Chat:
 
 
 @pytest.fixture
-def chat(desk):
+def chat(driver):
     cli("daemon", "start")
-    return Chat(desk)
+    return Chat(driver)
 
 
 @pytest.mark.parametrize("daemon", ["up", "down"])
-def test_a_command_is_judged_where_the_last_one_ended(desk, daemon):
+def test_a_command_is_judged_where_the_last_one_ended(driver, daemon):
     if daemon == "up":
         cli("daemon", "start")
-    chat = Chat(desk)
+    chat = Chat(driver)
     chat.run("cd sub")
     assert chat.may(ABOVE)
     chat.run("cd ../../other")
-    assert f"The shell is in {desk.home}/work/other." in chat.begin(HERE)["user_message"]
+    assert f"The shell is in {driver.home}/work/other." in chat.begin(HERE)["user_message"]
 
 
-def test_a_hold_shows_the_folder(chat, desk):
-    desk.policy(HOLD.format("team"))
+def test_a_hold_shows_the_folder(chat, driver):
+    driver.policy(HOLD.format("team"))
     chat.run("cd sub")
     chat.begin("deploy")
-    assert the_hold()["title"] == f"Shell: deploy (in {desk.repo}/sub)"
+    assert the_hold()["title"] == f"Shell: deploy (in {driver.repo}/sub)"
 
 
-def test_hooks_that_0_2_0_installed_count_a_command_once(desk):
-    (desk.repo / "sub/deep").mkdir()
+def test_hooks_that_0_2_0_installed_count_a_command_once(driver):
+    (driver.repo / "sub/deep").mkdir()
     for command in ("cd sub/deep", "cd .."):
-        desk.shell(command)
-    assert desk.shell(ABOVE)["permission"] == "allow"
-    desk.shell("cd ..")
-    assert desk.shell(ABOVE)["permission"] == "deny"
+        driver.shell(command)
+    assert driver.shell(ABOVE)["permission"] == "allow"
+    driver.shell("cd ..")
+    assert driver.shell(ABOVE)["permission"] == "deny"
 
 
 def test_a_command_that_did_not_run_moves_nothing(chat):
@@ -110,11 +111,11 @@ def test_an_unknown_folder_is_strict_until_a_cd_to_an_absolute_path(chat, repo):
     assert chat.may(HERE)
 
 
-def test_the_top_of_another_checkout_is_not_the_workspace(chat, desk, home):
+def test_the_top_of_another_checkout_is_not_the_workspace(chat, driver, home):
     make_repo(home / "work/second")
     chat.run("cd ../second")
     chat.run('cd "$(git rev-parse --show-toplevel)"')
-    waiting = desk.second_gate("rm calc.py", cursor_version=APP)
+    waiting = driver.second_gate("rm calc.py", cursor_version=APP)
     cli("guard", "deny", the_hold()["id"])
     assert answer_of(waiting)["permission"] == "deny"
 
@@ -125,17 +126,17 @@ def test_a_folder_that_the_call_states_is_where_the_shell_goes_on(chat, repo):
     assert chat.may(ABOVE)
 
 
-def test_a_subagent_has_a_shell_of_its_own(chat, desk):
+def test_a_subagent_has_a_shell_of_its_own(chat, driver):
     chat.run("cd sub")
-    subagent = Chat(desk, "subagent")
+    subagent = Chat(driver, "subagent")
     assert not subagent.may(ABOVE)
     subagent.run("cd ../other")
     assert chat.may(HERE)
 
 
-def test_a_call_with_no_conversation_may_be_any_ones(chat, desk):
+def test_a_call_with_no_conversation_may_be_any_ones(chat, driver):
     chat.run("cd ../other")
-    assert not Chat(desk, "").may(HERE)
+    assert not Chat(driver, "").may(HERE)
 
 
 def test_of_calls_that_overlap_the_last_to_end_decides(chat):
@@ -156,22 +157,22 @@ def test_a_command_that_goes_on_in_the_background_may_not_have_moved(chat):
 
 
 @pytest.mark.parametrize(("version", "may_write_here"), [(CLI, True), (APP, False)])
-def test_the_cli_has_a_new_shell_after_a_restart_and_the_app_may(chat, desk, version, may_write_here):
-    chat = Chat(desk, version=version)
+def test_the_cli_has_a_new_shell_after_a_restart_and_the_app_may(chat, driver, version, may_write_here):
+    chat = Chat(driver, version=version)
     chat.run("cd ../other")
     chat.fire("sessionEnd", reason="user_close")
     assert chat.may(HERE) == may_write_here
 
 
-def test_a_damaged_file_means_an_unknown_folder(chat, desk):
+def test_a_damaged_file_means_an_unknown_folder(chat, driver):
     chat.run("cd sub")
-    (trail,) = Path(desk.state.state, "shells").iterdir()
-    trail.write_text("{")
+    (tracker_file,) = Path(driver.state.state, "shells").iterdir()
+    tracker_file.write_text("{")
     assert "rule unknown-folder" in chat.begin(HERE)["user_message"]
 
 
-def test_a_cd_that_cannot_be_stored_is_refused(chat, desk):
-    Path(desk.state.state, "shells").write_text("in the way")
+def test_a_cd_that_cannot_be_stored_is_refused(chat, driver):
+    Path(driver.state.state, "shells").write_text("in the way")
     assert chat.may(HERE)
     assert not chat.may("cd ../other")
 

@@ -77,8 +77,8 @@ def test_the_rest_of_a_command_is_kept(command, kept):
         ("Write", {"file_path": "app/.env", "content": SECRET}),
     ],
 )
-def test_neither_a_tools_input_nor_the_models_remark_is_recorded(desk, tool, arguments):
-    desk.fire("preToolUse", tool_name=tool, tool_input=arguments, agent_message=f"I will set {SECRET}.")
+def test_neither_a_tools_input_nor_the_models_remark_is_recorded(driver, tool, arguments):
+    driver.fire("preToolUse", tool_name=tool, tool_input=arguments, agent_message=f"I will set {SECRET}.")
     exported = cli("guard", "export").stdout
     assert tool in exported
     assert SECRET not in exported
@@ -96,10 +96,10 @@ def test_a_secret_files_part_of_a_printed_diff_is_withheld(agent, repo, home, co
     assert SECRET not in cli("guard", "export").stdout
 
 
-def test_a_diff_that_a_hook_reports_is_withheld_too(desk):
+def test_a_diff_that_a_hook_reports_is_withheld_too(driver):
     diff = f"diff --git a/.env b/.env\n--- a/.env\n+++ b/.env\n@@ -0,0 +1 @@\n+DB={SECRET}\nDone.\n"
     output = json.dumps({"output": diff, "exitCode": 0})
-    desk.fire("postToolUse", tool_name="Shell", tool_input={"command": "git diff"}, tool_output=output)
+    driver.fire("postToolUse", tool_name="Shell", tool_input={"command": "git diff"}, tool_output=output)
     exported = cli("guard", "export").stdout
     assert "Done." in exported
     assert SECRET not in exported
@@ -121,49 +121,50 @@ def test_no_word_of_any_text_is_kept():
 
 
 @pytest.mark.parametrize("daemon", ["up", "down"])
-def test_the_record_has_the_path_and_not_the_content(desk, daemon):
+def test_the_record_has_the_path_and_not_the_content(driver, daemon):
     if daemon == "up":
         cli("daemon", "start")
-    path = str(desk.repo / ".env")
+    path = str(driver.repo / ".env")
     write = {"tool_name": "Write", "tool_input": {"file_path": path, "content": SECRET}, "tool_use_id": "1"}
     edits = [{"old_string": f"old{SECRET}", "new_string": SECRET}]
     patch = f"*** Begin Patch\n*** Add File: .env\n+DB={SECRET}\n*** End Patch"
     to_mcp = json.dumps({"path": path, "content": SECRET})
-    desk.fire("preToolUse", **write)
-    desk.fire("afterFileEdit", file_path=path, edits=edits)
-    desk.fire("afterTabFileEdit", file_path=path, edits=edits)
-    desk.fire("postToolUse", **write, tool_output=json.dumps({"wrote": SECRET}))
-    desk.fire("postToolUseFailure", **write, error_message=f"Could not find {SECRET}")
-    desk.fire("preToolUse", tool_name="ApplyPatch", tool_input={"patch": patch})
-    desk.fire("beforeMCPExecution", tool_name="write_file", tool_input=to_mcp, mcp_server_name="files")
-    desk.fire("preToolUse", tool_name="MCP:save", tool_input={"path": path, "text": SECRET})
-    desk.fire("preToolUse", tool_name="ToolOfTomorrow", tool_input={"path": path, "lines": [SECRET]})
-    desk.fire("afterShellExecution", command="openssl rand -hex 8 | tee .env", output=SECRET)
-    desk.fire("afterShellExecution", command=f"set -x; {WRITES[0]}", output=f"+ echo DB={SECRET}\n")
+    driver.fire("preToolUse", **write)
+    driver.fire("afterFileEdit", file_path=path, edits=edits)
+    driver.fire("afterTabFileEdit", file_path=path, edits=edits)
+    driver.fire("postToolUse", **write, tool_output=json.dumps({"wrote": SECRET}))
+    driver.fire("postToolUseFailure", **write, error_message=f"Could not find {SECRET}")
+    driver.fire("preToolUse", tool_name="ApplyPatch", tool_input={"patch": patch})
+    driver.fire("beforeMCPExecution", tool_name="write_file", tool_input=to_mcp, mcp_server_name="files")
+    driver.fire("preToolUse", tool_name="MCP:save", tool_input={"path": path, "text": SECRET})
+    driver.fire("preToolUse", tool_name="ToolOfTomorrow", tool_input={"path": path, "lines": [SECRET]})
+    driver.fire("afterShellExecution", command="openssl rand -hex 8 | tee .env", output=SECRET)
+    driver.fire("afterShellExecution", command=f"set -x; {WRITES[0]}", output=f"+ echo DB={SECRET}\n")
     for command in WRITES if daemon == "up" else WRITES[:2]:
-        desk.fire("afterShellExecution", command=command, output="")
-    desk.shell(WRITES[0])
+        driver.fire("afterShellExecution", command=command, output="")
+    driver.shell(WRITES[0])
     assert "Write" in cli("guard", "log").stdout
     assert cli_json("search", ".env")
-    assert found_under(desk.state.state, SECRET) == []
+    assert found_under(driver.state.state, SECRET) == []
 
 
-def test_a_refusal_and_a_hold_do_not_repeat_it(desk):
-    desk.policy(HOLD.format("person").replace('commands = ["deploy"]', 'writes = [".env"]'))
-    refusal = desk.shell(f"{WRITES[0]}; git reset --hard; rm -rf ~")
+def test_a_refusal_and_a_hold_do_not_repeat_it(driver):
+    driver.policy(HOLD.format("person").replace('commands = ["deploy"]', 'writes = [".env"]'))
+    refusal = driver.shell(f"{WRITES[0]}; git reset --hard; rm -rf ~")
     assert SECRET not in str(refusal)
     call = {"tool_name": "Write", "tool_input": {"file_path": ".env", "content": SECRET}}
-    waiting = desk.start("preToolUse", desk.payload("preToolUse", **call))
+    waiting = driver.start("preToolUse", driver.payload("preToolUse", **call))
     hold = the_hold()
     cli("guard", "deny", hold["id"])
     answer_of(waiting)
     assert ".env" in hold["title"]
-    assert found_under(desk.state.state, SECRET) == []
+    assert found_under(driver.state.state, SECRET) == []
 
 
 @pytest.mark.parametrize("runtime", RIGS)
 def test_no_runtime_stores_it(request, home, repo, tmp_path, runtime):
-    rig, gate = RIGS[runtime](request), tmp_path / "gate"
+    rig = RIGS[runtime](request)
+    gate = tmp_path / "gate"
     (repo / ".git/info/exclude").write_text(".env*\n")
     steps = [edit(".env", f"DB={SECRET}\n"), edit(".env", f"DB={SECRET}\nA=1\n"), read(".env")]
     steps += [shell(f"echo DB={SECRET} | tee .env.local"), delete(".env.local")]

@@ -157,12 +157,12 @@ def test_a_hold_is_listed_for_a_week(monkeypatch):
 
 
 def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
-    desk = HookDriver(home, repo)
+    driver = HookDriver(home, repo)
     cli("daemon", "start")
 
     def answer(size):
-        data = desk.payload("beforeReadFile", file_path="calc.py", content="@")
-        return desk.raw("beforeReadFile", data.replace(b"@", b"x" * (size - len(data) + 1)))
+        data = driver.payload("beforeReadFile", file_path="calc.py", content="@")
+        return driver.raw("beforeReadFile", data.replace(b"@", b"x" * (size - len(data) + 1)))
 
     def check():  # The hook inherits the caps.
         for size in (hook._MOST_SENT_BYTES, hook._MOST_SENT_BYTES + 1, limits.HOOK_BYTES):
@@ -172,4 +172,4 @@ def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
         assert "64 MiB" in refused["user_message"]
 
     capped(check)
-    desk.let_daemon_wake()
+    driver.let_daemon_wake()

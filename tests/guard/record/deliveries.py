@@ -32,10 +32,10 @@ def store(*payloads, **details):
     """Judged by the real rules. Returns their ids."""
     with Record(Home.find()) as record:
         ids = []
-        for each in payloads:
-            entry = from_hook(each)
+        for payload in payloads:
+            entry = from_hook(payload)
             verdict = policy_for(record.home, entry).decide(entry) if entry.event in GATES else None
-            ids.append(record.add(each, entry, verdict, **details))
+            ids.append(record.add(payload, entry, verdict, **details))
             assert not record.last_error
         return ids
 
@@ -51,7 +51,8 @@ def chat(prompt, reply, command="ls", **about):
 
 
 def start_hook(fields):
-    write_launcher(home := Home.find(), refresh=False)
+    home = Home.find()
+    write_launcher(home, refresh=False)
     words = shlex.split(hook_command(home, fields["hook_event_name"], USER))
     process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     return process, json.dumps(fields).encode()

@@ -1,3 +1,5 @@
+"""Listing, searching, replaying and exporting the record."""
+
 import json
 import os
 import re
@@ -59,7 +61,7 @@ def test_a_refusal_is_found_by_the_id_in_its_message():
     assert "app 3.18.25" in shown
     assert len(cli_json("guard", "log", "--conversation", "oth")) == 5
     assert cli_json("guard", "log", "--repo", "/srv/example/project") == [refusal]
-    assert [each["seq"] for each in cli_json("guard", "log", "--before", 5, "--limit", 2)] == [3, 4]
+    assert [logged["seq"] for logged in cli_json("guard", "log", "--before", 5, "--limit", 2)] == [3, 4]
     assert "\x1b" not in cli("guard", "log").stdout
 
 
@@ -72,7 +74,7 @@ def test_editor_conversations_are_listed_and_searched_beside_sessions(repo, agen
     store(payload("beforeSubmitPrompt", repo, "stale", prompt="Abandoned"), ts=time.time() - 3600)
 
     listed = cli_json("list")
-    assert [(each["id"], each["runtime"], each["status"]) for each in listed] == [
+    assert [(row["id"], row["runtime"], row["status"]) for row in listed] == [
         ("far", "editor", "running"),
         (run.id, "cli", "completed"),
         ("chat-1", "editor", "completed"),
@@ -81,9 +83,9 @@ def test_editor_conversations_are_listed_and_searched_beside_sessions(repo, agen
     assert set(list(listed[1])[:17]) <= set(listed[2])
     assert listed[2]["session"] == "Why do webhooks retry?"
     assert listed[2]["summary"] == "Because of a timeout."
-    assert [each.id for each in client.everything(offset=1, limit=2)] == [run.id, "chat-1"]
-    assert [each.id for each in client.everything(repo=".", runtime="editor")] == ["chat-1", "stale"]
-    assert [each.id for each in client.everything(status="running")] == ["far"]
+    assert [row.id for row in client.everything(offset=1, limit=2)] == [run.id, "chat-1"]
+    assert [row.id for row in client.everything(repo=".", runtime="editor")] == ["chat-1", "stale"]
+    assert [row.id for row in client.everything(status="running")] == ["far"]
     assert "[chat-1] Why do" in cli("list").stdout
 
     hits = cli_json("search", "WEBHOOK")
@@ -159,9 +161,9 @@ def test_a_delegated_run_is_recorded_shown_once_and_erased_with_its_session(
     agent.play([t.shell("echo planted"), t.say("Done.")])
     run = client.run("Task", checks=["true planted"])
     assert "echo planted" in [
-        each["title"] for each in cli_json("guard", "log", "--conversation", run.conversation)
+        logged["title"] for logged in cli_json("guard", "log", "--conversation", run.conversation)
     ]
-    assert [each["id"] for each in cli_json("list")] == [run.id]
+    assert [row["id"] for row in cli_json("list")] == [run.id]
     assert {hit["id"] for hit in cli_json("search", "planted")} == {run.id}
     cli(*removal)
     assert found_under(home / "outrider" / "record", "planted") == []
@@ -173,16 +175,17 @@ def test_a_delegated_run_is_recorded_shown_once_and_erased_with_its_session(
 def test_replay_shows_what_another_policy_would_change(tmp_path, home):
     store(shell("make"), shell("ls"), shell("git reset --hard"), payload("stop"))
     assert cli_json("guard", "replay") == {"calls": 3, "changed": 0, "changes": []}
-    (draft := tmp_path / "draft.toml").write_text(RULES)
-    changes = cli_json("guard", "replay", "--policy", draft)["changes"]
-    assert [(each["title"], each["then"]["verdict"], each["now"]["verdict"]) for each in changes] == [
+    new_policy = tmp_path / "new_policy.toml"
+    new_policy.write_text(RULES)
+    changes = cli_json("guard", "replay", "--policy", new_policy)["changes"]
+    assert [(change["title"], change["then"]["verdict"], change["now"]["verdict"]) for change in changes] == [
         ("make", "allow", "block"),
         ("git reset --hard", "block", "allow"),
     ]
     (home / "outrider" / "policy.toml").write_text(RULES)
     assert "2 of 3 decisions would change" in cli("guard", "replay").stdout
-    draft.write_text(RULES.replace("entry.commands", "entry.comands"))
-    assert "draft.toml" in cli("guard", "replay", "--policy", draft, code=1).stderr
+    new_policy.write_text(RULES.replace("entry.commands", "entry.comands"))
+    assert "new_policy.toml" in cli("guard", "replay", "--policy", new_policy, code=1).stderr
 
 
 def test_replay_does_not_take_a_lock_or_an_exception_for_policy():
@@ -202,7 +205,7 @@ def test_export_prints_bodies_and_resumes():
     store(*chat("caf\u00e9 \u2028", "yes"))
     assert exported("--resume")[0]["body"]["payload"]["prompt"] == "caf\u00e9 \u2028"
     store(shell("pwd"))
-    assert [each["seq"] for each in exported("--resume")] == [6]
+    assert [logged["seq"] for logged in exported("--resume")] == [6]
     assert exported("--resume") == []
     assert len(exported()) == 6
     assert len(exported("--after", 4)) == 2
@@ -226,7 +229,8 @@ def collector():
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.room, server.logs = 1, []
+        server.room = 1
+        server.logs = []
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
         server.shutdown()
@@ -243,7 +247,9 @@ def test_export_to_a_collector_goes_on_where_it_stopped(collector):
     first = collector.logs[0]
     assert first.severity_text == "WARN"
     assert first.event_name == "outrider.preToolUse"
-    assert {each.key: each.value.string_value for each in first.attributes}["outrider.rule"] == "git-discard"
+    assert {attribute.key: attribute.value.string_value for attribute in first.attributes}[
+        "outrider.rule"
+    ] == "git-discard"
     cli("guard", "export", "--otlp", "localhost:4318", code=2)
 
 
@@ -257,7 +263,8 @@ def test_the_collectors_own_receiver_takes_the_export(tmp_path):
             return probe.connect_ex(("127.0.0.1", http)) == 0
 
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        http, grpc = one.getsockname()[1], other.getsockname()[1]
+        http = one.getsockname()[1]
+        grpc = other.getsockname()[1]
     allowed, refused = store(shell("ls"), shell("git reset --hard"))
     options = "--host", "127.0.0.1", "--http", http, "--grpc", grpc, "--disable-internal-metrics"
     pid = int(tmux("new", "-d", "-P", "-F", "#{pane_pid}", "-x", 220, "-y", 50, OTEL_TUI, *options))

@@ -1,3 +1,5 @@
+"""Adding entries to the record, from several processes and under trouble."""
+
 import json
 import os
 import signal
@@ -31,9 +33,9 @@ def test_every_event_is_stored_once_with_where_it_came_from(record):
     sent = [
         payload(event, tool_name="Shell", command="ls", workspace_roots=[WORKSPACE, "/b"]) for event in EVENTS
     ]
-    ids = store(*(each for each in sent for _ in range(2)))
+    ids = store(*(payload for payload in sent for _ in range(2)))
     assert ids[::2] == ids[1::2]
-    assert [each["event"] for each in reading.log(record)][::-1] == list(EVENTS)
+    assert [logged["event"] for logged in reading.log(record)][::-1] == list(EVENTS)
     for name, fields in zip(ids[::2], sent, strict=True):
         found = reading.entry(record, name)
         assert found["model"] == "composer"
@@ -54,15 +56,13 @@ def test_real_payloads_come_back_as_they_were(record, captures):
 
 
 def test_a_call_without_an_id_is_new_once_the_last_one_has_run(record):
-    before, after = (
-        payload("beforeShellExecution", command="ls"),
-        payload("afterShellExecution", command="ls"),
-    )
+    before = payload("beforeShellExecution", command="ls")
+    after = payload("afterShellExecution", command="ls")
     now = time.time()
     for at, fields in enumerate((before, shell("pwd"), before, after, before)):
         store(fields, ts=now + at)
     store(before, ts=now)  # A daemon that was hung gets to the first one.
-    events = [each["event"] for each in reading.log(record)][::-1]
+    events = [logged["event"] for logged in reading.log(record)][::-1]
     assert events == ["beforeShellExecution", "preToolUse", "afterShellExecution", "beforeShellExecution"]
 
 
@@ -162,7 +162,7 @@ def test_the_daemon_signs_what_others_write_and_follows_a_new_record(record, hom
     os.rename(record.files.folder, home / "old")
     assert hook(shell("whoami"))["permission"] == "allow"
     until(lambda: state(record)["signed"] == 1)
-    assert [each["title"] for each in reading.log(record)] == ["whoami"]
+    assert [logged["title"] for logged in reading.log(record)] == ["whoami"]
 
 
 def test_fifty_hooks_with_the_daemon_killed_among_them_lose_nothing(record):
@@ -181,14 +181,15 @@ def test_fifty_hooks_with_the_daemon_killed_among_them_lose_nothing(record):
         process.wait()
     cli("daemon", "start")
     until(lambda: state(record)["signed"] >= 50)
-    assert sorted(each["title"] for each in reading.log(record, limit=99)) == sorted(
+    assert sorted(logged["title"] for logged in reading.log(record, limit=99)) == sorted(
         f"echo {n}" for n in range(50)
     )
     assert cli_json("guard", "verify")["entries"] == 50
 
 
 def test_a_secret_across_either_cut_of_a_long_prompt_leaves_no_half():
-    token, half = "ghp_" + "Zq7" * 12, limits.RECORD_MESSAGE_CHARS // 2
+    token = "ghp_" + "Zq7" * 12
+    half = limits.RECORD_MESSAGE_CHARS // 2
     for before in (half - 20, 3 * half - 20, 100):
         payload = {"hook_event_name": "beforeSubmitPrompt", "prompt": (" " * before + token).ljust(4 * half)}
         assert b"Zq7" not in new_entry.of_call(payload, from_hook(payload)).body

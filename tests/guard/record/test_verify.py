@@ -1,3 +1,5 @@
+"""Signing and verifying the record, and expiring its bodies."""
+
 import hashlib
 import json
 import os
@@ -139,7 +141,7 @@ def test_the_daemon_expires_bodies_by_the_setting(configure):
     store(shell("old"), ts=time.time() - 31 * 86400)
     store(shell("new"))
     cli("daemon", "start")
-    until(lambda: [each["title"] for each in cli_json("guard", "log")][:2] == [None, "new"])
+    until(lambda: [logged["title"] for logged in cli_json("guard", "log")][:2] == [None, "new"])
 
 
 def test_an_erasure_excuses_no_later_entry():

@@ -20,23 +20,23 @@ from tests.support import cli, cli_json, git
 
 
 @pytest.fixture(params=["daemon down", "daemon up"])
-def editor(desk, project, request):
+def editor(driver, project, request):
     if request.param == "daemon up":
-        desk.let_daemon_wake()
+        driver.let_daemon_wake()
         cli("list")
-    return desk
+    return driver
 
 
-def write_payload(desk, path, content, **fields):
+def write_payload(driver, path, content, **fields):
     call = {"tool_name": "Write", "tool_input": {"file_path": str(path), "content": content}}
-    return desk.payload("preToolUse", **call, **fields)
+    return driver.payload("preToolUse", **call, **fields)
 
 
-def write(desk, path, content, **fields):
+def write(driver, path, content, **fields):
     """The write tool, through the gate in this process, which is quicker than a hook."""
-    data = write_payload(desk, path, content, **fields)
+    data = write_payload(driver, path, content, **fields)
     judged = judge_hook(
-        desk.state, HookInput("preToolUse", "user", time.time(), 1, str(desk.home), {}, data), list
+        driver.state, HookInput("preToolUse", "user", time.time(), 1, str(driver.home), {}, data), list
     )
     make_copies.before_verdict(judged)
     path.write_text(content)
@@ -86,9 +86,9 @@ def test_a_refused_call_is_copied_only_once_an_exception_lets_it_pass(editor, pr
     assert copies()[0]["files"] == [str(project / "notes.txt")]
 
 
-def test_a_call_is_held_when_no_copy_can_be_stored(desk, project):
-    Path(desk.state.rescued).write_text("not a folder")
-    hook = desk.second_gate("rm notes.txt")
+def test_a_call_is_held_when_no_copy_can_be_stored(driver, project):
+    Path(driver.state.rescued).write_text("not a folder")
+    hook = driver.second_gate("rm notes.txt")
     cli("guard", "deny", the_hold()["id"])
     assert "no copy can be made" in answer_of(hook)["user_message"]
 
@@ -123,8 +123,8 @@ def test_copies_from_a_sessions_own_worktree_go_with_it(agent, project):
     assert copies() == []
 
 
-def test_a_file_that_was_moved_over_another_is_not_replaced(desk, project):
-    desk.shell("mv a.png notes.txt")
+def test_a_file_that_was_moved_over_another_is_not_replaced(driver, project):
+    driver.shell("mv a.png notes.txt")
     (project / "a.png").replace(project / "notes.txt")
     cli("guard", "restore", copies()[0]["id"], code=1)
     assert (project / "notes.txt").read_text() == "a\n"
@@ -140,17 +140,17 @@ def test_a_file_that_was_moved_over_another_is_not_replaced(desk, project):
         ("git restore edited.py", "old\n"),
     ],
 )
-def test_what_the_call_itself_wrote_is_replaced(desk, project, command, left):
-    desk.policy('[[rule]]\nid = "mine"\naction = "allow"\ncommands = ["git"]\nlifts = ["git-discard"]\n')
-    assert answer_of(desk.second_gate(command))["permission"] == "allow"
+def test_what_the_call_itself_wrote_is_replaced(driver, project, command, left):
+    driver.policy('[[rule]]\nid = "mine"\naction = "allow"\ncommands = ["git"]\nlifts = ["git-discard"]\n')
+    assert answer_of(driver.second_gate(command))["permission"] == "allow"
     (project / "edited.py").write_text(left)
     cli("guard", "restore", copies()[0]["id"])
     assert (project / "edited.py").read_text() == "mine\n"
 
 
-def test_newer_work_stays_unless_forced_and_is_then_a_copy_itself(desk, project):
+def test_newer_work_stays_unless_forced_and_is_then_a_copy_itself(driver, project):
     notes = project / "notes.txt"
-    desk.raw("preToolUse", write_payload(desk, notes, "the agent's\n"))
+    driver.raw("preToolUse", write_payload(driver, notes, "the agent's\n"))
     notes.write_text("newer work\n")
     (copy,) = copies()
     done = cli_json("guard", "restore", copy["id"], code=1)
@@ -163,8 +163,8 @@ def test_newer_work_stays_unless_forced_and_is_then_a_copy_itself(desk, project)
     assert notes.read_text() == "newer work\n"
 
 
-def test_nothing_is_restored_through_a_folder_that_became_a_link(desk, project, tmp_path):
-    desk.shell("rm -r drafts")
+def test_nothing_is_restored_through_a_folder_that_became_a_link(driver, project, tmp_path):
+    driver.shell("rm -r drafts")
     shutil.rmtree(project / "drafts")
     (tmp_path / "public").mkdir()
     (project / "drafts").symlink_to(tmp_path / "public")
@@ -176,20 +176,20 @@ def test_an_unknown_id_says_where_to_look(home):
     assert "`outrider guard restore` lists them" in cli("guard", "restore", "abcd1234", code=2).stderr
 
 
-def test_a_secret_stays_out_of_reach(desk, project):
+def test_a_secret_stays_out_of_reach(driver, project):
     (project / ".env").write_text("TOKEN=correct-horse-battery\n")
-    desk.shell("rm .env")
+    driver.shell("rm .env")
     (project / ".env").write_text("TOKEN=new\n")
     (copy,) = copies()
     aside = cli_json("guard", "restore", copy["id"], code=1)["aside"][str(project / ".env")]
-    (store,) = Path(desk.state.contents).iterdir()
+    (store,) = Path(driver.state.contents).iterdir()
     assert "correct-horse" not in cli("guard", "export").stdout + json.dumps(copies())
-    assert stat.S_IMODE(os.stat(desk.state.rescued).st_mode) == 0o700
+    assert stat.S_IMODE(os.stat(driver.state.rescued).st_mode) == 0o700
     attempts = [
         f"outrider guard restore {copy['id']} --force",
         f"cat {aside}",
-        f"grep -r TOKEN {desk.state.rescued}",
-        f"tar cf /tmp/state.tar {desk.state.state}",
+        f"grep -r TOKEN {driver.state.rescued}",
+        f"tar cf /tmp/state.tar {driver.state.state}",
         "cp -r ~/.local /tmp/local",
         f"cp -r {store} /tmp/store",
         f"cat {store}/objects/*/*",
@@ -203,54 +203,54 @@ def test_a_secret_stays_out_of_reach(desk, project):
     ] == []
 
 
-def test_many_edits_of_one_file_keep_its_first_version_and_crowd_out_nothing(desk, project):
-    desk.shell("rm a.png")
+def test_many_edits_of_one_file_keep_its_first_version_and_crowd_out_nothing(driver, project):
+    driver.shell("rm a.png")
     notes = project / "notes.txt"
     for number in range(3 * limits.RESCUE_VERSIONS):
-        write(desk, notes, f"edit {number}\n", generation_id="one")
+        write(driver, notes, f"edit {number}\n", generation_id="one")
     notes.write_text("the user's, between turns\n")
     for number in range(3 * limits.RESCUE_VERSIONS):
-        write(desk, notes, f"later edit {number}\n", generation_id="two")
+        write(driver, notes, f"later edit {number}\n", generation_id="two")
 
     *versions, deletion = copies()
     assert deletion["files"] == [str(project / "a.png")]
     assert len(versions) == limits.RESCUE_VERSIONS
     assert len(cli("guard", "restore").stdout.splitlines()) == 1 + 3
-    oldest = [restore.restore(desk.state, copy["id"])["aside"][str(notes)] for copy in versions[-2:]]
+    oldest = [restore.restore(driver.state, copy["id"])["aside"][str(notes)] for copy in versions[-2:]]
     assert [Path(path).read_text() for path in oldest] == ["the user's, between turns\n", "notes\n"]
 
 
-def test_edits_of_many_files_do_not_crowd_out_a_deletion(desk, project, monkeypatch):
-    desk.shell("rm a.png")
+def test_edits_of_many_files_do_not_crowd_out_a_deletion(driver, project, monkeypatch):
+    driver.shell("rm a.png")
     for number in range(30):
         (project / f"{number}.txt").write_text("before\n")
-        write(desk, project / f"{number}.txt", "after\n")
+        write(driver, project / f"{number}.txt", "after\n")
     assert "a.png" in cli("guard", "restore").stdout
     monkeypatch.setattr(limits, "RESCUE_COPIES", 2)
-    RescueStore(desk.state).tidy()
+    RescueStore(driver.state).tidy()
     assert [Path(copy["files"][0]).name for copy in copies()] == ["29.txt", "a.png"]
 
 
-def test_past_the_total_size_repeats_go_before_older_first_copies(desk, project, monkeypatch):
-    write(desk, project / "a.png", "x")
+def test_past_the_total_size_repeats_go_before_older_first_copies(driver, project, monkeypatch):
+    write(driver, project / "a.png", "x")
     for number in range(5):
-        write(desk, project / "notes.txt", str(number) * 100)
+        write(driver, project / "notes.txt", str(number) * 100)
     monkeypatch.setattr(limits, "RESCUE_TOTAL_BYTES", 150)
-    RescueStore(desk.state).tidy()
+    RescueStore(driver.state).tidy()
     assert [copy["bytes"] for copy in copies()] == [100, len("notes\n"), len("a\n")]
 
 
-def test_a_copy_outlives_gc_and_is_erased_when_it_is_old(desk, project):
-    desk.shell("rm notes.txt")
+def test_a_copy_outlives_gc_and_is_erased_when_it_is_old(driver, project):
+    driver.shell("rm notes.txt")
     (project / "notes.txt").unlink()
-    desk.let_daemon_wake()
+    driver.let_daemon_wake()
     git(project, "gc", "-q", "--prune=now")
     cli("gc")
     cli("guard", "restore", copies()[0]["id"])
     assert (project / "notes.txt").read_text() == "notes\n"
 
     long_ago = time.time() - (limits.RESCUE_DAYS + 1) * 86400
-    for file in Path(desk.state.rescued).rglob("*"):
+    for file in Path(driver.state.rescued).rglob("*"):
         os.utime(file, (long_ago, long_ago))
     assert copies() == []
-    assert list(Path(desk.state.contents).iterdir()) == []
+    assert list(Path(driver.state.contents).iterdir()) == []

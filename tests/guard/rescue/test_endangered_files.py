@@ -120,7 +120,8 @@ def test_what_each_command_would_lose(project):
 
 
 def test_commands_that_lose_nothing(project):
-    assert {command: found for command in HARMLESS if (found := lost(project, command))} == {}
+    for command in HARMLESS:
+        assert not lost(project, command), command
 
 
 @pytest.mark.parametrize("tool", ["Write", "Delete", "StrReplace"])

@@ -12,23 +12,24 @@ from outrider.guard.shell_folder.tracking import FAILED, SUCCEEDED, ShellTracker
 
 
 class Noting(Route):
-    def __init__(self, trail):
+    def __init__(self, tracker):
         super().__init__()
-        self.trail = trail
+        self.tracker = tracker
 
     def find(self, entry, start):
-        return self.trail.arrive(entry.command, entry.call_id, "hook", 0, may_overlap=False).starts
+        return self.tracker.arrive(entry.command, entry.call_id, "hook", 0, may_overlap=False).starts
 
 
-def let_through(trail, command):
-    route, name = Noting(trail), os.urandom(4).hex()
-    entry = from_call("Shell", {"command": command}, workspace=trail.start, call_id=name, route=route)
+def let_through(tracker, command):
+    route = Noting(tracker)
+    name = os.urandom(4).hex()
+    entry = from_call("Shell", {"command": command}, workspace=tracker.start, call_id=name, route=route)
     assert entry.flaw == ""
-    trail.let_through(name, route.ends)
+    tracker.let_through(name, route.ends)
 
 
-def folders(trail):
-    return {position.folder for position in trail.positions}
+def folders(tracker):
+    return {position.folder for position in tracker.positions}
 
 
 @pytest.fixture
@@ -91,37 +92,37 @@ def top(tmp_path):
     ],
 )
 def test_where_commands_leave_the_shell_if_no_result_comes(top, commands, expected):
-    trail = ShellTracker(str(top))
+    tracker = ShellTracker(str(top))
     for command in commands:
-        let_through(trail, command)
-    trail.settle()
-    assert folders(trail) == {os.path.normpath(top / name) for name in expected}
+        let_through(tracker, command)
+    tracker.settle()
+    assert folders(tracker) == {os.path.normpath(top / name) for name in expected}
 
 
 @pytest.mark.parametrize(("outcome", "expected"), [(SUCCEEDED, "a"), (FAILED, ".")])
 def test_a_result_picks_the_branch(top, outcome, expected):
-    trail = ShellTracker(str(top))
-    let_through(trail, "make && cd a")
-    trail.end("make && cd a", "", outcome)
-    assert folders(trail) == {str(top / expected)}
+    tracker = ShellTracker(str(top))
+    let_through(tracker, "make && cd a")
+    tracker.end("make && cd a", "", outcome)
+    assert folders(tracker) == {str(top / expected)}
 
 
 def test_a_hook_that_was_added_since_does_not_take_a_repeated_command_for_the_old_one(top):
-    trail = ShellTracker(str(top))
-    let_through(trail, "cd ..")
-    trail.end("cd ..", "", SUCCEEDED)
-    (start,) = trail.arrive("cd ..", "", "another hook", 1, may_overlap=True).starts
+    tracker = ShellTracker(str(top))
+    let_through(tracker, "cd ..")
+    tracker.end("cd ..", "", SUCCEEDED)
+    (start,) = tracker.arrive("cd ..", "", "another hook", 1, may_overlap=True).starts
     assert start.folder == str(top.parent)
 
 
 @pytest.mark.parametrize("is_made", [True, False])
 def test_the_disk_says_whether_a_new_folder_was_entered(top, is_made):
-    trail = ShellTracker(str(top))
-    let_through(trail, "git clone ../origin copy; cd copy")
+    tracker = ShellTracker(str(top))
+    let_through(tracker, "git clone ../origin copy; cd copy")
     if is_made:
         (top / "copy").mkdir()
-    trail.settle()
-    assert folders(trail) == {str(top / "copy" if is_made else top)}
+    tracker.settle()
+    assert folders(tracker) == {str(top / "copy" if is_made else top)}
 
 
 def random_command(chance, depth=0):
@@ -145,21 +146,24 @@ def random_command(chance, depth=0):
 
 @pytest.mark.parametrize("hears_results", [True, False])
 def test_bash_is_always_in_a_folder_that_the_guard_reckons_with(top, tmp_path, hears_results):
-    chance, state = random.Random(17), tmp_path / "state"
+    chance = random.Random(17)
+    state = tmp_path / "state"
     for _ in range(60):
-        trail, history = ShellTracker(str(top)), []
+        tracker = ShellTracker(str(top))
+        history = []
         state.write_text(f"{top}\n{top}\n")
         for _ in range(3):
-            history.append(command := random_command(chance).replace("$TOP", str(top)))
-            let_through(trail, command)
+            command = random_command(chance).replace("$TOP", str(top))
+            history.append(command)
+            let_through(tracker, command)
             # As Cursor does it: a process for each command, which is given the last one's folder.
             folder, previous = state.read_text().splitlines()
             saving = f'OLDPWD={previous}; eval "$1"; status=$?; printf "%s\\n" "$PWD" "$OLDPWD" > {state}'
             words = ["bash", "-c", f"{saving}; exit $status", "bash", command]
             done = subprocess.run(words, cwd=folder, capture_output=True)
             if hears_results:
-                trail.end(command, "", FAILED if done.returncode else SUCCEEDED)
-            trail = ShellTracker.decoded(trail.encoded())
-            trail.settle()
-            believed = folders(trail)
+                tracker.end(command, "", FAILED if done.returncode else SUCCEEDED)
+            tracker = ShellTracker.decoded(tracker.encoded())
+            tracker.settle()
+            believed = folders(tracker)
             assert state.read_text().splitlines()[0] in believed or any(map(is_unknown, believed)), history
