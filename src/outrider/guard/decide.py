@@ -10,7 +10,7 @@ from outrider.core.redaction import secrets_in
 from outrider.guard import dialects, hook_events, read_only_lock
 from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE, Entry
 from outrider.guard.judged_call import JudgedCall
-from outrider.guard.policy import Match, Policy, Verdict, kept_policy
+from outrider.guard.policy import Match, Policy, Verdict, cached_policy
 from outrider.guard.run_context import REVIEW_PREFIX, WORKER_PREFIX, RunContext, find_context
 from outrider.guard.secrets import fingerprints
 from outrider.guard.shell_folder.from_hooks import HookRoute
@@ -92,7 +92,7 @@ def judge(call: JudgedCall, *, refresh: bool = True) -> Verdict:
         entry.permission_mode = UNASKED_MODE if context.mode == "agent" else context.mode
     policy = _policy_for(call)
     _adjust_effects_for_caller(call)
-    by_policy = policy.decide(entry, afresh=refresh)
+    by_policy = policy.decide(entry, refresh=refresh)
     if call.event_kind in _SOLE_GATES and any(rule.has_condition for rule in policy.rules):
         by_policy = _with_tool_gate_matches(policy, entry, by_policy)
     matches = [*_binding_matches(call, by_policy.matches), *_fixed_matches(call, by_policy)]
@@ -109,7 +109,7 @@ def _policy_for(call: JudgedCall) -> Policy:
     if context := call.context:
         is_on_another_machine = call.source == "stream" and capabilities_of(context.runtime).works_on_vm
         folders = context.policies if is_on_another_machine else folders + context.policies
-    return kept_policy(call.home.config, call.home.state, *folders)
+    return cached_policy(call.home.config, call.home.state, *folders)
 
 
 def _adjust_effects_for_caller(call: JudgedCall) -> None:
@@ -134,7 +134,7 @@ def _with_tool_gate_matches(policy: Policy, entry: Entry, verdict: Verdict) -> V
     """Add the rules whose condition asks for the tool gate, at which our hook does not see this call."""
     own_event = entry.event
     entry.event = dialects.event_for(hook_events.TOOL_GATE)
-    at_tool_gate = policy.decide(entry, afresh=False)
+    at_tool_gate = policy.decide(entry, refresh=False)
     entry.event = own_event
     known = {(match.layer, match.rule) for match in verdict.matches}
     others = [match for match in at_tool_gate.matches if (match.layer, match.rule) not in known]

@@ -1,4 +1,11 @@
-"""The layers of rules, and the verdict that they give together."""
+"""Judges an entry by the rules of every layer: built-in, system, user and project.
+
+`Policy.decide` is the way in. Each layer's TOML file is a `PolicyFile` (`files.py`), which `compiler.py` checks
+and turns into plain values. Those are stored on disk, so that a hook seldom reads TOML. Each becomes a `Rule`
+(`rule.py`), which selects calls by their effects, their commands (`guard/shell/arguments/patterns.py`), their paths
+(`globs.py`) and a CEL condition (`cel.py`). A rule that applies gives a `Match`, and the strictest match is the
+`Verdict` (`verdict.py`).
+"""
 
 from __future__ import annotations
 
@@ -8,7 +15,8 @@ from functools import lru_cache
 from outrider.core.errors import PolicyError
 from outrider.core.wording import nearest
 from outrider.guard.policy.files import PolicyFile
-from outrider.guard.policy.rule import Rule, RuleInput
+from outrider.guard.policy.rule import Rule
+from outrider.guard.policy.rule_input import RuleInput
 from outrider.guard.policy.verdict import MILDER_CASE_OF, Match, Verdict, lifting_names
 from outrider.host.paths import Home
 
@@ -16,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry import Entry
 
-__all__ = ["Match", "Policy", "Rule", "Verdict", "kept_policy", "policy_for", "repository_top"]
+__all__ = ["Match", "Policy", "Rule", "Verdict", "cached_policy", "policy_for", "repository_top"]
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rules")
 SYSTEM_FILE = "/etc/outrider/policy.toml"
@@ -25,120 +33,163 @@ _BUILT_IN_FILES = ("guard", "secrets", "files", "git", "machine", "services", "l
 
 
 class Policy:
-    """The rules in force in some workspaces. A decision first looks whether their files have changed."""
+    """The rules in force in some workspaces. `problems` says what is wrong with their files."""
 
     def __init__(self, home: Home, *workspaces: str, system_file: str = SYSTEM_FILE) -> None:
-        projects = dict.fromkeys(
-            folder for root in workspaces if root for folder in (root, repository_top(root))
-        )
-        self._built_in = [PolicyFile(home, "built-in", f"{BUILT_IN}/{name}.toml") for name in _BUILT_IN_FILES]
-        self._editable = [
+        self._built_in_files = [
+            PolicyFile(home, "built-in", f"{BUILT_IN}/{name}.toml") for name in _BUILT_IN_FILES
+        ]
+        self._editable_files = [
             PolicyFile(home, "system", system_file),
             PolicyFile(home, "user", home.policy),
-            *(PolicyFile(home, "project", os.path.join(folder, PROJECT_FILE)) for folder in projects),
+            *(PolicyFile(home, "project", path) for path in _project_files(workspaces)),
         ]
-        own = (home.config, home.state)
-        self._own_folders = list({*own, *map(os.path.realpath, own)})
+        own_folders = (home.config, home.state)
+        self._own_folders = list({*own_folders, *map(os.path.realpath, own_folders)})
         self.rules: list[Rule] = []
         self.problems: list[str] = []
-        self._by_cue: dict[str, list[tuple[int, Rule]]] = {}
-        for file in self._built_in:
+        # The rules that each key can select, with their numbers in `rules`. It spares a call most rules.
+        self._rules_by_key: dict[str, list[tuple[int, Rule]]] = {}
+        for file in self._built_in_files:
             file.refresh()
         self.refresh()
 
     def refresh(self) -> None:
-        if not [file for file in self._editable if file.refresh()]:
+        """Load the rules again, if any file that users can edit has changed."""
+        changed_files = [file for file in self._editable_files if file.refresh()]
+        if not changed_files:
             return
-        files = self._built_in + self._editable
+        files = self._built_in_files + self._editable_files
         rules = [rule for file in files for rule in file.rules]
-        built_in = [rule.id for rule in rules if rule.layer == "built-in"]
-        self.problems = [file.problem for file in files if file.problem] + [
-            f"{rule.place}: {fault}" for rule in rules if (fault := _idle_allow(rule, built_in))
-        ]
-        self.rules = [rule for rule in rules if (rule.layer, rule.action) != ("project", "allow")]
-        by_cue: dict[str, list[tuple[int, Rule]]] = {}
-        for numbered in enumerate(self.rules):
-            for cue in numbered[1].cues:
-                by_cue.setdefault(cue, []).append(numbered)
-        self._by_cue = by_cue
+        built_in_ids = [rule.id for rule in rules if rule.layer == "built-in"]
+        problems = [file.problem for file in files if file.problem]
+        for rule in rules:
+            if problem := _why_allow_does_nothing(rule, built_in_ids):
+                problems.append(f"{rule.location}: {problem}")
+        self.problems = problems
+        self.rules = [rule for rule in rules if not (rule.layer == "project" and rule.action == "allow")]
+        self._rules_by_key = _index_by_key(self.rules)
 
-    def decide(self, entry: Entry, *, afresh: bool = True) -> Verdict:
-        """Never raises, and reads no clock. Whatever cannot be judged is refused.
+    def decide(self, entry: Entry, *, refresh: bool = True) -> Verdict:
+        """Judge a call. This never raises, and reads no clock. Whatever cannot be judged is refused.
 
-        Without `afresh` the files are not looked at again, as suits the later calls of a batch.
+        Without `refresh` the files are not looked at again, as suits the later calls of a batch.
         """
         try:
-            if afresh:
+            if refresh:
                 self.refresh()
-            return Verdict(self._matches(entry), self.problems)
+            return Verdict(self._find_matches(entry), self.problems)
         except Exception as error:  # noqa: BLE001 - a bug of ours must refuse the call, not let it through
             return Verdict([_refusal("guard-error", f"The guard failed: {error!r:.200}.")], self.problems)
 
     def applies(self, rule: Rule, entry: Entry) -> bool:
-        """Raises PolicyError if the rule fails on this call."""
-        return bool(self._subjects(rule, RuleInput(entry, self._own_folders)))
+        """Whether one rule applies to a call. Raises PolicyError if the rule fails on it."""
+        return bool(self._find_subjects(rule, RuleInput(entry, self._own_folders)))
 
-    def _matches(self, entry: Entry) -> list[Match]:
+    def _find_matches(self, entry: Entry) -> list[Match]:
         if entry.flaw:
             return [_refusal("bad-input", entry.flaw, "Send a smaller or simpler call.")]
-        if missing := [file.path for file in self._built_in if not file.rules]:
-            return [_refusal("guard-error", f"{missing[0]} cannot be used.", "Install Outrider again.")]
+        for file in self._built_in_files:
+            if not file.rules:
+                return [_refusal("guard-error", f"{file.path} cannot be used.", "Install Outrider again.")]
         call = RuleInput(entry, self._own_folders)
-        failed = []
-        applying: dict[Rule, list[str]] = {}
-        by_cue = self._by_cue
-        for _, rule in sorted({each for cue in call.cues() for each in by_cue.get(cue, ())}):
+        subjects_by_rule: dict[Rule, list[str]] = {}
+        failures = []
+        for rule in self._candidate_rules(call):
             try:
-                if subjects := self._subjects(rule, call):
-                    applying[rule] = subjects
+                if subjects := self._find_subjects(rule, call):
+                    subjects_by_rule[rule] = subjects
             except PolicyError as error:
-                reason, cure = f"{rule.place}: {error.cause}", f"Ask the user to mend it. {error.cure}"
-                failed.append(Match("block", rule.id, reason, cure.strip(), layer=rule.layer))
-        allows = {rule: set(subjects) for rule, subjects in applying.items() if rule.lifts}
-        return [_match(rule, subjects, allows) for rule, subjects in applying.items()] + failed
+                failures.append(_failure(rule, error))
+        allows = {rule: set(subjects) for rule, subjects in subjects_by_rule.items() if rule.lifts}
+        matches = [
+            _match_unless_lifted(rule, subjects, allows) for rule, subjects in subjects_by_rule.items()
+        ]
+        return matches + failures
 
-    def _subjects(self, rule: Rule, call: RuleInput) -> list[str]:
-        """A rule that holds another's milder cases applies to nothing that the other would pass."""
+    def _candidate_rules(self, call: RuleInput) -> list[Rule]:
+        """Return the rules that could apply to the call, in their order."""
+        rules_by_key = self._rules_by_key  # Another thread may replace it meanwhile.
+        by_number: dict[int, Rule] = {}
+        for key in call.index_keys():
+            by_number.update(rules_by_key.get(key, ()))
+        return [by_number[number] for number in sorted(by_number)]
+
+    def _find_subjects(self, rule: Rule, call: RuleInput) -> list[str]:
+        """Return the commands and paths that the rule applies to."""
         subjects = rule.subjects(call)
         if not subjects or rule.layer != "built-in" or rule.id not in MILDER_CASE_OF:
             return subjects
-        stricter = next(each for each in self.rules if each.id == MILDER_CASE_OF[rule.id])
+        # A rule for another's milder cases applies to nothing that the other would pass.
+        stricter = next(other for other in self.rules if other.id == MILDER_CASE_OF[rule.id])
         covered = set(stricter.selected(call))
         return [subject for subject in subjects if subject in covered]
 
 
-def _match(rule: Rule, subjects: list[str], allows: dict[Rule, set[str]]) -> Match:
-    left = subjects
-    for allow, selected in allows.items():
-        if rule.layer == "built-in" and lifting_names(rule.layer, rule.id) & set(allow.lifts):
-            left = [subject for subject in left if not allow.covers(subject, selected)]
-            if not left:
-                match = rule.match(subjects[0])
-                match.lifted_by = allow.id
-                return match
-    return rule.match(left[0])
+def _project_files(workspaces: tuple[str, ...]) -> list[str]:
+    """Return the path of the policy file in each workspace, and at the top of its repository."""
+    folders = []
+    for workspace in filter(None, workspaces):
+        folders += [workspace, repository_top(workspace)]
+    return [os.path.join(folder, PROJECT_FILE) for folder in dict.fromkeys(folders)]
+
+
+def _index_by_key(rules: list[Rule]) -> dict[str, list[tuple[int, Rule]]]:
+    index: dict[str, list[tuple[int, Rule]]] = {}
+    for number, rule in enumerate(rules):
+        for key in rule.index_keys:
+            index.setdefault(key, []).append((number, rule))
+    return index
+
+
+def _match_unless_lifted(rule: Rule, subjects: list[str], allows: dict[Rule, set[str]]) -> Match:
+    """Return the rule's match for the first subject that no `allow` covers. If all are covered, it is lifted.
+
+    `allows` has each `allow` rule that applies to the call, with its own subjects.
+    """
+    uncovered = subjects
+    for allow, allowed in allows.items():
+        if rule.layer != "built-in" or lifting_names(rule.layer, rule.id).isdisjoint(allow.lifts):
+            continue
+        uncovered = [subject for subject in uncovered if not allow.covers(subject, allowed)]
+        if not uncovered:
+            match = rule.match(subjects[0])
+            match.lifted_by = allow.id
+            return match
+    return rule.match(uncovered[0])
+
+
+def _failure(rule: Rule, error: PolicyError) -> Match:
+    """Refuse a call on which a rule's condition has failed."""
+    reason = f"{rule.location}: {error.cause}"
+    safe_way = f"Ask the user to mend it. {error.cure}".strip()
+    return Match("block", rule.id, reason, safe_way, layer=rule.layer)
 
 
 def policy_for(home: Home, entry: Entry) -> Policy:
-    """The policy of the entry's workspaces, kept for the next call from there."""
-    return kept_policy(home.config, home.state, *entry.roots)
+    """Return the policy of the entry's workspaces."""
+    return cached_policy(home.config, home.state, *entry.roots)
 
 
 @lru_cache(maxsize=256)
-def kept_policy(config: str, state: str, *workspaces: str) -> Policy:
+def cached_policy(config: str, state: str, *workspaces: str) -> Policy:
+    """Return the policy of some workspaces, which stays in memory for the next call from there."""
     return Policy(Home(config, state), *workspaces)
 
 
 def repository_top(start: str) -> str:
-    """The top of the repository that holds `start`, or else `start`."""
+    """Return the top of the repository that holds `start`, or else `start`."""
     folder = start
     while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             return start
+        folder = parent
     return folder
 
 
-def _idle_allow(rule: Rule, built_in: list[str]) -> str:
+def _why_allow_does_nothing(rule: Rule, built_in_ids: list[str]) -> str:
+    """Return the problem with an `allow` rule, or nothing if the rule has none."""
     if rule.action != "allow":
         return ""
     if rule.layer == "project":
@@ -146,8 +197,10 @@ def _idle_allow(rule: Rule, built_in: list[str]) -> str:
     if not rule.lifts:
         return f'{rule.id} allows nothing. Name the built-in rules that it lifts: lifts = ["git-discard"].'
     for name in rule.lifts:
-        if name not in built_in:
-            return f"{rule.id} cannot lift {name!r}: it is not built in. {nearest(name, built_in)}".strip()
+        if name not in built_in_ids:
+            return (
+                f"{rule.id} cannot lift {name!r}: it is not built in. {nearest(name, built_in_ids)}".strip()
+            )
     return ""
 
 

@@ -1,4 +1,4 @@
-"""All that we know of the CEL library. It is loaded only when a rule has a `when`."""
+"""Checks and evaluates a rule's `when`. It is the only module that uses the CEL library, and is loaded late."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ except ImportError:
         "Install Outrider with Python 3.14, or write the rule without `when`.",
     ) from None
 
+_CAUSE_CHARS = 200
 _TEXT = cel.Type.STRING
 _FIELDS = {
     **dict.fromkeys(TEXTS, _TEXT),
@@ -26,6 +27,8 @@ _FIELDS = {
 }
 _COMMAND_FIELDS = {"program": _TEXT, "args": cel.Type.List(_TEXT)}
 _STRING = r"""(?:[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+# A field of a name or of an indexed item: `c.program`, `commands[0].args`. Strings and comments match too,
+# without a group, so that nothing inside them is taken for a field.
 _SELECTION = rf"{_STRING}|//.*|\b(?:([A-Za-z_]\w*)|(?<=\w)\])\s*\.\s*([A-Za-z_]\w*)\b(?!\s*\()"
 
 
@@ -44,24 +47,26 @@ def _environment() -> cel.Env:
 
 
 def compile_condition(source: str) -> bytes:
-    """`source` checked, in a form that `holds` takes."""
+    """Check a condition, and return it in the form that `load` takes. Raises PolicyError."""
     from outrider.guard.policy.compiler import check_effect  # Slow to import, and a hook only loads.
 
     if re.search(r"\bhas\s*\(\s*entry\b", re.sub(_STRING, "", source)):
         raise PolicyError("Every field of `entry` is always there.", 'Compare it with "" instead of has().')
     # The checker sees a command as a map. A second reading, with its fields as variables, checks their types.
-    typed = re.sub(_SELECTION, _typed, source)
+    typed = re.sub(_SELECTION, _check_field, source)
     expression = _compile(source)
     if _compile(typed).return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise PolicyError("`when` must be true or false.", "Compare the value with something.")
+    # A bad regular expression shows only when it is evaluated.
     for literal in re.findall(rf"\.matches\(\s*({_STRING})\s*\)", source):
-        _truth(_compile(f'"".matches({literal})').eval(data={}))
+        _as_bool(_compile(f'"".matches({literal})').eval(data={}))
     for literal in re.findall(rf"({_STRING})\s+in\s+entry\.effects\b", source):
         check_effect(literal.strip("\"'"))
     return bytes(expression.serialize())
 
 
-def _typed(found: re.Match[str]) -> str:
+def _check_field(found: re.Match[str]) -> str:
+    """Refuse a field that does not exist. Return the text to check, with a command's field as a typed variable."""
     owner, field = found.groups()
     if field is None:
         return found[0]
@@ -69,8 +74,9 @@ def _typed(found: re.Match[str]) -> str:
     if field not in known:
         if owner not in ("entry", None) and field in _FIELDS:
             raise PolicyError(f"There is no {owner}.{field}.", f"Did you mean 'entry.{field}'?")
+        subject = "`entry`" if owner == "entry" else "A command"
         raise PolicyError(
-            f"{'`entry`' if owner == 'entry' else 'A command'} has no field {field!r}.",
+            f"{subject} has no field {field!r}.",
             f"{nearest(field, known)}Its fields are: {', '.join(known)}.",
         )
     return found[0] if owner in ("entry", None) else f"command_{field}"
@@ -87,25 +93,27 @@ def _compile(source: str) -> cel.Expression:
 
 
 def load(condition: bytes | str) -> cel.Expression:
-    """Text is a condition that could not be checked when its file was read."""
+    """Make an expression of a stored condition. One that is text could not be checked when its file was read."""
     compiled = compile_condition(condition) if isinstance(condition, str) else condition
     return _environment().deserialize(compiled)
 
 
 def bind(entry: Entry) -> cel.Activation:
+    """Return the entry's fields as the variables of an expression."""
     return _environment().Activation({f"entry.{name}": value for name, value in entry.fields().items()})
 
 
 def holds(expression: cel.Expression, entry: cel.Activation) -> bool:
-    return _truth(expression.eval(entry))
+    """Whether the condition is true of the entry. Raises PolicyError if it fails."""
+    return _as_bool(expression.eval(entry))
 
 
-def _truth(result: cel.Value) -> bool:
-    # The library returns an error as a value, and a truthy one.
+def _as_bool(result: cel.Value) -> bool:
     value = result.value()
-    if not isinstance(value, bool):
-        cause = str(value)[:200] if result.type() == cel.Type.ERROR else "it is neither true nor false"
-        raise PolicyError(
-            f"`when` failed: {cause.removeprefix('UNKNOWN: ').removeprefix('INVALID_ARGUMENT: ')}."
-        )
-    return value
+    if isinstance(value, bool):
+        return value
+    # The library returns an error as a value, and a truthy one.
+    if result.type() != cel.Type.ERROR:
+        raise PolicyError("`when` failed: it is neither true nor false.")
+    cause = str(value)[:_CAUSE_CHARS].removeprefix("UNKNOWN: ").removeprefix("INVALID_ARGUMENT: ")
+    raise PolicyError(f"`when` failed: {cause}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.guard.entry import DEFAULT_EVENT, Entry
-from outrider.guard.policy import kept_policy
+from outrider.guard.policy import cached_policy
 from outrider.host.paths import Home
 
 _RULE = ("built-in", "secret-files")
@@ -16,5 +16,5 @@ def is_secret(home: Home, call: Entry, path: str) -> bool:
     reading.roots = call.roots
     reading.user_home = call.user_home
     reading.elsewhere = call.elsewhere
-    policy = kept_policy(home.config, home.state, *call.roots)
+    policy = cached_policy(home.config, home.state, *call.roots)
     return any(policy.applies(rule, reading) for rule in policy.rules if (rule.layer, rule.id) == _RULE)

@@ -159,8 +159,8 @@ def _failing_examples(policy: Policy, rule: Rule, workspace: str) -> Iterator[st
             try:
                 applies = policy.applies(rule, _parse_call(example, folder, folder))
             except PolicyError as error:
-                yield f"{rule.place}: {rule.id}, on {example!r}: {error}"
+                yield f"{rule.location}: {rule.id}, on {example!r}: {error}"
                 continue
             actual = "match" if applies else "pass"
             if actual != expected:
-                yield f"{rule.place}: {rule.id} should {expected}: {example}"
+                yield f"{rule.location}: {rule.id} should {expected}: {example}"
