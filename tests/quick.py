@@ -4,7 +4,7 @@ from pathlib import Path
 
 QUICK_FOLDERS = {"core", "guard", "host", "pipeline", "runtimes", "sessions", "suite"}
 # Each of these brings a daemon, a stand-in's process or the installed hook.
-SLOW_FIXTURES = {"agent", "client", "desk", "forge", "service"}
+SLOW_FIXTURES = {"agent", "client", "driver", "forge", "service"}
 
 
 def is_quick(test):
