@@ -41,7 +41,7 @@ def release(tmp_path):
         shutil.copytree(Path(outrider.__file__).parent, package)
         source = package / "core" / "version.py"
         source.write_text(source.read_text().replace(VERSION, number))
-        with open(package / "sessions" / "schema.py", "a") as schema:
+        with open(package / "sessions" / "store" / "schema.py", "a") as schema:
             schema.write(formats)
         return os.environ | {"PYTHONPATH": str(package.parent)}
 

@@ -4,6 +4,8 @@ import base64
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -135,6 +137,22 @@ def test_a_daemon_whose_rule_files_are_deleted_still_applies_them(
         "workspace_roots": [str(tmp_path)],
     }
     assert json.loads(ask_as_a_hook(payload))["permission"] == "deny"
+
+
+def test_a_hook_that_finds_no_built_in_rules_refuses_the_call(installation, tmp_path):
+    shutil.rmtree(installation.package / "guard" / "rules")
+    home = Home.find()
+    fixed = {"HOME": os.environ["HOME"]}
+    launcher = f"from outrider.guard.hook import main; main({home.config!r}, {home.state!r}, {fixed!r})"
+    payload = {"command": "git push --force origin main", "cwd": str(tmp_path)}
+    hook = subprocess.run(
+        [sys.executable, "-c", launcher, "beforeShellExecution", "user"],
+        input=json.dumps(payload),
+        env=installation.env,
+        capture_output=True,
+        text=True,
+    )
+    assert json.loads(hook.stdout)["permission"] == "deny"
 
 
 def test_an_acp_agent_ends_with_its_daemon_though_the_reaper_cannot_start(
