@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outrider.core import redaction
+from outrider.core import secret_forms
 from outrider.core.redaction import REDACTED, Redactor, secrets_in
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -150,7 +150,7 @@ def test_suspect_misses_nothing(text):
 @given(texts)
 def test_the_glance_of_a_new_process_misses_nothing_that_the_hint_finds(text):
     for encoded in map(str.encode, (text, *encodings({"text": text}))):
-        assert redaction._has_cue(encoded) or not redaction._hint().search(encoded)
+        assert secret_forms.has_cue(encoded) or not secret_forms.hint_pattern().search(encoded)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Telling a test file that only gained tests from one whose tests were changed. No I/O."""
+"""Tells a test file that only gained tests from one whose tests were changed."""
 
 import re
 from itertools import groupby, takewhile
@@ -12,6 +12,8 @@ _DEFINITION = re.compile(
     r"|(?:t\.Run|TEST\w*)\(|@test\s|exports\[)"
 )
 _IMPORT = re.compile(r"\s*(?:import|from|use|using|require|#include)\b|.*=\s*require\(")
+_TOP_LEVEL_NAME = r"^(?:async )?(?:def|class) (\w+)"
+_TEST_METHOD_NAME = r"^\s+(?:async )?def (test\w*)"
 _COMMENT = re.compile(r"\s*(?:#(?!\[)|//|/\*|\*)")
 # An item of a list, such as one more imported name or one more case in a table.
 _ITEM = re.compile(r".*,\s*$")
@@ -21,7 +23,8 @@ _WEAKENING = re.compile(
     r"|#\[ignore|pytestmark|collect_ignore|autouse|\bdef (?:pytest_|set[uU]p|load_tests)|\bbefore(?:Each|All)\b"
     r"|\b(?:sys\.|os\._?|process\.)exit\(|__test__|\b(?:jest|vi)\.mock\("
 )
-_LEAVING = re.compile(r"\s*(?:return|try|pass)\b|\s*/\*(?!.*\*/)")
+# Added at the top of a test, these keep the rest of it from running or from failing.
+_SKIPS_THE_REST = re.compile(r"\s*(?:return|try|pass)\b|\s*/\*(?!.*\*/)")
 
 
 def only_adds_tests(before: str, after: str) -> bool:
@@ -34,24 +37,26 @@ def only_adds_tests(before: str, after: str) -> bool:
         lines = [line for line in group if line[1:].strip()]
         removed = [line[1:] for line in lines if line.startswith("-")]
         added = [line[1:] for line in lines if line.startswith("+")]
-        if not (_imports_more(removed, added) and _are_new_tests(added, old_lines)):
+        if not (_only_extends_imports(removed, added) and _are_new_tests(added, old_lines)):
             return False
     return True
 
 
-def _imports_more(removed: list[str], added: list[str]) -> bool:
-    """Whether the lines that went are imports, all of whose names are still imported."""
-    kept = set(re.findall(r"\w+", " ".join(added)))
-    return all(_IMPORT.match(line) and set(re.findall(r"\w+", line)) <= kept for line in removed)
+def _only_extends_imports(removed: list[str], added: list[str]) -> bool:
+    """Whether the removed lines are imports, all of whose names are still imported."""
+    added_names = set(re.findall(r"\w+", " ".join(added)))
+    return all(_IMPORT.match(line) and set(re.findall(r"\w+", line)) <= added_names for line in removed)
 
 
 def _are_new_tests(added: list[str], old_lines: list[str]) -> bool:
+    """Whether the added lines are whole definitions, or else only imports, comments and items of a list."""
     if any(map(_WEAKENING.search, added)) or _redefines(added, old_lines):
         return False
-    leading = list(takewhile(lambda line: not _DEFINITION.match(line), added))
-    if any(map(_LEAVING.match, leading)):
+    before_first_definition = list(takewhile(lambda line: not _DEFINITION.match(line), added))
+    if any(map(_SKIPS_THE_REST.match, before_first_definition)):
         return False
-    if len(leading) < len(added):
+    has_definition = len(before_first_definition) < len(added)
+    if has_definition:
         return True
     return all(_IMPORT.match(line) or _COMMENT.match(line) or _is_item(line) for line in added)
 
@@ -61,15 +66,13 @@ def _is_item(line: str) -> bool:
 
 
 def _redefines(added: list[str], old_lines: list[str]) -> bool:
-    """In Python, a second function or class of the same name hides the first."""
+    """Whether a name is defined again. In Python, a second function or class of one name hides the first."""
+    if _defined(_TOP_LEVEL_NAME, added) & _defined(_TOP_LEVEL_NAME, old_lines):
+        return True
+    if any(line.startswith("class ") for line in added):
+        return False  # A new class has methods of its own.
+    return bool(_defined(_TEST_METHOD_NAME, added) & _defined(_TEST_METHOD_NAME, old_lines))
 
-    def names(lines: list[str]) -> set[str]:
-        return set(re.findall(r"^(?:async )?(?:def|class) (\w+)", "\n".join(lines), re.MULTILINE))
 
-    def methods(lines: list[str]) -> set[str]:
-        return set(re.findall(r"^\s+(?:async )?def (test\w*)", "\n".join(lines), re.MULTILINE))
-
-    in_a_new_class = any(line.startswith("class ") for line in added)
-    return bool(
-        names(added) & names(old_lines) or (not in_a_new_class and methods(added) & methods(old_lines))
-    )
+def _defined(pattern: str, lines: list[str]) -> set[str]:
+    return set(re.findall(pattern, "\n".join(lines), re.MULTILINE))

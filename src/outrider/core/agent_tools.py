@@ -3,7 +3,7 @@
 from outrider.core.errors import UsageError
 from outrider.core.wording import nearest
 
-SUFFIX = "_tool_call"
+SUFFIX = "_tool_call"  # Cursor's CLI has this after each tool's name.
 
 READ_ONLY = (
     "read",
@@ -25,15 +25,15 @@ ALL = (
 )
 # A tool is of little use without its helper: waiting for a background command, and looking MCP tools up.
 _HELPERS = {"shell": "await", "mcp": "get_mcp_tools"}
-# Builds of the CLI, by the date that begins their version.
-_HELPERS_KNOWN_FROM = "2026.10.01"  # A name that a build does not know fails the whole run.
-_RESOURCES_READ_ONLY_FROM = (
-    "2026.11.17"  # Until then `read_mcp_resource` could save a file, even in plan mode.
-)
+# A build of the CLI is known by the date that begins its version.
+# Older builds do not know the helpers, and a name that a build does not know fails the whole run.
+_HELPERS_KNOWN_FROM = "2026.10.01"
+# In older builds `read_mcp_resource` could save a file, even in plan mode.
+_RESOURCES_READ_ONLY_FROM = "2026.11.17"
 
 
 def tool_list(names: list[str]) -> list[str]:
-    """`names` checked, in their short form, once each."""
+    """Check the names that a user gave, and return them in their short form, once each."""
     tools = list(dict.fromkeys(name.strip().lower().removesuffix(SUFFIX) for name in names))
     # What Cursor does with an empty list is unknown, and may be to allow everything.
     if not tools:
@@ -47,27 +47,30 @@ def tool_list(names: list[str]) -> list[str]:
 
 
 def allowed(tools: list[str] | None, mode: str | None) -> list[str]:
-    kept = [tool for tool in tools or ALL if mode != "plan" or tool in READ_ONLY]
-    if not kept:
+    """Return the listed tools that the mode allows. With no list, all tools count as listed."""
+    usable = list(tools or ALL)
+    if mode == "plan":
+        usable = [tool for tool in usable if tool in READ_ONLY]
+    if not usable:
         raise UsageError(
             "Plan mode keeps only read-only tools, and the tool list has none.",
             f"Add one of: {', '.join(READ_ONLY)}.",
         )
-    return kept
+    return usable
 
 
 def for_build(tools: list[str] | None, mode: str | None, build: str) -> list[str]:
-    """As `allowed`, for one build of Cursor's CLI. An empty `build` is unknown, and is taken for an old one."""
-    kept = allowed(tools, mode)
+    """Return the allowed tools that one build of Cursor's CLI can be given. An unknown build counts as old."""
+    usable = allowed(tools, mode)
     if build >= _HELPERS_KNOWN_FROM:
-        kept += [helper for tool, helper in _HELPERS.items() if tool in kept and helper not in kept]
+        usable += [helper for tool, helper in _HELPERS.items() if tool in usable and helper not in usable]
     else:
-        kept = [tool for tool in kept if tool not in _HELPERS.values()]
+        usable = [tool for tool in usable if tool not in _HELPERS.values()]
     if mode == "plan" and build < _RESOURCES_READ_ONLY_FROM:
-        kept = [tool for tool in kept if tool != "read_mcp_resource"]
-    if not kept:
+        usable = [tool for tool in usable if tool != "read_mcp_resource"]
+    if not usable:
         raise UsageError(
             f"This build of Cursor's CLI can be given none of the listed tools in {mode} mode.",
             "Run `cursor-agent update`, or add a tool such as read.",
         )
-    return kept
+    return usable

@@ -1,4 +1,4 @@
-"""JSON as other programs write it."""
+"""Reads JSON that other programs write, which may be damaged or of an unexpected shape."""
 
 import json
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 
 _decode = msgspec.json.Decoder().decode
+# Any whole number of this many digits fits in 64 bits.
+_MOST_DIGITS = 18
 
 
 def loads(data: bytes) -> Any:
@@ -25,19 +27,24 @@ def loads(data: bytes) -> Any:
 
 
 def mapping(value: object) -> dict[str, Any]:
+    """Return the value if it is an object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def mappings(value: object) -> list[dict[str, Any]]:
+    """Return the objects in a list, or none if the value is no list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def string(value: object) -> str:
+    """Return the value if it is text, or else empty text."""
     return value if isinstance(value, str) else ""
 
 
 def number(value: object) -> int | None:
-    """A whole number; protobuf's JSON writes the 64-bit ones as strings."""
-    if isinstance(value, str):
-        return int(value) if value.isdecimal() and len(value) < 19 else None
-    return int(value) if isinstance(value, int | float) and abs(value) < 1e18 else None
+    """Return the value as a whole number, or None. Protobuf's JSON writes 64-bit numbers as strings."""
+    if isinstance(value, str) and value.isdecimal() and len(value) <= _MOST_DIGITS:
+        return int(value)
+    if isinstance(value, int | float) and abs(value) < 10**_MOST_DIGITS:
+        return int(value)
+    return None

@@ -1,24 +1,23 @@
-"""What a failed command's output says that it lacked: a program, a module, a file, a variable or a service."""
+"""Reads from a failed command's output what it lacked: a program, a module, a file, a variable or a service."""
 
 import re
 from typing import NamedTuple
 
-PROGRAM, MODULE, SCRIPT, FILE, VARIABLE, SERVICE = (
-    "program",
-    "module",
-    "script",
-    "file",
-    "variable",
-    "service",
-)
-START = "start"
+PROGRAM = "program"
+MODULE = "module"
+SCRIPT = "script"
+FILE = "file"
+VARIABLE = "variable"
+SERVICE = "service"
+START = "start"  # The command could not even start.
 
-_SHELL = r"^\S*sh: (?:(?:line )?\d+: )?"
+_SHELL_PREFIX = r"^\S*sh: (?:(?:line )?\d+: )?"
 _ABSENT = "No such file or directory"
+# For each kind, the messages that report it. The group that takes part in a match is the missing thing's name.
 _PATTERNS = {
     PROGRAM: (
         r"^\S+: (?:(?:line )?\d+: )?(?:exec: )?(\S+): (?:command )?not found",
-        rf"{_SHELL}(\S+): (?:Permission denied|.*bad interpreter|cannot execute)",
+        rf"{_SHELL_PREFIX}(\S+): (?:Permission denied|.*bad interpreter|cannot execute)",
         rf"^(?:\S*env|make(?:\[\d+\])?): \W?([^\s:]+?)\W?: (?:{_ABSENT}|Command not found)",
         r"^error: Failed to spawn: `(.+)`",
         r'Command "(.+)" not found',
@@ -29,15 +28,15 @@ _PATTERNS = {
         r"(?:Cannot find (?:module|package)|Failed to resolve (?:entry for package|import)) ['\"](.+?)['\"]",
     ),
     SCRIPT: (
-        rf"{_SHELL}(?:\.: )?(?:cannot open |Can't open )(.+?)(?::|$)",
-        rf"{_SHELL}(?:cd: can't cd to (.+)|(?:cd: )?(\S+): {_ABSENT})",
+        rf"{_SHELL_PREFIX}(?:\.: )?(?:cannot open |Can't open )(.+?)(?::|$)",
+        rf"{_SHELL_PREFIX}(?:cd: can't cd to (.+)|(?:cd: )?(\S+): {_ABSENT})",
         r"can't open file '(.+?)'",
         r"Missing script: \"?([^\s\"]+)",
         r"No rule to make target ['`](.+?)'",
     ),
     FILE: (rf"(?i:{_ABSENT})(?::|, \w+) '(.+?)'", rf"^\w+: (\S+): {_ABSENT}", r"env file (\S+) not found"),
     VARIABLE: (
-        rf"{_SHELL}(\w+): (?:parameter (?:null or )?not set|unbound variable)",
+        rf"{_SHELL_PREFIX}(\w+): (?:parameter (?:null or )?not set|unbound variable)",
         r"(?s:(?:environ|<frozen os>).{0,800}?)KeyError: '([A-Z][A-Z0-9_]+)'",
     ),
     SERVICE: (
@@ -60,6 +59,8 @@ _ERROR = re.compile(r"\b\w+(?:Error|Exception)(?=:|$)|\bError: \w+|\berror TS\d+
 
 
 class Missing(NamedTuple):
+    """One thing that a command lacked. As text, it is a phrase for the user."""
+
     kind: str
     name: str
 
@@ -74,11 +75,12 @@ class Missing(NamedTuple):
 
 
 def errors_in(output: str) -> list[str]:
-    """The kinds of error that it reports, by which two failures can be told apart."""
+    """Return the kinds of error that the output reports, by which two failures can be told apart."""
     return sorted(set(_ERROR.findall(output)))
 
 
 def missing_in(output: str) -> list[Missing]:
+    """Return what the output says is missing, or nothing if it shows that the code itself is wrong."""
     if _WRONG_CODE.search(output):
         return []
     found: dict[str, Missing] = {}
@@ -88,6 +90,7 @@ def missing_in(output: str) -> list[Missing]:
                 name = next(filter(None, match.groups())).removeprefix("./")
                 found.setdefault(name, Missing(kind, name))
     # The shell's message may be in another language, or have been thrown away.
-    if not found and (code := _NOT_STARTED.search(output)):
-        return [Missing(START, f"exit code {code[1]}")]
+    exit_code = None if found else _NOT_STARTED.search(output)
+    if exit_code:
+        return [Missing(START, f"exit code {exit_code[1]}")]
     return list(found.values())

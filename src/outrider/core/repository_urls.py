@@ -1,4 +1,4 @@
-"""A repository's web address, from any form in which git or a browser writes it.
+"""Reads a repository's web address from any form in which git or a browser writes it.
 
 Cursor clones from GitHub, GitHub Enterprise Server, GitLab (also self-hosted), Bitbucket Cloud and Azure DevOps.
 Nothing tells the self-hosted kinds from other servers, so any host is taken.
@@ -11,9 +11,12 @@ from urllib.parse import parse_qs, unquote
 
 FORGES = "GitHub, GitLab, Bitbucket or Azure DevOps"
 
-_GITHUB, _GITLAB, _BITBUCKET, _AZURE = "github.com", "gitlab.com", "bitbucket.org", "dev.azure.com"
+_GITHUB = "github.com"
+_GITLAB = "gitlab.com"
+_BITBUCKET = "bitbucket.org"
+_AZURE = "dev.azure.com"
 _PUBLIC_HOSTS = (_GITHUB, _GITLAB, _BITBUCKET, _AZURE)
-_OTHER_NAMES = {
+_HOST_ALIASES = {
     "ssh.github.com": _GITHUB,
     "altssh.gitlab.com": _GITLAB,
     "altssh.bitbucket.org": _BITBUCKET,
@@ -23,7 +26,7 @@ _OTHER_NAMES = {
 }
 _OLD_AZURE = ".visualstudio.com"
 _USUAL_PORTS = {"http": "80", "https": "443"}
-_LONGEST = 2048
+_ADDRESS_CHARS = 2048
 
 _HOST = r"(?P<host>\w[\w.-]*)"
 _PORT = r"(?::(?P<port>\d{1,5}))?"
@@ -38,13 +41,14 @@ _SSH_FORMS = (
     rf"(?:[^/:\s]*@)?{_HOST}:(?!//)/?{_PATH}",
 )
 
+# One part of a path. It is not `.` or `..`, nor the `-` with which GitLab ends a repository's path.
 _NAME = r"(?!\.\.?(?:/|$))(?!-/)[\w.%~-]+"
-_OWNED = rf"(?P<repo>{_NAME}/{_NAME})"
+_OWNER_AND_NAME = rf"(?P<repo>{_NAME}/{_NAME})"
 _BRANCH = r"(?P<branch>.+)"
-_GITHUB_PATH = rf"{_OWNED}(?:/tree/{_BRANCH})?"
+_GITHUB_PATH = rf"{_OWNER_AND_NAME}(?:/tree/{_BRANCH})?"
 _GITLAB_PATH = rf"(?P<repo>{_NAME}(?:/{_NAME})+)(?:/-/tree/{_BRANCH})?"
-_BITBUCKET_PATH = rf"{_OWNED}(?:/(?:src|branch)/{_BRANCH})?"
-_PATHS = {_GITHUB: [_GITHUB_PATH], _BITBUCKET: [_BITBUCKET_PATH]}
+_BITBUCKET_PATH = rf"{_OWNER_AND_NAME}(?:/(?:src|branch)/{_BRANCH})?"
+_PATHS_BY_HOST = {_GITHUB: [_GITHUB_PATH], _BITBUCKET: [_BITBUCKET_PATH]}
 _AZURE_PATHS = (
     rf"(?P<owner>{_NAME})/(?:DefaultCollection/)?(?:(?P<project>{_NAME})/)?_git/(?P<name>{_NAME})",
     rf"v3/(?P<owner>{_NAME})/(?P<project>{_NAME})/(?P<name>{_NAME})",
@@ -52,7 +56,7 @@ _AZURE_PATHS = (
 
 
 class Address(NamedTuple):
-    """It never holds a credential."""
+    """Where a repository is on the web. It never holds a credential."""
 
     site: str  # The scheme, the host and any port.
     host: str
@@ -69,7 +73,7 @@ class Address(NamedTuple):
 
     @property
     def is_reachable(self) -> bool:
-        """False for a host of one word, such as an SSH alias that nothing defines: Cursor could not find it."""
+        """Whether Cursor could find the host. One of a single word, such as an undefined SSH alias, it cannot."""
         return "." in self.host
 
 
@@ -79,25 +83,25 @@ def looks_like_address(text: str) -> bool:
 
 
 def parse(text: str, real_host: Callable[[str], str] = str) -> Address | None:
-    """None if `text` is no repository's address. `real_host` gives the host that an SSH alias stands for."""
+    """Return the address in `text`, or None. `real_host` gives the host that an SSH alias stands for."""
     text = text.strip()
-    if len(text) > _LONGEST:
+    if len(text) > _ADDRESS_CHARS:
         return None
     if found := _first_match(_WEB_FORMS, text):
         host = found["host"].lower()
-        host = _OTHER_NAMES.get(host, host)
+        host = _HOST_ALIASES.get(host, host)
         site = _site(host, found.get("scheme", "").lower(), found.get("port"))
     elif found := _first_match(_SSH_FORMS, text):
-        host = _behind_alias(found["host"], real_host)
+        host = _host_behind_alias(found["host"], real_host)
         site = f"https://{host}"
     else:
         return None
     path = found["path"].rstrip("/")
     if host.endswith(_OLD_AZURE):
-        return _at_azure(f"{host.removesuffix(_OLD_AZURE)}/{path}", found.get("query", ""))
+        return _parse_azure_path(f"{host.removesuffix(_OLD_AZURE)}/{path}", found.get("query", ""))
     if host == _AZURE:
-        return _at_azure(path, found.get("query", ""))
-    parts = _first_match(_PATHS.get(host, [_GITHUB_PATH, _GITLAB_PATH]), path)
+        return _parse_azure_path(path, found.get("query", ""))
+    parts = _first_match(_PATHS_BY_HOST.get(host, [_GITHUB_PATH, _GITLAB_PATH]), path)
     repo = parts.get("repo", "").removesuffix(".git")
     if not repo or repo.endswith(("/", "/.", "/..")):
         return None
@@ -105,7 +109,7 @@ def parse(text: str, real_host: Callable[[str], str] = str) -> Address | None:
 
 
 def _first_match(patterns: Sequence[str], text: str) -> dict[str, str]:
-    """The groups that took part in the first pattern to match all of `text`; empty if none does."""
+    """Return the groups that took part in the first pattern to match all of `text`, or none if no pattern does."""
     for pattern in patterns:
         if match := re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII):
             return {name: value for name, value in match.groupdict().items() if value is not None}
@@ -120,10 +124,10 @@ def _site(host: str, scheme: str, port: str | None) -> str:
     return f"{scheme}://{host}:{port}"
 
 
-def _behind_alias(alias: str, real_host: Callable[[str], str]) -> str:
-    """The web host of the server that ssh knows as `alias`."""
+def _host_behind_alias(alias: str, real_host: Callable[[str], str]) -> str:
+    """Return the web host of the server that ssh knows as `alias`."""
     host = alias.lower()
-    if host not in _PUBLIC_HOSTS and host not in _OTHER_NAMES:
+    if host not in _PUBLIC_HOSTS and host not in _HOST_ALIASES:
         real = real_host(alias).lower()
         # `Host git.example.com` with `HostName 10.0.0.5` is a route to that server, and no other name for it.
         is_route = "." in host and (real == "localhost" or re.fullmatch(r"[\d.]+|.*:.*", real))
@@ -132,14 +136,15 @@ def _behind_alias(alias: str, real_host: Callable[[str], str]) -> str:
     # By custom, an alias for a second account is the host with a suffix: github.com-work.
     if suffixed := re.fullmatch(r"(.+\.(?:com|org))[-_][\w-]+", host):
         host = suffixed[1]
-    return _OTHER_NAMES.get(host, host)
+    return _HOST_ALIASES.get(host, host)
 
 
-def _at_azure(path: str, query: str) -> Address | None:
+def _parse_azure_path(path: str, query: str) -> Address | None:
     parts = _first_match(_AZURE_PATHS, path)
     if not parts:
         return None
     project = parts.get("project", parts["name"])  # It is left out where the two have one name.
     version = parse_qs(query).get("version", [""])[0]
+    # `GB` stands for a git branch.
     branch = version.removeprefix("GB") if version.startswith("GB") else None
     return Address(f"https://{_AZURE}", _AZURE, f"{parts['owner']}/{project}/_git/{parts['name']}", branch)

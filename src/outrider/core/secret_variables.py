@@ -1,4 +1,7 @@
-"""Telling which environment variables hold a secret, by name and by value. A hook comes this way, so it is light."""
+"""Tells which environment variables hold a secret, by name and by value.
+
+A hook imports this module, so its patterns are compiled only when they are used.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +15,15 @@ _SECRET_WORD = (
     r"|_(?:KEY|PASS|PWD|PW|PAT|AUTH|CRED|COOKIE|BEARER|SALT)|^(?:KEY|PASS|AUTH|CRED|COOKIE|BEARER)(?=S?$)"
     r"|(?:^|_)JWT|^(?:BW|OP)_SESSION)S?\d*(?=_|$)"
 )
-# It tells where a secret is kept or how it is used.
+# A name that ends like this says where a secret is kept or how it is used, and holds none itself.
 _SETTING = (
     r"(?i)_(?:FILE|PATH|DIR|HOME|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|PORT|NAME|USER|USERNAME|ID|TYPE|MODE|METHOD"
     r"|STORE|PROVIDER|HELPER|ENV|COMMAND|CMD|MODEL)$|PUBLIC_KEY$|PUBLISHABLE_KEY$|^GIT_CONFIG_KEY_\d+$"
 )
-# These are secret in whole, though they end as a setting does or have no secret word. Bundler's name a host.
+# These hold a secret, though they end as a setting does or have no secret word. Bundler's are named for a host.
 _SECRET_NAME = r"(?i)(?:_SECRET_ID|WEBHOOK|WEBHOOK_URL)$|^BUNDLE_\w+__(?:COM|ORG|NET|IO|DEV)$"
 _PASSWORD_IN_URL = r"://[^\s/:]*:([^\s/]+)@"
-_OTHERS_WITHIN = (
+_SECRET_IN_VALUE = (
     r"://([\w-]{20,256})@"  # a token in place of a user
     r"|(?i:(?:password|pwd|secret|token|api[_-]?key|accountkey|accesskey|\bsig)\"?[=:]\"?)([^\s;&\"'$]{4,512})"
     r"|\bsshpass +-p *['\"]?([^\s'\"]{1,512})"
@@ -39,12 +42,13 @@ def is_proxy(name: str) -> bool:
 
 
 def secrets_within(name: str, value: str) -> list[str]:
-    """The passwords and tokens inside an address, a connection string or a piece of JSON."""
+    """Return the passwords and tokens inside an address, a connection string or a piece of JSON."""
     if not re.search("[@=: ]", value):
         return []
     # A proxy is often written without its scheme.
-    found = re.findall(_PASSWORD_IN_URL, f"://{value}" if is_proxy(name) else value)
+    with_scheme = f"://{value}" if is_proxy(name) else value
+    found = re.findall(_PASSWORD_IN_URL, with_scheme)
     # Search paths, colour tables and shell functions are long, and hold none.
     if not value.startswith(("/", "()")) and name != "LS_COLORS":
-        found += ("".join(groups) for groups in re.findall(_OTHERS_WITHIN, value))
+        found += ("".join(groups) for groups in re.findall(_SECRET_IN_VALUE, value))
     return found

@@ -1,4 +1,7 @@
-"""A run goes `queued`, `running`, then to one ending, and never back. A session with no run is `created`."""
+"""The names of a session's statuses, of its modes, and of the kinds of event.
+
+A run goes `queued`, `running`, then to one ending, and never back. A session with no run is `created`.
+"""
 
 CREATED = "created"
 QUEUED = "queued"

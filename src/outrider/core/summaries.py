@@ -1,64 +1,79 @@
-"""An event, a check or a changed file, on one line."""
+"""Sums up an event, a check or a changed file in one line."""
 
 from __future__ import annotations
 
-from outrider.core.wording import one_line
+from outrider.core.wording import READ_AHEAD, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
+_REMARK_CHARS = 200
+
 
 def gist(kind: str, event: Mapping[str, Any], limit: int = 200) -> str:
+    """Return what an event says, in at most `limit` characters."""
+    # A piece can be megabytes long, so each is cut before they are joined.
+    pieces = [piece[: limit * READ_AHEAD] for piece in _event_pieces(kind, event) if piece]
+    return one_line(" ".join(pieces), limit)
+
+
+def _event_pieces(kind: str, event: Mapping[str, Any]) -> list[str | None]:
     if kind == "tool_use":
-        tool, title = event["tool"].replace("_", " "), event["title"]
-        words = [tool, title if title != tool else None]
-    elif kind == "tool_result":
-        code = event.get("exit_code")
-        words = [event["status"], code and f"(exit {code})", event["output"]]
-    elif kind == "file_diff":
-        words = [changed(event)]
-    elif kind == "decision":
-        words = [event["verdict"], event["rule"], event.get("text")]
-    elif kind == "lifecycle":
-        words = [event["event"], *(event.get(name) for name in ("status", "text", "error", "raw"))]
-    else:
-        words = [event["text"]]
-    return one_line(" ".join(word[: limit * 8] for word in words if word), limit)
+        tool = event["tool"].replace("_", " ")
+        return [tool] if event["title"] == tool else [tool, event["title"]]
+    if kind == "tool_result":
+        exit_code = event.get("exit_code")
+        failure = f"(exit {exit_code})" if exit_code else None
+        return [event["status"], failure, event["output"]]
+    if kind == "file_diff":
+        return [changed(event)]
+    if kind == "decision":
+        return [event["verdict"], event["rule"], event.get("text")]
+    if kind == "lifecycle":
+        details = [event.get(name) for name in ("status", "text", "error", "raw")]
+        return [event["event"], *details]
+    return [event["text"]]
 
 
 def check_verdict(check: Mapping[str, Any]) -> str:
+    """Return how a check ended, in a word or a short phrase."""
     if check.get("refused"):
         return "REFUSED by the guard"
     if check.get("outdated"):
         return "has no result"
-    return {True: "passed", False: "FAILED", None: "not run"}[check["passed"]]
+    if check["passed"] is None:
+        return "not run"
+    return "passed" if check["passed"] else "FAILED"
 
 
 def check_remarks(check: Mapping[str, Any]) -> list[str]:
-    """What else is known about a check's result, each as a short phrase."""
+    """Return what else is known about a check's result, each as a short phrase."""
     remarks = []
     if cause := check.get("needs_setup"):
         remarks.append(f"it needs set-up: {cause}")
+    elif check.get("failed_before"):
+        remarks.append("it failed before the change too")
     elif check.get("failed_before") is not None:
-        remarks.append(
-            "it failed before the change too" if check["failed_before"] else "it passed before the change"
-        )
+        remarks.append("it passed before the change")
     if files := check.get("outdated"):
         remarks.append(f"files kept changing while it ran: {', '.join(files)}")
     if scripts := check.get("scripts_changed"):
         remarks.append(f"the change edits what it runs: {', '.join(scripts)}")
-    return [one_line(remark, 200) for remark in remarks]
+    return [one_line(remark, _REMARK_CHARS) for remark in remarks]
 
 
-def check_line(verdict: str, check: Mapping[str, Any], limit: int) -> str:
-    """`limit` is the most that is shown of the command."""
-    line = f"{verdict}: {one_line(check['command'], limit)}"
+def check_line(outcome: str, check: Mapping[str, Any], limit: int) -> str:
+    """Return a check's outcome, command and remarks. `limit` is the most that is shown of the command."""
+    line = f"{outcome}: {one_line(check['command'], limit)}"
     remarks = check_remarks(check)
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
 def changed(file: Mapping[str, Any]) -> str:
-    counted = file["added"] is not None and file["removed"] is not None
-    return f"{file['status']} {file['path']}" + (f" +{file['added']} -{file['removed']}" if counted else "")
+    """Return how a file changed, with its counts of lines if they are known."""
+    summary = f"{file['status']} {file['path']}"
+    if file["added"] is None or file["removed"] is None:
+        return summary
+    return f"{summary} +{file['added']} -{file['removed']}"
