@@ -127,9 +127,9 @@ S = TypeVar("S", bound=Struct)
 
 def convert(values: dict[str, Any], kind: type[S], noun: str = "option") -> S:
     """Make a struct of that `kind` from `values`, or raise a UsageError that says which value is wrong."""
+    known = kind.__struct_encode_fields__
     for name in values:
-        if name not in kind.__struct_fields__:
-            known = kind.__struct_fields__
+        if name not in known:
             raise UsageError(
                 f"There is no {noun} {name!r}.", f"{nearest(name, known)}The {noun}s are: {', '.join(known)}."
             )

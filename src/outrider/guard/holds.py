@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from outrider.core import replies
     from outrider.guard.record.store import Record
 
 _SHORTEST_ID = 4
@@ -108,12 +109,14 @@ def withdraw(record: Record, run: str) -> None:
             decide(record, held, DENIED, "the run's end", "The run ended.")
 
 
-def waiting(record: Record) -> list[dict[str, Any]]:
+def waiting(record: Record) -> list[replies.Hold]:
     """Return the holds and the requests for exceptions that nobody has decided, oldest first."""
+    from outrider.core.replies import Hold  # A hook loads this module, and never lists holds.
+
     if not record.exists:
         return []
     now = time.time()
     rows = stopped_calls.undecided(record, now)
     for row in rows:
         row["agent_waits"] = row["kind"] == "hold" and row["until"] > now
-    return rows
+    return Hold.list_of(rows)

@@ -113,7 +113,7 @@ class Result(Overview):
 
     status: Literal["created", "queued", "running", "completed", "failed", "cancelled", "timeout"]
     ignored_files: list[str]
-    cwd: str
+    cwd: str | None  # None if the repository was given as a URL.
     mode: str | None
     agent: str | None
     notes: list[str]

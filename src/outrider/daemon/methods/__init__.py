@@ -1,1 +1,4 @@
-"""What clients can ask. See dispatch.py. Asking again must be harmless: clients do so after a restart."""
+"""The daemon's RPC methods, which dispatch.py lists.
+
+Every method must be harmless to repeat, since clients ask again after a restart.
+"""

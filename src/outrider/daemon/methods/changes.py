@@ -1,6 +1,6 @@
-"""`undo`, `apply` and `unapply`. Once begun, each ends even if its caller leaves.
+"""The methods `undo`, `apply` and `unapply`. Once begun, each ends even if its caller leaves.
 
-`vetted` is for an agent, which must not move a file that the guard would keep it from writing: a cloud agent's
+`vetted` is for an agent, which must not change a file that the guard would keep it from writing: a cloud agent's
 branch has met no hook, and a run's change can hold what the user edited meanwhile. A command that is typed in an
 agent's shell is vetted too.
 """
@@ -24,7 +24,7 @@ from outrider.sessions.store.rows import ChangedFile, ChangeOperation, SessionRo
 
 
 async def undo(
-    call: RequestContext,
+    context: RequestContext,
     session: str,
     id: Id,
     cwd: str | None = None,
@@ -34,20 +34,22 @@ async def undo(
     replace_mine: bool = False,
     keep_mine: bool = False,
     vetted: bool = False,
-) -> object:
+) -> ChangeOperation:
     if everything and edits_only:
         raise UsageError("--all takes back the files that --edits-only leaves.", "Give one of them.")
     if keep_mine and replace_mine:
         raise UsageError("--keep-mine and --replace-mine take opposite sides.", "Give one of them.")
-    found, run = call.find(session)
-    by_hand = command("undo", run.id if run else found.title)
-    terms = ChangeRequest(id, everything, keep_mine, _vet(call, by_hand, vetted=vetted))
+    found, run = context.find(session)
+    vet = _vet_for_agents(context, command("undo", run.id if run else found.title), vetted=vetted)
+    request = ChangeRequest(id, everything, keep_mine, vet)
     scope = changes_undo.Scope(run, all_runs, edits_only, replace_mine)
-    return await _alone(call, found, cwd, lambda now: changes_undo.undo(call.supervisor, now, scope, terms))
+    return await _run_to_its_end(
+        context, found, cwd, lambda current: changes_undo.undo(context.supervisor, current, scope, request)
+    )
 
 
 async def apply(
-    call: RequestContext,
+    context: RequestContext,
     session: str,
     id: Id,
     cwd: str,
@@ -57,54 +59,66 @@ async def apply(
     ignored: bool = False,
     keep_mine: bool = False,
     vetted: bool = False,
-) -> object:
-    found, _ = call.find(session)
-    terms = ChangeRequest(id, everything, keep_mine, _vet(call, command("apply", found.title), vetted=vetted))
-    request = changes_apply.Request(cwd, commit, force, ignored)
-    return await _alone(
-        call, found, cwd, lambda now: changes_apply.apply(call.supervisor, now, terms, request)
+) -> ChangeOperation:
+    found, _ = context.find(session)
+    vet = _vet_for_agents(context, command("apply", found.title), vetted=vetted)
+    request = ChangeRequest(id, everything, keep_mine, vet)
+    choices = changes_apply.Request(cwd, commit, force, ignored)
+    return await _run_to_its_end(
+        context,
+        found,
+        cwd,
+        lambda current: changes_apply.apply(context.supervisor, current, request, choices),
     )
 
 
 async def unapply(
-    call: RequestContext, session: str, id: Id, cwd: str | None, keep_mine: bool = False
-) -> object:
-    found, _ = call.find(session)
-    vet = _vet(call, command("unapply", found.title), vetted=False)
-    terms = ChangeRequest(id, everything=False, keep_mine=keep_mine, vet=vet)
-    return await _alone(call, found, cwd, lambda now: changes_apply.unapply(call.supervisor, now, terms))
+    context: RequestContext, session: str, id: Id, cwd: str | None, keep_mine: bool = False
+) -> ChangeOperation:
+    found, _ = context.find(session)
+    vet = _vet_for_agents(context, command("unapply", found.title), vetted=False)
+    request = ChangeRequest(id, everything=False, keep_mine=keep_mine, vet=vet)
+    return await _run_to_its_end(
+        context, found, cwd, lambda current: changes_apply.unapply(context.supervisor, current, request)
+    )
 
 
-async def _alone(
-    call: RequestContext,
+async def _run_to_its_end(
+    context: RequestContext,
     session: SessionRow,
     cwd: str | None,
-    move: Callable[[SessionRow], Awaitable[ChangeOperation]],
+    operation: Callable[[SessionRow], Awaitable[ChangeOperation]],
 ) -> ChangeOperation:
+    """Run the operation under the session's lock, and let it finish even if this request is cancelled."""
+
     async def work() -> ChangeOperation:
-        async with call.intake.locked(session.uid):
-            now = idle(call.supervisor, session.uid)
-            return await move(await moved_repository.followed(call.supervisor, now, cwd))
+        async with context.intake.locked(session.uid):
+            current = idle(context.supervisor, session.uid)
+            current = await moved_repository.followed(context.supervisor, current, cwd)
+            return await operation(current)
 
     return await asyncio.shield(work())
 
 
-def _vet(call: RequestContext, by_hand: str, *, vetted: bool) -> Vet | None:
-    is_agent = vetted or is_agents_shell(call.caller.env)
-    return partial(_require_allowed, call.daemon.home, by_hand) if is_agent else None
+def _vet_for_agents(context: RequestContext, users_command: str, *, vetted: bool) -> Vet | None:
+    """Return the check that an agent's request must pass, or None if a person asks."""
+    if vetted or is_agents_shell(context.caller.env):
+        return partial(_require_allowed, context.daemon.home, users_command)
+    return None
 
 
-def _require_allowed(home: Home, by_hand: str, top: str, files: list[ChangedFile]) -> None:
+def _require_allowed(home: Home, users_command: str, top: str, files: list[ChangedFile]) -> None:
+    """Refuse the change if the guard would stop an agent from making it. The user may still run `users_command`."""
     from outrider.guard.entry.tool_calls import from_call
     from outrider.guard.policy import Policy
 
     policy = Policy(home, top)
     for file in files:
         tool = "Delete" if file.status == "D" else "Write"
-        if (
-            verdict := policy.decide(from_call(tool, {"path": os.path.join(top, file.path)}, top, top))
-        ).stops:
+        entry = from_call(tool, {"path": os.path.join(top, file.path)}, top, top)
+        verdict = policy.decide(entry)
+        if verdict.stops:
             raise NeedsPerson(
                 f"Nothing was changed: the guard's rule {verdict.rule} covers {file.path!r}. {verdict.reason}",
-                f"Only the user can do this, with: {by_hand}",
+                f"Only the user can do this, with: {users_command}",
             )

@@ -1,40 +1,44 @@
-"""The daemon itself."""
+"""The methods that concern the daemon itself: greeting it, and asking it to leave."""
 
 import os
 
+from outrider.core import replies
 from outrider.core.version import VERSION
 from outrider.daemon import caller_details
 from outrider.daemon.app import RequestContext
 
 
-async def hello(call: RequestContext, env: dict[str, str]) -> object:
-    """The greeting of every version, so its shape never changes."""
-    env, call.caller = caller_details.read(env)
-    call.env = env = await call.daemon.with_api_key(env)
-    call.is_greeted = True
-    for live in call.supervisor.live.values():
-        live.offer(env, addressed=False)
-    call.daemon.greeted(env)
-    return await status(call) | {"cramped": bool(call.caller.limits_out_of_reach())}
+async def greet(context: RequestContext, env: dict[str, str]) -> replies.Greeting:
+    """Learn the caller's environment and process. Clients of every version send this, so its shape never changes."""
+    env, context.caller = caller_details.read(env)
+    context.env = await context.daemon.with_api_key(env)
+    context.is_greeted = True
+    for live in context.supervisor.live.values():
+        live.offer(context.env, addressed=False)
+    context.daemon.greeted(context.env)
+    return replies.Greeting(
+        version=VERSION, pid=os.getpid(), cramped=bool(context.caller.limits_out_of_reach())
+    )
 
 
-async def status(call: RequestContext) -> dict[str, object]:
-    return {"version": VERSION, "pid": os.getpid()}
+async def get_status(context: RequestContext) -> replies.DaemonStatus:
+    return replies.DaemonStatus(version=VERSION, pid=os.getpid())
 
 
-async def retire(call: RequestContext) -> bool:
-    """Make way for a newer daemon, unless a run would suffer."""
-    if call.supervisor.replaceable_by(call.env):
-        call.daemon.leaving.set()
-    return call.daemon.leaving.is_set()
+async def retire(context: RequestContext) -> bool:
+    """Make way for a newer daemon, unless a run would suffer. Say whether this one leaves."""
+    if context.supervisor.replaceable_by(context.env):
+        context.daemon.leaving.set()
+    return context.daemon.leaving.is_set()
 
 
-async def make_way(call: RequestContext) -> bool:
+async def make_way(context: RequestContext) -> bool:
     """Leave for a daemon that has this caller's higher limits, unless a run would lose what its caller gave it."""
-    if call.daemon.can_hand_over(call.env):
-        call.daemon.leaving.set()
-    return call.daemon.leaving.is_set()
+    if context.daemon.can_hand_over(context.env):
+        context.daemon.leaving.set()
+    return context.daemon.leaving.is_set()
 
 
-async def stop(call: RequestContext) -> None:
-    call.daemon.leaving.set()
+async def stop(context: RequestContext) -> None:
+    """Leave, whatever is live. The next daemon picks the runs up."""
+    context.daemon.leaving.set()

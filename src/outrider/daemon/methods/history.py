@@ -1,6 +1,6 @@
-"""Searching, tidying and adding up what is stored.
+"""The methods that search, rename, remove, add up and export what is stored.
 
-Methods that change a session take its id: asked again after a restart, a title's start could name another.
+Those that change a session take its id: asked again after a restart, the start of a title could name another.
 """
 
 import asyncio
@@ -8,152 +8,195 @@ import heapq
 import os
 import re
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import Meta, structs
+from msgspec import structs
 
+from outrider.core import replies
 from outrider.core.errors import UnknownEntry, UnknownSession
 from outrider.core.options import choice
 from outrider.daemon.app import RequestContext
 from outrider.daemon.guard.unknown_session_hint import refuse_conversation
-from outrider.daemon.methods.queries import Limit
+from outrider.daemon.methods.parameters import MAX_COUNT, Days, Limit, Offset, resolve_repo
 from outrider.daemon.services.maintenance import Maintenance
-from outrider.host.git.threads import in_thread
 from outrider.host.search_index import words_of
 from outrider.sessions import moved_repository, titles
-from outrider.sessions.lookup import find_place, find_session
-from outrider.sessions.results import report
+from outrider.sessions.lookup import find_session
+from outrider.sessions.results import result_of
 from outrider.sessions.run import credentials
+from outrider.sessions.store import search as session_search
 from outrider.sessions.store.database import SessionFilter
-from outrider.sessions.store.search import SEARCHED_KINDS, find
 from outrider.sessions.store.usage import GROUPINGS, totals
 
-_LINES = 2000
-_MOST = 2**40
-# JSON may hold these as they are, but a terminal obeys some, and some readers end a line at others.
-_ACTIVE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+if TYPE_CHECKING:
+    from outrider.guard.record.store import Record
 
-Start = Annotated[int, Meta(ge=0, le=_MOST)]
+_EXPORTED_LINES = 2000
+# JSON may hold these as they are, but a terminal obeys some, and some readers end a line at others.
+_CONTROL_CHARACTER = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class _Query(NamedTuple):
+    """What a search looks for, in the sessions and in the guard's record alike."""
+
+    words: list[str]
+    kind: str | None
+    repo: str | None
+    limit: int
 
 
 async def search(
-    call: RequestContext,
+    context: RequestContext,
     text: str,
     cwd: str,
-    offset: Start,
+    offset: Offset,
     limit: Limit,
     session: str | None = None,
     repo: str | None = None,
     kind: str | None = None,
-) -> object:
-    """Over the sessions and the guard's record together, newest first."""
-    words, kind = words_of(text), choice("kind", kind, SEARCHED_KINDS)
-    history, end = call.daemon.part(Maintenance), offset + min(limit, _MOST)
-    folder = None if repo is None else (await in_thread(find_place, repo, cwd, gone_ok=True))[0].repo
-    on_record, uids = os.path.isdir(call.daemon.home.record), None
+) -> list[replies.SearchHit]:
+    """Search the sessions and the guard's record together, and return the newest hits first."""
+    query = _Query(
+        words=words_of(text),
+        kind=choice("kind", kind, session_search.SEARCHED_KINDS),
+        repo=await resolve_repo(repo, cwd),
+        limit=offset + min(limit, MAX_COUNT),
+    )
     if session is not None:
-        try:
-            uids, on_record = {call.find(session)[0].uid}, False
-        except UnknownSession as error:
+        hits = await _search_one(context, query, session)
+    else:
+        in_sessions = await _search_sessions(context, query, None)
+        in_chats = await _search_chats(context, query, None) if _has_record(context) else []
+        hits = list(heapq.merge(in_sessions, in_chats, key=lambda hit: -hit.ts))
+    return hits[offset : query.limit]
+
+
+async def _search_one(context: RequestContext, query: _Query, name: str) -> list[replies.SearchHit]:
+    """Search the session with that name, or else the editor's chat."""
+    try:
+        session, _ = context.find(name)
+    except UnknownSession:
+        if _has_record(context):
             with suppress(UnknownEntry):
-                if on_record:
-                    return (await _recorded(call, words, folder, kind, end, session))[offset:]
-            raise error
-    if folder is not None:
-        in_repo = call.supervisor.store.session_uids(SessionFilter(repo=folder))
+                return await _search_chats(context, query, name)
+        raise
+    return await _search_sessions(context, query, {session.uid})
+
+
+async def _search_sessions(
+    context: RequestContext, query: _Query, uids: set[str] | None
+) -> list[replies.SearchHit]:
+    """Search those sessions, or with None, all."""
+    if query.repo is not None:
+        in_repo = context.supervisor.store.session_uids(SessionFilter(repo=query.repo))
         uids = in_repo if uids is None else uids & in_repo
-    hits = await history.do(lambda: asyncio.to_thread(find, call.daemon.home, words, uids, kind, end))
-    recorded = await _recorded(call, words, folder, kind, end) if on_record else []
-    return list(heapq.merge(hits, recorded, key=lambda hit: -hit["ts"]))[offset:end]
-
-
-async def _recorded(
-    call: RequestContext,
-    words: list[str],
-    folder: str | None,
-    kind: str | None,
-    limit: int,
-    name: str | None = None,
-) -> list[dict[str, Any]]:
-    from outrider.daemon.guard.record_writer import RecordWriter
-    from outrider.daemon.methods.record import delegated
-    from outrider.guard.record import search
-
-    known = delegated(call)
-    return await call.daemon.part(RecordWriter).use_apart(
-        lambda record: search.find(
-            record, words, folder=folder, conversation=name, delegated=known, kind=kind, limit=limit
-        )
+    home = context.daemon.home
+    return await context.daemon.part(Maintenance).do(
+        lambda: asyncio.to_thread(session_search.find, home, query.words, uids, query.kind, query.limit)
     )
 
 
-async def identify(call: RequestContext, sessions: list[str]) -> object:
-    found = {}
+async def _search_chats(context: RequestContext, query: _Query, name: str | None) -> list[replies.SearchHit]:
+    """Search the editor's chat with that name, or with None, all."""
+    from outrider.daemon.guard.record_writer import RecordWriter
+    from outrider.guard.record import search as record_search
+
+    delegated = context.supervisor.store.conversations()
+
+    def find(record: "Record") -> list[replies.SearchHit]:
+        return record_search.find(
+            record,
+            query.words,
+            folder=query.repo,
+            conversation=name,
+            delegated=delegated,
+            kind=query.kind,
+            limit=query.limit,
+        )
+
+    return await context.daemon.part(RecordWriter).use_apart(find)
+
+
+def _has_record(context: RequestContext) -> bool:
+    return os.path.isdir(context.daemon.home.record)
+
+
+async def identify(context: RequestContext, sessions: list[str]) -> list[replies.SessionName]:
+    """Find the title and the id of each session that is named. One that is named twice is listed once."""
+    by_uid = {}
     for name in sessions:
         try:
-            session, _ = find_session(call.supervisor.store, name)
+            session, _ = find_session(context.supervisor.store, name)
         except UnknownSession:
-            await refuse_conversation(call.daemon, name)
+            await refuse_conversation(context.daemon, name)
             raise
-        found[session.uid] = {"session": session.title, "id": session.uid}
-    return list(found.values())
+        by_uid[session.uid] = replies.SessionName(session=session.title, id=session.uid)
+    return list(by_uid.values())
 
 
-async def rename(call: RequestContext, id: str, title: str) -> object:
-    supervisor = call.supervisor
-    async with call.intake.locked(id):
-        session, _ = call.find(id)
-        title = call.intake.free_title(
-            credentials.redactor_for(call.env).text(titles.checked(title)), session
-        )
-        with supervisor.store.transaction():
-            supervisor.store.save_session(structs.replace(session, title=title))
+async def rename(context: RequestContext, id: str, title: str) -> replies.Result:
+    store = context.supervisor.store
+    async with context.intake.locked(id):
+        session, _ = context.find(id)
+        redacted = credentials.redactor_for(context.env).text(titles.checked(title))
+        title = context.intake.free_title(redacted, session)
+        with store.transaction():
+            store.save_session(structs.replace(session, title=title))
         session.title = title
-    await supervisor.store.flush()
-    return report(supervisor, session, None)
+    await store.flush()
+    return result_of(context.supervisor, session, None)
 
 
-async def remove(call: RequestContext, ids: list[str], force: bool = False, cwd: str | None = None) -> object:
-    history, store = call.daemon.part(Maintenance), call.supervisor.store
-    sessions = [session for uid in ids if (session := store.session_by_uid(uid))]
-    sessions = [
-        await moved_repository.followed_if_gone(call.intake, call.supervisor, each, cwd) for each in sessions
-    ]
+async def remove(
+    context: RequestContext, ids: list[str], force: bool = False, cwd: str | None = None
+) -> replies.Removal:
+    """Remove those sessions for good. An id that is gone already is no error, since this may be a repeat."""
+    maintenance = context.daemon.part(Maintenance)
+    sessions = []
+    for uid in ids:
+        if session := context.supervisor.store.session_by_uid(uid):
+            sessions.append(
+                await moved_repository.followed_if_gone(context.intake, context.supervisor, session, cwd)
+            )
     # A run that was started on a phone is live too.
-    adoption = call.daemon.adoption(call.env)
-    await asyncio.gather(*(adoption.look(each, call.env, afresh=True) for each in sessions))
-    notes = (await history.do(lambda: history.removal.remove(sessions, force=force))).notes
-    return {"erased": not history.removal.unfinished} | ({"notes": notes} if notes else {})
+    adoption = context.daemon.adoption(context.env)
+    await asyncio.gather(*(adoption.look(session, context.env, afresh=True) for session in sessions))
+    removed = await maintenance.do(lambda: maintenance.removal.remove(sessions, force=force))
+    erased = not maintenance.removal.unfinished
+    if removed.notes:
+        return replies.Removal(erased=erased, notes=removed.notes)
+    return replies.Removal(erased=erased)
 
 
-async def gc(call: RequestContext, before: float | None, dry_run: bool, force: bool = False) -> object:
-    history = call.daemon.part(Maintenance)
+async def collect_garbage(
+    context: RequestContext, before: float | None, dry_run: bool, force: bool = False
+) -> replies.GcReport:
+    maintenance = context.daemon.part(Maintenance)
     if not dry_run:
         from outrider.guard.rescue.storage import RescueStore
 
-        await history.do(lambda: asyncio.to_thread(RescueStore(call.daemon.home).tidy))
-    return await history.do(lambda: history.collector.collect(before, dry_run=dry_run, force=force))
+        await maintenance.do(lambda: asyncio.to_thread(RescueStore(context.daemon.home).tidy))
+    return await maintenance.do(lambda: maintenance.collector.collect(before, dry_run=dry_run, force=force))
 
 
-async def span(call: RequestContext) -> object:
-    """When the first and the last run were made."""
-    return call.supervisor.store.run_time_span()
+async def get_time_span(context: RequestContext) -> tuple[float | None, float | None]:
+    """Return when the first and the last run were made."""
+    return context.supervisor.store.run_time_span()
 
 
-async def usage(
-    call: RequestContext,
-    by: list[str],
-    since: float | None,
-    days: Annotated[list[tuple[float, str]], Meta(min_length=1)],
-) -> object:
-    chosen = list(dict.fromkeys(str(choice("grouping", name, GROUPINGS)) for name in by))
-    return await asyncio.to_thread(totals, call.supervisor.store.path, chosen, since or 0, days)
+async def add_up_usage(
+    context: RequestContext, by: list[str], since: float | None, days: Days
+) -> replies.UsageReport:
+    groupings = [str(choice("grouping", name, GROUPINGS)) for name in by]
+    distinct = list(dict.fromkeys(groupings))
+    return await asyncio.to_thread(totals, context.supervisor.store.path, distinct, since or 0, days)
 
 
-async def lines(call: RequestContext, id: str, offset: Start, limit: Limit) -> object:
-    """Events as JSON Lines, which the client need not take apart."""
-    page = call.supervisor.store.events.page(call.find(id)[0].number, offset, min(limit, _LINES), None)
+async def export_lines(context: RequestContext, id: str, offset: Offset, limit: Limit) -> replies.EventLines:
+    """Return a page of events as JSON Lines, which the client need not take apart."""
+    session, _ = context.find(id)
+    page = context.supervisor.store.events.page(session.number, offset, min(limit, _EXPORTED_LINES), None)
     text = b"\n".join((*page.events, b"")).decode()
-    if not text.isascii() or "\x7f" in text:
-        text = _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    return {"text": text, "next": page.next}
+    if not text.isascii() or "\x7f" in text:  # This test is far quicker than the search.
+        text = _CONTROL_CHARACTER.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return replies.EventLines(text=text, next=page.next)

@@ -1,109 +1,109 @@
-"""Subscriptions and notices, and taking over an agent that another tool began."""
+"""The methods for subscriptions and notices."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
-from outrider.core.capabilities import capabilities_of
-from outrider.core.errors import Unsupported, UsageError
-from outrider.core.options import Options, Seconds, convert
-from outrider.core.runtime import Conversation
-from outrider.daemon.app import RequestContext
+from outrider.core import replies
+from outrider.core.options import Seconds
+from outrider.daemon.app import Daemon, RequestContext
 from outrider.daemon.services.notifier import MARKER, PEOPLE, Notifier, command_for
 from outrider.host.files import write_whole
-from outrider.sessions.intake import NewSession
 from outrider.sessions.notices import delivery, outbox
-from outrider.sessions.results import report
 
 DEFAULT_INTERVAL_S = 180
 
+NoticeLimit = Annotated[int, Meta(ge=1, le=200)]
+
 
 async def subscribe(
-    call: RequestContext, session: str | None, caller: str, interval_s: Seconds | None, digests: bool
-) -> object:
-    """To one session, or with none, to all. An interval of 0 removes the caller's subscription."""
-    store, home = call.supervisor.store, call.daemon.home
-    found = None if session is None else call.find(session)[0]
-    number, stored = found.number if found else outbox.EVERY_SESSION, None
+    context: RequestContext, session: str | None, caller: str, interval_s: Seconds | None, digests: bool
+) -> replies.Subscription:
+    """Subscribe the caller to one session, or with none, to all. An interval of 0 removes the subscription."""
+    store = context.supervisor.store
+    title = None
+    session_number = outbox.EVERY_SESSION
+    if session is not None:
+        found, _ = context.find(session)
+        title = found.title
+        session_number = found.number
     if interval_s == 0:
-        outbox.unsubscribe(store, number, caller)
-    else:
-        if caller.startswith(PEOPLE):
-            command_for(home, caller.removeprefix(PEOPLE))
-            write_whole(os.path.join(home.state, MARKER), b"")
-            call.daemon.part(Notifier)
-        wanted = (interval_s or DEFAULT_INTERVAL_S) if digests else None
-        stored = outbox.subscribe(store, number, caller, wanted, keep=digests and interval_s is None)
-    return {"session": found and found.title, "subscribed": interval_s != 0, "interval_s": stored}
+        outbox.unsubscribe(store, session_number, caller)
+        return replies.Subscription(session=title, subscribed=False, interval_s=None)
+    if caller.startswith(PEOPLE):
+        _start_notifier(context.daemon, caller.removeprefix(PEOPLE))
+    wanted_s = (interval_s or DEFAULT_INTERVAL_S) if digests else None
+    stored_s = outbox.subscribe(store, session_number, caller, wanted_s, keep=digests and interval_s is None)
+    return replies.Subscription(session=title, subscribed=True, interval_s=stored_s)
 
 
-async def notices(
-    call: RequestContext,
+def _start_notifier(daemon: Daemon, name: str) -> None:
+    """Have this daemon and later ones deliver notices to people. An unknown way to notify is refused first."""
+    command_for(daemon.home, name)
+    write_whole(os.path.join(daemon.home.state, MARKER), b"")
+    daemon.part(Notifier)
+
+
+async def list_notices(
+    context: RequestContext,
     callers: list[str],
     prefixes: list[str],
     held: set[str],
     endings_only: bool,
-    limit: Annotated[int, Meta(ge=1, le=200)],
+    limit: NoticeLimit,
     wait_s: Seconds,
-) -> object:
-    supervisor, whose = call.supervisor, delivery.spans(callers, prefixes)
-    found = await delivery.collect(
-        supervisor, whose, held=held, endings_only=endings_only, limit=limit, wait_s=wait_s
+) -> list[replies.Notice]:
+    """List what those callers have not acknowledged, apart from the ids `held`. Wait up to `wait_s` for one."""
+    whose = delivery.spans(callers, prefixes)
+    notices = await delivery.collect(
+        context.supervisor, whose, held=held, endings_only=endings_only, limit=limit, wait_s=wait_s
     )
-    return await delivery.shown(supervisor, found)
+    return await delivery.shown(context.supervisor, notices)
 
 
-async def acknowledge(call: RequestContext, ids: list[str]) -> None:
-    outbox.acknowledge(call.supervisor.store, ids)
+async def acknowledge(context: RequestContext, ids: list[str]) -> None:
+    outbox.acknowledge(context.supervisor.store, ids)
 
 
-async def seen(call: RequestContext, run: str, caller: str, question: str | None) -> None:
-    """The caller has learnt of that question, or else of the run's end, by asking."""
-    supervisor = call.supervisor
-    live = supervisor.live.get(run)
-    if question and not (live and live.question and live.question.id == question):
-        return
-    if question and live:
+async def mark_seen(context: RequestContext, run: str, caller: str, question: str | None) -> None:
+    """Acknowledge that question, or else the run's end, which the caller has learnt of by asking."""
+    supervisor = context.supervisor
+    topic = outbox.ENDED
+    if question:
+        live = supervisor.live.get(run)
+        if not (live and live.question and live.question.id == question):
+            return
+        # Posted now, so that it can be acknowledged, and is not posted later.
         delivery.post_question(supervisor, live, caller)
-    found, topic = supervisor.store.run(run), outbox.QUESTION if question else outbox.ENDED
-    if found and (ids := outbox.of_run(supervisor.store, caller, found, topic)):
+        topic = outbox.QUESTION
+    stored_run = supervisor.store.run(run)
+    if stored_run is None:
+        return
+    if ids := outbox.of_run(supervisor.store, caller, stored_run, topic):
         outbox.acknowledge(supervisor.store, ids)
 
 
-async def reminders(
-    call: RequestContext,
-    caller: str,
-    limit: Annotated[int, Meta(ge=1, le=200)],
-    run: str | None,
-    question: str | None,
-) -> object:
-    """Most tool calls end with this, so it is one request and builds no report."""
+async def list_reminders(
+    context: RequestContext, caller: str, limit: NoticeLimit, run: str | None, question: str | None
+) -> list[replies.Reminder]:
+    """Do `mark_seen`, and list the endings that the caller has not read.
+
+    Most tool calls end with this, so it is one request and builds no result.
+    """
     if run:
-        await seen(call, run, caller, question)
-    store, told = call.supervisor.store, []
-    found = await delivery.collect(call.supervisor, [(caller, caller)], endings_only=True, limit=limit)
-    for notice in found:
-        if (ended := store.run(notice.run)) and (session := store.session_by_number(ended.session)):
-            told.append({"session": session.title, "run": ended.id, "status": ended.status})
-    if overtaken := [notice.id for notice in found if not notice.latest]:
-        outbox.acknowledge(store, overtaken)
-    return told
-
-
-async def take_over(
-    call: RequestContext, draft: NewSession, options: dict[str, Any], agent: str, caller: str | None
-) -> object:
-    """A session whose first message continues that cloud agent. An agent has one session at most."""
-    store, chosen = call.supervisor.store, convert(options, Options)
-    if not capabilities_of(chosen.runtime).is_cloud_agent:
-        raise Unsupported("Only a cloud agent can be taken over.", "Choose the runtime cloud or local.")
-    if not (agent.startswith("bc-") and agent.isascii() and agent.replace("-", "").isalnum()):
-        raise UsageError(f"{agent[:80]!r} is not a cloud agent's id.", "One starts with bc-.")
-    session = store.session_by_conversation(agent)
-    if session is None:
-        session = await call.intake.create(draft, chosen, call.env, caller)
-        session.conversation = Conversation(agent, f"https://cursor.com/agents/{agent}")
-        with store.transaction():
-            store.save_session(session)
-    return report(call.supervisor, session, None)
+        await mark_seen(context, run, caller, question)
+    store = context.supervisor.store
+    notices = await delivery.collect(
+        context.supervisor, delivery.spans([caller], []), endings_only=True, limit=limit
+    )
+    reminders = []
+    for notice in notices:
+        ended = store.run(notice.run)
+        session = store.session_by_number(ended.session) if ended else None
+        if ended and session:
+            reminders.append(replies.Reminder(session=session.title, run=ended.id, status=ended.status))
+    # The ending of a run that a later one has followed is mentioned only this once.
+    if outdated := [notice.id for notice in notices if not notice.latest]:
+        outbox.acknowledge(store, outdated)
+    return reminders

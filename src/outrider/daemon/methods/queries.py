@@ -1,47 +1,44 @@
-"""Looking at work. Nothing here changes a run."""
+"""The methods that look at sessions: status, wait, events, diff and list. None of them changes a run."""
 
 import asyncio
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import cast
 
-from msgspec import Meta, structs
-
-from outrider.core import limits, states
+from outrider.core import limits, replies, states
 from outrider.core.capabilities import RUNTIME_NAMES
 from outrider.core.options import Seconds, choice
 from outrider.daemon.app import RequestContext
-from outrider.host.git.threads import in_thread
+from outrider.daemon.methods.parameters import Limit, Offset, SignedOffset, resolve_repo
 from outrider.sessions import moved_repository, results
 from outrider.sessions.changes import diffs
-from outrider.sessions.lookup import find_place
+from outrider.sessions.run.live import LiveRun
+from outrider.sessions.store import eventlog
 from outrider.sessions.store.database import SessionFilter
-from outrider.sessions.store.eventlog import Page
-
-Offset = Annotated[int, Meta(ge=-(2**40), le=2**40)]
-Limit = Annotated[int, Meta(ge=1)]
+from outrider.sessions.store.rows import RunRow, SessionRow
+from outrider.sessions.supervisor import Supervisor
 
 
-async def status(call: RequestContext, session: str) -> object:
-    return await results.fresh_report(call.supervisor, *await call.catch_up(session))
+async def get_status(context: RequestContext, session: str) -> replies.Result:
+    found, run = await context.catch_up(session)
+    return await results.fresh_result_of(context.supervisor, found, run)
 
 
-async def wait(call: RequestContext, session: str, timeout_s: Seconds | None) -> object:
-    """Wait for the run that is named, or else for all of the session's."""
-    found, run = call.find(session)
+async def wait(context: RequestContext, session: str, timeout_s: Seconds | None) -> replies.Result:
+    """Wait for the run that is named, or else for all of the session's runs."""
+    found, run = context.find(session)
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout_s):
-            while queue := [
-                live for live in call.supervisor.queue(found) if run is None or live.run.id == run.id
-            ]:
-                await queue[0].ended.wait()
-    return await results.fresh_report(call.supervisor, call.find(found.uid)[0], run)
+            while live_runs := live_runs_of(context.supervisor, found, run):
+                await live_runs[0].ended.wait()
+    found, _ = context.find(found.uid)
+    return await results.fresh_result_of(context.supervisor, found, run)
 
 
-async def events(
-    call: RequestContext,
+async def read_events(
+    context: RequestContext,
     session: str,
-    offset: Offset,
+    offset: SignedOffset,
     limit: Limit,
     kind: str | None = None,
     whole: bool = False,
@@ -49,68 +46,98 @@ async def events(
     wait_s: Seconds = 0,
     waiting: str | None = None,
     frames: bool = False,
-) -> object:
-    """One page. With `wait_s`, hold an empty one back until there are events, or `waiting` is out of date."""
-    supervisor, kind = call.supervisor, choice("kind", kind, states.KINDS)
-    found, run = call.find(session)
-    run = run if of_run else None
+) -> replies.Page:
+    """Read one page. With `of_run`, and a run's id as `session`, it has only that run's events.
+
+    With `wait_s`, an empty page is held back until there are events, or the caller's `waiting` is out of date.
+    """
+    supervisor = context.supervisor
+    kind = choice("kind", kind, states.KINDS)
+    limit = min(limit, limits.PAGE_EVENTS)
+    found, named_run = context.find(session)
+    run = named_run if of_run else None
     deadline = time.monotonic() + wait_s
     while True:
-        lives = [live for live in supervisor.queue(found) if run is None or live.run.id == run.id]
-        run = lives[0].run if run and lives else run
-        if run and lives and run.first_seq is None:
-            page = Page([], 0, 0, offset, None)
+        live_runs = live_runs_of(supervisor, found, run)
+        if run and live_runs:
+            run = live_runs[0].run
+        if run is None:
+            page = supervisor.store.events.page(found.number, offset, limit, kind, whole=whole)
+        elif live_runs and run.first_seq is None:  # Its turn has not come.
+            page = eventlog.Page(events=[], total=0, matching=0, next=offset, previous=None)
         else:
-            offset = max(offset, run.first_seq or 0) if run and offset >= 0 else offset
-            most = min(limit, limits.PAGE_EVENTS)
-            page = supervisor.store.events.page(
-                found.number, offset, most, kind, run.number if run else None, whole=whole
-            )
-        raw = supervisor.frames.get(run.id) if run and frames else None
-        reason = results.waiting(supervisor, found, run)
+            if offset >= 0:
+                offset = max(offset, run.first_seq or 0)
+            page = supervisor.store.events.page(found.number, offset, limit, kind, run.number, whole=whole)
+        new_frames = supervisor.frames.get(run.id) if run and frames else None
+        now_waiting = results.waiting_for(supervisor, found, run)
+        has_news = page.events or new_frames or now_waiting != waiting
         left_s = deadline - time.monotonic()
-        if page.events or raw or not lives or reason != waiting or left_s <= 0:
-            extra: dict[str, object] = {
-                "live": bool(lives),
-                "waiting": reason,
-                "frames": raw.take() if raw else [],
-            }
-            extra["question"] = lives[0].question if lives else None
-            return structs.asdict(page) | extra
+        if has_news or not live_runs or left_s <= 0:
+            return replies.Page(
+                **event_range(page),
+                live=bool(live_runs),
+                waiting=now_waiting,
+                frames=new_frames.take() if new_frames else [],
+                question=results.question_of(live_runs[0]) if live_runs else None,
+            )
         offset = page.next
         await supervisor.wait_for_change(found, left_s)
 
 
-async def diff(call: RequestContext, session: str, whole: bool = False, cwd: str | None = None) -> object:
-    """A patch is bytes; here each is the character of that number."""
-    store = call.supervisor.store
-    found, run = call.find(session)
-    found = await moved_repository.followed_if_gone(call.intake, call.supervisor, found, cwd)
-    shown = None if whole else run or store.shown_run(found.number)
-    files, patch, notes = await diffs.diff(call.daemon.home, store, found, shown)
-    return {"files": files, "patch": patch.decode("latin-1"), "notes": notes}
+async def get_diff(
+    context: RequestContext, session: str, whole: bool = False, cwd: str | None = None
+) -> replies.EncodedDiff:
+    """Return the net change of one run, or with `whole`, of the session."""
+    store = context.supervisor.store
+    found, run = context.find(session)
+    found = await moved_repository.followed_if_gone(context.intake, context.supervisor, found, cwd)
+    if whole:
+        run = None
+    elif run is None:
+        run = store.shown_run(found.number)
+    diff = await diffs.diff(context.daemon.home, store, found, run)
+    return replies.EncodedDiff(
+        files=results.sent_as(replies.ChangedFile, diff.files),
+        patch=diff.patch.decode("latin-1"),
+        notes=diff.notes,
+    )
 
 
-async def sessions(
-    call: RequestContext,
+async def list_sessions(
+    context: RequestContext,
     cwd: str,
-    offset: Annotated[int, Meta(ge=0, le=2**40)],
+    offset: Offset,
     limit: Limit,
     status: str | None = None,
     runtime: str | None = None,
     repo: str | None = None,
     since: float | None = None,
     caller: str | None = None,
-) -> object:
-    """Newest first."""
+) -> list[replies.Result]:
+    """List sessions, the last used first."""
     wanted = SessionFilter(
         status=choice("status", status, states.STATUSES),
         runtime=choice("runtime", runtime, RUNTIME_NAMES),
+        repo=await resolve_repo(repo, cwd),
         updated_since=since,
         caller=caller,
     )
-    if repo:
-        place, _ = await in_thread(find_place, repo, cwd, gone_ok=True)
-        wanted = wanted._replace(repo=place.repo)
-    found = call.supervisor.store.recent_sessions(wanted, offset, min(limit, limits.PAGE_SESSIONS))
-    return [results.report(call.supervisor, session, None) for session in found]
+    sessions = context.supervisor.store.recent_sessions(wanted, offset, min(limit, limits.PAGE_SESSIONS))
+    return [results.result_of(context.supervisor, session, None) for session in sessions]
+
+
+def live_runs_of(supervisor: Supervisor, session: SessionRow, run: RunRow | None) -> list[LiveRun]:
+    """List the session's live runs in their order, or only `run` if one is given."""
+    return [live for live in supervisor.queue(session) if run is None or live.run.id == run.id]
+
+
+def event_range(page: eventlog.Page) -> replies.EventRange:
+    """Make a reply of a page of the log. Its events are sent as the JSON that was stored, with no decoding."""
+    return replies.EventRange(
+        events=cast("list[replies.Event]", page.events),
+        total=page.total,
+        matching=page.matching,
+        next=page.next,
+        previous=page.previous,
+    )

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from outrider.core import replies
 from outrider.core.errors import NotInstalled, OutriderError, SettingsError
 from outrider.core.wording import count, nearest
 from outrider.daemon.service_host import ServiceHost
@@ -67,7 +68,7 @@ class Notifier:
             try:
                 found = await delivery.collect(supervisor, people, held=self._held, wait_s=_LONG_POLL_S)
                 for notice in await delivery.shown(supervisor, found):
-                    self._held.add(notice["id"])
+                    self._held.add(notice.id)
                     delivering = asyncio.create_task(self._deliver(supervisor, notice))
                     self._deliveries.add(delivering)
                     delivering.add_done_callback(self._deliveries.discard)
@@ -75,9 +76,9 @@ class Notifier:
                 log.warning("notices are delayed: %s", error)
                 await asyncio.sleep(_PAUSES_S[-1])
 
-    async def _deliver(self, supervisor: Supervisor, notice: dict[str, Any]) -> None:
-        name = notice["caller"].removeprefix(PEOPLE)
-        result = notice["result"] | {"notice": notice["kind"], "notice_id": notice["id"]}
+    async def _deliver(self, supervisor: Supervisor, notice: replies.Notice) -> None:
+        name = notice.caller.removeprefix(PEOPLE)
+        result = notice.result | {"notice": notice.kind, "notice_id": notice.id}
         caller.act_for(supervisor.caller_of(result["run"]))
         for pause_s in _PAUSES_S:
             await asyncio.sleep(pause_s)
@@ -86,11 +87,11 @@ class Notifier:
                     await _run(
                         command_for(supervisor.home, name, _summary(result)), msgspec.json.encode(result)
                     )
-                outbox.acknowledge(supervisor.store, [notice["id"]])
+                outbox.acknowledge(supervisor.store, [notice.id])
             except (OutriderError, OSError) as error:
                 log.warning("%s was not told of run %s: %s", name, result["run"], error)
             else:
-                self._held.discard(notice["id"])
+                self._held.discard(notice.id)
                 return
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
+from outrider.core import replies
 from outrider.core.errors import UnknownEntry
 from outrider.frontends.console.context import ConsoleContext
 from outrider.guard import dialects, hook_events
@@ -17,7 +18,14 @@ PAGE = 80
 _RESULTS = {hook_events.TOOL_RESULT: "ok", hook_events.TOOL_FAILURE: "failed"}
 _WITHOUT_IDS = ("Shell", "Read", "Write")  # Their gate, or their report, is not always told the call's id.
 
+# A session's stored event, or one that is made of an entry of the record, with only the fields that are shown.
 Event = dict[str, Any]
+
+
+class ListedChat(replies.EditorChat):
+    """A chat from the editor, with the id that it has in the page's addresses."""
+
+    updated: float
 
 
 class EventPage(NamedTuple):
@@ -27,7 +35,7 @@ class EventPage(NamedTuple):
 
 
 class TimelineSource(Protocol):
-    async def report(self) -> dict[str, Any]: ...
+    async def report(self) -> replies.SessionPage | ListedChat: ...
 
     async def earlier(self, before: int | None) -> EventPage: ...
 
@@ -41,43 +49,46 @@ def story_of(desk: ConsoleContext, name: str) -> TimelineSource:
     return _Recorded(desk, name.removeprefix(EDITOR)) if name.startswith(EDITOR) else _Session(desk, name)
 
 
-def listed(conversation: dict[str, Any]) -> dict[str, Any]:
-    updated = round(time.time() - conversation["last_activity_s"], 1)
-    return conversation | {"id": EDITOR + conversation["id"], "updated": updated}
+def listed(chat: replies.EditorChat) -> ListedChat:
+    updated = round(time.time() - (chat.last_activity_s or 0), 1)
+    return ListedChat.of(chat | {"id": EDITOR + chat.id, "updated": updated})
 
 
 class _Session:
     def __init__(self, desk: ConsoleContext, name: str) -> None:
         self._desk, self._name = desk, name
 
-    async def report(self) -> dict[str, Any]:
-        return dict(await self._desk.ask("console.session", session=self._name))
+    async def report(self) -> replies.SessionPage:
+        return replies.SessionPage.of(await self._desk.ask("console.session", session=self._name))
 
     async def earlier(self, before: int | None) -> EventPage:
-        page = await self._desk.ask("console.earlier", session=self._name, before=before, limit=PAGE)
-        return EventPage(page["events"], page["next"], page["previous"] is not None)
+        page = replies.EventRange.of(
+            await self._desk.ask("console.earlier", session=self._name, before=before, limit=PAGE)
+        )
+        return EventPage(list(page.events), page.next, page.previous is not None)
 
     async def later(self, start: int, limit: int = PAGE) -> EventPage:
-        page = await self._desk.ask(
-            "reading.events", session=self._name, offset=start, limit=limit, whole=True
-        )
-        return EventPage(page["events"], page["next"], page["next"] < page["total"])
+        page = await self._read_page(offset=start, limit=limit, whole=True)
+        return EventPage(list(page.events), page.next, page.next < page.total)
 
     async def wait(self, start: int) -> None:
         change = self._desk.next_change()
-        params = {"session": self._name, "offset": start, "limit": 1, "wait_s": 30}
-        page = await self._desk.ask("reading.events", **params)
-        if page["waiting"] and not page["events"]:
-            page = await self._desk.ask("reading.events", **params, waiting=page["waiting"])
-        if not (page["events"] or page["live"]):
+        params = {"offset": start, "limit": 1, "wait_s": 30}
+        page = await self._read_page(**params)
+        if page.waiting and not page.events:
+            page = await self._read_page(**params, waiting=page.waiting)
+        if not (page.events or page.live):
             await change
+
+    async def _read_page(self, **params: object) -> replies.Page:
+        return replies.Page.of(await self._desk.ask("reading.events", session=self._name, **params))
 
 
 class _Recorded:
     def __init__(self, desk: ConsoleContext, name: str) -> None:
         self._desk, self._name = desk, name
 
-    async def report(self) -> dict[str, Any]:
+    async def report(self) -> ListedChat:
         return listed(await self._desk.record(lambda record: conversations.find(record, self._name)))
 
     async def earlier(self, before: int | None) -> EventPage:

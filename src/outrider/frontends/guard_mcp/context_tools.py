@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from outrider.core.errors import UnknownEntry, UsageError
-from outrider.core.replies import EditorChat, Overview
+from outrider.core.replies import Overview
 from outrider.core.summaries import gist
 from outrider.core.wording import duration, one_line
 from outrider.frontends.guard_mcp.witness_tools import with_record
@@ -49,8 +49,8 @@ async def _list(caller: Caller, scope: str = "workspace", offset: int = 0) -> Re
 async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: int = 0) -> Reply:
     def recorded(record: Record) -> str:
         found = conversations.find(record, id)
-        _require_near(EditorChat.of(found), _folder(caller, scope))
-        return _steps(_recorded_steps(record, found["id"], offset))
+        _require_near(found, _folder(caller, scope))
+        return _steps(_recorded_steps(record, found.id, offset))
 
     try:
         return await with_record(caller, recorded)

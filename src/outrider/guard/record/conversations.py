@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from outrider.core import states
+from outrider.core import replies, states
 from outrider.core.wording import one_line
 from outrider.guard import dialects, hook_events
 from outrider.guard.policy import repository_top
@@ -86,7 +86,7 @@ def recent(
     delegated: Collection[str] | None = (),
     offset: int = 0,
     limit: int = 50,
-) -> list[dict[str, Any]]:
+) -> list[replies.EditorChat]:
     """Return conversations, the last used first, each in the shape of a result.
 
     Those of Outrider's own runs are left out, with any that `delegated` names, unless that is None.
@@ -105,7 +105,7 @@ def recent(
     return [_result(row) for row in record.rows(query, (*values, limit, offset))]
 
 
-def find(record: Record, name: str) -> dict[str, Any]:
+def find(record: Record, name: str) -> replies.EditorChat:
     return _result(record.rows(f"{_SELECT} WHERE id = ?", (id_of(record, name),))[0])
 
 
@@ -159,29 +159,32 @@ def passage(stored: dict[str, Any]) -> Passage:
     return Passage("tool_result" if kind in _RESULTS else "lifecycle", title)
 
 
-def _result(row: Sequence[Any]) -> dict[str, Any]:
+def _result(row: Sequence[Any]) -> replies.EditorChat:
     name, run, workspace, model, surface, first_ms, last_ms, status, entries, refused, task, reply = row
-    return {
-        "session": one_line(task, 60) if task else f"Conversation {name[:8]}",
-        "run": run or None,
-        "status": status,
-        "runtime": RUNTIME,
-        "repo": workspace,
-        "summary": reply,
-        "error": None,
-        "elapsed_s": None if status == states.CREATED else max(last_ms - first_ms, 0) / 1000,
-        "last_activity_s": round(max(time.time() - last_ms / 1000, 0), 3),
-        "events": entries,
-        "files": None,
-        "ignored_files": None,
-        "refused": refused,
-        "usage": {"input_tokens": None, "output_tokens": None},
-        "checks": [],
-        **dict.fromkeys(("guard", "branch", "pr_url", "waiting")),
-        "id": name,
-        "conversation": name,
-        "created": first_ms / 1000,
-        "task": task,
-        "model": model or None,
-        "surface": surface or None,
-    }
+    return replies.EditorChat(
+        session=one_line(task, 60) if task else f"Conversation {name[:8]}",
+        run=run or None,
+        status=status,
+        runtime=RUNTIME,
+        repo=workspace,
+        summary=reply,
+        error=None,
+        elapsed_s=None if status == states.CREATED else max(last_ms - first_ms, 0) / 1000,
+        last_activity_s=round(max(time.time() - last_ms / 1000, 0), 3),
+        events=entries,
+        files=None,
+        ignored_files=None,
+        refused=refused,
+        usage=replies.Usage(input_tokens=None, output_tokens=None),
+        checks=[],
+        guard=None,
+        branch=None,
+        pr_url=None,
+        waiting=None,
+        id=name,
+        conversation=name,
+        created=first_ms / 1000,
+        task=task,
+        model=model or None,
+        surface=surface or None,
+    )

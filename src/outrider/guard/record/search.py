@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
-from typing import Any
 
+from outrider.core import replies
 from outrider.core.errors import UnknownEntry
 from outrider.guard import dialects, hook_events
 from outrider.guard.record import conversations, reading
@@ -44,7 +44,7 @@ def find(
     delegated: Collection[str] = (),
     kind: str | None = None,
     limit: int = 20,
-) -> list[dict[str, Any]]:
+) -> list[replies.SearchHit]:
     """Return the hits, newest first. The conversations that were `delegated` are left to the session store."""
     searched = _searched_conversations(record, folder, conversation)
     if not record.exists or searched == set():
@@ -59,16 +59,16 @@ def find(
         hits = list(islice(filter(is_wanted, _matching(record, words)), limit))
     titles = {name: _title(record, name) for name in {hit.source for hit in hits}}
     return [
-        {
-            "session": titles[hit.source],
-            "id": hit.source or None,
-            "run": None,
-            "seq": hit.seq,
-            "ts": hit.ts,
-            "kind": hit.kind,
-            "snippet": snippet(hit.text, words),
-            "entry": hit.origin,
-        }
+        replies.SearchHit(
+            session=titles[hit.source],
+            id=hit.source or None,
+            run=None,
+            seq=hit.seq,
+            ts=hit.ts,
+            kind=hit.kind,
+            snippet=snippet(hit.text, words),
+            entry=hit.origin,
+        )
         for hit in hits
     ]
 

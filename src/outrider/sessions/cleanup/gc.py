@@ -9,6 +9,7 @@ from glob import escape, glob
 
 from msgspec import Struct
 
+from outrider.core import replies
 from outrider.core.errors import RepositoryError
 from outrider.host import sqlite
 from outrider.host.content_store import prune
@@ -39,23 +40,8 @@ class SizeTotal(Struct):
         self.count += count
         self.bytes += size
 
-
-class ExpiredSession(Struct):
-    session: str
-    id: str
-    bytes: int
-
-
-class GcReport(Struct):
-    freed: bool
-    bytes: int
-    sessions: list[ExpiredSession]
-    kept: list[str]  # Old enough, but with unapplied work.
-    kept_worktrees: list[str]  # With no session, but with work.
-    folders: SizeTotal
-    snapshots: SizeTotal
-    pages: SizeTotal
-    notes: list[str]  # Of teardowns that failed.
+    def as_reply(self) -> replies.SizeTotal:
+        return replies.SizeTotal(count=self.count, bytes=self.bytes)
 
 
 class Collector:
@@ -66,7 +52,7 @@ class Collector:
         self._home = supervisor.home
         self._store = supervisor.store
 
-    async def collect(self, before: float | None, *, dry_run: bool, force: bool) -> GcReport:
+    async def collect(self, before: float | None, *, dry_run: bool, force: bool) -> replies.GcReport:
         # One repository whose git stands still must not keep all the others from being tidied.
         stalled_commands.current_patience().shorten()
         free, page_bytes = (
@@ -103,10 +89,22 @@ class Collector:
                         folders.add(1, await in_thread(_drop, self._home, uid, dry_run))
         snapshots = await in_thread(_sweep, self._home, spare, dry_run)
         listed = [
-            ExpiredSession(session.title, session.uid, size) for session, size in old if session.uid in going
+            replies.ExpiredSession(session=session.title, id=session.uid, bytes=size)
+            for session, size in old
+            if session.uid in going
         ]
         total = sum(each.bytes for each in listed) + folders.bytes + snapshots.bytes + pages.bytes
-        return GcReport(not dry_run, total, listed, kept, worktrees_kept, folders, snapshots, pages, notes)
+        return replies.GcReport(
+            freed=not dry_run,
+            bytes=total,
+            sessions=listed,
+            kept=kept,
+            kept_worktrees=worktrees_kept,
+            folders=folders.as_reply(),
+            snapshots=snapshots.as_reply(),
+            pages=pages.as_reply(),
+            notes=notes,
+        )
 
     async def _tear_down(self, uid: str) -> list[str]:
         return await teardown_commands.run_in(

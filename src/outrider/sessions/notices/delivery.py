@@ -3,8 +3,8 @@
 import time
 from collections.abc import Collection, Sequence
 from itertools import islice
-from typing import Any
 
+from outrider.core import replies
 from outrider.sessions import results
 from outrider.sessions.notices import outbox
 from outrider.sessions.notices.outbox import DIGEST, ENDED, QUESTION, Detail, Notice, Span
@@ -52,23 +52,23 @@ async def collect(
         await supervisor.wait_for_change(None, min(left_s, _LOOK_S) if supervisor.live else left_s)
 
 
-async def shown(supervisor: Supervisor, notices: Sequence[Notice]) -> list[dict[str, Any]]:
+async def shown(supervisor: Supervisor, notices: Sequence[Notice]) -> list[replies.Notice]:
     """Each with its run's result, bar any whose session is removed meanwhile."""
     return [told for notice in notices if (told := await _shown(supervisor, notice))]
 
 
-async def _shown(supervisor: Supervisor, notice: Notice) -> dict[str, Any] | None:
+async def _shown(supervisor: Supervisor, notice: Notice) -> replies.Notice | None:
     run = supervisor.store.run(notice.run)
     session = run and supervisor.store.session_by_number(run.session)
     if not session:
         return None
     kind = "quiet" if notice.detail.quiet else notice.topic
-    told: dict[str, object] = {"id": notice.id, "caller": notice.caller, "kind": kind}
+    result = await results.fresh_result_of(supervisor, session, run)
+    reply = replies.Notice(id=notice.id, caller=notice.caller, kind=kind, latest=notice.latest, result=result)
     if notice.topic == DIGEST:
-        told |= {
-            name: getattr(notice.detail, name) for name in ("number", "first_seq", "next_seq", "interval_s")
-        }
-    return told | {"latest": notice.latest, "result": await results.fresh_report(supervisor, session, run)}
+        for name in ("number", "first_seq", "next_seq", "interval_s"):
+            reply[name] = getattr(notice.detail, name)
+    return reply
 
 
 def post_question(supervisor: Supervisor, live: LiveRun, caller: str) -> None:

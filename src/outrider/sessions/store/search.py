@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from outrider.core import states
+from outrider.core import replies, states
 from outrider.core.json_text import string
 from outrider.host import sqlite
 from outrider.host.paths import Home
@@ -63,7 +63,7 @@ _decode_body = msgspec.json.Decoder(_Body).decode
 
 def find(
     home: Home, words: Sequence[str], uids: Collection[str] | None, kind: str | None, limit: int
-) -> list[dict[str, Any]]:
+) -> list[replies.SearchHit]:
     """Return the hits in those sessions, or in all, the newest first. It blocks, and is for one thread at a time."""
     with sqlite.explained(home.store), closing(sqlite.reader(home.store)) as db:
         hits = []
@@ -72,15 +72,15 @@ def find(
             if row is None:  # It was removed meanwhile.
                 continue
             hits.append(
-                {
-                    "session": decode_session(row[0]).title,
-                    "id": match.source,
-                    "run": match.origin,
-                    "seq": match.seq,
-                    "ts": match.ts,
-                    "kind": match.kind,
-                    "snippet": snippet(match.text, words),
-                }
+                replies.SearchHit(
+                    session=decode_session(row[0]).title,
+                    id=match.source,
+                    run=match.origin,
+                    seq=match.seq,
+                    ts=match.ts,
+                    kind=match.kind,
+                    snippet=snippet(match.text, words),
+                )
             )
         return hits
 

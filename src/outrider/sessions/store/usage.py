@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from outrider.core import replies
 from outrider.core.events import Usage
 from outrider.host import sqlite
 
@@ -33,16 +34,21 @@ class _Run(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Run).decode
 
 
-def totals(store: str, by: Sequence[str], since: float, days: Days) -> dict[str, Any]:
+def totals(store: str, by: Sequence[str], since: float, days: Days) -> replies.UsageReport:
     """Blocks. One group for each combination of `by`."""
     spending = _read(store, since, days)
-    return {"groups": _grouped(spending, by), "total": _total(spending)}
+    return replies.UsageReport(groups=_grouped(spending, by), total=_total(spending))
 
 
-def breakdowns(store: str, since: float, days: Days) -> dict[str, Any]:
+def breakdowns(store: str, since: float, days: Days) -> replies.UsageBreakdowns:
     """Blocks. The groups of each grouping by itself, which are far fewer than their combinations."""
     spending = _read(store, since, days)
-    return {name: _grouped(spending, [name]) for name in GROUPINGS} | {"total": _total(spending)}
+    return replies.UsageBreakdowns(
+        day=_grouped(spending, ["day"]),
+        repo=_grouped(spending, ["repo"]),
+        model=_grouped(spending, ["model"]),
+        total=_total(spending),
+    )
 
 
 def _read(store: str, since: float, days: Days) -> _Spending:
@@ -61,22 +67,23 @@ def _read(store: str, since: float, days: Days) -> _Spending:
     return spending
 
 
-def _grouped(spending: _Spending, by: Sequence[str]) -> list[dict[str, Any]]:
+def _grouped(spending: _Spending, by: Sequence[str]) -> list[replies.UsageGroup]:
     places = [GROUPINGS.index(name) for name in by]
     groups: _Spending = defaultdict(list)
     for key, runs in spending.items():
         groups[tuple([key[place] for place in places])] += runs
-    return [
-        {name: value or None for name, value in zip(by, key, strict=True)} | _added(groups[key])
-        for key in sorted(groups)
-    ]
+    rows = []
+    for key in sorted(groups):
+        labels: dict[str, Any] = {name: value or None for name, value in zip(by, key, strict=True)}
+        rows.append(replies.UsageGroup(**labels, **_added(groups[key])))
+    return rows
 
 
-def _total(spending: _Spending) -> dict[str, Any]:
+def _total(spending: _Spending) -> replies.UsageTotal:
     return _added([usage for runs in spending.values() for usage in runs])
 
 
-def _added(runs: list[Usage]) -> dict[str, Any]:
+def _added(runs: list[Usage]) -> replies.UsageTotal:
     sums: dict[str, Any] = _UNKNOWN.copy()
     without_usage = without_cost = 0
     for run in runs:
@@ -85,4 +92,6 @@ def _added(runs: list[Usage]) -> dict[str, Any]:
                 sums[name] = (sums[name] or 0) + value
         without_usage += run.input_tokens is None or run.output_tokens is None
         without_cost += run.cost_cents is None
-    return {"runs": len(runs), **sums, "runs_without_usage": without_usage, "runs_without_cost": without_cost}
+    return replies.UsageTotal(
+        runs=len(runs), **sums, runs_without_usage=without_usage, runs_without_cost=without_cost
+    )

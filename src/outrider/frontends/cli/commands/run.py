@@ -82,7 +82,7 @@ def _send(args: Namespace) -> int:
     session = session_of(args)
     run = retry_after_trust(
         lambda: session.send(message, queue=args.queue, steer=args.steer, **_message_options(args)),
-        lambda: session.status().cwd,
+        lambda: session.status()["cwd"],  # Only a session with a checkout can be untrusted.
     )
     return _watch_or_detach(run, args)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from aiohttp import web
 from msgspec import Struct
 
+from outrider.core import replies
 from outrider.core.errors import UnknownEntry, UsageError
 from outrider.frontends.cli.doctor import guard
 from outrider.frontends.console.context import ConsoleContext
@@ -34,18 +35,18 @@ class Reason(Struct):
     reason: str = ""
 
 
-def waiting(record: Record, within: Collection[str | None] | None = None) -> list[dict[str, Any]]:
+def waiting(record: Record, within: Collection[str | None] | None = None) -> list[replies.Hold]:
     """Those that an agent waits for come first. `within` names a run and a conversation."""
     found = [
         hold
         for hold in holds.waiting(record)
         if within is None
-        or (hold["agent_waits"] and any(hold[key] in within for key in ("run", "conversation") if hold[key]))
+        or (hold.agent_waits and any(hold[key] in within for key in ("run", "conversation") if hold[key]))
     ]
-    found.sort(key=lambda hold: not hold["agent_waits"])
+    found.sort(key=lambda hold: not hold.agent_waits)
     for hold in found[:_PAGE]:
         with suppress(UnknownEntry):  # A hold is filed a moment before its entry.
-            hold["decision"] = reading.entry(record, hold["id"])
+            hold["decision"] = reading.entry(record, hold.id)
     return found
 
 

@@ -54,10 +54,10 @@ class Answer(Struct):
 async def standing(desk: ConsoleContext, name: str) -> dict[str, Any]:
     """What session.html needs."""
     report = await story_of(desk, name).report()
-    held = await desk.asides(lambda record: guard.waiting(record, {report["run"], report["conversation"]}))
-    live = report["status"] in states.LIVE
+    held = await desk.asides(lambda record: guard.waiting(record, {report.run, report.conversation}))
+    live = report.status in states.LIVE
     # To the second, so that the page is not sent again for the clock's sake.
-    began = round(time.time() - report["elapsed_s"]) if live and report["elapsed_s"] is not None else None
+    began = round(time.time() - report.elapsed_s) if live and report.elapsed_s is not None else None
     return {"s": report, "holds": held, "live": live, "began": began, "editor": name.startswith(EDITOR)}
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from outrider.core import replies
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import place, render
 from outrider.frontends.console.responses import number, view
@@ -38,10 +39,11 @@ async def usage(desk: ConsoleContext, request: web.Request) -> str:
     span = asked if (asked := number(request, "days")) in SPANS else 30
     days = [date.today() - timedelta(back) for back in reversed(range(span))]
     starts = [(datetime.combine(day, time()).timestamp(), day.isoformat()) for day in days]
-    used, refusals = await asyncio.gather(
+    reply, refusals = await asyncio.gather(
         desk.ask("console.usage", days=starts),
         desk.record(lambda record: record.rows(_REFUSALS, (starts[0][0] * 1000,))),
     )
+    used = replies.UsageBreakdowns.of(reply)
     refused, rules = Counter[str](), Counter[str]()
     for day, rule, calls in refusals:
         refused[day] += calls
@@ -56,22 +58,24 @@ async def usage(desk: ConsoleContext, request: web.Request) -> str:
         ]
         return Chart(series, bars, _round_up(max(sum(values) for _, values in bars)), weekly=step > 1)
 
-    daily = {name: {row["day"]: row[name] for row in used["day"]} for name in _FIGURES}
+    daily = {name: {row["day"]: row[name] for row in used.day} for name in _FIGURES}
     return render(
         "usage.html",
         spans=SPANS,
         span=span,
-        total=used["total"],
+        total=used.total,
         tokens=chart(("input", "output"), daily["input_tokens"], daily["output_tokens"]),
         runs=chart(("runs",), daily["runs"]),
         refusals=chart(("refused",), refused),
         rules=rules,
-        repos=_added(used["repo"], lambda group: place(group["repo"])),
-        models=_added(used["model"], itemgetter("model")),
+        repos=_added(used.repo, lambda group: place(group["repo"])),
+        models=_added(used.model, itemgetter("model")),
     )
 
 
-def _added(groups: list[dict[str, Any]], key: Callable[[dict[str, Any]], str]) -> dict[str, dict[str, Any]]:
+def _added(
+    groups: list[replies.UsageGroup], key: Callable[[replies.UsageGroup], str]
+) -> dict[str, dict[str, float | None]]:
     """The most tokens first. A figure that no run reported stays None."""
     alike = defaultdict(list)
     for group in groups:
@@ -80,7 +84,7 @@ def _added(groups: list[dict[str, Any]], key: Callable[[dict[str, Any]], str]) -
     return dict(sorted(rows.items(), key=lambda item: -(item[1]["input_tokens"] or 0)))
 
 
-def _total(groups: list[dict[str, Any]], figure: str) -> float | None:
+def _total(groups: list[replies.UsageGroup], figure: str) -> float | None:
     known = [value for value in map(itemgetter(figure), groups) if value is not None]
     return sum(known) if known else None
 
