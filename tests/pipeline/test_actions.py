@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from outrider.pipeline import actions
+from outrider.pipeline import workflow_files
 from tests.pipeline.scripts import FROM_TEXT, FROM_TICKET, IMPLEMENT, PULL, SMALL, pipeline, writes
 from tests.support import cli, cli_json, git
 from tests.workflow_linters import LINTERS, assert_workflows_pass
@@ -21,7 +21,7 @@ def test_the_workflows_pass(repo, linter):
 
 @pytest.mark.parametrize("flow", ["ticket", "review", "fix"])
 def test_the_agents_job_has_no_token(flow):
-    workflow = yaml.safe_load(actions.workflows()[f".github/workflows/outrider-{flow}.yml"])
+    workflow = yaml.safe_load(workflow_files.workflows()[f".github/workflows/outrider-{flow}.yml"])
     agent = workflow["jobs"]["agent"]
     assert agent["permissions"] == workflow["permissions"] == {}
     assert re.findall(r"secrets\.\w+|github\.token", str([agent, workflow["env"]])) == [
@@ -140,5 +140,5 @@ def test_with_no_required_reviewer_the_work_waits_for_the_publish_workflow(forge
 
 
 def test_a_proposal_outlasts_the_longest_wait_for_approval():
-    jobs = yaml.safe_load(actions.workflows()[".github/workflows/outrider-ticket.yml"])["jobs"]
+    jobs = yaml.safe_load(workflow_files.workflows()[".github/workflows/outrider-ticket.yml"])["jobs"]
     assert jobs["agent"]["steps"][-1]["with"]["retention-days"] > 30

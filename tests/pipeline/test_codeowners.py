@@ -17,13 +17,13 @@ my\\ files/ @spaces
 
 @pytest.mark.parametrize("saved", [FILE, "\ufeff" + FILE.replace("\n", " \t\r\n\r\n")])
 def test_the_last_valid_match_wins_in_the_first_file(saved):
-    owners = CodeOwners.among({".github/CODEOWNERS": saved.encode(), "CODEOWNERS": b"* @second"}.get)
+    owners = CodeOwners.load({".github/CODEOWNERS": saved.encode(), "CODEOWNERS": b"* @second"}.get)
     paths = ["a/b.py", "docs/a", "docs/a/b", "vendor/x.py", "a/my files/b", "B.PY"]
     expected = [["@Py", "a@example.com"], ["@org/docs"], ["@all"], [], ["@spaces"], ["@all"]]
     assert [owners.of(path) for path in paths] == expected
     assert owners.of("a", "b") == ["@all"]
-    assert len(owners.skipped) == 2
-    assert CodeOwners.among({}.get).of("calc.py") == []
+    assert len(owners.invalid_lines) == 2
+    assert CodeOwners.load({}.get).of("calc.py") == []
 
 
 def test_another_reading_of_the_rules_agrees(captures):
@@ -38,7 +38,7 @@ def test_another_reading_of_the_rules_agrees(captures):
 
 def test_real_files_have_no_line_that_we_skip(captures):
     files = list((captures / "forge/codeowners").glob("*.CODEOWNERS"))
-    assert [CodeOwners(file.read_text()).skipped for file in files] == [[]] * 4
+    assert [CodeOwners(file.read_text()).invalid_lines for file in files] == [[]] * 4
 
 
 def test_many_stars_do_not_backtrack():

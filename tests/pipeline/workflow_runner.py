@@ -11,7 +11,7 @@ import yaml
 
 from outrider.client import daemon_control
 from outrider.host.paths import Home
-from outrider.pipeline import actions
+from outrider.pipeline import workflow_files
 from tests.support import git
 
 PROGRAMS = Path(sys.executable).parent
@@ -42,7 +42,7 @@ class Runner:
 
     def play(self, job, code=0, flow="ticket"):
         """Gives the job's log."""
-        jobs = yaml.safe_load(actions.workflows()[f".github/workflows/outrider-{flow}.yml"])["jobs"]
+        jobs = yaml.safe_load(workflow_files.workflows()[f".github/workflows/outrider-{flow}.yml"])["jobs"]
         temp = self.folder / f"{job}-{os.urandom(4).hex()}"
         self.workspace = temp / "workspace"
         self.workspace.mkdir(parents=True)

@@ -1,4 +1,8 @@
-"""What agents must answer with. All of it is a model's word: nothing here is published as it is."""
+"""The JSON that each stage's agent must answer with, and how it is found in the agent's message.
+
+All of it is a model's word, so nothing here is published as it is. The classes' names and docstrings become
+part of the schema in the prompt, which is why they are described in comments.
+"""
 
 import json
 import re
@@ -18,14 +22,11 @@ Reply = Annotated[str, Meta(max_length=TEXT_CHARS)]
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
 Number = Annotated[int, Meta(ge=1, le=10**9)]
 
-_OPENING = re.compile(r'\{\s*"(\w*)')
-_MOST_BROKEN = 200
-# Models write null for a field that they mean to leave out.
-_DECODER = json.JSONDecoder(
-    strict=False, object_hook=lambda got: {k: v for k, v in got.items() if v is not None}
-)
+_OBJECT_START = re.compile(r'\{\s*"(\w*)')  # With the name of its first field.
+_MOST_BROKEN_OBJECTS = 200
 
 
+# The answer of `triage`.
 class Triage(Struct):
     decision: Literal["proceed", "no_change", "needs_detail"]
     kind: Kind
@@ -34,21 +35,25 @@ class Triage(Struct):
     title: Line | None = None
 
 
+# The answer of `create_issue_draft`.
 class IssueDraft(Struct):
     title: Line
     body: Text
     kind: Kind = "feature"
 
 
+# The answer of `create_spec`.
 class Spec(Struct):
     spec: Text
 
 
+# The answer of `implement`.
 class Change(Struct):
     summary: Text
     no_change_needed: bool = False
 
 
+# The answer of `create_pr_draft`.
 class PullDraft(Struct):
     title: Line
     body: Text
@@ -57,6 +62,7 @@ class PullDraft(Struct):
     labels: list[Line] = []
 
 
+# One finding of a review.
 class Remark(Struct):
     path: Path
     line: Number
@@ -72,12 +78,14 @@ class Remark(Struct):
             self.suggestion = None
 
 
+# A file that a review recommends deleting.
 class Deletion(Struct):
     path: Path
     reason: Text
 
 
-# Findings under another name would be lost, and the review would look clean.
+# The answer of `review`. Unknown fields are refused: findings under another name would be lost, and the
+# review would look clean.
 class Review(Struct, forbid_unknown_fields=True):
     verdict: Literal["approve", "comment", "request_changes"]
     summary: Text
@@ -85,6 +93,7 @@ class Review(Struct, forbid_unknown_fields=True):
     deletions: Annotated[list[Deletion], Meta(max_length=500)] = []
 
 
+# What to do about one open thread.
 class Choice(Struct):
     thread: Number
     action: Literal["fix", "answer", "decline", "ask", "nothing"]
@@ -95,11 +104,13 @@ class Choice(Struct):
             raise ValueError(f"`{self.action}` needs a `reply`")
 
 
+# The answer of `triage_threads`.
 class ThreadTriage(Struct):
     threads: Annotated[list[Choice], Meta(min_length=1)]
     labels: list[Line] = []
 
 
+# What was done for one open thread.
 class Fix(Struct):
     thread: Number
     files: list[Path]  # Those that were changed for it.
@@ -114,11 +125,13 @@ class Fix(Struct):
             raise ValueError("a thread that is not wholly met needs a `reply` that says what is left")
 
 
+# One edit to a pull request's description.
 class Replacement(Struct):
     old: Annotated[Reply, Meta(description="Exact text that is once in the pull request's description")]
     new: Reply
 
 
+# The answer of `fix`.
 class Fixes(Struct):
     commit_title: Line
     threads: Annotated[list[Fix], Meta(min_length=1)]
@@ -131,9 +144,12 @@ A = TypeVar("A", bound=Struct)
 
 
 def request(kind: type[Struct]) -> str:
-    """Models follow a plain object more surely than a reference to one, so the top is written out."""
-    (_,), parts = msgspec.json.schema_components([kind])
-    schema = parts.pop(kind.__name__) | ({"$defs": parts} if parts else {})
+    """The end of a prompt, which asks for an answer of this kind."""
+    _, definitions = msgspec.json.schema_components([kind])
+    # Models follow a plain object more surely than a reference to one, so the top is written out.
+    schema = definitions.pop(kind.__name__)
+    if definitions:
+        schema["$defs"] = definitions
     return (
         "End your last message with one JSON object, in a ```json block, that fits this schema. "
         f"Put it in the message itself, not in a file or a plan.\n{json.dumps(schema, separators=(',', ':'))}"
@@ -141,27 +157,45 @@ def request(kind: type[Struct]) -> str:
 
 
 def parse(message: str, kind: type[A]) -> A:
-    """The last JSON object with a field of `kind`. Raises ValueError, in words for the agent.
+    """Read the last JSON object that has a field of `kind`. Raises ValueError, worded for the agent.
 
-    An earlier one never stands in for it: that may be a draft, or a quotation of someone else's text.
+    An earlier object never stands in for it: that may be a first try, or a quotation of someone else's text.
     """
-    found: object = ValueError("it holds no valid JSON object with the schema's fields")
-    at, broken, fields = 0, 0, set(kind.__struct_fields__)
-    while opening := _OPENING.search(message, at):
-        try:
-            value, at = _DECODER.raw_decode(message, opening.start())
-        except (ValueError, RecursionError) as error:
-            if (broken := broken + 1) > _MOST_BROKEN:
-                raise ValueError("it holds too much broken JSON") from None
-            at = opening.end()
-            if opening[1] in fields:
-                at = max(getattr(error, "pos", 0), at)
-                found = ValueError(f"its JSON is not valid: {error}")
-        else:
-            found = value if fields & value.keys() else found
-    if isinstance(found, ValueError):
-        raise found
+    answer = _last_object(message, set(kind.__struct_fields__))
     try:
-        return msgspec.json.decode(json.dumps(found), type=kind, strict=False)
+        return msgspec.json.decode(json.dumps(answer), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"its JSON does not fit the schema: {error}") from None
+
+
+def _last_object(message: str, fields: set[str]) -> dict[str, object]:
+    """The last object with one of these fields. Raises ValueError if there is none, or that one is broken."""
+    decoder = json.JSONDecoder(strict=False, object_hook=_without_nulls)
+    last: dict[str, object] | None = None
+    problem = "it holds no valid JSON object with the schema's fields"
+    position = 0
+    broken_objects = 0
+    while start := _OBJECT_START.search(message, position):
+        try:
+            value, position = decoder.raw_decode(message, start.start())
+        except (ValueError, RecursionError) as error:
+            broken_objects += 1
+            if broken_objects > _MOST_BROKEN_OBJECTS:
+                raise ValueError("it holds too much broken JSON") from None
+            position = start.end()
+            if start[1] in fields:
+                # An object nested in the broken answer must not be taken for the answer.
+                position = max(getattr(error, "pos", 0), position)
+                last = None
+                problem = f"its JSON is not valid: {error}"
+        else:
+            if fields & value.keys():
+                last = value
+    if last is None:
+        raise ValueError(problem)
+    return last
+
+
+def _without_nulls(fields: dict[str, object]) -> dict[str, object]:
+    """Models write null for a field that they mean to leave out."""
+    return {name: value for name, value in fields.items() if value is not None}

@@ -16,11 +16,13 @@ _GUIDE = re.compile(
     r"|(?:\.github/)?(?!privacy|security)[\w-]*policy\.(?:md|rst|txt|adoc)"
     r"|\.gitmessage|\.?commitlint(?:rc|\.config)[.\w]*"
 )
-_TEMPLATE = re.compile(r"(?i)(\.github/|docs/|)pull_request_template(/[^/]+\.md|\.md|\.txt|)")
+_TEMPLATE = re.compile(
+    r"(?i)(?P<folder>\.github/|docs/|)pull_request_template(?P<end>/[^/]+\.md|\.md|\.txt|)"
+)
 _TEMPLATE_FOLDERS = (".github/", "", "docs/")  # In the order in which GitHub looks.
 _MOST_GUIDES = 30
 _MOST_TEMPLATES = 5
-_PART = re.compile(r"(?m)^ *(?:#{1,6} +|[-*] \[[ xX]\] +)(.+)")
+_HEADING_OR_CHECKBOX = re.compile(r"(?m)^ *(?:#{1,6} +|[-*] \[[ xX]\] +)(.+)")
 _TRAILER = re.compile(r"(?:[\w-]+|BREAKING CHANGE): \S")
 _COMMIT_WIDTH = 72
 
@@ -32,10 +34,13 @@ def guides(paths: Iterable[str]) -> list[str]:
 
 def templates(paths: Iterable[str]) -> list[str]:
     """The pull request template that GitHub would use, else those among which a contributor chooses."""
-    found = list(filter(None, map(_TEMPLATE.fullmatch, paths)))
-    found.sort(key=lambda match: _TEMPLATE_FOLDERS.index(match[1].lower()))
-    single = [match[0] for match in found if not match[2].startswith("/")]
-    return single[:1] or [match[0] for match in found[:_MOST_TEMPLATES]]
+    matches = list(filter(None, map(_TEMPLATE.fullmatch, paths)))
+    matches.sort(key=lambda match: _TEMPLATE_FOLDERS.index(match["folder"].lower()))
+    for match in matches:
+        is_in_folder_of_templates = match["end"].startswith("/")
+        if not is_in_folder_of_templates:
+            return [match.string]
+    return [match.string for match in matches[:_MOST_TEMPLATES]]
 
 
 def description(body: str, templates: list[str]) -> str:
@@ -45,29 +50,40 @@ def description(body: str, templates: list[str]) -> str:
     """
     if not templates:
         return body
-    body, *shown = (without_comments(text.replace("\r\n", "\n")).strip() for text in (body, *templates))
-    parts = {part.strip().casefold() for text in shown for part in _PART.findall(text)}
-    if parts and not any(part.strip().casefold() in parts for part in _PART.findall(body)):
-        body = f"{body}\n\n{shown[0]}"
+    body = _visible(body)
+    templates = [_visible(template) for template in templates]
+    expected = {part for template in templates for part in _headings_and_checkboxes(template)}
+    if expected and expected.isdisjoint(_headings_and_checkboxes(body)):
+        return f"{body}\n\n{templates[0]}"
     return body
+
+
+def _visible(markdown: str) -> str:
+    return without_comments(markdown.replace("\r\n", "\n")).strip()
+
+
+def _headings_and_checkboxes(markdown: str) -> list[str]:
+    return [text.strip().casefold() for text in _HEADING_OR_CHECKBOX.findall(markdown)]
 
 
 def first_paragraph(markdown: str) -> str:
     """The first prose of a description, which can stand for a commit's body."""
-    prose = _PART.sub("", without_comments(markdown.replace("\r\n", "\n")))
+    prose = _HEADING_OR_CHECKBOX.sub("", without_comments(markdown.replace("\r\n", "\n")))
     return re.split(r"\n\s*\n", prose.strip())[0]
 
 
 def commit_message(subject: str, body: str, trailers: Iterable[str]) -> str:
-    """The body is wrapped. Trailers at its end stay in one paragraph with ours, as git needs them."""
+    """A message with its body wrapped. Trailers at the body's end join ours, since git needs one paragraph."""
     paragraphs = [paragraph for paragraph in re.split(r"\n\s*\n", body.strip()) if paragraph]
-    theirs: list[str] = []
+    trailers_in_body: list[str] = []
     if paragraphs and all(map(_TRAILER.match, paragraphs[-1].split("\n"))):
-        theirs = paragraphs.pop().split("\n")
-    return "\n\n".join([subject, *map(_wrapped, paragraphs), "\n".join(dict.fromkeys([*theirs, *trailers]))])
+        trailers_in_body = paragraphs.pop().split("\n")
+    all_trailers = dict.fromkeys([*trailers_in_body, *trailers])
+    return "\n\n".join([subject, *map(_wrapped, paragraphs), "\n".join(all_trailers)])
 
 
 def _wrapped(paragraph: str) -> str:
+    """An indented line is taken for code, and stays as it is."""
     lines = []
     for line in paragraph.split("\n"):
         if line.startswith((" ", "\t")):

@@ -1,4 +1,4 @@
-"""A stage's model: the newest plain one of its family."""
+"""Picking a stage's model: the newest of its family that has no special setting, such as `fast`."""
 
 import re
 import threading
@@ -11,26 +11,27 @@ from outrider.core.errors import OutriderError
 WAIT_S = 20
 
 _SETTINGS = {"thinking", "fast", "mini", "nano", "none", "minimal", "low", "medium", "high", "xhigh", "max"}
+# A part of a version. A date is longer, and the size of a context ends in `m`.
+_VERSION_PART = r"(?<!\d)\d{1,3}(?![\dm])"
 
 
 def is_family(name: str) -> bool:
+    """Whether this names a family, such as `sonnet`, and not one model."""
     return name.isalpha() and name not in ("auto", "default")
 
 
 def newest(family: str, names: Mapping[str, str]) -> str | None:
-    """`names` are by id. Only the name tells a plain model: "Claude Opus 5" has the id claude-opus-5-high."""
+    """The id of the family's newest plain model. `names` are the models' names, by id.
 
-    def version(id: str) -> list[int]:
-        return [int(number) for number in re.findall(r"(?<!\d)\d{1,3}(?![\dm])", id)]
-
-    plain = (
-        id for id, name in names.items() if family.lower() in _words(id) and not _words(name) & _SETTINGS
-    )
-    return max(plain, key=version, default=None)
+    Only the name shows that a model is plain: "Claude Opus 5" has the id claude-opus-5-high.
+    """
+    in_family = [id for id in names if family.lower() in _words(id)]
+    plain = [id for id in in_family if _words(names[id]).isdisjoint(_SETTINGS)]
+    return max(plain, key=_version, default=None)
 
 
 def listed(client: Client, runtime: str, wait_s: float = WAIT_S) -> dict[str, str]:
-    """The account's models, less those that retain data; none if Cursor does not say in time."""
+    """The names of the account's models by id, less those that retain data. Empty if Cursor is too slow."""
     names: dict[str, str] = {}
 
     def ask() -> None:
@@ -45,5 +46,9 @@ def listed(client: Client, runtime: str, wait_s: float = WAIT_S) -> dict[str, st
     return names.copy()
 
 
-def _words(id: str) -> set[str]:
-    return set(re.split(r"[^a-z0-9]+", id.lower()))
+def _version(id: str) -> list[int]:
+    return [int(number) for number in re.findall(_VERSION_PART, id)]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.split(r"[^a-z0-9]+", text.lower()))

@@ -9,7 +9,9 @@ from outrider.host.git import Git, readable, top_level
 
 DEFAULT = "default"  # The whole repository.
 
-_MOST = 256  # Actions' own limit.
+_MOST_PLATFORMS = 256  # Actions' own limit.
+_NAME = "[a-z0-9][a-z0-9_-]{0,39}"
+# The files by which each platform is recognised.
 _MARKERS = {
     "android": r"AndroidManifest\.xml",
     "backend": r"go\.mod|Cargo\.toml|pyproject\.toml|requirements\.txt|pom\.xml|mix\.exs|config\.ru|composer\.json",
@@ -26,27 +28,33 @@ def named(words: Iterable[str]) -> list[str]:
     """The platforms in these comma-separated lists, else in CURSOR_PLATFORM."""
     text = ",".join(words) or os.environ.get("CURSOR_PLATFORM", "")
     names = list(dict.fromkeys(text.lower().replace(",", " ").split()))
-    if len(names) > _MOST or not all(re.fullmatch("[a-z0-9][a-z0-9_-]{0,39}", name) for name in names):
+    if len(names) > _MOST_PLATFORMS or not all(re.fullmatch(_NAME, name) for name in names):
         raise UsageError(
-            f"A platform's name is up to 40 letters, digits, - and _, and there can be {_MOST}.",
+            f"A platform's name is up to 40 letters, digits, - and _, and there can be {_MOST_PLATFORMS}.",
             "Write them like ios,android.",
         )
     return names
 
 
 def detect(folder: str) -> list[str]:
-    """Those named in CURSOR_PLATFORM, else those whose marker files git tracks. Never empty."""
+    """The platforms named in CURSOR_PLATFORM, else those whose marker files git tracks. Never empty."""
     if chosen := named([]):
         return chosen
-    if (top := top_level(folder)) is None:
+    top = top_level(folder)
+    if top is None:
         raise RepositoryError(f"{folder} is not in a git repository.", "Go to one, or set CURSOR_PLATFORM.")
     tracked = readable(Git(top).run("ls-files", "-z")).split("\0")
     paths = "\n".join(path for path in tracked if not _NOT_THE_PROJECT.search(path))
     found = [name for name, marker in _MARKERS.items() if re.search(f"(?m)(?:^|/)(?:{marker})$", paths)]
-    # A Flutter app carries the shells of the platforms that it runs on.
-    return [name for name in found if "flutter" not in found or name not in ("android", "ios")] or [DEFAULT]
+    if "flutter" in found:  # A Flutter app carries the shells of the platforms that it runs on.
+        found = [name for name in found if name not in ("android", "ios")]
+    return found or [DEFAULT]
 
 
 def as_json(platforms: Iterable[str]) -> dict[str, list[dict[str, str]]]:
-    runners = ((name, "macos-latest" if name == "ios" else "ubuntu-latest") for name in platforms)
-    return {"include": [{"platform": name, "runner": runner} for name, runner in runners]}
+    """The platforms as a matrix for Actions, each with the runner that can build it."""
+    return {"include": [{"platform": name, "runner": _runner(name)} for name in platforms]}
+
+
+def _runner(platform: str) -> str:
+    return "macos-latest" if platform == "ios" else "ubuntu-latest"

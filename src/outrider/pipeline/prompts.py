@@ -1,4 +1,4 @@
-"""Prompts, knowledge and skills: ours, unless the base branch has one of the same name. Also its guides."""
+"""The prompts, knowledge files and skills that agents get: ours, unless the base has one of the same name."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,35 +13,40 @@ from outrider.pipeline.trace.bare_repo import BareRepo
 PROMPTS = ".outrider/prompts"
 KNOWLEDGE = ".cursor/knowledge"
 
-_OURS = files("outrider.pipeline") / "texts"
+_SKILLS = ".cursor/skills"
+_BUILT_IN = files("outrider.pipeline") / "texts"
 
 
 class Prompts:
+    """The texts that apply at the commit `base`, with that commit's guides and pull request templates."""
+
     def __init__(self, bare_repo: BareRepo, base: str) -> None:
-        self._bare_repo, self._base = bare_repo, base
+        self._bare_repo = bare_repo
+        self._base = base
         self._paths = bare_repo.paths(base)
-        homes = (f"{PROMPTS}/", f"{KNOWLEDGE}/", ".cursor/skills/")
-        self._theirs = {path.casefold(): path for path in self._paths if path.startswith(homes)}
+        folders = (f"{PROMPTS}/", f"{KNOWLEDGE}/", f"{_SKILLS}/")
+        # The paths of the project's own texts, by their lower-case form.
+        self._project_files = {path.casefold(): path for path in self._paths if path.startswith(folders)}
 
     @cached_property
     def guides(self) -> list[str]:
-        """A template is one too, since its checklist says what a change must include."""
+        """The paths of the project's guides. A template is one, since its checklist says what a change needs."""
         return conventions.guides(self._paths) + conventions.templates(self._paths)
 
     @cached_property
     def templates(self) -> dict[str, str]:
         """The text of the base's pull request templates, by path."""
-        found = {
-            path: self._bare_repo.read(self._base, path) or b"" for path in conventions.templates(self._paths)
-        }
-        return {
-            path: data.decode("utf-8-sig", "replace").replace("\r\n", "\n") for path, data in found.items()
-        }
+        texts = {}
+        for path in conventions.templates(self._paths):
+            texts[path] = self._read(path).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return texts
 
     def prompt(self, name: str) -> str:
-        if (path := self._theirs.get(f"{PROMPTS}/{name}.md")) is None:
-            return (_OURS / "prompts" / f"{name}.md").read_text().strip()
-        data = self._bare_repo.read(self._base, path) or b""
+        """The project's prompt of this name, or else ours."""
+        path = self._project_files.get(f"{PROMPTS}/{name}.md")
+        if path is None:
+            return (_BUILT_IN / "prompts" / f"{name}.md").read_text().strip()
+        data = self._read(path)
         if not data.strip() or len(data) > limits.SETTINGS_BYTES:
             raise SettingsError(f"{path} is empty, or larger than 1 MiB.", "Write a prompt, or remove it.")
         try:
@@ -50,17 +55,21 @@ class Prompts:
             raise SettingsError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
 
     def support(self) -> dict[str, bytes]:
-        """The built-in files that a clone needs, by their path there."""
-        ours = (each for kind in ("knowledge", "skills") for each in _walk(_OURS / kind, f".cursor/{kind}"))
-        return {path: data for path, data in ours if path.casefold() not in self._theirs}
+        """The built-in knowledge files and skills that a clone needs, by their path there."""
+        built_in = [*_walk(_BUILT_IN / "knowledge", KNOWLEDGE), *_walk(_BUILT_IN / "skills", _SKILLS)]
+        return {path: data for path, data in built_in if path.casefold() not in self._project_files}
 
     def knowledge(self) -> list[str]:
-        return sorted(
-            path for path in (*self._theirs.values(), *self.support()) if path.startswith(KNOWLEDGE)
-        )
+        """The paths of all the knowledge files in a clone, both the project's and ours."""
+        paths = [*self._project_files.values(), *self.support()]
+        return sorted(path for path in paths if path.startswith(KNOWLEDGE))
+
+    def _read(self, path: str) -> bytes:
+        return self._bare_repo.read(self._base, path) or b""
 
 
 def _walk(folder: Traversable, path: str) -> Iterator[tuple[str, bytes]]:
+    """Each file below `folder`, under the path that it has if that folder is copied to `path`."""
     for entry in folder.iterdir():
         if entry.is_dir():
             yield from _walk(entry, f"{path}/{entry.name}")

@@ -1,4 +1,4 @@
-"""Finding the pictures in a ticket's Markdown, and telling that a file is one."""
+"""Finding the pictures in a ticket's Markdown, and recognising a picture's file."""
 
 import re
 from html.parser import HTMLParser
@@ -8,21 +8,22 @@ _SIGNATURES = {"png": rb"\x89PNG", "jpg": rb"\xff\xd8\xff", "gif": rb"GIF8", "we
 _BARE_UPLOAD = re.compile(r"(?m)^https?://\S+/user-attachments/assets/[\w-]+(?=\s*$)")
 
 
-class _Pictures(HTMLParser):
+class _PictureFinder(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.addresses: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "img" and (address := dict(attrs).get("src")):
+        address = dict(attrs).get("src")
+        if tag == "img" and address:
             self.addresses.append(address)
 
 
 def in_html(html: str) -> list[str]:
     """The addresses of a page's pictures."""
-    pictures = _Pictures()
-    pictures.feed(html)
-    return pictures.addresses
+    finder = _PictureFinder()
+    finder.feed(html)
+    return finder.addresses
 
 
 def in_markdown(text: str) -> list[str]:
@@ -36,5 +37,5 @@ def in_markdown(text: str) -> list[str]:
 
 
 def extension(data: bytes) -> str | None:
-    """None unless it is a picture of a kind that agents can read."""
+    """The extension for this file, or None unless it is a picture of a kind that agents can read."""
     return next((name for name, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)

@@ -1,4 +1,4 @@
-"""`pipeline.toml`, the user's and the base branch's, and the gates that variables set."""
+"""The pipeline's settings: the user's and the base's `pipeline.toml`, and the limits that variables set."""
 
 import os
 from typing import Annotated, Any, NamedTuple
@@ -17,15 +17,16 @@ PROJECT_FILE = ".outrider/pipeline.toml"
 Count = Annotated[int, Meta(ge=1)]
 Name = Annotated[str, Meta(pattern=r"^[^<>\x00-\x1f]{1,200}\Z")]
 
-_READS = tuple(f"*:{verb}*" for verb in ("get", "list", "read", "search", "view"))
+_MOST_DIGITS = 6
+_READING_TOOLS = tuple(f"*:{verb}*" for verb in ("get", "list", "read", "search", "view"))
 
 
 class Role(NamedTuple):
     """How a stage's agent runs, unless the settings say otherwise."""
 
-    family: str = ""
-    mcp: tuple[str, ...] = _READS
-    writes: bool = False
+    family: str = ""  # Of models. Empty for Cursor's default.
+    mcp: tuple[str, ...] = _READING_TOOLS  # Patterns for the MCP tools that it may call.
+    writes: bool = False  # It may edit files.
     minutes: float = 10
 
 
@@ -42,6 +43,8 @@ ROLES = {
 
 
 class Settings(Struct, forbid_unknown_fields=True):
+    """What `pipeline.toml` can set."""
+
     bot_name: Name = "Outrider"
     bot_email: Name = "outrider@noreply.invalid"
     bots: list[str] = []  # Those that may trigger and instruct, as `name[bot]`.
@@ -69,23 +72,25 @@ class Settings(Struct, forbid_unknown_fields=True):
 
 
 def load(home: Home, project: dict[str, Any]) -> Settings:
-    """The project's settings over the user's."""
+    """The project's settings over the user's, except that it adds to `protected`, and can only lower the budget."""
     path = os.path.join(home.config, "pipeline.toml")
-    own, theirs = _checked(path, read_table(path)), _checked(PROJECT_FILE, project)
-    if "mcp" in theirs:
+    user = read_table(path)
+    _validate(path, user)
+    _validate(PROJECT_FILE, project)
+    if "mcp" in project:
         raise SettingsError(f"{PROJECT_FILE}: a repository cannot set 'mcp'.", f"Move it to {path}.")
-    merged = own | theirs
-    for key in own.keys() & theirs.keys():
-        if isinstance(own[key], dict):
-            merged[key] = own[key] | theirs[key]
+    merged = user | project
+    for key in user.keys() & project.keys():
+        if isinstance(user[key], dict):
+            merged[key] = user[key] | project[key]
         elif key == "protected":
-            merged[key] = own[key] + theirs[key]
+            merged[key] = user[key] + project[key]
         elif key == "token_budget":
-            merged[key] = min(own[key], theirs[key])
+            merged[key] = min(user[key], project[key])
     return convert(merged, Settings)
 
 
-def _checked(path: str, values: dict[str, Any]) -> dict[str, Any]:
+def _validate(path: str, values: dict[str, Any]) -> None:
     try:
         settings = convert(values, Settings, "setting")
     except UsageError as error:
@@ -97,15 +102,14 @@ def _checked(path: str, values: dict[str, Any]) -> dict[str, Any]:
     for bot in settings.bots:
         if not bot.lower().endswith("[bot]"):
             raise SettingsError(f"{path}: {bot!r} in `bots` is a person's name.", f"Write {bot}[bot].")
-    return values
 
 
 class StageLimits(NamedTuple):
-    """Read afresh by each command, so that a stage which met one can be resumed under a higher."""
+    """Limits for each stage. Each command reads them anew, so a stage that met one can resume under a higher."""
 
     runs: int
-    agents: int
-    attempts: int
+    agents: int  # Conversations, each with a new clone.
+    attempts: int  # For one run or request that fails in a way that may pass.
 
     @classmethod
     def read(cls) -> "StageLimits":
@@ -118,6 +122,6 @@ class StageLimits(NamedTuple):
 
 def _number(name: str, default: int) -> int:
     text = os.environ.get(name, "").strip() or str(default)
-    if not (text.isdecimal() and len(text) < 7 and int(text) > 0):
+    if not (text.isdecimal() and len(text) <= _MOST_DIGITS and int(text) > 0):
         raise UsageError(f"{name} is not a whole number above 0.", f"Correct it, or unset it for {default}.")
     return int(text)

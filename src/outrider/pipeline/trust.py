@@ -6,6 +6,7 @@ their own checkout carries over where the files are the same; for the rest they 
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 from outrider.core.errors import OutriderError, Untrusted
 from outrider.host import trust
@@ -17,26 +18,36 @@ from outrider.pipeline.trace.state import PreparedInputs
 
 _FOR_GOOD = "`outrider trust`, in a checkout that has the same, answers for good."
 
-# By where they are set: a repository's commands for a workspace, and the text of the script that they name.
-_Code = dict[str, tuple[list[str], bytes | None]]
+
+class _Commands(NamedTuple):
+    """A repository's commands for setting up or tearing down a workspace."""
+
+    steps: list[str]
+    script: bytes | None = None  # The text of the script that the one step names, if it names one.
 
 
 class Consent:
+    """Asks, through `agrees`, before code of the base runs. One command asks about each piece once.
+
+    In its methods, `base` is a folder with the base's settings, and `checkout` is the user's, or empty.
+    """
+
     def __init__(self, home: Home, agrees: Callable[[str], bool]) -> None:
-        self._home, self._agrees = home, agrees
-        self._given: set[tuple[str, str]] = set()
+        self._home = home
+        self._agrees = agrees
+        self._given: set[tuple[str, str]] = set()  # The base's commit, and the name of what was agreed to.
 
     def extend_to(self, clone: str, base: str, checkout: str, inputs: PreparedInputs) -> None:
-        """For a clone that no agent has had yet. `base` is a folder with the base's settings."""
+        """Get consent for all of the base's code, and trust a clone that no agent has had yet."""
         brought = trust.unconfirmed(self._home, clone, clone)
-        new = [name for name in brought if not self._has_file(checkout, clone, name)]
+        new = [name for name in brought if not self._trusts_file(checkout, clone, name)]
         # Asked with the rest, so that nothing is paid for that could not be checked.
         self._require([*new, *self._new_commands(base, checkout, inputs)], inputs)
         if brought:
             trust.confirm(self._home, clone, clone)
 
     def require_for_commands(self, base: str, checkout: str, inputs: PreparedInputs) -> None:
-        """Before the base's set-up, checks or teardown run."""
+        """Get consent before the base's set-up, checks or teardown run."""
         self._require(self._new_commands(base, checkout, inputs), inputs)
 
     def _require(self, names: list[str], inputs: PreparedInputs) -> None:
@@ -47,15 +58,16 @@ class Consent:
             self._given.update((inputs.base_commit, name) for name in new)
 
     def _new_commands(self, base: str, checkout: str, inputs: PreparedInputs) -> list[str]:
+        """Name the base's commands that the user has not trusted in their own checkout."""
         new = []
-        if inputs.project_checks and not self._has_checks(checkout, inputs.checks):
+        if inputs.project_checks and not self._trusts_checks(checkout, inputs.checks):
             new.append(f"{PROJECT_FILE} ({'; '.join(inputs.checks)})")
         wanted = _workspace_code(base)
-        if wanted and not self._has_workspace_code(checkout, wanted):
-            new += (f"{name} ({'; '.join(steps)})" for name, (steps, _) in wanted.items())
+        if wanted and not self._trusts_workspace_code(checkout, wanted):
+            new += (f"{source} ({'; '.join(commands.steps)})" for source, commands in wanted.items())
         return new
 
-    def _has_workspace_code(self, checkout: str, wanted: _Code) -> bool:
+    def _trusts_workspace_code(self, checkout: str, wanted: dict[str, _Commands]) -> bool:
         if not checkout:
             return False
         try:
@@ -64,13 +76,14 @@ class Consent:
         except OutriderError:
             return False
 
-    def _has_file(self, checkout: str, clone: str, name: str) -> bool:
-        if not (checkout and os.path.isfile(theirs := os.path.join(checkout, name))):
+    def _trusts_file(self, checkout: str, clone: str, name: str) -> bool:
+        users_file = os.path.join(checkout, name)
+        if not (checkout and os.path.isfile(users_file)):
             return False
         confirmed = name not in trust.unconfirmed(self._home, checkout, checkout)
-        return confirmed and read_if_there(theirs) == read_if_there(os.path.join(clone, name))
+        return confirmed and read_if_there(users_file) == read_if_there(os.path.join(clone, name))
 
-    def _has_checks(self, checkout: str, checks: list[str]) -> bool:
+    def _trusts_checks(self, checkout: str, checks: list[str]) -> bool:
         if not checkout:
             return False
         try:
@@ -80,14 +93,15 @@ class Consent:
             return False
 
 
-def _workspace_code(top: str) -> _Code:
-    found: _Code = {}
+def _workspace_code(top: str) -> dict[str, _Commands]:
+    """The repository's commands for a workspace, by where they are set."""
+    found: dict[str, _Commands] = {}
     steps, script = setup_commands.from_cursors_file(top)
     if script:
-        found[setup_commands.CURSORS_FILE] = [os.path.relpath(script, top)], read_if_there(script)
+        found[setup_commands.CURSORS_FILE] = _Commands([os.path.relpath(script, top)], read_if_there(script))
     elif steps:
-        found[setup_commands.CURSORS_FILE] = steps, None
+        found[setup_commands.CURSORS_FILE] = _Commands(steps)
     for name in ("setup", "teardown"):
         if configured := setup_commands.of_repository(top, name):
-            found[f"`{name}` in {PROJECT_FILE}"] = configured, None
+            found[f"`{name}` in {PROJECT_FILE}"] = _Commands(configured)
     return found

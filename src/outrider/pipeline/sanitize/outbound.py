@@ -1,4 +1,4 @@
-"""A model's text, made fit to publish."""
+"""Making a model's text fit to publish: no secrets, and nothing that acts on the forge."""
 
 import base64
 import re
@@ -9,8 +9,10 @@ from outrider.core.errors import Unpublishable
 from outrider.core.redaction import Redactor
 from outrider.pipeline.sanitize.markdown import in_prose
 
+_SHORTEST_DISGUISE = 12  # A shorter spelling of a secret would match by chance.
 _JOINER = "\u2060"  # Unseen on the page, but ends a word for whatever looks for one.
 _MENTION = r"(?:(?<![A-Za-z0-9])@|&#0*64;|&#x0*40;|&commat;)(?=[A-Za-z0-9&])"
+# The first letter of a word such as "Fixes", where a ticket follows.
 _CLOSING = (
     r"(?<![A-Za-z0-9])[cfri](?=(?:los(?:e[sd]?|ing)|ix(?:e[sd]|ing)?|esolv(?:e[sd]?|ing)|omplet(?:e[sd]?|ing)"
     r"|mplement(?:s|ed|ing)?)[\s:*_\[]{1,20}"
@@ -50,13 +52,18 @@ def with_closing_words_of(original: str, defused: str) -> str:
 
 def spellings(secrets: Iterable[str]) -> list[str]:
     """Each secret as it is, reversed, in hex, and in base64 at each of its three alignments."""
-    found = []
+    all_spellings = []
     for secret in filter(None, secrets):
         raw = secret.encode(errors="replace")
-        whole_groups = (raw[skip:][: (len(raw) - skip) // 3 * 3] for skip in range(3))
-        altered = [secret[::-1], raw.hex(), *(base64.b64encode(part).decode() for part in whole_groups)]
-        found += [secret, *(each for each in altered if len(each) >= 12)]
-    return found
+        disguises = [secret[::-1], raw.hex(), *(_base64_of_whole_groups(raw[skip:]) for skip in range(3))]
+        all_spellings.append(secret)
+        all_spellings += [disguise for disguise in disguises if len(disguise) >= _SHORTEST_DISGUISE]
+    return all_spellings
+
+
+def _base64_of_whole_groups(data: bytes) -> str:
+    """Base64 encodes three bytes at a time, so the encoding of a last one or two depends on what follows."""
+    return base64.b64encode(data[: len(data) - len(data) % 3]).decode()
 
 
 def _defused(found: re.Match[str]) -> str:

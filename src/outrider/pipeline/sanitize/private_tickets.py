@@ -9,6 +9,7 @@ from outrider.pipeline.trace.state import State
 
 WITHHELD = "(Withheld, since the ticket is private and this log is public.)"
 
+# How many words in a row make a quotation.
 _PROSE_WORDS = 6
 # A change may rightly use a phrase from its ticket, as for a message to the user.
 _CODE_WORDS = 10
@@ -16,7 +17,9 @@ _CODE_WORDS = 10
 _SPEC_WORDS_IN_CODE = 50
 
 
-class Private(NamedTuple):
+class PrivateMaterial(NamedTuple):
+    """What a commit may not hold of a private ticket."""
+
     ticket: Quotations
     spec: Quotations
     screenshots: set[str]  # Their blobs.
@@ -29,25 +32,26 @@ def in_ci() -> bool:
 
 def quotations_in_prose(state: State) -> Quotations:
     """What a description, a commit message or a review may not repeat."""
-    texts = [_ticket(state)]
-    if texts[0] and state.proposal.spec:
+    ticket = _confidential_text(state)
+    texts = [ticket]
+    if ticket and state.proposal.spec:
         texts.append(state.proposal.spec.spec)
     return Quotations(texts, _PROSE_WORDS)
 
 
-def kept_out_of_code(state: State) -> Private | None:
+def kept_out_of_code(state: State) -> PrivateMaterial | None:
     """What a change may not repeat. The code in the ticket and in the spec is there to be used."""
     if state.inputs is None or not state.inputs.confidential:
         return None
     spec = state.proposal.spec.spec if state.proposal.spec else ""
-    return Private(
-        ticket=Quotations([without_code(_ticket(state))], _CODE_WORDS),
+    return PrivateMaterial(
+        ticket=Quotations([without_code(_confidential_text(state))], _CODE_WORDS),
         spec=Quotations([without_code(spec)], _SPEC_WORDS_IN_CODE),
-        screenshots={each.blob for each in state.inputs.screenshots},
+        screenshots={screenshot.blob for screenshot in state.inputs.screenshots},
     )
 
 
-def _ticket(state: State) -> str:
+def _confidential_text(state: State) -> str:
     """The ticket's text, if it is confidential."""
     inputs = state.inputs
     if inputs is None or not inputs.confidential:

@@ -13,13 +13,14 @@ class Quotations:
 
     def __init__(self, texts: Iterable[str], length: int) -> None:
         self._length = length
-        self._runs: set[tuple[str, ...]] = set()
+        self._phrases: set[tuple[str, ...]] = set()
         for text in texts:
             words = [word.casefold() for word in _WORD.findall(text)]
-            self._runs.update(tuple(words[at : at + length]) for at in range(len(words) - length + 1))
+            self._phrases.update(tuple(words[at : at + length]) for at in range(len(words) - length + 1))
 
     def removed_from(self, text: str) -> str:
-        pieces, copied = [], 0
+        pieces = []
+        copied = 0
         for start, end in self._spans(text):
             pieces += [text[copied:start], REMOVED]
             copied = end
@@ -29,14 +30,17 @@ class Quotations:
         return bool(self._spans(text))
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
-        """Where the quotations are. Those that overlap are joined."""
-        found = list(_WORD.finditer(text)) if self._runs else []
-        words = [word[0].casefold() for word in found]
+        """The start and the end of each quotation. Those that overlap are joined."""
+        matches = list(_WORD.finditer(text)) if self._phrases else []
+        words = [match[0].casefold() for match in matches]
         spans: list[tuple[int, int]] = []
+        last_end = 0
         for at in range(len(words) - self._length + 1):
-            if tuple(words[at : at + self._length]) in self._runs:
-                start, end = found[at].start(), found[at + self._length - 1].end()
-                if spans and start < spans[-1][1]:
-                    start = spans.pop()[0]
+            if tuple(words[at : at + self._length]) in self._phrases:
+                start = matches[at].start()
+                end = matches[at + self._length - 1].end()
+                if start < last_end:
+                    start, _ = spans.pop()
                 spans.append((start, end))
+                last_end = end
         return spans

@@ -1,6 +1,6 @@
 """A trace as a folder that another machine can go on from: its state, its commits and its logs.
 
-What comes back from an agent's job may have been rewritten by the agent. So the request and the brief,
+What comes back from an agent's job may have been rewritten by the agent. So the request and the inputs,
 which say where things go and under which rules, must match a seal that travelled another way. The rest is
 only a proposal, and is checked again as it is published.
 
@@ -29,31 +29,32 @@ from outrider.pipeline.trace.state import Published, Stage, State, side_of
 from outrider.pipeline.trace.store import held
 
 _BUNDLE = "code.bundle"
-_SEALED = "sealed.json"
+_SEALED_FILE = "sealed.json"
+_SEALED_FIELDS = ("request", "brief")  # The stored names of `State.request` and `State.inputs`.
 _ENCRYPTED = ".encrypted"
 
 
 def _seal(stored: dict[str, Any]) -> str:
-    """Of the fields as they were stored, so that it does not depend on the version that reads them."""
-    sealed = stored["trace"], stored["request"], stored["brief"]
+    """A hash of the request and the inputs as they were stored, whichever version reads them."""
+    sealed = [stored[name] for name in ("trace", *_SEALED_FIELDS)]
     return hashlib.sha256(msgspec.json.encode(sealed)).hexdigest()
 
 
 def _whole_seal(stored: dict[str, Any]) -> str:
-    """Covers the agents' proposal too. Whoever passes it approves exactly what a preview showed."""
+    """A hash that covers the agents' proposal too. Whoever passes it approves exactly what a preview showed."""
     return hashlib.sha256(msgspec.json.encode(stored)).hexdigest()
 
 
 def _to_store(job: Job) -> dict[str, Any]:
-    """The sealed fields go on as they came. This version may have more of them, which would break the seal."""
+    """The trace, with its sealed fields as they came. A field that this version adds would break the seal."""
     stored: dict[str, Any] = msgspec.to_builtins(job.state)
-    if sealed := read_if_there(os.path.join(job.folder, _SEALED), limits.PIPELINE_STATE_BYTES):
+    if sealed := read_if_there(os.path.join(job.folder, _SEALED_FILE), limits.PIPELINE_STATE_BYTES):
         stored |= msgspec.json.decode(sealed)
     return stored
 
 
 def write(job: Job, parent: str) -> str:
-    """Into the folder below `parent` that bears the platform's name. Gives the seal."""
+    """Write the trace into the folder below `parent` that bears its platform's name, and give its seal."""
     folder = os.path.abspath(os.path.join(parent, job.request.platform or DEFAULT))
     try:
         os.makedirs(folder, exist_ok=True)
@@ -85,7 +86,7 @@ def _write_encrypted(job: Job, folder: str) -> None:
 
 @contextmanager
 def _decrypted(home: Home, folder: str) -> Iterator[str]:
-    """A folder with the same trace in the clear."""
+    """Give a folder that has the same trace unencrypted."""
     if not os.path.isfile(os.path.join(folder, states.FILE + _ENCRYPTED)):
         yield folder
         return
@@ -93,14 +94,16 @@ def _decrypted(home: Home, folder: str) -> Iterator[str]:
 
     with tempfile.TemporaryDirectory(dir=private_folder(home.pipeline)) as plain:
         for name in (states.FILE, _BUNDLE):
-            if os.path.isfile(source := os.path.join(folder, name + _ENCRYPTED)):
+            source = os.path.join(folder, name + _ENCRYPTED)
+            if os.path.isfile(source):
                 decrypt(source, os.path.join(plain, name), _secret())
         yield plain
 
 
 def _secret() -> str:
-    """Every job may have this one, and no reader of the repository has."""
-    if not (secret := os.environ.get("CURSOR_API_KEY", "").strip()):
+    """The key to a hand-over. Every job may have this secret, and no reader of the repository has it."""
+    secret = os.environ.get("CURSOR_API_KEY", "").strip()
+    if not secret:
         raise UsageError(
             "The ticket is private and the repository is public, so the hand-over is encrypted with "
             "CURSOR_API_KEY, which is not set.",
@@ -110,16 +113,17 @@ def _secret() -> str:
 
 
 def _write_logs(job: Job, folder: str) -> None:
-    """The answers that were of no use, and the sessions' events, which were redacted as they were stored."""
-    if os.path.isdir(raw := os.path.join(job.folder, "raw")):
-        shutil.copytree(raw, folder, dirs_exist_ok=True)
+    """Write the answers that could not be read, and the sessions' events, which are redacted already."""
+    unread_answers = os.path.join(job.folder, "raw")
+    if os.path.isdir(unread_answers):
+        shutil.copytree(unread_answers, folder, dirs_exist_ok=True)
     if not os.path.exists(job.home.store):
         return
     os.makedirs(folder, exist_ok=True)
     with suppress(OutriderError):
-        for listed in job.client.list(caller=job.client.pool.caller, limit=None):
-            with open(os.path.join(folder, f"{listed.id}.md"), "w", encoding="utf-8") as log:
-                log.writelines(job.client.session(listed.id).export("markdown"))
+        for session in job.client.list(caller=job.client.pool.caller, limit=None):
+            with open(os.path.join(folder, f"{session.id}.md"), "w", encoding="utf-8") as log:
+                log.writelines(job.client.session(session.id).export("markdown"))
 
 
 def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tuple[str, str]:
@@ -142,21 +146,25 @@ def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tupl
 
 
 def _adopt(home: Home, state: State, stored: dict[str, Any], bundle: str) -> None:
-    """What the other machine says that it has published counts for nothing here."""
+    """Store the trace here. What the other machine says that it has published counts for nothing."""
     state.published = Published()
     unfinished = state.outcome not in states.SETTLED
     for name, stage in state.stages.items():
         if unfinished and side_of(name) == "publish" and stage.outcome != "skipped":
             state.stages[name] = Stage()
-    with held(home, state.trace) as place:
-        if state.trace not in states.kept(home) or _progress(states.load(place)) < _progress(state):
+    with held(home, state.trace) as folder:
+        is_new = state.trace not in states.kept(home)
+        if is_new or _progress(states.load(folder)) < _progress(state):
             if unfinished:
-                BareRepo(os.path.join(place, states.BARE_REPO)).unpack(bundle)
-            sealed = {name: stored[name] for name in ("request", "brief")}
-            write_whole(os.path.join(place, _SEALED), msgspec.json.encode(sealed))
-            states.save(place, state)
+                BareRepo(os.path.join(folder, states.BARE_REPO)).unpack(bundle)
+            sealed = {name: stored[name] for name in _SEALED_FIELDS}
+            write_whole(os.path.join(folder, _SEALED_FILE), msgspec.json.encode(sealed))
+            states.save(folder, state)
 
 
 def _progress(state: State) -> tuple[int, int]:
+    """How far a trace has come, for comparing: by its settled stages, then by its runs."""
     stages = state.stages.values()
-    return sum(stage.outcome in states.SETTLED for stage in stages), sum(stage.runs for stage in stages)
+    settled = sum(stage.outcome in states.SETTLED for stage in stages)
+    runs = sum(stage.runs for stage in stages)
+    return settled, runs

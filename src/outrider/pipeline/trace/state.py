@@ -1,4 +1,7 @@
-"""A trace: one piece of work from its request to its end, kept in one versioned file."""
+"""The stored form of a trace, which is one piece of work from its request to its end.
+
+It is one versioned file, `state.json`. A field with a `name=` is stored under that name.
+"""
 
 import os
 import re
@@ -20,7 +23,7 @@ from outrider.pipeline.settings import ROLES, Settings
 VERSION = 1
 FILE = "state.json"
 BARE_REPO = "vault.git"
-TRACE = r"[0-9a-f]{12}"
+TRACE_ID = r"[0-9a-f]{12}"
 
 Flow = Literal["ticket", "review", "fix"]
 Side = Literal["prepare", "agent", "publish"]
@@ -29,8 +32,8 @@ Outcome = Literal[
     "done", "skipped", "previewed", "no_change", "needs_detail", "findings",
     "not_approved", "checks_failed", "refused", "malformed", "over_budget", "timeout", "cancelled", "failed",
 ]  # fmt: skip
-Trace = Annotated[str, Meta(pattern=rf"^{TRACE}\Z")]
-Oid = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+TraceId = Annotated[str, Meta(pattern=rf"^{TRACE_ID}\Z")]
+ObjectId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 
 STAGES: dict[Flow, tuple[str, ...]] = {
     "ticket": (
@@ -47,7 +50,10 @@ SETTLED = ("done", "skipped", "previewed", "no_change", "needs_detail", "finding
 
 
 def side_of(stage: str) -> Side:
-    return "prepare" if stage == "prepare" else "agent" if stage in ROLES else "publish"
+    """Which of the three jobs in Actions runs this stage. Only `prepare` and `publish` hold tokens."""
+    if stage == "prepare":
+        return "prepare"
+    return "agent" if stage in ROLES else "publish"
 
 
 class Request(Struct, kw_only=True):
@@ -56,7 +62,7 @@ class Request(Struct, kw_only=True):
     flow: Flow
     subject: str  # Free text, or the address of a ticket or a pull request.
     since: datetime
-    key: Trace  # Names the new ticket, and is shared by the traces of one request's platforms.
+    key: TraceId  # Names the new ticket, and is shared by the traces of one request's platforms.
     repo: str = ""  # owner/name
     checkout: str = ""
     base: str = ""
@@ -73,16 +79,23 @@ class OpenThread(Struct):
     id: str  # The thread's id, else the key of our reply.
     path: str  # The thread's file, else whose review or comment it is.
     line: int | None
-    text: str = ""  # Fenced.
-    set_aside: str = ""  # Its fate, if no agent is to see it.
+    text: str = ""  # Fenced, for a prompt.
+    set_aside: str = ""  # Its outcome, if no agent is to see it.
     url: str = ""  # Set only for a review or a comment.
     blocking: bool = False  # A review that requests changes.
 
+    @property
+    def is_remark(self) -> bool:
+        """Whether it is a review or a comment, to which we reply in the conversation."""
+        return bool(self.url)
+
 
 class Screenshot(Struct):
+    """A picture that the ticket or the pull request shows."""
+
     url: str
     path: str = ""  # Where an agent finds it.
-    blob: str = ""  # Its object in the vault.
+    blob: str = ""  # Its object in the trace's bare repository.
     missing: str = ""  # Why it could not be had.
 
 
@@ -90,13 +103,13 @@ class PreparedInputs(Struct, kw_only=True):
     """What `prepare` learned. It never changes afterwards."""
 
     base: str
-    base_commit: Oid
-    start_commit: Oid  # What the work builds on: the base, or the pull request's head.
+    base_commit: ObjectId
+    start_commit: ObjectId  # What the work builds on: the base, or the pull request's head.
     settings: Settings
     checks: list[str]
     project_checks: bool  # They are the repository's, and so need consent.
-    context: str = ""  # Fenced.
-    labels: list[str] = []
+    context: str = ""  # Fenced: the task, the ticket or the pull request.
+    labels: list[str] = []  # Those from which an agent may choose.
     ticket: Address | None = None
     pull: Pull | None = None
     open_threads: list[OpenThread] = field(default_factory=list, name="topics")
@@ -112,7 +125,7 @@ class PreparedInputs(Struct, kw_only=True):
 
 
 class Proposal(Struct):
-    """All that comes from the agents' side."""
+    """The agents' answers and their change. It is checked again as it is published."""
 
     triage: answer_formats.Triage | None = None
     issue: answer_formats.IssueDraft | None = None
@@ -120,21 +133,35 @@ class Proposal(Struct):
     change: answer_formats.Change | None = None
     pull: answer_formats.PullDraft | None = None
     review: answer_formats.Review | None = None
-    tested: list[int] = []  # The findings whose suggestion passed the checks.
+    tested: list[int] = []  # The indexes of the findings whose suggestion passed the checks.
     thread_triage: answer_formats.ThreadTriage | None = field(default=None, name="sorting")
     fixes: answer_formats.Fixes | None = field(default=None, name="mends")
-    tree: Oid | None = None
-    checked: Oid | None = None  # The tree on which the checks passed. 0.2.0 did not make sure of it.
+    tree: ObjectId | None = None  # The agent's change.
+    checked: ObjectId | None = None  # The tree on which the checks passed. 0.2.0 did not make sure of it.
+
+    def thread_choices(self) -> dict[int, answer_formats.Choice]:
+        """What triage chose to do about each open thread, by the thread's number."""
+        if self.thread_triage is None:
+            return {}
+        return {choice.thread: choice for choice in self.thread_triage.threads}
 
 
 class ThreadOutcome(Struct):
+    """What became of an open thread, in words for the report."""
+
     thread: str
     path: str
     line: int | None
-    fate: str
+    outcome: str = field(name="fate")
+
+    @classmethod
+    def of(cls, thread: OpenThread, outcome: str) -> "ThreadOutcome":
+        return cls(thread.id, thread.path, thread.line, outcome)
 
 
 class Published(Struct):
+    """What the trace has written to the forge and the tracker so far."""
+
     ticket: Address | None = None
     branch: str | None = None
     commit: str | None = None
@@ -144,17 +171,17 @@ class Published(Struct):
 
 
 class Turn(Struct):
-    """One run. It is stored before it is started."""
+    """One run of a stage's agent. It is stored before it is started."""
 
-    id: Trace
-    step: str
+    id: TraceId
+    step: str  # What it was for, by which a resumed stage knows that it is done.
     agent_number: int = field(name="agent")
     resume_count: int = field(name="go")
     status: str = "started"
     error: str = ""
     reply: str = field(default="", name="said")
     fix_rounds: int = 0
-    refused: int = 0
+    refused: int = 0  # How many of its calls the guard stopped.
     branch: str | None = None
     elapsed_s: float = 0
     input_tokens: int | None = None
@@ -163,13 +190,15 @@ class Turn(Struct):
 
 
 class Stage(Struct):
+    """The progress of one stage."""
+
     outcome: Outcome = "pending"
     detail: str = ""
     notes: list[str] = []
-    preview: str = ""
+    preview: str = ""  # What a dry run would have published.
     elapsed_s: float = 0
     resume_count: int = field(default=0, name="go")  # How often it was resumed after it had failed.
-    agent_number: int = field(default=1, name="agent")
+    agent_number: int = field(default=1, name="agent")  # It goes up when a new agent takes over.
     model: str | None = None
     turns: list[Turn] = []
 
@@ -179,8 +208,10 @@ class Stage(Struct):
 
 
 class State(Struct, kw_only=True):
+    """All that is stored of a trace, beside its commits."""
+
     version: int = VERSION
-    trace: Trace
+    trace: TraceId
     request: Request
     inputs: PreparedInputs | None = field(default=None, name="brief")
     proposal: Proposal = field(default_factory=Proposal)
@@ -190,14 +221,16 @@ class State(Struct, kw_only=True):
 
     @property
     def outcome(self) -> Outcome:
-        """That of the first stage that is not settled, else of the last that did anything."""
+        """The outcome of the first stage that is not settled, else of the last that did anything."""
         outcomes = [stage.outcome for stage in self.stages.values()]
-        stuck = [each for each in outcomes if each not in (*SETTLED, "pending")]
-        if stuck or "pending" in outcomes:
-            return stuck[0] if stuck else "pending"
+        for outcome in outcomes:
+            if outcome not in SETTLED and outcome != "pending":
+                return outcome
+        if "pending" in outcomes:
+            return "pending"
         if "needs_detail" in outcomes:
             return "needs_detail"
-        return next((each for each in reversed(outcomes) if each != "skipped"), "done")
+        return next((outcome for outcome in reversed(outcomes) if outcome != "skipped"), "done")
 
 
 class _Versioned(Struct):
@@ -211,17 +244,21 @@ def folder_of(home: Home, trace: str) -> str:
 def kept(home: Home) -> list[str]:
     """The ids of the traces in this home."""
     names = os.listdir(home.pipeline) if os.path.isdir(home.pipeline) else []
-    return [
-        n for n in names if re.fullmatch(TRACE, n) and os.path.exists(os.path.join(home.pipeline, n, FILE))
-    ]
+    return [name for name in names if re.fullmatch(TRACE_ID, name) and os.path.exists(_file_of(home, name))]
 
 
 def unused_since(home: Home, when: float) -> list[str]:
-    return [t for t in kept(home) if os.path.getmtime(os.path.join(home.pipeline, t, FILE)) <= when]
+    """The ids of the traces that were last saved before this time."""
+    return [trace for trace in kept(home) if os.path.getmtime(_file_of(home, trace)) <= when]
+
+
+def _file_of(home: Home, trace: str) -> str:
+    return os.path.join(folder_of(home, trace), FILE)
 
 
 def save(folder: str, state: State | dict[str, Any]) -> None:
-    path, data = os.path.join(folder, FILE), msgspec.json.format(msgspec.json.encode(state), indent=1)
+    path = os.path.join(folder, FILE)
+    data = msgspec.json.format(msgspec.json.encode(state), indent=1)
     _require_within_limit(path, data)
     write_whole(path, data)
 
@@ -235,12 +272,12 @@ def _require_within_limit(path: str, data: bytes) -> None:
 
 
 def readable(home: Home) -> list[State]:
-    """Newest first."""
-    found = []
+    """The traces in this home that can be read, newest first."""
+    traces = []
     for trace in kept(home):
         with suppress(StoreError):
-            found.append(load(folder_of(home, trace)))
-    return sorted(found, key=lambda state: (state.request.since, state.request.platform), reverse=True)
+            traces.append(load(folder_of(home, trace)))
+    return sorted(traces, key=lambda state: (state.request.since, state.request.platform), reverse=True)
 
 
 def load(folder: str) -> State:
@@ -250,13 +287,15 @@ def load(folder: str) -> State:
         raise StoreError(f"There is no {path}.", "Give the folder that --hand-over wrote.")
     _require_within_limit(path, data)
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version != VERSION:
             raise StoreError(
                 f"{path} has format {version}, not {VERSION}.", "Use the Outrider that wrote it."
             )
         state = msgspec.json.decode(data, type=State)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise StoreError(f"{path} is damaged: {error}.", "Start the work again.") from None
-    if tuple(name for name in state.stages if name != POST_QUESTIONS) != STAGES[state.request.flow]:
+    stage_names = tuple(name for name in state.stages if name != POST_QUESTIONS)
+    if stage_names != STAGES[state.request.flow]:
         raise StoreError(f"{path} is damaged: its stages are not those of its flow.", "Start the work again.")
     return state

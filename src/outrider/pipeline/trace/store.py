@@ -1,4 +1,4 @@
-"""Making, finding, holding and removing traces."""
+"""Creating traces, finding them by name, and locking one for a command."""
 
 import os
 import re
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
+
+from msgspec.structs import replace
 
 from outrider.client.blocking import Client
 from outrider.core.capabilities import capabilities_of
@@ -19,23 +21,29 @@ from outrider.host.git import top_level
 from outrider.host.git.origin import origin_address
 from outrider.host.paths import Home, private_folder
 from outrider.pipeline.forge.connect import is_forge_repository
+from outrider.pipeline.forge.types import Address
 from outrider.pipeline.platforms import DEFAULT
 from outrider.pipeline.settings import StageLimits
 from outrider.pipeline.trace import state as states
 from outrider.pipeline.trace.state import STAGES, Flow, Request, Stage, State
 from outrider.pipeline.workspace import environment
 
+_LOCK_TRIES = 10
+_LOCK_RETRY_S = 0.02
+
 
 def begin(
     home: Home, flow: Flow, subject: str, folder: str, platforms: Sequence[str] = (), **choices: Any
 ) -> list[str]:
     """Store a trace for each platform, and give their ids. `choices` are fields of `Request`."""
+    # These are slow to load, and `report` needs neither.
     from outrider.pipeline import trackers
-    from outrider.pipeline.sanitize import inbound  # Slow to load, and `report` needs neither.
+    from outrider.pipeline.sanitize import inbound
 
-    StageLimits.read()
+    StageLimits.read()  # A bad variable is reported before anything is stored.
     inbound.require_within_limit(subject, "the task")
-    redactor, checkout = Redactor(environment.secrets()), top_level(folder) or ""
+    redactor = Redactor(environment.secrets())
+    checkout = top_level(folder) or ""
     subject = redactor.text(subject.encode(errors="replace").decode().strip())
     if not inbound.hint(subject):
         raise UsageError("The task is empty.", "Describe it, or give a ticket's address.")
@@ -44,14 +52,15 @@ def begin(
     address = trackers.parse(subject, os.environ)
     if address and not address.is_on_forge and address.namespace:
         subject = trackers.without_title(subject)
-    if flow != "ticket" and not (address and address.is_on_forge):
-        raise UsageError("That is not a pull request on GitHub.", "Give its number or its address.")
-    named = address.namespace if address and address.is_on_forge else ""
-    repo = (named if flow != "ticket" else "") or _repository(checkout) or named
-    key = os.urandom(6).hex()
-    since = datetime.now(UTC)
+    repo = _repository_to_change(flow, address, checkout)
     request = Request(
-        flow=flow, subject=subject, since=since, key=key, repo=repo, checkout=checkout, **choices
+        flow=flow,
+        subject=subject,
+        since=datetime.now(UTC),
+        key=_new_id(),
+        repo=repo,
+        checkout=checkout,
+        **choices,
     )
     request.hints = [inbound.hint(redactor.text(hint)) for hint in request.hints]
     if any(redactor.text(check) != check for check in Options(checks=request.checks).checks or ()):
@@ -62,51 +71,74 @@ def begin(
             "Go to a checkout that has, set GITHUB_REPOSITORY to owner/name, or try free text with --dry-run.",
         )
     require_gated(request)
-    traces = []
-    for platform in platforms or [DEFAULT]:
-        request.platform = "" if platform == DEFAULT else platform
-        traces.append(os.urandom(6).hex())
-        with held(home, traces[-1]) as place:
-            stages = {name: Stage() for name in STAGES[flow]}
-            states.save(place, State(trace=traces[-1], request=request, stages=stages))
-    return traces
+    return [_create(home, request, platform) for platform in platforms or [DEFAULT]]
+
+
+def _create(home: Home, request: Request, platform: str) -> str:
+    trace = _new_id()
+    request = replace(request, platform="" if platform == DEFAULT else platform)
+    stages = {name: Stage() for name in STAGES[request.flow]}
+    with held(home, trace) as folder:
+        states.save(folder, State(trace=trace, request=request, stages=stages))
+    return trace
+
+
+def _new_id() -> str:
+    return os.urandom(6).hex()
+
+
+def _repository_to_change(flow: Flow, address: Address | None, checkout: str) -> str:
+    """A pull request's address decides. A ticket's counts only where the checkout has no repository."""
+    if flow == "ticket":
+        tickets_repo = address.namespace if address and address.is_on_forge else ""
+        return _repository(checkout) or tickets_repo
+    if not (address and address.is_on_forge):
+        raise UsageError("That is not a pull request on GitHub.", "Give its number or its address.")
+    return address.namespace or _repository(checkout)
 
 
 def find(home: Home, name: str | None, folder: str) -> list[str]:
-    """The trace that starts with `name`, else those of this repository's newest request."""
+    """The id of the trace that starts with `name`, else the ids of this repository's newest request."""
     if name:
-        if len(found := [trace for trace in states.kept(home) if trace.startswith(name.lower())]) != 1:
-            how_many = "Several traces start" if found else "No trace starts"
+        matching = [trace for trace in states.kept(home) if trace.startswith(name.lower())]
+        if len(matching) != 1:
+            how_many = "Several traces start" if matching else "No trace starts"
             raise UsageError(f"{how_many} with {name!r}.", f"See: {command('pipeline', 'report', '--all')}")
-        return found
+        return matching
     checkout = top_level(folder) or ""
     repo = _repository(checkout)
 
     def is_here(request: Request) -> bool:
-        return request.checkout == checkout != "" or request.repo == repo != "" or not (checkout or repo)
+        if checkout and request.checkout == checkout:
+            return True
+        if repo and request.repo == repo:
+            return True
+        return not (checkout or repo)  # Outside any repository, every trace counts.
 
     known = [state for state in states.readable(home) if is_here(state.request)]
     if not known:
         raise UsageError(
             "This repository has no trace.", f"Start one: {command('pipeline', 'run', 'TICKET')}"
         )
-    return [state.trace for state in reversed(known) if state.request.key == known[0].request.key]
+    newest_key = known[0].request.key
+    return [state.trace for state in reversed(known) if state.request.key == newest_key]
 
 
 def client_for(home: Home, trace: str) -> Client:
-    """Its runs get no token, and its sessions bear the trace's name."""
+    """A client of the daemon whose runs get no token, and whose sessions bear the trace's name."""
     return Client(home=home, env=environment.for_agents(home), caller=f"pipeline {trace}")
 
 
 @contextmanager
 def held(home: Home, trace: str) -> Iterator[str]:
-    """The trace's folder, for this command alone."""
+    """Lock the trace for this command alone, and give its folder."""
     folder = private_folder(states.folder_of(home, trace))
     # `report` takes the lock for an instant, to see whether it is free.
-    for _ in range(10):
-        if (lock := files.lock(os.path.join(folder, "lock"))) is not None:
+    for _ in range(_LOCK_TRIES):
+        lock = files.lock(os.path.join(folder, "lock"))
+        if lock is not None:
             break
-        time.sleep(0.02)
+        time.sleep(_LOCK_RETRY_S)
     else:
         raise SessionBusy(f"Another command is working on the trace {trace}.", "Wait for it, or end it.")
     try:
@@ -116,6 +148,7 @@ def held(home: Home, trace: str) -> Iterator[str]:
 
 
 def require_gated(request: Request) -> None:
+    """Refuse a runtime that the guard does not reach, unless the user has accepted that."""
     if not capabilities_of(request.runtime).works_on_vm:
         return
     if os.environ.get("CURSOR_ALLOW_CLOUD_UNGATED") != "1":
@@ -128,6 +161,7 @@ def require_gated(request: Request) -> None:
 
 
 def _repository(checkout: str) -> str:
+    """The `owner/name` in GITHUB_REPOSITORY, else that of the checkout's origin. Empty if there is none."""
     if named := os.environ.get("GITHUB_REPOSITORY", "").strip():
         return named
     origin = origin_address(checkout) if checkout else None

@@ -84,7 +84,8 @@ def address_of_page(tracker: TrackerName, id: str, url: str) -> Address:
 
 def mentioned(text: str, branch: str, env: Mapping[str, str]) -> list[Address]:
     """The tickets that a pull request is for, by its title and description, or else by its branch."""
-    names = [mention[mention.lastindex or 0] for mention in _MENTION.finditer(without_comments(text))]
+    # Of the pattern's groups, only one has text.
+    names = ["".join(groups) for groups in _MENTION.findall(without_comments(text))]
     if not names and (env.get("LINEAR_API_KEY") or env.get("SHORTCUT_API_TOKEN")):
         title = text.partition("\n")[0]
         names = re.findall(rf"(?<!\w){_KEY}(?!\w)", f"{title} {branch}")[:1]

@@ -9,7 +9,7 @@ from argparse import Namespace
 from outrider.core.errors import RepositoryError
 from outrider.frontends.cli import exit_codes, output
 from outrider.host.git import top_level
-from outrider.pipeline import actions
+from outrider.pipeline import actions, workflow_files
 from outrider.pipeline import platforms as pipeline_platforms
 
 
@@ -25,7 +25,7 @@ def write_workflows(args: Namespace) -> int:
     top = top_level(args.repo)
     if top is None:
         raise RepositoryError(f"{os.path.abspath(args.repo)} is not in a git repository.", "Go to one.")
-    written = actions.init(top, force=args.force)
+    written = workflow_files.init(top, force=args.force)
     output.print_result({"written": written}, "\n".join(written), as_json=args.json)
     output.print_note(
         "Commit these. Then, in the repository's settings on GitHub:\n"

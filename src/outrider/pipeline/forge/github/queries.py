@@ -1,4 +1,7 @@
-"""What we ask of GitHub's GraphQL. Only there can a token that has no user learn what it wrote itself."""
+"""The queries that we send to GitHub's GraphQL, and the reading of a text's node.
+
+GraphQL is used since only there can a token that has no user learn what it wrote itself.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -65,9 +68,11 @@ RESOLVE = "mutation($thread:ID!){resolveReviewThread(input:{threadId:$thread}){t
 
 
 def authored_text(node: Json) -> AuthoredText:
+    """A node with the fields of `_TEXT`. The author of a deleted account is null."""
     author = node["author"] or {"login": "", "__typename": ""}
+    suffix = "[bot]" if author["__typename"] == "Bot" else ""
     return AuthoredText(
-        author=author["login"] + ("[bot]" if author["__typename"] == "Bot" else ""),
+        author=author["login"] + suffix,
         body=node["body"],
         written_at=datetime.fromisoformat(node["lastEditedAt"] or node["createdAt"]),
         url=node["url"],
