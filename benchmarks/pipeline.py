@@ -89,7 +89,7 @@ def upkeep(traces: int) -> dict[str, float]:
         pipeline = partial(run, OUTRIDER, "pipeline", cwd=repository)
         pipeline("run", "A long task. " * 1000, "--dry-run", "--only", "prepare")
         home = Home.find()
-        model = state.load(state.folder_of(home, *state.kept(home)))
+        model = state.load(state.folder_of(home, *state.stored_ids(home)))
         for number in range(1, traces):
             model.trace = model.request.key = f"{number:012x}"
             state.save(private_folder(state.folder_of(home, model.trace)), model)

@@ -12,7 +12,7 @@ from outrider.pipeline import screenshots, trackers
 from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.types import Address
 from outrider.pipeline.forge.uploads import Uploads
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.testing import shell
 from tests.pipeline.scripts import FROM_TICKET, IMPLEMENT, TIDY, TRIAGE, answer, of, pipeline, writes
 
@@ -60,7 +60,9 @@ class Tracker:
 
     def context(self):
         """What the agents would be told."""
-        return states.load(str(self._home / "outrider/pipeline" / self.prepare()["trace"])).inputs.context
+        return trace_state.load(
+            str(self._home / "outrider/pipeline" / self.prepare()["trace"])
+        ).inputs.context
 
 
 @pytest.fixture(params=["github", "linear", "shortcut"])
@@ -186,9 +188,9 @@ def test_a_cloud_agent_gets_screenshots_with_its_message(forge, service, monkeyp
 
 def test_nothing_about_private_code_is_posted_on_a_public_ticket(forge, agent, home):
     trace = pipeline("run", forge.add_issue("Make it better"), "--only", "prepare")["trace"]
-    state = states.load(folder := str(home / "outrider/pipeline" / trace))
+    state = trace_state.load(folder := str(home / "outrider/pipeline" / trace))
     state.inputs.private_repo = True  # The stand-in has only one repository.
-    states.save(folder, state)
+    trace_state.save(folder, state)
     agent.play(answer(decision="needs_detail", kind="bug", reason="Do you mean billing.py?"))
     assert of(pipeline("resume", "--yes", code=6), "post_questions")["outcome"] == "skipped"
     assert writes(forge) == []

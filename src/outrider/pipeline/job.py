@@ -24,7 +24,7 @@ from outrider.pipeline.sanitize import inbound, private_tickets
 from outrider.pipeline.sanitize.outbound import prose
 from outrider.pipeline.sanitize.ticket_quotations import Quotations
 from outrider.pipeline.settings import StageLimits
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.bare_repo import BareRepo
 from outrider.pipeline.trace.state import Outcome, PreparedInputs, Stage, State
 from outrider.pipeline.trace.store import client_for
@@ -70,7 +70,7 @@ class Job:
         self.request = state.request
         self.trace = state.trace
         self.background = ThreadPoolExecutor(max_workers=1)  # For work that no stage waits for yet.
-        self.folder = states.folder_of(home, state.trace)
+        self.folder = trace_state.folder_of(home, state.trace)
         self.name = "prepare"  # The stage that is running.
         self.stage_limits = StageLimits.read()
         self.secrets = environment.secrets()
@@ -92,7 +92,7 @@ class Job:
 
     @cached_property
     def bare_repo(self) -> BareRepo:
-        return BareRepo(os.path.join(self.folder, states.BARE_REPO))
+        return BareRepo(os.path.join(self.folder, trace_state.BARE_REPO))
 
     @cached_property
     def cache(self) -> Cache:
@@ -150,7 +150,7 @@ class Job:
         return os.path.join(self.folder, "clones", self.name, str(name))
 
     def save(self) -> None:
-        states.save(self.folder, self.state)
+        trace_state.save(self.folder, self.state)
 
     def note(self, text: str) -> None:
         """Keep a remark with the running stage, and show it once."""

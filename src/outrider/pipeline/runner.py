@@ -13,9 +13,9 @@ from outrider.pipeline.agent import Lost
 from outrider.pipeline.job import Ending, Halt, Job, Operator
 from outrider.pipeline.stages import fix, prepare, review, ticket
 from outrider.pipeline.trace import report
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import SETTLED, Side, side_of
-from outrider.pipeline.trace.store import held, require_gated
+from outrider.pipeline.trace.store import locked, require_guard_or_waiver
 from outrider.pipeline.workspace import cache, preparation
 
 _STAGES: dict[str, Callable[[Job], Ending]] = {
@@ -34,12 +34,14 @@ _NO_FAULT = ("pending", "running", "not_approved")  # Going on from these is no 
 @contextmanager
 def opened(home: Home, trace: str, operator: Operator) -> Iterator[Job]:
     """Hold a trace for one command. Its clones are removed afterwards if it has ended."""
-    with held(home, trace) as folder:
-        job = Job(home, states.load(folder), operator)
+    with locked(home, trace) as folder:
+        job = Job(home, trace_state.load(folder), operator)
         with job.client, job.background:
             yield job
         if job.state.outcome in SETTLED:
-            cache.throw_away(home, os.path.join(folder, "clones"), os.path.join(folder, states.BARE_REPO))
+            cache.throw_away(
+                home, os.path.join(folder, "clones"), os.path.join(folder, trace_state.BARE_REPO)
+            )
         cache.expire(home)
 
 
@@ -53,7 +55,7 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
             _require_proposal(job)
         except UsageError:
             if job.request.flow == "fix" and job.state.inputs:
-                fix.tidy_alone(job)
+                fix.add_metadata_after_failure(job)
             raise
 
     def is_wanted(name: str) -> bool:
@@ -64,7 +66,7 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
             raise UsageError("The trace is not prepared.", "Resume it with --only prepare first.")
         if _run(job, name) not in SETTLED:
             if job.request.flow == "fix" and side_of(name) == "agent" and not only:
-                fix.tidy_alone(job)
+                fix.add_metadata_after_failure(job)
             return
 
 
@@ -92,7 +94,7 @@ def _require_proposal(job: Job) -> None:
 def _run(job: Job, name: str) -> str:
     """Run one stage, store how it ended, and return its outcome."""
     if side_of(name) == "agent":
-        require_gated(job.request)
+        require_guard_or_waiver(job.request)
     job.name = name
     stage = job.stage
     began = time.monotonic()
@@ -111,7 +113,7 @@ def _run(job: Job, name: str) -> str:
     if outcome in _FINAL_OUTCOMES:
         _skip_stages_after(job, name)
     if outcome == "needs_detail" and job.inputs.ticket:
-        job.state.stages[states.POST_QUESTIONS] = states.Stage()
+        job.state.stages[trace_state.POST_QUESTIONS] = trace_state.Stage()
     job.save()
     job.operator.show(f"{name}: {outcome}. {one_line(report.stage_texts(job.state, name)['detail'], 2000)}")
     if outcome in SETTLED and side_of(name) == "agent":
@@ -143,9 +145,9 @@ def _ending(job: Job) -> Ending:
         except OutriderError as error:
             if job.name == "prepare" and not isinstance(error, ForgeUnavailable):
                 # Nothing was paid for, and resuming would not help.
-                for other in states.readable(job.home):
+                for other in trace_state.readable(job.home):
                     if other.request.key == job.request.key and other.inputs is None:
-                        shutil.rmtree(states.folder_of(job.home, other.trace), ignore_errors=True)
+                        shutil.rmtree(trace_state.folder_of(job.home, other.trace), ignore_errors=True)
                 raise
             job.resumable = not isinstance(error, DeadEnd)
             return "failed", str(error)

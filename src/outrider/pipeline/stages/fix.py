@@ -88,7 +88,7 @@ def push_fix(job: Job) -> Ending:
     return "no_change", f"Nothing changed; {outcomes}."
 
 
-def tidy_alone(job: Job) -> None:
+def add_metadata_after_failure(job: Job) -> None:
     """Add the pull request's labels, reviewers and milestone, though failed agents keep `push_fix` away."""
     if not job.request.dry_run:
         with job.best_effort("tidy the pull request"):

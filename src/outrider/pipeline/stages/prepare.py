@@ -18,7 +18,7 @@ from outrider.pipeline.forge.types import Address, Pull
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.stages.agent_inputs import InputReader
 from outrider.pipeline.stages.ticket import pull_key
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import PreparedInputs
 
 _ACTIONS_BOT = "github-actions[bot]"
@@ -65,7 +65,7 @@ def _end_with_open_pull(job: Job, pull: Pull) -> Ending:
 def _note_earlier_tickets(job: Job) -> None:
     """Mention a trace on this machine that made a ticket for the same task, but no pull request."""
     request = job.request
-    for other in states.readable(job.home):
+    for other in trace_state.readable(job.home):
         is_same_task = other.request.subject == request.subject and other.request.repo == request.repo
         if not is_same_task or other.request.key == request.key:
             continue

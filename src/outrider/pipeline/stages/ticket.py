@@ -12,7 +12,7 @@ from outrider.pipeline.forge.types import Address
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.sanitize.outbound import prose
 from outrider.pipeline.stages import commit, metadata
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 
 T = TypeVar("T")
 
@@ -259,7 +259,7 @@ def _find_ticket(job: Job) -> Address | None:
         return job.inputs.ticket
     published = job.state.published
     if job.request.platform and not published.ticket:
-        for trace in states.readable(job.home):
+        for trace in trace_state.readable(job.home):
             if trace.request.key == job.request.key and trace.published.ticket:
                 published.ticket = trace.published.ticket
                 break

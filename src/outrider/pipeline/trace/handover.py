@@ -23,10 +23,10 @@ from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home, cannot_write, private_folder
 from outrider.pipeline.job import Job
 from outrider.pipeline.platforms import DEFAULT
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.bare_repo import BareRepo
 from outrider.pipeline.trace.state import Published, Stage, State, side_of
-from outrider.pipeline.trace.store import held
+from outrider.pipeline.trace.store import locked
 
 _BUNDLE = "code.bundle"
 _SEALED_FILE = "sealed.json"
@@ -69,9 +69,9 @@ def write(job: Job, parent: str) -> str:
 
 
 def _write_trace(job: Job, folder: str) -> None:
-    if job.state.inputs and job.state.outcome not in states.SETTLED:
+    if job.state.inputs and job.state.outcome not in trace_state.SETTLED:
         job.bare_repo.pack(os.path.join(folder, _BUNDLE))
-    states.save(folder, _to_store(job))
+    trace_state.save(folder, _to_store(job))
 
 
 def _write_encrypted(job: Job, folder: str) -> None:
@@ -87,13 +87,13 @@ def _write_encrypted(job: Job, folder: str) -> None:
 @contextmanager
 def _decrypted(home: Home, folder: str) -> Iterator[str]:
     """Give a folder that has the same trace unencrypted."""
-    if not os.path.isfile(os.path.join(folder, states.FILE + _ENCRYPTED)):
+    if not os.path.isfile(os.path.join(folder, trace_state.FILE + _ENCRYPTED)):
         yield folder
         return
     from outrider.pipeline.trace.encryption import decrypt
 
     with tempfile.TemporaryDirectory(dir=private_folder(home.pipeline)) as plain:
-        for name in (states.FILE, _BUNDLE):
+        for name in (trace_state.FILE, _BUNDLE):
             source = os.path.join(folder, name + _ENCRYPTED)
             if os.path.isfile(source):
                 decrypt(source, os.path.join(plain, name), _secret())
@@ -132,8 +132,8 @@ def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tupl
     A trace that is here already keeps its own progress.
     """
     with _decrypted(home, folder) as plain:
-        state = states.load(plain)
-        with open(os.path.join(plain, states.FILE), "rb") as file:
+        state = trace_state.load(plain)
+        with open(os.path.join(plain, trace_state.FILE), "rb") as file:
             stored = msgspec.json.decode(file.read())
         if state.inputs is None or not {_seal(stored), _whole_seal(stored)}.intersection(seals):
             raise StoreError(
@@ -148,23 +148,23 @@ def read(home: Home, folder: str, seals: Collection[str], checkout: str) -> tupl
 def _adopt(home: Home, state: State, stored: dict[str, Any], bundle: str) -> None:
     """Store the trace here. What the other machine says that it has published counts for nothing."""
     state.published = Published()
-    unfinished = state.outcome not in states.SETTLED
+    unfinished = state.outcome not in trace_state.SETTLED
     for name, stage in state.stages.items():
         if unfinished and side_of(name) == "publish" and stage.outcome != "skipped":
             state.stages[name] = Stage()
-    with held(home, state.trace) as folder:
-        is_new = state.trace not in states.kept(home)
-        if is_new or _progress(states.load(folder)) < _progress(state):
+    with locked(home, state.trace) as folder:
+        is_new = state.trace not in trace_state.stored_ids(home)
+        if is_new or _progress(trace_state.load(folder)) < _progress(state):
             if unfinished:
-                BareRepo(os.path.join(folder, states.BARE_REPO)).unpack(bundle)
+                BareRepo(os.path.join(folder, trace_state.BARE_REPO)).unpack(bundle)
             sealed = {name: stored[name] for name in _SEALED_FIELDS}
             write_whole(os.path.join(folder, _SEALED_FILE), msgspec.json.encode(sealed))
-            states.save(folder, state)
+            trace_state.save(folder, state)
 
 
 def _progress(state: State) -> tuple[int, int]:
     """How far a trace has come, for comparing: by its settled stages, then by its runs."""
     stages = state.stages.values()
-    settled = sum(stage.outcome in states.SETTLED for stage in stages)
+    settled = sum(stage.outcome in trace_state.SETTLED for stage in stages)
     runs = sum(stage.runs for stage in stages)
     return settled, runs

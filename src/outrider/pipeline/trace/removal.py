@@ -10,14 +10,14 @@ from outrider.core.errors import OutriderError
 from outrider.core.states import LIVE
 from outrider.host.paths import Home, cannot_write
 from outrider.host.workspace.folder_copy import delete_folder
-from outrider.pipeline.trace import state as states
-from outrider.pipeline.trace.store import client_for, held
+from outrider.pipeline.trace import state as trace_state
+from outrider.pipeline.trace.store import client_for, locked
 from outrider.pipeline.workspace import cache
 
 
 def remove(home: Home, trace: str, show: Callable[[str], object]) -> None:
     """Stop a trace's runs, tear its workspaces down, and delete it, its clones and its part of the cache."""
-    with held(home, trace) as folder:
+    with locked(home, trace) as folder:
         if os.path.isdir(os.path.join(folder, "clones")):
             _stop_runs(home, trace)
         if glob.glob(os.path.join(glob.escape(folder), "clones", "*", "*")):
@@ -44,6 +44,6 @@ def _tear_down(home: Home, folder: str, show: Callable[[str], object]) -> None:
     from outrider.pipeline.workspace import preparation
 
     with suppress(OutriderError):  # A damaged trace must still be removable.
-        job = Job(home, states.load(folder), Operator.onlooker(show))
+        job = Job(home, trace_state.load(folder), Operator.onlooker(show))
         with job.client:
             preparation.close_all(job)

@@ -11,7 +11,7 @@ from outrider.core.wording import duration, one_line
 from outrider.host.files import is_locked
 from outrider.host.paths import Home
 from outrider.pipeline.sanitize import private_tickets
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import Stage, State, ThreadOutcome
 
 Report = dict[str, Any]
@@ -25,7 +25,7 @@ _NOTES_IN_MARKDOWN = 20  # For each stage.
 def describe(home: Home, state: State) -> Report:
     """The trace's report. An unknown figure is None. What was running when its command died is `interrupted`."""
     says_running = any(stage.outcome == "running" for stage in state.stages.values())
-    has_died = says_running and not is_locked(os.path.join(states.folder_of(home, state.trace), "lock"))
+    has_died = says_running and not is_locked(os.path.join(trace_state.folder_of(home, state.trace), "lock"))
 
     def true_outcome(outcome: str) -> str:
         return "interrupted" if has_died and outcome == "running" else outcome
@@ -66,7 +66,7 @@ def describe(home: Home, state: State) -> Report:
 def _thread_outcomes(state: State) -> list[ThreadOutcome]:
     """What became of each thread. A fix that has stopped short leaves the rest of its threads open."""
     answered = state.published.threads
-    has_stopped_short = state.outcome not in (*states.SETTLED, "pending", "running")
+    has_stopped_short = state.outcome not in (*trace_state.SETTLED, "pending", "running")
     if not (state.request.flow == "fix" and state.inputs and has_stopped_short):
         return answered
     left_open = f"left open: the work ended as {state.outcome}"
@@ -82,9 +82,9 @@ def stage_texts(state: State, name: str) -> Report:
     # Until `prepare` has ended, it is not known whether the ticket is private.
     if private_tickets.in_ci() and (state.inputs is None or state.inputs.confidential):
         notes = [private_tickets.WITHHELD] if notes else []
-        by_an_agent = states.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS
+        by_an_agent = trace_state.side_of(name) == "agent" and stage.outcome not in _IN_OUR_WORDS
         # A tracker that refuses a comment may quote it.
-        by_the_tracker = name == states.POST_QUESTIONS and stage.outcome == "failed"
+        by_the_tracker = name == trace_state.POST_QUESTIONS and stage.outcome == "failed"
         if detail and (by_an_agent or by_the_tracker):
             detail = private_tickets.WITHHELD
     return {"detail": detail, "notes": notes, "preview": stage.preview or None}

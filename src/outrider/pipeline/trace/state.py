@@ -241,7 +241,7 @@ def folder_of(home: Home, trace: str) -> str:
     return os.path.join(home.pipeline, trace)
 
 
-def kept(home: Home) -> list[str]:
+def stored_ids(home: Home) -> list[str]:
     """The ids of the traces in this home."""
     names = os.listdir(home.pipeline) if os.path.isdir(home.pipeline) else []
     return [name for name in names if re.fullmatch(TRACE_ID, name) and os.path.exists(_file_of(home, name))]
@@ -249,7 +249,7 @@ def kept(home: Home) -> list[str]:
 
 def unused_since(home: Home, when: float) -> list[str]:
     """The ids of the traces that were last saved before this time."""
-    return [trace for trace in kept(home) if os.path.getmtime(_file_of(home, trace)) <= when]
+    return [trace for trace in stored_ids(home) if os.path.getmtime(_file_of(home, trace)) <= when]
 
 
 def _file_of(home: Home, trace: str) -> str:
@@ -274,7 +274,7 @@ def _require_within_limit(path: str, data: bytes) -> None:
 def readable(home: Home) -> list[State]:
     """The traces in this home that can be read, newest first."""
     traces = []
-    for trace in kept(home):
+    for trace in stored_ids(home):
         with suppress(StoreError):
             traces.append(load(folder_of(home, trace)))
     return sorted(traces, key=lambda state: (state.request.since, state.request.platform), reverse=True)

@@ -24,7 +24,7 @@ from outrider.pipeline.forge.connect import is_forge_repository
 from outrider.pipeline.forge.types import Address
 from outrider.pipeline.platforms import DEFAULT
 from outrider.pipeline.settings import StageLimits
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import STAGES, Flow, Request, Stage, State
 from outrider.pipeline.workspace import environment
 
@@ -70,7 +70,7 @@ def begin(
             f"{checkout or os.path.abspath(folder)} has no origin on GitHub.",
             "Go to a checkout that has, set GITHUB_REPOSITORY to owner/name, or try free text with --dry-run.",
         )
-    require_gated(request)
+    require_guard_or_waiver(request)
     return [_create(home, request, platform) for platform in platforms or [DEFAULT]]
 
 
@@ -78,8 +78,8 @@ def _create(home: Home, request: Request, platform: str) -> str:
     trace = _new_id()
     request = replace(request, platform="" if platform == DEFAULT else platform)
     stages = {name: Stage() for name in STAGES[request.flow]}
-    with held(home, trace) as folder:
-        states.save(folder, State(trace=trace, request=request, stages=stages))
+    with locked(home, trace) as folder:
+        trace_state.save(folder, State(trace=trace, request=request, stages=stages))
     return trace
 
 
@@ -100,7 +100,7 @@ def _repository_to_change(flow: Flow, address: Address | None, checkout: str) ->
 def find(home: Home, name: str | None, folder: str) -> list[str]:
     """The id of the trace that starts with `name`, else the ids of this repository's newest request."""
     if name:
-        matching = [trace for trace in states.kept(home) if trace.startswith(name.lower())]
+        matching = [trace for trace in trace_state.stored_ids(home) if trace.startswith(name.lower())]
         if len(matching) != 1:
             how_many = "Several traces start" if matching else "No trace starts"
             raise UsageError(f"{how_many} with {name!r}.", f"See: {command('pipeline', 'report', '--all')}")
@@ -115,7 +115,7 @@ def find(home: Home, name: str | None, folder: str) -> list[str]:
             return True
         return not (checkout or repo)  # Outside any repository, every trace counts.
 
-    known = [state for state in states.readable(home) if is_here(state.request)]
+    known = [state for state in trace_state.readable(home) if is_here(state.request)]
     if not known:
         raise UsageError(
             "This repository has no trace.", f"Start one: {command('pipeline', 'run', 'TICKET')}"
@@ -130,9 +130,9 @@ def client_for(home: Home, trace: str) -> Client:
 
 
 @contextmanager
-def held(home: Home, trace: str) -> Iterator[str]:
+def locked(home: Home, trace: str) -> Iterator[str]:
     """Lock the trace for this command alone, and give its folder."""
-    folder = private_folder(states.folder_of(home, trace))
+    folder = private_folder(trace_state.folder_of(home, trace))
     # `report` takes the lock for an instant, to see whether it is free.
     for _ in range(_LOCK_TRIES):
         lock = files.lock(os.path.join(folder, "lock"))
@@ -147,7 +147,7 @@ def held(home: Home, trace: str) -> Iterator[str]:
         os.close(lock)
 
 
-def require_gated(request: Request) -> None:
+def require_guard_or_waiver(request: Request) -> None:
     """Refuse a runtime that the guard does not reach, unless the user has accepted that."""
     if not capabilities_of(request.runtime).works_on_vm:
         return

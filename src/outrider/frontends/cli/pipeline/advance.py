@@ -17,7 +17,7 @@ from outrider.host.paths import Home
 from outrider.pipeline import actions
 from outrider.pipeline import platforms as pipeline_platforms
 from outrider.pipeline.trace import report, store
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 
 if TYPE_CHECKING:
     from outrider.pipeline.job import Operator
@@ -108,7 +108,7 @@ def _advance(args: Namespace, traces: list[str]) -> int:
             if args.hand_over:
                 trace_report["seal"] = seals[-1]
             reports.append(trace_report)
-            if job.state.outcome not in states.SETTLED and job.resumable and not args.only:
+            if job.state.outcome not in trace_state.SETTLED and job.resumable and not args.only:
                 unfinished.append(trace)
     if seals:
         actions.set_output("seal", ",".join(seals))

@@ -11,7 +11,7 @@ from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.arguments import age, positive
 from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.pipeline import advance, traces, workflows
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 
 _TICKET = "free text (- for stdin), or the address of a GitHub, Linear or Shortcut ticket"
 _TRACE = "a trace's id or its start; by default, this repository's newest"
@@ -57,7 +57,7 @@ def _add_run(commands: Any) -> None:
 def _add_stage(commands: Any) -> None:
     examples = 'triage "Add subtract"', "implement"
     parser = _add_command(commands, "stage", "Run one stage alone", advance.run_stage, *examples)
-    _prepare, *stages = states.STAGES["ticket"]
+    _prepare, *stages = trace_state.STAGES["ticket"]
     parser.add_argument("name", metavar="NAME", choices=stages, help="one of: %(choices)s")
     parser.add_argument("subject", metavar="TICKET", nargs="?", help=f"starts a new trace: {_TICKET}")
     parser.add_argument("--trace", help=_TRACE)

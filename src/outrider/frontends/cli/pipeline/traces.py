@@ -16,7 +16,7 @@ from outrider.host.paths import Home
 from outrider.pipeline import actions
 from outrider.pipeline import platforms as pipeline_platforms
 from outrider.pipeline.trace import report, store
-from outrider.pipeline.trace import state as states
+from outrider.pipeline.trace import state as trace_state
 
 if TYPE_CHECKING:
     from outrider.pipeline.job import Job
@@ -74,7 +74,7 @@ def show_report(args: Namespace) -> int:
         return exit_codes.OK
     reports = []
     for trace in store.find(home, args.trace, args.repo):
-        state = states.load(states.folder_of(home, trace))
+        state = trace_state.load(trace_state.folder_of(home, trace))
         reports.append(report.describe(home, state))
     print_reports(reports, as_json=args.json)
     if not args.json:
@@ -91,7 +91,7 @@ def _print_details(trace_report: report.Report) -> None:
 
 
 def _list_traces(home: Home, *, as_json: bool) -> None:
-    reports = [report.describe(home, state) for state in states.readable(home)]
+    reports = [report.describe(home, state) for state in trace_state.readable(home)]
     if as_json:
         output.print_json(reports)
     else:
@@ -125,7 +125,7 @@ def _traces_to_remove(home: Home, args: Namespace) -> list[str]:
     if bool(args.traces) == has_age:
         raise UsageError("Say which traces to remove.", "Give their ids, or else --older-than.")
     if has_age:
-        return states.unused_since(home, time.time() - args.older_than)
+        return trace_state.unused_since(home, time.time() - args.older_than)
     traces = []
     for name in args.traces:
         traces += store.find(home, name or "?", args.repo)  # An empty name would find the newest trace.

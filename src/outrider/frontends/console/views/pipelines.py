@@ -26,7 +26,7 @@ async def traces(desk: ConsoleContext, _: web.Request) -> str:
 
 def _traces(home: Home) -> str:
     changed, found, damaged = {}, [], []
-    for folder in (state.folder_of(home, name) for name in state.kept(home)):
+    for folder in (state.folder_of(home, name) for name in state.stored_ids(home)):
         with suppress(OSError):
             changed[folder] = os.path.getmtime(os.path.join(folder, state.FILE))
     for folder in sorted(changed, key=changed.__getitem__, reverse=True)[:_LISTED]:
@@ -42,7 +42,7 @@ def _traces(home: Home) -> str:
 @view
 async def trace(desk: ConsoleContext, request: web.Request) -> str:
     def draw(name: str) -> str:
-        if name not in state.kept(desk.home):
+        if name not in state.stored_ids(desk.home):
             raise UsageError("There is no such trace.", "Pipelines lists them.")
         return render(
             "trace.html", t=report.describe(desk.home, state.load(state.folder_of(desk.home, name)))
