@@ -445,7 +445,7 @@ PARSERS = {
     "policy": (policy, RULES, "guard/policy/*.py", PolicyError),
     "jsonc": (settings, JSONC, "host/config_edit/jsonc.py", SettingsError),
     "front-matter": (agent, AGENTS, "host/agents/file_format.py", DefinitionError),
-    "redaction": (redaction, SECRETS, "core/redaction.py", ()),
+    "redaction": (redaction, SECRETS, "core/secret_forms.py", ()),
     "untrusted": (fence, TICKET, "pipeline/sanitize/inbound.py", UsageError),
     "patches": (patch, PATCHES, "core/diff/parse.py", ()),
     "inbox": (inbox, MESSAGES, "pair/messages.py", ()),

@@ -52,10 +52,12 @@ def find_ends(shared: SharedState, start: Position) -> Ends:
 
 
 def _with_either_status(position: Position | None, unless: str = "") -> Ends:
+    """Return two ends at the position: one that succeeded, and one that failed."""
     return {End(position, True, unless), End(position, False, unless)}
 
 
 def _unknown_position(position: Position) -> Position:
+    """Return a position of which nothing is known but the functions and aliases that change the folder."""
     return Position(UNKNOWN, movers=position.movers)
 
 

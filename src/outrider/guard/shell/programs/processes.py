@@ -53,11 +53,9 @@ def find_by_name(invocation: Invocation) -> str:
 
 
 def kill(invocation: Invocation) -> str:
-    if (
-        taint.EVERY in "".join(invocation.args)
-        and "-0" not in invocation.args
-        and invocation.shell.remote != "container"
-    ):
+    only_asks = "-0" in invocation.args
+    names_every_process = taint.EVERY in "".join(invocation.args)
+    if names_every_process and not only_asks and invocation.shell.remote != "container":
         invocation.note_effect("end-all")
     return ""
 

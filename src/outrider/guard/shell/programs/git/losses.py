@@ -160,7 +160,9 @@ def _keeps_commits(command: Command) -> bool:
     if verb in ("fetch", "pull"):
         return not any(":" in arg for arg in args)
     if verb == "branch":
-        return not options.has("-m -M -c -C --move --copy -f --force") or options.has("-d -D --delete")
+        moves_branch = options.has("-m -M -c -C --move --copy -f --force")
+        return options.has("-d -D --delete") or not moves_branch
     if verb in ("worktree", "remote", "stash"):
-        return args[:1] in (["list"], ["prune"], ["-v"]) or (verb, *args[:1]) == ("worktree", "remove")
+        action = args[0] if args else ""
+        return action in ("list", "prune", "-v") or (verb == "worktree" and action == "remove")
     return verb == "push" and options.has("-d --delete")
