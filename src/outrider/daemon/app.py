@@ -74,7 +74,7 @@ class Daemon:
     def _model_notes(self, options: Options, env: Env) -> list[str]:
         from outrider.daemon.services.model_refresh import ModelRefresh
 
-        return self.part(ModelRefresh).notes(options, env)
+        return self.service(ModelRefresh).notes(options, env)
 
     @property
     def supervising(self) -> Supervisor | None:
@@ -105,10 +105,10 @@ class Daemon:
             if name not in self._runtimes:
                 self._runtimes[name] = runtime_class(self.home)
                 if capabilities_of(name).uses_worker:
-                    self.part(resolve_name(_WORKER_REAPER))
+                    self.service(resolve_name(_WORKER_REAPER))
         return self._runtimes[name]
 
-    def part(self, kind: Callable[[ServiceHost], S]) -> S:
+    def service(self, kind: Callable[[ServiceHost], S]) -> S:
         if kind not in self._services:
             # It outlives this request, so its tasks must not inherit this caller.
             self._services[kind] = Context().run(kind, self)
@@ -126,7 +126,7 @@ class Daemon:
         for service, marker in _RESUMED.items():
             if os.path.exists(os.path.join(self.home.state, marker)):
                 try:
-                    self.part(resolve_name(service))
+                    self.service(resolve_name(service))
                 except OutriderError as error:
                     log.warning("%s did not resume: %s", service, error)
 

@@ -12,7 +12,7 @@ from outrider.sessions.supervisor import Supervisor
 
 
 class Service(Protocol):
-    """A long-lived part of the daemon, which `ServiceHost.part` makes on first use."""
+    """A long-lived part of the daemon, which `ServiceHost.service` makes on first use."""
 
     @property
     def busy(self) -> bool:
@@ -46,5 +46,5 @@ class ServiceHost(Protocol):
 
     async def runtime(self, name: str) -> Runtime: ...
 
-    def part(self, kind: Callable[["ServiceHost"], S]) -> S:
+    def service(self, kind: Callable[["ServiceHost"], S]) -> S:
         """Return the daemon's one service of this kind."""

@@ -94,7 +94,9 @@ async def review(daemon: ServiceHost, held: StoppedCall, live: LiveRun | None) -
         why = "The daemon was stopped."
     why = one_line(redactor_for(env).text(why), _WHY_CHARS)
     with suppress(OutriderError, sqlite3.Error):
-        await daemon.part(RecordWriter).use(lambda record: holds.decide(record, held, state, "reviewer", why))
+        await daemon.service(RecordWriter).use(
+            lambda record: holds.decide(record, held, state, "reviewer", why)
+        )
     if asking:
         asking.cancel()
         await asyncio.gather(asking, return_exceptions=True)

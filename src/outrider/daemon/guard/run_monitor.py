@@ -84,7 +84,7 @@ class RunMonitor:
     def _guard(self) -> "Guard":
         from outrider.daemon.guard.service import Guard
 
-        return self._daemon.part(Guard)
+        return self._daemon.service(Guard)
 
     @cached_property
     def stream(self) -> "StreamCalls":

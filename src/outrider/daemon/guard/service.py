@@ -70,13 +70,13 @@ class Guard:
         """Loaded late, since a run that is only observed may never need it."""
         from outrider.daemon.guard.record_writer import RecordWriter
 
-        return self._daemon.part(RecordWriter)
+        return self._daemon.service(RecordWriter)
 
     @cached_property
     def _rescue(self) -> "Rescue":
         from outrider.daemon.guard.rescue_copies import Rescue
 
-        return self._daemon.part(Rescue)
+        return self._daemon.service(Rescue)
 
     @property
     def busy(self) -> bool:

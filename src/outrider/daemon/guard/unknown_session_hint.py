@@ -18,7 +18,7 @@ async def refuse_conversation(daemon: ServiceHost, name: str) -> None:
     from outrider.guard.record.conversations import id_of
 
     with suppress(UnknownEntry, StoreError):
-        await daemon.part(RecordWriter).use_apart(lambda record: id_of(record, name))
+        await daemon.service(RecordWriter).use_apart(lambda record: id_of(record, name))
         reading = command("guard", "log", "--conversation", name)
         erasing = command("guard", "expire", "--conversation", name)
         raise UnknownSession(

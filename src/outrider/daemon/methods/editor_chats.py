@@ -28,4 +28,4 @@ async def list_chats(
             record, folder=folder, status=status, since=since, delegated=delegated, limit=most
         )
 
-    return await context.daemon.part(RecordWriter).use_apart(read)
+    return await context.daemon.service(RecordWriter).use_apart(read)

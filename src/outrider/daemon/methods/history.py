@@ -91,7 +91,7 @@ async def _search_sessions(
         in_repo = context.supervisor.store.session_uids(SessionFilter(repo=query.repo))
         uids = in_repo if uids is None else uids & in_repo
     home = context.daemon.home
-    return await context.daemon.part(Maintenance).do(
+    return await context.daemon.service(Maintenance).do(
         lambda: asyncio.to_thread(session_search.find, home, query.words, uids, query.kind, query.limit)
     )
 
@@ -114,7 +114,7 @@ async def _search_chats(context: RequestContext, query: _Query, name: str | None
             limit=query.limit,
         )
 
-    return await context.daemon.part(RecordWriter).use_apart(find)
+    return await context.daemon.service(RecordWriter).use_apart(find)
 
 
 def _has_record(context: RequestContext) -> bool:
@@ -151,7 +151,7 @@ async def remove(
     context: RequestContext, ids: list[str], force: bool = False, cwd: str | None = None
 ) -> replies.Removal:
     """Remove those sessions for good. An id that is gone already is no error, since this may be a repeat."""
-    maintenance = context.daemon.part(Maintenance)
+    maintenance = context.daemon.service(Maintenance)
     sessions = []
     for uid in ids:
         if session := context.supervisor.store.session_by_uid(uid):
@@ -171,7 +171,7 @@ async def remove(
 async def collect_garbage(
     context: RequestContext, before: float | None, dry_run: bool, force: bool = False
 ) -> replies.GcReport:
-    maintenance = context.daemon.part(Maintenance)
+    maintenance = context.daemon.service(Maintenance)
     if not dry_run:
         from outrider.guard.rescue.storage import RescueStore
 

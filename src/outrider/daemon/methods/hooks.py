@@ -29,14 +29,14 @@ async def answer_hook(
         name, _, value = assignment.partition("=")
         variables[name] = value
     hook_input = HookInput(event, scope, began, parent, _from_hex(home), variables, data)
-    answer = await context.daemon.part(Guard).answer(hook_input)
+    answer = await context.daemon.service(Guard).answer(hook_input)
     return answer.hex()
 
 
 async def report_hold(context: RequestContext, data: bytes, process: dict[str, Any]) -> str:
     """Learn that a hook waits for a decision on the hold whose id is `data`. `process` describes the hook."""
     caller.act_for(caller.Caller(**process))
-    await context.daemon.part(Guard).held(data.decode())
+    await context.daemon.service(Guard).held(data.decode())
     return b"heard".hex()
 
 

@@ -26,8 +26,8 @@ async def list_models(
     """List a runtime's models, or those of every source that can be asked. It fails only if no source answers."""
     env = await context.daemon.with_api_key(dict(context.env))
     sources = _sources_to_ask(choice("runtime", runtime, RUNTIME_NAMES), env)
-    model_refresh = context.daemon.part(ModelRefresh)
-    requests = [model_refresh.listing(source, env, afresh=refresh) for source in sources]
+    model_refresh = context.daemon.service(ModelRefresh)
+    requests = [model_refresh.listing(source, env, refresh=refresh) for source in sources]
     answers = await asyncio.gather(*requests, return_exceptions=True)
     models = []
     notes: list[Note] = []

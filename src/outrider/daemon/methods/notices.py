@@ -42,7 +42,7 @@ def _start_notifier(daemon: Daemon, name: str) -> None:
     """Have this daemon and later ones deliver notices to people. An unknown way to notify is refused first."""
     command_for(daemon.home, name)
     write_whole(os.path.join(daemon.home.state, MARKER), b"")
-    daemon.part(Notifier)
+    daemon.service(Notifier)
 
 
 async def list_notices(

@@ -23,14 +23,14 @@ _DIGEST_CHARS = 8  # A worker's name ends with a digest of its work tree's path.
 
 
 async def list_workers(context: RequestContext) -> list[replies.Worker]:
-    pool = await context.daemon.part(WorkerReaper).pool()
+    pool = await context.daemon.service(WorkerReaper).pool()
     await pool.maintain(0)
     return [_describe(context, pool, worker) for _, worker in sorted(pool.workers.items())]
 
 
 async def stop(context: RequestContext, worker: str | None, cwd: str, force: bool) -> replies.StoppedWorkers:
     """Stop one worker, or with None all, and give the names of those that were running."""
-    pool = await context.daemon.part(WorkerReaper).pool()
+    pool = await context.daemon.service(WorkerReaper).pool()
     if worker is None:
         chosen = list(pool.workers.values())
     else:
@@ -50,7 +50,7 @@ async def stop(context: RequestContext, worker: str | None, cwd: str, force: boo
 
 async def read_log(context: RequestContext, worker: str, cwd: str, lines: Limit) -> replies.WorkerLog:
     """Return the last lines of output of the work tree's worker, or of its last one."""
-    pool = await context.daemon.part(WorkerReaper).pool()
+    pool = await context.daemon.service(WorkerReaper).pool()
     folder = await asyncio.to_thread(_find_folder, context.daemon.home, worker, cwd)
     # The secrets in these environments are redacted.
     worker_envs = [running.env for running in pool.workers.values()]

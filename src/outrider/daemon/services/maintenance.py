@@ -74,7 +74,7 @@ class Maintenance:
             from outrider.daemon.guard.record_writer import RecordWriter
             from outrider.guard.record.expiry import expire_delegated
 
-            await self._daemon.part(RecordWriter).use_apart(
+            await self._daemon.service(RecordWriter).use_apart(
                 lambda record: expire_delegated(record, conversations, runs)
             )
 

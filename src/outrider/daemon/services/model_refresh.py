@@ -36,10 +36,10 @@ class ModelRefresh:
         self._refresh_soon(cache)
         return [warning] if warning else []
 
-    async def listing(self, source: str, env: Env, *, afresh: bool) -> Listing:
+    async def listing(self, source: str, env: Env, *, refresh: bool) -> Listing:
         """Return a list of models. One that is merely old is returned at once, and replaced afterwards."""
         cache = ModelCache(self._home, source, env, self._stop)
-        listing = None if afresh else await asyncio.to_thread(cache.verified)
+        listing = None if refresh else await asyncio.to_thread(cache.verified)
         if listing is None:
             return await asyncio.to_thread(cache.fetch)
         if listing.stale:
