@@ -177,3 +177,13 @@ def test_a_field_that_was_left_out_is_none_and_a_misspelt_one_is_an_error():
         print(check.pased)
     with pytest.raises(AttributeError, match="cannot be set"):
         check.passed = False
+
+
+def test_a_reply_can_be_extended_in_a_module_that_evaluates_its_annotations():
+    class Reviewed(outrider.Standings):
+        score: float
+        best_checks: list[outrider.Check] | None
+
+    reviewed = Reviewed.of({"score": 1.5, "best_checks": [{"command": "pytest", "passed": True}]})
+    assert reviewed.score == 1.5
+    assert type(reviewed.best_checks[0]) is outrider.Check

@@ -78,11 +78,19 @@ def _nested_replies(reply_type: type[Reply]) -> list[tuple[str, Callable[[Any], 
     for declaring_class in reply_type.__mro__:
         if not issubclass(declaring_class, Reply):
             break
-        module = sys.modules[declaring_class.__module__]
         for name, annotation in declaring_class.__annotations__.items():
-            type_name = annotation.removesuffix(" | None").removeprefix("list[").removesuffix("]")
-            field_type = getattr(module, type_name, None)
+            field_type = _innermost_type(annotation, declaring_class.__module__)
             if isinstance(field_type, type) and issubclass(field_type, Reply):
                 # With nothing nested in it, dict's own constructor does the same several times as fast.
                 nested.append((name, field_type.of if _nested_replies(field_type) else field_type))
     return nested
+
+
+def _innermost_type(annotation: Any, module_name: str) -> object:
+    """Return the X of `X`, `list[X]` or either `| None`. An annotation that is text is looked up in that module."""
+    if isinstance(annotation, str):
+        name = annotation.removesuffix(" | None").removeprefix("list[").removesuffix("]")
+        return getattr(sys.modules[module_name], name, None)
+    while hasattr(annotation, "__args__"):
+        annotation = annotation.__args__[0]
+    return annotation
