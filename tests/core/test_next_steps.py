@@ -22,7 +22,7 @@ WORDINGS = [
         Command("diff", "a b", ("all",)),
         "`outrider diff 'a b' --all`",
         "cursor_diff('a b', all=True)",
-        "“Review”",
+        "“Review: Whole session”",
     ),
     (Command("stop", "a", ticked=False), "outrider stop a", "cursor_stop('a')", "“Stop”"),
     (SessionList("a"), "`outrider list`", "cursor_list", "The sidebar"),

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from outrider.core.version import VERSION
-from tests.support import cli
+from tests.support import OUTRIDER, cli
 
 SECRET = "s3cr3t-Zq8xLw0PvN4tYb7K"
 TASK = "Rename the payroll\ntable für Müller"
@@ -34,7 +34,6 @@ for step in owners:
 setattr(owner, name, fail)
 sys.exit(main())
 """
-PROGRAM = os.path.join(os.path.dirname(sys.executable), "outrider")
 needs_dev_full = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="There is no /dev/full here")
 
 
@@ -45,7 +44,7 @@ def with_a_bug(*words, broken="outrider.client.blocking:Client.start", stdin="",
 
 
 def in_a_shell(line):
-    argv = ["bash", "-o", "pipefail", "-c", f"{shlex.quote(PROGRAM)} {line}"]
+    argv = ["bash", "-o", "pipefail", "-c", f"{shlex.quote(str(OUTRIDER))} {line}"]
     return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 

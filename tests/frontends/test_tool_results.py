@@ -11,7 +11,7 @@ import pytest
 
 from outrider.frontends.tools import dispatch
 from outrider.frontends.tools.catalogue import TOOLS
-from outrider.testing import delete, edit, hang, push, say, shell, wait_for
+from outrider.testing import delete, edit, fail, hang, push, say, shell, wait_for
 from tests.frontends.tool_callers import Tools
 from tests.support import cli, git, until
 
@@ -47,6 +47,15 @@ def test_a_worktree_is_checked_fixed_read_and_applied(tools, agent, repo):
     assert git(repo, "status", "--short") == "?? answer\n?? more\n"
     assert tools.apply(session="Work").startswith("nothing new to apply")
     assert "To carry it over: cursor_apply" in tools.undo(session="Work")
+
+
+def test_a_stored_failure_names_a_flag_to_a_person_and_none_to_a_model(tools, agent, client):
+    agent.play([say("Looking."), fail("The agent said --worktree")])
+    tools.start()
+    client.session("Work").wait()
+    cli("daemon", "stop")
+    assert client.session("Work").status().error.endswith("again; --debug shows all that it prints.")
+    assert 'said --worktree". Send the message again.\n' in tools.status(session="Work")
 
 
 def test_a_failed_check_and_an_edited_test_are_told(tools, agent, repo):

@@ -16,6 +16,7 @@ class Diff(Reply):
     files: list[ChangedFile]
     patch: bytes  # As `git apply` takes it.
     notes: list[str]  # What `apply` would take besides.
+    advice: list[Any]  # Those of the notes that name a next step, as data.
 
 
 class ChangeOperation(Reply):

@@ -6,6 +6,10 @@ from outrider.core.replies.base import Reply
 from outrider.core.replies.history import UsageGroup, UsageTotal
 from outrider.core.replies.results import ChangedFile, Check, OpenCall, Question, Result
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class DaemonStatus(Reply):
     """Which daemon answers."""
@@ -26,6 +30,7 @@ class EncodedDiff(Reply):
     files: list[ChangedFile]
     patch: str  # Each byte is the character with that number.
     notes: list[str]
+    advice: list[Any]
 
 
 class EventLines(Reply):

@@ -7,6 +7,7 @@ from typing import cast
 
 from outrider.core import limits, replies, states
 from outrider.core.capabilities import RUNTIME_NAMES
+from outrider.core.next_steps import advice_in
 from outrider.core.options import Seconds, choice
 from outrider.daemon.app import RequestContext
 from outrider.daemon.methods.parameters import Limit, Offset, SignedOffset, resolve_repo
@@ -100,7 +101,8 @@ async def get_diff(
     return replies.EncodedDiff(
         files=results.sent_as(replies.ChangedFile, diff.files),
         patch=diff.patch.decode("latin-1"),
-        notes=diff.notes,
+        notes=[str(note) for note in diff.notes],
+        advice=advice_in(diff.notes),
     )
 
 

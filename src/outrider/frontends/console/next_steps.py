@@ -19,8 +19,10 @@ _COMMAND_LABELS = {
     ("stop",): "Stop",
     ("undo",): "Undo",
     ("apply",): "Apply",
+    ("apply", "ignored"): "Apply with ignored files",
+    ("status",): "Timeline",
     ("diff",): "Review",
-    ("diff", "all"): "Review",
+    ("diff", "all"): "Review: Whole session",
 }
 
 

@@ -69,6 +69,7 @@ class Refusal(NamedTuple):
     code: str  # Empty if it was not Cursor that answered.
     cause: str
     cure: Note
+    message: str  # The service's own words.
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -112,7 +113,7 @@ def refusal(status: int, reason: str | None, body: object, request: str | None) 
         cure = _CURES.get(code, "Correct that, and try again." if code else NETWORK_CURE)
     if link := one_line(string(error.get("helpUrl")), 500):
         cure = advice(cure, f" See {link}")
-    return Refusal(code, cause, cure)
+    return Refusal(code, cause, cure, said)
 
 
 def get(env: Env, path: str) -> dict[str, Any]:

@@ -55,9 +55,10 @@ class Refused(ForgeError):
     """The service understood the request and did not carry it out."""
 
     status = 0
+    service_message = ""  # Its own words, for refusals that have no code of their own.
 
     def says(self, fragment: str) -> bool:
-        return fragment in self.cause.lower()
+        return fragment in self.service_message.lower()
 
 
 class _OutcomeUnknown(ForgeUnavailable):
@@ -281,6 +282,7 @@ class JsonClient:
         cure = cures.get(status, f"Put right what {self._name} reports, then try again.")
         refusal = Refused(f"{self._name} refused ({status}): {self._safe_to_show(reason)}.", cure)
         refusal.status = status
+        refusal.service_message = reason
         return refusal
 
     def _safe_to_show(self, reason: str) -> str:

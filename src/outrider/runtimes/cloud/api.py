@@ -53,6 +53,7 @@ class Failure(ServiceError):
         self.code = code
         self.may_have_acted = may_have_acted
         self.retry_after_s = 0
+        self.service_message = ""  # Cursor's own words, for refusals that have no code of their own.
 
     def add_to_cure(self, sentence: str) -> None:
         self.advice = advice(self.advice, " ", sentence)
@@ -214,10 +215,13 @@ class Api:
     def _error_reply(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
         """Turn an error reply into a `Failure`, and note any pause that it asks for."""
         status = reply.status
-        code, cause, cure = api.refusal(status, reply.reason, body, reply.headers.get("x-request-id"))
+        code, cause, cure, message = api.refusal(
+            status, reply.reason, body, reply.headers.get("x-request-id")
+        )
         failure = Failure(
             cause, cure, status=status, code=code, may_have_acted=status >= 500 or status == 408
         )
+        failure.service_message = message
         asked_s = number(reply.headers.get("Retry-After"))
         failure.retry_after_s = min(asked_s or 0, _LONGEST_RETRY_AFTER_S)
         # A cap on open streams is no reason to hold back the streams that have a place under it.

@@ -235,7 +235,8 @@ class LocalExecution(CloudExecution):
                     ".",
                 ),
             )
-        if failure.status in (400, 404, 409) and re.search("(?i)worker|machine", failure.cause):
+        is_about_worker = re.search("(?i)worker|machine", f"{failure.code} {failure.service_message}")
+        if failure.status in (400, 404, 409) and is_about_worker:
             return WorkerError(
                 f"Cursor cannot route the run to the worker {self._name}. {failure.cause}", _ROUTING_CURE
             )

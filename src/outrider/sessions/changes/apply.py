@@ -6,10 +6,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from outrider.core.errors import RepositoryError, Unsupported
-from outrider.core.next_steps import (
-    Command,
-    advice,
-)
+from outrider.core.next_steps import Command, Note, advice
 from outrider.core.wording import command, one_line
 from outrider.host.apply.change_plan import Plan, Result
 from outrider.host.git import readable, top_level
@@ -150,7 +147,7 @@ def _plan_apply(
         session = structs.replace(session, last_fetch=Fetch(last_run.id, source.start, source.now))
 
     not_wanted = {path: change for path, change in offered.items() if path not in wanted}
-    notes = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
+    notes: list[Note] = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
     again = Command("apply", session.title, _switches(terms, request), ticked=False)
     cure = transaction.conflict_cure(Command("diff", session.title, ("all",)), again)
     return Planned("applied", session, last_run, notes, cure)
@@ -188,14 +185,13 @@ def _merged(plan: Plan, path: bytes, change: Change, earlier: Taken | None) -> R
 
 def _left_behind(
     plan: Plan, session: SessionRow, start: str, now: str, ignored: dict[bytes, Change]
-) -> list[str]:
-    notes = []
+) -> list[Note]:
+    notes: list[Note] = []
     lacking = [readable(path) for path, change in sorted(ignored.items()) if plan.current(path) != change.new]
     if lacking:
-        notes.append(
-            f"Git ignores these, so they were not applied: {one_line(', '.join(lacking), 500)}."
-            f" To bring them too: {command('apply', session.title, '--ignored')}"
-        )
+        fact = f"Git ignores these, so they were not applied: {one_line(', '.join(lacking), 500)}."
+        again = Command("apply", session.title, ("ignored",), ticked=False)
+        notes.append(advice(fact, " To bring them too: ", again))
     if too_large := plan.snapshots.past_limit(start, now):
         notes.append(
             f"These ignored files are too large to be applied: {one_line(', '.join(too_large), 500)}"

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from outrider.core.errors import RepositoryError
-from outrider.core.wording import command, one_line
+from outrider.core.next_steps import Command, Note, advice
+from outrider.core.wording import one_line
 from outrider.host.apply.change_plan import planning
 from outrider.host.git import readable
 from outrider.host.git.threads import in_thread
@@ -18,7 +19,7 @@ from outrider.sessions.store.rows import ChangedFile, RunRow, SessionRow
 class Diff(NamedTuple):
     files: list[ChangedFile]
     patch: bytes
-    notes: list[str]
+    notes: list[Note]
 
 
 async def diff(home: Home, store: Store, session: SessionRow, shown: RunRow | None) -> Diff:
@@ -89,7 +90,9 @@ def _of_worktree(snapshots: Snapshots, session: SessionRow, shown: RunRow | None
     )
 
 
-def _unshown(snapshots: Snapshots, session: SessionRow, now: str, shown: tuple[str, str] | None) -> list[str]:
+def _unshown(
+    snapshots: Snapshots, session: SessionRow, now: str, shown: tuple[str, str] | None
+) -> list[Note]:
     """`shown` are the two ends of the diff, or None if that is the whole session's."""
     assert session.worktree
     with planning(snapshots) as plan:
@@ -122,10 +125,8 @@ def _elsewhere_on_branch(session: SessionRow, runs: list[RunRow], shown: RunRow)
     return sorted({file.path for run in since if run.id != shown.id for file in run.files or ()})
 
 
-def _apply_takes_more(session: SessionRow, paths: list[str]) -> list[str]:
+def _apply_takes_more(session: SessionRow, paths: list[str]) -> list[Note]:
     if not paths:
         return []
-    return [
-        f"`apply` would take more than this shows, in: {one_line(', '.join(paths), 500)}."
-        f" To see all of it: {command('diff', session.title, '--all')}"
-    ]
+    fact = f"`apply` would take more than this shows, in: {one_line(', '.join(paths), 500)}."
+    return [advice(fact, " To see all of it: ", Command("diff", session.title, ("all",), ticked=False))]

@@ -15,7 +15,7 @@ from outrider.core.next_steps import (
     Option,
     advice,
 )
-from outrider.core.wording import command, one_line
+from outrider.core.wording import one_line
 from outrider.host.apply.change_plan import Plan
 from outrider.host.git import readable
 from outrider.host.snapshots.compare import Change
@@ -50,7 +50,7 @@ async def undo(
     if any(run.files != [] and run not in runs for run in named):
         raise Unsupported(
             f"{session.title!r} has no snapshots to undo from: it ran at Cursor, or outside git.",
-            f"`{command('diff', session.title)}` shows its edits.",
+            advice(Command("diff", session.title), " shows its edits."),
         )
     if not runs:
         return ChangeOperation(terms.id, "undone", top, [], last.id if last else None)

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.events import Event, Item, Lifecycle, ToolUse, note
+from outrider.core.next_steps import Command, advice
 from outrider.core.questions import Question
 from outrider.core.redaction import Redactor
 from outrider.core.runtime import Conversation, Env, Execution, Message, RunSpec, Stopped
@@ -395,7 +396,8 @@ class LiveRun:
 def no_question(session: SessionRow) -> UsageError:
     """Make the error for an answer that nothing waits for."""
     return UsageError(
-        f"{session.title!r} is not waiting for that answer.", "`outrider status SESSION` shows any question."
+        f"{session.title!r} is not waiting for that answer.",
+        advice(Command("status", session.title), " shows any question."),
     )
 
 

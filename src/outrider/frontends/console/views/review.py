@@ -80,7 +80,7 @@ async def review(desk: ConsoleContext, request: web.Request) -> str:
         most=FILES,
         tree=_tree(files[:FILES]),
         untold=[file for file in change.files if file.path not in patched and file.added is None],
-        notes=change.notes,
+        notes=[next_steps.for_console(note, change.advice) for note in change.notes],
         block_rows=patches.BLOCK_ROWS,
     )
 

@@ -11,7 +11,13 @@ _SWITCH_PARAMETERS = ("worktree",)
 _TEXT_PARAMETERS = ("runtime", "repo", "model", "agent")
 
 # The commands that are also tools, with the switches that each tool takes.
-_TOOL_SWITCHES: dict[str, set[str]] = {"diff": {"all"}, "undo": {"all"}, "apply": set(), "stop": set()}
+_TOOL_SWITCHES: dict[str, set[str]] = {
+    "diff": {"all"},
+    "undo": {"all"},
+    "apply": set(),
+    "stop": set(),
+    "status": set(),
+}
 
 
 def cure_of(error: OutriderError) -> str:

@@ -146,9 +146,7 @@ def _checks(result: Result) -> str | None:
 
 def notes(*replies: Mapping[str, Any]) -> str:
     """List the notes of results, diffs or changes, each note once."""
-    worded = [
-        next_steps.for_tools(note, reply.get("advice", ())) for reply in replies for note in reply["notes"]
-    ]
+    worded = [next_steps.for_tools(note, reply["advice"]) for reply in replies for note in reply["notes"]]
     rows = [f"note: {line(note, 350)}" for note in dict.fromkeys(worded)]
     return lines(*fitting(rows, 750))
 
