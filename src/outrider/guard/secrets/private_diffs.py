@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from outrider.core.diff.parse import replace_printed_hunks
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -21,5 +19,7 @@ def may_print_diff(entry: Entry) -> bool:
 
 
 def without_private_hunks(text: str, top: str, is_private: Callable[[str], bool], mark: str) -> str:
-    """`mark` stands for the hunks of each private file. The diff's paths start from the folder `top`."""
+    """Put `mark` in place of each private file's hunks. The diff's paths start from the folder `top`."""
+    from outrider.core.diff.parse import replace_printed_hunks  # Few hooks need it, and each import costs.
+
     return replace_printed_hunks(text, lambda path: is_private(os.path.join(top, path)), mark)
