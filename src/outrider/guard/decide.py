@@ -5,14 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import lru_cache
 
-from outrider.core.capabilities import capabilities_of
 from outrider.core.redaction import secrets_in
 from outrider.guard import dialects, hook_events, read_only_lock
 from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE, Entry
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.policy import Match, Policy, Verdict, cached_policy
 from outrider.guard.run_context import REVIEW_PREFIX, WORKER_PREFIX, RunContext, find_context
-from outrider.guard.secrets import fingerprints
 from outrider.guard.shell_folder.from_hooks import HookRoute
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
@@ -40,6 +38,8 @@ def judge_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[Ru
     call.secrets = _secrets_among(*hook.env.items())
     entry = call.entry
     if context := call.context:
+        from outrider.guard.secrets import fingerprints
+
         in_payload = fingerprints.found_in(call.raw_payload, context.secret_prints, context.run)
         call.secrets = call.secrets.union(in_payload)
     if call.route:
@@ -107,7 +107,7 @@ def judge(call: JudgedCall, *, refresh: bool = True) -> Verdict:
 def _policy_for(call: JudgedCall) -> Policy:
     folders = call.entry.roots
     if context := call.context:
-        is_on_another_machine = call.source == "stream" and capabilities_of(context.runtime).works_on_vm
+        is_on_another_machine = call.source == "stream" and context.capabilities.works_on_vm
         folders = context.policies if is_on_another_machine else folders + context.policies
     return cached_policy(call.home.config, call.home.state, *folders)
 
@@ -179,7 +179,7 @@ def _fixed_matches(call: JudgedCall, by_policy: Verdict) -> Iterator[Match]:
         reason = f"This run may call only these MCP tools: {', '.join(context.mcp_allow) or 'none'}."
         yield Match("block", "mcp-allow-list", reason, layer="built-in")
     # Under ACP the agent asks first, and its request is the gate.
-    supervising_source = "acp" if capabilities_of(context.runtime).asks_permission else "hook"
+    supervising_source = "acp" if context.capabilities.asks_permission else "hook"
     if may_write and context.mode == SUPERVISED and call.source == supervising_source:
         reason = "In supervised mode each call waits for a person."
         yield Match("hold", SUPERVISED, reason, decider="person", layer="built-in")
@@ -190,7 +190,7 @@ def _is_allowed_mcp_tool(call: JudgedCall, context: RunContext) -> bool:
 
     entry = call.entry
     # The tool gate names no server. The MCP gate that follows does, but a worker is not known to have that.
-    has_mcp_gate = capabilities_of(context.runtime).has_mcp_hook
+    has_mcp_gate = context.capabilities.has_mcp_hook
     is_server_checked_later = (
         call.event_kind == hook_events.TOOL_GATE and not entry.mcp_server and has_mcp_gate
     )

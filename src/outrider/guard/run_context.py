@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 
-from outrider.core.capabilities import capabilities_of
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home, private_folder
 
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any, TypedDict
 
+    from outrider.core.capabilities import Capabilities
     from outrider.guard.secrets.fingerprints import Print
 
     class RunNote(TypedDict, total=False):
@@ -64,6 +64,13 @@ class RunContext:
         self.begun = False  # It has left the queue.
         vars(self).update(fields)
 
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the run's runtime can do."""
+        from outrider.core.capabilities import capabilities_of  # Most hooks belong to no run.
+
+        return capabilities_of(self.runtime)
+
     @classmethod
     def read(cls, home: Home, run: str) -> RunContext | None:
         data = read_if_there(os.path.join(home.runs, run, _FILE_NAME))
@@ -99,7 +106,7 @@ def find_context(
         has_conversation = bool(conversation) and context.conversation == conversation
         is_on_worker = (
             run_variable.startswith(WORKER_PREFIX)
-            and capabilities_of(context.runtime).uses_worker
+            and context.capabilities.uses_worker
             and context.tree == workspace
         )
         may_write_on_worker = is_on_worker and context.mode != "plan"

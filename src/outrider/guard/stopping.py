@@ -7,7 +7,6 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.wording import command, duration, one_line
 from outrider.guard import exceptions, holds, hook_events
@@ -140,7 +139,7 @@ class Hold:
             return ""
         if call.context is None:
             return call.dialect.deferred_answer(call.home, call.entry, call.payload)
-        asks_permission = capabilities_of(call.context.runtime).asks_permission
+        asks_permission = call.context.capabilities.asks_permission
         has_request_to_come = asks_permission and call.context.mode == SUPERVISED
         return hook_events.ALLOW if has_request_to_come else ""
 

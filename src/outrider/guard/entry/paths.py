@@ -62,7 +62,7 @@ def posix(path: str) -> str:
     return path
 
 
-class Places:
+class CallPaths:
     """Notes on an entry the files that its call touches."""
 
     def __init__(self, entry: Entry) -> None:

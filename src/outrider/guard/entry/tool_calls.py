@@ -10,7 +10,7 @@ from outrider.core import limits
 from outrider.core.errors import PastLimit
 from outrider.guard.entry import DEFAULT_EVENT, Entry, clean
 from outrider.guard.entry.dangers import DELETE, OVERWRITE, Danger
-from outrider.guard.entry.paths import SOME_WORKSPACE, SYSTEM, Places, posix, too_long, too_many
+from outrider.guard.entry.paths import SOME_WORKSPACE, SYSTEM, CallPaths, posix, too_long, too_many
 from outrider.guard.shell.working_folder import Route
 
 TYPE_CHECKING = False
@@ -113,32 +113,32 @@ def _folders(named: tuple[str, ...], cwd: str, own: str, user_home: str) -> tupl
 
 
 def _describe_tool(entry: Entry, name: str, arguments: Mapping[str, object]) -> None:
-    places = Places(entry)
-    paths = (places.absolute(path, entry.cwd) for path in _paths(arguments))
+    call_paths = CallPaths(entry)
+    paths = (call_paths.absolute(path, entry.cwd) for path in _paths(arguments))
     if name.startswith(("MCP:", "mcp__")) or entry.tool == "MCP":
-        _describe_mcp(places, name, arguments)
+        _describe_mcp(call_paths, name, arguments)
     elif entry.tool == "Read":
         for path in paths:
-            places.read(path)
+            call_paths.read(path)
     elif entry.tool == "Grep":
-        _describe_grep(places, list(paths) or [entry.cwd], arguments)
+        _describe_grep(call_paths, list(paths) or [entry.cwd], arguments)
     elif entry.tool in ("Write", "Move"):
         for path in paths:
-            places.write(path)
-        _describe_patch(places, _first_text(arguments, "patch", "command", "input"))
+            call_paths.write(path)
+        _describe_patch(call_paths, _first_text(arguments, "patch", "command", "input"))
     elif entry.tool == "Delete":
         for path in paths:
-            places.delete(path)
+            call_paths.delete(path)
     elif target := _first_text(arguments, "download_path", "downloadPath"):
-        places.write(places.absolute(target, entry.cwd))
+        call_paths.write(call_paths.absolute(target, entry.cwd))
     elif entry.tool not in _SPELLINGS:
-        _note_named_files(places, arguments)
+        _note_named_files(call_paths, arguments)
     for kind, named in ((OVERWRITE, entry.writes), (DELETE, entry.deletes)):
         for path in named:
-            places.endanger(Danger(kind, path))
+            call_paths.endanger(Danger(kind, path))
     entry.url = _first_text(arguments, "url", "uri")
     if entry.url.startswith("file://"):
-        places.read(places.absolute(entry.url.removeprefix("file://"), "/"))
+        call_paths.read(call_paths.absolute(entry.url.removeprefix("file://"), "/"))
     if not entry.roots:
         _excuse_unknown_workspace(entry)
 
@@ -171,10 +171,10 @@ def _describe_shell(entry: Entry, arguments: Mapping[str, object], start: str, r
     route.starts = route.find(entry, start)
     if _first_text(arguments, *_FOLDER_KEYS):
         route.starts = [route.starts[0]._replace(folder=entry.cwd)]
-    analyse(Places(entry), route)
+    analyse(CallPaths(entry), route)
 
 
-def _describe_grep(places: Places, paths: list[str], arguments: Mapping[str, object]) -> None:
+def _describe_grep(call_paths: CallPaths, paths: list[str], arguments: Mapping[str, object]) -> None:
     pattern = _first_text(arguments, "pattern")
     mode = _first_text(arguments, "output_mode", "outputMode")
     shows_lines = mode not in ("files_with_matches", "count")
@@ -195,31 +195,31 @@ def _describe_grep(places: Places, paths: list[str], arguments: Mapping[str, obj
     )
     search.choose(names)
     for path in paths:
-        places.read(path)
+        call_paths.read(path)
         for name in search.include:
-            places.read(places.absolute(name, path))
+            call_paths.read(call_paths.absolute(name, path))
     if not shows_lines:
-        places.harmless_reads.update(range(len(places.reads)))
-        places.note_harmless_reads()
-    elif (mode or "pattern" in arguments) and not places.entry.elsewhere:
+        call_paths.harmless_reads.update(range(len(call_paths.reads)))
+        call_paths.note_harmless_reads()
+    elif (mode or "pattern" in arguments) and not call_paths.entry.elsewhere:
         for path in search.leaks(paths):
-            places.read(path)
+            call_paths.read(path)
 
 
-def _describe_patch(places: Places, patch: str) -> None:
+def _describe_patch(call_paths: CallPaths, patch: str) -> None:
     if "*** " not in patch:
         return
     for line in patch.split("\n"):
         if line.startswith(_PATCH_LINES):
-            path = places.absolute(line.partition(": ")[2].strip(), places.entry.cwd)
+            path = call_paths.absolute(line.partition(": ")[2].strip(), call_paths.entry.cwd)
             if line.startswith("*** Delete"):
-                places.delete(path)
+                call_paths.delete(path)
             else:
-                places.write(path)
+                call_paths.write(path)
 
 
-def _describe_mcp(places: Places, name: str, arguments: Mapping[str, object]) -> None:
-    entry = places.entry
+def _describe_mcp(call_paths: CallPaths, name: str, arguments: Mapping[str, object]) -> None:
+    entry = call_paths.entry
     entry.tool = "MCP"
     if name.startswith("MCP:"):
         entry.mcp_tool = name.removeprefix("MCP:")
@@ -233,21 +233,21 @@ def _describe_mcp(places: Places, name: str, arguments: Mapping[str, object]) ->
     # Only a tool's name says what it does with a path, and the path may be on another machine.
     verb = entry.mcp_tool.lower()
     if "file" in verb and verb.startswith(("read", "write", "edit")):
-        note_path = places.read if verb.startswith("read") else places.write
+        note_path = call_paths.read if verb.startswith("read") else call_paths.write
         for path in _paths(arguments):
             if len(path) < _MCP_PATH_CHARS:
-                note_path(places.absolute(path, entry.cwd))
+                note_path(call_paths.absolute(path, entry.cwd))
     if not (entry.reads or entry.writes):
-        _note_named_files(places, arguments)
+        _note_named_files(call_paths, arguments)
     sql_keys = ("sql", "query") if "sql" in verb or verb == "query" else ("sql",)
     if sql := _first_text(arguments, *sql_keys):
         from outrider.guard.shell.database_statements import destruction
 
         if statement := destruction(sql):
-            places.effect("destroy-data", statement)
+            call_paths.effect("destroy-data", statement)
 
 
-def _note_named_files(places: Places, arguments: Mapping[str, object]) -> None:
+def _note_named_files(call_paths: CallPaths, arguments: Mapping[str, object]) -> None:
     """Note the files that a tool names, wherever among its arguments."""
     named = list(_paths(arguments))
     waiting: list[tuple[str, object]] = list(arguments.items())
@@ -262,7 +262,9 @@ def _note_named_files(places: Places, arguments: Mapping[str, object]) -> None:
         elif key in ("command", "cmd"):
             named += re.findall(REDIRECTED, clean(value))
     paths = [path for path in dict.fromkeys(named) if 0 < len(path) <= limits.PATH_CHARS]
-    places.entry.named = [places.absolute(path, places.entry.cwd) for path in paths[: limits.CALL_PATHS]]
+    call_paths.entry.named = [
+        call_paths.absolute(path, call_paths.entry.cwd) for path in paths[: limits.CALL_PATHS]
+    ]
 
 
 def is_path_key(key: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 
-from outrider.guard.entry.paths import SCRATCH, Places, within
+from outrider.guard.entry.paths import SCRATCH, CallPaths, within
 from outrider.guard.policy.globs import matches_any
 
 TYPE_CHECKING = False
@@ -60,11 +60,11 @@ class RuleInput:
         name = path.rpartition("/")[2].lower()
         if not matches_any(wanted, name, spellings) or matches_any(excepted, name, spellings):
             return False
-        return not (spares_scratch and self._places.zone(path) == SCRATCH)
+        return not (spares_scratch and self._call_paths.zone(path) == SCRATCH)
 
     @cached_property
-    def _places(self) -> Places:
-        return Places(self.entry)
+    def _call_paths(self) -> CallPaths:
+        return CallPaths(self.entry)
 
     @cached_property
     def _anchors(self) -> list[Anchor]:

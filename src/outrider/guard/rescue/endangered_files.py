@@ -8,7 +8,7 @@ import stat
 from outrider.core import limits
 from outrider.guard.entry import dangers
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.guard.entry.paths import ROOT, SCRATCH, WORKSPACE, Places, within
+from outrider.guard.entry.paths import ROOT, SCRATCH, WORKSPACE, CallPaths, within
 from outrider.guard.rescue.git_index import MOST_BYTES, is_in_index
 from outrider.guard.rescue.targets import Target, names_in, targets_of
 from outrider.host.rebuildable_files import is_rebuildable_file, is_rebuildable_folder
@@ -59,11 +59,11 @@ class Survey:
         self._output: dict[str, list[tuple[str, Target, bool]]] = {}
         self._uses_git = any(command.program == "git" for command in entry.commands)
         self._resets = any(danger.kind == dangers.GIT_RESET for danger in entry.dangers)
-        places = Places(entry)
+        call_paths = CallPaths(entry)
         for target in sorted(targets_of(entry), key=lambda target: not target.sure):
             folder, name = os.path.split(os.path.normpath(target.path))
-            target.path = os.path.join(places.real(folder), name)
-            zone = places.zone(target.path)
+            target.path = os.path.join(call_paths.real(folder), name)
+            zone = call_paths.zone(target.path)
             if zone in (WORKSPACE, ROOT) or (outside and zone != SCRATCH):
                 self._add_target(target, entry.workspace)
         self._add_output_that_is_not_ignored()

@@ -13,7 +13,6 @@ from contextlib import suppress
 
 from outrider.guard.entry import Command, Entry
 from outrider.guard.entry.tool_calls import PATH_KEYS, REDIRECTED, is_path_key
-from outrider.guard.secrets.private_diffs import may_print_diff, without_private_hunks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ _UNLISTED = {
     ("python", "node", "deno", "bun", "ruby", "perl", "php"): r"""["']([\w./~-]+)\\?["']""",
     ("sponge", "sd", "yq", "crudini", "ed", "ex", "dotenv", "dotenvx", "htpasswd"): rf" ({_PLAIN})",
 }
+_PRINT_DIFFS = frozenset(("diff", "show", "log", "stash", "format-patch", "diff-tree", "diff-index"))
 _SHORTEST_ECHOED = 4  # A shorter word of the text is too likely to be in the output by chance.
 _MOST_DEPTH = 8  # Arguments that are nested deeper are withheld whole.
 _NAMING_KEYS = (*PATH_KEYS, "cwd", "name", "toolName", "providerIdentifier", "serverName", "server")
@@ -59,6 +59,11 @@ def withholding(entry: Entry, is_private: Callable[[str], bool]) -> Withholding 
     if not (writes or reads or may_print_diff(entry)):
         return None
     return Withholding(entry, unlisted, writes=writes, reads=reads, is_private=is_private)
+
+
+def may_print_diff(entry: Entry) -> bool:
+    commands = (command for command in entry.commands if command.program in ("git", "gh"))
+    return any(not _PRINT_DIFFS.isdisjoint(command.args) for command in commands)
 
 
 def _unlisted_targets(entry: Entry) -> list[str]:
@@ -135,7 +140,10 @@ class Withholding:
                 result = json.loads(text)
                 storable = self._without_hunks(result["output"])
                 return text if storable == result["output"] else json.dumps(result | {"output": storable})
-        return without_private_hunks(text, self._entry.workspace, self._is_private, WITHHELD)
+        from outrider.core.diff.parse import replace_printed_hunks  # Few hooks need it.
+
+        top = self._entry.workspace
+        return replace_printed_hunks(text, lambda path: self._is_private(os.path.join(top, path)), WITHHELD)
 
     def without_echoes(self, text: str) -> str:
         """Take the written text out of output that repeats the command, as a trace or an error does."""

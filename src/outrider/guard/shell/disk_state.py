@@ -45,7 +45,7 @@ def is_unchanged(
     `is_harmless` names further commands that leave alone what the caller asks about.
     """
     shared = invocation.shared
-    entry = invocation.places.entry
+    entry = invocation.call_paths.entry
     # A function's body may run in a later call.
     if invocation.shell.remote or entry.elsewhere or shared.running_functions:
         return False
@@ -55,7 +55,7 @@ def is_unchanged(
     if not all(_is_read_only(command) or is_harmless(command) for command in earlier):
         return False
     written = (path for path in shared.written if not path.startswith("/dev/"))
-    return all(invocation.places.zone(path) == SCRATCH and "env" not in path.lower() for path in written)
+    return all(invocation.call_paths.zone(path) == SCRATCH and "env" not in path.lower() for path in written)
 
 
 def _is_read_only(command: Command) -> bool:

@@ -122,8 +122,8 @@ def _expand_tilde(shell: Shell, word: Word) -> Word:
         folder = shell.variable(_TILDE_VARIABLES[user])
     elif user == "root":
         folder = "/root"
-    elif user == os.path.basename(shell.places.home):
-        folder = shell.places.home
+    elif user == os.path.basename(shell.call_paths.home):
+        folder = shell.call_paths.home
     else:
         folder = f"/home/{user}"
     return [Quoted(folder), slash + rest, *word[1:]]

@@ -36,11 +36,11 @@ class ShellFiles:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
         self._shared = shell.shared
-        self._places = shell.places
+        self._call_paths = shell.call_paths
 
     def path(self, word: str) -> str:
         """Return the absolute path that the word names."""
-        return self._places.absolute(taint.shown(word), self._shell.cwd)
+        return self._call_paths.absolute(taint.shown(word), self._shell.cwd)
 
     def normal_path(self, word: str) -> str:
         """Return the absolute path, without `.` and `..`."""
@@ -48,11 +48,11 @@ class ShellFiles:
 
     def real_path(self, word: str) -> str:
         """Return the absolute path, with the links that are on disk resolved."""
-        return self._places.real(self.path(word))
+        return self._call_paths.real(self.path(word))
 
     def zone(self, word: str) -> str:
         """Return where the file lies: in the workspace, in a scratch folder, outside, and so on."""
-        return self._places.zone(self.real_path(word))
+        return self._call_paths.zone(self.real_path(word))
 
     def paths(self, word: str, *, follows_last_link: bool = True) -> list[str]:
         """Return the word as a path and, if it is a glob, each path that it matches."""
@@ -66,7 +66,7 @@ class ShellFiles:
     def link(self, word: str, target: str) -> None:
         """Remember a link that the command makes."""
         path = self.normal_path(word)
-        self._shared.links[path] = self._places.absolute(taint.shown(target), os.path.dirname(path))
+        self._shared.links[path] = self._call_paths.absolute(taint.shown(target), os.path.dirname(path))
 
     def content(self, word: str) -> str:
         """Return what reading the file would give, without noting a read."""
@@ -84,19 +84,19 @@ class ShellFiles:
         for path in self.paths(word):
             # A scratch file that this same command has dictated holds nothing that the agent does not know.
             if not taint.marks_in(content) and not is_glob(word) and self.zone(word) == SCRATCH:
-                self._places.harmless_reads.add(len(self._places.reads))
-            self._places.read(path)
+                self._call_paths.harmless_reads.add(len(self._call_paths.reads))
+            self._call_paths.read(path)
             if deep:
                 self._read_secret_folders_under(path)
         return content
 
     def _read_secret_folders_under(self, path: str) -> None:
-        home = self._places.home
+        home = self._call_paths.home
         folder = os.path.normpath(path)
         if within(home, folder):
-            self._places.read(f"{home}/.ssh")
+            self._call_paths.read(f"{home}/.ssh")
         elif folder == f"{home}/.local":
-            self._places.read(f"{path}/state")  # Rescue copies lie there.
+            self._call_paths.read(f"{path}/state")  # Rescue copies lie there.
 
     def write(
         self, word: str, content: str = taint.OUTPUT, *, adds: bool = False, loses_nothing: bool = False
@@ -111,22 +111,22 @@ class ShellFiles:
         if not loses_nothing:
             self.endanger(OVERWRITE, word)
         if word.startswith(SOCKETS) and taint.marks_in(content, taint.SECRETS):
-            self._places.effect("send-secret", word)
+            self._call_paths.effect("send-secret", word)
         self._shared.written[self.normal_path(word)] = content
         remote = self._shell.remote
         for path in self.paths(word):
             if not remote or (remote == "host" and path.startswith(("/dev/", "/etc/"))):
-                self._places.write(path, adds=adds)
+                self._call_paths.write(path, adds=adds)
         text = content.removeprefix(taint.FILE)
         if text and not taint.marks_in(text) and not remote:
             is_appended = text != content
-            self._places.entry.dictated[self.real_path(word)] = (text, is_appended)
+            self._call_paths.entry.dictated[self.real_path(word)] = (text, is_appended)
 
     def create(self, word: str) -> None:
         """Note that an empty file or folder is made."""
         if not self._shell.remote:
             for path in self.paths(word):
-                self._places.create(path)
+                self._call_paths.create(path)
 
     def delete(self, word: str, *, whole: bool = True, loses_nothing: bool = False) -> None:
         """Note a deletion. `whole` includes folders, and `loses_nothing` is for a file that lives on elsewhere."""
@@ -134,7 +134,7 @@ class ShellFiles:
             self.endanger(DELETE if whole else UNLINK, word)
         for path in self.paths(_worst_reading(word), follows_last_link=False):
             if not self._shell.remote or self._is_remote_data(os.path.normpath(path)):
-                self._places.delete(path, whole=whole)
+                self._call_paths.delete(path, whole=whole)
 
     def endanger(self, kind: str, word: str, other: str = "") -> None:
         """Note how the command may destroy what the word names, so that a rescue copy is made first."""
@@ -145,11 +145,11 @@ class ShellFiles:
         # A link is itself deleted or replaced, unless it is written through or named as a folder.
         is_written_through = kind == OVERWRITE or (kind == COPY and os.path.isfile(path))
         if is_written_through or name in ("", ".", ".."):
-            real_path = self._places.real(path)
+            real_path = self._call_paths.real(path)
         else:
-            real_path = os.path.join(self._places.real(folder), name)
+            real_path = os.path.join(self._call_paths.real(folder), name)
         other_path = self.real_path(other) if other else ""
-        self._places.endanger(Danger(kind, real_path, other_path, search=self._search_behind(word)))
+        self._call_paths.endanger(Danger(kind, real_path, other_path, search=self._search_behind(word)))
 
     def _resolve_new_link(self, path: str, follows_last_link: bool) -> str:
         """Return where the path leads, if it goes through a link that this command has made."""

@@ -38,7 +38,7 @@ _CD_WORD = rf"(?<![\w./-])(?:{'|'.join(CD_PROGRAMS)})(?![\w./-])"
 
 def find_ends(shared: SharedState, start: Position) -> Ends:
     """Return the ways in which the command may end. The interpreter must have followed it from `start`."""
-    entry = shared.places.entry
+    entry = shared.call_paths.entry
     if shared.tree is None:
         may_move = re.search(_CD_WORD, entry.command)
         return _with_either_status(_unknown_position(start) if may_move else start)
@@ -90,7 +90,7 @@ class _Branches:
         self._loop_exits: Ends = set()  # Where `break` or `continue` left a round of a loop.
         self._may_have_made_others = False  # Whether a program has run that could make any folder.
         self._exits_on_error = False  # `set -e`
-        entry = shared.places.entry
+        entry = shared.call_paths.entry
         self._sees_the_disk = not entry.elsewhere and os.path.isdir(entry.workspace)
 
     def follow(self, node: Node, ends: Ends) -> Ends:
@@ -206,7 +206,7 @@ class _Branches:
 
     def _follow_cd(self, program: str, args: list[str], end: End) -> Ends:
         failed = end._replace(succeeded=False)
-        position = position_after(end.position, program, args, self._shared.places.home)
+        position = position_after(end.position, program, args, self._shared.call_paths.home)
         if position is None:
             return {failed}
         folder = position.folder
@@ -214,7 +214,7 @@ class _Branches:
             return {End(position, True, end.unless), failed}
         if "-P" in args:
             target = joined(end.position.folder, args[-1])
-            position = position._replace(folder=self._shared.places.real(target))
+            position = position._replace(folder=self._shared.call_paths.real(target))
         arrived = End(position, True, end.unless)
         if self._can_enter(position.folder):
             return {arrived}

@@ -24,7 +24,7 @@ from outrider.guard.shell.syntax.tree import Unreadable, Variable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.entry.paths import Places
+    from outrider.guard.entry.paths import CallPaths
     from outrider.guard.shell.syntax.tree import Node, Redirect, Substitution, Word
     from outrider.guard.shell.working_folder import End, Position, Route
 
@@ -38,9 +38,9 @@ _MOST_LINES_BEFORE_ERROR = 200
 _MOST_ARGUMENT_DIGITS = 9
 
 
-def analyse(places: Places, route: Route) -> None:
+def analyse(call_paths: CallPaths, route: Route) -> None:
     """Fill in the entry's commands, files and effects, from each of the route's starts. Raises PastLimit."""
-    entry = places.entry
+    entry = call_paths.entry
     if len(entry.command) > limits.COMMAND_CHARS:
         raise PastLimit(f"The command is longer than {limits.COMMAND_CHARS:,} characters.")
     from_other_starts: dict[str, Command] = {}
@@ -49,28 +49,28 @@ def analyse(places: Places, route: Route) -> None:
         from_other_starts |= {str(command): command for command in entry.commands}
         entry.cwd = start.folder
         entry.commands = []
-        route.ends |= _follow_from(start, places)
-    places.note_harmless_reads()
+        route.ends |= _follow_from(start, call_paths)
+    call_paths.note_harmless_reads()
     if from_other_starts:
         listed = set(map(str, entry.commands))
         entry.commands += [command for text, command in from_other_starts.items() if text not in listed]
 
 
-def _follow_from(start: Position, places: Places) -> set[End]:
+def _follow_from(start: Position, call_paths: CallPaths) -> set[End]:
     """Follow the entry's command from one position, and return the ways in which it may end."""
-    shared = SharedState(places)
+    shared = SharedState(call_paths)
     shell = Shell(shared, start.folder)
     shell.variables["OLDPWD"] = start.previous
     shell.folder_stack = start.stack
     try:
-        output = shell.follow_script(taint.shown(places.entry.command), "")
+        output = shell.follow_script(taint.shown(call_paths.entry.command), "")
         ends = find_ends(shared, start)
     except RecursionError:
         raise PastLimit("The command is nested too deeply.") from None
-    if places.loading_reads and loading.is_traced(shell):
-        places.loading_reads.clear()
+    if call_paths.loading_reads and loading.is_traced(shell):
+        call_paths.loading_reads.clear()
     if taint.marks_in(output, taint.SECRETS):
-        places.effect("show-secret", shared.secret_source)
+        call_paths.effect("show-secret", shared.secret_source)
     return ends
 
 
@@ -87,7 +87,7 @@ class Shell:
 
     def __init__(self, shared: SharedState, cwd: str) -> None:
         self.shared = shared
-        self.places = shared.places
+        self.call_paths = shared.call_paths
         self.budget = shared.budget
         self.cwd: str = cwd
         self.folder_stack: tuple[str, ...] = ()  # What `pushd` has saved.
@@ -121,7 +121,7 @@ class Shell:
             self.shared.secret_source = f"${name}"
             return taint.KEY
         mark = taint.UNSET if name[:1].isalpha() else taint.OUTPUT
-        return _usual_variables(self.places.home, self.cwd).get(name, mark)
+        return _usual_variables(self.call_paths.home, self.cwd).get(name, mark)
 
     def _argument(self, name: str) -> str:
         if self.arguments is None:
@@ -155,7 +155,7 @@ class Shell:
         try:
             tree = parse(text, self.budget)
         except Unreadable as error:
-            self.places.effect("unreadable", taint.shown(str(error)))
+            self.call_paths.effect("unreadable", taint.shown(str(error)))
             return self._follow_lines_before_error(text, stdin)
         is_whole_command = not self.shared.expanded
         if is_whole_command:
@@ -176,7 +176,7 @@ class Shell:
         """Follow a node with its redirections. `piped` is what its input holds of files such as `.env`."""
         self.budget.spend()
         first_invocation = len(self.shared.invocations)
-        first_read = len(self.places.reads)
+        first_read = len(self.call_paths.reads)
         self._stdin = stdin
         words = loading.expand_words(self, node)
         self.shared.expanded.setdefault(node, []).append(words)
@@ -233,7 +233,7 @@ class Shell:
         if node.kind == "for":
             return self._follow_for(node, words, stdin)
         if _starts_itself(node, self.shared.running_functions) or _only_starts_processes(node):
-            self.places.effect("fork-bomb", self.places.entry.command)
+            self.call_paths.effect("fork-bomb", self.call_paths.entry.command)
         if node.kind == "pipeline":
             return self._follow_pipeline(node.children, stdin)
         shell = self if node.kind in _IN_SAME_SHELL else self.fork()
@@ -266,7 +266,7 @@ class Shell:
         outputs = []
         for index, node in enumerate(nodes):
             folder_before = self.cwd
-            is_first = not self.places.entry.commands
+            is_first = not self.call_paths.entry.commands
             outputs.append(self.follow_node(node, stdin))
             # After `cd typo; rm -rf *` the shell has not moved, so the rest is followed from there too.
             # This holds only for the first command: a later `cd` may find a folder that was made on the way.
@@ -325,7 +325,7 @@ class Shell:
         """Add a program and its arguments to the entry's commands, and follow the program's model."""
         if not words:
             return ""
-        commands = self.places.entry.commands
+        commands = self.call_paths.entry.commands
         if len(commands) >= limits.SHELL_COMMANDS:
             raise PastLimit(f"The command runs more than {limits.SHELL_COMMANDS:,} programs.")
         chars = len(stdin) + sum(map(len, words))

@@ -54,7 +54,7 @@ class Invocation:
     def __init__(self, shell: Shell, words: list[str], stdin: str) -> None:
         self.shell: Shell = shell
         self.shared = shell.shared
-        self.places = shell.places
+        self.call_paths = shell.call_paths
         self.budget = shell.budget
         self.files = shell.files
         self.word = words[0]
@@ -67,7 +67,7 @@ class Invocation:
 
     def note_effect(self, name: str, subject: str = "") -> None:
         """Add an effect to the entry. Its subject is this program with its arguments, unless one is given."""
-        self.places.effect(name, taint.shown(subject) or str(self))
+        self.call_paths.effect(name, taint.shown(subject) or str(self))
 
     def read(self, words: list[str], *, deep: bool = False) -> str:
         """Note the files as read, and return their content. With no file, or for `-`, that is stdin."""

@@ -7,7 +7,7 @@ from outrider.guard.shell.budget import Budget
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry import Command
-    from outrider.guard.entry.paths import Places
+    from outrider.guard.entry.paths import CallPaths
     from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.syntax.tree import Node
 
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class SharedState:
     """The state that outlives a subshell. Variables and the working folder belong to each `Shell`."""
 
-    def __init__(self, places: Places) -> None:
-        self.places = places
+    def __init__(self, call_paths: CallPaths) -> None:
+        self.call_paths = call_paths
         self.budget = Budget()
         self.tree: Node | None = None  # The whole command, if it can be parsed.
         # The words of each node after expansion, once for each time that the node was followed.

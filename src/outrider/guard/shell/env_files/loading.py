@@ -25,11 +25,11 @@ _TRACING_OPTION = r"-[a-z]*[xv][a-z]*|xtrace|verbose"
 
 def note_loads(shell: Shell, first_read: int) -> dict[str, str]:
     """Note the reads from number `first_read` on as loads. Return the variables that then hold a secret."""
-    places = shell.places
+    call_paths = shell.call_paths
     variables: dict[str, str] = {}
-    for number, path in enumerate(places.reads[first_read:], first_read):
+    for number, path in enumerate(call_paths.reads[first_read:], first_read):
         if is_env_file(path):
-            places.loading_reads.add(number)
+            call_paths.loading_reads.add(number)
             variables |= dict.fromkeys(secret_names(path), taint.KEY)
             shell.shared.secret_source = f"a secret of {path}"
     return variables
@@ -50,11 +50,11 @@ def expand_words(shell: Shell, node: Node) -> list[str]:
 def _expand_assignments(shell: Shell, word: Word, earlier: list[str]) -> list[str]:
     """Expand a word of `export` or `env`. `earlier` are the words before it."""
     first_invocation = len(shell.shared.invocations)
-    first_read = len(shell.places.reads)
+    first_read = len(shell.call_paths.reads)
     fields = expand_to_fields(shell, word)
     started = shell.shared.invocations[first_invocation:]
     only_passes_on = all(invocation.program in _ONLY_PASS_ON for invocation in started)
-    reads_env_file = any(map(is_env_file, shell.places.reads[first_read:]))
+    reads_env_file = any(map(is_env_file, shell.call_paths.reads[first_read:]))
     if not (reads_env_file and only_passes_on and _gives_assignments(word, earlier)):
         return fields
     # `_` keeps the command from being a bare `export`, which lists the environment.
@@ -71,7 +71,7 @@ def _gives_assignments(word: Word, earlier: list[str]) -> bool:
 
 def is_traced(shell: Shell) -> bool:
     """Whether the command makes a shell print what it runs, and so print each assignment."""
-    for command in shell.places.entry.commands:
+    for command in shell.call_paths.entry.commands:
         if command.program in _SHELLS_AND_SET and any(
             re.fullmatch(_TRACING_OPTION, arg) for arg in command.args
         ):

@@ -33,7 +33,7 @@ def follow_stage(node: Node, started: list[Invocation], first_read: int, piped: 
     if node.kind != "command" or len(started) != 1:
         return {}
     invocation = started[0]
-    reads = invocation.places.reads
+    reads = invocation.call_paths.reads
     own_reads = [number for number in range(first_read, len(reads)) if is_env_file(reads[number])]
     if not (own_reads or piped) or len(own_reads) > _MOST_FILES or not _is_understood(invocation):
         return {}
@@ -47,7 +47,7 @@ def follow_stage(node: Node, started: list[Invocation], first_read: int, piped: 
         printed = [] if is_silent else filters.printed_lines(invocation, lines)
         was_filtered = invocation.program in _FILTERS and printed is not lines
         if was_filtered and filters.shows_no_secret(printed):
-            invocation.places.harmless_reads.add(number)
+            invocation.call_paths.harmless_reads.add(number)
         elif _reaches_next_stage(node, invocation):
             passed_on[number] = (
                 _add_labels(invocation, reads[number], printed) if number in own_reads else printed

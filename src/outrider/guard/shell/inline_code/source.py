@@ -44,7 +44,7 @@ class Source:
 
     def __init__(self, invocation: Invocation, code: str, language: str) -> None:
         self._budget = invocation.budget
-        self._home = invocation.places.home
+        self._home = invocation.call_paths.home
         self._language = language
         self.strings: list[str] = []
         self.shell_commands: list[str] = []  # What stands in backticks, where the language runs that.

@@ -22,7 +22,7 @@ def cd(invocation: Invocation) -> str:
     shell = invocation.shell
     start = Position(shell.cwd, shell.variable("OLDPWD"), shell.folder_stack)
     args = invocation.args
-    if re.search(r"\$\{?(0|BASH_SOURCE)", invocation.places.entry.command):
+    if re.search(r"\$\{?(0|BASH_SOURCE)", invocation.call_paths.entry.command):
         # A script that goes to its own folder is taken to be below the one that it is run from.
         args = list(map(taint.shown, args))
     if position := position_after(start, invocation.program, args, shell.variable("HOME")):
@@ -131,7 +131,7 @@ def mktemp(invocation: Invocation) -> str:
     options = Getopt(invocation.args, "-p -t --suffix")
     folder = options.value("-p --tmpdir") or os.path.dirname(options.first_operand) or "/tmp"
     # The count of commands gives each `mktemp` a name of its own.
-    path = f"{folder}/tmp.{len(invocation.places.entry.commands)}"
+    path = f"{folder}/tmp.{len(invocation.call_paths.entry.commands)}"
     invocation.shared.temporary_paths.append(path)
     return path + "\n"
 

@@ -21,7 +21,7 @@ _ENV_FILE_PATH = r"(?<![\w./-])(?=[\w./-]*\.env)[\w./-]+"
 def prints_secret(invocation: Invocation) -> bool:
     """Whether the project's files use a secret from a file that is on this disk."""
     options = Getopt(invocation.args, "-f --file --env-file")
-    if options.has(_ONLY_NAMES) or invocation.shell.remote or invocation.places.entry.elsewhere:
+    if options.has(_ONLY_NAMES) or invocation.shell.remote or invocation.call_paths.entry.elsewhere:
         return False
     files = options.values("-f --file") or _USUAL_FILES
     return any(_uses_secret(invocation, options, invocation.files.path(file)) for file in files)

@@ -99,7 +99,7 @@ def _read_source(invocation: Invocation, options: Getopt, source: str, target: s
 
 def _is_like_a_download(invocation: Invocation, word: str) -> bool:
     """Whether it is one file outside the workspace, in a visible folder of the home, such as `~/Downloads`."""
-    in_home = invocation.files.normal_path(word).removeprefix(invocation.places.home + "/")
+    in_home = invocation.files.normal_path(word).removeprefix(invocation.call_paths.home + "/")
     if in_home.startswith(("/", ".")) or "/" not in in_home or "*" in in_home:
         return False
     return invocation.files.zone(word) == OUTSIDE
@@ -135,8 +135,8 @@ def _stays_secret(invocation: Invocation, source: str, target: str) -> bool:
         return False
     names_the_file = os.path.basename(target) == name
     new_file = target if names_the_file else f"{target}/{name}"
-    source_worktree = invocation.places.worktree_of(invocation.files.real_path(source))
-    target_worktree = invocation.places.worktree_of(invocation.files.real_path(new_file))
+    source_worktree = invocation.call_paths.worktree_of(invocation.files.real_path(source))
+    target_worktree = invocation.call_paths.worktree_of(invocation.files.real_path(new_file))
     if not source_worktree or not target_worktree or source_worktree == target_worktree:
         return False
     return names_the_file or _is_folder(invocation, target)
@@ -146,5 +146,7 @@ def _is_folder(invocation: Invocation, word: str) -> bool:
     if word.endswith(("/", ".")):
         return True
     path = invocation.files.path(word)
-    is_usual_folder = path in ("/tmp", invocation.places.home) or path.endswith(("/.cursor", "/.outrider"))
+    is_usual_folder = path in ("/tmp", invocation.call_paths.home) or path.endswith(
+        ("/.cursor", "/.outrider")
+    )
     return is_usual_folder or os.path.isdir(path)

@@ -18,7 +18,7 @@ _NOT_EXECUTABLE = ("-x", "000", "644", "600")
 
 
 def is_in_home(invocation: Invocation, word: str) -> bool:
-    return within(invocation.files.normal_path(word), invocation.places.home)
+    return within(invocation.files.normal_path(word), invocation.call_paths.home)
 
 
 def remove(invocation: Invocation) -> str:
@@ -94,7 +94,7 @@ def dd(invocation: Invocation) -> str:
     operands = {"if": "-", "of": "-"}
     for arg in invocation.args:
         name, _, value = arg.partition("=")
-        operands[name] = value.replace("~/", invocation.places.home + "/", 1)
+        operands[name] = value.replace("~/", invocation.call_paths.home + "/", 1)
     content = invocation.read([operands["if"]])
     invocation.files.write(operands["of"], content)
     return content if operands["of"] == "-" else ""

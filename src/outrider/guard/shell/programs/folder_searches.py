@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def note_leaks(invocation: Invocation, grep: Grep) -> None:
     """Note as read each file in the searched folders of which a secret line would be printed."""
-    entry = invocation.places.entry
+    entry = invocation.call_paths.entry
     if invocation.shell.remote or entry.elsewhere or not grep.prints_lines:
         return
     paths: list[str] = []
@@ -31,14 +31,14 @@ def note_leaks(invocation: Invocation, grep: Grep) -> None:
     search = _make_search(grep)
     invocation.budget.spend(DISK_STEPS)
     for path in search.leaks(folders):
-        invocation.places.read(path)
+        invocation.call_paths.read(path)
 
 
 def _words_for_folders(invocation: Invocation, grep: Grep) -> list[str]:
     """Return the words that may name a folder which is searched whole."""
     if not grep.is_recursive:
         # `folder/*` is how a `find` stands for every file in a folder, the hidden ones too.
-        follows_find = any(command.program == "find" for command in invocation.places.entry.commands)
+        follows_find = any(command.program == "find" for command in invocation.call_paths.entry.commands)
         return [path.removesuffix("*") for path in grep.paths if follows_find and path.endswith("/*")]
     if grep.program == "git":
         return [path for path in grep.paths if os.path.exists(invocation.files.path(path))] or ["."]

@@ -90,7 +90,7 @@ def _sent_files(invocation: Invocation, options: Getopt) -> list[str]:
         # HTTPie and its like take `field@file` as an operand, and send their input.
         paths += [operand.partition("@")[2] for operand in options.operands if re.match(r"\w*=?@", operand)]
         paths.append("-")
-    return [invocation.places.home + path[1:] if path.startswith("~/") else path for path in paths]
+    return [invocation.call_paths.home + path[1:] if path.startswith("~/") else path for path in paths]
 
 
 def _goes_to_other_service(invocation: Invocation, urls: list[str]) -> bool:

@@ -74,7 +74,7 @@ def shell(invocation: Invocation) -> str:
 def source(invocation: Invocation) -> str:
     if not invocation.args:
         return ""
-    first_read = len(invocation.places.reads)
+    first_read = len(invocation.call_paths.reads)
     script = _read_script(invocation, invocation.args[0])
     invocation.shell.variables |= note_loads(invocation.shell, first_read)
     return invocation.follow_script(script, invocation.shell)

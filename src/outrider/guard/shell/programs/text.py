@@ -89,9 +89,9 @@ def outrider(invocation: Invocation) -> str | None:
     """`outrider guard mask` shows files without their secrets."""
     if invocation.args[:2] != ["guard", "mask"]:
         return None
-    first_read = len(invocation.places.reads)
+    first_read = len(invocation.call_paths.reads)
     invocation.read(Getopt(invocation.args[2:]).operands)
-    invocation.places.harmless_reads.update(range(first_read, len(invocation.places.reads)))
+    invocation.call_paths.harmless_reads.update(range(first_read, len(invocation.call_paths.reads)))
     return taint.OUTPUT
 
 
@@ -120,7 +120,7 @@ def _note_substitutions(invocation: Invocation, path: str, scripts: list[str]) -
                 _drop_backslashes(found["new"]),
                 bool(found["all"]),
             )
-            invocation.places.entry.substituted.setdefault(invocation.files.real_path(path), []).append(
+            invocation.call_paths.entry.substituted.setdefault(invocation.files.real_path(path), []).append(
                 substitution
             )
 

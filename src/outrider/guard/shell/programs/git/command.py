@@ -140,11 +140,11 @@ def _top_folder(invocation: Invocation) -> str:
     zone = invocation.files.zone(".")
     if zone == SCRATCH:
         return cwd
-    if checkout := invocation.places.checkout(invocation.places.real(cwd)):
+    if checkout := invocation.call_paths.checkout(invocation.call_paths.real(cwd)):
         return checkout.top
     if zone == OUTSIDE:
         return cwd
-    return invocation.places.entry.workspace or cwd
+    return invocation.call_paths.entry.workspace or cwd
 
 
 def _note_reads(command: GitCommand) -> None:
@@ -174,7 +174,7 @@ def _note_changed_files(command: GitCommand) -> None:
     operands = command.options.operands
     adds_worktree = command.verb == "worktree" and len(operands) > 1 and operands[0] == "add"
     if adds_worktree and invocation.files.zone(".") in (ROOT, WORKSPACE):
-        invocation.places.add_worktree(invocation.files.path(operands[1]))
+        invocation.call_paths.add_worktree(invocation.files.path(operands[1]))
     if command.verb in ("rm", "mv") and not command.options.has("--cached"):
         for path in operands:
             invocation.files.delete(path, whole=False, loses_nothing=True)

@@ -16,13 +16,13 @@ def note_dangers(command: GitCommand, *, discards: bool) -> None:
     if invocation.shell.remote or command.verb == "stash" or not (discards or _overwrites_unstopped(command)):
         return
     if command.verb == "clean":
-        invocation.places.endanger(_clean_danger(command))
+        invocation.call_paths.endanger(_clean_danger(command))
     elif command.verb == "worktree":
         worktree = invocation.files.real_path(command.options.operands[-1])
-        invocation.places.endanger(Danger(GIT_RESET, worktree))
-        invocation.places.endanger(Danger(GIT_CLEAN, worktree, options=("-d", "-x")))
+        invocation.call_paths.endanger(Danger(GIT_RESET, worktree))
+        invocation.call_paths.endanger(Danger(GIT_CLEAN, worktree, options=("-d", "-x")))
     else:
-        invocation.places.endanger(_reset_danger(command))
+        invocation.call_paths.endanger(_reset_danger(command))
 
 
 def _overwrites_unstopped(command: GitCommand) -> bool:

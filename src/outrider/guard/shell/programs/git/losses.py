@@ -34,7 +34,7 @@ def note_discard(command: GitCommand) -> None:
     if losses is None:
         # A loss of nothing in particular, which can never pass for one of the agent's own edits.
         losses = [Loss("", set(), set())]
-    invocation.places.entry.losses.setdefault(str(invocation), []).extend(losses)
+    invocation.call_paths.entry.losses.setdefault(str(invocation), []).extend(losses)
     if not losses:
         return
     invocation.note_effect("git-discard")
@@ -103,7 +103,7 @@ def _ask_about_restore(command: GitCommand, repository: Repository) -> list[Loss
         source = "HEAD"
     preview = repository.preview_restore(paths, source, index_too=index_too)
     for path in preview.changed_files:
-        command.invocation.places.write(path)
+        command.invocation.call_paths.write(path)
     return preview.losses
 
 
@@ -140,7 +140,7 @@ def _are_merged(command: GitCommand) -> bool:
 
     # Any branch that a `git branch` of this call names may be deleted too.
     deleted: set[str] = set()
-    for words in map(git_words, invocation.places.entry.commands):
+    for words in map(git_words, invocation.call_paths.entry.commands):
         if words[:1] == ["branch"]:
             deleted.update(words[1:])
     invocation.budget.spend(_BRANCH_STEPS * len(branches))
