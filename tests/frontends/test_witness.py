@@ -11,6 +11,7 @@ from outrider import testing as t
 from outrider.core.errors import SettingsError
 from outrider.frontends.guard_mcp.install import install, uninstall
 from outrider.guard import read_only_lock
+from outrider.guard.cursor.payloads import CursorPayload
 from outrider.host.paths import Home
 from tests.guard.record.deliveries import chat, hook, payload, shell, store
 from tests.support import cli, cli_json
@@ -121,7 +122,7 @@ def test_install_keeps_the_users_own_and_uninstall_leaves_it_as_it_was(home):
     for name in ("safely", "outrider-fleet"):
         text = (folder / "skills" / name / "SKILL.md").read_text()
         assert yaml.safe_load(text.split("---")[1])["name"] == name
-        assert read_only_lock.is_asked_for({"prompt": text}) == (name == "safely")
+        assert read_only_lock.is_asked_for(CursorPayload({"prompt": text})) == (name == "safely")
     (edited := folder / "skills/outrider-fleet/SKILL.md").write_text("My own words.")
     assert install(Home.find(), str(folder)) == []
     uninstall(Home.find(), str(folder))

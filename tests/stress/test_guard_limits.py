@@ -150,7 +150,7 @@ def test_an_approval_lasts_as_long_as_stated(monkeypatch, decider, scope, lasts_
 def test_a_hold_is_listed_for_a_week(monkeypatch):
     write_policy(HOLD.format("team"))
     with Record(Home.find()) as record:
-        at = filed(record, "deploy")[1]["at"]
+        at = filed(record, "deploy")[1].at
         for late_s, listed in ((-1, 1), (1, 0)):
             monkeypatch.setattr(time, "time", lambda late_s=late_s: at + 7 * 86400 + late_s)
             assert len(holds.waiting(record)) == listed
