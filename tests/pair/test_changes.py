@@ -1,4 +1,4 @@
-"""Baselines and verdicts. A test named `test_wN_...` closes weakness N in docs/pair.md."""
+"""Baselines and outcomes. A test named `test_wN_...` closes weakness N in docs/pair.md."""
 
 import re
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from outrider.core.diff.parse import parse
 from outrider.core.diff.unified import unified
-from outrider.pair.hunk_outcomes import judge
+from outrider.pair.hunk_outcomes import find_outcomes
 
 SECRET = "git cat-file -e $(git hash-object {}) 2>/dev/null || echo absent"
 
@@ -189,8 +189,8 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n", "-- x\n", "d\r\n", 
 @given(TEXTS, TEXTS)
 def test_hunks_are_told_apart_even_among_repeated_lines(before, after):
     for file in parse(unified("f", before, after)[1]):
-        assert judge(file.hunks, after) == (["landed"] * len(file.hunks), before)
-        assert judge(file.hunks, before)[0] == ["declined"] * len(file.hunks)
+        assert find_outcomes(file.hunks, after) == (["landed"] * len(file.hunks), before)
+        assert find_outcomes(file.hunks, before)[0] == ["declined"] * len(file.hunks)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["add", "drop", "change"]), st.booleans()), min_size=1, max_size=6))
@@ -203,8 +203,8 @@ def test_any_choice_of_hunks_is_recognised(choices):
         )
 
     (file,) = parse(unified("f", text(lambda _: False), text(lambda _: True))[1])
-    verdicts, _ = judge(file.hunks, "the user's\nlines\n" + text(bool))
-    assert verdicts == ["landed" if taken else "declined" for _, taken in choices]
+    outcomes, _ = find_outcomes(file.hunks, "the user's\nlines\n" + text(bool))
+    assert outcomes == ["landed" if taken else "declined" for _, taken in choices]
 
 
 LINES = [
@@ -224,4 +224,4 @@ LINES = [
 @given(st.lists(st.sampled_from(LINES) | st.text(max_size=5)), TEXTS)
 def test_any_text_can_be_read_as_a_patch(lines, text):
     for file in parse("\n".join(lines)):
-        assert len(judge(file.hunks, text)[0]) == len(file.hunks)
+        assert len(find_outcomes(file.hunks, text)[0]) == len(file.hunks)

@@ -15,7 +15,7 @@ from outrider.frontends.hermes.plugin.notices import NoticeForwarder
 from outrider.frontends.setup.hermes import Hermes
 from outrider.frontends.setup.mcp_hosts import servers
 from outrider.host.process.own_processes import module_command
-from outrider.pair import diff_checks, lifecycle
+from outrider.pair import diff_checks, lifecycle, outcome_reports
 from outrider.pair.drafts import Drafts
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import decode
@@ -230,7 +230,8 @@ def test_a_diff_that_is_too_long_for_a_message_keeps_its_drafts(channel, repo):
 
 def test_changes_watches_the_last_20_diffs(channel):
     def first_watched():
-        return diff_checks.news(channel, "external", {}, {})[0][0].partition(":")[0]
+        lines, _ = outcome_reports.report_changes(channel, "external")
+        return lines[0].partition(":")[0]
 
     for _ in range(20):
         Inbox(channel, "cursor").append("diff", patch="")

@@ -1,4 +1,4 @@
-"""Baselines: trees in the project's repository, and the diff from one to the work tree."""
+"""A role's baseline, which is the work tree as it last saw it, and the diff from there to the present."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from outrider.host.files import read_if_there, remove
 from outrider.host.git import Git, readable
 from outrider.host.git.tree_scan import Scan, cover, only_files
 from outrider.pair.channel import CHANNELS, Channel, overwrite
-from outrider.pair.git_objects import Objects
+from outrider.pair.git_objects import ObjectCopy
 
-_SECRET = (
+_NAMED_LIKE_A_SECRET = (
     rb"(?i)(^|/)(\.env(\.(?!example$|sample$|template$|dist$)[^/]*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.pgpass"
     rb"|\.git-credentials|credentials(\.json)?|secrets?\.(json|ya?ml|toml)|id_(rsa|dsa|ecdsa|ed25519)"
     rb"|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfstate))$"
 )
-# `git diff-tree` is deaf to most of the user's settings. These are the ones that it hears.
+# `git diff-tree` ignores most of the user's settings. These are the ones that it obeys.
 _SETTINGS = (
     "core.abbrev=auto",
     "core.quotePath=false",
     "diff.suppressBlankEmpty=false",
     "diff.renameLimit=1000",
 )
-_MISSING = rb"bad object|unable to read|bad tree|Could not read"
+_MISSING_OBJECT = rb"bad object|unable to read|bad tree|Could not read"
 _DIFF = ("diff-tree", "-r", "-z", "--raw", "--patch", "--no-color", "--no-ext-diff", "--no-textconv")
 
 
@@ -47,6 +47,7 @@ class Repository:
         self.git = Git(self.top)
 
     def index_version(self) -> str:
+        """A text that changes whenever the user's index does."""
         try:
             found = os.stat(self._index)
         except FileNotFoundError:
@@ -54,14 +55,44 @@ class Repository:
         return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
 
     def exclude_channels(self) -> None:
-        lines, entry = read_if_there(self._exclude) or b"", f"{CHANNELS}/".encode()
-        if entry not in map(bytes.strip, lines.splitlines()):
-            os.makedirs(os.path.dirname(self._exclude), exist_ok=True)
-            with open(self._exclude, "ab") as file:
-                file.write((b"\n" if lines and not lines.endswith(b"\n") else b"") + entry + b"\n")
+        """Have git ignore the channels, through `info/exclude`, which is no file of the project."""
+        existing = read_if_there(self._exclude) or b""
+        entry = f"{CHANNELS}/".encode()
+        if entry in map(bytes.strip, existing.splitlines()):
+            return
+        if existing and not existing.endswith(b"\n"):
+            entry = b"\n" + entry
+        os.makedirs(os.path.dirname(self._exclude), exist_ok=True)
+        with open(self._exclude, "ab") as file:
+            file.write(entry + b"\n")
 
-    def objects(self, channel: Channel) -> Objects:
-        return Objects(channel, self.top, self._objects)
+    def objects(self, channel: Channel) -> ObjectCopy:
+        return ObjectCopy(channel, self.top, self._objects)
+
+
+class _RawEntry:
+    """One file of `git diff-tree --raw`. Its two paths differ only if its status is R, for a renaming."""
+
+    __slots__ = ("new_path", "old_path", "status")
+
+    def __init__(self, status: bytes, old_path: bytes, new_path: bytes) -> None:
+        self.status = status
+        self.old_path = old_path
+        self.new_path = new_path
+
+
+def _raw_entries(raw: bytes, prefix: bytes) -> list[_RawEntry]:
+    """The entries of a raw diff, with `prefix` before their paths."""
+    if not raw:
+        return []
+    entries = []
+    fields = iter(raw.split(b"\0"))
+    for summary in fields:
+        status = summary.split()[-1][:1]  # A renaming's letter has a score after it.
+        old_path = prefix + next(fields)
+        new_path = prefix + next(fields) if status == b"R" else old_path
+        entries.append(_RawEntry(status, old_path, new_path))
+    return entries
 
 
 class WorkTreeView:
@@ -72,8 +103,8 @@ class WorkTreeView:
         self._channel = channel
         self._role = role
         self._objects = repository.objects(channel)
-        self._withheld: dict[str, str] = {}
-        self._record = channel.load(f"{role}.baseline")
+        self._withheld: dict[str, str] = {}  # The size and the time of each file that is left out.
+        self._saved = channel.load(f"{role}.baseline")
         self.had_baseline = False
         self._index = channel.own(f"{role}.index")
         with contextlib.suppress(OSError):
@@ -81,22 +112,26 @@ class WorkTreeView:
         for stale in (f"{self._index}.lock", f"{self._index}.whole.lock"):
             remove(stale)
         try:
-            self._take()
-        except RepositoryError:  # our index may be damaged
-            self._take_afresh()
+            self._scan_work_tree()
+        except RepositoryError:  # Our index may be damaged.
+            self._scan_with_new_index()
 
-    def _take(self) -> None:
-        top, under = self._repository.top, self._repository.prefix
+    def _scan_work_tree(self) -> None:
         self._scan = Scan(
-            top, self._index, variables=self._objects.variables, under=under, withhold=self._withhold
+            self._repository.top,
+            self._index,
+            variables=self._objects.variables,
+            under=self._repository.prefix,
+            withhold=self._withhold,
         )
+        # While the user's index is unchanged, one that was found to have only plain files is not read again.
         version = self._repository.index_version()
-        self._tree = self._scan.tree(plain=self._record.get("plain") == version)
-        self._plain = version if self._scan.plain else ""
+        self._tree = self._scan.tree(plain=self._saved.get("plain") == version)
+        self._plain_version = version if self._scan.plain else ""
 
-    def _take_afresh(self) -> None:
+    def _scan_with_new_index(self) -> None:
         remove(self._index)
-        self._take()
+        self._scan_work_tree()
 
     def _withhold(self, path: bytes) -> bool:
         """Whether to keep an untracked file out of the repository's objects."""
@@ -106,7 +141,7 @@ class WorkTreeView:
             found = os.lstat(os.fsencode(self._repository.top) + b"/" + path)
         except OSError:
             return False
-        if found.st_size > PAIR_FILE_BYTES or re.search(_SECRET, path):
+        if found.st_size > PAIR_FILE_BYTES or re.search(_NAMED_LIKE_A_SECRET, path):
             self._withheld[self._name(path)] = f"{found.st_size} {found.st_mtime_ns}"
             return True
         return False
@@ -116,68 +151,78 @@ class WorkTreeView:
         baseline = stored_baseline(self._channel, self._role)
         if not baseline:
             return b"", []
-        notes = self._notes(self._record.get("withheld", self._withheld))
+        notes = self._notes(self._saved.get("withheld", self._withheld))
         self.had_baseline = True
         if baseline == self._tree:
             return b"", notes
-        foreign = self._record.get("tree") != baseline
+        by_cursor_pair = self._saved.get("tree") != baseline
         if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", baseline):
-            if (patch := self._diff(baseline, foreign=foreign)) is None:
-                self._take_afresh()  # our index may name a file that `git gc` has pruned
-                patch = self._diff(baseline, foreign=foreign)
+            patch = self._diff(baseline, by_cursor_pair=by_cursor_pair)
+            if patch is None:
+                self._scan_with_new_index()  # Our index may name a file that `git gc` has pruned.
+                patch = self._diff(baseline, by_cursor_pair=by_cursor_pair)
             if patch is not None:
                 return patch, notes
         self.had_baseline = False
         return b"", [*notes, "the baseline is lost, perhaps to `git gc`; changes count from now"]
 
-    def _diff(self, baseline: str, *, foreign: bool, renames: str = "-M") -> bytes | None:
-        """None if an object is missing."""
+    def _diff(self, baseline: str, *, by_cursor_pair: bool, renames: str = "-M") -> bytes | None:
+        """The patch from the baseline, less the files that one side only left out. None if an object is missing."""
         # diff-tree reads an index that it has no use for, and ours is the smaller.
         variables = {"GIT_INDEX_FILE": self._index, **self._objects.variables}
         git = Git(self._repository.top, variables=variables, settings=_SETTINGS)
         done = git.attempt(*_DIFF, renames, f"--relative={self._repository.prefix}", baseline, self._tree)
-        if done.returncode and re.search(_MISSING, done.stderr):
+        if done.returncode and re.search(_MISSING_OBJECT, done.stderr):
             return None
         raw, _, patch = git.checked(done).partition(b"\0\0")
-        hidden = self._left_out(raw, foreign=foreign) if raw else []
-        if b"R" in hidden:
-            return self._diff(baseline, foreign=foreign, renames="--no-renames")
-        return only_files(patch, (not status for status in hidden)) if any(hidden) else patch
+        entries = _raw_entries(raw, os.fsencode(self._repository.prefix))
+        if not entries:
+            return patch
+        missed = self._tracked_but_ignored() if by_cursor_pair else set()
+        are_real = self._are_real_changes(entries, missed)
+        if all(are_real):
+            return patch
+        for entry, is_real in zip(entries, are_real, strict=True):
+            if entry.status == b"R" and not is_real:  # Its other half may be a real change.
+                return self._diff(baseline, by_cursor_pair=by_cursor_pair, renames="--no-renames")
+        return only_files(patch, are_real)
 
     def store(self, role: str) -> None:
-        record = {"tree": self._tree, "withheld": self._withheld, "plain": self._plain}
+        """Make the work tree as it is now this role's baseline."""
+        details = {"tree": self._tree, "withheld": self._withheld, "plain": self._plain_version}
         stored = stored_baseline(self._channel, role)
-        if stored != self._tree or self._channel.load(f"{role}.baseline") != record:
+        if stored != self._tree or self._channel.load(f"{role}.baseline") != details:
             self._objects.keep(self._tree)
             overwrite(self._channel.file(f"{role}.baseline"), f"{self._tree}\n")
-            overwrite(self._channel.own(f"{role}.baseline"), json.dumps(record))
+            overwrite(self._channel.own(f"{role}.baseline"), json.dumps(details))
 
-    def _left_out(self, raw: bytes, *, foreign: bool) -> list[bytes]:
-        """For each file of a raw diff: its status if one side merely left it out, else nothing."""
-        scan, prefix = self._scan, os.fsencode(self._repository.prefix)
-        closed = scan.nested | scan.unreadable
-        left_out = closed | scan.ignored | scan.withheld
-        unseen = set()
-        if foreign:  # cursor-pair's baselines lack the tracked files that .gitignore matches
-            listing = self._repository.git.run(
-                "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
-            )
-            unseen = set(listing.split(b"\0"))
-        hidden = []
-        fields = iter(raw.split(b"\0"))
-        for summary in fields:
-            status, old = summary.split()[-1][:1], prefix + next(fields)
-            new = prefix + next(fields) if status == b"R" else old
-            there = os.path.lexists(os.fsencode(self._repository.top) + b"/" + old)
-            unreal = (
-                CHANNELS.encode() in old.split(b"/")
-                or (status in b"DR" and (cover(old + b"/", closed) or (there and cover(old, left_out))))
-                or (status in b"AR" and new in unseen)
-            )
-            hidden.append(status if unreal else b"")
-        return hidden
+    def _tracked_but_ignored(self) -> set[bytes]:
+        """The tracked files that .gitignore matches, which cursor-pair's baselines lack."""
+        listing = self._repository.git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        return set(listing.split(b"\0"))
+
+    def _are_real_changes(self, entries: list[_RawEntry], missed_by_baseline: set[bytes]) -> list[bool]:
+        """For each entry, whether the file has changed, and was not merely left out by one side."""
+        not_entered = self._scan.nested | self._scan.unreadable
+        left_out = not_entered | self._scan.ignored | self._scan.withheld
+        top = os.fsencode(self._repository.top)
+
+        def only_seems_gone(path: bytes) -> bool:
+            if cover(path + b"/", not_entered):
+                return True
+            return os.path.lexists(top + b"/" + path) and bool(cover(path, left_out))
+
+        def is_real(entry: _RawEntry) -> bool:
+            if CHANNELS.encode() in entry.old_path.split(b"/"):
+                return False
+            if entry.status in (b"D", b"R") and only_seems_gone(entry.old_path):
+                return False
+            return not (entry.status in (b"A", b"R") and entry.new_path in missed_by_baseline)
+
+        return [is_real(entry) for entry in entries]
 
     def _notes(self, before: dict[str, str]) -> list[str]:
+        """Notes on what a diff cannot show. `before` is what was withheld from the baseline."""
         why = f"untracked, and named like a secret or over {PAIR_FILE_BYTES // MIB} MiB"
         names = sorted({name for name, _ in before.items() ^ self._withheld.items()})
         notes = [f"not shown: {name} changed ({why})" for name in names]

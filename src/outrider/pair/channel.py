@@ -1,4 +1,4 @@
-"""A channel's folder: the protocol's files, and ours beside them under `outrider/`."""
+"""A channel's folder, which holds the protocol's files, and under `outrider/` those that only we know."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 CHANNELS = ".cursor-pair"
-ROLES = ("external", "cursor")
+ROLES = ("external", "cursor")  # The agent in a terminal, and the one in the editor.
 
 
 class Channel:
@@ -47,6 +47,7 @@ class Channel:
             )
 
     def file(self, name: str) -> str:
+        """The path of a file in the channel's folder."""
         return f"{self.folder}/{name}"
 
     def own(self, name: str) -> str:
@@ -61,22 +62,24 @@ class Channel:
         return f"{path}/{last}"
 
     def load(self, name: str) -> dict[str, Any]:
-        """One of our records; empty if it was never saved."""
+        """Read one of our JSON files. It is empty if it was never saved."""
         path = self.file(f"outrider/{name}")
         try:
             return dict(json.loads(read_if_there(path) or b"{}"))
         except (ValueError, TypeError):
             raise PairError(f"{path} is damaged.", "Delete it, or start a new channel.") from None
 
-    def save(self, name: str, record: dict[str, Any]) -> None:
-        write_whole(self.own(name), json.dumps(record).encode())
+    def save(self, name: str, values: dict[str, Any]) -> None:
+        """Write one of our JSON files, whole or not at all."""
+        write_whole(self.own(name), json.dumps(values).encode())
 
     @contextlib.contextmanager
     def locked(self, name: str, *, wait: bool = True) -> Iterator[bool]:
         """Hold a lock that ends with this process. Yields false if another has it and `wait` is off."""
+        operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
         with open(self.own(f"{name}.lock"), "ab", opener=plain) as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(file, operation)
                 held = True
             except BlockingIOError:
                 held = False
@@ -84,12 +87,16 @@ class Channel:
 
 
 def other(role: str) -> str:
-    return ROLES[role == ROLES[0]]
+    return "cursor" if role == "external" else "external"
 
 
 def timestamp(at_ns: int | None = None) -> str:
-    seconds, rest = divmod(time.time_ns() if at_ns is None else at_ns, 10**9)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{rest // 10**6:03}Z"
+    """A time, by default the present, as the protocol writes it: in UTC, to the millisecond."""
+    if at_ns is None:
+        at_ns = time.time_ns()
+    seconds, milliseconds = divmod(at_ns // 1_000_000, 1000)
+    to_the_second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+    return f"{to_the_second}.{milliseconds:03}Z"
 
 
 def plain(path: str, flags: int) -> int:
@@ -103,7 +110,7 @@ def refuse_symlink(path: str) -> None:
 
 
 def read_counter(path: str) -> int | None:
-    """None if the file is missing, empty or no number."""
+    """The number in a file, or None if the file is missing, empty or holds no number."""
     text = (read_if_there(path, 64) or b"").decode("utf-8-sig", "replace").strip()
     return int(text) if text.isascii() and text.isdigit() else None
 
@@ -116,7 +123,9 @@ def overwrite(path: str, text: str) -> None:
     data = text.encode()
     descriptor = plain(path, os.O_WRONLY | os.O_CREAT)
     try:
-        if os.write(descriptor, data.ljust(os.fstat(descriptor).st_size)) > len(data):
+        # Spaces cover a longer old text, until the file is cut to size.
+        padded = data.ljust(os.fstat(descriptor).st_size)
+        if os.write(descriptor, padded) > len(data):
             os.ftruncate(descriptor, len(data))
     finally:
         os.close(descriptor)

@@ -1,8 +1,9 @@
-"""What the disk says of each part of some diffs. The latest answer is kept until a file or a diff changes."""
+"""Finds out from the project's files what became of each part of some diffs."""
 
 from __future__ import annotations
 
 import os
+import stat
 from contextlib import suppress
 from zlib import crc32
 
@@ -10,97 +11,137 @@ from outrider.core.diff.parse import FilePatch, parse
 from outrider.core.errors import PairError
 from outrider.pair import project
 from outrider.pair.channel import Channel
-from outrider.pair.hunk_outcomes import ALTERED, DECLINED, LANDED, judge
+from outrider.pair.hunk_outcomes import ALTERED, DECLINED, LANDED, find_outcomes
 from outrider.pair.messages import Message
 
-# The parts of one diff, each with its verdict.
+# The name and the outcome of each part of one diff: a hunk, a renaming, a mode, or a whole file.
 Outcomes = list[tuple[str, str]]
 
-_RECORD = "outcomes"
+_CACHE = "outcomes"
 
 
-def judged(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
-    """One for each diff. A later diff's work is not taken for the user's."""
-    return _Disk(channel.project).judge(diffs)
+def read_from_disk(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
+    """The outcomes of each diff. A later diff's work is not taken for the user's."""
+    return _ProjectFiles(channel.project).outcomes_of(diffs)
 
 
-def remembered(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
-    """The same, but quick while nothing has changed, as from `changes` to `draft` and `send-diff`."""
+def read_or_recall(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
+    """The same, but the last answer is used again while no diff and no file has changed.
+
+    That is the usual case from `changes` to `draft` and `send-diff`.
+    """
     if not diffs:
         return []
     patches = [crc32(diff.patch.encode(errors="replace")) for diff in diffs]
-    record, disk = channel.load(_RECORD), _Disk(channel.project)
-    if record.get("patches") == patches and disk.is_as(record["files"]):
-        return [[(part, verdict) for part, verdict in outcomes] for outcomes in record["outcomes"]]
-    found = disk.judge(diffs)
-    channel.save(_RECORD, {"patches": patches, "files": disk.checksums, "outcomes": found})
-    return found
+    cached = channel.load(_CACHE)
+    files = _ProjectFiles(channel.project)
+    if cached.get("patches") == patches and files.have_checksums(cached["files"]):
+        return [[(part, outcome) for part, outcome in outcomes] for outcomes in cached["outcomes"]]
+    outcomes = files.outcomes_of(diffs)
+    channel.save(_CACHE, {"patches": patches, "files": files.checksums, "outcomes": outcomes})
+    return outcomes
 
 
-class _Disk:
-    """The project's files, with diffs taken back in memory."""
+class _ProjectFiles:
+    """The project's files in memory. Diffs are taken back there, newest first, to find the earlier ones."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._texts: dict[str, str | None] = {"": None}
-        # Of each file that was read, with its permissions. One that cannot be read has an empty one.
+        self._texts: dict[str, str | None] = {"": None}  # By path. None is an absent file.
+        # Of each file that was read, with its permissions. A file that cannot be read has an empty one.
         self.checksums: dict[str, str] = {}
 
-    def is_as(self, checksums: dict[str, str]) -> bool:
+    def have_checksums(self, checksums: dict[str, str]) -> bool:
         with suppress(PairError, OSError):
             for path in checksums:
                 self._text(path)
             return self.checksums == checksums
         return False
 
-    def judge(self, diffs: list[Message]) -> list[Outcomes]:
-        newest_first = [
-            [outcome for file in parse(diff.patch) for outcome in self._take_back(file)]
-            for diff in diffs[::-1]
-        ]
+    def outcomes_of(self, diffs: list[Message]) -> list[Outcomes]:
+        newest_first = []
+        for diff in reversed(diffs):
+            outcomes: Outcomes = []
+            for file in parse(diff.patch):
+                outcomes += self._take_back(file)
+            newest_first.append(outcomes)
         return newest_first[::-1]
 
     def _take_back(self, file: FilePatch) -> Outcomes:
+        """Give the outcomes of one file's patch, and undo in memory what of it has landed."""
         try:
-            old, new = self._text(file.old_path), self._text(file.new_path)
+            at_old_path = self._text(file.old_path)
+            at_new_path = self._text(file.new_path)
         except (PairError, OSError) as error:
-            return [(file.new_path or file.old_path, f"cannot be checked ({getattr(error, 'cause', error)})")]
-        if not (file.old_path and file.new_path):
-            return self._whole_file(file, old, new) if file.old_path or file.new_path else []
+            reason = getattr(error, "cause", error)
+            return [(file.new_path or file.old_path, f"cannot be checked ({reason})")]
+        if file.old_path and file.new_path:
+            return self._take_back_edit(file, at_old_path, at_new_path)
+        if file.new_path:
+            return [(f"{file.new_path} (new file)", self._take_back_creation(file, at_new_path))]
+        if file.old_path:
+            return [(f"{file.old_path} (deletion)", self._take_back_deletion(file, at_old_path))]
+        return []
+
+    def _take_back_edit(self, file: FilePatch, at_old_path: str | None, at_new_path: str | None) -> Outcomes:
         outcomes = []
-        if file.old_path != file.new_path:
-            moved = LANDED if old is None and new is not None else DECLINED if new is None else ALTERED
+        is_renamed = file.old_path != file.new_path
+        if is_renamed:
+            renaming = _renaming_outcome(has_old=at_old_path is not None, has_new=at_new_path is not None)
+            outcomes.append((f"{file.old_path} rename to {file.new_path}", renaming))
+        full_path = os.path.join(self._folder, file.new_path)
+        if file.executable is not None and os.path.exists(full_path):
+            is_executable = bool(os.stat(full_path).st_mode & stat.S_IXUSR)
             outcomes.append(
-                (f"{file.old_path} rename to {file.new_path}", ALTERED if old is new is None else moved)
+                (f"{file.new_path} mode", LANDED if is_executable == file.executable else DECLINED)
             )
-        if file.executable is not None and os.path.exists(full := os.path.join(self._folder, file.new_path)):
-            same = bool(os.stat(full).st_mode & 0o100) == file.executable
-            outcomes.append((f"{file.new_path} mode", LANDED if same else DECLINED))
-        text = old if new is None else new
-        verdicts, earlier = judge(file.hunks, text or "")
+
+        text = at_old_path if at_new_path is None else at_new_path
         if text is None:
-            verdicts = [f"{ALTERED}: the file is gone"] * len(verdicts)
-        elif new is None or old is None or file.old_path == file.new_path:
-            self._texts[file.new_path], self._texts[file.old_path] = None, earlier
-        for number, (hunk, verdict) in enumerate(zip(file.hunks, verdicts, strict=True), 1):
-            outcomes.append((f"{file.new_path} hunk {number} ({hunk.heading})", verdict))
+            hunk_outcomes = [f"{ALTERED}: the file is gone" for _ in file.hunks]
+        else:
+            hunk_outcomes, earlier_text = find_outcomes(file.hunks, text)
+            has_both_names = is_renamed and at_old_path is not None and at_new_path is not None
+            if not has_both_names:
+                self._texts[file.new_path] = None
+                self._texts[file.old_path] = earlier_text
+        for number, (hunk, outcome) in enumerate(zip(file.hunks, hunk_outcomes, strict=True), 1):
+            outcomes.append((f"{file.new_path} hunk {number} ({hunk.heading})", outcome))
         return outcomes
 
-    def _whole_file(self, file: FilePatch, old: str | None, new: str | None) -> Outcomes:
-        sent = "".join(line for hunk in file.hunks for line in (hunk.new if file.new_path else hunk.old))
-        if file.new_path:
-            same = new is not None and new.replace("\r\n", "\n") == sent.replace("\r\n", "\n")
-            verdict = DECLINED if new is None else LANDED if same else ALTERED
-        else:
-            verdict = LANDED if old is None else DECLINED
-        if verdict == LANDED:
-            self._texts[file.new_path or file.old_path] = None if file.new_path else sent
-        return [(f"{file.new_path} (new file)" if file.new_path else f"{file.old_path} (deletion)", verdict)]
+    def _take_back_creation(self, file: FilePatch, text: str | None) -> str:
+        if text is None:
+            return DECLINED
+        sent = "".join(line for hunk in file.hunks for line in hunk.new)
+        if text.replace("\r\n", "\n") != sent.replace("\r\n", "\n"):
+            return ALTERED
+        self._texts[file.new_path] = None
+        return LANDED
+
+    def _take_back_deletion(self, file: FilePatch, text: str | None) -> str:
+        if text is not None:
+            return DECLINED
+        self._texts[file.old_path] = "".join(line for hunk in file.hunks for line in hunk.old)
+        return LANDED
 
     def _text(self, path: str) -> str | None:
         if path not in self._texts:
             self.checksums[path] = ""
             found = project.read(self._folder, project.locate(self._folder, path))
-            self.checksums[path] = f"{crc32(found[0].encode())} {found[1]}" if found else "absent"
-            self._texts[path] = found and found[0]
+            if found is None:
+                self.checksums[path] = "absent"
+                self._texts[path] = None
+            else:
+                text, mode = found
+                self.checksums[path] = f"{crc32(text.encode())} {mode}"
+                self._texts[path] = text
         return self._texts[path]
+
+
+def _renaming_outcome(*, has_old: bool, has_new: bool) -> str:
+    """The outcome of a renaming, by which of its two paths has a file."""
+    if has_new and not has_old:
+        return LANDED
+    if has_old and not has_new:
+        return DECLINED
+    return ALTERED

@@ -1,6 +1,8 @@
-"""One file's edit: carried over to what the file has become, and written as a patch."""
+"""One file's edit: merging it into what the file has become, and writing it as a patch."""
 
 from __future__ import annotations
+
+import stat
 
 from outrider.host.git.merge import EXECUTABLE, REGULAR, Blob, Merged, merge
 from outrider.pair import project
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _BOM = "\ufeff".encode()
+_SHORT_ID_CHARS = 7
 
 
 class Edit:
@@ -22,26 +25,36 @@ class Edit:
         self.after = after
 
     def pack(self) -> list[Any]:
-        files = (file and [file.content.decode(), file.mode] for file in (self.before, self.after))
-        return [self.source, self.path, *files]
+        """The edit as it is stored in JSON."""
+        return [self.source, self.path, _pack_file(self.before), _pack_file(self.after)]
 
     @classmethod
     def unpack(cls, packed: list[Any]) -> Edit:
-        before, after = (file and Blob(file[0].encode(), file[1]) for file in packed[2:])
-        return cls(packed[0], packed[1], before, after)
+        source, path, before, after = packed
+        return cls(source, path, _unpack_file(before), _unpack_file(after))
 
-    def onto(self, current: Blob | None, *, verbatim: bool = False) -> Merged:
-        """The edit made in `current`. Unless `verbatim`, that file keeps its line endings and BOM."""
+    def merge_into(self, current: Blob | None, *, verbatim: bool = False) -> Merged:
+        """Make the edit in `current`. Unless `verbatim`, that file keeps its line endings and BOM."""
         if verbatim or current is None:
             return merge(self.before, current, self.after)
         return merge(_saved_like(self.before, current), current, _saved_like(self.after, current))
 
     def patch(self) -> str:
-        from outrider.core.diff.hunks import hunks  # `draft` has no need to load it, nor hashlib.
+        """The edit as git would write it."""
+        from outrider.core.diff.hunks import hunks  # `draft` has no need to load it.
 
-        before, after = self.before, self.after
+        lines = self._header()
+        body, _, _ = hunks(_text(self.before), _text(self.after))
+        if body:
+            lines.append(f"--- a/{self.source}" if self.before else "--- /dev/null")
+            lines.append(f"+++ b/{self.path}" if self.after else "+++ /dev/null")
+        return "\n".join(lines) + "\n" + body
+
+    def _header(self) -> list[str]:
+        before = self.before
+        after = self.after
         lines = [f"diff --git a/{self.source} b/{self.path}"]
-        same_mode = ""
+        unchanged_mode = ""
         if before is None and after:
             lines.append(f"new file mode {after.mode:o}")
         elif after is None and before:
@@ -49,41 +62,69 @@ class Edit:
         elif before and after and before.mode != after.mode:
             lines += [f"old mode {before.mode:o}", f"new mode {after.mode:o}"]
         elif after:
-            same_mode = f" {after.mode:o}"
+            unchanged_mode = f" {after.mode:o}"
         if self.source != self.path:
             lines += [f"rename from {self.source}", f"rename to {self.path}"]
-        if _blob(before) != _blob(after):
-            lines.append(f"index {_blob(before)}..{_blob(after)}{same_mode}")
-        body, _, _ = hunks(*(file.content.decode() if file else "" for file in (before, after)))
-        if body:
-            lines.append(f"--- a/{self.source}" if before else "--- /dev/null")
-            lines.append(f"+++ b/{self.path}" if after else "+++ /dev/null")
-        return "\n".join(lines) + "\n" + body
+        old_id = _short_id(before)
+        new_id = _short_id(after)
+        if old_id != new_id:
+            lines.append(f"index {old_id}..{new_id}{unchanged_mode}")
+        return lines
 
 
 def read_file(folder: str, path: str, what: str = "") -> Blob | None:
+    """A text file with git's mode for it, or None if it is absent. Errors call it `what`."""
     found = project.read(folder, path, what)
-    return found and Blob(found[0].encode(), EXECUTABLE if found[1] & 0o100 else REGULAR)
+    if found is None:
+        return None
+    text, mode = found
+    return Blob(text.encode(), EXECUTABLE if mode & stat.S_IXUSR else REGULAR)
 
 
 def line_ending(file: Blob) -> bytes | None:
-    """The one kind that the file has; None if it has both, or no line ends."""
-    crlf, either = file.content.count(b"\r\n"), file.content.count(b"\n")
-    return None if not either or 0 < crlf < either else b"\r\n" if crlf else b"\n"
+    """The one kind of line ending that the file has. None if it has both kinds, or neither."""
+    all_endings = file.content.count(b"\n")
+    crlf_endings = file.content.count(b"\r\n")
+    if all_endings == 0:
+        return None
+    if crlf_endings == 0:
+        return b"\n"
+    return b"\r\n" if crlf_endings == all_endings else None
+
+
+def _pack_file(file: Blob | None) -> list[Any] | None:
+    return None if file is None else [file.content.decode(), file.mode]
+
+
+def _unpack_file(packed: list[Any] | None) -> Blob | None:
+    if packed is None:
+        return None
+    text, mode = packed
+    return Blob(text.encode(), mode)
+
+
+def _text(file: Blob | None) -> str:
+    return file.content.decode() if file else ""
 
 
 def _saved_like(file: Blob | None, model: Blob) -> Blob | None:
+    """The file with the line endings and the BOM of `model`."""
     if file is None or not model.content:
         return file
     content = file.content.removeprefix(_BOM)
-    if (ending := line_ending(model)) and line_ending(file) != ending:
+    ending = line_ending(model)
+    if ending and line_ending(file) != ending:
         content = content.replace(b"\r\n", b"\n").replace(b"\n", ending)
-    return Blob(_BOM * model.content.startswith(_BOM) + content, file.mode)
+    if model.content.startswith(_BOM):
+        content = _BOM + content
+    return Blob(content, file.mode)
 
 
-def _blob(file: Blob | None) -> str:
+def _short_id(file: Blob | None) -> str:
+    """The start of the id that git gives the file."""
     if file is None:
-        return "0" * 7
-    from hashlib import sha1
+        return "0" * _SHORT_ID_CHARS
+    from hashlib import sha1  # Slow to load, and `draft` has no need of it.
 
-    return sha1(b"blob %d\0%b" % (len(file.content), file.content), usedforsecurity=False).hexdigest()[:7]
+    as_object = b"blob %d\0%b" % (len(file.content), file.content)
+    return sha1(as_object, usedforsecurity=False).hexdigest()[:_SHORT_ID_CHARS]

@@ -12,34 +12,35 @@ from outrider.host.files import read_if_there
 from outrider.host.git import Git
 from outrider.pair.channel import Channel, overwrite
 
-_SUBMODULE = b"160000"
+_SUBMODULE_MODE = b"160000"
 
 
-class Objects:
-    """`shared` is the object folder of the repository at `top`."""
+class ObjectCopy:
+    """The copy in one channel. `shared` is the object folder of the repository at `top`."""
 
     def __init__(self, channel: Channel, top: str, shared: str) -> None:
         self._top = top
         self._shared = shared
         self._folder = os.path.dirname(os.path.dirname(channel.own("objects/pack/pack")))
-        self._latest = channel.own("objects/latest")
+        self._latest_file = channel.own("objects/latest")  # It names the tree that was kept last.
         # Git that is given these also finds the objects in this copy.
         self.variables = _borrowing(self._folder)
 
     def keep(self, tree: str) -> None:
-        """Copy what `tree` has that the tree kept before it lacks, or else that HEAD lacks."""
-        latest = (read_if_there(self._latest) or b"").decode(errors="replace").strip()
+        """Copy the objects of `tree`, less those of the tree that was kept before it, or else of HEAD."""
+        latest = (read_if_there(self._latest_file) or b"").decode(errors="replace").strip()
         if latest == tree:
             return
         git = Git(self._top, variables={"GIT_OBJECT_DIRECTORY": self._folder, **_borrowing(self._shared)})
         added = _added(git, latest if latest.isalnum() else "HEAD", tree)
         if added is None:
-            empty = git.run("hash-object", "-t", "tree", os.devnull).decode().strip()
-            added = _added(git, "HEAD", tree) or _added(git, empty, tree) or []
-        # It fails only if an object has been pruned already, and `changes` then says that the baseline is lost.
+            empty_tree = git.run("hash-object", "-t", "tree", os.devnull).decode().strip()
+            added = _added(git, "HEAD", tree) or _added(git, empty_tree, tree) or []
+        # Packing fails only if an object has been pruned already. `changes` then says that the baseline is lost.
         packing = ("pack-objects", "-q", "--window=0", "--compression=1", f"{self._folder}/pack/pack")
-        if git.attempt(*packing, stdin=b"\n".join([*added, b""])).returncode == 0:
-            overwrite(self._latest, tree)
+        ids = b"".join(id + b"\n" for id in added)
+        if git.attempt(*packing, stdin=ids).returncode == 0:
+            overwrite(self._latest_file, tree)
 
 
 def _added(git: Git, base: str, tree: str) -> list[bytes] | None:
@@ -47,10 +48,15 @@ def _added(git: Git, base: str, tree: str) -> list[bytes] | None:
     done = git.attempt("diff-tree", "-r", "-t", "--raw", "--no-renames", "--diff-filter=d", base, tree, "--")
     if done.returncode:
         return None
-    rows = (line.split() for line in done.stdout.splitlines())
-    return [tree.encode(), *(id for _, mode, _, id, *_ in rows if mode != _SUBMODULE)]
+    ids = [tree.encode()]
+    for line in done.stdout.splitlines():
+        _old_mode, new_mode, _old_id, new_id, *_ = line.split()
+        if new_mode != _SUBMODULE_MODE:
+            ids.append(new_id)
+    return ids
 
 
 def _borrowing(folder: str) -> dict[str, str]:
+    """The variable that makes git look for objects in this folder too."""
     escaped = folder.replace("\\", "\\\\").replace('"', '\\"')
     return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}  # Quoted, since a colon would divide it.

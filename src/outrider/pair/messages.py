@@ -1,4 +1,4 @@
-"""Messages as lines of JSON. Nothing here does I/O."""
+"""Encoding and decoding messages, each of which is a line of JSON. No I/O."""
 
 from __future__ import annotations
 
@@ -16,25 +16,30 @@ TYPES = ("chat", "diff", "ack", "error")
 # The chat with which Cursor's agent opens, under our prompt and under cursor-pair's.
 GREETING = "Cursor connected"
 # Inside a JSON string the quotes would be escaped, so this opens an object.
-_OPENING = b'{"seq":'
-_FUSED = 64
+_MESSAGE_START = b'{"seq":'
+_MOST_FUSED = 64  # Messages on one line.
 # What JSON leaves raw, yet a terminal would obey or a reader would take for the end of a line.
-_ACTIVE = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+_UNSAFE_TO_PRINT = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
 
 class Message:
-    """`line` is safe to print. A field that is absent, or of the wrong kind, is empty."""
+    """One message. `line` is its JSON, safe to print. A field that is absent or mistyped is empty, or 0."""
 
     def __init__(self, line: str, fields: dict[str, Any]) -> None:
-        self.line = line.replace("\x7f", "\\u007f") if line.isascii() else re.sub(_ACTIVE, _escaped, line)
-        self.seq, self.ref = (_whole(fields.get(key)) for key in ("seq", "ref"))
-        self.ts, self.type, self.text, self.patch = (
-            value if isinstance(value := fields.get(key), str) else ""
-            for key in ("ts", "type", "text", "patch")
-        )
+        if line.isascii():  # This is much faster than the pattern.
+            self.line = line.replace("\x7f", "\\u007f")
+        else:
+            self.line = re.sub(_UNSAFE_TO_PRINT, _escaped, line)
+        self.seq = _sequence_number(fields.get("seq"))
+        self.ref = _sequence_number(fields.get("ref"))  # The `seq` of the message that this one answers.
+        self.ts = _text(fields.get("ts"))
+        self.type = _text(fields.get("type"))
+        self.text = _text(fields.get("text"))
+        self.patch = _text(fields.get("patch"))
 
 
 def encode(fields: dict[str, Any]) -> Message:
+    """The message with those of these fields that are not None."""
     present = {key: value for key, value in fields.items() if value is not None}
     message = Message(json.dumps(present, ensure_ascii=False, separators=(",", ":")), present)
     try:
@@ -55,8 +60,9 @@ def decode(line: bytes) -> list[Message | None]:
         return []
     if whole := _parse(line):
         return [whole]
-    first, *rest = line.rsplit(_OPENING, _FUSED)
-    return [_parse(part) for part in (first, *(_OPENING + part for part in rest)) if part.strip()]
+    first, *rest = line.rsplit(_MESSAGE_START, _MOST_FUSED)
+    parts = [first, *(_MESSAGE_START + part for part in rest)]
+    return [_parse(part) for part in parts if part.strip()]
 
 
 def _parse(raw: bytes) -> Message | None:
@@ -68,8 +74,15 @@ def _parse(raw: bytes) -> Message | None:
     return Message(line.replace("\r", " "), fields) if isinstance(fields, dict) and fields else None
 
 
-def _whole(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**53 and value % 1 == 0 else 0
+def _sequence_number(value: object) -> int:
+    """The value if it is a whole number above 0 that JavaScript holds exactly, else 0."""
+    if isinstance(value, int | float) and 0 < value < 2**53 and value % 1 == 0:
+        return int(value)
+    return 0
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""
 
 
 def _escaped(match: re.Match[str]) -> str:

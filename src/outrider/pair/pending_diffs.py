@@ -10,26 +10,36 @@ from outrider.host.git.merge import Blob
 from outrider.pair import project, sent_diffs
 from outrider.pair.channel import Channel
 from outrider.pair.edits import Edit, read_file
-from outrider.pair.hunk_outcomes import DECLINED, judge
+from outrider.pair.hunk_outcomes import DECLINED, find_outcomes
 from outrider.pair.messages import Message
 
 
-def after(channel: Channel, diffs: list[Message]) -> dict[str, Blob | None]:
-    """Only the files that these diffs have yet to change."""
+def files_after(channel: Channel, diffs: list[Message]) -> dict[str, Blob | None]:
+    """The files that these diffs have yet to change, by path, as they will be. None is an absent file."""
     files: dict[str, Blob | None] = {}
     for diff in diffs:
-        for edit in map(Edit.unpack, sent_diffs.edits(channel, diff.patch)):
+        for edit in map(Edit.unpack, sent_diffs.packed_edits(channel, diff.patch)):
             with contextlib.suppress(PairError):
-                source = project.locate(channel.project, edit.source)
-                file = files[source] if source in files else read_file(channel.project, source)
-                if _still_to_come(edit, file) and not (merged := edit.onto(file, verbatim=True)).conflict:
-                    files[source], files[edit.path] = None, merged.file
+                _apply_if_pending(channel, edit, files)
     return files
 
 
-def _still_to_come(edit: Edit, file: Blob | None) -> bool:
+def _apply_if_pending(channel: Channel, edit: Edit, files: dict[str, Blob | None]) -> None:
+    source = project.locate(channel.project, edit.source)
+    file = files[source] if source in files else read_file(channel.project, source)
+    if not _is_still_to_come(edit, file):
+        return
+    merged = edit.merge_into(file, verbatim=True)
+    if not merged.conflict:
+        files[source] = None
+        files[edit.path] = merged.file
+
+
+def _is_still_to_come(edit: Edit, file: Blob | None) -> bool:
     """Whether nothing of the edit is in the file. If some is, the rest may have been declined."""
-    if file is None or file == edit.before:
-        return file == edit.before
-    verdicts, _ = judge(parse(edit.patch())[0].hunks, file.content.decode())
-    return all(verdict == DECLINED for verdict in verdicts)
+    if file == edit.before:
+        return True
+    if file is None:
+        return False
+    outcomes, _ = find_outcomes(parse(edit.patch())[0].hunks, file.content.decode())
+    return all(outcome == DECLINED for outcome in outcomes)

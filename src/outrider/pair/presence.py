@@ -1,4 +1,4 @@
-"""Who is listening. Each listener holds a lock on a file of its own, so a dead one never shows as live."""
+"""Knowing who is listening. Each listener locks a file of its own, so a dead one never shows as live."""
 
 from __future__ import annotations
 
@@ -30,16 +30,18 @@ def present(channel: Channel, role: str) -> Iterator[str]:
 
 
 def listeners(channel: Channel, role: str) -> list[str] | None:
-    """The live ones. None if the role has never listened through Outrider: cursor-pair leaves no sign."""
+    """The names of the live listeners. None if the role has only used cursor-pair, which leaves no sign."""
     folder = channel.file(f"outrider/{role}.listeners")
     try:
         names = os.listdir(folder)
     except FileNotFoundError:
         return None
-    return [name for name in names if name.replace("-", "").isdigit() and _held(f"{folder}/{name}")]
+    registered = [name for name in names if name.replace("-", "").isdigit()]  # Not those that end in `.new`.
+    return [name for name in registered if _is_live(f"{folder}/{name}")]
 
 
-def _held(path: str) -> bool:
+def _is_live(path: str) -> bool:
+    """Whether a listener holds this file's lock. A dead listener's file is removed."""
     try:
         with open(path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""Takes away the refs by which 0.2.0 held baselines. `git push --mirror` would publish what they lead to."""
+"""Deleting the refs by which 0.2.0 held baselines, since `git push --mirror` would publish those."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ def upgrade(project: str) -> None:
     from outrider.pair.baselines import Repository, stored_baseline
 
     folder = os.path.join(project, CHANNELS)
-    channels = [Channel(f"{folder}/{name}") for name in os.listdir(folder)] if os.path.isdir(folder) else []
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    channels = [Channel(f"{folder}/{name}") for name in names]
     with contextlib.suppress(PairError, RepositoryError):  # Messages still flow where git cannot be used.
         repository = Repository(project)
-        if refs := repository.git.run("for-each-ref", "--format=delete %(refname)", _REFS):
-            repository.git.run("update-ref", "--stdin", stdin=refs)
+        if deletions := repository.git.run("for-each-ref", "--format=delete %(refname)", _REFS):
+            repository.git.run("update-ref", "--stdin", stdin=deletions)
         for channel in filter(needs_upgrade, channels):
             objects = repository.objects(channel)
-            for tree in filter(str.isalnum, (stored_baseline(channel, role) for role in ROLES)):
-                objects.keep(tree)
+            for role in ROLES:
+                tree = stored_baseline(channel, role)
+                if tree.isalnum():
+                    objects.keep(tree)

@@ -1,6 +1,6 @@
-"""The edits behind each diff that was sent, kept until the channel is cleared away.
+"""Storing the edits behind each diff that was sent, until the channel is removed.
 
-A record is named after its patch and saved before the message, so no kill can leave a diff without one.
+They are stored under a hash of the patch, before the message is sent, so no kill leaves a diff without them.
 """
 
 from __future__ import annotations
@@ -14,16 +14,18 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def keep(channel: Channel, patch: str, edits: list[list[Any]]) -> None:
+def save(channel: Channel, patch: str, edits: list[list[Any]]) -> None:
+    """Store the packed edits. A patch that is sent again by hand, with none, keeps those that it has."""
     if edits or not is_ours(channel, patch):
         channel.save(_name(patch), {"edits": edits})
 
 
-def edits(channel: Channel, patch: str) -> list[list[Any]]:
+def packed_edits(channel: Channel, patch: str) -> list[list[Any]]:
     return list(channel.load(_name(patch)).get("edits", []))
 
 
 def is_ours(channel: Channel, patch: str) -> bool:
+    """Whether Outrider sent this patch, and not cursor-pair."""
     return os.path.exists(channel.file(f"outrider/{_name(patch)}"))
 
 

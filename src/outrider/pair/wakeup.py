@@ -1,4 +1,4 @@
-"""Sleeps until a file changes, with the kernel's help where it offers any."""
+"""Sleeping until a file changes, with the kernel's help where it offers any."""
 
 from __future__ import annotations
 
@@ -12,22 +12,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-_UNAIDED_POLL_S = 0.02
+_POLL_S = 0.02
 
 
 @contextlib.contextmanager
 def watching(path: str) -> Iterator[Callable[[float], object]]:
-    """A `sleep` that ends early if `path` or its folder has changed since the last. For the main thread."""
+    """Give a `sleep` that ends early once `path` or its folder has changed. Use it in the main thread."""
     with contextlib.ExitStack() as stack:
         try:
             sleep = _watch(path, stack)
         except OSError:
-            sleep = _unaided
+            sleep = _sleep_briefly
         yield sleep
 
 
-def _unaided(seconds: float) -> None:
-    time.sleep(min(seconds, _UNAIDED_POLL_S))
+def _sleep_briefly(seconds: float) -> None:
+    time.sleep(min(seconds, _POLL_S))
 
 
 def _opened(path: str, stack: contextlib.ExitStack) -> int:
@@ -42,7 +42,7 @@ if sys.platform == "linux":
         # Not inotify: editors use up its quota, and closing it delays our exit, which the agent awaits.
         import signal
 
-        # It stays blocked, as one may still be pending and would end the process.
+        # The signal stays blocked, as one may still be pending and would end the process.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGIO})
         events = fcntl.DN_MODIFY | fcntl.DN_ATTRIB | fcntl.DN_CREATE | fcntl.DN_DELETE | fcntl.DN_MULTISHOT
         fcntl.fcntl(_opened(os.path.dirname(path), stack), fcntl.F_NOTIFY, events)

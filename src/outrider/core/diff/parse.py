@@ -28,7 +28,8 @@ _HUNK_HEADER = r"@@ -(\d{1,15})(?:,(\d{1,15}))? \+(\d{1,15})(?:,(\d{1,15}))? @@"
 _ANY_FILE_START = (_FILE_START, "--- ", "+++ ", "Binary files ")
 _SYMLINK_MODE = "120000"
 _ESCAPE = rb'\\([0-3][0-7]{2}|[abtnvfr"\\])'
-_ESCAPED_BYTES = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\', strict=True))
+# The byte for which each character stands after a backslash, in a name that git has quoted.
+BYTE_OF_ESCAPE = dict(zip(b'abtnvfr"\\', b'\a\b\t\n\v\f\r"\\', strict=True))
 
 _COLOUR = r"(?:\x1b\[[\d;]*+m)*+"
 # One file of a printed patch: its first line, up to eight lines that describe the file, and the hunks.
@@ -90,7 +91,8 @@ class Section:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        header_end = text.find("\n@@ ") + 1 or len(text)
+        newline_at = text.find("\n@@ ")
+        header_end = len(text) if newline_at < 0 else newline_at + 1
         self.header = text[:header_end]  # A binary file's data is part of its header.
         self.hunks = text[header_end:]
 
@@ -312,4 +314,4 @@ def _unquoted(name: str) -> str:
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:
     code = escape[1]
-    return bytes([int(code, 8) if code.isdigit() else _ESCAPED_BYTES[code[0]]])
+    return bytes([int(code, 8) if code.isdigit() else BYTE_OF_ESCAPE[code[0]]])

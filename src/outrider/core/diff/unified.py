@@ -1,13 +1,14 @@
-"""Unified diffs in git's format."""
+"""Writing one file's change as a patch in git's format, and fingerprints by which to know a text again."""
 
 from hashlib import sha256
 from typing import NamedTuple
 
 from outrider.core.diff.hunks import hunks
+from outrider.core.diff.parse import BYTE_OF_ESCAPE
 
-_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))} | {
-    ord(char): f"\\{letter}" for char, letter in zip('\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True)
-}
+# How git writes the unusual bytes of a name: in octal, unless C has a letter for one.
+_OCTAL_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))}
+_ESCAPES = _OCTAL_ESCAPES | {byte: f"\\{chr(letter)}" for letter, byte in BYTE_OF_ESCAPE.items()}
 _SPACES = b" \t\r\n"
 
 
@@ -24,17 +25,23 @@ def unified(path: str, before: str | None, after: str | None) -> tuple[FileChang
     """The change from `before` to `after`, where None is an absent file. Equal sides give an empty diff."""
     if before == after:
         return FileChange(path, "M", 0, 0), ""
-    status = "A" if before is None else "D" if after is None else "M"
+    relative_path = path.lstrip("/")
+    old_name = _quoted(f"a/{relative_path}")
+    new_name = _quoted(f"b/{relative_path}")
+    header = f"diff --git {old_name} {new_name}\n"
+    status = "M"
+    if before is None:
+        status = "A"
+        header += "new file mode 100644\n"
+    elif after is None:
+        status = "D"
+        header += "deleted file mode 100644\n"
     body, added, removed = hunks(before or "", after or "")
-    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}") for side in "ab")
-    parts = [f"diff --git {old_name} {new_name}\n"]
-    if status != "M":
-        parts.append(f"{'new' if status == 'A' else 'deleted'} file mode 100644\n")
     if body:
-        end = "\t\n" if " " in path else "\n"
-        parts.append("--- /dev/null\n" if before is None else f"--- {old_name}{end}")
-        parts.append("+++ /dev/null\n" if after is None else f"+++ {new_name}{end}")
-    return FileChange(path, status, added, removed), "".join(parts) + body
+        end = "\t\n" if " " in path else "\n"  # Git marks the end of a name that has spaces.
+        header += "--- /dev/null\n" if before is None else f"--- {old_name}{end}"
+        header += "+++ /dev/null\n" if after is None else f"+++ {new_name}{end}"
+    return FileChange(path, status, added, removed), header + body
 
 
 def fingerprint(text: str | None) -> str:
@@ -60,6 +67,7 @@ def _short_digest(data: bytes) -> str:
 
 
 def _quoted(name: str) -> str:
+    """The name as git writes it: in quotes, with escapes, if it has unusual characters."""
     try:
         raw = name.encode(errors="surrogateescape")
     except UnicodeEncodeError:  # JSON can carry half of a surrogate pair

@@ -78,7 +78,7 @@ def _clean(args: argparse.Namespace) -> int:
         except PairError as error:
             output.print_note(f"error: {error}")
             code = exit_codes.FAILED
-    lifecycle.tidy(project)
+    lifecycle.remove_leftovers(project)
     return code
 
 

@@ -30,9 +30,8 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
 
 
 def _changes(args: argparse.Namespace) -> int:
-    from outrider.pair import declines
     from outrider.pair.baselines import Repository, WorkTreeView
-    from outrider.pair.diff_checks import news
+    from outrider.pair.outcome_reports import report_changes, save_reported
 
     channel = open_channel(args.channel)
     role = args.role
@@ -40,8 +39,7 @@ def _changes(args: argparse.Namespace) -> int:
     with channel.locked(f"{role}.changes"):
         work_tree = WorkTreeView(repository, channel, role)
         patch, notes = work_tree.compare()
-        reported = channel.load(f"{role}.told")
-        outcomes, reported_now = news(channel, role, reported, declines.known(channel, role))
+        outcomes, reported_now = report_changes(channel, role)
         for line in (*outcomes, *notes):
             print_comment(line)
         if not patch:
@@ -52,7 +50,7 @@ def _changes(args: argparse.Namespace) -> int:
         if not args.keep or not work_tree.had_baseline:
             work_tree.store(role)
         if not args.keep:
-            declines.record_told(channel, role, reported_now)
+            save_reported(channel, role, reported_now)
     return exit_codes.OK
 
 

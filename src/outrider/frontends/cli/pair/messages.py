@@ -66,9 +66,9 @@ def _message_text(args: argparse.Namespace) -> str | None:
 
 def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
     from outrider.pair.declines import Declines
-    from outrider.pair.diff_checks import history
+    from outrider.pair.diff_history import history
 
-    diffs = [(diff, answer) for diff, answer in history(channel, sender) if answer != "error"]
+    diffs = [diff for diff in history(channel, sender) if diff.answer != "error"]
     Declines(channel, sender, diffs).refuse_once(restored=[])
 
 
@@ -116,13 +116,14 @@ def _checked_patch(channel: Channel, patch: str) -> str:
     if patch.count("\r\n") == patch.count("\n"):
         patch = patch.replace("\r\n" if "\n" in patch else "\r", "\n")
     check_patch(channel, patch)
-    sent_diffs.keep(channel, patch, [])
+    sent_diffs.save(channel, patch, [])
     return patch
 
 
 def _ack_warning(channel: Channel, sender: str, ref: float | None) -> str:
     """Say what is wrong with acknowledging message `ref` of `sender`, or return an empty text."""
-    from outrider.pair.diff_checks import check_ack, recent_diffs
+    from outrider.pair.diff_checks import check_ack
+    from outrider.pair.diff_history import recent_diffs
 
     diffs = recent_diffs(channel, sender)
     if diffs and ref and ref > Inbox(channel, other(sender)).last_seq():
@@ -146,7 +147,8 @@ def add_listen(parser: argparse.ArgumentParser) -> None:
 
 
 def _listen(args: argparse.Namespace) -> int:
-    from outrider.pair.diff_checks import check_ack, check_patch, recent_diffs
+    from outrider.pair.diff_checks import check_ack, check_patch
+    from outrider.pair.diff_history import recent_diffs
     from outrider.pair.listening import listen
 
     channel = open_channel(args.channel)
