@@ -106,7 +106,7 @@ class WorkTreeView:
         self._withheld: dict[str, str] = {}  # The size and the time of each file that is left out.
         self._saved = channel.load(f"{role}.baseline")
         self.had_baseline = False
-        self._index = channel.own(f"{role}.index")
+        self._index = channel.own_file(f"{role}.index")
         with contextlib.suppress(OSError):
             repository.exclude_channels()
         for stale in (f"{self._index}.lock", f"{self._index}.whole.lock"):
@@ -194,7 +194,7 @@ class WorkTreeView:
         if stored != self._tree or self._channel.load(f"{role}.baseline") != details:
             self._objects.keep(self._tree)
             overwrite(self._channel.file(f"{role}.baseline"), f"{self._tree}\n")
-            overwrite(self._channel.own(f"{role}.baseline"), json.dumps(details))
+            overwrite(self._channel.own_file(f"{role}.baseline"), json.dumps(details))
 
     def _tracked_but_ignored(self) -> set[bytes]:
         """The tracked files that .gitignore matches, which cursor-pair's baselines lack."""

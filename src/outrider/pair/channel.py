@@ -50,7 +50,7 @@ class Channel:
         """The path of a file in the channel's folder."""
         return f"{self.folder}/{name}"
 
-    def own(self, name: str) -> str:
+    def own_file(self, name: str) -> str:
         """The path for a file that only Outrider knows, with its folders made."""
         *folders, last = ["outrider", *name.split("/")]
         path = self.folder
@@ -71,13 +71,13 @@ class Channel:
 
     def save(self, name: str, values: dict[str, Any]) -> None:
         """Write one of our JSON files, whole or not at all."""
-        write_whole(self.own(name), json.dumps(values).encode())
+        write_whole(self.own_file(name), json.dumps(values).encode())
 
     @contextlib.contextmanager
     def locked(self, name: str, *, wait: bool = True) -> Iterator[bool]:
         """Hold a lock that ends with this process. Yields false if another has it and `wait` is off."""
         operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
-        with open(self.own(f"{name}.lock"), "ab", opener=plain) as file:
+        with open(self.own_file(f"{name}.lock"), "ab", opener=open_no_symlink) as file:
             try:
                 fcntl.flock(file, operation)
                 held = True
@@ -86,7 +86,7 @@ class Channel:
             yield held
 
 
-def other(role: str) -> str:
+def other_role(role: str) -> str:
     return "cursor" if role == "external" else "external"
 
 
@@ -99,7 +99,7 @@ def timestamp(at_ns: int | None = None) -> str:
     return f"{to_the_second}.{milliseconds:03}Z"
 
 
-def plain(path: str, flags: int) -> int:
+def open_no_symlink(path: str, flags: int) -> int:
     """An `opener` that follows no symlink: a channel may have come with a cloned repository."""
     return os.open(path, flags | os.O_NOFOLLOW, 0o666)
 
@@ -121,7 +121,7 @@ def overwrite(path: str, text: str) -> None:
     It is done in place, since replacing a file waits for the disk.
     """
     data = text.encode()
-    descriptor = plain(path, os.O_WRONLY | os.O_CREAT)
+    descriptor = open_no_symlink(path, os.O_WRONLY | os.O_CREAT)
     try:
         # Spaces cover a longer old text, until the file is cut to size.
         padded = data.ljust(os.fstat(descriptor).st_size)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from outrider.pair.channel import Channel, other
+from outrider.pair.channel import Channel, other_role
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import Message
 
@@ -24,7 +24,7 @@ class SentDiff:
 
 def history(channel: Channel, sender: str) -> list[SentDiff]:
     """All of the sender's diffs, oldest first. An answer with no `ref` is for the oldest diff still open."""
-    diffs = [SentDiff(message) for message in Inbox(channel, other(sender)).messages("diff")]
+    diffs = [SentDiff(message) for message in Inbox(channel, other_role(sender)).messages("diff")]
     if not diffs:
         return []
     index_by_seq = {diff.message.seq: index for index, diff in enumerate(diffs)}
@@ -42,4 +42,4 @@ def history(channel: Channel, sender: str) -> list[SentDiff]:
 
 def recent_diffs(channel: Channel, sender: str) -> list[Message]:
     """The sender's diffs that are still under watch, oldest first."""
-    return list(deque(Inbox(channel, other(sender)).messages("diff"), WATCHED_DIFFS))
+    return list(deque(Inbox(channel, other_role(sender)).messages("diff"), WATCHED_DIFFS))

@@ -82,7 +82,7 @@ class DraftStore:
 
     def set_aside(self, path: str, note: str = "The earlier draft of {} is kept at {}.") -> None:
         """Move a copy out of `draft/`, and say where it is. `note` takes its path and its new place."""
-        new_place = self._channel.own(f"discarded/{os.urandom(3).hex()}-{os.path.basename(path)[-200:]}")
+        new_place = self._channel.own_file(f"discarded/{os.urandom(3).hex()}-{os.path.basename(path)[-200:]}")
         os.replace(f"{self._folder}/{path}", new_place)
         self.notes.append(note.format(path, os.path.relpath(new_place)))
 
@@ -143,7 +143,7 @@ class DraftStore:
     def _write_copy(self, path: str, file: Blob, source: str) -> None:
         if len(file.content) > PAIR_FILE_BYTES:
             raise PairError(f"{path} would be over {PAIR_FILE_BYTES // MIB} MiB.", "Change it directly.")
-        scratch = self._channel.own("copy")
+        scratch = self._channel.own_file("copy")
         original = os.path.join(self._channel.project, source)
         mode = os.stat(original).st_mode & 0o777 if os.path.exists(original) else 0o644
         remove(scratch)

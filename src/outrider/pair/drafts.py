@@ -9,7 +9,7 @@ from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.host.git.merge import Blob
 from outrider.pair import pending_diffs, project, sent_diffs
-from outrider.pair.channel import Channel, other
+from outrider.pair.channel import Channel, other_role
 from outrider.pair.declines import Declines
 from outrider.pair.draft_store import DraftStore
 from outrider.pair.edits import Edit, line_ending, read_file
@@ -177,7 +177,7 @@ class Drafts:
         crlf = [edit.path for edit in edits if edit.after and line_ending(edit.after) == b"\r\n"]
         text = f"Keep the CRLF line endings in: {', '.join(crlf)}" if crlf else None
         sent_diffs.save(self._channel, patch, [edit.pack() for edit in edits])
-        message = Inbox(self._channel, other(self._role)).append("diff", text, patch)
+        message = Inbox(self._channel, other_role(self._role)).append("diff", text, patch)
         self._store.clear()
         return message
 

@@ -21,8 +21,8 @@ class ObjectCopy:
     def __init__(self, channel: Channel, top: str, shared: str) -> None:
         self._top = top
         self._shared = shared
-        self._folder = os.path.dirname(os.path.dirname(channel.own("objects/pack/pack")))
-        self._latest_file = channel.own("objects/latest")  # It names the tree that was kept last.
+        self._folder = os.path.dirname(os.path.dirname(channel.own_file("objects/pack/pack")))
+        self._latest_file = channel.own_file("objects/latest")  # It names the tree that was kept last.
         # Git that is given these also finds the objects in this copy.
         self.variables = _borrowing(self._folder)
 

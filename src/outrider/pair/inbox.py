@@ -6,7 +6,7 @@ import os
 
 from outrider.core.limits import MESSAGE_BYTES
 from outrider.host.files import read_if_there
-from outrider.pair.channel import Channel, other, overwrite, plain, read_counter, timestamp
+from outrider.pair.channel import Channel, open_no_symlink, other_role, overwrite, read_counter, timestamp
 from outrider.pair.messages import Message, decode, encode
 
 TYPE_CHECKING = False
@@ -67,12 +67,12 @@ class Inbox:
         self, kind: str, text: str | None = None, patch: str | None = None, ref: float | None = None
     ) -> Message:
         """Send a message from the other role."""
-        with self._channel.locked(f"to-{self._role}"), open(self.path, "a+b", opener=plain) as file:
+        with self._channel.locked(f"to-{self._role}"), open(self.path, "a+b", opener=open_no_symlink) as file:
             self._channel.require_open()
             tail = _tail(file)
             # The protocol keeps the count in its own file, but that may have been lost.
             seq = 1 + max(read_counter(self._counter_file) or 0, _last_seq(tail))
-            heading = {"seq": seq, "ts": timestamp(), "from": other(self._role), "type": kind}
+            heading = {"seq": seq, "ts": timestamp(), "from": other_role(self._role), "type": kind}
             message = encode({**heading, "text": text, "patch": patch, "ref": ref})
             overwrite(self._counter_file, str(seq))
             line = message.line.encode() + b"\n"
@@ -94,7 +94,7 @@ class Inbox:
                     deliver(message)
                 if messages and messages[-1]:
                     bookmark = _Bookmark.at(start, end, messages[-1])
-                    overwrite(self._channel.own(self._bookmark_name), str(bookmark))
+                    overwrite(self._channel.own_file(self._bookmark_name), str(bookmark))
                 overwrite(self._offset_file, str(end))
             return True
 
@@ -105,7 +105,7 @@ class Inbox:
                 yield from (message for message in decode(line) if message and message.type in kinds)
 
     def last_seq(self) -> int:
-        with open(self.path, "rb", opener=plain) as file:
+        with open(self.path, "rb", opener=open_no_symlink) as file:
             return _last_seq(_tail(file))
 
     def total(self) -> int:
@@ -158,7 +158,7 @@ class Inbox:
 
         cursor-pair's offset overshoots into the next line once it has read a byte that is not UTF-8.
         """
-        with open(self.path, "rb", opener=plain) as file:
+        with open(self.path, "rb", opener=open_no_symlink) as file:
             if os.pread(file.fileno(), 1, offset - 1) == b"\n":
                 return offset
         line_ends = (start + len(line) for start, line in self._lines(0))
@@ -168,7 +168,7 @@ class Inbox:
         """Each finished line from the offset `start` on, after its own offset."""
         if self.size() <= start:
             return
-        with open(self.path, "rb", opener=plain) as file:
+        with open(self.path, "rb", opener=open_no_symlink) as file:
             file.seek(start)
             for line in file:
                 if not line.endswith(b"\n"):

@@ -8,7 +8,7 @@ import os
 from itertools import count
 
 from outrider.core.errors import PairError, RepositoryError
-from outrider.pair.channel import CHANNELS, ROLES, Channel, other, overwrite, refuse_symlink, timestamp
+from outrider.pair.channel import CHANNELS, ROLES, Channel, other_role, overwrite, refuse_symlink, timestamp
 from outrider.pair.inbox import Inbox
 from outrider.pair.presence import listeners
 from outrider.pair.remove_old_refs import upgrade
@@ -85,10 +85,10 @@ def close(channel: Channel, role: str | None) -> None:
     with channel.locked("close"):
         if channel.closed:
             return
-        recipients = (other(role),) if role else ROLES
+        recipients = (other_role(role),) if role else ROLES
         for recipient in recipients:
             Inbox(channel, recipient).append("close", "The channel is closed. Stop listening.")
-        overwrite(channel.own("closed"), timestamp())
+        overwrite(channel.own_file("closed"), timestamp())
     os.utime(channel.file("channel.json"), follow_symlinks=False)  # This wakes the listeners.
 
 

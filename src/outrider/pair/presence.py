@@ -8,7 +8,7 @@ import os
 import time
 
 from outrider.host.files import remove
-from outrider.pair.channel import Channel, plain
+from outrider.pair.channel import Channel, open_no_symlink
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 def present(channel: Channel, role: str) -> Iterator[str]:
     """Count as a listener, under a name that sorts after those who came before."""
     name = f"{time.time_ns():020}-{os.getpid()}"
-    path = channel.own(f"{role}.listeners/{name}")
-    with open(f"{path}.new", "wb", opener=plain) as file:
+    path = channel.own_file(f"{role}.listeners/{name}")
+    with open(f"{path}.new", "wb", opener=open_no_symlink) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         os.rename(file.name, path)
         try:

@@ -13,7 +13,7 @@ from outrider.frontends.cli import exit_codes, output, streams
 from outrider.frontends.cli.pair.arguments import add_channel, add_role, amount, open_channel
 from outrider.frontends.cli.pair.output import print_bytes, print_comment
 from outrider.frontends.cli.parser import set_handler
-from outrider.pair.channel import Channel, other
+from outrider.pair.channel import Channel, other_role
 from outrider.pair.inbox import Inbox
 from outrider.pair.messages import GREETING, TYPES, Message, encode
 
@@ -44,7 +44,7 @@ def _send(args: argparse.Namespace) -> int:
     patch = None if args.patch_file is None else _checked_patch(channel, _read_text(args.patch_file))
     if args.type == "diff":
         _refuse_after_a_decline(channel, args.role)
-    receiver = other(args.role)
+    receiver = other_role(args.role)
     warning = _ack_warning(channel, receiver, args.ref) if args.type == "ack" else ""
     if warning:
         output.print_note(f"warning: {warning}")
@@ -85,7 +85,7 @@ def print_sent(channel: Channel, role: str, message: Message, *, whole: bool = T
     if len(line) > _CURSOR_PAIR_LINE_BYTES:
         from outrider.pair.presence import listeners
 
-        if listeners(channel, other(role)) is None:
+        if listeners(channel, other_role(role)) is None:
             output.print_note(
                 "warning: If the other side runs cursor-pair, it may cut this message short at 64 KiB."
             )
@@ -126,7 +126,7 @@ def _ack_warning(channel: Channel, sender: str, ref: float | None) -> str:
     from outrider.pair.diff_history import recent_diffs
 
     diffs = recent_diffs(channel, sender)
-    if diffs and ref and ref > Inbox(channel, other(sender)).last_seq():
+    if diffs and ref and ref > Inbox(channel, other_role(sender)).last_seq():
         return f"There is no message {ref} to acknowledge; the latest diff is {diffs[-1].seq}."
     return check_ack(channel, diffs, ref)
 
