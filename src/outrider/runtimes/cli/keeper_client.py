@@ -76,30 +76,21 @@ class KeeperClient:
 
     async def output(self, offset: int, on_signal: Callable[[bytes], None]) -> AsyncGenerator[bytes, None]:
         """Yield stdout from `offset` until the keeper is gone. `on_signal` gets its latest signal of spool.py."""
-        loop = asyncio.get_running_loop()
-        woken = asyncio.Event()
         with (
             open(self._spool.stdout, "rb", 0) as stdout,
             open(os.open(self._spool.wake, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as wake,
         ):
             stdout.seek(offset)
-            loop.add_reader(wake, woken.set)
-            try:
-                while True:
-                    woken.clear()
-                    if signals := wake.read(65536):
-                        on_signal(signals[-1:])
-                    gone = not signals and not self.alive
-                    while chunk := stdout.read(_CHUNK_BYTES):
-                        yield chunk
-                        await asyncio.sleep(0)
-                    if gone:
-                        return
-                    timer = loop.call_later(_POLL_S, woken.set)
-                    await woken.wait()
-                    timer.cancel()
-            finally:
-                loop.remove_reader(wake)
+            while True:
+                if signals := wake.read(65536):
+                    on_signal(signals[-1:])
+                gone = not signals and not self.alive
+                while chunk := stdout.read(_CHUNK_BYTES):
+                    yield chunk
+                    await asyncio.sleep(0)
+                if gone:
+                    return
+                await _until_readable(wake.fileno(), _POLL_S)
 
     def erase(self, offset: int) -> None:
         """Overwrite stdout up to `offset` with empty lines. Blocks."""
@@ -135,3 +126,16 @@ def _tail(path: str) -> str:
             file.seek(start)
             file.readline()
         return file.read().decode(errors="replace")
+
+
+async def _until_readable(descriptor: int, timeout_s: float) -> None:
+    """Watch the descriptor only for this wait. Were it watched while it lies unread, the loop would spin."""
+    loop = asyncio.get_running_loop()
+    woken = asyncio.Event()
+    loop.add_reader(descriptor, woken.set)
+    timer = loop.call_later(timeout_s, woken.set)
+    try:
+        await woken.wait()
+    finally:
+        timer.cancel()
+        loop.remove_reader(descriptor)
