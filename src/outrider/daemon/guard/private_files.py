@@ -38,7 +38,9 @@ async def without_private_content(
     paths: set[str] = set()
     for call in filter(None, calls):
         paths.update(call.reads, call.writes, call.named)
-    ignored_paths = await in_thread(ignored.among, paths) if ignored and paths else set()
+    ignored_paths: set[str] = set()
+    if ignored and any(map(ignored.is_in_work_tree, paths)):
+        ignored_paths = await in_thread(ignored.among, paths)
     known = dict.fromkeys(ignored_paths, True)
 
     def is_private(call: Entry, path: str) -> bool:

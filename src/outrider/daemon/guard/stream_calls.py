@@ -20,6 +20,7 @@ from outrider.host.paths import Home
 from outrider.runtimes.tool_calls import IN_THE_BACKGROUND
 
 HEAVY_BYTES = 16_384  # Past this a call is read in a thread, off the loop.
+_PARTS_OF_CALLS = frozenset((ToolUse, ToolResult, Edit))
 
 
 class SeenCall(NamedTuple):
@@ -47,12 +48,19 @@ class StreamCalls:
         self, items: Sequence[Item], ignored: Awaitable[IgnoredFiles] | None
     ) -> Sequence[Item]:
         """Return `items` without the content of private files. If none had any, return the same object."""
+        # Most items are fragments of text, which are passed over at the least cost.
+        positions = [position for position, item in enumerate(items) if type(item) in _PARTS_OF_CALLS]
+        parts = [items[position] for position in positions]
         async with self._batch_lock:
-            calls = [await self._entry_of(item) for item in items]
+            calls = [await self._entry_of(part) for part in parts]
             ignored_files = await asyncio.shield(ignored) if ignored else None
-            storable = await without_private_content(self._home, items, calls, ignored_files)
-        is_unchanged = all(new is old for new, old in zip(storable, items, strict=True))
-        return items if is_unchanged else storable
+            storable_parts = await without_private_content(self._home, parts, calls, ignored_files)
+        if all(new is old for new, old in zip(storable_parts, parts, strict=True)):
+            return items
+        storable = list(items)
+        for position, part in zip(positions, storable_parts, strict=True):
+            storable[position] = part
+        return storable
 
     def restore(self, event: Event) -> None:
         """Take note of what an earlier daemon stored."""

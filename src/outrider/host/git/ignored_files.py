@@ -28,9 +28,13 @@ class IgnoredFiles:
         # Git also lists a folder that no pattern names, if all that is in it is ignored.
         self._ignored = names - {folder for name in names for folder in self._folders_of(name)}
 
+    def is_in_work_tree(self, path: str) -> bool:
+        """Whether git could ignore that absolute path. This alone does not block."""
+        return path.startswith(self._top + "/")
+
     def among(self, paths: Iterable[str]) -> set[str]:
         """Those of these absolute paths that are ignored, or have been."""
-        inside = {path for path in paths if path.startswith(self._top + "/")}
+        inside = set(filter(self.is_in_work_tree, paths))
         inside = {path for path in inside if not is_rebuildable(self._top, os.path.relpath(path, self._top))}
         by_repository: dict[str, list[str]] = {}
         for path in inside:

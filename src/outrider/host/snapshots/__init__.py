@@ -149,16 +149,21 @@ class Snapshots:
 
     def changes(self, before: str, after: str) -> list[FileChange]:
         """The files that differ as git sees them, in its order. A rename is a deletion and an addition."""
+        _, seen_by_git = self.compare_and_count(before, after)
+        return seen_by_git
+
+    def compare_and_count(self, before: str, after: str) -> tuple[dict[bytes, Change], list[FileChange]]:
+        """Return what `compare` and `changes` would, and ask git only once."""
         fields = self._diff(before, after, "--raw", "--numstat").split(b"\0")[:-1]
         count = len(fields) // 3
         raw, numbers = fields[: 2 * count], fields[2 * count :]
-        shown = self._shown(before, after, raw)
+        changed = self._compare(before, after, _parsed(raw))
         found = []
         for summary, path, line in zip(raw[::2], raw[1::2], numbers, strict=True):
-            if path in shown:
+            if path in changed and changed[path].kind is Kind.SEEN:
                 added, removed = (None if n == b"-" else int(n) for n in line.split(b"\t")[:2])
                 found.append(FileChange(readable(path), chr(summary[-1]).replace("T", "M"), added, removed))
-        return found
+        return changed, found
 
     def patch(self, before: str, after: str, only: set[str] | None = None) -> bytes:
         """The same change as `changes`, for `git apply`; with `only`, just at those paths."""

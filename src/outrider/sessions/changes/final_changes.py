@@ -43,8 +43,8 @@ def in_work_tree(
     assert start
     with_artifacts = last_snapshot or snapshots.take(start)
     end = net_change.without_artifacts(snapshots, session, start, with_artifacts)
-    changed = snapshots.compare(start, end)
-    files = net_change.changed_files(snapshots, start, end)
+    changed, seen_by_git = snapshots.compare_and_count(start, end)
+    files = [ChangedFile(*file) for file in seen_by_git]
     too_large = snapshots.past_limit(start, end)
     ignored = sorted({*_of_kind(changed, Kind.IGNORED), *too_large})
 
