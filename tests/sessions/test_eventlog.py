@@ -47,18 +47,24 @@ def test_paging_either_way_gives_every_passage_whole(batches, limit, kind):
     log, events = log_of(batches)
     expected = []
     for _, group in itertools.groupby(events, lambda event: event[0] if event[1] == "prompt" else event[1]):
-        (seq, its_kind, _), *_ = group = list(group)
+        group = list(group)
+        seq, its_kind, _ = group[0]
         if kind in (None, its_kind):
             expected.append((seq, its_kind, "".join(text for *_, text in group)))
-    forward, offset = [], 0
+    forward = []
+    offset = 0
     while offset < len(events):
         page = log.page(2, offset, limit, kind, whole=True)
-        forward, offset = forward + read(page), page.next
-    backward, offset = [], -1
+        forward += read(page)
+        offset = page.next
+    backward = []
+    offset = -1
     while offset:
         page = log.page(2, offset, limit, kind, whole=True)
-        backward, offset = read(page) + backward, page.previous
-    assert forward == backward == expected
+        backward = read(page) + backward
+        offset = page.previous
+    assert forward == expected
+    assert backward == expected
 
 
 def test_a_short_passage_is_not_cut_where_a_page_of_fragments_fills_up():

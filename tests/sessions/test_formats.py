@@ -37,21 +37,23 @@ def unpack(number, state):
 @pytest.mark.parametrize("number", range(1, len(MIGRATIONS) + 1))
 def test_a_store_of_every_format_opens_whole(home, client, number):
     expected = unpack(number, home / "outrider")
-    assert {each["status"] for each in expected} == set(states.STATUSES)
-    assert {event["kind"] for each in expected for event in each["log"]} == set(states.KINDS)
+    assert {session["status"] for session in expected} == set(states.STATUSES)
+    assert {event["kind"] for session in expected for event in session["log"]} == set(states.KINDS)
     assert [session for session in expected if session["queued"]], expected
-    shown = {each.id: each for each in client.list()}
+    shown = {session.id: session for session in client.list()}
     assert len(shown) == len(expected)
-    for each in expected:
-        assert {name: shown[each["id"]][name] for name in KEPT} == {name: each[name] for name in KEPT}
-        if each["status"] not in states.LIVE:
-            assert shown[each["id"]].files == each["files"]
+    for session in expected:
+        assert {name: shown[session["id"]][name] for name in KEPT} == {name: session[name] for name in KEPT}
+        if session["status"] not in states.LIVE:
+            assert shown[session["id"]].files == session["files"]
     assert {hit.session for hit in client.search("减法")} == {"Completed", "Cloud 云"}
     assert client.usage().total.input_tokens >= 2 * 17012
     assert "+def subtract" in client.session("Cloud 云").diff()
-    for each in expected:
-        assert list(client.session(each["id"]).events())[: len(each["log"])] == each["log"]
-    assert len(client.rm(*(each["id"] for each in expected if each["status"] not in states.LIVE))) == 6
+    for session in expected:
+        assert list(client.session(session["id"]).events())[: len(session["log"])] == session["log"]
+    assert (
+        len(client.rm(*(session["id"] for session in expected if session["status"] not in states.LIVE))) == 6
+    )
 
 
 def test_the_newest_fixture_has_todays_schema(home, client, tmp_path):
@@ -72,7 +74,8 @@ def test_the_newest_fixture_has_todays_schema(home, client, tmp_path):
 
 @pytest.mark.parametrize("command", [["list"], ["search", "calc"], ["gc", "--yes"], ["rm", "Failed"]])
 def test_a_store_from_a_newer_format_is_refused_untouched(home, command):
-    unpack(len(MIGRATIONS), state := home / "outrider")
+    state = home / "outrider"
+    unpack(len(MIGRATIONS), state)
     with closing(sqlite3.connect(state / "outrider.db")) as db:
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS) + 1}")
     before = {file: file.read_bytes() for file in state.rglob("*") if file.is_file()}

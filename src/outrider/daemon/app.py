@@ -65,7 +65,7 @@ class Daemon:
             with suppress(OutriderError):
                 supervisor.max_parallel_runs = user_settings(self.home).max_parallel_runs
             if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
-                resolve_name("outrider.sessions.changes.transaction:finish_moves")(supervisor)
+                resolve_name("outrider.sessions.changes.transaction:finish_interrupted")(supervisor)
             self._supervisor = supervisor
             supervisor.recover(env)
             self.opened.set()
@@ -141,7 +141,7 @@ class Daemon:
         """Whether a daemon started by the caller with `env` could carry on with every run, and lose nothing."""
         if self._supervisor is None:
             return True
-        if self._intake and self._intake.arrivals.any:
+        if self._intake and self._intake.pending.has_any:
             return False
         for live in self._supervisor.live.values():
             # These need secrets of their caller's environment, which only this daemon's memory holds.
@@ -180,10 +180,10 @@ class RequestContext:
     def intake(self) -> Intake:
         return self.daemon.intake(self.env)
 
-    async def catch_up(self, name: str, *, afresh: bool = False) -> tuple[SessionRow, RunRow | None]:
+    async def catch_up(self, name: str, *, refresh: bool = False) -> tuple[SessionRow, RunRow | None]:
         """Find a session as `find` does, after looking for runs that were started elsewhere."""
         session, run = self.find(name)
-        await self.daemon.adoption(self.env).look(session, self.env, afresh=afresh)
+        await self.daemon.adoption(self.env).adopt_new_runs(session, self.env, refresh=refresh)
         return self.supervisor.current(session), run
 
     def find(self, name: str) -> tuple[SessionRow, RunRow | None]:

@@ -36,14 +36,14 @@ class Adoption:
         self._intake = intake
         self._queries: dict[str, asyncio.Task[None]] = {}  # By session: one under way, or still fresh.
 
-    async def look(self, session: SessionRow, env: Env, *, afresh: bool = False) -> None:
+    async def adopt_new_runs(self, session: SessionRow, env: Env, *, refresh: bool = False) -> None:
         """Adopt what is new, unless Cursor was asked a moment ago. A service that is away changes nothing."""
-        if session.uid in self._queries and not afresh:
+        if session.uid in self._queries and not refresh:
             return
-        if query := self.begin_look(session, env):
-            await asyncio.wait([query], timeout=_REFRESH_TIMEOUT_S if afresh else _READER_TIMEOUT_S)
+        if query := self.begin_query(session, env):
+            await asyncio.wait([query], timeout=_REFRESH_TIMEOUT_S if refresh else _READER_TIMEOUT_S)
 
-    def begin_look(self, session: SessionRow, env: Env) -> asyncio.Task[None] | None:
+    def begin_query(self, session: SessionRow, env: Env) -> asyncio.Task[None] | None:
         """Begin to ask Cursor, if the session could have such runs."""
         if not self._last_run(session, env):
             return None

@@ -30,7 +30,7 @@ from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.settings import default_options, user_settings
 from outrider.sessions import new_run, run_options, titles
-from outrider.sessions.lookup import find_place, find_session
+from outrider.sessions.lookup import find_location, find_session
 from outrider.sessions.pending_requests import CutShort, PendingRequests
 from outrider.sessions.run import credentials, message_file
 from outrider.sessions.run.live import LiveRun
@@ -75,7 +75,7 @@ class Intake:
     """The one way by which a caller makes a session or a run. It also holds each session's lock."""
 
     def __init__(self, supervisor: Supervisor) -> None:
-        self.arrivals = PendingRequests()
+        self.pending = PendingRequests()
         self._supervisor = supervisor
         self._store = supervisor.store
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -151,7 +151,7 @@ class Intake:
 
     def hurry(self, session: SessionRow) -> None:
         """End the message, `apply` or `undo` that holds the session's lock, if its git stands still."""
-        self.arrivals.note_stop(session)
+        self.pending.note_stop(session)
         if holder := self._holders.get(session.uid):
             holder.shorten()
 
@@ -173,15 +173,15 @@ class Intake:
 
     async def _make_session(self, new: NewSession, options: Options, caller: str | None) -> SessionRow:
         """Make the row of a session, still without a title."""
-        place, branch = await in_thread(find_place, new.repo, new.cwd)
+        location, branch = await in_thread(find_location, new.repo, new.cwd)
         home = self._supervisor.home
         defaults = default_options(user_settings(home), None)
         definition = None
         if agent := options.agent or defaults.agent:
-            definition = await asyncio.to_thread(_find_definition, home, place, agent, options.runtime)
+            definition = await asyncio.to_thread(_find_definition, home, location, agent, options.runtime)
             options = options.over(definition.options, Options(agent=agent))
         chosen = options.over(Options(runtime=defaults.runtime, branch=branch, worktree=defaults.worktree))
-        return SessionRow(new.uid, "", place, chosen, time.time(), caller=caller, definition=definition)
+        return SessionRow(new.uid, "", location, chosen, time.time(), caller=caller, definition=definition)
 
     def _choose_title(self, new: NewSession, source: str, env: Env) -> str:
         """Return the title that the caller gave, or else a free one made from the text `source`."""
@@ -273,7 +273,7 @@ class Intake:
 
     def _stoppable(self, session: SessionRow, given: Options) -> AbstractAsyncContextManager[None]:
         defaults = default_options(user_settings(self._supervisor.home), None)
-        return self.arrivals.stoppable(session, given.over(session.options, defaults))
+        return self.pending.stoppable(session, given.over(session.options, defaults))
 
     async def _resolve_options(
         self, session: SessionRow, given: Options, env: Env
@@ -379,10 +379,10 @@ async def _write_message(run_folder: str, message: Message) -> None:
         await asyncio.wait([writing])
 
 
-def _find_definition(home: Home, place: RunLocation, name: str, runtime: str | None) -> Definition:
+def _find_definition(home: Home, location: RunLocation, name: str, runtime: str | None) -> Definition:
     from outrider.host.agents.definitions import find_definition
 
-    checkout = place.repo if place.cwd else None
+    checkout = location.repo if location.cwd else None
     return find_definition(home, checkout, name, runtime)
 
 

@@ -1,4 +1,4 @@
-"""Finding what a caller named: a session, or a place to work."""
+"""Finds what a caller has named: a session, or a location to work in."""
 
 import os
 
@@ -17,36 +17,41 @@ from outrider.host.process import caller
 from outrider.sessions.store.database import SessionFilter, Store
 from outrider.sessions.store.rows import RunRow, SessionRow
 
-_NAMED = 5
-_SUGGESTED_FROM = 2000
+_MOST_TITLES_LISTED = 5
+_MOST_TITLES_COMPARED = 2000
 
 
 def find_session(store: Store, name: str) -> tuple[SessionRow, RunRow | None]:
-    """The session, with a run if `name` is that run's id."""
+    """Find a session by its id, its title, a run's id, its conversation's id, or the start of its title.
+
+    If `name` is a run's id, that run comes with it.
+    """
     name = name.strip()
     if session := store.session_by_uid(name) or store.session_by_title(name):
         return session, None
-    if (run := store.run(name.lower())) and (session := store.session_by_number(run.session)):
+    run = store.run(name.lower())
+    session = store.session_by_number(run.session) if run else None
+    if session:
         return session, run
     if session := store.session_by_conversation(name.lower()) or store.session_by_conversation(name):
         return session, None
-    found = store.sessions_starting(name, _NAMED + 1) if name else []
+    found = store.sessions_starting(name, _MOST_TITLES_LISTED + 1) if name else []
     if len(found) == 1:
         return found[0], None
     if found:
-        titles = ", ".join(repr(session.title) for session in found[:_NAMED]) + " and more" * (
-            len(found) > _NAMED
-        )
+        titles = ", ".join(repr(session.title) for session in found[:_MOST_TITLES_LISTED])
+        if len(found) > _MOST_TITLES_LISTED:
+            titles += " and more"
         raise UnknownSession(f"Several sessions start with {name!r}: {titles}.", "Give more of the title.")
-    known = (session.title for session in store.recent_sessions(SessionFilter(), 0, _SUGGESTED_FROM))
+    known = (session.title for session in store.recent_sessions(SessionFilter(), 0, _MOST_TITLES_COMPARED))
     raise UnknownSession(
         f"There is no session {one_line(name, 100)!r}.",
         advice(nearest(name, known), SessionList(one_line(name, 100)), " shows them."),
     )
 
 
-def find_place(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[RunLocation, str | None]:
-    """Blocks. Where `repo` leads from `cwd`, and the branch if it is an address that names one."""
+def find_location(repo: str, cwd: str, *, gone_ok: bool = False) -> tuple[RunLocation, str | None]:
+    """Return where `repo` leads from `cwd`, and the branch if it is an address that names one. It blocks."""
     if "\0" in repo or len(repo) > limits.PATH_CHARS:
         raise UsageError(
             f"{one_line(repo, 100)!r} cannot be a path.", "Give a folder, or a repository's address."

@@ -1,9 +1,8 @@
-"""Following a repository that the user has moved or renamed, to the checkout that a caller stands in."""
+"""Follows a repository that the user has moved or renamed, to the checkout that a caller stands in."""
 
 import os
 from contextlib import suppress
-
-from msgspec import structs
+from copy import copy
 
 from outrider.core.errors import RepositoryError, SessionBusy
 from outrider.core.runtime import RunLocation
@@ -11,35 +10,37 @@ from outrider.host.git import Git, top_level, worktrees
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.sessions.changes import net_change
-from outrider.sessions.changes.transaction import idle
+from outrider.sessions.changes.transaction import require_idle
 from outrider.sessions.intake import Intake
-from outrider.sessions.store.rows import RunRow, SessionRow
+from outrider.sessions.store.rows import RunRow, SessionRow, Worktree
 from outrider.sessions.supervisor import Supervisor
 
 
 async def followed(supervisor: Supervisor, session: SessionRow, cwd: str | None) -> SessionRow:
-    """The session, with its repository where that is now. Raises if it is gone, and `cwd` is not in it."""
-    old = session.repo
+    """Return the session with its repository where that is now. Raise if it is gone, and `cwd` is not in it."""
     if not (session.place.cwd and session.place.in_git):
         return session
-    is_there = os.path.exists(os.path.join(old, ".git"))
-    if is_there and (cwd is None or f"{cwd}/".startswith(f"{old}/")):
-        return session
-    runs = supervisor.store.runs_of(session.number)
-    top = await in_thread(_new_top, supervisor.home, session, runs, cwd, is_there) if cwd else None
-    if top is None:
-        if is_there:
+    old_top = session.repo
+    old_is_there = _is_checkout(old_top)
+    new_top = None
+    if cwd and not (old_is_there and f"{cwd}/".startswith(f"{old_top}/")):
+        runs = supervisor.store.runs_of(session.number)
+        new_top = await in_thread(_find_new_top, supervisor.home, session, runs, cwd, old_is_there)
+    if new_top is None:
+        if old_is_there:
             return session
         raise RepositoryError(
-            f"The repository of {session.title!r} is no longer at {old}.",
+            f"The repository of {session.title!r} is no longer at {old_top}.",
             "If you moved it, run this command in its new place.",
         )
+
+    moved = copy(session)
     if session.worktree:
-        await in_thread(worktrees.reconnect, session.place.repo, top)
-        moved = structs.replace(session, worktree=structs.replace(session.worktree, origin=top))
+        await in_thread(worktrees.reconnect, session.place.repo, new_top)
+        moved.worktree = Worktree(new_top, session.worktree.start, session.worktree.ready)
     else:
-        inside = os.path.normpath(os.path.join(top, os.path.relpath(session.place.cwd, old)))
-        moved = structs.replace(session, place=RunLocation(top, inside, in_git=True))
+        subfolder = os.path.relpath(session.place.cwd, old_top)
+        moved.place = RunLocation(new_top, os.path.normpath(os.path.join(new_top, subfolder)), in_git=True)
     with supervisor.store.transaction():
         supervisor.store.save_session(moved)
     return moved
@@ -48,17 +49,23 @@ async def followed(supervisor: Supervisor, session: SessionRow, cwd: str | None)
 async def followed_if_gone(
     intake: Intake, supervisor: Supervisor, session: SessionRow, cwd: str | None
 ) -> SessionRow:
-    """For a command that can do without the repository. It never raises."""
-    if not session.place.in_git or os.path.exists(os.path.join(session.repo, ".git")):
+    """Follow a repository that is gone if that is possible, for a command that can do without it."""
+    if not session.place.in_git or _is_checkout(session.repo):
         return session
     async with intake.locked(session.uid):
         with suppress(RepositoryError, SessionBusy):
-            return await followed(supervisor, idle(supervisor, session.uid), cwd)
+            return await followed(supervisor, require_idle(supervisor, session.uid), cwd)
     return session
 
 
-def _new_top(home: Home, session: SessionRow, runs: list[RunRow], cwd: str, old_is_there: bool) -> str | None:
-    """Blocks. A folder keeps its inode when it is renamed. A copy on another disk is known by its commits."""
+def _is_checkout(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, ".git"))
+
+
+def _find_new_top(
+    home: Home, session: SessionRow, runs: list[RunRow], cwd: str, old_is_there: bool
+) -> str | None:
+    """Return the top of the checkout at `cwd`, if that is the session's repository in a new place. It blocks."""
     try:
         top = top_level(cwd)
     except RepositoryError:
@@ -66,15 +73,32 @@ def _new_top(home: Home, session: SessionRow, runs: list[RunRow], cwd: str, old_
     if top is None or top in (session.repo, session.place.repo):
         return None
     if session.worktree:
-        is_lost = not (old_is_there and worktrees.is_recorded(session.place.repo, session.repo))
-        return top if is_lost and worktrees.is_recorded(session.place.repo, top) else None
-    opening = next((run.start_snapshot for run in reversed(runs) if run.start_snapshot), None)
-    snapshot = net_change.snapshots_of(home, session).load(opening) if opening else None
+        is_same = _has_taken_over_worktree(session, top, old_is_there)
+    else:
+        is_same = _matches_last_snapshot(home, session, runs, top, old_is_there)
+    return top if is_same else None
+
+
+def _has_taken_over_worktree(session: SessionRow, top: str, old_is_there: bool) -> bool:
+    worktree = session.place.repo
+    if old_is_there and worktrees.is_recorded(worktree, session.repo):
+        return False
+    return worktrees.is_recorded(worktree, top)
+
+
+def _matches_last_snapshot(
+    home: Home, session: SessionRow, runs: list[RunRow], top: str, old_is_there: bool
+) -> bool:
+    """A folder keeps its inode when it is renamed. A copy on another disk is known by its commits."""
+    tokens = [run.start_snapshot for run in runs if run.start_snapshot]
+    snapshot = net_change.snapshots_of(home, session).load(tokens[-1]) if tokens else None
     if snapshot is None or not snapshot.inode:
         # Nothing says which repository it was. A merge changes only the files that match.
-        return None if old_is_there else top
-    has_commit = not snapshot.head or Git(top).ask("cat-file", "-e", snapshot.head) is not None
+        return not old_is_there
     is_renamed = os.stat(top).st_ino == snapshot.inode
+    if not snapshot.head:
+        return is_renamed
+    has_commit = Git(top).ask("cat-file", "-e", snapshot.head) is not None
     if old_is_there:
-        return top if is_renamed and has_commit else None
-    return top if is_renamed or (snapshot.head and has_commit) else None
+        return is_renamed and has_commit
+    return is_renamed or has_commit

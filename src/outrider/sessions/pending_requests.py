@@ -34,7 +34,7 @@ class PendingRequests:
         self._pending: set[_Request] = set()
 
     @property
-    def any(self) -> bool:
+    def has_any(self) -> bool:
         return bool(self._pending)
 
     @asynccontextmanager

@@ -1,6 +1,4 @@
-"""A run's options from all their sources, and the refusal of those that cannot be honoured."""
-
-from msgspec import structs
+"""Gathers a run's options from all their sources, and refuses those that cannot be honoured."""
 
 from outrider.core.capabilities import Feature, capabilities_of
 from outrider.core.errors import Unsupported, UsageError
@@ -16,25 +14,30 @@ from outrider.host.settings import Settings, default_options
 from outrider.sessions.run.credentials import redactor_for
 from outrider.sessions.store.rows import SessionRow
 
-_FIXED = ("runtime", "agent", "branch", "pool", "open_pr", "worktree")
+_FIXED_FOR_A_SESSION = ("runtime", "agent", "branch", "pool", "open_pr", "worktree")
 
 
 def resolve(home: Home, settings: Settings, session: SessionRow, given: Options, env: Env) -> Options:
-    for name in _FIXED:
+    """Lay the options `given` with a message over the session's, and those over the settings."""
+    for name in _FIXED_FOR_A_SESSION:
         if getattr(given, name) not in (None, getattr(session.options, name)):
             raise UsageError(f"A session's {name} is chosen when it is made.", "Start a new session.")
-    chosen, checkout = given.over(session.options), session.place.cwd and session.repo
+    chosen = given.over(session.options)
+    checkout = session.repo if session.place.cwd else None
     options = chosen.over(default_options(settings, checkout))
     if options.mode == "plan" or not options.checks:
-        return structs.replace(options, checks=None)
+        options.checks = None
+        return options
     if not checkout:
         raise Unsupported(
             "Checks run on this machine, so they need a checkout.",
             advice("Pass one as ", Option("repo"), "."),
         )
-    if chosen.checks is None:
+    if chosen.checks is None:  # They come from the settings, which may be the repository's.
         trust.require_checks(home, checkout)
-    if not options.writes_here:
+    if (
+        not options.writes_here
+    ):  # Its branch will be checked in a new workspace. This raises if that is untrusted.
         trust.set_up_commands(home, checkout)
     if any(redactor_for(env).text(check) != check for check in options.checks):
         raise UsageError(
@@ -44,7 +47,10 @@ def resolve(home: Home, settings: Settings, session: SessionRow, given: Options,
 
 
 def require_able(session: SessionRow, given: Options, options: Options) -> None:
-    """A restriction counts wherever it was set. A cloud option in the settings is for cloud runs only."""
+    """Raise if the runtime cannot honour the options.
+
+    A restriction counts wherever it was set. A cloud option in the settings is for cloud runs only.
+    """
     chosen = given.over(session.options)
     needs = {
         Feature.URL: session.place.cwd is None,
@@ -59,6 +65,7 @@ def require_able(session: SessionRow, given: Options, options: Options) -> None:
 
 
 def require(options: Options, needs: dict[Feature, bool]) -> None:
+    """Raise if the runtime lacks a feature that is needed."""
     for feature, needed in needs.items():
         if needed and feature not in capabilities_of(options.runtime).features:
             raise Unsupported(

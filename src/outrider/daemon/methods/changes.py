@@ -18,7 +18,7 @@ from outrider.host.process.caller import is_agents_shell
 from outrider.sessions import moved_repository
 from outrider.sessions.changes import apply as changes_apply
 from outrider.sessions.changes import undo as changes_undo
-from outrider.sessions.changes.transaction import ChangeRequest, Vet, idle
+from outrider.sessions.changes.transaction import ChangeCheck, ChangeRequest, require_idle
 from outrider.sessions.intake import Id
 from outrider.sessions.store.rows import ChangedFile, ChangeOperation, SessionRow
 
@@ -40,8 +40,8 @@ async def undo(
     if keep_mine and replace_mine:
         raise UsageError("--keep-mine and --replace-mine take opposite sides.", "Give one of them.")
     found, run = context.find(session)
-    vet = _vet_for_agents(context, command("undo", run.id if run else found.title), vetted=vetted)
-    request = ChangeRequest(id, everything, keep_mine, vet)
+    check = _check_for_agents(context, command("undo", run.id if run else found.title), vetted=vetted)
+    request = ChangeRequest(id, everything, keep_mine, check)
     scope = changes_undo.Scope(run, all_runs, edits_only, replace_mine)
     return await _run_to_its_end(
         context, found, cwd, lambda current: changes_undo.undo(context.supervisor, current, scope, request)
@@ -61,9 +61,9 @@ async def apply(
     vetted: bool = False,
 ) -> ChangeOperation:
     found, _ = context.find(session)
-    vet = _vet_for_agents(context, command("apply", found.title), vetted=vetted)
-    request = ChangeRequest(id, everything, keep_mine, vet)
-    choices = changes_apply.Request(cwd, commit, force, ignored)
+    check = _check_for_agents(context, command("apply", found.title), vetted=vetted)
+    request = ChangeRequest(id, everything, keep_mine, check)
+    choices = changes_apply.ApplyOptions(cwd, commit, force, ignored)
     return await _run_to_its_end(
         context,
         found,
@@ -76,8 +76,8 @@ async def unapply(
     context: RequestContext, session: str, id: Id, cwd: str | None, keep_mine: bool = False
 ) -> ChangeOperation:
     found, _ = context.find(session)
-    vet = _vet_for_agents(context, command("unapply", found.title), vetted=False)
-    request = ChangeRequest(id, everything=False, keep_mine=keep_mine, vet=vet)
+    check = _check_for_agents(context, command("unapply", found.title), vetted=False)
+    request = ChangeRequest(id, everything=False, keep_mine=keep_mine, check=check)
     return await _run_to_its_end(
         context, found, cwd, lambda current: changes_apply.unapply(context.supervisor, current, request)
     )
@@ -93,14 +93,14 @@ async def _run_to_its_end(
 
     async def work() -> ChangeOperation:
         async with context.intake.locked(session.uid):
-            current = idle(context.supervisor, session.uid)
+            current = require_idle(context.supervisor, session.uid)
             current = await moved_repository.followed(context.supervisor, current, cwd)
             return await operation(current)
 
     return await asyncio.shield(work())
 
 
-def _vet_for_agents(context: RequestContext, users_command: str, *, vetted: bool) -> Vet | None:
+def _check_for_agents(context: RequestContext, users_command: str, *, vetted: bool) -> ChangeCheck | None:
     """Return the check that an agent's request must pass, or None if a person asks."""
     if vetted or is_agents_shell(context.caller.env):
         return partial(_require_allowed, context.daemon.home, users_command)

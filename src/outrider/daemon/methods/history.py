@@ -160,7 +160,9 @@ async def remove(
             )
     # A run that was started on a phone is live too.
     adoption = context.daemon.adoption(context.env)
-    await asyncio.gather(*(adoption.look(session, context.env, afresh=True) for session in sessions))
+    await asyncio.gather(
+        *(adoption.adopt_new_runs(session, context.env, refresh=True) for session in sessions)
+    )
     removed = await maintenance.do(lambda: maintenance.removal.remove(sessions, force=force))
     erased = not maintenance.removal.unfinished
     if removed.notes:

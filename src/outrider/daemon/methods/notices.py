@@ -10,7 +10,8 @@ from outrider.core.options import Seconds
 from outrider.daemon.app import Daemon, RequestContext
 from outrider.daemon.services.notifier import MARKER, PEOPLE, Notifier, command_for
 from outrider.host.files import write_whole
-from outrider.sessions.notices import delivery, outbox
+from outrider.sessions import notice_delivery
+from outrider.sessions.store import outbox
 
 DEFAULT_INTERVAL_S = 180
 
@@ -55,11 +56,11 @@ async def list_notices(
     wait_s: Seconds,
 ) -> list[replies.Notice]:
     """List what those callers have not acknowledged, apart from the ids `held`. Wait up to `wait_s` for one."""
-    whose = delivery.spans(callers, prefixes)
-    notices = await delivery.collect(
+    whose = notice_delivery.caller_ranges(callers, prefixes)
+    notices = await notice_delivery.collect(
         context.supervisor, whose, held=held, endings_only=endings_only, limit=limit, wait_s=wait_s
     )
-    return await delivery.shown(context.supervisor, notices)
+    return await notice_delivery.with_results(context.supervisor, notices)
 
 
 async def acknowledge(context: RequestContext, ids: list[str]) -> None:
@@ -75,7 +76,7 @@ async def mark_seen(context: RequestContext, run: str, caller: str, question: st
         if not (live and live.question and live.question.id == question):
             return
         # Posted now, so that it can be acknowledged, and is not posted later.
-        delivery.post_question(supervisor, live, caller)
+        notice_delivery.post_question(supervisor, live, caller)
         topic = outbox.QUESTION
     stored_run = supervisor.store.run(run)
     if stored_run is None:
@@ -94,8 +95,8 @@ async def list_reminders(
     if run:
         await mark_seen(context, run, caller, question)
     store = context.supervisor.store
-    notices = await delivery.collect(
-        context.supervisor, delivery.spans([caller], []), endings_only=True, limit=limit
+    notices = await notice_delivery.collect(
+        context.supervisor, notice_delivery.caller_ranges([caller], []), endings_only=True, limit=limit
     )
     reminders = []
     for notice in notices:

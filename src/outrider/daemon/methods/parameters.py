@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from outrider.host.git.threads import in_thread
-from outrider.sessions.lookup import find_place
+from outrider.sessions.lookup import find_location
 
 MAX_COUNT = 2**40  # More than any store holds, and safe to add up in SQLite's integers.
 
@@ -19,5 +19,5 @@ async def resolve_repo(repo: str | None, cwd: str) -> str | None:
     """Return the repository that a caller in `cwd` means by `repo`, even if its folder is gone."""
     if not repo:
         return None
-    location, _ = await in_thread(find_place, repo, cwd, gone_ok=True)
+    location, _ = await in_thread(find_location, repo, cwd, gone_ok=True)
     return location.repo

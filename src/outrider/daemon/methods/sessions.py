@@ -59,7 +59,7 @@ async def send(
     found = await moved_repository.followed_if_gone(
         context.intake, context.supervisor, found, send_request.cwd
     )
-    await context.daemon.adoption(context.env).look(found, send_request.env, afresh=True)
+    await context.daemon.adoption(context.env).adopt_new_runs(found, send_request.env, refresh=True)
     run, delivery = await context.intake.send(found, send_request, convert(options, Options))
     if delivery == "interrupted":
         await _wait_for_turn(context.supervisor, found, run)
@@ -87,13 +87,13 @@ async def _wait_for_turn(supervisor: Supervisor, session: SessionRow, run: RunRo
 
 async def stop(context: RequestContext, session: str, timeout_s: Seconds) -> replies.Result:
     """Stop the run that is named, or else all of the session's, and report what was seen within the time."""
-    if being_made := context.intake.arrivals.stop_new(session):
+    if being_made := context.intake.pending.stop_new(session):
         async with context.intake.locked(being_made.uid):
             if not being_made.number:  # It was never stored, so nothing of it is left.
                 result = result_of(context.supervisor, being_made, None)
                 result["status"] = states.CANCELLED
                 return result
-    found, run = await context.catch_up(session, afresh=True)
+    found, run = await context.catch_up(session, refresh=True)
     if run is None:
         context.intake.hurry(found)
     to_stop = live_runs_of(context.supervisor, found, run)

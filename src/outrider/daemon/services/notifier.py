@@ -22,7 +22,8 @@ from outrider.host.process import caller
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
 from outrider.host.settings import user_settings
-from outrider.sessions.notices import delivery, outbox
+from outrider.sessions import notice_delivery
+from outrider.sessions.store import outbox
 from outrider.sessions.supervisor import Supervisor
 
 PEOPLE = "notify:"  # Starts the name of each subscriber that is a person.
@@ -63,11 +64,13 @@ class Notifier:
         # The first caller opens the store, since recovered runs need that caller's key.
         await self._daemon.opened.wait()
         supervisor = self._daemon.supervisor({})
-        people = delivery.spans([], [PEOPLE])
+        people = notice_delivery.caller_ranges([], [PEOPLE])
         while True:
             try:
-                found = await delivery.collect(supervisor, people, held=self._held, wait_s=_LONG_POLL_S)
-                for notice in await delivery.shown(supervisor, found):
+                found = await notice_delivery.collect(
+                    supervisor, people, held=self._held, wait_s=_LONG_POLL_S
+                )
+                for notice in await notice_delivery.with_results(supervisor, found):
                     self._held.add(notice.id)
                     delivering = asyncio.create_task(self._deliver(supervisor, notice))
                     self._deliveries.add(delivering)

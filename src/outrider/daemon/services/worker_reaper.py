@@ -118,4 +118,4 @@ class WorkerReaper:
         caller.act_for(caller.this_process().with_env(worker.env))
         here = SessionFilter(runtime=registry.WORKER_RUNTIME, work_tree=tree)
         for session in supervisor.store.recent_sessions(here, 0, _SESSIONS_ASKED):
-            self._daemon.adoption(worker.env).begin_look(session, worker.env)
+            self._daemon.adoption(worker.env).begin_query(session, worker.env)

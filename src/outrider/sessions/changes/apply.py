@@ -1,29 +1,30 @@
-"""Bringing what a session's worktree or branch has gained into the user's tree, and taking that out again."""
+"""`apply` brings what a session's worktree or branch has gained into the user's tree; `unapply` takes it out."""
 
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
-from msgspec import structs
-
 from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.next_steps import Command, Note, advice
-from outrider.core.wording import command, one_line
+from outrider.core.wording import command
 from outrider.host.apply.change_plan import Plan, Result
 from outrider.host.git import readable, top_level
 from outrider.host.git.fetch import Remote
 from outrider.host.git.origin import origin_address
 from outrider.host.git.threads import in_thread
+from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.host.snapshots.compare import Change
 from outrider.sessions.changes import applied_files, cloud_branch, commit, net_change, transaction
-from outrider.sessions.changes.applied_files import Taken
+from outrider.sessions.changes.applied_files import AppliedFile
 from outrider.sessions.changes.transaction import ChangeRequest, Planned
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.rows import Applied, ChangeOperation, Fetch, RunRow, SessionRow
 from outrider.sessions.supervisor import Supervisor
 
 
-class Request(NamedTuple):
-    """What an apply wants besides the merge."""
+class ApplyOptions(NamedTuple):
+    """What an apply is to do besides the merge."""
 
     cwd: str
     commit: str | None  # The message: None for no commit, and empty for the session's title.
@@ -32,68 +33,60 @@ class Request(NamedTuple):
 
 
 class _Source(NamedTuple):
-    """The user's work tree, and snapshots of where the agent's work began and of how it stands."""
+    """The agent's work, and where it is to go."""
 
-    top: str
-    start: str
-    now: str
+    top: str  # The user's work tree.
+    start: str  # A snapshot of where the agent's work began.
+    now: str  # A snapshot of how it stands.
     notes: list[str]
 
 
 async def apply(
-    supervisor: Supervisor, session: SessionRow, terms: ChangeRequest, request: Request
+    supervisor: Supervisor, session: SessionRow, request: ChangeRequest, options: ApplyOptions
 ) -> ChangeOperation:
-    move = transaction.repeated(session, terms)
-    if move is None:
+    """Merge into the user's tree what the agent has changed since the last apply, and commit it if asked to."""
+    operation = transaction.already_done(session, request)
+    if operation is None:
         runs = supervisor.store.runs_of(session.number)
-        source = await in_thread(_source, supervisor, session, runs, request)
-        if request.commit is not None:
+        source = await in_thread(_find_source, supervisor.home, session, runs, options.cwd)
+        if options.commit is not None:
             snapshots = net_change.snapshots_of(supervisor.home, session)
-            vouching = in_thread(commit.vouch, snapshots, session, runs, source.now, force=request.force)
-            source.notes.extend(await vouching)
-        decide = partial(_plan_apply, session, runs, terms, request, source)
-        session, move = await transaction.carry_out(supervisor, session, source.top, terms, decide)
-    if request.commit is None:
-        return move
-    return await commit.commit(supervisor, session, move, request.commit or session.title)
+            notes = await in_thread(
+                commit.require_passed_checks, snapshots, session, runs, source.now, force=options.force
+            )
+            source.notes.extend(notes)
+        decide = partial(_plan_apply, session, runs, request, options, source)
+        session, operation = await transaction.carry_out(supervisor, session, source.top, request, decide)
+    if options.commit is None:
+        return operation
+    return await commit.commit(supervisor, session, operation, options.commit or session.title)
 
 
-async def unapply(supervisor: Supervisor, session: SessionRow, terms: ChangeRequest) -> ChangeOperation:
-    if move := transaction.repeated(session, terms):
-        return move
+async def unapply(supervisor: Supervisor, session: SessionRow, request: ChangeRequest) -> ChangeOperation:
+    """Take the last apply back out of the user's tree."""
+    if operation := transaction.already_done(session, request):
+        return operation
     if not session.applies:
         if session.applied_snapshot:
-            cause = f"{session.title!r} was applied by a version that kept no copy of your files."
             raise Unsupported(
-                cause, f"Reverse it with: {command('diff', session.title, '--all')} | git apply -R"
+                f"{session.title!r} was applied by a version that kept no copy of your files.",
+                f"Reverse it with: {command('diff', session.title, '--all')} | git apply -R",
             )
-        return ChangeOperation(terms.id, "unapplied", session.repo, [], None)
+        return ChangeOperation(request.id, "unapplied", session.repo, [], None)
     top = session.repo if session.place.cwd else session.applies[-1].repo
     decide = partial(_plan_unapply, session, supervisor.store.shown_run(session.number))
-    _, move = await transaction.carry_out(supervisor, session, top, terms, decide)
-    return move
+    done = await transaction.carry_out(supervisor, session, top, request, decide)
+    return done.operation
 
 
-def _source(supervisor: Supervisor, session: SessionRow, runs: list[RunRow], request: Request) -> _Source:
-    """Blocks."""
+def _find_source(home: Home, session: SessionRow, runs: list[RunRow], cwd: str) -> _Source:
+    """Take a snapshot of the session's worktree, or fetch its branch. It blocks."""
     if session.worktree:
         start = session.worktree.start
-        now = net_change.snapshot_now(net_change.snapshots_of(supervisor.home, session), session, start)
+        now = net_change.snapshot_now(net_change.snapshots_of(home, session), session, start)
         return _Source(session.worktree.origin, start, now, [])
-    if branch := next((run.branch for run in reversed(runs) if run.branch), None):
-        top = _checkout_for(session, request.cwd)
-        snapshots = net_change.snapshots_of(supervisor.home, session, top)
-        try:
-            _, fork, tip = cloud_branch.fetch(Remote(top), snapshots, branch, runs[0])
-        except RepositoryError as error:
-            # The branch may have been deleted since an apply that was then taken back.
-            last = session.last_fetch
-            if last is None or last.run != runs[-1].id:
-                raise
-            return _Source(
-                top, last.fork, last.tip, [f"This is the branch as it was last applied. {error.cause}"]
-            )
-        return _Source(top, fork, tip, [])
+    if branches := [run.branch for run in runs if run.branch]:
+        return _fetch_source(home, session, runs, branches[-1], _checkout_for(session, cwd))
     if not session.options.worktree and any(run.options.writes_here for run in runs):
         raise Unsupported(
             f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
@@ -104,8 +97,22 @@ def _source(supervisor: Supervisor, session: SessionRow, runs: list[RunRow], req
     )
 
 
+def _fetch_source(home: Home, session: SessionRow, runs: list[RunRow], branch: str, top: str) -> _Source:
+    snapshots = net_change.snapshots_of(home, session, top)
+    try:
+        fetched = cloud_branch.fetch(Remote(top), snapshots, branch, runs[0])
+    except RepositoryError as error:
+        # The branch may have been deleted since an apply that was then taken back.
+        last = session.last_fetch
+        if last is None or last.run != runs[-1].id:
+            raise
+        note = f"This is the branch as it was last applied. {error.cause}"
+        return _Source(top, last.fork, last.tip, [note])
+    return _Source(top, fetched.fork, fetched.end, [])
+
+
 def _checkout_for(session: SessionRow, cwd: str) -> str:
-    """A session that was made from an address applies to the checkout that the caller is in."""
+    """Return the session's checkout. One that was made from an address applies to the one that the caller is in."""
     if session.place.cwd:
         return session.place.repo
     top = top_level(cwd)
@@ -118,105 +125,115 @@ def _checkout_for(session: SessionRow, cwd: str) -> str:
 def _plan_apply(
     session: SessionRow,
     runs: list[RunRow],
-    terms: ChangeRequest,
-    request: Request,
+    request: ChangeRequest,
+    options: ApplyOptions,
     source: _Source,
     plan: Plan,
 ) -> Planned:
-    taken = applied_files.taken_so_far(plan, session, source.start)
-    whole = applied_files.offered(plan, taken, source.start, source.now)
-    offered = applied_files.new_since(taken, whole)
-    if terms.everything:
+    applied_before = applied_files.applied_so_far(plan, session, source.start)
+    whole = applied_files.offered(plan, applied_before, source.start, source.now)
+    offered = applied_files.new_since(applied_before, whole)
+    if request.everything:
         offered |= {path: change for path, change in whole.items() if change.old != change.new}
-    seen = applied_files.without_ignored(offered)
-    wanted = offered if request.ignored else seen
-    if request.commit is not None:
-        commit.require_no_own_edits(plan, session, seen)
+    not_ignored = applied_files.without_ignored(offered)
+    wanted = offered if options.ignored else not_ignored
+    if options.commit is not None:
+        commit.require_no_own_edits(plan, session, not_ignored)
 
+    after = copy(session)
     last_run = runs[-1] if runs else None
     if wanted:
-        record = Applied(
-            table=plan.remember(_merge_all(plan, wanted, taken)),
+        merged = _merge_all(plan, wanted, applied_before)
+        applied = Applied(
+            table=plan.remember(merged),
             repo=source.top,
             run=last_run.id if last_run else None,
             left_out=list(map(readable, plan.conflicts)),
-            ignored=sorted(map(readable, wanted.keys() - seen.keys())),
+            ignored=sorted(map(readable, wanted.keys() - not_ignored.keys())),
         )
-        session = structs.replace(session, applies=[*session.applies, record])
+        after.applies = [*session.applies, applied]
     if last_run and not session.worktree:
-        session = structs.replace(session, last_fetch=Fetch(last_run.id, source.start, source.now))
+        after.last_fetch = Fetch(last_run.id, source.start, source.now)
 
     not_wanted = {path: change for path, change in offered.items() if path not in wanted}
-    notes: list[Note] = [*source.notes, *_left_behind(plan, session, source.start, source.now, not_wanted)]
-    again = Command("apply", session.title, _switches(terms, request), ticked=False)
+    notes: list[Note] = [*source.notes, *_notes_on_unapplied(plan, session, source, not_wanted)]
+    again = Command("apply", session.title, _switches(request, options), ticked=False)
     cure = transaction.conflict_cure(Command("diff", session.title, ("all",)), again)
-    return Planned("applied", session, last_run, notes, cure)
+    return Planned("applied", after, last_run, notes, cure)
 
 
-def _merge_all(plan: Plan, wanted: dict[bytes, Change], taken: dict[bytes, Taken]) -> dict[bytes, Taken]:
-    """Plan the merge of these changes, and say what it does with each file."""
+def _merge_all(
+    plan: Plan, wanted: dict[bytes, Change], applied_before: dict[bytes, AppliedFile]
+) -> dict[bytes, AppliedFile]:
+    """Plan the merge of these changes, and return what it does with each file."""
     before = {path: plan.current(path) for path in wanted}
     # A new file is no more open than the umask of whoever applies it allows, whatever the agent's was.
     umask = caller.current().umask
     for path in wanted.keys() & plan.permissions.keys():
         if not before[path]:
             plan.permissions[path] &= ~umask
-    plan.accept({path: _merged(plan, path, change, taken.get(path)) for path, change in wanted.items()})
-    rows = {}
+    plan.accept(
+        {path: _merge(plan, path, change, applied_before.get(path)) for path, change in wanted.items()}
+    )
+
+    files = {}
     for path, change in wanted.items():
         after = plan.current(path)
-        brought = plan.merged(path, before[path], taken[path].base if path in taken else change.old, after)
-        rows[path] = Taken(before[path], after, change.new, change.new if brought.conflict else brought.entry)
-    return rows
+        old_base = applied_before[path].base if path in applied_before else change.old
+        brought = plan.merged(path, before[path], old_base, after)
+        new_base = change.new if brought.conflict else brought.entry
+        files[path] = AppliedFile(before[path], after, change.new, new_base)
+    return files
 
 
-def _merged(plan: Plan, path: bytes, change: Change, earlier: Taken | None) -> Result:
-    """The merge is from what applies really brought, which spares the user's own lines.
+def _merge(plan: Plan, path: bytes, change: Change, earlier: AppliedFile | None) -> Result:
+    """Merge one file, with what earlier applies really brought as the base. That spares the user's own lines.
 
-    That would raise again a conflict that was settled before. The agent's change since then is merged instead.
+    It could raise again a conflict that was settled before. Then only the agent's change since is merged.
     """
     mine = plan.current(path)
-    if earlier and change.old == earlier.source != earlier.base:
+    if earlier and change.old == earlier.source and earlier.source != earlier.base:
         result = plan.merged(path, earlier.base, mine, change.new)
         if not result.conflict:
             return result
     return plan.merged(path, change.old, mine, change.new)
 
 
-def _left_behind(
-    plan: Plan, session: SessionRow, start: str, now: str, ignored: dict[bytes, Change]
+def _notes_on_unapplied(
+    plan: Plan, session: SessionRow, source: _Source, ignored: dict[bytes, Change]
 ) -> list[Note]:
     notes: list[Note] = []
-    lacking = [readable(path) for path, change in sorted(ignored.items()) if plan.current(path) != change.new]
+    lacking = [readable(path) for path in sorted(ignored) if plan.current(path) != ignored[path].new]
     if lacking:
-        fact = f"Git ignores these, so they were not applied: {one_line(', '.join(lacking), 500)}."
+        fact = f"Git ignores these, so they were not applied: {path_list(lacking)}."
         again = Command("apply", session.title, ("ignored",), ticked=False)
         notes.append(advice(fact, " To bring them too: ", again))
-    if too_large := plan.snapshots.past_limit(start, now):
-        notes.append(
-            f"These ignored files are too large to be applied: {one_line(', '.join(too_large), 500)}"
-        )
-    if repositories := plan.snapshots.new_repositories(start, now):
-        notes.append(f"New nested repositories are not applied: {one_line(', '.join(repositories), 500)}")
+    if too_large := plan.snapshots.past_limit(source.start, source.now):
+        notes.append(f"These ignored files are too large to be applied: {path_list(too_large)}")
+    if repositories := plan.snapshots.new_repositories(source.start, source.now):
+        notes.append(f"New nested repositories are not applied: {path_list(repositories)}")
     return notes
 
 
-def _switches(terms: ChangeRequest, request: Request) -> tuple[str, ...]:
-    chosen = {"all": terms.everything, "ignored": request.ignored}
+def _switches(request: ChangeRequest, options: ApplyOptions) -> tuple[str, ...]:
+    chosen = {"all": request.everything, "ignored": options.ignored}
     return tuple(name for name, is_chosen in chosen.items() if is_chosen)
 
 
 def _plan_unapply(session: SessionRow, last_run: RunRow | None, plan: Plan) -> Planned:
-    """An apply that changed no file is passed over, on the way to one that did."""
-    applies, notes = list(session.applies), []
-    back: dict[bytes, Change] = {}
-    while applies and not back:
-        last = applies.pop()
-        rows = applied_files.taken_by(plan, [last])
-        back = {path: Change(row.after, row.before) for path, row in rows.items() if row.after != row.before}
-        if back and last.commit:
+    """Plan to reverse the last apply. One that changed no file is passed over, on the way to one that did."""
+    after = copy(session)
+    after.applies = list(session.applies)
+    notes = []
+    reversal: dict[bytes, Change] = {}
+    while after.applies and not reversal:
+        last = after.applies.pop()
+        for path, file in applied_files.applied_by(plan, [last]).items():
+            if file.after != file.before:
+                reversal[path] = Change(file.after, file.before)
+        if reversal and last.commit:
             notes.append(f"Its commit {last.commit[:12]} stays. Your files now differ from it.")
-    plan.merge(back, exact=True)
+    plan.merge(reversal, exact=True)
     again = Command("unapply", session.title, ticked=False)
     cure = transaction.conflict_cure(Command("diff", session.title, ("all",)), again)
-    return Planned("unapplied", structs.replace(session, applies=applies), last_run, notes, cure)
+    return Planned("unapplied", after, last_run, notes, cure)

@@ -1,10 +1,9 @@
-"""The diff of a run or of a session, and what `apply` would take that it does not show."""
+"""The diff of a run or of a session, with notes on what `apply` would take that the diff does not show."""
 
 from typing import NamedTuple
 
 from outrider.core.errors import RepositoryError
 from outrider.core.next_steps import Command, Note, advice
-from outrider.core.wording import one_line
 from outrider.host.apply.change_plan import planning
 from outrider.host.git import readable
 from outrider.host.git.threads import in_thread
@@ -12,6 +11,7 @@ from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Kind
 from outrider.sessions.changes import applied_files, edit_events, net_change
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import ChangedFile, RunRow, SessionRow
 
@@ -22,111 +22,121 @@ class Diff(NamedTuple):
     notes: list[Note]
 
 
-async def diff(home: Home, store: Store, session: SessionRow, shown: RunRow | None) -> Diff:
-    """The net change of the run `shown`, or with none, of the whole session."""
-    snapshots, runs = net_change.snapshots_of(home, session), store.runs_of(session.number)
-    writing = [run for run in ([shown] if shown else runs) if _may_have_written(run)]
+class _Ends(NamedTuple):
+    """The two snapshots that a diff compares."""
+
+    before: str
+    after: str
+
+
+async def diff(home: Home, store: Store, session: SessionRow, run: RunRow | None) -> Diff:
+    """Return the net change of that run, or with none, of the whole session."""
+    snapshots = net_change.snapshots_of(home, session)
     if session.worktree:
-        return await in_thread(_of_worktree, snapshots, session, shown)
-    notes = _apply_takes_more(session, _elsewhere_on_branch(session, runs, shown) if shown else [])
-    on_a_vm = writing[-1] if writing and not writing[-1].options.writes_here else None
-    if shown is None and on_a_vm and on_a_vm.fork and on_a_vm.end_snapshot:
-        return await in_thread(_between, snapshots, on_a_vm.fork, on_a_vm.end_snapshot)
-    if not any(run.start_snapshot for run in writing) or (on_a_vm and not on_a_vm.start_snapshot):
-        files, text = await edit_events.net_edits(store, *(run.number for run in writing))
-        return Diff(files, text.encode(), notes)
-    files, patch = await in_thread(_of_runs, snapshots, session, writing, whole=shown is None)
-    return Diff(files, patch, notes)
+        return await in_thread(_of_worktree, snapshots, session, session.worktree.start, run)
+    all_runs = store.runs_of(session.number)
+    if run is None:
+        return await _of_runs(store, snapshots, session, all_runs, is_whole_session=True)
+    found = await _of_runs(store, snapshots, session, [run], is_whole_session=False)
+    return found._replace(notes=_apply_takes_more(session, _elsewhere_on_branch(session, all_runs, run)))
+
+
+async def _of_runs(
+    store: Store, snapshots: Snapshots, session: SessionRow, runs: list[RunRow], *, is_whole_session: bool
+) -> Diff:
+    """Return the change of runs that had no worktree: from git where they have snapshots, else from their edits."""
+    writers = [run for run in runs if _may_have_written(run)]
+    has_snapshots = any(run.start_snapshot for run in writers)
+    if writers and not writers[-1].options.writes_here:
+        on_a_vm = writers[-1]
+        if is_whole_session and on_a_vm.fork and on_a_vm.end_snapshot:
+            return await in_thread(_between, snapshots, _Ends(on_a_vm.fork, on_a_vm.end_snapshot), [])
+        has_snapshots = on_a_vm.start_snapshot is not None
+    if has_snapshots:
+        return await in_thread(_from_snapshots, snapshots, session, writers, is_whole_session)
+    files, patch = await edit_events.net_edits(store, *(run.number for run in writers))
+    return Diff(files, patch.encode(), [])
 
 
 def _may_have_written(run: RunRow) -> bool:
     return run.options.mode != "plan" and (run.is_live or run.files != [])
 
 
-def _between(snapshots: Snapshots, before: str, after: str) -> Diff:
-    return Diff(net_change.changed_files(snapshots, before, after), snapshots.patch(before, after), [])
+def _between(snapshots: Snapshots, ends: _Ends, notes: list[Note]) -> Diff:
+    return Diff(net_change.changed_files(snapshots, *ends), snapshots.patch(*ends), notes)
 
 
-def _of_runs(
-    snapshots: Snapshots, session: SessionRow, runs: list[RunRow], *, whole: bool
-) -> tuple[list[ChangedFile], bytes]:
-    seen = [run for run in runs if run.start_snapshot]
-    before, after = str(seen[0].start_snapshot), seen[-1].end_snapshot
-    if after is None or (whole and session.undone):
+def _from_snapshots(
+    snapshots: Snapshots, session: SessionRow, runs: list[RunRow], is_whole_session: bool
+) -> Diff:
+    with_snapshots = [run for run in runs if run.start_snapshot]
+    before = str(with_snapshots[0].start_snapshot)
+    after = with_snapshots[-1].end_snapshot
+    if after is None or (is_whole_session and session.undone):
         after = net_change.snapshot_now(snapshots, session, before)
+    are_files_known = all(not run.is_live and run.files is not None for run in runs)
+    if not (is_whole_session and are_files_known):
+        return _between(snapshots, _Ends(before, after), [])
     # What the user changed between runs, in files that no run touched, is not the session's.
-    are_known = whole and all(not run.is_live and run.files is not None for run in runs)
-    only = {file.path for run in runs for file in run.files or ()} if are_known else None
-    files = [
-        file
-        for file in net_change.changed_files(snapshots, before, after)
-        if only is None or file.path in only
-    ]
-    return files, snapshots.patch(before, after, only)
+    touched = {file.path for run in runs for file in run.files or ()}
+    files = [file for file in net_change.changed_files(snapshots, before, after) if file.path in touched]
+    return Diff(files, snapshots.patch(before, after, touched), [])
 
 
-def _of_worktree(snapshots: Snapshots, session: SessionRow, shown: RunRow | None) -> Diff:
-    assert session.worktree
-    start = session.worktree.start
-    if shown is None:
-        now = net_change.snapshot_now(snapshots, session, start)
-        notes = _unshown(snapshots, session, now, None)
-        return Diff(net_change.changed_files(snapshots, start, now), snapshots.patch(start, now), notes)
-    ends = None
-    if shown.start_snapshot:
-        ends = (
-            shown.start_snapshot,
-            shown.end_snapshot or net_change.snapshot_now(snapshots, session, shown.start_snapshot),
-        )
+def _of_worktree(snapshots: Snapshots, session: SessionRow, start: str, run: RunRow | None) -> Diff:
+    """Return the change in a worktree that began as the snapshot `start`."""
+    if run is None:
+        whole = _Ends(start, net_change.snapshot_now(snapshots, session, start))
+        return _between(snapshots, whole, _notes_on_unshown(snapshots, session, whole, None))
+    shown = _Ends(start, start)  # A run without snapshots has changed nothing.
+    if run.start_snapshot:
+        end = run.end_snapshot or net_change.snapshot_now(snapshots, session, run.start_snapshot)
+        shown = _Ends(run.start_snapshot, end)
     try:
-        now = net_change.snapshot_now(snapshots, session, start)
-        notes = _unshown(snapshots, session, now, ends or (start, start))
+        whole = _Ends(start, net_change.snapshot_now(snapshots, session, start))
+        notes = _notes_on_unshown(snapshots, session, whole, shown)
     except RepositoryError:  # A run's diff needs no worktree.
         notes = []
-    return (
-        Diff(net_change.changed_files(snapshots, *ends), snapshots.patch(*ends), notes)
-        if ends
-        else Diff([], b"", notes)
-    )
+    return _between(snapshots, shown, notes) if run.start_snapshot else Diff([], b"", notes)
 
 
-def _unshown(
-    snapshots: Snapshots, session: SessionRow, now: str, shown: tuple[str, str] | None
+def _notes_on_unshown(
+    snapshots: Snapshots, session: SessionRow, whole: _Ends, shown: _Ends | None
 ) -> list[Note]:
-    """`shown` are the two ends of the diff, or None if that is the whole session's."""
-    assert session.worktree
+    """Name what `apply` would take of the `whole` change that the diff lacks. `shown` is None if it is the whole."""
     with planning(snapshots) as plan:
-        taken = applied_files.taken_so_far(plan, session, session.worktree.start)
-        offered = applied_files.new_since(
-            taken, applied_files.offered(plan, taken, session.worktree.start, now)
-        )
+        applied = applied_files.applied_so_far(plan, session, whole.before)
+        offered = applied_files.new_since(applied, applied_files.offered(plan, applied, *whole))
         in_diff = plan.changes(*shown) if shown else offered
-    more, unseen = [], []
+    not_in_diff = []
+    unseen_by_git = []
     for path, change in sorted(applied_files.without_ignored(offered).items()):
         if change.kind is not Kind.SEEN:
-            unseen.append(readable(path))
+            unseen_by_git.append(readable(path))
         elif in_diff.get(path) != change:
-            more.append(readable(path))
-    notes = _apply_takes_more(session, more)
-    if unseen:
-        notes.append(
-            f"`apply` would also take changes that git does not see, in: {one_line(', '.join(unseen), 500)}"
-        )
+            not_in_diff.append(readable(path))
+    notes = _apply_takes_more(session, not_in_diff)
+    if unseen_by_git:
+        notes.append(f"`apply` would also take changes that git does not see, in: {path_list(unseen_by_git)}")
     return notes
 
 
 def _elsewhere_on_branch(session: SessionRow, runs: list[RunRow], shown: RunRow) -> list[str]:
-    """The files of a cloud session's other runs since the last apply. To know more would take a fetch."""
+    """Return the files of a cloud session's other runs since the last apply. To know more would take a fetch."""
     if not any(run.branch and not run.options.writes_here for run in runs):
         return []
-    names = [run.id for run in runs]
     last_applied = session.applies[-1].run if session.applies else None
-    since = runs[names.index(last_applied) + 1 :] if last_applied in names else runs
-    return sorted({file.path for run in since if run.id != shown.id for file in run.files or ()})
+    paths: set[str] = set()
+    for run in reversed(runs):
+        if run.id == last_applied:
+            break
+        if run.id != shown.id:
+            paths.update(file.path for file in run.files or ())
+    return sorted(paths)
 
 
 def _apply_takes_more(session: SessionRow, paths: list[str]) -> list[Note]:
     if not paths:
         return []
-    fact = f"`apply` would take more than this shows, in: {one_line(', '.join(paths), 500)}."
+    fact = f"`apply` would take more than this shows, in: {path_list(paths)}."
     return [advice(fact, " To see all of it: ", Command("diff", session.title, ("all",), ticked=False))]

@@ -1,7 +1,7 @@
-"""What would be lost with a worktree. The answer comes from the files and commits as they are now. All of it blocks."""
+"""Finds what would be lost with a worktree, from its files and commits as they are now. All of it blocks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -15,66 +15,71 @@ from outrider.host.snapshots.compare import Change, Kind
 from outrider.host.snapshots.manifest import id_in
 from outrider.host.workspace import generated_files
 from outrider.sessions.changes import applied_files, net_change
-from outrider.sessions.changes.applied_files import Taken
+from outrider.sessions.changes.applied_files import AppliedFile
+from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.rows import SessionRow, Worktree
 
 # An applied line counts as edited, and not as lost, if a new line of the user's is this much like it.
 _RESEMBLANCE = 0.5
-_LINES_COMPARED = 200
+_MOST_LINES_COMPARED = 200
+_LIST_CHARS = 200
+_IGNORED_STATUS = b"!! "
 
 
 class Loss(NamedTuple):
-    """`what` completes the words "The session has", and `rescue` is a sentence."""
+    """Something that exists only in the worktree."""
 
-    what: str
-    rescue: str
+    what: str  # It completes the words "The session has".
+    rescue: str  # A sentence that says how to keep it.
 
 
 def losses(home: Home, session: SessionRow) -> list[Loss]:
+    """List what removing the session's worktree would destroy."""
     if session.worktree is None or not os.path.isdir(session.place.repo):
         return []
-    snapshots, start = net_change.snapshots_of(home, session), session.worktree.start
+    snapshots = net_change.snapshots_of(home, session)
+    start = session.worktree.start
     now = net_change.snapshot_now(snapshots, session, start)
-    with planning(snapshots.of_work_tree(session.worktree.origin)) as plan:
+    with planning(snapshots.of_work_tree(session.worktree.origin)) as users_tree:
         return [
-            *_lost_files(plan, session, start, now),
-            *_lost_folders(snapshots, session.worktree, now),
-            *_lost_commits(plan, snapshots, session),
+            *_lost_files(users_tree, session, start, now),
+            *_lost_beyond_apply(snapshots, session.worktree, now),
+            *_lost_commits(users_tree, snapshots, session),
         ]
 
 
 def may_hold_work(top: str) -> bool:
-    """For a worktree whose session is not known: whether it has anything that its repository lacks."""
-    git = Git(top)
-    done = git.attempt("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
-    if done.returncode or not os.path.exists(os.path.join(top, ".git")):
+    """Whether a worktree whose session is not known has anything that its repository lacks."""
+    status = Git(top).attempt("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
+    if status.returncode or not os.path.exists(os.path.join(top, ".git")):
         return True
-    for line in done.stdout.split(b"\0")[:-1]:
-        if not (line.startswith(b"!!") and is_rebuildable(top, os.fsdecode(line[3:]))):
+    for entry in status.stdout.split(b"\0")[:-1]:
+        if not entry.startswith(_IGNORED_STATUS):
+            return True
+        if not is_rebuildable(top, os.fsdecode(entry.removeprefix(_IGNORED_STATUS))):
             return True
     return bool(commits.only_in_worktree(top))
 
 
-def _lost_files(plan: Plan, session: SessionRow, start: str, now: str) -> Iterator[Loss]:
-    taken = applied_files.taken_so_far(plan, session, start)
-    lacking: list[bytes] = []
-    ignored: list[bytes] = []
-    left_out: list[bytes] = []
-    for path, change in applied_files.whole_change(plan, start, now).items():
-        result = plan.merged(path, change.old, plan.current(path), change.new)
-        was_applied = path in taken and taken[path].source == change.new
-        is_there = not result.conflict and result.entry == plan.current(path)
-        # The same lines may have come from another session, whose `unapply` would take them away.
-        if is_there and (was_applied or change.kind is not Kind.SEEN):
+def _lost_files(users_tree: Plan, session: SessionRow, start: str, now: str) -> Iterator[Loss]:
+    applied_so_far = applied_files.applied_so_far(users_tree, session, start)
+    lacking = []
+    ignored = []
+    left_out = []
+    for path, change in applied_files.whole_change(users_tree, start, now).items():
+        applied = applied_so_far.get(path)
+        if applied and applied.source != change.new:  # The agent has changed it again since.
+            applied = None
+        if _is_safe(users_tree, path, change, was_applied=applied is not None):
             continue
-        if not change.new and (was_applied or change.kind is Kind.IGNORED):
-            continue  # A deletion holds nobody's lines.
-        if change.kind is Kind.IGNORED and generated_files.is_installers(os.fsdecode(path)):
-            continue
-        if applied_files.left_out(session, path):
+        if applied_files.was_left_out(session, path):
             left_out.append(path)
-        elif not (was_applied and _has_lived_on(plan, session, path, change, taken[path])):
-            (ignored if change.kind is Kind.IGNORED else lacking).append(path)
+        elif applied and _user_has_built_on(users_tree, session, path, change, applied):
+            continue
+        elif change.kind is Kind.IGNORED:
+            ignored.append(path)
+        else:
+            lacking.append(path)
     if lacking:
         rescue = f"Take it with `{command('apply', session.title, '--all')}`."
         yield Loss(f"work that your tree lacks ({_named(lacking)})", rescue)
@@ -86,68 +91,90 @@ def _lost_files(plan: Plan, session: SessionRow, start: str, now: str) -> Iterat
         yield Loss(f"the agent's side of a conflict, which --keep-mine left out ({_named(left_out)})", rescue)
 
 
-def _has_lived_on(plan: Plan, session: SessionRow, path: bytes, change: Change, taken: Taken) -> bool:
-    """For an applied file that the user has since changed: whether they committed it, or only edited its new lines."""
-    if commits.has_version(plan.snapshots.top, path, id_in(taken.after), since=session.created):
+def _is_safe(users_tree: Plan, path: bytes, change: Change, *, was_applied: bool) -> bool:
+    """Whether the user's tree has this change for good, or it holds nobody's work."""
+    mine = users_tree.current(path)
+    merge = users_tree.merged(path, change.old, mine, change.new)
+    is_in_users_tree = not merge.conflict and merge.entry == mine
+    # The same lines may have come from another session, whose `unapply` would take them away.
+    if is_in_users_tree and (was_applied or change.kind is not Kind.SEEN):
         return True
-    base, mine, agents = (
-        set((plan.text(entry) or "").splitlines()) for entry in (change.old, plan.current(path), change.new)
-    )
-    written, mine_alone = agents - base, list(mine - base - agents)[:_LINES_COMPARED]
-    missing = list(written - mine)[:_LINES_COMPARED]
-    gone = [line for line in missing if not get_close_matches(line, mine_alone, 1, _RESEMBLANCE)]
-    return bool(written) and not gone
+    if not change.new and (was_applied or change.kind is Kind.IGNORED):
+        return True  # A deletion holds nobody's lines.
+    return change.kind is Kind.IGNORED and generated_files.is_installers(os.fsdecode(path))
 
 
-def _lost_folders(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterator[Loss]:
-    """What `apply` cannot bring."""
+def _user_has_built_on(
+    users_tree: Plan, session: SessionRow, path: bytes, change: Change, applied: AppliedFile
+) -> bool:
+    """Whether the user, who has changed an applied file since, committed it first or only edited its new lines."""
+    if commits.has_version(users_tree.snapshots.top, path, id_in(applied.after), since=session.created):
+        return True
+
+    def lines_of(entry: bytes) -> set[str]:
+        return set((users_tree.text(entry) or "").splitlines())
+
+    base_lines = lines_of(change.old)
+    users_lines = lines_of(users_tree.current(path))
+    agents_new_lines = lines_of(change.new) - base_lines
+    if not agents_new_lines:
+        return False
+    users_new_lines = list(users_lines - base_lines - agents_new_lines)[:_MOST_LINES_COMPARED]
+    missing = list(agents_new_lines - users_lines)[:_MOST_LINES_COMPARED]
+    return all(get_close_matches(line, users_new_lines, 1, _RESEMBLANCE) for line in missing)
+
+
+def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterator[Loss]:
+    """Find what `apply` cannot bring."""
     snapshot = snapshots.load(now)
-    new = snapshots.new_repositories(worktree.start, now)
-    with_commits = [
-        readable(path)
-        for path in sorted(snapshot.nested)
-        if readable(path) not in new
-        and commits.lacked_by(
-            *(os.path.join(top, os.fsdecode(path)) for top in (snapshots.top, worktree.origin))
-        )
-    ]
-    unreadable = sorted(map(readable, snapshot.unreadable))
-    found = {
-        "new nested repositories": new,
+    new_repositories = snapshots.new_repositories(worktree.start, now)
+    with_commits = []
+    for path in sorted(snapshot.nested):
+        in_worktree = os.path.join(snapshots.top, os.fsdecode(path))
+        in_users_tree = os.path.join(worktree.origin, os.fsdecode(path))
+        if readable(path) not in new_repositories and commits.lacked_by(in_worktree, in_users_tree):
+            with_commits.append(readable(path))
+    paths_by_kind = {
+        "new nested repositories": new_repositories,
         "commits in nested repositories": with_commits,
         "ignored files too large to apply": snapshots.past_limit(worktree.start, now),
-        "files that cannot be read": unreadable,
+        "files that cannot be read": sorted(map(readable, snapshot.unreadable)),
     }
-    for what, paths in found.items():
+    for kind, paths in paths_by_kind.items():
         if paths:
-            yield Loss(f"{what} ({one_line(', '.join(paths), 200)})", f"Copy them out of {snapshots.top}.")
+            yield Loss(f"{kind} ({path_list(paths, _LIST_CHARS)})", f"Copy them out of {snapshots.top}.")
 
 
-def _lost_commits(users: Plan, snapshots: Snapshots, session: SessionRow) -> Iterator[Loss]:
-    """A commit is safe if a branch has it, or if the worktree's files or the user's have its change."""
-    with planning(snapshots) as worktrees:
+def _lost_commits(users_tree: Plan, snapshots: Snapshots, session: SessionRow) -> Iterator[Loss]:
+    """Find the commits that no branch has, and whose change is in neither the worktree's files nor the user's."""
+    with planning(snapshots) as worktree:
         # `undo` leaves commits, but the user has chosen to take those files back.
-        undone = {path for token in session.undos.values() for path in worktrees.recall(token)}
+        undone = {path for token in session.undos.values() for path in worktree.recall(token)}
         for tip in commits.only_in_worktree(snapshots.top):
-            change = worktrees.changes(snapshots.of_commit(tip.base), snapshots.of_commit(tip.commit))
+            changes = worktree.changes(snapshots.of_commit(tip.base), snapshots.of_commit(tip.commit))
             if tip.is_head:
-                change = {path: each for path, each in change.items() if path not in undone}
+                changes = {path: change for path, change in changes.items() if path not in undone}
             # Later edits to the lines of HEAD are the work going on. They do not stand for a commit that was left.
-            if not any(_has(plan, change, or_edited=tip.is_head) for plan in (worktrees, users)):
-                rescue = f"Keep it with `git branch NAME {tip.commit[:12]}`."
+            if not any(_has_changes(tree, changes, or_edited=tip.is_head) for tree in (worktree, users_tree)):
+                short_id = tip.commit[:12]
                 yield Loss(
-                    f"a commit that no branch holds ({tip.commit[:12]}, {one_line(tip.subject, 80)!r})",
-                    rescue,
+                    f"a commit that no branch holds ({short_id}, {one_line(tip.subject, 80)!r})",
+                    f"Keep it with `git branch NAME {short_id}`.",
                 )
 
 
-def _has(plan: Plan, changed: dict[bytes, Change], *, or_edited: bool) -> bool:
-    for path, change in changed.items():
-        result = plan.merged(path, change.old, plan.current(path), change.new)
-        if change.new and (not or_edited if result.conflict else result.entry != plan.current(path)):
+def _has_changes(tree: Plan, changes: dict[bytes, Change], *, or_edited: bool) -> bool:
+    """Whether the tree holds all of these changes but deletions. With `or_edited`, a conflict counts as held."""
+    for path, change in changes.items():
+        if not change.new:
+            continue
+        current = tree.current(path)
+        merge = tree.merged(path, change.old, current, change.new)
+        is_held = or_edited if merge.conflict else merge.entry == current
+        if not is_held:
             return False
     return True
 
 
-def _named(paths: list[bytes]) -> str:
-    return one_line(", ".join(map(readable, paths)), 200)
+def _named(paths: Iterable[bytes]) -> str:
+    return path_list(map(readable, paths), _LIST_CHARS)

@@ -83,8 +83,8 @@ class FixRounds:
     async def _check_here(self) -> None:
         live = self._live
         run = self._run
-        place = live.spec.location
-        assert place.cwd
+        location = live.spec.location
+        assert location.cwd
         checked_before = run.checked.version
         round_start = checked_before or run.start_snapshot
         round_end = run_checks.latest_snapshot(run)
@@ -98,10 +98,10 @@ class FixRounds:
         made_no_call = live.progress.calls_ended == run.fix_round.calls_ended_before
         if checked_before and not changed and made_no_call and not run.checks:
             await self._save_checks(run.fix_round.previous_checks)
-        run_checks.forget_bytecode(place.repo, map(os.fsdecode, changed))
+        run_checks.forget_bytecode(location.repo, map(os.fsdecode, changed))
         if live.workspace:
             await setup_commands.refresh(live, live.workspace)
-        await run_checks.run_here(live, Site(place.repo, place.cwd, live.workspace), self._snapshots)
+        await run_checks.run_here(live, Site(location.repo, location.cwd, live.workspace), self._snapshots)
 
         start = run.start_snapshot
         worktree = live.session.worktree
@@ -110,9 +110,9 @@ class FixRounds:
             # the dependencies there, which a second try would have afresh.
             start = worktree.start
         elif start and not checked_before and not changed:
-            await failed_check.keep_as_baselines(live, place.repo)
+            await failed_check.keep_as_baselines(live, location.repo)
         end = run_checks.latest_snapshot(run)
-        await self._explain(start, end, place.repo)
+        await self._explain(start, end, location.repo)
         async with live.changing() as edited:
             edited.checked = CheckedRound(run.fix_round.number, end, changed_nothing)
 
@@ -174,11 +174,11 @@ class FixRounds:
     def _with_edited_scripts(self, start: str, end: str) -> list[Check]:
         """Return the results, each with the files that its command runs and the change edits. It blocks."""
         session = self._live.session
-        place = self._live.spec.location
+        location = self._live.spec.location
         agents_end = net_change.without_artifacts(self._snapshots, session, start, end)
         changed = {file.path for file in self._snapshots.changes(start, agents_end)}
         versions = file_versions.in_snapshots(self._snapshots, start, end)
-        folder = os.path.relpath(place.cwd or place.repo, place.repo)
+        folder = os.path.relpath(location.cwd or location.repo, location.repo)
         way_to_top = os.path.relpath(".", folder)
         checks = []
         for check in self._run.checks:

@@ -20,9 +20,9 @@ from outrider.sessions.changes.final_changes import FinalChanges
 from outrider.sessions.changes.live_changes import LiveChanges
 from outrider.sessions.checks.edited_tests import edited_tests, touched_tests
 from outrider.sessions.lifecycle import Phase
-from outrider.sessions.notices import outbox
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
+from outrider.sessions.store import outbox
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import ChangedFile, Stop
 
@@ -311,4 +311,4 @@ class Driver:
 
     def _post_notices(self) -> None:
         self._forget_attempt()
-        outbox.post(self._store, self._run)
+        outbox.post_ending(self._store, self._run)

@@ -101,7 +101,8 @@ def _merged_todos(earlier: Sequence[Todo], updates: Sequence[Todo]) -> list[Todo
     for number, todo in enumerate(updates):
         if not todo.content and todo.id in todos:
             todo = structs.replace(todo, content=todos[todo.id].content)
-        todos[todo.id or f"#{number}"] = todo
+        key = todo.id or f"#{number}"
+        todos[key] = todo
     return list(todos.values())
 
 

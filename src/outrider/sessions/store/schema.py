@@ -1,4 +1,4 @@
-"""The store's formats. One that was released is never edited: add a script to the end."""
+"""The store's tables, as one script for each format. A released script is never edited: add one to the end."""
 
 MIGRATIONS = (
     """
@@ -84,6 +84,7 @@ MIGRATIONS = (
         PRIMARY KEY (run, path)
     )
     """,
-    # No table changes. Snapshots are now in a content store, where an older version would take them for lost.
+    # No table changes, but an older version must not open the store. It would take the snapshots, which are now
+    # in a content store, for lost; and a run's JSON has a new form (see format_1.py).
     "SELECT 1",
 )

@@ -1,4 +1,4 @@
-"""A session's own worktree: making it, and taking it away again if the session is refused."""
+"""Makes a session's own worktree, and takes it away again if the session is refused."""
 
 import asyncio
 import os
@@ -7,10 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from outrider.core.errors import RepositoryError
-from outrider.core.next_steps import (
-    Option,
-    advice,
-)
+from outrider.core.next_steps import Option, advice
 from outrider.core.runtime import RunLocation
 from outrider.host import trust
 from outrider.host.content_store import prune
@@ -27,14 +24,16 @@ from outrider.sessions.store.rows import SessionRow, Worktree
 
 @asynccontextmanager
 async def in_new_worktree(home: Home, session: SessionRow) -> AsyncIterator[None]:
-    """Move a session into a worktree. Unless the session is stored by the end, the worktree goes again."""
-    origin = session.place
+    """Move a session into a worktree. If the block fails before the session is stored, the worktree goes again."""
+    users_location = session.place
     try:
         session.place, session.worktree = await in_thread(_make, home, session)
         yield
     except BaseException:
-        if not (session.number and session.worktree):
-            session.place, session.worktree = origin, None
+        is_stored_with_worktree = session.number and session.worktree
+        if not is_stored_with_worktree:
+            session.place = users_location
+            session.worktree = None
             await asyncio.to_thread(worktrees.remove, os.path.join(home.worktrees, session.uid))
             await in_thread(prune.release, home, [session.uid])
             shutil.rmtree(os.path.join(home.sessions, session.uid), ignore_errors=True)
@@ -42,7 +41,8 @@ async def in_new_worktree(home: Home, session: SessionRow) -> AsyncIterator[None
 
 
 def _make(home: Home, session: SessionRow) -> tuple[RunLocation, Worktree]:
-    origin, cwd = session.place.repo, session.place.cwd
+    origin = session.place.repo
+    cwd = session.place.cwd
     if not (cwd and session.place.in_git):
         raise RepositoryError(
             f"{origin} is not a git checkout, so it has no worktrees.",

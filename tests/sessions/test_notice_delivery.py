@@ -22,7 +22,7 @@ def bob():
     return outrider.Client(caller="bob")
 
 
-def hear(client, wait_s=20):
+def receive(client, wait_s=20):
     notices = client.notices(wait_s)
     client.acknowledge(*(notice.id for notice in notices))
     return notices
@@ -44,18 +44,21 @@ def test_an_ending_reaches_subscribers_and_the_sender_until_each_acknowledges(re
     assert first.kind == "ended"
     assert first.result.status == "cancelled"
     kill_daemon()
-    assert [notice.id for notice in hear(ann)] == [first.id]
+    assert [notice.id for notice in receive(ann)] == [first.id]
     kill_daemon()
     assert ann.notices() == []
     (other,) = bob.notices()
     assert other.id != first.id
     assert bob.notices(held=[other.id]) == []
-    assert [each.id for each in client.notices(callers=["bob"], prefixes=["b", "bo", "c"])] == [other.id]
+    assert [notice.id for notice in client.notices(callers=["bob"], prefixes=["b", "bo", "c"])] == [other.id]
 
 
 def test_the_interval_is_the_argument_else_the_stored_one_else_the_default(repo, ann, bob):
-    mine, theirs = ann.create_session("Work"), bob.session("Work")
-    assert [mine.subscribe(each).interval_s for each in (None, 30, None)] == [180, 30, 30]
+    mine = ann.create_session("Work")
+    theirs = bob.session("Work")
+    assert mine.subscribe().interval_s == 180
+    assert mine.subscribe(30).interval_s == 30
+    assert mine.subscribe().interval_s == 30
     assert theirs.subscribe(45).interval_s == 45
     assert not mine.subscribe(0).subscribed
     assert theirs.subscribe().interval_s == 45
@@ -69,17 +72,18 @@ def test_a_digest_tells_of_change_and_once_of_quiet(repo, agent, ann, bob, tmp_p
     session.send("Go")
     until(lambda: session.page(kind="reasoning").events)
     session.subscribe(0.1)
-    heard = []
-    until(lambda: heard.extend(hear(ann)) or heard[-1].kind == "quiet")
-    assert heard[0].kind == "digest"
+    received = []
+    until(lambda: received.extend(receive(ann)) or received[-1].kind == "quiet")
+    assert received[0].kind == "digest"
     assert ann.notices(1.5) == []
     (tmp_path / "on").touch()
-    (news,) = ann.notices(20)
-    assert news.kind == "digest"
-    assert news.number == len(heard) + 1
-    assert news.first_seq == heard[-1].next_seq
+    (digest,) = ann.notices(20)
+    assert digest.kind == "digest"
+    assert digest.number == len(received) + 1
+    assert digest.first_seq == received[-1].next_seq
     session.stop()
-    assert [notice.kind for notice in hear(ann)] == [notice.kind for notice in hear(bob)] == ["ended"]
+    assert [notice.kind for notice in receive(ann)] == ["ended"]
+    assert [notice.kind for notice in receive(bob)] == ["ended"]
 
 
 def test_a_question_is_told_at_once_and_only_while_it_is_open(repo, agent, ann, bob):
@@ -87,7 +91,7 @@ def test_a_question_is_told_at_once_and_only_while_it_is_open(repo, agent, ann, 
     session = ann.create_session("Work", runtime="acp")
     bob.session("Work").subscribe()
     session.send("Go")
-    (asked,) = hear(ann)
+    (asked,) = receive(ann)
     assert asked.kind == "question"
     assert asked.result.question.text == "Tabs?"
     assert ann.notices() == []
@@ -98,7 +102,8 @@ def test_a_question_is_told_at_once_and_only_while_it_is_open(repo, agent, ann, 
 
 
 def test_a_command_gets_the_result_even_if_the_daemon_died_first(repo, agent, configure, tmp_path):
-    told, ready = tmp_path / "told", tmp_path / "ready"
+    told = tmp_path / "told"
+    ready = tmp_path / "ready"
     script = f"import os, sys; os.stat({str(ready)!r}); open({str(told)!r}, 'a').write(sys.stdin.read())"
     configure(f"[notify]\nlog = {json.dumps([sys.executable, '-c', script])}\n")
     agent.play([edit("new.py", "x\n"), say("Done.")])

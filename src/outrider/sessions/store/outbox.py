@@ -1,7 +1,7 @@
-"""Who must hear of a run, and what they have not heard yet.
+"""The tables of subscriptions and notices: who must be told of a run, and what they have not acknowledged.
 
 An ending's notice commits with the ending, and stays until it is acknowledged. Of a live run, a caller has at
-most one digest and one question, which stay once heard, to say where the next begins.
+most one digest and one question, which stay once acknowledged, to say where the next begins.
 """
 
 import time
@@ -15,29 +15,34 @@ from msgspec import Struct
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow
 
+# The topics of notices.
 ENDED = "ended"
 QUESTION = "question"
 DIGEST = "digest"
-EVERY_SESSION = 0
+
+EVERY_SESSION = 0  # In a subscription, this stands in for a session's number.
 
 _AUDIENCE = (
     f"SELECT caller FROM subscriptions WHERE session IN (:session, {EVERY_SESSION})"
     " UNION SELECT :sender WHERE :sender IS NOT NULL"
 )
 
-Span = tuple[str, str]  # The first and the last of a range of callers' names.
+CallerRange = tuple[str, str]  # The first and the last of a range of callers' names.
 
 
 class Detail(Struct, omit_defaults=True):
+    """What a notice says besides its topic: a question's id, or a digest's other fields."""
+
     question: str | None = None
-    number: int = 0  # A digest's place among the run's.
+    number: int = 0  # Which of the run's digests it is, from 1.
     made: float = 0
-    first_seq: int = 0
+    first_seq: int = 0  # It covers the events from this seq up to `next_seq`.
     next_seq: int = 0
     interval_s: float = 0
 
     @property
     def quiet(self) -> bool:
+        """Whether it is a digest of no events."""
         return self.number > 0 and self.first_seq == self.next_seq
 
 
@@ -50,11 +55,25 @@ class Notice(NamedTuple):
     latest: bool  # No later run of the session has had its turn.
 
 
-_decode = msgspec.json.Decoder(Detail).decode
+class LastNotice(NamedTuple):
+    detail: Detail
+    is_acknowledged: bool
 
 
-def post(store: Store, run: RunRow) -> None:
-    """Inside the transaction that ends `run`."""
+class Timer(NamedTuple):
+    """A caller's subscription to the digests of a running run."""
+
+    caller: str
+    run: str
+    interval_s: float
+    since: float
+
+
+_decode_detail = msgspec.json.Decoder(Detail).decode
+
+
+def post_ending(store: Store, run: RunRow) -> None:
+    """Replace the run's other notices by that of its end, inside the transaction that ends it."""
     store.db.execute("DELETE FROM notices WHERE run = ? AND topic != ?", (run.number, ENDED))
     store.db.execute(
         "INSERT OR IGNORE INTO notices (caller, run, session, topic)"
@@ -64,21 +83,22 @@ def post(store: Store, run: RunRow) -> None:
 
 
 def audience(store: Store, run: RunRow) -> list[str]:
-    return [
-        caller for (caller,) in store.db.execute(_AUDIENCE, {"session": run.session, "sender": run.caller})
-    ]
+    """Return the callers who are told of the run: its sender, and the subscribers."""
+    rows = store.db.execute(_AUDIENCE, {"session": run.session, "sender": run.caller})
+    return [caller for (caller,) in rows]
 
 
 def subscribe(
     store: Store, session: int, caller: str, interval_s: float | None, *, keep: bool
 ) -> float | None:
-    """The interval in force. With `keep`, one that is stored already stays."""
+    """Subscribe the caller, and return the interval in force. With `keep`, one that is stored already stays."""
+    on_conflict = "IGNORE" if keep else "REPLACE"
     with store.transaction():
         store.db.execute(
-            f"INSERT OR {'IGNORE' if keep else 'REPLACE'} INTO subscriptions VALUES (?, ?, ?, ?)",
+            f"INSERT OR {on_conflict} INTO subscriptions VALUES (?, ?, ?, ?)",
             (session, caller, interval_s, time.time()),
         )
-        if session != EVERY_SESSION:  # It is now among the caller's own, to list and to wait for.
+        if session != EVERY_SESSION:
             store.add_caller(caller, session)
     query = "SELECT interval_s FROM subscriptions WHERE session = ? AND caller = ?"
     stored: float | None = store.db.execute(query, (session, caller)).fetchone()[0]
@@ -86,6 +106,7 @@ def subscribe(
 
 
 def unsubscribe(store: Store, session: int, caller: str) -> None:
+    """End the subscription, and drop its digests that are waiting."""
     with store.transaction():
         store.db.execute("DELETE FROM subscriptions WHERE session = ? AND caller = ?", (session, caller))
         store.db.execute(
@@ -94,26 +115,30 @@ def unsubscribe(store: Store, session: int, caller: str) -> None:
         )
 
 
-def timers(store: Store, span: Span) -> list[tuple[str, str, float, float]]:
-    """The caller, the run, the interval and its start, for each subscription to a running session's digests."""
-    return store.db.execute(
+def timers(store: Store, callers: CallerRange) -> list[Timer]:
+    rows = store.db.execute(
         "SELECT caller, runs.id, interval_s, since FROM sessions CROSS JOIN subscriptions"
         f" ON subscriptions.session IN (sessions.number, {EVERY_SESSION}) JOIN runs ON runs.number = sessions.run"
         " WHERE sessions.status = 'running' AND interval_s > 0 AND caller BETWEEN ? AND ?",
-        span,
-    ).fetchall()
+        callers,
+    )
+    return [Timer(*row) for row in rows]
 
 
-def last(store: Store, caller: str, run: RunRow, topic: str) -> tuple[Detail, bool] | None:
-    """What the caller was last told on that topic, and whether it was heard."""
+def last(store: Store, caller: str, run: RunRow, topic: str) -> LastNotice | None:
+    """Return what the caller was last told of the run on that topic."""
     row = store.db.execute(
         "SELECT detail, heard FROM notices WHERE caller = ? AND run = ? AND topic = ?",
         (caller, run.number, topic),
     ).fetchone()
-    return (_decode(row[0]), bool(row[1])) if row else None
+    if row is None:
+        return None
+    detail, is_acknowledged = row
+    return LastNotice(_decode_detail(detail), bool(is_acknowledged))
 
 
 def replace(store: Store, caller: str, run: RunRow, topic: str, detail: Detail) -> None:
+    """Post a notice in place of the caller's last on that run and topic."""
     with store.transaction():
         store.db.execute(
             "INSERT OR REPLACE INTO notices (caller, run, session, topic, detail) VALUES (?, ?, ?, ?, ?)",
@@ -121,26 +146,27 @@ def replace(store: Store, caller: str, run: RunRow, topic: str, detail: Detail) 
         )
 
 
-def unheard(store: Store, span: Span) -> Iterator[Notice]:
-    """Each caller's, oldest run first."""
+def unacknowledged(store: Store, callers: CallerRange) -> Iterator[Notice]:
+    """Yield the waiting notices of each caller in the range, the oldest run first."""
     rows = store.db.execute(
         "SELECT notices.id, caller, runs.id, topic, detail, sessions.run = notices.run FROM notices"
         " CROSS JOIN runs ON runs.number = notices.run CROSS JOIN sessions ON sessions.number = notices.session"
         " WHERE caller BETWEEN ? AND ? AND NOT heard ORDER BY caller, notices.run",
-        span,
+        callers,
     )
     with closing(rows):
-        for name, caller, run, topic, detail, latest in rows:
-            yield Notice(name, caller, run, topic, _decode(detail), bool(latest))
+        for notice_id, caller, run, topic, detail, latest in rows:
+            yield Notice(notice_id, caller, run, topic, _decode_detail(detail), bool(latest))
 
 
 def acknowledge(store: Store, ids: Sequence[str]) -> None:
     with store.transaction():
-        for name in ids:
-            store.db.execute("DELETE FROM notices WHERE id = ? AND topic = ?", (name, ENDED))
-            store.db.execute("UPDATE notices SET heard = 1 WHERE id = ?", (name,))
+        for notice_id in ids:
+            store.db.execute("DELETE FROM notices WHERE id = ? AND topic = ?", (notice_id, ENDED))
+            store.db.execute("UPDATE notices SET heard = 1 WHERE id = ?", (notice_id,))
 
 
 def of_run(store: Store, caller: str, run: RunRow, topic: str) -> list[str]:
+    """Return the ids of the caller's waiting notices on that run and topic."""
     query = "SELECT id FROM notices WHERE caller = ? AND run = ? AND topic = ? AND NOT heard"
-    return [name for (name,) in store.db.execute(query, (caller, run.number, topic))]
+    return [notice_id for (notice_id,) in store.db.execute(query, (caller, run.number, topic))]

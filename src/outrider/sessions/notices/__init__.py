@@ -1,1 +1,0 @@
-"""Telling subscribers that a run has ended or asks a question."""
