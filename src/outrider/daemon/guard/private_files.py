@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from outrider.core.events import Edit, Item, ToolResult, ToolUse
 from outrider.guard.entry import Entry
-from outrider.guard.secrets.private_diffs import may_print_diff
 from outrider.guard.secrets.secret_files import is_secret
-from outrider.guard.secrets.withholding import withholding
+from outrider.guard.secrets.withholding import may_print_diff, withholding
 from outrider.host.git.ignored_files import IgnoredFiles
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
