@@ -181,7 +181,8 @@ def test_w17_status_shows_who_listens(pair):
 
 def test_w17_a_channel_is_closed_and_cleared_away(pair):
     pair.bare("new")
-    theirs, mine = pair.start_listening("cursor"), pair.start_listening("external", "--poll", "600000")
+    theirs = pair.start_listening("cursor")
+    mine = pair.start_listening("external", "--poll", "600000")
     pair.edit("a.txt", ("line 2.", "two"))
     assert "still open" in pair.refuses("clean")
     pair("close", "--as", "external")

@@ -1,3 +1,5 @@
+"""The prompt files that `pair init` writes."""
+
 import os
 import re
 
@@ -9,7 +11,8 @@ from outrider.pair import install
 
 def test_init_writes_each_prompt_in_its_place(tools, home):
     pair = tools["ours"]
-    skill, command = ".claude/skills/cursor/SKILL.md", ".cursor/commands/pair.md"
+    skill = ".claude/skills/cursor/SKILL.md"
+    command = ".cursor/commands/pair.md"
     assert pair.bare("init", "claude") == f"{pair.folder / skill}\n"
     assert pair.bare("init", "claude", "cursor", "--global") == f"{home / skill}\n{pair.folder / command}\n"
     front = yaml.safe_load((home / skill).read_text().split("---")[1])
@@ -37,7 +40,8 @@ def test_init_replaces_only_what_it_wrote(tools, monkeypatch):
     file.write_bytes(file.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     pair.bare("init", "cursor")
     assert "Greet once" in file.read_text()
-    file.write_text(mine := file.read_text() + "11. My own rule.\n")
+    mine = file.read_text() + "11. My own rule.\n"
+    file.write_text(mine)
     pair.bare("init", "cursor", code=1)
     assert file.read_text() == mine
     pair.bare("init", "cursor", "--force")

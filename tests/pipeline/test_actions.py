@@ -33,7 +33,8 @@ def test_the_agents_job_has_no_token(flow):
 def test_init_keeps_the_users_edits(repo):
     cli("pipeline", "init")
     cli("pipeline", "init")
-    (path := repo / ".github/workflows/outrider-fix.yml").write_text("mine")
+    path = repo / ".github/workflows/outrider-fix.yml"
+    path.write_text("mine")
     assert "--force" in cli("pipeline", "init", code=1).stderr
     assert path.read_text() == "mine"
     cli("pipeline", "init", "--force")
@@ -98,7 +99,8 @@ def test_the_publish_job_runs_no_agent_and_checks_the_tree_again(forge, agent, c
     git(checkout, "commit", "-qm", "Not the checked tree")
     git(checkout, "update-ref", "refs/pipeline/work", "HEAD")
     git(checkout, "bundle", "create", "-q", str(tmp_path / "default/code.bundle"), "refs/pipeline/work")
-    state = json.loads((path := tmp_path / "default/state.json").read_text())
+    path = tmp_path / "default/state.json"
+    state = json.loads(path.read_text())
     state["proposal"]["tree"] = git(checkout, "rev-parse", "HEAD^{tree}").strip()
     path.write_text(json.dumps(state))
     report = pipeline(*words, "publish", env=os.environ | {"OUTRIDER_HOME": str(tmp_path / "other")}, code=5)
@@ -110,7 +112,8 @@ def test_only_a_writer_triggers_and_later_text_is_left_out(forge, runner, tmp_pa
     runner.values["github.event.issue.number"] = str(forge.add_issue("Subtract"))
     runner.env["GITHUB_ACTOR"] = "stranger"
     assert "no write access" in runner.play("prepare", code=1)
-    (event := tmp_path / "event.json").write_text('{"issue": {"updated_at": "2001-01-01T00:00:00Z"}}')
+    event = tmp_path / "event.json"
+    event.write_text('{"issue": {"updated_at": "2001-01-01T00:00:00Z"}}')
     runner.env |= {"GITHUB_ACTOR": "maintainer", "GITHUB_EVENT_PATH": str(event)}
     assert "edited after the trigger" in runner.play("prepare", code=1)
 

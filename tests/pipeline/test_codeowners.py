@@ -1,3 +1,5 @@
+"""CODEOWNERS and its patterns, as GitHub reads them."""
+
 import json
 
 import pytest
@@ -28,10 +30,10 @@ def test_the_last_valid_match_wins_in_the_first_file(saved):
 
 def test_another_reading_of_the_rules_agrees(captures):
     cases = json.loads((captures / "forge/codeowners/patterns.json").read_text())
-    verdicts = [(case["pattern"], *each) for case in cases for each in case["paths"].items()]
-    assert len(verdicts) == 153
-    assert [each for each in verdicts if Pattern(each[0]).matches(each[1]) != each[2]] == []
-    for pattern, path, owned in verdicts:
+    expected = [(case["pattern"], path, matches) for case in cases for path, matches in case["paths"].items()]
+    assert len(expected) == 153
+    assert [(text, path, Pattern(text).matches(path)) for text, path, _ in expected] == expected
+    for pattern, path, owned in expected:
         if owned:
             assert Pattern(pattern).literal in path
 

@@ -50,7 +50,7 @@ def test_a_small_change_takes_three_runs_even_from_free_text(forge, agent, check
     assert report["outcome"] == "done"
     assert len(agent.runs()) == 3
     assert forge.issues()[0]["body"].startswith("We need subtract in calc.py")
-    assert [each["name"] for each in forge.rest("GET", "/labels")] == ["bug", "enhancement"]
+    assert [label["name"] for label in forge.rest("GET", "/labels")] == ["bug", "enhancement"]
 
 
 @pytest.mark.parametrize(

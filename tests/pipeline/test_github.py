@@ -1,3 +1,5 @@
+"""GitHub as a `Forge`, against the stand-in: tokens, limits, lost replies, reviews and pushes."""
+
 import base64
 import json
 import threading
@@ -54,7 +56,8 @@ def server():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.seen = []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -147,11 +150,13 @@ def test_the_token_stays_with_its_host_and_out_of_errors(server, forge, retry_po
 
 
 def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
-    pauses, told = [], []
+    pauses = []
+    told = []
     retry_policy = RetryPolicy(
         attempts=1, on_wait=told.append, sleep=lambda s: (pauses.append(s), forge.clear_faults())
     )
-    github, number = GitHub(forge.env, forge.repo, retry_policy), forge.add_issue("Hello")
+    github = GitHub(forge.env, forge.repo, retry_policy)
+    number = forge.add_issue("Hello")
     forge.rate_limit(100)
     github.labels()
     forge.rate_limit(200)
@@ -173,10 +178,8 @@ def test_rate_limits_are_waited_out_and_other_refusals_are_final(forge):
 
 
 def test_writes_are_paced_and_retries_are_bounded(forge, retry_policy, pauses):
-    github, number = (
-        GitHub(forge.env, forge.repo, retry_policy._replace(pace_s=100)),
-        forge.add_issue("Hello"),
-    )
+    github = GitHub(forge.env, forge.repo, retry_policy._replace(pace_s=100))
+    number = forge.add_issue("Hello")
     github.add_labels(number, ["a"])
     github.labels()
     github.add_labels(number, ["b"])
@@ -188,7 +191,7 @@ def test_writes_are_paced_and_retries_are_bounded(forge, retry_policy, pauses):
         forge.fault(endpoint, status=500, times=None)
         with pytest.raises(ForgeUnavailable):
             call()
-        assert [each.status for each in forge.requests(endpoint)].count(500) == 3
+        assert [request.status for request in forge.requests(endpoint)].count(500) == 3
 
 
 @pytest.mark.parametrize("fault", LOST, ids=str)
@@ -242,7 +245,7 @@ def test_only_writers_and_named_bots_instruct_and_only_before_the_trigger(forge,
     time.sleep(0.005)
     forge.rest("PATCH", f"/issues/comments/{edited}", {"body": "Changed"})
     vetted = vet(github, github.comments(number), as_of=trigger, bots=["Lint[bot]"])
-    assert [each.body for each in vetted if each.trusted] == ["maintainer", "lint[bot]"]
+    assert [comment.body for comment in vetted if comment.trusted] == ["maintainer", "lint[bot]"]
 
 
 def test_metadata_is_set_and_one_bad_reviewer_costs_no_other(forge, github, pull):
@@ -308,7 +311,7 @@ def test_a_second_review_updates_the_first_and_repeats_no_finding(forge, github,
     head = forge.commit(
         {"a.txt": "top\n" + "".join(LINES).replace("line 10", "TEN").replace("line 30", "thirty")}, "work"
     )
-    assert [(each.line, each.outdated) for each in github.threads(1)] == [(10, True), (31, False)]
+    assert [(thread.line, thread.outdated) for thread in github.threads(1)] == [(10, True), (31, False)]
     second = [
         Finding("a.txt", 11, "use  digits"),
         Finding("a.txt", 31, "And here!"),
@@ -396,7 +399,8 @@ def test_300_files_and_250_threads(forge, github):
 
 
 def test_a_push_is_read_back_and_never_forced(forge, github, tmp_path):
-    remote, clone = github.git_remote(), str(tmp_path)
+    remote = github.git_remote()
+    clone = str(tmp_path)
     git(clone, "init", "-q")
     base = remote.fetch(clone, "refs/heads/main")
     ours, rival = (git(clone, "commit-tree", "-p", base, "-m", m, f"{base}^{{tree}}").strip() for m in "ab")
@@ -409,7 +413,8 @@ def test_a_push_is_read_back_and_never_forced(forge, github, tmp_path):
     with pytest.raises(ForgeError, match="rejected"):
         remote.push(clone, rival, "work")
     assert forge.branches()["work"] == later
-    (hook := forge.remote / "hooks" / "post-receive").parent.mkdir()
+    hook = forge.remote / "hooks" / "post-receive"
+    hook.parent.mkdir()
     hook.write_text("#!/bin/sh\ngit update-ref -d refs/heads/lost\n")
     hook.chmod(0o755)
     with pytest.raises(ForgeUnavailable, match="left nothing"):

@@ -1,4 +1,4 @@
-"""Gates, kills and lost replies."""
+"""Resuming a trace after a limit, a kill, a lost reply or an upgrade."""
 
 import hashlib
 import json
@@ -150,7 +150,7 @@ def test_rm_stops_a_run_and_removes_its_clones(agent, home):
     assert pipeline("rm", "--older-than", "1d") == {"removed": []}
     assert pipeline("rm", trace[:6]) == {"removed": [trace]}
     assert os.listdir(home / "outrider/pipeline") == []
-    assert [each["status"] for each in cli_json("list", "--all")] == ["cancelled"]
+    assert [session["status"] for session in cli_json("list", "--all")] == ["cancelled"]
 
 
 @pytest.mark.parametrize(("failure", "attempts"), [(RESET, "1"), ("ActionRequiredError: limit", "")])
@@ -207,7 +207,8 @@ def test_repeated_denials_stop_the_run(agent):
 )
 def test_a_state_that_cannot_be_read_is_left_alone(home, text, cause):
     trace = pipeline("run", "Add", "--only", "prepare")["trace"]
-    (path := home / "outrider/pipeline" / trace / "state.json").write_text(text)
+    path = home / "outrider/pipeline" / trace / "state.json"
+    path.write_text(text)
     assert cause in cli("pipeline", "resume", trace[:6], code=1).stderr
     assert path.read_text() == text
 
@@ -215,7 +216,8 @@ def test_a_state_that_cannot_be_read_is_left_alone(home, text, cause):
 def test_a_hand_over_that_0_2_0_wrote_is_published_under_its_seal(forge, agent, tmp_path):
     agent.play(*FROM_TICKET)
     pipeline("run", forge.add_issue("Subtract"), "--check", "true", "--hand-over", tmp_path, code=4)
-    state = json.loads((path := tmp_path / "default/state.json").read_text())
+    path = tmp_path / "default/state.json"
+    state = json.loads(path.read_text())
     for holder, names in [
         (state, "checkout"),
         (state["brief"], "ticket_context screenshots private_repo private_ticket"),
@@ -240,7 +242,8 @@ def test_a_hand_over_that_0_2_0_wrote_is_published_under_its_seal(forge, agent, 
 
 def test_what_0_2_0_prepared_keeps_its_seal_through_the_agents_job(forge, agent, tmp_path):
     pipeline("run", forge.add_issue("Subtract"), "--only", "prepare", "--hand-over", tmp_path / "prepared")
-    state = json.loads((path := tmp_path / "prepared/default/state.json").read_text())
+    path = tmp_path / "prepared/default/state.json"
+    state = json.loads(path.read_text())
     for name in ("ticket_context", "screenshots", "private_repo", "private_ticket"):
         del state["brief"][name]
     state["brief"]["ticket"]["place"] = "example/public-tickets"

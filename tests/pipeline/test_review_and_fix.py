@@ -1,3 +1,5 @@
+"""`pipeline review` and `pipeline fix`, through the installed command."""
+
 import json
 
 import pytest
@@ -113,8 +115,9 @@ def test_fix_resolves_only_what_it_fixed_and_reports_each_fate(forge, agent, num
     pipeline("fix", number, code=1)
     report = pipeline("resume")
 
-    pull, head = forge.pull(number), forge.branches()["work"]
-    assert [each["fate"][:24] for each in report["threads"]] == [
+    pull = forge.pull(number)
+    head = forge.branches()["work"]
+    assert [thread["fate"][:24] for thread in report["threads"]] == [
         "fixed and resolved",
         "left open: not fixed",
         "left open: declined, wit",
@@ -172,7 +175,7 @@ def test_a_fix_that_fails_still_tidies_and_reports_each_thread(forge, agent, num
     forge.add_threads(number, ("calc.py", 6, "Swap."))
     agent.play(choices("fix"))
     report = pipeline("fix", number, "--token-budget", "100", code=1)
-    assert [each["fate"] for each in report["threads"]] == ["left open: the work ended as over_budget"]
+    assert [thread["fate"] for thread in report["threads"]] == ["left open: the work ended as over_budget"]
     assert forge.pull(number)["labels"] == ["bug"]
     assert forge.pull(number)["reviewers"] == ["owner"]
 
@@ -218,7 +221,7 @@ def test_300_files_and_250_threads(forge, agent):
     review = answer(verdict="comment", summary="Big.", findings=[finding(2, "Last.", path="m299.py")])
     work = [edit("m0.py", "x = 1\n"), *mends({n: ["m0.py"] for n in range(1, 251)})]
     agent.play(choices(*["fix"] * 250), work, TIDY, [read(".cursor/pipeline/change.diff"), *review])
-    assert {each["fate"] for each in pipeline("fix", number)["threads"]} == {"fixed and resolved"}
+    assert {thread["fate"] for thread in pipeline("fix", number)["threads"]} == {"fixed and resolved"}
     pipeline("review", number, code=6)
     assert [thread["resolved"] for thread in forge.pull(number)["threads"]] == [True] * 250 + [False]
     assert "change.diff" in agent.prompts()[-1]
@@ -251,7 +254,7 @@ def test_requests_outside_threads_each_get_a_change_or_a_reply_once(forge, agent
 
     report = pipeline("fix", number)
 
-    assert [(each["path"], each["fate"]) for each in report["threads"]] == [
+    assert [(thread["path"], thread["fate"]) for thread in report["threads"]] == [
         ("review by owner", "fixed, with a reply"),
         ("comment by maintainer", "left open: declined, with a reply"),
     ]

@@ -58,7 +58,8 @@ def test_free_text_becomes_one_issue_and_a_linked_draft(forge, agent, checkout, 
 
     report = pipeline("run", "Add subtract", "--yes", "--check", check, "--hint", "be\nbrief " + "x" * 300)
 
-    (issue,), (pull,) = forge.issues(), forge.pulls()
+    (issue,) = forge.issues()
+    (pull,) = forge.pulls()
     assert outcomes(report) == ["done"] * 8
     assert report["base_commit"] == base
     assert report["runs"] == 6
@@ -227,7 +228,7 @@ def test_each_platform_gets_its_own_pull_request_for_one_issue(forge, agent):
         "pipeline", "run", "Add subtract", "--yes", "--json", env=os.environ | {"CURSOR_PLATFORM": "iOS, web"}
     )
     reports = list(map(json.loads, done.stdout.splitlines()))
-    assert [each["branch"].split("-")[-2] for each in reports] == ["ios", "web"]
+    assert [report["branch"].split("-")[-2] for report in reports] == ["ios", "web"]
     assert len(forge.issues()) == 1
     assert len(forge.pulls()) == 2
     assert len(agent.runs()) == 11
@@ -295,7 +296,9 @@ def test_the_guard_knows_the_stage_and_the_trace(forge, agent):
     report = pipeline("stage", "implement", "Add subtract")
     assert of(report, "implement")["detail"] == "1 file changed."
     logged = cli_json("guard", "log", "--run", of(report, "implement")["run_ids"][0])
-    blocked, passed = (each for each in logged if (each["event"], each["tool"]) == ("preToolUse", "Write"))
+    blocked, passed = (
+        entry for entry in logged if (entry["event"], entry["tool"]) == ("preToolUse", "Write")
+    )
     shown = cli("guard", "show", passed["id"], "--json").stdout
     assert blocked["rule"] == "no-notes"
     assert f'"trace": "{report["trace"]}"' in shown
@@ -388,8 +391,8 @@ def test_nothing_that_an_agents_commands_leave_reaches_the_next_stage(forge, age
 @pytest.mark.parametrize("name", ["GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"])
 def test_no_setting_passes_a_forges_token_to_the_agent(agent, configure, monkeypatch, name):
     configure(f'pass_env = ["{name}", "COPY"]\n')
-    for each in (name, "COPY"):
-        monkeypatch.setenv(each, "plain-words")
+    for variable in (name, "COPY"):
+        monkeypatch.setenv(variable, "plain-words")
     agent.play(TRIAGE)
     pipeline("stage", "triage", "Add")
     for call in agent.calls():

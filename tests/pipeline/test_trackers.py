@@ -1,3 +1,5 @@
+"""GitHub's issues, Linear and Shortcut as trackers, against their stand-ins."""
+
 import json
 from datetime import UTC, datetime
 

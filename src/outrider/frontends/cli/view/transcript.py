@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from outrider.core.diff.parse import Section
 from outrider.core.summaries import changed, gist
 from outrider.core.wording import one_line
 
@@ -96,10 +97,10 @@ def _lifecycle_spans(event: LifecycleEvent) -> Iterator[Span]:
 
 def _edit_spans(diff: str) -> Iterator[Span]:
     """Show the first lines of an edit's hunks, without the header."""
-    _, hunk_mark, hunks = diff.partition("\n@@")
-    if not hunk_mark:
+    hunks = Section(diff).hunks
+    if not hunks:
         return
-    *lines, rest = f"@@{hunks}".split("\n", _DIFF_LINES)
+    *lines, rest = hunks.split("\n", _DIFF_LINES)
     yield from diff_spans(line[:_LINE_CHARS] for line in lines)
     if rest:
         yield "  (the rest is in `outrider diff SESSION`)\n", "dim"

@@ -1,3 +1,5 @@
+"""Cleaning and fencing other people's text for a prompt."""
+
 import re
 
 import pytest

@@ -1,3 +1,5 @@
+"""Reading what agents and services answer, and picking a stage's model."""
+
 import json
 import time
 from contextlib import suppress

@@ -105,9 +105,8 @@ def test_the_title_in_its_address_is_not_shown(forge):
 
 def test_fix_gets_it_and_gives_it_away_nowhere(forge, agent, in_actions):
     forge.commit({"calc.py": SUBTRACT}, "work")
-    in_actions.values["inputs.subject"] = str(
-        number := forge.add_pull("work", body="Fixes ENG-1\n\nAdds it.")
-    )
+    number = forge.add_pull("work", body="Fixes ENG-1\n\nAdds it.")
+    in_actions.values["inputs.subject"] = str(number)
     forge.add_threads(number, ("calc.py", 6, "Say why."))
     mend = {"thread": 1, "files": ["calc.py"], "reworded": True, "reply": SECRET}
     edits = [{"old": "Adds it.", "new": SECRET}]

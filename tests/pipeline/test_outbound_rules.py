@@ -1,3 +1,5 @@
+"""What a model's text and an agent's commit must pass before they are published."""
+
 import base64
 
 import pytest

@@ -25,7 +25,9 @@ class Tracker:
     """The same few actions on each of the three stand-ins."""
 
     def __init__(self, forge, name, home):
-        self.name, self._forge, self._home = name, forge, home
+        self.name = name
+        self._forge = forge
+        self._home = home
         self.env = os.environ | forge.linear_env | forge.shortcut_env
         self.add, self._comment, self.id, self.ticket, self._all = {
             "github": (forge.add_issue, forge.add_comment, 1, "1", forge.issues),
@@ -45,7 +47,7 @@ class Tracker:
         time.sleep(0.002)
 
     def comments(self):
-        return [each.get("body") or each["text"] for each in self._all()[0]["comments"]]
+        return [comment.get("body") or comment["text"] for comment in self._all()[0]["comments"]]
 
     def rewrite(self, text):
         if self.name == "github":
@@ -170,8 +172,8 @@ def test_the_spec_is_posted_on_the_ticket_and_the_reviewer_gets_the_ticket(forge
 )
 def test_the_tickets_that_a_pull_request_names(text, branch, ids):
     assert [
-        each.id
-        for each in trackers.mentioned(
+        address.id
+        for address in trackers.mentioned(
             text, branch, dict.fromkeys(("LINEAR_API_KEY", "SHORTCUT_API_TOKEN"), "set")
         )
     ] == ids
@@ -188,7 +190,8 @@ def test_a_cloud_agent_gets_screenshots_with_its_message(forge, service, monkeyp
 
 def test_nothing_about_private_code_is_posted_on_a_public_ticket(forge, agent, home):
     trace = pipeline("run", forge.add_issue("Make it better"), "--only", "prepare")["trace"]
-    state = trace_state.load(folder := str(home / "outrider/pipeline" / trace))
+    folder = str(home / "outrider/pipeline" / trace)
+    state = trace_state.load(folder)
     state.inputs.private_repo = True  # The stand-in has only one repository.
     trace_state.save(folder, state)
     agent.play(answer(decision="needs_detail", kind="bug", reason="Do you mean billing.py?"))
