@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from outrider import Hold
 from outrider.core.errors import PolicyError
 from outrider.guard import decide, exceptions, holds, hook_events, stopping
 from outrider.guard.policy import Policy
@@ -87,6 +88,12 @@ def test_the_team_refuses_at_once_and_queues_one_request(driver):
     cli("guard", "approve", decision_in(first))
     assert driver.shell("deploy", conversation_id="other")["permission"] == "deny"
     assert [driver.shell("deploy")["permission"] for _ in range(2)] == ["allow", "deny"]
+
+
+def test_a_listed_hold_has_the_fields_that_its_type_declares(driver):
+    driver.policy(HOLD.format("team"))
+    driver.shell("deploy")
+    assert set(the_hold()) == set(Hold.__annotations__)
 
 
 def test_a_held_write_shows_its_new_text_less_secrets(driver):

@@ -129,9 +129,9 @@ class Edit(Struct, frozen=True, gc=False):
     path: str
     before: str | None
     after: str | None
-    left: str | None = None  # The fingerprint of `after`, from before it was redacted.
-    found: str | None = None  # The fingerprint of `before`, likewise.
-    wording: str | None = None  # The `wording_fingerprint` of `after`.
+    after_fingerprint: str | None = None  # Taken before the text was redacted, as the next two are.
+    before_fingerprint: str | None = None
+    wording_fingerprint: str | None = None  # Of `after`.
     is_private: bool = False  # Neither text may be stored.
 
 

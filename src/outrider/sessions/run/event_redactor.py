@@ -106,9 +106,9 @@ class EventRedactor:
         if with_fingerprints:
             redacted = structs.replace(
                 redacted,
-                found=fingerprint(edit.before),
-                left=fingerprint(edit.after),
-                wording=wording_fingerprint(edit.after),
+                before_fingerprint=fingerprint(edit.before),
+                after_fingerprint=fingerprint(edit.after),
+                wording_fingerprint=wording_fingerprint(edit.after),
             )
         event = FileDiff(*change, diff)
         return [(redacted, None), (event, _encode(event))]

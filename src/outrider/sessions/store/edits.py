@@ -67,6 +67,6 @@ def _texts(edit: Edit | FileDiff) -> EditTexts:
 
 def _fingerprints(edit: Edit | FileDiff) -> EditFingerprints:
     if isinstance(edit, Edit):
-        return EditFingerprints(edit.found, edit.left, edit.wording)
+        return EditFingerprints(edit.before_fingerprint, edit.after_fingerprint, edit.wording_fingerprint)
     left = fingerprint(None) if edit.status == "D" else None
     return EditFingerprints(None, left, None)

@@ -6,9 +6,9 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from outrider.core.errors import UsageError
+from outrider.core.replies import Hold
 from outrider.core.wording import command, duration, one_line
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.arguments import seconds
@@ -61,16 +61,16 @@ def _holds(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _print_hold(hold: dict[str, Any]) -> None:
-    what = "exception asked for" if hold["request"] else f"held for the {hold['decider']}"
-    age = duration(max(time.time() - hold["at"], 0))
-    waits = ", the agent waits" if hold["agent_waits"] else ""
-    output.print_line(f"{hold['id']}  {what} {age} ago{waits}")
-    details = hold["title"].split("\n")
-    details.append(f"in {hold['workspace'] or 'no workspace'}")
-    details.append(f"rule {hold['rule']}: {hold['reason']}")
-    if hold["request"]:
-        details.append(f"why: {one_line(hold['request'], exceptions.REASON_CHARS)}")
+def _print_hold(hold: Hold) -> None:
+    what = "exception asked for" if hold.request else f"held for the {hold.decider}"
+    age = duration(max(time.time() - hold.at, 0))
+    waits = ", the agent waits" if hold.agent_waits else ""
+    output.print_line(f"{hold.id}  {what} {age} ago{waits}")
+    details = hold.title.split("\n")
+    details.append(f"in {hold.workspace or 'no workspace'}")
+    details.append(f"rule {hold.rule}: {hold.reason}")
+    if hold.request:
+        details.append(f"why: {one_line(hold.request, exceptions.REASON_CHARS)}")
     for line in details:
         output.print_line(f"    {line}")
 
