@@ -1,7 +1,7 @@
-"""Writing a planned change in a work tree, whole or not at all.
+"""Writes a planned change into a work tree, whole or not at all.
 
-The folder of a `Staged` has the plan, and every old and new content under its id. Carrying it out only renames files
-into place, and can be repeated after a kill. The user's index, stash and HEAD are never written.
+The folder of a `Staged` has the plan, and every old and new content under its id. Carrying it out only renames
+files into place, and can be repeated after a kill. The user's index, stash and HEAD are never written.
 """
 
 import json
@@ -20,8 +20,8 @@ from outrider.host.git.merge import EXECUTABLE, SYMLINK, git_mode
 from outrider.host.process import caller
 from outrider.host.snapshots.manifest import entry_of, id_in, mode_in
 
-_DRAFT = ".outrider-draft"
-_PLAN = "steps"
+_TEMPORARY_NAME = ".outrider-draft"
+_PLAN_FILE = "steps"
 
 
 class BeingEdited(Conflict):
@@ -29,7 +29,7 @@ class BeingEdited(Conflict):
 
 
 class Step(NamedTuple):
-    """One file, with its entries before and after. `permissions` are those to make it with, if they are unusual."""
+    """The change of one file, with its entries before and after. `permissions` is set if they are unusual."""
 
     path: str
     old: str
@@ -41,9 +41,11 @@ class Step(NamedTuple):
 
 
 class Staged:
+    """A change that is ready to be written, read from its folder. A folder with no plan changes nothing."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        plan = json.loads(read_if_there(f"{folder}/{_PLAN}") or b"{}")
+        plan = json.loads(read_if_there(f"{folder}/{_PLAN_FILE}") or b"{}")
         self._top: str = plan.get("top", "")
         self._algorithm: str = plan.get("algorithm", "")
         self._umask: int = plan.get("umask", 0o077)
@@ -51,89 +53,97 @@ class Staged:
 
     @classmethod
     def write(cls, folder: str, top: str, algorithm: str, steps: list[Step]) -> "Staged":
+        """Save the plan in `folder`, which must already hold the contents that its steps name."""
         plan = {"top": top, "algorithm": algorithm, "umask": caller.current().umask, "steps": steps}
-        write_whole(f"{folder}/{_PLAN}", json.dumps(plan).encode())
+        write_whole(f"{folder}/{_PLAN_FILE}", json.dumps(plan).encode())
         return cls(folder)
 
     def carry_out(self) -> None:
-        """A file that somebody has changed meanwhile is never overwritten. On any error, all is put back."""
+        """Write the change. A file that somebody has changed meanwhile is never overwritten.
+
+        On any error, every file is put back as it was.
+        """
         try:
             for step in _deletions_first(self._steps):
-                self._take(step)
+                self._apply_step(step)
         except BeingEdited:
-            self._put_back()
+            self._roll_back()
             raise
         except OSError as error:
-            self._put_back()
+            self._roll_back()
             cause = f"Cannot write {error.filename}: {error.strerror}. Nothing was changed."
             raise RepositoryError(cause, "Mend that, and try again.") from None
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _put_back(self) -> None:
+    def _roll_back(self) -> None:
         for step in _deletions_first(step.reversed() for step in self._steps):
             with suppress(BeingEdited, OSError):
-                self._take(step)
+                self._apply_step(step)
 
-    def _take(self, step: Step) -> None:
+    def _apply_step(self, step: Step) -> None:
+        """Change one file, unless it already has the new content. Raises BeingEdited if it has neither version."""
         target = os.path.join(self._top, step.path)
-        draft = os.path.join(os.path.dirname(target), _DRAFT)
-        found = self._entry(target)
-        if found not in (step.old, step.new):
+        temporary = os.path.join(os.path.dirname(target), _TEMPORARY_NAME)
+        on_disk = self._entry_on_disk(target)
+        if on_disk not in (step.old, step.new):
             raise _being_edited(step)
         try:
-            if is_reached_directly(draft):
-                remove(draft)  # A kill may have left one.
-            if found == step.old and step.new:
-                self._write(step, draft, target)
-            elif found == step.old:
-                os.rename(target, draft)
-                self._drop_displaced(step, draft, target)
+            if is_reached_directly(temporary):
+                remove(temporary)  # A kill may have left one.
+            if on_disk == step.old and step.new:
+                self._write(step, temporary, target)
+            elif on_disk == step.old:
+                os.rename(target, temporary)
+                self._drop_displaced(step, temporary, target)
         except (FileExistsError, FileNotFoundError):
             raise _being_edited(step) from None
         except OSError as error:
             raise OSError(error.errno, error.strerror, target) from None
         if not step.new:
-            _remove_emptied(self._top, os.path.dirname(target))
+            _remove_empty_parents(self._top, os.path.dirname(target))
 
-    def _write(self, step: Step, draft: str, target: str) -> None:
+    def _write(self, step: Step, temporary: str, target: str) -> None:
         self._make_folders(os.path.dirname(target))
         if not is_reached_directly(target):
             raise _being_edited(step)
         try:
-            self._write_draft(step, draft, target)
+            self._write_temporary(step, temporary, target)
             if not step.old:
                 _remove_empty_tree(target)
-                replace_file.create(draft, target)
+                replace_file.create(temporary, target)
                 return
-            swapped = replace_file.swap(draft, target)
+            swapped = replace_file.swap(temporary, target)
         except OSError:
             with suppress(OSError):
-                os.unlink(draft)
+                os.unlink(temporary)
             raise
         if swapped:
-            self._drop_displaced(step, draft, target)
+            self._drop_displaced(step, temporary, target)
 
     def _drop_displaced(self, step: Step, displaced: str, target: str) -> None:
-        """Nobody can open the old file by its name any more, so this look at it is the last word."""
-        if replace_file.is_open_for_writing(displaced) or self._entry(displaced) != step.old:
+        """Delete the old file, which has been moved aside. If it was edited meanwhile, put it back and raise.
+
+        Nobody can open it by its name any more, so no edit can begin after this check.
+        """
+        if replace_file.is_open_for_writing(displaced) or self._entry_on_disk(displaced) != step.old:
             os.replace(displaced, target)
             raise _being_edited(step)
         os.unlink(displaced)
 
-    def _write_draft(self, step: Step, draft: str, target: str) -> None:
+    def _write_temporary(self, step: Step, temporary: str, target: str) -> None:
         entry = step.new.encode()
         with open(f"{self.folder}/{id_in(entry)}", "rb") as source:
             if mode_in(entry) == SYMLINK:
-                os.symlink(source.read(), draft)
+                os.symlink(source.read(), temporary)
                 return
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 shutil.copyfileobj(source, file)
                 os.fchmod(file.fileno(), self._permissions(step, target))
 
     def _permissions(self, step: Step, target: str) -> int:
-        """A file keeps its own, but for the executable bit."""
+        """Choose a file's permissions. An existing file keeps its own, except for the executable bit."""
         is_executable = mode_in(step.new.encode()) == EXECUTABLE
         if step.old and mode_in(step.old.encode()) != SYMLINK:
             permissions = stat.S_IMODE(os.lstat(target).st_mode)
@@ -143,17 +153,19 @@ class Staged:
             return (0o777 if is_executable else 0o666) & ~self._umask
         if is_executable == bool(permissions & stat.S_IXUSR):
             return permissions
-        where_readable = (permissions & 0o444) >> 2
-        return permissions | where_readable if is_executable else permissions & ~0o111
+        if not is_executable:
+            return permissions & ~0o111
+        execute_for_readers = (permissions & 0o444) >> 2
+        return permissions | execute_for_readers
 
     def _make_folders(self, folder: str) -> None:
         if not os.path.isdir(folder):
             self._make_folders(os.path.dirname(folder))
             os.mkdir(folder)
             inherited = os.stat(folder).st_mode & stat.S_ISGID
-            os.chmod(folder, inherited | 0o777 & ~self._umask)
+            os.chmod(folder, inherited | (0o777 & ~self._umask))
 
-    def _entry(self, path: str) -> str:
+    def _entry_on_disk(self, path: str) -> str:
         status = status_of(path)
         if status is None:
             return ""
@@ -161,7 +173,7 @@ class Staged:
 
 
 def status_of(path: str) -> os.stat_result | None:
-    """None unless a file or a link is there, reached through no link."""
+    """Return the status of the file or link at `path`. None if neither is there, or its folder is behind a link."""
     if not is_reached_directly(path):
         return None
     try:
@@ -185,7 +197,7 @@ def _being_edited(step: Step) -> BeingEdited:
 
 
 def _deletions_first(steps: Iterable[Step]) -> list[Step]:
-    """A file can give way to a folder of its name, or the reverse."""
+    """Sort deletions first, since a file can be replaced by a folder of the same name, or the reverse."""
     return sorted(steps, key=lambda step: bool(step.new))
 
 
@@ -195,8 +207,8 @@ def _remove_empty_tree(path: str) -> None:
             os.rmdir(folder)
 
 
-def _remove_emptied(top: str, folder: str) -> None:
-    """Like git, leave no folder that a deletion emptied."""
+def _remove_empty_parents(top: str, folder: str) -> None:
+    """Remove the folders that a deletion has left empty, as git does."""
     with suppress(OSError):
         while len(folder) > len(top) and os.path.realpath(folder) == folder:
             os.rmdir(folder)

@@ -1,7 +1,7 @@
-"""Planning a change to a work tree, merged three ways with what the disk holds. Nothing there is touched.
+"""Plans a change to a work tree, merged three ways with what the disk holds. The work tree is not touched.
 
-Each file on disk is read once, into the content store. The merge is of that copy, and `Staged` writes only over a file
-that still has those bytes. So whatever a move overwrites can be brought back.
+Each file on disk is read once, into the content store. The merge uses that copy, and `Staged` writes only over
+a file that still has those bytes. So whatever an undo or an apply overwrites can be brought back.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from outrider.core.diff.unified import FileChange
 from outrider.core.errors import RepositoryError
 from outrider.host.apply import replace_file
 from outrider.host.apply.atomic_write import Staged, Step, status_of
-from outrider.host.apply.blocked_paths import in_the_way, is_crafted
+from outrider.host.apply.blocked_paths import find_obstacle, is_unsafe_path
 from outrider.host.git import Git, readable
 from outrider.host.git.merge import REGULAR, SYMLINK, Blob, git_mode, merge
 from outrider.host.git.raw_merge import merge_raw
@@ -30,18 +30,21 @@ from outrider.host.snapshots.manifest import ABSENT, Table, entry_of, id_in, mod
 
 _CONFLICTS_SHOWN = 20
 _DETAIL_CHARS = 600
-_PLAIN = Conversion("", line_ends=False)
+_NO_CONVERSION = Conversion("", line_ends=False)
 
 
 class Result(NamedTuple):
-    """`conflict` is empty after a clean merge. Else it says what clashed, and there the disk's side is kept."""
+    """The outcome of merging one file. `conflict` is empty, or says what clashed. There `entry` has the disk's side."""
 
     entry: bytes
     conflict: str = ""
 
 
 class Plan:
-    """Changes are merged one after another, each with the result of those before. Use `planning` to get one."""
+    """What each file of a work tree is to become. Use `planning` to get one.
+
+    Changes are merged one after another, each with the result of those before.
+    """
 
     def __init__(self, snapshots: Snapshots, objects: str, folder: str) -> None:
         self.snapshots = snapshots
@@ -51,15 +54,15 @@ class Plan:
         self._objects = Objects(self._store, [objects])
         self._git = Git(self._top, variables=self._objects.variables, settings=("core.safecrlf=false",))
         self._conversions = Conversions(self._top)
-        self._conversion: dict[bytes, Conversion] = {}
+        self._conversion_by_path: dict[bytes, Conversion] = {}
         self._on_disk: dict[bytes, bytes] = {}
         self._planned: dict[bytes, bytes] = {}
         self._ignored_in_snapshots: set[bytes] = set()
-        self.permissions: dict[bytes, int] = {}  # To make a file with, where they are unusual.
-        self.conflicts: dict[bytes, str] = {}
+        self.permissions: dict[bytes, int] = {}  # The unusual ones, to give to files that are made anew.
+        self.conflicts: dict[bytes, str] = {}  # Why each file could not be changed.
 
     def changes(self, before: str, after: str) -> dict[bytes, Change]:
-        """The change between two snapshots, in raw bytes."""
+        """Return the change between two snapshots, in raw bytes."""
         changes = self.snapshots.compare(before, after)
         old = self.as_on_disk(before, {path: change.old for path, change in changes.items()})
         new = self.as_on_disk(after, {path: change.new for path, change in changes.items()})
@@ -68,28 +71,28 @@ class Plan:
         return {path: Change(old[path], new[path], change.kind) for path, change in changes.items()}
 
     def as_on_disk(self, token: str, entries: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        """A snapshot's entries. Where it has only what git stores, they are converted as a checkout would."""
-        self._look_up(entries)
+        """Return a snapshot's entries as raw bytes. If it has only git's form, convert that as a checkout would."""
+        self._load_conversions(entries)
         if self.snapshots.load(token).exact:
             return entries
         converted = {
             path: entry
             for path, entry in entries.items()
-            if entry and mode_in(entry) != SYMLINK and self._conversion[path] != _PLAIN
+            if entry and mode_in(entry) != SYMLINK and self._conversion_by_path[path] != _NO_CONVERSION
         }
         if not converted:
             return entries
         folder = self._store.scratch()
-        Scan(self._top, f"{folder}.index", variables=self._objects.variables).check_out(converted, folder)
+        scan = Scan(self._top, f"{folder}.index", variables=self._objects.variables)
+        scan.check_out(converted, folder)
         for path, entry in converted.items():
-            converted[path] = entry_of(
-                mode_in(entry), self._store.add_file(os.fsencode(folder) + b"/" + path)
-            )
+            id = self._store.add_file(os.fsencode(folder) + b"/" + path)
+            converted[path] = entry_of(mode_in(entry), id)
         shutil.rmtree(folder, ignore_errors=True)
         return entries | converted
 
     def current(self, path: bytes) -> bytes:
-        """What the file is once the changes so far are made."""
+        """Return the entry that a file has once the changes planned so far are made."""
         if path not in self._on_disk:
             self._on_disk[path] = self._planned[path] = self._read_disk(path)
         return self._planned[path]
@@ -101,26 +104,25 @@ class Plan:
 
         Unless `exact`, a file keeps its kind of line ending where git takes both kinds for the same.
         """
-        self._look_up([path])
-        conversion = self._conversion[path]
+        self._load_conversions([path])
+        conversion = self._conversion_by_path[path]
         keep_line_ends = conversion.line_ends and not exact
         sides = (base, mine, incoming)
         # Most merges need only the ids: one side has not changed, or both have changed alike.
         are_distinct = len({id_in(entry) for entry in sides}) == len(sides)
-        if not (are_distinct or (keep_line_ends and mine and incoming not in (base, mine, ABSENT))):
-            return _by_ids(*sides)
+        may_change_line_ends = keep_line_ends and mine and incoming not in (base, mine, ABSENT)
+        if not (are_distinct or may_change_line_ends):
+            return _merge_by_ids(*sides)
         if self._is_too_large(*sides):
-            return (
-                Result(mine, "both sides changed a file too large to merge")
-                if are_distinct
-                else _by_ids(*sides)
-            )
+            if are_distinct:
+                return Result(mine, "both sides changed a file too large to merge")
+            return _merge_by_ids(*sides)
         clean = partial(self._clean, path) if conversion.filter else None
-        merged = merge_raw(*map(self._file, sides), keep_line_ends=keep_line_ends, clean=clean)
-        entry = (
-            entry_of(merged.file.mode, self._store.add_bytes(merged.file.content)) if merged.file else ABSENT
-        )
-        return Result(entry, merged.conflict)
+        merged = merge_raw(*map(self._read_blob, sides), keep_line_ends=keep_line_ends, clean=clean)
+        if merged.file is None:
+            return Result(ABSENT, merged.conflict)
+        id = self._store.add_bytes(merged.file.content)
+        return Result(entry_of(merged.file.mode, id), merged.conflict)
 
     def merge(
         self, changes: Mapping[bytes, Change], *, exact: bool, replace: bool = False
@@ -129,7 +131,7 @@ class Plan:
 
         With `replace`, a file that has a conflict becomes the incoming version, whole.
         """
-        self._look_up(changes)
+        self._load_conversions(changes)
         results = {
             path: self.merged(path, change.old, self.current(path), change.new, exact=exact)
             for path, change in changes.items()
@@ -138,10 +140,10 @@ class Plan:
             results |= {
                 path: Result(changes[path].new) for path, result in results.items() if result.conflict
             }
-        # Half of a rename would take the file away altogether.
-        homeless = {id_in(changes[path].new) for path, result in results.items() if result.conflict}
+        # If the new name of a renamed file has a conflict, deleting the old name would lose the file.
+        conflicting_ids = {id_in(changes[path].new) for path, result in results.items() if result.conflict}
         for path, change in changes.items():
-            if change.old and not results[path].entry and id_in(change.old) in homeless:
+            if change.old and not results[path].entry and id_in(change.old) in conflicting_ids:
                 results[path] = Result(
                     self.current(path), "it would be renamed to a file that has a conflict"
                 )
@@ -151,129 +153,150 @@ class Plan:
         """Plan these results of `merged`, and return what that does to each file that it changes."""
         planned = self._planned | {path: result.entry for path, result in results.items()}
         deleted = {os.fsdecode(path) for path, entry in planned.items() if self._on_disk[path] and not entry}
-        made = {}
+        changes = {}
         for path, (entry, conflict) in results.items():
-            obstacle = self._obstacle(path, deleted) if entry != self._planned[path] else ""
+            is_changed = entry != self._planned[path]
+            obstacle = self._obstacle(path, deleted) if is_changed else ""
             if conflict or obstacle:
                 self.conflicts[path] = obstacle or conflict
-            if entry != self._planned[path] and not obstacle:
-                made[path] = Change(self._planned[path], entry)
+            if is_changed and not obstacle:
+                changes[path] = Change(self._planned[path], entry)
                 self._planned[path] = entry
-        return made
+        return changes
 
     def text(self, entry: bytes) -> str | None:
-        """A version's text, for comparing with an agent's edit. A very large file gives an empty one."""
+        """Return a version's text, or None for an absent file. A very large file gives an empty text."""
         if self._is_too_large(entry):
             return ""
-        file = self._file(entry)
+        file = self._read_blob(entry)
         return file.content.decode(errors="replace") if file else None
 
     def is_same_to_git(self, path: bytes, one: bytes, other: bytes) -> bool:
         """Whether git would store the same for these two versions of a file. `other` may be what it stores."""
         if not self._conversions.trusts_modes:
-            one, other = (entry and entry_of(REGULAR, id_in(entry)) for entry in (one, other))
+            one = _with_regular_mode(one)
+            other = _with_regular_mode(other)
         if one == other:
             return True
-        self._look_up([path])
-        if not (one and other) or mode_in(one) != mode_in(other) or self._conversion[path] == _PLAIN:
+        self._load_conversions([path])
+        if (
+            not (one and other)
+            or mode_in(one) != mode_in(other)
+            or self._conversion_by_path[path] == _NO_CONVERSION
+        ):
             return False
         stored = self._stored_id(path, one)
         return stored == id_in(other) or stored == self._stored_id(path, other)
 
     def remember(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
-        """Keep these versions of files, by which a move can be taken back. Returns a token for `recall`."""
+        """Save these versions of files, with which an undo or apply can be reversed. Returns a token for `recall`."""
         permissions = {path: self.permissions[path] for path in rows if path in self.permissions}
         return self.snapshots.save_table(Table(rows, permissions))
 
     def recall(self, token: str) -> Mapping[bytes, Sequence[bytes]]:
+        """Load the versions that `remember` saved, and take over their permissions."""
         table = self.snapshots.load_table(token)
         self.permissions |= table.permissions
         return table.rows
 
     def fetch(self, entries: list[bytes]) -> None:
-        """Have these versions at hand, at the cost of one git process for all."""
+        """Unpack these versions into the plan's folder, with at most one git process for all."""
         self._objects.unpack((id_in(entry) for entry in entries if entry), self._folder)
 
     def conflict(self) -> str:
-        """The conflicts in words. No line of an ignored file is shown."""
+        """Describe the conflicts for the user. No line of an ignored file is shown."""
         shown = list(self.conflicts)[:_CONFLICTS_SHOWN]
         ignored = self._ignored(shown)
         lines = [f"Nothing was changed in {self._top}, because of a conflict in:"]
         for path in shown:
-            why = self.conflicts[path]
-            lines.append(
-                f"  {readable(path)}: {why.partition(':')[0] if path in ignored else why[:_DETAIL_CHARS]}"
-            )
+            reason = self.conflicts[path]
+            # The clashing lines follow a colon.
+            detail = reason.partition(":")[0] if path in ignored else reason[:_DETAIL_CHARS]
+            lines.append(f"  {readable(path)}: {detail}")
         if len(self.conflicts) > len(shown):
             lines.append(f"  and {len(self.conflicts) - len(shown)} more")
         return "\n".join(lines) + "\n"
 
     def stage(self) -> tuple[Staged, list[FileChange]]:
-        """Make ready to write the plan, and say what it does to each file."""
-        moved = {path: (old, self._planned[path]) for path, old in sorted(self._on_disk.items())}
-        moved = {path: (old, new) for path, (old, new) in moved.items() if old != new}
-        self.fetch([entry for pair in moved.values() for entry in pair])
+        """Prepare the plan to be written, and say what it does to each file."""
+        changes = {
+            path: Change(old, self._planned[path])
+            for path, old in sorted(self._on_disk.items())
+            if old != self._planned[path]
+        }
+        self.fetch([entry for change in changes.values() for entry in (change.old, change.new)])
         steps = [
-            Step(os.fsdecode(path), old.decode(), new.decode(), self.permissions.get(path))
-            for path, (old, new) in moved.items()
+            Step(os.fsdecode(path), change.old.decode(), change.new.decode(), self.permissions.get(path))
+            for path, change in changes.items()
         ]
-        files = [self._summary(path, old, new) for path, (old, new) in moved.items()]
+        files = [self._summarize(path, change.old, change.new) for path, change in changes.items()]
         return Staged.write(self._folder, self._top, self._store.algorithm, steps), files
 
-    def _summary(self, path: bytes, old: bytes, new: bytes) -> FileChange:
-        status = "M" if old and new else "A" if new else "D"
+    def _summarize(self, path: bytes, old: bytes, new: bytes) -> FileChange:
+        status = _status_letter(old, new)
         if self._is_too_large(old, new):
             return FileChange(readable(path), status, None, None)
-        before, after = (file.content if file else b"" for file in (self._file(old), self._file(new)))
+        before, after = (
+            file.content if file else b"" for file in (self._read_blob(old), self._read_blob(new))
+        )
         if b"\0" in before or b"\0" in after:
             return FileChange(readable(path), status, None, None)
         edits = list(line_edits(before.splitlines(keepends=True), after.splitlines(keepends=True)))
         added = sum(edit.new_end - edit.new_start for edit in edits)
-        return FileChange(readable(path), status, added, sum(edit.old_end - edit.old_start for edit in edits))
+        removed = sum(edit.old_end - edit.old_start for edit in edits)
+        return FileChange(readable(path), status, added, removed)
 
     def _read_disk(self, path: bytes) -> bytes:
-        full = os.path.join(self._top, os.fsdecode(path))
+        """Copy a file from the work tree into the store, and return its entry."""
+        full_path = os.path.join(self._top, os.fsdecode(path))
         try:
-            status = status_of(full)
+            status = status_of(full_path)
             if status is None:
                 return ABSENT
-            id = self._store.add_file(full)
+            id = self._store.add_file(full_path)
         except OSError as error:
-            if error.filename != full:
+            if error.filename != full_path:
                 raise
             if isinstance(error, FileNotFoundError):
                 return ABSENT
-            raise RepositoryError(f"Cannot read {full}: {error.strerror}.", "Mend its permissions.") from None
-        if (permissions := unusual_permissions(status)) is not None:
+            raise RepositoryError(
+                f"Cannot read {full_path}: {error.strerror}.", "Mend its permissions."
+            ) from None
+        permissions = unusual_permissions(status)
+        if permissions is not None:
             self.permissions[path] = permissions
         return entry_of(git_mode(status.st_mode), id)
 
     def _obstacle(self, path: bytes, deleted: set[str]) -> str:
+        """Say why a file cannot be written now. The answer is empty if it can."""
         if not self._on_disk[path]:
-            blocker = in_the_way(self._top, os.fsdecode(path), deleted)
+            blocker = find_obstacle(self._top, os.fsdecode(path), deleted)
             return f"{blocker!r} is in its way" if blocker else ""
         # A server would go on writing to its log or database after that had been replaced.
-        full = os.path.join(self._top, os.fsdecode(path))
-        if path in self._ignored_in_snapshots and replace_file.is_open_for_writing(full):
+        full_path = os.path.join(self._top, os.fsdecode(path))
+        if path in self._ignored_in_snapshots and replace_file.is_open_for_writing(full_path):
             return "a running program has it open for writing"
         return ""
 
     def _ignored(self, paths: Iterable[bytes]) -> set[bytes]:
-        asked = b"".join(b"./" + path + b"\0" for path in paths)
-        answers = self._git.attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout.split(b"\0")
+        """Return a set that holds those of these paths that git ignores, or did in the snapshots."""
+        path_list = b"".join(b"./" + path + b"\0" for path in paths)
+        answers = self._git.attempt("check-ignore", "-z", "--stdin", stdin=path_list).stdout.split(b"\0")
         return {path.removeprefix(b"./") for path in answers} | self._ignored_in_snapshots
 
-    def _look_up(self, paths: Iterable[bytes]) -> None:
-        unknown = [path for path in paths if path not in self._conversion]
-        safe = [path for path in unknown if not is_crafted(os.fsdecode(path))]
-        self._conversion |= dict.fromkeys(unknown, _PLAIN) | self._conversions.of(safe)
+    def _load_conversions(self, paths: Iterable[bytes]) -> None:
+        unknown = [path for path in paths if path not in self._conversion_by_path]
+        safe = [path for path in unknown if not is_unsafe_path(os.fsdecode(path))]
+        self._conversion_by_path |= dict.fromkeys(unknown, _NO_CONVERSION) | self._conversions.of(safe)
 
     def _stored_id(self, path: bytes, entry: bytes) -> str:
+        """Return the id that git would give this version of a file, after its conversions."""
         self.fetch([entry])
         file = f"{self._folder}/{id_in(entry)}"
         return self._git.run("hash-object", f"--path={os.fsdecode(path)}", file).decode().strip()
 
     def _clean(self, path: bytes, content: bytes) -> bytes:
+        """Return what git would store for this content, after the file's filter."""
         id = self._git.run("hash-object", "-w", "--stdin", f"--path={os.fsdecode(path)}", stdin=content)
         return self._git.run("cat-file", "blob", id.decode().strip())
 
@@ -282,7 +305,7 @@ class Plan:
         sizes = (os.path.getsize(f"{self._folder}/{id_in(entry)}") for entry in entries if entry)
         return any(size > limits.MERGED_FILE_BYTES for size in sizes)
 
-    def _file(self, entry: bytes) -> Blob | None:
+    def _read_blob(self, entry: bytes) -> Blob | None:
         if not entry:
             return None
         with open(f"{self._folder}/{id_in(entry)}", "rb") as file:
@@ -291,19 +314,20 @@ class Plan:
 
 @contextlib.contextmanager
 def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[Plan]:
-    """A plan for the work tree of `snapshots`. One that is to be staged needs a `folder`, which then outlasts it."""
-    with snapshots.in_use() as repository:
+    """Yield a plan for the work tree of `snapshots`. To be staged it needs a `folder`, which outlasts the block."""
+    with snapshots.in_use() as layout:
         working = folder or snapshots.store.scratch()
         os.makedirs(os.path.dirname(working), 0o700, exist_ok=True)
         shutil.rmtree(working, ignore_errors=True)
         os.mkdir(working, 0o700)
+        keep_folder = folder is not None
         try:
-            yield Plan(snapshots, repository.objects, working)
+            yield Plan(snapshots, layout.objects, working)
         except BaseException:
-            folder = None
+            keep_folder = False
             raise
         finally:
-            if folder is None:
+            if not keep_folder:
                 shutil.rmtree(working, ignore_errors=True)
 
 
@@ -321,7 +345,19 @@ def overwrite(snapshots: Snapshots, token: str) -> None:
         staged.carry_out()
 
 
-def _by_ids(*sides: bytes) -> Result:
-    merged = merge(*(Blob(entry[7:], mode_in(entry)) if entry else None for entry in sides))
+def _merge_by_ids(*sides: bytes) -> Result:
+    """Merge without reading any content, by letting each side's id stand for its bytes."""
+    blobs = [Blob(id_in(entry).encode(), mode_in(entry)) if entry else None for entry in sides]
+    merged = merge(*blobs)
     entry = entry_of(merged.file.mode, merged.file.content.decode()) if merged.file else ABSENT
     return Result(entry, merged.conflict)
+
+
+def _with_regular_mode(entry: bytes) -> bytes:
+    return entry_of(REGULAR, id_in(entry)) if entry else ABSENT
+
+
+def _status_letter(old: bytes, new: bytes) -> str:
+    if not new:
+        return "D"
+    return "M" if old else "A"

@@ -1,4 +1,4 @@
-"""Putting a file in another's place without losing a save that is made at that very moment."""
+"""Puts a file in another's place, without losing a save that is made at that very moment."""
 
 import contextlib
 import ctypes
@@ -10,20 +10,20 @@ import signal
 import sys
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_CURRENT_FOLDER = -100
-_SWAP = 2
-_EXCLUSIVE = 4 if sys.platform == "darwin" else 1
+_CURRENT_FOLDER = -100  # AT_FDCWD.
+_SWAP = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS.
+_EXCLUSIVE = 4 if sys.platform == "darwin" else 1  # RENAME_EXCL on macOS, RENAME_NOREPLACE on Linux.
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
-def swap(draft: str, target: str) -> bool:
-    """Exchange the two in one step. Where the file system cannot, `target` is replaced, and this returns False."""
-    return _rename(draft, target, _SWAP)
+def swap(source: str, target: str) -> bool:
+    """Exchange two files in one step. Where the file system cannot, `target` is replaced and this returns False."""
+    return _rename(source, target, _SWAP)
 
 
-def create(draft: str, target: str) -> None:
-    """Rename `draft`. Raises FileExistsError if `target` is there, on a file system that can tell."""
-    _rename(draft, target, _EXCLUSIVE)
+def create(source: str, target: str) -> None:
+    """Rename `source`. Raises FileExistsError if `target` is there, on a file system that can tell."""
+    _rename(source, target, _EXCLUSIVE)
 
 
 def is_open_for_writing(path: str) -> bool:
@@ -47,10 +47,10 @@ def is_open_for_writing(path: str) -> bool:
     finally:
         os.close(descriptor)
     # A network file system refuses a lease for reasons of its own, so the program has to be found.
-    return _is_open(os.stat(path))
+    return _is_open_in_any_process(os.stat(path))
 
 
-def _is_open(file: os.stat_result) -> bool:
+def _is_open_in_any_process(file: os.stat_result) -> bool:
     for descriptor in glob.iglob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):
             if os.path.samestat(os.stat(descriptor), file):
@@ -59,7 +59,9 @@ def _is_open(file: os.stat_result) -> bool:
 
 
 def _rename(source: str, target: str, flag: int) -> bool:
-    old, new = os.fsencode(source), os.fsencode(target)
+    """Rename with one of the system's flags. Where that is unsupported, rename without it and return False."""
+    old = os.fsencode(source)
+    new = os.fsencode(target)
     if hasattr(_LIBC, "renameat2"):
         failed = _LIBC.renameat2(_CURRENT_FOLDER, old, _CURRENT_FOLDER, new, flag)
     elif hasattr(_LIBC, "renamex_np"):

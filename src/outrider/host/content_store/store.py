@@ -29,15 +29,19 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = limits.MIB
 _READ_ATTEMPTS = 4
 _SAMPLE_BYTES = 16 * 1024
-_COMPRESSED_BYTES = 32 * limits.MIB
+_MAX_COMPRESSED_BYTES = 32 * limits.MIB
+_LOCK_POLL_S = 0.01
 
 
-class _Shrank(Exception):
+class _FileShrank(Exception):
     """A file ended before the size that it had when it was opened."""
 
 
 class ContentStore:
-    """Threads and processes may share one. Add, and then hold, inside one `with store.in_use()`."""
+    """The contents of one repository's files, by id. Threads and processes may share one.
+
+    Add contents, and then hold them, inside one `with store.in_use()`, so that no sweep comes between.
+    """
 
     def __init__(self, folder: str, algorithm: str = "sha1") -> None:
         self.folder = folder
@@ -49,15 +53,16 @@ class ContentStore:
 
     @classmethod
     def of(cls, home: Home, top: str, algorithm: str = "sha1") -> ContentStore:
-        """The store of the repository whose work tree is at `top`."""
+        """Return the store of the repository whose work tree is at `top`."""
         name = hashlib.sha256(os.fsencode(top)).hexdigest()[:32]
         return cls(os.path.join(home.contents, f"{name}.{algorithm}"), algorithm)
 
     @classmethod
     def at(cls, folder: str) -> ContentStore:
-        """A store that exists, with the hash function that it was made for."""
+        """Open an existing store, with the hash function that it was made for."""
         config = files.read_if_there(f"{folder}/config") or b""
-        return cls(folder, "sha256" if b"sha256" in config or folder.endswith(".sha256") else "sha1")
+        is_sha256 = b"sha256" in config or folder.endswith(".sha256")
+        return cls(folder, "sha256" if is_sha256 else "sha1")
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -77,23 +82,25 @@ class ContentStore:
         """Keep everyone else out, for a sweep. Yields False if the store stayed in use, or is gone."""
         deadline = time.monotonic() + wait_s
         try:
-            while (lock := files.lock(self._lock)) is None and time.monotonic() < deadline:
-                time.sleep(0.01)
+            lock = files.lock(self._lock)
+            while lock is None and time.monotonic() < deadline:
+                time.sleep(_LOCK_POLL_S)
+                lock = files.lock(self._lock)
         except FileNotFoundError:
             lock = None
         try:
-            yield lock is not None and self._is_the_lock(lock)
+            yield lock is not None and self._is_current_lock(lock)
         finally:
             if lock is not None:
                 os.close(lock)
 
     def scratch(self) -> str:
-        """A free name for a file or folder. The next user who finds the store idle removes it."""
+        """Return a free path for a temporary file or folder. Whoever next finds the store idle removes it."""
         return f"{self.folder}/scratch/{os.urandom(8).hex()}"
 
     def add_file(self, path: str | bytes) -> str:
         """Keep a file's bytes, or a link's target, and return their id."""
-        return _on_content(path, self._add)
+        return _with_content(path, self._add)
 
     def add_bytes(self, content: bytes) -> str:
         return self._add(io.BytesIO(content), len(content))
@@ -106,7 +113,7 @@ class ContentStore:
         return os.path.exists(f"{self.linked}/{id}")
 
     def link(self, id: str, immutable: str) -> None:
-        """Keep the content `id` as a hard link to a file that has it, and that nobody rewrites."""
+        """Store the content `id` as a hard link to the file `immutable`, which has it and is never rewritten."""
         os.makedirs(self.linked, exist_ok=True)
         os.link(immutable, f"{self.linked}/{id}")
 
@@ -118,7 +125,7 @@ class ContentStore:
                     target.write(chunk)
             return
         with open(self.path_of(id), "rb") as source:
-            chunks = _inflated(source)
+            chunks = _decompress(source)
             header, _, first = next(chunks, b"").partition(b"\0")
             size = target.write(first) + sum(map(target.write, chunks))
         if header != b"blob %d" % size:
@@ -134,15 +141,15 @@ class ContentStore:
         self.publish(f"{self.holds}/{name}", "\n".join(ids).encode())
 
     def release(self, name: str) -> None:
-        """The contents go at the next `pruning.sweep`, unless something else needs them."""
+        """End a hold. Its contents go at the next `prune.sweep`, unless something else needs them."""
         files.remove(f"{self.holds}/{name}")
 
     def publish(self, path: str, content: bytes) -> None:
         """Put a small file in place, whole or not at all."""
-        draft = self.scratch()
-        with open(draft, "wb", opener=files.private) as file:
+        temporary = self.scratch()
+        with open(temporary, "wb", opener=files.private) as file:
             file.write(content)
-        _move_in(draft, path)
+        _move_into_place(temporary, path)
 
     def path_of(self, id: str) -> str:
         return f"{self.objects}/{id[:2]}/{id[2:]}"
@@ -152,20 +159,22 @@ class ContentStore:
         if self.has(id):
             return id
         source.seek(0)
-        packer = zlib.compressobj(_compression_level(source.read(_SAMPLE_BYTES), size))
+        compressor = zlib.compressobj(_compression_level(source.read(_SAMPLE_BYTES), size))
         source.seek(0)
         # The file may have changed since it was hashed, so the id is that of what is read now.
-        digest, draft = hashlib.new(self.algorithm), self.scratch()
-        with open(draft, "wb", opener=files.private) as target:
+        digest = hashlib.new(self.algorithm)
+        temporary = self.scratch()
+        with open(temporary, "wb", opener=files.private) as target:
             for chunk in _as_blob(source, size):
                 digest.update(chunk)
-                target.write(packer.compress(chunk))
-            target.write(packer.flush())
-        _move_in(draft, self.path_of(digest.hexdigest()))
+                target.write(compressor.compress(chunk))
+            target.write(compressor.flush())
+        _move_into_place(temporary, self.path_of(digest.hexdigest()))
         return digest.hexdigest()
 
     @contextlib.contextmanager
     def _shared_lock(self) -> Iterator[None]:
+        """Hold the store's lock along with its other users. If there are none, first clear its scratch folder."""
         while True:
             os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
             os.makedirs(self.folder, 0o700, exist_ok=True)
@@ -174,12 +183,12 @@ class ContentStore:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     self._clear_scratch()
                 fcntl.flock(lock, fcntl.LOCK_SH)
-                if self._is_the_lock(lock.fileno()):
+                if self._is_current_lock(lock.fileno()):
                     yield
                     return
 
-    def _is_the_lock(self, descriptor: int) -> bool:
-        """A sweep may have erased the store since that was opened."""
+    def _is_current_lock(self, descriptor: int) -> bool:
+        """Whether an open lock file is still the store's. A sweep may have erased the store since it was opened."""
         return os.path.exists(self._lock) and os.path.samestat(os.fstat(descriptor), os.stat(self._lock))
 
     def _clear_scratch(self) -> None:
@@ -206,11 +215,11 @@ class ContentStore:
 
 
 def id_of(path: str | bytes, algorithm: str) -> str:
-    """The id that a store would give a file's bytes, or a link's target. Nothing is kept."""
-    return _on_content(path, lambda source, size: _digest(source, size, algorithm))
+    """Return the id that a store would give a file's bytes, or a link's target. Nothing is stored."""
+    return _with_content(path, lambda source, size: _digest(source, size, algorithm))
 
 
-def _on_content(path: str | bytes, work: Callable[[IO[bytes], int], str]) -> str:
+def _with_content(path: str | bytes, work: Callable[[IO[bytes], int], str]) -> str:
     """Call `work` with the content and its size, and again if the file shrinks under it."""
     if stat.S_ISLNK(os.lstat(path).st_mode):
         target = os.readlink(os.fsencode(path))
@@ -218,7 +227,7 @@ def _on_content(path: str | bytes, work: Callable[[IO[bytes], int], str]) -> str
     for _ in range(_READ_ATTEMPTS):
         # Without O_NONBLOCK, a pipe that has taken the file's place would never open.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        with open(descriptor, "rb") as source, contextlib.suppress(_Shrank):
+        with open(descriptor, "rb") as source, contextlib.suppress(_FileShrank):
             return work(source, os.fstat(descriptor).st_size)
     raise RepositoryError(f"{os.fsdecode(path)} keeps changing while it is read.", "Try again.")
 
@@ -231,35 +240,37 @@ def _digest(source: IO[bytes], size: int, algorithm: str) -> str:
 
 
 def _as_blob(source: IO[bytes], size: int) -> Iterator[bytes]:
-    """Git's header, then the first `size` bytes."""
+    """Yield git's header for a blob, then the first `size` bytes."""
     yield b"blob %d\0" % size
     while size:
         chunk = source.read(min(size, _CHUNK_BYTES))
         if not chunk:
-            raise _Shrank
+            raise _FileShrank
         size -= len(chunk)
         yield chunk
 
 
 def _compression_level(sample: bytes, size: int) -> int:
-    """Compressing is ten times as slow as copying, so it is done only where it pays."""
+    """Choose zlib's level. Compressing is ten times as slow as copying, so it is done only where it pays."""
     if size <= _SAMPLE_BYTES:
-        return 1
-    return 1 if size <= _COMPRESSED_BYTES and len(zlib.compress(sample, 1)) < len(sample) / 2 else 0
+        return zlib.Z_BEST_SPEED
+    if size <= _MAX_COMPRESSED_BYTES and len(zlib.compress(sample, zlib.Z_BEST_SPEED)) < len(sample) / 2:
+        return zlib.Z_BEST_SPEED
+    return zlib.Z_NO_COMPRESSION
 
 
-def _inflated(source: IO[bytes]) -> Iterator[bytes]:
-    """It stops at damage, which the caller knows by the size."""
-    unpacker = zlib.decompressobj()
+def _decompress(source: IO[bytes]) -> Iterator[bytes]:
+    """Yield a file's decompressed bytes. This stops at any damage, which the caller notices by the size."""
+    decompressor = zlib.decompressobj()
     with contextlib.suppress(zlib.error):
-        while packed := unpacker.unconsumed_tail or source.read(_CHUNK_BYTES):
-            yield unpacker.decompress(packed, _CHUNK_BYTES)
-        yield unpacker.flush()
+        while packed := decompressor.unconsumed_tail or source.read(_CHUNK_BYTES):
+            yield decompressor.decompress(packed, _CHUNK_BYTES)
+        yield decompressor.flush()
 
 
-def _move_in(draft: str, path: str) -> None:
+def _move_into_place(temporary: str, path: str) -> None:
     try:
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except FileNotFoundError:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.replace(draft, path)
+        os.replace(temporary, path)

@@ -1,4 +1,4 @@
-"""The one place that runs git: never prompting, and deaf to the repository variables of whoever called us."""
+"""Runs git. It never prompts, runs no hooks, and ignores the caller's variables that point to another repository."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FIXED = {
+_FIXED_VARIABLES = {
     "GCM_INTERACTIVE": "never",
     "GIT_ASKPASS": "",
     "GIT_FLUSH": "0",
@@ -36,6 +36,7 @@ NO_USER_SETTINGS = {
     "HOME": os.devnull,
     "XDG_CONFIG_HOME": os.devnull,
 }
+_ERROR_BYTES_SHOWN = 1000
 _NO_HOOKS = ("core.hooksPath=/dev/null", "core.fsmonitor=")
 
 
@@ -60,11 +61,11 @@ class Git:
         self._variables = variables or {}
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
-        """The output of a command that must succeed."""
+        """Run a command that must succeed, and return its output."""
         return self.checked(self.attempt(*args, stdin=stdin))
 
     def ask(self, *args: str, timeout_s: float | None = None) -> str | None:
-        """The output as text without its last newline, or None if the command failed."""
+        """Run a command and return its output as text without the last newline, or None if it failed."""
         done = self.attempt(*args, timeout_s=timeout_s)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
@@ -76,14 +77,15 @@ class Git:
             try:
                 stdout, stderr = child.communicate(stdin, timeout_s)
             except subprocess.TimeoutExpired:
-                stdout, stderr = b"", f"no answer in {timeout_s} s".encode()
+                stdout = b""
+                stderr = f"no answer in {timeout_s} s".encode()
         return subprocess.CompletedProcess(args, child.returncode, stdout, stderr)
 
     @contextlib.contextmanager
     def started(self, *args: str, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
-        """A running command, with pipes unless `streams` names others. If it is not waited for, it is killed.
+        """Start a command, with pipes unless `streams` names others. If the block does not wait for it, it is killed.
 
-        Raises GitEnded if its work was called off or it stalled; see stalls.py.
+        Raises GitEnded if its work was cancelled or it stalled; see `stalled_commands.py`.
         """
         stalled_commands.raise_if_cancelled()
         mark = processes.new_mark()
@@ -105,26 +107,28 @@ class Git:
             for name, value in caller.current().env.items()
             if not name.startswith("GIT_") or name.startswith(GIT_SETTINGS)
         }
-        return {**inherited, **_FIXED, **self._variables}
+        return {**inherited, **_FIXED_VARIABLES, **self._variables}
 
     def checked(self, done: subprocess.CompletedProcess[bytes]) -> bytes:
-        """The output of an attempt, or its failure as an error."""
+        """Return the output of an `attempt`, or raise RepositoryError if it failed."""
         if done.returncode == 0:
             return done.stdout
-        said = " ".join(readable(done.stderr[-1000:]).split()) or f"exit status {done.returncode}"
+        message = (
+            " ".join(readable(done.stderr[-_ERROR_BYTES_SHOWN:]).split()) or f"exit status {done.returncode}"
+        )
         raise RepositoryError(
-            f"git {done.args[0]} failed in {self._directory}: {said.rstrip('.')}.",
+            f"git {done.args[0]} failed in {self._directory}: {message.rstrip('.')}.",
             cure="Put right what git reports, then try again.",
         )
 
 
 def readable(raw: bytes) -> str:
-    """A name or message from git as text that JSON can carry: a byte that is not UTF-8 becomes `\\xNN`."""
+    """Turn a name or message from git into text that JSON can carry. A byte that is not UTF-8 becomes `\\xNN`."""
     return raw.decode(errors="backslashreplace")
 
 
 def top_level(path: str) -> str | None:
-    """The real path of the top of the work tree that holds the folder `path`, or None outside git."""
+    """Return the real path of the top of the work tree that holds the folder `path`, or None outside git."""
     if not os.path.isdir(path):
         raise RepositoryError(f"{path} is not a folder.", cure="Give the path of your project's folder.")
     git = Git(path)
@@ -136,8 +140,9 @@ def top_level(path: str) -> str | None:
             f"{path} is a bare repository or a part of .git.", cure="Give the path of a checkout."
         )
     if b"safe.directory" in done.stderr:
+        suggested_command = readable(done.stderr).strip().splitlines()[-1].strip()
         raise RepositoryError(
             f"git distrusts the repository at {path}, because another user owns it.",
-            cure=f"If you trust it, run: {readable(done.stderr).strip().splitlines()[-1].strip()}",
+            cure=f"If you trust it, run: {suggested_command}",
         )
     return os.path.realpath(os.fsdecode(git.checked(done).removesuffix(b"\n")))

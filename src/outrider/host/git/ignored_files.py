@@ -1,4 +1,4 @@
-"""Which files git ignores in a work tree, now or when a run began. All of this blocks."""
+"""Finds the files that git ignores in a work tree, now or when a run began. Everything here blocks."""
 
 import os
 from collections.abc import Iterable
@@ -9,18 +9,19 @@ from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import Git
 from outrider.host.rebuildable_files import is_rebuildable
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 class IgnoredFiles:
-    """Dependencies, build output and caches do not count: they hold nothing of a person's own."""
+    """The ignored files of one work tree, less dependencies, build output and caches, which hold nobody's work."""
 
     def __init__(self, top: str, list_file: str) -> None:
-        """Lists what is ignored just now in `list_file`, unless an earlier daemon has."""
+        """List what is ignored now and save it in `list_file`, or read the list that an earlier daemon saved."""
         self._top = top
-        if (listed := read_if_there(list_file)) is None:
+        listed = read_if_there(list_file)
+        if listed is None:
             listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-            listed = Git(top).attempt(*listing, timeout_s=_PATIENCE_S).stdout
+            listed = Git(top).attempt(*listing, timeout_s=_TIMEOUT_S).stdout
             with suppress(StoreError):
                 if listed:
                     write_whole(list_file, listed)
@@ -33,39 +34,41 @@ class IgnoredFiles:
         return path.startswith(self._top + "/")
 
     def among(self, paths: Iterable[str]) -> set[str]:
-        """Those of these absolute paths that are ignored, or have been."""
+        """Return those of these absolute paths that are ignored, or were earlier."""
         inside = set(filter(self.is_in_work_tree, paths))
         inside = {path for path in inside if not is_rebuildable(self._top, os.path.relpath(path, self._top))}
         by_repository: dict[str, list[str]] = {}
         for path in inside:
-            if not self._is_known(path):
+            if not self._is_known_as_ignored(path):
                 by_repository.setdefault(self._repository_of(path), []).append(path)
         for repository, asked in by_repository.items():
             self._ignored.update(_ignored_now(repository, asked))
-        return set(filter(self._is_known, inside))
+        return set(filter(self._is_known_as_ignored, inside))
 
-    def _is_known(self, path: str) -> bool:
+    def _is_known_as_ignored(self, path: str) -> bool:
         return not self._ignored.isdisjoint((path, *self._folders_of(path)))
 
     def _folders_of(self, path: str) -> list[str]:
-        """Those between the path and the top, the nearest first."""
+        """List the folders between a path and the top, the nearest first."""
         folders = []
-        while len(path := os.path.dirname(path)) > len(self._top):
-            folders.append(path)
+        folder = os.path.dirname(path)
+        while len(folder) > len(self._top):
+            folders.append(folder)
+            folder = os.path.dirname(folder)
         return folders
 
     def _repository_of(self, path: str) -> str:
-        """A submodule has patterns of its own."""
+        """Return the nearest repository above a path, since a submodule has ignore patterns of its own."""
         nested = (folder for folder in self._folders_of(path) if os.path.exists(f"{folder}/.git"))
         return next(nested, self._top)
 
 
 def _ignored_now(repository: str, paths: list[str]) -> list[str]:
-    asked = b"\0".join(path.encode(errors="replace") for path in paths)
-    done = Git(repository).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_PATIENCE_S)
+    path_list = b"\0".join(path.encode(errors="replace") for path in paths)
+    done = Git(repository).attempt("check-ignore", "-z", "--stdin", stdin=path_list, timeout_s=_TIMEOUT_S)
     if done.returncode in (0, 1) or len(paths) == 1:
         return _names(done.stdout)
-    # Git gives up at a path that leads through a link.
+    # Git gives up at a path that leads through a link, so ask about each path alone.
     return [found for path in paths for found in _ignored_now(repository, [path])]
 
 

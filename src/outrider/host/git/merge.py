@@ -1,13 +1,33 @@
-"""The three-way merge of one file."""
+"""Git's file modes, and the three-way merge of one file."""
 
 import os
 import stat
 
-REGULAR, EXECUTABLE, SYMLINK = 0o100644, 0o100755, 0o120000
+REGULAR = 0o100644
+EXECUTABLE = 0o100755
+SYMLINK = 0o120000
+
+# How modes start in git's listings.
+REGULAR_PREFIX = b"10"
+SUBMODULE_MODE = b"160000"
+_SYMLINK_PREFIX = b"12"
+
+_MARKER_CHARS = 12  # Longer than git's own conflict markers, which the file may hold.
+_MOST_CONFLICTS = 127  # `git merge-file` exits with the number of conflicts, or with more for an error.
+
+
+def is_file_entry(entry: bytes) -> bool:
+    """Whether an entry that git lists is a file or a link, and not a submodule."""
+    return entry.startswith((REGULAR_PREFIX, _SYMLINK_PREFIX))
+
+
+def without_stage(summary: bytes) -> bytes:
+    """Turn the `MODE OBJECT STAGE` of `git ls-files --stage` into `MODE OBJECT`."""
+    return summary[:-2]
 
 
 def git_mode(file_mode: int) -> int:
-    """Git's mode for a file or a link that has this `st_mode`."""
+    """Return git's mode for a file or a link that has this `st_mode`."""
     if stat.S_ISLNK(file_mode):
         return SYMLINK
     return EXECUTABLE if file_mode & stat.S_IXUSR else REGULAR
@@ -26,11 +46,11 @@ class Blob:
         return isinstance(other, Blob) and (self.mode, self.content) == (other.mode, other.content)
 
     def __repr__(self) -> str:
-        return f"File({self.content!r}, {self.mode:#o})"
+        return f"Blob({self.content!r}, {self.mode:#o})"
 
 
 class Merged:
-    """`conflict` is empty after a clean merge. Else it says what clashed, and there the disk wins."""
+    """The outcome of a merge. `conflict` is empty, or says what clashed. There `file` has the disk's side."""
 
     def __init__(self, file: Blob | None, conflict: str = "") -> None:
         self.file = file
@@ -65,6 +85,7 @@ def merge(base: Blob | None, disk: Blob | None, incoming: Blob | None) -> Merged
 
 
 def _merge_lines(sides: dict[str, bytes]) -> tuple[bytes, str]:
+    """Merge three texts with git. Returns the merged text, and a description of any conflicts."""
     # Slow to import, and most merges need neither.
     from tempfile import TemporaryDirectory
 
@@ -75,11 +96,14 @@ def _merge_lines(sides: dict[str, bytes]) -> tuple[bytes, str]:
             with open(os.path.join(folder, name), "wb") as file:
                 file.write(content)
         git = Git(folder, variables={**NO_USER_SETTINGS, "GIT_CEILING_DIRECTORIES": os.path.dirname(folder)})
-        # The markers are longer than git's own, which the file may hold.
-        done = git.attempt("merge-file", "-p", "--diff3", "--marker-size=12", *sides)
-        if not 0 < done.returncode < 128:
+        done = git.attempt("merge-file", "-p", "--diff3", f"--marker-size={_MARKER_CHARS}", *sides)
+        if not 0 < done.returncode <= _MOST_CONFLICTS:
             return git.checked(done), ""
-        settled = git.run("merge-file", "-p", "--ours", *sides)
-    opening, closing = b"<" * 12 + b" disk", b">" * 12 + b" incoming"
-    clashes = (opening + part.partition(closing)[0] + closing for part in done.stdout.split(opening)[1:])
-    return settled, "both sides changed these lines:\n" + b"\n".join(clashes).decode(errors="replace")
+        disk_preferred = git.run("merge-file", "-p", "--ours", *sides)
+    start_marker = b"<" * _MARKER_CHARS + b" disk"
+    end_marker = b">" * _MARKER_CHARS + b" incoming"
+    clashes = (
+        start_marker + part.partition(end_marker)[0] + end_marker
+        for part in done.stdout.split(start_marker)[1:]
+    )
+    return disk_preferred, "both sides changed these lines:\n" + b"\n".join(clashes).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Where a cloud agent finds a checkout's code: its address and branch, and what is not there yet."""
+"""Works out where a cloud agent finds a checkout's code, and which local work it will not get."""
 
 import re
 import shlex
@@ -20,29 +20,31 @@ _TRACKING = "refs/remotes/origin/"
 
 
 class Origin(NamedTuple):
-    """What a cloud agent clones. Each sentence in `unseen` names local work that it will not get."""
+    """The repository and branch that a cloud agent clones."""
 
     url: str
     ref: str
-    unseen: list[str]
+    unseen: list[str]  # Each is a sentence about local work that the agent will not get.
 
 
 def address_in(text: str, folder: str) -> Address | None:
-    """The repository that `text` names, with an SSH alias read as git would read it in `folder`."""
+    """Parse the repository that `text` names. An SSH alias is read as git would read it in `folder`."""
     return repository_urls.parse(text, partial(ssh_aliases.real_host, folder))
 
 
 def origin_address(top: str) -> Address | None:
-    """The repository that the checkout's origin names, as it is written or as `url.*.insteadOf` rewrites it."""
+    """Return the repository that the checkout's origin names, as written or as `url.*.insteadOf` rewrites it."""
     git = Git(top)
     written = (git.ask("config", "--get-all", "remote.origin.url") or "").split("\n")[0]
     address = address_in(written, top)
     if not written or (address and address.is_public_forge):
         return address
     rewritten = git.ask("ls-remote", "--get-url", "origin") or written
-    other = None if rewritten == written else address_in(rewritten, top)
-    if other and (address is None or not address.is_reachable or other.is_public_forge):
-        return other
+    rewritten_address = None if rewritten == written else address_in(rewritten, top)
+    if rewritten_address and (
+        address is None or not address.is_reachable or rewritten_address.is_public_forge
+    ):
+        return rewritten_address
     return address
 
 
@@ -56,21 +58,22 @@ def require_reachable(address: Address) -> Address:
 
 
 def origin_of(top: str) -> Origin:
-    """What a cloud agent gets of the checkout at `top`."""
+    """Return what a cloud agent gets of the checkout at `top`. Raises RepositoryError if it cannot get it."""
     git = Git(top)
     status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     url = origin_url(top)
-    branch, tip = _pushed(git, top)
-    return Origin(url, branch, _unpushed(git, branch, tip) + _uncommitted(status))
+    branch, tip = _pushed_branch_and_tip(git, top)
+    return Origin(url, branch, _unpushed_warnings(git, branch, tip) + _uncommitted_warnings(status))
 
 
 def pushed_branch(top: str, branch: str | None = None) -> str:
-    """`branch`, by default the one that the checkout is on, once it is known to be at the origin."""
-    return _pushed(Git(top), top, branch)[0]
+    """Return `branch`, by default the current one. Raises RepositoryError unless the origin has it."""
+    name, _ = _pushed_branch_and_tip(Git(top), top, branch)
+    return name
 
 
 def origin_url(top: str) -> str:
-    """The address by which Cursor knows the checkout's repository."""
+    """Return the address by which Cursor knows the checkout's repository."""
     if address := origin_address(top):
         return require_reachable(address).url
     if not Git(top).ask("config", "remote.origin.url"):
@@ -85,13 +88,14 @@ def origin_url(top: str) -> str:
     )
 
 
-def _pushed(git: Git, top: str, branch: str | None = None) -> tuple[str, str]:
-    """The branch, and its tip at the origin."""
+def _pushed_branch_and_tip(git: Git, top: str, branch: str | None = None) -> tuple[str, str]:
+    """Return the branch, by default the current one, and its tip at the origin."""
     if branch is None:
         head = git.ask("rev-parse", "--quiet", "--verify", "HEAD")
         if head is None:
             raise RepositoryError(f"{top} has no commit yet.", cure="Commit your work and push it.")
-        if not (ref := git.ask("symbolic-ref", "--quiet", "HEAD")):
+        ref = git.ask("symbolic-ref", "--quiet", "HEAD")
+        if not ref:
             return _branch_at(git, head), head
         branch = ref.removeprefix("refs/heads/")
     return branch, _pushed_tip(git, branch)
@@ -103,15 +107,15 @@ def _pushed_tip(git: Git, branch: str) -> str:
     heads = _remote_heads(git, f"refs/heads/{branch}")
     if heads and branch in heads:
         return heads[branch]
-    doubt = ", as far as this checkout knows (origin could not be asked)" if heads is None else ""
+    caveat = ", as far as this checkout knows (origin could not be asked)" if heads is None else ""
     raise RepositoryError(
-        f"The branch {branch} was never pushed to origin{doubt}.",
+        f"The branch {branch} was never pushed to origin{caveat}.",
         cure=f"Run `git push -u origin {shlex.quote(branch)}`.",
     )
 
 
 def _branch_at(git: Git, commit: str) -> str:
-    """A pushed branch whose tip is `commit`; the default branch if that is one of them."""
+    """Find a pushed branch whose tip is `commit`. The default branch is preferred."""
     # origin/HEAD sorts by the branch that it names, and a plain branch by nothing.
     listed = git.ask(
         "for-each-ref",
@@ -122,7 +126,8 @@ def _branch_at(git: Git, commit: str) -> str:
         _TRACKING,
     )
     if listed:
-        return listed.lstrip(" ").split("\n")[0].split(" ")[0].removeprefix(_TRACKING)
+        first_line = listed.lstrip(" ").split("\n")[0]
+        return first_line.split(" ")[0].removeprefix(_TRACKING)
     for branch, tip in (_remote_heads(git) or {}).items():
         if tip == commit:
             return branch
@@ -133,30 +138,34 @@ def _branch_at(git: Git, commit: str) -> str:
 
 
 def _remote_heads(git: Git, *patterns: str) -> dict[str, str] | None:
-    """Ask the origin itself, since a single-branch clone tracks no other branch. None for no answer."""
+    """Ask the origin for its branches' tips, or return None if it does not answer.
+
+    A single-branch clone tracks no other branch, so its own refs are not enough.
+    """
     listed = git.ask("ls-remote", "--heads", "origin", *patterns, timeout_s=_REMOTE_TIMEOUT_S)
     if listed is None:
         return None
     return {ref: tip for tip, ref in re.findall(r"^(\w+)\trefs/heads/(.+)$", listed, re.MULTILINE)}
 
 
-def _unpushed(git: Git, branch: str, tip: str) -> list[str]:
+def _unpushed_warnings(git: Git, branch: str, tip: str) -> list[str]:
     subjects = git.attempt("rev-list", "--oneline", "--no-color", f"{tip}..HEAD", "--")
-    if subjects.returncode:  # the origin's tip has not been fetched
+    if subjects.returncode:  # The origin's tip has not been fetched.
         return [f"The agent starts from origin's {branch}, which has commits that this checkout lacks."]
-    return _sentence("unpushed commit", subjects.stdout.split(b"\n")[:-1])
+    return _warn_about("unpushed commit", subjects.stdout.split(b"\n")[:-1])
 
 
-def _uncommitted(status: bytes) -> list[str]:
-    entries = status.split(b"\0")[:-1]
+def _uncommitted_warnings(status: bytes) -> list[str]:
+    entries = status.split(b"\0")[:-1]  # Each is two letters, a space and a path.
     changed = [entry[3:] for entry in entries if not entry.startswith(b"??")]
     untracked = [entry[3:] for entry in entries if entry.startswith(b"??")]
-    return _sentence("uncommitted change", changed) + _sentence("untracked path", untracked)
+    return _warn_about("uncommitted change", changed) + _warn_about("untracked path", untracked)
 
 
-def _sentence(noun: str, names: list[bytes]) -> list[str]:
+def _warn_about(noun: str, names: list[bytes]) -> list[str]:
     if not names:
         return []
     shown = ", ".join(map(readable, names[:_NAMES_SHOWN]))
     rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return [f"The agent will not see {len(names)} {noun}{'s' * (len(names) > 1)}: {shown}{rest}."]
+    plural = "s" if len(names) > 1 else ""
+    return [f"The agent will not see {len(names)} {noun}{plural}: {shown}{rest}."]

@@ -1,6 +1,6 @@
-"""The processes of the gits that we start: marking them, measuring them and ending them.
+"""Marks, measures and ends the git processes that we start.
 
-Each of these searches all of the machine's processes, so many gits are dealt with in one search.
+Measuring or ending one means searching all of the machine's processes, so one search serves many git commands.
 """
 
 import os
@@ -12,13 +12,13 @@ from contextlib import suppress
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 
 GRACE_S = 1.0  # For git to remove its lock files.
-_GATHERING_S = 0.02
+_BATCH_WAIT_S = 0.02  # How long a batch waits for more commands to end.
 
 _mark_prefix = "git-"
 
 
 class Activity:
-    """`work` changes when a git works, and `wakings` whenever it wakes."""
+    """A git command's counters. `work` changes when it computes or writes, and `wakings` whenever it wakes."""
 
     def __init__(self) -> None:
         self.work: list[object] = []
@@ -26,6 +26,8 @@ class Activity:
 
 
 class _Batch:
+    """The git commands that will be ended in one search."""
+
     def __init__(self) -> None:
         self.marks: set[str] = set()
         self.groups: set[int] = set()
@@ -37,17 +39,18 @@ _lock = threading.Lock()
 
 
 def new_mark() -> str:
+    """Return a new value for `RUN_ID_VARIABLE`, by which one git command and its children can be found."""
     return _mark_prefix + os.urandom(8).hex()
 
 
 def own_gits_as(owner: str) -> None:
-    """Mark this process's gits, so that whoever takes its place under the same name can `end_orphans`."""
+    """Put `owner` in the marks of this process's git commands, so that its successor can `end_orphans`."""
     global _mark_prefix
     _mark_prefix = f"git-{owner}-"
 
 
 def end_soon(mark: str, group: int | None) -> threading.Event:
-    """Begin to end a git and all that it started. The event is set once they have gone."""
+    """Begin to end a git command and all that it started. The event is set once they have gone."""
     global _batch
     with _lock:
         if _batch is None:
@@ -60,7 +63,7 @@ def end_soon(mark: str, group: int | None) -> threading.Event:
 
 
 def end_orphans() -> None:
-    """End the gits that our killed predecessor left, but no helper that one started to outlive it."""
+    """End the git commands that a killed predecessor left, but no helper that was started to outlive them."""
     import psutil
 
     for process in psutil.process_iter(["name"]):
@@ -68,14 +71,14 @@ def end_orphans() -> None:
             if process.info["name"] != "git" or process.ppid() == os.getpid():
                 continue
             mark = process.environ().get(RUN_ID_VARIABLE, "")
-            # The gits that it starts in turn have its mark too, but lead no session.
-            is_first = os.getsid(process.pid) == process.pid and process.cmdline()[1:2] == ["-C"]
-            if is_first and mark.startswith(_mark_prefix):
+            # The git processes that a command starts in turn have its mark too, but lead no session.
+            is_started_by_us = os.getsid(process.pid) == process.pid and process.cmdline()[1:2] == ["-C"]
+            if is_started_by_us and mark.startswith(_mark_prefix):
                 end_soon(mark, None)
 
 
 def activities(pids: Collection[int]) -> dict[int, Activity]:
-    """Of each of these processes, together with the gits that it has started, as for a submodule."""
+    """Measure each of these git commands, together with the git processes that it started, as for a submodule."""
     import psutil
 
     found = {pid: Activity() for pid in pids}
@@ -98,7 +101,7 @@ def _end_batch(batch: _Batch) -> None:
     global _batch
     from outrider.host.process.terminate import end_all_marked
 
-    time.sleep(_GATHERING_S)
+    time.sleep(_BATCH_WAIT_S)
     with _lock:
         _batch = None
     try:

@@ -1,22 +1,36 @@
 """The three-way merge of a file's raw bytes, which may differ from what git stores by line endings or a filter."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from outrider.core.diff.hunks import line_edits
 from outrider.host.git.merge import SYMLINK, Blob, Merged, merge
 
-LF, CRLF = b"\n", b"\r\n"
+LF = b"\n"
+CRLF = b"\r\n"
 
 # Gives what git would store for a file's content.
 Clean = Callable[[bytes], bytes]
 
 
+class _Replacement(NamedTuple):
+    """The lines that take the place of the base's lines from `start` up to `end`."""
+
+    start: int
+    end: int
+    lines: list[bytes]
+
+
 def merge_raw(
     base: Blob | None, disk: Blob | None, incoming: Blob | None, *, keep_line_ends: bool, clean: Clean | None
 ) -> Merged:
-    """As `merge`. With `keep_line_ends`, the disk's kind stays even if `incoming` has changed it."""
+    """Merge as `merge` does, where the sides may differ in their line endings or in what a filter strips.
+
+    With `keep_line_ends`, the disk's kind of line ending stays even if `incoming` has changed it.
+    """
     ends = [_line_end(file) for file in (base, disk, incoming)]
-    if None in ends or len({LF, CRLF}.intersection(ends)) < 2:
+    has_both_kinds = LF in ends and CRLF in ends
+    if None in ends or not has_both_kinds:
         return _merge_filtered(base, disk, incoming, clean)
     base_end, disk_end, incoming_end = ends
     base, disk, incoming = (_with_line_end(file, LF) for file in (base, disk, incoming))
@@ -27,27 +41,33 @@ def merge_raw(
 
 
 def _line_end(file: Blob | None) -> bytes | None:
-    """The kind that all of a file's lines have: empty if it has no lines, and None if it mixes them or is no text."""
+    """Return the ending that all of a file's lines have: empty if it has no lines, None if it is mixed or no text."""
     if file is None:
         return b""
     if file.mode == SYMLINK or b"\0" in file.content or b"\r\r\n" in file.content:
         return None
-    lines, crlf_lines = file.content.count(LF), file.content.count(CRLF)
+    lines = file.content.count(LF)
+    crlf_lines = file.content.count(CRLF)
     if not lines:
         return b""
-    return {0: LF, lines: CRLF}.get(crlf_lines)
+    if not crlf_lines:
+        return LF
+    return CRLF if crlf_lines == lines else None
 
 
 def _with_line_end(file: Blob | None, line_end: bytes) -> Blob | None:
-    return file and Blob(file.content.replace(CRLF, LF).replace(LF, line_end), file.mode)
+    if file is None:
+        return None
+    return Blob(file.content.replace(CRLF, LF).replace(LF, line_end), file.mode)
 
 
 def _merge_filtered(
     base: Blob | None, disk: Blob | None, incoming: Blob | None, clean: Clean | None
 ) -> Merged:
-    """What a filter strips, such as a notebook's output, often touches an edited line, which git calls a conflict.
+    """Merge, and settle the conflicts that come only from what a filter strips.
 
-    So the edits are interleaved. That is accepted only if git would store the same as from merging what it stores.
+    Stripped text, such as a notebook's output, often touches an edited line, which git calls a conflict. Then both
+    sides' edits are interleaved. The result is accepted only if it filters to the merge of the filtered sides.
     """
     merged = merge(base, disk, incoming)
     if not (merged.conflict and clean and base and disk and incoming and merged.file):
@@ -64,19 +84,23 @@ def _merge_filtered(
 
 
 def _interleaved(base: bytes, disk: bytes, incoming: bytes) -> bytes | None:
-    """Both sides' edits, the disk's first where they are at one place. None if they edit the same line."""
-    lines = base.splitlines(keepends=True)
-    edits: list[tuple[int, int, list[bytes]]] = []
+    """Make both sides' edits, the disk's first where they are at one place. None if they edit the same line."""
+    base_lines = base.splitlines(keepends=True)
+    replacements: list[_Replacement] = []
     for side in (disk, incoming):
-        new = side.splitlines(keepends=True)
-        for edit in line_edits(lines, new):
-            made = (edit.old_start, edit.old_end, new[edit.new_start : edit.new_end])
-            if side is disk or made not in edits:
-                edits.append(made)
-    result, at = [], 0
-    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
-        if start < at:
+        side_lines = side.splitlines(keepends=True)
+        for edit in line_edits(base_lines, side_lines):
+            replacement = _Replacement(
+                edit.old_start, edit.old_end, side_lines[edit.new_start : edit.new_end]
+            )
+            if side is disk or replacement not in replacements:
+                replacements.append(replacement)
+    replacements.sort(key=lambda replacement: (replacement.start, replacement.end))
+    merged: list[bytes] = []
+    position = 0
+    for replacement in replacements:
+        if replacement.start < position:
             return None
-        result += lines[at:start] + replacement
-        at = end
-    return b"".join(result + lines[at:])
+        merged += base_lines[position : replacement.start] + replacement.lines
+        position = replacement.end
+    return b"".join(merged + base_lines[position:])

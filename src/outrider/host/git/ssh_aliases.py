@@ -1,4 +1,4 @@
-"""Which host an SSH alias stands for, as git's own ssh would have it."""
+"""Finds the host that an SSH alias stands for, by asking the ssh that git would use."""
 
 import os
 import re
@@ -9,26 +9,26 @@ from collections.abc import Mapping
 from outrider.host.git import Git
 from outrider.host.process import caller
 
-_ANSWER_S = 5
+_TIMEOUT_S = 5
 
 
 def real_host(folder: str, alias: str) -> str:
-    """`alias` itself if it is not defined for git in `folder`. Connects to nothing. Blocks."""
+    """Return the host behind `alias` for git in `folder`, or `alias` if it is none. Blocks, but connects to nothing."""
     env = caller.current().env
     command = (
         env.get("GIT_SSH_COMMAND")
         or Git(folder).ask("config", "core.sshCommand")
         or shlex.quote(env.get("GIT_SSH") or "ssh")
     )
-    host = _ask(command, alias, folder, env)
+    host = _ask_ssh(command, alias, folder, env)
     # ssh looks for its settings in the account's home, even where HOME names another.
     settings = os.path.join(env.get("HOME", "/"), ".ssh", "config")
     if host.lower() == alias.lower() and command == "ssh" and os.path.isfile(settings):
-        host = _ask(shlex.join(["ssh", "-F", settings]), alias, folder, env)
+        host = _ask_ssh(shlex.join(["ssh", "-F", settings]), alias, folder, env)
     return host
 
 
-def _ask(command: str, alias: str, folder: str, env: Mapping[str, str]) -> str:
+def _ask_ssh(command: str, alias: str, folder: str, env: Mapping[str, str]) -> str:
     try:
         done = subprocess.run(
             ["/bin/sh", "-c", f'{command} "$@"', "ssh", "-G", alias],
@@ -36,7 +36,7 @@ def _ask(command: str, alias: str, folder: str, env: Mapping[str, str]) -> str:
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_ANSWER_S,
+            timeout=_TIMEOUT_S,
             start_new_session=True,
         )
     except (OSError, subprocess.TimeoutExpired):

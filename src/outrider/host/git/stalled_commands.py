@@ -1,7 +1,7 @@
-"""Ending a git that nobody waits for any more, or that stands still while its run is being stopped.
+"""Ends a git command that nobody waits for any more, or that has stalled while its run is being stopped.
 
 Git runs the user's filters and remote helpers, and any of them can hang. A large repository is slow too, but there
-git keeps working. So a stall is told by git's own counters, and never by how long it has run.
+git keeps working. So a stall is recognised by git's own counters, and never by how long it has run.
 """
 
 import subprocess
@@ -15,10 +15,10 @@ from outrider.core.errors import OutriderError
 from outrider.host.git import processes
 from outrider.host.git.processes import Activity
 
-_NOTICED_S = 2.0  # After this long, a git is said to stand still.
-LIMIT_S = 5.0  # After this long, it is ended if its run is being stopped.
-_LOOK_S = 0.25
-_EXITING_S = 3.0
+_REPORTED_AFTER_S = 2.0  # After this long without progress, a command is reported as stalled.
+LIMIT_S = 5.0  # After this long without progress, it is ended if its run is being stopped.
+_POLL_S = 0.25
+_EXIT_TIMEOUT_S = 3.0
 
 
 class GitEnded(OutriderError):
@@ -26,11 +26,11 @@ class GitEnded(OutriderError):
 
 
 class GitStalled(GitEnded):
-    """Git stood still, and its run could wait no longer."""
+    """Git made no progress, and its run could wait no longer."""
 
 
 class Patience:
-    """How long the gits of one run or request may stand still: for ever, until `shorten` is called."""
+    """How long the git commands of one run or request may stall. There is no limit until `shorten` is called."""
 
     def __init__(self) -> None:
         self.limit_s: float | None = None
@@ -40,60 +40,70 @@ class Patience:
         self.limit_s = min(limit_s, self.limit_s or limit_s)
 
     def use(self) -> None:
-        """It holds for the rest of this task, and for the tasks and threads that it starts."""
-        _patience.set(self)
+        """Apply this limit to the rest of the current asyncio task, and to the tasks and threads that it starts."""
+        _stall_limit.set(self)
 
     @property
     def stalled(self) -> bool:
-        """Whether one of its gits is standing still just now."""
-        ours = (git for git in tuple(_running) if git.patience is self)
-        return self.stalled_elsewhere or any(git.still_s >= _NOTICED_S for git in ours)
+        """Whether one of the commands under this limit is stalled just now."""
+        ours = (git for git in tuple(_running) if git.stall_limit is self)
+        return self.stalled_elsewhere or any(git.stalled_s >= _REPORTED_AFTER_S for git in ours)
 
 
 class Job:
-    """The gits of one piece of work, which can be ended together."""
+    """The git commands of one piece of work, which can be cancelled together."""
 
     def __init__(self) -> None:
         self.cancelled = False
 
     def use(self) -> None:
-        _job.set(self)
+        """Put in this scope every git command that the current thread starts from now on."""
+        _cancel_scope.set(self)
 
     def cancel(self) -> None:
-        """Begin to end those that run, and refuse to start more."""
+        """Begin to end the commands that are running, and refuse to start more."""
         self.cancelled = True
         for git in tuple(_running):
-            if git.job is self:
-                git.end(_cancelled())
+            if git.scope is self:
+                git.end(_cancelled_error())
 
 
-class _Running:
-    def __init__(self, child: "subprocess.Popen[bytes]", mark: str, what: str) -> None:
-        self.job = _job.get()
-        self.patience = _patience.get()
+class _RunningCommand:
+    """A git command that is running, with how long it has made no progress."""
+
+    def __init__(self, child: "subprocess.Popen[bytes]", mark: str, description: str) -> None:
+        self.scope = _cancel_scope.get()
+        self.stall_limit = _stall_limit.get()
         self.error: GitEnded | None = None
         self.gone = threading.Event()
         self.pid = child.pid
         self._child = child
         self._mark = mark
-        self._what = what
-        self._last = Activity()
-        self._workless_s = self._asleep_s = 0.0
+        self._description = description
+        self._last_activity = Activity()
+        self._without_work_s = 0.0
+        self._asleep_s = 0.0
 
     @property
-    def still_s(self) -> float:
-        """A filter that prints a little for ever keeps waking git. But so does a slow disk, so that counts half."""
-        return max(min(self._asleep_s, self._workless_s), self._workless_s / 2)
+    def stalled_s(self) -> float:
+        """How long the command has stalled.
 
-    def look(self, now: Activity) -> None:
-        # Looks are counted, not the clock: while a laptop sleeps, git has no chance to move.
-        self._workless_s = self._workless_s + _LOOK_S if now.work == self._last.work else 0
-        self._asleep_s = self._asleep_s + _LOOK_S if now.wakings == self._last.wakings else 0
-        self._last = now
-        limit_s = self.patience.limit_s if self.patience else None
-        if limit_s is not None and self.still_s >= limit_s:
+        A filter that prints a little for ever keeps waking git. So does a slow disk, so such time counts half.
+        """
+        return max(min(self._asleep_s, self._without_work_s), self._without_work_s / 2)
+
+    def update(self, activity: Activity) -> None:
+        """Take in the command's latest counters, and end it if it has stalled for longer than its limit."""
+        # Polls are counted, and not the clock's time: while a laptop sleeps, git has no chance to move.
+        self._without_work_s = (
+            self._without_work_s + _POLL_S if activity.work == self._last_activity.work else 0
+        )
+        self._asleep_s = self._asleep_s + _POLL_S if activity.wakings == self._last_activity.wakings else 0
+        self._last_activity = activity
+        limit_s = self.stall_limit.limit_s if self.stall_limit else None
+        if limit_s is not None and self.stalled_s >= limit_s:
             cure = "Look for a filter or a remote that hangs: try `git status` in your repository."
-            self.end(GitStalled(f"{self._what} stood still, and was ended.", cure))
+            self.end(GitStalled(f"{self._description} stood still, and was ended.", cure))
 
     def end(self, error: GitEnded) -> None:
         with _lock:
@@ -106,55 +116,55 @@ class _Running:
         return processes.end_soon(self._mark, self.pid if unreaped else None)
 
 
-_job: ContextVar[Job | None] = ContextVar("job", default=None)
-_patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
-_running: set[_Running] = set()
+_cancel_scope: ContextVar[Job | None] = ContextVar("cancel_scope", default=None)
+_stall_limit: ContextVar[Patience | None] = ContextVar("stall_limit", default=None)
+_running: set[_RunningCommand] = set()
 _lock = threading.Lock()
 _watching = False
 
 
 def current_patience() -> Patience:
-    """That of the run or the request in hand."""
-    return _patience.get() or Patience()
+    """Return the limit of the current run or request."""
+    return _stall_limit.get() or Patience()
 
 
 def report(*, stalled: bool) -> None:
-    """Say whether a git that another process runs for the current run is standing still."""
+    """Note whether a git command that another process runs for the current run is stalled."""
     current_patience().stalled_elsewhere = stalled
 
 
 def raise_if_cancelled() -> None:
-    """For a long loop in `in_thread` that runs no git."""
-    job = _job.get()
-    if job and job.cancelled:
-        raise _cancelled()
+    """Raise GitEnded if the current work was cancelled. A long loop in `in_thread` should call this."""
+    scope = _cancel_scope.get()
+    if scope and scope.cancelled:
+        raise _cancelled_error()
 
 
 @contextmanager
-def tidying() -> Iterator[None]:
-    """Within this, git runs even if the work has been cancelled."""
-    token = _job.set(None)
+def ignoring_cancellation() -> Iterator[None]:
+    """Let git run inside the block even if the work has been cancelled, so that it can clean up."""
+    token = _cancel_scope.set(None)
     try:
         yield
     finally:
-        _job.reset(token)
+        _cancel_scope.reset(token)
 
 
 @contextmanager
-def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[None]:
-    """Held while a git runs, which has `mark` in its environment. If it had to be ended, this raises GitEnded.
+def watched(child: "subprocess.Popen[bytes]", mark: str, description: str) -> Iterator[None]:
+    """Watch a running git command, which has `mark` in its environment. Raises GitEnded if it had to be ended.
 
-    A git that has not been waited for by the end of the block is ended too, but quietly.
+    A command that has not been waited for by the end of the block is ended too, with no error.
     """
     global _watching
-    git = _Running(child, mark, what)
+    git = _RunningCommand(child, mark, description)
     with _lock:
         _running.add(git)
-        if git.patience and not _watching:
+        if git.stall_limit and not _watching:
             _watching = True
             threading.Thread(target=_watch, name="stalls", daemon=True).start()
-    if git.job and git.job.cancelled:
-        git.end(_cancelled())
+    if git.scope and git.scope.cancelled:
+        git.end(_cancelled_error())
     try:
         yield
     finally:
@@ -168,33 +178,35 @@ def watched(child: "subprocess.Popen[bytes]", mark: str, what: str) -> Iterator[
 
 
 def end_all() -> None:
-    """For a process that is about to exit: leave no git behind. Blocks."""
-    gits = tuple(_running)
-    for git in gits:
-        git.end(_cancelled())
-    deadline = time.monotonic() + _EXITING_S
-    for git in gits:
+    """End every git command, for a process that is about to exit. Blocks."""
+    commands = tuple(_running)
+    for git in commands:
+        git.end(_cancelled_error())
+    deadline = time.monotonic() + _EXIT_TIMEOUT_S
+    for git in commands:
         if git.error:
             git.gone.wait(max(deadline - time.monotonic(), 0))
 
 
 def _watch() -> None:
+    """Poll the running commands until there are none. This runs in a thread of its own."""
     global _watching
-    earlier: set[_Running] = set()
+    earlier: set[_RunningCommand] = set()
     while True:
-        time.sleep(_LOOK_S)
+        time.sleep(_POLL_S)
         with _lock:
-            gits = set(_running)
-            if not gits:
+            commands = set(_running)
+            if not commands:
                 _watching = False
                 return
-        # Nearly every git has ended before a second look, and is not worth measuring.
-        if lasting := [git for git in gits & earlier if git.patience and not git.error]:
+        # Nearly every command ends before a second poll, and is not worth measuring.
+        lasting = [git for git in commands & earlier if git.stall_limit and not git.error]
+        if lasting:
             activities = processes.activities([git.pid for git in lasting])
             for git in lasting:
-                git.look(activities[git.pid])
-        earlier = gits
+                git.update(activities[git.pid])
+        earlier = commands
 
 
-def _cancelled() -> GitEnded:
+def _cancelled_error() -> GitEnded:
     return GitEnded("git was ended, since its work was called off.")

@@ -1,4 +1,4 @@
-"""Work that runs git, done off the event loop."""
+"""Runs blocking work that uses git in a thread, off the event loop, so that it can be cancelled."""
 
 import asyncio
 import threading
@@ -12,20 +12,20 @@ from outrider.host.git.stalled_commands import Job
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_UNWINDING_S = 3
+_CLEAN_UP_TIMEOUT_S = 3
 
 
 async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """As `asyncio.to_thread`, but in a thread of its own, so that a git that hangs delays nothing else.
+    """Work like `asyncio.to_thread`, but in a new thread, so that a git command that hangs delays nothing else.
 
-    When this is cancelled, the gits of `work` are ended with their children, and each `Git` call in it raises
-    GitEnded from then on. `work` gets a moment to return, in which it can tidy up within `stalls.tidying`.
+    When this is cancelled, the git commands of `work` are ended with their children, and each later `Git` call raises
+    GitEnded. `work` gets a moment to return, in which it can clean up inside `stalled_commands.ignoring_cancellation`.
     """
-    job = Job()
+    scope = Job()
     result: Future[T] = Future()
 
     def run() -> None:
-        job.use()
+        scope.use()
         try:
             result.set_result(work(*args, **kwargs))
         except BaseException as error:  # noqa: BLE001
@@ -37,9 +37,9 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     try:
         return await asyncio.shield(done)
     except asyncio.CancelledError:
-        job.cancel()
+        scope.cancel()
         try:
-            await asyncio.wait([done], timeout=_UNWINDING_S)
+            await asyncio.wait([done], timeout=_CLEAN_UP_TIMEOUT_S)
         finally:
             # Nobody wants its error, which asyncio would log as forgotten.
             if not done.cancel():
@@ -48,7 +48,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
 
 
 def inheriting(work: Callable[P, T]) -> Callable[P, T]:
-    """`work` for another thread or a pool, where it has this thread's caller and is cancelled with it."""
+    """Wrap `work` for another thread or a pool, so that it has this thread's caller and is cancelled with it."""
     context = copy_context()
 
     def inherited(*args: P.args, **kwargs: P.kwargs) -> T:

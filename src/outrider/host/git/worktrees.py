@@ -1,4 +1,4 @@
-"""Checkouts of our own, each a detached git worktree in a folder of ours. No branch of the user's is touched."""
+"""Makes and removes our own checkouts, each a detached git worktree. No branch of the user's is touched."""
 
 import glob
 import os
@@ -9,30 +9,32 @@ from outrider.host.git import Git
 from outrider.host.paths import private_folder
 from outrider.host.workspace import folder_copy, git_filters, submodules, uncommitted_edits
 
-_ORIGIN = ".outrider-origin"
+_ORIGIN_FILE = (
+    ".outrider-origin"  # A file beside each checkout, with the path of the repository it was made from.
+)
 
 
 def origin_of(folder: str) -> str | None:
-    """The repository that the worktree in `folder` was made from."""
-    return os.fsdecode(read_if_there(os.path.join(folder, _ORIGIN)) or b"") or None
+    """Return the repository that the worktree in `folder` was made from."""
+    return os.fsdecode(read_if_there(os.path.join(folder, _ORIGIN_FILE)) or b"") or None
 
 
 def checkouts_in(folder: str) -> list[tuple[str, str]]:
-    """The repository and the path of the checkout in `folder`, and of those in the folders inside it."""
+    """List the repository and the path of the checkout in `folder`, and of those in its hidden subfolders."""
     found = []
     for pattern in ("", ".*"):
-        for note in glob.glob(os.path.join(glob.escape(folder), pattern, _ORIGIN)):
-            holder = os.path.dirname(note)
-            tops = glob.glob(os.path.join(glob.escape(holder), "*", ".git"), include_hidden=True)
-            found += [(origin_of(holder) or "", os.path.dirname(top)) for top in tops]
+        for origin_file in glob.glob(os.path.join(glob.escape(folder), pattern, _ORIGIN_FILE)):
+            parent = os.path.dirname(origin_file)
+            tops = glob.glob(os.path.join(glob.escape(parent), "*", ".git"), include_hidden=True)
+            found += [(origin_of(parent) or "", os.path.dirname(top)) for top in tops]
     return found
 
 
 def at_commit(origin: str, folder: str, commit: str | None) -> str:
-    """Make a checkout in `folder`, and return its path. With no `commit`, it is of the one that `origin` has out."""
+    """Make a checkout of `commit` in `folder`, and return its path. The default is the HEAD of `origin`."""
     remove(folder)
     path = os.path.join(os.path.realpath(private_folder(folder)), os.path.basename(origin) or "root")
-    write_whole(os.path.join(folder, _ORIGIN), os.fsencode(origin))
+    write_whole(os.path.join(folder, _ORIGIN_FILE), os.fsencode(origin))
     # The reflog is how `rm` learns of a commit that the agent has left behind.
     git = Git(origin, settings=("core.logAllRefUpdates=true",))
     git.run("worktree", "add", "--quiet", "--no-checkout", "--detach", path, commit or _head(origin))
@@ -48,7 +50,7 @@ def as_it_stands(origin: str, folder: str) -> str:
 
 
 def _head(origin: str) -> str:
-    """The commit that is checked out. A repository with none gets an empty one, which no branch holds."""
+    """Return the commit that is checked out. A repository with none gets an empty one, which no branch holds."""
     identity = {
         f"GIT_{who}_{what}": "Outrider" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
@@ -60,38 +62,38 @@ def _head(origin: str) -> str:
 
 
 def remove(folder: str) -> None:
-    """Take away the checkouts in `folder`, and git's records of them. No other worktree's record is touched."""
+    """Remove the checkouts in `folder`, and git's entries for them. No other worktree's entry is touched."""
     origins = {origin_of(folder), *(origin for origin, _ in checkouts_in(folder))}
     for origin in filter(None, origins):
-        for record in _records(folder, origin):
-            shutil.rmtree(record, ignore_errors=True)
+        for admin_folder in _admin_folders(folder, origin):
+            shutil.rmtree(admin_folder, ignore_errors=True)
     folder_copy.delete_folder(folder)
 
 
 def is_recorded(path: str, repository: str) -> bool:
     """Whether the checkout at `path` is a worktree of that repository."""
-    return bool(_records(os.path.dirname(path), repository))
+    return bool(_admin_folders(os.path.dirname(path), repository))
 
 
 def reconnect(path: str, origin: str) -> None:
     """Tie the checkout at `path` to its repository again, which has moved to `origin`."""
     folder = os.path.dirname(path)
-    for record in _records(folder, origin):
-        write_whole(os.path.join(path, ".git"), b"gitdir: %b\n" % os.fsencode(os.path.realpath(record)))
-    write_whole(os.path.join(folder, _ORIGIN), os.fsencode(origin))
+    for admin_folder in _admin_folders(folder, origin):
+        write_whole(os.path.join(path, ".git"), b"gitdir: %b\n" % os.fsencode(os.path.realpath(admin_folder)))
+    write_whole(os.path.join(folder, _ORIGIN_FILE), os.fsencode(origin))
     if os.path.isdir(path):
         submodules.reconnect(origin, path)
 
 
-def _records(folder: str, origin: str) -> list[str]:
-    """The folders in which the repository at `origin` keeps track of the checkouts in `folder`."""
+def _admin_folders(folder: str, origin: str) -> list[str]:
+    """List the folders in which the repository at `origin` keeps track of the checkouts in `folder`."""
     common = Git(origin).ask("rev-parse", "--git-common-dir") if os.path.isdir(origin) else None
     if common is None:
         return []
-    ours = os.fsencode(os.path.realpath(folder)) + b"/"
+    prefix = os.fsencode(os.path.realpath(folder)) + b"/"
     found = []
-    for record in glob.glob(os.path.join(glob.escape(os.path.join(origin, common)), "worktrees", "*")):
-        pointer = (read_if_there(f"{record}/gitdir") or b"").rstrip(b"\n")
-        if os.path.normpath(os.path.join(os.fsencode(record), pointer)).startswith(ours):
-            found.append(record)
+    for admin_folder in glob.glob(os.path.join(glob.escape(os.path.join(origin, common)), "worktrees", "*")):
+        pointer = (read_if_there(f"{admin_folder}/gitdir") or b"").rstrip(b"\n")
+        if os.path.normpath(os.path.join(os.fsencode(admin_folder), pointer)).startswith(prefix):
+            found.append(admin_folder)
     return found

@@ -1,4 +1,4 @@
-"""Takes one snapshot: the tree that git sees, and the raw bytes of all that it converts or does not see."""
+"""Takes one snapshot: the tree that git sees, and the raw bytes of every file that git converts or does not see."""
 
 import contextlib
 import hashlib
@@ -13,11 +13,11 @@ from outrider.host import files
 from outrider.host.background_call import beside
 from outrider.host.content_store.store import ContentStore, id_of
 from outrider.host.git import Git
-from outrider.host.git.merge import REGULAR, SYMLINK, git_mode
+from outrider.host.git.merge import REGULAR, REGULAR_PREFIX, SYMLINK, git_mode
 from outrider.host.git.tree_scan import Scan, cover, folder_above
-from outrider.host.snapshots.conversions import Conversions
+from outrider.host.snapshots.conversions import Conversion, Conversions
 from outrider.host.snapshots.file_id_cache import KnownFiles
-from outrider.host.snapshots.files_outside_git import Unseen, lasting_signature
+from outrider.host.snapshots.files_outside_git import Unseen, rename_proof_signature
 from outrider.host.snapshots.git_objects import Objects
 from outrider.host.snapshots.manifest import (
     Converted,
@@ -29,185 +29,225 @@ from outrider.host.snapshots.manifest import (
 )
 
 # A shorter text may be the same as an ignored file's by chance.
-_TELLING_BYTES = 32
+_DISTINCTIVE_BYTES = 32
 _LARGE_BYTES = limits.MIB
+# Past this size, a filter is slow enough that its earlier output is used again.
+_SLOW_TO_FILTER_BYTES = limits.MIB
 
 
 class Repository(NamedTuple):
-    """Where git keeps a work tree's things."""
+    """Where git keeps the objects and the index of the work tree at `top`."""
 
     top: str
-    algorithm: str
+    algorithm: str  # The hash function of its object ids.
     objects: str
     index_file: str
-    lfs: str
+    lfs: str  # The folder of Git LFS's objects, which may not exist.
 
 
 def locate(top: str) -> Repository:
-    asked = ("--show-object-format", "--show-cdup", "--git-path", "objects", "--git-path", "index")
+    """Ask git for the layout of the work tree at `top`. Raises RepositoryError if `top` is not the top of one."""
+    options = ("--show-object-format", "--show-cdup", "--git-path", "objects", "--git-path", "index")
     # Split from both ends, since git does not quote a line break in the paths.
-    algorithm, way_up, paths = os.fsdecode(Git(top).run("rev-parse", *asked)).split("\n", 2)
-    if way_up:
+    algorithm, path_to_top, paths = os.fsdecode(Git(top).run("rev-parse", *options)).split("\n", 2)
+    if path_to_top:
         raise RepositoryError(
             f"{top} is not the top of a git work tree.", "Restore its .git, or run `git init`."
         )
-    common, _, index = paths.removesuffix("\n").partition("objects\n")
-    common = os.path.join(top, common)
-    return Repository(top, algorithm, f"{common}objects", os.path.join(top, index), f"{common}lfs/objects")
+    git_folder, _, index = paths.removesuffix("\n").partition("objects\n")
+    git_folder = os.path.join(top, git_folder)
+    return Repository(
+        top, algorithm, f"{git_folder}objects", os.path.join(top, index), f"{git_folder}lfs/objects"
+    )
 
 
 class Taking:
-    """`opening` is the snapshot that this one is to be compared with. It is empty if there is none."""
+    """The work of taking one snapshot. Use it once.
 
-    def __init__(self, repository: Repository, store: ContentStore, opening: Snapshot) -> None:
-        self._repository = repository
-        self._top = os.fsencode(repository.top)
+    `start` is the snapshot that this one will be compared with. It is empty if there is none.
+    """
+
+    def __init__(self, layout: Repository, store: ContentStore, start: Snapshot) -> None:
+        self._layout = layout
+        self._top = os.fsencode(layout.top)
         self._store = store
-        self._opening = opening
-        self._objects = Objects(store, [repository.objects, self._opening.borrowed])
-        self._known = KnownFiles(store, repository.top)
-        self._conversions = Conversions(repository.top)
-        self._unseen_before = {id_in(entry): path for path, entry in opening.unseen.items()}
-        self._uncopied_before = set(opening.uncopied.values())
+        self._start = start
+        self._objects = Objects(store, [layout.objects, self._start.repository_objects])
+        self._id_cache = KnownFiles(store, layout.top)
+        self._conversions = Conversions(layout.top)
+        self._outside_git_by_id = {id_in(entry): path for path, entry in start.unseen.items()}
+        self._uncopied_signatures = set(start.uncopied.values())
         self._index = store.scratch()
         self._scan = Scan(
-            repository.top,
+            layout.top,
             self._index,
             variables=self._objects.variables,
-            withhold=self._was_unseen if opening.unseen or opening.uncopied else None,
-            hash_plainly=self._hash_plainly,
+            withhold=self._is_renamed_from_outside_git if start.unseen or start.uncopied else None,
+            hash_without_git=self._hash_without_git,
         )
+        # Untracked paths that stay out of git's tree, because they are ignored files under a new name.
         self._withheld: set[bytes] = set()
-        self._raw: dict[bytes, bytes] = {}
+        # The entry of each file whose bytes have been read.
+        self._raw_entries: dict[bytes, bytes] = {}
         self._filters: dict[bytes, str] = {}
         self._permissions: dict[bytes, int] = {}
 
-    def glance(self, since: str) -> Snapshot:
-        """Only what git sees, which is enough for a diff."""
-        snapshot = Snapshot(self._tree(), since, exact=False)
+    def tree_only(self, since: str) -> Snapshot:
+        """Capture only what git sees, which is enough for a diff."""
+        snapshot = Snapshot(self._build_tree(), since, exact=False)
         snapshot.skipped = self._scan.ignored | self._scan.nested | self._scan.withheld
-        return self._finished(snapshot)
+        return self._finish(snapshot)
 
-    def whole(self, since: str, ours: str) -> Snapshot:
-        with beside(self._tracked_and_converted) as tracked:
-            snapshot = Snapshot(self._tree(), since)
-        for path, stored in (tracked() | self._scan.hashed).items():
-            raw = stored and self._raw_entry(path, stored)
-            if raw and not self._conversions.trusts_modes:
+    def everything(self, since: str, outrider_folder: str) -> Snapshot:
+        """Capture git's tree, the raw bytes of the files that git converts, and the files outside git."""
+        with beside(self._tracked_and_converted) as tracked_and_converted:
+            snapshot = Snapshot(self._build_tree(), since)
+        for path, stored in (tracked_and_converted() | self._scan.hashed).items():
+            raw = self._raw_entry(path, stored) if stored else None
+            if not raw:
+                continue
+            if not self._conversions.trusts_modes:
                 raw = entry_of(self._stored_mode(mode_in(raw), stored), id_in(raw))
-            if raw and raw != stored:
+            if raw != stored:
                 snapshot.converted[path] = Converted(raw, stored)
-        self._add_unseen(snapshot, ours)
+        self._add_files_outside_git(snapshot, outrider_folder)
         snapshot.permissions = self._permissions
-        return self._finished(snapshot)
+        return self._finish(snapshot)
 
     def _tracked_and_converted(self) -> dict[bytes, bytes]:
-        return self._conversions.tracked(self._store, self._repository.index_file, self._known.resized)
+        return self._conversions.possibly_converted(
+            self._store, self._layout.index_file, self._id_cache.resized_list_path
+        )
 
-    def _tree(self) -> str:
-        """What was ignored at the opening stays out, and a file that it held is followed though git now ignores it."""
-        opening = self._opening
-        tree = self._scan.tree({*opening.skipped, *opening.unseen, *opening.uncopied})
-        if opening.tree:
-            tree = self._scan.follow(opening.tree, tree)
+    def _build_tree(self) -> str:
+        """Build git's tree.
+
+        What was ignored at the start stays out. A file of the start snapshot stays in, even if git now ignores it.
+        """
+        start = self._start
+        tree = self._scan.tree({*start.skipped, *start.unseen, *start.uncopied})
+        if start.tree:
+            tree = self._scan.add_newly_ignored(start.tree, tree)
         for path, filter in self._filters.items():
             if stored := self._scan.hashed.get(path):
-                self._known.remember_filtered(path, filter, id_in(stored))
+                self._id_cache.remember_filtered(path, filter, id_in(stored))
         return tree
 
-    def _finished(self, snapshot: Snapshot) -> Snapshot:
+    def _finish(self, snapshot: Snapshot) -> Snapshot:
+        """Fill in what both kinds of snapshot have, and make sure that the store holds all of the tree."""
         snapshot.head = self._scan.head if self._scan.head.isalnum() else ""
         snapshot.inode = os.stat(self._top).st_ino
         snapshot.withheld = self._scan.unignored | self._withheld
         snapshot.nested = self._scan.nested
         snapshot.unreadable |= self._scan.unreadable
         files.remove(self._index)
-        self._objects.secure(snapshot.tree)
-        self._known.save(complete=snapshot.exact)
+        self._objects.make_self_contained(snapshot.tree)
+        self._id_cache.save(complete=snapshot.exact)
         return snapshot
 
-    def _add_unseen(self, snapshot: Snapshot, ours: str) -> None:
-        unseen = Unseen(self._repository.top, ours)
-        unseen.find(self._scan.ignored | self._withheld, self._scan.nested)
-        unseen.limit(self._opening.unseen, self._opening.uncopied)
-        for path, status in unseen.files.items():
-            if not self._scan.hashed.get(path):
-                if entry := self._keep(path, status):
-                    snapshot.unseen[path] = entry
-                elif os.path.lexists(self._top + b"/" + path):
-                    snapshot.unreadable.add(path)
-        snapshot.large = {path for path in snapshot.unseen if unseen.files[path].st_size > _LARGE_BYTES}
-        snapshot.uncopied = unseen.uncopied
-        snapshot.skipped = unseen.skipped
-        snapshot.unreadable |= unseen.unreadable
+    def _add_files_outside_git(self, snapshot: Snapshot, outrider_folder: str) -> None:
+        """Copy the ignored files and those of nested repositories into the store, as far as the limits allow."""
+        outside = Unseen(self._layout.top, outrider_folder)
+        outside.find(self._scan.ignored | self._withheld, self._scan.nested)
+        outside.apply_size_limits(self._start.unseen, self._start.uncopied)
+        for path, status in outside.files.items():
+            if self._scan.hashed.get(path):
+                continue  # It is in git's tree.
+            if entry := self._copy_to_store(path, status):
+                snapshot.unseen[path] = entry
+            elif os.path.lexists(self._top + b"/" + path):
+                snapshot.unreadable.add(path)
+        snapshot.large = {path for path in snapshot.unseen if outside.files[path].st_size > _LARGE_BYTES}
+        snapshot.uncopied = outside.uncopied
+        snapshot.skipped = outside.skipped
+        snapshot.unreadable |= outside.unreadable
 
-    def _hash_plainly(self, paths: list[bytes], indexed: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-        """The entries of those files that git need not read: it would store them as they are, or did before."""
+    def _hash_without_git(self, paths: list[bytes], indexed: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+        """Return the entries of the files that git need not read: it would store them as they are, or did before."""
         conversions = self._conversions.of(paths)
-        found = {}
+        entries = {}
         for path in paths:
-            status, conversion = self._status(path), conversions.get(path)
+            status = self._status(path)
+            conversion = conversions.get(path)
             if conversion and conversion.filter:
                 self._filters[path] = conversion.filter
-            raw = status and self._keep(path, status)
-            if not (status and raw and self._conversions.has_links):
+            if status is None:
                 continue
-            is_large = status.st_size > limits.MERGED_FILE_BYTES
-            id: str | None = id_in(raw)
-            if conversion and mode_in(raw) != SYMLINK:
-                if conversion.filter:
-                    is_slow = status.st_size > limits.MIB
-                    id = self._known.filtered_id(path, conversion.filter) if is_slow else None
-                elif not is_large:
-                    id = None
+            raw = self._copy_to_store(path, status)
+            if not (raw and self._conversions.has_links):
+                continue
+            id = self._id_in_tree(path, raw, status.st_size, conversion)
             # Git cannot read a content that is only linked, as that of an LFS file with the same bytes is.
             if id and not self._store.is_linked(id):
-                found[path] = entry_of(self._stored_mode(mode_in(raw), indexed.get(path)), id)
-        return found
+                entries[path] = entry_of(self._stored_mode(mode_in(raw), indexed.get(path)), id)
+        return entries
+
+    def _id_in_tree(self, path: bytes, raw: bytes, size: int, conversion: Conversion | None) -> str | None:
+        """Return the id that a file gets in git's tree, or None if git must convert the file to find it."""
+        if not conversion or mode_in(raw) == SYMLINK:
+            return id_in(raw)
+        if conversion.filter:
+            is_slow = size > _SLOW_TO_FILTER_BYTES
+            return self._id_cache.filtered_id(path, conversion.filter) if is_slow else None
+        # A file that is too large to merge keeps its line endings.
+        return id_in(raw) if size > limits.MERGED_FILE_BYTES else None
 
     def _stored_mode(self, mode: int, indexed: bytes | None) -> int:
+        """Return the mode that git would store. With `core.fileMode` off, that is the index's."""
         if self._conversions.trusts_modes or mode == SYMLINK:
             return mode
-        return mode_in(indexed) if indexed and indexed.startswith(b"10") else REGULAR
+        if indexed and indexed.startswith(REGULAR_PREFIX):
+            return mode_in(indexed)
+        return REGULAR
 
     def _raw_entry(self, path: bytes, stored: bytes) -> bytes | None:
-        if path in self._raw:
-            return self._raw[path]
+        """Return the entry of a file's bytes on disk, given the entry that git stores for it."""
+        if path in self._raw_entries:
+            return self._raw_entries[path]
         status = self._status(path)
-        return status and self._keep(path, status, stored=id_in(stored))
+        if status is None:
+            return None
+        return self._copy_to_store(path, status, stored=id_in(stored))
 
-    def _keep(self, path: bytes, status: os.stat_result, stored: str | None = None) -> bytes | None:
-        """Keep a file's bytes, unless they are the object `stored`. None if it cannot be read."""
-        if path in self._raw:
-            return self._raw[path]
-        id = self._known.id_of(path, status)
+    def _copy_to_store(self, path: bytes, status: os.stat_result, stored: str | None = None) -> bytes | None:
+        """Copy a file into the store and return its entry, or None if it cannot be read.
+
+        No copy is made if its bytes are the git object whose id is `stored`.
+        """
+        if path in self._raw_entries:
+            return self._raw_entries[path]
+        id = self._id_cache.id_of(path, status)
         if id is None:
             try:
-                id = self._add(self._top + b"/" + path, status, stored)
+                id = self._store_content(self._top + b"/" + path, status, stored)
             except OSError as error:
                 if error.filename != self._top + b"/" + path:
                     raise
                 return None
-            self._known.remember(path, status, id)
-        if (permissions := unusual_permissions(status)) is not None:
+            self._id_cache.remember(path, status, id)
+        permissions = unusual_permissions(status)
+        if permissions is not None:
             self._permissions[path] = permissions
-        self._raw[path] = entry_of(git_mode(status.st_mode), id)
-        return self._raw[path]
+        self._raw_entries[path] = entry_of(git_mode(status.st_mode), id)
+        return self._raw_entries[path]
 
-    def _add(self, file: bytes, status: os.stat_result, stored: str | None) -> str:
-        if stored:
+    def _store_content(self, file: bytes, status: os.stat_result, stored_id: str | None) -> str:
+        if stored_id:
             id = id_of(file, self._store.algorithm)
-            if id == stored or self._store.has(id) or self._link_from_lfs(file, status, id):
+            if id == stored_id or self._store.has(id) or self._link_from_lfs(file, status, id):
                 return id
         return self._store.add_file(file)
 
     def _link_from_lfs(self, file: bytes, status: os.stat_result, id: str) -> bool:
-        """Git LFS has a copy of each of its files that it never rewrites, and a link to that takes no space."""
-        if not (stat.S_ISREG(status.st_mode) and os.path.isdir(self._repository.lfs)):
+        """Link to Git LFS's copy of a file, and say whether that worked.
+
+        LFS never rewrites its copies, and a link takes no space.
+        """
+        if not (stat.S_ISREG(status.st_mode) and os.path.isdir(self._layout.lfs)):
             return False
         with open(file, "rb") as source:
             name = hashlib.file_digest(source, "sha256").hexdigest()
-        copy = f"{self._repository.lfs}/{name[:2]}/{name[2:4]}/{name}"
+        copy = f"{self._layout.lfs}/{name[:2]}/{name[2:4]}/{name}"
         with contextlib.suppress(OSError):
             # The copy must be a file of its own, and the work tree's must not have changed between the two reads.
             if (
@@ -218,39 +258,47 @@ class Taking:
                 return True
         return False
 
-    def _was_unseen(self, path: bytes) -> bool:
+    def _is_renamed_from_outside_git(self, path: bytes) -> bool:
         """Whether an untracked file is an ignored one under a new name. Its content stays out of every diff."""
         if cover(path, self._withheld):
             return True
-        root = self._renamed_uncopied(path) or (path if self._has_unseen_content(path) else None)
-        if root:
-            self._withheld.add(root)
-        return root is not None
+        if renamed := self._renamed_uncopied(path):
+            self._withheld.add(renamed)
+            return True
+        if self._has_content_from_outside_git(path):
+            self._withheld.add(path)
+            return True
+        return False
 
     def _renamed_uncopied(self, path: bytes) -> bytes | None:
-        """The file, or a folder above it, if that was past a limit under another name."""
-        while path and self._uncopied_before:
+        """Return the file, or a folder above it, if that was too large to copy under another name."""
+        while path and self._uncopied_signatures:
             with contextlib.suppress(OSError):
-                if lasting_signature(os.lstat(self._top + b"/" + path)) in self._uncopied_before:
+                if rename_proof_signature(os.lstat(self._top + b"/" + path)) in self._uncopied_signatures:
                     return path
             path = folder_above(path)
         return None
 
-    def _has_unseen_content(self, path: bytes) -> bool:
+    def _has_content_from_outside_git(self, path: bytes) -> bool:
+        """Whether a file has the bytes of one that was outside git at the start, and that were never committed."""
         status = self._status(path)
         if status is None or not status.st_size:
             return False
-        entry = self._keep(path, status)
-        original = self._unseen_before.get(id_in(entry)) if entry else None
-        if entry is None or original is None or (status.st_size < _TELLING_BYTES and self._status(original)):
+        entry = self._copy_to_store(path, status)
+        if not entry:
+            return False
+        original = self._outside_git_by_id.get(id_in(entry))
+        if original is None:
+            return False
+        if status.st_size < _DISTINCTIVE_BYTES and self._status(original):
             return False
         # What was ever committed is no secret, as when `.env` is still a copy of `.env.example`.
-        nested = cover(original, self._opening.nested) or b""
-        repositories = {self._repository.top, os.fsdecode(self._top + b"/" + nested)}
+        nested = cover(original, self._start.nested) or b""
+        repositories = {self._layout.top, os.fsdecode(self._top + b"/" + nested)}
         return all(Git(top).ask("cat-file", "-e", id_in(entry)) is None for top in repositories)
 
     def _status(self, path: bytes) -> os.stat_result | None:
-        """None unless a file or a link is there."""
+        """Return the status of the file or link at `path`, or None if neither is there."""
         try:
             status = os.lstat(self._top + b"/" + path)
         except OSError:

@@ -1,4 +1,4 @@
-"""Which files differ between two snapshots, byte for byte. It does no I/O."""
+"""Finds the files that differ between two snapshots, byte for byte. It does no I/O."""
 
 from collections.abc import Mapping
 from enum import Enum
@@ -9,6 +9,8 @@ from outrider.host.snapshots.manifest import ABSENT, Snapshot
 
 
 class Kind(Enum):
+    """Whether git sees a file's change, and if not, why."""
+
     SEEN = "git sees the change"
     CONVERTED = "a filter or the conversion of line endings hides the change from git"
     IGNORED = "git ignores the file"
@@ -27,43 +29,45 @@ class Change(NamedTuple):
 
 
 def compare(
-    old: Snapshot, new: Snapshot, in_trees: Mapping[bytes, tuple[bytes, bytes]], *, followed: bool
+    old: Snapshot, new: Snapshot, tree_changes: Mapping[bytes, tuple[bytes, bytes]], *, followed: bool
 ) -> dict[bytes, Change]:
-    """`in_trees` is how the two trees differ. `followed` says that `new` was taken since `old`.
+    """Return the change of each file that differs. A file is left out if either snapshot knows nothing of it.
 
-    A file is left out where either side does not know it.
+    `tree_changes` is how the two git trees differ. `followed` says that `new` was taken with `old` as its start.
     """
-    candidates = set(in_trees)
+    candidates = set(tree_changes)
     if new.exact:
-        candidates |= _differing(old.unseen, new.unseen)
+        candidates |= _differing_paths(old.unseen, new.unseen)
     if old.exact and new.exact:
-        candidates |= _differing(old.converted, new.converted)
+        candidates |= _differing_paths(old.converted, new.converted)
     changes = {}
     for path in sorted(candidates):
         converted = old.converted.get(path) or new.converted.get(path)
         unchanged = converted.stored if converted else ABSENT
-        old_stored, new_stored = in_trees.get(path, (unchanged, unchanged))
-        before = _version(old, path, old_stored)
-        after = _version(new, path, new_stored)
+        old_stored, new_stored = tree_changes.get(path, (unchanged, unchanged))
+        before = _entry_on_disk(old, path, old_stored)
+        after = _entry_on_disk(new, path, new_stored)
         if after is None and followed and before and _was_looked_for(new, path):
             after = ABSENT
         if before is None or after is None or before == after:
             continue
-        if not before and (root := cover(path, new.nested)) and root not in old.nested:
+        if not before and _is_in_new_repository(old, new, path):
             continue  # A new repository is more than its files, so it is left whole.
-        changes[path] = Change(before, after, _kind(old, new, path, seen=path in in_trees))
+        changes[path] = Change(before, after, _kind(old, new, path, seen=path in tree_changes))
     return changes
 
 
 def changed_past_limit(old: Snapshot, new: Snapshot) -> list[bytes]:
-    """The unseen files that changed, of which one side has no copy."""
+    """List the files outside git that changed, and of which one snapshot has no copy."""
     if not (old.exact and new.exact):
         return []
-    return sorted(path for path in _differing(old.uncopied, new.uncopied) if not cover(path, old.skipped))
+    return sorted(
+        path for path in _differing_paths(old.uncopied, new.uncopied) if not cover(path, old.skipped)
+    )
 
 
-def _version(snapshot: Snapshot, path: bytes, stored: bytes) -> bytes | None:
-    """None if the snapshot does not know the file."""
+def _entry_on_disk(snapshot: Snapshot, path: bytes, stored: bytes) -> bytes | None:
+    """Return a file's entry as it was on disk, or None if the snapshot knows nothing of the file."""
     if path in snapshot.converted:
         return snapshot.converted[path].raw
     if entry := stored or snapshot.unseen.get(path):
@@ -72,8 +76,13 @@ def _version(snapshot: Snapshot, path: bytes, stored: bytes) -> bytes | None:
     return None if any(cover(path, paths) for paths in unknown) else ABSENT
 
 
+def _is_in_new_repository(old: Snapshot, new: Snapshot, path: bytes) -> bool:
+    repository = cover(path, new.nested)
+    return repository is not None and repository not in old.nested
+
+
 def _was_looked_for(new: Snapshot, path: bytes) -> bool:
-    """A snapshot looks for each file of its opening, even in a folder that it otherwise skips."""
+    """Whether `new` looked for a file of its start snapshot. It does so even in a folder that it otherwise skips."""
     if path in new.skipped or cover(path, new.unreadable):
         return False
     return new.exact or not cover(path, new.nested)
@@ -85,7 +94,7 @@ def _kind(old: Snapshot, new: Snapshot, path: bytes, *, seen: bool) -> Kind:
     return Kind.NESTED if cover(path, old.nested) or cover(path, new.nested) else Kind.IGNORED
 
 
-def _differing(old: Mapping[bytes, object], new: Mapping[bytes, object]) -> set[bytes]:
+def _differing_paths(old: Mapping[bytes, object], new: Mapping[bytes, object]) -> set[bytes]:
     if old == new:
         return set()
     return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}

@@ -12,62 +12,70 @@ from outrider.host.git.tree_scan import cover
 from outrider.host.rebuildable_files import is_rebuildable, is_rebuildable_file, is_rebuildable_folder
 
 
-def lasting_signature(status: os.stat_result) -> bytes:
-    """It changes when a file or a folder is written, and not when that is renamed."""
+def rename_proof_signature(status: os.stat_result) -> bytes:
+    """Return a value that changes when a file or folder is written, and not when it is renamed."""
     return b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 class Unseen:
-    """`ours` is Outrider's own folder, which may lie in the work tree."""
+    """The ignored files and nested repositories of the work tree at `top`, sorted by whether to copy them.
 
-    def __init__(self, top: str, ours: str) -> None:
+    Call `find`, then `apply_size_limits`. `outrider_folder` may lie in the work tree, and is never copied.
+    """
+
+    def __init__(self, top: str, outrider_folder: str) -> None:
         self._top = os.fsencode(top)
-        # Our own worktrees lie in that folder.
-        self._ours = set() if top.startswith(f"{ours}/") else {os.fsencode(os.path.relpath(ours, top)) + b"/"}
-        self.files: dict[bytes, os.stat_result] = {}
-        self.uncopied: dict[bytes, bytes] = {}
-        self.skipped: set[bytes] = set()
+        self._excluded: set[bytes] = set()
+        # Our own worktrees lie inside that folder, and their files are wanted.
+        if not top.startswith(f"{outrider_folder}/"):
+            self._excluded.add(os.fsencode(os.path.relpath(outrider_folder, top)) + b"/")
+        self.files: dict[bytes, os.stat_result] = {}  # The files to copy.
+        self.uncopied: dict[bytes, bytes] = {}  # What is past a limit, with its signature.
+        self.skipped: set[bytes] = set()  # What a tool can make again, or belongs to somebody else.
         self.unreadable: set[bytes] = set()
 
     def find(self, ignored: Iterable[bytes], nested: Iterable[bytes]) -> None:
-        """Look below these paths. When there are too many files in all, the smaller folders are taken."""
-        listings = {root: self._below(root) for root in nested}
+        """Find the files at or below these paths. If there are too many in all, the smaller folders come first."""
+        listings = {root: self._list_files(root) for root in nested}
         for root in ignored:
             if is_rebuildable(os.fsdecode(self._top), os.fsdecode(root)):
                 self.skipped.add(root)
             else:
-                listings[root] = self._below(root) if root.endswith(b"/") else [root]
+                listings[root] = self._list_files(root) if root.endswith(b"/") else [root]
         for root in sorted(listings, key=lambda root: len(listings[root])):
             count = len(listings[root])
             if count > limits.IGNORED_FOLDER_FILES or len(self.files) + count > limits.IGNORED_FILES:
                 with contextlib.suppress(FileNotFoundError):
-                    self.uncopied[root] = lasting_signature(os.lstat(self._top + b"/" + root))
+                    self.uncopied[root] = rename_proof_signature(os.lstat(self._top + b"/" + root))
             else:
                 for path in listings[root]:
-                    self._note(path)
+                    self._add_file(path)
 
-    def limit(self, copied_before: Collection[bytes], uncopied_before: Mapping[bytes, bytes]) -> None:
-        """Set aside the files that are past a limit of size. What the opening snapshot chose for a file stands."""
+    def apply_size_limits(
+        self, copied_before: Collection[bytes], uncopied_before: Mapping[bytes, bytes]
+    ) -> None:
+        """Move the files that are past a size limit to `uncopied`. The start snapshot's choice for a file stands."""
         for path in copied_before:
             if path not in self.files and (cover(path, self.uncopied) or cover(path, self.skipped)):
-                self._note(path)
-        room, set_aside = limits.IGNORED_BYTES, set(uncopied_before.values())
+                self._add_file(path)
+        room_bytes = limits.IGNORED_BYTES
+        uncopied_signatures = set(uncopied_before.values())
         for path, status in sorted(self.files.items(), key=lambda item: item[1].st_size):
-            is_too_large = status.st_size > max(min(room, limits.IGNORED_FILE_BYTES), 0)
-            was_set_aside = path in uncopied_before or lasting_signature(status) in set_aside
-            if was_set_aside or (is_too_large and path not in copied_before):
+            is_too_large = status.st_size > max(min(room_bytes, limits.IGNORED_FILE_BYTES), 0)
+            was_uncopied = path in uncopied_before or rename_proof_signature(status) in uncopied_signatures
+            if was_uncopied or (is_too_large and path not in copied_before):
                 del self.files[path]
-                self.uncopied[path] = lasting_signature(status)
+                self.uncopied[path] = rename_proof_signature(status)
             else:
-                room -= status.st_size
+                room_bytes -= status.st_size
 
-    def _below(self, root: bytes) -> list[bytes]:
-        """The files in a folder. It stops soon after there are too many."""
+    def _list_files(self, root: bytes) -> list[bytes]:
+        """List the files in a folder and its subfolders. The search stops soon after there are too many."""
         found: list[bytes] = []
         folders = [root]
         while folders and len(found) <= limits.IGNORED_FOLDER_FILES:
             folder = folders.pop()
-            if self._is_foreign(folder):
+            if self._belongs_to_others(folder):
                 self.skipped.add(folder)
                 continue
             try:
@@ -92,23 +100,26 @@ class Unseen:
                     folders.append(path + b"/")
         return found
 
-    def _is_foreign(self, folder: bytes) -> bool:
-        """Whether it is Outrider's, or another worktree of some repository, where somebody else works."""
-        if cover(folder, self._ours):
+    def _belongs_to_others(self, folder: bytes) -> bool:
+        """Whether a folder is Outrider's own, or another worktree of some repository, where somebody else works."""
+        if cover(folder, self._excluded):
             return True
         pointer = os.fsdecode(self._top + b"/" + folder + b".git")
         if not os.path.isfile(pointer):
             return False
-        # Git keeps a worktree's record in `worktrees/NAME`, and a submodule's below `modules`.
-        return (read_if_there(pointer) or b"").split(b"/")[-2:-1] == [b"worktrees"]
+        # A worktree's `.git` file points to `worktrees/NAME`, and a submodule's to a folder below `modules`.
+        parts = (read_if_there(pointer) or b"").split(b"/")
+        return len(parts) >= 2 and parts[-2] == b"worktrees"
 
-    def _note(self, path: bytes) -> None:
-        full = self._top + b"/" + path
-        if cover(path, self._ours) or (path.endswith(b".cursor/hooks.json") and is_lent(os.fsdecode(full))):
+    def _add_file(self, path: bytes) -> None:
+        full_path = self._top + b"/" + path
+        if cover(path, self._excluded) or (
+            path.endswith(b".cursor/hooks.json") and is_lent(os.fsdecode(full_path))
+        ):
             self.skipped.add(path)
             return
         try:
-            status = os.lstat(full)
+            status = os.lstat(full_path)
         except PermissionError:
             self.unreadable.add(path)
         except (FileNotFoundError, NotADirectoryError):

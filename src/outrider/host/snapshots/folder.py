@@ -1,8 +1,8 @@
-"""Where one session's snapshots are written down.
+"""Saves and loads one session's snapshots, by token.
 
-The session's folder has a file `store`, with the way to its repository's content store. The snapshots are in that
-store, at `sessions/NAME/TOKEN`, so a sweep finds all that it must keep without the database. A folder of format 1
-has no such file: it is a store of its own, with its snapshots at `snapshots/TOKEN`.
+The session's folder has a file `store`, with the relative path of its repository's content store. The snapshots are
+in that store, at `sessions/NAME/TOKEN`, so a sweep finds all that it must keep without the database. A folder of
+format 1 has no such file: it is a store of its own, with its snapshots at `snapshots/TOKEN`.
 """
 
 import os
@@ -18,18 +18,20 @@ from outrider.host.snapshots.manifest import Snapshot, Table
 
 T = TypeVar("T")
 
-_LOADED_KEPT = 8
+_MAX_CACHED_SNAPSHOTS = 8
 
 
 class SnapshotFolder:
+    """A session's snapshot folder, which leads to its content store and to its snapshots there."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._pointer = f"{path}/store"
         self._store: ContentStore | None = None
-        self._loaded: dict[str, Snapshot] = {}
+        self._cache: dict[str, Snapshot] = {}
 
-    def choose(self, shared: ContentStore | None, algorithm: str) -> ContentStore:
-        """The session's store: the one that it has, else `shared`, else this folder."""
+    def choose_store(self, shared: ContentStore | None, algorithm: str) -> ContentStore:
+        """Return the session's store. A session with none yet gets `shared`, or else this folder as its store."""
         if self._store or os.path.exists(self._pointer) or os.path.exists(f"{self._path}/HEAD"):
             return self.store()
         if shared:
@@ -44,19 +46,19 @@ class SnapshotFolder:
 
     def store(self) -> ContentStore:
         if self._store is None:
-            way = files.read_if_there(self._pointer)
-            store = ContentStore.at(os.path.normpath(os.path.join(self._path, os.fsdecode(way or b""))))
-            if not (way or os.path.exists(f"{self._path}/HEAD")):
+            relative_path = os.fsdecode(files.read_if_there(self._pointer) or b"")
+            store = ContentStore.at(os.path.normpath(os.path.join(self._path, relative_path)))
+            if not (relative_path or os.path.exists(f"{self._path}/HEAD")):
                 return store  # None has been chosen yet.
             self._store = store
         return self._store
 
-    def ours(self) -> str:
-        """The folder that holds both this one and the store."""
+    def outrider_folder(self) -> str:
+        """Return the folder that holds both this one and the store."""
         return os.path.realpath(os.path.commonpath([self._path, self.store().folder]))
 
     def records(self) -> str:
-        """The folder with a file for each token."""
+        """Return the folder that has a file for each token."""
         store = self.store().folder
         if store == self._path:
             return f"{store}/snapshots"
@@ -68,20 +70,21 @@ class SnapshotFolder:
         except (FileNotFoundError, NotADirectoryError):
             return set()
 
-    def taken_since(self, opening: str) -> list[str]:
-        return [token for token in self.tokens() if self._read(token, manifest.since_in) == opening]
+    def taken_since(self, start: str) -> list[str]:
+        """List the snapshots that were taken to be compared with `start`."""
+        return [token for token in self.tokens() if self._read(token, manifest.read_since) == start]
 
     def save(self, snapshot: Snapshot, token: str | None = None) -> str:
-        """Under a new token, or in the place of what that one names."""
+        """Save a snapshot and return its token. With `token`, it replaces the snapshot of that name."""
         token = self._write(manifest.encode(snapshot, self.store()), token)
-        self._remember(token, snapshot)
+        self._add_to_cache(token, snapshot)
         return token
 
     def load(self, token: str) -> Snapshot:
-        snapshot = self._loaded.get(token)
+        snapshot = self._cache.get(token)
         if snapshot is None:
             snapshot = self._read(token, lambda data: manifest.decode(data, self.store()))
-            self._remember(token, snapshot)
+            self._add_to_cache(token, snapshot)
         return snapshot
 
     def save_table(self, table: Table) -> str:
@@ -90,10 +93,10 @@ class SnapshotFolder:
     def load_table(self, token: str) -> Table:
         return self._read(token, manifest.decode_table)
 
-    def _remember(self, token: str, snapshot: Snapshot) -> None:
-        if len(self._loaded) >= _LOADED_KEPT:
-            self._loaded = {}
-        self._loaded[token] = snapshot
+    def _add_to_cache(self, token: str, snapshot: Snapshot) -> None:
+        if len(self._cache) >= _MAX_CACHED_SNAPSHOTS:
+            self._cache = {}
+        self._cache[token] = snapshot
 
     def _write(self, data: bytes, token: str | None = None) -> str:
         token = token or os.urandom(8).hex()

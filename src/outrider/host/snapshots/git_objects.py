@@ -1,4 +1,4 @@
-"""Git's view of a content store, and how the store comes to need nothing from the repository.
+"""Lets git read and write a content store, and makes the store independent of the repository.
 
 A snapshot's tree is mostly made of the repository's own objects. Git never rewrites the files that hold them,
 so the store pins those files with hard links, which cost no space. After that neither `git gc` nor a move of
@@ -19,47 +19,50 @@ from outrider.host.git import NO_USER_SETTINGS, Git
 
 # Git streams a larger file, and compares it as a binary one.
 _SETTINGS = (f"core.bigFileThreshold={limits.MERGED_FILE_BYTES}",)
-_LISTING = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any", "--stdin")
+_LISTING_OPTIONS = ("--objects", "--no-object-names", "--ignore-missing", "--missing=allow-any", "--stdin")
 _LINK_ATTEMPTS = 3
 
 
 class Objects:
-    """`lenders` are further object folders that git may read."""
+    """The git objects of a content store. `alternates` are further object folders that git may read."""
 
-    def __init__(self, store: ContentStore, lenders: Iterable[str] = ()) -> None:
+    def __init__(self, store: ContentStore, alternates: Iterable[str] = ()) -> None:
         self._store = store
-        self._lenders = [lender for lender in lenders if lender]
+        self._alternates = [alternate for alternate in alternates if alternate]
         self.pinned = f"{store.folder}/pinned"
-        # Names the last tree that was copied, of which the store therefore has all.
-        self.copied = f"{store.folder}/copied"
+        # This file names the last tree that was copied, so the store has all of that tree.
+        self.last_copied_path = f"{store.folder}/copied"
 
     @property
     def variables(self) -> dict[str, str]:
-        """For a git in a work tree: it then writes its objects in the store."""
-        return self._variables([self.pinned, *self._lenders])
+        """The variables that make a git command in a work tree write its objects to the store."""
+        return self._variables([self.pinned, *self._alternates])
 
-    def git(self, lenders: Iterable[str] | None = None) -> Git:
-        """A git in the store, where no setting of the user's can alter a diff."""
-        variables = self.variables if lenders is None else self._variables(lenders)
+    def git(self, alternates: Iterable[str] | None = None) -> Git:
+        """Return a git that runs in the store, where no setting of the user's can alter a diff."""
+        variables = self.variables if alternates is None else self._variables(alternates)
         variables |= NO_USER_SETTINGS | {"GIT_DIR": self._store.folder}
         return Git(self._store.folder, variables=variables, settings=_SETTINGS)
 
-    def secure(self, tree: str) -> None:
-        """Make sure that the store alone can give all of `tree`, and of any other tree of the lenders'."""
-        if all(map(self._pin, _with_alternates(self._lenders))):
+    def make_self_contained(self, tree: str) -> None:
+        """Make sure that the store alone holds all of `tree`, by linking the alternates' files or else by copying."""
+        if all(map(self._pin, _with_alternates(self._alternates))):
             return
-        known = (files.read_if_there(self.copied) or b"").decode()
-        if known != tree:
-            revisions = [tree, f"^{known}"] if known else [tree]
+        last_copied = (files.read_if_there(self.last_copied_path) or b"").decode()
+        if last_copied != tree:
+            revisions = [tree, f"^{last_copied}"] if last_copied else [tree]
             self.copy_missing(self.reachable(revisions), having=self.pinned)
-            self._store.publish(self.copied, tree.encode())
+            self._store.publish(self.last_copied_path, tree.encode())
 
     def reachable(self, trees: Iterable[str]) -> set[str]:
-        """The ids of these trees and of all that is in them."""
-        return set(self.git().run("rev-list", *_LISTING, stdin=_lines(trees)).decode().split())
+        """Return the ids of these trees and of all that is in them."""
+        return set(self.git().run("rev-list", *_LISTING_OPTIONS, stdin=_lines(trees)).decode().split())
 
     def copy_missing(self, ids: Collection[str], having: str) -> str:
-        """Pack those that are neither the store's own nor in the folder `having`. Returns the pack's name."""
+        """Pack the objects that are neither the store's own nor in the folder `having`.
+
+        Returns the pack's name, or an empty string if nothing was missing.
+        """
         answers = self.git([having]).run("cat-file", "--batch-check=", "--buffer", stdin=_lines(ids))
         missing = [line.split()[0] for line in answers.decode().splitlines() if line]
         if not missing:
@@ -84,19 +87,19 @@ class Objects:
 
     def _unpack_with_git(self, ids: list[str], folder: str) -> None:
         git = self.git()
-        with open(self._store.scratch(), "w+b") as asked:
-            os.unlink(asked.name)
-            asked.write(_lines(ids))
-            asked.seek(0)
+        with open(self._store.scratch(), "w+b") as id_list:
+            os.unlink(id_list.name)
+            id_list.write(_lines(ids))
+            id_list.seek(0)
             with git.started(
-                "cat-file", "--batch=%(objectsize)", stdin=asked, stderr=subprocess.DEVNULL
+                "cat-file", "--batch=%(objectsize)", stdin=id_list, stderr=subprocess.DEVNULL
             ) as child:
                 assert child.stdout
                 for id in ids:
-                    self._receive(child.stdout, id, f"{folder}/{id}")
+                    self._write_next_content(child.stdout, id, f"{folder}/{id}")
                 child.wait()
 
-    def _receive(self, batch: IO[bytes], id: str, path: str) -> None:
+    def _write_next_content(self, batch: IO[bytes], id: str, path: str) -> None:
         """Write the next content of `git cat-file --batch`: a line with its size, its bytes, and a line break."""
         size = batch.readline().strip()
         if size.isdigit():
@@ -109,13 +112,14 @@ class Objects:
                 f"In a partial clone, fetch it with `git cat-file -e {id}`, and try again.",
             )
 
-    def _pin(self, lender: str) -> bool:
-        """Link the files of an object folder. False if they cannot be linked, as across file systems."""
+    def _pin(self, alternate: str) -> bool:
+        """Link the files of an object folder into the store. Returns False if that fails, as across file systems."""
         for _ in range(_LINK_ATTEMPTS):
             try:
-                for name in os.listdir(lender):
+                for name in os.listdir(alternate):
+                    # Loose objects are in folders named by the first two digits of their ids.
                     if len(name) == 2 or name == "pack":
-                        _link_new(f"{lender}/{name}", f"{self.pinned}/{name}")
+                        _link_new(f"{alternate}/{name}", f"{self.pinned}/{name}")
             except FileNotFoundError:
                 continue  # Git is repacking.
             except OSError:
@@ -123,8 +127,8 @@ class Objects:
             return True
         return False
 
-    def _variables(self, lenders: Iterable[str]) -> dict[str, str]:
-        present = filter(os.path.isdir, dict.fromkeys(lenders))
+    def _variables(self, alternates: Iterable[str]) -> dict[str, str]:
+        present = filter(os.path.isdir, dict.fromkeys(alternates))
         return {
             "GIT_OBJECT_DIRECTORY": self._store.objects,
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(map(_quoted, present)),
@@ -132,6 +136,7 @@ class Objects:
 
 
 def _link_new(source: str, target: str) -> None:
+    """Link each of git's object files in `source` that `target` does not have yet."""
     try:
         linked = set(os.listdir(target))
     except FileNotFoundError:
@@ -146,7 +151,7 @@ def _link_new(source: str, target: str) -> None:
 
 
 def _with_alternates(folders: Iterable[str]) -> list[str]:
-    """These object folders, and those that they borrow from."""
+    """List these object folders, and all that their `info/alternates` files lead to."""
     found = [os.path.realpath(folder) for folder in folders]
     for folder in found:
         for line in (files.read_if_there(f"{folder}/info/alternates") or b"").splitlines():
@@ -161,5 +166,5 @@ def _lines(words: Iterable[str]) -> bytes:
 
 
 def _quoted(folder: str) -> str:
-    """A folder as an item of a list of alternates, where a bare colon would end it."""
+    """Quote a folder for a list of alternates, where a bare colon would end it."""
     return '"' + folder.replace("\\", "\\\\").replace('"', '\\"') + '"'

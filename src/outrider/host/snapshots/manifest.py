@@ -1,7 +1,7 @@
-"""What one snapshot holds, and how that is written down.
+"""What one snapshot holds, and the format in which it is stored.
 
 A file is named by its path from the top of the work tree, and a folder's path ends with a slash. A version of
-a file is an entry, `MODE OBJECT` as git writes them. The empty entry is an absent file.
+a file is an entry: `MODE OBJECT`, as git writes them. The empty entry stands for an absent file.
 """
 
 import json
@@ -14,25 +14,26 @@ from outrider.host.content_store.store import ContentStore
 
 ABSENT = b""
 
+_MODE_DIGITS = 6
 _USUAL_PERMISSIONS = (0o644, 0o664, 0o755, 0o775)
 
 
 class Converted(NamedTuple):
-    """A file whose bytes on disk are not those that git stores, for a filter or its line endings."""
+    """The two entries of a file whose bytes on disk differ from git's, because of a filter or its line endings."""
 
     raw: bytes
     stored: bytes
 
 
 class Table(NamedTuple):
-    """A row of entries for each of some files. It is stored as a snapshot is, and keeps those contents."""
+    """Several versions of each of some files. It is stored like a snapshot, and keeps their contents in the store."""
 
     rows: Mapping[bytes, Sequence[bytes]]
     permissions: Mapping[bytes, int]
 
 
 class Snapshot:
-    """A git tree, which is the work tree as git sees it, and beside it all that git does not see."""
+    """A work tree at one moment: the tree that git sees, and beside it all that git does not see."""
 
     def __init__(self, tree: str, since: str = "", *, exact: bool = True) -> None:
         self.tree = tree
@@ -43,27 +44,28 @@ class Snapshot:
         self.converted: dict[bytes, Converted] = {}
         # Files that git ignores, and those of nested repositories.
         self.unseen: dict[bytes, bytes] = {}
-        # Unseen files that are past a limit, each with a signature that a rename keeps.
+        # Files outside git that are past a limit, each with a signature that a rename keeps.
         self.uncopied: dict[bytes, bytes] = {}
-        # Of those, the paths that git would show: they were ignored earlier, or are copies of ignored files.
+        # Paths kept out of the tree though git would show them: they were ignored, or are copies of ignored files.
         self.withheld: set[bytes] = set()
-        # The unseen files that are worth forgetting once a run is known not to have changed them.
+        # The large files outside git, whose copies are dropped once a run is known not to have changed them.
         self.large: set[bytes] = set()
         # Of the files that were looked at, those with unusual permissions.
         self.permissions: dict[bytes, int] = {}
         # What was not looked into: dependencies, build output and caches.
         self.skipped: set[bytes] = set()
+        # The folders of nested repositories and submodules.
         self.nested: set[bytes] = set()
         self.unreadable: set[bytes] = set()
         # The commit that was checked out and the work tree's inode, by which a moved repository is known.
         self.head = ""
         self.inode = 0
-        # Format 1 took objects from the repository's own folder.
-        self.borrowed = ""
+        # The repository's object folder, for a snapshot of format 1, which depends on it.
+        self.repository_objects = ""
 
 
 def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
-    """The long lists go in the store, where snapshots that have the same share them."""
+    """Encode a snapshot for its file. Its long lists go into the store, where snapshots with equal lists share them."""
     lists = {
         "converted": {_text(path): _texts(pair) for path, pair in sorted(snapshot.converted.items())},
         "unseen": _text_map(snapshot.unseen),
@@ -75,7 +77,7 @@ def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
         "nested": _texts(sorted(snapshot.nested)),
         "unreadable": _texts(sorted(snapshot.unreadable)),
     }
-    head = {
+    header = {
         "tree": snapshot.tree,
         "since": snapshot.since,
         "exact": snapshot.exact,
@@ -83,16 +85,18 @@ def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
         "inode": snapshot.inode,
         "lists": store.add_bytes(json.dumps(lists).encode()),
     }
-    return json.dumps(head).encode()
+    return json.dumps(header).encode()
 
 
 def decode(data: bytes, store: ContentStore) -> Snapshot:
+    """Read a snapshot's file, of either format."""
     if not data.startswith(b"{"):
         return _decode_format_1(data)
-    head = json.loads(data)
-    lists = json.loads(store.read(head["lists"]))
-    snapshot = Snapshot(head["tree"], head["since"], exact=head["exact"])
-    snapshot.head, snapshot.inode = head["head"], head["inode"]
+    header = json.loads(data)
+    lists = json.loads(store.read(header["lists"]))
+    snapshot = Snapshot(header["tree"], header["since"], exact=header["exact"])
+    snapshot.head = header["head"]
+    snapshot.inode = header["inode"]
     snapshot.converted = {
         _raw(path): Converted(*map(_raw, pair)) for path, pair in lists["converted"].items()
     }
@@ -107,8 +111,8 @@ def decode(data: bytes, store: ContentStore) -> Snapshot:
     return snapshot
 
 
-def since_in(data: bytes) -> str:
-    """The `since` of a snapshot, without decoding it. A table has none."""
+def read_since(data: bytes) -> str:
+    """Return the `since` of a stored snapshot without reading its lists. It is empty for a table."""
     return str(json.loads(data).get("since", "")) if data.startswith(b"{") else ""
 
 
@@ -124,7 +128,7 @@ def decode_table(data: bytes) -> Table:
 
 
 class Needs:
-    """The objects that some snapshots and tables need."""
+    """Collects the trees and contents that some snapshots and tables need."""
 
     def __init__(self, store: ContentStore) -> None:
         self._store = store
@@ -133,17 +137,18 @@ class Needs:
         self.contents: set[str] = set()
 
     def add(self, data: bytes) -> None:
+        """Add what the file of one snapshot or table needs."""
         if not data.startswith(b"{"):
             self.trees.add(_decode_format_1(data).tree)
             return
-        head: dict[str, Any] = json.loads(data)
-        if "table" in head:
+        header: dict[str, Any] = json.loads(data)
+        if "table" in header:
             self._add_entries(entry for row in decode_table(data).rows.values() for entry in row)
             return
-        self.trees.add(head["tree"])
-        if head["lists"] not in self._lists_read:
-            self._lists_read.add(head["lists"])
-            self.contents.add(head["lists"])
+        self.trees.add(header["tree"])
+        if header["lists"] not in self._lists_read:
+            self._lists_read.add(header["lists"])
+            self.contents.add(header["lists"])
             snapshot = decode(data, self._store)
             self._add_entries(snapshot.unseen.values())
             self._add_entries(file.raw for file in snapshot.converted.values())
@@ -153,11 +158,11 @@ class Needs:
 
 
 def id_in(entry: bytes) -> str:
-    return entry[7:].decode()
+    return entry[_MODE_DIGITS + 1 :].decode()
 
 
 def mode_in(entry: bytes) -> int:
-    return int(entry[:6], 8)
+    return int(entry[:_MODE_DIGITS], 8)
 
 
 def entry_of(mode: int, id: str) -> bytes:
@@ -165,13 +170,13 @@ def entry_of(mode: int, id: str) -> bytes:
 
 
 def unusual_permissions(status: os.stat_result) -> int | None:
-    """A file's permissions, if one that is made anew would not get them by itself."""
+    """Return a file's permissions, or None if a newly made file would usually get them anyway."""
     permissions = stat.S_IMODE(status.st_mode)
     return None if permissions in _USUAL_PERMISSIONS or stat.S_ISLNK(status.st_mode) else permissions
 
 
 def _decode_format_1(data: bytes) -> Snapshot:
-    """Fields end with a NUL and a slash, and paths with a NUL."""
+    """Read the format of 0.2.0, in which a field ends with a NUL and a slash, and a path with a NUL."""
     tree, _, rest = data.partition(b"\0/")
     objects, since, *sets = rest.split(b"\0/")
     ignored, nested, unreadable = (set(paths.split(b"\0")) - {b""} for paths in sets)
@@ -179,11 +184,12 @@ def _decode_format_1(data: bytes) -> Snapshot:
     snapshot.skipped = ignored | nested
     snapshot.nested = nested
     snapshot.unreadable = unreadable
-    snapshot.borrowed = os.fsdecode(objects)
+    snapshot.repository_objects = os.fsdecode(objects)
     return snapshot
 
 
 def _text(raw: bytes) -> str:
+    """Turn any bytes into text that JSON can carry, and that `_raw` turns back."""
     return raw.decode("latin-1")
 
 
