@@ -10,7 +10,7 @@ import pytest
 
 from outrider.frontends.cli import exit_codes
 from outrider.host.git import Git
-from outrider.host.git.stalled_commands import GitStalled, Patience
+from outrider.host.git.stalled_commands import GitStalled, StallLimit
 from outrider.testing import edit, hang, push, say, shell
 from tests.runtime_fixtures import RIGS
 from tests.support import CALC, OUTRIDER, cli, cli_json, git, is_alive, make_repo, until
@@ -116,7 +116,7 @@ def add_with_patience(repo, limit_s):
     """`git add`, as for a run that is being stopped."""
 
     def add():
-        patience = Patience()
+        patience = StallLimit()
         patience.shorten(limit_s)
         patience.use()
         Git(str(repo)).run("add", ".")

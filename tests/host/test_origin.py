@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git.origin import Origin, origin_of, origin_url
+from outrider.host.git.origin import CloudSource, cloud_source_of, origin_url
 
 URL = "https://github.com/Acme/calc.js"
 
@@ -43,7 +43,7 @@ SINGLE_BRANCH = "git remote set-branches origin main; git switch -qc fix; git co
 )
 def test_a_pushed_branch_is_found(sh, tmp_path, script, ref):
     sh(script)
-    assert origin_of(str(tmp_path / "repo")) == Origin(URL, ref, [])
+    assert cloud_source_of(str(tmp_path / "repo")) == CloudSource(URL, ref, [])
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,13 @@ def test_a_pushed_branch_is_found(sh, tmp_path, script, ref):
 def test_what_the_cloud_cannot_clone_is_refused(sh, tmp_path, script, message):
     sh(script)
     with pytest.raises(RepositoryError, match=message) as caught:
-        origin_of(str(tmp_path / "repo"))
+        cloud_source_of(str(tmp_path / "repo"))
     assert "s3cret" not in str(caught.value)
 
 
 def test_local_work_is_named(sh, tmp_path):
     sh("git commit -qm Second --allow-empty; echo b >a; touch u1 u2 u3 u4 u5")
-    commits, changed, untracked = origin_of(str(tmp_path / "repo")).unseen
+    commits, changed, untracked = cloud_source_of(str(tmp_path / "repo")).unseen
     assert commits.startswith("The agent will not see 1 unpushed commit: ")
     assert commits.endswith(" Second.")
     assert changed == "The agent will not see 1 uncommitted change: a."
@@ -78,7 +78,7 @@ def test_local_work_is_named(sh, tmp_path):
 
 def test_a_tip_that_was_never_fetched_is_mentioned(sh, tmp_path):
     sh(f"{SINGLE_BRANCH}; git -C ../hub branch fix $(git -C ../hub commit-tree -m Theirs main^{{tree}})")
-    (sentence,) = origin_of(str(tmp_path / "repo")).unseen
+    (sentence,) = cloud_source_of(str(tmp_path / "repo")).unseen
     assert "commits that this checkout lacks" in sentence
 
 

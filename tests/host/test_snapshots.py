@@ -135,7 +135,7 @@ def test_the_tree_is_the_one_that_git_add_makes(repo, tmp_path, monkeypatch, gra
     sh(repo, "echo z >a; rm d/b; mkdir d/b; >d/b/x; echo s >d/s; git add d/s; chmod +x d/c; ln -s c d/l")
     (repo / "d" / 'é "\\\n').write_text("odd\n")
     refs = Git(str(repo)).run("for-each-ref")
-    tree = tree_scan.Scan(str(repo), str(tmp_path / "ours"), under=under).tree()
+    tree = tree_scan.TreeScan(str(repo), str(tmp_path / "ours"), under=under).tree()
     plain = Git(str(repo / under), variables={"GIT_INDEX_FILE": str(tmp_path / "plain")})
     plain.run("add", "-A", ".")
     assert tree == plain.ask("write-tree")

@@ -25,7 +25,7 @@ def prepared(repo):
 
     def prepare(copied=(), commands=(), name="work space"):
         home = Home.find()
-        path = worktrees.as_it_stands(str(repo), os.path.join(home.worktrees, name))
+        path = worktrees.with_uncommitted_edits(str(repo), os.path.join(home.worktrees, name))
         workspace = Workspace(home, str(repo), path)
         assert workspace.prepare(os.environ, copied, commands=commands, as_it_stands=True) == []
         return workspace

@@ -138,7 +138,7 @@ def test_a_lockfile_that_differs_from_the_users_is_installed(
 
 def test_an_interrupted_preparation_is_completed(repo, monkeypatch):
     write(repo, {".gitignore": "node_modules\n", "node_modules/a/1": "", "node_modules/b/2": ""})
-    path = worktrees.as_it_stands(str(repo), os.path.join(Home.find().worktrees, "1"))
+    path = worktrees.with_uncommitted_edits(str(repo), os.path.join(Home.find().worktrees, "1"))
     workspace = Workspace(Home.find(), str(repo), path)
 
     def interrupt(*_):

@@ -105,7 +105,7 @@ class Server:
             assert request
             self._requests.add(request)
             caller.act_for(call.caller)
-            patience = stalled_commands.Patience()
+            patience = stalled_commands.StallLimit()
             patience.use()
             try:
                 return await dispatch(call, method, params)

@@ -11,7 +11,7 @@ from outrider.core.errors import PairError, RepositoryError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
 from outrider.host.files import read_if_there, remove
 from outrider.host.git import Git, readable
-from outrider.host.git.tree_scan import Scan, cover, only_files
+from outrider.host.git.tree_scan import TreeScan, covering_path, filter_patch
 from outrider.pair.channel import CHANNELS, Channel, overwrite
 from outrider.pair.git_objects import ObjectCopy
 
@@ -117,7 +117,7 @@ class WorkTreeView:
             self._scan_with_new_index()
 
     def _scan_work_tree(self) -> None:
-        self._scan = Scan(
+        self._scan = TreeScan(
             self._repository.top,
             self._index,
             variables=self._objects.variables,
@@ -185,7 +185,7 @@ class WorkTreeView:
         for entry, is_real in zip(entries, are_real, strict=True):
             if entry.status == b"R" and not is_real:  # Its other half may be a real change.
                 return self._diff(baseline, by_cursor_pair=by_cursor_pair, renames="--no-renames")
-        return only_files(patch, are_real)
+        return filter_patch(patch, are_real)
 
     def store(self, role: str) -> None:
         """Make the work tree as it is now this role's baseline."""
@@ -208,9 +208,9 @@ class WorkTreeView:
         top = os.fsencode(self._repository.top)
 
         def only_seems_gone(path: bytes) -> bool:
-            if cover(path + b"/", not_entered):
+            if covering_path(path + b"/", not_entered):
                 return True
-            return os.path.lexists(top + b"/" + path) and bool(cover(path, left_out))
+            return os.path.lexists(top + b"/" + path) and bool(covering_path(path, left_out))
 
         def is_real(entry: _RawEntry) -> bool:
             if CHANNELS.encode() in entry.old_path.split(b"/"):
@@ -226,7 +226,7 @@ class WorkTreeView:
         why = f"untracked, and named like a secret or over {PAIR_FILE_BYTES // MIB} MiB"
         names = sorted({name for name, _ in before.items() ^ self._withheld.items()})
         notes = [f"not shown: {name} changed ({why})" for name in names]
-        if cover(os.fsencode(self._repository.prefix), self._scan.ignored):
+        if covering_path(os.fsencode(self._repository.prefix), self._scan.ignored):
             notes.append(f"not shown: the repository at {self._repository.top} ignores this whole project")
         return notes
 

@@ -79,7 +79,9 @@ class Intake:
         self._supervisor = supervisor
         self._store = supervisor.store
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._holders: dict[str, stalled_commands.Patience] = {}  # How long each lock's holder waits for git.
+        self._holders: dict[
+            str, stalled_commands.StallLimit
+        ] = {}  # How long each lock's holder waits for git.
 
     async def create(self, new: NewSession, options: Options, env: Env, caller: str | None) -> SessionRow:
         """Make a session that has no run yet."""
@@ -140,7 +142,7 @@ class Intake:
     async def locked(self, uid: str) -> AsyncIterator[None]:
         """Hold the lock that is needed in order to change that session."""
         async with self._locks.setdefault(uid, asyncio.Lock()):
-            self._holders[uid] = stalled_commands.current_patience()
+            self._holders[uid] = stalled_commands.current_stall_limit()
             try:
                 yield
             finally:

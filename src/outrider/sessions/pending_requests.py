@@ -41,7 +41,7 @@ class PendingRequests:
     async def stoppable(self, session: SessionRow, limits: Options) -> AsyncIterator[None]:
         """Raise CutShort on a `stop`, or if git stands still past the wall limit or the inactivity limit."""
         request = _Request(session)
-        patience = stalled_commands.current_patience()
+        patience = stalled_commands.current_stall_limit()
         if limits.inactivity_timeout_s:
             patience.shorten(max(limits.inactivity_timeout_s, stalled_commands.LIMIT_S))
         loop = asyncio.get_running_loop()

@@ -30,7 +30,7 @@ class Maintenance:
         self.collector = Collector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
         # How long git may stand still, for the job that has the turn and for those that wait for it.
-        self._queued: list[stalled_commands.Patience] = []
+        self._queued: list[stalled_commands.StallLimit] = []
         self._jobs: set[asyncio.Task[object]] = set()
         self._supervisor = supervisor
         self._finishing: asyncio.Task[None] | None = None
@@ -54,7 +54,7 @@ class Maintenance:
         """Wait for the earlier jobs, though not for ever for one whose git stands still, and then run `job`."""
         for earlier in self._queued:
             earlier.shorten()
-        patience = stalled_commands.current_patience()
+        patience = stalled_commands.current_stall_limit()
         self._queued.append(patience)
         try:
             async with self._turn:

@@ -1,6 +1,6 @@
 """Writes a planned change into a work tree, whole or not at all.
 
-The folder of a `Staged` has the plan, and every old and new content under its id. Carrying it out only renames
+The folder of a `StagedChange` has the plan, and every old and new content under its id. Carrying it out only renames
 files into place, and can be repeated after a kill. The user's index, stash and HEAD are never written.
 """
 
@@ -28,7 +28,7 @@ class BeingEdited(Conflict):
     """A file is no longer as it was when the change was planned."""
 
 
-class Step(NamedTuple):
+class FileStep(NamedTuple):
     """The change of one file, with its entries before and after. `permissions` is set if they are unusual."""
 
     path: str
@@ -36,11 +36,11 @@ class Step(NamedTuple):
     new: str
     permissions: int | None
 
-    def reversed(self) -> "Step":
-        return Step(self.path, self.new, self.old, self.permissions)
+    def reversed(self) -> "FileStep":
+        return FileStep(self.path, self.new, self.old, self.permissions)
 
 
-class Staged:
+class StagedChange:
     """A change that is ready to be written, read from its folder. A folder with no plan changes nothing."""
 
     def __init__(self, folder: str) -> None:
@@ -49,10 +49,10 @@ class Staged:
         self._top: str = plan.get("top", "")
         self._algorithm: str = plan.get("algorithm", "")
         self._umask: int = plan.get("umask", 0o077)
-        self._steps = [Step(*step) for step in plan.get("steps", ())]
+        self._steps = [FileStep(*step) for step in plan.get("steps", ())]
 
     @classmethod
-    def write(cls, folder: str, top: str, algorithm: str, steps: list[Step]) -> "Staged":
+    def write(cls, folder: str, top: str, algorithm: str, steps: list[FileStep]) -> "StagedChange":
         """Save the plan in `folder`, which must already hold the contents that its steps name."""
         plan = {"top": top, "algorithm": algorithm, "umask": caller.current().umask, "steps": steps}
         write_whole(f"{folder}/{_PLAN_FILE}", json.dumps(plan).encode())
@@ -82,7 +82,7 @@ class Staged:
             with suppress(BeingEdited, OSError):
                 self._apply_step(step)
 
-    def _apply_step(self, step: Step) -> None:
+    def _apply_step(self, step: FileStep) -> None:
         """Change one file, unless it already has the new content. Raises BeingEdited if it has neither version."""
         target = os.path.join(self._top, step.path)
         temporary = os.path.join(os.path.dirname(target), _TEMPORARY_NAME)
@@ -104,7 +104,7 @@ class Staged:
         if not step.new:
             _remove_empty_parents(self._top, os.path.dirname(target))
 
-    def _write(self, step: Step, temporary: str, target: str) -> None:
+    def _write(self, step: FileStep, temporary: str, target: str) -> None:
         self._make_folders(os.path.dirname(target))
         if not is_reached_directly(target):
             raise _being_edited(step)
@@ -122,7 +122,7 @@ class Staged:
         if swapped:
             self._drop_displaced(step, temporary, target)
 
-    def _drop_displaced(self, step: Step, displaced: str, target: str) -> None:
+    def _drop_displaced(self, step: FileStep, displaced: str, target: str) -> None:
         """Delete the old file, which has been moved aside. If it was edited meanwhile, put it back and raise.
 
         Nobody can open it by its name any more, so no edit can begin after this check.
@@ -132,7 +132,7 @@ class Staged:
             raise _being_edited(step)
         os.unlink(displaced)
 
-    def _write_temporary(self, step: Step, temporary: str, target: str) -> None:
+    def _write_temporary(self, step: FileStep, temporary: str, target: str) -> None:
         entry = step.new.encode()
         with open(f"{self.folder}/{id_in(entry)}", "rb") as source:
             if mode_in(entry) == SYMLINK:
@@ -142,7 +142,7 @@ class Staged:
                 shutil.copyfileobj(source, file)
                 os.fchmod(file.fileno(), self._permissions(step, target))
 
-    def _permissions(self, step: Step, target: str) -> int:
+    def _permissions(self, step: FileStep, target: str) -> int:
         """Choose a file's permissions. An existing file keeps its own, except for the executable bit."""
         is_executable = mode_in(step.new.encode()) == EXECUTABLE
         if step.old and mode_in(step.old.encode()) != SYMLINK:
@@ -189,14 +189,14 @@ def is_reached_directly(path: str) -> bool:
     return os.path.isdir(folder) and os.path.realpath(folder) == folder
 
 
-def _being_edited(step: Step) -> BeingEdited:
+def _being_edited(step: FileStep) -> BeingEdited:
     return BeingEdited(
         f"{step.path} is being written right now, so nothing was changed.",
         "Try again, once the program that writes it has closed it.",
     )
 
 
-def _deletions_first(steps: Iterable[Step]) -> list[Step]:
+def _deletions_first(steps: Iterable[FileStep]) -> list[FileStep]:
     """Sort deletions first, since a file can be replaced by a folder of the same name, or the reverse."""
     return sorted(steps, key=lambda step: bool(step.new))
 

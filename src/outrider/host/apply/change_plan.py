@@ -1,6 +1,6 @@
 """Plans a change to a work tree, merged three ways with what the disk holds. The work tree is not touched.
 
-Each file on disk is read once, into the content store. The merge uses that copy, and `Staged` writes only over
+Each file on disk is read once, into the content store. The merge uses that copy, and `StagedChange` writes only over
 a file that still has those bytes. So whatever an undo or an apply overwrites can be brought back.
 """
 
@@ -16,31 +16,38 @@ from outrider.core.diff.hunks import line_edits
 from outrider.core.diff.unified import FileChange
 from outrider.core.errors import RepositoryError
 from outrider.host.apply import replace_file
-from outrider.host.apply.atomic_write import Staged, Step, status_of
+from outrider.host.apply.atomic_write import FileStep, StagedChange, status_of
 from outrider.host.apply.blocked_paths import find_obstacle, is_unsafe_path
 from outrider.host.git import Git, readable
 from outrider.host.git.merge import REGULAR, SYMLINK, Blob, git_mode, merge
 from outrider.host.git.raw_merge import merge_raw
-from outrider.host.git.tree_scan import Scan
+from outrider.host.git.tree_scan import TreeScan
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.conversions import Conversion, Conversions
-from outrider.host.snapshots.git_objects import Objects
-from outrider.host.snapshots.manifest import ABSENT, Table, entry_of, id_in, mode_in, unusual_permissions
+from outrider.host.snapshots.git_objects import StoreObjects
+from outrider.host.snapshots.manifest import (
+    ABSENT,
+    VersionTable,
+    entry_of,
+    id_in,
+    mode_in,
+    unusual_permissions,
+)
 
 _CONFLICTS_SHOWN = 20
 _DETAIL_CHARS = 600
 _NO_CONVERSION = Conversion("", line_ends=False)
 
 
-class Result(NamedTuple):
+class MergedEntry(NamedTuple):
     """The outcome of merging one file. `conflict` is empty, or says what clashed. There `entry` has the disk's side."""
 
     entry: bytes
     conflict: str = ""
 
 
-class Plan:
+class ChangePlan:
     """What each file of a work tree is to become. Use `planning` to get one.
 
     Changes are merged one after another, each with the result of those before.
@@ -51,7 +58,7 @@ class Plan:
         self._top = snapshots.top
         self._store = snapshots.store
         self._folder = folder
-        self._objects = Objects(self._store, [objects])
+        self._objects = StoreObjects(self._store, [objects])
         self._git = Git(self._top, variables=self._objects.variables, settings=("core.safecrlf=false",))
         self._conversions = Conversions(self._top)
         self._conversion_by_path: dict[bytes, Conversion] = {}
@@ -67,7 +74,9 @@ class Plan:
         old = self.as_on_disk(before, {path: change.old for path, change in changes.items()})
         new = self.as_on_disk(after, {path: change.new for path, change in changes.items()})
         self.permissions |= self.snapshots.load(after).permissions | self.snapshots.load(before).permissions
-        self._ignored_in_snapshots.update(path for path in changes if changes[path].kind is Kind.IGNORED)
+        self._ignored_in_snapshots.update(
+            path for path in changes if changes[path].kind is ChangeKind.IGNORED
+        )
         return {path: Change(old[path], new[path], change.kind) for path, change in changes.items()}
 
     def as_on_disk(self, token: str, entries: dict[bytes, bytes]) -> dict[bytes, bytes]:
@@ -83,7 +92,7 @@ class Plan:
         if not converted:
             return entries
         folder = self._store.scratch()
-        scan = Scan(self._top, f"{folder}.index", variables=self._objects.variables)
+        scan = TreeScan(self._top, f"{folder}.index", variables=self._objects.variables)
         scan.check_out(converted, folder)
         for path, entry in converted.items():
             id = self._store.add_file(os.fsencode(folder) + b"/" + path)
@@ -99,7 +108,7 @@ class Plan:
 
     def merged(
         self, path: bytes, base: bytes, mine: bytes, incoming: bytes, *, exact: bool = False
-    ) -> Result:
+    ) -> MergedEntry:
         """Make in `mine` the change from `base` to `incoming`.
 
         Unless `exact`, a file keeps its kind of line ending where git takes both kinds for the same.
@@ -115,14 +124,14 @@ class Plan:
             return _merge_by_ids(*sides)
         if self._is_too_large(*sides):
             if are_distinct:
-                return Result(mine, "both sides changed a file too large to merge")
+                return MergedEntry(mine, "both sides changed a file too large to merge")
             return _merge_by_ids(*sides)
         clean = partial(self._clean, path) if conversion.filter else None
         merged = merge_raw(*map(self._read_blob, sides), keep_line_ends=keep_line_ends, clean=clean)
         if merged.file is None:
-            return Result(ABSENT, merged.conflict)
+            return MergedEntry(ABSENT, merged.conflict)
         id = self._store.add_bytes(merged.file.content)
-        return Result(entry_of(merged.file.mode, id), merged.conflict)
+        return MergedEntry(entry_of(merged.file.mode, id), merged.conflict)
 
     def merge(
         self, changes: Mapping[bytes, Change], *, exact: bool, replace: bool = False
@@ -138,18 +147,18 @@ class Plan:
         }
         if replace:
             results |= {
-                path: Result(changes[path].new) for path, result in results.items() if result.conflict
+                path: MergedEntry(changes[path].new) for path, result in results.items() if result.conflict
             }
         # If the new name of a renamed file has a conflict, deleting the old name would lose the file.
         conflicting_ids = {id_in(changes[path].new) for path, result in results.items() if result.conflict}
         for path, change in changes.items():
             if change.old and not results[path].entry and id_in(change.old) in conflicting_ids:
-                results[path] = Result(
+                results[path] = MergedEntry(
                     self.current(path), "it would be renamed to a file that has a conflict"
                 )
         return self.accept(results)
 
-    def accept(self, results: Mapping[bytes, Result]) -> dict[bytes, Change]:
+    def accept(self, results: Mapping[bytes, MergedEntry]) -> dict[bytes, Change]:
         """Plan these results of `merged`, and return what that does to each file that it changes."""
         planned = self._planned | {path: result.entry for path, result in results.items()}
         deleted = {os.fsdecode(path) for path, entry in planned.items() if self._on_disk[path] and not entry}
@@ -191,7 +200,7 @@ class Plan:
     def remember(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
         """Save these versions of files, with which an undo or apply can be reversed. Returns a token for `recall`."""
         permissions = {path: self.permissions[path] for path in rows if path in self.permissions}
-        return self.snapshots.save_table(Table(rows, permissions))
+        return self.snapshots.save_table(VersionTable(rows, permissions))
 
     def recall(self, token: str) -> Mapping[bytes, Sequence[bytes]]:
         """Load the versions that `remember` saved, and take over their permissions."""
@@ -217,7 +226,7 @@ class Plan:
             lines.append(f"  and {len(self.conflicts) - len(shown)} more")
         return "\n".join(lines) + "\n"
 
-    def stage(self) -> tuple[Staged, list[FileChange]]:
+    def stage(self) -> tuple[StagedChange, list[FileChange]]:
         """Prepare the plan to be written, and say what it does to each file."""
         changes = {
             path: Change(old, self._planned[path])
@@ -226,11 +235,11 @@ class Plan:
         }
         self.fetch([entry for change in changes.values() for entry in (change.old, change.new)])
         steps = [
-            Step(os.fsdecode(path), change.old.decode(), change.new.decode(), self.permissions.get(path))
+            FileStep(os.fsdecode(path), change.old.decode(), change.new.decode(), self.permissions.get(path))
             for path, change in changes.items()
         ]
         files = [self._summarize(path, change.old, change.new) for path, change in changes.items()]
-        return Staged.write(self._folder, self._top, self._store.algorithm, steps), files
+        return StagedChange.write(self._folder, self._top, self._store.algorithm, steps), files
 
     def _summarize(self, path: bytes, old: bytes, new: bytes) -> FileChange:
         status = _status_letter(old, new)
@@ -313,7 +322,7 @@ class Plan:
 
 
 @contextlib.contextmanager
-def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[Plan]:
+def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[ChangePlan]:
     """Yield a plan for the work tree of `snapshots`. To be staged it needs a `folder`, which outlasts the block."""
     with snapshots.in_use() as layout:
         working = folder or snapshots.store.scratch()
@@ -322,7 +331,7 @@ def planning(snapshots: Snapshots, folder: str | None = None) -> Iterator[Plan]:
         os.mkdir(working, 0o700)
         keep_folder = folder is not None
         try:
-            yield Plan(snapshots, layout.objects, working)
+            yield ChangePlan(snapshots, layout.objects, working)
         except BaseException:
             keep_folder = False
             raise
@@ -338,19 +347,19 @@ def overwrite(snapshots: Snapshots, token: str) -> None:
         wanted = {
             path: Change(plan.current(path), change.new, change.kind)
             for path, change in changes.items()
-            if change.new or change.kind is not Kind.IGNORED
+            if change.new or change.kind is not ChangeKind.IGNORED
         }
         plan.merge(wanted, exact=True)
         staged, _ = plan.stage()
         staged.carry_out()
 
 
-def _merge_by_ids(*sides: bytes) -> Result:
+def _merge_by_ids(*sides: bytes) -> MergedEntry:
     """Merge without reading any content, by letting each side's id stand for its bytes."""
     blobs = [Blob(id_in(entry).encode(), mode_in(entry)) if entry else None for entry in sides]
     merged = merge(*blobs)
     entry = entry_of(merged.file.mode, merged.file.content.decode()) if merged.file else ABSENT
-    return Result(entry, merged.conflict)
+    return MergedEntry(entry, merged.conflict)
 
 
 def _with_regular_mode(entry: bytes) -> bytes:

@@ -11,8 +11,8 @@ from outrider.host import files
 from outrider.host.content_store.store import ContentStore
 from outrider.host.paths import Home
 from outrider.host.snapshots import file_id_cache
-from outrider.host.snapshots.git_objects import Objects
-from outrider.host.snapshots.manifest import Needs
+from outrider.host.snapshots.git_objects import StoreObjects
+from outrider.host.snapshots.manifest import NeededObjects
 
 _WAIT_S = 5
 
@@ -73,7 +73,7 @@ def sweep(
         freed = _freeable_bytes(to_erase)
         if not dry_run and to_erase:
             file_id_cache.forget_all_but(store, needed)
-            files.remove(Objects(store).last_copied_path)
+            files.remove(StoreObjects(store).last_copied_path)
             for path in to_erase:
                 files.remove(path)
         if pins:
@@ -100,7 +100,7 @@ def _loose_object_id(path: str) -> str:
 
 
 def _needed_ids(store: ContentStore, snapshot_files: Collection[str], holds: Collection[str]) -> set[str]:
-    needs = Needs(store)
+    needs = NeededObjects(store)
     for path in snapshot_files:
         try:
             if data := files.read_if_there(path):
@@ -110,7 +110,7 @@ def _needed_ids(store: ContentStore, snapshot_files: Collection[str], holds: Col
     held: set[str] = set()
     for path in holds:
         held.update((files.read_if_there(path) or b"").decode().split())
-    return needs.contents | held | Objects(store).reachable(needs.trees)
+    return needs.contents | held | StoreObjects(store).reachable(needs.trees)
 
 
 def _unpin(store: ContentStore, needed: set[str], *, dry_run: bool) -> int:
@@ -118,7 +118,7 @@ def _unpin(store: ContentStore, needed: set[str], *, dry_run: bool) -> int:
 
     Returns the bytes freed.
     """
-    objects = Objects(store)
+    objects = StoreObjects(store)
     pinned = _glob_in(store, "pinned/*/*")
     # A file with no other link is one that the repository has dropped.
     dropped = {path for path in pinned if os.lstat(path).st_nlink == 1}

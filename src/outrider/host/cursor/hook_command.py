@@ -45,7 +45,7 @@ def interpreter_of(home: Home, event: str, entry: object) -> str:
     return python if entry["command"] == hook_command(home, event, scope, python) else ""
 
 
-def is_lent(path: str) -> bool:
+def has_temporary_hooks(path: str) -> bool:
     """Whether that hooks.json holds entries that we added for the life of a run."""
     data = read_if_there(path, limits.FOREIGN_SETTINGS_BYTES) if os.path.isfile(path) else None
     return bool(data and re.search(f'{_ENDING}{RUN}"'.encode(), data))

@@ -46,7 +46,7 @@ def only_in_worktree(top: str) -> list[Tip]:
     return [tip for tip in tips if tip]
 
 
-def lacked_by(repository: str, original: str) -> bool:
+def has_unshared_commits(repository: str, original: str) -> bool:
     """Whether a nested repository has a commit that neither its remotes nor the user's copy of it have."""
     if not os.path.exists(os.path.join(repository, ".git")):
         return False

@@ -19,7 +19,7 @@ _OPTIONS = (
 )
 
 
-class Remote(NamedTuple):
+class RemoteReader(NamedTuple):
     """A remote, and the repository at `top` that fetches from it."""
 
     top: str
@@ -61,9 +61,9 @@ class Remote(NamedTuple):
 
 
 @contextlib.contextmanager
-def without_checkout(address: str, folder: str) -> Iterator[Remote]:
+def without_checkout(address: str, folder: str) -> Iterator[RemoteReader]:
     """Yield the remote at `address`, with an empty repository in `folder` that is deleted afterwards."""
-    remote = Remote(private_folder(folder), address, (f"--depth={_SCRATCH_COMMITS}",))
+    remote = RemoteReader(private_folder(folder), address, (f"--depth={_SCRATCH_COMMITS}",))
     try:
         remote.git.run("init", "--quiet", "--template=")
         yield remote

@@ -19,7 +19,7 @@ _NAMES_SHOWN = 3
 _TRACKING = "refs/remotes/origin/"
 
 
-class Origin(NamedTuple):
+class CloudSource(NamedTuple):
     """The repository and branch that a cloud agent clones."""
 
     url: str
@@ -57,13 +57,13 @@ def require_reachable(address: Address) -> Address:
     return address
 
 
-def origin_of(top: str) -> Origin:
+def cloud_source_of(top: str) -> CloudSource:
     """Return what a cloud agent gets of the checkout at `top`. Raises RepositoryError if it cannot get it."""
     git = Git(top)
     status = git.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
     url = origin_url(top)
     branch, tip = _pushed_branch_and_tip(git, top)
-    return Origin(url, branch, _unpushed_warnings(git, branch, tip) + _uncommitted_warnings(status))
+    return CloudSource(url, branch, _unpushed_warnings(git, branch, tip) + _uncommitted_warnings(status))
 
 
 def pushed_branch(top: str, branch: str | None = None) -> str:

@@ -29,7 +29,7 @@ class GitStalled(GitEnded):
     """Git made no progress, and its run could wait no longer."""
 
 
-class Patience:
+class StallLimit:
     """How long the git commands of one run or request may stall. There is no limit until `shorten` is called."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Patience:
         return self.stalled_elsewhere or any(git.stalled_s >= _REPORTED_AFTER_S for git in ours)
 
 
-class Job:
+class CancelScope:
     """The git commands of one piece of work, which can be cancelled together."""
 
     def __init__(self) -> None:
@@ -116,21 +116,21 @@ class _RunningCommand:
         return processes.end_soon(self._mark, self.pid if unreaped else None)
 
 
-_cancel_scope: ContextVar[Job | None] = ContextVar("cancel_scope", default=None)
-_stall_limit: ContextVar[Patience | None] = ContextVar("stall_limit", default=None)
+_cancel_scope: ContextVar[CancelScope | None] = ContextVar("cancel_scope", default=None)
+_stall_limit: ContextVar[StallLimit | None] = ContextVar("stall_limit", default=None)
 _running: set[_RunningCommand] = set()
 _lock = threading.Lock()
 _watching = False
 
 
-def current_patience() -> Patience:
+def current_stall_limit() -> StallLimit:
     """Return the limit of the current run or request."""
-    return _stall_limit.get() or Patience()
+    return _stall_limit.get() or StallLimit()
 
 
 def report(*, stalled: bool) -> None:
     """Note whether a git command that another process runs for the current run is stalled."""
-    current_patience().stalled_elsewhere = stalled
+    current_stall_limit().stalled_elsewhere = stalled
 
 
 def raise_if_cancelled() -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from typing import ParamSpec, TypeVar
 
-from outrider.host.git.stalled_commands import Job
+from outrider.host.git.stalled_commands import CancelScope
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,7 +21,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     When this is cancelled, the git commands of `work` are ended with their children, and each later `Git` call raises
     GitEnded. `work` gets a moment to return, in which it can clean up inside `stalled_commands.ignoring_cancellation`.
     """
-    scope = Job()
+    scope = CancelScope()
     result: Future[T] = Future()
 
     def run() -> None:
@@ -32,7 +32,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
             result.set_exception(error)
 
     result.set_running_or_notify_cancel()
-    threading.Thread(target=inheriting(run), daemon=True).start()
+    threading.Thread(target=with_current_context(run), daemon=True).start()
     done = asyncio.wrap_future(result)
     try:
         return await asyncio.shield(done)
@@ -47,7 +47,7 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
         raise
 
 
-def inheriting(work: Callable[P, T]) -> Callable[P, T]:
+def with_current_context(work: Callable[P, T]) -> Callable[P, T]:
     """Wrap `work` for another thread or a pool, so that it has this thread's caller and is cancelled with it."""
     context = copy_context()
 

@@ -13,8 +13,8 @@ from itertools import groupby
 
 from outrider.core.diff.parse import split_by_file
 from outrider.core.errors import RepositoryError
-from outrider.host.background_call import beside
-from outrider.host.cursor.hook_command import is_lent
+from outrider.host.background_call import in_background
+from outrider.host.cursor.hook_command import has_temporary_hooks
 from outrider.host.git import Git
 from outrider.host.git.merge import SUBMODULE_MODE, without_stage
 
@@ -46,7 +46,7 @@ _SKIP_WORKTREE_TAGS = (b"S", b"s")
 _Entries = dict[bytes, bytes]
 
 
-class Scan:
+class TreeScan:
     """One reading of the work tree at `top`, which notes the paths that it leaves out. A folder ends with a slash.
 
     `index` is a file of ours. If an earlier scan left it, untracked files are not hashed again.
@@ -97,7 +97,7 @@ class Scan:
         `plain` skips a listing of the user's index. Pass an earlier scan's `plain` if the index has not changed since.
         """
         # `git status` skips entries flagged assume-unchanged or skip-worktree, so the index is listed meanwhile.
-        with beside((lambda: b"") if plain else self._list_unless_plain) as listing:
+        with in_background((lambda: b"") if plain else self._list_unless_plain) as listing:
             self._read_status(once_ignored or set())
         self.plain = not listing()
         self._note_flagged(listing())
@@ -109,7 +109,7 @@ class Scan:
         if not self.ignored:
             return tree
         lost = self._own_git.run("diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", earlier, tree)
-        hashed = self._hash({path for path in lost.split(b"\0") if cover(path, self.ignored)})
+        hashed = self._hash({path for path in lost.split(b"\0") if covering_path(path, self.ignored)})
         return self.edit_tree(tree, "", {path: entry for path, entry in hashed.items() if entry})
 
     def check_out(self, entries: _Entries, folder: str) -> None:
@@ -151,7 +151,7 @@ class Scan:
                 self.unreadable.add(folder)
 
     def _note_untracked(self, path: bytes, once_ignored: set[bytes]) -> None:
-        if covering := cover(path, once_ignored):
+        if covering := covering_path(path, once_ignored):
             self.ignored.add(covering)
             self.unignored.add(covering)
         elif self._withhold and self._withhold(path):
@@ -173,7 +173,9 @@ class Scan:
         for line in flagged:
             tag = line[:1]
             summary, _, path = line[2:].partition(b"\t")
-            if path.endswith(b".cursor/hooks.json") and is_lent(os.fsdecode(self._top + b"/" + path)):
+            if path.endswith(b".cursor/hooks.json") and has_temporary_hooks(
+                os.fsdecode(self._top + b"/" + path)
+            ):
                 continue  # It holds a run's own hooks, and the index has it as it was.
             # Outside a sparse checkout's patterns, a file's absence is no deletion.
             is_left_out = is_sparse and tag in _SKIP_WORKTREE_TAGS and self._mode(path) == 0
@@ -284,7 +286,7 @@ class Scan:
             return None
 
 
-def cover(path: bytes, paths: Collection[bytes]) -> bytes | None:
+def covering_path(path: bytes, paths: Collection[bytes]) -> bytes | None:
     """Return the item of `paths` that is `path` or a folder above it, if there is one."""
     while paths and path:
         if path in paths:
@@ -298,7 +300,7 @@ def folder_above(path: bytes) -> bytes:
     return path[: path.rfind(b"/", 0, -1) + 1]
 
 
-def only_files(patch: bytes, wanted: Iterable[object]) -> bytes:
+def filter_patch(patch: bytes, wanted: Iterable[object]) -> bytes:
     """Keep only some files of a patch. `wanted` has an item for each file, which is true to keep it."""
     # A file that became a symlink has two sections under the same heading.
     by_heading = groupby(split_by_file(patch), lambda section: section.partition(b"\n")[0])

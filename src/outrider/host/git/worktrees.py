@@ -42,7 +42,7 @@ def at_commit(origin: str, folder: str, commit: str | None) -> str:
     return path
 
 
-def as_it_stands(origin: str, folder: str) -> str:
+def with_uncommitted_edits(origin: str, folder: str) -> str:
     """Make a checkout with the user's uncommitted edits too, and return its path."""
     path = at_commit(origin, folder, None)
     uncommitted_edits.bring(origin, path)

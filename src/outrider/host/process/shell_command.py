@@ -21,7 +21,7 @@ async def run_command(
     # These are slow to load, and a process that only calls `run_blocking` needs neither.
     import asyncio
 
-    from outrider.host.git.threads import inheriting
+    from outrider.host.git.threads import with_current_context
 
     ending = threading.Event()
     loop = asyncio.get_running_loop()
@@ -32,7 +32,7 @@ async def run_command(
         loop.call_soon_threadsafe(result.set_result, code)
 
     # A thread of its own, since a few long commands would fill the loop's pool.
-    threading.Thread(target=inheriting(work), daemon=True).start()
+    threading.Thread(target=with_current_context(work), daemon=True).start()
     try:
         return await asyncio.shield(result)
     finally:

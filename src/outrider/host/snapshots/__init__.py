@@ -16,14 +16,14 @@ from outrider.core.errors import RepositoryError
 from outrider.host.content_store.store import ContentStore
 from outrider.host.git import Git, readable
 from outrider.host.git.merge import SUBMODULE_MODE, is_file_entry
-from outrider.host.git.tree_scan import Scan, only_files
+from outrider.host.git.tree_scan import TreeScan, filter_patch
 from outrider.host.paths import Home
 from outrider.host.snapshots import compare
-from outrider.host.snapshots.capture import Repository, Taking, locate
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.capture import RepositoryLayout, SnapshotCapture, find_layout
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.folder import SnapshotFolder
-from outrider.host.snapshots.git_objects import Objects
-from outrider.host.snapshots.manifest import ABSENT, Snapshot, Table, id_in
+from outrider.host.snapshots.git_objects import StoreObjects
+from outrider.host.snapshots.manifest import ABSENT, Snapshot, VersionTable, id_in
 
 V = TypeVar("V")
 
@@ -54,9 +54,9 @@ class Snapshots:
         return other
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[Repository]:
+    def in_use(self) -> Iterator[RepositoryLayout]:
         """Make sure that the store exists, and keep anything from being erased from it during the block."""
-        layout = locate(self.top)
+        layout = find_layout(self.top)
         shared = ContentStore.of(self._home, self._repo, layout.algorithm) if self._home else None
         with self._folder.choose_store(shared, layout.algorithm).in_use():
             yield layout
@@ -87,7 +87,7 @@ class Snapshots:
         """Make a snapshot of what a commit holds, and return its token."""
         with self.in_use() as layout:
             tree = Git(self.top).run("rev-parse", "--verify", f"{commit}^{{tree}}").decode().strip()
-            Objects(self.store, [layout.objects]).make_self_contained(tree)
+            StoreObjects(self.store, [layout.objects]).make_self_contained(tree)
             return self._folder.save(Snapshot(tree, exact=False))
 
     def load(self, token: str) -> Snapshot:
@@ -103,8 +103,8 @@ class Snapshots:
         tree_changes = self._tree_changes(before, after)
         edits = {path: tree_changes[path][0] for path in paths if path in tree_changes}
         with self.in_use() as layout:
-            variables = Objects(self.store, [layout.objects, old.repository_objects]).variables
-            scan = Scan(self.top, self.store.scratch(), variables=variables)
+            variables = StoreObjects(self.store, [layout.objects, old.repository_objects]).variables
+            scan = TreeScan(self.top, self.store.scratch(), variables=variables)
             new.tree = scan.edit_tree(new.tree, "", edits)
             return self._folder.save(new)
 
@@ -174,7 +174,7 @@ class Snapshots:
         changed = self._compare(before, after, _parse_raw_diff(raw))
         found = []
         for summary, path, line in zip(raw[::2], raw[1::2], numbers, strict=True):
-            if path in changed and changed[path].kind is Kind.SEEN:
+            if path in changed and changed[path].kind is ChangeKind.SEEN:
                 added, removed = (None if n == b"-" else int(n) for n in line.split(b"\t")[:2])
                 found.append(FileChange(readable(path), chr(summary[-1]).replace("T", "M"), added, removed))
         return changed, found
@@ -185,7 +185,7 @@ class Snapshots:
         raw_diff = listing.split(b"\0") if listing else []
         shown = self._paths_to_show(before, after, raw_diff)
         wanted = [path in shown and (only is None or readable(path) in only) for path in raw_diff[1::2]]
-        return patch if all(wanted) else only_files(patch, wanted)
+        return patch if all(wanted) else filter_patch(patch, wanted)
 
     def past_limit(self, before: str, after: str) -> list[str]:
         """List the ignored files and folders that changed and were too large to copy."""
@@ -195,25 +195,25 @@ class Snapshots:
         """List the nested repositories that were made in between. `compare` lists none of their files."""
         return sorted(map(readable, self.load(after).nested - self.load(before).nested))
 
-    def save_table(self, table: Table) -> str:
+    def save_table(self, table: VersionTable) -> str:
         """Save a table under a new token. Call this inside the `in_use` in which its contents were added."""
         return self._folder.save_table(table)
 
-    def load_table(self, token: str) -> Table:
+    def load_table(self, token: str) -> VersionTable:
         return self._folder.load_table(token)
 
-    def objects(self, *tokens: str) -> Objects:
+    def objects(self, *tokens: str) -> StoreObjects:
         """Return the store's objects. A snapshot of format 1 also needs the repository's, wherever that is now."""
         alternates = {self.load(token).repository_objects for token in tokens} - {""}
         if alternates:
             with contextlib.suppress(RepositoryError):
-                alternates.add(locate(self.top).objects)
-        return Objects(self.store, alternates)
+                alternates.add(find_layout(self.top).objects)
+        return StoreObjects(self.store, alternates)
 
     def _paths_to_show(self, before: str, after: str, raw_diff: list[bytes]) -> set[bytes]:
         """Return the paths of a raw diff that count as changed. A file that was ignored on one side does not."""
         changes = self._compare(before, after, _parse_raw_diff(raw_diff))
-        return {path for path, change in changes.items() if change.kind is Kind.SEEN}
+        return {path for path, change in changes.items() if change.kind is ChangeKind.SEEN}
 
     def _compare(
         self, before: str, after: str, tree_changes: dict[bytes, tuple[bytes, bytes]]
@@ -241,12 +241,12 @@ class Snapshots:
             ) from error
 
     @contextlib.contextmanager
-    def _capturing(self, since: str | None, previous: str | None = None) -> Iterator[Taking]:
+    def _capturing(self, since: str | None, previous: str | None = None) -> Iterator[SnapshotCapture]:
         with self.in_use() as layout:
             start = self.load(since) if since else Snapshot("")
             if previous:
                 start.skipped = self.load(previous).withheld
-            yield Taking(layout, self.store, start)
+            yield SnapshotCapture(layout, self.store, start)
 
 
 def _file_change(path: bytes, summary: bytes, counts: bytes) -> FileChange:

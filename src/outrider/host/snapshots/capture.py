@@ -10,17 +10,17 @@ from typing import NamedTuple
 from outrider.core import limits
 from outrider.core.errors import RepositoryError
 from outrider.host import files
-from outrider.host.background_call import beside
+from outrider.host.background_call import in_background
 from outrider.host.content_store.store import ContentStore, id_of
 from outrider.host.git import Git
 from outrider.host.git.merge import REGULAR, REGULAR_PREFIX, SYMLINK, git_mode
-from outrider.host.git.tree_scan import Scan, cover, folder_above
+from outrider.host.git.tree_scan import TreeScan, covering_path, folder_above
 from outrider.host.snapshots.conversions import Conversion, Conversions
-from outrider.host.snapshots.file_id_cache import KnownFiles
-from outrider.host.snapshots.files_outside_git import Unseen, rename_proof_signature
-from outrider.host.snapshots.git_objects import Objects
+from outrider.host.snapshots.file_id_cache import FileIdCache
+from outrider.host.snapshots.files_outside_git import FilesOutsideGit, rename_proof_signature
+from outrider.host.snapshots.git_objects import StoreObjects
 from outrider.host.snapshots.manifest import (
-    Converted,
+    ConvertedFile,
     Snapshot,
     entry_of,
     id_in,
@@ -35,7 +35,7 @@ _LARGE_BYTES = limits.MIB
 _SLOW_TO_FILTER_BYTES = limits.MIB
 
 
-class Repository(NamedTuple):
+class RepositoryLayout(NamedTuple):
     """Where git keeps the objects and the index of the work tree at `top`."""
 
     top: str
@@ -45,7 +45,7 @@ class Repository(NamedTuple):
     lfs: str  # The folder of Git LFS's objects, which may not exist.
 
 
-def locate(top: str) -> Repository:
+def find_layout(top: str) -> RepositoryLayout:
     """Ask git for the layout of the work tree at `top`. Raises RepositoryError if `top` is not the top of one."""
     options = ("--show-object-format", "--show-cdup", "--git-path", "objects", "--git-path", "index")
     # Split from both ends, since git does not quote a line break in the paths.
@@ -56,29 +56,29 @@ def locate(top: str) -> Repository:
         )
     git_folder, _, index = paths.removesuffix("\n").partition("objects\n")
     git_folder = os.path.join(top, git_folder)
-    return Repository(
+    return RepositoryLayout(
         top, algorithm, f"{git_folder}objects", os.path.join(top, index), f"{git_folder}lfs/objects"
     )
 
 
-class Taking:
+class SnapshotCapture:
     """The work of taking one snapshot. Use it once.
 
     `start` is the snapshot that this one will be compared with. It is empty if there is none.
     """
 
-    def __init__(self, layout: Repository, store: ContentStore, start: Snapshot) -> None:
+    def __init__(self, layout: RepositoryLayout, store: ContentStore, start: Snapshot) -> None:
         self._layout = layout
         self._top = os.fsencode(layout.top)
         self._store = store
         self._start = start
-        self._objects = Objects(store, [layout.objects, self._start.repository_objects])
-        self._id_cache = KnownFiles(store, layout.top)
+        self._objects = StoreObjects(store, [layout.objects, self._start.repository_objects])
+        self._id_cache = FileIdCache(store, layout.top)
         self._conversions = Conversions(layout.top)
         self._outside_git_by_id = {id_in(entry): path for path, entry in start.unseen.items()}
         self._uncopied_signatures = set(start.uncopied.values())
         self._index = store.scratch()
-        self._scan = Scan(
+        self._scan = TreeScan(
             layout.top,
             self._index,
             variables=self._objects.variables,
@@ -100,7 +100,7 @@ class Taking:
 
     def everything(self, since: str, outrider_folder: str) -> Snapshot:
         """Capture git's tree, the raw bytes of the files that git converts, and the files outside git."""
-        with beside(self._tracked_and_converted) as tracked_and_converted:
+        with in_background(self._tracked_and_converted) as tracked_and_converted:
             snapshot = Snapshot(self._build_tree(), since)
         for path, stored in (tracked_and_converted() | self._scan.hashed).items():
             raw = self._raw_entry(path, stored) if stored else None
@@ -109,7 +109,7 @@ class Taking:
             if not self._conversions.trusts_modes:
                 raw = entry_of(self._stored_mode(mode_in(raw), stored), id_in(raw))
             if raw != stored:
-                snapshot.converted[path] = Converted(raw, stored)
+                snapshot.converted[path] = ConvertedFile(raw, stored)
         self._add_files_outside_git(snapshot, outrider_folder)
         snapshot.permissions = self._permissions
         return self._finish(snapshot)
@@ -147,7 +147,7 @@ class Taking:
 
     def _add_files_outside_git(self, snapshot: Snapshot, outrider_folder: str) -> None:
         """Copy the ignored files and those of nested repositories into the store, as far as the limits allow."""
-        outside = Unseen(self._layout.top, outrider_folder)
+        outside = FilesOutsideGit(self._layout.top, outrider_folder)
         outside.find(self._scan.ignored | self._withheld, self._scan.nested)
         outside.apply_size_limits(self._start.unseen, self._start.uncopied)
         for path, status in outside.files.items():
@@ -260,7 +260,7 @@ class Taking:
 
     def _is_renamed_from_outside_git(self, path: bytes) -> bool:
         """Whether an untracked file is an ignored one under a new name. Its content stays out of every diff."""
-        if cover(path, self._withheld):
+        if covering_path(path, self._withheld):
             return True
         if renamed := self._renamed_uncopied(path):
             self._withheld.add(renamed)
@@ -293,7 +293,7 @@ class Taking:
         if status.st_size < _DISTINCTIVE_BYTES and self._status(original):
             return False
         # What was ever committed is no secret, as when `.env` is still a copy of `.env.example`.
-        nested = cover(original, self._start.nested) or b""
+        nested = covering_path(original, self._start.nested) or b""
         repositories = {self._layout.top, os.fsdecode(self._top + b"/" + nested)}
         return all(Git(top).ask("cat-file", "-e", id_in(entry)) is None for top in repositories)
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from outrider.host.git.tree_scan import cover
+from outrider.host.git.tree_scan import covering_path
 from outrider.host.snapshots.manifest import ABSENT, Snapshot
 
 
-class Kind(Enum):
+class ChangeKind(Enum):
     """Whether git sees a file's change, and if not, why."""
 
     SEEN = "git sees the change"
@@ -22,7 +22,7 @@ class Change(NamedTuple):
 
     old: bytes
     new: bytes
-    kind: Kind = Kind.SEEN
+    kind: ChangeKind = ChangeKind.SEEN
 
     def reversed(self) -> "Change":
         return Change(self.new, self.old, self.kind)
@@ -62,7 +62,7 @@ def changed_past_limit(old: Snapshot, new: Snapshot) -> list[bytes]:
     if not (old.exact and new.exact):
         return []
     return sorted(
-        path for path in _differing_paths(old.uncopied, new.uncopied) if not cover(path, old.skipped)
+        path for path in _differing_paths(old.uncopied, new.uncopied) if not covering_path(path, old.skipped)
     )
 
 
@@ -73,25 +73,29 @@ def _entry_on_disk(snapshot: Snapshot, path: bytes, stored: bytes) -> bytes | No
     if entry := stored or snapshot.unseen.get(path):
         return entry
     unknown = (snapshot.skipped, snapshot.uncopied, snapshot.unreadable)
-    return None if any(cover(path, paths) for paths in unknown) else ABSENT
+    return None if any(covering_path(path, paths) for paths in unknown) else ABSENT
 
 
 def _is_in_new_repository(old: Snapshot, new: Snapshot, path: bytes) -> bool:
-    repository = cover(path, new.nested)
+    repository = covering_path(path, new.nested)
     return repository is not None and repository not in old.nested
 
 
 def _was_looked_for(new: Snapshot, path: bytes) -> bool:
     """Whether `new` looked for a file of its start snapshot. It does so even in a folder that it otherwise skips."""
-    if path in new.skipped or cover(path, new.unreadable):
+    if path in new.skipped or covering_path(path, new.unreadable):
         return False
-    return new.exact or not cover(path, new.nested)
+    return new.exact or not covering_path(path, new.nested)
 
 
-def _kind(old: Snapshot, new: Snapshot, path: bytes, *, seen: bool) -> Kind:
+def _kind(old: Snapshot, new: Snapshot, path: bytes, *, seen: bool) -> ChangeKind:
     if path not in old.unseen and path not in new.unseen:
-        return Kind.SEEN if seen else Kind.CONVERTED
-    return Kind.NESTED if cover(path, old.nested) or cover(path, new.nested) else Kind.IGNORED
+        return ChangeKind.SEEN if seen else ChangeKind.CONVERTED
+    return (
+        ChangeKind.NESTED
+        if covering_path(path, old.nested) or covering_path(path, new.nested)
+        else ChangeKind.IGNORED
+    )
 
 
 def _differing_paths(old: Mapping[bytes, object], new: Mapping[bytes, object]) -> set[bytes]:

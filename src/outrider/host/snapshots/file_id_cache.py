@@ -20,7 +20,7 @@ _SECOND_NS = 1_000_000_000
 _CachedFile = tuple[tuple[int, ...], str, str, str]
 
 
-class KnownFiles:
+class FileIdCache:
     """The ids of one work tree's files. Each id is in the store, because a sweep removes those that it erases."""
 
     def __init__(self, store: ContentStore, top: str) -> None:

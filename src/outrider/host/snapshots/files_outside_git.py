@@ -6,9 +6,9 @@ import stat
 from collections.abc import Collection, Iterable, Mapping
 
 from outrider.core import limits
-from outrider.host.cursor.hook_command import is_lent
+from outrider.host.cursor.hook_command import has_temporary_hooks
 from outrider.host.files import read_if_there
-from outrider.host.git.tree_scan import cover
+from outrider.host.git.tree_scan import covering_path
 from outrider.host.rebuildable_files import is_rebuildable, is_rebuildable_file, is_rebuildable_folder
 
 
@@ -17,7 +17,7 @@ def rename_proof_signature(status: os.stat_result) -> bytes:
     return b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-class Unseen:
+class FilesOutsideGit:
     """The ignored files and nested repositories of the work tree at `top`, sorted by whether to copy them.
 
     Call `find`, then `apply_size_limits`. `outrider_folder` may lie in the work tree, and is never copied.
@@ -56,7 +56,9 @@ class Unseen:
     ) -> None:
         """Move the files that are past a size limit to `uncopied`. The start snapshot's choice for a file stands."""
         for path in copied_before:
-            if path not in self.files and (cover(path, self.uncopied) or cover(path, self.skipped)):
+            if path not in self.files and (
+                covering_path(path, self.uncopied) or covering_path(path, self.skipped)
+            ):
                 self._add_file(path)
         room_bytes = limits.IGNORED_BYTES
         uncopied_signatures = set(uncopied_before.values())
@@ -102,7 +104,7 @@ class Unseen:
 
     def _belongs_to_others(self, folder: bytes) -> bool:
         """Whether a folder is Outrider's own, or another worktree of some repository, where somebody else works."""
-        if cover(folder, self._excluded):
+        if covering_path(folder, self._excluded):
             return True
         pointer = os.fsdecode(self._top + b"/" + folder + b".git")
         if not os.path.isfile(pointer):
@@ -113,8 +115,8 @@ class Unseen:
 
     def _add_file(self, path: bytes) -> None:
         full_path = self._top + b"/" + path
-        if cover(path, self._excluded) or (
-            path.endswith(b".cursor/hooks.json") and is_lent(os.fsdecode(full_path))
+        if covering_path(path, self._excluded) or (
+            path.endswith(b".cursor/hooks.json") and has_temporary_hooks(os.fsdecode(full_path))
         ):
             self.skipped.add(path)
             return

@@ -14,7 +14,7 @@ from outrider.host import files
 from outrider.host.content_store.store import ContentStore
 from outrider.host.paths import cannot_write
 from outrider.host.snapshots import manifest
-from outrider.host.snapshots.manifest import Snapshot, Table
+from outrider.host.snapshots.manifest import Snapshot, VersionTable
 
 T = TypeVar("T")
 
@@ -87,10 +87,10 @@ class SnapshotFolder:
             self._add_to_cache(token, snapshot)
         return snapshot
 
-    def save_table(self, table: Table) -> str:
+    def save_table(self, table: VersionTable) -> str:
         return self._write(manifest.encode_table(table))
 
-    def load_table(self, token: str) -> Table:
+    def load_table(self, token: str) -> VersionTable:
         return self._read(token, manifest.decode_table)
 
     def _add_to_cache(self, token: str, snapshot: Snapshot) -> None:

@@ -23,7 +23,7 @@ _LISTING_OPTIONS = ("--objects", "--no-object-names", "--ignore-missing", "--mis
 _LINK_ATTEMPTS = 3
 
 
-class Objects:
+class StoreObjects:
     """The git objects of a content store. `alternates` are further object folders that git may read."""
 
     def __init__(self, store: ContentStore, alternates: Iterable[str] = ()) -> None:

@@ -18,14 +18,14 @@ _MODE_DIGITS = 6
 _USUAL_PERMISSIONS = (0o644, 0o664, 0o755, 0o775)
 
 
-class Converted(NamedTuple):
+class ConvertedFile(NamedTuple):
     """The two entries of a file whose bytes on disk differ from git's, because of a filter or its line endings."""
 
     raw: bytes
     stored: bytes
 
 
-class Table(NamedTuple):
+class VersionTable(NamedTuple):
     """Several versions of each of some files. It is stored like a snapshot, and keeps their contents in the store."""
 
     rows: Mapping[bytes, Sequence[bytes]]
@@ -41,7 +41,7 @@ class Snapshot:
         self.since = since
         # False if only the tree is known, as for a commit. `converted` and `unseen` are then empty.
         self.exact = exact
-        self.converted: dict[bytes, Converted] = {}
+        self.converted: dict[bytes, ConvertedFile] = {}
         # Files that git ignores, and those of nested repositories.
         self.unseen: dict[bytes, bytes] = {}
         # Files outside git that are past a limit, each with a signature that a rename keeps.
@@ -98,7 +98,7 @@ def decode(data: bytes, store: ContentStore) -> Snapshot:
     snapshot.head = header["head"]
     snapshot.inode = header["inode"]
     snapshot.converted = {
-        _raw(path): Converted(*map(_raw, pair)) for path, pair in lists["converted"].items()
+        _raw(path): ConvertedFile(*map(_raw, pair)) for path, pair in lists["converted"].items()
     }
     snapshot.unseen = _raw_map(lists["unseen"])
     snapshot.uncopied = _raw_map(lists["uncopied"])
@@ -116,18 +116,18 @@ def read_since(data: bytes) -> str:
     return str(json.loads(data).get("since", "")) if data.startswith(b"{") else ""
 
 
-def encode_table(table: Table) -> bytes:
+def encode_table(table: VersionTable) -> bytes:
     rows = {_text(path): _texts(row) for path, row in table.rows.items()}
     return json.dumps({"table": rows, "permissions": _text_keys(table.permissions)}).encode()
 
 
-def decode_table(data: bytes) -> Table:
+def decode_table(data: bytes) -> VersionTable:
     stored = json.loads(data)
     rows = {_raw(path): list(map(_raw, row)) for path, row in stored["table"].items()}
-    return Table(rows, _raw_keys(stored["permissions"]))
+    return VersionTable(rows, _raw_keys(stored["permissions"]))
 
 
-class Needs:
+class NeededObjects:
     """Collects the trees and contents that some snapshots and tables need."""
 
     def __init__(self, store: ContentStore) -> None:

@@ -12,7 +12,7 @@ from outrider.core.errors import RepositoryError
 from outrider.core.wording import one_line
 from outrider.host.files import make_folders
 from outrider.host.git import processes, stalled_commands
-from outrider.host.git.threads import inheriting
+from outrider.host.git.threads import with_current_context
 from outrider.host.process import caller
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
@@ -30,7 +30,7 @@ def copy_folder(source: str, target: str, scratch: str, without: tuple[str, ...]
     temporary = os.path.join(tempfile.mkdtemp(dir=scratch), "copy")
     with ThreadPoolExecutor(_AT_ONCE) as copiers:
         commands = _calls(source, temporary, without)
-        complaints = "".join(copiers.map(inheriting(_run_copier), commands))
+        complaints = "".join(copiers.map(with_current_context(_run_copier), commands))
     if complaints:
         raise RepositoryError(
             f"{source} cannot be copied: {one_line(complaints, 300)}",

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from outrider.host.background_call import beside
+from outrider.host.background_call import in_background
 from outrider.host.git import Git
 
 NODE_MODULES = "node_modules"
@@ -83,7 +83,7 @@ def dependency_folders(top: str, names: list[str]) -> list[str]:
 def _add_repository(found: Inventory, top: str, prefix: str) -> None:
     """Add the repository at `prefix`, which is empty for the checkout itself, and then its submodules."""
     here = os.path.join(top, prefix)
-    with beside(lambda: _others(here, "--ignored", "--directory")) as ignored:
+    with in_background(lambda: _others(here, "--ignored", "--directory")) as ignored:
         untracked = _others(here)
         index = _ls_files(here, "--stage")
     found.ignored += [prefix + name for name in ignored()]

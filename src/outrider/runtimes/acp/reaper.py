@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from outrider.core.errors import OutriderError
 from outrider.host import files
-from outrider.host.git.stalled_commands import Patience
+from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.paths import private_folder
 from outrider.host.process import caller
 from outrider.host.process.own_processes import module_command, own_environment
@@ -108,7 +108,7 @@ def main() -> None:
     agent_exit: dict[str, object] = {"ended": time.time()}
     if os.path.isdir(spec.folder):
         # With no daemon, nobody could stop a git that stands still.
-        patience = Patience()
+        patience = StallLimit()
         patience.shorten()
         patience.use()
         with suppress(ValueError):  # The daemon died while it was describing the caller.

@@ -22,7 +22,7 @@ from contextlib import suppress
 from outrider.core import limits
 from outrider.core.errors import StoreError
 from outrider.host.files import private, remove, write_whole
-from outrider.host.git.stalled_commands import Patience
+from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.process import caller
 from outrider.host.process.spawn import spawn
 from outrider.runtimes.cli.masking import Masker
@@ -183,12 +183,12 @@ class Keeper:
     def _take_end_snapshot(self, *, stopped: bool) -> dict[str, str]:
         from outrider.runtimes.end_snapshot import take_end_snapshot
 
-        patience = Patience()
+        patience = StallLimit()
         patience.use()
         threading.Thread(target=self._watch_git, args=(patience, stopped), daemon=True).start()
         return take_end_snapshot(self._request["snapshot"])
 
-    def _watch_git(self, patience: Patience, stopped: bool) -> None:
+    def _watch_git(self, patience: StallLimit, stopped: bool) -> None:
         """Until a stop comes, tell the daemon whether git stands still. From then on, git may not do so for long."""
         while not stopped:
             stopped, _ = self._wait(0.5)

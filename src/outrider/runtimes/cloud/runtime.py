@@ -30,7 +30,7 @@ from outrider.core.runtime import (
     RunSpec,
 )
 from outrider.host.cursor.api import service_address
-from outrider.host.git.origin import origin_of, origin_url, pushed_branch
+from outrider.host.git.origin import cloud_source_of, origin_url, pushed_branch
 from outrider.host.git.threads import in_thread
 from outrider.host.network import Route, route_to
 from outrider.host.paths import Home
@@ -285,7 +285,7 @@ def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
         )
     if branch:
         return {"url": origin_url(place.repo), "startingRef": pushed_branch(place.repo, branch)}, []
-    origin = origin_of(place.repo)
+    origin = cloud_source_of(place.repo)
     return {"url": origin.url, "startingRef": origin.ref}, origin.unseen
 
 

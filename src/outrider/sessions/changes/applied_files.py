@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from outrider.host.apply.change_plan import Plan
+from outrider.host.apply.change_plan import ChangePlan
 from outrider.host.git import readable
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.manifest import ABSENT
 from outrider.sessions.store.rows import Applied, SessionRow
 
@@ -21,7 +21,7 @@ class AppliedFile(NamedTuple):
     base: bytes
 
 
-def applied_by(plan: Plan, applies: Iterable[Applied]) -> dict[bytes, AppliedFile]:
+def applied_by(plan: ChangePlan, applies: Iterable[Applied]) -> dict[bytes, AppliedFile]:
     """Treat these applies as one: each file as it was before the first, and as the last left it.
 
     If the user changed a file between two of them, it counts only from the later one.
@@ -37,7 +37,7 @@ def applied_by(plan: Plan, applies: Iterable[Applied]) -> dict[bytes, AppliedFil
     return files
 
 
-def applied_so_far(plan: Plan, session: SessionRow, start: str) -> dict[bytes, AppliedFile]:
+def applied_so_far(plan: ChangePlan, session: SessionRow, start: str) -> dict[bytes, AppliedFile]:
     """Return what all the session's applies did. `start` is the snapshot that the agent's work began from."""
     files = {}
     if session.applied_snapshot:
@@ -51,17 +51,17 @@ def was_left_out(session: SessionRow, path: bytes) -> bool:
     return any(readable(path) in applied.left_out for applied in session.applies)
 
 
-def whole_change(plan: Plan, start: str, now: str) -> dict[bytes, Change]:
+def whole_change(plan: ChangePlan, start: str, now: str) -> dict[bytes, Change]:
     """Return all that the agent has changed."""
     changes = plan.changes(start, now)
     if plan.snapshots.load(start).exact:
         return changes
     # Format 1 did not keep a worktree's ignored files, so any of them may be the agent's.
     unseen = plan.snapshots.load(now).unseen
-    return {path: Change(ABSENT, entry, Kind.IGNORED) for path, entry in unseen.items()} | changes
+    return {path: Change(ABSENT, entry, ChangeKind.IGNORED) for path, entry in unseen.items()} | changes
 
 
-def offered(plan: Plan, applied: dict[bytes, AppliedFile], start: str, now: str) -> dict[bytes, Change]:
+def offered(plan: ChangePlan, applied: dict[bytes, AppliedFile], start: str, now: str) -> dict[bytes, Change]:
     """Return the agent's whole change, and the applied files that it has since put back as they were at the start."""
     changes = whole_change(plan, start, now)
     put_back = plan.snapshots.entries_at(now, applied.keys() - changes.keys())
@@ -80,4 +80,4 @@ def new_since(applied: dict[bytes, AppliedFile], changes: dict[bytes, Change]) -
 
 
 def without_ignored(changes: dict[bytes, Change]) -> dict[bytes, Change]:
-    return {path: change for path, change in changes.items() if change.kind is not Kind.IGNORED}
+    return {path: change for path, change in changes.items() if change.kind is not ChangeKind.IGNORED}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.next_steps import Command, Note, advice
 from outrider.core.wording import command
-from outrider.host.apply.change_plan import Plan, Result
+from outrider.host.apply.change_plan import ChangePlan, MergedEntry
 from outrider.host.git import readable, top_level
-from outrider.host.git.fetch import Remote
+from outrider.host.git.fetch import RemoteReader
 from outrider.host.git.origin import origin_address
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
@@ -100,7 +100,7 @@ def _find_source(home: Home, session: SessionRow, runs: list[RunRow], cwd: str) 
 def _fetch_source(home: Home, session: SessionRow, runs: list[RunRow], branch: str, top: str) -> _Source:
     snapshots = net_change.snapshots_of(home, session, top)
     try:
-        fetched = cloud_branch.fetch(Remote(top), snapshots, branch, runs[0])
+        fetched = cloud_branch.fetch(RemoteReader(top), snapshots, branch, runs[0])
     except RepositoryError as error:
         # The branch may have been deleted since an apply that was then taken back.
         last = session.last_fetch
@@ -128,7 +128,7 @@ def _plan_apply(
     request: ChangeRequest,
     options: ApplyOptions,
     source: _Source,
-    plan: Plan,
+    plan: ChangePlan,
 ) -> Planned:
     applied_before = applied_files.applied_so_far(plan, session, source.start)
     whole = applied_files.offered(plan, applied_before, source.start, source.now)
@@ -163,7 +163,7 @@ def _plan_apply(
 
 
 def _merge_all(
-    plan: Plan, wanted: dict[bytes, Change], applied_before: dict[bytes, AppliedFile]
+    plan: ChangePlan, wanted: dict[bytes, Change], applied_before: dict[bytes, AppliedFile]
 ) -> dict[bytes, AppliedFile]:
     """Plan the merge of these changes, and return what it does with each file."""
     before = {path: plan.current(path) for path in wanted}
@@ -186,7 +186,7 @@ def _merge_all(
     return files
 
 
-def _merge(plan: Plan, path: bytes, change: Change, earlier: AppliedFile | None) -> Result:
+def _merge(plan: ChangePlan, path: bytes, change: Change, earlier: AppliedFile | None) -> MergedEntry:
     """Merge one file, with what earlier applies really brought as the base. That spares the user's own lines.
 
     It could raise again a conflict that was settled before. Then only the agent's change since is merged.
@@ -200,7 +200,7 @@ def _merge(plan: Plan, path: bytes, change: Change, earlier: AppliedFile | None)
 
 
 def _notes_on_unapplied(
-    plan: Plan, session: SessionRow, source: _Source, ignored: dict[bytes, Change]
+    plan: ChangePlan, session: SessionRow, source: _Source, ignored: dict[bytes, Change]
 ) -> list[Note]:
     notes: list[Note] = []
     lacking = [readable(path) for path in sorted(ignored) if plan.current(path) != ignored[path].new]
@@ -220,7 +220,7 @@ def _switches(request: ChangeRequest, options: ApplyOptions) -> tuple[str, ...]:
     return tuple(name for name, is_chosen in chosen.items() if is_chosen)
 
 
-def _plan_unapply(session: SessionRow, last_run: RunRow | None, plan: Plan) -> Planned:
+def _plan_unapply(session: SessionRow, last_run: RunRow | None, plan: ChangePlan) -> Planned:
     """Plan to reverse the last apply. One that changed no file is passed over, on the way to one that did."""
     after = copy(session)
     after.applies = list(session.applies)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from outrider.core.errors import OutriderError
 from outrider.core.events import note
 from outrider.host.git import fetch as git_fetch
-from outrider.host.git.fetch import FETCH_LIMIT_S, Remote
+from outrider.host.git.fetch import FETCH_LIMIT_S, RemoteReader
 from outrider.host.git.threads import in_thread
 from outrider.host.snapshots import Snapshots
 from outrider.sessions.changes import edit_events, net_change
@@ -49,7 +49,11 @@ class Pushed(NamedTuple):
 
 
 def fetch(
-    remote: Remote, snapshots: Snapshots, branch: str, first_run: RunRow, timeout_s: float = FETCH_LIMIT_S
+    remote: RemoteReader,
+    snapshots: Snapshots,
+    branch: str,
+    first_run: RunRow,
+    timeout_s: float = FETCH_LIMIT_S,
 ) -> Fetched:
     """Fetch the branch, with the one from which the session's first run started. It blocks."""
     tip, trunk = remote.fetch([branch, _starting_branch(first_run)], timeout_s)
@@ -161,10 +165,10 @@ class Branch:
         return [run for run in earlier if run.branch and run.options.mode != "plan"]
 
     @contextmanager
-    def _remote(self) -> Iterator[Remote]:
+    def _remote(self) -> Iterator[RemoteReader]:
         spec = self._live.spec
         if spec.location.cwd:
-            yield Remote(spec.location.repo)
+            yield RemoteReader(spec.location.repo)
         else:
             with git_fetch.without_checkout(
                 spec.location.repo, os.path.join(spec.folder, "fetched")

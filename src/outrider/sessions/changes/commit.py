@@ -9,7 +9,7 @@ from outrider.core import states
 from outrider.core.errors import Conflict, NeedsConfirmation, RepositoryError
 from outrider.core.next_steps import Command, Option, advice
 from outrider.core.wording import one_line
-from outrider.host.apply.change_plan import Plan, planning
+from outrider.host.apply.change_plan import ChangePlan, planning
 from outrider.host.git import Git, readable
 from outrider.host.git.partial_commit import CommitRefused, commit_files
 from outrider.host.git.threads import in_thread
@@ -46,7 +46,7 @@ def require_passed_checks(
     )
 
 
-def require_no_own_edits(plan: Plan, session: SessionRow, about_to_apply: Collection[bytes]) -> None:
+def require_no_own_edits(plan: ChangePlan, session: SessionRow, about_to_apply: Collection[bytes]) -> None:
     """Raise if a file of the commit has an uncommitted change that is not from an apply. It blocks."""
     top = plan.snapshots.top
     pending = _committable_files(plan, _uncommitted_applies(top, session))
@@ -197,7 +197,7 @@ def _uncommitted_applies(top: str, session: SessionRow) -> list[Applied]:
     return [applied for applied in session.applies if applied.commit == last_commit]
 
 
-def _committable_files(plan: Plan, applies: list[Applied]) -> dict[bytes, AppliedFile]:
+def _committable_files(plan: ChangePlan, applies: list[Applied]) -> dict[bytes, AppliedFile]:
     """Return what these applies did, less the files that `--ignored` brought."""
     ignored = {path for applied in applies for path in applied.ignored}
     files = applied_files.applied_by(plan, applies)

@@ -9,7 +9,7 @@ from outrider.host.git import readable
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Kind
+from outrider.host.snapshots.compare import ChangeKind
 from outrider.sessions.changes import applied_files, edit_events, net_change
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.database import Store
@@ -111,7 +111,7 @@ def _notes_on_unshown(
     not_in_diff = []
     unseen_by_git = []
     for path, change in sorted(applied_files.without_ignored(offered).items()):
-        if change.kind is not Kind.SEEN:
+        if change.kind is not ChangeKind.SEEN:
             unseen_by_git.append(readable(path))
         elif in_diff.get(path) != change:
             not_in_diff.append(readable(path))

@@ -9,7 +9,7 @@ from outrider.host.content_store import prune
 from outrider.host.git import readable
 from outrider.host.rebuildable_files import is_rebuildable
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.sessions.changes import net_change
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.rows import ChangedFile, RunRow, SessionRow
@@ -46,7 +46,7 @@ def in_work_tree(
     changed, seen_by_git = snapshots.compare_and_count(start, end)
     files = [ChangedFile(*file) for file in seen_by_git]
     too_large = snapshots.past_limit(start, end)
-    ignored = sorted({*_of_kind(changed, Kind.IGNORED), *too_large})
+    ignored = sorted({*_of_kind(changed, ChangeKind.IGNORED), *too_large})
 
     # One of these may be the user's, saved at that moment.
     left_by_checks = []
@@ -59,8 +59,8 @@ def in_work_tree(
         unprotected = [path for path in uncopied if path not in too_large]
 
     paths_by_heading = {
-        "Changed in nested repositories, which a diff does not show": _of_kind(changed, Kind.NESTED),
-        "Changed only in what a filter strips or in line endings": _of_kind(changed, Kind.CONVERTED),
+        "Changed in nested repositories, which a diff does not show": _of_kind(changed, ChangeKind.NESTED),
+        "Changed only in what a filter strips or in line endings": _of_kind(changed, ChangeKind.CONVERTED),
         "Made while the checks ran, so not part of the change, and removed with the worktree": left_by_checks,
         "New nested repositories, whose files are not listed": snapshots.new_repositories(start, end),
         f"Changed, but past the limit for ignored files ({_LIMITS}), so `undo` cannot restore them": too_large,
@@ -81,5 +81,5 @@ def _new_files(snapshots: Snapshots, before: str, after: str) -> list[str]:
     return [path for path in added if not is_rebuildable(snapshots.top, path)]
 
 
-def _of_kind(changed: Mapping[bytes, Change], kind: Kind) -> list[str]:
+def _of_kind(changed: Mapping[bytes, Change], kind: ChangeKind) -> list[str]:
     return [readable(path) for path, change in changed.items() if change.kind is kind]

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from outrider.core.errors import OutriderError
-from outrider.host.git.stalled_commands import Patience
+from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.git.threads import in_thread
 from outrider.host.process import caller
 from outrider.host.snapshots import Snapshots
@@ -68,7 +68,7 @@ class LiveChanges:
     async def _ask_git(self, start_snapshot: str) -> None:
         # This task was made for a reader, who need not be the run's caller.
         caller.act_for(self._live.caller)
-        patience = Patience()
+        patience = StallLimit()
         patience.shorten()
         patience.use()
         try:

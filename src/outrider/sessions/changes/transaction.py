@@ -17,8 +17,8 @@ import msgspec
 from outrider.core.errors import Conflict, OutriderError, SessionBusy
 from outrider.core.events import Lifecycle
 from outrider.core.next_steps import Advice, Command, Note, advice, advice_in
-from outrider.host.apply.atomic_write import BeingEdited, Staged
-from outrider.host.apply.change_plan import Plan, planning
+from outrider.host.apply.atomic_write import BeingEdited, StagedChange
+from outrider.host.apply.change_plan import ChangePlan, planning
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.git import readable
 from outrider.host.git.threads import in_thread
@@ -93,7 +93,7 @@ async def carry_out(
     session: SessionRow,
     top: str,
     request: ChangeRequest,
-    decide: Callable[[Plan], Planned],
+    decide: Callable[[ChangePlan], Planned],
 ) -> Done:
     """Write in the work tree `top` what `decide` plans, in a thread. It plans again if a file is saved meanwhile."""
     supervisor.require_free(top, session)
@@ -122,7 +122,7 @@ def finish_interrupted(supervisor: Supervisor) -> None:
     store = supervisor.store
     for name in os.listdir(supervisor.home.moves):
         uid, _, operation_id = name.partition(".")
-        staged = Staged(os.path.join(supervisor.home.moves, name))
+        staged = StagedChange(os.path.join(supervisor.home.moves, name))
         session = store.session_by_uid(uid)
         if session and session.last_operation and session.last_operation.id == operation_id:
             try:
@@ -140,8 +140,8 @@ def _stage(
     session: SessionRow,
     top: str,
     request: ChangeRequest,
-    decide: Callable[[Plan], Planned],
-) -> tuple[Staged, Planned, ChangeOperation]:
+    decide: Callable[[ChangePlan], Planned],
+) -> tuple[StagedChange, Planned, ChangeOperation]:
     folder = os.path.join(supervisor.home.moves, f"{session.uid}.{request.id}")
     with planning(net_change.snapshots_of(supervisor.home, session, top), folder) as plan:
         planned = decide(plan)
@@ -168,7 +168,7 @@ def _stage(
     return staged, planned, operation
 
 
-async def _write(store: Store, staged: Staged, before: SessionRow, after: SessionRow) -> None:
+async def _write(store: Store, staged: StagedChange, before: SessionRow, after: SessionRow) -> None:
     try:
         # From here on, a daemon that finds the staged folder finishes the operation.
         with store.transaction():

@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from outrider.core.wording import command, one_line
-from outrider.host.apply.change_plan import Plan, planning
+from outrider.host.apply.change_plan import ChangePlan, planning
 from outrider.host.git import Git, commits, readable
 from outrider.host.paths import Home
 from outrider.host.rebuildable_files import is_rebuildable
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.manifest import id_in
 from outrider.host.workspace import generated_files
 from outrider.sessions.changes import applied_files, net_change
@@ -61,7 +61,7 @@ def may_hold_work(top: str) -> bool:
     return bool(commits.only_in_worktree(top))
 
 
-def _lost_files(users_tree: Plan, session: SessionRow, start: str, now: str) -> Iterator[Loss]:
+def _lost_files(users_tree: ChangePlan, session: SessionRow, start: str, now: str) -> Iterator[Loss]:
     applied_so_far = applied_files.applied_so_far(users_tree, session, start)
     lacking = []
     ignored = []
@@ -76,7 +76,7 @@ def _lost_files(users_tree: Plan, session: SessionRow, start: str, now: str) -> 
             left_out.append(path)
         elif applied and _user_has_built_on(users_tree, session, path, change, applied):
             continue
-        elif change.kind is Kind.IGNORED:
+        elif change.kind is ChangeKind.IGNORED:
             ignored.append(path)
         else:
             lacking.append(path)
@@ -91,21 +91,21 @@ def _lost_files(users_tree: Plan, session: SessionRow, start: str, now: str) -> 
         yield Loss(f"the agent's side of a conflict, which --keep-mine left out ({_named(left_out)})", rescue)
 
 
-def _is_safe(users_tree: Plan, path: bytes, change: Change, *, was_applied: bool) -> bool:
+def _is_safe(users_tree: ChangePlan, path: bytes, change: Change, *, was_applied: bool) -> bool:
     """Whether the user's tree has this change for good, or it holds nobody's work."""
     mine = users_tree.current(path)
     merge = users_tree.merged(path, change.old, mine, change.new)
     is_in_users_tree = not merge.conflict and merge.entry == mine
     # The same lines may have come from another session, whose `unapply` would take them away.
-    if is_in_users_tree and (was_applied or change.kind is not Kind.SEEN):
+    if is_in_users_tree and (was_applied or change.kind is not ChangeKind.SEEN):
         return True
-    if not change.new and (was_applied or change.kind is Kind.IGNORED):
+    if not change.new and (was_applied or change.kind is ChangeKind.IGNORED):
         return True  # A deletion holds nobody's lines.
-    return change.kind is Kind.IGNORED and generated_files.is_installers(os.fsdecode(path))
+    return change.kind is ChangeKind.IGNORED and generated_files.is_installers(os.fsdecode(path))
 
 
 def _user_has_built_on(
-    users_tree: Plan, session: SessionRow, path: bytes, change: Change, applied: AppliedFile
+    users_tree: ChangePlan, session: SessionRow, path: bytes, change: Change, applied: AppliedFile
 ) -> bool:
     """Whether the user, who has changed an applied file since, committed it first or only edited its new lines."""
     if commits.has_version(users_tree.snapshots.top, path, id_in(applied.after), since=session.created):
@@ -132,7 +132,9 @@ def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> It
     for path in sorted(snapshot.nested):
         in_worktree = os.path.join(snapshots.top, os.fsdecode(path))
         in_users_tree = os.path.join(worktree.origin, os.fsdecode(path))
-        if readable(path) not in new_repositories and commits.lacked_by(in_worktree, in_users_tree):
+        if readable(path) not in new_repositories and commits.has_unshared_commits(
+            in_worktree, in_users_tree
+        ):
             with_commits.append(readable(path))
     paths_by_kind = {
         "new nested repositories": new_repositories,
@@ -145,7 +147,7 @@ def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> It
             yield Loss(f"{kind} ({path_list(paths, _LIST_CHARS)})", f"Copy them out of {snapshots.top}.")
 
 
-def _lost_commits(users_tree: Plan, snapshots: Snapshots, session: SessionRow) -> Iterator[Loss]:
+def _lost_commits(users_tree: ChangePlan, snapshots: Snapshots, session: SessionRow) -> Iterator[Loss]:
     """Find the commits that no branch has, and whose change is in neither the worktree's files nor the user's."""
     with planning(snapshots) as worktree:
         # `undo` leaves commits, but the user has chosen to take those files back.
@@ -163,7 +165,7 @@ def _lost_commits(users_tree: Plan, snapshots: Snapshots, session: SessionRow) -
                 )
 
 
-def _has_changes(tree: Plan, changes: dict[bytes, Change], *, or_edited: bool) -> bool:
+def _has_changes(tree: ChangePlan, changes: dict[bytes, Change], *, or_edited: bool) -> bool:
     """Whether the tree holds all of these changes but deletions. With `or_edited`, a conflict counts as held."""
     for path, change in changes.items():
         if not change.new:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from outrider.core.diff.unified import fingerprint, wording_fingerprint
 from outrider.core.errors import NeedsConfirmation, Unsupported
 from outrider.core.next_steps import Advice, Command, Note, Option, advice
-from outrider.host.apply.change_plan import Plan
+from outrider.host.apply.change_plan import ChangePlan
 from outrider.host.git import readable
 from outrider.host.snapshots.compare import Change
 from outrider.sessions.changes import net_change, transaction
@@ -87,7 +87,7 @@ class _UndoPlanner:
         self._runs = runs
         self._edits_by_run = edits_by_run
 
-    def decide(self, plan: Plan) -> Planned:
+    def decide(self, plan: ChangePlan) -> Planned:
         undone = set(self._session.undone)
         if self._request.everything:
             undone -= set(self._session.partly_undone)
@@ -104,7 +104,7 @@ class _UndoPlanner:
             notes.append(advice("This is the worktree. To carry it over: ", apply))
         return Planned(action, session, self._runs[-1], notes, self._conflict_cure(is_undo=bool(standing)))
 
-    def _take_back(self, plan: Plan, runs: list[RunRow]) -> tuple[SessionRow, list[Note]]:
+    def _take_back(self, plan: ChangePlan, runs: list[RunRow]) -> tuple[SessionRow, list[Note]]:
         changes = [self._change_of(plan, run) for run in runs]
         left_alone = self._files_to_leave(plan, changes)
         too_large = [
@@ -141,7 +141,7 @@ class _UndoPlanner:
         after.undos = session.undos | {run_id: plan.remember(table) for run_id, table in tables.items()}
         return after, notes
 
-    def _files_to_leave(self, plan: Plan, changes: list[_RunChange]) -> set[bytes]:
+    def _files_to_leave(self, plan: ChangePlan, changes: list[_RunChange]) -> set[bytes]:
         """Find the files that may hold more than the agent's edits. Raise unless the caller has said what to do."""
         if self._request.everything:
             return set()
@@ -152,7 +152,7 @@ class _UndoPlanner:
             raise self._needs_confirmation(unexplained)
         return unexplained
 
-    def _bring_back(self, plan: Plan) -> SessionRow:
+    def _bring_back(self, plan: ChangePlan) -> SessionRow:
         session = self._session
         for run in self._runs:
             if token := session.undos.get(run.id):
@@ -167,7 +167,7 @@ class _UndoPlanner:
         after.undos = {run_id: token for run_id, token in session.undos.items() if run_id not in run_ids}
         return after
 
-    def _change_of(self, plan: Plan, run: RunRow) -> _RunChange:
+    def _change_of(self, plan: ChangePlan, run: RunRow) -> _RunChange:
         """Compare the run's snapshots. If its end snapshot failed, the work tree as it is now stands in."""
         start = run.start_snapshot
         assert start
@@ -214,7 +214,7 @@ class _UndoPlanner:
         return Command("undo", target, ticked=False)
 
 
-def _unexplained(plan: Plan, change: _RunChange, edited: dict[str, EditFingerprints]) -> set[bytes]:
+def _unexplained(plan: ChangePlan, change: _RunChange, edited: dict[str, EditFingerprints]) -> set[bytes]:
     """Find the files that the agent's edits alone did not take from the start snapshot to the end snapshot."""
     with_edits = {path: file for path, file in change.files.items() if readable(path) in edited}
     plan.fetch([entry for file in with_edits.values() for entry in (file.old, file.new)])

@@ -12,7 +12,7 @@ from outrider.core.wording import one_line
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Kind
+from outrider.host.snapshots.compare import ChangeKind
 from outrider.sessions.changes import file_versions, net_change
 from outrider.sessions.changes.cloud_branch import Branch
 from outrider.sessions.checks import failed_check, run_checks
@@ -91,7 +91,7 @@ class FixRounds:
         changed = {}
         if round_start and round_end:
             changed = await in_thread(self._snapshots.compare, round_start, round_end)
-        changed_only_ignored = all(change.kind is Kind.IGNORED for change in changed.values())
+        changed_only_ignored = all(change.kind is ChangeKind.IGNORED for change in changed.values())
         changed_nothing = bool(checked_before) and changed_only_ignored
 
         # A call can repair what no snapshot sees, as by installing a package. With none, the last results stand.

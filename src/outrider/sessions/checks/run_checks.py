@@ -17,7 +17,7 @@ from outrider.core.wording import one_line
 from outrider.host.git import Git, readable
 from outrider.host.git.threads import in_thread
 from outrider.host.snapshots import Snapshots
-from outrider.host.snapshots.compare import Change, Kind
+from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.run.user_commands import CHECK, Site, execute
@@ -149,7 +149,7 @@ async def _save_with_snapshot(
     changed = {readable(path): change for path, change in by_raw_path.items()}
     artifacts = _artifacts_among(changed, live.session.check_artifacts)
     rewritten = [path for path in changed if path not in artifacts]
-    sources = [path for path in rewritten if changed[path].kind is not Kind.IGNORED]
+    sources = [path for path in rewritten if changed[path].kind is not ChangeKind.IGNORED]
     code = await _changed_code(live.spec.location.repo, changed)
     if artifacts:
         async with live.changing_session() as session:
@@ -174,7 +174,7 @@ async def _changed_code(top: str, changed: dict[str, Change]) -> list[str]:
     """Pick the code and the settings, less the output of a build, and forget the bytecode of all of it."""
     code = [path for path in changed if _CODE_OR_SETTINGS.search(path)]
     forget_bytecode(top, code)
-    ignored = [path for path in code if changed[path].kind is Kind.IGNORED]
+    ignored = [path for path in code if changed[path].kind is ChangeKind.IGNORED]
     if not ignored:
         return code
     built = await in_thread(_apart_from_sources, top, ignored)
@@ -221,7 +221,7 @@ def _written_since(top: str, began_ns: int) -> list[str]:
 def _restore(snapshots: Snapshots, start: str, top: str) -> list[str]:
     """Put back the files that were changed or deleted since `start`, and return their paths."""
     changed = snapshots.compare(start, snapshots.take(start))
-    paths = [path for path, change in changed.items() if change.old and change.kind is not Kind.IGNORED]
+    paths = [path for path, change in changed.items() if change.old and change.kind is not ChangeKind.IGNORED]
     if paths:
         names = b"".join(path + b"\0" for path in paths)
         Git(top).attempt("checkout-index", "--force", "-z", "--stdin", stdin=names)

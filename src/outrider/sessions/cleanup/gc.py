@@ -41,7 +41,7 @@ class Collector:
     async def collect(self, before: float | None, *, dry_run: bool, force: bool) -> GcReport:
         """Free what nothing needs, and the sessions that ended `before` that time. `force` gives up unapplied work."""
         # One repository whose git stands still must not keep all the others from being tidied.
-        stalled_commands.current_patience().shorten()
+        stalled_commands.current_stall_limit().shorten()
         free_pages = self._eraser.free_pages()
         report = GcReport(
             freed=not dry_run,

@@ -17,7 +17,7 @@ from outrider.core.questions import Question
 from outrider.core.redaction import Redactor
 from outrider.core.runtime import Conversation, Env, Execution, Message, RunSpec, Stopped
 from outrider.core.wording import one_line
-from outrider.host.git.stalled_commands import Patience
+from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.process import caller
 from outrider.sessions.run import credentials, message_file
 from outrider.sessions.run.debug_frames import Frames
@@ -73,7 +73,7 @@ class LiveRun:
         self.guard = guard
         self.recovered = recovered
         self.caller = remembered_caller(run.stored_caller) if recovered else copy(caller.current())
-        self.patience = Patience()
+        self.patience = StallLimit()
         self.writer = EventWriter(
             store, run, credentials.redactor_for(env), lambda events: on_change(self, events)
         )

@@ -53,7 +53,7 @@ def _make(home: Home, session: SessionRow) -> tuple[RunLocation, Worktree]:
     options = session.options.over(default_options(user_settings(home), origin))
     folder = os.path.join(home.worktrees, session.uid)
     try:
-        top = worktrees.as_it_stands(origin, folder)
+        top = worktrees.with_uncommitted_edits(origin, folder)
         Workspace(home, origin, top).prepare(
             caller.current().env, options.worktree_copy or (), commands=set_up, as_it_stands=True
         )
