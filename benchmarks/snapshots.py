@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.common import big_repository, medians, ms, run, scratch, source_file, table
 from outrider.core.limits import MIB
 from outrider.host.paths import Home
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 
 LARGE_MIB = 150
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from outrider.frontends.cli import exit_codes
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.git.stalled_commands import GitStalled, StallLimit
 from outrider.testing import edit, hang, push, say, shell
 from tests.runtime_fixtures import RIGS
@@ -112,13 +112,13 @@ def test_the_next_daemon_ends_the_git_of_one_that_was_killed(agent, repo, client
     until(lambda: not stall.alive())
 
 
-def add_with_patience(repo, limit_s):
+def add_with_stall_limit(repo, limit_s):
     """`git add`, as for a run that is being stopped."""
 
     def add():
-        patience = StallLimit()
-        patience.shorten(limit_s)
-        patience.use()
+        stall_limit = StallLimit()
+        stall_limit.shorten(limit_s)
+        stall_limit.use()
         Git(str(repo)).run("add", ".")
 
     (repo / ".git" / "info" / "attributes").write_text("*.slow filter=slow\n")
@@ -129,14 +129,14 @@ def test_a_filter_that_prints_a_little_for_ever_is_ended(repo):
     git(repo, "config", "filter.slow.clean", "while echo; do sleep 0.1; done")
     (repo / "a.slow").write_text("new")
     with pytest.raises(GitStalled):
-        add_with_patience(repo, 0.5)
+        add_with_stall_limit(repo, 0.5)
 
 
 def test_a_git_that_is_slow_but_working_is_not_ended(repo):
     git(repo, "config", "filter.slow.clean", "sleep 0.3; cat")
     for number in range(10):
         (repo / f"{number}.slow").write_text(str(number))
-    add_with_patience(repo, 2)
+    add_with_stall_limit(repo, 2)
     assert len(git(repo, "ls-files", "*.slow").splitlines()) == 10
 
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git import Git, top_level
+from outrider.host.git.command import Git, top_level
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_worktree_that_lost_its_repository_is_an_error(tmp_path):
 
 
 def test_dubious_ownership_is_an_error_with_its_cure(repo, monkeypatch):
-    monkeypatch.setattr("outrider.host.git.GIT_SETTINGS", ("GIT_TEST_", "GIT_CONFIG_"))
+    monkeypatch.setattr("outrider.host.git.command.GIT_SETTINGS", ("GIT_TEST_", "GIT_CONFIG_"))
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     with pytest.raises(RepositoryError, match=r"run: git config --global --add safe\.directory"):
         top_level(str(repo))

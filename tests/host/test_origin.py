@@ -69,7 +69,7 @@ def test_what_the_cloud_cannot_clone_is_refused(sh, tmp_path, script, message):
 
 def test_local_work_is_named(sh, tmp_path):
     sh("git commit -qm Second --allow-empty; echo b >a; touch u1 u2 u3 u4 u5")
-    commits, changed, untracked = cloud_source_of(str(tmp_path / "repo")).unseen
+    commits, changed, untracked = cloud_source_of(str(tmp_path / "repo")).warnings
     assert commits.startswith("The agent will not see 1 unpushed commit: ")
     assert commits.endswith(" Second.")
     assert changed == "The agent will not see 1 uncommitted change: a."
@@ -78,7 +78,7 @@ def test_local_work_is_named(sh, tmp_path):
 
 def test_a_tip_that_was_never_fetched_is_mentioned(sh, tmp_path):
     sh(f"{SINGLE_BRANCH}; git -C ../hub branch fix $(git -C ../hub commit-tree -m Theirs main^{{tree}})")
-    (sentence,) = cloud_source_of(str(tmp_path / "repo")).unseen
+    (sentence,) = cloud_source_of(str(tmp_path / "repo")).warnings
     assert "commits that this checkout lacks" in sentence
 
 

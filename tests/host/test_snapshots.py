@@ -11,8 +11,9 @@ import pytest
 
 from outrider.core.diff.unified import FileChange
 from outrider.core.errors import RepositoryError
-from outrider.host.git import Git, tree_scan
-from outrider.host.snapshots import Snapshots
+from outrider.host.git import tree_scan
+from outrider.host.git.command import Git
+from outrider.host.snapshots.session_snapshots import Snapshots
 
 SEED = "mkdir d; echo a >a; echo b >d/b; echo c >d/c; printf '.env\\nbuild/\\n' >.gitignore"
 COMMIT = "git add -A; git commit -qm work"
@@ -130,7 +131,7 @@ def test_the_net_change_is_the_agents_and_outlives_the_repository(repo, snapshot
 @pytest.mark.parametrize("under", ["", "d/"])
 @pytest.mark.parametrize("start", ["", "rm -rf .git; git init -q"], ids=["committed", "no commit"])
 def test_the_tree_is_the_one_that_git_add_makes(repo, tmp_path, monkeypatch, grafts, under, start):
-    monkeypatch.setattr(tree_scan, "_GRAFTS", grafts)
+    monkeypatch.setattr(tree_scan, "_MAX_FAST_IMPORT_EDITS", grafts)
     sh(repo, start)
     sh(repo, "echo z >a; rm d/b; mkdir d/b; >d/b/x; echo s >d/s; git add d/s; chmod +x d/c; ln -s c d/l")
     (repo / "d" / 'é "\\\n').write_text("odd\n")

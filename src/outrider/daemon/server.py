@@ -105,15 +105,15 @@ class Server:
             assert request
             self._requests.add(request)
             caller.act_for(call.caller)
-            patience = stalled_commands.StallLimit()
-            patience.use()
+            stall_limit = stalled_commands.StallLimit()
+            stall_limit.use()
             try:
                 return await dispatch(call, method, params)
             except OutriderError as error:
                 raise _as_rpc_error(error) from None
             finally:
                 # What goes on without its caller, as `apply` does, must not wait for ever on git.
-                patience.shorten()
+                stall_limit.shorten()
                 self._requests.discard(request)
                 self._used_at = time.monotonic()
 

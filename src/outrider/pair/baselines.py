@@ -10,7 +10,7 @@ import re
 from outrider.core.errors import PairError, RepositoryError
 from outrider.core.limits import MIB, PAIR_FILE_BYTES
 from outrider.host.files import read_if_there, remove
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.git.tree_scan import TreeScan, covering_path, filter_patch
 from outrider.pair.channel import CHANNELS, Channel, overwrite
 from outrider.pair.git_objects import ObjectCopy

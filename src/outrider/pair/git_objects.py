@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from outrider.host.files import read_if_there
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.pair.channel import Channel, overwrite
 
 _SUBMODULE_MODE = b"160000"

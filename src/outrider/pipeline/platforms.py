@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from outrider.core.errors import RepositoryError, UsageError
-from outrider.host.git import Git, readable, top_level
+from outrider.host.git.command import Git, readable, top_level
 
 DEFAULT = "default"  # The whole repository.
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from outrider.core.errors import OutriderError
 from outrider.host.git.stalled_commands import GitStalled
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 
 
 def take_end_snapshot(request: Mapping[str, str] | None) -> dict[str, str]:

@@ -11,7 +11,7 @@ from outrider.core.next_steps import (
 from outrider.core.repository_urls import FORGES, looks_like_address
 from outrider.core.runtime import RunLocation
 from outrider.core.wording import nearest, one_line
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.git.origin import address_in, require_reachable
 from outrider.host.process import caller
 from outrider.sessions.store.database import SessionFilter, Store

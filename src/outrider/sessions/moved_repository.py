@@ -6,7 +6,8 @@ from copy import copy
 
 from outrider.core.errors import RepositoryError, SessionBusy
 from outrider.core.runtime import RunLocation
-from outrider.host.git import Git, top_level, worktrees
+from outrider.host.git import worktrees
+from outrider.host.git.command import Git, top_level
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.sessions.changes import net_change

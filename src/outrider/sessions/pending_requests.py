@@ -41,11 +41,11 @@ class PendingRequests:
     async def stoppable(self, session: SessionRow, limits: Options) -> AsyncIterator[None]:
         """Raise CutShort on a `stop`, or if git stands still past the wall limit or the inactivity limit."""
         request = _Request(session)
-        patience = stalled_commands.current_stall_limit()
+        stall_limit = stalled_commands.current_stall_limit()
         if limits.inactivity_timeout_s:
-            patience.shorten(max(limits.inactivity_timeout_s, stalled_commands.LIMIT_S))
+            stall_limit.shorten(max(limits.inactivity_timeout_s, stalled_commands.LIMIT_S))
         loop = asyncio.get_running_loop()
-        wall_timer = loop.call_later(limits.max_wall_s, patience.shorten) if limits.max_wall_s else None
+        wall_timer = loop.call_later(limits.max_wall_s, stall_limit.shorten) if limits.max_wall_s else None
         self._pending.add(request)
         try:
             async with request.deadline:

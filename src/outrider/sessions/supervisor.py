@@ -151,7 +151,7 @@ class Supervisor:
     async def close(self) -> None:
         """Let go of every run, and stop none."""
         for live in self.live.values():
-            live.patience.shorten(_EXIT_TIMEOUT_S)
+            live.stall_limit.shorten(_EXIT_TIMEOUT_S)
         for driver_task in self._driver_tasks:
             driver_task.cancel()
         await asyncio.gather(*self._driver_tasks, return_exceptions=True)
@@ -176,7 +176,7 @@ class Supervisor:
 
     async def _drive(self, live: LiveRun) -> None:
         caller.act_for(live.caller)
-        live.patience.use()
+        live.stall_limit.use()
         await self.drivers[live.run.id].drive()
         self._remove(live)
         self._schedule()

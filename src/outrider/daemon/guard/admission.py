@@ -20,7 +20,7 @@ from outrider.guard.secrets.fingerprints import prints_of
 from outrider.host.cursor.cli import home_of
 from outrider.host.cursor.hook_command import PROJECT, USER
 from outrider.host.files import write_whole
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
 

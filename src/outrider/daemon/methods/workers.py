@@ -11,7 +11,7 @@ from outrider.core.wording import command
 from outrider.daemon.app import RequestContext
 from outrider.daemon.methods.parameters import Limit
 from outrider.daemon.services.worker_reaper import WorkerReaper
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 from outrider.host.process import caller
 

@@ -54,13 +54,13 @@ class Maintenance:
         """Wait for the earlier jobs, though not for ever for one whose git stands still, and then run `job`."""
         for earlier in self._queued:
             earlier.shorten()
-        patience = stalled_commands.current_stall_limit()
-        self._queued.append(patience)
+        stall_limit = stalled_commands.current_stall_limit()
+        self._queued.append(stall_limit)
         try:
             async with self._turn:
                 done = await job()
         finally:
-            self._queued.remove(patience)
+            self._queued.remove(stall_limit)
         self._finish_later(_PAUSE_S)
         return done
 

@@ -17,7 +17,7 @@ from outrider.guard.launcher import write_launcher
 from outrider.host import files
 from outrider.host.config_edit import text_files
 from outrider.host.cursor.hook_command import RUN
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.paths import Home, private_folder
 
 WORKER = "worker"

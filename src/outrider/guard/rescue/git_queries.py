@@ -6,7 +6,7 @@ import os
 
 from outrider.guard.entry import dangers
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

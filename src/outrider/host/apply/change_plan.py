@@ -18,11 +18,10 @@ from outrider.core.errors import RepositoryError
 from outrider.host.apply import replace_file
 from outrider.host.apply.atomic_write import FileStep, StagedChange, status_of
 from outrider.host.apply.blocked_paths import find_obstacle, is_unsafe_path
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.git.merge import REGULAR, SYMLINK, Blob, git_mode, merge
 from outrider.host.git.raw_merge import merge_raw
 from outrider.host.git.tree_scan import TreeScan
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.conversions import Conversion, Conversions
 from outrider.host.snapshots.git_objects import StoreObjects
@@ -34,6 +33,7 @@ from outrider.host.snapshots.manifest import (
     mode_in,
     unusual_permissions,
 )
+from outrider.host.snapshots.session_snapshots import Snapshots
 
 _CONFLICTS_SHOWN = 20
 _DETAIL_CHARS = 600
@@ -106,7 +106,7 @@ class ChangePlan:
             self._on_disk[path] = self._planned[path] = self._read_disk(path)
         return self._planned[path]
 
-    def merged(
+    def merge_file(
         self, path: bytes, base: bytes, mine: bytes, incoming: bytes, *, exact: bool = False
     ) -> MergedEntry:
         """Make in `mine` the change from `base` to `incoming`.
@@ -142,7 +142,7 @@ class ChangePlan:
         """
         self._load_conversions(changes)
         results = {
-            path: self.merged(path, change.old, self.current(path), change.new, exact=exact)
+            path: self.merge_file(path, change.old, self.current(path), change.new, exact=exact)
             for path, change in changes.items()
         }
         if replace:
@@ -159,7 +159,7 @@ class ChangePlan:
         return self.accept(results)
 
     def accept(self, results: Mapping[bytes, MergedEntry]) -> dict[bytes, Change]:
-        """Plan these results of `merged`, and return what that does to each file that it changes."""
+        """Plan these results of `merge_file`, and return what that does to each file that it changes."""
         planned = self._planned | {path: result.entry for path, result in results.items()}
         deleted = {os.fsdecode(path) for path, entry in planned.items() if self._on_disk[path] and not entry}
         changes = {}
@@ -197,22 +197,22 @@ class ChangePlan:
         stored = self._stored_id(path, one)
         return stored == id_in(other) or stored == self._stored_id(path, other)
 
-    def remember(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
-        """Save these versions of files, with which an undo or apply can be reversed. Returns a token for `recall`."""
+    def save_versions(self, rows: Mapping[bytes, Sequence[bytes]]) -> str:
+        """Save these versions of files, with which an undo or an apply can be reversed, and return their token."""
         permissions = {path: self.permissions[path] for path in rows if path in self.permissions}
         return self.snapshots.save_table(VersionTable(rows, permissions))
 
-    def recall(self, token: str) -> Mapping[bytes, Sequence[bytes]]:
-        """Load the versions that `remember` saved, and take over their permissions."""
+    def load_versions(self, token: str) -> Mapping[bytes, Sequence[bytes]]:
+        """Load the versions that `save_versions` saved, and take over their permissions."""
         table = self.snapshots.load_table(token)
         self.permissions |= table.permissions
         return table.rows
 
-    def fetch(self, entries: list[bytes]) -> None:
+    def unpack(self, entries: list[bytes]) -> None:
         """Unpack these versions into the plan's folder, with at most one git process for all."""
         self._objects.unpack((id_in(entry) for entry in entries if entry), self._folder)
 
-    def conflict(self) -> str:
+    def describe_conflicts(self) -> str:
         """Describe the conflicts for the user. No line of an ignored file is shown."""
         shown = list(self.conflicts)[:_CONFLICTS_SHOWN]
         ignored = self._ignored(shown)
@@ -233,7 +233,7 @@ class ChangePlan:
             for path, old in sorted(self._on_disk.items())
             if old != self._planned[path]
         }
-        self.fetch([entry for change in changes.values() for entry in (change.old, change.new)])
+        self.unpack([entry for change in changes.values() for entry in (change.old, change.new)])
         steps = [
             FileStep(os.fsdecode(path), change.old.decode(), change.new.decode(), self.permissions.get(path))
             for path, change in changes.items()
@@ -300,7 +300,7 @@ class ChangePlan:
 
     def _stored_id(self, path: bytes, entry: bytes) -> str:
         """Return the id that git would give this version of a file, after its conversions."""
-        self.fetch([entry])
+        self.unpack([entry])
         file = f"{self._folder}/{id_in(entry)}"
         return self._git.run("hash-object", f"--path={os.fsdecode(path)}", file).decode().strip()
 
@@ -310,7 +310,7 @@ class ChangePlan:
         return self._git.run("cat-file", "blob", id.decode().strip())
 
     def _is_too_large(self, *entries: bytes) -> bool:
-        self.fetch(list(entries))
+        self.unpack(list(entries))
         sizes = (os.path.getsize(f"{self._folder}/{id_in(entry)}") for entry in entries if entry)
         return any(size > limits.MERGED_FILE_BYTES for size in sizes)
 

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from outrider.host.files import read_if_there
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 
 # How the reflog starts a step that can leave commits behind. An amend is not listed: its commit replaces the old one.
 _LEAVING_STEPS = (b"checkout:", b"reset:", b"rebase (start)", b"rebase -i (start)")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git import Git, stalled_commands
+from outrider.host.git import stalled_commands
+from outrider.host.git.command import Git
 from outrider.host.paths import private_folder
 
 FETCH_LIMIT_S = 300

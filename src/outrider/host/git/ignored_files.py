@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from outrider.core.errors import StoreError
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.rebuildable_files import is_rebuildable
 
 _TIMEOUT_S = 60

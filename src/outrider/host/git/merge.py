@@ -89,7 +89,7 @@ def _merge_lines(sides: dict[str, bytes]) -> tuple[bytes, str]:
     # Slow to import, and most merges need neither.
     from tempfile import TemporaryDirectory
 
-    from outrider.host.git import NO_USER_SETTINGS, Git
+    from outrider.host.git.command import NO_USER_SETTINGS, Git
 
     with TemporaryDirectory(prefix="outrider-merge-") as folder:
         for name, content in sides.items():

@@ -12,7 +12,8 @@ from outrider.core.next_steps import (
     advice,
 )
 from outrider.core.repository_urls import FORGES, Address
-from outrider.host.git import Git, readable, ssh_aliases
+from outrider.host.git import ssh_aliases
+from outrider.host.git.command import Git, readable
 
 _REMOTE_TIMEOUT_S = 10
 _NAMES_SHOWN = 3
@@ -24,7 +25,7 @@ class CloudSource(NamedTuple):
 
     url: str
     ref: str
-    unseen: list[str]  # Each is a sentence about local work that the agent will not get.
+    warnings: list[str]  # Each is a sentence about local work that the agent will not get.
 
 
 def address_in(text: str, folder: str) -> Address | None:

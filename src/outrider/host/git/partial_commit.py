@@ -12,7 +12,7 @@ from collections.abc import Collection
 
 from outrider.core.errors import RepositoryError
 from outrider.core.wording import one_line
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.process import caller
 from outrider.host.process.spawn import spawn
 

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.process import caller
 
 _TIMEOUT_S = 5

@@ -15,7 +15,7 @@ from outrider.core.diff.parse import split_by_file
 from outrider.core.errors import RepositoryError
 from outrider.host.background_call import in_background
 from outrider.host.cursor.hook_command import has_temporary_hooks
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.git.merge import SUBMODULE_MODE, without_stage
 
 _SETTINGS = (

@@ -5,7 +5,7 @@ import os
 import shutil
 
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.paths import private_folder
 from outrider.host.workspace import folder_copy, git_filters, submodules, uncommitted_edits
 

@@ -12,7 +12,7 @@ from outrider.core.errors import RepositoryError
 from outrider.host import files
 from outrider.host.background_call import in_background
 from outrider.host.content_store.store import ContentStore, id_of
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.git.merge import REGULAR, REGULAR_PREFIX, SYMLINK, git_mode
 from outrider.host.git.tree_scan import TreeScan, covering_path, folder_above
 from outrider.host.snapshots.conversions import Conversion, Conversions
@@ -75,14 +75,14 @@ class SnapshotCapture:
         self._objects = StoreObjects(store, [layout.objects, self._start.repository_objects])
         self._id_cache = FileIdCache(store, layout.top)
         self._conversions = Conversions(layout.top)
-        self._outside_git_by_id = {id_in(entry): path for path, entry in start.unseen.items()}
+        self._outside_git_by_id = {id_in(entry): path for path, entry in start.outside_git.items()}
         self._uncopied_signatures = set(start.uncopied.values())
         self._index = store.scratch()
         self._scan = TreeScan(
             layout.top,
             self._index,
             variables=self._objects.variables,
-            withhold=self._is_renamed_from_outside_git if start.unseen or start.uncopied else None,
+            withhold=self._is_renamed_from_outside_git if start.outside_git or start.uncopied else None,
             hash_without_git=self._hash_without_git,
         )
         # Untracked paths that stay out of git's tree, because they are ignored files under a new name.
@@ -125,7 +125,7 @@ class SnapshotCapture:
         What was ignored at the start stays out. A file of the start snapshot stays in, even if git now ignores it.
         """
         start = self._start
-        tree = self._scan.tree({*start.skipped, *start.unseen, *start.uncopied})
+        tree = self._scan.tree({*start.skipped, *start.outside_git, *start.uncopied})
         if start.tree:
             tree = self._scan.add_newly_ignored(start.tree, tree)
         for path, filter in self._filters.items():
@@ -149,15 +149,15 @@ class SnapshotCapture:
         """Copy the ignored files and those of nested repositories into the store, as far as the limits allow."""
         outside = FilesOutsideGit(self._layout.top, outrider_folder)
         outside.find(self._scan.ignored | self._withheld, self._scan.nested)
-        outside.apply_size_limits(self._start.unseen, self._start.uncopied)
+        outside.apply_size_limits(self._start.outside_git, self._start.uncopied)
         for path, status in outside.files.items():
             if self._scan.hashed.get(path):
                 continue  # It is in git's tree.
             if entry := self._copy_to_store(path, status):
-                snapshot.unseen[path] = entry
+                snapshot.outside_git[path] = entry
             elif os.path.lexists(self._top + b"/" + path):
                 snapshot.unreadable.add(path)
-        snapshot.large = {path for path in snapshot.unseen if outside.files[path].st_size > _LARGE_BYTES}
+        snapshot.large = {path for path in snapshot.outside_git if outside.files[path].st_size > _LARGE_BYTES}
         snapshot.uncopied = outside.uncopied
         snapshot.skipped = outside.skipped
         snapshot.unreadable |= outside.unreadable

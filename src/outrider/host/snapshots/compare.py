@@ -37,7 +37,7 @@ def compare(
     """
     candidates = set(tree_changes)
     if new.exact:
-        candidates |= _differing_paths(old.unseen, new.unseen)
+        candidates |= _differing_paths(old.outside_git, new.outside_git)
     if old.exact and new.exact:
         candidates |= _differing_paths(old.converted, new.converted)
     changes = {}
@@ -70,7 +70,7 @@ def _entry_on_disk(snapshot: Snapshot, path: bytes, stored: bytes) -> bytes | No
     """Return a file's entry as it was on disk, or None if the snapshot knows nothing of the file."""
     if path in snapshot.converted:
         return snapshot.converted[path].raw
-    if entry := stored or snapshot.unseen.get(path):
+    if entry := stored or snapshot.outside_git.get(path):
         return entry
     unknown = (snapshot.skipped, snapshot.uncopied, snapshot.unreadable)
     return None if any(covering_path(path, paths) for paths in unknown) else ABSENT
@@ -89,7 +89,7 @@ def _was_looked_for(new: Snapshot, path: bytes) -> bool:
 
 
 def _kind(old: Snapshot, new: Snapshot, path: bytes, *, seen: bool) -> ChangeKind:
-    if path not in old.unseen and path not in new.unseen:
+    if path not in old.outside_git and path not in new.outside_git:
         return ChangeKind.SEEN if seen else ChangeKind.CONVERTED
     return (
         ChangeKind.NESTED

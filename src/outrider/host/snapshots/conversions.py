@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from outrider.host import files
 from outrider.host.content_store.store import ContentStore
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.git.merge import REGULAR_PREFIX, without_stage
 from outrider.host.snapshots.file_id_cache import signature
 

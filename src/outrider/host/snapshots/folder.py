@@ -57,7 +57,7 @@ class SnapshotFolder:
         """Return the folder that holds both this one and the store."""
         return os.path.realpath(os.path.commonpath([self._path, self.store().folder]))
 
-    def records(self) -> str:
+    def token_folder(self) -> str:
         """Return the folder that has a file for each token."""
         store = self.store().folder
         if store == self._path:
@@ -66,7 +66,7 @@ class SnapshotFolder:
 
     def tokens(self) -> set[str]:
         try:
-            return set(os.listdir(self.records()))
+            return set(os.listdir(self.token_folder()))
         except (FileNotFoundError, NotADirectoryError):
             return set()
 
@@ -100,15 +100,15 @@ class SnapshotFolder:
 
     def _write(self, data: bytes, token: str | None = None) -> str:
         token = token or os.urandom(8).hex()
-        self.store().publish(f"{self.records()}/{token}", data)
+        self.store().publish(f"{self.token_folder()}/{token}", data)
         return token
 
     def _read(self, token: str, decode: Callable[[bytes], T]) -> T:
         try:
-            with open(f"{self.records()}/{token}", "rb") as file:
+            with open(f"{self.token_folder()}/{token}", "rb") as file:
                 return decode(file.read())
         except (OSError, ValueError, KeyError) as error:
             raise RepositoryError(
-                f"The snapshot {token} is missing from {self.records()}, or damaged.",
+                f"The snapshot {token} is missing from {self.token_folder()}, or damaged.",
                 "Use `git diff` in the repository instead.",
             ) from error

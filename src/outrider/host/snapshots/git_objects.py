@@ -15,7 +15,7 @@ from outrider.core import limits
 from outrider.core.errors import RepositoryError
 from outrider.host import files
 from outrider.host.content_store.store import ContentStore
-from outrider.host.git import NO_USER_SETTINGS, Git
+from outrider.host.git.command import NO_USER_SETTINGS, Git
 
 # Git streams a larger file, and compares it as a binary one.
 _SETTINGS = (f"core.bigFileThreshold={limits.MERGED_FILE_BYTES}",)

@@ -39,11 +39,11 @@ class Snapshot:
         self.tree = tree
         # The token of the snapshot that this one is to be compared with.
         self.since = since
-        # False if only the tree is known, as for a commit. `converted` and `unseen` are then empty.
+        # False if only the tree is known, as for a commit. `converted` and `outside_git` are then empty.
         self.exact = exact
         self.converted: dict[bytes, ConvertedFile] = {}
         # Files that git ignores, and those of nested repositories.
-        self.unseen: dict[bytes, bytes] = {}
+        self.outside_git: dict[bytes, bytes] = {}
         # Files outside git that are past a limit, each with a signature that a rename keeps.
         self.uncopied: dict[bytes, bytes] = {}
         # Paths kept out of the tree though git would show them: they were ignored, or are copies of ignored files.
@@ -68,7 +68,7 @@ def encode(snapshot: Snapshot, store: ContentStore) -> bytes:
     """Encode a snapshot for its file. Its long lists go into the store, where snapshots with equal lists share them."""
     lists = {
         "converted": {_text(path): _texts(pair) for path, pair in sorted(snapshot.converted.items())},
-        "unseen": _text_map(snapshot.unseen),
+        "unseen": _text_map(snapshot.outside_git),
         "uncopied": _text_map(snapshot.uncopied),
         "permissions": _text_keys(snapshot.permissions),
         "withheld": _texts(sorted(snapshot.withheld)),
@@ -100,7 +100,7 @@ def decode(data: bytes, store: ContentStore) -> Snapshot:
     snapshot.converted = {
         _raw(path): ConvertedFile(*map(_raw, pair)) for path, pair in lists["converted"].items()
     }
-    snapshot.unseen = _raw_map(lists["unseen"])
+    snapshot.outside_git = _raw_map(lists["unseen"])
     snapshot.uncopied = _raw_map(lists["uncopied"])
     snapshot.permissions = _raw_keys(lists["permissions"])
     snapshot.withheld = set(map(_raw, lists["withheld"]))
@@ -150,7 +150,7 @@ class NeededObjects:
             self._lists_read.add(header["lists"])
             self.contents.add(header["lists"])
             snapshot = decode(data, self._store)
-            self._add_entries(snapshot.unseen.values())
+            self._add_entries(snapshot.outside_git.values())
             self._add_entries(file.raw for file in snapshot.converted.values())
 
     def _add_entries(self, entries: Iterable[bytes]) -> None:

@@ -4,7 +4,7 @@ import os
 import shutil
 from typing import NamedTuple
 
-from outrider.host.git import NO_USER_SETTINGS, Git
+from outrider.host.git.command import NO_USER_SETTINGS, Git
 
 _KEYS = "git-crypt"
 # A large file that cannot be had stays a pointer, as it is in the user's checkout.

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from outrider.host.background_call import in_background
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 
 NODE_MODULES = "node_modules"
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 
 from outrider.host.files import write_whole
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.workspace import git_filters, uncommitted_edits
 from outrider.host.workspace.inventory import submodules_of
 

@@ -5,7 +5,7 @@ import os
 import shutil
 
 from outrider.host.files import make_folders
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.workspace.inventory import dependency_folders
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 
 from outrider.host.files import read_if_there
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.paths import Home, private_folder
 from outrider.host.workspace import (
     folder_copy,

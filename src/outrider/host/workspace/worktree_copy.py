@@ -6,7 +6,7 @@ import shutil
 from collections import defaultdict
 
 from outrider.host.files import make_folders
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.workspace.redirect import symlinks
 from outrider.host.workspace.redirect.path_map import Redirects
 

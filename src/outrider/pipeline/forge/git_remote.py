@@ -6,7 +6,7 @@ import re
 from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 
 _TIMEOUT_S = 1800
 _NOT_WORTH_RETRYING = (

@@ -9,7 +9,7 @@ from outrider.core.diff.parse import Section, split_by_file
 from outrider.core.errors import Unpublishable
 from outrider.core.redaction import Redactor
 from outrider.core.wording import count, one_line
-from outrider.host.git import NO_USER_SETTINGS, Git, readable
+from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
 from outrider.pipeline.codeowners import Pattern
 from outrider.pipeline.sanitize.outbound import spellings
 from outrider.pipeline.sanitize.private_tickets import PrivateMaterial

@@ -11,7 +11,7 @@ from outrider.core.errors import ForgeError, RepositoryError, SettingsError, Usa
 from outrider.core.options import Options, convert
 from outrider.core.wording import command
 from outrider.host.files import read_if_there
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.settings import PROJECT_FILE, parse_table, user_settings
 from outrider.pipeline import actions, labels, settings, trackers
 from outrider.pipeline.forge.types import Address, Pull

@@ -14,7 +14,7 @@ from datetime import datetime
 
 from outrider.core.errors import RepositoryError, Unpublishable
 from outrider.core.wording import one_line
-from outrider.host.git import NO_USER_SETTINGS, Git, readable
+from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
 from outrider.pipeline.settings import Settings
 from outrider.pipeline.workspace.cache import Cache
 

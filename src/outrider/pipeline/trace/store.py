@@ -17,7 +17,7 @@ from outrider.core.options import Options
 from outrider.core.redaction import Redactor
 from outrider.core.wording import command
 from outrider.host import files
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.git.origin import origin_address
 from outrider.host.paths import Home, private_folder
 from outrider.pipeline.forge.connect import is_forge_repository

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 
 from outrider.core.errors import OutriderError, RepositoryError
-from outrider.host.git import NO_USER_SETTINGS, Git
+from outrider.host.git.command import NO_USER_SETTINGS, Git
 from outrider.host.paths import Home
 from outrider.pipeline.settings import Settings
 from outrider.pipeline.trace.bare_repo import BareRepo

@@ -89,7 +89,7 @@ def _edits(batch: Batch, since_ns: int) -> bytes:
 
     Left to itself, git would read again every file that was checked out in the last second.
     """
-    from outrider.host.git import Git
+    from outrider.host.git.command import Git
 
     git = Git(batch.folder, variables=batch.env | {"GIT_LITERAL_PATHSPECS": "1"})
     names = git.run("ls-tree", "-r", "-z", "--name-only", batch.checked).split(b"\0")[:-1]

@@ -12,7 +12,7 @@ from outrider.core.check_scripts import edited_scripts
 from outrider.core.errors import OutriderError
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.workspace import Workspace, git_filters
 from outrider.host.workspace import setup_commands as configured
 from outrider.host.workspace.saved_state import private_folder_of

@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.paths import Home
 from outrider.pipeline.workspace.cache import throw_away
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git import Git, top_level
+from outrider.host.git.command import Git, top_level
 from outrider.pipeline.trace.bare_repo import BareRepo
 
 _RECENT_COMMITS = 10_000

@@ -108,9 +108,9 @@ def main() -> None:
     agent_exit: dict[str, object] = {"ended": time.time()}
     if os.path.isdir(spec.folder):
         # With no daemon, nobody could stop a git that stands still.
-        patience = StallLimit()
-        patience.shorten()
-        patience.use()
+        stall_limit = StallLimit()
+        stall_limit.shorten()
+        stall_limit.use()
         with suppress(ValueError):  # The daemon died while it was describing the caller.
             caller.act_for(caller.Caller(**json.load(sys.stdin)))
             agent_exit |= take_end_snapshot(spec.snapshot)

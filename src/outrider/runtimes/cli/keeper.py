@@ -183,17 +183,17 @@ class Keeper:
     def _take_end_snapshot(self, *, stopped: bool) -> dict[str, str]:
         from outrider.runtimes.end_snapshot import take_end_snapshot
 
-        patience = StallLimit()
-        patience.use()
-        threading.Thread(target=self._watch_git, args=(patience, stopped), daemon=True).start()
+        stall_limit = StallLimit()
+        stall_limit.use()
+        threading.Thread(target=self._watch_git, args=(stall_limit, stopped), daemon=True).start()
         return take_end_snapshot(self._request["snapshot"])
 
-    def _watch_git(self, patience: StallLimit, stopped: bool) -> None:
+    def _watch_git(self, stall_limit: StallLimit, stopped: bool) -> None:
         """Until a stop comes, tell the daemon whether git stands still. From then on, git may not do so for long."""
         while not stopped:
             stopped, _ = self._wait(0.5)
-            self.wake(GIT_STALLED if patience.stalled else GOING)
-        patience.shorten()
+            self.wake(GIT_STALLED if stall_limit.stalled else GOING)
+        stall_limit.shorten()
 
     def _wait(self, timeout_s: float) -> tuple[bool, bytes]:
         """Wait for a stop or a report. Return whether the run must stop, and what was reported."""

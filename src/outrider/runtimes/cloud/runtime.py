@@ -286,7 +286,7 @@ def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
     if branch:
         return {"url": origin_url(place.repo), "startingRef": pushed_branch(place.repo, branch)}, []
     origin = cloud_source_of(place.repo)
-    return {"url": origin.url, "startingRef": origin.ref}, origin.unseen
+    return {"url": origin.url, "startingRef": origin.ref}, origin.warnings
 
 
 def _outcome(run: dict[str, Any], usage: Usage) -> Outcome:

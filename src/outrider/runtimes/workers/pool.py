@@ -18,7 +18,7 @@ from outrider.host import files, trust
 from outrider.host.cursor.api import service_address
 from outrider.host.cursor.api_key import KEY
 from outrider.host.cursor.cli import child_environment
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from outrider.host.apply.change_plan import ChangePlan
-from outrider.host.git import readable
+from outrider.host.git.command import readable
 from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.manifest import ABSENT
 from outrider.sessions.store.rows import Applied, SessionRow
@@ -28,7 +28,7 @@ def applied_by(plan: ChangePlan, applies: Iterable[Applied]) -> dict[bytes, Appl
     """
     files: dict[bytes, AppliedFile] = {}
     for applied in applies:
-        for path, entries in plan.recall(applied.table).items():
+        for path, entries in plan.load_versions(applied.table).items():
             latest = AppliedFile(*entries)
             earlier = files.get(path)
             if earlier and earlier.after == latest.before:
@@ -57,7 +57,7 @@ def whole_change(plan: ChangePlan, start: str, now: str) -> dict[bytes, Change]:
     if plan.snapshots.load(start).exact:
         return changes
     # Format 1 did not keep a worktree's ignored files, so any of them may be the agent's.
-    unseen = plan.snapshots.load(now).unseen
+    unseen = plan.snapshots.load(now).outside_git
     return {path: Change(ABSENT, entry, ChangeKind.IGNORED) for path, entry in unseen.items()} | changes
 
 

@@ -8,7 +8,7 @@ from outrider.core.errors import RepositoryError, Unsupported
 from outrider.core.next_steps import Command, Note, advice
 from outrider.core.wording import command
 from outrider.host.apply.change_plan import ChangePlan, MergedEntry
-from outrider.host.git import readable, top_level
+from outrider.host.git.command import readable, top_level
 from outrider.host.git.fetch import RemoteReader
 from outrider.host.git.origin import origin_address
 from outrider.host.git.threads import in_thread
@@ -145,7 +145,7 @@ def _plan_apply(
     if wanted:
         merged = _merge_all(plan, wanted, applied_before)
         applied = Applied(
-            table=plan.remember(merged),
+            table=plan.save_versions(merged),
             repo=source.top,
             run=last_run.id if last_run else None,
             left_out=list(map(readable, plan.conflicts)),
@@ -180,7 +180,7 @@ def _merge_all(
     for path, change in wanted.items():
         after = plan.current(path)
         old_base = applied_before[path].base if path in applied_before else change.old
-        brought = plan.merged(path, before[path], old_base, after)
+        brought = plan.merge_file(path, before[path], old_base, after)
         new_base = change.new if brought.conflict else brought.entry
         files[path] = AppliedFile(before[path], after, change.new, new_base)
     return files
@@ -193,10 +193,10 @@ def _merge(plan: ChangePlan, path: bytes, change: Change, earlier: AppliedFile |
     """
     mine = plan.current(path)
     if earlier and change.old == earlier.source and earlier.source != earlier.base:
-        result = plan.merged(path, earlier.base, mine, change.new)
+        result = plan.merge_file(path, earlier.base, mine, change.new)
         if not result.conflict:
             return result
-    return plan.merged(path, change.old, mine, change.new)
+    return plan.merge_file(path, change.old, mine, change.new)
 
 
 def _notes_on_unapplied(

@@ -10,7 +10,7 @@ from outrider.core.events import note
 from outrider.host.git import fetch as git_fetch
 from outrider.host.git.fetch import FETCH_LIMIT_S, RemoteReader
 from outrider.host.git.threads import in_thread
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import edit_events, net_change
 from outrider.sessions.changes.final_changes import FinalChanges
 from outrider.sessions.path_lists import path_list

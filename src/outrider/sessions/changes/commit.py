@@ -10,11 +10,11 @@ from outrider.core.errors import Conflict, NeedsConfirmation, RepositoryError
 from outrider.core.next_steps import Command, Option, advice
 from outrider.core.wording import one_line
 from outrider.host.apply.change_plan import ChangePlan, planning
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.git.partial_commit import CommitRefused, commit_files
 from outrider.host.git.threads import in_thread
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.manifest import ABSENT
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import applied_files, net_change
 from outrider.sessions.changes.applied_files import AppliedFile
 from outrider.sessions.path_lists import path_list
@@ -183,7 +183,7 @@ def _with_hooks_edits(snapshots: Snapshots, pending: list[Applied]) -> Applied:
             if path not in files:  # Only an earlier apply changed it.
                 files[path] = file._replace(before=file.after)
             files[path] = files[path]._replace(after=now)
-        return structs.replace(last, table=plan.remember(files))
+        return structs.replace(last, table=plan.save_versions(files))
 
 
 def _uncommitted_applies(top: str, session: SessionRow) -> list[Applied]:

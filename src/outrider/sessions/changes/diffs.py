@@ -5,11 +5,11 @@ from typing import NamedTuple
 from outrider.core.errors import RepositoryError
 from outrider.core.next_steps import Command, Note, advice
 from outrider.host.apply.change_plan import planning
-from outrider.host.git import readable
+from outrider.host.git.command import readable
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import ChangeKind
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import applied_files, edit_events, net_change
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.database import Store

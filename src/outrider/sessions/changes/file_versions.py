@@ -4,7 +4,7 @@ import functools
 
 from outrider.core.check_scripts import Versions
 from outrider.core.limits import MIB
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.store import edits
 from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import RunRow

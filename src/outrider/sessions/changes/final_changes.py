@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from outrider.core import limits
 from outrider.host.content_store import prune
-from outrider.host.git import readable
+from outrider.host.git.command import readable
 from outrider.host.rebuildable_files import is_rebuildable
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Change, ChangeKind
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import net_change
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.store.rows import ChangedFile, RunRow, SessionRow

@@ -7,7 +7,7 @@ from outrider.core.errors import OutriderError
 from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.git.threads import in_thread
 from outrider.host.process import caller
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import net_change
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import ChangedFile
@@ -68,9 +68,9 @@ class LiveChanges:
     async def _ask_git(self, start_snapshot: str) -> None:
         # This task was made for a reader, who need not be the run's caller.
         caller.act_for(self._live.caller)
-        patience = StallLimit()
-        patience.shorten()
-        patience.use()
+        stall_limit = StallLimit()
+        stall_limit.shorten()
+        stall_limit.use()
         try:
             self.last_seen = await in_thread(
                 net_change.changed_so_far, self._snapshots, self._live.session, start_snapshot

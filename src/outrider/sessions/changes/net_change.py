@@ -5,9 +5,9 @@ All but `snapshots_of` block.
 
 import os
 
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.paths import Home, snapshot_folder
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.store.rows import ChangedFile, SessionRow
 
 
@@ -26,7 +26,7 @@ def snapshot_now(snapshots: Snapshots, session: SessionRow, since: str) -> str:
 
 def changed_so_far(snapshots: Snapshots, session: SessionRow, start: str) -> list[ChangedFile]:
     """Return what a live run has changed since its start snapshot."""
-    now = without_artifacts(snapshots, session, start, snapshots.glance(start))
+    now = without_artifacts(snapshots, session, start, snapshots.take_tree_only(start))
     return changed_files(snapshots, start, now)
 
 

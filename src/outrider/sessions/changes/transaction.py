@@ -20,7 +20,7 @@ from outrider.core.next_steps import Advice, Command, Note, advice, advice_in
 from outrider.host.apply.atomic_write import BeingEdited, StagedChange
 from outrider.host.apply.change_plan import ChangePlan, planning
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.git import readable
+from outrider.host.git.command import readable
 from outrider.host.git.threads import in_thread
 from outrider.sessions.changes import net_change
 from outrider.sessions.lookup import find_session
@@ -148,7 +148,7 @@ def _stage(
         notes = list(planned.notes)
         if plan.conflicts:
             if not request.keep_mine:
-                raise Conflict(plan.conflict(), planned.conflict_cure)
+                raise Conflict(plan.describe_conflicts(), planned.conflict_cure)
             notes.append(f"Your side of the conflict stays in: {path_list(map(readable, plan.conflicts))}")
         staged, changes = plan.stage()
         files = [ChangedFile(*change) for change in changes]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from outrider.core.wording import command, one_line
 from outrider.host.apply.change_plan import ChangePlan, planning
-from outrider.host.git import Git, commits, readable
+from outrider.host.git import commits
+from outrider.host.git.command import Git, readable
 from outrider.host.paths import Home
 from outrider.host.rebuildable_files import is_rebuildable
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Change, ChangeKind
 from outrider.host.snapshots.manifest import id_in
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.host.workspace import generated_files
 from outrider.sessions.changes import applied_files, net_change
 from outrider.sessions.changes.applied_files import AppliedFile
@@ -94,7 +95,7 @@ def _lost_files(users_tree: ChangePlan, session: SessionRow, start: str, now: st
 def _is_safe(users_tree: ChangePlan, path: bytes, change: Change, *, was_applied: bool) -> bool:
     """Whether the user's tree has this change for good, or it holds nobody's work."""
     mine = users_tree.current(path)
-    merge = users_tree.merged(path, change.old, mine, change.new)
+    merge = users_tree.merge_file(path, change.old, mine, change.new)
     is_in_users_tree = not merge.conflict and merge.entry == mine
     # The same lines may have come from another session, whose `unapply` would take them away.
     if is_in_users_tree and (was_applied or change.kind is not ChangeKind.SEEN):
@@ -151,7 +152,7 @@ def _lost_commits(users_tree: ChangePlan, snapshots: Snapshots, session: Session
     """Find the commits that no branch has, and whose change is in neither the worktree's files nor the user's."""
     with planning(snapshots) as worktree:
         # `undo` leaves commits, but the user has chosen to take those files back.
-        undone = {path for token in session.undos.values() for path in worktree.recall(token)}
+        undone = {path for token in session.undos.values() for path in worktree.load_versions(token)}
         for tip in commits.only_in_worktree(snapshots.top):
             changes = worktree.changes(snapshots.of_commit(tip.base), snapshots.of_commit(tip.commit))
             if tip.is_head:
@@ -171,7 +172,7 @@ def _has_changes(tree: ChangePlan, changes: dict[bytes, Change], *, or_edited: b
         if not change.new:
             continue
         current = tree.current(path)
-        merge = tree.merged(path, change.old, current, change.new)
+        merge = tree.merge_file(path, change.old, current, change.new)
         is_held = or_edited if merge.conflict else merge.entry == current
         if not is_held:
             return False

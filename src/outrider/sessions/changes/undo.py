@@ -10,7 +10,7 @@ from outrider.core.diff.unified import fingerprint, wording_fingerprint
 from outrider.core.errors import NeedsConfirmation, Unsupported
 from outrider.core.next_steps import Advice, Command, Note, Option, advice
 from outrider.host.apply.change_plan import ChangePlan
-from outrider.host.git import readable
+from outrider.host.git.command import readable
 from outrider.host.snapshots.compare import Change
 from outrider.sessions.changes import net_change, transaction
 from outrider.sessions.changes.transaction import ChangeRequest, Planned
@@ -117,7 +117,7 @@ class _UndoPlanner:
         changed_a_file = False
         for change in reversed(changes):
             token = session.undos.get(change.run.id)
-            undone_before = plan.recall(token) if token else {}
+            undone_before = plan.load_versions(token) if token else {}
             reversal = {
                 path: file.reversed()
                 for path, file in change.files.items()
@@ -138,7 +138,7 @@ class _UndoPlanner:
         after.undone = list(dict.fromkeys([*session.undone, *run_ids]))
         after.partly_undone = [run_id for run_id in session.partly_undone if run_id not in run_ids]
         after.partly_undone += [change.run.id for change in changes if left_alone.intersection(change.files)]
-        after.undos = session.undos | {run_id: plan.remember(table) for run_id, table in tables.items()}
+        after.undos = session.undos | {run_id: plan.save_versions(table) for run_id, table in tables.items()}
         return after, notes
 
     def _files_to_leave(self, plan: ChangePlan, changes: list[_RunChange]) -> set[bytes]:
@@ -156,7 +156,7 @@ class _UndoPlanner:
         session = self._session
         for run in self._runs:
             if token := session.undos.get(run.id):
-                reversal = {path: Change(new, old) for path, (old, new) in plan.recall(token).items()}
+                reversal = {path: Change(new, old) for path, (old, new) in plan.load_versions(token).items()}
                 plan.merge(reversal, exact=True)
             else:  # Format 1 did not remember what an undo did.
                 plan.merge(self._change_of(plan, run).files, exact=False)
@@ -217,7 +217,7 @@ class _UndoPlanner:
 def _unexplained(plan: ChangePlan, change: _RunChange, edited: dict[str, EditFingerprints]) -> set[bytes]:
     """Find the files that the agent's edits alone did not take from the start snapshot to the end snapshot."""
     with_edits = {path: file for path, file in change.files.items() if readable(path) in edited}
-    plan.fetch([entry for file in with_edits.values() for entry in (file.old, file.new)])
+    plan.unpack([entry for file in with_edits.values() for entry in (file.old, file.new)])
 
     def is_explained(path: bytes, file: Change) -> bool:
         edit = edited[readable(path)]

@@ -9,7 +9,7 @@ from outrider.core.missing_dependencies import Missing, errors_in, missing_in
 from outrider.host.git.stalled_commands import GitEnded
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.checks import failure_cause, run_checks
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import Baseline, Check

@@ -9,7 +9,7 @@ from msgspec import structs
 from outrider.core import missing_dependencies
 from outrider.core.missing_dependencies import Missing
 from outrider.core.wording import one_line
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.sessions.store.rows import Baseline, Check
 
 _NEVER_WRITTEN_BY_AGENTS = (

@@ -11,8 +11,8 @@ from outrider.core.runtime import Outcome
 from outrider.core.wording import one_line
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import ChangeKind
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.changes import file_versions, net_change
 from outrider.sessions.changes.cloud_branch import Branch
 from outrider.sessions.checks import failed_check, run_checks

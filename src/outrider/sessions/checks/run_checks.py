@@ -14,10 +14,10 @@ from outrider.core.errors import OutriderError
 from outrider.core.events import ToolResult, note
 from outrider.core.runtime import Stopped
 from outrider.core.wording import one_line
-from outrider.host.git import Git, readable
+from outrider.host.git.command import Git, readable
 from outrider.host.git.threads import in_thread
-from outrider.host.snapshots import Snapshots
 from outrider.host.snapshots.compare import Change, ChangeKind
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.path_lists import path_list
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.run.user_commands import CHECK, Site, execute

@@ -143,7 +143,7 @@ def _spare_snapshots(home: Home, uid: str) -> list[str]:
     """Return the files of the snapshots that the session does not name."""
     named = gc_queries.named_snapshots(home.store, [uid]).get(uid, set())
     folder = _snapshot_folder(home, uid)
-    return [os.path.join(folder.records(), token) for token in folder.tokens() - named]
+    return [os.path.join(folder.token_folder(), token) for token in folder.tokens() - named]
 
 
 def _sweep_content_stores(home: Home, spare_snapshots: list[str], dry_run: bool) -> SizeTotal:

@@ -73,7 +73,7 @@ class LiveRun:
         self.guard = guard
         self.recovered = recovered
         self.caller = remembered_caller(run.stored_caller) if recovered else copy(caller.current())
-        self.patience = StallLimit()
+        self.stall_limit = StallLimit()
         self.writer = EventWriter(
             store, run, credentials.redactor_for(env), lambda events: on_change(self, events)
         )
@@ -373,7 +373,7 @@ class LiveRun:
         """Let that much time pass: stop the run at a limit, and show held text once the stream is quiet."""
         if not self.run.has_started:
             return
-        if self.git_stalled != self.patience.stalled:
+        if self.git_stalled != self.stall_limit.stalled:
             self.git_stalled = not self.git_stalled
             self._wake_readers()
         progress = self.progress
@@ -387,7 +387,7 @@ class LiveRun:
 
     def _begin_stopping(self) -> None:
         self.stopping.set()
-        self.patience.shorten()
+        self.stall_limit.shorten()
 
     def _wake_readers(self) -> None:
         self._on_change(self, ())

@@ -8,10 +8,11 @@ from outrider.core.errors import OutriderError, Untrusted
 from outrider.core.events import note
 from outrider.core.wording import one_line
 from outrider.host import trust
-from outrider.host.git import readable, worktrees
+from outrider.host.git import worktrees
+from outrider.host.git.command import readable
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
-from outrider.host.snapshots import Snapshots
+from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.host.workspace import Workspace
 from outrider.sessions.lifecycle import Phase
 from outrider.sessions.run.live import LiveRun

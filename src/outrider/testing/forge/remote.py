@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from outrider.host.git import NO_USER_SETTINGS, Git, readable
+from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
 from outrider.testing.forge.common import Json
 
 _STATUSES = {"A": "added", "D": "removed", "R": "renamed"}

@@ -19,7 +19,7 @@ from outrider.host.agents import definitions
 from outrider.host.agents.definitions import Agent
 from outrider.host.agents.file_format import agent_text, checked_name, read_agent
 from outrider.host.agents.frontmatter import FrontMatter
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.paths import Home, cannot_write
 from outrider.host.settings import default_options, user_settings
 

@@ -14,7 +14,7 @@ from outrider.client.blocking import Client
 from outrider.frontends.cli import output
 from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.view.watch import watch
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.testing import script
 from outrider.testing.agent import CursorAgent
 

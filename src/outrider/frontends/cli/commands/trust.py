@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.parser import set_handler
 from outrider.host import trust
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 
 

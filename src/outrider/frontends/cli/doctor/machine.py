@@ -19,7 +19,7 @@ from outrider.host.agents.definitions import PROJECT, agents, find_definition
 from outrider.host.cursor import api, api_key
 from outrider.host.cursor import cli as cursor_cli
 from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, default_options, user_settings
 

@@ -11,7 +11,7 @@ from outrider.core.errors import UsageError
 from outrider.core.wording import one_line
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.pipeline.printing import defused, print_preview, print_progress, print_reports
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 from outrider.pipeline import actions
 from outrider.pipeline import platforms as pipeline_platforms

@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from outrider.core.errors import RepositoryError
 from outrider.frontends.cli import exit_codes, output
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 from outrider.pipeline import actions, workflow_files
 from outrider.pipeline import platforms as pipeline_platforms
 

@@ -20,7 +20,7 @@ from outrider.frontends.console.responses import Message, Nothing, action, numbe
 from outrider.frontends.console.timeline_source import EDITOR, story_of
 from outrider.frontends.console.views import guard
 from outrider.host.agents import definitions
-from outrider.host.git import top_level
+from outrider.host.git.command import top_level
 
 routes = web.RouteTableDef()
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 from outrider.host.workspace.redirect.path_map import Redirects, is_inside
 
 ANY_DEPTH = -1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from outrider.core.errors import OutriderError
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.file_versions import ABSENT, Loss, ids_on_disk
-from outrider.host.git import Git
+from outrider.host.git.command import Git
 
 _TIME_LIMIT_S = 2
 _MOST_FILES = 200
