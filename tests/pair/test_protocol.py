@@ -15,7 +15,8 @@ TEXT = 'héllo \u2028 \x85 \x1b[2J 🙂 "q" \\'
     ("terminal", "editor"), [("ours", "original"), ("original", "ours"), ("ours", "ours")]
 )
 def test_either_side_can_be_the_original(tools, terminal, editor):
-    terminal, editor = tools[terminal], tools[editor]
+    terminal = tools[terminal]
+    editor = tools[editor]
     assert terminal.bare("new") == "./.cursor-pair/1\n"
     sent = editor.say(TEXT, "cursor")
     assert terminal.hear("external") == [sent]
@@ -135,7 +136,8 @@ def test_help(tools):
 
 
 def test_paths_start_at_the_project_wherever_we_are(pair):
-    project, pair.folder = pair.folder, pair.folder / "src"
+    project = pair.folder
+    pair.folder = project / "src"
     copies = pair.bare("draft", "../.cursor-pair/1", "a.txt", str(project / "src/b.txt"))
     assert copies == "../.cursor-pair/1/draft/a.txt\n../.cursor-pair/1/draft/src/b.txt\n"
     assert "send-diff" in pair.stderr

@@ -217,7 +217,7 @@ def test_an_agent_is_told_the_size_that_its_answer_passed(most, fields):
 def test_codeowners_counts_below_3_mb_as_on_github(size, owners):
     def check():
         rules = "".join(f"/services/service{n}/**/*.go @org/team{n}\n" for n in range(60_000))
-        listed = CodeOwners.among({"CODEOWNERS": f"* @all\n{rules}".encode().ljust(size)}.get)
+        listed = CodeOwners.load({"CODEOWNERS": f"* @all\n{rules}".encode().ljust(size)}.get)
         assert listed.of(*(f"src/{n}.py" for n in range(100))) == owners
 
     capped(check)
