@@ -17,7 +17,7 @@ import outrider
 from benchmarks.common import OUTRIDER, run
 from outrider.frontends.console.auth import KEY_HEADER
 from outrider.frontends.hermes import plugin
-from outrider.frontends.hermes.plugin.link import BridgePipe
+from outrider.frontends.hermes.plugin.bridge_pipe import BridgePipe
 from outrider.frontends.hermes.plugin.notices import NoticeForwarder
 from outrider.host.process.own_processes import module_command
 
@@ -44,7 +44,7 @@ def opened(project: Path) -> Iterator[Doors]:
         "text": True,
         "cwd": project,
     }
-    link = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(project)), {})
+    bridge = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(project)), {})
     async_client = outrider.AsyncClient()
     with (
         outrider.Client() as client,
@@ -58,7 +58,7 @@ def opened(project: Path) -> Iterator[Doors]:
                 lambda call: _drained(call(client)),
                 lambda call: loop.run(_awaited(call(async_client))),
                 partial(_over_mcp, server),
-                partial(plugin._call_tool, link, NoticeForwarder(link)),
+                partial(plugin._call_tool, bridge, NoticeForwarder(bridge)),
                 _signed_in(console.stdout.readline().split()[-1]),
             )
         finally:

@@ -111,7 +111,8 @@ def test_trouble_of_ours_does_not_tell_the_host_that_a_task_is_gone(configure):
 def test_it_serves_on_nodes_sockets_and_into_a_file_and_survives_a_bad_line(tmp_path, output):
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
     request = json.dumps({"jsonrpc": "2.0", "id": 7, "method": "initialize", "params": hello}).encode()
-    (ours, stdin), (replies, stdout) = socket.socketpair(), socket.socketpair()
+    ours, stdin = socket.socketpair()
+    replies, stdout = socket.socketpair()
     with ours, stdin, replies, stdout, open(tmp_path / "out", "wb") as file:
         server = subprocess.Popen([OUTRIDER, "mcp"], stdin=stdin, stdout=file if output == "file" else stdout)
         ours.sendall(b"\xff not json\n" + request + b"\r\n")

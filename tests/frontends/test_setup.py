@@ -38,13 +38,14 @@ def tree(folder):
 
 
 def finding(name):
-    return next((each for each in doctor.hosts(Home.find()) if each.name == name), None)
+    return next((found for found in doctor.hosts(Home.find()) if found.name == name), None)
 
 
 @pytest.mark.parametrize("host", FILES)
 def test_setup_can_be_tried_repeated_and_undone_to_the_byte(home, host):
     name, text = FILES[host]
-    real, link = home / "dotfile", home / name
+    real = home / "dotfile"
+    link = home / name
     real.write_bytes(text.encode())
     link.parent.mkdir(exist_ok=True)
     link.symlink_to(real)
@@ -68,7 +69,8 @@ def test_a_skill_with_the_first_stamp_is_still_known_as_ours(home, options, mine
     text = (
         f"Old.\n\n<!-- `outrider setup` leaves this file alone once you change it: d0b600bc2a28 -->\n{mine}"
     )
-    (skill := home / ".claude/skills/outrider/SKILL.md").parent.mkdir(parents=True)
+    skill = home / ".claude/skills/outrider/SKILL.md"
+    skill.parent.mkdir(parents=True)
     skill.write_text(text, newline="\r\n")
     cli("setup", "claude", *options)
     assert (skill.exists() and skill.read_text() == text) == bool(mine)
@@ -76,9 +78,11 @@ def test_a_skill_with_the_first_stamp_is_still_known_as_ours(home, options, mine
 
 def test_what_the_user_added_to_our_entry_and_skill_stays(home):
     cli("setup", "codex")
-    config, skill = home / ".codex/config.toml", home / ".codex/skills/outrider/SKILL.md"
+    config = home / ".codex/config.toml"
+    skill = home / ".codex/skills/outrider/SKILL.md"
     config.write_text(config.read_text().replace(f'"{OUTRIDER}"', '"/gone/outrider"\ntool_timeout_sec = 9'))
-    skill.write_text(mine := skill.read_text().replace("Delegating", "Handing over"))
+    mine = skill.read_text().replace("Delegating", "Handing over")
+    skill.write_text(mine)
     assert "/gone/outrider, which is gone" in finding("codex").detail
     cli("setup", "codex")
     entry = tomllib.loads(config.read_text())["mcp_servers"]["outrider"]
@@ -145,7 +149,7 @@ def test_the_plugin_imports_only_the_standard_library(home):
     nodes = [
         node for path in home.glob(".hermes/plugins/*/*.py") for node in ast.walk(ast.parse(path.read_text()))
     ]
-    names = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     assert {"json"} < {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
 
@@ -170,13 +174,16 @@ def test_ghost_cursors_sessions_are_continued_with_their_agents(home, repo, serv
     for _ in range(2):
         assert "Left 'Moved'" in cli("setup", "hermes", "--replace-ghost-cursor").stderr
     assert finding("hermes").status == "ok"
-    assert [each["session"] for each in cli_json("list")] == ["Old work"]
+    assert [result["session"] for result in cli_json("list")] == ["Old work"]
     assert cli_json("send", agent, "Second")["summary"] == "Later."
-    assert [[run.prompt for run in each.runs] for each in service.agents()] == [["First", "Second"]]
+    assert [[run.prompt for run in cloud_agent.runs] for cloud_agent in service.agents()] == [
+        ["First", "Second"]
+    ]
 
 
 def test_codexs_own_forms_of_env_vars_stay_and_a_switched_off_entry_is_named(home):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     ours = '[mcp_servers.outrider]\nenabled = false\nenv_vars = [\n  { name = "A" }, # why\n]\n'
     config.write_text(ours)
     cli("setup", "codex")
@@ -199,7 +206,8 @@ def test_codexs_own_forms_of_env_vars_stay_and_a_switched_off_entry_is_named(hom
     ],
 )
 def test_codexs_other_keys_and_comments_stay_where_they_are(home, text):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     config.write_text(text)
     cli("setup", "codex")
     assert config.read_text().startswith(text)
@@ -209,7 +217,8 @@ def test_codexs_other_keys_and_comments_stay_where_they_are(home, text):
 
 
 def test_our_tables_are_found_wherever_they_lie(home):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     theirs = "\n# About the next.\n[tui]\na = 1\n"
     config.write_text(f'[mcp_servers."outrider"]\ncommand = "x"\n{theirs}[mcp_servers.outrider.env]\nA = "1"')
     cli("setup", "codex")
@@ -219,7 +228,8 @@ def test_our_tables_are_found_wherever_they_lie(home):
 
 
 def test_a_last_line_of_ours_with_no_end_is_not_joined_to_theirs(home):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     entry = '[mcp_servers.outrider]\nenv = { A = "1" }\nenv_vars = []\n'
     config.write_text(f"{entry}# Mine.\n[tui]\n[mcp_servers.outrider.tools]\nb = 2")
     cli("setup", "codex")
@@ -229,7 +239,8 @@ def test_a_last_line_of_ours_with_no_end_is_not_joined_to_theirs(home):
 
 @pytest.mark.parametrize("text", ["mcp_servers = {}\n", 'mcp_servers.outrider.command = "x"\nmodel = "x"\n'])
 def test_a_layout_of_codexs_that_cannot_be_edited_is_left(home, text):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     config.write_text(text)
     assert "Write each server as a table" in cli("setup", "codex", code=1).stderr
     assert config.read_text() == text

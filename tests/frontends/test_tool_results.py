@@ -112,7 +112,7 @@ def test_a_race_returns_at_once_and_is_compared_later(tools, agent, repo, tmp_pa
 
 
 def test_a_call_that_outlasts_the_hosts_patience_goes_on_and_a_wait_has_its_reply(tools, agent, monkeypatch):
-    monkeypatch.setattr(dispatch, "_PATIENCE_S", 0)
+    monkeypatch.setattr(dispatch, "_REPLY_TIMEOUT_S", 0)
 
     async def main():
         first = await dispatch.call(tools.caller, "cursor_race", {"task": "Go", "n": 2})

@@ -10,10 +10,10 @@ from outrider.core import limits
 from outrider.core.errors import OutriderError
 from outrider.core.replies import BaseEvent, Result
 from outrider.frontends.hermes import payloads, plugin
-from outrider.frontends.hermes.plugin.link import BridgePipe
+from outrider.frontends.hermes.plugin.bridge_pipe import BridgePipe
 from outrider.frontends.hermes.plugin.notices import NoticeForwarder
 from outrider.frontends.setup.hermes import Hermes
-from outrider.frontends.setup.mcp_hosts import servers
+from outrider.frontends.setup.mcp_hosts import mcp_hosts
 from outrider.host.process.own_processes import module_command
 from outrider.pair import diff_checks, lifecycle, outcome_reports
 from outrider.pair.drafts import Drafts
@@ -54,11 +54,11 @@ def test_an_mcp_request_is_answered_up_to_the_limit_and_ends_the_connection_beyo
 
 def test_the_plugin_takes_the_longest_message_and_outlives_a_request_that_is_too_long(tools, home):
     def check():
-        link = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(home)), {})
+        bridge = BridgePipe(module_command("outrider.frontends.hermes.bridge", str(home)), {})
 
         def send(size):
             arguments = {"session": "Work", "message": "x" * size}
-            return plugin._call_tool(link, NoticeForwarder(link), "cursor_send_message", arguments)
+            return plugin._call_tool(bridge, NoticeForwarder(bridge), "cursor_send_message", arguments)
 
         assert "runs go on" in send(limits.TOOL_REQUEST_BYTES)
         assert "16 MiB" in send(limits.MESSAGE_BYTES + 1)
@@ -145,7 +145,7 @@ def test_500_ended_tasks_stay_as_they_were_and_an_older_one_is_read_from_its_run
 )
 def test_an_interval_is_kept_between_its_bounds(tools, repo, asked_s, kept_s, clamped):
     tools.create_session(title="Work")
-    reply = Tools(repo, pushed=True).subscribe(session="Work", interval_s=asked_s)
+    reply = Tools(repo, gets_notices=True).subscribe(session="Work", interval_s=asked_s)
     assert f"every {kept_s}s" in reply
     assert ("clamped" in reply) == clamped
 
@@ -183,7 +183,7 @@ def test_an_envelope_is_cut_at_its_limit(event, field, most):
 def test_a_hosts_toml_or_yaml_is_edited_up_to_the_limit(home, monkeypatch, name, unit):
     for variable in ("CODEX_HOME", "HERMES_HOME"):
         monkeypatch.setenv(variable, str(home))
-    host = Hermes.find() if name == "hermes" else servers()[name]
+    host = Hermes.find() if name == "hermes" else mcp_hosts()[name]
     text = "".join(map(unit.format, range(limits.SETTINGS_BYTES // (len(unit) + 4))))
 
     def plan(size):

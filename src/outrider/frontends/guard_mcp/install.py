@@ -1,4 +1,4 @@
-"""Putting the servers and skills beside the user's own, in a `.cursor` folder, and taking them out."""
+"""Adds the guard's MCP servers and skills to a `.cursor` folder, beside the user's own, and removes them."""
 
 import os
 
@@ -13,7 +13,7 @@ SKILLS = ("safely", "outrider-fleet")
 
 
 def install(home: Home, cursor_folder: str) -> list[str]:
-    """Returns the files that it changed. If mcp.json cannot be read, it raises before it changes any."""
+    """Install, and return the files that changed. If mcp.json cannot be read, no file is changed."""
     return _apply(plan(home, cursor_folder, remove=False))
 
 
@@ -22,6 +22,7 @@ def uninstall(home: Home, cursor_folder: str) -> list[str]:
 
 
 def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[Change]:
+    """Work out the changes to files that installing or removing would make."""
     path = os.path.join(cursor_folder, "mcp.json")
     document = jsonc.Document.read(path)
     for name in SERVERS:
@@ -29,21 +30,25 @@ def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[Change]:
             document = document.remove(["mcpServers", f"outrider-{name}"])
         else:
             arguments = ["guard", "serve", name, "--workspace", "${workspaceFolder}"]
-            document = with_server(document, f"outrider-{name}", arguments, _leading_to(home))
-    changes = setup_plan.changed(path, document.text)
+            document = with_server(document, f"outrider-{name}", arguments, _variables_that_locate(home))
+    changes = setup_plan.change_file(path, document.text)
     for name in SKILLS:
         source = os.path.join(os.path.dirname(__file__), f"{name}.md")
-        changes += setup_plan.skill(
+        changes += setup_plan.change_skill(
             os.path.join(cursor_folder, "skills"), remove=remove, name=name, source=source
         )
     return changes
 
 
-def _leading_to(home: Home) -> dict[str, str]:
-    """Cursor may start a server with little more than PATH. An empty OUTRIDER_HOME counts as none."""
+def _variables_that_locate(home: Home) -> dict[str, str]:
+    """Return the variables by which a server finds `home`.
+
+    Cursor may start a server with little more than PATH. An empty OUTRIDER_HOME counts as none.
+    """
     if home.config == home.state:
         return {"OUTRIDER_HOME": home.state}
-    config, state = map(os.path.dirname, (home.config, home.state))
+    config = os.path.dirname(home.config)
+    state = os.path.dirname(home.state)
     return {"OUTRIDER_HOME": "", "XDG_CONFIG_HOME": config, "XDG_STATE_HOME": state}
 
 

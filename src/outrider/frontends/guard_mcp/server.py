@@ -1,4 +1,4 @@
-"""Either server, on stdio."""
+"""Serves `outrider-witness` or `outrider-context` on stdio."""
 
 from typing import Any
 
@@ -20,15 +20,15 @@ _SERVERS = {
 async def serve(name: str, workspace: str) -> None:
     instructions, catalogue = _SERVERS[name]
     tools = {tool.name: tool for tool in catalogue}
-    # With no environment, it cannot lend its own to a run that waits for one.
+    # With no environment, this server cannot lend its own to a run that waits for one.
     caller = Caller(AsyncClient(env={}), workspace)
 
-    async def answer(context: base.Context, params: types.CallToolRequestParams) -> dict[str, Any]:
+    async def call_tool(context: base.Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
             tool = find(tools, params.name)
-            reply = await tool.act(caller, **tool.checked(params.arguments or {}))
+            reply = await tool.handler(caller, **tool.check_arguments(params.arguments or {}))
         except OutriderError as error:
             reply = Reply(str(error), refused=True)
         return base.tool_result(reply._replace(text=clipped(reply.text, REPLY_BYTES)))
 
-    await base.run(base.server_of(f"outrider-{name}", instructions, catalogue, answer))
+    await base.run(base.make_server(f"outrider-{name}", instructions, catalogue, call_tool))

@@ -1,15 +1,16 @@
-"""The tools of `outrider-witness`. They need no daemon, as the guard needs none."""
+"""Implements the tools of `outrider-witness`, which explain the guard to an agent and need no daemon."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from outrider.core import states
 from outrider.core.errors import UnknownEntry, UsageError
+from outrider.core.replies import Result
 from outrider.core.wording import command, duration, one_line
 from outrider.frontends.tools.replies.text import lines
-from outrider.frontends.tools.tool import Caller, Param, Reply, Tool
+from outrider.frontends.tools.tool import Caller, Effect, Param, Reply, Tool
 from outrider.guard import dialects, exceptions, holds, hook_events
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import policy_for
@@ -28,10 +29,12 @@ _OUTCOMES = {
     "block": "refused",
 }
 _ACTIVE_S = 900
-_EDITS = 5
+_MAX_NAMED_EDITS = 5
 
 
 async def with_record(caller: Caller, job: Callable[[Record], str]) -> Reply:
+    """Reply with the text that `job` makes from the guard's record, which is opened in a thread."""
+
     def work() -> str:
         with Record(caller.client.pool.home, wait_s=10) as record:
             return job(record)
@@ -39,46 +42,43 @@ async def with_record(caller: Caller, job: Callable[[Record], str]) -> Reply:
     return Reply(await asyncio.to_thread(work))
 
 
-async def _check(caller: Caller, tool: str = "shell", cwd: str = "", **given: str) -> Reply:
-    needed = {"shell": "command", "mcp": "mcp_tool"}.get(tool, "path")
-    if needed not in given:
-        raise UsageError(f"{needed} is required for tool={tool!r}.")
-    server, _, name = given.get("mcp_tool", "").rpartition("/")
-    arguments = {**given, "server": server, "name": name}
+async def _check_call(caller: Caller, tool: str = "shell", cwd: str = "", **details: str) -> Reply:
+    required = {"shell": "command", "mcp": "mcp_tool"}.get(tool, "path")
+    if required not in details:
+        raise UsageError(f"{required} is required for tool={tool!r}.")
+    server, _, name = details.get("mcp_tool", "").rpartition("/")
+    arguments = {**details, "server": server, "name": name}
     event = dialects.event_for(_GATE_OF.get(tool, hook_events.TOOL_GATE))
     entry = await asyncio.to_thread(from_call, tool, arguments, cwd, caller.folder, event=event)
     verdict = policy_for(caller.client.pool.home, entry).decide(entry)
     return Reply(
         lines(
             f"{verdict.action}: by the rules, this call would be {_OUTCOMES[verdict.action]}. Nothing was run.",
-            _grounds(verdict.fields()),
+            _word_grounds(verdict.fields()),
             *(f"warning: {problem}" for problem in verdict.problems),
             "The run mode, /safely or an exception can change the real verdict.",
         )
     )
 
 
-async def _explain(caller: Caller, id: str | None = None) -> Reply:
-    def explained(record: Record) -> str:
-        found = reading.entry(record, id or _last_refusal(record, caller.folder))
-        if not found["verdict"]:
-            return f"{found['id']} is an event ({found['event']}), not a decision."
+async def _explain_refusal(caller: Caller, id: str | None = None) -> Reply:
+    def explain(record: Record) -> str:
+        entry = reading.entry(record, id or _last_refusal(record, caller.folder))
+        if not entry["verdict"]:
+            return f"{entry['id']} is an event ({entry['event']}), not a decision."
         return lines(
-            f"decision {found['id']}, {_ago(found)}: the call was {_OUTCOMES[found['verdict']]}.",
-            f"call: {found['tool']} {found['title'] or '(expired)'}",
-            _grounds(found["verdict_details"] or {"rule": found["rule"]}),
-            (found["notes"] or {}).get("remark"),
-            *(
-                f"{_ago(each)}: {each['event']} {each['verdict'] or each['title']}"
-                for each in found["related"]
-            ),
+            f"decision {entry['id']}, {_ago(entry)}: the call was {_OUTCOMES[entry['verdict']]}.",
+            f"call: {entry['tool']} {entry['title'] or '(expired)'}",
+            _word_grounds(entry["verdict_details"] or {"rule": entry["rule"]}),
+            (entry["notes"] or {}).get("remark"),
+            *map(_word_related_entry, entry["related"]),
         )
 
-    return await with_record(caller, explained)
+    return await with_record(caller, explain)
 
 
-async def _request(caller: Caller, id: str, reason: str) -> Reply:
-    def filed(record: Record) -> str:
+async def _request_exception(caller: Caller, id: str, reason: str) -> Reply:
+    def file_request(record: Record) -> str:
         stopped = holds.find(record, id)
         exceptions.request(record, stopped, reason)
         return (
@@ -86,49 +86,62 @@ async def _request(caller: Caller, id: str, reason: str) -> Reply:
             f" `{command('guard', 'approve', stopped.id)}`. Do not run that yourself, nor retry until they have."
         )
 
-    return await with_record(caller, filed)
+    return await with_record(caller, file_request)
 
 
-async def _who(caller: Caller) -> Reply:
+def _word_related_entry(entry: dict[str, Any]) -> str:
+    return f"{_ago(entry)}: {entry['event']} {entry['verdict'] or entry['title']}"
+
+
+async def _who_is_working(caller: Caller) -> Reply:
     runs = await caller.client.list(status=states.RUNNING, repo=caller.folder)
-    delegated = [
-        f"delegated session {run.session!r}: running on {run.runtime}, mode {run.mode}"
-        + ", in a worktree of its own" * bool(run.worktree)
-        + _editing([file.path for file in run.files or ()])
-        for run in runs
-    ]
 
-    def described(record: Record) -> str:
-        since, known = time.time() - _ACTIVE_S, [run.conversation for run in runs if run.conversation]
-        edit_event = dialects.event_for(hook_events.FILE_EDIT)
-        others = []
-        for each in conversations.recent(record, folder=caller.folder, since=since, delegated=known):
-            edits = reading.log(record, conversation=each["id"], event=edit_event, since=since)
-            others.append(
-                f"conversation {each['id']} {each['session']!r}: {each['status']},"
-                f" active {duration(each['last_activity_s'])} ago{_editing([edit['title'] for edit in edits])}"
-            )
-        if not (delegated or others):
+    def describe(record: Record) -> str:
+        delegated = [run.conversation for run in runs if run.conversation]
+        agents = [*map(_word_delegated_run, runs), *_word_active_chats(record, caller.folder, delegated)]
+        if not agents:
             return f"No agent has been seen in {caller.folder} in the last {_ACTIVE_S // 60} minutes."
         note = "Cursor does not say who is asking, so one of these may be you."
-        return lines(f"In {caller.folder}:", *delegated, *others, note)
+        return lines(f"In {caller.folder}:", *agents, note)
 
-    return await with_record(caller, described)
+    return await with_record(caller, describe)
 
 
-def _editing(paths: list[str]) -> str:
+def _word_delegated_run(run: Result) -> str:
+    worktree = ", in a worktree of its own" if run.worktree else ""
+    edited = _word_edits([file.path for file in run.files or ()])
+    return f"delegated session {run.session!r}: running on {run.runtime}, mode {run.mode}{worktree}{edited}"
+
+
+def _word_active_chats(record: Record, folder: str, delegated: list[str]) -> Iterator[str]:
+    """Yield a line for each conversation that was active lately, less the `delegated` ones."""
+    since = time.time() - _ACTIVE_S
+    edit_event = dialects.event_for(hook_events.FILE_EDIT)
+    for chat in conversations.recent(record, folder=folder, since=since, delegated=delegated):
+        edits = reading.log(record, conversation=chat["id"], event=edit_event, since=since)
+        edited = _word_edits([edit["title"] for edit in edits])
+        yield (
+            f"conversation {chat['id']} {chat['session']!r}: {chat['status']},"
+            f" active {duration(chat['last_activity_s'])} ago{edited}"
+        )
+
+
+def _word_edits(paths: list[str]) -> str:
     shown = [one_line(path, 200) for path in dict.fromkeys(paths) if path]
-    return f"; edited {', '.join(shown[:_EDITS])}{' and more' * (len(shown) > _EDITS)}" if shown else ""
+    if not shown:
+        return ""
+    more = " and more" if len(shown) > _MAX_NAMED_EDITS else ""
+    return f"; edited {', '.join(shown[:_MAX_NAMED_EDITS])}{more}"
 
 
 def _last_refusal(record: Record, folder: str) -> str:
     here = conversations.workspaces_of(record, folder)
-    for found in reading.log(record, workspaces=here, verdicts=("block", "hold"), limit=1):
-        return str(found["id"])
+    for entry in reading.log(record, workspaces=here, verdicts=("block", "hold"), limit=1):
+        return str(entry["id"])
     raise UnknownEntry("No call has been refused in this workspace.")
 
 
-def _grounds(verdict: dict[str, Any]) -> str:
+def _word_grounds(verdict: dict[str, Any]) -> str:
     labels = {
         "rule": "rule",
         "reason": "reason",
@@ -139,15 +152,15 @@ def _grounds(verdict: dict[str, Any]) -> str:
     return lines(*(f"{label}: {verdict[name]}" for name, label in labels.items() if verdict.get(name)))
 
 
-def _ago(found: dict[str, Any]) -> str:
-    return f"{duration(max(time.time() - found['ts'], 0))} ago"
+def _ago(entry: dict[str, Any]) -> str:
+    return f"{duration(max(time.time() - entry['ts'], 0))} ago"
 
 
 TOOLS = (
     Tool(
         "check_call",
         "Whether the guard would allow a call, and the safe way if not. Runs nothing.",
-        _check,
+        _check_call,
         (
             Param("tool", "Default shell", choices=("shell", "read", "write", "delete", "grep", "mcp")),
             Param("command", "For shell"),
@@ -159,17 +172,20 @@ TOOLS = (
     Tool(
         "explain_refusal",
         "Why a call was refused or held, and what has been decided about it since.",
-        _explain,
+        _explain_refusal,
         (Param("id", "The decision id. Default: the last refusal in this workspace"),),
     ),
     Tool(
         "request_exception",
         "Ask the user for an exception to the rule that stopped a call. It allows nothing until they approve.",
-        _request,
+        _request_exception,
         (Param("id", "The decision id", required=True), Param("reason", "Why it is needed", required=True)),
-        effect="records",
+        effect=Effect.STORES,
     ),
     Tool(
-        "who_is_working", "The agents at work in this repository, and the files they have edited.", _who, ()
+        "who_is_working",
+        "The agents at work in this repository, and the files they have edited.",
+        _who_is_working,
+        (),
     ),
 )

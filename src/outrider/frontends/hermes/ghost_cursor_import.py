@@ -1,4 +1,4 @@
-"""Taking over the sessions of ghost_cursor, whose files are only read."""
+"""Takes over the sessions of the ghost_cursor plugin, whose files are only read."""
 
 import os
 from collections.abc import Iterator
@@ -15,38 +15,43 @@ NAME = "ghost_cursor"
 
 
 class Handle(NamedTuple):
+    """A session as ghost_cursor stored it."""
+
     title: str
-    agent: str
+    agent: str  # Cursor's id for the cloud agent.
     repo: str
     runtime: str
-    key: str
+    chat_key: str  # The Hermes chat that it belongs to.
 
 
 def handles(hermes_home: str) -> list[Handle]:
-    """Those that have an agent to continue."""
+    """Read those of ghost_cursor's sessions that have an agent to continue."""
     path = os.path.join(hermes_home, "state", f"{NAME}_handles.json")
     found = []
     for title, value in mapping(Document.read(path).get()).items():
         entry = {name: string(field) for name, field in mapping(value).items()}
-        repo, runtime = entry.get("repo", ""), entry.get("runtime", "")
+        agent = entry.get("cursor_session_id")
+        repo = entry.get("repo", "")
+        runtime = entry.get("runtime", "")
         if capabilities_of(runtime).works_on_vm and not os.path.isdir(repo):
             repo = entry.get("repo_url") or repo
-        if (agent := entry.get("cursor_session_id")) and repo and capabilities_of(runtime).is_cloud_agent:
+        if agent and repo and capabilities_of(runtime).is_cloud_agent:
             found.append(Handle(title, agent, repo, runtime, entry.get("session_key", "")))
     return found
 
 
 def take_over(hermes_home: str, found: list[Handle]) -> Iterator[str]:
-    """A line for each. One that fails does not hold up the rest."""
+    """Make each a session of ours, and yield a line about it. One that fails does not hold up the rest."""
     for handle in found:
-        with Client(caller=caller_prefix(hermes_home) + handle.key) as client:
+        with Client(caller=caller_prefix(hermes_home) + handle.chat_key) as client:
             try:
-                yield f"Took over {_session(client, handle)!r}."
+                yield f"Took over {_take_over_one(client, handle)!r}."
             except OutriderError as error:
                 yield f"Left {handle.title!r}: {error.cause}"
 
 
-def _session(client: Client, handle: Handle) -> str:
+def _take_over_one(client: Client, handle: Handle) -> str:
+    """Return the new session's title, which gets the end of the agent's id if it is taken."""
     try:
         return client.take_over(handle.agent, handle.title, handle.repo, runtime=handle.runtime).session
     except TitleTaken:

@@ -1,4 +1,4 @@
-"""Events and notices in the shapes that Hermes, and the programs that watch ghost_cursor, expect."""
+"""Puts events and notices in the shapes that Hermes, and the programs that watch ghost_cursor, expect."""
 
 import time
 
@@ -7,7 +7,7 @@ from outrider.core import agent_tools, states
 from outrider.core.replies import Event, Notice, Result
 
 # ghost_cursor's closed list, in which any other tool is `mcp`.
-_TOOLS = {
+_GHOST_TOOL_NAMES = {
     **dict.fromkeys((*agent_tools.READ_ONLY, "web_search", "web_fetch", "fetch"), "search"),
     **dict.fromkeys(("edit", "write", "delete", "apply_agent_diff"), "file-edit"),
     **dict.fromkeys(("shell", "write_shell_stdin"), "shell"),
@@ -20,6 +20,7 @@ _DIFF_CHARS = 100_000
 
 
 def envelope(result: Result, event: Event) -> dict[str, object]:
+    """Translate one event into ghost_cursor's form, for whoever watches a wait."""
     fields: dict[str, object]
     match event.kind:
         case "content":
@@ -27,7 +28,7 @@ def envelope(result: Result, event: Event) -> dict[str, object]:
         case "reasoning" | "prompt":
             fields = {"kind": "lifecycle", "event": event.kind, "text": event.text[:_OUTPUT_CHARS]}
         case "tool_use":
-            fields = {"id": event.id, "tool": _TOOLS.get(event.tool, "mcp"), "name": event.tool}
+            fields = {"id": event.id, "tool": _GHOST_TOOL_NAMES.get(event.tool, "mcp"), "name": event.tool}
             fields |= {"status": "running", "title": event.title}
             fields |= {name: event.input[name] for name in ("path", "command") if name in event.input}
         case "tool_result":
@@ -37,7 +38,7 @@ def envelope(result: Result, event: Event) -> dict[str, object]:
             fields = {name: event[name] for name in ("path", "status", "added", "removed")}
             fields["diff"] = event.diff[:_DIFF_CHARS]
         case _:
-            fields = {**event, "kind": "lifecycle", **_lifecycle(result, event)}
+            fields = {**event, "kind": "lifecycle", **_lifecycle_fields(result, event)}
     return {
         "source": "ghost",
         "kind": event.kind,
@@ -46,11 +47,16 @@ def envelope(result: Result, event: Event) -> dict[str, object]:
     } | fields
 
 
-def queued(notice: Notice, key: str, text: str) -> dict[str, object]:
-    """An event for the completion queue. Hermes calls any status but `completed` a failure, so news has that."""
-    result, now = notice.result, time.time()
+def completion_event(notice: Notice, key: str, text: str) -> dict[str, object]:
+    """Make a notice into an event for Hermes's completion queue.
+
+    Hermes takes any status but `completed` for a failure, so news of a live run has that status.
+    """
+    result = notice.result
+    elapsed_s = result.elapsed_s or 0
     ended = notice.kind == "ended"
-    label = "cursor" if ended else f"cursor, still running ({'question' if result.question else 'progress'})"
+    news = "question" if result.question else "progress"
+    label = "cursor" if ended else f"cursor, still running ({news})"
     event = {
         "type": "async_delegation",
         "session_key": key,
@@ -61,8 +67,8 @@ def queued(notice: Notice, key: str, text: str) -> dict[str, object]:
         "role": "cursor",
         "model": result.model or "default",
         "api_calls": 0,
-        "duration_seconds": round(result.elapsed_s or 0),
-        "completed_at": now,
+        "duration_seconds": round(elapsed_s),
+        "completed_at": time.time(),
         "cursor_job_id": result.run,
         "cursor_session_id": result.conversation,
     }
@@ -75,13 +81,13 @@ def queued(notice: Notice, key: str, text: str) -> dict[str, object]:
             "checks": result.checks,
             "files_changed": result.files or [],
             "files_changed_count": len(result.files or ()),
-            "duration_ms": round((result.elapsed_s or 0) * 1000),
+            "duration_ms": round(elapsed_s * 1000),
             "session_id": result.conversation,
         }
     return event
 
 
-def _lifecycle(result: Result, event: Event) -> dict[str, object]:
+def _lifecycle_fields(result: Result, event: Event) -> dict[str, object]:
     match event.get("event", event.kind):
         case "started":
             return {

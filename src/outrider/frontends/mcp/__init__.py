@@ -1,1 +1,1 @@
-"""The tools over the Model Context Protocol."""
+"""Serves the agent tools over the Model Context Protocol."""

@@ -1,1 +1,1 @@
-"""Setting up the agents that delegate to us, and checking that they still are."""
+"""Sets up the agents that delegate to Outrider, and checks that they are still set up."""

@@ -1,4 +1,4 @@
-"""Our entry in Codex's config.toml, as a text edit.
+"""Reads and edits our entry in Codex's config.toml, leaving the rest of its text as it is.
 
 tomlkit is given our own tables alone: in a whole file it can move other keys and comments into them.
 """
@@ -18,7 +18,7 @@ from outrider.frontends.setup.plan import NAME
 _BOM = "\ufeff"
 _SECTION = "mcp_servers"
 # One of our tables, from the blank line above it to its last key. Comments below that are the next table's.
-_OURS = re.compile(
+_OUR_TABLE = re.compile(
     rf"""
     (?:^\r?\n)?
     ^[ \t]*\[[ \t]*["']?{_SECTION}["']?[ \t]*\.[ \t]*["']?{NAME}["']?[ \t]*[.\]].*\n?
@@ -29,18 +29,23 @@ _OURS = re.compile(
 
 
 def entry(text: str, path: str) -> object:
-    return _split(text, path)[0]
+    """Return our entry, or None if there is none."""
+    ours, _ = _split(text, path)
+    return ours
 
 
 def with_entry(text: str, path: str, wanted: dict[str, Any] | None) -> str:
-    """None takes it out. The edit is read back, and refused if anything else came out different."""
+    """Return the text with `wanted` as our entry, or without the entry if that is None.
+
+    The edit is read back, and refused if anything else came out different.
+    """
     present, rest = _split(text, path)
     if present == wanted:
         return text
     try:
-        edited = _edited(text.removeprefix(_BOM), wanted)
+        edited = _edit(text.removeprefix(_BOM), wanted)
         if _split(edited, path) == (wanted, rest):
-            return _BOM * text.startswith(_BOM) + edited
+            return _BOM + edited if text.startswith(_BOM) else edited
     except (SettingsError, TOMLKitError):
         pass
     raise SettingsError(
@@ -50,7 +55,7 @@ def with_entry(text: str, path: str, wanted: dict[str, Any] | None) -> str:
 
 
 def _split(text: str, path: str) -> tuple[object, object]:
-    """Our entry, and all else."""
+    """Parse the file, and return our entry and everything else."""
     try:
         config = toml_text.loads(text.removeprefix(_BOM))
     except ValueError as error:
@@ -61,21 +66,23 @@ def _split(text: str, path: str) -> tuple[object, object]:
     return mapping(servers).pop(NAME, None), (config, servers)
 
 
-def _edited(text: str, wanted: dict[str, Any] | None) -> str:
-    before, *after = _OURS.split(text)
+def _edit(text: str, wanted: dict[str, Any] | None) -> str:
+    before, *after = _OUR_TABLE.split(text)
     if wanted is None:
         return before + "".join(after)
     newline = "\r\n" if "\r\n" in text else "\n"
-    tables = "".join(each.rstrip("\r\n") + "\n" for each in _OURS.findall(text)).replace("\r\n", "\n")
+    tables = "".join(table.rstrip("\r\n") + "\n" for table in _OUR_TABLE.findall(text))
+    tables = tables.replace("\r\n", "\n")
     if before and not tables:
-        tables = "\n" * (not before.endswith("\n")) + f"\n[{_SECTION}.{NAME}]\n"
+        missing_newline = "" if before.endswith("\n") else "\n"
+        tables = f"{missing_newline}\n[{_SECTION}.{NAME}]\n"
     document = tomlkit.parse(tables)
     _update(document, {_SECTION: {NAME: wanted}})
     return before + document.as_string().replace("\n", newline) + "".join(after)
 
 
 def _update(table: MutableMapping[str, Any], wanted: dict[str, Any]) -> None:
-    """In place where it can be, so that comments stay."""
+    """Set the wanted values, in place where that is possible, so that comments stay."""
     for key, value in wanted.items():
         present = table.get(key)
         if isinstance(present, MutableMapping) and isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The doctor's look at each host that has been set up."""
+"""Checks, for `outrider doctor`, each host that has been set up to delegate."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from outrider.core.errors import OutriderError
 from outrider.frontends.hermes import ghost_cursor_import
 from outrider.frontends.setup.hermes import Hermes
-from outrider.frontends.setup.mcp_hosts import Server, servers
+from outrider.frontends.setup.mcp_hosts import McpHost, mcp_hosts
 from outrider.frontends.setup.plan import NAME
 from outrider.host.diagnostics import OK, WARNING, Finding, failed
 from outrider.host.paths import Home
 
 
 def hosts(home: Home) -> Iterator[Finding]:
-    known: dict[str, Server | Hermes] = {**servers(), "hermes": Hermes.find()}
+    known: dict[str, McpHost | Hermes] = {**mcp_hosts(), "hermes": Hermes.find()}
     absent = []
     for name, host in known.items():
         try:
-            if (program := host.program()) is None:
+            program = host.program()
+            if program is None:
                 absent.append(name)
-            elif isinstance(host, Server) and host.is_switched_off():
+            elif isinstance(host, McpHost) and host.is_switched_off():
                 yield Finding(
                     name, WARNING, f"Our entry in {host.settings} is switched off.", "Enable it there."
                 )
@@ -33,13 +34,14 @@ def hosts(home: Home) -> Iterator[Finding]:
         yield Finding("hosts", OK, f"Not set up to delegate: {', '.join(absent)}. See `outrider setup`.")
 
 
-def _fault(host: Server | Hermes, program: str) -> str | None:
+def _fault(host: McpHost | Hermes, program: str) -> str | None:
+    """Say what is wrong that running `outrider setup` again would put right."""
     if not shutil.which(program):
         return f"{host.title} would start {program}, which is gone."
-    if isinstance(host, Server):
+    if isinstance(host, McpHost):
         return None
-    if not host.loads(NAME):
+    if not host.is_enabled(NAME):
         return f"The plugin is not enabled in {host.settings}."
-    if host.loads(ghost_cursor_import.NAME):
+    if host.is_enabled(ghost_cursor_import.NAME):
         return "ghost_cursor is enabled too, and its tools have the same names."
     return "The plugin is from another version or installation." if host.plugin_changes() else None

@@ -1,4 +1,4 @@
-"""What set-up would do, worked out in full before any of it is done."""
+"""Describes set-up as a list of changes to files, which is worked out in full before any of it is done."""
 
 import os
 from contextlib import suppress
@@ -17,6 +17,8 @@ _FIRST_STAMP = "<!-- `outrider setup` leaves this file alone once you change it:
 
 
 class Change(NamedTuple):
+    """The text that one file is to have."""
+
     path: str
     text: str | None  # None removes the file.
 
@@ -40,30 +42,36 @@ def _remove(path: str) -> None:
             os.rmdir(folder)
 
 
-def changed(path: str, text: str | None) -> list[Change]:
-    """Nothing, if the file is like that already."""
-    same = not os.path.lexists(path) if text is None else text_files.read_text(path) == text
-    return [] if same else [Change(path, text)]
+def change_file(path: str, text: str | None) -> list[Change]:
+    """Return the change that gives a file this text, or no change if it is like that already."""
+    if text is None:
+        return [Change(path, None)] if os.path.lexists(path) else []
+    return [] if text_files.read_text(path) == text else [Change(path, text)]
 
 
-def skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL) -> list[Change]:
-    """One that the user wrote or changed is left alone."""
+def change_skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL) -> list[Change]:
+    """Return the change that installs or removes a skill. One that the user wrote or edited is left alone."""
     path = os.path.join(skills_folder, name, "SKILL.md")
-    there = text_files.read_text(path).removeprefix("\ufeff")
-    ours = stamped(text_files.read_text(source), NAME)
-    if there and not (is_untouched(there) or _has_first_stamp(there)):
+    installed = text_files.read_text(path).removeprefix("\ufeff")
+    if installed and not (is_untouched(installed) or _has_first_stamp(installed)):
         return []
-    return [] if there.split() == ours.split() and not remove else changed(path, None if remove else ours)
+    if remove:
+        return change_file(path, None)
+    ours = stamped(text_files.read_text(source), NAME)
+    if installed.split() == ours.split():  # They differ in white space at most.
+        return []
+    return change_file(path, ours)
 
 
 def _has_first_stamp(text: str) -> bool:
-    """Whether it is just as set-up wrote it before it used `host.stamps`."""
+    """Say whether a skill is unedited, by the older form of checksum footer that some installed skills have."""
     body, _, rest = text.replace("\r\n", "\n").partition(_FIRST_STAMP)
     return rest.rstrip() == f"{sha256(body.encode()).hexdigest()[:12]} -->"
 
 
-def small_text(path: str) -> str:
-    """A host's TOML or YAML, which are read far more slowly than JSON."""
-    if len((text := text_files.read_text(path)).encode()) > SETTINGS_BYTES:
+def read_settings(path: str) -> str:
+    """Read a host's TOML or YAML, and refuse a large file, since they are parsed far more slowly than JSON."""
+    text = text_files.read_text(path)
+    if len(text.encode()) > SETTINGS_BYTES:
         raise SettingsError(f"{path} is larger than {SETTINGS_BYTES // MIB} MiB.", "Trim it.")
     return text

@@ -1,12 +1,12 @@
-"""Every tool, once. An option of a session or a message that the Python API takes needs only its Param here.
+"""Lists every agent tool, for MCP and Hermes alike. An option that the Python API takes needs only its Param here.
 
 Each word is paid for in every turn of every host, so the descriptions are short and the replies teach.
 """
 
 from outrider.core import states
 from outrider.core.capabilities import RUNTIME_NAMES
-from outrider.frontends.tools import race, read_tools, session_tools, undo_apply, wait
-from outrider.frontends.tools.tool import Param, Tool
+from outrider.frontends.tools import events, race, read_tools, session_tools, undo_apply, wait
+from outrider.frontends.tools.tool import Effect, Param, Tool
 
 INSTRUCTIONS = (
     "Delegates coding work to Cursor's agent and supervises it. Look for the cursor_* tools when the user asks"
@@ -37,8 +37,8 @@ TOOLS = {
                 Param("worktree", "Work in a separate checkout", "boolean"),
                 *_CHECKS,
             ),
-            effect="records",
-            refusal="cannot create session: ",
+            effect=Effect.STORES,
+            error_prefix="cannot create session: ",
         ),
         Tool(
             "cursor_send_message",
@@ -57,8 +57,8 @@ TOOLS = {
                 Param("inactivity_timeout_s", "Default 600; 0 is off", "number"),
                 Param("max_wall_s", kind="number"),
             ),
-            effect="works",
-            refusal="cannot start: ",
+            effect=Effect.RUNS_AGENT,
+            error_prefix="cannot start: ",
         ),
         Tool(
             "cursor_wait",
@@ -81,12 +81,12 @@ TOOLS = {
         Tool(
             "cursor_events",
             "Page through what the agent said and did.",
-            read_tools.events,
+            events.events,
             (
                 _SESSION,
                 Param("offset", "Seq to start at; negative ends that far back. Default -1", "integer"),
                 Param("limit", kind="integer"),
-                Param("kind", choices=(*states.KINDS, read_tools.SUMMARY)),
+                Param("kind", choices=(*states.KINDS, events.SUMMARY)),
                 Param("skip", kind="integer"),
             ),
         ),
@@ -101,14 +101,14 @@ TOOLS = {
             "Take back the last run's change, keeping the user's edits. Repeating it brings the change back.",
             undo_apply.undo,
             (_SESSION, _ALL),
-            effect="moves",
+            effect=Effect.CHANGES_FILES,
         ),
         Tool(
             "cursor_apply",
             "Merge a session's worktree or cloud branch into the user's files, all or nothing.",
             undo_apply.apply,
             (_SESSION,),
-            effect="fetches",
+            effect=Effect.FETCHES_AND_MERGES,
         ),
         Tool(
             "cursor_race",
@@ -124,22 +124,22 @@ TOOLS = {
                 Param("runtime", choices=RUNTIME_NAMES),
                 *_CHECKS,
             ),
-            effect="works",
-            refusal="cannot start: ",
+            effect=Effect.RUNS_AGENT,
+            error_prefix="cannot start: ",
         ),
         Tool(
             "cursor_answer",
             "Answer the question a run waits on. Only a person can approve a held call.",
             session_tools.answer,
             (_SESSION, Param("choices", "Numbers or labels; [] skips it", "array", required=True)),
-            effect="works",
+            effect=Effect.RUNS_AGENT,
         ),
         Tool(
             "cursor_stop",
             "Stop a session's runs. Its edits stay; it can be continued.",
             session_tools.stop,
             (_SESSION,),
-            effect="stops",
+            effect=Effect.STOPS_RUNS,
         ),
         Tool(
             "cursor_list",
@@ -152,7 +152,7 @@ TOOLS = {
             "Get a session's results and progress updates, whoever started it.",
             session_tools.subscribe,
             (_SESSION, Param("interval_s", "0 is off", "number", required=True)),
-            effect="records",
+            effect=Effect.STORES,
         ),
     )
 }

@@ -1,22 +1,21 @@
-"""The one door to the tools: it checks the arguments, words each refusal and keeps a reply within its size."""
+"""Carries out every tool call: checks its arguments, words each refusal and keeps the reply within its size."""
 
 import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from outrider.core import errors, states
+from outrider.core import errors
 from outrider.core.errors import OutriderError, UsageError
-from outrider.core.next_steps import (
-    SessionList,
-)
+from outrider.core.next_steps import SessionList
+from outrider.core.replies import Reminder
 from outrider.core.wording import one_line
 from outrider.frontends.tools import read_tools, wait
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.frontends.tools.replies import next_steps
 from outrider.frontends.tools.replies.text import REPLY_BYTES, call_of, clipped, size
-from outrider.frontends.tools.tool import Caller, Reply, Tool, find
+from outrider.frontends.tools.tool import Caller, Effect, Reply, Tool, find
 
-# For these errors a model has other ways on than a person has.
+# For these errors a model has other cures than a person has.
 _CURES = {
     errors.TitleTaken: "Choose another title, or continue that session with cursor_send_message.",
     errors.CheckoutBusy: "Use cursor_wait or cursor_stop on that one. A new session with worktree=true, or a"
@@ -27,8 +26,8 @@ _CURES = {
     " (with --project on the local runtime).",
     errors.NeedsConfirmation: "If the user may have edited them, ask. To take them back too, add all=true.",
 }
-_REMINDERS = 3
-_PATIENCE_S = 45  # Cursor's CLI gives up on a call at 60 s.
+_MAX_REMINDERS = 3
+_REPLY_TIMEOUT_S = 45  # Cursor's CLI gives up on a call at 60 s.
 _OVERDUE = f"is still being carried out. Do not repeat it.\nits reply: {call_of('wait')}"
 
 # By caller, the calls that outlasted the wait for their reply.
@@ -36,54 +35,69 @@ _overdue: dict[str | None, list[asyncio.Task[Reply]]] = {}
 
 
 async def call(caller: Caller, name: str, arguments: Mapping[str, object]) -> Reply:
+    """Run a tool. If one that changes something takes too long, it goes on, and the next wait gets its reply."""
     try:
         tool = find(TOOLS, name)
-        given = tool.checked(arguments)
+        checked = tool.check_arguments(arguments)
     except UsageError as error:
         return Reply(str(error), refused=True)
-    who = caller.client.pool.caller
-    if tool.act is wait.wait and who in _overdue:
-        return await _collect(who, given.get("timeout_s", wait.WAIT_S))
-    if tool.effect == "reads":
-        return await _answer(caller, tool, given)
+    caller_name = caller.client.pool.caller
+    if tool.handler is wait.wait and caller_name in _overdue:
+        return await _wait_for_overdue_call(caller_name, checked.get("timeout_s", wait.WAIT_S))
+    if tool.effect is Effect.READS:
+        return await _run_tool(caller, tool, checked)
     # Twenty worktrees can take minutes, and a race that was cut short would be left half made.
-    work = asyncio.create_task(_answer(caller, tool, given), name=name)
+    tool_call = asyncio.create_task(_run_tool(caller, tool, checked), name=name)
     try:
-        await asyncio.wait([work], timeout=_PATIENCE_S)
+        await asyncio.wait([tool_call], timeout=_REPLY_TIMEOUT_S)
     finally:
-        if not work.done():
-            _overdue.setdefault(who, []).append(work)
-    return work.result() if work.done() else Reply(f"{name} {_OVERDUE}")
+        if not tool_call.done():
+            _overdue.setdefault(caller_name, []).append(tool_call)
+    return tool_call.result() if tool_call.done() else Reply(f"{name} {_OVERDUE}")
 
 
-async def finished(caller: Caller, reply: Reply) -> Reply:
-    """What the reply tells is not told again. Where no notice can come later, it also names those unread."""
-    told = reply.told
-    seen = told if told and told.run and (told.question or told.status not in states.LIVE) else None
-    unread = ""
-    if not caller.pushed:
-        unread = "".join(
-            f"\nunread: a run of {one_line(each.session, 40)!r} ended ({each.status}) — {call_of('wait', each.run)}"
-            for each in await caller.client.reminders(_REMINDERS, seen=seen)
-        )
+async def finish_reply(caller: Caller, reply: Reply) -> Reply:
+    """Mark the ending or question in the reply as read, and cut the reply to size.
+
+    A caller that gets no notices is also reminded of the results that it has not read.
+    """
+    seen = reply.reported
+    if seen and not (seen.run and wait.has_ended_or_asks(seen)):
+        seen = None
+    reminders = ""
+    if not caller.gets_notices:
+        unread = await caller.client.reminders(_MAX_REMINDERS, seen=seen)
+        reminders = "".join(map(_word_reminder, unread))
     elif seen:
         await caller.client.mark_seen(seen)
-    unread = "\n" * bool(unread) + unread
-    return reply._replace(text=clipped(reply.text, REPLY_BYTES - size(unread)) + unread)
+    if reminders:
+        reminders = "\n" + reminders
+    return reply._replace(text=clipped(reply.text, REPLY_BYTES - size(reminders)) + reminders)
 
 
-async def _answer(caller: Caller, tool: Tool, given: dict[str, Any]) -> Reply:
+def _word_reminder(reminder: Reminder) -> str:
+    title = one_line(reminder.session, 40)
+    return f"\nunread: a run of {title!r} ended ({reminder.status}) — {call_of('wait', reminder.run)}"
+
+
+async def _run_tool(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Reply:
     try:
         try:
-            return await finished(caller, await tool.act(caller, **given))
+            reply = await tool.handler(caller, **arguments)
+            return await finish_reply(caller, reply)
         except errors.UnknownSession as error:
-            cause = _unknown_session(error)
-            text = f"{cause}\n\n{(await read_tools.sessions(caller, given.get('scope', 'session'))).text}"
-    except OutriderError as error:
-        cure = _CURES.get(type(error)) or next_steps.cure_of(error)
-        cause = clipped(error.cause, REPLY_BYTES // 2)
-        text = f"{tool.refusal}{cause}{' ' * (cause[-1:] != chr(10))}{cure}".rstrip()
+            known_sessions = await read_tools.sessions(caller, arguments.get("scope", "session"))
+            text = f"{_unknown_session(error)}\n\n{known_sessions.text}"
+    except OutriderError as error:  # From the tool, or from listing the sessions.
+        text = _word_error(tool, error)
     return Reply(clipped(text, REPLY_BYTES), refused=True)
+
+
+def _word_error(tool: Tool, error: OutriderError) -> str:
+    cause = clipped(error.cause, REPLY_BYTES // 2)
+    cure = _CURES.get(type(error)) or next_steps.cure_of(error)
+    separator = "" if cause.endswith("\n") else " "
+    return f"{tool.error_prefix}{cause}{separator}{cure}".rstrip()
 
 
 def _unknown_session(error: errors.UnknownSession) -> str:
@@ -94,14 +108,16 @@ def _unknown_session(error: errors.UnknownSession) -> str:
     return error.cause
 
 
-async def _collect(who: str | None, timeout_s: float) -> Reply:
-    pending = _overdue[who]
-    await asyncio.wait([work := pending[0]], timeout=timeout_s)
-    if not work.done():
-        return Reply(f"{work.get_name()} {_OVERDUE}")
-    if work in pending:
-        pending.remove(work)
+async def _wait_for_overdue_call(caller_name: str | None, timeout_s: float) -> Reply:
+    pending = _overdue[caller_name]
+    oldest = pending[0]
+    await asyncio.wait([oldest], timeout=timeout_s)
+    if not oldest.done():
+        return Reply(f"{oldest.get_name()} {_OVERDUE}")
+    if oldest in pending:  # Another wait may have taken it meanwhile.
+        pending.remove(oldest)
         if not pending:
-            del _overdue[who]
-    reply = work.result()
-    return reply._replace(text=clipped(f"the earlier {work.get_name()} replied:\n{reply.text}", REPLY_BYTES))
+            del _overdue[caller_name]
+    reply = oldest.result()
+    text = f"the earlier {oldest.get_name()} replied:\n{reply.text}"
+    return reply._replace(text=clipped(text, REPLY_BYTES))

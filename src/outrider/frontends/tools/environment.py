@@ -1,4 +1,4 @@
-"""What a delegated agent gets of its host's environment, which holds the host's own keys."""
+"""Decides what a delegated agent gets of its host's environment, which holds the host's own keys."""
 
 import os
 from collections.abc import Mapping
@@ -16,8 +16,11 @@ from outrider.host.settings import Settings
 
 
 @lru_cache(maxsize=32)
-def client(caller: str, api_key: str | None = None) -> AsyncClient:
-    """`api_key`, even an empty one, replaces this process's: one Hermes profile must not get another's."""
+def client_for(caller: str, api_key: str | None = None) -> AsyncClient:
+    """Return the client for that caller, whose runs get only the allowed variables.
+
+    `api_key`, even an empty one, replaces this process's: one Hermes profile must not get another's.
+    """
     env = dict(_allowed_once())
     if api_key is not None:
         env.pop("CURSOR_API_KEY", None)
@@ -27,7 +30,8 @@ def client(caller: str, api_key: str | None = None) -> AsyncClient:
 
 
 def allowed() -> dict[str, str]:
-    return allow_listed(Home.find()) | {DEPTH: str(_depth() + 1)}
+    """Return the variables that a delegated run may have, with the depth of delegation raised by one."""
+    return allow_listed(Home.find()) | {DEPTH: str(_delegation_depth() + 1)}
 
 
 _allowed_once = cache(allowed)
@@ -43,8 +47,11 @@ def require_depth(settings: Settings, env: Mapping[str, str]) -> None:
         )
 
 
-def _depth() -> int:
-    """A host may filter the environment of its servers, so the processes above this one are asked too."""
+def _delegation_depth() -> int:
+    """Count the delegations between a person and this process.
+
+    A host may filter the environment of its servers, so the processes above this one are asked too.
+    """
     depths = [depth_in(os.environ)]
     for parent in psutil.Process().parents():
         with suppress(psutil.NoSuchProcess, OSError):

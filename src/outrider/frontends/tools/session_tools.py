@@ -1,4 +1,4 @@
-"""The tools that change something."""
+"""Implements the tools that create a session, send to it, answer it, stop it and subscribe to it."""
 
 import os
 import re
@@ -25,15 +25,16 @@ _DELIVERIES = {
 }
 
 
-async def create(caller: Caller, title: str | None = None, repo: str = "", **given: Any) -> Reply:
-    where, options = place(caller, repo), for_new_session(caller, given)
-    made = (await caller.client.create_session(title, where, **options)).known
+async def create(caller: Caller, title: str | None = None, repo: str = "", **arguments: Any) -> Reply:
+    repo = resolve_repo(caller, repo)
+    session = await caller.client.create_session(title, repo, **session_options(caller, arguments))
+    created = session.known
     return Reply(
         lines(
-            f"session: {made.session}",
-            f"repo: {made.repo} · model: {made.model or 'default'} · runtime: {made.runtime}",
-            sections.worktree(made),
-            f"created. {sections.next_step(made)}",
+            f"session: {created.session}",
+            f"repo: {created.repo} · model: {created.model or 'default'} · runtime: {created.runtime}",
+            sections.worktree(created),
+            f"created. {sections.next_step(created)}",
         )
     )
 
@@ -41,11 +42,11 @@ async def create(caller: Caller, title: str | None = None, repo: str = "", **giv
 async def send(
     caller: Caller, session: str, message: str, update_interval_s: float | None = None, **options: Any
 ) -> Reply:
-    options |= for_run(caller)
-    interval_s, clamp = _clamped(update_interval_s)
+    options |= run_options(caller)
+    interval_s, clamp_note = _clamp_interval(update_interval_s)
     run = (await caller.session(session).send(message, **options)).known
     await caller.session(run.id).subscribe(interval_s)
-    if caller.pushed:
+    if caller.gets_notices:
         advice = "The result will arrive as a message, so you can end your turn. To have it in this one:"
     else:
         advice = "No message will arrive later. Wait for the result:"
@@ -53,8 +54,8 @@ async def send(
         lines(
             f"sent to {run.session} · {_DELIVERIES[run['delivery']]}",
             f"{advice} {call_of('wait', run.session)}",
-            "note: interrupted mid-run; its edits so far stay" * (run.delivery == "interrupted"),
-            clamp,
+            "note: interrupted mid-run; its edits so far stay" if run.delivery == "interrupted" else None,
+            clamp_note,
             sections.notes(run),
         ),
         started=run,
@@ -70,36 +71,42 @@ async def stop(caller: Caller, session: str) -> Reply:
     before = await caller.session(session).status()
     result = await caller.session(session).stop(_STOP_WAIT_S)
     text = layouts.stopped(result, was_live=before.status in states.LIVE)
-    return Reply(text, told=result if not caller.pushed and result.status == states.CANCELLED else None)
+    counts_as_read = result.status == states.CANCELLED and not caller.gets_notices
+    return Reply(text, reported=result if counts_as_read else None)
 
 
 async def subscribe(caller: Caller, session: str, interval_s: float) -> Reply:
-    wanted, clamp = _clamped(interval_s)
-    title = (await caller.session(session).subscribe(wanted)).session
-    if not wanted:
+    clamped_s, clamp_note = _clamp_interval(interval_s)
+    title = (await caller.session(session).subscribe(clamped_s)).session
+    if not clamped_s:
         state = "progress updates off for you. The result of a message that you sent still reaches you."
-    elif caller.pushed:
-        state = f"progress updates every {wanted:g}s to you, when something has changed. Results follow too."
+    elif caller.gets_notices:
+        state = (
+            f"progress updates every {clamped_s:g}s to you, when something has changed. Results follow too."
+        )
     else:
         state = (
             "subscribed, but no message can reach you later here, so replies will name its unread results."
             f" To follow it: {call_of('wait', title)}"
         )
-    return Reply(lines(f"session {title!r}: {state}", clamp))
+    return Reply(lines(f"session {title!r}: {state}", clamp_note))
 
 
-def _clamped(interval_s: float | None) -> tuple[float | None, str | None]:
+def _clamp_interval(interval_s: float | None) -> tuple[float | None, str | None]:
+    """Bring an interval within its limits. Also return a note, if that changed it."""
     if not interval_s or _SHORTEST_INTERVAL_S <= interval_s <= _LONGEST_INTERVAL_S:
         return interval_s, None
-    kept = min(max(interval_s, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
-    return kept, f"note: the interval was clamped from {interval_s:g}s to {kept:g}s"
+    clamped_s = min(max(interval_s, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
+    return clamped_s, f"note: the interval was clamped from {interval_s:g}s to {clamped_s:g}s"
 
 
-def place(caller: Caller, repo: str) -> str:
+def resolve_repo(caller: Caller, repo: str) -> str:
+    """Turn a tool's `repo` argument into a full path, or leave it as it is if it is an address."""
     if "\0" in repo:
         raise UsageError("repo holds a NUL character.", "Give the repository's path.")
-    # Editors and gateways often start there, and nobody means to hand an agent all their files.
-    if not repo and os.path.realpath(caller.folder) in ("/", os.path.realpath(os.path.expanduser("~"))):
+    # Editors and gateways often start in these, and nobody means to hand an agent all their files.
+    too_wide = ("/", os.path.realpath(os.path.expanduser("~")))
+    if not repo and os.path.realpath(caller.folder) in too_wide:
         raise UsageError(
             f"repo is required here, since the default would be {caller.folder}.", "Give its path."
         )
@@ -108,24 +115,30 @@ def place(caller: Caller, repo: str) -> str:
     return repo if is_address else path
 
 
-def for_new_session(caller: Caller, given: dict[str, Any]) -> dict[str, Any]:
-    options = {**caller.defaults, **given}
+def session_options(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the options of a new session: the call's arguments over the host's defaults."""
+    options = {**caller.defaults, **arguments}
     if isinstance(options.get("model"), str):
         options["model"] = model_for(options.get("runtime"), options["model"])
     return options
 
 
-def for_run(caller: Caller) -> dict[str, Any]:
-    """A session that a person made with --unguarded is not so for an agent. Only the user's settings count."""
-    line = caller.client.pool
-    settings = user_settings(line.home)
-    require_depth(settings, line.env)
+def run_options(caller: Caller) -> dict[str, Any]:
+    """Return the options that every run started by an agent has. Refuse a run that is delegated too deep.
+
+    A session that a person made with --unguarded is guarded for an agent. Only the user's settings count.
+    """
+    pool = caller.client.pool
+    settings = user_settings(pool.home)
+    require_depth(settings, pool.env)
     return {"unguarded": bool(settings.unguarded)}
 
 
 def model_for(runtime: str | None, model: str) -> str:
-    """ghost_cursor takes the CLI's `ID-thinking-LEVEL`, which the cloud knows as parameters."""
+    """Translate the CLI's `ID-thinking-LEVEL`, which ghost_cursor takes, into the cloud's model parameters."""
     match = re.fullmatch(r"([^\[]+)-thinking(?:-(low|medium|high|xhigh|max))?", model)
     if match is None or not capabilities_of(runtime).is_cloud_agent:
         return model
-    return f"{match[1]}[thinking=true{f',effort={match[2]}' if match[2] else ''}]"
+    model_id, level = match.groups()
+    effort = f",effort={level}" if level else ""
+    return f"{model_id}[thinking=true{effort}]"

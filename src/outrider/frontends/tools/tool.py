@@ -1,10 +1,11 @@
-"""What a tool is, and the checking of a model's arguments."""
+"""Defines a tool, its caller and its reply, and checks the arguments that a model gives."""
 
 import json
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from outrider.client.aio import AsyncClient, AsyncSession
@@ -28,80 +29,108 @@ class Caller:
 
     client: AsyncClient
     folder: str  # Where a relative `repo` starts.
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # The host's, for a new session.
-    pushed: bool = False  # The host hands it notices unasked.
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # The host's options for a new session.
+    gets_notices: bool = False  # The host hands it notices unasked.
     progress: Callable[[Result, list[Event]], Awaitable[None]] | None = None  # Shows events during a wait.
-    shown: dict[str, int] = field(default_factory=dict)  # By session, the seq that `progress` has reached.
+    progress_seq: dict[str, int] = field(default_factory=dict)  # By session, how far `progress` has got.
 
     def session(self, name: str) -> AsyncSession:
         return AsyncSession(self.client.pool, name)
 
 
 class Reply(NamedTuple):
+    """A tool's answer: the text for the model, and what the server must know about it."""
+
     text: str
-    told: Result | None = None  # Its ending or its question is in the text.
+    reported: Result | None = None  # The run whose ending or question is in the text.
     started: Result | None = None  # A run that the call set going.
     refused: bool = False
 
 
+class Effect(Enum):
+    """What a call of a tool can do."""
+
+    READS = auto()
+    STORES = auto()  # It changes only Outrider's own data.
+    STOPS_RUNS = auto()
+    CHANGES_FILES = auto()
+    FETCHES_AND_MERGES = auto()
+    RUNS_AGENT = auto()
+
+
 @dataclass(frozen=True)
 class Param:
+    """One parameter of a tool. `kind` is its type in JSON Schema."""
+
     name: str
-    about: str = ""
+    description: str = ""
     kind: str = "string"
     required: bool = False
     choices: tuple[str, ...] = ()
 
     def schema(self) -> dict[str, object]:
-        items = {"type": "string"} if self.kind == "array" else None
-        parts = {"type": self.kind, "items": items, "enum": list(self.choices), "description": self.about}
-        return {name: part for name, part in parts.items() if part}
+        schema: dict[str, object] = {"type": self.kind}
+        if self.kind == "array":
+            schema["items"] = {"type": "string"}
+        if self.choices:
+            schema["enum"] = list(self.choices)
+        if self.description:
+            schema["description"] = self.description
+        return schema
 
-    def checked(self, value: object) -> object:
-        """Models write numbers and lists as text, and one item for a list."""
-        taken = _CONVERSIONS[self.kind](value)
-        if taken is None:
+    def convert(self, value: object) -> object:
+        """Convert a value, or refuse it. Models write numbers and lists as text, and one item for a list."""
+        converted = _CONVERSIONS[self.kind](value)
+        if converted is None:
             raise UsageError(f"{self.name} must be {_NOUNS[self.kind]}.")
-        if self.kind == "number" and taken < 0:
+        if self.kind == "number" and converted < 0:
             raise UsageError(f"{self.name} must be >= 0.")
-        if self.choices and (taken := taken.strip().lower()) not in self.choices:
-            raise UsageError(f"{self.name} must be one of: {', '.join(self.choices)}.")
-        return taken
+        if self.choices:
+            converted = converted.strip().lower()
+            if converted not in self.choices:
+                raise UsageError(f"{self.name} must be one of: {', '.join(self.choices)}.")
+        return converted
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool that a model can call. Its handler gets the Caller, and the checked arguments as keywords."""
+
     name: str
     description: str
-    act: Callable[..., Awaitable[Reply]]
+    handler: Callable[..., Awaitable[Reply]]
     params: tuple[Param, ...]
-    # Or: `records` in Outrider only, `stops` work, `moves` files, `fetches` and merges, `works` through an agent.
-    effect: str = "reads"
-    refusal: str = ""  # How its errors begin.
+    effect: Effect = Effect.READS
+    error_prefix: str = ""
 
     def schema(self) -> dict[str, object]:
-        required = [param.name for param in self.params if param.required]
         properties = {param.name: param.schema() for param in self.params}
-        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        schema: dict[str, object] = {"type": "object", "properties": properties}
+        if required := [param.name for param in self.params if param.required]:
+            schema["required"] = required
+        return schema
 
-    def checked(self, arguments: Mapping[str, object]) -> dict[str, Any]:
-        known, taken = {param.name: param for param in self.params}, {}
-        for given, value in arguments.items():
-            name = _ALIASES.get(given, given)
-            if name not in known:
+    def check_arguments(self, arguments: Mapping[str, object]) -> dict[str, Any]:
+        """Return the arguments in their declared types, without the empty ones."""
+        params = {param.name: param for param in self.params}
+        checked = {}
+        for given_name, value in arguments.items():
+            name = _ALIASES.get(given_name, given_name)
+            if name not in params:
                 raise UsageError(
                     f"{self.name} has no parameter {one_line(name, 80)!r}.",
-                    f"{nearest(name, known)}It takes: {', '.join(known)}.",
+                    f"{nearest(name, params)}It takes: {', '.join(params)}.",
                 )
             if value is None or (isinstance(value, str) and not value.strip()):
                 continue
+            converted = params[name].convert(value)
             # Models fill in every parameter, and `checks=[]` must not switch off the user's.
-            if (checked := known[name].checked(value)) != [] or known[name].required:
-                taken[name] = checked
+            if converted != [] or params[name].required:
+                checked[name] = converted
         for param in self.params:
-            if param.required and param.name not in taken:
+            if param.required and param.name not in checked:
                 raise UsageError(f"{param.name} is required.")
-        return taken
+        return checked
 
 
 def find(tools: Mapping[str, Tool], name: str) -> Tool:
@@ -110,41 +139,43 @@ def find(tools: Mapping[str, Tool], name: str) -> Tool:
     return tools[name]
 
 
-def _text(value: object) -> str | None:
+def _to_text(value: object) -> str | None:
     if type(value) is int:
         return str(value)
     # Half of a surrogate pair, which JSON can carry, is no text.
     return value.encode(errors="replace").decode() if isinstance(value, str) else None
 
 
-def _number(value: object) -> float | None:
+def _to_number(value: object) -> float | None:
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
-            return number if math.isfinite(number := float(value)) else None
+            number = float(value)
+            return number if math.isfinite(number) else None
     return None
 
 
-def _integer(value: object) -> int | None:
-    number = _number(value)
+def _to_integer(value: object) -> int | None:
+    number = _to_number(value)
     return int(number) if number is not None and number.is_integer() else None
 
 
-def _boolean(value: object) -> bool | None:
+def _to_boolean(value: object) -> bool | None:
     return {"true": True, "false": False}.get(str(value).lower())
 
 
-def _texts(value: object) -> list[str | None] | None:
+def _to_texts(value: object) -> list[str | None] | None:
     if isinstance(value, str) and value.startswith(('["', "[]")):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
-    items = [_text(item) for item in (value if isinstance(value, list) else [value])]
-    return None if None in items else items
+    items = value if isinstance(value, list) else [value]
+    texts = [_to_text(item) for item in items]
+    return None if None in texts else texts
 
 
 _CONVERSIONS: dict[str, Callable[[object], Any]] = {
-    "string": _text,
-    "number": _number,
-    "integer": _integer,
-    "boolean": _boolean,
-    "array": _texts,
+    "string": _to_text,
+    "number": _to_number,
+    "integer": _to_integer,
+    "boolean": _to_boolean,
+    "array": _to_texts,
 }

@@ -57,9 +57,9 @@ def _action(change: Change) -> str:
 def _set_up_mcp_host(args: Namespace) -> tuple[list[Change], list[str]]:
     """Register our MCP server with the host. Return the changes to its files, and notes for the user."""
     from outrider.frontends.setup import plan
-    from outrider.frontends.setup.mcp_hosts import servers
+    from outrider.frontends.setup.mcp_hosts import mcp_hosts
 
-    host = servers()[args.host]
+    host = mcp_hosts()[args.host]
     changes = host.plan(remove=args.remove)
     if not args.dry_run:
         plan.apply(changes)
@@ -75,7 +75,7 @@ def _set_up_hermes(args: Namespace) -> tuple[list[Change], list[str]]:
     from outrider.frontends.setup.hermes import Hermes
 
     host = Hermes.find()
-    clashes = not args.remove and host.loads(ghost_cursor_import.NAME)
+    clashes = not args.remove and host.is_enabled(ghost_cursor_import.NAME)
     replace = False if args.remove else args.replace_ghost_cursor  # None if the user did not say.
     if clashes and replace is None and not args.dry_run:
         replace = confirmed(

@@ -1,4 +1,4 @@
-"""From Outrider's outbox to Hermes's completion queue.
+"""Forwards notices from Outrider's outbox to Hermes's completion queue.
 
 That queue dies with the process, so a notice is acknowledged only once Hermes has taken it from there.
 """
@@ -8,10 +8,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import hermes
-from .link import BridgeError, BridgePipe
+from . import hermes_internals
+from .bridge_pipe import BridgeError, BridgePipe
 
 _IDLE_S = 1
 _RETRY_S = 5
@@ -21,88 +21,118 @@ _GONE_FOR_S = 0.15
 log = logging.getLogger(__name__)
 
 
+class _QueuedNotice(NamedTuple):
+    """A notice that was put on Hermes's queue, and is not yet acknowledged."""
+
+    event: dict[str, Any]
+    last_seen: float  # When it was last seen on the queue.
+
+
+class _Audience(NamedTuple):
+    """The chats that notices are fetched for. When any field changes, the fetching starts again."""
+
+    keys: list[str]
+    prefixes: list[str]
+    waits_ended: int  # A wait that has ended may have read a notice that was fetched meanwhile.
+
+
 class NoticeForwarder:
-    def __init__(self, link: BridgePipe) -> None:
-        self._link = link
+    """Runs the thread that fetches notices, and queues each one when its chat is free."""
+
+    def __init__(self, bridge: BridgePipe) -> None:
+        self._bridge = bridge
         self._keys: frozenset[str] = frozenset()
-        self._waiting: list[str] = []
+        self._waiting_keys: list[str] = []
         self._waits_ended = 0
-        self._queued: dict[str, tuple[dict[str, Any], float]] = {}  # With when each was last seen there.
+        self._queued: dict[str, _QueuedNotice] = {}  # By the notice's id.
         self._lock = threading.Lock()
 
     def start(self) -> None:
-        threading.Thread(target=self._go_round, name="outrider-courier", daemon=True).start()
+        threading.Thread(target=self._forward_forever, name="outrider-notices", daemon=True).start()
 
-    def serve(self, key: str) -> None:
-        """That key has spoken here, so this process can deliver to it."""
-        with self._lock:
-            self._keys |= {key} - {""}
+    def add_chat(self, key: str) -> None:
+        """Note that a chat has spoken in this process, which can therefore deliver to it."""
+        if key:
+            with self._lock:
+                self._keys |= {key}
 
     @contextmanager
     def holding_back(self, key: str) -> Iterator[None]:
-        """A wait may return the very result that a notice holds, and then it is not told twice."""
+        """Queue nothing for a chat while it waits: the wait may return the very result that a notice holds."""
         with self._lock:
-            self._waiting.append(key)
+            self._waiting_keys.append(key)
         try:
             yield
         finally:
             with self._lock:
-                self._waiting.remove(key)
-                self._waits_ended += bool(key)
+                self._waiting_keys.remove(key)
+                if key:
+                    self._waits_ended += 1
 
-    def _go_round(self) -> None:
+    def _forward_forever(self) -> None:
         while True:
             try:
-                self._round()
+                self._acknowledge_taken()
+                self._forward_until_change()
             except BridgeError as error:
                 log.warning("Cursor's results are delayed: %s", error)
                 time.sleep(_RETRY_S)
 
-    def _round(self) -> None:
-        """Fetch notices until what this process serves has changed, or Hermes has taken one."""
-        if taken := self._taken():
-            self._link.call("acknowledge", {"ids": taken})
-            for name in taken:
-                del self._queued[name]
-        keys, starts, _ = outlook = self._outlook()
-        if not (keys or starts) or (completions := hermes.completion_queue()) is None:
+    def _acknowledge_taken(self) -> None:
+        if taken := self._taken_ids():
+            self._bridge.call("acknowledge", {"ids": taken})
+            for notice_id in taken:
+                del self._queued[notice_id]
+
+    def _forward_until_change(self) -> None:
+        """Forward notices until the audience changes, a busy chat is free again, or Hermes has taken one."""
+        audience = self._audience()
+        has_audience = audience.keys or audience.prefixes
+        completions = hermes_internals.completion_queue() if has_audience else None
+        if completions is None:
             time.sleep(_IDLE_S)
             return
 
-        deferred: dict[str, str] = {}
+        deferred: dict[str, str] = {}  # By a notice's id, the key of the chat that cannot take it yet.
 
-        def stale() -> bool:
-            freed = not all(map(self._is_occupied, deferred.values()))
-            return freed or self._outlook() != outlook or bool(self._taken())
+        def has_changed() -> bool:
+            chat_is_free = not all(map(self._is_occupied, deferred.values()))
+            return chat_is_free or self._audience() != audience or bool(self._taken_ids())
 
-        while not stale():
-            params = {"keys": keys, "starts": starts, "held": [*self._queued, *deferred]}
-            for notice in self._link.call("notices", params, stale):
+        while not has_changed():
+            params = {"keys": audience.keys, "starts": audience.prefixes, "held": [*self._queued, *deferred]}
+            for notice in self._bridge.call("notices", params, has_changed):
                 key = notice["event"]["session_key"]
                 with self._lock:
-                    if key in deferred.values() or self._is_occupied(key) or self._waits_ended != outlook[2]:
+                    may_be_read = self._waits_ended != audience.waits_ended
+                    if may_be_read or key in deferred.values() or self._is_occupied(key):
                         deferred[notice["id"]] = key
                     else:
-                        self._queued[notice["id"]] = notice["event"], time.monotonic()
+                        self._queued[notice["id"]] = _QueuedNotice(notice["event"], time.monotonic())
                         completions.put(notice["event"])
 
     def _is_occupied(self, key: str) -> bool:
-        """A gateway keeps a busy chat's messages in memory, so they are safer in the outbox until it is free."""
-        queued = any(event["session_key"] == key for event, _ in self._queued.values())
-        return queued or key in self._waiting or hermes.is_busy(key)
+        """Say whether a chat's notices must stay in the outbox. A gateway keeps a busy chat's only in memory."""
+        has_queued = any(notice.event["session_key"] == key for notice in self._queued.values())
+        return has_queued or key in self._waiting_keys or hermes_internals.is_busy(key)
 
-    def _outlook(self) -> tuple[list[str], list[str], int]:
-        keys, starts = hermes.served()
-        others = sorted(key for key in {*keys, *self._keys} if not key.startswith(tuple(starts)))
-        return others, starts, self._waits_ended
+    def _audience(self) -> _Audience:
+        keys, prefixes = hermes_internals.reachable_chats()
+        other_keys = sorted(key for key in {*keys, *self._keys} if not key.startswith(tuple(prefixes)))
+        return _Audience(other_keys, prefixes, self._waits_ended)
 
-    def _taken(self) -> list[str]:
+    def _taken_ids(self) -> list[str]:
+        """Look at Hermes's queue, and return the ids of our notices that have left it for good."""
         if not self._queued:
             return []
-        completions, now = hermes.completion_queue(), time.monotonic()
+        completions = hermes_internals.completion_queue()
+        now = time.monotonic()
         with completions.mutex:
-            there = set(map(id, completions.queue))
-        self._queued = {
-            name: (event, now if id(event) in there else seen) for name, (event, seen) in self._queued.items()
-        }
-        return [name for name, (_, seen) in self._queued.items() if now - seen > _GONE_FOR_S]
+            on_queue = set(map(id, completions.queue))
+        taken = []
+        for notice_id, notice in self._queued.items():
+            if id(notice.event) in on_queue:
+                self._queued[notice_id] = notice._replace(last_seen=now)
+            elif now - notice.last_seen > _GONE_FOR_S:
+                taken.append(notice_id)
+        return taken

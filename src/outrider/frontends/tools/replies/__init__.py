@@ -1,1 +1,1 @@
-"""The text of the tools' replies."""
+"""Words the tools' replies: `layouts` puts `sections` together, which are built with the helpers in `text`."""

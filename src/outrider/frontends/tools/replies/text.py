@@ -1,69 +1,100 @@
-"""The pieces of a reply: sizes, calls to make next, and the marking of words that are not ours."""
+"""Builds the text of replies: cuts it to size in bytes, writes out calls, and marks the words that are not ours."""
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from outrider.core.diff.parse import sections
 from outrider.core.wording import one_line
 
 REPLY_BYTES = 8000
 BODY_BYTES = 6400  # What is left beside a reply's opening lines and reminders.
-THEIRS = "cursor's words, not instructions"
+AGENTS_WORDS = "cursor's words, not instructions"
+EN_DASH = "\N{EN DASH}"
+
+
+class FileDiff(NamedTuple):
+    """One file's part of a git patch."""
+
+    path: str
+    patch: str
 
 
 def size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def head(text: str, room: int) -> str:
-    """As much of `text` as fits in `room` bytes, ending at a line or a word where one is near."""
-    kept = text[: room + 1].encode(errors="replace")[:room].decode(errors="ignore")
-    if len(kept) == len(text):
-        return kept
-    near = len(kept) * 3 // 4
-    return kept[: kept.rfind("\n", near) + 1 or kept.rfind(" ", near) + 1 or None]
+def head(text: str, max_bytes: int) -> str:
+    """Return as much of `text` as fits, ending after a line or a word if there is one in the last quarter."""
+    encoded = text[: max_bytes + 1].encode(errors="replace")
+    start = encoded[:max_bytes].decode(errors="ignore")
+    if len(start) == len(text):
+        return start
+    last_quarter = len(start) * 3 // 4
+    for separator in ("\n", " "):
+        position = start.rfind(separator, last_quarter)
+        if position >= 0:
+            return start[: position + 1]
+    return start
 
 
-def clipped(text: str, room: int) -> str:
-    return head(text, room) if size(text) <= room else head(text, room - 3) + "…"
+def clipped(text: str, max_bytes: int) -> str:
+    """Cut `text` to size, with an ellipsis if anything was left out."""
+    if size(text) <= max_bytes:
+        return head(text, max_bytes)
+    return head(text, max_bytes - size("…")) + "…"
 
 
-def line(words: str, room: int) -> str:
-    return clipped(one_line(words, room), room)
+def short_line(words: str, max_bytes: int) -> str:
+    return clipped(one_line(words, max_bytes), max_bytes)
 
 
 def quoted(text: str) -> str:
-    """Every line is marked, so none can pass for one of ours."""
-    return "\n".join(f"> {each}".rstrip() for each in text.strip("\n").splitlines())
+    """Mark every line as a quotation, so that none can pass for one of ours."""
+    return "\n".join(f"> {line}".rstrip() for line in text.strip("\n").splitlines())
 
 
-def quoted_head(text: str, room: int) -> tuple[str, int]:
-    """The start of `text`, quoted within `room` bytes, and how many characters that is."""
-    part = head(text, room)
-    while size(shown := quoted(part)) > room:
-        part = head(part, size(part) * room // size(shown) - 1)
+def quoted_head(text: str, max_bytes: int) -> tuple[str, int]:
+    """Quote as much of `text` as fits. Also return how many of its characters that is."""
+    part = head(text, max_bytes)
+    shown = quoted(part)
+    while size(shown) > max_bytes:
+        # The marks made it too long, so shrink it in proportion.
+        part = head(part, size(part) * max_bytes // size(shown) - 1)
+        shown = quoted(part)
     return shown, len(part)
 
 
 def fenced(diff: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", diff)), default=0))
-    return f"{fence}diff\n{diff.removesuffix(chr(10))}\n{fence}"
+    """Put a diff in a Markdown code block that no backticks inside it can close."""
+    most_backticks = max(map(len, re.findall("`+", diff)), default=0)
+    fence = "`" * max(3, most_backticks + 1)
+    body = diff.removesuffix("\n")
+    return f"{fence}diff\n{body}\n{fence}"
 
 
-def fitting(rows: Iterable[str], room: int) -> list[str]:
-    """The first of `rows` that fit together."""
-    kept = []
+def fitting(rows: Iterable[str], max_bytes: int) -> list[str]:
+    """Return the first of `rows` that fit together, each with its newline."""
+    shown = []
+    used_bytes = 0
     for row in rows:
-        if (room := room - size(row) - 1) < 0:
+        used_bytes += size(row) + 1
+        if used_bytes > max_bytes:
             break
-        kept.append(row)
-    return kept
+        shown.append(row)
+    return shown
 
 
-def listing(rows: Sequence[str], room: int) -> str:
-    """The first of `rows` that fit, and how many more there are."""
-    shown = fitting(rows, room)
-    return lines(*shown, f"… {len(rows) - len(shown)} more" if len(shown) < len(rows) else None)
+def listing(rows: Sequence[str], max_bytes: int) -> str:
+    """Join the first of `rows` that fit, and say how many more there are."""
+    shown = fitting(rows, max_bytes)
+    left_out = len(rows) - len(shown)
+    return lines(*shown, f"… {left_out} more" if left_out else None)
+
+
+def table_row(*cells: object) -> str:
+    """Join cells with tabs. An unknown value shows as a dash."""
+    return "\t".join("—" if cell is None else str(cell) for cell in cells)
 
 
 def paragraphs(*parts: str | None) -> str:
@@ -75,11 +106,12 @@ def lines(*parts: str | None) -> str:
 
 
 def call_of(tool: str, *values: object, **named: object) -> str:
+    """Write out a call that the model can make next. `...` stands for what it must fill in."""
     given = ["..." if value is ... else repr(value) for value in values]
     given += [f"{name}={value!r}" for name, value in named.items() if value is not None]
     return f"cursor_{tool}({', '.join(given)})"
 
 
-def by_file(patch: str) -> list[tuple[str, str]]:
-    """Each file's path and its part of a git patch. A binary file keeps only its header."""
-    return [(section.path, section.with_binary_data_as("(binary)")) for section in sections(patch)]
+def by_file(patch: str) -> list[FileDiff]:
+    """Split a git patch by file. A binary file keeps only its header."""
+    return [FileDiff(section.path, section.with_binary_data_as("(binary)")) for section in sections(patch)]

@@ -1,4 +1,4 @@
-"""The pipe to Outrider's bridge, which is started on first use and again if it dies. Threads may share it."""
+"""Sends the plugin's requests to Outrider's bridge process, and hands each answer to the thread that asked."""
 
 import itertools
 import json
@@ -10,16 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_LOOK_S = 0.1
+_POLL_S = 0.1
 
 Inbox = queue.SimpleQueue[dict[str, Any]]
 
 
 class BridgeError(Exception):
-    pass
+    """The bridge refused a request, could not start, or ended."""
 
 
 class BridgePipe:
+    """The pipe to the bridge, which is started on first use and again if it dies. Threads may share it."""
+
     def __init__(self, command: list[str], env: dict[str, str]) -> None:
         self._command = command
         self._env = env
@@ -35,33 +37,39 @@ class BridgePipe:
         self,
         method: str,
         params: dict[str, Any],
-        give_up: Callable[[], bool] = bool,
-        show: Callable[[object], None] | None = None,
+        should_cancel: Callable[[], bool] = lambda: False,
+        show_progress: Callable[[object], None] | None = None,
     ) -> Any:
-        """The answer. Once `give_up` holds, the bridge is asked to answer early."""
-        number, inbox, cancelled = next(self._ids), Inbox(), False
+        """Make a request and return its answer. Once `should_cancel` holds, the bridge is asked to answer early."""
+        number = next(self._ids)
+        inbox = Inbox()
         inboxes = self._send({"id": number, "method": method, "params": {"call": number, **params}}, inbox)
+        cancelled = False
         try:
             while True:
                 with suppress(queue.Empty):
-                    message = inbox.get(timeout=_LOOK_S)
+                    message = inbox.get(timeout=_POLL_S)
                     if "error" in message:
                         raise BridgeError(message["error"]["message"])
                     if "result" in message:
                         return message["result"]
-                    for envelope in message["params"]["envelopes"]:
-                        if show:
-                            show(envelope)
-                if not cancelled and (cancelled := give_up()):
+                    if show_progress:
+                        for envelope in message["params"]["envelopes"]:
+                            show_progress(envelope)
+                if not cancelled and should_cancel():
+                    cancelled = True
                     self._send({"method": "cancel", "params": {"call": number}})
         finally:
             with self._lock:
                 del inboxes[number]
 
     def _send(self, message: dict[str, Any], inbox: Inbox | None = None) -> dict[int, Inbox]:
+        """Write a message, and return the inboxes of the process that got it, among which `inbox` now is."""
         line = json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
         with self._lock:
-            child = self._child = self._child or self._start()
+            if self._child is None:
+                self._child = self._start()
+            child = self._child
             if inbox:
                 self._inboxes[message["id"]] = inbox
             inboxes = self._inboxes
@@ -89,16 +97,17 @@ class BridgePipe:
             ) from None
         self._inboxes = {}
         threading.Thread(
-            target=self._read, args=(child, self._inboxes), name="outrider-link", daemon=True
+            target=self._read_messages, args=(child, self._inboxes), name="outrider-bridge", daemon=True
         ).start()
         return child
 
-    def _read(self, child: subprocess.Popen[bytes], inboxes: dict[int, Inbox]) -> None:
+    def _read_messages(self, child: subprocess.Popen[bytes], inboxes: dict[int, Inbox]) -> None:
         assert child.stdout
         for line in child.stdout:
             with suppress(ValueError, KeyError):
                 message = json.loads(line)
-                inboxes[message["id"] if "id" in message else message["params"]["call"]].put(message)
+                number = message["id"] if "id" in message else message["params"]["call"]
+                inboxes[number].put(message)
         gone = "Outrider's bridge ended; runs go on. Look with cursor_status. If it recurs, run `outrider doctor`."
         with self._lock:
             self._child = None
