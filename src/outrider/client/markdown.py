@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from outrider.core import replies
 from outrider.core.states import STREAMED_KINDS
-from outrider.core.summaries import changed, gist
+from outrider.core.summaries import summarise_event, summarise_file
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$@]|:(?=//)|(?<=www)\.")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -64,11 +64,13 @@ def _section_of(event: replies.Event) -> _Section:
     if event.kind == "tool_use":
         return _Section("Call", event.tool, event.title)
     if event.kind == "tool_result":
-        return _Section("Result", gist(event.kind, {**event, "output": ""}), event.output.rstrip("\n"))
+        return _Section(
+            "Result", summarise_event(event.kind, {**event, "output": ""}), event.output.rstrip("\n")
+        )
     if event.kind == "file_diff":
-        return _Section("File", changed(event), event.diff.rstrip("\n"))
+        return _Section("File", summarise_file(event), event.diff.rstrip("\n"))
     if event.kind == "decision":
-        return _Section("Guard", gist(event.kind, {**event, "text": None}), event.text or "")
+        return _Section("Guard", summarise_event(event.kind, {**event, "text": None}), event.text or "")
     lines = [line for line in (event.text, event.error, event.raw) if line]
     lines += [f"{todo.status}: {todo.content}" for todo in event.todos or ()]
     return _Section("Event", f"{event.event} {event.status or ''}", "\n".join(lines))

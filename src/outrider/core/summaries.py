@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _REMARK_CHARS = 200
 
 
-def gist(kind: str, event: Mapping[str, Any], limit: int = 200) -> str:
+def summarise_event(kind: str, event: Mapping[str, Any], limit: int = 200) -> str:
     """Return what an event says, in at most `limit` characters."""
     # A piece can be megabytes long, so each is cut before they are joined.
     pieces = [piece[: limit * READ_AHEAD] for piece in _event_pieces(kind, event) if piece]
@@ -28,7 +28,7 @@ def _event_pieces(kind: str, event: Mapping[str, Any]) -> list[str | None]:
         failure = f"(exit {exit_code})" if exit_code else None
         return [event["status"], failure, event["output"]]
     if kind == "file_diff":
-        return [changed(event)]
+        return [summarise_file(event)]
     if kind == "decision":
         return [event["verdict"], event["rule"], event.get("text")]
     if kind == "lifecycle":
@@ -37,7 +37,7 @@ def _event_pieces(kind: str, event: Mapping[str, Any]) -> list[str | None]:
     return [event["text"]]
 
 
-def check_verdict(check: Mapping[str, Any]) -> str:
+def check_outcome(check: Mapping[str, Any]) -> str:
     """Return how a check ended, in a word or a short phrase."""
     if check.get("refused"):
         return "REFUSED by the guard"
@@ -71,7 +71,7 @@ def check_line(outcome: str, check: Mapping[str, Any], limit: int) -> str:
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
-def changed(file: Mapping[str, Any]) -> str:
+def summarise_file(file: Mapping[str, Any]) -> str:
     """Return how a file changed, with its counts of lines if they are known."""
     summary = f"{file['status']} {file['path']}"
     if file["added"] is None or file["removed"] is None:

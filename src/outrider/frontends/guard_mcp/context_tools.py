@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from outrider.core.errors import UnknownEntry, UsageError
 from outrider.core.replies import Overview
-from outrider.core.summaries import gist
+from outrider.core.summaries import summarise_event
 from outrider.core.wording import duration, one_line
 from outrider.frontends.guard_mcp.witness_tools import with_record
 from outrider.frontends.tools.replies.text import BODY_BYTES, clipped, fitting, lines, quoted, size
@@ -78,7 +78,8 @@ async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: i
     _require_same_repository(await session.status(), _folder_in_scope(caller, scope))
     page = await session.page(offset=max(offset, 0), limit=_MAX_STEPS)
     steps = (
-        _Step(event.seq, event.kind, event.get("text") or gist(event.kind, event)) for event in page.events
+        _Step(event.seq, event.kind, event.get("text") or summarise_event(event.kind, event))
+        for event in page.events
     )
     return Reply(_word_steps(steps, page.next if page.next < page.total else None))
 

@@ -8,7 +8,7 @@ from mcp import MCPError, types
 
 from outrider.core.errors import OutriderError
 from outrider.core.replies import Event, Result
-from outrider.core.summaries import gist
+from outrider.core.summaries import summarise_event
 from outrider.frontends.mcp import base, tasks
 from outrider.frontends.mcp.base import Context
 from outrider.frontends.tools import dispatch, environment
@@ -60,7 +60,7 @@ class Service:
         async def progress(result: Result, events: list[Event]) -> None:
             if events:
                 latest = events[-1]
-                summary = gist(latest.kind, latest, _PROGRESS_CHARS)
+                summary = summarise_event(latest.kind, latest, _PROGRESS_CHARS)
                 await context.session.report_progress(next(steps), None, summary)
 
         conversation = meta.get("threadId") or self._folder

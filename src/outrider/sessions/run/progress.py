@@ -18,7 +18,7 @@ from outrider.core.events import (
     ToolUse,
     kind_of,
 )
-from outrider.core.summaries import gist
+from outrider.core.summaries import summarise_event
 from outrider.sessions.store.rows import EventSummary, OpenCall, Progress
 
 _RECENT_EVENTS = 5
@@ -110,7 +110,7 @@ def _recent_after(recent: list[EventSummary], seq: int, event: Event) -> list[Ev
     """Add an event to the latest few. A fragment of streamed text extends the line of the one before."""
     kind = kind_of(event)
     if not isinstance(event, (Content, Reasoning)):
-        line = gist(kind, structs.asdict(event), _LINE_CHARS)
+        line = summarise_event(kind, structs.asdict(event), _LINE_CHARS)
     elif recent and recent[-1].kind == kind:
         *earlier, last = recent
         longer = last.text + event.text[-_LINE_CHARS - 1 :]

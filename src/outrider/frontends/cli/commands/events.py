@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from outrider.core import states
-from outrider.core.summaries import gist
+from outrider.core.summaries import summarise_event
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.arguments import add_session, positive, session_of
 from outrider.frontends.cli.parser import set_handler
@@ -129,5 +129,5 @@ class _Printer:
 def _text_of(event: Event) -> str:
     if event.kind in ("prompt", "content", "reasoning"):
         return event.text
-    summary = gist(event.kind, event)
+    summary = summarise_event(event.kind, event)
     return f"{summary}\n{event['diff'].rstrip()}" if event.get("diff") else summary

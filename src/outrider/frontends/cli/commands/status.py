@@ -11,7 +11,7 @@ from outrider.client.operations import STOP_WAIT_S
 from outrider.client.race import passed
 from outrider.core import states
 from outrider.core.capabilities import RUNTIME_NAMES
-from outrider.core.summaries import changed
+from outrider.core.summaries import summarise_file
 from outrider.core.wording import duration, one_line
 from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.arguments import add_session, positive, seconds, session_of, time_ago
@@ -94,7 +94,7 @@ def _diff(args: Namespace) -> int:
         )
     elif args.stat:
         for file in change.files:
-            output.print_line(changed(file))
+            output.print_line(summarise_file(file))
     elif sys.stdout.isatty():
         from outrider.frontends.cli.view.screens import open_screen
         from outrider.frontends.cli.view.transcript import diff_spans

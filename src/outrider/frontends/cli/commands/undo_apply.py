@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from outrider.core.errors import NeedsConfirmation
-from outrider.core.summaries import changed
+from outrider.core.summaries import summarise_file
 from outrider.core.wording import command, count
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.arguments import add_session, confirmed, session_of
@@ -125,4 +125,4 @@ def _print_change(change: ChangeOperation, args: Namespace, if_empty: str) -> No
         heading = (
             f"{change.action.capitalize()} in {change.repo}: {count(len(change.files), 'file')}{committed}"
         )
-        output.print_line("\n  ".join((heading, *map(changed, change.files))))
+        output.print_line("\n  ".join((heading, *map(summarise_file, change.files))))

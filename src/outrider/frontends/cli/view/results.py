@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.core import states
-from outrider.core.summaries import changed, check_line, check_verdict
+from outrider.core.summaries import check_line, check_outcome, summarise_file
 from outrider.core.wording import command, count, duration, one_line
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.view.questions import format_question
@@ -62,7 +62,7 @@ def outcome_lines(result: Result) -> Iterator[str]:
     yield from _file_lines(result)
     yield from _ignored_file_lines(result)
     for check in result.checks:
-        yield check_line(f"Check {check_verdict(check)}", check, 200)
+        yield check_line(f"Check {check_outcome(check)}", check, 200)
     if result.undone:
         yield "This change has been undone."
     yield from _location_lines(result)
@@ -80,7 +80,7 @@ def _file_lines(result: Result) -> Iterator[str]:
         so_far = " so far" if is_live else ""
         yield f"{count(len(result.files), 'file')} changed{so_far}:"
         for file in result.files[:_FILES_SHOWN]:
-            yield f"  {changed(file)}"
+            yield f"  {summarise_file(file)}"
         if len(result.files) > _FILES_SHOWN:
             yield f"  and more: {command('diff', result.session, '--stat')}"
     elif result.files is not None and result.run and not is_live and not result.ignored_files:

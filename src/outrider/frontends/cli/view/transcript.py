@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from outrider.core.diff.parse import Section
-from outrider.core.summaries import changed, gist
+from outrider.core.summaries import summarise_event, summarise_file
 from outrider.core.wording import one_line
 
 TYPE_CHECKING = False
@@ -67,20 +67,20 @@ class Transcript:
                 yield f"You: {one_line(event.text, _LINE_CHARS)}\n", "bold"
             self._has_seen_prompt = True
         elif event.kind == "tool_use":
-            self._open_calls[event.id] = gist("tool_use", event)
+            self._open_calls[event.id] = summarise_event("tool_use", event)
             yield f"> {self._open_calls[event.id]}\n", "cyan"
         elif event.kind == "tool_result":
             call = self._open_calls.pop(event.id, "")
             if event.status != "ok":
                 # Calls can overlap, and then a failure has to say whose it is.
                 whose = f"{one_line(call, 60)}: " if self._open_calls else ""
-                yield f"  {whose}{gist('tool_result', event)}\n", "red"
+                yield f"  {whose}{summarise_event('tool_result', event)}\n", "red"
         elif event.kind == "file_diff":
-            yield f"  {changed(event)}\n", "bold"
+            yield f"  {summarise_file(event)}\n", "bold"
             yield from _edit_spans(event.diff)
         elif event.kind == "decision":
             if event.verdict != "allow" or event.rule:
-                yield f"  guard: {gist('decision', event)}\n", "yellow"
+                yield f"  guard: {summarise_event('decision', event)}\n", "yellow"
         elif event.kind == "lifecycle":
             yield from _lifecycle_spans(event)
 

@@ -9,7 +9,7 @@ from outrider.client.race import passed
 from outrider.core import states
 from outrider.core.capabilities import capabilities_of
 from outrider.core.replies import ChangedFile, ChangeOperation, Check, Diff, Event, Result
-from outrider.core.summaries import check_line, check_verdict, gist
+from outrider.core.summaries import check_line, check_outcome, summarise_event
 from outrider.core.wording import command, count, one_line
 from outrider.frontends.tools.replies import next_steps, text
 from outrider.frontends.tools.replies.text import AGENTS_WORDS, call_of, fitting, lines, short_line
@@ -155,7 +155,7 @@ def _checks(result: Result) -> str | None:
 
     def check_row(check: Check) -> str:
         pending = check.passed is None and result.status in states.LIVE
-        outcome = "pending" if pending else check_verdict(check)
+        outcome = "pending" if pending else check_outcome(check)
         return "  " + short_line(check_line(outcome, check, 120), 300)
 
     worst_first = sorted(checks, key=lambda check: bool(check.passed))
@@ -243,7 +243,7 @@ def diffs(result: Result, patch: str, max_bytes: int) -> str | None:
 
 
 def event_row(event: Event) -> str:
-    return f"{event.seq}  {event.kind:<11} {gist(event.kind, event, 160)}"
+    return f"{event.seq}  {event.kind:<11} {summarise_event(event.kind, event, 160)}"
 
 
 def apply_hint(result: Result) -> str | None:
