@@ -15,6 +15,7 @@ from outrider.host.git import tree_scan
 from outrider.host.git.command import Git
 from outrider.host.snapshots.session_snapshots import Snapshots
 
+MODULE = Snapshots.__module__
 SEED = "mkdir d; echo a >a; echo b >d/b; echo c >d/c; printf '.env\\nbuild/\\n' >.gitignore"
 COMMIT = "git add -A; git commit -qm work"
 CONFLICT = (
@@ -43,7 +44,8 @@ def contents(folder, *, without=".git"):
 
 def summary(snapshots, before, after):
     """The changes in short, once the patch is seen to hold the same files."""
-    changes, patch = snapshots.changes(before, after), snapshots.patch(before, after)
+    changes = snapshots.changes(before, after)
+    patch = snapshots.patch(before, after)
     headings = {line for line in patch.split(b"\n") if line.startswith(b"diff --git ")}
     assert headings == {f"diff --git a/{change.path} b/{change.path}".encode() for change in changes}
     return ", ".join(f"{change.status} {change.path}" for change in changes)
@@ -127,11 +129,11 @@ def test_the_net_change_is_the_agents_and_outlives_the_repository(repo, snapshot
     assert summary(snapshots, before, after) == expected
 
 
-@pytest.mark.parametrize("grafts", [0, 1000])
+@pytest.mark.parametrize("max_edits", [0, 1000])
 @pytest.mark.parametrize("under", ["", "d/"])
 @pytest.mark.parametrize("start", ["", "rm -rf .git; git init -q"], ids=["committed", "no commit"])
-def test_the_tree_is_the_one_that_git_add_makes(repo, tmp_path, monkeypatch, grafts, under, start):
-    monkeypatch.setattr(tree_scan, "_MAX_FAST_IMPORT_EDITS", grafts)
+def test_the_tree_is_the_one_that_git_add_makes(repo, tmp_path, monkeypatch, max_edits, under, start):
+    monkeypatch.setattr(tree_scan, "_MAX_FAST_IMPORT_EDITS", max_edits)
     sh(repo, start)
     sh(repo, "echo z >a; rm d/b; mkdir d/b; >d/b/x; echo s >d/s; git add d/s; chmod +x d/c; ln -s c d/l")
     (repo / "d" / 'é "\\\n').write_text("odd\n")
@@ -234,7 +236,7 @@ def test_unreadable_files_are_left_out(repo, snapshots, tmp_path):
     sh(repo, "echo mine >a; echo u >u; mkdir p; >p/x")
     before = snapshots.take()
     sh(repo, ">n; echo z >a; echo z >u; chmod 0 a u p")
-    code = "import sys, outrider.host.snapshots as s; print(s.Snapshots(*sys.argv[1:3]).take(sys.argv[3]))"
+    code = f"import sys, {MODULE} as s; print(s.Snapshots(*sys.argv[1:3]).take(sys.argv[3]))"
     command = [sys.executable, "-c", code, repo, tmp_path / "state" / "ours", before]
     after = subprocess.check_output(command, preexec_fn=without_roots_powers, text=True).strip()
     sh(repo, "chmod 700 a u p")
@@ -245,17 +247,17 @@ def test_unreadable_files_are_left_out(repo, snapshots, tmp_path):
 def test_many_callers_at_once(repo, snapshots):
     sh(repo, "echo mine >u")
     with ThreadPoolExecutor(6) as pool:
-        openings = list(pool.map(snapshots.take, [None] * 6))
+        starts = list(pool.map(snapshots.take, [None] * 6))
         sh(repo, "echo z >a")
-        closings = list(pool.map(snapshots.take, openings))
-    assert {summary(snapshots, *pair) for pair in zip(openings, closings, strict=True)} == {"M a"}
+        ends = list(pool.map(snapshots.take, starts))
+    assert {summary(snapshots, *pair) for pair in zip(starts, ends, strict=True)} == {"M a"}
 
 
 def test_a_killed_snapshot_is_cleared_up(repo, snapshots, tmp_path):
     before = snapshots.take()
     sh(repo, "echo 'n filter=x' >.git/info/attributes; git config filter.x.clean 'kill -9 $TAKER $PPID'; >n")
     code = (
-        "import os, sys, outrider.host.snapshots as s\n"
+        f"import os, sys, {MODULE} as s\n"
         "os.environ['TAKER'] = str(os.getpid()); s.Snapshots(*sys.argv[1:]).take()"
     )
     assert subprocess.run([sys.executable, "-c", code, repo, tmp_path / "state" / "ours"]).returncode == -9
@@ -284,7 +286,7 @@ def test_failures_name_their_cause(repo, snapshots, tmp_path):
 
 
 def test_the_import_is_light():
-    code = "import sys; old = set(sys.modules); import outrider.host.snapshots; new = set(sys.modules) - old"
+    code = f"import sys; old = set(sys.modules); import {MODULE}; new = set(sys.modules) - old"
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"{code}; import json; print(json.dumps([*new]))"]
     )
