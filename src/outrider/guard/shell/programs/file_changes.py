@@ -114,8 +114,3 @@ def convert_into_last_argument(invocation: Invocation) -> None:
         convert_in_place(invocation)
     elif invocation.args:
         invocation.files.endanger(OVERWRITE, invocation.args[-1])
-
-
-def convert_into_output_option(invocation: Invocation) -> None:
-    for word in Getopt(invocation.args, "-o --output").values("-o --output"):
-        invocation.files.endanger(OVERWRITE, word)

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from outrider.guard.shell.invocation import Invocation
 
 # The options that take a value, for those viewers that have any.
-_VIEWER_VALUED = by_each_name({"head tail": "-n -c", "cut": "-d -f -c -b", "sort shuf": "-k -t -o --output"})
+_VIEWER_VALUED = by_each_name(
+    {
+        "head tail": "-n -c",
+        "cut": "-d -f -c -b",
+        "sort shuf": "-k -t -o --output",
+        "iconv pandoc": "-f -t -o --output",
+    }
+)
 # The output of these is taken to be their input.
 _PASS_THROUGH = ("cat", "pv", "sort", "uniq", "envsubst")
 _SED_SUBSTITUTION = r"s([/|#])(?P<old>(?:\\.|[^\\])+?)\1(?P<new>(?:\\.|[^\\])*?)\1(?P<all>g?)"
@@ -66,7 +73,7 @@ def view(invocation: Invocation) -> str:
             return _some_of(content)
         case "cut":
             content = _without_filtered_secrets(invocation, content)
-        case "sort" | "shuf":
+        case "sort" | "shuf" | "iconv" | "pandoc":
             invocation.files.write(options.value("-o --output"), _derived(content))
     return content if invocation.program in _PASS_THROUGH else _derived(content)
 
