@@ -182,8 +182,9 @@ class _UndoPlanner:
         if self._request.keep_mine:
             again = again.adding("keep_mine")
         return NeedsConfirmation(
-            "Nothing was undone. These changed during the run by more than the agent's edits, so by its shell"
-            " commands, by a check or by you:\n" + "".join(f"  {path}\n" for path in listed),
+            "Nothing was undone. The agent's recorded edits do not explain all of the change in these, so part"
+            " may be by its shell commands, by a check or by you:\n"
+            + "".join(f"  {path}\n" for path in listed),
             advice(
                 "To leave them as they are, add ",
                 Option("edits_only"),
