@@ -137,6 +137,10 @@ class Unguarded(OutriderError):
     """The guard's hooks cannot be installed for a run, or did not fire in it."""
 
 
+class NoSandbox(OutriderError):
+    """The sandbox that was asked for cannot hold on this machine, or in that folder."""
+
+
 class PairError(OutriderError):
     """A pairing channel, or what was to go through it, cannot be used."""
 

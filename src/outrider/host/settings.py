@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from outrider.core import limits
 from outrider.core.errors import SettingsError, UsageError
@@ -12,6 +12,7 @@ from outrider.host.files import read_if_there
 from outrider.host.paths import Home
 
 PROJECT_FILE = os.path.join(".outrider", "config.toml")
+SYSTEM_FILE = "/etc/outrider/config.toml"
 _PROJECT_KEYS = (
     "checks",
     "check_timeout_s",
@@ -24,6 +25,8 @@ _PROJECT_KEYS = (
     "tools",
     "inactivity_timeout_s",
     "max_wall_s",
+    "sandbox",
+    "sandbox_allow",
 )
 _CALLERS_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref")
 STRICTNESS = ("agent", "supervised", "plan")
@@ -36,6 +39,16 @@ class AcpAgent(Struct, forbid_unknown_fields=True):
 
     command: Annotated[list[str], Meta(min_length=1)]
     asks_first: bool = False  # The user's word that it asks before every command and edit.
+
+
+class SandboxAllow(Struct, forbid_unknown_fields=True):
+    """`[sandbox_allow]`: what a sandbox may reach beyond its level."""
+
+    read: list[Command] = []
+    write: list[Command] = []
+    sockets: list[Command] = []
+    ports: list[Annotated[int, Meta(ge=1, le=65535)]] = []
+    hosts: list[Command] = []
 
 
 class Settings(Options, Struct):
@@ -55,13 +68,22 @@ class Settings(Options, Struct):
     reviewer_runtime: Literal["cli", "acp"] = "cli"
     reviewer_agent: str | None = None  # One of [acp.NAME].
     reviewer_model: str | None = None
+    sandbox: str | None = None
+    sandbox_allow: SandboxAllow = field(default_factory=SandboxAllow)
 
     def options(self) -> Options:
-        return Options(**{name: getattr(self, name) for name in Options.__struct_fields__})
+        """The sandbox's level is left out: its sources have an order of their own, in sandbox/levels.py."""
+        names = [name for name in Options.__struct_fields__ if name != "sandbox"]
+        return Options(**{name: getattr(self, name) for name in names})
 
 
 def user_settings(home: Home) -> Settings:
     return _convert(home.settings, read_table(home.settings))
+
+
+def system_settings() -> Settings:
+    """What the machine's administrator requires. Only `sandbox` is read from it."""
+    return _convert(SYSTEM_FILE, read_table(SYSTEM_FILE))
 
 
 def default_options(user: Settings, repo: str | None) -> Options:

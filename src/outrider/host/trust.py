@@ -75,6 +75,11 @@ def teardown_commands(home: Home, repo: str) -> list[str]:
     return setup_commands.from_settings(home, repo, "teardown")
 
 
+def trusts_sandbox_allow(home: Home, repo: str) -> bool:
+    """Whether the user has confirmed what the repository's own settings let a sandbox reach."""
+    return not _changed(home, repo, _sandbox_allow(repo))
+
+
 def _refuse(names: list[str], repo: str, cwd: str) -> None:
     if names:
         raise Untrusted(
@@ -87,6 +92,13 @@ def _checks(repo: str) -> dict[str, str]:
     from outrider.host.settings import PROJECT_FILE, project_checks
 
     return {PROJECT_FILE: _hash(checks)} if (checks := project_checks(repo)) else {}
+
+
+def _sandbox_allow(repo: str) -> dict[str, str]:
+    from outrider.host.settings import PROJECT_FILE, read_table
+
+    allowed = read_table(os.path.join(repo, PROJECT_FILE)).get("sandbox_allow")
+    return {f"{PROJECT_FILE} (sandbox_allow)": _hash(allowed)} if allowed else {}
 
 
 def _workspace_code(repo: str) -> dict[str, str]:
@@ -113,6 +125,7 @@ def _hash(code: object) -> str:
 
 def confirm(home: Home, repo: str, cwd: str) -> list[str]:
     found = _self_starting(home, repo, cwd, any_agent=True) | _checks(repo) | _workspace_code(repo)
+    found |= _sandbox_allow(repo)
     private_folder(home.trusted)
     write_whole(_record(home, repo), json.dumps(_confirmed(home, repo) | found).encode())
     return list(found)

@@ -25,7 +25,7 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> subpro
     if limits and (prlimit := _prlimit()):
         # Far quicker than `preexec_fn`, which copies this whole process first.
         flags = [f"--{name}={_word(soft)}:{_word(hard)}" for name, (soft, hard) in limits.items()]
-        argv = [prlimit, *flags, "--", _found(argv[0], env), *argv[1:]]
+        argv = [prlimit, *flags, "--", find_program(argv[0], env), *argv[1:]]
     elif limits:
         options["preexec_fn"] = partial(_set_limits, limits)
     child = subprocess.Popen(argv, env=env, umask=whose.umask, start_new_session=True, **options)
@@ -47,22 +47,22 @@ def _to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, in
 
 @cache
 def _prlimit() -> str | None:
-    return _which("prlimit", {})
+    return which("prlimit", {})
 
 
 def _word(limit: int) -> str:
     return "unlimited" if limit == UNLIMITED else str(limit)
 
 
-def _found(program: str, env: Mapping[str, str]) -> str:
+def find_program(program: str, env: Mapping[str, str]) -> str:
     """Raise as Popen would if there is no such program. `prlimit` would only exit with a code."""
-    if path := _which(program, env):
+    if path := which(program, env):
         return path
     code = errno.EACCES if os.sep in program and os.path.exists(program) else errno.ENOENT
     raise OSError(code, os.strerror(code), program)
 
 
-def _which(program: str, env: Mapping[str, str]) -> str | None:
+def which(program: str, env: Mapping[str, str]) -> str | None:
     """Not shutil's: a keeper would import that before it starts its agent."""
     folders = [""] if os.sep in program else os.get_exec_path(env)
     paths = (os.path.join(folder, program) for folder in folders)

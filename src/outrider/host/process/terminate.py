@@ -11,6 +11,9 @@ import psutil
 from outrider.host.process import run_marks
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 
+# It gets no TERM, which could take the program inside with it before that has saved. It ends with its program.
+_BUBBLEWRAP = "bwrap"
+
 
 def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> None:
     """TERM, then KILL, the processes that carry `mark`, their children, and the process group `group`.
@@ -31,7 +34,7 @@ def end_all_marked(wanted: Collection[str], groups: Collection[int], grace_s: fl
             with suppress(psutil.Error):
                 if time.monotonic() >= deadline:
                     process.kill()
-                elif process not in asked:
+                elif process not in asked and process.name() != _BUBBLEWRAP:
                     process.terminate()
         asked |= found
         time.sleep(0.02)

@@ -21,6 +21,9 @@ LEVELS = (OFF, FILES, STRICT)
 HIDDEN = "hidden"
 READ = "read"
 WRITE = "write"
+CACHE = "cache"  # It reads the user's files, and what it writes goes to the repository's private layer.
+RESERVED = "reserved"  # A folder that it can read, and can neither change nor make.
+LINK = "link"  # A symbolic link to `source`.
 
 
 class Mount:
@@ -36,25 +39,85 @@ class Mount:
 
 
 class Policy:
-    """Nothing is visible but the `mounts`. `variables` are set for the program inside."""
+    """Nothing is visible but the `mounts`. `variables` are set for the program inside.
+
+    `program` is the system's sandbox: bubblewrap or sandbox-exec.
+    `workspace` is the checkout in which the work is done.
+    `home` is the user's home, as its path is inside. `private_home` is the folder that appears there.
+    `shared` is the folder that all sandboxes of one repository use, for their caches.
+    `hosts` and `ports` are what the settings allow under `strict`.
+    """
 
     def __init__(
-        self, level: str, mounts: Iterable[Mount] = (), variables: Mapping[str, str] | None = None
+        self,
+        level: str,
+        mounts: Iterable[Mount] = (),
+        variables: Mapping[str, str] | None = None,
+        *,
+        program: str = "bwrap",
+        workspace: str = "",
+        home: str = "",
+        private_home: str = "",
+        shared: str = "",
+        hosts: Iterable[str] = (),
+        ports: Iterable[int] = (),
     ) -> None:
         self.level = level
         self.mounts = list(mounts)
         self.variables = dict(variables or {})
+        self.program = program
+        self.workspace = workspace
+        self.home = home
+        self.private_home = private_home
+        self.shared = shared
+        self.hosts = list(hosts)
+        self.ports = list(ports)
 
     def in_order(self) -> list[Mount]:
         """The mounts, each after those above it. Of two for one path, the one that was added later counts."""
-        by_path = {mount.path: mount for mount in self.mounts}
+        links = [mount for mount in self.mounts if mount.access == LINK]
+        by_path = {}
+        for mount in self.mounts:
+            path = mount.path if mount.access == LINK else _through(links, mount.path)
+            by_path[path] = Mount(path, mount.access, mount.source)
         return sorted(by_path.values(), key=lambda mount: mount.path.split("/"))
+
+    def mount_at(self, path: str) -> Mount | None:
+        """The mount that decides what is at `path`."""
+        path = _through([mount for mount in self.mounts if mount.access == LINK], path)
+        holding = [mount for mount in self.in_order() if is_within(path, mount.path)]
+        return holding[-1] if holding else None
+
+    def access_at(self, path: str) -> str:
+        """What a program inside may do with the user's own file at `path`."""
+        mount = self.mount_at(path)
+        if mount is None or self.is_private(mount):
+            return HIDDEN
+        return READ if mount.access == RESERVED else mount.access
+
+    def is_private(self, mount: Mount) -> bool:
+        """Whether the mount puts something of the sandbox's own in place of the user's."""
+        own_folders = (self.private_home.rpartition("/")[0], self.shared)
+        is_own = any(is_within(mount.source, folder) for folder in own_folders if folder)
+        return is_own and mount.source != mount.path
 
     def to_json(self) -> dict[str, Any]:
         mounts = [[mount.path, mount.access, mount.source] for mount in self.mounts]
-        return {"level": self.level, "mounts": mounts, "variables": self.variables}
+        return vars(self) | {"mounts": mounts}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Policy:
-        mounts = (Mount(*mount) for mount in fields["mounts"])
-        return cls(fields["level"], mounts, fields["variables"])
+        mounts = [Mount(*mount) for mount in fields["mounts"]]
+        return cls(**{**fields, "mounts": mounts})
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it. Links are not followed."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _through(links: list[Mount], path: str) -> str:
+    for link in links:
+        if is_within(path, link.path):
+            return link.source + path.removeprefix(link.path)
+    return path
