@@ -11,9 +11,9 @@ import pytest
 
 from outrider.client import daemon_control
 from outrider.core import limits
-from outrider.guard import hook
 from outrider.guard.cursor import hooks_file, permission_mode
 from outrider.guard.cursor.payloads import EVENTS, GATES
+from outrider.host import hook_client
 from outrider.testing.script import shell
 from tests.guard.hook_driver import (
     ALLOW,
@@ -209,10 +209,10 @@ def test_a_hold_is_not_left_to_an_app_that_may_run_it_unasked(driver, home, vers
 
 
 def test_what_the_hook_cannot_import_agrees_with_its_source():
-    assert hook._GATES == GATES
-    assert hook._MOST_READ_BYTES == limits.HOOK_BYTES
-    assert hook._GATE_DEADLINE_S < hooks_file.GATE_TIMEOUT_S
-    assert hook._OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
+    assert hook_client.GATES == GATES
+    assert hook_client.MOST_READ_BYTES == limits.HOOK_BYTES
+    assert hook_client.GATE_DEADLINE_S < hooks_file.GATE_TIMEOUT_S
+    assert hook_client.OTHER_DEADLINE_S < hooks_file.OTHER_TIMEOUT_S
 
 
 def test_a_lock_that_is_not_stored_in_time_stops_the_prompt_before_cursor_gives_up(driver):

@@ -53,6 +53,7 @@ class HookInput:
         user_home: str,
         env: Mapping[str, str],
         data: bytes,
+        sandbox: str = "",
     ) -> None:
         self.event = event  # The event that the hook was registered for.
         self.scope = scope  # Whose registration it is: the user's, the project's or a run's.
@@ -61,4 +62,5 @@ class HookInput:
         self.user_home = user_home
         self.env = env
         self.data = data
+        self.sandbox = sandbox  # The folder of the hook socket by which it left a sandbox, if it did.
         self.is_watched = False  # A daemon follows the stream of its run, and has read it up to this call.

@@ -10,12 +10,12 @@ import time
 from contextlib import suppress
 
 from outrider.core.errors import StoreError
-from outrider.guard import hook, read_only_lock
+from outrider.guard import read_only_lock
 from outrider.guard.decide import judge_hook
 from outrider.guard.hook_events import HookInput
 from outrider.guard.record.store import Record
 from outrider.guard.run_context import RunContext
-from outrider.host import files
+from outrider.host import files, hook_client
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller
 from outrider.host.process.own_processes import basics_of, own_environment
@@ -37,15 +37,16 @@ def decide(
     config: str,
     state: str,
     fixed: dict[str, str],
-    event: str,
-    scope: str,
+    hook: hook_client.HookCall,
     began: float,
-    data: bytes,
+    sandbox: str,
     no_daemon: bool,
 ) -> bytes:
     """Return what the hook prints. `hook.main` describes `fixed`."""
     home = Home(config, state)
-    hook_input = HookInput(event, scope, began, os.getppid(), fixed["HOME"], dict(os.environ), data)
+    hook_input = HookInput(
+        hook.event, hook.scope, began, os.getppid(), fixed["HOME"], dict(os.environ), hook.data, sandbox
+    )
     os.environ.update(fixed)
     call = judge_hook(home, hook_input, lambda: RunContext.all(home))
     record = Record(home)
@@ -110,7 +111,7 @@ def _announce_hold(call: JudgedCall) -> bool:
     # A reviewer needs our proxy and PATH, but nothing else that the agent's project may have set.
     process = caller.this_process().with_env(basics_of(os.environ))
     parameters = f'"process":{json.dumps(process.fields())}'
-    return bool(hook.ask(call.home.state, "held", parameters, call.id.encode()))
+    return bool(hook_client.ask(call.home.state, "held", parameters, call.id.encode()))
 
 
 def _trim_log(record: Record) -> None:

@@ -1,6 +1,6 @@
 """The methods that the guard's hook calls.
 
-guard/hook.py sends no greeting and imports no JSON library. So its input is attached to the request as `data`,
+host/hook_client.py sends no greeting and imports no JSON library. So its input is attached to the request as `data`,
 and other text goes both ways as hex.
 """
 
@@ -22,13 +22,14 @@ async def answer_hook(
     home: str,
     env: str,
     data: bytes,
+    sandbox: str = "",
 ) -> str:
     """Return what the hook is to print, or nothing if it must go on by itself."""
     variables = {}
     for assignment in _from_hex(env).split("\0"):
         name, _, value = assignment.partition("=")
         variables[name] = value
-    hook_input = HookInput(event, scope, began, parent, _from_hex(home), variables, data)
+    hook_input = HookInput(event, scope, began, parent, _from_hex(home), variables, data, _from_hex(sandbox))
     answer = await context.daemon.service(Guard).answer(hook_input)
     return answer.hex()
 

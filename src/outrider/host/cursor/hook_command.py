@@ -1,9 +1,12 @@
 """The command by which Cursor starts our hook, and how to know it again in a hooks.json."""
 
+import json
 import os
 import re
 import shlex
 import sys
+from contextlib import suppress
+from typing import NamedTuple
 
 from outrider.core import limits
 from outrider.host.files import read_if_there
@@ -58,3 +61,25 @@ def uncommented(text: str) -> str:
         pieces.append(text[at:start] + "\n" * text.count("\n", start, end))
         at = end + 2
     return "".join(pieces) + text[at:]
+
+
+class Registered(NamedTuple):
+    """What one of our entries starts."""
+
+    python: str
+    launcher: str
+
+
+def registered_in(folder: str) -> list[Registered]:
+    """Return what our entries start, of whichever installation, in the hooks.json of a project or a user's home."""
+    path = os.path.join(folder, ".cursor", "hooks.json")
+    found = []
+    # Cursor starts nothing from a file that it cannot make sense of.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        data = read_if_there(path, limits.FOREIGN_SETTINGS_BYTES) if os.path.isfile(path) else None
+        for entries in json.loads(uncommented(os.fsdecode(data or b"")))["hooks"].values():
+            for entry in filter(scope_of, entries):
+                python, *_, its_launcher, _event, _scope = shlex.split(entry["command"])
+                if os.path.isabs(python) and os.path.isabs(its_launcher):
+                    found.append(Registered(python, its_launcher))
+    return list(dict.fromkeys(found))
