@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def in_background(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
-    """Yields a function that gives the result, or raises the error, once the block has ended.
+    """Run `work` in a thread during the block. Yields a function that afterwards returns its result or raises.
 
     `work` has this thread's caller, and is cancelled with it.
     """

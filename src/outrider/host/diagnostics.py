@@ -1,4 +1,4 @@
-"""What a check of `outrider doctor` yields."""
+"""The findings that the checks of `outrider doctor` report."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ FAULT = "fault"
 
 
 class Finding(NamedTuple):
+    """The outcome of one check. `status` is OK, WARNING or FAULT."""
+
     name: str
     status: str
     detail: str
@@ -17,4 +19,5 @@ class Finding(NamedTuple):
 
 
 def failed(name: str, error: OutriderError, status: str = FAULT) -> Finding:
+    """Turn an error into the finding of the check `name`."""
     return Finding(name, status, error.cause, error.cure or None)

@@ -1,4 +1,4 @@
-"""Small private files, and locks that end with their process."""
+"""Reads and writes small private files, and takes locks that end with their process."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from outrider.host.process import caller
 
 
 def private(path: str, flags: int) -> int:
-    """An `opener` for files that only this user can read."""
+    """Open a file so that, if it is new, only this user can read it. Pass this to `open` as its `opener`."""
     return os.open(path, flags, 0o600)
 
 
 def make_folders(path: str) -> None:
-    """As `mkdir -p` would for the current caller. The daemon's own umask lets nobody else in."""
+    """Make a folder and its parents with the current caller's umask. The daemon's own lets nobody else in."""
     if os.path.isdir(path):
         return
     make_folders(os.path.dirname(os.path.abspath(path)))
@@ -27,19 +27,20 @@ def make_folders(path: str) -> None:
 
 def write_whole(path: str, data: bytes) -> None:
     """Replace `path` so that a reader, or a crash, sees all of `data` or none."""
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
-        with open(draft, "wb", opener=private) as file:
+        with open(temporary, "wb", opener=private) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except OSError as error:
-        remove(draft)
+        remove(temporary)
         raise cannot_write(path, error) from None
 
 
 def read_if_there(path: str, limit: int = -1) -> bytes | None:
+    """Read a file, or its first `limit` bytes. Returns None if it does not exist."""
     try:
         with open(path, "rb") as file:
             return file.read(limit)
@@ -48,6 +49,7 @@ def read_if_there(path: str, limit: int = -1) -> bytes | None:
 
 
 def remove(path: str) -> None:
+    """Delete a file, if it exists."""
     try:
         os.unlink(path)
     except FileNotFoundError:
@@ -55,7 +57,7 @@ def remove(path: str) -> None:
 
 
 def lock(path: str, *, wait: bool = False) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another holds it."""
+    """Lock a file, and return a descriptor that holds the lock until it is closed. None if another holds it."""
     descriptor = private(path, os.O_RDWR | os.O_CREAT)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

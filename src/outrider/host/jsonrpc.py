@@ -17,12 +17,14 @@ PARSE_ERROR = -32700
 METHOD_NOT_FOUND = -32601
 INTERNAL_ERROR = -32603
 
-_GONE = "the other side closed the connection"
+_CLOSED_MESSAGE = "the other side closed the connection"
 
 log = logging.getLogger(__name__)
 
 
 class RpcError(Exception):
+    """An error reply. A handler raises it to send one, and `call` raises it on getting one."""
+
     def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message)
         self.code = code
@@ -31,53 +33,55 @@ class RpcError(Exception):
 
 
 class Endpoint:
-    """One side of a conversation, for an owner who does the reading."""
+    """One side of a connection. Its owner reads the messages, and passes each to `receive`."""
 
     def __init__(self, transport: asyncio.WriteTransport, handler: Handler) -> None:
         self._transport = transport
         self._handler = handler
         self._ids = itertools.count()
-        self._asked: dict[int, asyncio.Future[Any]] = {}
+        self._pending_replies: dict[int, asyncio.Future[Any]] = {}
         self._answering: set[asyncio.Task[None]] = set()
         self._closed = False
 
     async def call(self, method: str, params: object) -> Any:
+        """Send a request and return its result."""
         if self._closed:
-            raise ConnectionResetError(_GONE)
-        number = next(self._ids)
-        reply = self._asked[number] = asyncio.get_running_loop().create_future()
+            raise ConnectionResetError(_CLOSED_MESSAGE)
+        request_id = next(self._ids)
+        reply = self._pending_replies[request_id] = asyncio.get_running_loop().create_future()
         try:
-            self._send({"id": number, "method": method, "params": params})
+            self._send({"id": request_id, "method": method, "params": params})
             return await reply
         finally:
-            del self._asked[number]
+            del self._pending_replies[request_id]
 
     def notify(self, method: str, params: object) -> None:
         self._send({"method": method, "params": params})
 
     def receive(self, message: dict[str, Any]) -> None:
+        """Begin to answer a request, or pass a reply to the `call` that waits for it."""
         if "method" in message:
-            task = asyncio.create_task(self._answer(message))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
-        elif isinstance(number := message.get("id"), int) and (reply := self._asked.get(number)):
-            if reply.done():
-                return
-            if error := json_text.mapping(message.get("error")):
-                reply.set_exception(
-                    RpcError(error.get("code", 0), str(error.get("message")), error.get("data"))
-                )
-            else:
-                reply.set_result(message.get("result"))
+            answering = asyncio.create_task(self._answer(message))
+            self._answering.add(answering)
+            answering.add_done_callback(self._answering.discard)
+            return
+        request_id = message.get("id")
+        reply = self._pending_replies.get(request_id) if isinstance(request_id, int) else None
+        if reply is None or reply.done():
+            return
+        if error := json_text.mapping(message.get("error")):
+            reply.set_exception(RpcError(error.get("code", 0), str(error.get("message")), error.get("data")))
+        else:
+            reply.set_result(message.get("result"))
 
     def close(self) -> None:
-        """Cancel what the other side was waiting for, and fail what we were."""
+        """Cancel the answers under way, make our own waiting calls fail, and close the transport."""
         self._closed = True
-        for task in self._answering:
-            task.cancel()
-        for reply in self._asked.values():
+        for answering in self._answering:
+            answering.cancel()
+        for reply in self._pending_replies.values():
             if not reply.done():
-                reply.set_exception(ConnectionResetError(_GONE))
+                reply.set_exception(ConnectionResetError(_CLOSED_MESSAGE))
         self._transport.close()
 
     def _send(self, message: dict[str, object]) -> None:
@@ -87,9 +91,8 @@ class Endpoint:
     async def _answer(self, request: dict[str, Any]) -> None:
         reply: dict[str, object]
         try:
-            reply = {
-                "result": await self._handler(request["method"], json_text.mapping(request.get("params")))
-            }
+            params = json_text.mapping(request.get("params"))
+            reply = {"result": await self._handler(request["method"], params)}
         except RpcError as error:
             reply = {"error": {"code": error.code, "message": error.message, "data": error.data}}
         except Exception as error:
@@ -100,6 +103,8 @@ class Endpoint:
 
 
 class Peer(Endpoint):
+    """An endpoint that reads its own messages from a stream."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, handler: Handler) -> None:
         super().__init__(writer.transport, handler)
         self._reader = reader
@@ -110,19 +115,19 @@ class Peer(Endpoint):
         try:
             with suppress(ConnectionError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
                 while True:
-                    await self._line(await self._reader.readuntil())
+                    await self._receive_line(await self._reader.readuntil())
         finally:
             self.close()
 
-    async def _line(self, line: bytes) -> None:
+    async def _receive_line(self, line: bytes) -> None:
         try:
             message = json_text.mapping(json_text.loads(line))
         except ValueError:
             self._send({"id": None, "error": {"code": PARSE_ERROR, "message": "The line is not JSON."}})
             return
-        # Ours alone: that many raw bytes follow the line, and are the parameter `data`.
-        if isinstance(size := message.get("attached"), int) and 0 <= size <= limits.REQUEST_BYTES:
-            message["params"] = json_text.mapping(message.get("params")) | {
-                "data": await self._reader.readexactly(size)
-            }
+        # Our addition to JSON-RPC: `attached` raw bytes follow the line, and become the parameter `data`.
+        size = message.get("attached")
+        if isinstance(size, int) and 0 <= size <= limits.REQUEST_BYTES:
+            data = await self._reader.readexactly(size)
+            message["params"] = json_text.mapping(message.get("params")) | {"data": data}
         self.receive(message)

@@ -12,49 +12,55 @@ from urllib.parse import urlsplit
 from outrider.core.runtime import Env
 from outrider.host.process import caller
 
-# Each adds to the certificates that are trusted. SSL_CERT_FILE and SSL_CERT_DIR replace the system's.
-_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+# Each of these variables adds trusted certificates. SSL_CERT_FILE and SSL_CERT_DIR replace the system's.
+_BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-class Trust(NamedTuple):
+class TrustedCertificates(NamedTuple):
+    """The files and folders of the certificates that a caller trusts."""
+
     files: tuple[tuple[str, int], ...]  # Each with the time of its last change.
     folders: tuple[str, ...]
 
 
 class Route(NamedTuple):
-    """Callers with equal routes may share connections."""
+    """The proxy and certificates with which to reach an address. Callers with equal routes may share connections."""
 
     proxy: str | None
-    trust: Trust | None  # None where nothing is encrypted.
+    certificates: TrustedCertificates | None  # None where nothing is encrypted.
 
     @property
     def tls(self) -> ssl.SSLContext:
-        return _context(self.trust or Trust((), ()))
+        return _tls_context(self.certificates or TrustedCertificates((), ()))
 
 
 def route_to(address: str) -> Route:
+    """Work out how the current caller reaches `address`."""
     env = caller.current().env
     proxy = _proxy(address, env)
     encrypted = any(url.startswith("https:") for url in (address, proxy or ""))
-    return Route(proxy, _trust(env) if encrypted else None)
+    return Route(proxy, _trusted_certificates(env) if encrypted else None)
 
 
 def _proxy(address: str, env: Env) -> str | None:
-    url, proxies = urlsplit(address), _proxies(env)
+    url = urlsplit(address)
+    proxies = _proxies(env)
     if sys.platform == "darwin" and not proxies:
-        # Those of System Settings. The daemon has no proxy variables of its own.
+        # Use those of System Settings. The daemon has no proxy variables of its own.
         proxies = {} if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies()
     if urllib.request.proxy_bypass_environment(url.netloc, proxies):  # type: ignore[attr-defined]
         return None
-    for_all = proxies.get("all", "")
-    proxy = proxies.get(url.scheme) or (None if for_all.startswith("socks") else for_all)
+    proxy = proxies.get(url.scheme)
+    all_proxy = proxies.get("all", "")
+    if not proxy and not all_proxy.startswith("socks"):
+        proxy = all_proxy
     if not proxy:
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _proxies(env: Env) -> dict[str, str]:
-    """By scheme. A name in lower case wins, as it does for curl."""
+    """Read the proxy variables, by scheme. A name in lower case wins, as it does for curl."""
     found = {}
     for kind in ("http", "https", "all", "no"):
         name = f"{kind}_proxy"
@@ -63,24 +69,27 @@ def _proxies(env: Env) -> dict[str, str]:
     return found
 
 
-def _trust(env: Env) -> Trust:
+def _trusted_certificates(env: Env) -> TrustedCertificates:
     system = ssl.get_default_verify_paths()
     files = []
-    for path in (env.get("SSL_CERT_FILE") or system.openssl_cafile, *(env.get(name) for name in _BUNDLES)):
+    for path in (
+        env.get("SSL_CERT_FILE") or system.openssl_cafile,
+        *(env.get(name) for name in _BUNDLE_VARIABLES),
+    ):
         if path and os.path.isfile(path):
             files.append((path, os.stat(path).st_mtime_ns))
     folders = env.get("SSL_CERT_DIR") or system.openssl_capath
-    return Trust(tuple(files), tuple(filter(None, folders.split(os.pathsep))))
+    return TrustedCertificates(tuple(files), tuple(filter(None, folders.split(os.pathsep))))
 
 
 @lru_cache(maxsize=16)
-def _context(trust: Trust) -> ssl.SSLContext:
-    """A bundle that cannot be read adds nothing, as in OpenSSL: the connection is then refused as untrusted."""
+def _tls_context(certificates: TrustedCertificates) -> ssl.SSLContext:
+    """Build a TLS context. As in OpenSSL, an unreadable bundle adds nothing, so a connection may be refused."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    for path, _ in trust.files:
+    for path, _ in certificates.files:
         with suppress(OSError):
             context.load_verify_locations(cafile=path)
-    for folder in trust.folders:
+    for folder in certificates.folders:
         with suppress(OSError):
             context.load_verify_locations(capath=folder)
     return context

@@ -9,6 +9,8 @@ from outrider.core.errors import StoreError
 
 
 class Home:
+    """The paths of everything that Outrider stores, under a folder for settings and a folder for state."""
+
     def __init__(self, config: str, state: str) -> None:
         self.config = config
         self.state = state
@@ -36,8 +38,9 @@ class Home:
 
     @classmethod
     def find(cls, folder: str | os.PathLike[str] | None = None) -> Home:
-        """`folder`, else OUTRIDER_HOME, else the platform's folders."""
-        if folder := folder or os.environ.get("OUTRIDER_HOME"):
+        """Return the home in `folder`, else in OUTRIDER_HOME, else in the platform's usual folders."""
+        folder = folder or os.environ.get("OUTRIDER_HOME")
+        if folder:
             folder = os.path.abspath(os.path.expanduser(folder))
             return cls(folder, folder)
         if sys.platform == "darwin":
@@ -59,13 +62,14 @@ def private_folder(path: str) -> str:
     """Make sure that `path` is a folder that only this user can enter."""
     try:
         if not os.path.isdir(path):
-            if not os.path.isdir(parent := os.path.dirname(path)):
+            parent = os.path.dirname(path)
+            if not os.path.isdir(parent):
                 private_folder(parent)
             os.makedirs(path, 0o700, exist_ok=True)
-        found = os.stat(path)
-        if found.st_uid != os.getuid():
+        status = os.stat(path)
+        if status.st_uid != os.getuid():
             raise StoreError(f"{path} belongs to another user.", "Set OUTRIDER_HOME to a folder of your own.")
-        if found.st_mode & 0o077:
+        if status.st_mode & 0o077:
             os.chmod(path, 0o700)
     except OSError as error:
         raise cannot_write(path, error) from None

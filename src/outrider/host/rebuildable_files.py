@@ -19,7 +19,7 @@ _TOOLS_FOLDERS = frozenset(
         *("storybook-static", "playwright-report", "cdk.out", "jspm_packages"),
     )
 )
-# The same, where the folder above also has settings or state.
+# Folders that only tools write, inside a folder that also holds settings or state.
 _TOOLS_SUBFOLDERS = (
     *("/.terraform/providers", "/.terraform/modules", "/.yarn/cache", "/.yarn/unplugged", "/.vercel/output"),
     *("/.wrangler/tmp", "/.aws-sam/build", "/tmp/cache", "/var/cache", "/vendor/bundle", "/.pixi/envs"),
@@ -29,7 +29,7 @@ _TOOLS_FOLDER_ENDINGS = (".egg-info", ".dist-info")
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
 # Names that projects also give to source folders. They count only when git ignores the folder as a whole.
 _OUTPUT_FOLDERS = frozenset(("build", "_build", ".build", "_site", "coverage", ".venv", "venv", ".idea"))
-# The same, and only beside a file that fits one of these globs.
+# More such names, which count only beside a file that fits one of their globs.
 _OUTPUT_FOLDERS_BESIDE = {
     "target": ("Cargo.toml", "pom.xml", "build.sbt", "project.clj", "dbt_project.yml"),
     "vendor": ("composer.json", "go.mod", "Gemfile"),
@@ -50,11 +50,14 @@ _TOOLS_FILE_ENDINGS = (".pyc", ".pyo", ".pyd", ".o", ".a", ".so", ".dylib", ".cl
 
 def is_rebuildable(top: str, path: str) -> bool:
     """Whether `path`, which is relative to the work tree `top` and ignored by git, can be made again."""
-    full = os.path.join(top, path.rstrip("/"))
-    if is_rebuildable_folder(full) if os.path.isdir(full) else is_rebuildable_file(os.path.basename(full)):
+    full_path = os.path.join(top, path.rstrip("/"))
+    if os.path.isdir(full_path):
+        if is_rebuildable_folder(full_path):
+            return True
+    elif is_rebuildable_file(os.path.basename(full_path)):
         return True
     # A tool's folder often ignores its own content, so git names what is in it and not the folder.
-    parent = os.path.dirname(full)
+    parent = os.path.dirname(full_path)
     while len(parent) > len(top):
         if _is_tools_folder(parent):
             return True
@@ -63,7 +66,7 @@ def is_rebuildable(top: str, path: str) -> bool:
 
 
 def is_rebuildable_folder(folder: str) -> bool:
-    """For a folder that git ignores as a whole."""
+    """Whether a folder that git ignores as a whole can be made again."""
     parent, name = os.path.split(folder)
     if name in _OUTPUT_FOLDERS or _is_tools_folder(folder):
         return True
@@ -75,7 +78,7 @@ def is_rebuildable_folder(folder: str) -> bool:
 
 
 def is_rebuildable_file(name: str) -> bool:
-    """For the name of a file that git ignores."""
+    """Whether an ignored file of this name can be made again."""
     return name in _TOOLS_FILES or name.endswith(_TOOLS_FILE_ENDINGS) or name.startswith(".coverage.")
 
 

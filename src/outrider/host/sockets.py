@@ -1,4 +1,4 @@
-"""Unix sockets at paths of any length."""
+"""Binds and connects Unix sockets at paths of any length."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""SQLite files: private, in WAL mode, with numbered migrations."""
+"""Opens SQLite files, which are private, in WAL mode, and upgraded by numbered migrations."""
 
 import os
 import sqlite3
@@ -10,6 +10,7 @@ from outrider.host.files import private
 from outrider.host.paths import cannot_write
 
 _LONGEST_PATH = 500
+_PRIMARY_CODE_MASK = 0xFF  # Turns an extended result code into its primary one.
 
 
 def connect(path: str, migrations: Sequence[str]) -> sqlite3.Connection:
@@ -43,7 +44,7 @@ def connect(path: str, migrations: Sequence[str]) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(db: sqlite3.Connection, path: str) -> Iterator[None]:
-    """What commits survives a kill; after `flush`, a power cut too."""
+    """Run the block as one write transaction. A commit survives a kill, and after `flush` a power cut too."""
     with explained(path):
         try:
             db.execute("BEGIN IMMEDIATE")
@@ -61,14 +62,16 @@ def flush(path: str) -> None:
 
 
 def checkpoint(path: str) -> int:
-    """Blocks. Moves the log into the file without holding up a writer, and gives the log's length in pages."""
-    with suppress(sqlite3.Error), closing(reader(path, mode="rw")) as db:  # On a full disk it can wait.
-        return int(db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()[1])
+    """Move the log into the file without holding up a writer, and return the log's length in pages. Blocks."""
+    # If this fails, as on a full disk, a later checkpoint does the work.
+    with suppress(sqlite3.Error), closing(reader(path, mode="rw")) as db:
+        _, log_pages, _ = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        return int(log_pages)
     return 0
 
 
 def reader(path: str, mode: str = "ro") -> sqlite3.Connection:
-    """A further connection, for slow work in a thread."""
+    """Open a further connection, for slow work in a thread."""
     escaped = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
     return sqlite3.connect(f"file:{escaped}?mode={mode}", uri=True, isolation_level=None, timeout=10)
 
@@ -79,7 +82,7 @@ def explained(path: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise StoreError(
                 f"{path} is damaged: {error}.", "Restore it, or move it away to start anew."

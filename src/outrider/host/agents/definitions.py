@@ -1,4 +1,4 @@
-"""The named agents: where they are kept, and which one a name means."""
+"""Finds the named agents in their folders, and works out which one a name means."""
 
 import os
 import re
@@ -24,15 +24,22 @@ from outrider.host.process import caller
 from outrider.host.settings import STRICTNESS, Settings, default_options, user_settings
 
 PROJECT_FOLDER = os.path.join(".outrider", "agents")
-USER, BUILT_IN, PROJECT = "user", "built-in", "project"
 
-_SHIPPED = os.path.dirname(__file__)
+# Where an agent comes from.
+USER = "user"
+BUILT_IN = "built-in"
+PROJECT = "project"
+
+_BUILT_IN_FOLDER = os.path.dirname(__file__)
 _RHO_FOLDER = os.path.join(".agents", "agents")
 _FOR_CURSOR = re.compile(rb"""^runtime[ \t]*:[ \t]*["']?cursor\b""", re.MULTILINE | re.IGNORECASE)
 
 
 class Agent(Struct):
-    """It has a definition or an error. `hidden_by` is the file that its name means instead."""
+    """A named agent, which once read has a definition or an error.
+
+    `hidden_by` is the file of an earlier agent of the same name, which is used instead.
+    """
 
     name: str
     origin: str
@@ -43,6 +50,7 @@ class Agent(Struct):
     hidden_by: str | None = None
 
     def usable(self) -> Definition:
+        """Return the definition, or raise the error."""
         if self.definition is None:
             raise self.error or AssertionError
         return self.definition
@@ -53,9 +61,10 @@ def user_folder(home: Home) -> str:
 
 
 def find_definition(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Definition:
-    """Blocks. `runtime` is the caller's own choice, if there was one."""
+    """Return the definition that `name` means. `runtime` is the caller's own choice, if there was one. Blocks."""
     agent = find_agent(home, repo, name, runtime)
-    # Only `acp` starts that program. A default agent gives way to the runtime that was asked for.
+    # Only the `acp` runtime starts an agent from the settings. If that agent is just the user's default, the
+    # runtime that was asked for wins.
     if (
         agent.path == home.settings
         and runtime
@@ -70,11 +79,12 @@ def find_definition(home: Home, repo: str | None, name: str, runtime: str | None
 
 
 def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Agent:
-    settings, known = user_settings(home), []
-    for agent in _in_order(home, repo, settings):
+    settings = user_settings(home)
+    known = []
+    for agent in _in_order_of_precedence(home, repo, settings):
         # A folder that cannot be listed may hold the name, so no later one stands in for it.
         if agent.name.lower() == name.strip().lower() or agent.name.endswith(os.sep):
-            return _read(agent, repo, settings, runtime)
+            return _read_definition(agent, repo, settings, runtime)
         known.append(agent.name)
     raise UsageError(
         f"There is no agent {one_line(name, 100)!r}.", f"{nearest(name, known)}`outrider agents` lists them."
@@ -82,46 +92,50 @@ def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = No
 
 
 def agents(home: Home, repo: str | None) -> Iterator[Agent]:
-    """Every agent, broken ones too, without its instructions. The first of a name is the one that counts."""
+    """Yield every agent, broken ones too, without its instructions. The first of a name is the one that counts."""
     settings = user_settings(home)
-    holders: dict[str, str] = {}
-    for found in _in_order(home, repo, settings):
-        agent = _read(found, repo, settings, None)
-        agent.definition = agent.definition and Definition(agent.definition.options)
-        agent.hidden_by = holders.get(agent.name.lower())
-        holders.setdefault(agent.name.lower(), agent.path)
+    path_by_name: dict[str, str] = {}
+    for found in _in_order_of_precedence(home, repo, settings):
+        agent = _read_definition(found, repo, settings, None)
+        if agent.definition:
+            agent.definition = Definition(agent.definition.options)
+        agent.hidden_by = path_by_name.get(agent.name.lower())
+        path_by_name.setdefault(agent.name.lower(), agent.path)
         yield agent
 
 
 def agent_in(path: str) -> Agent:
-    """The agent in one file, wherever that is."""
-    return _read(_named(path, USER), None, Settings(), None)
+    """Read the agent in one file, wherever that is."""
+    return _read_definition(_read_name(path, USER), None, Settings(), None)
 
 
 def is_inside(path: str, repo: str) -> bool:
     return os.path.realpath(path).startswith(os.path.join(os.path.realpath(repo), ""))
 
 
-def _in_order(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
-    """Of a file only the name is known yet, so that finding one agent does not parse a thousand."""
-    own = caller.expanduser("~")
+def _in_order_of_precedence(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
+    """Yield the agents with only their names read, so that finding one does not parse all the others."""
+    user_home = caller.expanduser("~")
     for name in settings.acp:
         definition = Definition(Options(runtime="acp"))
         yield Agent(name, USER, home.settings, "An ACP agent from your settings", definition)
-    yield from _folder(user_folder(home), USER)
+    yield from _list_folder(user_folder(home), USER)
     for folder in (os.path.join(".rho", "agents"), _RHO_FOLDER):
-        yield from _folder(os.path.join(own, folder), USER, shared=True)
-    yield from _folder(_SHIPPED, BUILT_IN)
+        yield from _list_folder(os.path.join(user_home, folder), USER, shared=True)
+    yield from _list_folder(_BUILT_IN_FOLDER, BUILT_IN)
     if repo is None:
         return
-    users = [os.path.realpath(path) for path in (user_folder(home), os.path.join(own, _RHO_FOLDER))]
+    user_folders = [
+        os.path.realpath(path) for path in (user_folder(home), os.path.join(user_home, _RHO_FOLDER))
+    ]
     for folder in (PROJECT_FOLDER, _RHO_FOLDER):
-        if os.path.realpath(path := os.path.join(repo, folder)) not in users:
-            yield from _folder(path, PROJECT, shared=folder == _RHO_FOLDER)
+        path = os.path.join(repo, folder)
+        if os.path.realpath(path) not in user_folders:
+            yield from _list_folder(path, PROJECT, shared=folder == _RHO_FOLDER)
 
 
-def _folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
-    """A folder that is `shared` with Rho also holds agents for other products, which are not our concern."""
+def _list_folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
+    """List a folder's agents. One that is `shared` with Rho also has agents for other products, which are skipped."""
     try:
         names = [name for name in os.listdir(folder) if is_agent_file(name)]
     except (FileNotFoundError, NotADirectoryError):
@@ -131,25 +145,27 @@ def _folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
     if len(names) > limits.AGENT_FILES:
         return [_unreadable(folder, origin, f"It has over {limits.AGENT_FILES:,} agents.", "Remove some.")]
     paths = (os.path.join(folder, name) for name in sorted(names))
-    found = [_named(path, origin) for path in paths if not shared or _is_for_cursor(path)]
-    claims = Counter(agent.name for agent in found)
+    found = [_read_name(path, origin) for path in paths if not shared or _is_for_cursor(path)]
+    name_counts = Counter(agent.name for agent in found)
     for agent in found:
-        if claims[agent.name] > 1 and not agent.error:
+        if name_counts[agent.name] > 1 and not agent.error:
             cause = f"{agent.path}: Another file in that folder also has the id {agent.name!r}."
             agent.error = DefinitionError(cause, "Give one of them another `id`.")
     return found
 
 
-def _named(path: str, origin: str) -> Agent:
+def _read_name(path: str, origin: str) -> Agent:
+    """Return a file's agent, with only its name read."""
     agent = Agent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
     try:
-        agent.name = name_of(FrontMatter(path, _text(path)), agent.name)
+        agent.name = name_of(FrontMatter(path, _read_text(path)), agent.name)
     except DefinitionError as error:
-        agent.error = _bare(error)
+        agent.error = _without_traceback(error)
     return agent
 
 
-def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+def _read_definition(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+    """Fill in an agent's description and definition, or its error."""
     if repo and agent.origin == PROJECT and not is_inside(agent.path, repo):
         # Before any other fault, whose message would quote the file.
         cause = f"{agent.path}: This links out of the repository."
@@ -157,18 +173,18 @@ def _read(agent: Agent, repo: str | None, settings: Settings, runtime: str | Non
     if agent.definition or agent.error:
         return agent
     try:
-        page = FrontMatter(agent.path, _text(agent.path))
-        agent.description, definition = read_agent(page, shipped=agent.origin == BUILT_IN)
+        front_matter = FrontMatter(agent.path, _read_text(agent.path))
+        agent.description, definition = read_agent(front_matter, shipped=agent.origin == BUILT_IN)
         if repo and agent.origin == PROJECT:
-            definition = _confined(agent.path, definition, repo, settings, runtime)
+            definition = _confine(agent.path, definition, repo, settings, runtime)
         agent.definition = definition
     except OutriderError as error:
-        agent.error = _bare(error)
+        agent.error = _without_traceback(error)
     return agent
 
 
-def _bare(error: OutriderError) -> OutriderError:
-    """Its traceback would keep the file's whole text in memory."""
+def _without_traceback(error: OutriderError) -> OutriderError:
+    """Copy an error without its traceback, which would keep the file's whole text in memory."""
     return type(error)(error.cause, error.advice)
 
 
@@ -189,7 +205,7 @@ def _is_for_cursor(path: str) -> bool:
     return bool(head and _FOR_CURSOR.search(head))
 
 
-def _text(path: str) -> str:
+def _read_text(path: str) -> str:
     try:
         data = read_if_there(path, limits.SETTINGS_BYTES + 1) if os.path.isfile(path) else None
         if data is None:
@@ -203,12 +219,13 @@ def _text(path: str) -> str:
         raise DefinitionError(f"{path}: {error.strerror}.", "Mend its permissions.") from None
 
 
-def _confined(
+def _confine(
     path: str, definition: Definition, repo: str, settings: Settings, runtime: str | None
 ) -> Definition:
-    """A repository is untrusted: its agent gets no more than a run there would have had without it."""
-    asked, most = definition.options, default_options(settings, repo)
-    if runtime is None and asked.runtime not in (None, most.runtime):
+    """Limit a repository's agent, which is untrusted, to what a run there would have had without it."""
+    asked = definition.options
+    allowed = default_options(settings, repo)
+    if runtime is None and asked.runtime not in (None, allowed.runtime):
         raise DefinitionError(
             f"{path}: A repository's agent cannot choose the {asked.runtime} runtime.",
             advice(
@@ -216,11 +233,13 @@ def _confined(
                 " yourself, or copy the file to your own agents folder.",
             ),
         )
-    mode = max(str(most.mode), asked.mode or "agent", key=STRICTNESS.index)
-    kept = asked.tools and [tool for tool in asked.tools if tool in (most.tools or agent_tools.ALL)]
-    if kept == []:
+    mode = max(str(allowed.mode), asked.mode or "agent", key=STRICTNESS.index)
+    tools = asked.tools
+    if tools:
+        tools = [tool for tool in tools if tool in (allowed.tools or agent_tools.ALL)]
+    if tools == []:
         raise DefinitionError(
             f"{path}: The settings allow none of this agent's tools.", "Change either `tools` list."
         )
-    options = Options(model=asked.model, mode=None if mode == most.mode else mode, tools=kept)
+    options = Options(model=asked.model, mode=None if mode == allowed.mode else mode, tools=tools)
     return structs.replace(definition, options=options)

@@ -3,17 +3,18 @@
 import re
 from hashlib import sha256
 
-_STAMP = "<!-- Written by `{}`, which leaves this file alone once you change it: {} -->"
+_FOOTER = "<!-- Written by `{}`, which leaves this file alone once you change it: {} -->"
 
 
 def stamped(body: str, command: str) -> str:
-    return f"{body}\n{_STAMP.format(command, _digest(body))}\n"
+    """Return `body` with a footer that holds its checksum and names the `command` that wrote it."""
+    return f"{body}\n{_FOOTER.format(command, _digest(body))}\n"
 
 
 def is_untouched(text: str) -> bool:
-    """However an editor or git has since saved its spaces and line endings."""
-    stamp = re.search(_STAMP.format("[^`]*", "([0-9a-f]+)"), text)
-    return stamp is not None and stamp[1] == _digest(text.replace(stamp[0], ""))
+    """Whether a text still matches its footer. Changes to spaces and line endings do not count."""
+    footer = re.search(_FOOTER.format("[^`]*", "([0-9a-f]+)"), text)
+    return footer is not None and footer[1] == _digest(text.replace(footer[0], ""))
 
 
 def _digest(text: str) -> str:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from outrider.core.errors import SettingsError
 from outrider.core.limits import FOREIGN_SETTINGS_NESTING
@@ -24,6 +24,8 @@ _DECODE = json.JSONDecoder().raw_decode
 
 @dataclass(slots=True)
 class _Node:
+    """A JSON value, and where it is in the text. An object or an array has `entries`."""
+
     start: int
     end: int = 0
     value: Any = None
@@ -33,23 +35,36 @@ class _Node:
 
 @dataclass(slots=True)
 class _Entry:
+    """A key of an object or an item of an array. `comma` is the position of the comma after it, if there is one."""
+
     key: str | int
     start: int
     node: _Node
     comma: int | None
 
 
+class _Splice(NamedTuple):
+    """The text that replaces the characters from `start` up to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
 class Document:
+    """The text of a JSON file. `name` is what errors call it. A text with no value stands for an empty object."""
+
     def __init__(self, text: str, name: str = "The file") -> None:
-        """Text that holds no value, as a new file's, stands for an empty object."""
         self.text = text
         self.name = name
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._plain = True
-        start = self._skip(text.startswith(_BOM))
+        self._may_be_plain_json = True
+        start = self._skip_gap(len(_BOM) if text.startswith(_BOM) else 0)
         self._root = self._parse(start, 0) if start < len(text) else None
-        if self._root and (end := self._skip(self._root.end)) < len(text):
-            self._fail(end, "there is more after the value")
+        if self._root:
+            end = self._skip_gap(self._root.end)
+            if end < len(text):
+                self._fail(end, "there is more after the value")
 
     @classmethod
     def read(cls, path: str) -> "Document":
@@ -59,64 +74,84 @@ class Document:
         write_text(path, self.text)
 
     def get(self, path: Path = ()) -> Any:
-        """The value there, or None."""
+        """Return the value at `path`, or None if there is none."""
         if self._root is None:
             return None if path else {}
-        node, rest = self._reach(path)
-        return None if rest else node.value
+        node, missing = self._follow(path)
+        return None if missing else node.value
 
     def put(self, path: Path, value: object) -> "Document":
         """Set a key, making the objects above it, or replace an item of an array."""
         if self._root is None:
             gap = self._newline if self.text.lstrip(_BOM) and not self.text.endswith("\n") else ""
             return Document(f"{self.text}{gap}{{}}{self._newline}", self.name).put(path, value)
-        node, rest = self._reach(path)
-        if not rest:
+        node, missing = self._follow(path)
+        if not missing:
             if json.dumps(node.value) == json.dumps(value):
                 return self
-            flat = bool(node.entries) and "\n" not in self.text[node.start : node.end]
-            shown = self._shown(value, None if flat else self._margin(node.start))
-            return self._spliced((node.start, node.end, shown))
-        if not isinstance(node.value, dict) or any(isinstance(key, int) for key in rest):
-            raise self._misshapen(path[: len(path) - len(rest)], "an object")
-        for key in reversed(rest[1:]):
+            is_one_line = bool(node.entries) and "\n" not in self.text[node.start : node.end]
+            formatted = self._format(value, None if is_one_line else self._margin(node.start))
+            return self._splice(_Splice(node.start, node.end, formatted))
+        if not isinstance(node.value, dict) or any(isinstance(key, int) for key in missing):
+            raise self._wrong_shape_error(path[: len(path) - len(missing)], "an object")
+        for key in reversed(missing[1:]):
             value = {key: value}
-        return self._added(node, f"{json.dumps(rest[0], ensure_ascii=False)}: ", value)
+        return self._add_entry(node, f"{json.dumps(missing[0], ensure_ascii=False)}: ", value)
 
     def append(self, path: Path, value: object) -> "Document":
         """Add an item to an array, which is made if it is missing."""
         if self.get(path) is None:
             return self.put(path, [value])
-        node, _ = self._reach(path)
+        node, _ = self._follow(path)
         if not isinstance(node.value, list):
-            raise self._misshapen(path, "an array")
-        return self._added(node, "", value)
+            raise self._wrong_shape_error(path, "an array")
+        return self._add_entry(node, "", value)
 
     def remove(self, path: Path) -> "Document":
         """Take out a key or an item, if it is there. Comments beside it stay."""
-        if self._root is None or self._reach(path)[1]:
+        if self._root is None:
             return self
-        node, text = self._reach(path[:-1])[0], self.text
-        place = max(place for place, entry in enumerate(node.entries) if entry.key == path[-1])
-        entry = node.entries[place]
-        start, end = entry.start, entry.node.end
-        cuts = []
-        if entry.comma == end:
+        _, missing = self._follow(path)
+        if missing:
+            return self
+        text = self.text
+        parent, _ = self._follow(path[:-1])
+        index = max(index for index, entry in enumerate(parent.entries) if entry.key == path[-1])
+        entry = parent.entries[index]
+        start = entry.start
+        end = entry.node.end
+
+        # One comma goes too: the entry's own, or else the one before it.
+        comma = entry.comma
+        if comma is None and index > 0:
+            comma = parent.entries[index - 1].comma
+        comma_cuts = []
+        if comma == end:
             end += 1
-        elif comma := entry.comma or (place and node.entries[place - 1].comma):
-            cuts.append((comma, comma + 1, ""))
-        if not (text[node.start + 1 : start] + text[end : node.end - 1]).strip():
-            return self._spliced((node.start + 1, node.end - 1, ""))
-        before, after = len(text[:start].rstrip()), end + len(self._spaces(end))
-        if text[after] in "\r\n" or (place and "\n" not in text[before:start]):
-            start = before + ("\n" in text[before:start]) * len(self._spaces(before))
-        else:
-            end = after
-        edited = self._spliced(*cuts, (start, end, ""))
+        elif comma is not None:
+            comma_cuts.append(_Splice(comma, comma + 1, ""))
+
+        remainder = text[parent.start + 1 : start] + text[end : parent.end - 1]
+        if not remainder.strip():
+            return self._splice(_Splice(parent.start + 1, parent.end - 1, ""))
+        edited = self._splice(*comma_cuts, self._cut_with_spaces(start, end, is_first=index == 0))
         return edited.remove(path) if isinstance(path[-1], str) else edited  # A key can be there twice.
 
-    def _reach(self, path: Path) -> tuple[_Node, Path]:
-        """The deepest node on `path`, and what is left of the path."""
+    def _cut_with_spaces(self, start: int, end: int, *, is_first: bool) -> _Splice:
+        """Cut an entry together with the white space on one side of it, so that no gap or empty line is left."""
+        previous_end = len(self.text[:start].rstrip())
+        next_start = end + len(self._spaces_at(end))
+        starts_line = "\n" in self.text[previous_end:start]
+        ends_line = self.text[next_start] in "\r\n"
+        if starts_line and ends_line:
+            # The line above keeps its trailing spaces.
+            return _Splice(previous_end + len(self._spaces_at(previous_end)), end, "")
+        if not starts_line and (ends_line or not is_first):
+            return _Splice(previous_end, end, "")
+        return _Splice(start, next_start, "")
+
+    def _follow(self, path: Path) -> tuple[_Node, Path]:
+        """Follow `path` as far as it exists. Returns the deepest node, and what is left of the path."""
         node = self._root
         assert node
         for depth, key in enumerate(path):
@@ -125,46 +160,62 @@ class Document:
                 return node, path[depth:]
             node = found
             if node.skimmed:
-                node.entries, node.skimmed = self._parse(node.start, 0).entries, False
+                node.entries = self._parse(node.start, 0).entries
+                node.skimmed = False
         return node, ()
 
-    def _added(self, node: _Node, label: str, value: object) -> "Document":
-        text, last = self.text, node.entries[-1] if node.entries else None
-        comma = [(last.node.end, last.node.end, ",")] if last and last.comma is None else []
-        trailing = "," if last and last.comma is not None else ""
-        if last and "\n" not in text[node.start : last.start]:
-            at = last.node.end if last.comma is None else last.comma + 1
-            return self._spliced(*comma, (at, at, f" {label}{self._shown(value, None)}{trailing}"))
-        outer = self._margin(node.start)
-        margin = self._margin(last.start) if last else outer + self._step()
-        new = f"{self._newline}{margin}{label}{self._shown(value, margin)}{trailing}"
-        at = len(text[: node.end - 1].rstrip())
-        if not last and "\n" not in text[at : node.end]:
-            return self._spliced((at, node.end - 1, new + self._newline + outer))
-        if "\n" in text[at : node.end]:
-            at += len(self._spaces(at))
-        return self._spliced(*comma, (at, at, new))
+    def _add_entry(self, node: _Node, label: str, value: object) -> "Document":
+        """Add a last entry, laid out like the others. `label` is its key and colon, or empty in an array."""
+        text = self.text
+        last = node.entries[-1] if node.entries else None
+        new_comma = []
+        trailing_comma = ""
+        if last and last.comma is None:
+            new_comma.append(_Splice(last.node.end, last.node.end, ","))
+        elif last:
+            trailing_comma = ","
 
-    def _shown(self, value: object, margin: str | None) -> str:
+        if last and "\n" not in text[node.start : last.start]:  # All entries are on one line.
+            at = last.node.end if last.comma is None else last.comma + 1
+            entry = f" {label}{self._format(value, None)}{trailing_comma}"
+            return self._splice(*new_comma, _Splice(at, at, entry))
+
+        outer_margin = self._margin(node.start)
+        margin = self._margin(last.start) if last else outer_margin + self._indent_step()
+        entry = f"{self._newline}{margin}{label}{self._format(value, margin)}{trailing_comma}"
+        at = len(text[: node.end - 1].rstrip())
+        if "\n" in text[at : node.end]:  # The closing bracket has a line of its own.
+            at += len(self._spaces_at(at))
+        elif not last:
+            return self._splice(_Splice(at, node.end - 1, entry + self._newline + outer_margin))
+        return self._splice(*new_comma, _Splice(at, at, entry))
+
+    def _format(self, value: object, margin: str | None) -> str:
+        """Write a value as JSON: on one line if `margin` is None, and else indented from that margin."""
         if margin is None:
             return json.dumps(value, ensure_ascii=False)
-        shown = json.dumps(value, ensure_ascii=False, indent=self._step())
-        return shown.replace("\n", self._newline + margin)
+        formatted = json.dumps(value, ensure_ascii=False, indent=self._indent_step())
+        return formatted.replace("\n", self._newline + margin)
 
-    def _step(self) -> str:
+    def _indent_step(self) -> str:
+        """Return one level of the file's indentation."""
         first = self._root.entries[0].start if self._root and self._root.entries else 0
         return self._margin(first) or "  "
 
     def _margin(self, at: int) -> str:
-        return self._spaces(self.text.rfind("\n", 0, at) + 1)
+        """Return the indentation of the line that holds the position `at`."""
+        return self._spaces_at(self.text.rfind("\n", 0, at) + 1)
 
-    def _spaces(self, at: int) -> str:
-        return match[0] if (match := _INDENT.match(self.text, at)) else ""
+    def _spaces_at(self, at: int) -> str:
+        match = _INDENT.match(self.text, at)
+        return match[0] if match else ""
 
-    def _spliced(self, *edits: tuple[int, int, str]) -> "Document":
+    def _splice(self, *splices: _Splice) -> "Document":
+        """Make these replacements, from the last to the first so that no position shifts."""
         text = self.text
-        for start, end, new in sorted(edits, key=lambda edit: edit[0])[::-1]:
-            text = text[:start] + new + text[end:]
+        in_order = sorted(splices, key=lambda splice: splice.start)
+        for splice in reversed(in_order):
+            text = text[: splice.start] + splice.text + text[splice.end :]
         return Document(text, self.name)
 
     def _parse(self, start: int, depth: int) -> _Node:
@@ -178,42 +229,50 @@ class Document:
             return _Node(start, end, value)
         if depth >= FOREIGN_SETTINGS_NESTING:
             self._fail(start, f"it nests deeper than {FOREIGN_SETTINGS_NESTING} levels")
-        if depth and (skimmed := self._skim(start, depth)):
+        skimmed = self._skim(start, depth) if depth else None
+        if skimmed:
             return skimmed
         entries: list[_Entry] = []
-        at = self._skip(start + 1)
+        at = self._skip_gap(start + 1)
         while not text.startswith(closer, at):
             if entries and entries[-1].comma is None:
                 self._fail(at, f"a comma or {closer} is missing")
             key, value_at = self._key(at) if closer == "}" else (len(entries), at)
             node = self._parse(value_at, depth + 1)
-            after = self._skip(node.end)
-            comma = text.startswith(",", after)
-            entries.append(_Entry(key, at, node, after if comma else None))
-            at = self._skip(after + comma)
+            after = self._skip_gap(node.end)
+            has_comma = text.startswith(",", after)
+            entries.append(_Entry(key, at, node, after if has_comma else None))
+            at = self._skip_gap(after + 1) if has_comma else after
         values = {entry.key: entry.node.value for entry in entries}
         return _Node(start, at + 1, values if closer == "}" else list(values.values()), entries)
 
     def _skim(self, start: int, depth: int) -> _Node | None:
-        """Plain JSON, at the library's speed. A failure costs a pass over the text, so there is only one."""
-        if self._plain:
+        """Parse a value with the fast `json` module, if it is plain JSON.
+
+        A failure costs a pass over the text, so after the first one this is not tried again.
+        """
+        if self._may_be_plain_json:
             with suppress(ValueError, RecursionError):
                 value, end = _DECODE(self.text, start)
                 if depth + _nesting(value) <= FOREIGN_SETTINGS_NESTING:
                     return _Node(start, end, value, skimmed=True)
-        self._plain = False
+        self._may_be_plain_json = False
         return None
 
     def _key(self, at: int) -> tuple[str, int]:
+        """Parse a key and its colon. Returns the key, and the position of its value."""
         if not self.text.startswith('"', at):
             self._fail(at, "a key in double quotes is missing")
         key = self._parse(at, 0)
-        if not self.text.startswith(":", colon := self._skip(key.end)):
+        colon = self._skip_gap(key.end)
+        if not self.text.startswith(":", colon):
             self._fail(colon, "a colon is missing")
-        return key.value, self._skip(colon + 1)
+        return key.value, self._skip_gap(colon + 1)
 
-    def _skip(self, at: int) -> int:
-        return match.end() if (match := _GAP.match(self.text, at)) else at
+    def _skip_gap(self, at: int) -> int:
+        """Return the first position from `at` that is neither white space nor a comment."""
+        match = _GAP.match(self.text, at)
+        return match.end() if match else at
 
     def _fail(self, at: int, problem: str) -> NoReturn:
         line = self.text.count("\n", 0, at) + 1
@@ -221,14 +280,21 @@ class Document:
             f"{self.name} is not valid JSON: at line {line}, {problem}.", "Correct it; it was left as it is."
         ) from None
 
-    def _misshapen(self, path: Path, shape: str) -> SettingsError:
-        place = repr(".".join(map(str, path))) if path else "the top level"
-        return SettingsError(f"In {self.name}, {place} is not {shape}.", "Correct it; it was left as it is.")
+    def _wrong_shape_error(self, path: Path, shape: str) -> SettingsError:
+        location = repr(".".join(map(str, path))) if path else "the top level"
+        return SettingsError(
+            f"In {self.name}, {location} is not {shape}.", "Correct it; it was left as it is."
+        )
 
 
-def _nesting(container: Any) -> int:
-    depth, level = 0, [container]
-    while level:
-        inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
-        depth, level = depth + 1, [item for item in inside if isinstance(item, (dict, list))]
+def _nesting(value: Any) -> int:
+    """Count how many levels deep an object or an array goes."""
+    depth = 0
+    containers = [value]
+    while containers:
+        depth += 1
+        items: list[Any] = []
+        for container in containers:
+            items += container.values() if isinstance(container, dict) else container
+        containers = [item for item in items if isinstance(item, (dict, list))]
     return depth

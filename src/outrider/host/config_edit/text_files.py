@@ -10,7 +10,7 @@ from outrider.host.process import caller
 
 
 def read_text(path: str) -> str:
-    """Another program's settings, with any BOM and CRLF still in them; empty if there is no file."""
+    """Read another program's settings, with any BOM and CRLF still in them. With no file, the text is empty."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise SettingsError(f"{path} is not a file.", "Move it away.")
     try:
@@ -25,9 +25,12 @@ def read_text(path: str) -> str:
 
 
 def write_text(path: str, text: str) -> None:
-    """All or nothing. A symlink stays one, and its target keeps its mode; a read-only file is refused."""
+    """Replace a file's text, whole or not at all.
+
+    A symlink stays one, and its target keeps its mode. A read-only file is refused.
+    """
     target = os.path.realpath(path)
-    draft = f"{target}.{os.urandom(4).hex()}.tmp"
+    temporary = f"{target}.{os.urandom(4).hex()}.tmp"
     try:
         files.make_folders(os.path.dirname(target))
         mode = 0o666 & ~caller.current().umask
@@ -35,15 +38,15 @@ def write_text(path: str, text: str) -> None:
             mode = stat.S_IMODE(os.stat(target).st_mode)
             if not mode & stat.S_IWUSR:
                 raise PermissionError(0, "it is read-only")
-        with open(draft, "xb", opener=files.private) as file:
+        with open(temporary, "xb", opener=files.private) as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
-        os.chmod(draft, mode)
-        os.replace(draft, target)
+        os.chmod(temporary, mode)
+        os.replace(temporary, target)
     except OSError as error:
-        if os.path.exists(draft):
-            files.remove(draft)
+        if os.path.exists(temporary):
+            files.remove(temporary)
         raise SettingsError(
             f"Cannot write to {path}: {error.strerror}.", "Mend its permissions, or free some space."
         ) from None

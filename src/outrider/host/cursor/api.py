@@ -1,4 +1,4 @@
-"""Where Cursor's REST API is, what its refusals mean, and single blocking reads for what is not a run."""
+"""The address of Cursor's REST API, what its refusals mean, and single blocking requests outside a run."""
 
 import re
 from contextlib import suppress
@@ -66,6 +66,8 @@ _TIMEOUT_S = 15
 
 
 class Refusal(NamedTuple):
+    """An error reply of the API, in words for the user."""
+
     code: str  # Empty if it was not Cursor that answered.
     cause: str
     cure: Note
@@ -80,8 +82,9 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 def service_address(env: Env) -> str:
-    """Where the caller's key is to be used. Raises unless there is a key, and both can go in a request."""
-    key, address = env.get(KEY, "").strip(), env.get("CURSOR_BACKEND_URL", "").strip() or _ADDRESS
+    """Return the API's address for this caller. Raises unless there is a key, and both are fit for a request."""
+    key = env.get(KEY, "").strip()
+    address = env.get("CURSOR_BACKEND_URL", "").strip() or _ADDRESS
     if not key:
         raise NotSignedIn("Cursor's cloud needs an API key, and CURSOR_API_KEY is not set.", KEY_CURE)
     if not is_key(key):
@@ -98,13 +101,13 @@ def headers(key: str) -> dict[str, str]:
 
 
 def refusal(status: int, reason: str | None, body: object, request: str | None) -> Refusal:
-    """`request` is the reply's `x-request-id`, which Cursor's support asks for."""
+    """Explain an error reply. `request` is its `x-request-id`, which Cursor's support asks for."""
     error = mapping(mapping(body).get("error")) or mapping(body)  # A failed key check is flat.
     code = string(error.get("code"))
-    said = one_line(string(error.get("message")) or reason or "", 500).rstrip(".")
-    cause = (
-        f"Cursor answered {f'{status} {code}'.strip()}: {said}{f' (request {request})' if request else ''}."
-    )
+    message = one_line(string(error.get("message")) or reason or "", 500).rstrip(".")
+    status_and_code = f"{status} {code}".strip()
+    request_note = f" (request {request})" if request else ""
+    cause = f"Cursor answered {status_and_code}: {message}{request_note}."
     if status == 401:
         cure: Note = KEY_CURE
     elif status in (408, 429) or status >= 500:
@@ -113,11 +116,14 @@ def refusal(status: int, reason: str | None, body: object, request: str | None) 
         cure = _CURES.get(code, "Correct that, and try again." if code else NETWORK_CURE)
     if link := one_line(string(error.get("helpUrl")), 500):
         cure = advice(cure, f" See {link}")
-    return Refusal(code, cause, cure, said)
+    return Refusal(code, cause, cure, message)
 
 
 def get(env: Env, path: str) -> dict[str, Any]:
-    """Raises NotSignedIn only if there is no key or it was refused; ServiceError says nothing about the key."""
+    """Make one GET request, and return its JSON object.
+
+    Raises NotSignedIn only if there is no key or it was refused. A ServiceError says nothing about the key.
+    """
     address = service_address(env)
     request = Request(address + path, None, headers(env[KEY].strip()))
     try:
@@ -146,13 +152,13 @@ def _opener(address: str) -> OpenerDirector:
 
 
 def require_users_key(me: dict[str, Any]) -> None:
-    """`me` is Cursor's answer to /v1/me, in which a service account has no user."""
+    """Refuse a service account's key. `me` is Cursor's answer to /v1/me, in which such an account has no user."""
     if not (me.get("userId") or me.get("userEmail")):
         raise NotSignedIn("The API key is a service account's, which workers refuse.", WORKER_KEY_CURE)
 
 
 def key_owner(env: Env) -> str:
-    """Whose key it is. A service account has no user."""
+    """Ask whose key it is: the user's email, or the key's name for a service account."""
     me = get(env, "/v1/me")
     owner = string(me.get("userEmail")) or string(me.get("apiKeyName"))
     return one_line(owner, 100) or "an unnamed account"

@@ -1,4 +1,4 @@
-"""The API key that `outrider login` keeps, for callers whose environment has none.
+"""Stores the API key that `outrider login` is given, for callers whose environment has none.
 
 The file `home.key` exists while there is one. It holds the key, or says that the keyring does.
 """
@@ -20,10 +20,10 @@ KEY = "CURSOR_API_KEY"
 KEY_CHARS = 4096
 KEYRING = "the system keyring"
 
-_MARKER = b"The key is in the system keyring.\n"
+_IN_KEYRING = b"The key is in the system keyring.\n"
 _SERVICE = "outrider"
 _READ_WAIT_S = 10
-_PERSON_WAIT_S = 120
+_USER_WAIT_S = 120
 
 
 def is_key(text: str) -> bool:
@@ -31,38 +31,40 @@ def is_key(text: str) -> bool:
 
 
 def kept_in(home: Home) -> str | None:
-    """Where the key is, in words."""
-    held = _held(home)
-    return None if held is None else KEYRING if held == _MARKER else home.key
+    """Say where the key is stored, in words for the user. Returns None if there is no key."""
+    content = _read_key_file(home)
+    if content is None:
+        return None
+    return KEYRING if content == _IN_KEYRING else home.key
 
 
 def stored_key(home: Home) -> str | None:
-    """Blocks. None also if the keyring is locked or out of reach."""
-    held = _held(home) or b""
-    if held != _MARKER:
-        return held.decode(errors="replace").strip() or None
+    """Return the stored key, or None if there is none or the keyring is locked or out of reach. Blocks."""
+    content = _read_key_file(home) or b""
+    if content != _IN_KEYRING:
+        return content.decode(errors="replace").strip() or None
     with suppress(StoreError):
-        return _keyring(lambda ring: ring.get_password(_SERVICE, home.state), _READ_WAIT_S) or None
+        return _use_keyring(lambda ring: ring.get_password(_SERVICE, home.state), _READ_WAIT_S) or None
     return None
 
 
 def with_key(home: Home, env: Env) -> Env:
-    """`env`, with the stored key if it has none of its own."""
+    """Return `env`, with the stored key if it has none of its own."""
     key = None if env.get(KEY, "").strip() else stored_key(home)
     return {**env, KEY: key} if key else env
 
 
 def keep_key(home: Home, key: str, *, use_keyring: bool = True) -> str:
-    """Keep `key` in place of any other, and say where."""
+    """Store `key` in place of any other, and say where."""
 
-    def put(ring: Any) -> bool:
+    def save(ring: Any) -> bool:
         ring.set_password(_SERVICE, home.state, key)
         return bool(ring.get_password(_SERVICE, home.state) == key)  # A disabled keyring drops it in silence.
 
     private_folder(home.state)
     with suppress(StoreError):
-        if use_keyring and _keyring(put, _PERSON_WAIT_S):
-            write_whole(home.key, _MARKER)
+        if use_keyring and _use_keyring(save, _USER_WAIT_S):
+            write_whole(home.key, _IN_KEYRING)
             return KEYRING
     with suppress(StoreError):
         forget_key(home)
@@ -73,27 +75,27 @@ def keep_key(home: Home, key: str, *, use_keyring: bool = True) -> str:
 def forget_key(home: Home) -> str | None:
     """Remove the key, and say where it was. It is out of use even if this raises."""
 
-    def drop(ring: Any) -> None:
+    def delete(ring: Any) -> None:
         if ring.get_password(_SERVICE, home.state) is not None:
             ring.delete_password(_SERVICE, home.state)
 
-    place = kept_in(home)
-    if place:
+    location = kept_in(home)
+    if location:
         remove(home.key)
-    if place == KEYRING:
-        _keyring(drop, _PERSON_WAIT_S)
-    return place
+    if location == KEYRING:
+        _use_keyring(delete, _USER_WAIT_S)
+    return location
 
 
-def _held(home: Home) -> bytes | None:
+def _read_key_file(home: Home) -> bytes | None:
     try:
         return read_if_there(home.key, 2 * KEY_CHARS) if os.path.isfile(home.key) else None
     except OSError as error:
         raise StoreError(f"Cannot read {home.key}: {error.strerror}.", "Mend its permissions.") from None
 
 
-def _keyring(use: Callable[[Any], Any], wait_s: float) -> Any:
-    """A locked keyring asks a person, who may not be there, so the wait has an end."""
+def _use_keyring(use: Callable[[Any], Any], wait_s: float) -> Any:
+    """Call `use` with the keyring. A locked one asks the user, who may be away, so the wait is limited."""
     answers: SimpleQueue[tuple[Any, str | None]] = SimpleQueue()
 
     def attempt() -> None:
@@ -108,7 +110,8 @@ def _keyring(use: Callable[[Any], Any], wait_s: float) -> Any:
     try:
         value, problem = answers.get(timeout=wait_s)
     except Empty:
-        value, problem = None, "no answer"
+        value = None
+        problem = "no answer"
     if problem:
         raise StoreError(
             f"The system keyring cannot be used ({problem}).",

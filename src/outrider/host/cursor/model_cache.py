@@ -1,4 +1,4 @@
-"""The models of an account: asked of Cursor, and kept on disk for a day."""
+"""Asks Cursor for an account's models, and caches the list on disk for a day."""
 
 import hashlib
 import os
@@ -21,11 +21,15 @@ from outrider.host.files import read_if_there, remove, write_whole
 from outrider.host.paths import Home, private_folder
 from outrider.host.settings import user_settings
 
-CLI, API = "cli", "api"
+# The sources of a list.
+CLI = "cli"
+API = "api"
 FRESH_S = 24 * 3600
 
 
 class Listing(Struct):
+    """A list of models, with the account that it is for and the time at which it was fetched."""
+
     account: str | None
     fetched: float
     models: list[Model]
@@ -36,12 +40,12 @@ class Listing(Struct):
 
 
 def source_of(runtime: str | None) -> str:
-    """The CLI and the API name their models differently."""
+    """Return the source of a runtime's models. The CLI and the API name their models differently."""
     return API if capabilities_of(runtime).is_cloud_agent else CLI
 
 
 class ModelCache:
-    """The list from one source for one key or sign-in. Only `kept` and `models` are quick."""
+    """The list from one source, for one key or sign-in. Only `cached` and `models` are quick."""
 
     def __init__(self, home: Home, source: str, env: Env, stop: threading.Event | None = None) -> None:
         self.source = source
@@ -49,24 +53,24 @@ class ModelCache:
         self._env = env
         self._stop = stop
         self._key = (env.get(KEY, "") if source == API else cursor_cli.credential(env)).strip()
-        # Whose a sign-in is takes a process to learn, so its list is filed under where the sign-in is kept.
-        holder = self._key or f"{cursor_cli.home_of(env)}\0{cursor_cli.user_config(env)}"
+        # Learning who is signed in takes a process, so a sign-in's list is filed under the sign-in's folder.
+        account_key = self._key or f"{cursor_cli.home_of(env)}\0{cursor_cli.user_config(env)}"
         # Behind another proxy, the same address can be another service.
         proxies = sorted({value.rpartition("@")[2] for name, value in env.items() if is_proxy(name)})
-        whose = "\0".join((holder, env.get("CURSOR_BACKEND_URL", ""), *proxies))
-        digest = hashlib.sha256(os.fsencode(whose)).hexdigest()
+        identity = "\0".join((account_key, env.get("CURSOR_BACKEND_URL", ""), *proxies))
+        digest = hashlib.sha256(os.fsencode(identity)).hexdigest()
         self.path = os.path.join(home.state, "models", f"{source}-{digest[:16]}.json")
 
-    def kept(self) -> Listing | None:
-        """The last list, however old."""
+    def cached(self) -> Listing | None:
+        """Return the last list, however old."""
         try:
             return msgspec.json.decode(read_if_there(self.path) or b"", type=Listing)
         except (OSError, ValueError, msgspec.DecodeError):
             return None
 
     def verified(self) -> Listing | None:
-        """As `kept`, unless someone else has signed in since."""
-        listing = self.kept()
+        """Return the last list, unless the user has signed out or someone else has signed in since."""
+        listing = self.cached()
         try:
             if listing is None or self._account() in (listing.account, None):
                 return listing
@@ -76,6 +80,7 @@ class ModelCache:
         return None
 
     def fetch(self) -> Listing:
+        """Ask Cursor for the list, and cache it."""
         account = self._account()
         if self.source == API:
             found = model_lists.from_api(api.get(self._env, "/v1/models"))
@@ -89,8 +94,8 @@ class ModelCache:
         return listing
 
     def models(self) -> list[Model]:
-        """Those of the last list; none if there is no list yet."""
-        listing = self.kept()
+        """Return the models of the last list. There are none if there is no list yet."""
+        listing = self.cached()
         return listing.models if listing else []
 
     def _account(self) -> str | None:

@@ -1,4 +1,4 @@
-"""What an agent on this machine gets of its caller's environment: all but the secrets."""
+"""Decides what an agent on this machine gets of its caller's environment: everything but the secrets."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _PROVIDER_KEY = re.compile(
     rf"(?:{'|'.join(_PROVIDERS.split())})_(?:API_KEY|AUTH_TOKEN|OAUTH_TOKEN)"
     r"|AWS_BEARER_TOKEN_BEDROCK|ANTHROPIC_CUSTOM_HEADERS|OPENCODE_CONFIG_CONTENT"
 )
-_SWITCH = re.compile(r"(?i)|[01]|true|false|yes|no|on|off|none")
+_ON_OR_OFF = re.compile(r"(?i)|[01]|true|false|yes|no|on|off|none")
 _PASSWORD = re.compile(r"(?i)(?:PASS(?:W(?:OR)?D|PHRASE)?|PWD?|SECRET|TOKEN|API_?KEY)$")
 _AMOUNT_DIGITS = 10
 _PATH = re.compile(r"(?:~|\.{1,2})?/[\w.@ /-]*")
@@ -38,31 +38,38 @@ _SECRET_GIT_SETTING = re.compile(r"(?i)extraheader|password|token|secret")
 _KNOWN_FORMS = Redactor()
 
 
-class Launch(NamedTuple):
+class AgentEnvironment(NamedTuple):
+    """The variables that an agent gets, and the sorted names of those that it does not."""
+
     env: dict[str, str]
-    withheld: list[str]  # Names, in order.
+    withheld: list[str]
 
 
-def launch(home: Home, env: Mapping[str, str], *, cursor: bool = True) -> Launch:
-    """For Cursor's agent, or else another ACP agent. An `env=` that the caller wrote out is not filtered."""
+def launch(home: Home, env: Mapping[str, str], *, cursor: bool = True) -> AgentEnvironment:
+    """Take the secrets out of `env`, for Cursor's agent or, with `cursor=False`, for another ACP agent.
+
+    An `env=` that the caller wrote out is not filtered.
+    """
     if not cursor:
         env = {name: value for name, value in env.items() if name not in CURSOR_KEYS}
     if caller.current().chose_env:
-        return Launch(dict(env), [])
+        return AgentEnvironment(dict(env), [])
     passed = {*CURSOR_KEYS, *user_settings(home).pass_env}
 
     def is_needed(name: str) -> bool:
-        return name in passed or is_proxy(name) or (not cursor and bool(_PROVIDER_KEY.fullmatch(name)))
+        if name in passed or is_proxy(name):
+            return True
+        return not cursor and bool(_PROVIDER_KEY.fullmatch(name))
 
     secret = {name: env[name] for name in secret_names(env) if not is_needed(name)}
     values = secrets_in(secret)
     copies = {name for name in env if _holds_any(env[name], values) and not is_needed(name)}
     withheld = sorted({*secret, *copies})
-    return Launch(without(env, withheld), withheld)
+    return AgentEnvironment(without(env, withheld), withheld)
 
 
 def allow_listed(home: Home, *also: str) -> dict[str, str]:
-    """The `env=` of a caller who is no person, and holds keys of its own: a fixed list, `pass_env` and `also`."""
+    """Build the `env=` of a caller that is a program with keys of its own: a fixed list, `pass_env` and `also`."""
     named = {*_ALLOWED, *also, *user_settings(home).pass_env}
     return own_environment() | {
         name: value for name, value in os.environ.items() if name in named or is_for_network(name)
@@ -77,30 +84,35 @@ def withheld_note(home: Home, names: list[str]) -> str:
 
 
 def secret_names(env: Mapping[str, str]) -> Iterator[str]:
+    """Yield the names of the variables that look secret, by their name or by their value."""
     for name, value in env.items():
         if _is_secret(name, value.strip()) or _is_secret_git_value(name, env):
             yield name
 
 
 def without(env: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """Git refuses to run if its numbered settings have a gap, so those that stay are numbered anew."""
-    kept = {name: value for name, value in env.items() if name not in names}
+    """Return `env` without these names. Git's numbered settings are renumbered, since git refuses a gap in them."""
+    remaining = {name: value for name, value in env.items() if name not in names}
     if not any(map(_GIT_PAIR.fullmatch, names)):
-        return kept
+        return remaining
     count = env.get("GIT_CONFIG_COUNT", "")
-    numbers = range(min(int(count), len(env)) if count.isdecimal() else 0)
-    pairs = [(kept.get(f"GIT_CONFIG_KEY_{n}"), kept.get(f"GIT_CONFIG_VALUE_{n}")) for n in numbers]
-    whole = [(key, value) for key, value in pairs if key is not None and value is not None]
-    kept = {name: value for name, value in kept.items() if not _GIT_PAIR.fullmatch(name)}
-    for number, (key, value) in enumerate(whole):
-        kept[f"GIT_CONFIG_KEY_{number}"] = key
-        kept[f"GIT_CONFIG_VALUE_{number}"] = value
-    kept["GIT_CONFIG_COUNT"] = str(len(whole))
-    return kept
+    pair_count = min(int(count), len(env)) if count.isdecimal() else 0
+    numbers = range(pair_count)
+    pairs = [(remaining.get(f"GIT_CONFIG_KEY_{n}"), remaining.get(f"GIT_CONFIG_VALUE_{n}")) for n in numbers]
+    complete_pairs = [(key, value) for key, value in pairs if key is not None and value is not None]
+    remaining = {name: value for name, value in remaining.items() if not _GIT_PAIR.fullmatch(name)}
+    for number, (key, value) in enumerate(complete_pairs):
+        remaining[f"GIT_CONFIG_KEY_{number}"] = key
+        remaining[f"GIT_CONFIG_VALUE_{number}"] = value
+    remaining["GIT_CONFIG_COUNT"] = str(len(complete_pairs))
+    return remaining
 
 
 def _holds_any(value: str, secrets: list[str]) -> bool:
-    """A password may be the name of a folder too, and the agent still needs PATH and HOME."""
+    """Whether a value contains one of the secrets, other than as part of a path that exists.
+
+    A password may be the name of a folder too, and the agent still needs PATH and HOME.
+    """
     for secret in secrets:
         holding = (part for part in value.split(os.pathsep) if secret in part)
         if secret in value and not any(map(os.path.exists, holding)):
@@ -109,7 +121,7 @@ def _holds_any(value: str, secrets: list[str]) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    if _SWITCH.fullmatch(value) or _is_path(name, value):
+    if _ON_OR_OFF.fullmatch(value) or _is_path(name, value):
         return False
     if has_secret_name(name) or name.upper().endswith("ACCESS_KEY_ID"):
         # Such as MAX_TOKENS. A password can be all digits too.
@@ -119,7 +131,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _is_path(name: str, value: str) -> bool:
-    """A key in base64 can begin with a slash, but it has no dot and names no file."""
+    """Whether a value is one or more paths. A key in base64 can look so, but it has no dot and names no file."""
     if not all(_PATH.fullmatch(part) for part in value.split(os.pathsep) if part):
         return False
     return not has_secret_name(name) or "." in value or os.path.exists(value)

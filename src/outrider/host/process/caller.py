@@ -1,4 +1,4 @@
-"""Whom the work in hand is for: that process's environment, umask and resource limits.
+"""The caller on whose behalf the current work is done: that process's environment, umask and resource limits.
 
 The daemon serves many callers, so it sets the current one for each request and each run. In any other process the
 caller is the process itself. Every command imports this, so it imports next to nothing.
@@ -33,7 +33,10 @@ _swapping_umask = _thread.allocate_lock()
 
 
 class Caller:
-    """`limits` gives each resource's soft and hard limit. `chose_env`: it wrote out a run's `env=` itself."""
+    """A process's environment, umask and resource limits.
+
+    `limits` gives each resource's soft and hard limit. `chose_env` says that the caller wrote out a run's `env=`.
+    """
 
     def __init__(
         self, env: Mapping[str, str], umask: int, limits: Limits, *, chose_env: bool = False
@@ -47,20 +50,24 @@ class Caller:
         return Caller(env, self.umask, self.limits, chose_env=self.chose_env)
 
     def limits_out_of_reach(self) -> list[str]:
-        """Those whose hard limit is higher than this process's, which it cannot raise for its children."""
-        return [
-            name
-            for name, (_, own) in own_limits().items()
-            if exceeds(self.limits.get(name, (own, own))[1], own)
-        ]
+        """List the resources whose hard limit is above this process's, which it cannot raise for its children."""
+        names = []
+        for name, (_, own_hard) in own_limits().items():
+            _, hard = self.limits.get(name, (own_hard, own_hard))
+            if exceeds(hard, own_hard):
+                names.append(name)
+        return names
 
     def fields(self) -> dict[str, Any]:
-        """As JSON can carry it to a helper process, for `Caller(**fields)`. It holds secrets."""
+        """Return the arguments of `Caller(**fields)`, which JSON can carry to a helper process. They hold secrets."""
         return {"env": dict(self.env), "umask": self.umask, "limits": dict(self.limits)}
 
 
 def current() -> Caller:
-    """A task, `in_thread` and `asyncio.to_thread` inherit it. A bare thread needs `threads.inheriting`."""
+    """Return the current caller.
+
+    An asyncio task, `in_thread` and `asyncio.to_thread` inherit it. A bare thread needs `with_current_context`.
+    """
     return _current.get() or this_process()
 
 
@@ -70,15 +77,16 @@ def act_for(caller: Caller) -> None:
 
 
 def is_agents_shell(env: Mapping[str, str]) -> bool:
-    """Cursor sets this variable in its agent's shell, and not in the user's terminal."""
+    """Whether `env` is from the shell of Cursor's agent. Cursor sets this variable there, and not in a terminal."""
     return bool(env.get("CURSOR_AGENT"))
 
 
 def expanduser(path: str) -> str:
-    """As `os.path.expanduser`, with the current caller's HOME."""
+    """Work like `os.path.expanduser`, with the current caller's HOME."""
     home = current().env.get("HOME")
     if home and (path == "~" or path.startswith("~/")):
-        return home.rstrip("/") + path[1:] or "/"
+        expanded = home.rstrip("/") + path[1:]
+        return expanded or "/"
     return os.path.expanduser(path)
 
 
@@ -95,6 +103,7 @@ def own_limits() -> dict[str, tuple[int, int]]:
 
 
 def exceeds(limit: int, other: int) -> bool:
+    """Whether one resource limit is higher than another. Either may be UNLIMITED."""
     return other != UNLIMITED and (limit == UNLIMITED or limit > other)
 
 
@@ -105,7 +114,8 @@ def _portable(limit: int) -> int:
 def _own_umask() -> int:
     try:
         with open("/proc/self/status", "rb", buffering=0) as status:
-            return int(status.read(256).partition(b"\nUmask:")[2].split()[0], 8)
+            _, _, after_label = status.read(256).partition(b"\nUmask:")
+            return int(after_label.split()[0], 8)
     except (OSError, IndexError):
         # Elsewhere it can only be read by setting it. A file that is made meanwhile is private, not open.
         with _swapping_umask:

@@ -12,10 +12,21 @@ if TYPE_CHECKING:
 # In the environment of every process of a run. Unlike a pid it is never reused, and unlike a process group
 # it follows a child into a session of its own.
 RUN_ID_VARIABLE = "OUTRIDER_RUN"
-# No variable, but an entry among those of a greeting, whose shape every version must be able to read.
+# The key under which a client's greeting describes its process. It sits among the greeting's variables,
+# because every version must be able to read the greeting's shape.
 PROCESS = "outrider.process"
 
-_KEPT = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "LD_LIBRARY_PATH")
+_USER_VARIABLES = (
+    "HOME",
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "TMPDIR",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "LD_LIBRARY_PATH",
+)
 # Of git's own variables, only those that say where its settings are and how to reach a remote.
 GIT_SETTINGS = (
     "GIT_ALLOW_PROTOCOL",
@@ -40,16 +51,16 @@ CURSOR = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_BACKEND_URL", "CURSOR_C
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
-    """Runs `module` of this very installation, never a namesake in the working folder."""
+    """Build the command that runs `module` of this installation, and never a namesake in the working folder."""
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def basics_of(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that say who and where the user is, and what git's settings are, and how to reach the network."""
+    """Return the variables that say who and where the user is, git's settings, and how to reach the network."""
     return {
         name: env[name]
         for name in env
-        if _is_the_users(name) or is_for_network(name) or name.startswith((*GIT_SETTINGS, "SSH_AUTH_SOCK"))
+        if _describes_user(name) or is_for_network(name) or name.startswith((*GIT_SETTINGS, "SSH_AUTH_SOCK"))
     }
 
 
@@ -57,17 +68,18 @@ def is_for_network(name: str) -> bool:
     return name.startswith("SSL_CERT_") or name.lower().endswith(("_proxy", "_ca_bundle", "_ca_certs"))
 
 
-def _is_the_users(name: str) -> bool:
-    return name in _KEPT or name.startswith(("XDG_", "DBUS_", "LC_"))
+def _describes_user(name: str) -> bool:
+    return name in _USER_VARIABLES or name.startswith(("XDG_", "DBUS_", "LC_"))
 
 
 def own_environment() -> dict[str, str]:
-    """What our long-lived processes keep of the environment: no keys, and no caller's project or proxy."""
-    env = {name: os.environ[name] for name in os.environ if _is_the_users(name)}
-    source = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    """Return what our long-lived processes keep of the environment: no keys, and no caller's project or proxy."""
+    env = {name: os.environ[name] for name in os.environ if _describes_user(name)}
+    # PYTHONPATH stays only if this installation is imported through it.
+    import_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
     entries = [
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
     ]
-    if source in entries:
+    if import_root in entries:
         env["PYTHONPATH"] = os.pathsep.join(entries)
     return env

@@ -24,6 +24,8 @@ _RLIMIT_LOCKS = 10  # Without effect since Linux 2.4.25.
 _BASE = 2**62
 _DEPTHS = 2**8
 _DIGESTS = 2**54 - 33  # A prime.
+_THIS_PROCESS = 0  # As a pid, for `prlimit`.
+_MOST_DEPTH_DIGITS = 8
 
 
 def stamp(pid: int, env: Mapping[str, str]) -> None:
@@ -33,32 +35,40 @@ def stamp(pid: int, env: Mapping[str, str]) -> None:
 
 
 def shed_stamp() -> None:
-    """For a process that a run may have started, and that is no part of that run."""
-    if _read(0):
-        _set_limit(0, None)
+    """Remove this process's stamp. This is for a process that a run may have started, and that is no part of it."""
+    if _read_stamp(_THIS_PROCESS):
+        _set_limit(_THIS_PROCESS, None)
 
 
 def is_stamped(pid: int, mark: str) -> bool:
-    found = _read(pid)
-    return found is not None and found[0] == _digest(mark)
+    """Whether a process carries the stamp of `mark`."""
+    found = _read_stamp(pid)
+    if found is None:
+        return False
+    digest, _ = found
+    return digest == _digest(mark)
 
 
 def stamped_depth(pid: int) -> int:
-    found = _read(pid)
-    return found[1] if found else 0
+    """Return the depth of delegation in a process's stamp, or 0 if it has none."""
+    found = _read_stamp(pid)
+    if found is None:
+        return 0
+    _, depth = found
+    return depth
 
 
 def depth_in(env: Mapping[str, str]) -> int:
     text = env.get(DEPTH, "")
-    return int(text) if text.isdecimal() and len(text) < 9 else 0
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DEPTH_DIGITS else 0
 
 
 def _digest(mark: str) -> int:
     return int.from_bytes(mark.encode()) % _DIGESTS
 
 
-def _read(pid: int) -> tuple[int, int] | None:
-    """The digest and the depth in a process's stamp, if it has one."""
+def _read_stamp(pid: int) -> tuple[int, int] | None:
+    """Return the digest and the depth in a process's stamp, if it has one."""
     if sys.platform == "linux":
         with suppress(OSError):
             limit, _ = resource.prlimit(pid, _RLIMIT_LOCKS)
@@ -68,7 +78,7 @@ def _read(pid: int) -> tuple[int, int] | None:
 
 
 def _set_limit(pid: int, limit: int | None) -> None:
-    """None lifts it. A process that has gone already, or may not have so high a limit, is left as it is."""
+    """Set the limit, or lift it for None. A process that has gone, or may not have so high a limit, is left alone."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):
             _, hard = resource.prlimit(pid, _RLIMIT_LOCKS)

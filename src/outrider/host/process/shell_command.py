@@ -11,24 +11,27 @@ from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
 from outrider.host.process.terminate import end_marked, has_exited
 
-_NOT_STARTED = 127
+_NOT_STARTED = 127  # The shell's exit code for a command that it cannot find.
+_CHUNK_BYTES = 256 * 1024
+_POLL_MS = 50
+_MOST_FINAL_READS = 64
 
 
 async def run_command(
     command: str, cwd: str, env: Mapping[str, str], mark: str, timeout_s: float, feed: Callable[[bytes], None]
 ) -> int | None:
-    """Its exit code, or None if it ran out of time. When cancelled, the command is ended first."""
+    """Run a command and return its exit code, or None if it ran out of time. Cancelling ends the command first."""
     # These are slow to load, and a process that only calls `run_blocking` needs neither.
     import asyncio
 
     from outrider.host.git.threads import with_current_context
 
-    ending = threading.Event()
+    stop = threading.Event()
     loop = asyncio.get_running_loop()
     result: asyncio.Future[int | None] = loop.create_future()
 
     def work() -> None:
-        code = run_blocking(command, cwd, env, mark, timeout_s, feed, ending)
+        code = run_blocking(command, cwd, env, mark, timeout_s, feed, stop)
         loop.call_soon_threadsafe(result.set_result, code)
 
     # A thread of its own, since a few long commands would fill the loop's pool.
@@ -36,7 +39,7 @@ async def run_command(
     try:
         return await asyncio.shield(result)
     finally:
-        ending.set()
+        stop.set()
         await asyncio.wait([result])
 
 
@@ -47,12 +50,15 @@ def run_blocking(
     mark: str,
     timeout_s: float,
     feed: Callable[[bytes], None],
-    ending: threading.Event | None = None,
+    stop: threading.Event | None = None,
 ) -> int | None:
-    """The same in this thread. `feed` gets the output, and then an empty chunk. Setting `ending` ends the command."""
+    """Do the same as `run_command`, in this thread.
+
+    `feed` gets the output, and then an empty chunk. Setting `stop` ends the command.
+    """
     variables = {**env, RUN_ID_VARIABLE: mark, "PWD": cwd}
     try:
-        code = _run(command, cwd, variables, timeout_s, feed, ending or threading.Event())
+        code = _run(command, cwd, variables, timeout_s, feed, stop or threading.Event())
     except (OSError, ValueError) as error:
         feed(f"It could not be started: {error}\n".encode())
         code = _NOT_STARTED
@@ -66,29 +72,34 @@ def _run(
     env: dict[str, str],
     timeout_s: float,
     feed: Callable[[bytes], None],
-    ending: threading.Event,
+    stop: threading.Event,
 ) -> int | None:
     deadline = time.monotonic() + (timeout_s or float("inf"))
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with spawn(["/bin/sh", "-c", command], env, cwd=cwd, **pipes) as child:
         assert child.stdout
         output = child.stdout.fileno()
-        watch = select.poll()
-        watch.register(output, select.POLLIN)
+        poller = select.poll()
+        poller.register(output, select.POLLIN)
 
         def read(wait_ms: int) -> bool:
-            chunk = os.read(output, 1 << 18) if watch.poll(wait_ms) else None
+            """Pass on one chunk of output, and say whether there was one."""
+            if not poller.poll(wait_ms):
+                return False
+            chunk = os.read(output, _CHUNK_BYTES)
             if chunk:
                 feed(chunk)
-            elif chunk is not None:
+            else:
                 time.sleep(0.005)  # It closed its output, and is about to exit.
             return bool(chunk)
 
-        # Not the pipe's end: a server that it left running would hold that open.
-        while not (exited := has_exited(child.pid)) and not ending.is_set() and time.monotonic() < deadline:
-            read(50)
+        # Wait for the exit, and not for the pipe to close: a server that it left running would hold that open.
+        exited = has_exited(child.pid)
+        while not exited and not stop.is_set() and time.monotonic() < deadline:
+            read(_POLL_MS)
+            exited = has_exited(child.pid)
         end_marked(env[RUN_ID_VARIABLE], group=child.pid)
-        for _ in range(64):
+        for _ in range(_MOST_FINAL_READS):
             if not read(0):
                 break
     return child.returncode if exited else None
