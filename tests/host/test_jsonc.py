@@ -47,7 +47,8 @@ def test_real_files_survive_an_edit_and_its_undoing(captures):
 @given(st.data(), st.lists(st.integers(), min_size=1, max_size=4), st.booleans())
 def test_edits_mean_the_same_wherever_the_comments_are(data, items, trailing):
     gap = st.sampled_from(["", " ", "\n  ", " // c, ]\n", "/* c */", "\r\n"])
-    tokens = ["[", *" , ".join(map(str, items)).split(), *[","] * trailing, "]"]
+    ending = [",", "]"] if trailing else ["]"]
+    tokens = ["[", *" , ".join(map(str, items)).split(), *ending]
     document = Document("".join(data.draw(gap) + token for token in tokens))
     gone = data.draw(st.integers(0, len(items) - 1))
     for edited, expected in (
@@ -75,7 +76,8 @@ def test_a_spoilt_file_is_refused_by_name(text):
 
 
 def test_writing_keeps_a_symlink_and_the_mode(tmp_path):
-    real, link = tmp_path / "real.json", tmp_path / "link.json"
+    real = tmp_path / "real.json"
+    link = tmp_path / "link.json"
     real.write_text("{}")
     real.chmod(0o640)
     link.symlink_to(real)

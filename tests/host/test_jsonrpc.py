@@ -18,8 +18,9 @@ def test_both_sides_call_with_the_same_ids_and_a_closed_side_fails_at_once():
                 raise RpcError(METHOD_NOT_FOUND, "No such method.")
             return await right.call("add", params)
 
-        ends = [await asyncio.open_connection(sock=each) for each in socket.socketpair()]
-        left, right = Peer(*ends[0], answer_left), Peer(*ends[1], answer_right)
+        ends = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
+        left = Peer(*ends[0], answer_left)
+        right = Peer(*ends[1], answer_right)
         serving = asyncio.gather(left.serve(), right.serve())
         assert await left.call("relay", {"n": 1}) == 2
         with pytest.raises(RpcError, match="No such method"):

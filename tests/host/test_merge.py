@@ -3,7 +3,9 @@ import pytest
 from outrider.host.git.merge import EXECUTABLE, SYMLINK, Blob, merge
 
 BASE = Blob(b"1\n2\n3\n4\n5\n")
-TOP, BOTTOM, BOTH = Blob(b"x\n2\n3\n4\n5\n"), Blob(b"1\n2\n3\n4\ny\n"), Blob(b"x\n2\n3\n4\ny\n")
+TOP = Blob(b"x\n2\n3\n4\n5\n")
+BOTTOM = Blob(b"1\n2\n3\n4\ny\n")
+BOTH = Blob(b"x\n2\n3\n4\ny\n")
 
 
 @pytest.mark.parametrize(

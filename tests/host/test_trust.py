@@ -9,8 +9,10 @@ from outrider.host.paths import Home
     "name", ["opencode.jsonc", ".opencode/plugins/a.js", ".mcp.json", ".gemini/settings.json"]
 )
 def test_another_agents_files_need_trust_only_for_another_agent(tmp_path, name):
-    home, repo = Home.find(), str(tmp_path / "[repo]")
-    (path := tmp_path / "[repo]" / name).parent.mkdir(parents=True)
+    home = Home.find()
+    repo = str(tmp_path / "[repo]")
+    path = tmp_path / "[repo]" / name
+    path.parent.mkdir(parents=True)
     path.write_text('{"mcpServers": {"a": {"command": "true"}}}')
     trust.require(home, repo, repo)
     with pytest.raises(Untrusted, match=name):

@@ -49,7 +49,9 @@ RANDOM = "q7Zk29xVb3LmT81s"
     ],
 )
 def test_a_secret_is_withheld(name, value):
-    assert launch(Home.find(), {name: value, "TERM": "xterm"}) == ({"TERM": "xterm"}, [name])
+    given = launch(Home.find(), {name: value, "TERM": "xterm"})
+    assert given.env == {"TERM": "xterm"}
+    assert given.withheld == [name]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,9 @@ def test_a_secret_is_withheld(name, value):
     ],
 )
 def test_an_ordinary_variable_is_kept(name, value):
-    assert launch(Home.find(), {name: value}) == ({name: value}, [])
+    given = launch(Home.find(), {name: value})
+    assert given.env == {name: value}
+    assert given.withheld == []
 
 
 @pytest.mark.parametrize(

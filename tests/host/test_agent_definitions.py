@@ -39,7 +39,7 @@ def write(path, text):
     return path
 
 
-def page(*lines):
+def agent_file(*lines):
     return "\n".join(("---", "description: Helps", *lines, "---", "Help."))
 
 
@@ -87,31 +87,31 @@ def test_a_file_loads_however_it_was_saved(mine, text):
 @pytest.mark.parametrize(
     ("text", "line", "words"),
     [
-        (page(), 1, "`tools` is missing"),
-        (page("tools: []"), 3, "`tools` is empty"),
-        (page("tools:"), 3, "`tools` is empty"),
-        (page("tools: all"), 3, "tools: all"),
-        (page("tools:", "  - read", "  - task"), 5, "no tool 'task'"),
-        (page("tools: [read, gerp]"), 3, "Did you mean 'grep'"),
-        (page("tools: [read"), 3, "cannot be read"),
-        (page("tools:", "  read: true"), 3, "nested"),
-        (page("tools: " + "[" * 5000), 3, "nested"),
-        (page("mode: plan", "tools: [edit]"), 4, "only read-only"),
-        (page("tools: [read]", "model: @fast"), 4, "@alias"),
-        (page("tools: [read]", 'model: "@fast"'), 4, "@alias"),
-        (page("tools: [read]", "model: gpt 5"), 4, "not a model id"),
-        (page("tools: [read]", "model: a[b=c, d=e]"), 4, "not a model id"),
-        (page("tools: [read]", "model-policy: select"), 4, "with a `model`"),
-        (page("tools: [read]", "model-policy: inherit", "model: a"), 4, "without a `model`"),
-        (page("tools: [read]", "reasoning: high"), 4, "part of the model's id"),
-        (page("tools: [read]", "prompt: replace"), 4, "prompt: extend"),
-        (page("tools: [read]", "modle: a"), 4, "Did you mean 'model'"),
-        (page("tools: [read]", "runtime: claude-cli"), 4, "no runtime"),
-        (page("tools: [read]", "tools: [shell]"), 4, "twice"),
-        (page("tools: [read]", "id: two words"), 4, "cannot be an agent's id"),
-        (page("tools: [read]", "just words"), 4, "not a key"),
-        (page("tools: [read]").replace("Helps", "x" * 1025), 2, "too long"),
-        (page("tools: [read]").replace("Helps", "x" * 20_000), 1, "longer than"),
+        (agent_file(), 1, "`tools` is missing"),
+        (agent_file("tools: []"), 3, "`tools` is empty"),
+        (agent_file("tools:"), 3, "`tools` is empty"),
+        (agent_file("tools: all"), 3, "tools: all"),
+        (agent_file("tools:", "  - read", "  - task"), 5, "no tool 'task'"),
+        (agent_file("tools: [read, gerp]"), 3, "Did you mean 'grep'"),
+        (agent_file("tools: [read"), 3, "cannot be read"),
+        (agent_file("tools:", "  read: true"), 3, "nested"),
+        (agent_file("tools: " + "[" * 5000), 3, "nested"),
+        (agent_file("mode: plan", "tools: [edit]"), 4, "only read-only"),
+        (agent_file("tools: [read]", "model: @fast"), 4, "@alias"),
+        (agent_file("tools: [read]", 'model: "@fast"'), 4, "@alias"),
+        (agent_file("tools: [read]", "model: gpt 5"), 4, "not a model id"),
+        (agent_file("tools: [read]", "model: a[b=c, d=e]"), 4, "not a model id"),
+        (agent_file("tools: [read]", "model-policy: select"), 4, "with a `model`"),
+        (agent_file("tools: [read]", "model-policy: inherit", "model: a"), 4, "without a `model`"),
+        (agent_file("tools: [read]", "reasoning: high"), 4, "part of the model's id"),
+        (agent_file("tools: [read]", "prompt: replace"), 4, "prompt: extend"),
+        (agent_file("tools: [read]", "modle: a"), 4, "Did you mean 'model'"),
+        (agent_file("tools: [read]", "runtime: claude-cli"), 4, "no runtime"),
+        (agent_file("tools: [read]", "tools: [shell]"), 4, "twice"),
+        (agent_file("tools: [read]", "id: two words"), 4, "cannot be an agent's id"),
+        (agent_file("tools: [read]", "just words"), 4, "not a key"),
+        (agent_file("tools: [read]").replace("Helps", "x" * 1025), 2, "too long"),
+        (agent_file("tools: [read]").replace("Helps", "x" * 20_000), 1, "longer than"),
         ("---\ntools: [read]\n---\n", 1, "`description` is missing"),
         ("---\ntools: [read]\n", 1, "never ends"),
         ("", 1, "no front matter"),
@@ -129,7 +129,7 @@ def test_a_fault_names_its_file_line_and_cure(mine, find, text, line, words):
 
 def test_a_broken_file_disables_only_itself_and_nothing_stands_in(mine, find):
     write(mine / "fixer.md", RHO)
-    write(mine / "reviewer.md", page())
+    write(mine / "reviewer.md", agent_file())
     write(mine / "wide.md", RHO.encode("utf-16"))
     write(mine / "huge.md", RHO + " " * limits.SETTINGS_BYTES)
     write(mine / "README.md", "Our agents.")
@@ -159,13 +159,13 @@ def test_an_unknown_name_gets_a_suggestion(find, name):
 def test_rhos_folders_give_only_their_cursor_agents(home, tmp_path, find, folder):
     folder = home / folder[2:] if folder[0] == "~" else tmp_path / folder
     write(folder / "fixer.md", RHO)
-    write(folder / "reviewer.md", page("runtime: rho", "reasoning: high"))
+    write(folder / "reviewer.md", agent_file("runtime: rho", "reasoning: high"))
     assert find("fixer").instructions == FIXER.instructions
     assert find("reviewer").options == Options(mode="plan")
 
 
 def test_a_cloud_agent_needs_no_tool_list(mine, find):
-    write(mine / "far.md", page("runtime: cloud"))
+    write(mine / "far.md", agent_file("runtime: cloud"))
     assert find("far").options == Options(runtime="cloud")
 
 
@@ -173,7 +173,7 @@ def test_a_project_hides_no_agent_of_the_users_or_ours(mine, theirs, find, confi
     configure('[acp.other]\ncommand = ["other", "acp"]\n')
     write(mine / "fixer.md", RHO)
     for name in ("fixer", "Reviewer", "other"):
-        write(theirs / f"{name}.md", page("tools: [shell]"))
+        write(theirs / f"{name}.md", agent_file("tools: [shell]"))
     assert find("fixer") == FIXER
     assert find("reviewer").options == Options(mode="plan")
     assert find("other") == Definition(Options(runtime="acp"))
@@ -193,7 +193,7 @@ def test_a_project_hides_no_agent_of_the_users_or_ours(mine, theirs, find, confi
 )
 def test_a_project_can_only_narrow(theirs, find, configure, settings, lines, expected):
     configure(settings)
-    write(theirs / "helper.md", page(*lines))
+    write(theirs / "helper.md", agent_file(*lines))
     if isinstance(expected, str):
         with pytest.raises(DefinitionError, match=expected):
             find("helper")

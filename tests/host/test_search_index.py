@@ -9,7 +9,7 @@ def part(texts):
     return lambda: [IndexedText("session", "run", seq, 0, "prompt", text) for seq, text in enumerate(texts)]
 
 
-def found(folder, parts, text):
+def search(folder, parts, text):
     return list(TextIndex(str(folder)).find(0, parts, words_of(text)))
 
 
@@ -31,7 +31,7 @@ def found(folder, parts, text):
     ],
 )
 def test_finds_any_part_in_any_case(tmp_path, text, query):
-    (hit,) = found(tmp_path, {"a": part([text, "nothing to see"])}, query)
+    (hit,) = search(tmp_path, {"a": part([text, "nothing to see"])}, query)
     assert hit.seq == 0
     for word in words_of(query):
         assert word in fold(snippet(hit.text, words_of(query)))
@@ -43,16 +43,17 @@ TEXT = st.text("abAB \"*%_'\\\0重试ßİ\uffff😀", max_size=12)
 @given(texts=st.lists(TEXT, min_size=1, max_size=6), grown=TEXT, query=TEXT.filter(lambda t: fold(t).split()))
 def test_agrees_with_plain_comparison_as_a_passage_grows(tmp_path_factory, texts, grown, query):
     folder = tmp_path_factory.mktemp("index")
-    found(folder, {"short": part(list(texts)), "gone": part([query])}, query)
+    search(folder, {"short": part(list(texts)), "gone": part([query])}, query)
     texts[-1] += grown
     for asked in (query, *(text[1:6] for text in texts if fold(text[1:6]).split())):
         matching = [seq for seq, text in enumerate(texts) if all(w in fold(text) for w in words_of(asked))]
-        assert [hit.seq for hit in found(folder, {"long": part(texts)}, asked)] == matching[::-1]
+        assert [hit.seq for hit in search(folder, {"long": part(texts)}, asked)] == matching[::-1]
 
 
 def test_a_part_is_read_once_unless_its_file_is_damaged(tmp_path):
-    found(tmp_path, {"a": part(["needle one"])}, "needle")
+    search(tmp_path, {"a": part(["needle one"])}, "needle")
     parts = {"a": part(["needle, read again"]), "b": part(["needle two"])}
-    assert [hit.text for hit in found(tmp_path, parts, "needle")] == ["needle two", "needle one"]
-    (file := tmp_path / "0").write_bytes(file.read_bytes().replace(b"needle", b"noodle"))
-    assert [hit.text for hit in found(tmp_path, parts, "needle")] == ["needle two", "needle, read again"]
+    assert [hit.text for hit in search(tmp_path, parts, "needle")] == ["needle two", "needle one"]
+    file = tmp_path / "0"
+    file.write_bytes(file.read_bytes().replace(b"needle", b"noodle"))
+    assert [hit.text for hit in search(tmp_path, parts, "needle")] == ["needle two", "needle, read again"]
