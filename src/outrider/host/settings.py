@@ -1,4 +1,4 @@
-"""The user's and the project's `config.toml`."""
+"""Reads the user's and the project's `config.toml`."""
 
 import os
 from typing import Annotated, Any, Literal
@@ -28,7 +28,7 @@ _PROJECT_KEYS = (
     "sandbox",
     "sandbox_allow",
 )
-_CALLERS_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref")
+_PER_RUN_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref")
 STRICTNESS = ("agent", "supervised", "plan")
 
 Command = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
@@ -52,6 +52,8 @@ class SandboxAllow(Struct, forbid_unknown_fields=True):
 
 
 class Settings(Options, Struct):
+    """All that a `config.toml` may set: the default options of a run, and the settings of this machine."""
+
     max_parallel_runs: Annotated[int, Meta(ge=1)] = 10
     max_workers: Annotated[int, Meta(ge=1)] = 10
     worker_idle_s: Seconds = 1800
@@ -87,7 +89,7 @@ def system_settings() -> Settings:
 
 
 def default_options(user: Settings, repo: str | None) -> Options:
-    """What applies where the caller says nothing. A repository is untrusted: it can only narrow."""
+    """Return the options that apply where the caller says nothing. A repository is untrusted: it can only narrow."""
     own = user.options().over(DEFAULTS)
     if repo is None:
         return own
@@ -101,8 +103,12 @@ def default_options(user: Settings, repo: str | None) -> Options:
             )
     mode = max(own.mode, project.mode or own.mode, key=STRICTNESS.index)
     tools = project.tools
-    if tools and own.tools and not (tools := [tool for tool in tools if tool in own.tools]):
-        raise SettingsError(f"{path} allows none of the tools that you allow.", "Change either `tools` list.")
+    if tools and own.tools:
+        tools = [tool for tool in tools if tool in own.tools]
+        if not tools:
+            raise SettingsError(
+                f"{path} allows none of the tools that you allow.", "Change either `tools` list."
+            )
     return structs.replace(project, mode=mode, tools=tools).over(own)
 
 
@@ -116,6 +122,7 @@ def project_settings(repo: str) -> Settings:
 
 
 def read_table(path: str) -> dict[str, Any]:
+    """Read a TOML file of settings. A missing file is an empty table."""
     if not os.path.exists(path):
         return {}
     if not os.path.isfile(path):
@@ -127,7 +134,7 @@ def read_table(path: str) -> dict[str, Any]:
 
 
 def parse_table(path: str, data: bytes) -> dict[str, Any]:
-    """`path` is what errors call it."""
+    """Parse TOML, with its keys in lower case and with underscores. `path` is what errors call it."""
     from outrider.core import toml_text
 
     if len(data) > limits.SETTINGS_BYTES:
@@ -145,7 +152,7 @@ def parse_table(path: str, data: bytes) -> dict[str, Any]:
 
 
 def _convert(path: str, values: dict[str, Any]) -> Settings:
-    for key in _CALLERS_KEYS:
+    for key in _PER_RUN_KEYS:
         if key in values:
             raise SettingsError(f"{path}: {key!r} belongs to one run, and is no setting.", "Remove it.")
     try:

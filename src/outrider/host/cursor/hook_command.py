@@ -1,4 +1,4 @@
-"""The command by which Cursor starts our hook, and how to know it again in a hooks.json."""
+"""Builds the command by which Cursor starts our hook, and recognises that command in a hooks.json."""
 
 import json
 import os
@@ -12,8 +12,10 @@ from outrider.core import limits
 from outrider.host.files import read_if_there
 from outrider.host.paths import Home
 
-# Who registered it: `guard install`, `guard install --project`, or a run for as long as it lasts.
-USER, PROJECT, RUN = "user", "project", "run"
+# The scopes, which say who registered a hook.
+USER = "user"  # `guard install`.
+PROJECT = "project"  # `guard install --project`.
+RUN = "run"  # A run, for as long as it lasts.
 
 _NAME = "outrider-hook.py"
 _ENDING = rf"/{re.escape(_NAME)}'? \w+ "
@@ -24,22 +26,23 @@ def launcher(home: Home) -> str:
 
 
 def hook_command(home: Home, event: str, scope: str, python: str = sys.executable) -> str:
-    # Cursor takes `/*` for the start of a comment, in a string too. It can only stand inside quotes here.
-    return shlex.join((os.path.normpath(python), "-I", "-S", launcher(home), event, scope)).replace(
-        "/*", "/''*"
-    )
+    command = shlex.join((os.path.normpath(python), "-I", "-S", launcher(home), event, scope))
+    # Cursor takes `/*` for the start of a comment, even in a string. Here it can only be inside single quotes,
+    # so closing and reopening those splits it.
+    return command.replace("/*", "/''*")
 
 
 def scope_of(entry: object) -> str:
-    """Empty unless the entry looks like ours, from whichever installation."""
+    """Return the scope of a hooks.json entry that looks like ours, from any installation. Otherwise it is empty."""
     command = entry.get("command") if isinstance(entry, dict) else None
     found = re.search(rf"{_ENDING}(\w+)\Z", command) if isinstance(command, str) else None
     return found[1] if found else ""
 
 
 def interpreter_of(home: Home, event: str, entry: object) -> str:
-    """Empty unless the entry starts the hook of this home, and nothing else."""
-    if not (isinstance(entry, dict) and (scope := scope_of(entry)) and "prompt" not in entry):
+    """Return the Python of an entry that starts this home's hook and nothing else. Otherwise it is empty."""
+    scope = scope_of(entry)
+    if not scope or not isinstance(entry, dict) or "prompt" in entry:
         return ""
     try:
         python = shlex.split(entry["command"])[0]
@@ -55,12 +58,18 @@ def has_temporary_hooks(path: str) -> bool:
 
 
 def uncommented(text: str) -> str:
-    """As Cursor reads a hooks.json: by a blind pass, which cuts strings too."""
-    pieces, at, text = [], 0, re.sub("//.*", "", text)
-    while (start := text.find("/*", at)) >= 0 and (end := text.find("*/", start + 2)) >= 0:
-        pieces.append(text[at:start] + "\n" * text.count("\n", start, end))
-        at = end + 2
-    return "".join(pieces) + text[at:]
+    """Remove the comments of a hooks.json as Cursor does, which also cuts what looks like one inside a string."""
+    text = re.sub("//.*", "", text)
+    pieces: list[str] = []
+    position = 0
+    while True:
+        start = text.find("/*", position)
+        end = text.find("*/", start + len("/*"))
+        if start < 0 or end < 0:
+            return "".join(pieces) + text[position:]
+        line_breaks = "\n" * text.count("\n", start, end)
+        pieces.append(text[position:start] + line_breaks)
+        position = end + len("*/")
 
 
 class Registered(NamedTuple):

@@ -1,4 +1,4 @@
-"""Starting a program as the current caller would have: with that caller's umask and resource limits."""
+"""Starts a program as the current caller would have: with that caller's umask and resource limits."""
 
 from __future__ import annotations
 
@@ -20,25 +20,28 @@ if TYPE_CHECKING:
 
 def spawn(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> subprocess.Popen[bytes]:
     """As `subprocess.Popen`, in a session of its own: so it has no terminal, and leads a process group."""
-    whose = caller.current()
-    limits = _to_change(whose.limits)
-    if limits and (prlimit := _prlimit()):
+    current_caller = caller.current()
+    limits = _limits_to_change(current_caller.limits)
+    prlimit = _prlimit() if limits else None
+    if prlimit:
         # Far quicker than `preexec_fn`, which copies this whole process first.
-        flags = [f"--{name}={_word(soft)}:{_word(hard)}" for name, (soft, hard) in limits.items()]
+        flags = [
+            f"--{name}={_format_limit(soft)}:{_format_limit(hard)}" for name, (soft, hard) in limits.items()
+        ]
         argv = [prlimit, *flags, "--", find_program(argv[0], env), *argv[1:]]
     elif limits:
         options["preexec_fn"] = partial(_set_limits, limits)
-    child = subprocess.Popen(argv, env=env, umask=whose.umask, start_new_session=True, **options)
+    child = subprocess.Popen(argv, env=env, umask=current_caller.umask, start_new_session=True, **options)
     if RUN_ID_VARIABLE in env:
         run_marks.stamp(child.pid, env)
     return child
 
 
-def _to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
-    """The limits that differ from this process's, each cut to its hard limit, which a child cannot pass."""
+def _limits_to_change(wanted: Mapping[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
+    """Return the limits that differ from this process's, each cut to its hard limit, which a child cannot pass."""
     changes = {}
     for name, own in caller.own_limits().items():
-        ceiling = own[1]
+        _, ceiling = own
         soft, hard = (ceiling if exceeds(limit, ceiling) else limit for limit in wanted.get(name, own))
         if (soft, hard) != own:
             changes[name] = soft, hard
@@ -50,7 +53,7 @@ def _prlimit() -> str | None:
     return which("prlimit", {})
 
 
-def _word(limit: int) -> str:
+def _format_limit(limit: int) -> str:
     return "unlimited" if limit == UNLIMITED else str(limit)
 
 

@@ -1,4 +1,4 @@
-"""Ending all that a run started, and nothing else."""
+"""Ends every process that a run started, and no other."""
 
 import os
 import time
@@ -23,20 +23,24 @@ def end_marked(mark: str, *, group: int | None = None, grace_s: float = 3) -> No
     end_all_marked({mark}, set() if group is None else {group}, grace_s)
 
 
-def end_all_marked(wanted: Collection[str], groups: Collection[int], grace_s: float) -> None:
-    """As `end_marked` for several marks, at the cost of one."""
+def end_all_marked(marks: Collection[str], groups: Collection[int], grace_s: float) -> None:
+    """Do the same as `end_marked` for several marks, with the searches of one."""
     deadline = time.monotonic() + grace_s
-    asked: set[psutil.Process] = set()
+    signalled: set[psutil.Process] = set()
     # A process in uninterruptible sleep outlasts even KILL.
-    while (found := _find(wanted, groups, asked)) and time.monotonic() < deadline + 10:
+    give_up_at = deadline + 10
+    while True:
+        found = _find(marks, groups, signalled)
+        if not found or time.monotonic() >= give_up_at:
+            break
         # Parents first. One that outlived its child by a moment would go on, as an agent does to its next call.
         for process in sorted(found, key=_start_order):
             with suppress(psutil.Error):
                 if time.monotonic() >= deadline:
                     process.kill()
-                elif process not in asked and process.name() != _BUBBLEWRAP:
+                elif process not in signalled and process.name() != _BUBBLEWRAP:
                     process.terminate()
-        asked |= found
+        signalled |= found
         time.sleep(0.02)
 
 
@@ -46,41 +50,43 @@ def _start_order(process: psutil.Process) -> tuple[float, int]:
     return 0, process.pid
 
 
-def has_mark(process: psutil.Process, *wanted: str) -> bool:
-    """Its environment decides, or its stamp if that is hidden. Raises psutil.Error if it has gone."""
+def has_mark(process: psutil.Process, *marks: str) -> bool:
+    """Whether a process has one of these marks in its environment or, if that is hidden, in its stamp.
+
+    Raises psutil.Error if the process has gone.
+    """
     try:
-        return process.environ().get(RUN_ID_VARIABLE) in wanted
+        return process.environ().get(RUN_ID_VARIABLE) in marks
     except psutil.AccessDenied:
-        return any(run_marks.is_stamped(process.pid, mark) for mark in wanted)
+        return any(run_marks.is_stamped(process.pid, mark) for mark in marks)
 
 
 def marked(mark: str) -> set[psutil.Process]:
-    """The living processes that carry `mark`, and their children."""
+    """Return the living processes that carry `mark`, and their children."""
     return _find({mark}, (), set())
 
 
-def _find(
-    wanted: Collection[str], groups: Collection[int], known: set[psutil.Process]
-) -> set[psutil.Process]:
+def _find(marks: Collection[str], groups: Collection[int], known: set[psutil.Process]) -> set[psutil.Process]:
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = process in known or os.getpgid(pid) in groups or has_mark(process, *wanted)
+            ours = process in known or os.getpgid(pid) in groups or has_mark(process, *marks)
             if ours and pid != os.getpid():
                 found.add(process)
-    living = set(filter(_alive, found))
-    return living | set(filter(_alive, _descendants(living)))
+    living = set(filter(_is_alive, found))
+    return living | set(filter(_is_alive, _descendants(living)))
 
 
 def _descendants(parents: set[psutil.Process]) -> set[psutil.Process]:
-    """In one pass over all processes, where psutil would make one for each parent."""
+    """Find all descendants in one pass over the processes, where psutil would make a pass for each parent."""
     children = defaultdict(list)
     for pid in psutil.pids() if parents else ():
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             children[process.ppid()].append(process)
-    found, pending = set(), list(parents)
+    found = set()
+    pending = list(parents)
     while pending:
         below = children.pop(pending.pop().pid, [])
         found.update(below)
@@ -88,7 +94,7 @@ def _descendants(parents: set[psutil.Process]) -> set[psutil.Process]:
     return found
 
 
-def _alive(process: psutil.Process) -> bool:
+def _is_alive(process: psutil.Process) -> bool:
     try:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
@@ -98,6 +104,6 @@ def _alive(process: psutil.Process) -> bool:
 def has_exited(pid: int) -> bool:
     """Whether the caller's child has exited. It is not reaped, so its number stays taken."""
     try:
-        return not _alive(psutil.Process(pid))
+        return not _is_alive(psutil.Process(pid))
     except psutil.Error:
         return True
