@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from outrider.host.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError, StreamEndpoint
 
 
 def test_both_sides_call_with_the_same_ids_and_a_closed_side_fails_at_once():
@@ -19,8 +19,8 @@ def test_both_sides_call_with_the_same_ids_and_a_closed_side_fails_at_once():
             return await right.call("add", params)
 
         ends = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
-        left = Peer(*ends[0], answer_left)
-        right = Peer(*ends[1], answer_right)
+        left = StreamEndpoint(*ends[0], answer_left)
+        right = StreamEndpoint(*ends[1], answer_right)
         serving = asyncio.gather(left.serve(), right.serve())
         assert await left.call("relay", {"n": 1}) == 2
         with pytest.raises(RpcError, match="No such method"):

@@ -14,7 +14,7 @@ from outrider.core.errors import ServiceError, WorkerError
 from outrider.core.events import Content
 from outrider.core.options import Options
 from outrider.core.runtime import Conversation, Message, RunLocation, RunSpec
-from outrider.host.network import Route
+from outrider.host.network import NetworkRoute
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff, create_run, stream_reader
 from outrider.runtimes.cloud.api import Api, Failure, new_http
@@ -81,7 +81,7 @@ def answered(handler, ask):
     async def main():
         app = web.Application()
         app.router.add_get("/{path:.*}", handler)
-        async with TestServer(app, host="127.0.0.1") as server, new_http(Route(None, None)) as http:
+        async with TestServer(app, host="127.0.0.1") as server, new_http(NetworkRoute(None, None)) as http:
             return await ask(Api(http, f"http://127.0.0.1:{server.port}", "key"))
 
     return asyncio.run(main())

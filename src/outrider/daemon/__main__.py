@@ -92,7 +92,7 @@ def main() -> None:
         os._exit(0)
     os.chdir("/")
     os.umask(0o077)  # What is made for a caller is given its mode by that caller's umask.
-    run_marks.shed_stamp()
+    run_marks.remove_stamp()
     listener = _listen(home)
     if listener is None:
         return

@@ -19,7 +19,7 @@ from outrider.daemon.dispatch import dispatch
 from outrider.daemon.handover import Handover
 from outrider.host import files
 from outrider.host.git import stalled_commands
-from outrider.host.jsonrpc import Peer, RpcError
+from outrider.host.jsonrpc import RpcError, StreamEndpoint
 from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.host.settings import Settings, user_settings
@@ -117,7 +117,7 @@ class Server:
                 self._requests.discard(request)
                 self._used_at = time.monotonic()
 
-        await Peer(reader, writer, answer).serve()
+        await StreamEndpoint(reader, writer, answer).serve()
 
 
 def _as_rpc_error(error: OutriderError) -> RpcError:

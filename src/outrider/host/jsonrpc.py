@@ -102,7 +102,7 @@ class Endpoint:
             self._send({"id": request["id"], **reply})
 
 
-class Peer(Endpoint):
+class StreamEndpoint(Endpoint):
     """An endpoint that reads its own messages from a stream."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, handler: Handler) -> None:

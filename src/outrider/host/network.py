@@ -23,7 +23,7 @@ class TrustedCertificates(NamedTuple):
     folders: tuple[str, ...]
 
 
-class Route(NamedTuple):
+class NetworkRoute(NamedTuple):
     """The proxy and certificates with which to reach an address. Callers with equal routes may share connections."""
 
     proxy: str | None
@@ -34,12 +34,12 @@ class Route(NamedTuple):
         return _tls_context(self.certificates or TrustedCertificates((), ()))
 
 
-def route_to(address: str) -> Route:
+def route_to(address: str) -> NetworkRoute:
     """Work out how the current caller reaches `address`."""
     env = caller.current().env
     proxy = _proxy(address, env)
     encrypted = any(url.startswith("https:") for url in (address, proxy or ""))
-    return Route(proxy, _trusted_certificates(env) if encrypted else None)
+    return NetworkRoute(proxy, _trusted_certificates(env) if encrypted else None)
 
 
 def _proxy(address: str, env: Env) -> str | None:

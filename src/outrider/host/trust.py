@@ -183,11 +183,8 @@ def _digest(path: str, key: str | None = None, home: Home | None = None) -> str 
         with open(path, "rb") as file:
             if key and os.path.getsize(path) <= limits.SETTINGS_BYTES:
                 try:
-                    code = (
-                        _foreign_hooks(home, file.read())
-                        if is_hooks_file and home
-                        else _code(file.read(), key)
-                    )
+                    data = file.read()
+                    code = _foreign_hooks(home, data) if is_hooks_file and home else _code(data, key)
                 except (ValueError, AttributeError, TypeError, RecursionError):
                     file.seek(0)
                 else:

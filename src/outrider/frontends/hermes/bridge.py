@@ -23,7 +23,7 @@ from outrider.frontends.tools import dispatch, reports
 from outrider.frontends.tools.environment import client_for
 from outrider.frontends.tools.stdio_streams import standard_streams
 from outrider.frontends.tools.tool import Caller, Param
-from outrider.host.jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError, StreamEndpoint
 from outrider.host.paths import Home
 
 _SETTINGS = (
@@ -55,7 +55,7 @@ class Bridge:
     """The methods that the plugin calls. Each gets `call`, the number by which the plugin can cancel it."""
 
     def __init__(self, hermes_home: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.peer = Peer(reader, writer, self._answer)
+        self.peer = StreamEndpoint(reader, writer, self._answer)
         self._home = Home.find()
         self._prefix = caller_prefix(hermes_home)
         self._progress_seq_by_chat: dict[str, dict[str, int]] = {}

@@ -30,7 +30,7 @@ def is_key(text: str) -> bool:
     return len(text) <= KEY_CHARS and re.fullmatch("[!-~]+", text) is not None
 
 
-def kept_in(home: Home) -> str | None:
+def key_location(home: Home) -> str | None:
     """Say where the key is stored, in words for the user. Returns None if there is no key."""
     content = _read_key_file(home)
     if content is None:
@@ -54,7 +54,7 @@ def with_key(home: Home, env: Env) -> Env:
     return {**env, KEY: key} if key else env
 
 
-def keep_key(home: Home, key: str, *, use_keyring: bool = True) -> str:
+def store_key(home: Home, key: str, *, use_keyring: bool = True) -> str:
     """Store `key` in place of any other, and say where."""
 
     def save(ring: Any) -> bool:
@@ -79,7 +79,7 @@ def forget_key(home: Home) -> str | None:
         if ring.get_password(_SERVICE, home.state) is not None:
             ring.delete_password(_SERVICE, home.state)
 
-    location = kept_in(home)
+    location = key_location(home)
     if location:
         remove(home.key)
     if location == KEYRING:

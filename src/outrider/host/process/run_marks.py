@@ -34,7 +34,7 @@ def stamp(pid: int, env: Mapping[str, str]) -> None:
     _set_limit(pid, _BASE + _digest(env[RUN_ID_VARIABLE]) * _DEPTHS + depth)
 
 
-def shed_stamp() -> None:
+def remove_stamp() -> None:
     """Remove this process's stamp. This is for a process that a run may have started, and that is no part of it."""
     if _read_stamp(_THIS_PROCESS):
         _set_limit(_THIS_PROCESS, None)

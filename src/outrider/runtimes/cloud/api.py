@@ -20,7 +20,7 @@ from outrider.core.next_steps import (
 )
 from outrider.core.runtime import Journal, Stopped
 from outrider.host.cursor import api
-from outrider.host.network import Route
+from outrider.host.network import NetworkRoute
 from outrider.runtimes.cloud.rate_limits import Pauses, endpoint_of
 
 SILENCE_S = 120  # A create can take over 30 s, and a new stream can stay silent for as long.
@@ -243,7 +243,7 @@ def agent_path(agent: str, *below: str) -> str:
     return "/".join(("/v1/agents", *(quote(part, safe="") for part in (agent, *below))))
 
 
-def new_http(route: Route) -> aiohttp.ClientSession:
+def new_http(route: NetworkRoute) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=route.tls),
         proxy=route.proxy,

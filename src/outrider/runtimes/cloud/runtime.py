@@ -32,7 +32,7 @@ from outrider.core.runtime import (
 from outrider.host.cursor.api import service_address
 from outrider.host.git.origin import cloud_source_of, origin_url, pushed_branch
 from outrider.host.git.threads import in_thread
-from outrider.host.network import Route, route_to
+from outrider.host.network import NetworkRoute, route_to
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import Api, Failure, ServiceState, agent_path, new_http
@@ -52,8 +52,10 @@ _UNKNOWN_PROMPT = "(Cursor had not yet told this message.)"
 
 class CloudRuntime:
     def __init__(self, home: Home) -> None:
-        self._http: dict[Route, aiohttp.ClientSession] = {}
-        self._service_states: defaultdict[tuple[str, str, Route], ServiceState] = defaultdict(ServiceState)
+        self._http: dict[NetworkRoute, aiohttp.ClientSession] = {}
+        self._service_states: defaultdict[tuple[str, str, NetworkRoute], ServiceState] = defaultdict(
+            ServiceState
+        )
 
     def api(self, address: str, key: str, journal: Journal | None = None) -> Api:
         """Make a client with the current caller's proxy and certificates. Callers who differ in those share nothing."""

@@ -80,7 +80,7 @@ def _sign_in(home: Home) -> _Done:
             "Try again; where there is no browser, set NO_OPEN_BROWSER=1, or use `outrider login --key`.",
         )
     email = cli.email()
-    if api_key.kept_in(home):
+    if api_key.key_location(home):
         output.print_note(
             "Runs use the key that was kept before this sign-in; `outrider login --remove-key` removes it."
         )
@@ -115,6 +115,6 @@ def _store_key(home: Home, key: str, *, use_keyring: bool) -> _Done:
         ) from None
     except ServiceError as error:
         output.print_note(f"The key was not checked: {error.cause} `outrider doctor` checks it again.")
-    storage = api_key.keep_key(home, key, use_keyring=use_keyring)
+    storage = api_key.store_key(home, key, use_keyring=use_keyring)
     whose = f" of {owner}" if owner else ""
     return _Done({"account": owner, "kept_in": storage}, f"Kept the key{whose} in {storage}.")

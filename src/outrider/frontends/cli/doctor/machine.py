@@ -79,7 +79,7 @@ def key(home: Home) -> Iterator[Finding]:
     severity = FAULT if capabilities_of(runtime).is_cloud_agent else WARNING
     cure = api.WORKER_KEY_CURE if capabilities_of(runtime).uses_worker else api.KEY_CURE
     env = api_key.with_key(home, os.environ)
-    storage = api_key.kept_in(home)
+    storage = api_key.key_location(home)
     if not env.get(api_key.KEY, "").strip():
         if storage:
             detail = f"A key was kept in {storage}, and cannot be read now."
