@@ -158,30 +158,23 @@ class Snapshots:
 
     def changes(self, before: str, after: str) -> list[FileChange]:
         """List the files that differ as git sees them, in git's order. A rename is a deletion and an addition."""
+        _, file_changes = self.compare_and_count(before, after)
+        return file_changes
+
+    def compare_and_count(self, before: str, after: str) -> tuple[dict[bytes, Change], list[FileChange]]:
+        """Return what `compare` and `changes` would, and ask git only once."""
         fields = self._diff(before, after, "--raw", "--numstat").split(b"\0")[:-1]
         # First come a summary and a path for each file, and then each file's line counts.
         file_count = len(fields) // 3
         raw_diff = fields[: 2 * file_count]
         line_counts = fields[2 * file_count :]
-        shown = self._paths_to_show(before, after, raw_diff)
-        return [
+        changed = self._compare(before, after, _parse_raw_diff(raw_diff))
+        file_changes = [
             _file_change(path, summary, counts)
             for summary, path, counts in zip(raw_diff[::2], raw_diff[1::2], line_counts, strict=True)
-            if path in shown
+            if path in changed and changed[path].kind is ChangeKind.SEEN
         ]
-
-    def compare_and_count(self, before: str, after: str) -> tuple[dict[bytes, Change], list[FileChange]]:
-        """Return what `compare` and `changes` would, and ask git only once."""
-        fields = self._diff(before, after, "--raw", "--numstat").split(b"\0")[:-1]
-        count = len(fields) // 3
-        raw, numbers = fields[: 2 * count], fields[2 * count :]
-        changed = self._compare(before, after, _parse_raw_diff(raw))
-        found = []
-        for summary, path, line in zip(raw[::2], raw[1::2], numbers, strict=True):
-            if path in changed and changed[path].kind is ChangeKind.SEEN:
-                added, removed = (None if n == b"-" else int(n) for n in line.split(b"\t")[:2])
-                found.append(FileChange(readable(path), chr(summary[-1]).replace("T", "M"), added, removed))
-        return changed, found
+        return changed, file_changes
 
     def patch(self, before: str, after: str, only: set[str] | None = None) -> bytes:
         """Return the same change as `changes`, as a patch for `git apply`. `only` limits it to those paths."""
