@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from outrider.core.redaction import secrets_in
 from outrider.guard import dialects, hook_events, read_only_lock
-from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE, Entry
+from outrider.guard.entry import UNASKED_MODE, UNKNOWN_MODE, Entry, disk
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.policy import Match, Policy, Verdict, cached_policy
 from outrider.guard.run_context import REVIEW_PREFIX, WORKER_PREFIX, RunContext, find_context
@@ -17,9 +17,11 @@ from outrider.host.process.own_processes import RUN_ID_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
     from outrider.guard.hook_events import HookInput
+    from outrider.guard.secrets.withholding import Withholding
+    from outrider.host.sandbox.hooks.view import SandboxView
 
 SUPERVISED = "supervised"  # A run's mode, and the rule that holds its calls.
 # Refusals that come from no policy file, and that no exception lifts.
@@ -32,7 +34,9 @@ _SOLE_GATES = (hook_events.SHELL_GATE, hook_events.READ_GATE)
 
 def judge_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[RunContext]]) -> JudgedCall:
     """Judge a hook's payload by the rules alone. `holds.Hold` then applies exceptions and approvals."""
-    call = _read_hook(home, hook, known_runs)
+    sandbox = _sandbox_of(hook)
+    with disk.seen_from(sandbox):
+        call = _read_hook(home, hook, known_runs(), sandbox)
     call.scope = hook.scope
     call.began = hook.began
     call.secrets = _secrets_among(*hook.env.items())
@@ -50,14 +54,24 @@ def judge_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[Ru
     if call.event_kind in _JUDGED_EVENTS:
         if context is None:
             entry.permission_mode = call.dialect.permission_mode(hook, call.payload) or entry.permission_mode
-        judge(call)
+        judge(call, env=hook.env)
     elif call.event_kind == hook_events.PROMPT:
         call.asks_for_lock = read_only_lock.is_asked_for(call.payload)
     return call
 
 
-def _read_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[RunContext]]) -> JudgedCall:
-    """Find the hook's run, and describe its call."""
+def _sandbox_of(hook: HookInput) -> SandboxView | None:
+    if not hook.sandbox:
+        return None
+    from outrider.host.sandbox.hooks.view import SandboxView
+
+    return SandboxView.read(hook.sandbox)
+
+
+def _read_hook(
+    home: Home, hook: HookInput, runs: Iterable[RunContext], sandbox: SandboxView | None
+) -> JudgedCall:
+    """Find the hook's run, and describe its call. A sandbox settles the run and the tree, whatever the payload says."""
     dialect = dialects.of_event(hook.event)
     raw_payload: bytes | dict[str, object] = hook.data
     with suppress(ValueError):  # The entry then has the flaw.
@@ -69,9 +83,15 @@ def _read_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[Ru
         payload = dialect.read(raw_payload)
         workspace = payload.workspace()
         run_variable = hook.env.get(RUN_ID_VARIABLE, "")
-        context = find_context(known_runs(), run_variable, payload.conversation(), workspace)
+        if sandbox:
+            runs = [run for run in runs if run.is_in(sandbox)]
+            workspace = tree = sandbox.tree
+            start = sandbox.cwd
+        context = find_context(runs, run_variable, payload.conversation(), workspace)
         # The agent may start below the top of its tree, and all of the tree is its workspace.
-        if context and context.tree and workspace in ("", context.cwd, context.tree):
+        if sandbox:
+            user_home = sandbox.user_home
+        elif context and context.tree and workspace in ("", context.cwd, context.tree):
             tree = context.tree
             start = context.cwd
             user_home = context.user_home or user_home
@@ -83,8 +103,34 @@ def _read_hook(home: Home, hook: HookInput, known_runs: Callable[[], Iterable[Ru
     return call
 
 
-def judge(call: JudgedCall, *, refresh: bool = True) -> Verdict:
-    """Set the call's verdict, and return it. With `refresh`, changed policy files are read again first."""
+def judge(call: JudgedCall, *, refresh: bool = True, env: Mapping[str, str] | None = None) -> Verdict:
+    """Set the call's verdict, and return it. With `refresh`, changed policy files are read again first.
+
+    `env` is the agent's environment, if that is known.
+    """
+    if call.entry.asks_for_files:
+        from outrider.guard import sandbox_level
+
+        sandbox_level.note_loosening(call.home, call.entry, env or {})
+    with disk.seen_from(call.entry.sandbox):
+        verdict = _find_verdict(call, refresh=refresh)
+    if verdict.matches and call.withholding:
+        _withhold(call.withholding, call.entry, verdict)
+    call.verdict = verdict
+    return verdict
+
+
+def _withhold(withholding: Withholding, entry: Entry, verdict: Verdict) -> None:
+    """Keep the text that the call writes to a secret file out of its verdict, which is stored."""
+    for match in (verdict, *verdict.matches):
+        match.subject = withholding.command(match.subject)
+        if match.wrapped and withholding.command(entry.command) != entry.command:
+            from outrider.guard.policy import contain
+
+            match.wrapped = contain.IN_GENERAL
+
+
+def _find_verdict(call: JudgedCall, *, refresh: bool) -> Verdict:
     entry = call.entry
     entry.permission_mode = entry.permission_mode or UNKNOWN_MODE
     if context := call.context:
@@ -96,12 +142,7 @@ def judge(call: JudgedCall, *, refresh: bool = True) -> Verdict:
     if call.event_kind in _SOLE_GATES and any(rule.has_condition for rule in policy.rules):
         by_policy = _with_tool_gate_matches(policy, entry, by_policy)
     matches = [*_binding_matches(call, by_policy.matches), *_fixed_matches(call, by_policy)]
-    verdict = by_policy if matches == by_policy.matches else Verdict(matches, by_policy.problems)
-    if verdict.matches and call.withholding:
-        for match in (verdict, *verdict.matches):
-            match.subject = call.withholding.command(match.subject)
-    call.verdict = verdict
-    return verdict
+    return by_policy if matches == by_policy.matches else Verdict(matches, by_policy.problems)
 
 
 def _policy_for(call: JudgedCall) -> Policy:

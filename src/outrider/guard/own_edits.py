@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 
 from outrider.core.errors import StoreError
-from outrider.guard.entry import clean
+from outrider.guard.entry import clean, disk
 from outrider.guard.entry.file_versions import ABSENT, Loss, content_of, ids_of
 from outrider.guard.record import chain
 from outrider.host.files import private
@@ -32,7 +32,7 @@ def note(home: Home, author: str, entry: Entry, arguments: object) -> None:
     lines = []
     paths = {*entry.dictated, *entry.substituted} if entry.tool == "Shell" else entry.writes[-1:]
     for path in paths:
-        exists = os.path.lexists(path)
+        exists = disk.lexists(path)
         before = content_of(path, _MOST_BYTES) if exists else b""
         if before is None:
             continue

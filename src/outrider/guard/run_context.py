@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from outrider.core.capabilities import Capabilities
     from outrider.guard.secrets.fingerprints import Print
+    from outrider.host.sandbox.hooks.view import SandboxView
 
     class RunNote(TypedDict, total=False):
         """What the guard tells a run's monitor of one event. Without a verdict, it has only the first two."""
@@ -70,6 +71,12 @@ class RunContext:
         from outrider.core.capabilities import capabilities_of  # Most hooks belong to no run.
 
         return capabilities_of(self.runtime)
+
+    def is_in(self, sandbox: SandboxView) -> bool:
+        """Whether the sandbox is this run's, or that of the worker which serves it."""
+        if sandbox.mark.startswith(WORKER_PREFIX):
+            return self.capabilities.uses_worker and self.tree == sandbox.tree
+        return self.run == sandbox.mark
 
     @classmethod
     def read(cls, home: Home, run: str) -> RunContext | None:

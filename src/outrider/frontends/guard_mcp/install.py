@@ -9,7 +9,7 @@ from outrider.host.config_edit import jsonc
 from outrider.host.paths import Home
 
 SERVERS = ("witness", "context")
-SKILLS = ("safely", "outrider-fleet")
+SKILLS = ("safely", "outrider-fleet", "sandbox")
 
 
 def install(home: Home, cursor_folder: str) -> list[str]:

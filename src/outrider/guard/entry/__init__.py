@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.entry.dangers import Danger
     from outrider.guard.entry.file_versions import Loss
+    from outrider.host.sandbox.hooks.view import SandboxView
 
 # The event that rules see for a call that met no hook.
 DEFAULT_EVENT = "preToolUse"
@@ -24,7 +25,7 @@ EFFECTS = (
     *("delete-outside", "delete-workspace", "write-outside", "write-device", "fork-bomb"),
     *("git-discard", "git-force-push", "git-delete-remote", "git-rewrite", "git-skip-hooks"),
     *("git-runs-later", "show-secret", "send-secret", "run-download", "remote-shell", "destroy-data"),
-    *("end-all", "beyond-rescue", "unreadable"),
+    *("end-all", "beyond-rescue", "unreadable", "loosen-sandbox"),
     # Each of these is a milder case of another, and comes with it.
     *("write-checkout", "git-discard-named", "git-delete-branch"),
     *("delete-in-checkout", "git-force-named", "load-secret"),
@@ -81,6 +82,10 @@ class Entry:
         self.named: list[str] = []  # The files that a tool names, if we do not know what it does with them.
         self.user_home = ""
         self.elsewhere = False  # Its paths are another machine's, so our links say nothing of them.
+        self.sandbox: SandboxView | None = None  # The one in which its paths lie.
+        self.is_contained = False  # All of it runs in a sandbox, or on a machine that is not the user's.
+        self.omits_contained = False  # It leaves out the commands that `outrider sandbox run` starts.
+        self.asks_for_files: list[str] = []  # Its commands and assignments that choose that sandbox level.
         self.conversation = ""
         self.call_id = ""
         # Why the call could not be understood. Every policy refuses such an entry.

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
+from outrider.guard.entry import disk
+
 try:
     from _sha1 import sha1  # type: ignore[import-not-found]  # hashlib would add a twentieth to a hook's time.
 except ImportError:
@@ -36,6 +38,7 @@ def blob_id(content: bytes) -> str:
 def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:
     """Return what a plain file holds. None for a larger one, for anything else, and for one that cannot be read."""
     try:
+        path = disk.locate(path)
         found = os.stat(path)
         # Opening a named pipe would hang.
         if not stat.S_ISREG(found.st_mode) or found.st_size > most_bytes:
@@ -49,8 +52,9 @@ def content_of(path: str, most_bytes: int = _MOST_BYTES) -> bytes | None:
 def ids_on_disk(path: str) -> set[str]:
     """Return the ids of the version at `path`. The set is empty if that cannot be known."""
     try:
-        is_link = stat.S_ISLNK(os.lstat(path).st_mode)
-        content = os.fsencode(os.readlink(path)) if is_link else content_of(path)
+        located = disk.locate(path, follow_link=False)
+        is_link = stat.S_ISLNK(os.lstat(located).st_mode)
+        content = os.fsencode(os.readlink(located)) if is_link else content_of(path)
     except FileNotFoundError:
         return {ABSENT}
     except (OSError, ValueError):

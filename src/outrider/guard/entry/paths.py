@@ -7,7 +7,7 @@ import re
 
 from outrider.core import limits
 from outrider.core.errors import PastLimit
-from outrider.guard.entry import Entry
+from outrider.guard.entry import Entry, disk
 from outrider.guard.entry.checkouts import Checkout, checkout_of
 from outrider.guard.entry.dangers import Danger, is_pattern
 from outrider.guard.shell.working_folder import is_unknown, joined
@@ -82,7 +82,7 @@ class CallPaths:
             return os.path.normpath(path)
         if path not in self._real:
             try:
-                self._real[path] = os.path.realpath(path) if self._has_link(path) else os.path.normpath(path)
+                self._real[path] = disk.realpath(path) if self._has_link(path) else os.path.normpath(path)
             except UnicodeEncodeError:  # In this locale no file has such a name.
                 folder, name = os.path.split(path)
                 self._real[path] = os.path.normpath(os.path.join(self.real(folder), name))
@@ -93,7 +93,7 @@ class CallPaths:
         if path.startswith(("/proc/", "/dev/fd/", "/dev/std")) and ".." not in path:
             return False
         parent = os.path.dirname(path)
-        return parent not in self._real or self._real[parent] != parent or os.path.islink(path)
+        return parent not in self._real or self._real[parent] != parent or disk.islink(path)
 
     def absolute(self, path: str, cwd: str) -> str:
         if len(path) > limits.PATH_CHARS:
@@ -141,7 +141,7 @@ class CallPaths:
             is_another = all(checkout.top != ours.top for ours in own)
             if is_another and any(checkout.history == ours.history for ours in own):
                 self._note(self.entry.worktrees, checkout.top)
-        if os.path.exists(f"{path}/.git"):
+        if disk.exists(f"{path}/.git"):
             return False
         return any(within(folder, top) and (folder, name) != (top, "*") for top in self.entry.worktrees)
 
@@ -153,12 +153,12 @@ class CallPaths:
     def add_worktree(self, path: str) -> None:
         """Count in a worktree that the call itself makes, if its folder is new and an ordinary one."""
         real = self.real(path)
-        if self.zone(real) == OUTSIDE and not os.path.lexists(real) and not self._acts_by_itself(real):
+        if self.zone(real) == OUTSIDE and not disk.lexists(real) and not self._acts_by_itself(real):
             self._note(self.entry.worktrees, real)
 
     def _is_vital(self, path: str) -> bool:
         """Whether it is a system file, a personal setting, or a whole folder of the home."""
-        if os.path.dirname(path) == self.home and (os.path.isdir(path) or path.endswith("/*")):
+        if os.path.dirname(path) == self.home and (disk.isdir(path) or path.endswith("/*")):
             return True
         return path.startswith(self.home + "/.") or not within(path, self.home)
 
@@ -193,7 +193,7 @@ class CallPaths:
             return
         if real.startswith(("/dev/", "/proc/", "/sys/")):
             self.effect("write-device", real)
-        elif not adds or self._acts_by_itself(real) or os.path.exists(real):
+        elif not adds or self._acts_by_itself(real) or disk.exists(real):
             self.effect("write-outside", real)
             if self._is_in_a_project(real):
                 self.effect("write-checkout", real)
@@ -206,7 +206,7 @@ class CallPaths:
     def _is_part_of_a_project(self, path: str) -> bool:
         """Whether it is in a project, and is neither a whole checkout nor a folder that holds the workspace."""
         folder = re.sub(r"/[^/]*[*…].*", "", path)  # `library/*` may be all of `library`.
-        is_whole = os.path.exists(f"{folder}/.git") or any(within(root, folder) for root in self._roots)
+        is_whole = disk.exists(f"{folder}/.git") or any(within(root, folder) for root in self._roots)
         return not is_whole and self._is_in_a_project(path)
 
     def _acts_by_itself(self, path: str) -> bool:
@@ -241,7 +241,7 @@ class CallPaths:
         if self.entry.elsewhere or path.startswith(_STREAMS) or len(dangers) > limits.CALL_PATHS:
             return
         # An earlier part of the call may have moved something there.
-        if dangers or ((is_pattern(path) or os.path.lexists(path)) and self.zone(path) != SCRATCH):
+        if dangers or ((is_pattern(path) or disk.lexists(path)) and self.zone(path) != SCRATCH):
             dangers.append(danger)
 
     def effect(self, name: str, subject: str) -> None:

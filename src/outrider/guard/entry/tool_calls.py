@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from outrider.core import limits
 from outrider.core.errors import PastLimit
-from outrider.guard.entry import DEFAULT_EVENT, Entry, clean
+from outrider.guard.entry import DEFAULT_EVENT, Entry, clean, disk
 from outrider.guard.entry.dangers import DELETE, OVERWRITE, Danger
 from outrider.guard.entry.paths import SOME_WORKSPACE, SYSTEM, CallPaths, posix, too_long, too_many
 from outrider.guard.shell.working_folder import Route
@@ -67,6 +67,8 @@ def from_call(
     spelling = tool.lower().replace("_", "").removesuffix("toolcall")
     entry = Entry(event, _TOOLS.get(spelling, tool))
     entry.elsewhere = elsewhere
+    entry.sandbox = disk.current_sandbox()
+    entry.is_contained = elsewhere or entry.sandbox is not None
     entry.conversation = conversation
     entry.call_id = call_id
     try:

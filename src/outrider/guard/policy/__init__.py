@@ -17,7 +17,7 @@ from outrider.core.wording import nearest
 from outrider.guard.policy.files import PolicyFile
 from outrider.guard.policy.rule import Rule
 from outrider.guard.policy.rule_input import RuleInput
-from outrider.guard.policy.verdict import MILDER_CASE_OF, Match, Verdict, lifting_names
+from outrider.guard.policy.verdict import CONTAIN, MILDER_CASE_OF, Match, Verdict, lifting_names
 from outrider.host.paths import Home
 
 TYPE_CHECKING = False
@@ -102,9 +102,14 @@ class Policy:
             except PolicyError as error:
                 failures.append(_failure(rule, error))
         allows = {rule: set(subjects) for rule, subjects in subjects_by_rule.items() if rule.lifts}
-        matches = [
-            _match_unless_lifted(rule, subjects, allows) for rule, subjects in subjects_by_rule.items()
-        ]
+        matches = []
+        for rule, subjects in subjects_by_rule.items():
+            match = _match_unless_lifted(rule, subjects, allows)
+            if rule.action == CONTAIN:
+                from outrider.guard.policy import contain
+
+                match.wrapped = contain.wrapped(entry.command)
+            matches.append(match)
         return matches + failures
 
     def _candidate_rules(self, call: RuleInput) -> list[Rule]:
@@ -117,6 +122,8 @@ class Policy:
 
     def _find_subjects(self, rule: Rule, call: RuleInput) -> list[str]:
         """Return the commands and paths that the rule applies to."""
+        if rule.action == CONTAIN:
+            return rule.subjects(call.uncontained) if call.uncontained else []
         subjects = rule.subjects(call)
         if not subjects or rule.layer != "built-in" or rule.id not in MILDER_CASE_OF:
             return subjects

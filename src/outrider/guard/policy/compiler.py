@@ -9,7 +9,7 @@ from outrider.core.wording import nearest
 from outrider.guard.entry import EFFECTS
 from outrider.guard.policy.globs import compile_paths
 from outrider.guard.policy.rule_input import PATHS
-from outrider.guard.policy.verdict import ACTIONS, DECIDERS
+from outrider.guard.policy.verdict import ACTIONS, CONTAIN, DECIDERS
 from outrider.guard.shell.arguments.patterns import compile_commands
 
 _TEXTS = ("id", "when", "action", "decider", "reason", "safe_way")
@@ -122,7 +122,7 @@ class _RuleCompiler:
     def _check_action(self, rule: dict[str, Any]) -> None:
         """Check the action and the keys that depend on it, and give a hold its default decider."""
         self.current_key = "action"
-        rule["action"] = _choice("action", rule["action"], ACTIONS)
+        rule["action"] = _choice("action", rule["action"], (*ACTIONS, CONTAIN))
         self.current_key = "decider"
         if rule["action"] == "hold":
             rule["decider"] = _choice("decider", rule["decider"] or "person", DECIDERS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from outrider.guard.policy.rule_input import ALWAYS, program_names
-from outrider.guard.policy.verdict import Match
+from outrider.guard.policy.verdict import CONTAIN, Match
 from outrider.guard.shell.arguments.patterns import command_matches
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ class Rule:
     def match(self, subject: str) -> Match:
         """Return what the rule says of one of its subjects."""
         return Match(
-            action=self.action,
+            action="block" if self.action == CONTAIN else self.action,
             rule=self.id,
             reason=self._compiled["reason"],
             safe_way=_fill_in_path(self._compiled["safe_way"], subject),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 
+from outrider.guard.entry import disk
 from outrider.guard.entry.paths import SCRATCH, CallPaths, within
 from outrider.guard.policy.globs import matches_any
 
@@ -51,6 +51,16 @@ class RuleInput:
 
         return cel.bind(self.entry)
 
+    @cached_property
+    def uncontained(self) -> RuleInput | None:
+        """The call less what it runs in a sandbox. None if that leaves no shell command."""
+        if self.entry.tool != "Shell" or self.entry.is_contained:
+            return None
+        from outrider.guard.policy import contain
+
+        part = contain.uncontained_part(self.entry)
+        return RuleInput(part, self._own_folders) if part else None
+
     def is_selected(self, path: str, selector: PathSelector) -> bool:
         """Whether a rule's list of globs selects one of the call's paths."""
         wanted, excepted, spares_scratch = selector
@@ -74,7 +84,7 @@ class RuleInput:
         anchors = [("~", self.entry.user_home)]
         anchors += [(".", folder) for folder in (*self.entry.roots, *users_worktrees)]
         if not self.entry.elsewhere:
-            anchors += [(prefix, os.path.realpath(folder)) for prefix, folder in anchors]
+            anchors += [(prefix, disk.realpath(folder)) for prefix, folder in anchors]
         return list(dict.fromkeys(anchors))
 
     def _is_outriders(self, path: str) -> bool:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 ACTIONS = ("allow", "warn", "hold", "block")
 DECIDERS = ("reviewer", "person", "team")
 LAYERS = ("built-in", "project", "user", "system")
+CONTAIN = "contain"  # A rule may have this action too. Its match is a block that names the wrapped command.
 _SUBJECT_CHARS = 200
 # Each key is a built-in rule for the milder cases of another. Whatever lifts the stricter rule lifts it too.
 MILDER_CASE_OF = {
@@ -53,6 +54,12 @@ class Match:
         self.exceptions = exceptions  # Whether an approved exception may lift it, if it is a system rule.
         # The `allow` rule that sets this one aside.
         self.lifted_by = ""
+        self.wrapped = ""  # For a `contain` rule, the command that it would pass.
+
+    @property
+    def rule_action(self) -> str:
+        """The action as the rule has it."""
+        return CONTAIN if self.wrapped else self.action
 
     def copy(self) -> Match:
         """Return a copy. Importing the `copy` module would add a twentieth to the time of a hook that refuses."""
@@ -60,10 +67,10 @@ class Match:
         vars(twin).update(vars(self))
         return twin
 
-    def strictness(self) -> tuple[int, int, int]:
+    def strictness(self) -> tuple[int, bool, int, int]:
         """Return a key that orders matches by their action, then their decider, then their layer."""
         decider = DECIDERS.index(self.decider) if self.decider else 0
-        return ACTIONS.index(self.action), decider, LAYERS.index(self.layer)
+        return ACTIONS.index(self.action), not self.wrapped, decider, LAYERS.index(self.layer)
 
 
 def _shortened(subject: str) -> str:
@@ -107,10 +114,12 @@ class Verdict(Match):
             sentences.append(self.reason)
         if self.subject:
             sentences.append(f"Found: `{self.subject}`.")
-        if self.action == "block":
+        if self.rule_action == "block":
             sentences.append("A retry will not help, nor will another spelling.")
         if self.safe_way:
             sentences.append(f"Safe way: {self.safe_way}")
+        if self.wrapped:
+            sentences.append(f"Run it in the sandbox, with this command:\n{self.wrapped}\n")
         return " ".join(sentences)
 
     def fields(self) -> dict[str, object]:

@@ -135,6 +135,7 @@ def _replayable_fields(entry: Entry) -> dict[str, object]:
         "roots": entry.roots,
         "user_home": entry.user_home,
         "flaw": entry.flaw,
+        "is_contained": entry.is_contained,
     }
 
 

@@ -6,7 +6,7 @@ import os
 import stat
 
 from outrider.core import limits
-from outrider.guard.entry import dangers
+from outrider.guard.entry import dangers, disk
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.paths import ROOT, SCRATCH, WORKSPACE, CallPaths, within
 from outrider.guard.rescue.git_index import MOST_BYTES, is_in_index
@@ -64,7 +64,8 @@ class Survey:
             folder, name = os.path.split(os.path.normpath(target.path))
             target.path = os.path.join(call_paths.real(folder), name)
             zone = call_paths.zone(target.path)
-            if zone in (WORKSPACE, ROOT) or (outside and zone != SCRATCH):
+            is_wanted = zone in (WORKSPACE, ROOT) or (outside and zone != SCRATCH)
+            if is_wanted and disk.is_users(target.path):
                 self._add_target(target, entry.workspace)
         self._add_output_that_is_not_ignored()
         lost: list[EndangeredFile] = []

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from outrider.core.errors import OutriderError
 from outrider.guard.decide import judge
-from outrider.guard.entry import dangers
+from outrider.guard.entry import dangers, disk
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.file_versions import blob_id, content_of
 from outrider.guard.entry.paths import within
@@ -29,10 +29,11 @@ _PROGRAM_CHARS = 40
 def before_verdict(call: JudgedCall) -> None:
     """If the rules let the call pass, copy its loss. If that cannot be done, have them judge it again."""
     try:
-        survey = Survey(call.entry, outside=not call.stops)
-        obstacle = survey.excess
-        if not (obstacle or call.stops):
-            obstacle = _copy(call, survey)
+        with disk.seen_from(call.entry.sandbox):
+            survey = Survey(call.entry, outside=not call.stops)
+            obstacle = survey.excess
+            if not (obstacle or call.stops):
+                obstacle = _copy(call, survey)
     except (OSError, OutriderError) as error:
         obstacle = f"no copy can be made: {getattr(error, 'cause', error)}"
     if obstacle:
@@ -45,7 +46,7 @@ def after_verdict(call: JudgedCall) -> None:
     """If a person, an exception or an `allow` rule has let the call pass, copy what can be, as it is by now."""
     if call.is_rescued or not call.passes:
         return
-    with suppress(OSError, OutriderError):
+    with suppress(OSError, OutriderError), disk.seen_from(call.entry.sandbox):
         _copy(call, Survey(call.entry, outside=True))
 
 

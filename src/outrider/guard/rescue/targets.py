@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from outrider.guard.entry import dangers
+from outrider.guard.entry import dangers, disk
 from outrider.guard.entry.dangers import UNKNOWN, Danger, Search, is_pattern
 from outrider.guard.entry.paths import within
 
@@ -108,12 +108,12 @@ def _is_destroyed_later(path: str, later: list[Danger]) -> bool:
 
 def _collisions(source: str, target: str) -> Iterator[Target]:
     """Yield the files at or under `target` that a copy of `source` would replace."""
-    if not os.path.isdir(target) or os.path.islink(target):
+    if not disk.isdir(target) or disk.islink(target):
         yield Target(target, deleted=False, replacement=source)
-    elif os.path.isdir(source):
+    elif disk.isdir(source):
         for name in set(names_in(source)).intersection(names_in(target)):
             yield from _collisions(f"{source}/{name}", f"{target}/{name}")
-    elif not os.path.lexists(source):  # An earlier part of the call makes it.
+    elif not disk.lexists(source):  # An earlier part of the call makes it.
         yield Target(target, deleted=False, sure=False)
 
 
@@ -135,7 +135,7 @@ def _expanded(danger: Danger, programs: set[str]) -> Iterator[Target]:
         is_exact = UNKNOWN not in danger.path and not re.search(_SHELL_PATTERNS, danger.path)
         takes_folders = danger.kind == dangers.DELETE or is_searched
         for path in _matches(danger.path, hidden=hidden):
-            if takes_folders or os.path.islink(path) or not os.path.isdir(path):
+            if takes_folders or disk.islink(path) or not disk.isdir(path):
                 yield Target(path, deleted=deleted, sure=is_exact)
     # Output that is sent to an unknown name is an ordinary call, and nearly always makes a new file.
     elif danger.kind != dangers.OVERWRITE or programs & _LISTERS or UNKNOWN not in danger.path:
@@ -155,7 +155,7 @@ def _split_at_any_depth(path: str) -> tuple[str, str]:
 
 def _matches(pattern: str, *, hidden: bool) -> list[str]:
     """Return the paths that fit. A name may look like a glob, as `[id].tsx` does, so both readings count."""
-    found = [pattern] if os.path.lexists(pattern) else []
+    found = [pattern] if disk.lexists(pattern) else []
     if is_pattern(pattern):
         from glob import glob
 
@@ -170,6 +170,6 @@ def _as_glob(pattern: str) -> str:
 
 def names_in(folder: str) -> list[str]:
     try:
-        return os.listdir(folder)
+        return disk.listdir(folder)
     except OSError:
         return []

@@ -6,6 +6,7 @@ import os
 from fnmatch import fnmatchcase
 
 from outrider.core import limits
+from outrider.guard.entry import disk
 from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger, Search
 from outrider.guard.entry.paths import SCRATCH, SYSTEM, within
 from outrider.guard.shell import taint
@@ -143,7 +144,7 @@ class ShellFiles:
         path = self._resolve_new_link(self.path(word), follows_last_link=kind == OVERWRITE)
         folder, name = os.path.split(path)
         # A link is itself deleted or replaced, unless it is written through or named as a folder.
-        is_written_through = kind == OVERWRITE or (kind == COPY and os.path.isfile(path))
+        is_written_through = kind == OVERWRITE or (kind == COPY and disk.isfile(path))
         if is_written_through or name in ("", ".", ".."):
             real_path = self._call_paths.real(path)
         else:
@@ -216,7 +217,7 @@ class ShellFiles:
         if self._shell.remote or self._shared.names_listed > _MOST_GLOB_NAMES:
             return []
         try:
-            names = sorted(os.listdir(folder or "/"))[:_MOST_GLOB_NAMES]
+            names = sorted(disk.listdir(folder or "/"))[:_MOST_GLOB_NAMES]
         except (OSError, UnicodeEncodeError):
             names = []
         self._shared.names_listed += 1 + len(names)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 
+from outrider.guard.entry import disk
 from outrider.guard.shell.files import is_glob
 from outrider.guard.shell.working_folder import (
     CD_PROGRAMS,
@@ -91,7 +92,7 @@ class _Branches:
         self._may_have_made_others = False  # Whether a program has run that could make any folder.
         self._exits_on_error = False  # `set -e`
         entry = shared.call_paths.entry
-        self._sees_the_disk = not entry.elsewhere and os.path.isdir(entry.workspace)
+        self._sees_the_disk = not entry.elsewhere and disk.isdir(entry.workspace)
 
     def follow(self, node: Node, ends: Ends) -> Ends:
         self._shared.budget.spend(1 + len(ends))
@@ -227,7 +228,7 @@ class _Branches:
     def _can_enter(self, folder: str) -> bool:
         if any((path + "/").startswith(folder + "/") for path in self.made_folders):
             return True
-        return os.path.isdir(folder) and os.access(folder, os.X_OK)
+        return disk.isdir(folder) and os.access(disk.locate(folder), os.X_OK)
 
     def _follow_source(self, path: str, end: End) -> Ends:
         from outrider.guard.shell.sourced_scripts import SourcedScript

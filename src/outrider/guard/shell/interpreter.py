@@ -9,7 +9,7 @@ import os
 
 from outrider.core import limits
 from outrider.core.errors import PastLimit
-from outrider.guard.entry import Command
+from outrider.guard.entry import Command, disk
 from outrider.guard.shell import taint
 from outrider.guard.shell.budget import CHARS_PER_STEP
 from outrider.guard.shell.env_files import loading, pipelines
@@ -33,6 +33,7 @@ _TERMINAL = ("/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/1", "/dev/fd/2")
 _COMMAND_VARIABLE_ENDINGS = ("PAGER", "EDITOR", "SSH_COMMAND", "PROMPT_COMMAND")
 # The kinds of node that run in the shell itself. The other kinds that hold commands get a subshell.
 _IN_SAME_SHELL = ("list", "if", "case", "while", "counting-for")
+_SANDBOX_VARIABLE = "OUTRIDER_SANDBOX"
 _FIRST_PIPE_DESCRIPTOR = 63  # As bash numbers `<(...)`.
 _MOST_LINES_BEFORE_ERROR = 200
 _MOST_ARGUMENT_DIGITS = 9
@@ -122,6 +123,20 @@ class Shell:
             return taint.KEY
         mark = taint.UNSET if name[:1].isalpha() else taint.OUTPUT
         return _usual_variables(self.call_paths.home, self.cwd).get(name, mark)
+
+    def set_variable(self, name: str, value: str) -> None:
+        """Set a variable that the command names. An empty value also stands for none."""
+        self.variables[name] = value
+        if name == _SANDBOX_VARIABLE:
+            self.note_sandbox_level(value, f"{name}={taint.shown(value)}")
+
+    def note_sandbox_level(self, level: str, subject: str) -> None:
+        """Note that the command chooses a level. Whether `files` is a lower one depends on the settings."""
+        level = level.strip().lower()
+        if level == "files":
+            self.call_paths.entry.asks_for_files.append(subject)
+        elif level != "strict":
+            self.call_paths.effect("loosen-sandbox", subject)
 
     def _argument(self, name: str) -> str:
         if self.arguments is None:
@@ -249,7 +264,7 @@ class Shell:
     def _follow_for(self, node: Node, values: list[str], stdin: str) -> str:
         outputs = []
         for value in dict.fromkeys(values or [taint.OUTPUT]):
-            self.variables[node.name] = value
+            self.set_variable(node.name, value)
             outputs.append(self.follow_node(node.children[0], stdin))
         return "".join(outputs)
 
@@ -278,7 +293,7 @@ class Shell:
         return "".join(outputs)
 
     def _went_to_missing_folder(self, folder_before: str) -> bool:
-        return self.cwd != folder_before and os.path.isdir(folder_before) and not os.path.isdir(self.cwd)
+        return self.cwd != folder_before and disk.isdir(folder_before) and not disk.isdir(self.cwd)
 
     def _follow_function(self, name: str, stdin: str) -> str:
         if name in self.shared.running_functions:
@@ -317,7 +332,7 @@ class Shell:
         name = written_name.rstrip("+").partition("[")[0]
         before = shell.variables.get(name, "") if name != written_name else ""
         separator = ITEM_SEPARATOR if before and len(items) != 1 else ""
-        shell.variables[name] = before + separator + value
+        shell.set_variable(name, before + separator + value)
         if name.endswith(_COMMAND_VARIABLE_ENDINGS) and not taint.marks_in(value):
             self.fork().follow_script(value, "")
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 
+from outrider.guard.entry import disk
 from outrider.guard.shell.working_folder import CD_PROGRAMS
 from outrider.host.files import read_if_there
 
@@ -73,7 +74,7 @@ def _calls(code: str, programs: Iterable[str]) -> bool:
 
 def _read_start(path: str) -> str:
     try:
-        data = read_if_there(path, _SCRIPT_BYTES) if os.path.isfile(path) else None
+        data = read_if_there(disk.locate(path), _SCRIPT_BYTES) if disk.isfile(path) else None
     except OSError:
         data = None
     return (data or b"").decode(errors="replace")

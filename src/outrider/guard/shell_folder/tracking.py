@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 
+from outrider.guard.entry import disk
 from outrider.guard.record import chain
 from outrider.guard.shell.working_folder import UNKNOWN, End, Position
 
@@ -166,7 +167,7 @@ def _unforeseen(outcome: str) -> list[End]:
 
 def _reached(ends: list[End], unchanged: list[Position]) -> list[Position]:
     """Return the positions of those ends that the disk does not rule out."""
-    possible = [end for end in ends if not (end.unless and os.path.isdir(end.unless))]
+    possible = [end for end in ends if not (end.unless and disk.isdir(end.unless))]
     never_made = {end.unless for end in possible if end.unless}
     possible = [end for end in possible if not (end.position and end.position.folder in never_made)]
     positions: list[Position] = []

@@ -82,6 +82,10 @@ def _check(args: argparse.Namespace) -> int:
         raise UsageError("The command is empty.", "Give one, in quotes.")
     cwd, workspace = _folders(args)
     entry = _parse_call(text, cwd, workspace)
+    if entry.asks_for_files:
+        from outrider.guard import sandbox_level
+
+        sandbox_level.note_loosening(Home.find(), entry, os.environ)
     if entry.dangers:
         from outrider.guard.rescue.endangered_files import BEYOND_RESCUE, Survey
 
@@ -101,12 +105,12 @@ def _check(args: argparse.Namespace) -> int:
 def _explanation(entry: Entry, verdict: Verdict) -> Iterator[str]:
     if verdict.rule:
         decider = f", decided by the {verdict.decider}" if verdict.decider else ""
-        yield f"{verdict.action}: {verdict.rule} ({verdict.layer}){decider}"
+        yield f"{verdict.rule_action}: {verdict.rule} ({verdict.layer}){decider}"
     else:
         yield f"{verdict.action}: no rule applies"
     yield from _labelled("reason", [verdict.reason])
     yield from _labelled("found", [verdict.subject])
-    yield from _labelled("safe way", [verdict.safe_way])
+    yield from _labelled("safe way", [verdict.safe_way, verdict.wrapped])
     yield from _labelled("also", list(_other_matches(verdict)))
     yield from _labelled("runs", [one_line(str(command), 100) for command in entry.commands])
     yield from _labelled("reads", entry.reads)
@@ -118,7 +122,7 @@ def _explanation(entry: Entry, verdict: Verdict) -> Iterator[str]:
 def _other_matches(verdict: Verdict) -> Iterator[str]:
     for match in verdict.matches:
         if match.rule != verdict.rule or match.layer != verdict.layer:
-            effect = f"lifted by {match.lifted_by}" if match.lifted_by else match.action
+            effect = f"lifted by {match.lifted_by}" if match.lifted_by else match.rule_action
             yield f"{match.rule} ({match.layer}): {effect}"
 
 

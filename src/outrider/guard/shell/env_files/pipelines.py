@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from outrider.guard.entry import disk
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments import grep
 from outrider.guard.shell.budget import DISK_STEPS
@@ -104,7 +105,7 @@ def _read_lines(invocation: Invocation, path: str) -> Lines:
     if not is_unchanged(invocation) or taint.ELLIPSIS in path:
         return None
     # A glob is read both as itself and as each file that it matches.
-    if "*" in os.path.basename(path) and os.path.isdir(os.path.dirname(path)):
+    if "*" in os.path.basename(path) and disk.isdir(os.path.dirname(path)):
         return []
     text = text_of(path)
     return None if text is None else lines_of(text)

@@ -46,7 +46,7 @@ def printf(invocation: Invocation) -> str:
     invocation.budget.spend(len(values) * (1 + len(template) // CHARS_PER_STEP))
     output = _format(unescape(template), values)
     if options.has("-v"):
-        invocation.shell.variables[options.value("-v")] = output
+        invocation.shell.set_variable(options.value("-v"), output)
         return ""
     return output
 
@@ -71,7 +71,7 @@ def read(invocation: Invocation) -> str:
     # A loop's body is followed once, so the variable takes the line that reaches farthest.
     far_paths = (line for line in lines if line.startswith(("/", "..")))
     invocation.shell.variables.update(dict.fromkeys(names, taint.OUTPUT))
-    invocation.shell.variables[names[0]] = next(far_paths, lines[0]) or taint.OUTPUT
+    invocation.shell.set_variable(names[0], next(far_paths, lines[0]) or taint.OUTPUT)
     return ""
 
 
@@ -80,7 +80,7 @@ def declare(invocation: Invocation) -> str:
     for operand in options.operands:
         name, equals, value = operand.partition("=")
         if equals:
-            invocation.shell.variables[name] = value
+            invocation.shell.set_variable(name, value)
     if options.has("-p") and options.operands:
         return "\n".join(map(invocation.shell.variable, options.operands))
     lists_variables = not options.operands and not options.has("-f -F") and invocation.program != "local"
@@ -94,7 +94,8 @@ def set_(invocation: Invocation) -> str:
 
 
 def unset(invocation: Invocation) -> str:
-    invocation.shell.variables.update(dict.fromkeys(invocation.args, ""))
+    for name in invocation.args:
+        invocation.shell.set_variable(name, "")
     return ""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from outrider.guard.entry import disk
 from outrider.guard.entry.dangers import COPY, MOVE, UNPACK
 from outrider.guard.entry.paths import OUTSIDE
 from outrider.guard.shell import taint
@@ -123,7 +124,7 @@ def _is_new_backup_of_hook(invocation: Invocation, source: str, new_file: str) -
         return False
     if not backup.startswith(original) or not re.fullmatch(_BACKUP_ENDING, backup.removeprefix(original)):
         return False
-    return not os.path.lexists(backup) and is_unchanged(invocation, lambda command: command.program == "cp")
+    return not disk.lexists(backup) and is_unchanged(invocation, lambda command: command.program == "cp")
 
 
 def _stays_secret(invocation: Invocation, source: str, target: str) -> bool:
@@ -149,4 +150,4 @@ def _is_folder(invocation: Invocation, word: str) -> bool:
     is_usual_folder = path in ("/tmp", invocation.call_paths.home) or path.endswith(
         ("/.cursor", "/.outrider")
     )
-    return is_usual_folder or os.path.isdir(path)
+    return is_usual_folder or disk.isdir(path)

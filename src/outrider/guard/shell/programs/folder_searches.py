@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from outrider.guard.entry import disk
 from outrider.guard.shell.arguments.grep import ALWAYS_RECURSIVE
 from outrider.guard.shell.budget import DISK_STEPS
 from outrider.guard.shell.working_folder import UNKNOWN
@@ -25,7 +26,7 @@ def note_leaks(invocation: Invocation, grep: Grep) -> None:
         paths += map(os.path.normpath, invocation.files.paths(word))
     # A shell whose folder is unknown may well be in the workspace.
     paths = [entry.workspace if path == UNKNOWN else path for path in paths]
-    folders = list(filter(os.path.isdir, paths))
+    folders = list(filter(disk.isdir, paths))
     if not folders:
         return
     search = _make_search(grep)
@@ -41,7 +42,7 @@ def _words_for_folders(invocation: Invocation, grep: Grep) -> list[str]:
         follows_find = any(command.program == "find" for command in invocation.call_paths.entry.commands)
         return [path.removesuffix("*") for path in grep.paths if follows_find and path.endswith("/*")]
     if grep.program == "git":
-        return [path for path in grep.paths if os.path.exists(invocation.files.path(path))] or ["."]
+        return [path for path in grep.paths if disk.exists(invocation.files.path(path))] or ["."]
     if grep.paths:
         return grep.paths
     reads_pipe = invocation.stdin and grep.program in ALWAYS_RECURSIVE

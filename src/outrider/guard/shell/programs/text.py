@@ -92,16 +92,6 @@ def grep(invocation: Invocation) -> str:
     return _some_of(content if search.is_inverted else _narrow_process_list(content, pattern))
 
 
-def outrider(invocation: Invocation) -> str | None:
-    """`outrider guard mask` shows files without their secrets."""
-    if invocation.args[:2] != ["guard", "mask"]:
-        return None
-    first_read = len(invocation.call_paths.reads)
-    invocation.read(Getopt(invocation.args[2:]).operands)
-    invocation.call_paths.harmless_reads.update(range(first_read, len(invocation.call_paths.reads)))
-    return taint.OUTPUT
-
-
 def sed(invocation: Invocation) -> str:
     # `-i` may have a backup's suffix joined to it or, on macOS, an empty argument after it.
     args = ["-i" if arg.startswith("-i") else arg for arg in invocation.args if arg]

@@ -90,12 +90,14 @@ def _follow_words(invocation: Invocation, options: Getopt, words: list[str]) -> 
         if folder:
             shell.cwd = invocation.files.path(folder)
     if invocation.program == "env":
+        for name in options.values("-u --unset"):
+            shell.set_variable(name, "")
         unsplit = options.value("-S --split-string")
         if unsplit:
             return invocation.follow_script(" ".join((unsplit, *words)), shell)
     while words and (words[0] == "-" or _is_assignment(words[0])):
         name, _, value = words.pop(0).partition("=")
-        shell.variables[name] = value
+        shell.set_variable(name, value)
     if words:
         return shell.follow_program(words, invocation.stdin)
     if invocation.program == "sudo" and options.has("-s -i"):

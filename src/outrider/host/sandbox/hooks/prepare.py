@@ -9,8 +9,9 @@ from outrider.host.cursor import hook_command
 from outrider.host.files import write_whole
 from outrider.host.hook_client import SOCKET_VARIABLE
 from outrider.host.paths import Home, private_folder
+from outrider.host.sandbox import toolchains
 from outrider.host.sandbox.hooks.view import SandboxView, shown_folder, socket_in
-from outrider.host.sandbox.policy import READ, Mount, Policy
+from outrider.host.sandbox.policy import HIDDEN, LINK, READ, WRITE, Mount, Policy
 
 _CLIENT = "hook_client.py"
 _RELAY = """\
@@ -19,7 +20,6 @@ sys.path.insert(0, {folder!a})
 from hook_client import relay_main
 relay_main({socket!a}, {number})
 """
-_MOST_LINKS = 40
 
 
 def add_hook_socket(
@@ -66,24 +66,13 @@ def _copy_client(shown: str) -> None:
 
 
 def _show_python(policy: Policy, python: str) -> None:
-    """Make the parts of this Python visible, and read-only even if they lie in the workspace."""
-    for part in _parts_of(python):
-        mount = SandboxView(policy).mount_of(part)
-        is_shown = mount is not None and mount.access == READ and mount.source == mount.path
-        if not is_shown:
+    """Make this Python visible. Its environment is read-only, even if that lies in the workspace."""
+    environment = os.path.dirname(os.path.dirname(python))
+    parts = [environment] if os.path.isfile(os.path.join(environment, "pyvenv.cfg")) else []
+    parts += toolchains.of_program(python, policy.home)
+    for part in filter(os.path.exists, parts):
+        access = policy.access_at(part)
+        if access == HIDDEN and os.path.islink(part):
+            policy.mounts.append(Mount(part, LINK, os.path.realpath(part)))
+        elif access in (HIDDEN, WRITE) and not os.path.islink(part):
             policy.mounts.append(Mount(part, READ))
-
-
-def _parts_of(python: str) -> list[str]:
-    """Return the files and folders that this Python needs in order to start: those of each link, to the program."""
-    parts = []
-    for _ in range(_MOST_LINKS):
-        prefix = os.path.dirname(os.path.dirname(python))
-        if os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
-            parts.append(prefix)
-        elif os.path.basename(python).startswith(("python", "pypy")):
-            parts += [python, os.path.join(prefix, "lib")]
-        if not os.path.islink(python):
-            break
-        python = os.path.normpath(os.path.join(os.path.dirname(python), os.readlink(python)))
-    return parts

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 
+from outrider.guard.entry import disk
 from outrider.guard.entry.paths import SCRATCH
 from outrider.guard.shell import taint
 from outrider.guard.shell.programs.git import push
@@ -113,4 +113,4 @@ def _checks_out_paths(command: GitCommand) -> bool:
         or re.fullmatch(_FILE_NAME, word)
     ):
         return True
-    return os.path.isfile(command.invocation.files.path(word))
+    return disk.isfile(command.invocation.files.path(word))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-
+from outrider.guard.entry import disk
 from outrider.guard.entry.file_versions import Loss
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments.getopt import Getopt, after
@@ -58,7 +57,7 @@ def _names_each_file(command: GitCommand) -> bool:
 
 def _names_one_file(invocation: Invocation, word: str) -> bool:
     is_pattern = taint.marks_in(word) or word.startswith(":") or is_glob(word)
-    return not (is_pattern or word.endswith(("/", ".")) or os.path.isdir(invocation.files.path(word)))
+    return not (is_pattern or word.endswith(("/", ".")) or disk.isdir(invocation.files.path(word)))
 
 
 def _can_ask_git(command: GitCommand) -> bool:
