@@ -36,6 +36,7 @@ _SUBCOMMANDS = {
     "guard": Subcommand(
         "guard.command", "Check commands against the rules that guard an agent's calls", is_group=True
     ),
+    "sandbox": Subcommand("commands.sandbox", "Run any command in the sandbox", is_group=True),
     "console": Subcommand(
         "commands.console", "Open one live page for sessions, diffs, approvals and the record"
     ),

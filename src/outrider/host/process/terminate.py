@@ -44,6 +44,16 @@ def end_all_marked(marks: Collection[str], groups: Collection[int], grace_s: flo
         time.sleep(0.02)
 
 
+def signal_tree(pid: int, number: int) -> None:
+    """Send a signal to a child and all below it, as a terminal does to a job. bubblewrap is passed over."""
+    with suppress(psutil.Error):
+        top = {psutil.Process(pid)}
+        for process in sorted(top | _descendants(top), key=_start_order):
+            with suppress(psutil.Error):
+                if process.name() != _BUBBLEWRAP:
+                    process.send_signal(number)
+
+
 def _start_order(process: psutil.Process) -> tuple[float, int]:
     with suppress(psutil.Error):
         return process.create_time(), process.pid

@@ -19,11 +19,9 @@ from outrider.host.sandbox import (
     tool_settings,
     toolchains,
 )
-from outrider.host.sandbox.policy import HIDDEN, LINK, READ, WRITE, Mount, Policy, is_within
+from outrider.host.sandbox.policy import HIDDEN, LEVEL_LINK, LINK, READ, WRITE, Mount, Policy, is_within
 from outrider.host.sandbox.toolchains import Places
 from outrider.host.workspace.saved_state import private_folder_of
-
-LEVEL_INSIDE = "OUTRIDER_INSIDE_SANDBOX"
 
 # A login shell takes its PATH from /etc/profile, and the user's own files, which would mend it, are hidden.
 _PROFILE = 'export PATH="${OUTRIDER_SANDBOX_PATH:-$PATH}"\n'
@@ -107,6 +105,7 @@ class _Builder:
     def add_system_and_private_folders(self) -> None:
         policy = self._policy
         policy.mounts += [*self._system, *system_folders.credentials()]
+        policy.mounts.append(Mount(LEVEL_LINK, LINK, f"/{policy.level}"))
         policy.mounts += caches.written_folders(self._places, self._folder, policy.workspace)
         policy.mounts += [Mount(path, WRITE, self._temporary) for path in ("/tmp", "/var/tmp")]
         policy.mounts.append(Mount(policy.home, WRITE, policy.private_home))
@@ -177,7 +176,7 @@ class _Builder:
         withheld = {name: value for name, value in caller.current().env.items() if name not in env}
         policy.variables |= tool_settings.mirror_variables(withheld)
         policy.variables |= caches.variables(self._places, policy.workspace)
-        policy.variables |= {LEVEL_INSIDE: policy.level, "OUTRIDER_SANDBOX_PATH": env.get("PATH", "")}
+        policy.variables["OUTRIDER_SANDBOX_PATH"] = env.get("PATH", "")
         temporary = "/tmp"
         if (
             sys.platform == "darwin"

@@ -11,6 +11,8 @@ _CREATE_RULESET = 444  # These calls have one number on every architecture.
 _RESTRICT_SELF = 446
 _PR_SET_NO_NEW_PRIVS = 38
 _SCOPE_ABSTRACT_UNIX_SOCKET = 1
+_ASK_FOR_VERSION = 1
+_FIRST_VERSION_WITH_SCOPES = 6
 
 
 def refuse_abstract_sockets() -> None:
@@ -25,3 +27,9 @@ def refuse_abstract_sockets() -> None:
     libc.prctl(_PR_SET_NO_NEW_PRIVS, number(1), number(0), number(0), number(0))
     libc.syscall(number(_RESTRICT_SELF), number(ruleset), number(0))
     os.close(ruleset)
+
+
+def can_refuse_abstract_sockets() -> bool:
+    number = ctypes.c_long
+    version = ctypes.CDLL(None).syscall(number(_CREATE_RULESET), None, number(0), number(_ASK_FOR_VERSION))
+    return int(version) >= _FIRST_VERSION_WITH_SCOPES

@@ -12,7 +12,7 @@ from outrider.core.options import choice
 from outrider.host import settings
 from outrider.host.paths import Home
 from outrider.host.sandbox import allowances, probe
-from outrider.host.sandbox.policy import LEVELS, OFF
+from outrider.host.sandbox.policy import FILES, LEVEL_LINK, LEVELS, OFF
 
 VARIABLE = "OUTRIDER_SANDBOX"
 DEFAULT_ON_LINUX = OFF
@@ -55,6 +55,19 @@ def decide(home: Home, repo: str | None, env: Mapping[str, str], asked: str | No
         raise NoSandbox(cause, obstacle.cure)
     go_without = Option("sandbox", OFF, verb="pass", aside=" To go without, {}.")
     raise NoSandbox(cause, advice(obstacle.cure, go_without))
+
+
+def for_command(home: Home, repo: str, env: Mapping[str, str], asked: str | None) -> str:
+    """The level for `outrider sandbox run`, which is itself a request for one. Only `asked` can turn it off."""
+    named = named_level(home, repo, env, asked)
+    level = named.level if named else FILES
+    return FILES if level == OFF and asked is None else level
+
+
+def is_inside_already(level: str) -> bool:
+    """Whether this process is in a sandbox of ours that holds at least as much."""
+    held = os.readlink(LEVEL_LINK) if os.path.islink(LEVEL_LINK) else OFF
+    return held in LEVELS[_strength(level) :]
 
 
 def default_level() -> str:

@@ -16,6 +16,8 @@ OFF = "off"
 FILES = "files"
 STRICT = "strict"
 LEVELS = (OFF, FILES, STRICT)
+# Inside, on Linux, a link whose text is the level. Unlike a variable, a program outside cannot forge it.
+LEVEL_LINK = "/.outrider-sandbox"
 
 # What a program inside may do at a path.
 HIDDEN = "hidden"

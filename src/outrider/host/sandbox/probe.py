@@ -50,7 +50,7 @@ class _Remembered(Struct):
     machine: Machine
 
 
-def machine(home: Home, env: Mapping[str, str], workspace: str = "", *, afresh: bool = False) -> Machine:
+def machine(home: Home, env: Mapping[str, str], workspace: str = "") -> Machine:
     """A success is remembered until the machine restarts or changes. A failure is not, so a cure works at once."""
     program = _find_program(env, workspace)
     if program is None:
@@ -60,7 +60,7 @@ def machine(home: Home, env: Mapping[str, str], workspace: str = "", *, afresh: 
     conditions = _conditions(program)
     with suppress(msgspec.DecodeError):
         remembered = msgspec.json.decode(files.read_if_there(record) or b"", type=_Remembered)
-        if remembered.conditions == conditions and not afresh:
+        if remembered.conditions == conditions:
             return remembered.machine
     found = _try(program, os.path.realpath(folder))
     if found.obstacle:
@@ -69,6 +69,16 @@ def machine(home: Home, env: Mapping[str, str], workspace: str = "", *, afresh: 
         with suppress(StoreError):
             files.write_whole(record, msgspec.json.encode(_Remembered(conditions, found)))
     return found
+
+
+def afresh(home: Home, env: Mapping[str, str]) -> Machine:
+    """Try a sandbox now, and leave nothing behind."""
+    import tempfile
+
+    program = _find_program(env, "")
+    if program is None:
+        return Machine(obstacle=_not_installed())
+    return _try(program, os.path.realpath(home.state if os.path.isdir(home.state) else tempfile.gettempdir()))
 
 
 def workspace_obstacle(workspace: str, env: Mapping[str, str]) -> Obstacle | None:

@@ -18,6 +18,7 @@ CHECKS = (
     "outrider.frontends.cli.doctor.machine:cursor",
     "outrider.frontends.cli.doctor.machine:key",
     "outrider.frontends.cli.doctor.machine:git",
+    "outrider.frontends.cli.doctor.sandbox:sandbox",
     "outrider.frontends.cli.doctor.machine:systemd",
     "outrider.frontends.cli.doctor.machine:daemon",
     "outrider.frontends.cli.doctor.machine:store",
