@@ -135,7 +135,7 @@ def test_a_choice_whose_id_is_a_number_is_not_taken_for_its_neighbour(agent, cli
     asked = Question("q", "Which?", [Choice("0", "Keep"), Choice("1", "Delete"), Choice("2", "Ask")])
     made = client.create_session("Ask me")
     report = client.pool.call("console.session", {"session": made.id}) | {"question": to_builtins(asked)}
-    html = render("standing.html", s=report, holds=[], live=True)
+    html = render("session_update.html", session=report, holds=[], live=True)
     sent = re.findall(r'name="choices\[\]" value="(.*?)"', html)
     assert [asked.picked([value]) for value in sent] == [["0"], ["1"], ["2"]]
 
@@ -145,4 +145,6 @@ def test_a_cloud_run_offers_no_undo(agent, client, repo):
     report = client.pool.call("console.session", {"session": made.id})
     report |= {"files": [{"path": "a", "status": "A", "added": 1, "removed": 0}], "files_from": "git"}
     for runtime, offered in (("cli", True), ("cloud", False)):
-        assert ('id="undo"' in render("standing.html", s=report | {"runtime": runtime}, holds=[])) == offered
+        assert (
+            'id="undo"' in render("session_update.html", session=report | {"runtime": runtime}, holds=[])
+        ) == offered

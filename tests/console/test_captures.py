@@ -12,7 +12,8 @@ def test_every_call_of_a_recorded_cloud_run_has_a_line_that_opens(captures, serv
     service.play([replay(captures / "cloud/run_a_tool_heavy.sse")])
     done = client.run("Go", runtime="cloud")
     events = list(client.session(done.id).events())
-    html, page = "", {"more": True, "from": ""}
+    html = ""
+    page = {"more": True, "from": ""}
     while page["more"]:
         page = json.loads(console.get(f"/s/{done.id}/events?before={page['from']}"))
         html = page["html"] + html

@@ -33,8 +33,10 @@ def test_a_task_from_its_start_to_its_review(page, console, agent, client, repo,
     ]
     agent.play(first, [say("Noted.")], [hang()])
     # From a file, as a browser that the command opens comes: a strict cookie must survive that.
-    (tmp_path / "signpost.html").write_text(render("signpost.html", address=console.address))
-    page.goto((tmp_path / "signpost.html").as_uri(), wait_until="commit")
+    (tmp_path / "redirect_to_console.html").write_text(
+        render("redirect_to_console.html", address=console.address)
+    )
+    page.goto((tmp_path / "redirect_to_console.html").as_uri(), wait_until="commit")
     expect(page.get_by_role("textbox", name="Task")).to_be_focused()
     assert console.token not in page.url
     expect(page.locator("#sessions")).to_contain_text("No sessions yet")

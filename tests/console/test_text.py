@@ -23,7 +23,8 @@ LINES = st.lists(
 class Read(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.text, self.tags = "", []
+        self.text = ""
+        self.tags = []
         self.feed(str(html))
         self.close()
 
@@ -63,7 +64,7 @@ def test_only_a_web_address_is_a_link_and_an_image_is_never_loaded(text, shown, 
 
 @given(LINES, LINES, st.sampled_from(["a.py", "a b/b c.js", 'q"uo\\te', "naïve\t.md"]), st.booleans())
 def test_each_row_of_a_diff_is_that_line_of_its_file(before, after, path, ends):
-    texts = ["".join(f"{line}\n" for line in before), "\n".join([*after, "end"]) + "\n" * ends]
+    texts = ["".join(f"{line}\n" for line in before), "\n".join([*after, "end"]) + ("\n" if ends else "")]
     change, patch = unified(path, *texts)
     first, file = patches.parse(unified("first", None, "x\n")[1] + patch)
     assert first.status == "A"

@@ -109,7 +109,7 @@ def test_the_console_draws_the_longest_passage_whatever_it_holds(piece):
 def test_the_console_says_where_it_cuts_a_passage_or_a_line():
     def row(chars):
         (file,) = patches.parse(unified("a.js", None, "/" * chars)[1])
-        return render("rows.html", file=file, block=0, split=False)
+        return render("diff_rows.html", file=file, block=0, split=False)
 
     def check():
         assert "1 characters left out" in markup.markdown("x" * (markup.TEXT_CHARS + 1))

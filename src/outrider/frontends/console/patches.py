@@ -1,9 +1,10 @@
-"""A patch as files and rows, coloured only where someone looks. No I/O."""
+"""Turns a patch into files and rows for the page, and colours a row only when it is drawn. Does no I/O."""
 
 import os
 import re
 from functools import cached_property
-from itertools import groupby, takewhile, zip_longest
+from itertools import groupby, zip_longest
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -13,28 +14,49 @@ from outrider.frontends.console import markup
 from outrider.frontends.console.markup import Span
 
 BLOCK_ROWS = 100
-_PASSAGE_LINES = 300  # Coloured together, so that a string or comment of several lines is known as one.
+_GROUP_LINES = 300  # Coloured together, so that a string or comment of several lines is known as one.
 
 
 class PatchLine:
-    """`sign` is one of `+- `, or `@` for a hunk's head, or a backslash for git's remark on a missing newline."""
+    """One line of a patch, with its numbers in the old file and in the new.
 
-    __slots__ = ("new", "old", "passage", "sign", "spans", "text", "twin")
+    `sign` is one of `+- `, or `@` for a hunk's header, or a backslash for git's remark on a missing newline.
+    """
+
+    __slots__ = ("counterpart", "group", "new", "old", "sign", "spans", "text")
 
     def __init__(
-        self, sign: str, text: str, old: int | None, new: int | None, passage: list["PatchLine"]
+        self, sign: str, text: str, old: int | None, new: int | None, group: list["PatchLine"]
     ) -> None:
-        self.sign, self.text, self.old, self.new, self.passage = sign, text, old, new, passage
+        self.sign = sign
+        self.text = text
+        self.old = old
+        self.new = new
+        self.group = group  # The lines that it is coloured with, itself among them.
         self.spans: list[Span] | None = None
-        self.twin: PatchLine | None = None  # What it replaces, or is replaced by.
+        self.counterpart: PatchLine | None = None  # The line that it replaces, or is replaced by.
 
     @property
     def shown(self) -> str:
         text = inert(self.text[: markup.LINE_CHARS].removesuffix("\r"))
-        return text + f" [{len(self.text):,} characters in all]" * (len(self.text) > markup.LINE_CHARS)
+        if len(self.text) > markup.LINE_CHARS:
+            text += f" [{len(self.text):,} characters in all]"
+        return text
+
+
+Pair = tuple[PatchLine | None, PatchLine | None]  # The old line and the new, side by side.
+
+
+class _Range(NamedTuple):
+    """The characters of a line from `start` up to `end`."""
+
+    start: int
+    end: int
 
 
 class PatchFile:
+    """One file's part of a patch. Its lines are parsed when they are first needed."""
+
     def __init__(self, section: Section) -> None:
         self._body = section.hunks.removesuffix("\n")
         self.path = section.path
@@ -47,89 +69,123 @@ class PatchFile:
             self.remark += f" Its mode went from {old_mode} to {new_mode}."
 
     def size(self, *, split: bool) -> int:
-        return len(self.pairs) if split else self._body.count("\n") + bool(self._body)
+        """Count the rows, side by side if `split` and otherwise unified."""
+        if split:
+            return len(self.pairs)
+        return self._body.count("\n") + 1 if self._body else 0
 
     @cached_property
     def lines(self) -> list[PatchLine]:
+        if not self._body:
+            return []
         lines: list[PatchLine] = []
-        passage: list[PatchLine] = []
-        old = new = 0
-        for text in self._body.split("\n") if self._body else ():
+        group: list[PatchLine] = []
+        next_old = next_new = 0
+        for text in self._body.split("\n"):
             sign = text[:1] or " "
             if sign not in "+- ":
                 if hunk := hunk_header(text):
-                    old = hunk.old_lines.start
-                    new = hunk.new_lines.start
-                    passage = []
+                    next_old = hunk.old_lines.start
+                    next_new = hunk.new_lines.start
+                    group = []
                 lines.append(PatchLine("@" if hunk else "\\", text, None, None, []))
                 continue
-            passage = passage if len(passage) < _PASSAGE_LINES else []
-            line = PatchLine(
-                sign, text[1:], None if sign == "+" else old, None if sign == "-" else new, passage
-            )
-            old, new = old + (sign != "+"), new + (sign != "-")
-            passage.append(line)
+            if len(group) >= _GROUP_LINES:
+                group = []
+            line = PatchLine(sign, text[1:], None, None, group)
+            if sign != "+":
+                line.old = next_old
+                next_old += 1
+            if sign != "-":
+                line.new = next_new
+                next_new += 1
+            group.append(line)
             lines.append(line)
         return lines
 
     @cached_property
-    def pairs(self) -> list[tuple[PatchLine | None, PatchLine | None]]:
-        """The rows side by side."""
-        pairs: list[tuple[PatchLine | None, PatchLine | None]] = []
-        for changed, group in groupby(self.lines, key=lambda line: line.sign in "+-"):
-            lines = list(group)
-            if not changed:
+    def pairs(self) -> list[Pair]:
+        """The rows side by side. Working them out also gives each changed line its counterpart."""
+        pairs: list[Pair] = []
+        for is_change, adjacent in groupby(self.lines, key=lambda line: line.sign in "+-"):
+            lines = list(adjacent)
+            if not is_change:
                 pairs += zip(lines, lines, strict=True)
                 continue
-            gone, come = ([line for line in lines if line.sign == sign] for sign in "-+")
-            pairs += zip_longest(gone, come)
-            for old, new in zip(gone, come, strict=False):
-                old.twin, new.twin = new, old
+            removed = [line for line in lines if line.sign == "-"]
+            added = [line for line in lines if line.sign == "+"]
+            pairs += zip_longest(removed, added)
+            for old, new in zip(removed, added, strict=False):
+                old.counterpart = new
+                new.counterpart = old
         return pairs
 
-    def block(
-        self, number: int, *, split: bool
-    ) -> list[PatchLine] | list[tuple[PatchLine | None, PatchLine | None]]:
-        pairs, rows = self.pairs, slice(number * BLOCK_ROWS, (number + 1) * BLOCK_ROWS)
+    def block(self, number: int, *, split: bool) -> list[PatchLine] | list[Pair]:
+        """Return the rows of one block, which is what the page fetches at a time."""
+        pairs = self.pairs  # The unified layout needs the counterparts too.
+        rows = slice(number * BLOCK_ROWS, (number + 1) * BLOCK_ROWS)
         return pairs[rows] if split else self.lines[rows]
 
     def html(self, line: PatchLine) -> Markup:
+        """Draw a line in colour, with the words marked in which it differs from its counterpart."""
         if line.spans is None:
-            lexer = markup.lexer_for(os.path.basename(self.path))
-            for sign in "-+":
-                side = [each for each in line.passage if each.sign in (sign, " ")]
-                if sign == "+" or any(each.sign == sign for each in side):
-                    coloured = markup.coloured([each.shown for each in side], lexer)
-                    for each, spans in zip(side, coloured, strict=True):
-                        each.spans = spans
+            self._colour(line.group)
         spans = line.spans or []
-        if line.twin is None or not (changed := _changed(line.shown, line.twin.shown)):
-            return markup.joined(spans)
-        cuts = (0, changed[0]), changed, (changed[1], len(line.shown))
-        return Markup("{}<mark>{}</mark>{}").format(*(markup.joined(_between(spans, *cut)) for cut in cuts))
+        changed = _changed_words(line.shown, line.counterpart.shown) if line.counterpart else None
+        if changed is None:
+            return markup.spans_as_html(spans)
+        return Markup("{}<mark>{}</mark>{}").format(
+            _html_between(spans, 0, changed.start),
+            _html_between(spans, changed.start, changed.end),
+            _html_between(spans, changed.end, len(line.shown)),
+        )
+
+    def _colour(self, group: list[PatchLine]) -> None:
+        """Colour the old side and the new separately, since only one side by itself is valid code."""
+        sides = [[line for line in group if line.sign != "-"]]
+        if any(line.sign == "-" for line in group):
+            # The old side goes first, so that unchanged lines end with the new side's colours.
+            sides.insert(0, [line for line in group if line.sign != "+"])
+        lexer = markup.lexer_for(os.path.basename(self.path))
+        for side in sides:
+            coloured = markup.coloured([line.shown for line in side], lexer)
+            for line, spans in zip(side, coloured, strict=True):
+                line.spans = spans
 
 
 def parse(patch: str) -> list[PatchFile]:
     return [PatchFile(section) for section in sections(patch)]
 
 
-def _changed(text: str, other: str) -> tuple[int, int] | None:
-    """Where `text` differs, in whole words, if most of it is the same."""
-    ours, theirs = (re.findall(r"\w+|\W", each) for each in (text, other))
-    head = _alike(ours, theirs)
-    tail = _alike(ours[head:][::-1], theirs[head:][::-1])
-    start, end = len("".join(ours[:head])), len("".join(ours[: len(ours) - tail]))
-    kept = len((text[:start] + text[end:]).strip())
-    return (start, end) if start < end and kept * 3 > len(text.strip()) else None
+def _changed_words(text: str, other: str) -> _Range | None:
+    """Find where `text` differs from `other`, in whole words, if more than a third of it is the same."""
+    words = re.findall(r"\w+|\W", text)
+    other_words = re.findall(r"\w+|\W", other)
+    leading = _count_same_start(words, other_words)
+    trailing = _count_same_start(words[leading:][::-1], other_words[leading:][::-1])
+    start = len("".join(words[:leading]))
+    end = len("".join(words[: len(words) - trailing]))
+    unchanged = (text[:start] + text[end:]).strip()
+    if start < end and len(unchanged) * 3 > len(text.strip()):
+        return _Range(start, end)
+    return None
 
 
-def _alike(ours: list[str], theirs: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, ours, theirs)))
+def _count_same_start(words: list[str], other_words: list[str]) -> int:
+    same = 0
+    for word, other_word in zip(words, other_words, strict=False):
+        if word != other_word:
+            break
+        same += 1
+    return same
 
 
-def _between(spans: list[Span], start: int, end: int) -> list[Span]:
-    cut, at = [], 0
-    for text, name in spans:
-        cut.append((text[max(start - at, 0) : max(end - at, 0)], name))
-        at += len(text)
-    return cut
+def _html_between(spans: list[Span], start: int, end: int) -> Markup:
+    """Draw the characters of a line from `start` up to `end`."""
+    pieces = []
+    offset = 0
+    for span in spans:
+        text = span.text[max(start - offset, 0) : max(end - offset, 0)]
+        pieces.append(Span(text, span.css_class))
+        offset += len(span.text)
+    return markup.spans_as_html(pieces)

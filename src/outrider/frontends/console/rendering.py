@@ -1,4 +1,4 @@
-"""Templates. Every value is escaped, and characters that would reorder or hide text are spelled out."""
+"""Renders the templates. Every value is escaped, and characters that would reorder or hide text are spelled out."""
 
 import os
 import re
@@ -11,18 +11,22 @@ from outrider.core.capabilities import RUNTIMES, capabilities_of
 from outrider.frontends.cli.output import inert
 from outrider.frontends.console import markup, next_steps
 
-_CLONE = re.compile(r"/pipeline/[0-9a-f]{12}/clones/")
+_PIPELINE_CLONE = re.compile(r"/pipeline/[0-9a-f]{12}/clones/")
 
 
-def _shown(value: object) -> object:
-    return "" if value is None else inert(value) if type(value) is str else value
+def _printable(value: object) -> object:
+    if value is None:
+        return ""
+    # Markup is a subclass of str, and has been made safe already.
+    return inert(value) if type(value) is str else value
 
 
 def _compact(number: float | None) -> str:
+    """Write a number with three digits, such as `12.3k`."""
     if number is None:
         return "\N{EN DASH}"
     for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if number >= size * 0.9995:
+        if number >= size * 0.9995:  # From there, it would round to 1000 of the smaller unit.
             return f"{number / size:.3g}{unit}"
     return f"{number:g}"
 
@@ -32,9 +36,9 @@ def _from_home(path: str) -> str:
     return "~/" + path.removeprefix(home) if path.startswith(home) else path
 
 
-def place(repo: str) -> str:
-    """Each stage of a pipeline works in a clone of its own, whose name says nothing."""
-    return "pipeline" if _CLONE.search(repo) else repo
+def shown_repo(repo: str) -> str:
+    """Name a repository. A pipeline's stage works in a clone of its own, whose path says nothing."""
+    return "pipeline" if _PIPELINE_CLONE.search(repo) else repo
 
 
 def _query(**values: object) -> str:
@@ -45,7 +49,7 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     auto_reload=False,
-    finalize=_shown,
+    finalize=_printable,
     trim_blocks=True,
     lstrip_blocks=True,
 )
@@ -56,11 +60,11 @@ _templates.filters.update(
     count=wording.count,
     duration=wording.duration,
     for_console=next_steps.for_console,
-    line=wording.one_line,
-    place=place,
+    one_line=wording.one_line,
+    shown_repo=shown_repo,
     from_home=_from_home,
-    name=lambda path: path.rstrip("/").rpartition("/")[2],
-    segment=lambda text: quote(text, safe="", errors="replace"),
+    last_name=lambda path: path.rstrip("/").rpartition("/")[2],
+    url_segment=lambda text: quote(text, safe="", errors="replace"),
     markdown=markup.markdown,
     code=markup.code,
     ticked=markup.ticked,

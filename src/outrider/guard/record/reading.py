@@ -58,6 +58,15 @@ def log(
     return [_head(row) for row in record.rows(query, (*values, limit))]
 
 
+def count_refusals(record: Record, since: float) -> list[tuple[str, str, int]]:
+    """Count the refused calls from that time on. A row is a local ISO date, a rule and its number of calls."""
+    query = """
+    SELECT date(ts_ms / 1000, 'unixepoch', 'localtime'), rule, count(DISTINCT id) FROM entries
+    WHERE verdict NOT IN ('', 'allow') AND verdict = 'block' AND ts_ms >= ? GROUP BY 1, 2
+"""
+    return record.rows(query, (since * 1000,))
+
+
 def entry(record: Record, name: str) -> dict[str, Any]:
     """Return the last entry with that id, or start of one, with its body.
 

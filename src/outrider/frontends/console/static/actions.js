@@ -1,24 +1,31 @@
-// A form or a button with `data-post` does what its address says. Unsent text is kept until it has arrived.
+// Posts each form or button that has `data-post` to that address, and carries out the server's answer.
 
 import { one, toast } from "./dom.js";
-import { draftOf, forgetDraft } from "./drafts.js";
-import { post } from "./net.js";
+import { draftOf, forgetDraft } from "./form_drafts.js";
+import { post } from "./requests.js";
 
 const busy = new WeakSet();
 
 function fieldsOf(form, submitter) {
   const fields = {};
   for (const [name, value] of new FormData(form, submitter)) {
-    if (name.endsWith("[]")) (fields[name.slice(0, -2)] ??= []).push(value);
-    else fields[name] = form.elements[name].type === "checkbox" || value;
+    if (name.endsWith("[]")) {
+      const listName = name.slice(0, -2);
+      fields[listName] ??= [];
+      fields[listName].push(value);
+    } else if (form.elements[name].type === "checkbox") {
+      fields[name] = true; // FormData has only those that are ticked.
+    } else {
+      fields[name] = value;
+    }
   }
   return fields;
 }
 
-/** Put the server's doubt to the person. Resolves to the fields that their answer adds, or to nothing. */
-function confirmed({ confirm, adding, instead }) {
+/** Put the server's question to the person. Resolves to the fields that their answer adds, or to nothing. */
+function askToConfirm({ confirm, adding, instead }) {
   const dialog = one("#confirm");
-  one("#doubt").textContent = confirm;
+  one("#confirm-question").textContent = confirm;
   Object.assign(one("#instead"), { hidden: !instead, textContent: instead?.label ?? "" });
   dialog.returnValue = "";
   dialog.showModal();
@@ -26,7 +33,7 @@ function confirmed({ confirm, adding, instead }) {
   return new Promise((resolve) => (dialog.onclose = () => resolve(answers[dialog.returnValue])));
 }
 
-/** Resolves to whether it was done. `source` cannot be used again meanwhile. */
+/** Post an action, and resolve to whether it was done. The control `source` cannot be used again meanwhile. */
 export async function act(source, path, fields) {
   if (busy.has(source)) return false;
   busy.add(source);
@@ -35,7 +42,7 @@ export async function act(source, path, fields) {
   try {
     let reply = await post(path, fields);
     while (reply.confirm) {
-      const adding = await confirmed(reply);
+      const adding = await askToConfirm(reply);
       if (!adding) return false;
       fields = { ...fields, ...adding };
       reply = await post(path, fields);

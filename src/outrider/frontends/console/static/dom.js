@@ -1,7 +1,8 @@
-// Putting the server's HTML on the page. Nothing else can: the content security policy allows this one policy.
+// Puts the server's HTML on the page. No other module can: the content security policy trusts only this one.
 
 import { showTimes } from "./times.js";
 
+const TOAST_MS = 4000;
 const rules = { createHTML: (html) => html };
 const policy = globalThis.trustedTypes?.createPolicy("outrider", rules) ?? rules;
 
@@ -27,10 +28,11 @@ export function patch(html) {
     const shown = document.getElementById(fresh.id);
     if (shown) morph(shown, fresh);
   }
-  changed();
+  announceChange();
 }
 
-export function changed() {
+/** Tell the modules that listen for "changed" that the page is different. */
+export function announceChange() {
   document.dispatchEvent(new Event("changed"));
 }
 
@@ -48,18 +50,25 @@ export function morph(shown, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   }
-  const wanted = new Set([...fresh.children].map((child) => child.id));
-  const named = new Map();
+  morphChildren(shown, fresh);
+}
+
+/** Children are matched by id, and those without one by their order. */
+function morphChildren(shown, fresh) {
+  const freshIds = new Set([...fresh.children].map((child) => child.id));
+  const shownById = new Map();
   for (const child of [...shown.children].filter((child) => child.id)) {
-    if (wanted.has(child.id)) named.set(child.id, child);
+    if (freshIds.has(child.id)) shownById.set(child.id, child);
     else child.remove();
   }
   let next = shown.firstChild;
   for (const child of [...fresh.childNodes]) {
-    const twin = child.id ? named.get(child.id) : next?.nodeName === child.nodeName && !next.id ? next : null;
-    if (twin) morph(twin, child);
-    if (twin && twin === next) next = next.nextSibling;
-    else shown.insertBefore(twin ?? child, next);
+    let match = null;
+    if (child.id) match = shownById.get(child.id);
+    else if (next?.nodeName === child.nodeName && !next.id) match = next;
+    if (match) morph(match, child);
+    if (match && match === next) next = next.nextSibling;
+    else shown.insertBefore(match ?? child, next);
   }
   while (next) {
     const spare = next;
@@ -68,9 +77,12 @@ export function morph(shown, fresh) {
   }
 }
 
+/** Show a note. One with a `kind`, "trouble" or "stays", does not fade. */
 export function toast(text, kind = "") {
   const note = element("p", kind, text);
-  note.onclick = () => getSelection().isCollapsed && note.remove();
+  note.onclick = () => {
+    if (getSelection().isCollapsed) note.remove(); // Not while its text is being selected.
+  };
   one("#toasts").replaceChildren(note);
-  if (!kind) setTimeout(() => note.remove(), 4000);
+  if (!kind) setTimeout(() => note.remove(), TOAST_MS);
 }

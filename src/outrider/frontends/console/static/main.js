@@ -1,27 +1,31 @@
-// The address after # names a view, which the server draws under /api.
+// Shows the view that the address names after its #. The server draws that view at the same path under /api.
 
 import "./actions.js";
-import { changed, element, one, parse, patch } from "./dom.js";
-import { restoreDrafts } from "./drafts.js";
-import { search, start } from "./forms.js";
-import { getText, listen } from "./net.js";
+import { announceChange, element, one, parse, patch } from "./dom.js";
+import { restoreDrafts } from "./form_drafts.js";
+import { newTask } from "./new_task.js";
+import { getText, listen } from "./requests.js";
 import { review } from "./review.js";
-import { listed } from "./sidebar.js";
+import { search } from "./search.js";
+import { firstListShown } from "./sidebar.js";
 import { timeline } from "./timeline.js";
 
-const WIDGETS = { review, search, start, timeline };
+// A view's `data-widget` names its script, which gets the view and a signal that aborts when the view is left.
+const WIDGETS = { newTask, review, search, timeline };
 const main = one("main");
-const looks = document.documentElement.dataset;
+const appearance = document.documentElement.dataset;
 let visit;
 
-async function show() {
+async function showView() {
   visit?.abort();
-  const { signal } = (visit = new AbortController());
+  visit = new AbortController();
+  const { signal } = visit;
   const path = location.hash.slice(1);
   main.ariaBusy = "true";
   if (!/^\/[a-z]/.test(path)) {
-    await listed;
-    return signal.aborted || location.replace(one("#sessions .row")?.hash ?? "#/new");
+    await firstListShown;
+    if (!signal.aborted) location.replace(one("#sessions .row")?.hash ?? "#/new");
+    return;
   }
   try {
     const address = new URL(`/api${path}`, location);
@@ -30,7 +34,8 @@ async function show() {
     const view = main.firstElementChild;
     const { live, widget } = view.dataset;
     restoreDrafts(view);
-    (one("[data-focus]", view) ?? one(".scroller[tabindex]", view) ?? main).focus({ preventScroll: true });
+    const toFocus = one("[data-focus]", view) ?? one(".scroller[tabindex]", view) ?? main;
+    toFocus.focus({ preventScroll: true });
     await WIDGETS[widget]?.(view, signal);
     if (live) listen(() => live, ({ html }) => patch(html), signal);
   } catch (error) {
@@ -38,25 +43,30 @@ async function show() {
     main.replaceChildren(element("div", "empty", element("h1", "", "This cannot be shown"), element("p", "", error.message)));
   }
   main.ariaBusy = null;
-  changed();
+  announceChange();
 }
 
 function restyle(choice) {
-  localStorage.setItem("looks", JSON.stringify({ ...Object.assign(looks, choice) }));
+  Object.assign(appearance, choice);
+  localStorage.setItem("looks", JSON.stringify({ ...appearance }));
 }
 
-const DEEDS = {
+// What each button with `data-do` does. None of them asks the server to change anything.
+const PAGE_CONTROLS = {
   help: () => one("#help").showModal(),
-  reload: show,
+  reload: showView,
   skip: () => main.focus(),
-  side: () => restyle({ side: looks.side ? "" : "toggled" }),
-  facts: () => restyle({ facts: looks.facts ? "" : "toggled" }),
+  side: () => restyle({ side: appearance.side ? "" : "toggled" }),
+  facts: () => restyle({ facts: appearance.facts ? "" : "toggled" }),
   theme() {
-    const dark = looks.theme ? looks.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    const dark = appearance.theme ? appearance.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     restyle({ theme: dark ? "light" : "dark" });
   },
 };
 
-document.addEventListener("click", ({ target }) => DEEDS[target.closest("[data-do]")?.dataset.do]?.());
-addEventListener("hashchange", show);
-show();
+document.addEventListener("click", ({ target }) => {
+  const name = target.closest("[data-do]")?.dataset.do;
+  PAGE_CONTROLS[name]?.();
+});
+addEventListener("hashchange", showView);
+showView();

@@ -1,25 +1,25 @@
-// A diff is blocks of rows. Only those near the window are on the page; the others keep their height.
+// The review view. Its diff is blocks of rows: only those near the window are loaded, and the others keep their height.
 
 import { Comments } from "./comments.js";
 import { all, one, parse, toast } from "./dom.js";
 import { bind } from "./keys.js";
-import { getText } from "./net.js";
+import { getText } from "./requests.js";
 
 const ROW_PX = 20;
 
-function windowed(view, scroller, comments, signal) {
+function loadBlocksNearWindow(view, scroller, comments, signal) {
   const loading = new Map();
   async function load(block) {
     if (loading.has(block)) return;
-    const asking = new AbortController();
-    loading.set(block, asking);
+    const request = new AbortController();
+    loading.set(block, request);
     try {
       const { blocks, layout } = view.dataset;
-      block.replaceChildren(parse(await getText(`${blocks}/${block.dataset.block}?${layout}`, asking.signal)));
+      block.replaceChildren(parse(await getText(`${blocks}/${block.dataset.block}?${layout}`, request.signal)));
       block.style.height = "";
       comments.show(block);
     } catch (error) {
-      if (!asking.signal.aborted) toast(error.message, "trouble");
+      if (!request.signal.aborted) toast(error.message, "trouble");
     }
   }
   function unload(block, height) {
@@ -31,7 +31,12 @@ function windowed(view, scroller, comments, signal) {
     block.replaceChildren();
   }
   const nearness = new IntersectionObserver(
-    (seen) => seen.forEach((each) => (each.isIntersecting ? load : unload)(each.target, each.boundingClientRect.height)),
+    (entries) => {
+      for (const { target, isIntersecting, boundingClientRect } of entries) {
+        if (isIntersecting) load(target);
+        else unload(target, boundingClientRect.height);
+      }
+    },
     { root: scroller, rootMargin: "2000px 0px" },
   );
   const blocks = all(".rows", view);
@@ -41,20 +46,21 @@ function windowed(view, scroller, comments, signal) {
   }
   signal.addEventListener("abort", () => {
     nearness.disconnect();
-    loading.forEach((asking) => asking.abort());
+    loading.forEach((request) => request.abort());
   });
   return blocks[0] && load(blocks[0]);
 }
 
-function tree(view, scroller, signal) {
+function connectFileTree(view, scroller, signal) {
   const files = all(".file", view);
-  const leaves = new Map(all(".tree [data-file]", view).map((leaf) => [files[leaf.dataset.file], leaf]));
+  const buttonOf = new Map(all(".tree [data-file]", view).map((button) => [files[button.dataset.file], button]));
   let current;
   function choose(file) {
     if (!file || file === current) return;
-    if (current) leaves.get(current).ariaCurrent = null;
-    leaves.get((current = file)).ariaCurrent = "true";
-    leaves.get(file).scrollIntoView({ block: "nearest" });
+    if (current) buttonOf.get(current).ariaCurrent = null;
+    current = file;
+    buttonOf.get(file).ariaCurrent = "true";
+    buttonOf.get(file).scrollIntoView({ block: "nearest" });
   }
   function go(file) {
     file?.scrollIntoView();
@@ -68,10 +74,13 @@ function tree(view, scroller, signal) {
     const { left, top, width } = scroller.getBoundingClientRect();
     choose(document.elementFromPoint(left + width / 2, top + 24)?.closest(".file"));
   };
-  leaves.forEach((leaf, file) => (leaf.onclick = () => go(file)));
+  buttonOf.forEach((button, file) => (button.onclick = () => go(file)));
   one(".tree input", view).oninput = ({ target }) => {
     const text = target.value.toLowerCase();
-    for (const file of files) file.hidden = leaves.get(file).hidden = !file.dataset.path.toLowerCase().includes(text);
+    for (const file of files) {
+      file.hidden = !file.dataset.path.toLowerCase().includes(text);
+      buttonOf.get(file).hidden = file.hidden;
+    }
   };
   bind("J", "next file", () => step(1), signal);
   bind("K", "", () => step(-1), signal);
@@ -80,16 +89,17 @@ function tree(view, scroller, signal) {
   go(files.find((file) => file.dataset.path === wanted));
 }
 
-function lines(scroller, signal) {
+function bindLineKeys(scroller, signal) {
   const numbers = () => all("button[data-old], button[data-new]", scroller);
   const seen = (number) => number.getBoundingClientRect().top > scroller.getBoundingClientRect().top + 36;
   bind("l", "pick a line", () => numbers().find(seen)?.focus(), signal);
   scroller.onkeydown = (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const place = step ? numbers().indexOf(event.target) : -1;
-    if (place < 0) return;
+    if (!step) return;
+    const index = numbers().indexOf(event.target);
+    if (index < 0) return;
     event.preventDefault();
-    numbers()[place + step]?.focus();
+    numbers()[index + step]?.focus();
   };
 }
 
@@ -97,11 +107,11 @@ export function review(view, signal) {
   const scroller = one(".scroller", view);
   const comments = new Comments(view);
   const stamp = one("#head").dataset.stamp;
-  const compare = () => (one(".stale", view).hidden = one("#head").dataset.stamp === stamp);
-  document.addEventListener("changed", compare, { signal });
+  const offerReloadIfStale = () => (one(".stale", view).hidden = one("#head").dataset.stamp === stamp);
+  document.addEventListener("changed", offerReloadIfStale, { signal });
   if (!one(".tree", view)) return;
-  const shown = windowed(view, scroller, comments, signal);
-  tree(view, scroller, signal);
-  lines(scroller, signal);
+  const shown = loadBlocksNearWindow(view, scroller, comments, signal);
+  connectFileTree(view, scroller, signal);
+  bindLineKeys(scroller, signal);
   return shown;
 }

@@ -1,11 +1,14 @@
-// A window on a session's events. It grows towards where the reader scrolls, and sheds its other end.
+// The timeline view: a window on a session's events. It grows where the reader scrolls, and drops its other end.
 
-import { all, changed, element, morph, one, parse, toast } from "./dom.js";
-import { getJson, getText, listen } from "./net.js";
-import { span } from "./times.js";
+import { all, announceChange, element, morph, one, parse, toast } from "./dom.js";
+import { getJson, getText, listen } from "./requests.js";
+import { duration } from "./times.js";
 
-const MOST_ITEMS = 600;
+const MAX_ITEMS = 600;
+const TRIM_ITEMS = 100; // Trimming leaves space for this many, so that it is not needed after every page.
+const MAX_FILL_PAGES = 50;
 const NEAR_PX = 900;
+const AT_BOTTOM_PX = 8;
 const seqOf = (item) => Number(item.dataset.seq);
 
 /** A decision names its call and its reason. Under that very call, the reason is enough. */
@@ -23,18 +26,24 @@ class Timeline {
   filling = false;
 
   constructor(view, signal) {
-    Object.assign(this, { api: view.dataset.api, signal });
+    this.api = view.dataset.api;
+    this.signal = signal;
     this.scroller = one(".scroller", view);
     this.list = one(".timeline", view);
     this.latest = one(".latest", view);
-    this.latest.onclick = () => this.open().catch((error) => this.complain(error));
+    this.latest.onclick = () => this.open().catch((error) => this.showError(error));
     this.scroller.addEventListener("scroll", () => this.scrolled(), { passive: true });
     this.list.addEventListener("toggle", ({ target }) => this.unfold(target.parentElement), true);
-    this.list.addEventListener("click", ({ target }) => target.closest("summary") && this.pin(false));
-    const resized = new ResizeObserver(() => this.settle());
+    this.list.addEventListener("click", ({ target }) => {
+      if (target.closest("summary")) this.pin(false);
+    });
+    const resized = new ResizeObserver(() => this.holdPosition());
     for (const part of [this.scroller, this.list]) resized.observe(part);
     document.addEventListener("changed", () => this.markOpenCalls(), { signal });
-    signal.addEventListener("abort", () => (resized.disconnect(), this.feed?.abort()));
+    signal.addEventListener("abort", () => {
+      resized.disconnect();
+      this.feed?.abort();
+    });
   }
 
   /** Show the end, or else the event with seq `at`. */
@@ -43,7 +52,8 @@ class Timeline {
     this.stopFollowing();
     this.list.replaceChildren();
     this.append(page);
-    [this.first, this.hasEarlier] = [page.from, page.more];
+    this.first = page.from;
+    this.hasEarlier = page.more;
     this.pin(at === "");
     if (this.pinned) this.follow();
     else {
@@ -52,15 +62,15 @@ class Timeline {
       found?.classList.add("found");
       found?.scrollIntoView({ block: "center" });
     }
-    this.settle();
-    this.fill();
+    this.holdPosition();
+    this.fillWindow();
   }
 
   read(query) {
     return getJson(`${this.api}/events?${query}`, this.signal);
   }
 
-  async readOn() {
+  async readLater() {
     const from = this.resume;
     const page = await this.read(`from=${from}`);
     if (!this.feed && from === this.resume) this.extend(page);
@@ -72,30 +82,36 @@ class Timeline {
     else this.follow();
   }
 
-  async readBack() {
+  async readEarlier() {
     const before = this.first;
     const page = await this.read(`before=${before}`);
     if (before !== this.first) return;
     this.keepingPlace(() => {
       this.list.prepend(parse(page.html));
-      this.link();
+      this.foldIntoCalls();
     });
-    [this.first, this.hasEarlier] = [page.from, page.more];
-    this.shed();
+    this.first = page.from;
+    this.hasEarlier = page.more;
+    this.trim();
   }
 
   follow() {
     if (this.signal.aborted) return;
-    const { signal } = (this.feed = new AbortController());
+    this.feed = new AbortController();
+    const { signal } = this.feed;
     // Pages are drawn once a frame, less any that a later one replaces, so a slow machine does not fall behind.
-    let heard = [];
-    const draw = () => heard.splice(0).forEach((page) => signal.aborted || this.append(page));
-    const hear = (page) => {
-      if (!heard.length) requestAnimationFrame(draw);
-      heard = [...heard.filter(({ from }) => from < page.from), page];
+    let pending = [];
+    const draw = () => {
+      for (const page of pending.splice(0)) {
+        if (!signal.aborted) this.append(page);
+      }
+    };
+    const onPage = (page) => {
+      if (!pending.length) requestAnimationFrame(draw);
+      pending = [...pending.filter(({ from }) => from < page.from), page];
       if (document.hidden) draw(); // A hidden tab has no frames.
     };
-    listen(() => `${this.api}/follow?from=${this.resume}`, hear, signal);
+    listen(() => `${this.api}/follow?from=${this.resume}`, onPage, signal);
   }
 
   stopFollowing() {
@@ -103,7 +119,7 @@ class Timeline {
     this.feed = null;
   }
 
-  /** A page replaces all from its first seq on, so one that is heard twice does no harm. */
+  /** A page replaces all from its first seq on, so one that arrives twice does no harm. */
   append({ html, from, resume }) {
     const fresh = parse(html);
     for (const item of [...this.list.children].filter((item) => seqOf(item) >= from)) {
@@ -112,28 +128,35 @@ class Timeline {
     }
     this.list.append(...fresh.children);
     this.resume = resume;
-    this.link();
-    this.settle();
-    this.shed();
+    this.foldIntoCalls();
+    this.holdPosition();
+    this.trim();
   }
 
   /** Drop items from the end that is farther from the reader. */
-  shed() {
+  trim() {
     const items = this.list.children;
-    if (items.length <= MOST_ITEMS) return;
-    const kept = MOST_ITEMS - 100;
+    if (items.length <= MAX_ITEMS) return;
+    const keepCount = MAX_ITEMS - TRIM_ITEMS;
     if (this.scroller.scrollTop > this.below) {
-      [this.first, this.hasEarlier] = [seqOf(items[items.length - kept]), true];
-      this.keepingPlace(() => [...items].forEach((item) => seqOf(item) < this.first && item.remove()));
+      this.first = seqOf(items[items.length - keepCount]);
+      this.hasEarlier = true;
+      this.keepingPlace(() => this.removeItems((seq) => seq < this.first));
     } else {
       this.stopFollowing();
-      this.resume = seqOf(items[kept]);
-      [...items].forEach((item) => seqOf(item) >= this.resume && item.remove());
+      this.resume = seqOf(items[keepCount]);
+      this.removeItems((seq) => seq >= this.resume);
+    }
+  }
+
+  removeItems(isUnwanted) {
+    for (const item of [...this.list.children]) {
+      if (isUnwanted(seqOf(item))) item.remove();
     }
   }
 
   /** Fold each result and edit into the line of its call, where that is in the window. */
-  link() {
+  foldIntoCalls() {
     const calls = new Map();
     const edits = new Map();
     let last;
@@ -141,27 +164,28 @@ class Timeline {
       const { call, path } = item.dataset;
       if (item.classList.contains("decision") && last) shorten(one(".why", item), one("code", last).textContent);
       else if (item.classList.contains("call")) {
-        calls.set(call, (last = item));
+        last = item;
+        calls.set(call, item);
         edits.set(path, item);
       } else if (call && calls.has(call)) {
-        this.join(calls.get(call), item, "result");
+        this.foldInto(calls.get(call), item, "result");
         if (item.dataset.title) edits.set(item.dataset.title, calls.get(call));
       } else if (path && edits.has(path)) {
-        this.join(edits.get(path), item, "edit");
+        this.foldInto(edits.get(path), item, "edit");
         edits.delete(path);
       }
     }
     this.markOpenCalls();
   }
 
-  join(call, item, role) {
+  foldInto(call, item, role) {
     item.hidden = true;
     if (call.dataset[role]) return;
     call.dataset[role] = item.dataset.seq;
     const outcome = one(".outcome", call);
     const took = item.dataset.ts - call.dataset.ts;
     outcome.prepend(...one(".outcome", item).cloneNode(true).childNodes);
-    if (took >= 1) outcome.append(element("span", "", span(took)));
+    if (took >= 1) outcome.append(element("span", "", duration(took)));
     if (item.dataset.title) one("code", call).textContent = item.dataset.title;
     this.unfold(call);
   }
@@ -178,15 +202,17 @@ class Timeline {
     const detail = one(":scope > details[open] > .detail", item);
     if (!detail) return;
     const { seq, result = "", edit = "" } = item.dataset;
-    const query = (detail.dataset.query = String(new URLSearchParams({ seq, result, edit })));
+    const query = String(new URLSearchParams({ seq, result, edit }));
+    detail.dataset.query = query; // So that only the latest request is shown.
     try {
       const html = await getText(`${this.api}/detail?${query}`, this.signal);
       if (detail.dataset.query === query) detail.replaceChildren(parse(html));
     } catch (error) {
-      this.complain(error);
+      this.showError(error);
     }
   }
 
+  /** How many pixels there are to scroll down. */
   get below() {
     const { scrollHeight, scrollTop, clientHeight } = this.scroller;
     return scrollHeight - scrollTop - clientHeight;
@@ -199,7 +225,7 @@ class Timeline {
     this.top = this.scroller.scrollTop;
   }
 
-  settle() {
+  holdPosition() {
     if (!this.pinned) return this.pin(false);
     this.scroller.scrollTop = this.scroller.scrollHeight;
     this.top = this.scroller.scrollTop;
@@ -207,36 +233,37 @@ class Timeline {
 
   pin(pinned) {
     this.pinned = pinned;
-    const hidden = pinned || (this.feed !== null && this.below < 8);
+    const hidden = pinned || (this.feed !== null && this.below < AT_BOTTOM_PX);
     if (this.latest.hidden === hidden) return;
     this.latest.hidden = hidden;
-    changed();
+    announceChange();
   }
 
   scrolled() {
     const rose = this.scroller.scrollTop < this.top;
     this.top = this.scroller.scrollTop;
-    this.pin(this.feed !== null && (this.below < 8 || (this.pinned && !rose)));
-    this.fill();
+    this.pin(this.feed !== null && (this.below < AT_BOTTOM_PX || (this.pinned && !rose)));
+    this.fillWindow();
   }
 
-  async fill() {
+  /** Read pages until there is enough above and below what the reader sees. */
+  async fillWindow() {
     if (this.filling) return;
     this.filling = true;
     try {
-      // Bounded, for a long stretch of events that show as nothing.
-      for (let pages = 0; pages < 50; pages++) {
-        if (this.hasEarlier && this.scroller.scrollTop < NEAR_PX) await this.readBack();
-        else if (!this.feed && this.below < NEAR_PX) await this.readOn();
+      // Bounded, for a long series of events that show as nothing.
+      for (let pages = 0; pages < MAX_FILL_PAGES; pages++) {
+        if (this.hasEarlier && this.scroller.scrollTop < NEAR_PX) await this.readEarlier();
+        else if (!this.feed && this.below < NEAR_PX) await this.readLater();
         else break;
       }
     } catch (error) {
-      this.complain(error);
+      this.showError(error);
     }
     this.filling = false;
   }
 
-  complain(error) {
+  showError(error) {
     if (!this.signal.aborted) toast(error.message, "trouble");
   }
 }

@@ -3,7 +3,7 @@
 const hour = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const day = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short" });
 
-export function span(seconds) {
+export function duration(seconds) {
   const whole = Math.max(Math.floor(seconds), 0);
   if (whole < 60) return `${whole}s`;
   if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
@@ -11,8 +11,10 @@ export function span(seconds) {
 }
 
 function age(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= size) ?? [];
-  return size ? `${Math.floor(seconds / size)}${unit}` : "now";
+  for (const [unit, unitSeconds] of Object.entries({ d: 86400, h: 3600, m: 60 })) {
+    if (seconds >= unitSeconds) return `${Math.floor(seconds / unitSeconds)}${unit}`;
+  }
+  return "now";
 }
 
 function moment(seconds) {
@@ -21,11 +23,17 @@ function moment(seconds) {
   return today ? hour.format(then) : `${day.format(then)}, ${hour.format(then)}`;
 }
 
+function wordTime({ at, ago, since, until }, now) {
+  if (at) return moment(at);
+  if (ago) return age(now - ago);
+  if (since) return duration(now - since);
+  return duration(until - now);
+}
+
 export function showTimes(root, selector = "time") {
   const now = Date.now() / 1000;
   for (const time of root.querySelectorAll(selector)) {
-    const { at, ago, since, until } = time.dataset;
-    const text = at ? moment(at) : ago ? age(now - ago) : span(since ? now - since : until - now);
+    const text = wordTime(time.dataset, now);
     if (time.textContent !== text) time.textContent = text;
   }
 }

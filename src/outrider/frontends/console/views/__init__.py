@@ -1,1 +1,1 @@
-"""Each module has the `routes` of one part of the page."""
+"""The console's views. Each module has the `routes` of one part of the page."""

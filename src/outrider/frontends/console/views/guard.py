@@ -1,4 +1,4 @@
-"""The guard: what waits for a person, exceptions, the record and the posture."""
+"""Serves the guard's views: what waits for a person, the exceptions, the record and the posture."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ from outrider.core.errors import UnknownEntry, UsageError
 from outrider.frontends.cli.doctor import guard
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import Message, Nothing, action, number, view
+from outrider.frontends.console.responses import NoFields, Outcome, action, number_param, view
 from outrider.guard import exceptions, holds
 from outrider.guard.record import reading, verifying
 from outrider.guard.record.store import Record
@@ -22,8 +22,8 @@ from outrider.host.diagnostics import Finding
 
 routes = web.RouteTableDef()
 
-_BY = "console"
-_PAGE = 60
+_DECIDER = "console"
+_PAGE_SIZE = 60
 _VERDICTS = {"flagged": ("block", "hold", "warn"), "refused": ("block",), "all": ()}
 
 
@@ -35,73 +35,90 @@ class Reason(Struct):
     reason: str = ""
 
 
-def waiting(record: Record, within: Collection[str | None] | None = None) -> list[replies.Hold]:
-    """Those that an agent waits for come first. `within` names a run and a conversation."""
-    found = [
-        hold
-        for hold in holds.waiting(record)
-        if within is None
-        or (hold.agent_waits and any(hold[key] in within for key in ("run", "conversation") if hold[key]))
-    ]
+def open_holds(record: Record, agent_ids: Collection[str | None] | None = None) -> list[replies.Hold]:
+    """List what waits for a person, with those first that an agent is waiting for.
+
+    With `agent_ids`, list only what the runs or conversations with those ids are waiting for.
+    """
+    found = holds.waiting(record)
+    if agent_ids is not None:
+        found = [hold for hold in found if _keeps_waiting(hold, agent_ids)]
     found.sort(key=lambda hold: not hold.agent_waits)
-    for hold in found[:_PAGE]:
+    for hold in found[:_PAGE_SIZE]:
         with suppress(UnknownEntry):  # A hold is filed a moment before its entry.
             hold["decision"] = reading.entry(record, hold.id)
     return found
 
 
+def _keeps_waiting(hold: replies.Hold, agent_ids: Collection[str | None]) -> bool:
+    own_ids = filter(None, (hold.run, hold.conversation))
+    return hold.agent_waits and any(own_id in agent_ids for own_id in own_ids)
+
+
 @routes.get("/api/guard")
 @view
-async def approvals(desk: ConsoleContext, _: web.Request) -> str:
+async def approvals(context: ConsoleContext, _: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
-        decided = [row for row in reversed(exceptions.listed(record)) if row["state"] != "requested"]
-        decided.sort(key=lambda row: row["state"] != "granted")
-        return {"holds": waiting(record), "exceptions": decided}
+        decided = [
+            exception
+            for exception in reversed(exceptions.listed(record))
+            if exception["state"] != "requested"
+        ]
+        decided.sort(key=lambda exception: exception["state"] != "granted")
+        return {"holds": open_holds(record), "exceptions": decided}
 
-    return render("guard.html", tab="waiting", most=_PAGE, **await desk.record(read))
+    return render(
+        "guard_waiting.html", tab="waiting", page_size=_PAGE_SIZE, **await context.with_record(read)
+    )
 
 
 @routes.get("/api/guard/log")
 @view
-async def log(desk: ConsoleContext, request: web.Request) -> str:
-    show = asked if (asked := request.query.get("show")) in _VERDICTS else "flagged"
-    rule, before = request.query.get("rule") or None, number(request, "before")
+async def log(context: ConsoleContext, request: web.Request) -> str:
+    show = request.query.get("show", "")
+    if show not in _VERDICTS:
+        show = "flagged"
+    rule = request.query.get("rule") or None
+    before = number_param(request, "before")
 
     def read(record: Record) -> dict[str, Any]:
-        found = reading.log(record, verdicts=_VERDICTS[show], rule=rule, before=before, limit=_PAGE + 1)
-        older = found[_PAGE - 1]["seq"] if len(found) > _PAGE else None
-        return {"entries": found[:_PAGE], "older": older, "chain": verifying.state(record)}
+        found = reading.log(record, verdicts=_VERDICTS[show], rule=rule, before=before, limit=_PAGE_SIZE + 1)
+        older = found[_PAGE_SIZE - 1]["seq"] if len(found) > _PAGE_SIZE else None
+        return {"entries": found[:_PAGE_SIZE], "older": older, "chain": verifying.state(record)}
 
-    return render("record.html", tab="log", show=show, rule=rule, before=before, **await desk.record(read))
+    return render(
+        "guard_record.html", tab="log", show=show, rule=rule, before=before, **await context.with_record(read)
+    )
 
 
 @routes.get("/api/guard/log/{id}")
 @view
-async def decision(desk: ConsoleContext, request: web.Request) -> str:
+async def decision(context: ConsoleContext, request: web.Request) -> str:
     def read(record: Record) -> dict[str, Any]:
-        found, liftable = reading.entry(record, request.match_info["id"]), False
+        found = reading.entry(record, request.match_info["id"])
+        liftable = False  # Whether an exception can be requested for it.
         with suppress(UsageError):
             stopped = holds.find(record, found["id"])
             liftable = stopped.action == "block" and stopped.is_liftable
         payload = json.dumps(found["payload"], indent=2, ensure_ascii=False)
-        return {"d": found, "liftable": liftable, "payload": payload}
+        return {"entry": found, "liftable": liftable, "payload": payload}
 
-    return render("decision.html", tab="log", **await desk.record(read))
+    return render("guard_entry.html", tab="log", **await context.with_record(read))
 
 
 @routes.get("/api/guard/posture")
 @view
-async def posture(desk: ConsoleContext, _: web.Request) -> str:
+async def posture(context: ConsoleContext, _: web.Request) -> str:
     def examine() -> list[Finding]:
-        return [*guard.hooks(desk.home), *guard.posture(desk.home)]
+        return [*guard.hooks(context.home), *guard.posture(context.home)]
 
-    return render("posture.html", findings=await asyncio.to_thread(examine))
+    return render("guard_posture.html", findings=await asyncio.to_thread(examine))
 
 
 @routes.post("/api/guard/verify")
-@action(Nothing)
-async def verify(desk: ConsoleContext, _: str, __: Nothing) -> Message:
-    found = await desk.record(verifying.verify)
+@action(NoFields)
+async def verify(context: ConsoleContext, _: str, __: NoFields) -> Outcome:
+    found = await context.with_record(verifying.verify)
     if not found["ok"]:
         raise UsageError(" ".join(found["problems"]), "`outrider guard verify` says the same at a terminal.")
     return {"say": f"The record is intact. Entries read: {found['entries']:,}; signed: {found['signed']:,}."}
@@ -109,27 +126,31 @@ async def verify(desk: ConsoleContext, _: str, __: Nothing) -> Message:
 
 @routes.post("/api/guard/{id}/approve")
 @action(Approval)
-async def approve(desk: ConsoleContext, name: str, form: Approval) -> Message:
-    done = await desk.record(lambda record: holds.approve(record, name, _BY, form.scope))
+async def approve(context: ConsoleContext, hold_id: str, form: Approval) -> Outcome:
+    done = await context.with_record(lambda record: holds.approve(record, hold_id, _DECIDER, form.scope))
     return {"say": "Approved, once." if done["kind"] == "hold" else "The exception is granted."}
 
 
 @routes.post("/api/guard/{id}/deny")
 @action(Reason)
-async def deny(desk: ConsoleContext, name: str, form: Reason) -> Message:
-    await desk.record(lambda record: holds.deny(record, name, _BY, form.reason))
+async def deny(context: ConsoleContext, hold_id: str, form: Reason) -> Outcome:
+    await context.with_record(lambda record: holds.deny(record, hold_id, _DECIDER, form.reason))
     return {"say": "Denied."}
 
 
 @routes.post("/api/guard/{id}/request")
 @action(Reason)
-async def ask(desk: ConsoleContext, name: str, form: Reason) -> Message:
-    await desk.record(lambda record: exceptions.request(record, holds.find(record, name), form.reason))
+async def request_exception(context: ConsoleContext, hold_id: str, form: Reason) -> Outcome:
+    await context.with_record(
+        lambda record: exceptions.request(record, holds.find(record, hold_id), form.reason)
+    )
     return {"go": "/guard"}
 
 
 @routes.post("/api/guard/{id}/revoke")
-@action(Nothing)
-async def revoke(desk: ConsoleContext, name: str, _: Nothing) -> Message:
-    closed = await desk.record(lambda record: exceptions.revoke(record, holds.find(record, name), _BY))
+@action(NoFields)
+async def revoke(context: ConsoleContext, hold_id: str, _: NoFields) -> Outcome:
+    closed = await context.with_record(
+        lambda record: exceptions.revoke(record, holds.find(record, hold_id), _DECIDER)
+    )
     return {"say": "Revoked." if closed else "It was no longer in force."}

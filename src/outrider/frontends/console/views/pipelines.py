@@ -1,4 +1,4 @@
-"""Pipeline traces, and the stages of each."""
+"""Serves the list of pipeline traces, and the stages of each."""
 
 import asyncio
 import os
@@ -15,37 +15,46 @@ from outrider.pipeline.trace import report, state
 
 routes = web.RouteTableDef()
 
-_LISTED = 100
+_MAX_LISTED = 100
 
 
 @routes.get("/api/pipelines")
 @view
-async def traces(desk: ConsoleContext, _: web.Request) -> str:
-    return await asyncio.to_thread(_traces, desk.home)
+async def traces(context: ConsoleContext, _: web.Request) -> str:
+    return await asyncio.to_thread(_draw_traces, context.home)
 
 
-def _traces(home: Home) -> str:
-    changed, found, damaged = {}, [], []
-    for folder in (state.folder_of(home, name) for name in state.stored_ids(home)):
-        with suppress(OSError):
-            changed[folder] = os.path.getmtime(os.path.join(folder, state.FILE))
-    for folder in sorted(changed, key=changed.__getitem__, reverse=True)[:_LISTED]:
+def _draw_traces(home: Home) -> str:
+    folders = _folders_by_last_change(home)
+    reports = []
+    damaged = []
+    for folder in folders[:_MAX_LISTED]:
         try:
-            found.append(report.describe(home, state.load(folder)))
+            reports.append(report.describe(home, state.load(folder)))
         except StoreError as error:
             damaged.append(error)
-    found.sort(key=lambda each: -each["created"])
-    return render("pipelines.html", traces=found, damaged=damaged, older=max(len(changed) - _LISTED, 0))
+    reports.sort(key=lambda trace: trace["created"], reverse=True)
+    return render("pipelines.html", traces=reports, damaged=damaged, older=len(folders[_MAX_LISTED:]))
+
+
+def _folders_by_last_change(home: Home) -> list[str]:
+    changed_at = {}
+    for trace_id in state.stored_ids(home):
+        folder = state.folder_of(home, trace_id)
+        with suppress(OSError):
+            changed_at[folder] = os.path.getmtime(os.path.join(folder, state.FILE))
+    return sorted(changed_at, key=lambda folder: changed_at[folder], reverse=True)
 
 
 @routes.get("/api/pipelines/{id}")
 @view
-async def trace(desk: ConsoleContext, request: web.Request) -> str:
+async def trace(context: ConsoleContext, request: web.Request) -> str:
     def draw(name: str) -> str:
-        if name not in state.stored_ids(desk.home):
+        if name not in state.stored_ids(context.home):
             raise UsageError("There is no such trace.", "Pipelines lists them.")
         return render(
-            "trace.html", t=report.describe(desk.home, state.load(state.folder_of(desk.home, name)))
+            "pipeline_trace.html",
+            trace=report.describe(context.home, state.load(state.folder_of(context.home, name))),
         )
 
     return await asyncio.to_thread(draw, request.match_info["id"])

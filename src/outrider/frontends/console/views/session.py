@@ -1,44 +1,27 @@
-"""One session: how it stands, and starting, steering and stopping its work."""
+"""Serves one session's page, and the actions that send to it, answer it and stop it."""
 
 import asyncio
-import os
 import time
 from contextlib import suppress
 from typing import Any, Literal
 
 from aiohttp import web
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from outrider.client.aio import AsyncSession
 from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.wording import count
-from outrider.frontends.console import next_steps
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import Message, Nothing, action, number, view
-from outrider.frontends.console.timeline_source import EDITOR, story_of
+from outrider.frontends.console.responses import NoFields, Outcome, action, number_param, view
+from outrider.frontends.console.timeline_source import EDITOR_PREFIX, source_for
 from outrider.frontends.console.views import guard
-from outrider.host.agents import definitions
-from outrider.host.git.command import top_level
 
 routes = web.RouteTableDef()
 
 _REFRESH_S = 3
-_TAKEN = {"queued": "Queued behind the live run.", "steered": "The live run has your message."}
+_DELIVERY_NOTES = {"queued": "Queued behind the live run.", "steered": "The live run has your message."}
 _refreshing: dict[str, asyncio.Task[None]] = {}
-
-
-class Start(Struct):
-    task: str
-    repo: str
-    title: str = ""
-    runtime: str = ""
-    mode: str = ""
-    model: str = ""
-    agent: str = ""
-    check: str = ""
-    worktree: bool = False
 
 
 class Send(Struct):
@@ -51,94 +34,66 @@ class Answer(Struct):
     choices: list[str] = []
 
 
-async def standing(desk: ConsoleContext, name: str) -> dict[str, Any]:
-    """What session.html needs."""
-    report = await story_of(desk, name).report()
-    held = await desk.asides(lambda record: guard.waiting(record, {report.run, report.conversation}))
-    live = report.status in states.LIVE
-    # To the second, so that the page is not sent again for the clock's sake.
-    began = round(time.time() - report.elapsed_s) if live and report.elapsed_s is not None else None
-    return {"s": report, "holds": held, "live": live, "began": began, "editor": name.startswith(EDITOR)}
+async def session_values(context: ConsoleContext, name: str) -> dict[str, Any]:
+    """Gather the values that the templates of a session's pages need."""
+    session = await source_for(context, name).overview()
+    agent_ids = {session.run, session.conversation}
+    holds = await context.with_record_or_empty(lambda record: guard.open_holds(record, agent_ids))
+    live = session.status in states.LIVE
+    began = None
+    if live and session.elapsed_s is not None:
+        # It is rounded, so that the page is not sent again for the clock's sake.
+        began = round(time.time() - session.elapsed_s)
+    is_editor_chat = name.startswith(EDITOR_PREFIX)
+    return {"session": session, "holds": holds, "live": live, "began": began, "editor": is_editor_chat}
 
 
 @routes.get("/api/s/{id}")
 @view
-async def page(desk: ConsoleContext, request: web.Request) -> str:
+async def page(context: ConsoleContext, request: web.Request) -> str:
     name = request.match_info["id"]
-    about = await standing(desk, name)
-    names_an_ended_run = name == about["s"]["run"] and not about["live"]
-    return render(
-        "session.html", **about, at=about["s"]["first_seq"] if names_an_ended_run else number(request, "at")
-    )
+    values = await session_values(context, name)
+    session = values["session"]
+    names_an_ended_run = name == session.run and not values["live"]
+    open_at_seq = session.first_seq if names_an_ended_run else number_param(request, "at")
+    return render("session.html", **values, at=open_at_seq)
 
 
 @routes.get("/api/s/{id}/standing")
 @view
-async def regions(desk: ConsoleContext, request: web.Request) -> str:
+async def update(context: ConsoleContext, request: web.Request) -> str:
+    """Draw the parts of a session's page that change as its run goes on."""
     name = request.match_info["id"]
-    if not name.startswith(EDITOR) and name not in _refreshing:
-        _refreshing[name] = asyncio.create_task(_refresh(desk, name))
-    return render("standing.html", **await standing(desk, name), reviewing="review" in request.query)
+    if not name.startswith(EDITOR_PREFIX) and name not in _refreshing:
+        _refreshing[name] = asyncio.create_task(_refresh(context, name))
+    values = await session_values(context, name)
+    return render("session_update.html", **values, reviewing="review" in request.query)
 
 
-async def _refresh(desk: ConsoleContext, name: str) -> None:
-    """A status asks git for the files so far, and Cursor for runs begun elsewhere. The page does not wait for it."""
+async def _refresh(context: ConsoleContext, name: str) -> None:
+    """Get a status, which asks git for the files so far and Cursor for runs that were begun elsewhere.
+
+    The page does not wait for it, and no other is asked for until a pause has passed.
+    """
     with suppress(OutriderError):
-        await handle(desk, name).status()
+        await context.session(name).status()
     await asyncio.sleep(_REFRESH_S)
     del _refreshing[name]
 
 
-@routes.get("/api/new")
-@view
-async def new(desk: ConsoleContext, _: web.Request) -> str:
-    here, repos = await asyncio.gather(asyncio.to_thread(_top, "."), desk.ask("console.repos"))
-    return render("new.html", repos=list(dict.fromkeys(filter(None, (here, *repos)))))
-
-
-@routes.get("/api/agents")
-@view
-async def agents(desk: ConsoleContext, request: web.Request) -> str:
-    def find() -> list[definitions.Agent]:
-        found = definitions.agents(desk.home, _top(request.query.get("repo", ".")))
-        return [agent for agent in found if not (agent.error or agent.hidden_by)]
-
-    return render("pickers.html", agents=await asyncio.to_thread(find))
-
-
-@routes.get("/api/models")
-@view
-async def models(desk: ConsoleContext, request: web.Request) -> str:
-    try:
-        listing = await desk.client.models(request.query.get("runtime") or None)
-    except OutriderError as error:
-        return render(
-            "pickers.html", models=[], notes=[f"{error.cause} {next_steps.cure_of(error)}"], advice=[]
-        )
-    return render("pickers.html", **listing)
-
-
-@routes.post("/api/start")
-@action(Start)
-async def start(desk: ConsoleContext, _: str, form: Start) -> Message:
-    options = {name: value for name, value in structs.asdict(form).items() if value and name != "task"}
-    if check := options.pop("check", None):
-        options["checks"] = [check]
-    run = await desk.client.start(form.task, **options)
-    return {"go": f"/s/{run.known['id']}"}
-
-
 @routes.post("/api/s/{id}/send")
 @action(Send)
-async def send(desk: ConsoleContext, name: str, form: Send) -> Message:
-    run = await handle(desk, name).send(form.message, queue=form.when == "queue", steer=form.when == "steer")
-    return {"say": _TAKEN.get(run.known["delivery"])}
+async def send(context: ConsoleContext, name: str, form: Send) -> Outcome:
+    run = await context.session(name).send(
+        form.message, queue=form.when == "queue", steer=form.when == "steer"
+    )
+    return {"say": _DELIVERY_NOTES.get(run.known["delivery"])}
 
 
 @routes.post("/api/s/{id}/stop")
-@action(Nothing)
-async def stop(desk: ConsoleContext, name: str, _: Nothing) -> Message:
-    result = await handle(desk, name).stop()
+@action(NoFields)
+async def stop(context: ConsoleContext, name: str, _: NoFields) -> Outcome:
+    result = await context.session(name).stop()
     left = f" It leaves {count(len(result.files), 'changed file')}." if result.files else ""
     if result.status in states.LIVE:
         return {"say": "It was told to stop, and has not been seen to yet."}
@@ -147,17 +102,6 @@ async def stop(desk: ConsoleContext, name: str, _: Nothing) -> Message:
 
 @routes.post("/api/s/{id}/answer")
 @action(Answer)
-async def answer(desk: ConsoleContext, name: str, form: Answer) -> Message:
-    await handle(desk, name).answer(*form.choices, question=form.question)
+async def answer(context: ConsoleContext, name: str, form: Answer) -> Outcome:
+    await context.session(name).answer(*form.choices, question=form.question)
     return {}
-
-
-def handle(desk: ConsoleContext, name: str) -> AsyncSession:
-    return AsyncSession(desk.client.pool, name)
-
-
-def _top(folder: str) -> str | None:
-    with suppress(OutriderError):
-        folder = os.path.expanduser(folder.replace("\0", ""))
-        return top_level(os.path.realpath(folder)) if os.path.isdir(folder) else None
-    return None

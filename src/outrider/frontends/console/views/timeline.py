@@ -1,4 +1,7 @@
-"""A window on a session's events. Each message says: from this seq on, show this. So none is lost or doubled."""
+"""Serves a timeline's events, by the page or as a live feed, and the details of one call.
+
+Each message replaces all that is shown from its first seq on, so no event is lost or doubled.
+"""
 
 import asyncio
 import json
@@ -9,10 +12,10 @@ from aiohttp import web
 
 from outrider.core.states import STREAMED_KINDS
 from outrider.frontends.console import markup, patches
-from outrider.frontends.console.context import DESK, ConsoleContext
+from outrider.frontends.console.context import CONTEXT, ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import Message, feed, number, view
-from outrider.frontends.console.timeline_source import Event, EventPage, TimelineSource, event_at, story_of
+from outrider.frontends.console.responses import Message, feed, number_param, view
+from outrider.frontends.console.timeline_source import Event, EventPage, TimelineSource, event_at, source_for
 
 routes = web.RouteTableDef()
 
@@ -22,79 +25,89 @@ _INLINE_CHARS = 4000  # Longer text is drawn in a thread.
 
 @routes.get("/api/s/{id}/events")
 async def events(request: web.Request) -> web.Response:
-    story = story_of(request.app[DESK], request.match_info["id"])
-    start = number(request, "from")
-    stretch = await (story.earlier(number(request, "before")) if start is None else story.later(start))
-    return web.json_response(await _message(stretch, start or 0))
+    source = source_for(request.app[CONTEXT], request.match_info["id"])
+    start = number_param(request, "from")
+    if start is None:
+        page = await source.earlier(number_param(request, "before"))
+    else:
+        page = await source.later(start)
+    return web.json_response(await _draw_page(page, start or 0))
 
 
 @routes.get("/api/s/{id}/follow")
 async def follow(request: web.Request) -> web.WebSocketResponse:
-    story = story_of(request.app[DESK], request.match_info["id"])
-    return await feed(request, _follow(story, number(request, "from") or 0))
+    source = source_for(request.app[CONTEXT], request.match_info["id"])
+    return await feed(request, _follow(source, number_param(request, "from") or 0))
 
 
-async def _follow(story: TimelineSource, start: int) -> AsyncIterator[Message]:
+async def _follow(source: TimelineSource, start: int) -> AsyncIterator[Message]:
+    """Yield a message for each new page. Text that is still being streamed is sent again whole as it grows."""
     growing: Event | None = None
     while True:
-        stretch = await story.later(start)
-        if found := stretch.events:
+        page = await source.later(start)
+        if found := page.events:
             began = time.monotonic()
             if growing and _continues(growing, found[0]):
                 found[0] = growing | {"text": growing["text"] + found[0]["text"]}
             growing = found[-1]
-            yield await _message(stretch, start)
-            await asyncio.sleep(0 if stretch.more else max(time.monotonic() - began, _FRAME_S))
-        start = stretch.next
-        if not stretch.more:
-            await story.wait(start)
+            yield await _draw_page(page, start)
+            drawing_s = time.monotonic() - began
+            await asyncio.sleep(0 if page.more else max(drawing_s, _FRAME_S))
+        start = page.next
+        if not page.more:
+            await source.wait(start)
 
 
-def _continues(passage: Event, event: Event) -> bool:
+def _continues(previous: Event, event: Event) -> bool:
+    """Say whether `event` is more of the same streamed text."""
     return (
-        passage["kind"] in STREAMED_KINDS
-        and (passage["kind"], passage["run"]) == (event["kind"], event["run"])
-        and not passage.get("whole")
-        and len(passage["text"]) + len(event["text"]) <= markup.TEXT_CHARS
+        previous["kind"] in STREAMED_KINDS
+        and previous["kind"] == event["kind"]
+        and previous["run"] == event["run"]
+        and not previous.get("whole")
+        and len(previous["text"]) + len(event["text"]) <= markup.TEXT_CHARS
     )
 
 
-async def _message(stretch: EventPage, start: int) -> Message:
-    """`resume` is where a feed must begin for a passage that may still grow to be drawn whole."""
-    found = stretch.events
+async def _draw_page(page: EventPage, start: int) -> Message:
+    """Draw a page. Its `resume` is where a feed must begin, so that text that may still grow is drawn whole."""
 
     def draw() -> str:
-        return render("events.html", events=found)
+        return render("timeline_events.html", events=page.events)
 
-    heavy = sum(len(event.get("text") or "") for event in found) > _INLINE_CHARS
+    is_long = sum(len(event.get("text") or "") for event in page.events) > _INLINE_CHARS
+    may_grow = page.events and page.events[-1]["kind"] in STREAMED_KINDS
     return {
-        "html": await asyncio.to_thread(draw) if heavy else draw(),
-        "from": found[0]["seq"] if found else start,
-        "resume": found[-1]["seq"] if found and found[-1]["kind"] in STREAMED_KINDS else stretch.next,
-        "next": stretch.next,
-        "more": stretch.more,
+        "html": await asyncio.to_thread(draw) if is_long else draw(),
+        "from": page.events[0]["seq"] if page.events else start,
+        "resume": page.events[-1]["seq"] if may_grow else page.next,
+        "next": page.next,
+        "more": page.more,
     }
 
 
 @routes.get("/api/s/{id}/detail")
 @view
-async def detail(desk: ConsoleContext, request: web.Request) -> str:
-    """What a folded line opens to."""
-    story = story_of(desk, request.match_info["id"])
-    seqs = (number(request, name) for name in ("seq", "result", "edit"))
-    found = {
-        event["kind"]: event for event in [await event_at(story, seq) for seq in seqs if seq is not None]
-    }
-    given = dict(use["input"]) if (use := found.get("tool_use")) and isinstance(use["input"], dict) else {}
-    command = given.pop("command", None)
+async def detail(context: ConsoleContext, request: web.Request) -> str:
+    """Draw what a folded call opens to. The query has the seqs of the call, its result and its edit."""
+    source = source_for(context, request.match_info["id"])
+    by_kind = {}
+    for param in ("seq", "result", "edit"):
+        seq = number_param(request, param)
+        if seq is not None:
+            event = await event_at(source, seq)
+            by_kind[event["kind"]] = event
+    call = by_kind.get("tool_use")
+    arguments = dict(call["input"]) if call and isinstance(call["input"], dict) else {}
+    command = arguments.pop("command", None)
 
     def draw() -> str:
         return render(
-            "detail.html",
-            command=command and str(command),
-            given=json.dumps(given, indent=2, ensure_ascii=False) if given else None,
-            result=found.get("tool_result"),
-            files=patches.parse(found["file_diff"]["diff"]) if "file_diff" in found else [],
+            "call_detail.html",
+            command=str(command) if command else None,
+            arguments=json.dumps(arguments, indent=2, ensure_ascii=False) if arguments else None,
+            result=by_kind.get("tool_result"),
+            files=patches.parse(by_kind["file_diff"]["diff"]) if "file_diff" in by_kind else [],
             block_rows=patches.BLOCK_ROWS,
         )
 

@@ -1,87 +1,113 @@
-"""Tokens, runs and refusals over time."""
+"""Serves the charts and tables of tokens, runs and refusals over time."""
 
 import asyncio
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aiohttp import web
 
 from outrider.core import replies
 from outrider.frontends.console.context import ConsoleContext
-from outrider.frontends.console.rendering import place, render
-from outrider.frontends.console.responses import number, view
+from outrider.frontends.console.rendering import render, shown_repo
+from outrider.frontends.console.responses import number_param, view
+from outrider.guard.record import reading
 
 routes = web.RouteTableDef()
 
-SPANS = (7, 30, 90, 365)
-_DAILY_BARS = 90  # More would be too thin to read.
+_SPANS_IN_DAYS = (7, 30, 90, 365)
+_DEFAULT_SPAN = 30
+_MAX_DAILY_BARS = 90  # More would be too thin to read.
 _FIGURES = ("runs", "input_tokens", "output_tokens", "cost_cents")
-_REFUSALS = """
-    SELECT date(ts_ms / 1000, 'unixepoch', 'localtime'), rule, count(DISTINCT id) FROM entries
-    WHERE verdict NOT IN ('', 'allow') AND verdict = 'block' AND ts_ms >= ? GROUP BY 1, 2
-"""
+
+
+class Bar(NamedTuple):
+    """One day or one week of a chart, with a value for each series."""
+
+    first_day: date
+    values: list[float]
 
 
 class Chart(NamedTuple):
-    series: Sequence[str]
-    bars: list[tuple[date, list[float]]]
-    top: float
+    """A chart of stacked bars."""
+
+    series: list[str]
+    bars: list[Bar]
+    top: float  # The highest value on its axis.
     weekly: bool
 
 
 @routes.get("/api/usage")
 @view
-async def usage(desk: ConsoleContext, request: web.Request) -> str:
-    span = asked if (asked := number(request, "days")) in SPANS else 30
-    days = [date.today() - timedelta(back) for back in reversed(range(span))]
-    starts = [(datetime.combine(day, time()).timestamp(), day.isoformat()) for day in days]
+async def usage(context: ConsoleContext, request: web.Request) -> str:
+    span = number_param(request, "days")
+    if span not in _SPANS_IN_DAYS:
+        span = _DEFAULT_SPAN
+    days = [date.today() - timedelta(days_ago) for days_ago in reversed(range(span))]
     reply, refusals = await asyncio.gather(
-        desk.ask("console.usage", days=starts),
-        desk.record(lambda record: record.rows(_REFUSALS, (starts[0][0] * 1000,))),
+        context.call_daemon("console.usage", days=[(_start_of(day), day.isoformat()) for day in days]),
+        context.with_record(lambda record: reading.count_refusals(record, since=_start_of(days[0]))),
     )
     used = replies.UsageBreakdowns.of(reply)
-    refused, rules = Counter[str](), Counter[str]()
+    refusals_by_day = Counter[str]()
+    refusals_by_rule = Counter[str]()
     for day, rule, calls in refusals:
-        refused[day] += calls
-        rules[rule] += calls
+        refusals_by_day[day] += calls
+        refusals_by_rule[rule] += calls
 
-    def chart(series: Sequence[str], *figures: dict[str, Any]) -> Chart:
-        step = 7 if span > _DAILY_BARS else 1
-        periods = [days[max(end - step, 0) : end] for end in range(span, 0, -step)][::-1]
-        bars = [
-            (period[0], [sum(each.get(day.isoformat()) or 0 for day in period) for each in figures])
-            for period in periods
-        ]
-        return Chart(series, bars, _round_up(max(sum(values) for _, values in bars)), weekly=step > 1)
+    def by_day(figure: str) -> dict[str, float | None]:
+        return {group["day"]: group[figure] for group in used.day}
 
-    daily = {name: {row["day"]: row[name] for row in used.day} for name in _FIGURES}
     return render(
         "usage.html",
-        spans=SPANS,
+        spans=_SPANS_IN_DAYS,
         span=span,
         total=used.total,
-        tokens=chart(("input", "output"), daily["input_tokens"], daily["output_tokens"]),
-        runs=chart(("runs",), daily["runs"]),
-        refusals=chart(("refused",), refused),
-        rules=rules,
-        repos=_added(used.repo, lambda group: place(group["repo"])),
-        models=_added(used.model, itemgetter("model")),
+        tokens=_chart(days, input=by_day("input_tokens"), output=by_day("output_tokens")),
+        runs=_chart(days, runs=by_day("runs")),
+        refusals=_chart(days, refused=refusals_by_day),
+        rules=refusals_by_rule,
+        repos=_add_up_by(used.repo, lambda group: shown_repo(group["repo"])),
+        models=_add_up_by(used.model, itemgetter("model")),
     )
 
 
-def _added(
-    groups: list[replies.UsageGroup], key: Callable[[replies.UsageGroup], str]
+def _start_of(day: date) -> float:
+    return datetime.combine(day, time()).timestamp()
+
+
+def _chart(days: list[date], **series: Mapping[str, float | None]) -> Chart:
+    """Chart series that map ISO dates to values. Weeks are counted back from the last day."""
+    weekly = len(days) > _MAX_DAILY_BARS
+    days_per_bar = 7 if weekly else 1
+    bars = []
+    for end in reversed(range(len(days), 0, -days_per_bar)):
+        period = days[max(end - days_per_bar, 0) : end]
+        values = [_sum_over(period, by_day) for by_day in series.values()]
+        bars.append(Bar(period[0], values))
+    tallest = max(sum(bar.values) for bar in bars)
+    return Chart(list(series), bars, _round_up(tallest), weekly)
+
+
+def _sum_over(days: list[date], by_day: Mapping[str, float | None]) -> float:
+    return sum(by_day.get(day.isoformat()) or 0 for day in days)
+
+
+def _add_up_by(
+    groups: list[replies.UsageGroup], name_of: Callable[[replies.UsageGroup], str]
 ) -> dict[str, dict[str, float | None]]:
-    """The most tokens first. A figure that no run reported stays None."""
-    alike = defaultdict(list)
+    """Add up the groups that have one name, the most tokens first. A figure that no run reported stays None."""
+    groups_by_name = defaultdict(list)
     for group in groups:
-        alike[key(group)].append(group)
-    rows = {name: {figure: _total(some, figure) for figure in _FIGURES} for name, some in alike.items()}
-    return dict(sorted(rows.items(), key=lambda item: -(item[1]["input_tokens"] or 0)))
+        groups_by_name[name_of(group)].append(group)
+    totals = {}
+    for name, named_groups in groups_by_name.items():
+        totals[name] = {figure: _total(named_groups, figure) for figure in _FIGURES}
+    names = sorted(totals, key=lambda name: totals[name]["input_tokens"] or 0, reverse=True)
+    return {name: totals[name] for name in names}
 
 
 def _total(groups: list[replies.UsageGroup], figure: str) -> float | None:
@@ -89,7 +115,7 @@ def _total(groups: list[replies.UsageGroup], figure: str) -> float | None:
     return sum(known) if known else None
 
 
-def _round_up(most: float) -> float:
-    """To a top for the axis whose half is a round number too."""
-    size = 10 ** math.floor(math.log10(max(most, 1)))
-    return float(next(step * size for step in (2, 4, 6, 8, 10) if step * size >= most))
+def _round_up(value: float) -> float:
+    """Round up to a top for the axis whose half is a round number too."""
+    size = 10 ** math.floor(math.log10(max(value, 1)))
+    return float(next(step * size for step in (2, 4, 6, 8, 10) if step * size >= value))

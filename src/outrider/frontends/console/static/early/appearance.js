@@ -1,2 +1,2 @@
-// Before the first paint, so that nothing flashes.
+// Applies the stored theme and panels before the first paint, so that nothing flashes.
 Object.assign(document.documentElement.dataset, JSON.parse(localStorage.getItem("looks") ?? "{}"));

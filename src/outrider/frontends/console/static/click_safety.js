@@ -3,14 +3,14 @@
 import { all, one, toast } from "./dom.js";
 
 /** Every control that changes something. No typed key works one of these: see keys.js. */
-export const ACTING = [
+export const ACTION_CONTROLS = [
   "button[data-post]",
   "form[data-post] :is(button, input[type=checkbox], label:has([type=checkbox]))",
   "#confirm button:not([autofocus])", // Cancel has that, and changes nothing.
   ".send",
   ".comment .remove",
 ].join(", ");
-const WATCHED = `${ACTING}, #sessions .row`;
+const WATCHED = `${ACTION_CONTROLS}, #sessions .row`;
 const STEADY_MS = 600;
 const SLIGHT_PX = 3;
 
@@ -33,7 +33,7 @@ function moved(box, before) {
 }
 
 /** Note where each control is. One that the person has scrolled to a new place has not moved. */
-function survey({ scrolled = false } = {}) {
+function measureControls({ scrolled = false } = {}) {
   const now = performance.now();
   const dialog = one("dialog[open]");
   const note = one("#toasts p")?.getBoundingClientRect();
@@ -63,12 +63,12 @@ function showUnsteady() {
   }
   changes.takeRecords(); // Our own.
   clearTimeout(timer);
-  if (wait < Infinity) timer = setTimeout(survey, Math.ceil(wait));
+  if (wait < Infinity) timer = setTimeout(measureControls, Math.ceil(wait));
 }
 
 /** Whether `control` could be used at the moment `at`, and still can. If not, the person is told. */
 export function mayUse(control, at) {
-  survey();
+  measureControls();
   if (at - sightings.get(control).since >= STEADY_MS) return true;
   toast("That had only just appeared or moved, so nothing was done. Look again, then try again.");
   return false;
@@ -80,16 +80,16 @@ function onClick(event) {
   if (!control || !event.isTrusted) return;
   const byKeyboard = event.detail === 0;
   if (byKeyboard && document.activeElement.matches("input:not([type=checkbox])")) return; // Enter, in the form's own box.
-  const secondOfTwo = event.detail > 1;
-  if (!secondOfTwo && mayUse(control, byKeyboard ? event.timeStamp : pressedAt)) return;
+  const isDoubleClick = event.detail > 1;
+  if (!isDoubleClick && mayUse(control, byKeyboard ? event.timeStamp : pressedAt)) return;
   event.preventDefault();
   event.stopPropagation();
 }
 
-const changes = new MutationObserver(() => survey());
+const changes = new MutationObserver(() => measureControls());
 changes.observe(document.documentElement, { subtree: true, childList: true, characterData: true, attributes: true });
-addEventListener("input", () => survey());
-addEventListener("resize", () => survey());
-addEventListener("scroll", () => survey({ scrolled: true }), { capture: true, passive: true });
+addEventListener("input", () => measureControls());
+addEventListener("resize", () => measureControls());
+addEventListener("scroll", () => measureControls({ scrolled: true }), { capture: true, passive: true });
 addEventListener("pointerdown", (event) => (pressedAt = event.timeStamp), true);
 addEventListener("click", onClick, true);

@@ -17,9 +17,12 @@ SOCKET = {
 
 
 def test_who_is_served(console, client):
-    cookie, key, origin = console.cookie, console.key, {"Origin": console.origin}
+    cookie = console.cookie
+    key = console.key
+    origin = {"Origin": console.origin}
     keyed = {"Sec-WebSocket-Protocol": f"outrider, {key['X-Outrider-Key']}"}
-    neighbour, task = {"Origin": f"http://127.0.0.1:{console.port + 1}"}, '{"task": "Go", "repo": "."}'
+    neighbour = {"Origin": f"http://127.0.0.1:{console.port + 1}"}
+    task = '{"task": "Go", "repo": "."}'
     cases = [
         (401, "/", {}, None),
         (401, "/?token=wrong", {}, None),
@@ -57,7 +60,9 @@ def test_who_is_served(console, client):
     assert "SameSite=Strict" in given
     assert console.token not in given
     listening = [
-        each.laddr for each in psutil.Process(console.process.pid).net_connections() if not each.raddr
+        connection.laddr
+        for connection in psutil.Process(console.process.pid).net_connections()
+        if not connection.raddr
     ]
     assert listening == [("127.0.0.1", console.port)]
 
@@ -92,15 +97,16 @@ def test_a_damaged_record_hides_no_session(console, client, home):
 
 
 def test_the_browser_is_given_a_private_file_and_not_the_token(tmp_path, home, monkeypatch):
-    browser, given = tmp_path / "browser", tmp_path / "given"
+    browser = tmp_path / "browser"
+    given = tmp_path / "given"
     browser.write_text(f'#!/bin/sh\necho "$@" > {given}.tmp; mv {given}.tmp {given}\n')
     browser.chmod(0o755)
     monkeypatch.setenv("BROWSER", str(browser))
     with Console() as console:
         until(given.exists)
-        signpost = Path(given.read_text().strip().removeprefix("file://"))
+        redirect_file = Path(given.read_text().strip().removeprefix("file://"))
         assert console.token not in given.read_text()
-        assert found_under(home, console.token) == [signpost]
-        assert stat.S_IMODE(signpost.stat().st_mode) == 0o600
+        assert found_under(home, console.token) == [redirect_file]
+        assert stat.S_IMODE(redirect_file.stat().st_mode) == 0o600
         assert console.get("/new")
-        assert not signpost.exists()
+        assert not redirect_file.exists()
