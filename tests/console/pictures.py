@@ -148,10 +148,12 @@ def morning():
         def start(title, repo, *steps, task=None, ready=None, **options):
             (service if options.get("runtime") == "cloud" else agent).play(list(steps))
             run = client.start(task or title, title=title, repo=repos[repo], **options)
-            until(
-                lambda: (now := run.status()).status not in ("queued", "running") or (ready and ready(now)),
-                90,
-            )
+
+            def has_ended_or_is_ready():
+                result = run.status()
+                return result.status not in ("queued", "running") or (ready and ready(result))
+
+            until(has_ended_or_is_ready, 90)
             return run
 
         for title, (repo, path, lines) in ENDED.items():

@@ -58,7 +58,7 @@ def test_the_witness_explains_and_asks_but_cannot_approve(home, repo):
             message = hook(shell("git reset --hard", workspace=repo))["user_message"]
             name = re.search(r"decision (\w+)", message)[1]
             assert "nothing is allowed yet" in await call("request_exception", id=name, reason="Start again")
-            assert [each["id"] for each in cli_json("guard", "holds")] == [name]
+            assert [hold["id"] for hold in cli_json("guard", "holds")] == [name]
             explained = await call("explain_refusal")
             assert name in explained
             assert "rule: git-discard" in explained
@@ -101,7 +101,8 @@ def test_context_stays_in_the_workspace_unless_asked(home, repo, agent, client):
             assert "Private." in await call("conversation_timeline", id="far", scope="all")
             await call("conversation_timeline", fails=True, id="nowhere")
 
-            parts, offsets = [], [0]
+            parts = []
+            offsets = [0]
             while offsets:
                 page = await call("conversation_timeline", id="long", offset=offsets[0])
                 parts += re.findall(r"part (\d+)", page)
@@ -112,8 +113,10 @@ def test_context_stays_in_the_workspace_unless_asked(home, repo, agent, client):
 
 
 def test_install_keeps_the_users_own_and_uninstall_leaves_it_as_it_was(home):
-    (folder := home / ".cursor").mkdir()
-    (real := home / "dotfile.json").write_bytes(THEIRS.encode())
+    folder = home / ".cursor"
+    folder.mkdir()
+    real = home / "dotfile.json"
+    real.write_bytes(THEIRS.encode())
     (folder / "mcp.json").symlink_to(real)
     assert len(install(Home.find(), str(folder))) == 3
     assert install(Home.find(), str(folder)) == []
@@ -123,7 +126,8 @@ def test_install_keeps_the_users_own_and_uninstall_leaves_it_as_it_was(home):
         text = (folder / "skills" / name / "SKILL.md").read_text()
         assert yaml.safe_load(text.split("---")[1])["name"] == name
         assert read_only_lock.is_asked_for(CursorPayload({"prompt": text})) == (name == "safely")
-    (edited := folder / "skills/outrider-fleet/SKILL.md").write_text("My own words.")
+    edited = folder / "skills/outrider-fleet/SKILL.md"
+    edited.write_text("My own words.")
     assert install(Home.find(), str(folder)) == []
     uninstall(Home.find(), str(folder))
     assert real.read_bytes() == THEIRS.encode()
