@@ -99,13 +99,13 @@ class Search:
         folder, name = os.path.split(path)
         if self.reads == ALL or (self.reads == UNIGNORED and self.include):
             return True
-        from outrider.host.git.command import Git
+        from outrider.host.sandbox.git.questions import agents_git
 
         question = (
             ("check-ignore", "--no-index") if self.reads == UNIGNORED else ("ls-files", "--error-unmatch")
         )
         try:
-            status = Git(folder).attempt(*question, "--", name, timeout_s=2).returncode
+            status = agents_git(folder).attempt(*question, "--", name, timeout_s=2).returncode
         except OutriderError:
             return True
         return status != 0 if self.reads == UNIGNORED else status != 1

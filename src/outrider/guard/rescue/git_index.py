@@ -7,7 +7,8 @@ import os
 
 from outrider.core import limits
 from outrider.guard.entry.file_versions import blob_id, content_of
-from outrider.host.files import read_if_there
+from outrider.host.git.swapped_pointer import named_in
+from outrider.host.sandbox.git.questions import agents_git_folder
 
 MOST_BYTES = 32 * limits.MIB
 _SHORTENS_NAMES = (4).to_bytes(4, "big")  # Version 4 of the index does.
@@ -15,14 +16,12 @@ _SHORTENS_NAMES = (4).to_bytes(4, "big")  # Version 4 of the index does.
 
 def is_in_index(top: str, path: str) -> bool:
     """Whether the index has these bytes under this name. When in doubt, the answer is no."""
-    folder = f"{top}/.git"
     try:
         content = os.readlink(os.fsencode(path)) if os.path.islink(path) else content_of(path, MOST_BYTES)
         if content is None:
             return False
-        if os.path.isfile(folder):  # A worktree or a submodule, which names its own folder.
-            named = os.fsdecode(read_if_there(folder) or b"").removeprefix("gitdir: ").rstrip("\r\n")
-            folder = os.path.join(top, named)
+        # The `.git` of a worktree or a submodule is a file that names its own folder.
+        folder = agents_git_folder(top) or named_in(f"{top}/.git") or f"{top}/.git"
         with open(f"{folder}/index", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as index:
             return _has_entry(index, bytes.fromhex(blob_id(content)), os.fsencode(path[len(top) + 1 :]))
     except (OSError, ValueError):

@@ -6,7 +6,7 @@ import os
 
 from outrider.guard.entry import dangers
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.host.git.command import Git
+from outrider.host.sandbox.git.questions import agents_git
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,13 +74,13 @@ def unchanged(top: str) -> set[str]:
 def ignored(top: str, paths: list[str]) -> set[str]:
     """Return those of `paths` that git ignores."""
     asked = b"\0".join(map(os.fsencode, paths))
-    done = Git(top).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_TIMEOUT_S)
+    done = agents_git(top).attempt("check-ignore", "-z", "--stdin", stdin=asked, timeout_s=_TIMEOUT_S)
     return set(map(os.fsdecode, done.stdout.split(b"\0")))
 
 
 def _names(folder: str, *words: str) -> list[str] | None:
     """Return the names that a git command prints, or None if it fails."""
-    done = Git(folder).attempt(*words, timeout_s=_TIMEOUT_S)
+    done = agents_git(folder).attempt(*words, timeout_s=_TIMEOUT_S)
     if done.returncode:
         return None
     return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]

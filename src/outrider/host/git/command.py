@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git import processes, stalled_commands
+from outrider.host.git import processes, stalled_commands, swapped_pointer
 from outrider.host.process import caller
 from outrider.host.process.own_processes import GIT_SETTINGS, RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
@@ -37,7 +37,7 @@ NO_USER_SETTINGS = {
     "XDG_CONFIG_HOME": os.devnull,
 }
 _ERROR_BYTES_SHOWN = 1000
-_NO_HOOKS = ("core.hooksPath=/dev/null", "core.fsmonitor=")
+NO_HOOKS = ("core.hooksPath=/dev/null", "core.fsmonitor=")
 
 
 class Git:
@@ -56,7 +56,7 @@ class Git:
     ) -> None:
         self._directory = directory
         self._command = ["git", "-C", directory]
-        for setting in (*_NO_HOOKS, *settings):
+        for setting in (*NO_HOOKS, *settings):
             self._command += ["-c", setting]
         self._variables = variables or {}
 
@@ -107,7 +107,8 @@ class Git:
             for name, value in caller.current().env.items()
             if not name.startswith("GIT_") or name.startswith(GIT_SETTINGS)
         }
-        return {**inherited, **_FIXED_VARIABLES, **self._variables}
+        location = {} if "GIT_DIR" in self._variables else swapped_pointer.real_location(self._directory)
+        return {**inherited, **_FIXED_VARIABLES, **location, **self._variables}
 
     def checked(self, done: subprocess.CompletedProcess[bytes]) -> bytes:
         """Return the output of an `attempt`, or raise RepositoryError if it failed."""

@@ -32,7 +32,7 @@ def mounts(workspace: str, cwd: str) -> list[Mount]:
     reserved = [os.path.join(workspace, name) for name in _FOLDERS]
     prose = [os.path.join(workspace, name) for name in _PROSE]
     return [
-        *_pinned_parents(protected, workspace),
+        *pinned_parents(protected, workspace),
         *(Mount(path, WRITE) for path in prose if os.path.isdir(path) and os.path.realpath(path) == path),
         *(Mount(path, READ) for path in protected),
         *(Mount(path, RESERVED) for path in reserved if not os.path.islink(path)),
@@ -52,7 +52,7 @@ def _existing(folder: str, workspace: str) -> Iterator[str]:
             yield real
 
 
-def _pinned_parents(protected: list[str], workspace: str) -> Iterator[Mount]:
+def pinned_parents(protected: list[str], workspace: str) -> Iterator[Mount]:
     """A mount point cannot be renamed. Otherwise a folder could be moved away, and made anew with other files."""
     for path in protected:
         parent = os.path.dirname(path)

@@ -15,6 +15,7 @@ from outrider.core import limits
 from outrider.core.errors import RepositoryError
 from outrider.host import files
 from outrider.host.content_store.store import ContentStore
+from outrider.host.git.alternates import with_alternates
 from outrider.host.git.command import NO_USER_SETTINGS, Git
 
 # Git streams a larger file, and compares it as a binary one.
@@ -46,7 +47,7 @@ class StoreObjects:
 
     def make_self_contained(self, tree: str) -> None:
         """Make sure that the store alone holds all of `tree`, by linking the alternates' files or else by copying."""
-        if all(map(self._pin, _with_alternates(self._alternates))):
+        if all(map(self._pin, with_alternates(self._alternates))):
             return
         last_copied = (files.read_if_there(self.last_copied_path) or b"").decode()
         if last_copied != tree:
@@ -148,17 +149,6 @@ def _link_new(source: str, target: str) -> None:
         if is_loose or (name.endswith((".pack", ".idx")) and not name.startswith(".")):
             with contextlib.suppress(FileExistsError):
                 os.link(f"{source}/{name}", f"{target}/{name}")
-
-
-def _with_alternates(folders: Iterable[str]) -> list[str]:
-    """List these object folders, and all that their `info/alternates` files lead to."""
-    found = [os.path.realpath(folder) for folder in folders]
-    for folder in found:
-        for line in (files.read_if_there(f"{folder}/info/alternates") or b"").splitlines():
-            other = os.path.realpath(os.path.join(folder, os.fsdecode(line)))
-            if other not in found and os.path.isdir(other):
-                found.append(other)
-    return found
 
 
 def _lines(words: Iterable[str]) -> bytes:

@@ -1,25 +1,34 @@
 """Git inside the sandbox. It works in a private git folder, and what it made there is brought out afterwards.
 
-Both functions block, and both may be called again for the same `folder`, after a kill too.
+1. `prepare` gives each repository in the workspace a private git folder, which borrows the real objects (`show.py`).
+2. While the sandbox lasts, the guard asks git about a safe copy of that folder (`questions.py`).
+3. `finish` makes new repositories harmless (`disarm.py`), and brings the work in (`bring_out.py`).
+
+Git is never run outside on a folder that the sandbox could write. Both functions block, and both may be called
+again for the same `folder`, after a kill too. The guard imports this package, so it loads its parts when needed.
 """
 
-import os
+from __future__ import annotations
 
-from outrider.host.paths import Home
-from outrider.host.sandbox.policy import READ, Mount, Policy
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from outrider.host.paths import Home
+    from outrider.host.sandbox.policy import Policy
 
 
 def prepare(
     policy: Policy, top: str, folder: str, *, read_only: bool = False, own: bool = False, session: str = ""
 ) -> None:
-    """Add to `policy` what git needs in `top`. Call it last, once the guard's temporary hooks are in place.
+    """Add to `policy` what git needs in `top`. Call it once the guard's temporary hooks are in place.
 
     `top` is the workspace: the top of a checkout, or a folder that is in none.
     `folder` is for this module alone, and the policy must not show it. Everything that is started with one
     `folder` shares one HEAD and index, as a run's set-up, agent and checks do.
     `own` says that the checkout is Outrider's. `session` names the runs that may amend one another's commits.
     """
-    policy.mounts.append(Mount(os.path.join(top, ".git"), READ))
+    from outrider.host.sandbox.git import show
+
+    show.add_to(policy, top, folder, read_only=read_only, own=own, session=session)
 
 
 def finish(home: Home, folder: str) -> list[str]:
@@ -27,4 +36,6 @@ def finish(home: Home, folder: str) -> list[str]:
 
     Call it however the run ended, and before the temporary hooks are taken out. Without a `prepare` it does nothing.
     """
-    return []
+    from outrider.host.sandbox.git import ending
+
+    return ending.finish(home, folder)

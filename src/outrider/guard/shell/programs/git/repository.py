@@ -9,7 +9,7 @@ from typing import NamedTuple
 from outrider.core.errors import OutriderError
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.file_versions import ABSENT, Loss, ids_on_disk
-from outrider.host.git.command import Git
+from outrider.host.sandbox.git.questions import agents_git
 
 _TIME_LIMIT_S = 2
 _MOST_FILES = 200
@@ -65,7 +65,7 @@ class Repository:
             raise Unknown
         self._folder = folder
         self._top = checkout.top
-        self._git = Git(folder, settings=("diff.relative=false",))
+        self._git = agents_git(folder, settings=("diff.relative=false",))
 
     def _ask(self, *args: str, stdin: str = "") -> str:
         try:
@@ -77,7 +77,9 @@ class Repository:
         return os.fsdecode(done.stdout)
 
     def _changes(self, command: str, *args: str) -> list[Change]:
-        fields = self._ask(command, "--raw", "--no-abbrev", "--no-renames", "-z", *args).split("\0")
+        # To look into a submodule, git would obey its settings, which an agent may have written.
+        options = ("--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=dirty", "-z")
+        fields = self._ask(command, *options, *args).split("\0")
         pairs = zip(fields[::2], fields[1::2], strict=False)
         return [Change(path, *about.lstrip("\n:").split()) for about, path in pairs]
 

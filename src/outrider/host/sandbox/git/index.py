@@ -1,0 +1,137 @@
+"""Brings what a sandbox staged into the real index.
+
+The private index is never copied, since git trusts an index's paths and times. Its entries are given to
+`git update-index`, which checks them.
+"""
+
+import os
+import time
+
+from outrider.core.errors import RepositoryError
+from outrider.host.cursor.hook_command import has_temporary_hooks
+from outrider.host.git.command import Git
+from outrider.host.sandbox.git import objects, safe_copy, touched
+from outrider.host.sandbox.git.private_folder import HOOKS_FILE
+from outrider.host.sandbox.git.view import Repository
+
+_SUBMODULE = b"160000"
+_NOT_CHECKED_OUT = b"S"
+_LOCK_WAIT_S = 1.0
+_LOCK_POLL_S = 0.02
+
+# An index's lines, each `TAG MODE OBJECT STAGE<tab>PATH`.
+_Listing = set[bytes]
+
+
+class IndexChange:
+    """The difference between the index at first and the private one."""
+
+    def __init__(self, repository: Repository, real: Git) -> None:
+        self._repository = repository
+        self._real = real
+        self._copy = safe_copy.git_in(repository.copy, repository.top)
+        self._start: _Listing = set()
+        self._end: _Listing = set()
+        if touched.was_index_written(repository) and os.path.exists(f"{repository.copy}/index"):
+            self._start = self._listing_at_start()
+            self._end = self._listing(self._copy)
+        self._paths = _paths_in(self._start ^ self._end)
+        self._entries = (
+            sorted(line for line in self._end if _path_of(line) in self._paths) if self._paths else []
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._paths
+
+    def submodule_paths(self) -> list[str]:
+        return [os.fsdecode(_path_of(line)) for line in self._entries if _mode_of(line) == _SUBMODULE]
+
+    def user_has_staged(self) -> bool:
+        """Whether the real index has changed, other than by an earlier attempt to `bring` this."""
+        start = self._start or self._listing_at_start()
+        now = _without_tags(self._listing(self._real))
+        changed = _paths_in(now ^ _without_tags(start))
+        if not changed.issubset(self._paths):
+            return True
+        return not changed.isdisjoint(_paths_in(now ^ _without_tags(self._end)))
+
+    def is_locked(self) -> bool:
+        """Whether another git holds the real index, and still does after a moment."""
+        deadline = time.monotonic() + _LOCK_WAIT_S
+        while os.path.exists(f"{self._repository.real}/index.lock"):
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(_LOCK_POLL_S)
+        return False
+
+    def bring(self) -> None:
+        if self.is_empty:
+            return
+        self._require_contents()
+        only_announced = self._only_announced()
+        entries = [line for line in self._entries if _path_of(line) not in only_announced]
+        no_object = b"0" * len(next(iter(self._start or self._end)).split(b" ")[2])
+        removals = [b"0 %b 0\t%b" % (no_object, path) for path in sorted(self._paths)]
+        self._feed([*removals, *(line[2:] for line in entries)], "update-index", "-z", "--index-info")
+        not_checked_out = [_path_of(line) for line in entries if line.startswith(_NOT_CHECKED_OUT)]
+        self._feed(not_checked_out, "update-index", "--skip-worktree", "-z", "--stdin")
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        self._feed(sorted(only_announced), "add", "--intent-to-add", "--force", *from_input)
+        # Until it knows the files' times, every `git status` of ours would read them.
+        self._real.attempt("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+
+    def as_tree(self) -> str:
+        """Write the private index as a tree of the real repository. Returns nothing if it has conflicts."""
+        into_real = {"GIT_OBJECT_DIRECTORY": f"{self._repository.common}/objects"}
+        git = safe_copy.git_in(self._repository.copy, self._repository.top, **into_real)
+        return git.ask("write-tree") or ""
+
+    def _only_announced(self) -> set[bytes]:
+        """Return the changed paths that `git add --intent-to-add` put there. They are listed as empty files."""
+        options = ("-z", "--name-only", "--diff-filter=A", "--ignore-submodules")
+        return self._paths.intersection(self._copy.run("diff-files", *options).split(b"\0"))
+
+    def _require_contents(self) -> None:
+        files = (line for line in self._entries if _mode_of(line) != _SUBMODULE)
+        ids = {line.split(b" ")[2].decode() for line in files if not line.startswith(_NOT_CHECKED_OUT)}
+        if objects.present(self._real, ids) != ids:
+            raise RepositoryError("The content of a staged file is missing.")
+
+    def _feed(self, items: list[bytes], *args: str) -> None:
+        if items:
+            with objects.file_of(self._repository, b"".join(item + b"\0" for item in items)) as file:
+                objects.run_with(self._real, *args, stdin=file)
+
+    def _listing_at_start(self) -> _Listing:
+        repository = self._repository
+        # A split index is read from the git folder that has its shared part.
+        at_start = {"GIT_OBJECT_DIRECTORY": f"{repository.common}/objects"}
+        os.makedirs(f"{repository.start}/refs", exist_ok=True)
+        return self._listing(safe_copy.git_in(repository.start, repository.top, **at_start))
+
+    def _listing(self, git: Git) -> _Listing:
+        """The guard's hooks file is left out while the guard may be staging it. Only a sparse checkout has tags."""
+        lines = git.run("ls-files", "-z", "-t", "--stage").split(b"\0")[:-1]
+        ending = b"\t" + HOOKS_FILE.encode()
+        listing = {line for line in lines if not (line.endswith(ending) and self._has_temporary_hooks())}
+        return listing if self._repository.is_sparse else _without_tags(listing)
+
+    def _has_temporary_hooks(self) -> bool:
+        return has_temporary_hooks(f"{self._repository.top}/{HOOKS_FILE}")
+
+
+def _without_tags(listing: _Listing) -> _Listing:
+    return {b"H" + line[1:] for line in listing}
+
+
+def _paths_in(listing: _Listing) -> set[bytes]:
+    return set(map(_path_of, listing))
+
+
+def _path_of(line: bytes) -> bytes:
+    return line.partition(b"\t")[2]
+
+
+def _mode_of(line: bytes) -> bytes:
+    return line.split(b" ")[1]
