@@ -35,7 +35,7 @@ _RHO_FOLDER = os.path.join(".agents", "agents")
 _FOR_CURSOR = re.compile(rb"""^runtime[ \t]*:[ \t]*["']?cursor\b""", re.MULTILINE | re.IGNORECASE)
 
 
-class Agent(Struct):
+class NamedAgent(Struct):
     """A named agent, which once read has a definition or an error.
 
     `hidden_by` is the file of an earlier agent of the same name, which is used instead.
@@ -78,7 +78,7 @@ def find_definition(home: Home, repo: str | None, name: str, runtime: str | None
     return agent.usable()
 
 
-def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = None) -> Agent:
+def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = None) -> NamedAgent:
     settings = user_settings(home)
     known = []
     for agent in _in_order_of_precedence(home, repo, settings):
@@ -91,7 +91,7 @@ def find_agent(home: Home, repo: str | None, name: str, runtime: str | None = No
     )
 
 
-def agents(home: Home, repo: str | None) -> Iterator[Agent]:
+def agents(home: Home, repo: str | None) -> Iterator[NamedAgent]:
     """Yield every agent, broken ones too, without its instructions. The first of a name is the one that counts."""
     settings = user_settings(home)
     path_by_name: dict[str, str] = {}
@@ -104,7 +104,7 @@ def agents(home: Home, repo: str | None) -> Iterator[Agent]:
         yield agent
 
 
-def agent_in(path: str) -> Agent:
+def agent_in(path: str) -> NamedAgent:
     """Read the agent in one file, wherever that is."""
     return _read_definition(_read_name(path, USER), None, Settings(), None)
 
@@ -113,12 +113,12 @@ def is_inside(path: str, repo: str) -> bool:
     return os.path.realpath(path).startswith(os.path.join(os.path.realpath(repo), ""))
 
 
-def _in_order_of_precedence(home: Home, repo: str | None, settings: Settings) -> Iterator[Agent]:
+def _in_order_of_precedence(home: Home, repo: str | None, settings: Settings) -> Iterator[NamedAgent]:
     """Yield the agents with only their names read, so that finding one does not parse all the others."""
     user_home = caller.expanduser("~")
     for name in settings.acp:
         definition = Definition(Options(runtime="acp"))
-        yield Agent(name, USER, home.settings, "An ACP agent from your settings", definition)
+        yield NamedAgent(name, USER, home.settings, "An ACP agent from your settings", definition)
     yield from _list_folder(user_folder(home), USER)
     for folder in (os.path.join(".rho", "agents"), _RHO_FOLDER):
         yield from _list_folder(os.path.join(user_home, folder), USER, shared=True)
@@ -134,7 +134,7 @@ def _in_order_of_precedence(home: Home, repo: str | None, settings: Settings) ->
             yield from _list_folder(path, PROJECT, shared=folder == _RHO_FOLDER)
 
 
-def _list_folder(folder: str, origin: str, *, shared: bool = False) -> list[Agent]:
+def _list_folder(folder: str, origin: str, *, shared: bool = False) -> list[NamedAgent]:
     """List a folder's agents. One that is `shared` with Rho also has agents for other products, which are skipped."""
     try:
         names = [name for name in os.listdir(folder) if is_agent_file(name)]
@@ -154,9 +154,9 @@ def _list_folder(folder: str, origin: str, *, shared: bool = False) -> list[Agen
     return found
 
 
-def _read_name(path: str, origin: str) -> Agent:
+def _read_name(path: str, origin: str) -> NamedAgent:
     """Return a file's agent, with only its name read."""
-    agent = Agent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
+    agent = NamedAgent(os.path.splitext(os.path.basename(path))[0].lower(), origin, path)
     try:
         agent.name = name_of(FrontMatter(path, _read_text(path)), agent.name)
     except DefinitionError as error:
@@ -164,7 +164,9 @@ def _read_name(path: str, origin: str) -> Agent:
     return agent
 
 
-def _read_definition(agent: Agent, repo: str | None, settings: Settings, runtime: str | None) -> Agent:
+def _read_definition(
+    agent: NamedAgent, repo: str | None, settings: Settings, runtime: str | None
+) -> NamedAgent:
     """Fill in an agent's description and definition, or its error."""
     if repo and agent.origin == PROJECT and not is_inside(agent.path, repo):
         # Before any other fault, whose message would quote the file.
@@ -193,8 +195,8 @@ def is_agent_file(name: str) -> bool:
     return name.endswith(".md") and not name.startswith(".") and name != "readme.md"
 
 
-def _unreadable(folder: str, origin: str, cause: str, cure: str) -> Agent:
-    return Agent(folder + os.sep, origin, folder, error=DefinitionError(f"{folder}: {cause}", cure))
+def _unreadable(folder: str, origin: str, cause: str, cure: str) -> NamedAgent:
+    return NamedAgent(folder + os.sep, origin, folder, error=DefinitionError(f"{folder}: {cause}", cure))
 
 
 def _is_for_cursor(path: str) -> bool:

@@ -16,7 +16,7 @@ from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.commands.models import ask, pick_model
 from outrider.frontends.cli.parser import set_handler
 from outrider.host.agents import definitions
-from outrider.host.agents.definitions import Agent
+from outrider.host.agents.definitions import NamedAgent
 from outrider.host.agents.file_format import agent_text, checked_name, read_agent
 from outrider.host.agents.frontmatter import FrontMatter
 from outrider.host.git.command import top_level
@@ -72,7 +72,7 @@ def _list(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _row(agent: Agent) -> list[str]:
+def _row(agent: NamedAgent) -> list[str]:
     fields = _fields(agent)
     choices = [fields[name] or "-" for name in ("runtime", "mode", "model")]
     description = "(broken)" if agent.error else one_line(agent.description, 80)
@@ -182,7 +182,7 @@ def _repo(args: Namespace) -> str:
     return top_level(folder) or folder
 
 
-def _find(home: Home, repo: str, name_or_file: str) -> Agent:
+def _find(home: Home, repo: str, name_or_file: str) -> NamedAgent:
     is_file = name_or_file.lower().endswith(".md") or os.sep in name_or_file
     if not is_file:
         return definitions.find_agent(home, repo, name_or_file)
@@ -193,7 +193,7 @@ def _find(home: Home, repo: str, name_or_file: str) -> Agent:
     return definitions.agent_in(name_or_file)
 
 
-def _fields(agent: Agent) -> dict[str, Any]:
+def _fields(agent: NamedAgent) -> dict[str, Any]:
     """Describe an agent as `--json` does."""
     options = agent.definition.options if agent.definition else Options()
     return {
@@ -210,7 +210,7 @@ def _fields(agent: Agent) -> dict[str, Any]:
     }
 
 
-def _warnings(agent: Agent) -> list[str]:
+def _warnings(agent: NamedAgent) -> list[str]:
     warnings = [_hidden_warning(agent), _model_warning(agent)]
     problem = _tool_list_problem(agent.definition.options) if agent.definition else None
     if problem:
@@ -226,14 +226,14 @@ def _tool_list_problem(options: Options) -> str | None:
     return f"The {options.runtime} runtime cannot enforce a tool list, so it would refuse this agent."
 
 
-def _hidden_warning(agent: Agent) -> str | None:
+def _hidden_warning(agent: NamedAgent) -> str | None:
     """Warn that another file has this agent's id. A built-in agent is replaced on purpose, so it gets none."""
     if agent.hidden_by and agent.origin != definitions.BUILT_IN:
         return f"{agent.path} is not used, since {agent.hidden_by} has its id."
     return None
 
 
-def _model_warning(agent: Agent) -> str | None:
+def _model_warning(agent: NamedAgent) -> str | None:
     """Warn that the agent's model is not on the account's list."""
     options = agent.definition.options if agent.definition else Options()
     if options.model is None:

@@ -44,7 +44,7 @@ async def new(context: ConsoleContext, _: web.Request) -> str:
 @routes.get("/api/agents")
 @view
 async def agents(context: ConsoleContext, request: web.Request) -> str:
-    def find() -> list[definitions.Agent]:
+    def find() -> list[definitions.NamedAgent]:
         found = definitions.agents(context.home, _repository_of(request.query.get("repo", ".")))
         return [agent for agent in found if not (agent.error or agent.hidden_by)]
 
