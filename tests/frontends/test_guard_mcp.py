@@ -118,11 +118,11 @@ def test_install_keeps_the_users_own_and_uninstall_leaves_it_as_it_was(home):
     real = home / "dotfile.json"
     real.write_bytes(THEIRS.encode())
     (folder / "mcp.json").symlink_to(real)
-    assert len(install(Home.find(), str(folder))) == 3
+    assert len(install(Home.find(), str(folder))) == 4
     assert install(Home.find(), str(folder)) == []
     for text in ("// mine", "outrider-witness", "outrider-context"):
         assert text in real.read_text()
-    for name in ("safely", "outrider-fleet"):
+    for name in ("safely", "outrider-fleet", "sandbox"):
         text = (folder / "skills" / name / "SKILL.md").read_text()
         assert yaml.safe_load(text.split("---")[1])["name"] == name
         assert read_only_lock.is_asked_for(CursorPayload({"prompt": text})) == (name == "safely")
