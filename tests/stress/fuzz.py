@@ -39,6 +39,7 @@ from outrider.guard.policy.compiler import compile_file
 from outrider.host.agents import file_format, frontmatter
 from outrider.host.config_edit import jsonc
 from outrider.host.paths import Home
+from outrider.host.sandbox.network.messages import Refusal, Request
 from outrider.pair.channel import Channel
 from outrider.pair.inbox import Inbox
 from outrider.pipeline import answer_formats
@@ -193,6 +194,15 @@ def patch(data, _):
         assert section.header + section.hunks == section.text
         json.dumps([section.path, section.status, section.mode_change, section.with_binary_data_as("")])
     assert patches.replace_printed_hunks(text(data), lambda path: False, "") == text(data)
+
+
+def proxy_request(data, _):
+    request = Request(data)
+    passed_on = request.for_proxy([])
+    assert passed_on.count(b"\r\n\r\n") == 1
+    assert passed_on.count(b"\n") == passed_on.count(b"\r")
+    named = passed_on.split()[1].removeprefix(b"http://").partition(b"/")[0].decode()
+    assert request.authority in (named, f"{named}:80")
 
 
 def owners(data, _):
@@ -377,6 +387,11 @@ ADDRESSES = [
 GAUGES = [
     '# HELP x\ncursor_self_hosted_worker_connected 1\ncursor_self_hosted_worker_session_ends_total{a="b"} 2.5e1\n'
 ]
+PROXY_REQUESTS = [
+    "CONNECT Example.com.:443 HTTP/1.1\r\nHost: example.com\r\nProxy-Authorization: Basic eDp5\r\n\r\n",
+    "POST http://me@[::1]:81/a?b HTTP/1.1\r\nTransfer-Encoding: chunked\r\nConnection: keep-alive\r\n\r\n",
+    "PUT http://127.0.0.1 HTTP/1.0\nContent-Length: 3\n\n",
+]
 OWNERS = ["# a\n* @a\n/docs/a\\ b.md @o/t a@b.test # c\nsrc/**/a*?.py @b\n**/a/ @c\n"]
 TICKET = [
     "# A <!-- b -->\n```\n<!-- c -->\n```\n> - `d` [e](f 'g') ![h][i] &#x200b; "
@@ -451,6 +466,7 @@ PARSERS = {
     "inbox": (inbox, MESSAGES, "pair/messages.py", ()),
     "answers": (answer, ANSWERS, "pipeline/answer_formats.py", ()),
     "codeowners": (owners, OWNERS, "pipeline/codeowners.py", ()),
+    "proxy": (proxy_request, PROXY_REQUESTS, "host/sandbox/network/messages.py", (Refusal,)),
     "models": (model_list, MODELS, "core/model_lists.py", ()),
     "addresses": (
         lambda data, _: repository_urls.parse(text(data)),

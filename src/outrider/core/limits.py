@@ -54,6 +54,12 @@ RESCUE_COPIES = 5_000
 RESCUE_TOTAL_BYTES = 2048 * MIB
 RESCUE_DAYS = 14
 
+# Of one strict sandbox; docs/sandbox.md lists them for users.
+PROXY_HEAD_BYTES = 65_536
+PROXY_CONNECTIONS = 256
+PROXY_ASKS = 10
+PROXY_HOSTS = 200
+
 # The pipeline's.
 FORGE_REPLY_BYTES = 64 * MIB
 FORGE_PAGES = 1_000

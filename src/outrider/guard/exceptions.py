@@ -8,7 +8,7 @@ import time
 from outrider.core.errors import PolicyError, UsageError
 from outrider.core.redaction import Redactor, secrets_in
 from outrider.core.wording import command
-from outrider.guard import dialects, hook_events
+from outrider.guard import dialects, hook_events, hosts
 from outrider.guard.decide import FIXED_RULES
 from outrider.guard.entry.checkouts import repository_of
 from outrider.guard.policy import Match, Verdict
@@ -56,7 +56,7 @@ def apply_grants(record: Record, call: JudgedCall, verdict: Verdict) -> Verdict:
     remaining = Verdict(matches, verdict.problems)
     if not remaining.stops:
         for grant in applied:
-            if grant.scope == "once":
+            if grant.scope == "once" and _gate_of(call) not in grant.gates_passed:
                 grants.mark_used(record, grant, now, call.entry.call_id, _gate_of(call))
     return remaining
 
@@ -84,6 +84,8 @@ def _covers_call(grant: Grant, call: JudgedCall, now: float) -> bool:
 
 def _is_the_call_that_used(grant: Grant, used_at: float, call: JudgedCall, now: float) -> bool:
     """Whether the call that used the grant has come to its next gate, or has been delivered twice."""
+    if call.source == hosts.SOURCE:  # All of one run's connections to a host are one call.
+        return call.entry.call_id == grant.used_by
     if now - used_at > _NEXT_GATE_S or call.source == "check":
         return False
     is_hook = call.source == "hook"

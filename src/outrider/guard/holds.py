@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SHORTEST_ID = 4
 # How long an approval lasts, unless the approver says otherwise.
-_TEAM_APPROVAL_S = 86400
+_LONG_APPROVAL_S = 86400
 _AWAITED_APPROVAL_S = 120
 _USUAL_APPROVAL_S = 3600
 
@@ -65,8 +65,8 @@ def _does_not_wait(stopped: StoppedCall) -> UsageError:
 
 
 def _approval_life_s(held: StoppedCall, by: str) -> float:
-    if held.decider == "team":
-        return _TEAM_APPROVAL_S
+    if held.decider == "team" or held.is_for_host:
+        return _LONG_APPROVAL_S
     # Only the hook that is waiting may use the approval of a reviewer, or of someone who supervises a run.
     if by == "reviewer" or held.is_in_long_wait:
         return _AWAITED_APPROVAL_S
@@ -90,6 +90,15 @@ def approve(
             expires = exceptions.grant(record, stopped, scope, lasts_s, by)
             stopped_calls.mark_approved(record, stopped.id)
     return {"id": stopped.id, "kind": kind, "scope": scope, "title": stopped.title, "expires": expires}
+
+
+def remember(record: Record, name: str, by: str) -> None:
+    """Approve a hold for its whole repository, unless another answer has come first."""
+    with record.transaction():
+        held = find(record, name)
+        if held.state != WAITING:
+            raise _does_not_wait(held)
+        approve(record, held.id, by, "workspace")
 
 
 def deny(record: Record, name: str, by: str, why: str = "") -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _settle(record: Record, call: JudgedCall, no_daemon: bool) -> None:
 
         signal.alarm(int(hold.until - time.time()) + _DEADLINE_MARGIN_S)
     call.write_to_record(record)
-    daemon_knows = _announce_hold(call)
+    daemon_knows = announce_hold(call)
     if not daemon_knows and hold.decider == "reviewer":
         why = (
             "The daemon, which runs the reviewer, is not there."
@@ -106,7 +106,7 @@ def _settle(record: Record, call: JudgedCall, no_daemon: bool) -> None:
         time.sleep(_POLL_S)
 
 
-def _announce_hold(call: JudgedCall) -> bool:
+def announce_hold(call: JudgedCall) -> bool:
     """Tell the daemon that the call waits. Returns whether it answered."""
     # A reviewer needs our proxy and PATH, but nothing else that the agent's project may have set.
     process = caller.this_process().with_env(basics_of(os.environ))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 
 from outrider.core.wording import one_line
-from outrider.guard import dialects, hook_events
+from outrider.guard import dialects, hook_events, hosts
 from outrider.guard.policy import Match, Verdict
 from outrider.guard.record import chain, new_entry
 from outrider.guard.secrets.secret_files import is_secret
@@ -32,7 +32,7 @@ _CHANGING_TOOLS = ("Shell", "Write", "Delete", "Move")
 
 
 class JudgedCall:
-    """A call, or another event of a hook. `source` says where it was seen: hook, acp, check or stream."""
+    """A call, or another event of a hook. `source` says where it was seen: hook, acp, check, stream or network."""
 
     def __init__(
         self,
@@ -188,7 +188,7 @@ class JudgedCall:
             note.update(self._verdict_note(self.verdict))
         elif self.event_kind != hook_events.SESSION_START:
             return None
-        if self.source == "hook" and self.context.hooked:
+        if self.source == hosts.SOURCE or (self.source == "hook" and self.context.hooked):
             path = self.context.notes_file(self.home)
             with suppress(OSError), open(path, "ab", 0, opener=private) as file:
                 file.write(json.dumps(note).encode() + b"\n")

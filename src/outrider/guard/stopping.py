@@ -33,9 +33,10 @@ class Hold:
     """A stopped call on its way to its answer. Call `open`, and then `waits` until that is false.
 
     A held call runs only on a grant that it finds in the record.
+    With `denied_since`, a denial of the same call since that time stands, and nobody is asked again.
     """
 
-    def __init__(self, record: Record, call: JudgedCall) -> None:
+    def __init__(self, record: Record, call: JudgedCall, *, denied_since: float | None = None) -> None:
         assert call.verdict
         self._record = record
         self._call = call
@@ -44,6 +45,7 @@ class Hold:
         # An installed hook has 45 s. Only a run's own registration, and an ACP request, have longer.
         self.long_wait = is_supervised and call.scope in ("run", "acp") and self.decider == "person"
         self.until = call.began + (SUPERVISED_WAIT_S if self.long_wait else WAIT_S)
+        self._denied_since = denied_since
 
     @property
     def decider(self) -> str:
@@ -152,14 +154,16 @@ class Hold:
         if not self._is_held_here:
             return None
         call = self._call
-        denial_stands_s = 0 if self.decider == "person" else _DENIAL_STANDS_S
+        denied_since = self._denied_since
+        if denied_since is None:
+            denied_since = call.began - (0 if self.decider == "person" else _DENIAL_STANDS_S)
         earlier = stopped_calls.latest_hold(
             self._record,
             fingerprint=call.fingerprint,
             session=call.session,
             rule=self._verdict.rule,
             decider=self.decider,
-            denied_since=call.began - denial_stands_s,
+            denied_since=denied_since,
         )
         if earlier:
             call.id = earlier.id

@@ -2,15 +2,13 @@
 
 import os
 import ssl
-import sys
-import urllib.request
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from outrider.core.runtime import Env
 from outrider.host.process import caller
+from outrider.host.proxy_variables import proxy_for
 
 # Each of these variables adds trusted certificates. SSL_CERT_FILE and SSL_CERT_DIR replace the system's.
 _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -37,36 +35,9 @@ class NetworkRoute(NamedTuple):
 def route_to(address: str) -> NetworkRoute:
     """Work out how the current caller reaches `address`."""
     env = caller.current().env
-    proxy = _proxy(address, env)
+    proxy = proxy_for(address, env)
     encrypted = any(url.startswith("https:") for url in (address, proxy or ""))
     return NetworkRoute(proxy, _trusted_certificates(env) if encrypted else None)
-
-
-def _proxy(address: str, env: Env) -> str | None:
-    url = urlsplit(address)
-    proxies = _proxies(env)
-    if sys.platform == "darwin" and not proxies:
-        # Use those of System Settings. The daemon has no proxy variables of its own.
-        proxies = {} if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies()
-    if urllib.request.proxy_bypass_environment(url.netloc, proxies):  # type: ignore[attr-defined]
-        return None
-    proxy = proxies.get(url.scheme)
-    all_proxy = proxies.get("all", "")
-    if not proxy and not all_proxy.startswith("socks"):
-        proxy = all_proxy
-    if not proxy:
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _proxies(env: Env) -> dict[str, str]:
-    """Read the proxy variables, by scheme. A name in lower case wins, as it does for curl."""
-    found = {}
-    for kind in ("http", "https", "all", "no"):
-        name = f"{kind}_proxy"
-        if value := env.get(name, env.get(name.upper(), "")).strip():
-            found[kind] = value
-    return found
 
 
 def _trusted_certificates(env: Env) -> TrustedCertificates:

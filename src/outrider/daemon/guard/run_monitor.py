@@ -301,8 +301,8 @@ class RunMonitor:
         self._schedule_flush()
 
     def catch_up(self) -> None:
-        """Read the notes that the run's hooks have left, with or without a daemon."""
-        if self._is_hooked:
+        """Read the notes that the run's hooks and its sandbox's proxy have left, with or without a daemon."""
+        if self._is_registered:
             for line in self._new_note_lines():
                 with suppress(ValueError):  # A full disk cuts lines short.
                     self._apply_note(json.loads(line))

@@ -22,6 +22,7 @@ from outrider.guard.decide import judge, judge_hook
 from outrider.guard.hook_events import HookInput
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.record.stopped_calls import APPROVED, DENIED, WAITING, StoppedCall
+from outrider.guard.record.store import Record
 from outrider.guard.run_context import RunContext
 from outrider.guard.stopping import Hold
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
@@ -36,6 +37,7 @@ _POLL_S = 0.1
 # The guard may ask git about such a call, and git can be slow.
 _MAY_ASK_GIT = re.compile(rb"git\b.{0,200}?\b(?:restore|checkout|branch)\b")
 _CHOICES = [Choice("approve", "Approve"), Choice("deny", "Deny")]
+_HOST_CHOICES = [*_CHOICES, Choice("remember", "Approve, and remember for this repository")]
 
 
 class MonitoredRun(Protocol):
@@ -195,17 +197,12 @@ class Guard:
             held = await self._find_hold(hold_id)
             if not _waits_for_person(held):
                 return
-            text = f"Allow this call? {held.title}\n({held.reason} Decision {hold_id}.)"
-            question = Question(hold_id, text, _CHOICES, approval=True)
-            asking = asyncio.create_task(live.ask(question, is_hold=True))
+            asking = asyncio.create_task(live.ask(_question_about(held), is_hold=True))
             try:
                 while not asking.done() and _waits_for_person(await self._find_hold(hold_id)):
                     await asyncio.wait([asking], timeout=_POLL_S)
                 if asking.done():
-                    state = APPROVED if asking.result() == ["approve"] else DENIED
-                    await self._writer.use(
-                        lambda record: holds.decide(record, holds.find(record, hold_id), state, "answer")
-                    )
+                    await self._writer.use(lambda record: _decide(record, hold_id, asking.result()))
             finally:
                 asking.cancel()
                 await asyncio.gather(asking, return_exceptions=True)
@@ -239,6 +236,19 @@ class Guard:
         note = call.append_run_note()
         if note and monitor:
             monitor.add_note(note)
+
+
+def _question_about(held: StoppedCall) -> Question:
+    text = f"Allow this call? {held.title}\n({held.reason} Decision {held.id}.)"
+    return Question(held.id, text, _HOST_CHOICES if held.is_for_host else _CHOICES, approval=True)
+
+
+def _decide(record: Record, hold_id: str, chosen: list[str]) -> None:
+    if chosen == ["remember"]:
+        holds.remember(record, hold_id, "answer")
+    else:
+        state = APPROVED if chosen == ["approve"] else DENIED
+        holds.decide(record, holds.find(record, hold_id), state, "answer")
 
 
 def _waits_for_person(held: StoppedCall) -> bool:

@@ -6,14 +6,15 @@ from functools import lru_cache
 from typing import Any
 
 from outrider.core.errors import PolicyError
+from outrider.guard import hosts
 from outrider.guard.decide import FIXED_RULES
 from outrider.guard.policy import Match, Policy, Verdict
 from outrider.guard.record import reading
 from outrider.guard.record.grants import APPROVAL, EXCEPTION
 from outrider.guard.record.store import Record
 
-# A call that was held and then let through has two entries.
-_CALLS = """verdict != '' AND body IS NOT NULL AND ts_ms >= ? AND NOT EXISTS (
+# A call that was held and then let through has two entries. No policy judges a sandbox's hosts.
+_CALLS = f"""verdict != '' AND source != '{hosts.SOURCE}' AND body IS NOT NULL AND ts_ms >= ? AND NOT EXISTS (
     SELECT 1 FROM entries AS first WHERE first.id = entries.id AND first.ts_ms = entries.ts_ms
     AND first.seq < entries.seq
 )"""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import time
 
+from outrider.guard import hosts
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -62,6 +64,11 @@ class StoppedCall:
         return self.liftable_rules[:1] == [rule_key(self.layer, self.rule)]
 
     @property
+    def is_for_host(self) -> bool:
+        """Whether it is a sandbox's ask for a host."""
+        return self.layer == "built-in" and self.rule.startswith(hosts.RULE_PREFIX)
+
+    @property
     def is_in_long_wait(self) -> bool:
         return self.long_wait and self.until > time.time()
 
@@ -90,6 +97,11 @@ def extend_wait(record: Record, hold_id: str, *, until: float, long_wait: bool, 
         " WHERE id = ?",
         (time.time(), long_wait, until, run, hold_id),
     )
+
+
+def end_wait(record: Record, hold_id: str) -> None:
+    """Note that nothing waits for this hold any more. It can still be decided."""
+    record.db.execute("UPDATE stops SET until = min(until, ?) WHERE id = ?", (time.time(), hold_id))
 
 
 def close(record: Record, hold_id: str, state: str, by: str, why: str) -> bool:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # In the environment of every process of a run. Unlike a pid it is never reused, and unlike a process group
 # it follows a child into a session of its own.
 RUN_ID_VARIABLE = "OUTRIDER_RUN"
+COMMAND_SUFFIX = "-command"  # Follows the run's id there, for its checks and its set-up.
 # The key under which a client's greeting describes its process. It sits among the greeting's variables,
 # because every version must be able to read the greeting's shape.
 PROCESS = "outrider.process"

@@ -19,6 +19,7 @@ from outrider.host.sandbox import (
     tool_settings,
     toolchains,
 )
+from outrider.host.sandbox.network import allowed
 from outrider.host.sandbox.policy import HIDDEN, LEVEL_LINK, LINK, READ, WRITE, Mount, Policy, is_within
 from outrider.host.sandbox.toolchains import Places
 from outrider.host.workspace.saved_state import private_folder_of
@@ -66,9 +67,9 @@ def policy_for(
         home=os.path.realpath(places.home),
         private_home=private_folder(os.path.join(folder, "home")),
         shared=os.path.realpath(private_folder(shared_folder(home, repo))),
-        hosts=allow.hosts,
-        ports=allow.ports,
     )
+    allowed.add_proxy(policy, home, caller.current().env)
+    allowed.allow(policy, [*allow.hosts, *(f"localhost:{port}" for port in allow.ports)])
     builder = _Builder(policy, places, folder)
     builder.add_system_and_private_folders()
     builder.add_toolchains(programs)

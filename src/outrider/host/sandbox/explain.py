@@ -30,6 +30,7 @@ _REGISTRY_FILES = (
     (r"(?i)pip|simple/|index", (".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".netrc")),
     (r"(?i)cargo", (".cargo/credentials.toml",)),
 )
+_REFUSED_BY_PROXY = r"(?i)(?:tunnel|proxy|error).{0,40}\b403\b|unsuccessful tunnel"
 _REFUSED_PORT = r"(?i)(?:localhost|127\.0\.0\.1)\W{1,4}(?:port[ =])?(\d{2,5})"
 
 
@@ -61,7 +62,8 @@ def limits_for_agent(policy: Policy) -> str:
     ]
     if policy.level == STRICT:
         sentences.append(
-            "The network is reached only through the proxy in HTTPS_PROXY; a new host needs approval."
+            "The network is reached only through the proxy in HTTPS_PROXY. A new host waits for the user's approval,"
+            " and without it the proxy answers 403."
         )
     sentences.append("If the sandbox stops you, do not work around it: say what you need.")
     return " ".join(sentences)
@@ -75,6 +77,8 @@ def likely_cause(policy: Policy, output: str, env: Mapping[str, str]) -> Blocked
     """
     lines = [line[:_LONGEST_LINE] for line in output[-_EXAMINED_CHARACTERS:].splitlines()]
     text = "\n".join(lines)
+    if blocked := _of_hosts(policy, text):
+        return blocked
     for kind, path, what in _services(policy, text, env):
         if os.path.exists(path) and policy.access_at(os.path.realpath(path)) == HIDDEN:
             shown = "$SSH_AUTH_SOCK" if path == env.get("SSH_AUTH_SOCK") else _short(policy, path)
@@ -83,6 +87,14 @@ def likely_cause(policy: Policy, output: str, env: Mapping[str, str]) -> Blocked
         if blocked := _of_paths(policy, line) or _of_port(policy, line):
             return blocked
     return None
+
+
+def _of_hosts(policy: Policy, text: str) -> Blocked | None:
+    """A command can fail for its own reasons after a refusal that did it no harm, so its output must agree."""
+    named = [host for host in policy.refused_hosts if host.rpartition(":")[0] in text]
+    if not named and re.search(_REFUSED_BY_PROXY, text):
+        named = policy.refused_hosts
+    return _blocked(f"The sandbox refused {named[-1]}.", "hosts", named[-1]) if named else None
 
 
 def _services(policy: Policy, text: str, env: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:

@@ -31,6 +31,9 @@ _NOT_EXECUTABLE = 126
 _NOT_FOUND = 127
 _KILLED = 128
 
+# Puts a held host to the user. It takes the hold's id and the host, and runs as `Relay.interject` says.
+AskAboutHost = Callable[[Relay, str, str], None]
+
 
 class Outcome(Struct):
     level: str
@@ -39,18 +42,25 @@ class Outcome(Struct):
 
 
 def run(
-    home: Home, argv: Sequence[str], cwd: str, asked: str | None, *, stdout: int, tell: Callable[[str], None]
+    home: Home,
+    argv: Sequence[str],
+    cwd: str,
+    asked: str | None,
+    *,
+    stdout: int,
+    tell: Callable[[str], None],
+    ask: AskAboutHost,
 ) -> Outcome:
     """The workspace is the checkout that holds `cwd`, or else that folder. `tell` takes what cannot wait."""
     workspace = top_level(cwd) or cwd
     outcome = Outcome(levels.for_command(home, workspace, os.environ, asked))
     if outcome.level == OFF:
-        _run_to_its_end(None, argv, os.environ, cwd, stdout, outcome)
+        _run_to_its_end(None, argv, os.environ, cwd, stdout, ask, outcome)
         return outcome
     without_keys = {name: value for name, value in os.environ.items() if name not in CURSOR_KEYS}
     env, withheld = agent_environment.launch(home, without_keys)
     if levels.is_inside_already(outcome.level):
-        _run_to_its_end(None, argv, env, cwd, stdout, outcome)
+        _run_to_its_end(None, argv, env, cwd, stdout, ask, outcome)
         return outcome
     if note := allowances.untrusted_note(home, workspace):
         tell(note)
@@ -59,7 +69,7 @@ def run(
             home, outcome.level, workspace, env, folder=folder, cwd=cwd, programs=argv[:1]
         )
         git.prepare(policy, workspace, _git_folder(folder))
-        output = _run_to_its_end(policy, argv, env, cwd, stdout, outcome)
+        output = _run_to_its_end(policy, argv, env, cwd, stdout, ask, outcome)
         if outcome.exit_code != 0:
             if blocked := explain.likely_cause(policy, output, os.environ):
                 outcome.notes.append(blocked.note(home.settings))
@@ -74,6 +84,7 @@ def _run_to_its_end(
     env: Mapping[str, str],
     cwd: str,
     stdout: int,
+    ask: AskAboutHost,
     outcome: Outcome,
 ) -> str:
     """Set the outcome's exit code, and return the end of the command's output."""
@@ -85,6 +96,7 @@ def _run_to_its_end(
                 env,
                 cwd=cwd,
                 terminal=relay.terminal,
+                on_hold=lambda hold_id, host: relay.interject(lambda: ask(relay, hold_id, host)),
                 tied=True,
                 stdin=relay.streams[0],
                 stdout=relay.streams[1],

@@ -47,7 +47,8 @@ class Policy:
     `workspace` is the checkout in which the work is done.
     `home` is the user's home, as its path is inside. `private_home` is the folder that appears there.
     `shared` is the folder that all sandboxes of one repository use, for their caches.
-    `hosts` and `ports` are what the settings allow under `strict`.
+    `hosts` and `ports` are what `strict` allows without an ask. `asker` says how its proxy asks the guard.
+    `refused_hosts` is kept by that proxy, for explaining a failure afterwards.
     """
 
     def __init__(
@@ -63,6 +64,8 @@ class Policy:
         shared: str = "",
         hosts: Iterable[str] = (),
         ports: Iterable[int] = (),
+        asker: Mapping[str, str | bool] | None = None,
+        refused_hosts: Iterable[str] = (),
     ) -> None:
         self.level = level
         self.mounts = list(mounts)
@@ -74,6 +77,8 @@ class Policy:
         self.shared = shared
         self.hosts = list(hosts)
         self.ports = list(ports)
+        self.asker = dict(asker or {})
+        self.refused_hosts = list(refused_hosts)
 
     def in_order(self) -> list[Mount]:
         """The mounts, each after those above it. Of two for one path, the one that was added later counts."""

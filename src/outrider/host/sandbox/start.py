@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from subprocess import Popen
     from typing import Any, Self
 
+    from outrider.host.sandbox.network.decider import OnHold
+
 _ENTRY = os.path.join(os.path.dirname(os.path.realpath(__file__)), "entry.py")
 
 
@@ -36,8 +38,7 @@ class Sandboxed:
     """A program that `spawn` started under `policy`, or with no sandbox if that is None.
 
     `options` are Popen's. Raises OSError as Popen would if there is no such program.
-    `listen` names ports on the sandbox's loopback. `listeners` has a listening socket for each, in their order,
-    or fewer if the sandbox failed to start.
+    `on_hold` is told the id and the host of each ask that a `strict` sandbox's proxy begins. It must not block.
     `terminal` is 0, 1 or 2: the stream whose terminal the program controls.
     `tied` kills all that is inside as soon as the program, or this process, has ended.
 
@@ -53,12 +54,11 @@ class Sandboxed:
         env: Mapping[str, str],
         *,
         cwd: str,
-        listen: Sequence[int] = (),
+        on_hold: OnHold | None = None,
         terminal: int | None = None,
         tied: bool = False,
         **options: Any,
     ) -> None:
-        self.listeners: list[socket.socket] = []
         self._cleanup = ExitStack()
         if policy is None:
             self.process = spawn(argv, env, cwd=cwd, **options)
@@ -66,6 +66,14 @@ class Sandboxed:
         env = {**env, **policy.variables}
         _require_program(argv[0], env, cwd)
         with ExitStack() as cleanup, ExitStack() as inherited:
+            gateway = None
+            listen: Sequence[int] = ()
+            if policy.asker:
+                from outrider.host.sandbox.network.gateway import Gateway
+
+                gateway = Gateway(policy, env, on_hold)
+                cleanup.callback(gateway.close)
+                policy, env, listen = gateway.policy, gateway.env, gateway.inner_ports
             channel = ""
             if listen:
                 ours, theirs = _socket_pair()
@@ -83,8 +91,8 @@ class Sandboxed:
             else:
                 self.process = _start_bubblewrap(policy, argv, env, cwd, tied, options, cleanup)
             inherited.close()
-            if listen:
-                self.listeners = _receive_listeners(ours, len(listen))
+            if gateway:
+                gateway.start(_receive_listeners(ours, len(listen)) if listen else ())
             self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ import select
 import signal
 import termios
 import tty
+from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
@@ -36,6 +38,14 @@ class Relay:
         self._own_terminal: int | None = None
         self._keys_to: int | None = None
         self._typed = b""
+        self._users_attributes: list[Any] | None = (
+            None  # Of the user's terminal, once we have taken its keys.
+        )
+        self._pid = 0
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._woken, self._wake = os.pipe()
+        self._close_later(self._woken, self._wake)
+        os.set_blocking(self._wake, False)
 
     def __enter__(self) -> Self:
         if self.terminal is not None:
@@ -47,15 +57,30 @@ class Relay:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    @property
+    def has_keyboard(self) -> bool:
+        return self._users_attributes is not None
+
+    def is_running(self) -> bool:
+        return not _has_exited(self._pid)
+
+    def interject(self, job: Callable[[], None]) -> None:
+        """Have `job` run between copies, with the user's terminal as it was. Any thread may call this.
+
+        Meanwhile the command gets no key, and cannot write over what the job shows.
+        """
+        self._jobs.append(job)
+        with suppress(BlockingIOError):
+            os.write(self._wake, b"!")
+
     def copy_until_exit(self, pid: int) -> None:
         """Copy until the child `pid` has exited. It is left for the caller to reap."""
         self._commands_ends.close()
-        woken, wake = os.pipe()
-        self._close_later(woken, wake)
-        os.set_blocking(wake, False)
+        woken, wake = self._woken, self._wake
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._cleanup.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wake, warn_on_full_buffer=False))
-        while not _has_exited(pid):
+        self._pid = pid
+        while self.is_running():
             keys = [_STDIN] if self._keys_to is not None and not self._typed else []
             pending = [self._keys_to] if self._keys_to is not None and self._typed else []
             readable, writable, _ = select.select([woken, *keys, *self._outputs], pending, [])
@@ -69,8 +94,21 @@ class Relay:
             for descriptor in writable:
                 with suppress(OSError):
                     self._typed = self._typed[os.write(descriptor, self._typed) :]
+            while self._jobs:
+                self._run_job(self._jobs.popleft())
         while self._outputs and (ready := select.select(list(self._outputs), [], [], 0)[0]):
             self._copy_output(ready[0])
+
+    def _run_job(self, job: Callable[[], None]) -> None:
+        if self._users_attributes is None:
+            job()
+            return
+        raw = termios.tcgetattr(_STDIN)
+        _restore(self._users_attributes)
+        try:
+            job()
+        finally:
+            _restore(raw)
 
     def _open_terminal(self, users: int) -> None:
         ours, commands = os.openpty()
@@ -97,6 +135,7 @@ class Relay:
     def _take_keyboard(self, *, is_only_writer: bool) -> None:
         """Pass each key on as it is, Ctrl-C too. A later command of a pipeline still needs its line ends."""
         before = termios.tcgetattr(_STDIN)
+        self._users_attributes = before
         self._cleanup.callback(_restore, before)
         tty.setraw(_STDIN, termios.TCSADRAIN)
         if not is_only_writer:

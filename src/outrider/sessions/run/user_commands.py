@@ -9,6 +9,7 @@ from outrider.core.output_excerpts import Output
 from outrider.core.runtime import Env, Stopped
 from outrider.host.cursor.api_key import KEY
 from outrider.host.git.threads import in_thread
+from outrider.host.process.own_processes import COMMAND_SUFFIX
 from outrider.host.process.shell_command import run_command
 from outrider.host.process.terminate import end_marked
 from outrider.host.workspace import Workspace
@@ -51,7 +52,7 @@ async def execute(
     default_variables: Mapping[str, str],
 ) -> CommandResult:
     """Announce the command as a call of `tool`, and run it unless the guard refuses. Raises Stopped."""
-    mark = f"{live.run.id}-command"
+    mark = live.run.id + COMMAND_SUFFIX
     if live.recovered:  # A command that the last daemon started may still be running.
         await asyncio.to_thread(end_marked, mark)
     callers_env = await live.unless_stopped(live.callers_environment())

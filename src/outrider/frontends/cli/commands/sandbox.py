@@ -3,6 +3,7 @@
 import argparse
 import os
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from outrider.core.errors import UsageError
 from outrider.frontends.cli import exit_codes, output, streams
@@ -10,6 +11,9 @@ from outrider.frontends.cli.parser import set_handler
 from outrider.frontends.cli.subcommands import CommandGroup, Subcommand
 from outrider.host.paths import Home
 from outrider.host.sandbox.policy import LEVELS
+
+if TYPE_CHECKING:
+    from outrider.host.sandbox.terminal import Relay
 
 COMMANDS = CommandGroup(
     "outrider sandbox",
@@ -40,12 +44,20 @@ def _run(args: Namespace) -> int:
             "There is no command to run.", "Give it after --, as in `outrider sandbox run -- make`."
         )
     stdout = streams.STDERR if args.json else streams.STDOUT
-    outcome = one_command.run(Home.find(), argv, os.getcwd(), args.sandbox, stdout=stdout, tell=_tell)
+    outcome = one_command.run(
+        Home.find(), argv, os.getcwd(), args.sandbox, stdout=stdout, tell=_tell, ask=_ask
+    )
     if args.json:
         output.print_json({"sandbox": outcome.level, "exit_code": outcome.exit_code, "notes": outcome.notes})
     for note in outcome.notes:
         _tell(note)
     return outcome.exit_code
+
+
+def _ask(relay: "Relay", hold_id: str, host: str) -> None:
+    from outrider.frontends.cli.view import host_asks
+
+    host_asks.ask(relay, hold_id, host)
 
 
 def _tell(text: str) -> None:

@@ -24,10 +24,16 @@ _SCOPES = {
     "call": "this exact call passes in that workspace",
     "workspace": "the rule is lifted in that repository and its worktrees",
 }
+_HOST_SCOPES = {
+    "once": "one run may reach the host",
+    "session": "that session may reach the host",
+    "call": "sandboxes in that workspace may reach the host",
+    "workspace": "sandboxes in that repository and its worktrees may reach the host",
+}
 
 
 @contextmanager
-def _open_record() -> Iterator[Record]:
+def open_record() -> Iterator[Record]:
     with Record(Home.find(), wait_s=10) as record, explained(record.files.database):
         yield record
 
@@ -36,7 +42,7 @@ def _add_id(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="the decision's id, or its start")
 
 
-def _user_name() -> str:
+def user_name() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -48,7 +54,7 @@ def add_holds(parser: ArgumentParser) -> None:
 
 
 def _holds(args: Namespace) -> int:
-    with _open_record() as record:
+    with open_record() as record:
         waiting = holds.waiting(record)
     if args.json:
         output.print_json(waiting)
@@ -91,10 +97,11 @@ def _approve(args: Namespace) -> int:
         raise UsageError(
             "An approval cannot last for no time, nor for ever.", "Give --for a time such as 2h."
         )
-    with _open_record() as record:
-        approval = holds.approve(record, args.id, _user_name(), args.scope, args.lasts_s)
+    with open_record() as record:
+        approval = holds.approve(record, args.id, user_name(), args.scope, args.lasts_s)
+        effects = _HOST_SCOPES if holds.find(record, approval["id"]).is_for_host else _SCOPES
     lasting = f", for {duration(round(approval['expires'] - time.time()))}" if approval["expires"] else ""
-    effect = _SCOPES[approval["scope"]]
+    effect = effects[approval["scope"]]
     sentence = f"Approved {approval['id']}: {effect}{lasting}.\n    {one_line(approval['title'], 200)}"
     output.print_result(approval, sentence, as_json=args.json)
     return exit_codes.OK
@@ -107,8 +114,8 @@ def add_deny(parser: ArgumentParser) -> None:
 
 
 def _deny(args: Namespace) -> int:
-    with _open_record() as record:
-        denied = holds.deny(record, args.id, _user_name(), args.reason)
+    with open_record() as record:
+        denied = holds.deny(record, args.id, user_name(), args.reason)
     output.print_result(denied, f"Denied {denied['id']}.", as_json=args.json)
     return exit_codes.OK
 
@@ -120,7 +127,7 @@ def add_exception(parser: ArgumentParser) -> None:
 
 
 def _exception(args: Namespace) -> int:
-    with _open_record() as record:
+    with open_record() as record:
         stopped = holds.find(record, args.id)
         exceptions.request(record, stopped, args.reason)
     approving = command("guard", "approve", stopped.id)
@@ -136,7 +143,7 @@ def add_exceptions(parser: ArgumentParser) -> None:
 
 
 def _exceptions(args: Namespace) -> int:
-    with _open_record() as record:
+    with open_record() as record:
         found = exceptions.listed(record)
     if args.json:
         output.print_json(found)
@@ -170,9 +177,9 @@ def add_revoke(parser: ArgumentParser) -> None:
 
 
 def _revoke(args: Namespace) -> int:
-    with _open_record() as record:
+    with open_record() as record:
         stopped = holds.find(record, args.id)
-        if not exceptions.revoke(record, stopped, _user_name()):
+        if not exceptions.revoke(record, stopped, user_name()):
             raise UsageError(
                 f"Nothing is granted for {stopped.id}.", "`outrider guard exceptions` lists them."
             )
