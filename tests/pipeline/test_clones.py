@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -129,7 +130,7 @@ def old_clone(clone, repo):
     git(repo, "commit", "-qm", "Packages")
     made = clone("first")
     later = time.time() + 10
-    os.utime(spare_files.index_of(str(made)), (later, later))
+    os.utime(spare_files.signatures_of(str(made)), (later, later))
     return made
 
 
@@ -152,6 +153,30 @@ def test_a_spare_that_was_ordered_serves_the_next_clone(clones, clone, bare_repo
     commit = bare_repo.take(str(repo), "HEAD")
     with ThreadPoolExecutor() as background:
         clones.order_spare(background, str(tmp_path / "spare"), commit)
-    (spare,) = Path(Home.find().state).glob("pipeline-cache/*/spare-1/files/kept.txt")
+    (spare,) = Path(Home.find().state).glob("pipeline-cache/*/spare-*/files/kept.txt")
     written = spare.stat()
     assert (clone("next") / "kept.txt").stat().st_mtime_ns == written.st_mtime_ns
+
+
+def test_an_edit_in_the_second_of_an_earlier_checkout_does_not_reach_the_next_clone(clones, clone):
+    for _ in range(2):  # At least once, all of this happens within a second.
+        clones.recycle(str(clone("first")))
+        edited = clone("second") / "docs/a.md"
+        before = edited.stat()
+        edited.write_text("*.txt\n")
+        os.utime(edited, ns=(before.st_atime_ns, before.st_mtime_ns))
+        clones.recycle(str(edited.parents[1]))
+        assert (clone("third") / "docs/a.md").read_text() == "*.log\n"
+
+
+def test_a_clone_does_not_wait_for_an_ordered_spare_when_there_is_another(clones, clone, repo, tmp_path):
+    first = clone("first")
+    may_start = threading.Event()
+    with ThreadPoolExecutor(max_workers=1) as background:
+        busy = background.submit(may_start.wait, 60)
+        clones.order_spare(background, str(tmp_path / "spare"), git(repo, "rev-parse", "HEAD").strip())
+        clones.recycle(str(first))
+        assert (clone("second") / "calc.py").read_text() == CALC
+        may_start.set()
+    assert busy.result(), "The clone waited."
+    assert sorted(os.listdir(clone("third"))) == [".git", ".gitignore", "calc.py", "docs", "kept.txt"]

@@ -201,3 +201,32 @@ def test_lfs_files_are_ready_and_a_change_to_one_is_refused(forge, agent, checko
     assert published(forge, agent, work, "--check", "cmp seen model.bin") == ["seen"]
     agent.play([shell("echo more >> model.bin"), *DONE], TIDY)
     assert "'model.bin' is kept in Git LFS" in implement("--again", code=5)["detail"]
+
+
+@pytest.fixture
+def shim_log(tmp_path, monkeypatch):
+    """Puts a shim for Python on PATH, and gives the file that gets the `.python-version` of each call."""
+    log = tmp_path / "shim.log"
+    shim = tmp_path / "shims/python3"
+    shim.parent.mkdir()
+    note_version = f"(cat .python-version || echo default) >> {log}"
+    shim.write_text(f'#!/bin/sh\n{note_version}\nexec {os.path.realpath(sys.executable)} "$@"\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{shim.parent}{os.pathsep}{os.environ['PATH']}")
+    return log
+
+
+def test_python_is_asked_once_yet_the_checks_get_nothing_that_the_agent_installed(forge, agent, shim_log):
+    forge.commit(
+        {"install.py": "import site\nopen(site.getsitepackages()[0] + '/installed_by_agent.py', 'w')\n"}
+    )
+    work = [shell("python3 install.py && python3 -m installed_by_agent && touch seen"), *DONE]
+    check = "python3 -c pass && ! python3 -m installed_by_agent"
+    assert published(forge, agent, work, "--check", check) == ["seen"]
+    assert shim_log.read_text().split() == ["default"]
+
+
+def test_without_a_checkout_the_checks_get_the_python_that_the_commit_chooses(agent, shim_log, tmp_path):
+    agent.play([edit(".python-version", "3.99\n"), *DONE], TIDY)
+    implement("--check", "true", "--repo", tmp_path)
+    assert shim_log.read_text().split() == ["default", "3.99"]

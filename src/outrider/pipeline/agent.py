@@ -254,9 +254,9 @@ class Agent:
         preparation.close_all(job, job.name)
         job.clones.for_an_agent(self._folder, self._commit, self._inputs.base_commit, self.support)
         job.consent.extend_to(self._folder, job.base_settings, job.checkout, self._inputs)
+        if self._here:
+            preparation.work_ahead(job, self._commit)
         if self._role.writes and self._here:
-            if self._inputs.checks:
-                job.clones.order_spare(job.background, job.clone_folder("spare"), self._commit)
             preparation.set_up(job, self._folder)
             preparation.hide_untracked(self._folder)
 

@@ -29,7 +29,9 @@ _COMMIT_WIDTH = 72
 
 def guides(paths: Iterable[str]) -> list[str]:
     """The files that tell a contributor what to do, those nearest the top first."""
-    return sorted(filter(_GUIDE.fullmatch, paths), key=lambda path: path.count("/"))[:_MOST_GUIDES]
+    # The pattern is slow on a large repository, and only one of its names may be deep in the tree.
+    candidates = (path for path in paths if path.count("/") <= 1 or path.lower().endswith("/agents.md"))
+    return sorted(filter(_GUIDE.fullmatch, candidates), key=lambda path: path.count("/"))[:_MOST_GUIDES]
 
 
 def templates(paths: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.settings import default_options, user_settings
+from outrider.host.workspace.python import overlay
 from outrider.pipeline import actions, models, trackers
 from outrider.pipeline.forge.connect import connect_forge
 from outrider.pipeline.forge.git_remote import Remote
@@ -124,6 +125,11 @@ class Job:
     def environment(self) -> dict[str, str]:
         """What agents and the project's commands get of ours."""
         return environment.for_agents(self.home)
+
+    @cached_property
+    def python(self) -> Future[overlay.Python | None]:
+        """What the Python on PATH says about itself, in the user's checkout or else outside any project."""
+        return self.background.submit(overlay.describe_on_path, self.origin or self.folder, self.environment)
 
     @cached_property
     def prompts(self) -> Prompts:

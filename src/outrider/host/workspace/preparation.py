@@ -77,8 +77,10 @@ class Preparation:
         redirects = self._redirects()
         state.built |= generated_files.bring(self._origin, self._path, theirs, self._scratch, redirects)
 
-    def bring_python(self, ours: Inventory, commands: Iterable[str]) -> None:
-        """Give the workspace its own of each environment that this caller uses."""
+    def bring_python(
+        self, ours: Inventory, commands: Iterable[str], known: python_overlay.Python | None
+    ) -> None:
+        """Give the workspace its own of each environment that this caller uses. `known` is the Python on PATH."""
         for environment in environments.environments_in_use(self._origin, ours, self._env, commands):
             self.copy_environment(environment)
         program = environments.on_path(self._env)
@@ -86,7 +88,7 @@ class Preparation:
             return
         if self._is_own(self._redirects().path(os.path.dirname(program))):
             return
-        if found := python_overlay.describe(program, self._origin, self._env):
+        if found := known or python_overlay.describe_on_path(self._origin, self._env):
             self._replace_python(program, found, environments.declares_dependencies(ours))
 
     def copy_environment(self, source: str, target: str | None = None) -> None:

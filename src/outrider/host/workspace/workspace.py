@@ -18,6 +18,7 @@ from outrider.host.workspace import (
 )
 from outrider.host.workspace.inventory import take_inventory
 from outrider.host.workspace.preparation import Preparation, preparing, redirects_of
+from outrider.host.workspace.python.overlay import Python
 from outrider.host.workspace.redirect import relative_paths
 from outrider.host.workspace.redirect.path_map import is_inside
 from outrider.host.workspace.saved_state import WorkspaceState, private_folder_of
@@ -51,11 +52,13 @@ class Workspace:
         *,
         commands: Collection[str] = (),
         as_it_stands: bool = False,
+        python: Python | None = None,
     ) -> list[str]:
         """Make a fresh checkout ready for a caller with the environment `env`. Returns notes for the user.
 
         `copied` are the patterns of `worktree_copy`, and `commands` the checks and set-up that will run here.
         With `as_it_stands`, submodules get the user's commits and edits.
+        `python` is what `overlay.describe_on_path` says in `origin`, if the caller has asked that already.
         """
         self.discard()
         with preparing(self.origin, self.path, env) as preparation:
@@ -63,7 +66,7 @@ class Workspace:
             git_filters.apply_to_clone(self.origin, self.path)
             preparation.fill(as_it_stands=as_it_stands)
             worktree_copy.bring(self.origin, self.path, list(copied), redirects_of(self.path, state))
-            self._finish(preparation, env, commands)
+            self._finish(preparation, env, commands, python)
             state.notes = preparation.notes
         return preparation.notes
 
@@ -138,7 +141,13 @@ class Workspace:
     def _state(self) -> WorkspaceState:
         return saved_state.load_or_new(self.origin, self.path)
 
-    def _finish(self, preparation: Preparation, env: Mapping[str, str], commands: Collection[str]) -> None:
+    def _finish(
+        self,
+        preparation: Preparation,
+        env: Mapping[str, str],
+        commands: Collection[str],
+        python: Python | None = None,
+    ) -> None:
         state = preparation.state
         ours = take_inventory(self.path)
         state.port = state.port or ports.claim(self._home, self._private)
@@ -146,5 +155,5 @@ class Workspace:
             state.links = ours.links
             state.filled = True
         named = [path for command in commands for path in relative_paths.in_full(command, env, self.origin)]
-        preparation.bring_python(ours, [*commands, *named])
+        preparation.bring_python(ours, [*commands, *named], python)
         preparation.redirect_all(ours)

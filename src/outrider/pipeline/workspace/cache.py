@@ -57,9 +57,12 @@ class Cache:
         """Move a folder that `keep_spare` was given to `target`, if there is one."""
         return any(_moved(os.path.join(self._folder, name), target) for name in _SPARES)
 
-    def keep_spare(self, source: str) -> None:
-        """Move this folder here, if there is room."""
-        for name in _SPARES:
+    def keep_spare(self, source: str, *, is_new: bool) -> None:
+        """Move this folder here, if there is room.
+
+        One whose files are new is the last to be taken, since `git status` must read each file of the last second.
+        """
+        for name in reversed(_SPARES) if is_new else _SPARES:
             if _moved(source, os.path.join(self._made(), name)):
                 return
 

@@ -62,15 +62,15 @@ def run(job: Job, commit: str) -> Checked:
         return Checked([])
     folder = job.clone_folder(preparation.CHECKS_CLONE)
     preparation.close(job, folder)  # A command that was killed may have left one.
-    job.clones.exactly(folder, commit)
     try:
-        _require_allowed(job, folder)
-        workspace = preparation.set_up(job, folder)
-        texts = [workspace.command(check, job.environment) for check in job.inputs.checks]
-        env = preparation.environment(job, workspace)
-        results = command_runner.run(
-            command_runner.Batch(workspace.path, texts, env, job.options.check_timeout_s or 0, commit)
-        )
+        with command_runner.started() as run_batch:
+            job.clones.exactly(folder, commit)
+            _require_allowed(job, folder)
+            workspace = preparation.set_up(job, folder)
+            texts = [workspace.command(check, job.environment) for check in job.inputs.checks]
+            env = preparation.environment(job, workspace)
+            limit_s = job.options.check_timeout_s or 0
+            results = run_batch(command_runner.Batch(workspace.path, texts, env, limit_s, commit))
     except preparation.SetUpFailed as error:
         return Checked([Failure(f"the set-up, {error.command}", error.output)])
     finally:

@@ -15,6 +15,7 @@ from outrider.pipeline.trace.bare_repo import BareRepo
 from outrider.pipeline.workspace import spare_files
 from outrider.pipeline.workspace.cache import Cache, throw_away
 
+_ONE_FOR_EACH_CORE = 0  # As git's `checkout.workers`.
 # A file that instructs an agent or runs by itself, at any depth and in any letter case.
 _AGENT_FILE = re.compile(
     rb'(?i)(?:^|/)"?(?:\.cursor(?:rules|ignore|indexingignore)?|\.outrider|\.claude|\.codex|\.agents|\.mcp\.json'
@@ -64,10 +65,13 @@ class Clones:
         def make() -> None:
             # After a failure, the next clone is simply made without a spare.
             with suppress(OSError, OutriderError):
-                self._make_fresh(folder, _branch_at(commit))
-                self.recycle(folder)
+                # One process leaves the other cores to the work that somebody waits for.
+                self._make_fresh(folder, _branch_at(commit), workers=1)
+                self._keep_as_spare(folder, [f"{folder}/.git"], is_new=True)
+                self._remove(folder)
 
-        if not self._cache.has_spare():
+        is_on_its_way = self._spare_on_its_way is not None and not self._spare_on_its_way.done()
+        if not is_on_its_way and not self._cache.has_spare():
             self._spare_on_its_way = background.submit(make)
 
     def differing(self, folder: str, commit: str) -> list[str]:
@@ -78,11 +82,16 @@ class Clones:
     def recycle(self, folder: str) -> None:
         """Remove a clone, and keep its tracked files for the next."""
         if os.path.isfile(spare_files.index_of(folder)) and not os.path.islink(folder):
-            spare = _spare_of(folder)
+            git = self._git_without_its_settings(folder)
             with suppress(OSError, RepositoryError):
-                spare_files.make_spare(self._home, folder, self._git_without_its_settings(folder), spare)
-                self._cache.keep_spare(spare)
+                self._keep_as_spare(folder, list(spare_files.unfit_paths(folder, git)), is_new=False)
         self._remove(folder)
+
+    def _keep_as_spare(self, folder: str, unfit: list[str], *, is_new: bool) -> None:
+        spare = _spare_of(folder)
+        throw_away(self._home, spare, *unfit)
+        spare_files.make_spare(folder, spare)
+        self._cache.keep_spare(spare, is_new=is_new)
 
     def _remove(self, folder: str) -> None:
         notes = (spare_files.index_of(folder), spare_files.signatures_of(folder))
@@ -99,15 +108,15 @@ class Clones:
 
     def _make(self, folder: str, script: bytes) -> None:
         """Make a clone whose branch is what `script` tells `git fast-import`."""
-        if self._spare_on_its_way:
+        if self._spare_on_its_way and not self._cache.has_spare():
             self._spare_on_its_way.result()
         if not self._make_from_spare(folder, script):
             self._make_fresh(folder, script)
 
-    def _make_fresh(self, folder: str, script: bytes) -> None:
+    def _make_fresh(self, folder: str, script: bytes, workers: int = _ONE_FOR_EACH_CORE) -> None:
         self._remove(folder)
         os.makedirs(folder)
-        _check_out(self._init(folder, script), folder)
+        _check_out(self._init(folder, script, workers), folder)
 
     def _make_from_spare(self, folder: str, script: bytes) -> bool:
         """False if there is no spare, or if its files cannot be made the same as those of a fresh clone."""
@@ -117,10 +126,8 @@ class Clones:
         if not self._cache.take_spare(spare):
             return False
         try:
-            os.rename(f"{spare}/files", folder)
-            git = self._init(folder, script)
-            os.rename(f"{spare}/index", f"{folder}/.git/index")
-            os.rmdir(spare)
+            spare_files.unpack_spare(spare, folder)
+            git = self._init(folder, script, _ONE_FOR_EACH_CORE)
             # Git would not write a file again just because its line endings are now to be different.
             if git.run("diff-index", "--cached", "--name-only", "HEAD", "--", "*.gitattributes"):
                 return False
@@ -129,9 +136,9 @@ class Clones:
             return False
         return True
 
-    def _init(self, folder: str, script: bytes) -> Git:
-        """Give the folder a new `.git` with the branch, and write none of its files."""
-        git = Git(folder, variables=NO_USER_SETTINGS, settings=("checkout.workers=0",))
+    def _init(self, folder: str, script: bytes, workers: int) -> Git:
+        """Give the folder a new `.git` with the branch, and write none of its files. `workers` will write those."""
+        git = Git(folder, variables=NO_USER_SETTINGS, settings=(f"checkout.workers={workers}",))
         git.run("init", "-q", "--template=", "-b", "work")
         with open(f"{folder}/.git/objects/info/alternates", "w") as file:
             file.write(f"{self._bare_repo.path}/objects\n")
@@ -146,7 +153,7 @@ class Clones:
 
 
 def _check_out(git: Git, folder: str) -> None:
-    git.run("reset", "-q", "--hard")
+    git.run("checkout", "-q", "--force")  # Unlike `reset --hard`, this looks at the files on all cores.
     spare_files.note_checkout(folder, git)
 
 

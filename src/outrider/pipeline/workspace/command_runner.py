@@ -1,16 +1,20 @@
 """Runs a workspace's set-up, checks or teardown, below a process that has never held a token.
 
-`run` starts this module, which leaves its parent before it runs anything.
+`started` starts this module, which leaves its parent before it runs anything.
 """
 
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 from msgspec import Struct
 
 from outrider.core.errors import OutriderError
+from outrider.core.output_excerpts import Output
+from outrider.host.git.command import Git
 from outrider.host.process.own_processes import module_command, own_environment
 
 _MOST_NAMES = 500  # On one command line.
@@ -35,18 +39,31 @@ class CommandResult(Struct):
 
 def run(batch: Batch) -> list[CommandResult]:
     """One result for each command that was started."""
-    done = subprocess.run(
+    with started() as run_once:
+        return run_once(batch)
+
+
+@contextmanager
+def started() -> Iterator[Callable[[Batch], list[CommandResult]]]:
+    """Gives a `run` for one batch. Its process loads while the caller gets the workspace ready."""
+    process = subprocess.Popen(
         module_command(__name__),
         env=_bare_environment(),
-        input=msgspec.json.encode(batch),
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
     )
-    if not done.stdout:
-        raise OutriderError(
-            "The process that ran the project's commands ended with no result.", "Resume the work."
-        )
-    return msgspec.json.decode(done.stdout, type=list[CommandResult])
+
+    def run_once(batch: Batch) -> list[CommandResult]:
+        reply, _ = process.communicate(msgspec.json.encode(batch))
+        if not reply:
+            raise OutriderError(
+                "The process that ran the project's commands ended with no result.", "Resume the work."
+            )
+        return msgspec.json.decode(reply, type=list[CommandResult])
+
+    with process:
+        yield run_once
 
 
 def _bare_environment() -> dict[str, str]:
@@ -58,8 +75,6 @@ def _bare_environment() -> dict[str, str]:
 
 
 def _run_commands(batch: Batch) -> list[CommandResult]:
-    # The pipeline's own process loads this module too, and needs none of these.
-    from outrider.core.output_excerpts import Output
     from outrider.host.process.shell_command import run_blocking
 
     results = []
@@ -89,8 +104,6 @@ def _edits(batch: Batch, since_ns: int) -> bytes:
 
     Left to itself, git would read again every file that was checked out in the last second.
     """
-    from outrider.host.git.command import Git
-
     git = Git(batch.folder, variables=batch.env | {"GIT_LITERAL_PATHSPECS": "1"})
     names = git.run("ls-tree", "-r", "-z", "--name-only", batch.checked).split(b"\0")[:-1]
     touched = _touched_since(since_ns, batch.folder, names)
@@ -123,7 +136,19 @@ def _leave_parent() -> None:
     os.read(read_end, 1)
 
 
-if __name__ == "__main__":
-    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Batch)
+def _main() -> None:
+    # This is slow to load. The pipeline's own process does not need it, and this one has time until its batch comes.
+    import outrider.host.process.shell_command  # noqa: F401
+
+    given = sys.stdin.buffer.read()
+    if not given:
+        return  # The caller failed, or was killed, before it had a batch.
+    batch = msgspec.json.decode(given, type=Batch)
     _leave_parent()
-    sys.stdout.buffer.write(msgspec.json.encode(_run_commands(given)))
+    sys.stdout.buffer.write(msgspec.json.encode(_run_commands(batch)))
+    sys.stdout.buffer.flush()
+    os._exit(0)  # The caller waits for the output to end, and Python is slow to shut down.
+
+
+if __name__ == "__main__":
+    _main()

@@ -15,8 +15,11 @@ from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.workspace import Workspace, git_filters
 from outrider.host.workspace import setup_commands as configured
+from outrider.host.workspace.python.overlay import Python
 from outrider.host.workspace.saved_state import private_folder_of
 from outrider.pipeline.job import Job
+from outrider.pipeline.settings import ROLES
+from outrider.pipeline.trace.state import SETTLED
 from outrider.pipeline.workspace import command_runner
 from outrider.pipeline.workspace.cache import throw_away
 
@@ -24,6 +27,8 @@ CHECKS_CLONE = "trial"
 
 _LIMIT_S = 1800
 _RESTORE = "git reset --quiet --hard"
+# The files and folders from which the shims of pyenv, asdf, mise, Rye and proto choose a Python.
+_CHOOSES_PYTHON = re.compile(r"\.python-versions?|\.tool-versions|\.?mise\b.*|\.config|\.prototools")
 
 
 class SetUpFailed(OutriderError):
@@ -36,13 +41,26 @@ class SetUpFailed(OutriderError):
         self.output = output
 
 
+def work_ahead(job: Job, commit: str) -> None:
+    """Begin, in the background, what the workspaces of this stage and of later ones will need."""
+    waiting = [name for name, stage in job.state.stages.items() if stage.outcome not in SETTLED]
+    will_edit = any(ROLES[name].writes for name in waiting if name in ROLES)
+    will_test_suggestions = "review" in waiting and bool(job.inputs.checks)
+    if will_edit or will_test_suggestions:
+        _ = job.python
+    # The checks need a second set of files while the editing agent keeps its own.
+    if will_edit and job.inputs.checks:
+        job.clones.order_spare(job.background, job.clone_folder("spare"), commit)
+
+
 def set_up(job: Job, folder: str) -> Workspace:
     """Make a fresh clone ready for commands. Its tracked files end as they were checked out."""
     job.consent.require_for_commands(job.base_settings, job.checkout, job.inputs)
     workspace = Workspace(job.home, job.origin or folder, folder)
     commands = _set_up_commands(job)
     to_run = [*job.inputs.checks, *commands]
-    notes = workspace.prepare(job.environment, job.options.worktree_copy or [], commands=to_run)
+    copied = job.options.worktree_copy or []
+    notes = workspace.prepare(job.environment, copied, commands=to_run, python=_known_python(job, folder))
     installs = []
     if job.origin:
         # An agent's git reads none of the user's settings, which is where `git lfs install` puts its filter.
@@ -103,6 +121,13 @@ def environment(job: Job, workspace: Workspace) -> dict[str, str]:
     """The variables of the project's commands: the agent's, less Cursor's key."""
     own = {name: value for name, value in job.environment.items() if not name.startswith("CURSOR_")}
     return workspace.environment(own) | {"ROOT_WORKTREE_PATH": workspace.origin}
+
+
+def _known_python(job: Job, folder: str) -> Python | None:
+    """The Python on PATH, unless the clone may choose another. It does so only if the user has no checkout."""
+    if not job.origin and any(map(_CHOOSES_PYTHON.fullmatch, os.listdir(folder))):
+        return None
+    return job.python.result()
 
 
 def _set_up_commands(job: Job) -> list[str]:

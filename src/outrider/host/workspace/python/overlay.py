@@ -6,13 +6,14 @@ It sees all of that Python's packages and has its programs, but what is installe
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
 
 from outrider.host.workspace import folder_copy
-from outrider.host.workspace.python import environment_copy
+from outrider.host.workspace.python import environment_copy, environments
 from outrider.host.workspace.redirect import installer_files, symlinks
 from outrider.host.workspace.redirect.path_map import Redirects
 
@@ -36,8 +37,11 @@ class Python(Struct, frozen=True):
     programs: list[str]  # The folders in which its installers put programs.
 
 
-def describe(program: str, cwd: str, env: Mapping[str, str]) -> Python | None:
-    """The Python 3 that `program` starts in `cwd`. It may be a shim, such as pyenv's."""
+def describe_on_path(cwd: str, env: Mapping[str, str]) -> Python | None:
+    """The Python 3 that a shell starts in `cwd`. It may do so through a shim, such as pyenv's."""
+    program = environments.on_path(env)
+    if program is None:
+        return None
     output = _run([program, "-I", "-c", _DESCRIBE], cwd, env)
     return msgspec.json.decode(output.splitlines()[-1], type=Python) if output else None
 
@@ -45,7 +49,7 @@ def describe(program: str, cwd: str, env: Mapping[str, str]) -> Python | None:
 def make(python: Python, program: str, overlay: str, env: Mapping[str, str], redirects: Redirects) -> bool:
     """Make the overlay of `python`, which PATH finds as `program`. False if it has no `venv` module."""
     folder_copy.delete_folder(overlay)
-    if _run([python.executable, "-I", "-m", "venv", "--without-pip", overlay], "/", env) is None:
+    if not _make_empty_environment(python, overlay, env):
         return False
     lines = [f"import site; site.addsitedir({site!a})\n" for site in python.sites if os.path.isdir(site)]
     for folder in environment_copy.site_folders(overlay):
@@ -57,6 +61,19 @@ def make(python: Python, program: str, overlay: str, env: Mapping[str, str], red
         target = os.path.join(overlay, "bin", name)
         if not os.path.lexists(target):
             installer_files.write(target, f"{first}\n{rest}", 0o755)
+    return True
+
+
+def _make_empty_environment(python: Python, folder: str, env: Mapping[str, str]) -> bool:
+    if os.path.realpath(python.executable) != os.path.realpath(sys.executable):
+        return _run([python.executable, "-I", "-m", "venv", "--without-pip", folder], "/", env) is not None
+    # It is the Python that runs Outrider, so no second one need start.
+    try:
+        import venv
+
+        venv.create(folder, symlinks=True)
+    except (ImportError, OSError, ValueError):
+        return False
     return True
 
 
