@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from outrider.host.git import swapped_pointer, worktrees
+from outrider.host.git import pointers, worktrees
 from outrider.host.git.command import Git
 from tests.support import git, make_repo
 
@@ -103,7 +103,7 @@ def test_secrets_are_committed_encrypted(checkout, enter, shell):
 @pytest.fixture
 def without_mounts(monkeypatch):
     """Take macOS's way, though under bubblewrap."""
-    monkeypatch.setattr(swapped_pointer, "IS_NEEDED", True)
+    monkeypatch.setattr(pointers, "MUST_SWAP", True)
 
 
 def test_without_mounts_a_worktrees_pointer_is_swapped_and_put_back(without_mounts, worktree, enter):

@@ -1,14 +1,15 @@
 """Nothing that is written inside makes git run a program outside. Each program here only makes a file."""
 
-import contextvars
 import subprocess
 
 import pytest
 
+from outrider.guard.entry import disk
 from outrider.guard.rescue.git_index import is_in_index
 from outrider.guard.shell.programs.git.repository import Repository
 from outrider.host.paths import Home
-from outrider.host.sandbox.git import questions
+from outrider.host.sandbox import git as sandbox_git
+from outrider.host.sandbox.hooks.view import SandboxView
 from outrider.host.snapshots.session_snapshots import Snapshots
 from tests.support import git, make_repo
 
@@ -150,11 +151,8 @@ def test_a_missing_included_file_is_put_aside_if_it_appears(checkout, enter, mar
 
 
 def as_guard_of(sandbox, question):
-    def ask():
-        questions.answer_for(sandbox.folder)
+    with disk.seen_from(SandboxView(sandbox.policy, git_folder=sandbox_git.folder_of(sandbox.policy))):
         return question()
-
-    return contextvars.copy_context().run(ask)
 
 
 def test_the_guard_sees_the_agents_commits_and_index(checkout, enter):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from outrider.core import limits
+from outrider.host.git.pointers import named_in, real_folder
 
 
 class Checkout:
@@ -30,10 +30,10 @@ def checkout_of(path: str) -> Checkout | None:
     marker = os.path.join(top, ".git")
     if os.path.isdir(marker):
         return Checkout(top, marker)
-    own_folder = _named_in(marker)
+    own_folder = real_folder(marker)
     # A worktree counts only if the repository names it too. A copy of one, or a submodule, stands alone.
-    if own_folder and _named_in(f"{own_folder}/gitdir") == marker:
-        return Checkout(top, _named_in(f"{own_folder}/commondir") or marker)
+    if own_folder and named_in(f"{own_folder}/gitdir") == marker:
+        return Checkout(top, named_in(f"{own_folder}/commondir") or marker)
     return Checkout(top, marker)
 
 
@@ -44,16 +44,3 @@ def repository_of(workspace: str) -> str:
     if checkout is None or checkout.top == os.path.realpath(os.path.expanduser("~")):
         return workspace
     return checkout.repository
-
-
-def _named_in(file: str) -> str:
-    """Return the path that one of git's one-line files names, or nothing."""
-    if not os.path.isfile(file):
-        return ""
-    try:
-        with open(file, "rb") as stream:
-            line = os.fsdecode(stream.readline(limits.PATH_CHARS))
-        named = line.removeprefix("gitdir: ").rstrip("\r\n")
-        return os.path.realpath(os.path.join(os.path.dirname(file), named))
-    except (OSError, ValueError):
-        return ""

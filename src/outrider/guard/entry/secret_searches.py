@@ -99,7 +99,7 @@ class Search:
         folder, name = os.path.split(path)
         if self.reads == ALL or (self.reads == UNIGNORED and self.include):
             return True
-        from outrider.host.sandbox.git.questions import agents_git
+        from outrider.guard.entry.agents_git import agents_git
 
         question = (
             ("check-ignore", "--no-index") if self.reads == UNIGNORED else ("ls-files", "--error-unmatch")

@@ -6,9 +6,9 @@ import mmap
 import os
 
 from outrider.core import limits
+from outrider.guard.entry.agents_git import agents_git_folder
 from outrider.guard.entry.file_versions import blob_id, content_of
-from outrider.host.git.swapped_pointer import named_in
-from outrider.host.sandbox.git.questions import agents_git_folder
+from outrider.host.git.pointers import named_in
 
 MOST_BYTES = 32 * limits.MIB
 _SHORTENS_NAMES = (4).to_bytes(4, "big")  # Version 4 of the index does.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from outrider.guard.entry import dangers
+from outrider.guard.entry.agents_git import agents_git
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.host.sandbox.git.questions import agents_git
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

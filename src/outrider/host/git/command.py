@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
-from outrider.host.git import processes, stalled_commands, swapped_pointer
+from outrider.host.git import pointers, processes, stalled_commands
 from outrider.host.process import caller
 from outrider.host.process.own_processes import GIT_SETTINGS, RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
@@ -107,7 +107,7 @@ class Git:
             for name, value in caller.current().env.items()
             if not name.startswith("GIT_") or name.startswith(GIT_SETTINGS)
         }
-        location = {} if "GIT_DIR" in self._variables else swapped_pointer.real_location(self._directory)
+        location = {} if "GIT_DIR" in self._variables else pointers.real_location(self._directory)
         return {**inherited, **_FIXED_VARIABLES, **location, **self._variables}
 
     def checked(self, done: subprocess.CompletedProcess[bytes]) -> bytes:

@@ -4,11 +4,14 @@
 2. While the sandbox lasts, the guard asks git about a safe copy of that folder (`questions.py`).
 3. `finish` makes new repositories harmless (`disarm.py`), and brings the work in (`bring_out.py`).
 
-Git is never run outside on a folder that the sandbox could write. Both functions block, and both may be called
-again for the same `folder`, after a kill too. The guard imports this package, so it loads its parts when needed.
+Git is never run outside on a folder that the sandbox could write. `prepare` and `finish` block, and may be called
+again for the same `folder`, after a kill too. Most runs commit nothing, so each part is loaded when it is needed.
 """
 
 from __future__ import annotations
+
+SETTINGS_VARIABLE = "GIT_CONFIG_SYSTEM"
+SETTINGS_FILE = "shown/settings"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +32,11 @@ def prepare(
     from outrider.host.sandbox.git import show
 
     show.add_to(policy, top, folder, read_only=read_only, own=own, session=session)
+
+
+def folder_of(policy: Policy) -> str:
+    """Return the `folder` with which the policy was prepared, or nothing."""
+    return policy.variables.get(SETTINGS_VARIABLE, "").removesuffix(f"/{SETTINGS_FILE}")
 
 
 def finish(home: Home, folder: str) -> list[str]:

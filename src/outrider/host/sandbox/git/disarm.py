@@ -13,7 +13,7 @@ from contextlib import suppress
 from outrider.core.errors import RepositoryError
 from outrider.host.files import write_whole
 from outrider.host.git.command import NO_USER_SETTINGS, Git
-from outrider.host.git.swapped_pointer import named_in
+from outrider.host.git.pointers import named_in
 from outrider.host.sandbox.git import plain_files, settings
 from outrider.host.sandbox.git.view import View
 from outrider.host.sandbox.policy import is_within

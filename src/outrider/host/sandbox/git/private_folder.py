@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
-from outrider.host.git.swapped_pointer import PRIVATE_NAME, named_in
+from outrider.host.git.pointers import PRIVATE_NAME, named_in, real_folder
 from outrider.host.process import caller
 from outrider.host.sandbox.git import operations, plain_files, refs, settings
 from outrider.host.sandbox.git.settings import Setting
@@ -30,7 +30,7 @@ _USERS_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attribute
 
 def git_folders(top: str) -> tuple[str, str] | None:
     """Return a checkout's own git folder and the one that its worktrees share, or None if it has none."""
-    real = named_in(f"{top}/.git") or os.path.realpath(f"{top}/.git")
+    real = real_folder(f"{top}/.git") or os.path.realpath(f"{top}/.git")
     common = named_in(f"{real}/commondir") or real
     is_repository = os.path.isfile(f"{real}/HEAD") and os.path.isdir(f"{common}/objects")
     return (real, common) if is_repository else None

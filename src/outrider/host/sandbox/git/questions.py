@@ -1,38 +1,35 @@
 """Lets the guard ask git what a sandboxed agent's git would answer, without obeying anything that the agent wrote."""
 
-from __future__ import annotations
-
+import hashlib
 import os
-from contextvars import ContextVar
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from outrider.host.git.command import Git
-
-_folder: ContextVar[str] = ContextVar("sandbox_git_folder", default="")
+from outrider.host.git.pointers import top_above
+from outrider.host.sandbox.git import safe_copy, view
 
 
-def answer_for(folder: str) -> None:
-    """Say whose calls this task or thread judges from now on: those of the sandbox with that folder, if any."""
-    _folder.set(folder)
+def location(view_folder: str, directory: str) -> dict[str, str]:
+    """Return the variables that give a git in `directory` the agent's HEAD, index and refs.
 
-
-def agents_git(directory: str, settings: tuple[str, ...] = ()) -> Git:
-    """Return a git for `directory` that has the agent's HEAD, index and refs."""
-    from outrider.host.git.command import Git
-
-    return Git(directory, variables=_location(directory), settings=settings)
-
-
-def agents_git_folder(top: str) -> str | None:
-    """Return a git folder that has the agent's index for that checkout, or None if the agent has no sandbox."""
-    return _location(top).get("GIT_DIR")
-
-
-def _location(directory: str) -> dict[str, str]:
-    folder = _folder.get()
-    if not folder:
+    `view_folder` is the one that `prepare` was given.
+    """
+    shown = view.load(view_folder)
+    if shown is None:
         return {}
-    from outrider.host.sandbox.git import safe_copy
+    top = top_above(directory)
+    try:
+        return {"GIT_DIR": _git_folder(shown, view_folder, top), "GIT_WORK_TREE": top or directory}
+    except OSError:
+        return {"GIT_DIR": os.devnull}  # Git then has no answer.
 
-    return safe_copy.location_for(folder, os.path.realpath(directory))
+
+def _git_folder(shown: view.View, view_folder: str, top: str) -> str:
+    if not top:
+        return os.devnull
+    for repository in shown.repositories:
+        if repository.top == top:
+            return safe_copy.of_private(repository).folder
+    if f"{top}/.git" in shown.protected:
+        return f"{top}/.git"
+    # The agent may have made it.
+    name = hashlib.sha256(os.fsencode(top)).hexdigest()
+    return safe_copy.update(f"{top}/.git", f"{view_folder}/other/{name}").folder

@@ -4,15 +4,13 @@ It takes HEAD, the refs, the index and the objects. It takes nothing that git ob
 alternates or links.
 """
 
-import hashlib
 import os
 import re
 from typing import NamedTuple
 
 from outrider.host.files import read_if_there, remove
 from outrider.host.git.command import NO_USER_SETTINGS, Git
-from outrider.host.git.swapped_pointer import top_above
-from outrider.host.sandbox.git import plain_files, refs, view
+from outrider.host.sandbox.git import plain_files, refs
 from outrider.host.sandbox.git.private_folder import SHARED_INDEX
 from outrider.host.sandbox.git.view import Repository
 
@@ -81,23 +79,3 @@ def _replace(path: str, content: bytes, modified_ns: int | None = None) -> None:
     if modified_ns is not None:
         os.utime(draft, ns=(modified_ns, modified_ns))
     os.replace(draft, path)
-
-
-def location_for(view_folder: str, directory: str) -> dict[str, str]:
-    """Return the variables that give a git in `directory` the sandbox's view of the repository there."""
-    shown = view.load(view_folder)
-    if shown is None:
-        return {}
-    top = top_above(directory)
-    repository = next((repository for repository in shown.repositories if repository.top == top), None)
-    try:
-        if repository:
-            return {"GIT_DIR": of_private(repository).folder, "GIT_WORK_TREE": top}
-        if f"{top}/.git" in shown.protected:
-            return {"GIT_DIR": f"{top}/.git", "GIT_WORK_TREE": top}
-        if top:  # The agent may have made it.
-            folder = f"{view_folder}/other/{hashlib.sha256(os.fsencode(top)).hexdigest()}"
-            return {"GIT_DIR": update(f"{top}/.git", folder).folder, "GIT_WORK_TREE": top}
-    except OSError:
-        pass
-    return {"GIT_DIR": os.devnull}  # Git then has no answer.

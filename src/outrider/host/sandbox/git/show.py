@@ -5,20 +5,25 @@ import shutil
 
 from outrider.core.errors import RepositoryError
 from outrider.host.files import read_if_there, write_whole
-from outrider.host.git import swapped_pointer
+from outrider.host.git import pointers
 from outrider.host.git.alternates import with_alternates
 from outrider.host.git.command import Git
 from outrider.host.paths import private_folder as private_folder_at
 from outrider.host.sandbox import protected_files
-from outrider.host.sandbox.git import obeyed, private_folder, search, settings
+from outrider.host.sandbox.git import (
+    SETTINGS_FILE,
+    SETTINGS_VARIABLE,
+    obeyed,
+    private_folder,
+    search,
+    settings,
+)
 from outrider.host.sandbox.git import view as stored
 from outrider.host.sandbox.git.private_folder import write_files
 from outrider.host.sandbox.git.settings import Setting
 from outrider.host.sandbox.git.view import Repository, View
 from outrider.host.sandbox.policy import HIDDEN, READ, WRITE, Mount, Policy, is_within
 from outrider.host.workspace.folder_copy import delete_folder
-
-_USER_SETTINGS = "shown/settings"
 
 
 def add_to(policy: Policy, top: str, folder: str, *, read_only: bool, own: bool, session: str) -> None:
@@ -41,7 +46,7 @@ def add_to(policy: Policy, top: str, folder: str, *, read_only: bool, own: bool,
         mount for mount in view.mounts if mount.access != HIDDEN or policy.access_at(mount.path) != HIDDEN
     ]
     # As the system's settings they hold in new repositories too, and `git config --global` still works.
-    policy.variables |= {"GIT_CONFIG_SYSTEM": f"{folder}/{_USER_SETTINGS}", "GIT_CONFIG_NOSYSTEM": "0"}
+    policy.variables |= {SETTINGS_VARIABLE: f"{folder}/{SETTINGS_FILE}", "GIT_CONFIG_NOSYSTEM": "0"}
     policy.variables |= {"GIT_CONFIG_COUNT": "0", "GIT_CONFIG_PARAMETERS": ""}
 
 
@@ -87,7 +92,7 @@ def _fill(view: View, folder: str) -> None:
         private_folder.exclude(repository, placeholders)
     not_of_repository = [setting for setting in users or _users(view.top) if not setting.is_of_repository]
     shown = private_folder.shown_settings(view.top, not_of_repository, f"{folder}/shown")
-    write_files(folder, {_USER_SETTINGS: settings.as_file(shown)})
+    write_files(folder, {SETTINGS_FILE: settings.as_file(shown)})
 
 
 def _users(top: str) -> list[Setting]:
@@ -113,14 +118,14 @@ def _add(view: View, entry: str, folder: str) -> list[Setting] | None:
     users = settings.read(private_folder.real_git(top, real))
     number = len(view.protected)
     _protect_obeyed(view, top, common, users, f"{folder}/{number}")
-    if swapped_pointer.IS_NEEDED and not (view.own and os.path.isfile(entry)):
+    if pointers.MUST_SWAP and not (view.own and os.path.isfile(entry)):
         view.mounts.extend(Mount(path, READ) for path in (entry, real, common, *_object_folders(common)))
         return users
     repository = private_folder.make(
         top, real, common, f"{folder}/{number}", users, f"{folder}/shown/{number}"
     )
     view.repositories.append(repository)
-    if swapped_pointer.IS_NEEDED:
+    if pointers.MUST_SWAP:
         _show_by_pointer(view, repository)
     else:
         _show_by_mounts(view, repository)
@@ -162,7 +167,7 @@ def _show_by_pointer(view: View, repository: Repository) -> None:
     borrowed = _object_folders(repository.common)
     _borrow(repository, borrowed)
     write_files(private, {"commondir": b".\n"})
-    write_files(repository.folder, {swapped_pointer.REAL_NAME: os.fsencode(repository.real)})
+    write_files(repository.folder, {pointers.REAL_NAME: os.fsencode(repository.real)})
     view.pointers[entry] = os.fsdecode(read_if_there(entry) or b"")
     view.mounts.append(Mount(private, READ if view.read_only else WRITE))
     fixed = (f"{private}/{name}" for name in ("config", "hooks", "commondir"))
@@ -186,7 +191,7 @@ def _protect_obeyed(view: View, top: str, common: str, users: list[Setting], fol
     if not view.own:  # In a checkout of ours, set-up may fetch a submodule.
         view.mounts.extend(Mount(path, READ) for path in obeyed.empty_submodules(top))
     hooks = private_folder.hooks_in_work_tree(top, common, users)
-    can_copy = not (swapped_pointer.IS_NEEDED or view.read_only) and os.path.realpath(hooks) == hooks
+    can_copy = not (pointers.MUST_SWAP or view.read_only) and os.path.realpath(hooks) == hooks
     has_private_hooks = can_copy and obeyed.is_huskys(hooks) and os.path.isdir(os.path.dirname(hooks))
     if has_private_hooks:
         os.makedirs(hooks, exist_ok=True)  # Git ignores an empty folder.

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from outrider.host.files import lock, read_if_there, write_whole
-from outrider.host.git.swapped_pointer import PRIVATE_NAME
+from outrider.host.git.pointers import PRIVATE_NAME
 from outrider.host.sandbox.policy import Mount
 
 LOCK = "lock"

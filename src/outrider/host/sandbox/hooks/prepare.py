@@ -9,7 +9,7 @@ from outrider.host.cursor import hook_command
 from outrider.host.files import write_whole
 from outrider.host.hook_client import SOCKET_VARIABLE
 from outrider.host.paths import Home, private_folder
-from outrider.host.sandbox import toolchains
+from outrider.host.sandbox import git, toolchains
 from outrider.host.sandbox.hooks.view import SandboxView, shown_folder, socket_in
 from outrider.host.sandbox.policy import HIDDEN, LINK, READ, WRITE, Mount, Policy
 
@@ -54,6 +54,7 @@ def add_hook_socket(
 
     view = SandboxView(policy, mark=mark, tree=tree, cwd=cwd, state=home.state)
     view.user_home = policy.variables.get("HOME", user_home)
+    view.git_folder = git.folder_of(policy)
     view.launchers = [(python, launcher) for launcher, python in python_of.items()]
     view.write(folder)
 

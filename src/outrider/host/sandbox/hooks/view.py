@@ -36,6 +36,7 @@ class SandboxView:
         self.tree = ""  # The top of its checkout.
         self.cwd = ""  # Where its agent starts.
         self.user_home = ""  # HOME inside.
+        self.git_folder = ""  # Where its view of git is kept; see `host/sandbox/git`.
         self.state = ""  # Outrider's state folder.
         # How to start each installation's hook outside: Python and the launcher. The first is that of `state`.
         self.launchers: list[tuple[str, str]] = []
