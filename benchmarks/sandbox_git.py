@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import big_repository, medians, ms, run, scratch, table
-from outrider.host.paths import Home
+from outrider.host.paths import Home, private_folder
 from outrider.host.sandbox import git
 from outrider.host.sandbox.policy import FILES, WRITE, Mount, Policy
 
@@ -25,7 +25,7 @@ class Rounds:
     def measure(self, name: str, *command: str) -> None:
         top = str(self._repository)
         folder = os.path.join(self._home.runs, os.urandom(4).hex())
-        policy = Policy(FILES, [Mount(top, WRITE)])
+        policy = Policy(FILES, [Mount(top, WRITE)], shared=private_folder(self._home.state))
         began = time.perf_counter()
         git.prepare(policy, top, folder)
         prepared = time.perf_counter()

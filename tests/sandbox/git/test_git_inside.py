@@ -8,6 +8,7 @@ from outrider.core.errors import RepositoryError
 from outrider.guard.cursor.temporary_hooks import TemporaryHooks
 from outrider.host.git.command import Git
 from outrider.host.paths import Home
+from outrider.host.sandbox.git import loose_refs
 from tests.support import git, make_repo, paths_under
 
 COMMIT = "echo new > new.txt; git add -A; git commit -qm New"
@@ -137,3 +138,11 @@ def test_a_linked_git_folder_is_refused_with_a_cure(checkout, enter, tmp_path):
     (checkout / ".git").symlink_to(tmp_path / "store")
     with pytest.raises(RepositoryError, match=r"gitdir: .*store"):
         enter(checkout)
+
+
+def test_remembered_refs_follow_the_repository(checkout, enter, shell, monkeypatch):
+    monkeypatch.setattr(loose_refs, "_COARSEST_CLOCK_NS", 0)
+    shell(checkout, "seq 300 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin")
+    enter(checkout)
+    shell(checkout, f"{COMMIT}; git tag -d t1; git tag -f t2; git tag deep/er")
+    assert enter(checkout).run("git show-ref") == git(checkout, "show-ref")

@@ -15,7 +15,7 @@ REAL_NAME = "real"
 
 
 def named_in(pointer: str) -> str:
-    """Return the path in one of git's one-line files, such as `.git`, made absolute. It is empty if that is no such file."""
+    """Return the path in one of git's one-line files, such as `.git`, made absolute; or nothing."""
     if not os.path.isfile(pointer):
         return ""
     try:

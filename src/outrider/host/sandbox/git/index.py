@@ -4,11 +4,15 @@ The private index is never copied, since git trusts an index's paths and times. 
 `git update-index`, which checks them.
 """
 
+import hashlib
 import os
+import re
 import time
 
 from outrider.core.errors import RepositoryError
+from outrider.host.background_call import in_background
 from outrider.host.cursor.hook_command import has_temporary_hooks
+from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.sandbox.git import objects, safe_copy, touched
 from outrider.host.sandbox.git.private_folder import HOOKS_FILE
@@ -16,6 +20,8 @@ from outrider.host.sandbox.git.view import Repository
 
 _SUBMODULE = b"160000"
 _NOT_CHECKED_OUT = b"S"
+_EMPTY_FILES = [hashlib.new(name, b"blob 0\0").hexdigest().encode() for name in ("sha1", "sha256")]
+_HOOKS_LINE = re.compile(rb"\0[^\0\t]*\t%b(?=\0)" % re.escape(HOOKS_FILE.encode()))
 _LOCK_WAIT_S = 1.0
 _LOCK_POLL_S = 0.02
 
@@ -33,12 +39,13 @@ class IndexChange:
         self._start: _Listing = set()
         self._end: _Listing = set()
         if touched.was_index_written(repository) and os.path.exists(f"{repository.copy}/index"):
-            self._start = self._listing_at_start()
-            self._end = self._listing(self._copy)
+            with in_background(self._listing_at_start) as at_start:
+                end = self._listing(self._copy)
+            if end != at_start():
+                self._start = _lines_of(at_start())
+                self._end = _lines_of(end)
         self._paths = _paths_in(self._start ^ self._end)
-        self._entries = (
-            sorted(line for line in self._end if _path_of(line) in self._paths) if self._paths else []
-        )
+        self._entries = sorted(line for line in self._end if _path_of(line) in self._paths)
 
     @property
     def is_empty(self) -> bool:
@@ -49,8 +56,12 @@ class IndexChange:
 
     def user_has_staged(self) -> bool:
         """Whether the real index has changed, other than by an earlier attempt to `bring` this."""
-        start = self._start or self._listing_at_start()
-        now = _without_tags(self._listing(self._real))
+        if read_if_there(f"{self._repository.real}/index") == read_if_there(
+            f"{self._repository.start}/index"
+        ):
+            return False
+        start = self._start or _lines_of(self._listing_at_start())
+        now = _without_tags(_lines_of(self._listing(self._real)))
         changed = _paths_in(now ^ _without_tags(start))
         if not changed.issubset(self._paths):
             return True
@@ -89,6 +100,8 @@ class IndexChange:
 
     def _only_announced(self) -> set[bytes]:
         """Return the changed paths that `git add --intent-to-add` put there. They are listed as empty files."""
+        if not any(line.split(b" ")[2] in _EMPTY_FILES for line in self._entries):
+            return set()
         options = ("-z", "--name-only", "--diff-filter=A", "--ignore-submodules")
         return self._paths.intersection(self._copy.run("diff-files", *options).split(b"\0"))
 
@@ -103,22 +116,24 @@ class IndexChange:
             with objects.file_of(self._repository, b"".join(item + b"\0" for item in items)) as file:
                 objects.run_with(self._real, *args, stdin=file)
 
-    def _listing_at_start(self) -> _Listing:
+    def _listing_at_start(self) -> bytes:
         repository = self._repository
         # A split index is read from the git folder that has its shared part.
         at_start = {"GIT_OBJECT_DIRECTORY": f"{repository.common}/objects"}
         os.makedirs(f"{repository.start}/refs", exist_ok=True)
         return self._listing(safe_copy.git_in(repository.start, repository.top, **at_start))
 
-    def _listing(self, git: Git) -> _Listing:
-        """The guard's hooks file is left out while the guard may be staging it. Only a sparse checkout has tags."""
-        lines = git.run("ls-files", "-z", "-t", "--stage").split(b"\0")[:-1]
-        ending = b"\t" + HOOKS_FILE.encode()
-        listing = {line for line in lines if not (line.endswith(ending) and self._has_temporary_hooks())}
-        return listing if self._repository.is_sparse else _without_tags(listing)
+    def _listing(self, git: Git) -> bytes:
+        """Return an index's lines, each between NULs, less what the guard does to it for its temporary hooks."""
+        listing = b"\0" + git.run("ls-files", "-z", "-t", "--stage")
+        if has_temporary_hooks(f"{self._repository.top}/{HOOKS_FILE}"):
+            listing = _HOOKS_LINE.sub(b"", listing)
+        # Outside a sparse checkout, that tag would only hide a file's changes from the user.
+        return listing if self._repository.is_sparse else listing.replace(b"\0S ", b"\0H ")
 
-    def _has_temporary_hooks(self) -> bool:
-        return has_temporary_hooks(f"{self._repository.top}/{HOOKS_FILE}")
+
+def _lines_of(listing: bytes) -> _Listing:
+    return set(listing.split(b"\0")[1:-1])
 
 
 def _without_tags(listing: _Listing) -> _Listing:

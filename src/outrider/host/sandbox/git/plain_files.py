@@ -22,9 +22,9 @@ def read(root: str, name: str) -> bytes | None:
         return None if descriptor is None else _read_in(descriptor, base)
 
 
-def read_all(root: str, folder: str) -> dict[str, bytes]:
-    """Return the content of each file below `folder`, by its path from `root`."""
-    contents = {path: _read_in(descriptor, name) for path, descriptor, name in _files(root, folder)}
+def read_all(root: str, folder: str, depth: int = _MOST_DEPTH) -> dict[str, bytes]:
+    """Return the content of each file below `folder`, by its path from `root`. It goes `depth` folders down."""
+    contents = {path: _read_in(descriptor, name) for path, descriptor, name in _files(root, folder, depth)}
     return {path: content for path, content in contents.items() if content is not None}
 
 
@@ -66,15 +66,15 @@ def signature(path: str) -> list[int]:
     return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def _files(root: str, folder: str) -> Iterator[tuple[str, int, str]]:
+def _files(root: str, folder: str, depth: int = _MOST_DEPTH) -> Iterator[tuple[str, int, str]]:
     """Yield each file's path from `root`, a descriptor of its folder, and its name."""
     with _entered(root, folder) as descriptor:
-        if descriptor is None or folder.count("/") > _MOST_DEPTH:
+        if descriptor is None:
             return
         for entry in list(os.scandir(descriptor)):
             path = f"{folder}/{entry.name}"
-            if entry.is_dir(follow_symlinks=False):
-                yield from _files(root, path)
+            if depth and entry.is_dir(follow_symlinks=False):
+                yield from _files(root, path, depth - 1)
             elif entry.is_file(follow_symlinks=False):
                 yield path, descriptor, entry.name
 

@@ -10,7 +10,7 @@ from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.git.pointers import PRIVATE_NAME, named_in, real_folder
 from outrider.host.process import caller
-from outrider.host.sandbox.git import operations, plain_files, refs, settings
+from outrider.host.sandbox.git import loose_refs, operations, plain_files, refs, settings
 from outrider.host.sandbox.git.settings import Setting
 from outrider.host.sandbox.git.view import Repository
 from outrider.host.sandbox.policy import is_within
@@ -41,11 +41,13 @@ def real_git(top: str, real: str) -> Git:
     return Git(top, variables={"GIT_DIR": real, "GIT_WORK_TREE": top, "GIT_LITERAL_PATHSPECS": "1"})
 
 
-def make(top: str, real: str, common: str, folder: str, users: list[Setting], shown: str) -> Repository:
+def make(
+    top: str, real: str, common: str, folder: str, users: list[Setting], *, shown: str, caches: str
+) -> Repository:
     """Make the private folder, and a record of its start. Files that its settings name are copied to `shown`."""
     start = f"{folder}/start"
     private = f"{folder}/{PRIVATE_NAME}"
-    head, packed, loose = _refs(top, real, common)
+    head, packed, loose = _refs(top, real, common, caches)
     in_tree_hooks = hooks_in_work_tree(top, common, users)
     inside = [*shown_settings(top, users, shown), Setting("core.bare", "false"), *_NO_UPKEEP]
     inside.append(Setting("core.logallrefupdates", "true"))
@@ -120,14 +122,14 @@ def write_files(folder: str, contents: Mapping[str, bytes]) -> None:
             file.write(content)
 
 
-def _refs(top: str, real: str, common: str) -> tuple[str, bytes, dict[str, str]]:
+def _refs(top: str, real: str, common: str, caches: str) -> tuple[str, bytes, dict[str, str]]:
     """Return the value of HEAD, a `packed-refs` file, and the refs that need files of their own."""
     if os.path.isdir(f"{common}/reftable"):
         head, values = _refs_from_git(real_git(top, real))
         return head, refs.pack(values), refs.symbolic_among(values)
     head = refs.value_in(read_if_there(f"{real}/HEAD"))
     # In this order, a ref that git packs meanwhile is not missed.
-    loose = refs.loose_in(os.path.dirname(os.path.realpath(f"{common}/refs")))
+    loose = loose_refs.of_repository(common, caches)
     packed = read_if_there(f"{common}/packed-refs") or b""
     if len(loose) <= _MOST_LOOSE_REFS:
         return head, packed, loose

@@ -40,7 +40,11 @@ def value_in(content: bytes | None) -> str:
 
 def loose_in(git_folder: str) -> dict[str, str]:
     """Return the value of each ref that has a file of its own."""
-    values = {name: value_in(content) for name, content in plain_files.read_all(git_folder, "refs").items()}
+    return values_of(plain_files.read_all(git_folder, "refs"))
+
+
+def values_of(files: Mapping[str, bytes]) -> dict[str, str]:
+    values = {name: value_in(content) for name, content in files.items()}
     return {name: value for name, value in values.items() if value and _is_name(name)}
 
 
@@ -55,8 +59,8 @@ def combined(packed: bytes, loose: Mapping[str, str]) -> dict[str, str]:
 
 def pack(values: Mapping[str, str]) -> bytes:
     """Return a `packed-refs` file with all but the symbolic refs, which it cannot hold."""
-    lines = [os.fsencode(f"{values[name]} {name}\n") for name in sorted(values, key=os.fsencode)]
-    return b"# pack-refs with: sorted \n" + b"".join(line for line in lines if not line.startswith(b"ref: "))
+    lines = (f"{value} {name}\n" for name, value in sorted(values.items()) if not value.startswith(SYMBOLIC))
+    return os.fsencode("".join(lines))
 
 
 def symbolic_among(values: Mapping[str, str]) -> dict[str, str]:

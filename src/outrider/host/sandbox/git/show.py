@@ -68,6 +68,7 @@ def _empty_view(policy: Policy, top: str, folder: str, *, read_only: bool, own: 
         own=own,
         session=session,
         began_ns=os.stat(f"{folder}/shown").st_ctime_ns,
+        caches=policy.shared,
         roots=[top, *reopened],
         closed=closed,
         repositories=[],
@@ -122,7 +123,7 @@ def _add(view: View, entry: str, folder: str) -> list[Setting] | None:
         view.mounts.extend(Mount(path, READ) for path in (entry, real, common, *_object_folders(common)))
         return users
     repository = private_folder.make(
-        top, real, common, f"{folder}/{number}", users, f"{folder}/shown/{number}"
+        top, real, common, f"{folder}/{number}", users, shown=f"{folder}/shown/{number}", caches=view.caches
     )
     view.repositories.append(repository)
     if pointers.MUST_SWAP:

@@ -56,6 +56,7 @@ class View(NamedTuple):
     own: bool
     session: str
     began_ns: int
+    caches: str  # A folder that outlasts the sandbox, or nothing.
     roots: list[str]  # The folders in which repositories are looked for.
     closed: list[str]  # Those within them that the sandbox cannot write.
     repositories: list[Repository]
