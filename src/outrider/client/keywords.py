@@ -14,6 +14,7 @@ Strings = list[str] | tuple[str, ...]
 
 Runtime = Literal["cli", "local", "cloud", "acp"]
 Mode = Literal["agent", "plan", "supervised"]
+SandboxLevel = Literal["strict", "files", "off"]
 EventKind = Literal[
     "prompt", "content", "reasoning", "tool_use", "tool_result", "file_diff", "decision", "lifecycle"
 ]
@@ -31,12 +32,14 @@ class RunOptions(TypedDict, total=False):
     check_timeout_s: float | None
     fix_rounds: int | None
     unguarded: bool | None
+    sandbox: SandboxLevel | None
     # These are for programs such as the pipeline.
     own_checkout: bool | None
     stage: str | None
     trace: str | None
     mcp_allow: Strings | None
     policy_ref: str | None
+    sandbox_only_tighter: bool | None
 
 
 class SessionOptions(RunOptions, total=False):

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 from outrider.core.agent_tools import tool_list
 from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIME_NAMES, capabilities_of
 from outrider.core.errors import UsageError
-from outrider.core.states import MODES
+from outrider.core.states import MODES, SANDBOX_LEVELS
 from outrider.core.wording import nearest, one_line
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
@@ -35,6 +35,7 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pool: str | None = None
     open_pr: bool | None = None
     unguarded: bool | None = None
+    sandbox: str | None = None
     checks: list[str] | None = None
     check_timeout_s: Seconds | None = None
     fix_rounds: Annotated[int, Meta(ge=0, le=100)] | None = None
@@ -46,10 +47,12 @@ class Options(Struct, omit_defaults=True, forbid_unknown_fields=True):
     trace: str | None = None  # Recorded with each decision.
     mcp_allow: list[str] | None = None  # The only MCP tools that may be called: SERVER, or SERVER:TOOL.
     policy_ref: str | None = None  # A commit whose .outrider/policy.toml applies too.
+    sandbox_only_tighter: bool | None = None  # An agent chose `sandbox`, so it may not lower the level.
 
     def __post_init__(self) -> None:
         self.runtime = choice("runtime", self.runtime, RUNTIME_NAMES)
         self.mode = choice("mode", self.mode, MODES)
+        self.sandbox = choice("sandbox level", self.sandbox, SANDBOX_LEVELS)
         if self.tools is not None:
             self.tools = tool_list(self.tools)
         if any(not check.strip() for check in self.checks or ()):

@@ -1,15 +1,17 @@
 """The protocols through which the supervisor and a runtime meet. What each can do is in capabilities.py."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from outrider.core.events import Item, ToolUse, Usage
-from outrider.core.next_steps import Advice
+from outrider.core.next_steps import Advice, Note
 from outrider.core.options import Options
 from outrider.core.questions import Question
+from outrider.core.states import SANDBOX_OFF
 
 T = TypeVar("T")
 Env = Mapping[str, str]
@@ -46,6 +48,15 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     details: dict[str, str] = {}  # `reopen` and `worker` are shown in results.
 
 
+class RunSandbox(Struct, frozen=True, omit_defaults=True):
+    """How a run is contained."""
+
+    level: str = SANDBOX_OFF  # Around its checks and set-up.
+    is_named: bool = False  # Somebody asked for that level, so it may not give way.
+    repo: str = ""  # The user's checkout, whose settings count.
+    agent: str = SANDBOX_OFF  # Around its agent: the same level, or `off`. Set from `Prepared.sandbox`.
+
+
 class RunSpec(Struct, frozen=True):
     """What a runtime is told about one run."""
 
@@ -56,6 +67,19 @@ class RunSpec(Struct, frozen=True):
     options: Options
     folder: str  # The run's own; removed when it ends.
     session_folder: str
+    sandbox: RunSandbox = RunSandbox()
+
+    @property
+    def sandbox_folder(self) -> str:
+        """Where the run's sandboxes keep what goes with the run."""
+        return os.path.join(self.folder, "sandbox")
+
+
+class Placement(Struct, frozen=True):
+    """The level that will hold around a run's agent, and what the user is to be told of that."""
+
+    level: str = SANDBOX_OFF
+    notes: tuple[Note, ...] = ()
 
 
 class Prepared(Struct, frozen=True):
@@ -64,6 +88,7 @@ class Prepared(Struct, frozen=True):
     details: dict[str, Any]  # Stored with the run, so free of secrets.
     notes: list[str] = []
     withheld: list[str] = []  # The names of the caller's variables that the agent will not get.
+    sandbox: Placement = Placement()
 
 
 class ExternalRun(Struct, frozen=True):

@@ -28,7 +28,7 @@ _PROJECT_KEYS = (
     "sandbox",
     "sandbox_allow",
 )
-_PER_RUN_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref")
+_PER_RUN_KEYS = ("own_checkout", "stage", "trace", "mcp_allow", "policy_ref", "sandbox_only_tighter")
 STRICTNESS = ("agent", "supervised", "plan")
 
 Command = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
@@ -70,7 +70,6 @@ class Settings(Options, Struct):
     reviewer_runtime: Literal["cli", "acp"] = "cli"
     reviewer_agent: str | None = None  # One of [acp.NAME].
     reviewer_model: str | None = None
-    sandbox: str | None = None
     sandbox_allow: SandboxAllow = field(default_factory=SandboxAllow)
 
     def options(self) -> Options:

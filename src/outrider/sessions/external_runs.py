@@ -123,6 +123,8 @@ class Adoption:
             variable_names=last.variable_names,
             key_fingerprint=last.key_fingerprint,
             withheld=last.withheld,
+            sandbox=last.sandbox,
+            sandbox_notes=last.sandbox_notes,
             prompt_preview=new_run.prompt_preview(external.message.text, env),
             prepared=external.details,
             notes=[_ELSEWHERE, _NO_SNAPSHOT] if options.writes_here else [_ELSEWHERE],

@@ -10,7 +10,7 @@ from copy import copy
 from typing import Annotated
 from weakref import WeakValueDictionary
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from outrider.core import states
 from outrider.core.capabilities import Feature, capabilities_of
@@ -32,7 +32,7 @@ from outrider.host.settings import default_options, user_settings
 from outrider.sessions import new_run, run_options, titles
 from outrider.sessions.lookup import find_location, find_session
 from outrider.sessions.pending_requests import CutShort, PendingRequests
-from outrider.sessions.run import credentials, message_file
+from outrider.sessions.run import credentials, message_file, sandbox
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import RunRow, SessionRow, Stop
 from outrider.sessions.supervisor import Supervisor
@@ -89,7 +89,8 @@ class Intake:
             if known := self._store.session_by_uid(new.uid):
                 return known
             session = await self._make_session(new, options, caller)
-            await self._resolve_options(session, Options(), env)
+            resolved, _ = await self._resolve_options(session, Options(), env)
+            await asyncio.to_thread(sandbox.choose, self._supervisor.home, session, Options(), resolved, env)
             title_source = new.suggested or f"{os.path.basename(session.place.repo)} session"
             session.title = self._choose_title(new, title_source, env)
             async with self._stoppable(session, Options()), self._with_worktree(session):
@@ -249,12 +250,17 @@ class Intake:
         run_options.require(options, {Feature.IMAGES: bool(request.message.images)})
         self._require_free(session, options)
         run = self._make_run(session, request, options)
+        run.sandbox, sandbox_notes = await asyncio.to_thread(
+            sandbox.choose, supervisor.home, session, given, options, request.env
+        )
         spec = supervisor.spec_of(session, run)
         try:
             guard_notes = await supervisor.guard.admit(spec, request.env)
             prepared = await runtime.prepare(spec, session.conversation, request.env)
             run.prepared = prepared.details
             run.notes = [*notes, *guard_notes, *prepared.notes]
+            run.sandbox = structs.replace(run.sandbox, agent=prepared.sandbox.level)
+            new_run.note_sandbox(supervisor, session, run, [*sandbox_notes, *prepared.sandbox.notes])
             new_run.note_lower_limits(run)
             new_run.note_withheld(supervisor, session, run, prepared.withheld)
             await _write_message(spec.folder, request.message)
@@ -354,6 +360,7 @@ class Intake:
 
 
 async def _steer(live: LiveRun, request: SendRequest, options: Options) -> RunRow:
+    options = structs.replace(options, sandbox_only_tighter=None)  # By itself it changes nothing.
     if options.over(live.run.options) != live.run.options:
         raise Unsupported("A live run cannot change its options.")
     execution = live.execution

@@ -3,6 +3,7 @@
 import time
 
 from outrider.core.capabilities import capabilities_of
+from outrider.core.next_steps import Note
 from outrider.core.options import Options
 from outrider.core.runtime import Env
 from outrider.core.wording import one_line
@@ -50,13 +51,25 @@ def make_row(
 
 def note_withheld(supervisor: Supervisor, session: SessionRow, run: RunRow, names: list[str]) -> None:
     """Add to the run a note of the variables that its agent will not get. Each is named once in a session."""
-    earlier = [live.run for live in supervisor.queue(session)]
-    if last := supervisor.store.shown_run(session.number):
-        earlier.append(last)
-    already_named = {name for earlier_run in earlier for name in earlier_run.withheld}
+    already_named = {name for earlier in _latest_runs(supervisor, session) for name in earlier.withheld}
     run.withheld = sorted(already_named.union(names))
     if new_names := [name for name in names if name not in already_named]:
         run.notes.append(withheld_note(supervisor.home, new_names))
+
+
+def note_sandbox(supervisor: Supervisor, session: SessionRow, run: RunRow, notes: list[Note]) -> None:
+    """Add to the run those notes on its sandbox that the run before it did not have too."""
+    told = {text for earlier in _latest_runs(supervisor, session) for text in earlier.sandbox_notes}
+    run.sandbox_notes = [str(note) for note in notes]
+    run.notes += [note for note in notes if str(note) not in told]
+
+
+def _latest_runs(supervisor: Supervisor, session: SessionRow) -> list[RunRow]:
+    """Return the session's live runs, and the one that it shows."""
+    runs = [live.run for live in supervisor.queue(session)]
+    if last := supervisor.store.shown_run(session.number):
+        runs.append(last)
+    return runs
 
 
 def note_lower_limits(run: RunRow) -> None:

@@ -65,6 +65,7 @@ def result_of(
         usage=replies.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
         checks=_checks_of(run) if run else [],
         guard=run.guard if run else None,
+        sandbox=run.sandbox.agent if run else states.SANDBOX_OFF,
         branch=run.branch if run else None,
         pr_url=run.pr_url if run else None,
         transient=bool(run and run.transient),

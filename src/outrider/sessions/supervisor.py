@@ -82,7 +82,14 @@ class Supervisor:
         run_folder = os.path.join(self.home.runs, run.id)
         session_folder = os.path.join(self.home.sessions, session.uid)
         return RunSpec(
-            run.id, session.uid, session.title, session.place, run.options, run_folder, session_folder
+            run.id,
+            session.uid,
+            session.title,
+            session.place,
+            run.options,
+            run_folder,
+            session_folder,
+            run.sandbox,
         )
 
     def queue(self, session: SessionRow) -> list[LiveRun]:
@@ -159,7 +166,9 @@ class Supervisor:
     def _add(self, session: SessionRow, run: RunRow, env: Env, *, recovered: bool) -> LiveRun:
         session = self.current(session)
         spec = self.spec_of(session, run)
-        live = LiveRun(self.store, session, run, spec, env, self.guard, self._on_change, recovered=recovered)
+        live = LiveRun(
+            self.home, self.store, session, run, spec, env, self.guard, self._on_change, recovered=recovered
+        )
         self.live[run.id] = live
         self.drivers[run.id] = Driver(
             self.home, self.store, live, lambda: self.runtimes(str(run.options.runtime))

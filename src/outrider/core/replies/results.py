@@ -101,6 +101,7 @@ class Overview(Reply):
     usage: Usage
     refused: int
     guard: str | None
+    sandbox: str  # What held around the agent: strict, files or off.
     checks: list[Check]
     branch: str | None
     pr_url: str | None

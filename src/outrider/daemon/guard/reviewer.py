@@ -11,14 +11,14 @@ from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from outrider.core import states
 from outrider.core.errors import OutriderError, ServiceError
 from outrider.core.events import Content, Item, ToolUse
 from outrider.core.options import DEFAULTS, Options
 from outrider.core.questions import Question
-from outrider.core.runtime import Conversation, Env, Message, RunLocation, RunSpec, Stopped
+from outrider.core.runtime import Conversation, Env, Message, RunLocation, RunSandbox, RunSpec, Stopped
 from outrider.core.wording import one_line
 from outrider.daemon.guard.record_writer import RecordWriter
 from outrider.daemon.service_host import ServiceHost
@@ -28,9 +28,10 @@ from outrider.guard.record.stopped_calls import APPROVED, DENIED, LAPSED, Stoppe
 from outrider.guard.run_context import REVIEW_PREFIX
 from outrider.guard.stopping import WAIT_S
 from outrider.host.files import write_whole
-from outrider.host.paths import private_folder
+from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller
 from outrider.host.process.shell_command import run_command
+from outrider.host.sandbox import levels, planning
 from outrider.host.settings import Settings, user_settings
 from outrider.sessions.run.credentials import redactor_for
 from outrider.sessions.run.live import LiveRun
@@ -64,6 +65,7 @@ class _Review(NamedTuple):
     run: str  # The id under which the reviewer runs.
     folder: str
     env: Env
+    sandbox: RunSandbox
 
 
 async def review(daemon: ServiceHost, held: StoppedCall, live: LiveRun | None) -> None:
@@ -81,10 +83,11 @@ async def review(daemon: ServiceHost, held: StoppedCall, live: LiveRun | None) -
         async with asyncio.timeout(held.until - time.time() - _STORING_S):
             if live:
                 env = dict(await live.environment())
-            request = _Review(held, user_settings(daemon.home), run, private_folder(folder), env)
-            ask = _ask_command(request) if request.settings.reviewer_command else _ask_agent(daemon, request)
+            sandbox = await asyncio.to_thread(_choose_sandbox, daemon.home, live, env)
+            request = _Review(held, user_settings(daemon.home), run, private_folder(folder), env, sandbox)
+            ask = _ask_command if request.settings.reviewer_command else _ask_agent
             # The decision does not wait for a slow reviewer to be ended.
-            asking = asyncio.create_task(ask)
+            asking = asyncio.create_task(ask(daemon, request))
             state, why = _read_answer(await asyncio.shield(asking))
     except TimeoutError:
         why = f"It was silent for {WAIT_S} s."
@@ -103,6 +106,14 @@ async def review(daemon: ServiceHost, held: StoppedCall, live: LiveRun | None) -
     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
+def _choose_sandbox(home: Home, live: LiveRun | None, env: Env) -> RunSandbox:
+    """A reviewer has the level of the run that it reviews, or else the user's. It blocks."""
+    if live and live.run.sandbox.is_named:
+        return RunSandbox(live.run.sandbox.level, is_named=True)
+    decision = levels.decide(home, None, env)
+    return RunSandbox(decision.level, decision.is_named)
+
+
 def _read_answer(answer: str) -> tuple[str, str]:
     """Return the hold's new state, and the reason."""
     first_line, _, why = answer.strip().partition("\n")
@@ -114,11 +125,22 @@ def _read_answer(answer: str) -> tuple[str, str]:
     return LAPSED, f"Its answer was unclear: {one_line(answer, 100)!r}."
 
 
-async def _ask_command(request: _Review) -> str:
+def _spec_of(request: _Review, options: Options) -> RunSpec:
+    empty_folder = os.path.realpath(private_folder(os.path.join(request.folder, "empty")))
+    run_folder = os.path.realpath(private_folder(os.path.join(request.folder, "run")))
+    location = RunLocation(empty_folder, empty_folder, in_git=False)
+    # All reviews share one folder of caches, which is named for their parent folder.
+    sandbox = structs.replace(request.sandbox, repo=os.path.dirname(request.folder))
+    return RunSpec(request.run, request.run, "Review", location, options, run_folder, request.folder, sandbox)
+
+
+async def _ask_command(daemon: ServiceHost, request: _Review) -> str:
     """Give the call to the user's `reviewer_command` as JSON, and return what it prints."""
     held = request.held
     question = {"id": held.id, "rule": held.rule, "reason": held.reason, "call": json.loads(held.detail)}
-    path = os.path.join(request.folder, "call.json")
+    spec = _spec_of(request, Options(mode="plan"))
+    cwd = spec.location.repo
+    path = os.path.join(cwd, "call.json")
     write_whole(path, json.dumps(question).encode())
     program, *arguments = request.settings.reviewer_command or []
     script = f"exec {shlex.join((caller.expanduser(program), *arguments))} <{shlex.quote(path)} 2>/dev/null"
@@ -127,7 +149,12 @@ async def _ask_command(request: _Review) -> str:
     def collect(chunk: bytes) -> None:
         output.extend(chunk[: _ANSWER_CHARS - len(output)])
 
-    if code := await run_command(script, request.folder, request.env, request.run, 0, collect):
+    sandbox = None
+    # As for an agent of the [acp] settings, nobody knows which folders the command needs.
+    if spec.sandbox.is_named and spec.sandbox.level != states.SANDBOX_OFF:
+        site = planning.SandboxSite.of_run(spec)
+        sandbox = await asyncio.to_thread(planning.for_command, daemon.home, site, request.env, script)
+    if code := await run_command(script, cwd, request.env, request.run, 0, collect, sandbox):
         raise ServiceError(f"The reviewer_command exited with code {code}.")
     return output.decode(errors="replace")
 
@@ -137,18 +164,16 @@ async def _ask_agent(daemon: ServiceHost, request: _Review) -> str:
     settings = request.settings
     runtime_name = "acp" if settings.reviewer_agent else settings.reviewer_runtime
     options = Options(runtime_name, settings.reviewer_agent, settings.reviewer_model, "plan").over(DEFAULTS)
-    empty_folder = os.path.realpath(private_folder(os.path.join(request.folder, "empty")))
-    run_folder = os.path.realpath(private_folder(os.path.join(request.folder, "run")))
-    location = RunLocation(empty_folder, empty_folder, in_git=False)
-    spec = RunSpec(request.run, request.run, "Review", location, options, run_folder, request.folder)
+    spec = _spec_of(request, options)
     runtime = await daemon.runtime(runtime_name)
     prepared = await runtime.prepare(spec, Conversation(), request.env)
+    spec = structs.replace(spec, sandbox=structs.replace(spec.sandbox, agent=prepared.sandbox.level))
     prompt = _PROMPT.format(
         reason=json.dumps(request.held.reason), fence=os.urandom(12).hex(), call=request.held.detail
     )
     journal = _InMemoryJournal(prepared.details, request.env, prompt)
     # The rules hold for what it reads, too.
-    hooks = TemporaryHooks(daemon.home, empty_folder)
+    hooks = TemporaryHooks(daemon.home, spec.location.repo)
     await asyncio.to_thread(hooks.take, request.run)
     running = asyncio.create_task(runtime.execution(spec, journal).run())
     try:

@@ -19,6 +19,7 @@ _SESSION = Param("session", required=True)
 _SCOPE = Param("scope", choices=("session", "all"))
 _ALL = Param("all", kind="boolean")
 _CHECKS = (Param("checks", kind="array"), Param("fix_rounds", kind="integer"))
+_SANDBOX = Param("sandbox", choices=("files", "strict"))
 
 TOOLS = {
     tool.name: tool
@@ -35,6 +36,7 @@ TOOLS = {
                 Param("agent", "Such as reviewer or planner"),
                 Param("mode", "plan is read-only; supervised asks a person", choices=states.MODES),
                 Param("worktree", "Work in a separate checkout", "boolean"),
+                _SANDBOX,
                 *_CHECKS,
             ),
             effect=Effect.STORES,
@@ -122,6 +124,7 @@ TOOLS = {
                 Param("first", "A pass stops the rest", "boolean"),
                 Param("repo"),
                 Param("runtime", choices=RUNTIME_NAMES),
+                _SANDBOX,
                 *_CHECKS,
             ),
             effect=Effect.RUNS_AGENT,

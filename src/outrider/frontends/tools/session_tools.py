@@ -118,6 +118,8 @@ def resolve_repo(caller: Caller, repo: str) -> str:
 def session_options(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the options of a new session: the call's arguments over the host's defaults."""
     options = {**caller.defaults, **arguments}
+    if "sandbox" in options:
+        options["sandbox_only_tighter"] = True
     if isinstance(options.get("model"), str):
         options["model"] = model_for(options.get("runtime"), options["model"])
     return options
@@ -126,12 +128,13 @@ def session_options(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]
 def run_options(caller: Caller) -> dict[str, Any]:
     """Return the options that every run started by an agent has. Refuse a run that is delegated too deep.
 
-    A session that a person made with --unguarded is guarded for an agent. Only the user's settings count.
+    A session that a person made with --unguarded is guarded for an agent, and likewise for --sandbox off.
+    Only the user's settings count.
     """
     pool = caller.client.pool
     settings = user_settings(pool.home)
     require_depth(settings, pool.env)
-    return {"unguarded": bool(settings.unguarded)}
+    return {"unguarded": bool(settings.unguarded), "sandbox_only_tighter": True}
 
 
 def model_for(runtime: str | None, model: str) -> str:

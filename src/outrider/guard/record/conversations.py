@@ -178,6 +178,7 @@ def _result(row: Sequence[Any]) -> replies.EditorChat:
         usage=replies.Usage(input_tokens=None, output_tokens=None),
         checks=[],
         guard=None,
+        sandbox=states.SANDBOX_OFF,
         branch=None,
         pr_url=None,
         waiting=None,

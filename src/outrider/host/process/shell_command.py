@@ -6,10 +6,12 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 
+from outrider.core.errors import OutriderError
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
-from outrider.host.process.spawn import spawn
 from outrider.host.process.terminate import end_marked, has_exited
+from outrider.host.sandbox.launch import Launch, Launched
 
 _NOT_STARTED = 127  # The shell's exit code for a command that it cannot find.
 _CHUNK_BYTES = 256 * 1024
@@ -18,7 +20,13 @@ _MOST_FINAL_READS = 64
 
 
 async def run_command(
-    command: str, cwd: str, env: Mapping[str, str], mark: str, timeout_s: float, feed: Callable[[bytes], None]
+    command: str,
+    cwd: str,
+    env: Mapping[str, str],
+    mark: str,
+    timeout_s: float,
+    feed: Callable[[bytes], None],
+    sandbox: Launch | None = None,
 ) -> int | None:
     """Run a command and return its exit code, or None if it ran out of time. Cancelling ends the command first."""
     # These are slow to load, and a process that only calls `run_blocking` needs neither.
@@ -31,7 +39,7 @@ async def run_command(
     result: asyncio.Future[int | None] = loop.create_future()
 
     def work() -> None:
-        code = run_blocking(command, cwd, env, mark, timeout_s, feed, stop)
+        code = run_blocking(command, cwd, env, mark, timeout_s, feed, sandbox, stop)
         loop.call_soon_threadsafe(result.set_result, code)
 
     # A thread of its own, since a few long commands would fill the loop's pool.
@@ -50,6 +58,7 @@ def run_blocking(
     mark: str,
     timeout_s: float,
     feed: Callable[[bytes], None],
+    sandbox: Launch | None = None,
     stop: threading.Event | None = None,
 ) -> int | None:
     """Do the same as `run_command`, in this thread.
@@ -58,8 +67,8 @@ def run_blocking(
     """
     variables = {**env, RUN_ID_VARIABLE: mark, "PWD": cwd}
     try:
-        code = _run(command, cwd, variables, timeout_s, feed, stop or threading.Event())
-    except (OSError, ValueError) as error:
+        code = _run(command, cwd, variables, timeout_s, feed, sandbox, stop or threading.Event())
+    except (OSError, ValueError, OutriderError) as error:
         feed(f"It could not be started: {error}\n".encode())
         code = _NOT_STARTED
     feed(b"")
@@ -72,11 +81,13 @@ def _run(
     env: dict[str, str],
     timeout_s: float,
     feed: Callable[[bytes], None],
+    sandbox: Launch | None,
     stop: threading.Event,
 ) -> int | None:
     deadline = time.monotonic() + (timeout_s or float("inf"))
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with spawn(["/bin/sh", "-c", command], env, cwd=cwd, **pipes) as child:
+    launched = Launched(sandbox, ["/bin/sh", "-c", command], env, cwd=cwd, **pipes)
+    with closing(launched), launched.process as child:
         assert child.stdout
         output = child.stdout.fileno()
         poller = select.poll()

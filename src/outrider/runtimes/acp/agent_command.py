@@ -96,7 +96,7 @@ def check_cursor(location: RunLocation, restrictions: Restrictions, *, private: 
 
 
 def cursor_command(
-    home: Home, path: str, spec: RunSpec, restrictions: Restrictions, env: Env, *, private: bool
+    home: Home, program: list[str], spec: RunSpec, restrictions: Restrictions, env: Env, *, private: bool
 ) -> Command:
     """Build the command for Cursor, and write its private config if it has one. Blocks."""
     config = private_config(spec) if private else None
@@ -104,7 +104,9 @@ def cursor_command(
         _write_config(config, env, restrictions)
     model = ("--model", spec.options.model) if spec.options.model else ()
     given = launch(home, env)
-    return Command([path, "--trust", *model, "acp"], cli.child_environment(given.env, config), given.withheld)
+    return Command(
+        [*program, "--trust", *model, "acp"], cli.child_environment(given.env, config), given.withheld
+    )
 
 
 def _write_config(folder: str, env: Env, restrictions: Restrictions) -> None:

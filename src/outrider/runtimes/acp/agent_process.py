@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import psutil
 
-from outrider.core.errors import NotInstalled
+from outrider.core.errors import NoSandbox, NotInstalled
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
-from outrider.host.process.spawn import spawn
 from outrider.host.process.terminate import end_marked, has_exited, has_mark
+from outrider.host.sandbox.launch import Launch, Launched
 from outrider.runtimes.acp.agent_command import Command
 from outrider.runtimes.acp.reaper import Reaper, ReaperSpec
 
@@ -33,8 +33,12 @@ class _Tail(asyncio.Protocol):
 
 
 class _Running(NamedTuple):
-    process: subprocess.Popen[bytes]
+    launched: Launched
     reaper: Reaper
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        return self.launched.process
 
 
 class AgentProcess:
@@ -50,10 +54,10 @@ class AgentProcess:
         self._pipes: list[asyncio.ReadTransport] = []  # Stdout and stderr.
         self._running: _Running | None = None
 
-    async def start(self, command: Command, cwd: str) -> asyncio.WriteTransport:
+    async def start(self, command: Command, cwd: str, sandbox: Launch | None) -> asyncio.WriteTransport:
         """Start the agent, and return its stdin."""
         loop = asyncio.get_running_loop()
-        process = await asyncio.to_thread(self._spawn, command, cwd)
+        process = await asyncio.to_thread(self._spawn, command, cwd, sandbox)
         stdout, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(self._stdout), process.stdout
         )
@@ -112,13 +116,13 @@ class AgentProcess:
         """Give the agent a moment to exit, and return once it and all that it started are gone."""
         if not self._running:
             return
-        process, reaper = self._running
+        process = self._running.process
         deadline = time.monotonic() + _LINGER_S
         exited = has_exited(process.pid)
         while not exited and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
             exited = has_exited(process.pid)
-        code = await asyncio.to_thread(self._kill, process, reaper)
+        code = await asyncio.to_thread(self._kill, self._running)
         self._running = None
         self.exit_code = code if exited else None
 
@@ -126,11 +130,12 @@ class AgentProcess:
         for pipe in self._pipes:
             pipe.close()
 
-    def _spawn(self, command: Command, cwd: str) -> subprocess.Popen[bytes]:
+    def _spawn(self, command: Command, cwd: str, sandbox: Launch | None) -> subprocess.Popen[bytes]:
         reaper = Reaper(self._reaper_spec)
         env = command.env | {RUN_ID_VARIABLE: self._reaper_spec.mark, "PWD": cwd}
         try:
-            process = spawn(
+            launched = Launched(
+                sandbox,
                 command.argv,
                 env,
                 cwd=cwd,
@@ -143,11 +148,16 @@ class AgentProcess:
             reaper.release()
             cause = f"Cannot start {command.argv[0]}: {error.strerror}."
             raise NotInstalled(cause, "Check that it runs in a terminal.") from None
-        reaper.watch(process.pid)
-        self._running = _Running(process, reaper)
-        return process
+        except NoSandbox:
+            reaper.release()
+            raise
+        reaper.watch(launched.process.pid)
+        self._running = _Running(launched, reaper)
+        return launched.process
 
-    def _kill(self, process: subprocess.Popen[bytes], reaper: Reaper) -> int:
-        end_marked(self._reaper_spec.mark, group=process.pid)
-        reaper.release()
-        return process.wait()
+    def _kill(self, running: _Running) -> int:
+        end_marked(self._reaper_spec.mark, group=running.process.pid)
+        running.reaper.release()
+        code = running.launched.wait()
+        running.launched.close()
+        return code

@@ -25,10 +25,12 @@ from outrider.core.runtime import (
 from outrider.core.wording import one_line
 from outrider.host import trust
 from outrider.host.cursor import cli
+from outrider.host.git.threads import in_thread
 from outrider.host.jsonrpc import RpcError
 from outrider.host.paths import Home
 from outrider.host.process.agent_environment import launch
 from outrider.host.settings import user_settings
+from outrider.runtimes import agent_sandbox
 from outrider.runtimes.acp import agent_command, failures, reaper
 from outrider.runtimes.acp.agent_process import AgentProcess
 from outrider.runtimes.acp.connection import Connection
@@ -78,16 +80,21 @@ class AcpRuntime(Runtime):
         trust.require(self.home, spec.location.repo, spec.location.cwd, any_agent=bool(other))
         if other:
             command = agent_command.other_command(self.home, *other, restrictions, env)
-            return Prepared({"agent": name}, notes, command.withheld)
+            return Prepared(
+                {"agent": name}, notes, command.withheld, agent_sandbox.place_other_agent(spec, name)
+            )
         path = cli.find(env, settings.cursor_agent)
         # The probe gets its own folder, or it would overwrite the restrictions of a run that is still live.
-        _, private = await self.prober.check(path, env, private_config(spec) + "-probe")
+        build, private = await self.prober.check(path, env, private_config(spec) + "-probe")
         if "worked" in known:  # The conversation is in the folder that it began in.
             private = known["private"] == "yes"
         notes += agent_command.check_cursor(spec.location, restrictions, private=private)
-        return Prepared(
-            {"agent": name, "program": path, "private": private}, notes, launch(self.home, env).withheld
+        given = launch(self.home, env)
+        placement = await asyncio.to_thread(
+            agent_sandbox.place_cursor, self.home, spec, path, given.env, private=private
         )
+        details = {"agent": name, "program": path, "private": private, "build": build}
+        return Prepared(details, notes, given.withheld, placement)
 
     def execution(self, spec: RunSpec, journal: Journal) -> "AcpExecution":
         return AcpExecution(self, spec, journal)
@@ -174,6 +181,9 @@ class AcpExecution:
             return await self._start_and_converse(env)
         except NotSignedIn as error:
             self._runtime.prober.forget()
+            if self._spec.sandbox.agent != states.SANDBOX_OFF:
+                agent_sandbox.forget_sign_in(self._runtime.home)
+                raise
             fresh = "worked" not in self._journal.conversation.details
             is_folders_fault = self._private and fresh and isinstance(error, SignedOut)
             if not is_folders_fault or self._restrictions.needed:
@@ -190,10 +200,19 @@ class AcpExecution:
         session = self._spec.session
         await runtime.wait_until_ended(session)
         command = await asyncio.to_thread(self._command, env)
+        sandbox = await in_thread(
+            agent_sandbox.plan,
+            runtime.home,
+            self._spec,
+            command.argv,
+            command.env,
+            is_cursor=not self._agent,
+            acp_session=self._journal.conversation.id or "",
+        )
         await self._journal.save(Started())
         process = AgentProcess(self._reaper_spec)
         try:
-            stdin = await process.start(command, self._cwd)
+            stdin = await process.start(command, self._cwd, sandbox)
             self._connection = Connection(
                 process, stdin, self._journal, self._restrictions, self._mark_worked
             )
@@ -212,9 +231,10 @@ class AcpExecution:
         trust.require(home, spec.location.repo, self._cwd, any_agent=bool(self._agent))
         if not self._agent:
             agent_command.check_cursor(spec.location, self._restrictions, private=self._private)
-            path = self._journal.prepared["program"]
+            prepared = self._journal.prepared
+            flags = agent_sandbox.cursor_flags(spec.sandbox.agent, prepared.get("build", ""))
             return agent_command.cursor_command(
-                home, path, spec, self._restrictions, env, private=self._private
+                home, [prepared["program"], *flags], spec, self._restrictions, env, private=self._private
             )
         other = agent_command.configured_agent(user_settings(home), spec)
         if other is None:

@@ -20,11 +20,11 @@ import time
 from contextlib import suppress
 
 from outrider.core import limits
-from outrider.core.errors import StoreError
+from outrider.core.errors import OutriderError, StoreError
 from outrider.host.files import private, remove, write_whole
 from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.process import caller
-from outrider.host.process.spawn import spawn
+from outrider.host.sandbox.launch import Launch, Launched
 from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cli.spool import DISK_FULL, GIT_STALLED, GOING, Spool
 
@@ -127,8 +127,8 @@ class Keeper:
         signal.signal(signal.SIGCHLD, lambda *_: self.report(_CHILD_EXITED))
         try:
             agent_exit = self._supervise(self._start_agent())
-        except OSError as error:
-            agent_exit = {"error": f"Cannot start {self._request['argv'][0]}: {error}"}
+        except (OSError, OutriderError) as error:
+            agent_exit = {"error": f"Cannot start {self._request['argv'][0]}: {str(error).rstrip('.')}"}
         agent_exit |= {"ended": time.time(), "closing": None}
         agent_exit |= self._take_end_snapshot(stopped=agent_exit.get("stopped", False))
         while not self.spool.gone:
@@ -139,10 +139,12 @@ class Keeper:
                 self.wake(DISK_FULL)
                 time.sleep(_DISK_RETRY_S)
 
-    def _start_agent(self) -> subprocess.Popen[bytes]:
+    def _start_agent(self) -> Launched:
+        sandbox = self._request.get("sandbox")
         self.spool.mark_started()
         with open(self.spool.prompt, "rb") as prompt:
-            agent = spawn(
+            agent = Launched(
+                Launch.from_json(sandbox) if sandbox else None,
                 self._request["argv"],
                 self._request["env"],
                 cwd=self._request["cwd"],
@@ -153,8 +155,9 @@ class Keeper:
         remove(self.spool.prompt)
         return agent
 
-    def _supervise(self, agent: subprocess.Popen[bytes]) -> dict[str, Any]:
+    def _supervise(self, launched: Launched) -> dict[str, Any]:
         """Spool the agent's output until it and all that it started are gone. Return fields of `AgentExit`."""
+        agent = launched.process
         assert agent.stdout
         assert agent.stderr
         copiers = [
@@ -178,7 +181,9 @@ class Keeper:
         end_marked(self._request["mark"], group=agent.pid)
         for copier in copiers:
             copier.drain()
-        return {"code": agent.wait(), "stopped": stopped}
+        code = launched.wait()
+        launched.close()
+        return {"code": code, "stopped": stopped}
 
     def _take_end_snapshot(self, *, stopped: bool) -> dict[str, str]:
         from outrider.runtimes.end_snapshot import take_end_snapshot

@@ -31,12 +31,13 @@ from outrider.core.runtime import (
 from outrider.host import trust
 from outrider.host.cursor import cli
 from outrider.host.git import stalled_commands
+from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.process import agent_environment, caller
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.terminate import end_marked
 from outrider.host.settings import user_settings
-from outrider.runtimes import framing
+from outrider.runtimes import agent_sandbox, framing
 from outrider.runtimes.agent_exit import AgentExit, snapshot_request
 from outrider.runtimes.cli import failures, spool
 from outrider.runtimes.cli.keeper_client import KeeperClient
@@ -78,13 +79,16 @@ class CliRuntime(Runtime):
         agent_tools.allowed(spec.options.tools, spec.options.mode)
         path = cli.find(env, user_settings(self.home).cursor_agent)
         trust.require(self.home, spec.location.repo, spec.location.cwd)
-        _chat_to_resume(spec, conversation)
+        resumes = _chat_to_resume(spec, conversation)
         build, private = await self.prober.check(path, env, private_config(spec))
         agent_tools.for_build(spec.options.tools, spec.options.mode, build)
-        return Prepared(
-            {"program": path, "private": private, "build": build},
-            withheld=agent_environment.launch(self.home, env).withheld,
+        given = agent_environment.launch(self.home, env)
+        in_private_folder = conversation.details["config"] == private_config(spec) if resumes else private
+        placement = await asyncio.to_thread(
+            agent_sandbox.place_cursor, self.home, spec, path, given.env, private=in_private_folder
         )
+        details = {"program": path, "private": private, "build": build}
+        return Prepared(details, withheld=given.withheld, sandbox=placement)
 
     def execution(self, spec: RunSpec, journal: Journal) -> "CliExecution":
         return CliExecution(self, spec, journal)
@@ -111,8 +115,10 @@ class CliExecution:
         outcome, error = await self._run_launch(launch)
         if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
+            if self._spec.sandbox.agent != states.SANDBOX_OFF:
+                agent_sandbox.forget_sign_in(self._runtime.home)
             # `status` can say yes where a run says no. No model was called, so trying again is free.
-            if launch.private and not launch.resume and isinstance(error, failures.SignedOut):
+            elif launch.private and not launch.resume and isinstance(error, failures.SignedOut):
                 outcome, _ = await self._run_launch(await self._plan_launch(private=False))
         return outcome
 
@@ -151,6 +157,7 @@ class CliExecution:
         agent_exit = keeper.exit()
         if agent_exit is None:
             await asyncio.to_thread(end_marked, self._spec.run)
+        agent_sandbox.discard_settings(self._spec)
         await self._save_chat(launch, position)
         status, error, transient = self._judge(keeper, launch, position, agent_exit)
         agent_exit = agent_exit or AgentExit()
@@ -177,8 +184,13 @@ class CliExecution:
         given = agent_environment.launch(self._runtime.home, env).env
         config = None if launch.config == cli.user_config(env) else launch.config
         agent_env = cli.child_environment(given, config) | {RUN_ID_VARIABLE: spec.run, "PWD": self._cwd}
+        argv = self._command(launch)
+        sandbox = await journal.unless_stopped(
+            in_thread(agent_sandbox.plan, self._runtime.home, spec, argv, agent_env, is_cursor=True)
+        )
         request: dict[str, object] = {
-            "argv": self._command(launch),
+            "argv": argv,
+            "sandbox": sandbox.to_json() if sandbox else None,
             "cwd": self._cwd,
             "env": agent_env,
             "caller": caller.current().fields(),
@@ -204,7 +216,9 @@ class CliExecution:
         if options.model:
             command += ["--model", options.model]
         command += ["--mode", "plan"] if options.mode == "plan" else ["--force"]
-        tools = agent_tools.for_build(options.tools, options.mode, prepared.get("build", ""))
+        build = prepared.get("build", "")
+        command += agent_sandbox.cursor_flags(self._spec.sandbox.agent, build)
+        tools = agent_tools.for_build(options.tools, options.mode, build)
         command += ["--allowed-tools", ",".join(tool + agent_tools.SUFFIX for tool in tools)]
         if launch.resume:
             command += ["--resume", launch.resume]

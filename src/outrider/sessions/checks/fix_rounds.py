@@ -59,7 +59,7 @@ class FixRounds:
             else:
                 await self._check_branch()
 
-        failed = [check for check in run.checks if check.failed and not check.needs_set_up]
+        failed = [check for check in run.checks if check.failed and not (check.needs_set_up or check.blocked)]
         was_refused = any(check.refused for check in run.checks)
         if failed and not was_refused:
             if run.checked.changed_nothing:
@@ -191,7 +191,11 @@ class FixRounds:
 def _notes_on(check: Check) -> list[str]:
     name = f"`{one_line(check.command, 200)}`"
     notes = []
-    if check.needs_set_up:
+    if check.blocked:
+        notes.append(
+            f"The check {name} probably failed because of the sandbox, so it cost no fix round. {check.blocked}"
+        )
+    elif check.needs_set_up:
         notes.append(
             f"The check {name} lacks set-up, so it cost no fix round: {check.needs_set_up}."
             " Install what it needs, or name that in the setting `setup` or `worktree_copy`."

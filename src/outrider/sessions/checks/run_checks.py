@@ -34,9 +34,13 @@ _CODE_OR_SETTINGS = re.compile(
 async def run_one(live: LiveRun, site: Site, call_id: str, command: str) -> tuple[ToolResult, Check]:
     """Run one check. Return the event that tells of its end, which is not stored yet, and its result."""
     timeout_s = live.run.options.check_timeout_s or 0
-    event, excerpt = await execute(live, site, CHECK, call_id, command, timeout_s, {})
+    event, excerpt, blocked = await execute(live, site, CHECK, call_id, command, timeout_s, {})
     check = Check(
-        command, exited_well=event.status == "ok", refused=event.status == "refused", excerpt=excerpt
+        command,
+        exited_well=event.status == "ok",
+        refused=event.status == "refused",
+        excerpt=excerpt,
+        blocked=blocked,
     )
     return event, check
 

@@ -106,7 +106,7 @@ class Collector:
                 return
         if not dry_run:
             folder = os.path.join(self._home.worktrees, uid)
-            failures = await teardown_commands.run_in(self._home, folder, caller.current().env)
+            failures = await teardown_commands.run_in(self._home, folder, caller.current().env, uid, None)
             report["notes"] += failures
             if failures and not force:
                 return

@@ -143,7 +143,8 @@ class Removal:
         for session in sessions:
             failure = ""
             if os.path.isdir(os.path.join(self._home.worktrees, session.uid)):
-                failure = " ".join(await teardown_commands.of_session(self._home, session))
+                last_run = self._store.shown_run(session.number)
+                failure = " ".join(await teardown_commands.of_session(self._home, session, last_run))
             if not failure:
                 going.append(session)
             elif force:

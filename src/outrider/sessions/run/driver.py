@@ -21,6 +21,7 @@ from outrider.sessions.changes.live_changes import LiveChanges
 from outrider.sessions.checks.edited_tests import edited_tests, touched_tests
 from outrider.sessions.lifecycle import Phase
 from outrider.sessions.path_lists import path_list
+from outrider.sessions.run import sandbox
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store import outbox
 from outrider.sessions.store.database import Store
@@ -58,8 +59,7 @@ class Driver:
         try:
             await self._wait_and_start()
             async with self._live.guard.guarding(self._live):
-                await self._prepare()
-                outcome = await self._work_and_check()
+                outcome = await self._work_in_sandbox()
         except Stopped:
             outcome = Outcome(states.CANCELLED)
         except GitStalled as error:
@@ -121,6 +121,21 @@ class Driver:
                 f" {interrupted.prompt_preview}"
             )
         return notes
+
+    async def _work_in_sandbox(self) -> Outcome:
+        try:
+            await self._prepare()
+            outcome = await self._work_and_check()
+        except Exception:  # Not on cancellation, which means that the daemon leaves and the run goes on.
+            await self._leave_sandbox()
+            raise
+        await self._leave_sandbox()
+        return outcome
+
+    async def _leave_sandbox(self) -> None:
+        if self._run.sandbox.level != states.SANDBOX_OFF:
+            notes = await in_thread(sandbox.finish, self._home, self._live.spec)
+            await self._live.announce(*map(note, notes))
 
     # PREPARING
 

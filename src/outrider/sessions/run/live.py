@@ -18,8 +18,9 @@ from outrider.core.redaction import Redactor
 from outrider.core.runtime import Conversation, Env, Execution, Message, RunSpec, Stopped
 from outrider.core.wording import one_line
 from outrider.host.git.stalled_commands import StallLimit
+from outrider.host.paths import Home
 from outrider.host.process import caller
-from outrider.sessions.run import credentials, message_file
+from outrider.sessions.run import credentials, message_file, sandbox
 from outrider.sessions.run.debug_frames import Frames
 from outrider.sessions.run.event_writer import EventWriter
 from outrider.sessions.run.guard_protocol import RunGuard
@@ -56,6 +57,7 @@ class LiveRun:
 
     def __init__(
         self,
+        home: Home,
         store: Store,
         session: SessionRow,
         run: RunRow,
@@ -67,6 +69,7 @@ class LiveRun:
         recovered: bool,
     ) -> None:
         """A `recovered` run was left by an earlier daemon, so `env` is only that of whoever started this one."""
+        self.home = home
         self.session = session
         self.run = run
         self.spec = spec
@@ -228,7 +231,7 @@ class LiveRun:
         definition = self.session.definition
         instructions = definition.instructions if definition and self.run.sends_instructions else ""
         parts = [part for part in (instructions, self.run.undo_notice, message.text) if part]
-        return Message("\n\n---\n\n".join(parts), message.images)
+        return Message(sandbox.with_limits("\n\n---\n\n".join(parts), self.spec), message.images)
 
     async def user_message(self) -> Message:
         """Return exactly what the user sent."""

@@ -1,18 +1,24 @@
 """Runs one of the user's commands for a run: judged by the guard, and with its output among the events."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
+
+from msgspec import structs
 
 from outrider.core.events import CallOpened, ToolResult, ToolUse
 from outrider.core.output_excerpts import Output
 from outrider.core.runtime import Env, Stopped
+from outrider.core.states import SANDBOX_OFF
 from outrider.host.cursor.api_key import KEY
 from outrider.host.git.threads import in_thread
+from outrider.host.paths import Home
 from outrider.host.process.own_processes import COMMAND_SUFFIX
 from outrider.host.process.shell_command import run_command
 from outrider.host.process.terminate import end_marked
-from outrider.host.workspace import Workspace
+from outrider.host.sandbox.launch import Launch
+from outrider.host.workspace import Workspace, submodules
 from outrider.sessions.run.live import LiveRun
 
 # The names of the tools as which these commands appear among the events.
@@ -32,6 +38,7 @@ class Site(NamedTuple):
 class CommandResult(NamedTuple):
     event: ToolResult  # For whoever ran the command to announce.
     excerpt: str  # The part of a failure's output that matters.
+    blocked: str = ""  # What the sandbox probably kept from it, and the cure.
 
 
 def environment_for(env: Env, workspace: Workspace | None) -> dict[str, str]:
@@ -69,16 +76,42 @@ async def execute(
     if refusal := await live.denial_reason(call):
         return CommandResult(ToolResult(call_id, "refused", refusal), refusal)
 
+    sandbox = await live.unless_stopped(in_thread(_plan_sandbox, live, site, tool, script, env))
     output = Output(live.redactor.text)
     running = asyncio.create_task(
-        run_command(script, site.cwd, {**default_variables, **env}, mark, timeout_s, output.feed)
+        run_command(script, site.cwd, {**default_variables, **env}, mark, timeout_s, output.feed, sandbox)
     )
     try:
         exit_code = await live.unless_stopped(running)
     except (Stopped, asyncio.CancelledError):
         await asyncio.wait([running])
         raise
-    return _result(call_id, output, exit_code, timeout_s)
+    result = _result(call_id, output, exit_code, timeout_s)
+    blocked = await asyncio.to_thread(blocked_by, live.home, sandbox, result.excerpt, callers_env)
+    return result._replace(blocked=blocked)
+
+
+def blocked_by(home: Home, sandbox: Launch | None, excerpt: str, env: Env) -> str:
+    """Say what a failed command's sandbox probably kept from it, and the cure. Empty if nothing. It blocks."""
+    if not (sandbox and excerpt):
+        return ""
+    from outrider.host.sandbox.explain import likely_cause
+
+    blocked = likely_cause(sandbox.policy, excerpt, env)
+    return blocked.note(home.settings) if blocked else ""
+
+
+def _plan_sandbox(live: LiveRun, site: Site, tool: str, script: str, env: Env) -> Launch | None:
+    # Fetching submodules is our own git, which needs the user's credentials and runs none of the project's code.
+    if live.spec.sandbox.level == SANDBOX_OFF or (tool == SET_UP and script == submodules.FETCH):
+        return None
+    from outrider.host.sandbox import planning
+
+    runs_site = planning.SandboxSite.of_run(live.spec)
+    own_site = structs.replace(runs_site, top=site.top, cwd=site.cwd, writable=True)
+    if site.top != runs_site.top:  # What git makes in a temporary workspace is not brought out.
+        own_site = structs.replace(own_site, passing=os.path.join(runs_site.passing, os.urandom(4).hex()))
+    return planning.for_command(live.home, own_site, env, script, is_set_up=tool == SET_UP)
 
 
 def _result(call_id: str, output: Output, exit_code: int | None, timeout_s: float) -> CommandResult:

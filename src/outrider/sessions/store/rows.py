@@ -12,7 +12,7 @@ from outrider.core.events import Todo, Usage
 from outrider.core.missing_dependencies import Missing
 from outrider.core.next_steps import Advice, Note
 from outrider.core.options import Definition, Options
-from outrider.core.runtime import Conversation, Outcome, RunLocation
+from outrider.core.runtime import Conversation, Outcome, RunLocation, RunSandbox
 from outrider.sessions.lifecycle import LIVE_STATUSES, Phase, Transition, phase_after
 from outrider.sessions.stored_caller import StoredCaller
 
@@ -112,6 +112,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
     outdated: list[str] = []  # The files that have changed since it began.
     failed_before: bool | None = None  # Whether it failed without the change too; None if that is unknown.
     needs_set_up: str = ""  # What it lacks, if that is the only reason for its failure.
+    blocked: str = ""  # What the sandbox probably kept from it, and the cure.
     scripts: list[str] = []  # The files that it runs and the change edits.
 
     @property
@@ -180,6 +181,9 @@ class RunRow(Struct, omit_defaults=True, kw_only=True):
     variable_names: list[str] = field(name="variables")
     key_fingerprint: str | None = field(name="key")
     withheld: list[str] = []  # The variables that the session has been told are withheld.
+
+    sandbox: RunSandbox = RunSandbox()
+    sandbox_notes: list[str] = []  # What the session has been told of its sandbox.
 
     # What the agent is sent. The message itself is a file in the run's folder.
     prompt_preview: str = field(name="task")  # The message's first words, redacted.

@@ -22,6 +22,7 @@ from outrider.sessions.workspace import teardown_commands
 
 _TIMEOUT_S = 1800
 _EXCERPT_CHARS = 500
+_MEND = "Mend that, or the `setup` setting or .cursor/worktrees.json, and send the message again."
 # A set-up that was written for an empty worktree finds a copy of the user's environment there.
 _VARIABLES = {"UV_VENV_CLEAR": "1"}
 
@@ -109,7 +110,9 @@ async def _temporary(
         return workspace, notes
 
     async def remove() -> None:
-        failures = await teardown_commands.run_in(home, folder, env)
+        failures = await teardown_commands.run_in(
+            home, folder, env, live.session.uid, live.spec.sandbox.level
+        )
         await in_thread(worktrees.remove, folder)
         with suppress(OSError):  # The session's own worktree is there.
             os.rmdir(os.path.dirname(folder))
@@ -147,14 +150,14 @@ async def _run_commands(live: LiveRun, site: Site, commands: list[str]) -> None:
     await in_thread(site.workspace.mark_set_up, True)
     for command in commands:
         call_id = f"set-up-{os.urandom(4).hex()}"
-        event, excerpt = await execute(live, site, SET_UP, call_id, command, _TIMEOUT_S, _VARIABLES)
+        event, excerpt, blocked = await execute(live, site, SET_UP, call_id, command, _TIMEOUT_S, _VARIABLES)
         if not site.quiet:
             await live.announce(event)
         if event.status != "ok":
             last_words = one_line(excerpt[-_EXCERPT_CHARS:], _EXCERPT_CHARS)
             raise SetUpFailed(
                 f"The worktree's set-up failed at `{one_line(command, 200)}`: {last_words}",
-                "Mend that, or the `setup` setting or .cursor/worktrees.json, and send the message again.",
+                blocked or _MEND,
             )
         # It may have copied or linked an environment of the user's, which the next command must not reach.
         await refresh(live, site.workspace, quiet=site.quiet)

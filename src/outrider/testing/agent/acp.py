@@ -78,9 +78,13 @@ class _Server:
         self._live: dict[str, tuple[AcpTurn, object]] = {}  # Each playing turn, and its request's id.
 
     def receive(self, message: Json) -> None:
-        self._invocation.state.append("received", self._mask(json.dumps(message)))
         method = message.get("method")
         params = message.get("params", {})
+        if method == "session/prompt":
+            for block in params.get("prompt", ()):
+                if "text" in block:
+                    block["text"] = self._invocation.set_limits_aside(block["text"])
+        self._invocation.state.append("received", self._mask(json.dumps(message)))
         try:
             if method is None:
                 self._wire.answered(message)
@@ -176,7 +180,7 @@ class _Server:
     def _prompt(self, request: object, session: str, blocks: list[Json]) -> None:
         invocation = self._invocation
         text = "".join(block.get("text", "") for block in blocks)
-        invocation.state.append("calls", this_call(invocation.call.argv, "", text))
+        invocation.log(this_call(invocation.call.argv, "", text))
         if invocation.options.failure:
             first_line = failed(invocation.options.failure).failure.text.partition("\n")[0]
             self._wire.update(session, "agent_message_chunk", content=text_block(f"\n\nError: {first_line}"))

@@ -13,6 +13,7 @@ from outrider.testing.agent.hooks import Hooks
 from outrider.testing.agent.invocation import Invocation
 from outrider.testing.agent.player import Player
 from outrider.testing.agent.print_output import Json
+from outrider.testing.agent.sandboxed import reachable
 from outrider.testing.agent.toolbox import BACKGROUND, DENIED, READ_ONLY, REJECTED, Toolbox
 from outrider.testing.script import Step, Turn, deltas
 from outrider.testing.workspace import Outcome
@@ -82,7 +83,7 @@ class AcpTurn(Player):
             case "question":
                 self._say(", ".join(self._ask_question(step)) or "(no answer)")
             case "replay":
-                self._replay(step["path"])
+                self._replay(reachable(step["path"]))
             case "fail":
                 self._delta(f"\n\nError: T: {step['message'] or '[internal] the stream was closed'}")
                 raise _TurnEnded

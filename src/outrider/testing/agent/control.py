@@ -9,6 +9,7 @@ from typing import Any
 
 from outrider.testing.agent.call_log import Call
 from outrider.testing.agent.options import check
+from outrider.testing.agent.sandboxed import OutsidePids, Process, declare_needs
 from outrider.testing.agent.state import State
 from outrider.testing.script import Step, StrPath, Turn, as_script
 
@@ -28,6 +29,7 @@ class CursorAgent:
         self.path = Path(folder).absolute() / "cursor-agent"
         self._state = State(self.path.with_name("cursor-agent.state"))
         self._state.reset()
+        self._pids = OutsidePids()
         self.configure(**options)
         self.play(*turns)
         source = Path(__file__).parents[3]
@@ -42,7 +44,9 @@ class CursorAgent:
 
     def play(self, *turns: Turn | Step) -> None:
         """Replace the script. The next run plays its first turn."""
-        self._state.set_script(as_script(turns))
+        script = as_script(turns)
+        declare_needs(self.path, script)
+        self._state.set_script(script)
 
     def configure(self, **options: Any) -> None:
         """Change these options for later invocations, and keep the others."""
@@ -53,7 +57,10 @@ class CursorAgent:
 
     def calls(self) -> list[Call]:
         """Every invocation so far, probes included: `argv`, `cwd`, `env`, `pid`, `stdin` and `prompt`."""
-        return [Call(*entry) for entry in self._state.entries("calls")]
+        return [
+            Call(*call)._replace(pid=self._pids.of(Process(*process)))
+            for call, process in self._state.entries("calls")
+        ]
 
     def runs(self) -> list[Call]:
         """The invocations that were given a prompt, whether or not they then failed."""
@@ -63,10 +70,14 @@ class CursorAgent:
         """The prompt of each of `runs`."""
         return [call.prompt or "" for call in self.runs()]
 
+    def sandbox_limits(self) -> list[str]:
+        """What each sandboxed run was told of its limits. That is left out of its prompt."""
+        return self._state.entries("limits")
+
     def received(self) -> list[dict[str, Any]]:
         """Every JSON-RPC message that `acp` has been sent."""
         return [json.loads(line) for line in self._state.entries("received")]
 
     def children(self) -> list[int]:
         """The ids of the processes that `leave_child` started."""
-        return self._state.entries("children")
+        return [self._pids.of(Process(*process)) for process in self._state.entries("children")]

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from outrider.core.sandbox_limits import limits_in, without_limits
 from outrider.testing.agent.arguments import Arguments
-from outrider.testing.agent.call_log import this_call
+from outrider.testing.agent.call_log import Call, this_call
 from outrider.testing.agent.config import Config, default_folder
 from outrider.testing.agent.failures import failed
+from outrider.testing.agent.sandboxed import Process
 from outrider.testing.agent.state import State
 
 STDOUT = 1
@@ -37,12 +39,21 @@ class Invocation:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         stdin = ""
         if takes_prompt and not args.words:
-            stdin = sys.stdin.buffer.read().decode(errors="replace")
+            stdin = self.set_limits_aside(sys.stdin.buffer.read().decode(errors="replace"))
         self.prompt = " ".join(args.words) or stdin
         self.call = this_call(argv, stdin, self.prompt if takes_prompt else None)
-        state.append("calls", self.call)
+        self.log(self.call)
         self.root = Path(os.path.abspath(args.get("--workspace", ".")))
         self.config = Config(self.root)
+
+    def log(self, call: Call) -> None:
+        self.state.append("calls", (call, Process.of(os.getpid())))
+
+    def set_limits_aside(self, prompt: str) -> str:
+        """Log what the prompt says of a sandbox, and return the rest, which is the same with or without one."""
+        for limits in limits_in(prompt):
+            self.state.append("limits", limits)
+        return without_limits(prompt)
 
     @property
     def key_source(self) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 
 from outrider.testing.agent.failures import Failed, Failure
 from outrider.testing.agent.invocation import STDOUT, wait_forever, write
+from outrider.testing.agent.sandboxed import reachable
 from outrider.testing.script import Step, Turn, deltas
 
 _POLL_S = 0.01
@@ -40,7 +41,7 @@ class Player(ABC):
             case "pause":
                 time.sleep(step["seconds"])
             case "wait_for":
-                while not os.path.exists(step["path"]):
+                while not os.path.exists(reachable(step["path"])):
                     time.sleep(_POLL_S)
             case "hang":
                 wait_forever()

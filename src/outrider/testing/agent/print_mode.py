@@ -13,6 +13,7 @@ from outrider.testing.agent.invocation import Invocation, wait_forever
 from outrider.testing.agent.player import Player
 from outrider.testing.agent.print_output import PrintOutput
 from outrider.testing.agent.replay import copy, replay
+from outrider.testing.agent.sandboxed import Process, reachable
 from outrider.testing.agent.tool_calls import TOOL_OF_STEP, ToolCalls
 from outrider.testing.agent.tool_names import allowed_tools
 from outrider.testing.agent.toolbox import Toolbox
@@ -46,7 +47,7 @@ def leave_child(invocation: Invocation) -> None:
         stdin=subprocess.DEVNULL,
         start_new_session=invocation.options.leave_child == "session",
     )
-    invocation.state.append("children", child.pid)
+    invocation.state.append("children", Process.of(child.pid))
 
 
 def _choose_chat(invocation: Invocation) -> str:
@@ -165,9 +166,9 @@ class _Player(Player):
                     "cacheReadTokens": 0,
                 }
             case "replay" if self._invocation.options.verbatim:
-                copy(step["path"], output)
+                copy(reachable(step["path"]), output)
             case "replay":
-                replay(step["path"], output, self._invocation.root)
+                replay(reachable(step["path"]), output, self._invocation.root)
             case "fail":
                 raise Failed(Failure(step["message"] or UNEXPECTED))
             case kind if kind != "question" and kind not in TOOL_OF_STEP:

@@ -20,7 +20,7 @@ class State:
 
     def reset(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("calls", "children", "received"):
+        for name in ("calls", "children", "limits", "received"):
             (self.folder / f"{name}.jsonl").write_bytes(b"")
         self._write("options", {})
 

@@ -145,6 +145,7 @@ def add_options(parser: ArgumentParser, *, session: bool, without: tuple[str, ..
     add("--fix-rounds", type=int, metavar="N", help="send a failed check back this many times (2)")
     add("--check-timeout", dest="check_timeout_s", type=seconds, metavar="S", help="each check's limit (600)")
     add("--unguarded", action="store_true", default=None, help="only record what the guard would say")
+    add("--sandbox", metavar="LEVEL", help="strict, files or off")
     if session:
         add("--worktree", action="store_true", default=None, help="work in a checkout of its own")
         add("--branch", metavar="B", help="cloud: start from this pushed branch")

@@ -68,6 +68,8 @@ def outcome_lines(result: Result) -> Iterator[str]:
     yield from _location_lines(result)
     if result.guard:
         yield f"Guard: {result.guard}"
+    if result.sandbox != states.SANDBOX_OFF:
+        yield f"Sandbox: {result.sandbox}"
     if result.reopen and result.status not in states.LIVE:
         yield f"Reopen in Cursor: {result.reopen}"
     if result.unrecognised:

@@ -137,6 +137,7 @@ def remarks(result: Result) -> str:
         _checks(result),
         short_line(tests, 300) if result.tests_changed else None,
         f"guard: {_GUARD_WORDS.get(result.guard, result.guard)}" if result.guard else None,
+        f"sandbox: {result.sandbox}" if result.sandbox != states.SANDBOX_OFF else None,
         worktree(result),
         "this change has been undone." if result.undone else None,
         *(f"{label}: {short_line(str(value), 200)}" for label, value in facts.items() if value),

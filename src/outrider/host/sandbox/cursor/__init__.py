@@ -1,0 +1,1 @@
+"""What Cursor's agent needs inside a sandbox: its settings, its MCP servers and its sign-in."""
