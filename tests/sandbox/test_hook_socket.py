@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -18,7 +19,7 @@ from outrider.host.sandbox.start import Sandboxed
 from outrider.host.sockets import reach
 from tests.guard.hook_driver import ALLOW, HOLD, HookDriver, entries, the_hold
 from tests.sandbox.machine import only_on_linux, require_sandbox
-from tests.support import cli, cli_json, until
+from tests.support import cli, cli_json, until, until_run_folders_are_gone
 
 pytestmark = only_on_linux
 
@@ -75,22 +76,32 @@ def rule_in(answer):
     return answer.get("user_message", "").partition("(rule ")[2].partition(",")[0].partition(")")[0]
 
 
-@pytest.fixture
-def box(home, repo):
+@contextmanager
+def serving(home, repo, *, with_daemon):
     require_sandbox()
     driver = HookDriver(home, repo)
     driver.policy(NO_TOUCH + CONTAIN_NPM + HOLD.format("person"))
+    if with_daemon:
+        # A new daemon removes the folders of runs that it does not know, so ours must come after that.
+        os.makedirs(f"{driver.state.runs}/unknown")
+        cli("list")
+        until_run_folders_are_gone(home)
     box = Box(driver)
     yield box
     box.server.stop()
     driver.let_daemon_wake()
 
 
+@pytest.fixture
+def box(home, repo):
+    with serving(home, repo, with_daemon=False) as box:
+        yield box
+
+
 @pytest.fixture(params=["daemon up", "daemon down"])
-def either_box(request, box):
-    if request.param == "daemon up":
-        cli("list")
-    return box
+def either_box(request, home, repo):
+    with serving(home, repo, with_daemon=request.param == "daemon up") as box:
+        yield box
 
 
 def test_the_users_rules_judge_a_call_from_inside(either_box):

@@ -8,8 +8,11 @@ repeat is bounded, which bounds the held tail and keeps the time linear. `all_fo
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 
 class Form:

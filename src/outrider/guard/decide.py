@@ -158,9 +158,11 @@ def _adjust_effects_for_caller(call: JudgedCall) -> None:
     entry = call.entry
     if not (entry.writes or entry.deletes or entry.losses):
         return
-    from outrider.guard import other_checkouts, own_edits
+    from outrider.guard import own_edits
 
     if call.context:
+        from outrider.guard import other_checkouts
+
         other_checkouts.keep_out(call.home, entry, call.context)
     if call.source == "stream":
         # The call has run, so the disk no longer shows what it discarded.

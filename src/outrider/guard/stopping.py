@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 import time
 from contextlib import suppress
 
 from outrider.core.errors import StoreError, UsageError
 from outrider.core.wording import command, duration, one_line
-from outrider.guard import exceptions, holds, hook_events
+from outrider.guard import exceptions, hook_events
 from outrider.guard.decide import SUPERVISED
 from outrider.guard.entry import clean
 from outrider.guard.record import stopped_calls
 from outrider.guard.record.stopped_calls import APPROVED, DENIED, LAPSED, WAITING, StoppedCall, rule_key
+from outrider.host import sqlite
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ SUPERVISED_WAIT_S = 3570  # Cursor warns of a hook that may take over an hour.
 
 _DENIAL_STANDS_S = 600  # Else an agent could ask a reviewer until it says yes.
 _REVIEWED_CHARS = 100_000
-_STORE_ERRORS = (StoreError, sqlite3.Error)
+_STORE_ERRORS = (StoreError, sqlite.Error)
 
 
 class Hold:
@@ -85,6 +85,8 @@ class Hold:
 
     def waits(self) -> bool:
         """Look at the hold again, and return whether to go on waiting."""
+        from outrider.guard import holds  # A call that is refused never needs it.
+
         try:
             held = holds.find(self._record, self._call.id)
         except (*_STORE_ERRORS, UsageError) as error:
@@ -97,6 +99,8 @@ class Hold:
 
     def lapse(self, why: str) -> None:
         """Refuse the call because its reviewer gives no verdict."""
+        from outrider.guard import holds
+
         self._call.remark = f"It was refused, since the reviewer gave no verdict. {why}"
         with suppress(*_STORE_ERRORS, UsageError):
             holds.decide(self._record, holds.find(self._record, self._call.id), LAPSED, "reviewer", why)

@@ -1,13 +1,23 @@
 """Opens SQLite files, which are private, in WAL mode, and upgraded by numbered migrations."""
 
+from __future__ import annotations
+
 import os
-import sqlite3
-from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from outrider.core.errors import StoreError
 from outrider.host.files import private
 from outrider.host.paths import cannot_write
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import sqlite3
+    from collections.abc import Iterator, Sequence
+else:
+    # The package adds only conversions of dates, and loading those costs a hook a twentieth of its time.
+    import _sqlite3 as sqlite3
+
+Error = sqlite3.Error
 
 _LONGEST_PATH = 500
 _PRIMARY_CODE_MASK = 0xFF  # Turns an extended result code into its primary one.

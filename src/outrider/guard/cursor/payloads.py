@@ -73,7 +73,7 @@ def decode(data: bytes) -> dict[str, object]:
     if len(data) > limits.HOOK_BYTES:
         raise ValueError(f"The hook's input is larger than {limits.HOOK_BYTES // limits.MIB} MiB.")
     try:
-        payload = json.loads(data.decode("utf-8-sig", "replace"))
+        payload = json.loads(data.decode(errors="replace").removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("The hook's input is nested too deeply.") from None
     except ValueError:

@@ -127,7 +127,7 @@ def judged_entry(stored: Mapping[str, Any]) -> Entry:
         why = "has expired" if stored["expired"] else "is not a call that was judged"
         raise UnknownEntry(f"Entry {stored['id']} {why}.", "`outrider guard log --refused` lists refusals.")
     call = Entry()
-    for name in (*TEXTS, *LISTS, "roots", "user_home", "flaw"):
+    for name in (*TEXTS, *LISTS, "roots", "user_home", "flaw", "is_contained"):
         if name in seen:
             setattr(call, name, seen[name])
     call.commands = [Command(command["program"], command["args"]) for command in seen["commands"]]

@@ -54,9 +54,9 @@ def replay(
             now = policy_in(*call.roots).decide(call)
             yield {
                 **{name: head[name] for name in ("id", "seq", "ts", "event", "tool", "title")},
-                "then": {"verdict": then.action, "rule": then.rule},
-                "now": {"verdict": now.action, "rule": now.rule},
-                "changed": (then.action, then.decider) != (now.action, now.decider),
+                "then": {"verdict": then.rule_action, "rule": then.rule},
+                "now": {"verdict": now.rule_action, "rule": now.rule},
+                "changed": (then.rule_action, then.decider) != (now.rule_action, now.decider),
             }
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sqlite3
 from contextlib import contextmanager, suppress
 
 from outrider.core.errors import StoreError
@@ -17,6 +16,7 @@ from outrider.host.paths import Home, cannot_write, private_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import sqlite3
     from collections.abc import Iterable, Iterator, Mapping, Sequence
     from typing import Any
 
@@ -155,7 +155,7 @@ class Record:
         self.last_error = ""
         try:
             self.write(new)
-        except (StoreError, sqlite3.Error):
+        except (StoreError, sqlite.Error):
             name = f"{new.head['ts_ms']}-{new.id}-{new.head['verdict']}.json"
             saved = chain.encode((new.head, new.title, new.body.decode(), new.has_call_id))
             try:

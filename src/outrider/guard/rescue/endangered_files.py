@@ -9,7 +9,6 @@ from outrider.core import limits
 from outrider.guard.entry import dangers, disk
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.entry.paths import ROOT, SCRATCH, WORKSPACE, CallPaths, within
-from outrider.guard.rescue.git_index import MOST_BYTES, is_in_index
 from outrider.guard.rescue.targets import Target, names_in, targets_of
 from outrider.host.rebuildable_files import is_rebuildable_file, is_rebuildable_folder
 
@@ -143,6 +142,8 @@ class Survey:
         # What is only staged goes with a reset. Git has named just the files that differ from HEAD.
         if not top or self._resets:
             return found
+        from outrider.guard.rescue.git_index import MOST_BYTES, is_in_index
+
         if len(found) <= _FEW_FILES and sum(file.size for file in found) <= MOST_BYTES:
             lost = [file for file in found if not is_in_index(top, file.path)]
         else:

@@ -49,6 +49,8 @@ GIT_SETTINGS = (
     "GIT_SSL_",
 )
 CURSOR = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN", "CURSOR_BACKEND_URL", "CURSOR_CONFIG_DIR")
+# How the names begin of the variables by which a process could be made to load code from a workspace.
+LOADS_CODE = ("PYTHON", "LD_", "DYLD_", "GCONV_PATH")
 
 
 def module_command(module: str, *arguments: str) -> list[str]:

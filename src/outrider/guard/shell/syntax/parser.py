@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.shell.syntax import heredocs
 from outrider.guard.shell.syntax.tree import Node, Quoted, Redirect, Unreadable, Variable
 from outrider.guard.shell.syntax.words import BARE, BLANK, VARIABLE_NAME, WordReader
 
@@ -303,6 +302,10 @@ class _Parser(WordReader):
 
     def _read_heredocs(self) -> None:
         """Replace the delimiter of each pending heredoc with its body."""
+        if not self._pending_heredocs:
+            return
+        from outrider.guard.shell.syntax import heredocs
+
         for heredoc in self._pending_heredocs:
             body = heredocs.read_body(self, heredoc)
             if heredocs.is_literal(heredoc):

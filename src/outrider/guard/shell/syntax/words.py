@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.shell.syntax.escapes import unescape
 from outrider.guard.shell.syntax.tree import Quoted, Substitution, Unreadable, Variable
 
 TYPE_CHECKING = False
@@ -191,6 +190,8 @@ class WordReader:
             return [self._read_braced_variable(quoted)]
         if following == "'" and not quoted:
             self.position += 1
+            from outrider.guard.shell.syntax.escapes import unescape
+
             return [Quoted(unescape(self._read_raw("'")))]
         if following == '"' and not quoted:
             return []  # `$"text"` is a text to translate, and reads as `"text"`.

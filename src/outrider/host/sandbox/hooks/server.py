@@ -4,17 +4,14 @@ A hook sends the line `LAUNCHER_NUMBER EVENT SCOPE SIZE`, and then its payload. 
 takes long, as for a hold, a space is sent each second. There is no other request.
 
 The verdict is the daemon's. Where a hook would decide by itself, the real hook is started here, and does.
-A worker has no keeper, so its server is a process: `start_detached`.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import selectors
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -22,7 +19,7 @@ from contextlib import suppress
 from outrider.host import hook_client
 from outrider.host.files import remove
 from outrider.host.hook_client import DAEMON_ABSENT, DAEMON_SILENT, HookCall
-from outrider.host.process.own_processes import RUN_ID_VARIABLE, module_command, own_environment
+from outrider.host.process.own_processes import LOADS_CODE, RUN_ID_VARIABLE, own_environment
 from outrider.host.sandbox.hooks.view import SandboxView, socket_in
 from outrider.host.sockets import reach
 
@@ -52,7 +49,11 @@ class HookServer:
 
     def start(self) -> None:
         """Listen, and answer in threads until `stop`. Raises OSError."""
-        threading.Thread(target=self.serve, args=(_listen(self._folder),), daemon=True).start()
+        listener = socket.socket(socket.AF_UNIX)
+        remove(socket_in(self._folder))
+        reach(listener.bind, socket_in(self._folder))
+        listener.listen(_BACKLOG)
+        threading.Thread(target=self._serve, args=(listener,), daemon=True).start()
 
     def stop(self) -> None:
         """Take no more calls. One that waits ends when its hook does."""
@@ -62,7 +63,7 @@ class HookServer:
             waker.setblocking(False)
             reach(waker.connect, socket_in(self._folder))
 
-    def serve(self, listener: socket.socket) -> None:
+    def _serve(self, listener: socket.socket) -> None:
         with listener:
             while self._places.acquire() and not self._is_stopped:
                 try:
@@ -101,6 +102,13 @@ class HookServer:
         command = [python, "-I", "-S", launcher, call.event, call.scope, self._folder, str(began), daemon]
         return self._run_hook(command, call.data, connection)
 
+    def _env_outside(self) -> dict[str, str]:
+        """Return the agent's environment, with our own values for the variables that load code."""
+        agents = {name: value for name, value in self._env.items() if not name.startswith(LOADS_CODE)}
+        return agents | {
+            name: value for name, value in own_environment().items() if name.startswith(LOADS_CODE)
+        }
+
     def _run_hook(self, command: list[str], data: bytes, connection: socket.socket) -> bytes:
         """Return what the real hook prints. It keeps its own deadline, and is ended if the one inside leaves."""
         with subprocess.Popen(
@@ -108,7 +116,7 @@ class HookServer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=self._env,
+            env=self._env_outside(),
             cwd="/",
         ) as hook:
             assert hook.stdin
@@ -125,14 +133,6 @@ class HookServer:
                 hook.kill()
 
 
-def _listen(folder: str) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    remove(socket_in(folder))
-    reach(listener.bind, socket_in(folder))
-    listener.listen(_BACKLOG)
-    return listener
-
-
 def _read_request(connection: socket.socket) -> tuple[int, HookCall]:
     """Return the launcher's number and the call. Raises ValueError for anything that is no hook's request."""
     with connection.makefile("rb") as request:
@@ -143,32 +143,3 @@ def _read_request(connection: socket.socket) -> tuple[int, HookCall]:
     if len(data) < int(size):
         raise ValueError("The hook has left.")
     return int(number), HookCall(event, scope, data)
-
-
-def start_detached(folder: str, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    """Serve in a process of its own, which carries the sandbox's mark and is ended with it. Raises OSError."""
-    with _listen(folder) as listener:
-        server = subprocess.Popen(
-            module_command(__name__, folder, str(listener.fileno())),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[listener.fileno()],
-            # The agent's PYTHONPATH could lead to code that the agent writes.
-            env=own_environment() | {RUN_ID_VARIABLE: SandboxView.read(folder).mark},
-            cwd="/",
-            start_new_session=True,
-        )
-    assert server.stdin
-    with server.stdin:
-        server.stdin.write(json.dumps(dict(env)).encode())
-    return server
-
-
-def main() -> None:
-    folder, listener = sys.argv[1:]
-    HookServer(folder, json.load(sys.stdin)).serve(socket.socket(fileno=int(listener)))
-
-
-if __name__ == "__main__":
-    main()
