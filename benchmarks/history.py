@@ -56,9 +56,9 @@ def fill(home: Home, sessions: int, turns: int) -> None:
         with store.transaction():
             for number in range(sessions):
                 repo, when = f"/src/repo{number % 20}", time.time() - 365 * _DAY_S * (1 - number / sessions)
-                place = RunLocation(repo, repo, in_git=True)
+                location = RunLocation(repo, repo, in_git=True)
                 made.append(
-                    SessionRow(str(uuid.uuid4()), f"Task {number}", place, Options(runtime="cli"), when)
+                    SessionRow(str(uuid.uuid4()), f"Task {number}", location, Options(runtime="cli"), when)
                 )
                 store.add_session(made[-1])
             for _, (number, session) in itertools.product(range(turns), enumerate(made)):

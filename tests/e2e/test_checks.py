@@ -188,8 +188,8 @@ def test_the_excerpt_finds_a_failure_deep_in_the_noise():
     assert output.excerpt().startswith("E   assert 4 == 5\nwhere 4 = f()\n")
     assert output.excerpt().endswith("120000 passed\n")
     assert len(output.excerpt()) < 6000
-    assert "characters left out" in output.kept()
-    assert len(output.kept()) < 260_000
+    assert "characters left out" in output.head_and_tail()
+    assert len(output.head_and_tail()) < 260_000
 
 
 def test_a_formatter_among_the_checks_is_part_of_the_change_and_can_be_undone(agent, client, repo):

@@ -6,7 +6,7 @@ import pytest
 
 from outrider.core.redaction import secrets_in
 from outrider.host.paths import Home
-from outrider.host.process.agent_environment import launch
+from outrider.host.process.agent_environment import environment_for_agent
 
 RANDOM = "q7Zk29xVb3LmT81s"
 
@@ -49,7 +49,7 @@ RANDOM = "q7Zk29xVb3LmT81s"
     ],
 )
 def test_a_secret_is_withheld(name, value):
-    given = launch(Home.find(), {name: value, "TERM": "xterm"})
+    given = environment_for_agent(Home.find(), {name: value, "TERM": "xterm"})
     assert given.env == {"TERM": "xterm"}
     assert given.withheld == [name]
 
@@ -88,7 +88,7 @@ def test_a_secret_is_withheld(name, value):
     ],
 )
 def test_an_ordinary_variable_is_kept(name, value):
-    given = launch(Home.find(), {name: value})
+    given = environment_for_agent(Home.find(), {name: value})
     assert given.env == {name: value}
     assert given.withheld == []
 
@@ -107,24 +107,26 @@ def test_what_is_withheld_is_also_redacted(env):
 
 def test_a_copy_of_a_secret_under_another_name_is_withheld():
     env = {"DEPLOY_TOKEN": RANDOM, "DEPLOY_ARGUMENTS": f"/usr/bin/deploy {RANDOM}"}
-    assert launch(Home.find(), env).env == {}
+    assert environment_for_agent(Home.find(), env).env == {}
 
 
 def test_a_password_that_is_a_folder_s_name_too_does_not_cost_the_agent_its_path(tmp_path):
     (tmp_path / "webshop2024").mkdir()
     env = {"DB_PASSWORD": "webshop2024", "PATH": f"{tmp_path}/webshop2024:/usr/bin"}
-    assert launch(Home.find(), env).withheld == ["DB_PASSWORD"]
+    assert environment_for_agent(Home.find(), env).withheld == ["DB_PASSWORD"]
 
 
 def test_pass_env_names_what_is_passed_on(configure):
     configure('pass_env = ["NPM_TOKEN"]')
-    assert launch(Home.find(), {"NPM_TOKEN": RANDOM, "GH_TOKEN": "other"}).env == {"NPM_TOKEN": RANDOM}
+    assert environment_for_agent(Home.find(), {"NPM_TOKEN": RANDOM, "GH_TOKEN": "other"}).env == {
+        "NPM_TOKEN": RANDOM
+    }
 
 
 def test_another_agent_keeps_the_keys_of_model_providers_and_no_others():
     providers = {"ANTHROPIC_API_KEY": "a", "OPENAI_API_KEY": "b", "CLAUDE_CODE_OAUTH_TOKEN": "c"}
     others = {"CURSOR_API_KEY": "d", "GH_TOKEN": "e", "OPENAI_ADMIN_KEY": "f"}
-    assert launch(Home.find(), providers | others, cursor=False).env == providers
+    assert environment_for_agent(Home.find(), providers | others, cursor=False).env == providers
 
 
 def test_git_still_reads_its_other_settings_when_one_is_withheld():
@@ -136,6 +138,6 @@ def test_git_still_reads_its_other_settings_when_one_is_withheld():
         "GIT_CONFIG_VALUE_1": "Someone",
         "GIT_CONFIG_NOSYSTEM": "1",
     }
-    given = launch(Home.find(), env).env
+    given = environment_for_agent(Home.find(), env).env
     listed = subprocess.run(["git", "config", "--list"], env=given, cwd="/", capture_output=True, text=True)
     assert listed.stdout == "user.name=Someone\n"

@@ -55,7 +55,7 @@ class Output:
         self._unread = self._unread[end:]
         self._add_text(self._redact(_ESCAPES.sub("", text)))
 
-    def kept(self) -> str:
+    def head_and_tail(self) -> str:
         """Return the start and the end of the output, with a note of how much is left out between them."""
         left_out = self._total_chars - len(self._head) - len(self._tail)
         if not left_out:

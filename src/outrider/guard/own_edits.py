@@ -100,7 +100,7 @@ def _is_own(loss: Loss, steps: list[list[str]]) -> bool:
     for path, after, before in reversed(steps):
         if path == name and after in reached:
             reached.add(before)
-    return ABSENT in reached or bool(reached & loss.kept)
+    return ABSENT in reached or bool(reached & loss.ids_in_git)
 
 
 def _path_key(path: str) -> str:

@@ -158,12 +158,12 @@ class Agent:
             if tried and tried[-1].status == states.COMPLETED:
                 return tried[-1]
             if tried and tried[-1].status == STARTED:
-                self._finish(tried[-1], self._existing_run(tried[-1]) or self._launch(tried[-1], prompt))
+                self._finish(tried[-1], self._existing_run(tried[-1]) or self._start_run(tried[-1], prompt))
                 continue
             if failures := [turn for turn in tried if turn.resume_count == self._stage.resume_count]:
                 self._require_retry_allowed(failures)
             turn = self._add_turn(step)
-            self._finish(turn, self._launch(turn, prompt))
+            self._finish(turn, self._start_run(turn, prompt))
 
     def patch(self) -> bytes:
         """All that the agent changed, as git saw it."""
@@ -279,7 +279,7 @@ class Agent:
             return None
         return Run(self._job.client.pool, turn.id)
 
-    def _launch(self, turn: Turn, prompt: str) -> Run:
+    def _start_run(self, turn: Turn, prompt: str) -> Run:
         try:
             return self._start(turn, prompt)
         except DaemonError:

@@ -91,7 +91,7 @@ class Intake:
             session = await self._make_session(new, options, caller)
             resolved, _ = await self._resolve_options(session, Options(), env)
             await asyncio.to_thread(sandbox.choose, self._supervisor.home, session, Options(), resolved, env)
-            title_source = new.suggested or f"{os.path.basename(session.place.repo)} session"
+            title_source = new.suggested or f"{os.path.basename(session.location.repo)} session"
             session.title = self._choose_title(new, title_source, env)
             async with self._stoppable(session, Options()), self._with_worktree(session):
                 # Another session may have taken the title while the worktree was being made.
@@ -244,8 +244,8 @@ class Intake:
         new: NewSession | None,
     ) -> RunRow:
         supervisor = self._supervisor
-        if session.place.cwd and not os.path.isdir(session.place.cwd):
-            raise RepositoryError(f"{session.place.cwd} is gone.", "Put it back, or start a new session.")
+        if session.location.cwd and not os.path.isdir(session.location.cwd):
+            raise RepositoryError(f"{session.location.cwd} is gone.", "Put it back, or start a new session.")
         options, runtime = await self._resolve_options(session, given, request.env)
         run_options.require(options, {Feature.IMAGES: bool(request.message.images)})
         self._require_free(session, options)
@@ -296,7 +296,7 @@ class Intake:
 
     def _require_free(self, session: SessionRow, options: Options) -> None:
         if options.writes_here:
-            self._supervisor.require_free(session.place.repo, session)
+            self._supervisor.require_free(session.location.repo, session)
 
     def _make_run(self, session: SessionRow, request: SendRequest, options: Options) -> RunRow:
         run = new_run.make_row(

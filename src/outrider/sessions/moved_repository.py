@@ -19,7 +19,7 @@ from outrider.sessions.supervisor import Supervisor
 
 async def followed(supervisor: Supervisor, session: SessionRow, cwd: str | None) -> SessionRow:
     """Return the session with its repository where that is now. Raise if it is gone, and `cwd` is not in it."""
-    if not (session.place.cwd and session.place.in_git):
+    if not (session.location.cwd and session.location.in_git):
         return session
     old_top = session.repo
     old_is_there = _is_checkout(old_top)
@@ -37,11 +37,11 @@ async def followed(supervisor: Supervisor, session: SessionRow, cwd: str | None)
 
     moved = copy(session)
     if session.worktree:
-        await in_thread(worktrees.reconnect, session.place.repo, new_top)
+        await in_thread(worktrees.reconnect, session.location.repo, new_top)
         moved.worktree = Worktree(new_top, session.worktree.start, session.worktree.ready)
     else:
-        subfolder = os.path.relpath(session.place.cwd, old_top)
-        moved.place = RunLocation(new_top, os.path.normpath(os.path.join(new_top, subfolder)), in_git=True)
+        subfolder = os.path.relpath(session.location.cwd, old_top)
+        moved.location = RunLocation(new_top, os.path.normpath(os.path.join(new_top, subfolder)), in_git=True)
     with supervisor.store.transaction():
         supervisor.store.save_session(moved)
     return moved
@@ -51,7 +51,7 @@ async def followed_if_gone(
     intake: Intake, supervisor: Supervisor, session: SessionRow, cwd: str | None
 ) -> SessionRow:
     """Follow a repository that is gone if that is possible, for a command that can do without it."""
-    if not session.place.in_git or _is_checkout(session.repo):
+    if not session.location.in_git or _is_checkout(session.repo):
         return session
     async with intake.locked(session.uid):
         with suppress(RepositoryError, SessionBusy):
@@ -71,7 +71,7 @@ def _find_new_top(
         top = top_level(cwd)
     except RepositoryError:
         return None
-    if top is None or top in (session.repo, session.place.repo):
+    if top is None or top in (session.repo, session.location.repo):
         return None
     if session.worktree:
         is_same = _has_taken_over_worktree(session, top, old_is_there)
@@ -81,7 +81,7 @@ def _find_new_top(
 
 
 def _has_taken_over_worktree(session: SessionRow, top: str, old_is_there: bool) -> bool:
-    worktree = session.place.repo
+    worktree = session.location.repo
     if old_is_there and worktrees.is_recorded(worktree, session.repo):
         return False
     return worktrees.is_recorded(worktree, top)

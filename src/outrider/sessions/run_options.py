@@ -23,7 +23,7 @@ def resolve(home: Home, settings: Settings, session: SessionRow, given: Options,
         if getattr(given, name) not in (None, getattr(session.options, name)):
             raise UsageError(f"A session's {name} is chosen when it is made.", "Start a new session.")
     chosen = given.over(session.options)
-    checkout = session.repo if session.place.cwd else None
+    checkout = session.repo if session.location.cwd else None
     options = chosen.over(default_options(settings, checkout))
     if options.mode == "plan" or not options.checks:
         options.checks = None
@@ -53,7 +53,7 @@ def require_able(session: SessionRow, given: Options, options: Options) -> None:
     """
     chosen = given.over(session.options)
     needs = {
-        Feature.URL: session.place.cwd is None,
+        Feature.URL: session.location.cwd is None,
         Feature.PLAN: options.mode == "plan",
         Feature.SUPERVISED: options.mode == "supervised",
         Feature.TOOL_LIST: options.tools is not None,

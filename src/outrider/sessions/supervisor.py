@@ -17,7 +17,7 @@ from outrider.core.runtime import Env, RunSpec, Runtime
 from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.sessions.run import credentials
-from outrider.sessions.run.debug_frames import Frames
+from outrider.sessions.run.debug_frames import DebugFrames
 from outrider.sessions.run.driver import Driver
 from outrider.sessions.run.guard_protocol import RunGuard
 from outrider.sessions.run.live import LiveRun
@@ -47,7 +47,7 @@ class Supervisor:
         # These three are by run id.
         self.live: dict[str, LiveRun] = {}
         self.drivers: dict[str, Driver] = {}
-        self.frames: dict[str, Frames] = {}
+        self.frames: dict[str, DebugFrames] = {}
         self.reserved: dict[str, SessionRow] = {}  # The work trees that an undo or an apply is writing in.
         self._ended_callers: dict[str, caller.Caller] = {}
         self._queues: dict[int, list[LiveRun]] = {}  # By session number.
@@ -72,7 +72,7 @@ class Supervisor:
         """Take on a run that has just been stored."""
         live = self._add(session, run, env, recovered=False)
         if debug:
-            live.frames = Frames()
+            live.frames = DebugFrames()
             self.frames[run.id] = live.frames
         self._schedule()
         return live
@@ -85,7 +85,7 @@ class Supervisor:
             run.id,
             session.uid,
             session.title,
-            session.place,
+            session.location,
             run.options,
             run_folder,
             session_folder,
@@ -114,7 +114,7 @@ class Supervisor:
         """Raise if another session is writing in that work tree."""
         writers = [self.reserved[top]] if top in self.reserved else []
         for live in self.live.values():
-            if live.run.options.writes_here and live.session.place.repo == top:
+            if live.run.options.writes_here and live.session.location.repo == top:
                 writers.append(live.session)
         for holder in writers:
             if holder.uid != session.uid:

@@ -17,12 +17,12 @@ _MOST_BYTES = 8 << 20
 
 
 class Loss:
-    """A version of a file that a call would discard. `kept` are the versions of it that git has."""
+    """A version of a file that a call would discard. `ids_in_git` are the versions of it that git has."""
 
-    def __init__(self, path: str, ids: set[str], kept: set[str]) -> None:
+    def __init__(self, path: str, ids: set[str], ids_in_git: set[str]) -> None:
         self.path = path
         self.ids = ids
-        self.kept = kept
+        self.ids_in_git = ids_in_git
 
 
 def ids_of(content: bytes) -> set[str]:

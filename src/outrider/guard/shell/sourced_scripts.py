@@ -43,7 +43,7 @@ class SourcedScript:
         self._written = written
         self._scripts_read = 0
         code = self._code_that_runs(path)
-        self.changes_folder = _calls(code, (*CD_PROGRAMS, *self.movers))
+        self.changes_folder = _runs_any(code, (*CD_PROGRAMS, *self.movers))
 
     def _code_that_runs(self, path: str) -> str:
         """Return the script and those that it sources in turn, without their definitions."""
@@ -59,12 +59,12 @@ class SourcedScript:
 
     def _take_definition(self, definition: re.Match[str]) -> str:
         """Remember a function or an alias that changes the folder. Return nothing, to stand in its place."""
-        if _calls(definition["body"], CD_PROGRAMS):
+        if _runs_any(definition["body"], CD_PROGRAMS):
             self.movers.add(definition["name"])
         return ""
 
 
-def _calls(code: str, programs: Iterable[str]) -> bool:
+def _runs_any(code: str, programs: Iterable[str]) -> bool:
     """Whether the shell itself, and not a subshell, would run one of `programs`."""
     for _ in range(3):  # Subshells are seldom nested deeper.
         code = re.sub(_SUBSHELL, "_", code)

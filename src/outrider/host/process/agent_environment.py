@@ -45,7 +45,7 @@ class AgentEnvironment(NamedTuple):
     withheld: list[str]
 
 
-def launch(home: Home, env: Mapping[str, str], *, cursor: bool = True) -> AgentEnvironment:
+def environment_for_agent(home: Home, env: Mapping[str, str], *, cursor: bool = True) -> AgentEnvironment:
     """Take the secrets out of `env`, for Cursor's agent or, with `cursor=False`, for another ACP agent.
 
     An `env=` that the caller wrote out is not filtered.

@@ -58,7 +58,7 @@ def run(
         _run_to_its_end(None, argv, os.environ, cwd, stdout, ask, outcome)
         return outcome
     without_keys = {name: value for name, value in os.environ.items() if name not in CURSOR_KEYS}
-    env, withheld = agent_environment.launch(home, without_keys)
+    env, withheld = agent_environment.environment_for_agent(home, without_keys)
     if levels.is_inside_already(outcome.level):
         _run_to_its_end(None, argv, env, cwd, stdout, ask, outcome)
         return outcome

@@ -56,18 +56,18 @@ def machine(home: Home, env: Mapping[str, str], workspace: str = "") -> Machine:
     if program is None:
         return Machine(obstacle=_not_installed())
     folder = private_folder(os.path.join(home.state, "sandbox"))
-    record = os.path.join(folder, "probe.json")
+    cache_file = os.path.join(folder, "probe.json")
     conditions = _conditions(program)
     with suppress(msgspec.DecodeError):
-        remembered = msgspec.json.decode(files.read_if_there(record) or b"", type=_Remembered)
+        remembered = msgspec.json.decode(files.read_if_there(cache_file) or b"", type=_Remembered)
         if remembered.conditions == conditions:
             return remembered.machine
     found = _try(program, os.path.realpath(folder))
     if found.obstacle:
-        files.remove(record)
+        files.remove(cache_file)
     else:
         with suppress(StoreError):
-            files.write_whole(record, msgspec.json.encode(_Remembered(conditions, found)))
+            files.write_whole(cache_file, msgspec.json.encode(_Remembered(conditions, found)))
     return found
 
 

@@ -47,15 +47,15 @@ class Slot:
                 if folder != self.folder and files.is_locked(os.path.join(folder, _LOCK))
             ]
             in_use = {path for folder in busy for path in _read(os.path.join(folder, _WORKSPACE))}
-            record = os.path.join(self._shared, _PLACEHOLDERS)
+            list_file = os.path.join(self._shared, _PLACEHOLDERS)
             kept = []
-            for path in _read(record):
+            for path in _read(list_file):
                 if os.path.dirname(path) in in_use:
                     kept.append(path)
                     continue
                 with suppress(OSError):  # The user has put something in it, or it is gone.
                     os.rmdir(path)
-            _write(record, kept)
+            _write(list_file, kept)
             # The lock may outlast this call by a moment, while the kernel takes the sandbox down.
             _write(os.path.join(self.folder, _WORKSPACE), [])
         finally:
@@ -87,8 +87,8 @@ class Slot:
         missing = [path for path in reserved if not os.path.lexists(path)]
         if not missing:
             return
-        record = os.path.join(self._shared, _PLACEHOLDERS)
-        _write(record, [*_read(record), *missing])
+        list_file = os.path.join(self._shared, _PLACEHOLDERS)
+        _write(list_file, [*_read(list_file), *missing])
         for path in missing:
             with suppress(PermissionError):  # Then nothing inside can make it either.
                 files.make_folders(path)

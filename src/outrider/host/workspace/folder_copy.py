@@ -20,7 +20,7 @@ from outrider.host.process.spawn import spawn
 # Where the file system can clone a file, GNU's cp does so by itself and Apple's does with -c.
 _COPY = ("/bin/cp", "-RPpc") if sys.platform == "darwin" else ("cp", "-RPp")
 _AT_ONCE = min(os.cpu_count() or 1, 4)
-_NAMES_A_CALL = 200
+_NAMES_PER_COMMAND = 200
 # These hold nearly all of an environment, so their content is shared out between the copiers.
 _LARGE = re.compile(r"\.pnpm|lib|python\d[\d.]*t?|site-packages")
 
@@ -29,7 +29,7 @@ def copy_folder(source: str, target: str, scratch: str, without: tuple[str, ...]
     """Copy `source`, less its entries named in `without`. The copy is made in `scratch`, and then moved."""
     temporary = os.path.join(tempfile.mkdtemp(dir=scratch), "copy")
     with ThreadPoolExecutor(_AT_ONCE) as copiers:
-        commands = _calls(source, temporary, without)
+        commands = _copy_commands(source, temporary, without)
         complaints = "".join(copiers.map(with_current_context(_run_copier), commands))
     if complaints:
         raise RepositoryError(
@@ -50,27 +50,27 @@ def delete_folder(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _calls(source: str, target: str, without: tuple[str, ...] = ()) -> list[list[str]]:
+def _copy_commands(source: str, target: str, without: tuple[str, ...] = ()) -> list[list[str]]:
     """Make the folder `target`, and return the commands that fill it."""
     make_folders(target)
-    calls = []
+    commands = []
     paths = []
     for entry in list(os.scandir(source)):
         if _LARGE.fullmatch(entry.name) and entry.is_dir(follow_symlinks=False):
-            calls += _calls(entry.path, os.path.join(target, entry.name))
+            commands += _copy_commands(entry.path, os.path.join(target, entry.name))
         elif entry.name not in without:
             paths.append(entry.path)
-    count = min(len(paths), max(2 * _AT_ONCE, len(paths) // _NAMES_A_CALL))
-    return calls + [[*_COPY, *paths[first::count], target] for first in range(count)]
+    count = min(len(paths), max(2 * _AT_ONCE, len(paths) // _NAMES_PER_COMMAND))
+    return commands + [[*_COPY, *paths[first::count], target] for first in range(count)]
 
 
-def _run_copier(call: list[str]) -> str:
+def _run_copier(command: list[str]) -> str:
     """Run one `cp`, and return its error message, which is empty if it succeeded."""
     # Watched as a git is, so that it ends when the workspace is given up.
     stalled_commands.raise_if_cancelled()
     mark = processes.new_mark()
     child = spawn(
-        call,
+        command,
         {**caller.current().env, RUN_ID_VARIABLE: mark},
         stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE,

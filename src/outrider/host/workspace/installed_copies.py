@@ -57,8 +57,11 @@ def of_python(environment: str, origin: str, path: str) -> Iterator[Copy]:
             installed = installer_files.text_of(os.path.join(os.path.dirname(note), "RECORD")) or ""
             names = {line.partition(",")[0].partition("/")[0] for line in installed.splitlines()}
             for name in names - {"", "..", "__pycache__"}:
-                places = [os.path.join(project, folder, name) for folder in _SOURCE_FOLDERS]
-                if sources := [*filter(os.path.exists, places), *filter(exists_or_was_deleted, places)]:
+                candidates = [os.path.join(project, folder, name) for folder in _SOURCE_FOLDERS]
+                if sources := [
+                    *filter(os.path.exists, candidates),
+                    *filter(exists_or_was_deleted, candidates),
+                ]:
                     yield Copy(sources[0], os.path.join(site, name))
 
 
@@ -79,9 +82,11 @@ def _folder_installed(direct_url: str) -> str | None:
 def _in_node_modules(node_modules: str) -> Iterator[Copy]:
     """pnpm names such a copy's folder NAME@file+PATH, with a plus for each slash."""
     for folder in glob.glob(os.path.join(glob.escape(node_modules), ".pnpm", "*@file+*")):
-        package, _, place = (part.replace("+", "/") for part in os.path.basename(folder).partition("@file+"))
+        package, _, source_path = os.path.basename(folder).partition("@file+")
+        package = package.replace("+", "/")
+        source_path = source_path.replace("+", "/")
         # Peer dependencies are named after an underscore.
-        for name in (place, place.partition("_")[0]):
+        for name in (source_path, source_path.partition("_")[0]):
             source = os.path.normpath(os.path.join(node_modules, "..", name))
             if os.path.isdir(source):
                 yield Copy(source, os.path.join(folder, "node_modules", package))

@@ -97,7 +97,9 @@ class Preparation:
             return
         if target is None:
             counterpart = self._redirects().path(source)
-            target = environments.place_for(source, self._private) if counterpart == source else counterpart
+            target = (
+                environments.private_path_for(source, self._private) if counterpart == source else counterpart
+            )
         self.state.environments[source] = target
         self._copy(environment_copy.copy, source, target)
 
@@ -180,7 +182,7 @@ class Preparation:
         if environment in state.environments:
             state.pythons[program] = state.environments[environment]
             return
-        overlay = environments.place_for(program, self._private)
+        overlay = environments.private_path_for(program, self._private)
         if python_overlay.make(found, program, overlay, self._env, self._redirects()):
             state.pythons[program] = overlay
 

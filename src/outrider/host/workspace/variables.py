@@ -14,7 +14,7 @@ from outrider.host.workspace.saved_state import WorkspaceState, private_folder_o
 _UNCHANGED = ("HOME", "TMPDIR", "SHELL", "ROOT_WORKTREE_PATH")
 _UNCHANGED_PREFIXES = ("XDG_", "OUTRIDER_", "CURSOR_", "GIT_CONFIG_", "GIT_SS", "SSH_", "SSL_")
 _UNCHANGED_SUFFIXES = ("_CA_BUNDLE", "_CA_CERTS")
-# They send an installer, or git, to a place of the user's.
+# They send an installer, or git, to a folder of the user's.
 _DROPPED = ("PIP_USER", "UV_SYSTEM_PYTHON", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _DROPPED_UNLESS_OWN = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PIP_TARGET", "PIP_PREFIX", "PIP_PYTHON")
 
@@ -30,8 +30,12 @@ def for_workspace(
         if name not in _DROPPED
     }
     for name in _DROPPED_UNLESS_OWN:
-        place = own.get(name, "")
-        if os.path.isabs(place) and not is_inside(place, path) and not is_inside(place, private):
+        destination = own.get(name, "")
+        if (
+            os.path.isabs(destination)
+            and not is_inside(destination, path)
+            and not is_inside(destination, private)
+        ):
             del own[name]
     first = [programs_on_path.folder_of(private)]
     if environment := state.pythons.get(environments.on_path(env) or ""):

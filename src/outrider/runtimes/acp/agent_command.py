@@ -15,7 +15,7 @@ from outrider.host.cursor import cli
 from outrider.host.files import write_whole
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller
-from outrider.host.process.agent_environment import launch
+from outrider.host.process.agent_environment import environment_for_agent
 from outrider.host.settings import AcpAgent, Settings
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.cli.probe import private_config
@@ -58,7 +58,7 @@ def other_command(home: Home, name: str, agent: AcpAgent, restrictions: Restrict
             f"[acp.{name}] names {word!r}, which is no program on PATH.",
             'Install it, or give its absolute path, with each word apart: command = ["/path/agent", "acp"].',
         )
-    given = launch(home, env, cursor=os.path.basename(path) == "cursor-agent")
+    given = environment_for_agent(home, env, cursor=os.path.basename(path) == "cursor-agent")
     return Command([path, *agent.command[1:]], given.env, given.withheld)
 
 
@@ -103,7 +103,7 @@ def cursor_command(
     if config:
         _write_config(config, env, restrictions)
     model = ("--model", spec.options.model) if spec.options.model else ()
-    given = launch(home, env)
+    given = environment_for_agent(home, env)
     return Command(
         [*program, "--trust", *model, "acp"], cli.child_environment(given.env, config), given.withheld
     )

@@ -28,7 +28,7 @@ from outrider.host.cursor import cli
 from outrider.host.git.threads import in_thread
 from outrider.host.jsonrpc import RpcError
 from outrider.host.paths import Home
-from outrider.host.process.agent_environment import launch
+from outrider.host.process.agent_environment import environment_for_agent
 from outrider.host.settings import user_settings
 from outrider.runtimes import agent_sandbox
 from outrider.runtimes.acp import agent_command, failures, reaper
@@ -89,7 +89,7 @@ class AcpRuntime(Runtime):
         if "worked" in known:  # The conversation is in the folder that it began in.
             private = known["private"] == "yes"
         notes += agent_command.check_cursor(spec.location, restrictions, private=private)
-        given = launch(self.home, env)
+        given = environment_for_agent(self.home, env)
         placement = await asyncio.to_thread(
             agent_sandbox.place_cursor, self.home, spec, path, given.env, private=private
         )

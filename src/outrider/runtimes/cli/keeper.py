@@ -26,7 +26,7 @@ from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.process import caller
 from outrider.host.sandbox.launch import Launch, Launched
 from outrider.runtimes.cli.masking import Masker
-from outrider.runtimes.cli.spool import DISK_FULL, GIT_STALLED, GOING, Spool
+from outrider.runtimes.cli.spool import DISK_FULL, GIT_STALLED, PROGRESSING, Spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 
 # The CLI may never exit after its result. It gets this long to save its chat.
 _LINGER_S = 2.0
-_HOLD_S = 1.5  # Then half a word is shown, though it could be the start of a secret.
+# Text that could be the start of a secret is held back. After this long with no more output, it is shown.
+_HOLD_S = 1.5
 _DISK_RETRY_S = 0.5
 _DRAIN_TIMEOUT_S = 5
 _RESULT = re.compile(rb'"type": ?"result"')
@@ -94,7 +95,7 @@ class Copier(threading.Thread):
                 self._keeper.wake(DISK_FULL)
                 time.sleep(_DISK_RETRY_S)
         self.writes += 1
-        self._keeper.wake(GOING)
+        self._keeper.wake(PROGRESSING)
         if self._path == self._keeper.spool.stdout and _has_result(lines):
             self._keeper.report(_SAW_RESULT)
 
@@ -113,10 +114,10 @@ class Keeper:
     def masker(self) -> Masker:
         return Masker(self._request["secrets"], self._request["mask"])
 
-    def wake(self, sign: bytes) -> None:
+    def wake(self, wake_signal: bytes) -> None:
         """Send the daemon one of the signals in spool.py."""
         with suppress(BlockingIOError):
-            os.write(self._wake_fifo, sign)
+            os.write(self._wake_fifo, wake_signal)
 
     def report(self, what: bytes) -> None:
         """Wake the main thread, from another thread or a signal handler."""
@@ -197,7 +198,7 @@ class Keeper:
         """Until a stop comes, tell the daemon whether git stands still. From then on, git may not do so for long."""
         while not stopped:
             stopped, _ = self._wait(0.5)
-            self.wake(GIT_STALLED if stall_limit.stalled else GOING)
+            self.wake(GIT_STALLED if stall_limit.stalled else PROGRESSING)
         stall_limit.shorten()
 
     def _wait(self, timeout_s: float) -> tuple[bool, bytes]:
@@ -226,7 +227,7 @@ def main() -> None:
     except ValueError:
         return  # The daemon died before it sent the request. Nothing has started.
     caller.act_for(caller.Caller(**request["caller"]))
-    # The daemon's numbers can be too high for `select`.
+    # An inherited descriptor's number can be too high for `select`, and `dup` gives a low one.
     Keeper(Spool(folder), int(wake), os.dup(int(stop)), request).run()
 
 

@@ -53,7 +53,7 @@ _NEW_CHAT = "The earlier run ended before Cursor saved a chat, so this message s
 _DISK_FULL = "room on the disk, which is full; the agent is paused until then"
 
 
-class Launch(Struct):
+class CliStart(Struct):
     """One start of the CLI. It is stored first, so that a later daemon can carry on with it."""
 
     config: str  # Cursor's config folder.
@@ -62,7 +62,7 @@ class Launch(Struct):
 
 
 class _Ending(NamedTuple):
-    """What the end of one launch means for the run."""
+    """What the end of one start of the CLI means for the run."""
 
     status: str
     error: OutriderError | None = None
@@ -82,7 +82,7 @@ class CliRuntime(Runtime):
         resumes = _chat_to_resume(spec, conversation)
         build, private = await self.prober.check(path, env, private_config(spec))
         agent_tools.for_build(spec.options.tools, spec.options.mode, build)
-        given = agent_environment.launch(self.home, env)
+        given = agent_environment.environment_for_agent(self.home, env)
         in_private_folder = conversation.details["config"] == private_config(spec) if resumes else private
         placement = await asyncio.to_thread(
             agent_sandbox.place_cursor, self.home, spec, path, given.env, private=in_private_folder
@@ -109,20 +109,20 @@ class CliExecution:
         raise Unsupported("Cursor's CLI takes no input during a run.")
 
     async def run(self) -> Outcome:
-        launch = self._journal.state(Launch) or await self._plan_launch(
+        cli_start = self._journal.state(CliStart) or await self._plan_cli_start(
             private=self._journal.prepared["private"]
         )
-        outcome, error = await self._run_launch(launch)
+        outcome, error = await self._run_cli(cli_start)
         if isinstance(error, NotSignedIn | NotInstalled):
             self._runtime.prober.forget()
             if self._spec.sandbox.agent != states.SANDBOX_OFF:
                 agent_sandbox.forget_sign_in(self._runtime.home)
             # `status` can say yes where a run says no. No model was called, so trying again is free.
-            elif launch.private and not launch.resume and isinstance(error, failures.SignedOut):
-                outcome, _ = await self._run_launch(await self._plan_launch(private=False))
+            elif cli_start.private and not cli_start.resume and isinstance(error, failures.SignedOut):
+                outcome, _ = await self._run_cli(await self._plan_cli_start(private=False))
         return outcome
 
-    async def _plan_launch(self, *, private: bool) -> Launch:
+    async def _plan_cli_start(self, *, private: bool) -> CliStart:
         """Choose the config folder and the chat to resume, and store that choice."""
         journal = self._journal
         conversation = self._journal.conversation
@@ -133,13 +133,13 @@ class CliExecution:
             config = conversation.details["config"]
         elif conversation.details.get("run", self._spec.run) != self._spec.run:
             await journal.announce(note(_NEW_CHAT))
-        launch = Launch(config, config == private_config(self._spec), resume)
-        await journal.save(launch, None if resume else Conversation(details={"run": self._spec.run}))
-        return launch
+        cli_start = CliStart(config, config == private_config(self._spec), resume)
+        await journal.save(cli_start, None if resume else Conversation(details={"run": self._spec.run}))
+        return cli_start
 
-    async def _run_launch(self, launch: Launch) -> tuple[Outcome, OutriderError | None]:
+    async def _run_cli(self, cli_start: CliStart) -> tuple[Outcome, OutriderError | None]:
         """Start the CLI unless it has been started, and follow it to its end."""
-        config_kind = "private" if launch.private else "shared"
+        config_kind = "private" if cli_start.private else "shared"
         name = f"{self._journal.attempt}-{config_kind}"
         keeper = KeeperClient(os.path.join(self._spec.folder, name))
         position = self._journal.cursor(Position)
@@ -148,9 +148,9 @@ class CliExecution:
         # A second pass is needed if an earlier daemon died while it was sending the keeper its request.
         for _ in range(2):
             if not keeper.alive and not keeper.started:
-                await self._start(keeper, launch)
+                await self._start(keeper, cli_start)
             self.resumable = True
-            await self._follow(keeper, launch, position)
+            await self._follow(keeper, cli_start, position)
             if keeper.started:
                 break
         self.resumable = False
@@ -158,8 +158,8 @@ class CliExecution:
         if agent_exit is None:
             await asyncio.to_thread(end_marked, self._spec.run)
         agent_sandbox.discard_settings(self._spec)
-        await self._save_chat(launch, position)
-        status, error, transient = self._judge(keeper, launch, position, agent_exit)
+        await self._save_chat(cli_start, position)
+        status, error, transient = self._judge(keeper, cli_start, position, agent_exit)
         agent_exit = agent_exit or AgentExit()
         outcome = Outcome(
             status,
@@ -173,18 +173,18 @@ class CliExecution:
         )
         return outcome, error
 
-    async def _start(self, keeper: KeeperClient, launch: Launch) -> None:
+    async def _start(self, keeper: KeeperClient, cli_start: CliStart) -> None:
         journal = self._journal
         spec = self._spec
         env = await journal.unless_stopped(journal.environment())
         # Trust is checked again, since the repository may have changed while the run was queued.
         trust.require(self._runtime.home, spec.location.repo, self._cwd)
-        if launch.private:
-            await asyncio.to_thread(cli.refresh_config, launch.config, env)
-        given = agent_environment.launch(self._runtime.home, env).env
-        config = None if launch.config == cli.user_config(env) else launch.config
+        if cli_start.private:
+            await asyncio.to_thread(cli.refresh_config, cli_start.config, env)
+        given = agent_environment.environment_for_agent(self._runtime.home, env).env
+        config = None if cli_start.config == cli.user_config(env) else cli_start.config
         agent_env = cli.child_environment(given, config) | {RUN_ID_VARIABLE: spec.run, "PWD": self._cwd}
-        argv = self._command(launch)
+        argv = self._command(cli_start)
         sandbox = await journal.unless_stopped(
             in_thread(agent_sandbox.plan, self._runtime.home, spec, argv, agent_env, is_cursor=True)
         )
@@ -202,7 +202,7 @@ class CliExecution:
         message = await journal.message()
         await asyncio.to_thread(keeper.start, message.text, request)
 
-    def _command(self, launch: Launch) -> list[str]:
+    def _command(self, cli_start: CliStart) -> list[str]:
         options = self._spec.options
         prepared = self._journal.prepared
         command = [
@@ -220,11 +220,11 @@ class CliExecution:
         command += agent_sandbox.cursor_flags(self._spec.sandbox.agent, build)
         tools = agent_tools.for_build(options.tools, options.mode, build)
         command += ["--allowed-tools", ",".join(tool + agent_tools.SUFFIX for tool in tools)]
-        if launch.resume:
-            command += ["--resume", launch.resume]
+        if cli_start.resume:
+            command += ["--resume", cli_start.resume]
         return command
 
-    async def _follow(self, keeper: KeeperClient, launch: Launch, position: Position) -> None:
+    async def _follow(self, keeper: KeeperClient, cli_start: CliStart, position: Position) -> None:
         """Store the agent's output as events until the keeper is gone, and pass on a stop."""
         journal = self._journal
         parser = StreamParser(position, self._spec.location.repo, self._cwd)
@@ -235,9 +235,9 @@ class CliExecution:
             async with aclosing(output):
                 async for chunk in output:
                     items = await framing.parse(parser, chunk)
-                    if _opened_other_chat(launch, position):
+                    if _opened_other_chat(cli_start, position):
                         keeper.stop()
-                    await self._save_chat(launch, position)
+                    await self._save_chat(cli_start, position)
                     await journal.store_events(items, position, active=True, frames=parser.frames)
                     await self._erase_private(keeper, position)
             await journal.store_events(parser.finish(), position, active=False)
@@ -247,7 +247,7 @@ class CliExecution:
             raise
         finally:
             stopper.cancel()
-            self._on_keeper_signal(spool.GOING)
+            self._on_keeper_signal(spool.PROGRESSING)
 
     def _on_keeper_signal(self, signal: bytes) -> None:
         self._journal.wait_for(_DISK_FULL if signal == spool.DISK_FULL else None)
@@ -259,26 +259,26 @@ class CliExecution:
         if stored and stored.spool == position.spool:
             await asyncio.to_thread(keeper.erase, stored.offset)
 
-    async def _save_chat(self, launch: Launch, position: Position) -> None:
+    async def _save_chat(self, cli_start: CliStart, position: Position) -> None:
         """Tie the session to its chat once that is known, and again once it holds work."""
         known = self._journal.conversation
-        if not position.chat or _opened_other_chat(launch, position):
+        if not position.chat or _opened_other_chat(cli_start, position):
             return
         if known.id == position.chat and ("worked" in known.details or not position.worked):
             return
-        if not launch.private and known.id is None:
+        if not cli_start.private and known.id is None:
             await self._journal.announce(note(_OWN_CONFIG))
         resume = join((self._journal.prepared["program"], "--resume", position.chat))
-        reopen = f"cd {quote(self._cwd)} && CURSOR_CONFIG_DIR={quote(launch.config)} {resume}"
-        details = known.details | {"config": launch.config, "reopen": reopen}
+        reopen = f"cd {quote(self._cwd)} && CURSOR_CONFIG_DIR={quote(cli_start.config)} {resume}"
+        details = known.details | {"config": cli_start.config, "reopen": reopen}
         if position.worked:
             details["worked"] = "yes"
-        await self._journal.save(launch, Conversation(position.chat, details=details))
+        await self._journal.save(cli_start, Conversation(position.chat, details=details))
 
     def _judge(
-        self, keeper: KeeperClient, launch: Launch, position: Position, agent_exit: AgentExit | None
+        self, keeper: KeeperClient, cli_start: CliStart, position: Position, agent_exit: AgentExit | None
     ) -> _Ending:
-        if _opened_other_chat(launch, position):
+        if _opened_other_chat(cli_start, position):
             cause = "Cursor opened another chat in place of this session's, so the run was stopped."
             return _Ending(states.FAILED, ConversationLost(cause, "Start a new session."))
         # After a result the exit code means nothing: the keeper may have had to end the process.
@@ -301,8 +301,8 @@ class CliExecution:
         return _Ending(states.FAILED, error, transient)
 
 
-def _opened_other_chat(launch: Launch, position: Position) -> bool:
-    return bool(launch.resume and position.chat and position.chat != launch.resume)
+def _opened_other_chat(cli_start: CliStart, position: Position) -> bool:
+    return bool(cli_start.resume and position.chat and position.chat != cli_start.resume)
 
 
 def _chat_to_resume(spec: RunSpec, conversation: Conversation) -> str | None:

@@ -6,7 +6,7 @@ After an upgrade the two can be of different versions, so these names and signal
 import os
 
 # The signals that a keeper writes to its `wake` FIFO.
-GOING = b"."
+PROGRESSING = b"."
 DISK_FULL = b"!"
 GIT_STALLED = b"g"
 

@@ -24,7 +24,7 @@ _UNCONFIRMED = (
 )
 
 
-class Launch(Struct):
+class SendIntent(Struct):
     """The intent to send one message. Once it is stored, the message may have been sent."""
 
     agent: str
@@ -45,8 +45,8 @@ class Starter:
         self._ready = ready
         self._spec = spec
         self._journal = journal
-        self._launch = journal.state(Launch)
-        self._may_have_arrived = self._launch is not None
+        self._intent = journal.state(SendIntent)
+        self._may_have_arrived = self._intent is not None
         self._adopted: str | None = journal.prepared.get("adopted")
         # From the session's own id, so that not even a later run can create a second agent.
         self._agent = journal.conversation.id or f"bc-{spec.session}"
@@ -54,25 +54,25 @@ class Starter:
         self._may_exist = bool(journal.conversation.id or "address" in journal.conversation.details)
         self._url = journal.conversation.url
 
-    async def start(self) -> Launch:
-        """Return the launch, with Cursor's id for its run."""
-        if self._launch is None or self._launch.run is None:
+    async def start(self) -> SendIntent:
+        """Return the intent, with Cursor's id for its run."""
+        if self._intent is None or self._intent.run is None:
             try:
                 run = self._adopted or await self._deliver()
             except Stopped:
                 if self._may_have_arrived:
                     await self._journal.announce(note(_UNCONFIRMED))
                 raise
-            self._launch = self._launch or Launch(self._agent, [])
-            self._launch.run = run
-            await self._journal.save(self._launch, self._conversation(run, self._launch))
+            self._intent = self._intent or SendIntent(self._agent, [])
+            self._intent.run = run
+            await self._journal.save(self._intent, self._conversation(run, self._intent))
         self._journal.wait_for(None)
-        return self._launch
+        return self._intent
 
-    def _conversation(self, run: str, launch: Launch) -> Conversation:
+    def _conversation(self, run: str, intent: SendIntent) -> Conversation:
         # The model is left out of follow-ups only for as long as it is the one that the agent was made with.
         model = self._spec.options.model or ""
-        if launch.earlier is not None and self._model_differs:
+        if intent.earlier is not None and self._model_differs:
             model = ""
         url = self._url or f"https://cursor.com/agents/{self._agent}"
         return Conversation(self._agent, url, self._details(run=run, model=model))
@@ -157,12 +157,12 @@ class Starter:
         if not self._may_have_arrived:
             journal = self._journal
             earlier = await journal.unless_stopped(self._runs()) if self._may_exist else None
-            self._launch = Launch(self._agent, earlier)
-            await journal.save(self._launch, structs.replace(journal.conversation, details=self._details()))
+            self._intent = SendIntent(self._agent, earlier)
+            await journal.save(self._intent, structs.replace(journal.conversation, details=self._details()))
 
     async def _send(self) -> str:
-        assert self._launch
-        creating = self._launch.earlier is None
+        assert self._intent
+        creating = self._intent.earlier is None
         body = self._body(await self._journal.message(), creating=creating)
         path = self._path(creating=creating)
         # The request itself would go at once after a stop, and start a run that nobody wants.
@@ -190,8 +190,8 @@ class Starter:
 
     async def _find_started_run(self) -> str | None:
         """Find the run that a request with no reply started, if it did."""
-        assert self._launch
-        earlier = self._launch.earlier
+        assert self._intent
+        earlier = self._intent.earlier
         runs = await self._runs() or []
         if earlier is None:
             return runs[-1] if runs else None

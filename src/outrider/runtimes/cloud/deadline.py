@@ -23,7 +23,7 @@ class Deadline:
     async def before(self, deadline: float, waiting: Awaitable[T]) -> T | None:
         """Return the result of `waiting`, or None if the deadline comes first."""
         waiter = self._waiter = asyncio.current_task()
-        self.move(deadline)
+        self.reschedule(deadline)
         try:
             return await waiting
         except asyncio.CancelledError:
@@ -35,7 +35,7 @@ class Deadline:
             self._waiter = None
             self._expired = False
 
-    def move(self, deadline: float) -> None:
+    def reschedule(self, deadline: float) -> None:
         """Change the deadline, also for a wait that is under way."""
         self._deadline = deadline
         if self._timer is None or deadline < self._timer.when():
@@ -52,6 +52,6 @@ class Deadline:
         if self._waiter is None or self._expired:
             return
         if self._deadline > asyncio.get_running_loop().time():
-            self.move(self._deadline)
+            self.reschedule(self._deadline)
         else:
             self._expired = self._waiter.cancel()

@@ -36,7 +36,7 @@ from outrider.host.network import NetworkRoute, route_to
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import Api, Failure, ServiceState, agent_path, new_http
-from outrider.runtimes.cloud.create_run import Launch, Starter, prompt, prompt_of
+from outrider.runtimes.cloud.create_run import SendIntent, Starter, prompt, prompt_of
 from outrider.runtimes.cloud.stream_parser import VM_ROOT, Position, checksum
 from outrider.runtimes.cloud.stream_reader import StreamReader
 from outrider.runtimes.tool_calls import read_usage
@@ -118,7 +118,7 @@ class _Followed(NamedTuple):
     """The run at Cursor that is being followed just now."""
 
     api: Api
-    launch: Launch
+    intent: SendIntent
     position: Position
 
 
@@ -142,32 +142,32 @@ class CloudExecution:
     @property
     def begun(self) -> bool:
         """Whether Cursor may have the run already, so that stopping it takes a request."""
-        return self.adopted or self._journal.state(Launch) is not None
+        return self.adopted or self._journal.state(SendIntent) is not None
 
     async def run(self) -> Outcome:
         journal = self._journal
         api = await self.api()
-        launch = await Starter(api, self._spec, journal, self.before_sending).start()
-        assert launch.run
+        intent = await Starter(api, self._spec, journal, self.before_sending).start()
+        assert intent.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
         prompts = 1 if journal.prepared.get("untold") else 0
-        position = journal.cursor(Position) or Position(launch.run, prompts=prompts)
+        position = journal.cursor(Position) or Position(intent.run, prompts=prompts)
         try:
             while True:
-                self._followed = _Followed(api, launch, position)
-                run = await self.follow(api, launch, position)
+                self._followed = _Followed(api, intent, position)
+                run = await self.follow(api, intent, position)
                 async with self._steering:
                     self._followed = None
-                successor = await self._successor(api, launch, position)
+                successor = await self._successor(api, intent, position)
                 if not successor:
                     break
                 position = position.succeeded_by(successor)
                 known = journal.conversation
-                await journal.save(launch, structs.replace(known, details=known.details | {"run": successor}))
+                await journal.save(intent, structs.replace(known, details=known.details | {"run": successor}))
         except Failure as failure:
             cause = f"The run can no longer be followed, and may go on at {journal.conversation.url}."
             raise ServiceError(f"{cause} {failure.cause}", failure.advice) from None
-        outcome = _outcome(run, await _usage(api, launch.agent, position))
+        outcome = _outcome(run, await _usage(api, intent.agent, position))
         # Somebody else's message is not ours to send again, and a run that we could not see may have done work.
         repeatable = not (self.adopted or position.incomplete or position.earlier)
         return outcome if repeatable else structs.replace(outcome, transient=False)
@@ -184,9 +184,9 @@ class CloudExecution:
     async def before_sending(self) -> None:
         """Get ready for a try at sending the message. Cursor's own machines need nothing of us."""
 
-    async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
+    async def follow(self, api: Api, intent: SendIntent, position: Position) -> dict[str, Any]:
         """Follow one of Cursor's runs, and return it as it is at its end."""
-        return await StreamReader(api, self._journal, launch, position, self._root).until_ended(
+        return await StreamReader(api, self._journal, intent, position, self._root).until_ended(
             self.wait_for_cancel
         )
 
@@ -197,50 +197,50 @@ class CloudExecution:
     async def steer(self, message: Message) -> str:
         # Any pause is waited out before the lock is taken, since the run cannot end while that is held.
         if self._followed:
-            api, launch, _ = self._followed
-            await api.wait_out_pause("POST", agent_path(launch.agent, "runs"))
+            api, intent, _ = self._followed
+            await api.wait_out_pause("POST", agent_path(intent.agent, "runs"))
         async with self._steering:
             if self._followed is None:
                 raise Unsupported("The run was not yet, or no longer, under way at Cursor.")
-            api, launch, position = self._followed
+            api, intent, position = self._followed
             text_checksum = checksum(message.text)
-            launch.steers.append(text_checksum)
-            await self._journal.save(launch)
+            intent.steers.append(text_checksum)
+            await self._journal.save(intent)
             echoes_before = position.steers.get(text_checksum)
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
-                reply = await api.post(agent_path(launch.agent, "runs"), body)
+                reply = await api.post(agent_path(intent.agent, "runs"), body)
             except Failure as failure:
                 if position.steers.get(text_checksum) == echoes_before:
                     if not failure.may_have_acted:
-                        launch.steers.remove(text_checksum)
-                        await self._journal.save(launch)
+                        intent.steers.remove(text_checksum)
+                        await self._journal.save(intent)
                     raise _steering_error(failure) from None
                 reply = {"delivery": "steered"}  # The stream was quicker than the reply.
             # The echo or the reply, whichever comes first, makes it a prompt.
-            launch.stored_steers.append(text_checksum)
+            intent.stored_steers.append(text_checksum)
             if (
-                launch.stored_steers.count(text_checksum) > position.steers.get(text_checksum, 0)
+                intent.stored_steers.count(text_checksum) > position.steers.get(text_checksum, 0)
                 or text_checksum == position.first_prompt
             ):
                 await self._journal.announce(Prompt(message.text))
-            await self._journal.save(launch)
+            await self._journal.save(intent)
             return string(reply.get("delivery")) or "queued"
 
-    async def _successor(self, api: Api, launch: Launch, position: Position) -> str | None:
+    async def _successor(self, api: Api, intent: SendIntent, position: Position) -> str | None:
         """Find the run that Cursor starts for a steering message that came too late. That is still this run's work."""
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
-        while _has_unechoed_steer(launch, position) and time.monotonic() < deadline:
-            list_newer_runs = partial(api.runs_after, launch.agent, position.run)
+        while _has_unechoed_steer(intent, position) and time.monotonic() < deadline:
+            list_newer_runs = partial(api.runs_after, intent.agent, position.run)
             if newer := await backoff.retry_read(self._journal, list_newer_runs):
                 return newer[0]
             await asyncio.sleep(_SUCCESSOR_POLL_S)
         return None
 
 
-def _has_unechoed_steer(launch: Launch, position: Position) -> bool:
+def _has_unechoed_steer(intent: SendIntent, position: Position) -> bool:
     """Whether a steering message was sent that the stream has not echoed."""
-    return bool(Counter(launch.steers) - Counter(position.steers))
+    return bool(Counter(intent.steers) - Counter(position.steers))
 
 
 def _steering_error(failure: Failure) -> Exception:
@@ -268,16 +268,16 @@ async def _usage(api: Api, agent: str, position: Position) -> Usage:
 
 def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
     """Return the repository and the branch that the agent is to clone, and notes on what it will not see."""
-    place = spec.location
+    location = spec.location
     branch = spec.options.branch
-    if place.cwd is None:
-        repository = {"url": place.repo}
+    if location.cwd is None:
+        repository = {"url": location.repo}
         if branch:
             repository["startingRef"] = branch
         return repository, []
-    if not place.in_git:
+    if not location.in_git:
         raise RepositoryError(
-            f"{place.repo} is not a git repository, so a cloud agent has nothing to clone.",
+            f"{location.repo} is not a git repository, so a cloud agent has nothing to clone.",
             advice(
                 Option("repo", verb="Pass"),
                 " with a checkout or a repository's address, or ",
@@ -286,8 +286,8 @@ def _repository(spec: RunSpec) -> tuple[dict[str, str], list[str]]:
             ),
         )
     if branch:
-        return {"url": origin_url(place.repo), "startingRef": pushed_branch(place.repo, branch)}, []
-    origin = cloud_source_of(place.repo)
+        return {"url": origin_url(location.repo), "startingRef": pushed_branch(location.repo, branch)}, []
+    origin = cloud_source_of(location.repo)
     return {"url": origin.url, "startingRef": origin.ref}, origin.warnings
 
 

@@ -97,7 +97,7 @@ class Position(Struct):
 
 
 class StreamParser:
-    """Reads one connection. `stored_steers` are the Launch's: steering messages that are events already."""
+    """Reads one connection. `stored_steers` are the SendIntent's: steering messages that are events already."""
 
     def __init__(self, position: Position, root: str = VM_ROOT, stored_steers: Sequence[int] = ()) -> None:
         self.position = position

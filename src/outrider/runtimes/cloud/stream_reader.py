@@ -17,7 +17,7 @@ from outrider.core.runtime import Journal
 from outrider.runtimes import framing
 from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import SILENCE_S, Api, Failure, agent_path
-from outrider.runtimes.cloud.create_run import Launch
+from outrider.runtimes.cloud.create_run import SendIntent
 from outrider.runtimes.cloud.deadline import Deadline
 from outrider.runtimes.cloud.stream_parser import ACTIVE, Position, StreamParser
 
@@ -47,13 +47,13 @@ class _Close(Enum):
 class StreamReader:
     """Stores the stream of one of Cursor's runs, over as many connections as that takes."""
 
-    def __init__(self, api: Api, journal: Journal, launch: Launch, position: Position, root: str) -> None:
+    def __init__(self, api: Api, journal: Journal, intent: SendIntent, position: Position, root: str) -> None:
         self._api = api
         self._journal = journal
         self._position = position
         self._root = root
-        self._launch = launch
-        self._path = agent_path(launch.agent, "runs", position.run)
+        self._intent = intent
+        self._path = agent_path(intent.agent, "runs", position.run)
         self._result: dict[str, Any] = {}
         self._close: _Close | None = None  # How the last connection ended.
         self._resume_id_refused = False  # Cursor refused our `Last-Event-ID`.
@@ -138,7 +138,7 @@ class StreamReader:
         If it did not, the run is unseen rather than silent, and its inactivity limit must not fire.
         """
         position = self._position
-        parser = StreamParser(position, self._root, self._launch.stored_steers)
+        parser = StreamParser(position, self._root, self._intent.stored_steers)
         after = "" if self._resume_id_refused else position.resume_id
         await self._api.wait_out_pause("GET", f"{self._path}/stream")
         progress_before = position.progress
@@ -213,7 +213,7 @@ class StreamReader:
             tries += 1
             if not self._ended:
                 await asyncio.sleep(max(backoff.pause_s(tries), retry_after_s))
-        self._timeout.move(self._deadline(SILENCE_S))
+        self._timeout.reschedule(self._deadline(SILENCE_S))
 
 
 def _how_it_closed(parser: StreamParser, *, went_quiet: bool) -> _Close:

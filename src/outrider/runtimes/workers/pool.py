@@ -22,7 +22,7 @@ from outrider.host.git.command import Git
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller
-from outrider.host.process.agent_environment import launch
+from outrider.host.process.agent_environment import environment_for_agent
 from outrider.host.settings import user_settings
 from outrider.runtimes.workers import systemd
 from outrider.runtimes.workers.worker import Worker, WorkerFolder, WorkerState
@@ -72,7 +72,7 @@ class Pool:
 
         Also returns whether the worker has this caller's environment. A busy one is not restarted for that.
         """
-        given = launch(self._home, env)
+        given = environment_for_agent(self._home, env)
         current_caller = caller.current()
         withheld = {name: env[name] for name in given.withheld}
         env = _environment(given.env, user_settings(self._home).worker_idle_s)

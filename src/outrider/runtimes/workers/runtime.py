@@ -27,7 +27,7 @@ from outrider.host.paths import Home
 from outrider.host.process import agent_environment
 from outrider.host.settings import user_settings
 from outrider.runtimes.cloud.api import Api, Failure
-from outrider.runtimes.cloud.create_run import Launch
+from outrider.runtimes.cloud.create_run import SendIntent
 from outrider.runtimes.cloud.runtime import CloudExecution, CloudRuntime
 from outrider.runtimes.cloud.stream_parser import Position
 from outrider.runtimes.workers.pool import DIED, Pool
@@ -68,7 +68,7 @@ class LocalRuntime(CloudRuntime):
             raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
-        withheld = agent_environment.launch(self.home, env).withheld
+        withheld = agent_environment.environment_for_agent(self.home, env).withheld
         return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
 
     def location_fields(self, spec: RunSpec) -> tuple[dict[str, Any], list[str]]:
@@ -123,7 +123,7 @@ class LocalExecution(CloudExecution):
             outcome, status=states.FAILED, error=str(error), advice=explained(error), transient=False
         )
 
-    async def follow(self, api: Api, launch: Launch, position: Position) -> dict[str, Any]:
+    async def follow(self, api: Api, intent: SendIntent, position: Position) -> dict[str, Any]:
         known = self._journal.conversation
         details = known.details | {"worker": self._name}
         if self._worker:
@@ -131,8 +131,8 @@ class LocalExecution(CloudExecution):
             self._journal.hide(self._worker.env)
             details["supervision"] = "systemd" if self._worker.state.unit else "detached"
         if details != known.details:
-            await self._journal.save(launch, structs.replace(known, details=details))
-        run = await super().follow(api, launch, position)
+            await self._journal.save(intent, structs.replace(known, details=details))
+        run = await super().follow(api, intent, position)
         # An unrouted run has only `status` frames: not even its prompt is echoed.
         has_begun = position.prompts or position.spoke
         self._unrouted = run["status"] == "ERROR" and not has_begun and not run.get("error")

@@ -73,7 +73,7 @@ async def unapply(supervisor: Supervisor, session: SessionRow, request: ChangeRe
                 f"Reverse it with: {command('diff', session.title, '--all')} | git apply -R",
             )
         return ChangeOperation(request.id, "unapplied", session.repo, [], None)
-    top = session.repo if session.place.cwd else session.applies[-1].repo
+    top = session.repo if session.location.cwd else session.applies[-1].repo
     decide = partial(_plan_unapply, session, supervisor.store.shown_run(session.number))
     done = await transaction.carry_out(supervisor, session, top, request, decide)
     return done.operation
@@ -89,7 +89,7 @@ def _find_source(home: Home, session: SessionRow, runs: list[RunRow], cwd: str) 
         return _fetch_source(home, session, runs, branches[-1], _checkout_for(session, cwd))
     if not session.options.worktree and any(run.options.writes_here for run in runs):
         raise Unsupported(
-            f"{session.title!r} works in {session.place.repo} itself, so there is nothing to merge.",
+            f"{session.title!r} works in {session.location.repo} itself, so there is nothing to merge.",
             advice("To take its change back, or restore it, use ", Command("undo", session.title), "."),
         )
     raise Unsupported(
@@ -113,13 +113,13 @@ def _fetch_source(home: Home, session: SessionRow, runs: list[RunRow], branch: s
 
 def _checkout_for(session: SessionRow, cwd: str) -> str:
     """Return the session's checkout. One that was made from an address applies to the one that the caller is in."""
-    if session.place.cwd:
-        return session.place.repo
+    if session.location.cwd:
+        return session.location.repo
     top = top_level(cwd)
     address = origin_address(top) if top else None
-    if top and address and address.url.lower() == session.place.repo.lower():
+    if top and address and address.url.lower() == session.location.repo.lower():
         return top
-    raise RepositoryError(f"{cwd} is not a checkout of {session.place.repo}.", "Run this in one.")
+    raise RepositoryError(f"{cwd} is not a checkout of {session.location.repo}.", "Run this in one.")
 
 
 def _plan_apply(

@@ -1,4 +1,4 @@
-"""What a run on Cursor's machine changed. Git says so where the agent's branch can be fetched."""
+"""Finds what a cloud run changed: from the agent's branch if that can be fetched, and else from its edits."""
 
 import os
 from collections.abc import Iterator
@@ -37,13 +37,14 @@ class Fetched(NamedTuple):
 class Pushed(NamedTuple):
     """An agent's branch, as one run left it."""
 
-    tip: str  # A commit. The other fields are snapshots.
-    end: str
-    fork: str | None  # None if the agent pushed to the very branch that it started from.
-    start: str | None  # The branch before this run; None if that is unknown.
+    tip: str  # The branch's last commit.
+    end: str  # A snapshot of `tip`.
+    # A snapshot of where it forked. None if the agent pushed to the very branch that it started from.
+    fork: str | None
+    start: str | None  # A snapshot of the branch before this run; None if that is unknown.
 
     @property
-    def ends(self) -> list[str]:
+    def start_and_end(self) -> list[str]:
         """The snapshots before and after the run, or nothing if the first is unknown."""
         return [self.start, self.end] if self.start else []
 
@@ -103,7 +104,7 @@ class Branch:
             await self._live.announce(note(_SINCE_EARLIER))
         return pushed._replace(start=start)
 
-    async def lacks_the_run(self, pushed: Pushed) -> bool:
+    async def has_unpushed_edits(self, pushed: Pushed) -> bool:
         """Whether the agent edited files, and its branch is just as it was before the run."""
         if not (pushed.start and await self._edited_paths()):
             return False
@@ -117,7 +118,9 @@ class Branch:
             return await self._from_edits()
         try:
             # The files must be those of the commit that was checked.
-            ends = run.checked.branch_ends if run.is_round_checked else await self._fetch_ends(branch)
+            ends = (
+                run.checked.branch_ends if run.is_round_checked else await self._fetch_start_and_end(branch)
+            )
             if not ends:
                 return await self._from_edits()
             start, end = ends
@@ -142,12 +145,12 @@ class Branch:
         fork = None if branch == _starting_branch(first_run) else fetched.fork
         return Pushed(fetched.tip, fetched.end, fork, start)
 
-    async def _fetch_ends(self, branch: str) -> list[str]:
+    async def _fetch_start_and_end(self, branch: str) -> list[str]:
         timeout_s = _SHORT_TIMEOUT_S if self._live.stopping.is_set() else _TIMEOUT_S
         pushed = await self.pushed(branch, timeout_s)
         async with self._live.changing() as run:
             run.fork = pushed.fork
-        return pushed.ends
+        return pushed.start_and_end
 
     async def _from_edits(self, why: str = "") -> FinalChanges:
         files, _ = await edit_events.net_edits(self._store, self._run.number)

@@ -15,8 +15,8 @@ def snapshots_of(home: Home, session: SessionRow, top: str | None = None) -> Sna
     """Return the session's snapshots, of its own work tree or of `top`. They all share one store."""
     folder = snapshot_folder(os.path.join(home.sessions, session.uid))
     # A session that was made from an address has no checkout but the one that it is applied to.
-    checkout = session.repo if session.place.cwd else top
-    return Snapshots(top or session.place.repo, folder, home, checkout)
+    checkout = session.repo if session.location.cwd else top
+    return Snapshots(top or session.location.repo, folder, home, checkout)
 
 
 def snapshot_now(snapshots: Snapshots, session: SessionRow, since: str) -> str:

@@ -36,7 +36,7 @@ class Loss(NamedTuple):
 
 def losses(home: Home, session: SessionRow) -> list[Loss]:
     """List what removing the session's worktree would destroy."""
-    if session.worktree is None or not os.path.isdir(session.place.repo):
+    if session.worktree is None or not os.path.isdir(session.location.repo):
         return []
     snapshots = net_change.snapshots_of(home, session)
     start = session.worktree.start

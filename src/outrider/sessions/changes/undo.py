@@ -48,7 +48,7 @@ async def undo(
     if operation := transaction.already_done(session, request):
         return operation
     store = supervisor.store
-    top = session.place.repo
+    top = session.location.repo
     last = scope.run or store.shown_run(session.number)
     if last is None:
         return ChangeOperation(request.id, "undone", top, [], None)

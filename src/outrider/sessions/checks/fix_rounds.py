@@ -138,14 +138,14 @@ class FixRounds:
             return
 
         await self._save_checks([])  # Results from before a restart may be of an earlier tip.
-        if await branch.lacks_the_run(pushed):
+        if await branch.has_unpushed_edits(pushed):
             await live.announce(note(_NOT_PUSHED))
             return
         async with setup_commands.of_branch(self._home, live, pushed.tip) as site:
             await run_checks.run_on_branch(live, site, self._snapshots.of_work_tree(site.top))
         await self._explain(pushed.fork or pushed.start, pushed.end, site.top)
         async with live.changing() as edited:
-            edited.checked = CheckedRound(run.fix_round.number, pushed.tip, branch_ends=pushed.ends)
+            edited.checked = CheckedRound(run.fix_round.number, pushed.tip, branch_ends=pushed.start_and_end)
             edited.fork = pushed.fork
 
     async def _save_checks(self, checks: list[Check]) -> None:

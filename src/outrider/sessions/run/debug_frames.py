@@ -14,8 +14,8 @@ _WITHHELD = "[withheld: a frame of a call, beside one that has a private file's 
 _TEXT_FIELD = re.compile(r'("text":\s*")(?:[^"\\]|\\.)*+')
 
 
-class Frames:
-    """The frames that no reader has taken yet. It is true if there are any."""
+class DebugFrames:
+    """The frames that no reader has taken yet."""
 
     def __init__(self) -> None:
         self._ready: deque[str] = deque(maxlen=_MOST_FRAMES)
@@ -25,7 +25,10 @@ class Frames:
     def add(
         self, frames: Sequence[bytes | int], event_redactor: EventRedactor, *, has_private_files: bool = False
     ) -> None:
-        """Add a batch, whose items `event_redactor` has already seen."""
+        """Add a batch, whose items `event_redactor` has already seen.
+
+        A number is the size of a frame that was too large to keep, and is skipped.
+        """
         for frame in frames:
             if not isinstance(frame, bytes):
                 continue
@@ -34,7 +37,8 @@ class Frames:
             else:
                 redacted = event_redactor.redactor.text(frame.decode(errors="replace"))
                 self._held.append(redacted[:_FRAME_CHARS])
-        if not event_redactor.tail.text:
+        may_be_inside_secret = bool(event_redactor.tail.text)
+        if not may_be_inside_secret:
             self._release_held(had_secret=event_redactor.times_masked != self._times_masked)
             self._times_masked = event_redactor.times_masked
 
@@ -44,6 +48,7 @@ class Frames:
         return frames
 
     def __bool__(self) -> bool:
+        """Whether any frame is ready to be taken."""
         return bool(self._ready)
 
     def _release_held(self, *, had_secret: bool) -> None:

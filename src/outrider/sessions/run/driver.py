@@ -143,7 +143,7 @@ class Driver:
         """Find the run's workspace, which every later phase needs too, and take the start snapshot if it is due."""
         session = self._live.session
         # Only a checkout in our state folder can be a workspace.
-        if session.worktree or session.place.repo.startswith(os.path.realpath(self._home.state)):
+        if session.worktree or session.location.repo.startswith(os.path.realpath(self._home.state)):
             from outrider.sessions.workspace import setup_commands
 
             is_first_run = self._store.runs_of(session.number)[0].id == self._run.id

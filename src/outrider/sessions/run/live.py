@@ -21,7 +21,7 @@ from outrider.host.git.stalled_commands import StallLimit
 from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.sessions.run import credentials, message_file, sandbox
-from outrider.sessions.run.debug_frames import Frames
+from outrider.sessions.run.debug_frames import DebugFrames
 from outrider.sessions.run.event_writer import EventWriter
 from outrider.sessions.run.guard_protocol import RunGuard
 from outrider.sessions.run.watchdog import Watchdog
@@ -82,7 +82,7 @@ class LiveRun:
         )
         self.watchdog = Watchdog(run.options, self.progress.spent_s)
         self.execution: Execution | None = None  # Set while the agent works.
-        self.frames: Frames | None = None  # Set in debug mode.
+        self.frames: DebugFrames | None = None  # Set in debug mode.
         self.workspace: Workspace | None = None
         self.turn = asyncio.Event()  # No earlier run of its session is live.
         self.slot = asyncio.Event()  # It has its turn, and there is room for it on this machine.

@@ -117,8 +117,10 @@ def _plan_sandbox(live: LiveRun, site: Site, tool: str, script: str, env: Env) -
 def _result(call_id: str, output: Output, exit_code: int | None, timeout_s: float) -> CommandResult:
     if exit_code is None:
         ending = f"\n(Ended at its time limit of {timeout_s:g} s.)"
-        return CommandResult(ToolResult(call_id, "failed", output.kept() + ending), output.excerpt() + ending)
+        return CommandResult(
+            ToolResult(call_id, "failed", output.head_and_tail() + ending), output.excerpt() + ending
+        )
     if exit_code == 0:
-        return CommandResult(ToolResult(call_id, "ok", output.kept(), exit_code), "")
+        return CommandResult(ToolResult(call_id, "ok", output.head_and_tail(), exit_code), "")
     excerpt = f"{output.excerpt()}\n(Exit code {exit_code}.)"
-    return CommandResult(ToolResult(call_id, "failed", output.kept(), exit_code), excerpt)
+    return CommandResult(ToolResult(call_id, "failed", output.head_and_tail(), exit_code), excerpt)

@@ -71,7 +71,7 @@ class SessionRow(Struct, omit_defaults=True):
 
     uid: str
     title: str
-    place: RunLocation
+    location: RunLocation = field(name="place")
     options: Options  # What its creator chose, and always the runtime.
     created: float
     number: int = 0  # Its key in the store; 0 until it is stored.
@@ -94,7 +94,7 @@ class SessionRow(Struct, omit_defaults=True):
     @property
     def repo(self) -> str:
         """The user's repository, wherever the agent works."""
-        return self.worktree.origin if self.worktree else self.place.repo
+        return self.worktree.origin if self.worktree else self.location.repo
 
     @property
     def has_applied(self) -> bool:

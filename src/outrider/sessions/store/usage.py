@@ -59,8 +59,8 @@ def _read(store: str, since: float, days: Days) -> _Spending:
         " WHERE created >= ?"
     )
     with sqlite.explained(store), closing(sqlite.reader(store)) as db:
-        for created, repo, record in db.execute(query, (since,)):
-            run = _decode(record)
+        for created, repo, stored_run in db.execute(query, (since,)):
+            run = _decode(stored_run)
             if run.started is not None:
                 _, day = days[bisect_right(starts, created)]
                 spending[day, repo, run.options.model or ""].append(run.usage)

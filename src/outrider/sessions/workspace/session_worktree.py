@@ -25,14 +25,14 @@ from outrider.sessions.store.rows import SessionRow, Worktree
 @asynccontextmanager
 async def in_new_worktree(home: Home, session: SessionRow) -> AsyncIterator[None]:
     """Move a session into a worktree. If the block fails before the session is stored, the worktree goes again."""
-    users_location = session.place
+    users_location = session.location
     try:
-        session.place, session.worktree = await in_thread(_make, home, session)
+        session.location, session.worktree = await in_thread(_make, home, session)
         yield
     except BaseException:
         is_stored_with_worktree = session.number and session.worktree
         if not is_stored_with_worktree:
-            session.place = users_location
+            session.location = users_location
             session.worktree = None
             await asyncio.to_thread(worktrees.remove, os.path.join(home.worktrees, session.uid))
             await in_thread(prune.release, home, [session.uid])
@@ -41,9 +41,9 @@ async def in_new_worktree(home: Home, session: SessionRow) -> AsyncIterator[None
 
 
 def _make(home: Home, session: SessionRow) -> tuple[RunLocation, Worktree]:
-    origin = session.place.repo
-    cwd = session.place.cwd
-    if not (cwd and session.place.in_git):
+    origin = session.location.repo
+    cwd = session.location.cwd
+    if not (cwd and session.location.in_git):
         raise RepositoryError(
             f"{origin} is not a git checkout, so it has no worktrees.",
             advice("Leave out ", Option("worktree"), "."),

@@ -33,7 +33,7 @@ class SetUpFailed(OutriderError):
 
 async def enter(home: Home, live: LiveRun, snapshots: Snapshots, *, is_first_run: bool) -> None:
     """If the session works in a workspace, give the run its environment, and have it set up once."""
-    top = live.session.place.repo
+    top = live.session.location.repo
     worktree = live.session.worktree
     if worktree:
         workspace: Workspace | None = Workspace(home, worktree.origin, top)

@@ -29,8 +29,8 @@ async def of_session(home: Home, session: SessionRow, last_run: RunRow | None) -
     """Tear down the session's workspaces for the current caller. Return a sentence for each that failed."""
     level = last_run.sandbox.level if last_run and last_run.sandbox.is_named else None
     worktree = session.worktree
-    if worktree and worktree.ready and os.path.isdir(session.place.repo):
-        workspace = Workspace(home, worktree.origin, session.place.repo)
+    if worktree and worktree.ready and os.path.isdir(session.location.repo):
+        workspace = Workspace(home, worktree.origin, session.location.repo)
         if not workspace.is_prepared:  # 0.2.0 set it up, and did not note that beside it.
             workspace.mark_set_up(True)
     folder = os.path.join(home.worktrees, session.uid)

@@ -56,7 +56,7 @@ def environments_in_use(
     return [folder for folder in (*_environments(named), *of_project) if not is_inside(origin, folder)]
 
 
-def place_for(environment: str, private: str) -> str:
+def private_path_for(environment: str, private: str) -> str:
     """Where the copy or overlay of an environment goes, when it lies outside the user's checkout."""
     digest = hashlib.sha256(os.fsencode(environment)).hexdigest()
     return os.path.join(private, f"python-{digest[:8]}")
