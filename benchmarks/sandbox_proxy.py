@@ -34,6 +34,7 @@ def serve(listener: socket.socket) -> None:
             connection.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % size)
             for block in blocks:
                 connection.sendall(block)
+            connection.recv(1)  # The client closes first. Otherwise srt can lose the end of the response.
 
 
 def client_script(port: int) -> str:

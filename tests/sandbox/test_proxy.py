@@ -19,7 +19,8 @@ import psutil
 import pytest
 
 from outrider.core import limits
-from outrider.guard import exceptions, holds
+from outrider.guard import exceptions, holds, stopping
+from outrider.guard.hosts.judge import HostJudge
 from outrider.guard.record.store import Record
 from outrider.host.paths import Home
 from outrider.host.sandbox.network import allowed
@@ -238,6 +239,21 @@ def test_a_denial_stands_and_the_name_is_never_resolved(start, record, looked_up
     assert status == 403
     assert "Not that." in text
     assert looked_up == []
+
+
+def test_an_unanswered_ask_is_refused_with_the_cure_and_a_retry_joins_it(repo, record, monkeypatch):
+    monkeypatch.setattr(stopping, "WAIT_S", 0)
+    replies = []
+    home = Home.find()
+    judge = HostJudge(home.config, home.state, str(repo), "", True, lambda **fields: replies.append(fields))
+    for _ in range(2):
+        judge.ask("a.test:443")
+    (hold,) = holds.waiting(record)
+    assert replies[0] == replies[1]
+    assert f"`outrider guard approve {hold.id}`" in replies[0]["refusal"]
+    holds.approve(record, hold.id, "me")
+    judge.ask("a.test:443")
+    assert replies[2]["refusal"] == ""
 
 
 def test_a_plain_approval_ends_with_its_sandbox(start, users_proxy, record):

@@ -1,4 +1,4 @@
-"""Decides on the hosts of one sandbox, and records each decision. It runs outside, and needs no daemon.
+"""The process that answers one sandbox's proxy. It runs outside, and needs no daemon.
 
     python -m outrider.guard.hosts SANDBOX
 
@@ -10,138 +10,16 @@ SANDBOX is JSON with the arguments of `HostJudge`. The proxy and this process ex
     out   {"host": H, "refusal": WHY}  The answer. WHY is empty if the host is allowed.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import select
-import sqlite3
 import sys
-import time
 from contextlib import suppress
 
 from outrider.core import limits
-from outrider.core.errors import OutriderError
-from outrider.guard import holds
-from outrider.guard.hook_fallback import announce_hold
-from outrider.guard.hosts import calls
-from outrider.guard.hosts.calls import HostCall
-from outrider.guard.record import stopped_calls
-from outrider.guard.record.store import Record
-from outrider.guard.run_context import RunContext, find_context
-from outrider.guard.stopping import Hold
-from outrider.host.paths import Home
-from outrider.host.process.own_processes import COMMAND_SUFFIX
+from outrider.guard.hosts.judge import HostJudge
 
 _POLL_S = 0.05
-_RECORD_WAIT_S = 3
-_NOBODY_TO_ASK = "The sandbox does not list this host, and in CI nobody can approve it."
-_TOO_MANY_ASKS = f"{limits.PROXY_ASKS} other hosts are waiting for approval."
-_TOO_MANY_HOSTS = f"One sandbox may ask about {limits.PROXY_HOSTS} hosts, and no more are recorded."
-
-
-class HostJudge:
-    """`mark` is the sandbox's OUTRIDER_RUN. Unless `can_wait`, a host that would be held is refused."""
-
-    def __init__(self, config: str, state: str, workspace: str, mark: str, can_wait: bool) -> None:
-        self._home = Home(config, state)
-        self._record = Record(self._home, _RECORD_WAIT_S)
-        self._workspace = workspace
-        self._mark = mark.removesuffix(COMMAND_SUFFIX)
-        self._can_wait = can_wait
-        self._began = time.time()
-        self._name = os.urandom(8).hex()
-        self._context: RunContext | None = None
-        self._recorded: dict[str, set[str]] = {}  # By host, each action that the record has.
-        self.waiting: dict[str, tuple[HostCall, Hold]] = {}
-
-    @property
-    def _owner(self) -> str:
-        return self._context.run if self._context else self._name
-
-    def find_run(self) -> None:
-        """A worker's sandbox serves one run after another, and each has its own decisions."""
-        earlier_owner = self._owner
-        self._context = find_context(RunContext.all(self._home), self._mark, "", self._workspace)
-        if self._owner != earlier_owner:
-            self._recorded.clear()
-
-    def record(self, host: str, refusal: str) -> None:
-        if self._is_one_too_many(host):
-            return
-        call = self._call_to(host)
-        if refusal:
-            call.refuse_for_good(refusal)
-        self._write_if_new(call)
-
-    def ask(self, host: str) -> None:
-        if self._is_one_too_many(host):
-            _send(host=host, refusal=f"{host} is refused. {_TOO_MANY_HOSTS} {calls.how_to_list(host)}")
-            return
-        call = self._call_to(host)
-        is_new = self._recorded.get(host, set()) <= {"block"}
-        if not self._can_wait:
-            call.stop("block", _NOBODY_TO_ASK)
-        elif is_new and len(self.waiting) >= limits.PROXY_ASKS:
-            call.stop("block", _TOO_MANY_ASKS)
-        else:
-            call.stop("hold", calls.UNLISTED)
-        # A denial stands for the session. Without one, it stands for this sandbox.
-        hold = Hold(self._record, call, denied_since=0 if call.session else self._began)
-        if not hold.open():
-            self._conclude(call)
-            return
-        self._recorded.setdefault(host, set()).discard("hold")  # The run's watchers are asked each time.
-        self._write_if_new(call)
-        self.waiting[host] = (call, hold)
-        _send(host=host, hold=call.id)
-        if call.run:
-            announce_hold(call)
-
-    def look_at_holds(self) -> None:
-        for host, (call, hold) in list(self.waiting.items()):
-            if not hold.waits():
-                del self.waiting[host]
-                self._conclude(call)
-
-    def leave(self) -> None:
-        """The sandbox has ended. Its holds stay open for the next one, but nothing waits for them."""
-        with suppress(OutriderError, sqlite3.Error):
-            for call, _ in self.waiting.values():
-                stopped_calls.end_wait(self._record, call.id)
-
-    def _call_to(self, host: str) -> HostCall:
-        return HostCall(self._home, self._workspace, self._context, self._owner, host)
-
-    def _is_one_too_many(self, host: str) -> bool:
-        if host in self._recorded or len(self._recorded) < limits.PROXY_HOSTS:
-            return False
-        call = self._call_to("further hosts")
-        call.refuse_for_good(_TOO_MANY_HOSTS)
-        self._write_if_new(call)
-        return True
-
-    def _conclude(self, call: HostCall) -> None:
-        self._write_if_new(call)
-        _send(host=call.host, refusal=self._refusal_of(call))
-
-    def _refusal_of(self, call: HostCall) -> str:
-        assert call.verdict
-        if not call.stops:
-            return ""
-        if call.verdict.action == "block":
-            return f"{call.host} is refused. {call.verdict.reason} {calls.how_to_list(call.host)}"
-        try:
-            return calls.refusal_after_hold(call.host, holds.find(self._record, call.id))
-        except (OutriderError, sqlite3.Error):
-            return f"{call.host} needs a person's approval. {call.remark}"
-
-    def _write_if_new(self, call: HostCall) -> None:
-        assert call.verdict
-        recorded = self._recorded.setdefault(call.host, set())
-        if call.verdict.action not in recorded:
-            recorded.add(call.verdict.action)
-            call.write_to_record(self._record)
 
 
 def _send(**fields: str) -> None:
@@ -150,7 +28,7 @@ def _send(**fields: str) -> None:
 
 
 def main(sandbox: str) -> None:
-    judge = HostJudge(**json.loads(sandbox))
+    judge = HostJudge(**json.loads(sandbox), reply=_send)
     partial = b""
     while True:
         if select.select([sys.stdin], [], [], _POLL_S if judge.waiting else None)[0]:

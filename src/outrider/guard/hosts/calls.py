@@ -56,7 +56,3 @@ def refusal_after_hold(host: str, held: StoppedCall) -> str:
         f" Once the user has run `{command('guard', 'approve', held.id)}`, a retry passes."
         " With `--scope workspace`, the answer is remembered for this repository."
     )
-
-
-def how_to_list(host: str) -> str:
-    return f'The user can allow it by adding "{host}" to `hosts` in the setting `sandbox_allow`.'

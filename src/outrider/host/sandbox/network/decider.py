@@ -63,11 +63,8 @@ class Decider:
         ask.answered.wait()
         return ask.refusal
 
-    def record_listed(self, host: str) -> None:
-        self.record_refused(host, "")
-
-    def record_refused(self, host: str, reason: str) -> None:
-        """Have the proxy's own decision recorded, once. This does not wait for the record."""
+    def record(self, host: str, reason: str = "") -> None:
+        """Have the proxy's own decision recorded, once and without waiting. With a `reason`, it is a refusal."""
         with self._lock:
             if reason:
                 self._note_refusal(host)

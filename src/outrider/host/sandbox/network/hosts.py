@@ -97,6 +97,10 @@ def _ipv4_within(address: IPv6Address) -> IPv4Address | None:
     return address.ipv4_mapped or address.sixtofour
 
 
+def how_to_list(host: str) -> str:
+    return f'The user can allow it by adding "{host}" to `hosts` in the setting `sandbox_allow`.'
+
+
 class HostList:
     """The hosts that need no ask."""
 

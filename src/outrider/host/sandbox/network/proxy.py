@@ -110,9 +110,9 @@ class Proxy:
     def _require_allowed(self, request: Request) -> None:
         """This comes before the name is resolved, since a look-up alone can carry data out."""
         if self._listed.has(request.host, request.port):
-            self._decider.record_listed(request.authority)
+            self._decider.record(request.authority)
         else:
-            self._permitted(request, [request.host])
+            self._permitted(request, [request.host])  # Nobody is asked about an address that is not public.
             if reason := self._decider.refusal_of(request.authority):
                 raise Refusal(FORBIDDEN, reason)
 
@@ -124,9 +124,9 @@ class Proxy:
             return permitted
         reason = (
             f"{request.authority} is refused, since its address is {hosts.kind_of(addresses[0])}."
-            f' The user can allow it by adding "{request.authority}" to `hosts` in the setting `sandbox_allow`.'
+            f" {hosts.how_to_list(request.authority)}"
         )
-        self._decider.record_refused(request.authority, reason)
+        self._decider.record(request.authority, reason)
         raise Refusal(FORBIDDEN, reason)
 
     def _pass_to_server(self, client: Stream, request: Request) -> None:
