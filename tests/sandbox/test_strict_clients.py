@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import select
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -13,10 +12,11 @@ from contextlib import closing
 
 import pytest
 
+from tests.sandbox.machine import as_ordinary_user, inside, only_on_linux, require_program, require_sandbox
 from tests.sandbox.servers import UsersProxy, make_certificate, serving
 from tests.support import OUTRIDER, cli, cli_json, git, until
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+pytestmark = only_on_linux
 
 STRICT = ("sandbox", "run", "--sandbox", "strict", "--")
 PASSWORD = "c0rp-pr0xy-w0rd"
@@ -35,6 +35,7 @@ def folder(tmp_path):
 
 @pytest.fixture(autouse=True)
 def users_proxy(repo, folder, monkeypatch):
+    require_sandbox()
     certificate = make_certificate(repo / "site.pem", "packages.test")
     with (
         serving(folder, certificate=certificate) as site,
@@ -54,11 +55,6 @@ def allow(home):
     return allow
 
 
-def needs(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-
-
 @pytest.mark.parametrize("site", [SITE, "http://packages.test"])
 def test_curl_and_python_reach_a_listed_host(allow, site, monkeypatch):
     allow("hosts", "packages.test")
@@ -69,7 +65,7 @@ def test_curl_and_python_reach_a_listed_host(allow, site, monkeypatch):
 
 
 def test_node_reaches_a_listed_host(allow, monkeypatch):
-    needs("node")
+    require_program("node")
     allow("hosts", "packages.test")
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", "site.pem")
     # Before version 22, Node reads no proxy variable by itself.
@@ -95,14 +91,14 @@ def test_pip_installs_from_a_listed_host(allow, folder, repo, monkeypatch):
             "tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
         wheel.writestr("tiny-1.dist-info/RECORD", "")
-    needs("pip")
+    require_program("pip")
     options = ["--disable-pip-version-check", "--isolated", "--index-url", f"{SITE}/simple/"]
     cli(*STRICT, "pip", "install", *options, "--target", "lib", "tiny")
     assert (repo / "lib" / "tiny.py").exists()
 
 
 def test_npm_installs_from_a_listed_host(allow, folder, repo, tmp_path):
-    needs("npm")
+    require_program("npm")
     allow("hosts", "packages.test")
     package = {"name": "tiny", "version": "1.0.0"}
     (tmp_path / "package.json").write_text(json.dumps(package))
@@ -136,6 +132,14 @@ def test_a_listed_port_is_forwarded(allow, folder):
     with serving(folder) as server:
         allow("ports", server.server_port)
         assert cli(*STRICT, *CURL, f"http://localhost:{server.server_port}/hello").stdout == "hello"
+
+
+def test_an_ordinary_user_reaches_a_listed_host(allow):
+    allow("hosts", "packages.test")
+    assert (
+        inside(f"curl -fsS --cacert site.pem {SITE}/hello", level="strict", prefix=as_ordinary_user()).stdout
+        == "hello"
+    )
 
 
 def test_a_dev_server_inside_is_reached_without_the_proxy():

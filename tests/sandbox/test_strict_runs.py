@@ -1,15 +1,12 @@
 """Runs under `strict`, through the daemon. The user's proxy is a server on the loopback, which answers for any host."""
 
-import shutil
-
 import pytest
 
 import outrider
 from outrider.testing import say, shell
+from tests.sandbox.machine import require_sandbox
 from tests.sandbox.servers import UsersProxy, serving
-from tests.support import cli, cli_json, found_under, of_kind, until
-
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+from tests.support import cli, cli_json, found_under, until
 
 PASSWORD = "c0rp-pr0xy-w0rd"
 FETCH = "curl -fsS -o fetched http://packages.test/hello"
@@ -17,6 +14,7 @@ FETCH = "curl -fsS -o fetched http://packages.test/hello"
 
 @pytest.fixture(autouse=True)
 def users_proxy(repo, tmp_path, monkeypatch):
+    require_sandbox()
     (tmp_path / "hello").write_text("hello")
     with serving(tmp_path, UsersProxy) as proxy:
         for name in ("http_proxy", "https_proxy"):
@@ -25,7 +23,7 @@ def users_proxy(repo, tmp_path, monkeypatch):
 
 
 def host_decisions(run):
-    decisions = of_kind(run.events(), "decision")
+    decisions = run.events(kind="decision")
     return [(event.text.split()[1], event.verdict) for event in decisions if event.text.startswith("Network")]
 
 
@@ -48,7 +46,7 @@ def test_a_new_host_is_the_runs_question_and_the_answer_serves_its_checks(agent,
 def test_a_host_is_approved_with_the_daemon_down(agent, repo):
     agent.play([shell(f"until test -f go; do sleep 0.05; done; {FETCH}"), say("Done.")])
     run = outrider.Client().start("Fetch", sandbox="strict")
-    until(lambda: of_kind(run.events(), "decision"))
+    next(run.events(kind="decision"))
     cli("daemon", "stop")
     (repo / "go").touch()
     (hold,) = until(lambda: cli_json("guard", "holds"))
