@@ -91,7 +91,7 @@ class RunMonitor:
         """The calls that the run's stream has shown."""
         from outrider.daemon.guard.stream_calls import StreamCalls
 
-        return StreamCalls(self._home, self._context)
+        return StreamCalls(self._home, self._context, self.live.spec)
 
     @cached_property
     def _context(self) -> "RunContext":

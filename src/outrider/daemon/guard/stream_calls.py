@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from outrider.core.capabilities import capabilities_of
 from outrider.core.events import Edit, Event, Item, ToolResult, ToolUse
+from outrider.core.runtime import RunSpec
+from outrider.core.states import SANDBOX_OFF
 from outrider.daemon.guard.private_files import without_private_content
 from outrider.daemon.guard.tool_names import USER_COMMANDS
-from outrider.guard.entry import Entry
+from outrider.guard.entry import Entry, disk
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import repository_top
 from outrider.guard.run_context import RunContext
@@ -17,6 +19,8 @@ from outrider.guard.shell.working_folder import Position, Route
 from outrider.guard.shell_folder import tracking
 from outrider.host.git.ignored_files import IgnoredFiles
 from outrider.host.paths import Home
+from outrider.host.sandbox.hooks.view import SandboxView
+from outrider.host.sandbox.policy import Policy
 from outrider.runtimes.tool_calls import IN_THE_BACKGROUND
 
 HEAVY_BYTES = 16_384  # Past this a call is read in a thread, off the loop.
@@ -33,8 +37,10 @@ class SeenCall(NamedTuple):
 class StreamCalls:
     """Remembers each open call of one run, and follows the folder of the run's shell."""
 
-    def __init__(self, home: Home, context: RunContext) -> None:
+    def __init__(self, home: Home, context: RunContext, spec: RunSpec) -> None:
         self._home = home
+        self._spec = spec
+        self._sandbox: SandboxView | None = None
         self._context = context
         self._tracker = tracking.ShellTracker(context.cwd)
         self._calls: dict[str, SeenCall] = {}
@@ -112,6 +118,25 @@ class StreamCalls:
             self._tracker.end(call.entry.command, result.id, outcome_of(result))
 
     def _entry(self, use: ToolUse, route: Route | None) -> Entry:
+        if use.tool in USER_COMMANDS:
+            entry = self._describe(use, route)
+            entry.is_contained = self._spec.sandbox.level != SANDBOX_OFF
+            return entry
+        with disk.seen_from(self._agents_sandbox()):
+            return self._describe(use, route)
+
+    def _agents_sandbox(self) -> SandboxView | None:
+        if self._sandbox is None and self._spec.sandbox.agent != SANDBOX_OFF:
+            from outrider.host.sandbox.planning import SandboxSite
+
+            try:
+                self._sandbox = SandboxView.read(SandboxSite.of_run(self._spec).hooks_folder)
+            except OSError:
+                # One that shows nothing, so that git is never run on what the agent has written.
+                return SandboxView(Policy(self._spec.sandbox.agent))
+        return self._sandbox
+
+    def _describe(self, use: ToolUse, route: Route | None) -> Entry:
         context = self._context
         is_user_command = use.tool in USER_COMMANDS
         # A cloud run's checks are in a checkout of ours.

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice
 
 from outrider.core.errors import OutriderError, PastLimit
+from outrider.guard.entry import disk
 from outrider.guard.entry.secret_lines import Pattern, lines_of, text_of
 from outrider.guard.shell.taint import seeks_secret
 
@@ -140,6 +141,7 @@ def alternatives(glob: str) -> list[str]:
 def _listing(folder: str) -> tuple[list[str], list[str]]:
     """Return the folders to look in, and the files worth opening."""
     try:
+        folder = disk.locate(folder)
         changed_ns = os.stat(folder).st_mtime_ns
         # A folder that has just changed may change again within one tick of its clock.
         is_settled = time.time_ns() - changed_ns > _SETTLED_NS

@@ -50,6 +50,10 @@ class SandboxSite(Struct, frozen=True, kw_only=True):
     def git_folder(self) -> str:
         return os.path.join(self.passing, "git")
 
+    @property
+    def hooks_folder(self) -> str:
+        return os.path.join(self.passing, "hooks")
+
 
 def lasting_folder(session_folder: str) -> str:
     return os.path.join(session_folder, "sandbox")
@@ -78,7 +82,7 @@ def for_agent(
         named_scripts.show(policy, argv[1:], site.cwd)
     stand_in.add_needs(policy, argv[0], site.repo)
     _add_git(policy, home, site)
-    hooks = os.path.join(site.passing, "hooks")
+    hooks = site.hooks_folder
     add_hook_socket(policy, home, hooks, mark=mark, tree=site.top, cwd=site.cwd, user_home=home_of(env))
     return Launch(policy, hooks)
 

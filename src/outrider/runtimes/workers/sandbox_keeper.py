@@ -11,19 +11,18 @@ import signal
 import sys
 from collections.abc import Mapping
 
-from outrider.host.process.own_processes import own_environment
+from outrider.host.process.own_processes import LOADS_CODE, own_environment
 from outrider.host.sandbox.launch import Launch, Launched
 
-# These could make this process load code from the workspace, so until then they go by other names.
-_LOADS_CODE = ("PYTHON", "LD_", "DYLD_", "GCONV_PATH")
+# Until the worker starts, the variables that load code go by other names.
 _SET_ASIDE = "OUTRIDER_FOR_WORKER_"
 
 
 def environment_for(workers_env: Mapping[str, str]) -> dict[str, str]:
     """Return the environment with which to start this program."""
-    own = {name: value for name, value in own_environment().items() if name.startswith(_LOADS_CODE)}
+    own = {name: value for name, value in own_environment().items() if name.startswith(LOADS_CODE)}
     return own | {
-        _SET_ASIDE + name if name.startswith(_LOADS_CODE) else name: value
+        _SET_ASIDE + name if name.startswith(LOADS_CODE) else name: value
         for name, value in workers_env.items()
     }
 
@@ -34,7 +33,7 @@ def main(launch_file: str, *argv: str) -> None:
     env = {
         name.removeprefix(_SET_ASIDE): value
         for name, value in os.environ.items()
-        if not name.startswith(_LOADS_CODE)
+        if not name.startswith(LOADS_CODE)
     }
     # The worker gets its own TERM, and may need its hooks while it ends.
     signal.signal(signal.SIGTERM, lambda *_: None)
