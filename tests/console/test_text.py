@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from outrider.core.diff.unified import unified
 from outrider.frontends.cli.output import inert
-from outrider.frontends.console import markup, patches
+from outrider.frontends.console import markdown_to_html, patches
 
 TAGS = {*"p a b br em strong s code pre span ul ol li hr blockquote table thead tbody tr th td mark".split()}  # noqa: SIM905
 PIECES = (
@@ -37,7 +37,11 @@ class Read(HTMLParser):
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_markdown_makes_only_harmless_elements(text):
-    for html in (markup.markdown(text), markup.ticked(text), markup.code(text, "html")):
+    for html in (
+        markdown_to_html.markdown(text),
+        markdown_to_html.ticked(text),
+        markdown_to_html.code(text, "html"),
+    ):
         assert "\u202e" not in html
         for tag, attributes in Read(html).tags:
             assert tag in TAGS
@@ -56,7 +60,7 @@ def test_markdown_makes_only_harmless_elements(text):
     ],
 )
 def test_only_a_web_address_is_a_link_and_an_image_is_never_loaded(text, shown, address):
-    read = Read(markup.markdown(text))
+    read = Read(markdown_to_html.markdown(text))
     assert read.text.strip() == shown
     assert read.tags[1][0] == "a"
     assert read.tags[1][1].get("href") == address
@@ -90,4 +94,4 @@ def test_the_changed_word_is_marked_and_a_huge_line_is_cut():
 
 
 def test_an_entity_cannot_reorder_a_line():
-    assert Read(markup.markdown("a&#x202e;b &#8294;")).text.strip() == r"a\u202eb \u2066"
+    assert Read(markdown_to_html.markdown("a&#x202e;b &#8294;")).text.strip() == r"a\u202eb \u2066"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from outrider.core import agent_tools
+from outrider.core import allowed_tools
 from tests.support import OUTRIDER, cli, cli_json
 
 
@@ -35,8 +35,8 @@ def test_the_reading_agents_get_only_read_only_tools(repo, agent, name):
     cli("run", "Look", "--agent", name)
     (call,) = agent.runs()
     assert flag(call, "--mode") == "plan"
-    assert flag(call, "--allowed-tools").replace(agent_tools.SUFFIX, "").split(",") == list(
-        agent_tools.READ_ONLY
+    assert flag(call, "--allowed-tools").replace(allowed_tools.SUFFIX, "").split(",") == list(
+        allowed_tools.READ_ONLY
     )
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import outrider
-from outrider.core import agent_tools
+from outrider.core import allowed_tools
 from outrider.testing import edit, hang, open_call, pause, plan, raw, say, shell, wait_for
 from tests.support import CALC, cli, files, git, is_alive, living, make_repo, paths_under, said, until
 
@@ -36,7 +36,7 @@ def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
     agent.play([plan("1. Think."), say("That is the plan.")])
     result = client.run("Plan", mode="plan")
     (call,) = agent.runs()
-    assert allowed(call) == [tool + agent_tools.SUFFIX for tool in agent_tools.READ_ONLY]
+    assert allowed(call) == [tool + allowed_tools.SUFFIX for tool in allowed_tools.READ_ONLY]
     assert "--force" not in call.argv
     assert result.files == []
     assert result.status == "completed"
@@ -59,7 +59,7 @@ def test_plan_mode_keeps_only_read_only_tools(agent, client, repo):
 def test_the_tool_list_fits_the_build(agent, client, version, options, expected):
     agent.configure(version=version)
     assert client.run("Go", **options).status == "completed"
-    assert allowed(agent.runs()[0]) == [name + agent_tools.SUFFIX for name in expected.split()]
+    assert allowed(agent.runs()[0]) == [name + allowed_tools.SUFFIX for name in expected.split()]
 
 
 def test_an_update_of_the_cli_is_noticed(agent, client):

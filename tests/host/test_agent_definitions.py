@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outrider.core import agent_tools, limits
+from outrider.core import allowed_tools, limits
 from outrider.core.errors import DefinitionError, UsageError
 from outrider.core.options import Definition, Options
 from outrider.host.agents.definitions import agents, find_agent, find_definition
@@ -227,7 +227,7 @@ def test_no_agent_stands_in_for_those_of_a_folder_past_the_limit(mine, find):
 
 @given(
     st.text(st.characters(categories=("L", "N", "P", "S", "Zs")), min_size=1).filter(str.strip),
-    st.lists(st.sampled_from(agent_tools.ALL), min_size=1, unique=True),
+    st.lists(st.sampled_from(allowed_tools.ALL), min_size=1, unique=True),
     st.text(st.characters(exclude_characters="\r")),
 )
 def test_what_is_written_is_read_back(description, listed, instructions):

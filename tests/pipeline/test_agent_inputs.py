@@ -8,10 +8,10 @@ import pytest
 
 from outrider import testing
 from outrider.core.errors import ForgeError
-from outrider.pipeline import screenshots, trackers
+from outrider.pipeline import ticket_pictures, trackers
+from outrider.pipeline.forge.download_attachments import Uploads
 from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.types import Address
-from outrider.pipeline.forge.uploads import Uploads
 from outrider.pipeline.trace import state as trace_state
 from outrider.testing import shell
 from tests.pipeline.scripts import FROM_TICKET, IMPLEMENT, TIDY, TRIAGE, answer, of, pipeline, writes
@@ -129,7 +129,7 @@ def test_an_address_that_only_starts_like_the_trackers_is_not_fetched(forge, pat
 
 def test_pictures_are_those_that_a_reader_sees():
     text = "![a](/a) `![b](/b)` <!-- ![c](/c) -->\r\n\r\n![d][e] <IMG width=5 src='/f'>\r\n\r\n[e]: /d"
-    assert screenshots.in_markdown(text) == ["/a", "/d", "/f"]
+    assert ticket_pictures.in_markdown(text) == ["/a", "/d", "/f"]
 
 
 def test_questions_are_posted_once_approved_and_come_back_with_their_answers(forge, agent, tracker):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from outrider.core.errors import ForgeError
 from outrider.core.model_lists import from_cli
-from outrider.pipeline import answer_formats, models, trackers
+from outrider.pipeline import answer_formats, model_choice, trackers
 from outrider.pipeline.forge.types import Address
 
 
@@ -85,7 +85,7 @@ def test_a_family_resolves_to_its_newest_plain_model(captures):
     names = {
         model.id: model.name for model in from_cli((captures / "cli/probes/models-excerpt.txt").read_text())
     }
-    found = [models.newest(family, names) for family in ("sonnet", "Opus", "grok", "haiku")]
+    found = [model_choice.newest(family, names) for family in ("sonnet", "Opus", "grok", "haiku")]
     assert found == ["claude-4.6-sonnet-medium", "claude-opus-5-high", "cursor-grok-4.5-high", None]
 
 
@@ -94,7 +94,7 @@ def test_a_slow_list_of_models_is_not_waited_for():
         def models(self, runtime):
             time.sleep(3600)
 
-    assert models.listed(Slow(), "cli", wait_s=0.01) == {}
+    assert model_choice.listed(Slow(), "cli", wait_s=0.01) == {}
 
 
 @pytest.mark.parametrize("body", ['{"data": {"other": 1}}', '{"data": {"repository": 7, "issue": []}}'])

@@ -22,7 +22,7 @@ import msgspec
 import outrider
 from outrider.core import (
     added_tests,
-    check_scripts,
+    edited_check_scripts,
     json_text,
     missing_dependencies,
     model_lists,
@@ -433,7 +433,7 @@ TEST_FILES = ["from calc import add\n\n\ndef test_add():\n    assert add(1, 2) =
 def scripts(data, _):
     versions = (text(data), text(data))
     for command in (text(data), "make; npm test"):
-        check_scripts.edited_scripts(command, ".", ["Makefile"], lambda _: versions)
+        edited_check_scripts.edited_scripts(command, ".", ["Makefile"], lambda _: versions)
 
 
 def new_tests(data, _):
@@ -447,7 +447,7 @@ PARSERS = {
         "core/missing_dependencies.py",
         (),
     ),
-    "check-scripts": (scripts, MAKEFILES, "core/check_scripts.py", ()),
+    "check-scripts": (scripts, MAKEFILES, "core/edited_check_scripts.py", ()),
     "added-tests": (new_tests, TEST_FILES, "core/added_tests.py", ()),
     "masking": (masking, SPLIT_KEY + CLI, "runtimes/cli/*.py", ()),
     "codex-toml": (codex_toml, CODEX, "frontends/setup/codex_toml.py", SettingsError),

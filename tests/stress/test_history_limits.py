@@ -16,7 +16,7 @@ from outrider import testing as t
 from outrider.core import limits
 from outrider.core.diff.unified import unified
 from outrider.core.events import Content
-from outrider.frontends.console import markup, patches
+from outrider.frontends.console import markdown_to_html, patches
 from outrider.frontends.console.rendering import render
 from outrider.guard import exceptions, holds
 from outrider.guard.cursor.payloads import from_hook
@@ -99,9 +99,9 @@ def test_pages_of_hits_and_of_exports_have_no_silent_end(client):
 @pytest.mark.parametrize("piece", ["[a](", "*a ", "> ", "`a ", "| a |\n|-|\n", "```js\n/\n```\n"])
 def test_the_console_draws_the_longest_passage_whatever_it_holds(piece):
     def check():
-        text = (piece * markup.TEXT_CHARS)[: markup.TEXT_CHARS]
-        assert "left out" not in markup.markdown(text)
-        assert len(markup.clipped(text * 100)) < markup.TEXT_CHARS + 100
+        text = (piece * markdown_to_html.TEXT_CHARS)[: markdown_to_html.TEXT_CHARS]
+        assert "left out" not in markdown_to_html.markdown(text)
+        assert len(markdown_to_html.clipped(text * 100)) < markdown_to_html.TEXT_CHARS + 100
 
     capped(check)
 
@@ -112,10 +112,10 @@ def test_the_console_says_where_it_cuts_a_passage_or_a_line():
         return render("diff_rows.html", file=file, block=0, split=False)
 
     def check():
-        assert "1 characters left out" in markup.markdown("x" * (markup.TEXT_CHARS + 1))
-        assert "in all" not in row(markup.LINE_CHARS)
-        assert "2,001 characters in all" in row(markup.LINE_CHARS + 1)
-        assert len(row(limits.MESSAGE_BYTES)) < 3 * markup.LINE_CHARS
+        assert "1 characters left out" in markdown_to_html.markdown("x" * (markdown_to_html.TEXT_CHARS + 1))
+        assert "in all" not in row(markdown_to_html.LINE_CHARS)
+        assert "2,001 characters in all" in row(markdown_to_html.LINE_CHARS + 1)
+        assert len(row(limits.MESSAGE_BYTES)) < 3 * markdown_to_html.LINE_CHARS
 
     capped(check)
 

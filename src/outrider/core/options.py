@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from outrider.core.agent_tools import tool_list
+from outrider.core.allowed_tools import tool_list
 from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIME_NAMES, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.states import MODES, SANDBOX_LEVELS

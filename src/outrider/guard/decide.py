@@ -189,7 +189,7 @@ def _binding_matches(call: JudgedCall, matches: list[Match]) -> list[Match]:
     if _is_unguarded(call):
         matches = [match for match in matches if match.layer == "system" or match.rule in FIXED_RULES]
     if call.source == "check":
-        from outrider.guard.user_commands import standing
+        from outrider.guard.allowed_in_user_commands import standing
 
         matches = standing(matches, is_set_up=call.payload.tool_name() == "set_up")
     return matches

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from outrider.core.errors import StoreError
 from outrider.guard.entry import clean, disk
-from outrider.guard.entry.file_versions import ABSENT, Loss, content_of, ids_of
+from outrider.guard.entry.blob_ids import ABSENT, Loss, content_of, ids_of
 from outrider.guard.record import chain
 from outrider.host.files import private
 from outrider.host.paths import private_folder

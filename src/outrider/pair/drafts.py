@@ -8,7 +8,7 @@ from functools import cached_property
 from outrider.core.diff.parse import parse
 from outrider.core.errors import PairError
 from outrider.host.git.merge import Blob
-from outrider.pair import pending_diffs, project, sent_diffs
+from outrider.pair import files_after_diffs, project, sent_diffs
 from outrider.pair.channel import Channel, other_role
 from outrider.pair.declines import Declines
 from outrider.pair.draft_store import DraftStore
@@ -203,7 +203,7 @@ class Drafts:
                 unanswered.clear()  # Diffs are taken in order, so the earlier ones were passed over.
             elif not was_restored and not was_seen(diff.message, known):
                 unanswered.append(diff.message)
-        return pending_diffs.files_after(self._channel, unanswered)
+        return files_after_diffs.files_after(self._channel, unanswered)
 
     def _has_unsent_work(self, path: str) -> bool:
         """Whether a draft edits, deletes or moves this file."""

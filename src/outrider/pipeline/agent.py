@@ -27,7 +27,7 @@ from outrider.core.replies import Result
 from outrider.core.wording import count, duration
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
-from outrider.pipeline import answer_formats, models
+from outrider.pipeline import answer_formats, model_choice
 from outrider.pipeline.answer_formats import A
 from outrider.pipeline.job import Halt, Job
 from outrider.pipeline.trace.state import Screenshot, Turn
@@ -262,9 +262,9 @@ class Agent:
 
     def _model(self) -> str | None:
         wanted = self._role.family.lower()
-        if not models.is_family(wanted):
+        if not model_choice.is_family(wanted):
             return self._role.family or None
-        if found := models.newest(wanted, self._job.models):
+        if found := model_choice.newest(wanted, self._job.models):
             return found
         fallbacks = self._inputs.settings.fallback_models
         fallback = next((id for family, id in fallbacks.items() if family.lower() == wanted), None)

@@ -14,7 +14,7 @@ from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.host.settings import default_options, user_settings
 from outrider.host.workspace.python import overlay
-from outrider.pipeline import actions, models, trackers
+from outrider.pipeline import actions, model_choice, trackers
 from outrider.pipeline.forge.connect import connect_forge
 from outrider.pipeline.forge.git_remote import Remote
 from outrider.pipeline.forge.http import RetryPolicy
@@ -147,7 +147,7 @@ class Job:
 
     @cached_property
     def models(self) -> dict[str, str]:
-        return models.listed(self.client, self.request.runtime)
+        return model_choice.listed(self.client, self.request.runtime)
 
     def tracker(self, name: TrackerName, bots: Collection[str] = ()) -> trackers.Tracker:
         return trackers.connect(name, os.environ, self.forge, bots)

@@ -11,7 +11,7 @@ from outrider.core.wording import one_line
 from outrider.host.paths import Home
 from outrider.pipeline.agent import Lost
 from outrider.pipeline.job import Ending, Halt, Job, Operator
-from outrider.pipeline.stages import fix, prepare, review, ticket
+from outrider.pipeline.stages import fix, prepare, review, ticket_to_pr
 from outrider.pipeline.trace import report
 from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import SETTLED, Side, side_of
@@ -22,8 +22,18 @@ _STAGES: dict[str, Callable[[Job], Ending]] = {
     stage.__name__: stage
     for stage in (
         prepare.prepare,
-        *(ticket.triage, ticket.create_issue_draft, ticket.create_issue, ticket.create_spec),
-        *(ticket.implement, ticket.create_pr_draft, ticket.create_pr, ticket.post_questions),
+        *(
+            ticket_to_pr.triage,
+            ticket_to_pr.create_issue_draft,
+            ticket_to_pr.create_issue,
+            ticket_to_pr.create_spec,
+        ),
+        *(
+            ticket_to_pr.implement,
+            ticket_to_pr.create_pr_draft,
+            ticket_to_pr.create_pr,
+            ticket_to_pr.post_questions,
+        ),
         *(review.review, review.post_review, fix.triage_threads, fix.fix, fix.push_fix),
     )
 }

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from outrider.core.diff.parse import Section, hunk_header, sections
 from outrider.frontends.cli.output import inert
-from outrider.frontends.console import markup
-from outrider.frontends.console.markup import Span
+from outrider.frontends.console import markdown_to_html
+from outrider.frontends.console.markdown_to_html import Span
 
 BLOCK_ROWS = 100
 _GROUP_LINES = 300  # Coloured together, so that a string or comment of several lines is known as one.
@@ -38,8 +38,8 @@ class PatchLine:
 
     @property
     def shown(self) -> str:
-        text = inert(self.text[: markup.LINE_CHARS].removesuffix("\r"))
-        if len(self.text) > markup.LINE_CHARS:
+        text = inert(self.text[: markdown_to_html.LINE_CHARS].removesuffix("\r"))
+        if len(self.text) > markdown_to_html.LINE_CHARS:
             text += f" [{len(self.text):,} characters in all]"
         return text
 
@@ -133,7 +133,7 @@ class PatchFile:
         spans = line.spans or []
         changed = _changed_words(line.shown, line.counterpart.shown) if line.counterpart else None
         if changed is None:
-            return markup.spans_as_html(spans)
+            return markdown_to_html.spans_as_html(spans)
         return Markup("{}<mark>{}</mark>{}").format(
             _html_between(spans, 0, changed.start),
             _html_between(spans, changed.start, changed.end),
@@ -146,9 +146,9 @@ class PatchFile:
         if any(line.sign == "-" for line in group):
             # The old side goes first, so that unchanged lines end with the new side's colours.
             sides.insert(0, [line for line in group if line.sign != "+"])
-        lexer = markup.lexer_for(os.path.basename(self.path))
+        lexer = markdown_to_html.lexer_for(os.path.basename(self.path))
         for side in sides:
-            coloured = markup.coloured([line.shown for line in side], lexer)
+            coloured = markdown_to_html.coloured([line.shown for line in side], lexer)
             for line, spans in zip(side, coloured, strict=True):
                 line.spans = spans
 
@@ -188,4 +188,4 @@ def _html_between(spans: list[Span], start: int, end: int) -> Markup:
         text = span.text[max(start - offset, 0) : max(end - offset, 0)]
         pieces.append(Span(text, span.css_class))
         offset += len(span.text)
-    return markup.spans_as_html(pieces)
+    return markdown_to_html.spans_as_html(pieces)

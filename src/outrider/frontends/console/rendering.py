@@ -9,7 +9,7 @@ import jinja2
 from outrider.core import states, summaries, wording
 from outrider.core.capabilities import RUNTIMES, capabilities_of
 from outrider.frontends.cli.output import inert
-from outrider.frontends.console import markup, next_steps
+from outrider.frontends.console import markdown_to_html, next_steps
 
 _PIPELINE_CLONE = re.compile(r"/pipeline/[0-9a-f]{12}/clones/")
 
@@ -65,12 +65,12 @@ _templates.filters.update(
     from_home=_from_home,
     last_name=lambda path: path.rstrip("/").rpartition("/")[2],
     url_segment=lambda text: quote(text, safe="", errors="replace"),
-    markdown=markup.markdown,
-    code=markup.code,
-    ticked=markup.ticked,
-    clipped=markup.clipped,
+    markdown=markdown_to_html.markdown,
+    code=markdown_to_html.code,
+    ticked=markdown_to_html.ticked,
+    clipped=markdown_to_html.clipped,
 )
-_templates.tests.update(web=markup.is_web)
+_templates.tests.update(web=markdown_to_html.is_web)
 
 
 def render(template: str, /, **values: object) -> str:
@@ -81,5 +81,5 @@ def warm_up() -> None:
     """Compile now what the first page would wait for."""
     for name in _templates.list_templates():
         _templates.get_template(name)
-    markup.markdown("```python\npass\n```")
-    markup.lexer_for("a.sh")
+    markdown_to_html.markdown("```python\npass\n```")
+    markdown_to_html.lexer_for("a.sh")

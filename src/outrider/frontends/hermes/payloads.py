@@ -3,12 +3,12 @@
 import time
 
 from outrider.client.race import passed
-from outrider.core import agent_tools, states
+from outrider.core import allowed_tools, states
 from outrider.core.replies import Event, Notice, Result
 
 # ghost_cursor's closed list, in which any other tool is `mcp`.
 _GHOST_TOOL_NAMES = {
-    **dict.fromkeys((*agent_tools.READ_ONLY, "web_search", "web_fetch", "fetch"), "search"),
+    **dict.fromkeys((*allowed_tools.READ_ONLY, "web_search", "web_fetch", "fetch"), "search"),
     **dict.fromkeys(("edit", "write", "delete", "apply_agent_diff"), "file-edit"),
     **dict.fromkeys(("shell", "write_shell_stdin"), "shell"),
     **dict.fromkeys(("update_todos", "create_plan"), "plan"),

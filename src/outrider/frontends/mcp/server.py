@@ -9,8 +9,8 @@ from mcp import MCPError, types
 from outrider.core.errors import OutriderError
 from outrider.core.replies import Event, Result
 from outrider.core.summaries import summarise_event
-from outrider.frontends.mcp import base, tasks
-from outrider.frontends.mcp.base import Context
+from outrider.frontends.mcp import tasks, tool_server
+from outrider.frontends.mcp.tool_server import Context
 from outrider.frontends.tools import dispatch, environment
 from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
 from outrider.frontends.tools.tool import Caller, Reply
@@ -28,11 +28,11 @@ class Service:
         self._tasks = tasks.WaitTasks()
 
     async def serve(self) -> None:
-        server = base.make_server("outrider", INSTRUCTIONS, TOOLS.values(), self._call_tool)
+        server = tool_server.make_server("outrider", INSTRUCTIONS, TOOLS.values(), self._call_tool)
         server.extensions = {tasks.EXTENSION: {}}
         for method in ("tasks/get", "tasks/cancel"):
             server.add_request_handler(method, tasks.TaskParams, self._get_or_cancel_task)
-        await base.run(server)
+        await tool_server.run(server)
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
@@ -41,7 +41,7 @@ class Service:
             reply = Reply(str(error), refused=True)
         if reply.started and tasks.host_supports_tasks(context):
             return self._tasks.begin(reply.started)
-        return base.tool_result(reply)
+        return tool_server.tool_result(reply)
 
     async def _get_or_cancel_task(self, context: Context, params: tasks.TaskParams) -> dict[str, Any]:
         handler = self._tasks.get if context.method == "tasks/get" else self._tasks.cancel

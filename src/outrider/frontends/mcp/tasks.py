@@ -14,7 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from outrider.core.errors import UnknownSession, UsageError
 from outrider.core.replies import Result
-from outrider.frontends.mcp.base import Context, tool_result
+from outrider.frontends.mcp.tool_server import Context, tool_result
 from outrider.frontends.tools import dispatch, wait
 from outrider.frontends.tools.replies import sections
 from outrider.frontends.tools.tool import Caller

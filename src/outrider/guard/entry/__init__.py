@@ -4,8 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from outrider.guard.entry.blob_ids import Loss
     from outrider.guard.entry.dangers import Danger
-    from outrider.guard.entry.file_versions import Loss
     from outrider.host.sandbox.hooks.view import SandboxView
 
 # The event that rules see for a call that met no hook.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-from outrider.guard.entry.file_versions import content_of
+from outrider.guard.entry.blob_ids import content_of
 
 _MOST_BYTES = 1 << 20
 _TIME_LIMIT_S = 1

@@ -7,7 +7,7 @@ import os
 
 from outrider.core import limits
 from outrider.guard.entry.agents_git import agents_git_folder
-from outrider.guard.entry.file_versions import blob_id, content_of
+from outrider.guard.entry.blob_ids import blob_id, content_of
 from outrider.host.git.pointers import named_in
 
 MOST_BYTES = 32 * limits.MIB

@@ -8,8 +8,8 @@ from contextlib import suppress
 from outrider.core.errors import OutriderError
 from outrider.guard.decide import judge
 from outrider.guard.entry import dangers, disk
+from outrider.guard.entry.blob_ids import blob_id, content_of
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.guard.entry.file_versions import blob_id, content_of
 from outrider.guard.entry.paths import within
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.own_edits import forecast

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
-from outrider.core import agent_tools, limits
+from outrider.core import allowed_tools, limits
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import DefinitionError, OutriderError, UsageError
 from outrider.core.next_steps import (
@@ -238,7 +238,7 @@ def _confine(
     mode = max(str(allowed.mode), asked.mode or "agent", key=STRICTNESS.index)
     tools = asked.tools
     if tools:
-        tools = [tool for tool in tools if tool in (allowed.tools or agent_tools.ALL)]
+        tools = [tool for tool in tools if tool in (allowed.tools or allowed_tools.ALL)]
     if tools == []:
         raise DefinitionError(
             f"{path}: The settings allow none of this agent's tools.", "Change either `tools` list."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from outrider.core import agent_tools, states
+from outrider.core import allowed_tools, states
 from outrider.core.capabilities import RUNTIME_NAMES, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.options import Definition, Options, choice, split_model
@@ -150,8 +150,8 @@ def _tools(front_matter: FrontMatter, field: Field, mode: str | None) -> list[st
                 line, "`tools: all` would take in tools that are not safe to delegate.", _LIST_TOOLS_CURE
             )
         with _errors_at(front_matter, line):
-            agent_tools.tool_list([name])
-    listed = agent_tools.tool_list([name for _, name in items])
+            allowed_tools.tool_list([name])
+    listed = allowed_tools.tool_list([name for _, name in items])
     with _errors_at(front_matter, field.line):
-        agent_tools.allowed(listed, mode)
+        allowed_tools.allowed(listed, mode)
     return listed

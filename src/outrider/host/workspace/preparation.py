@@ -7,9 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from outrider.core.errors import RepositoryError
 from outrider.host import files
 from outrider.host.paths import cannot_write, private_folder
-from outrider.host.workspace import folder_copy, generated_files, installed_copies, node_modules, submodules
+from outrider.host.workspace import (
+    folder_copy,
+    generated_files,
+    installed_own_packages,
+    node_modules,
+    submodules,
+)
 from outrider.host.workspace.inventory import Inventory, take_inventory
-from outrider.host.workspace.python import environment_copy, environments, install_hook
+from outrider.host.workspace.python import environment_copy, environments, import_hook_setup
 from outrider.host.workspace.python import overlay as python_overlay
 from outrider.host.workspace.redirect import installer_files, programs_on_path, symlinks
 from outrider.host.workspace.redirect.path_map import Redirects, is_inside
@@ -114,7 +120,7 @@ class Preparation:
         for folder in map(self._own, ours.node_modules):
             if not os.path.islink(folder):
                 node_modules.redirect(folder, redirects)
-        self._update_copies(installed_copies.of_pnpm(self._path, ours), ours)
+        self._update_copies(installed_own_packages.of_pnpm(self._path, ours), ours)
         node_modules.shadow_global_links(self._private, self._env, redirects)
         symlinks.redirect_project(self._origin, self._path, self.state.links, redirects)
         programs_on_path.shadow(self._private, self._env, redirects)
@@ -124,19 +130,21 @@ class Preparation:
         """The part of `redirect_all` that concerns Python's environments and built files."""
         state = self.state
         redirects = self._redirects()
-        install_hook.write_hook(self._path, redirects)
+        import_hook_setup.write_hook(self._path, redirects)
         found = {*map(self._own, ours.environments), *state.environments.values(), *state.pythons.values()}
         for environment in found:
             if not os.path.islink(environment):
                 environment_copy.redirect(environment, redirects)
-                install_hook.add_to(environment, self._private)
-                self._update_copies(installed_copies.of_python(environment, self._origin, self._path), ours)
+                import_hook_setup.add_to(environment, self._private)
+                self._update_copies(
+                    installed_own_packages.of_python(environment, self._origin, self._path), ours
+                )
         self._drop_stale_builds(ours)
 
     def _drop_stale_builds(self, ours: Inventory) -> None:
         state = self.state
         for source, target in state.environments.items():
-            for copy in installed_copies.of_python(target, self._origin, self._path):
+            for copy in installed_own_packages.of_python(target, self._origin, self._path):
                 if is_inside(copy.source, self._path):
                     users = source + copy.installed.removeprefix(target)
                     state.built = (
@@ -147,9 +155,9 @@ class Preparation:
                 f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
             )
 
-    def _update_copies(self, copies: Iterable[installed_copies.Copy], ours: Inventory) -> None:
+    def _update_copies(self, copies: Iterable[installed_own_packages.Copy], ours: Inventory) -> None:
         for copy in copies:
-            installed_copies.bring_up_to_date(copy, self._path, ours, self.state)
+            installed_own_packages.bring_up_to_date(copy, self._path, ours, self.state)
 
     def _bring_submodules(self, as_they_stand: bool) -> None:
         with self._or_note("A submodule"):

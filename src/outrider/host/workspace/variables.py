@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 
 from outrider.host.workspace import node_modules
-from outrider.host.workspace.python import environments, install_hook
+from outrider.host.workspace.python import environments, import_hook_setup
 from outrider.host.workspace.redirect import programs_on_path
 from outrider.host.workspace.redirect.path_map import Redirects, is_inside
 from outrider.host.workspace.saved_state import WorkspaceState, private_folder_of
@@ -45,7 +45,7 @@ def for_workspace(
         os.path.join(copy, "bin") for copy in state.environments.values() if os.path.dirname(copy) == path
     ]
     own["PATH"] = _joined(*first, *own.get("PATH", os.defpath).split(os.pathsep), *last)
-    own["PYTHONPATH"] = _joined(install_hook.hook_folder(private), *_entries(own.get("PYTHONPATH")))
+    own["PYTHONPATH"] = _joined(import_hook_setup.hook_folder(private), *_entries(own.get("PYTHONPATH")))
     linked = node_modules.global_links_folder(private)
     if "NODE_PATH" in own and os.path.isdir(linked):
         own["NODE_PATH"] = _joined(linked, *_entries(own["NODE_PATH"]))

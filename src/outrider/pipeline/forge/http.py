@@ -15,7 +15,7 @@ from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.version import VERSION
 from outrider.core.wording import duration, one_line
-from outrider.pipeline.forge.replies import Json, Reply
+from outrider.pipeline.forge.http_reply import Json, Reply
 from outrider.pipeline.forge.service_urls import is_loopback
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from datetime import datetime
 from outrider.core.capabilities import capabilities_of
 from outrider.core.errors import ForgeError, ForgeUnavailable, UsageError
 from outrider.core.wording import count
-from outrider.pipeline import screenshots, trackers
+from outrider.pipeline import ticket_pictures, trackers
 from outrider.pipeline.forge import feedback
 from outrider.pipeline.forge.hidden_markers import is_by_outrider
 from outrider.pipeline.forge.protocol import vet
@@ -16,7 +16,7 @@ from outrider.pipeline.forge.tracker import Ticket
 from outrider.pipeline.forge.types import Address, AuthoredText, Pull, Thread
 from outrider.pipeline.job import Job
 from outrider.pipeline.stages import review
-from outrider.pipeline.stages.ticket import QUESTIONS_HEADING, SPEC_HEADING
+from outrider.pipeline.stages.ticket_to_pr import QUESTIONS_HEADING, SPEC_HEADING
 from outrider.pipeline.trace.state import OpenThread, PreparedInputs, Screenshot
 
 _MOST_SUB_TASKS = 50
@@ -194,7 +194,7 @@ class InputReader:
         """Fence the text for a prompt, and fetch the pictures that it shows."""
         fenced = self._job.fence(markdown, source)
         fetched = self._inputs.screenshots
-        for url in screenshots.in_markdown(markdown):
+        for url in ticket_pictures.in_markdown(markdown):
             if all(screenshot.url != url for screenshot in fetched):
                 fetched.append(self._fetch_screenshot(shown_in, url))
         return fenced
@@ -205,7 +205,7 @@ class InputReader:
             if number > _MOST_SCREENSHOTS:
                 raise ForgeError(f"only the first {_MOST_SCREENSHOTS} are fetched")
             data = self._tracker(shown_in).download(shown_in, url)
-            extension = screenshots.extension(data)
+            extension = ticket_pictures.extension(data)
             if extension is None:
                 raise ForgeError("it is not a PNG, JPEG, GIF or WebP picture")
         except ForgeError as error:

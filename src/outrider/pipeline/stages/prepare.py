@@ -17,7 +17,7 @@ from outrider.pipeline import actions, labels, settings, trackers
 from outrider.pipeline.forge.types import Address, Pull
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.stages.agent_inputs import InputReader
-from outrider.pipeline.stages.ticket import pull_key
+from outrider.pipeline.stages.ticket_to_pr import pull_key
 from outrider.pipeline.trace import state as trace_state
 from outrider.pipeline.trace.state import PreparedInputs
 

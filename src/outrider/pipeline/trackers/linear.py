@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from outrider.core.errors import ForgeError
 from outrider.core.wording import one_line
+from outrider.pipeline.forge.download_attachments import Uploads
 from outrider.pipeline.forge.http import JsonClient, Refused, RetryPolicy, find_token
-from outrider.pipeline.forge.replies import Json, checks_reply_shape
+from outrider.pipeline.forge.http_reply import Json, checks_reply_shape
 from outrider.pipeline.forge.service_urls import url_from_env
 from outrider.pipeline.forge.tracker import NewTicket, Ticket, require_same_workspace
 from outrider.pipeline.forge.types import Address, AuthoredText
-from outrider.pipeline.forge.uploads import Uploads
 from outrider.pipeline.trackers.addresses import address_of_page
 
 _TITLE_CHARS = 255

@@ -82,9 +82,9 @@ def run(job: Job, commit: str) -> Checked:
 
 def _require_allowed(job: Job, folder: str) -> None:
     # Slow to load, and few commands come here.
+    from outrider.guard.allowed_in_user_commands import standing
     from outrider.guard.entry.tool_calls import from_call
     from outrider.guard.policy import Policy, Verdict
-    from outrider.guard.user_commands import standing
 
     policy = Policy(job.home, job.base_settings)
     for check in job.inputs.checks:

@@ -8,7 +8,7 @@ import glob
 import os
 import re
 
-from outrider.core.check_scripts import edited_scripts
+from outrider.core.edited_check_scripts import edited_scripts
 from outrider.core.errors import OutriderError
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there

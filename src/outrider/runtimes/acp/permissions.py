@@ -1,6 +1,6 @@
 """Holds an ACP agent to a mode and a tool list, though the agent alone decides when to ask. No I/O."""
 
-from outrider.core import agent_tools
+from outrider.core import allowed_tools
 from outrider.core.errors import Unsupported
 from outrider.core.events import ToolUse
 from outrider.core.next_steps import USE_THE_CLI, advice
@@ -20,7 +20,7 @@ class Restrictions:
         self.limited = options.mode == "plan" or options.tools is not None  # Some tools are forbidden.
         self.name = "the tool list" if options.mode == "agent" else f"{options.mode} mode"
         self._listed = options.tools
-        self._allowed = agent_tools.allowed(options.tools, options.mode)
+        self._allowed = allowed_tools.allowed(options.tools, options.mode)
 
     @property
     def needed(self) -> bool:
@@ -41,7 +41,7 @@ class Restrictions:
                 "Under ACP, Cursor allows edit and delete together or not at all.",
                 advice("List both or neither, or ", USE_THE_CLI, "."),
             )
-        if set(agent_tools.READ_ONLY) <= set(self._allowed):
+        if set(allowed_tools.READ_ONLY) <= set(self._allowed):
             return []
         return [
             "Under ACP a tool list cannot withhold read-only tools, since the agent does not ask for them."

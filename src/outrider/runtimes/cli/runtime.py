@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from outrider.core import agent_tools, states
+from outrider.core import allowed_tools, states
 from outrider.core.errors import ConversationLost, NotInstalled, NotSignedIn, OutriderError, Unsupported
 from outrider.core.events import note
 from outrider.core.next_steps import (
@@ -76,12 +76,12 @@ class CliRuntime(Runtime):
 
     async def prepare(self, spec: RunSpec, conversation: Conversation, env: Env) -> Prepared:
         assert spec.location.cwd
-        agent_tools.allowed(spec.options.tools, spec.options.mode)
+        allowed_tools.allowed(spec.options.tools, spec.options.mode)
         path = cli.find(env, user_settings(self.home).cursor_agent)
         trust.require(self.home, spec.location.repo, spec.location.cwd)
         resumes = _chat_to_resume(spec, conversation)
         build, private = await self.prober.check(path, env, private_config(spec))
-        agent_tools.for_build(spec.options.tools, spec.options.mode, build)
+        allowed_tools.for_build(spec.options.tools, spec.options.mode, build)
         given = agent_environment.environment_for_agent(self.home, env)
         in_private_folder = conversation.details["config"] == private_config(spec) if resumes else private
         placement = await asyncio.to_thread(
@@ -218,8 +218,8 @@ class CliExecution:
         command += ["--mode", "plan"] if options.mode == "plan" else ["--force"]
         build = prepared.get("build", "")
         command += agent_sandbox.cursor_flags(self._spec.sandbox.agent, build)
-        tools = agent_tools.for_build(options.tools, options.mode, build)
-        command += ["--allowed-tools", ",".join(tool + agent_tools.SUFFIX for tool in tools)]
+        tools = allowed_tools.for_build(options.tools, options.mode, build)
+        command += ["--allowed-tools", ",".join(tool + allowed_tools.SUFFIX for tool in tools)]
         if cli_start.resume:
             command += ["--resume", cli_start.resume]
         return command

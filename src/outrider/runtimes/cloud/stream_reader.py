@@ -18,7 +18,7 @@ from outrider.runtimes import framing
 from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import SILENCE_S, Api, Failure, agent_path
 from outrider.runtimes.cloud.create_run import SendIntent
-from outrider.runtimes.cloud.deadline import Deadline
+from outrider.runtimes.cloud.reusable_timeout import Deadline
 from outrider.runtimes.cloud.stream_parser import ACTIVE, Position, StreamParser
 
 _ENDED = ("FINISHED", "CANCELLED", "ERROR", "EXPIRED")

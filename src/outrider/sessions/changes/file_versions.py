@@ -2,7 +2,7 @@
 
 import functools
 
-from outrider.core.check_scripts import Versions
+from outrider.core.edited_check_scripts import Versions
 from outrider.core.limits import MIB
 from outrider.host.snapshots.session_snapshots import Snapshots
 from outrider.sessions.store import edits

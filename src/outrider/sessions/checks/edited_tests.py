@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from outrider.core.added_tests import only_adds_tests
-from outrider.core.check_scripts import Versions
+from outrider.core.edited_check_scripts import Versions
 from outrider.sessions.store.rows import ChangedFile, RunRow
 
 _TEST_PATH = re.compile(

@@ -5,7 +5,7 @@ import re
 
 from msgspec import structs
 
-from outrider.core.check_scripts import edited_scripts
+from outrider.core.edited_check_scripts import edited_scripts
 from outrider.core.events import Prompt, note
 from outrider.core.runtime import Outcome
 from outrider.core.wording import one_line

@@ -15,17 +15,17 @@ from outrider.testing.agent.state import State
 
 # Each names a module, and its function that takes an Invocation. As in the CLI, any other word begins a prompt.
 COMMANDS = {
-    "--version": "probes.version",
-    "--list-models": "probes.models",
-    "status": "probes.status",
-    "whoami": "probes.status",
-    "login": "probes.login",
-    "logout": "probes.logout",
-    "about": "probes.about",
-    "models": "probes.models",
+    "--version": "short_commands.version",
+    "--list-models": "short_commands.models",
+    "status": "short_commands.status",
+    "whoami": "short_commands.status",
+    "login": "short_commands.login",
+    "logout": "short_commands.logout",
+    "about": "short_commands.about",
+    "models": "short_commands.models",
     "worker": "worker.run",
     "acp": "acp.run",
-    "create-chat": "probes.create_chat",
+    "create-chat": "short_commands.create_chat",
 }
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from outrider.testing.script import Turn
-from outrider.testing.service.history import History, Ids
+from outrider.testing.service.stream_history import History, Ids
 
 Json = dict[str, Any]
 ENDED = ("FINISHED", "CANCELLED", "ERROR", "EXPIRED")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from outrider.testing.script import Turn, turn_for
 from outrider.testing.service.agents_and_runs import Agent, Json, Prompt, Run, Site
-from outrider.testing.service.history import History
 from outrider.testing.service.options import ServiceOptions
 from outrider.testing.service.player import Player
 from outrider.testing.service.refusals import Refusal
+from outrider.testing.service.stream_history import History
 from outrider.testing.service.workers import Workers
 
 

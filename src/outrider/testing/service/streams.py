@@ -9,9 +9,9 @@ from aiohttp import web
 from outrider.testing.service import faults
 from outrider.testing.service.agents_and_runs import Agent, Run
 from outrider.testing.service.frames import encode
-from outrider.testing.service.history import History
 from outrider.testing.service.options import Fault
 from outrider.testing.service.refusals import Refusal
+from outrider.testing.service.stream_history import History
 
 Chunks = AsyncGenerator[bytes, None]
 

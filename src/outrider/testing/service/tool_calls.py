@@ -11,7 +11,7 @@ from typing import NamedTuple
 from outrider.testing.script import SHELL_TIMEOUT_MS, Step
 from outrider.testing.service.agents_and_runs import Json
 from outrider.testing.service.frames import compact
-from outrider.testing.service.history import History
+from outrider.testing.service.stream_history import History
 from outrider.testing.workspace import Outcome, cursor_diff
 
 _TWIN_TYPES = {

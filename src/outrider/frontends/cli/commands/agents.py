@@ -6,7 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from functools import cache
 from typing import Any
 
-from outrider.core import agent_tools, states
+from outrider.core import allowed_tools, states
 from outrider.core.capabilities import RUNTIME_NAMES, Feature, capabilities_of
 from outrider.core.errors import UsageError
 from outrider.core.model_lists import Model, unlisted
@@ -23,7 +23,7 @@ from outrider.host.git.command import top_level
 from outrider.host.paths import Home, cannot_write
 from outrider.host.settings import default_options, user_settings
 
-_DEFAULT_TOOLS = [*agent_tools.READ_ONLY, "edit", "delete", "update_todos", "shell"]
+_DEFAULT_TOOLS = [*allowed_tools.READ_ONLY, "edit", "delete", "update_todos", "shell"]
 
 
 def add_agents(parser: ArgumentParser) -> None:
@@ -160,13 +160,13 @@ def _file_text(args: Namespace, runtime: str | None) -> str:
     at_terminal = sys.stdin.isatty() and not args.json
     listed = None if args.tools is None else args.tools.replace(",", " ").split()
     options = Options(runtime=args.runtime, mode=args.mode, model=args.model, tools=listed)
-    agent_tools.allowed(options.tools, options.mode)
+    allowed_tools.allowed(options.tools, options.mode)
     if problem := _tool_list_problem(options):
         raise UsageError(problem, "Leave out --tools or --runtime.")
     if listed is None and capabilities_of(runtime).is_cloud_agent:
         options.runtime = runtime  # Only a file that names it may go without `tools`.
     elif listed is None:
-        options.tools = agent_tools.allowed(_DEFAULT_TOOLS, args.mode)
+        options.tools = allowed_tools.allowed(_DEFAULT_TOOLS, args.mode)
     description = args.description
     if at_terminal and not description:
         description = ask("What is it for? ")

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from outrider.core.states import STREAMED_KINDS
-from outrider.frontends.console import markup, patches
+from outrider.frontends.console import markdown_to_html, patches
 from outrider.frontends.console.context import CONTEXT, ConsoleContext
 from outrider.frontends.console.rendering import render
 from outrider.frontends.console.responses import Message, feed, number_param, view
@@ -65,7 +65,7 @@ def _continues(previous: Event, event: Event) -> bool:
         and previous["kind"] == event["kind"]
         and previous["run"] == event["run"]
         and not previous.get("whole")
-        and len(previous["text"]) + len(event["text"]) <= markup.TEXT_CHARS
+        and len(previous["text"]) + len(event["text"]) <= markdown_to_html.TEXT_CHARS
     )
 
 

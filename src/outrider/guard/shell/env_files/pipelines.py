@@ -100,7 +100,7 @@ def _reaches_next_stage(node: Node, invocation: Invocation) -> bool:
 def _read_lines(invocation: Invocation, path: str) -> Lines:
     """Return the file's lines as the program will find them, or None if those cannot be known."""
     from outrider.guard.entry.secret_lines import lines_of, text_of
-    from outrider.guard.shell.disk_state import is_unchanged
+    from outrider.guard.shell.earlier_disk_changes import is_unchanged
 
     if not is_unchanged(invocation) or taint.ELLIPSIS in path:
         return None

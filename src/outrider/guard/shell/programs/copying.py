@@ -10,7 +10,7 @@ from outrider.guard.entry.dangers import COPY, MOVE, UNPACK
 from outrider.guard.entry.paths import OUTSIDE
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments.getopt import Getopt
-from outrider.guard.shell.disk_state import is_unchanged
+from outrider.guard.shell.earlier_disk_changes import is_unchanged
 from outrider.guard.shell.programs.file_changes import create, is_in_home
 from outrider.guard.shell.programs.network import is_remote, note_mirroring
 

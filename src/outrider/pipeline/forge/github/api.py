@@ -7,7 +7,7 @@ from typing import Any
 from outrider.core.errors import UsageError
 from outrider.pipeline.forge.github.urls import ENTERPRISE_API_PATH, GitHubUrls
 from outrider.pipeline.forge.http import JsonClient, RetryPolicy, find_token
-from outrider.pipeline.forge.replies import Json
+from outrider.pipeline.forge.http_reply import Json
 from outrider.pipeline.forge.types import REPO_PATTERN
 
 

@@ -14,7 +14,7 @@ from outrider.pipeline.forge.github.api import RepositoryApi
 from outrider.pipeline.forge.github.issues import GitHubIssues
 from outrider.pipeline.forge.hidden_markers import has_marker, marker, with_markers
 from outrider.pipeline.forge.http import DEFAULT_RETRIES, Refused, RetryPolicy
-from outrider.pipeline.forge.replies import Json, checks_reply_shape
+from outrider.pipeline.forge.http_reply import Json, checks_reply_shape
 from outrider.pipeline.forge.review_layout import plan_review
 from outrider.pipeline.forge.service_urls import is_loopback
 from outrider.pipeline.forge.types import (

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from outrider.core.errors import UsageError
-from outrider.pipeline import screenshots
+from outrider.pipeline import ticket_pictures
+from outrider.pipeline.forge.download_attachments import Uploads
 from outrider.pipeline.forge.github import queries
+from outrider.pipeline.forge.http_reply import checks_reply_shape
 from outrider.pipeline.forge.protocol import vet
-from outrider.pipeline.forge.replies import checks_reply_shape
 from outrider.pipeline.forge.tracker import NewTicket, Ticket
 from outrider.pipeline.forge.types import Address
-from outrider.pipeline.forge.uploads import Uploads
 
 if TYPE_CHECKING:
     from outrider.pipeline.forge.github.client import GitHub
@@ -97,7 +97,9 @@ class GitHubIssues:
         # No token opens a private upload, but the ticket's HTML has an address for it that is signed.
         if upload_id := _UPLOAD_ID.search(url):
             html = self._repository_of(address).rendered(int(address.id))
-            signed = (shown for shown in screenshots.in_html(html) if upload_id[0] in shown and "?" in shown)
+            signed = (
+                shown for shown in ticket_pictures.in_html(html) if upload_id[0] in shown and "?" in shown
+            )
             url = next(signed, url)
         urls = self._ours.api.urls
         server = re.escape(urlsplit(urls.server).netloc)

@@ -6,7 +6,7 @@ GraphQL is used since only there can a token that has no user learn what it wrot
 from collections.abc import Iterable
 from datetime import datetime
 
-from outrider.pipeline.forge.replies import Json
+from outrider.pipeline.forge.http_reply import Json
 from outrider.pipeline.forge.types import AuthoredText
 
 _PAGE = "pageInfo{hasNextPage endCursor}"

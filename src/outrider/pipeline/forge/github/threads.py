@@ -5,7 +5,7 @@ from outrider.pipeline.forge.github import queries
 from outrider.pipeline.forge.github.api import RepositoryApi
 from outrider.pipeline.forge.hidden_markers import has_marker, with_markers
 from outrider.pipeline.forge.http import Refused
-from outrider.pipeline.forge.replies import Json
+from outrider.pipeline.forge.http_reply import Json
 from outrider.pipeline.forge.types import Thread
 
 

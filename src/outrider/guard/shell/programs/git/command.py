@@ -8,7 +8,7 @@ from outrider.guard.entry.paths import OUTSIDE, ROOT, SCRATCH, WORKSPACE
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments.getopt import Getopt, after
 from outrider.guard.shell.arguments.grep import Grep
-from outrider.guard.shell.disk_state import GIT_VALUED
+from outrider.guard.shell.earlier_disk_changes import GIT_VALUED
 from outrider.guard.shell.programs.git import dangers, destructive, hooks
 
 TYPE_CHECKING = False

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from outrider.guard.entry import disk
-from outrider.guard.entry.file_versions import Loss
+from outrider.guard.entry.blob_ids import Loss
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments.getopt import Getopt, after
-from outrider.guard.shell.disk_state import git_words, is_unchanged
+from outrider.guard.shell.earlier_disk_changes import git_words, is_unchanged
 from outrider.guard.shell.files import is_glob
 
 TYPE_CHECKING = False

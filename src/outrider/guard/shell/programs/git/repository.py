@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from outrider.core.errors import OutriderError
 from outrider.guard.entry.agents_git import agents_git
+from outrider.guard.entry.blob_ids import ABSENT, Loss, ids_on_disk
 from outrider.guard.entry.checkouts import checkout_of
-from outrider.guard.entry.file_versions import ABSENT, Loss, ids_on_disk
 
 _TIME_LIMIT_S = 2
 _MOST_FILES = 200

@@ -9,7 +9,7 @@ from outrider.core.errors import UnknownEntry, UsageError
 from outrider.core.replies import Overview
 from outrider.core.summaries import summarise_event
 from outrider.core.wording import duration, one_line
-from outrider.frontends.guard_mcp.witness_tools import with_record
+from outrider.frontends.guard_mcp.explain_guard_tools import with_record
 from outrider.frontends.tools.replies.text import BODY_BYTES, clipped, fitting, lines, quoted, size
 from outrider.frontends.tools.tool import Caller, Param, Reply, Tool
 from outrider.guard.policy import repository_top

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from outrider.core.check_scripts import edited_scripts
+from outrider.core.edited_check_scripts import edited_scripts
 
 MAKEFILE = "PY = python\n\ncheck: lint\n\t$(PY) -m pytest\n\nlint:\n\t@./bin/lint\n\ndocs:\n\tmkdocs build\n"
 
