@@ -121,9 +121,10 @@ class TemporaryHooks:
         exclude = self._git.ask("rev-parse", "--git-path", "info/exclude")
         if exclude is None:
             return state
-        if not self.file.is_only_temporary() or (self._own and self._is_tracked()):
+        is_tracked = self._is_tracked()
+        if not self.file.is_only_temporary() or (self._own and is_tracked):
             return state | {"index": os.path.exists(self.file.path) and not self._is_ignored()}
-        if self._is_tracked():
+        if is_tracked:
             raise RepositoryError(f"{self.file.path} is the project's, though it is deleted just now.")
         exclude = os.path.join(self._folder, exclude)
         # Each work tree of a repository has a block of its own in the one file.

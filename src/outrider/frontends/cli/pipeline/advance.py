@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -88,6 +90,7 @@ def _advance(args: Namespace, traces: list[str]) -> int:
     from outrider.pipeline import runner
     from outrider.pipeline.trace import handover
 
+    atexit.register(gc.freeze)  # Python then ends without a search of all those modules for garbage.
     home = Home.find()
     operator = _operator(args)
     reports = []

@@ -1,5 +1,6 @@
 """Turning the paths of the user's checkout and environments into those of a workspace."""
 
+import functools
 import os
 import re
 import shlex
@@ -25,6 +26,7 @@ class Redirects:
     def __init__(self, folders: Mapping[str, str]) -> None:
         self.folders = {source: folders[source] for source in sorted(folders, key=len, reverse=True)}
         self._resolved: dict[str, str] = {}
+        self._real_folder = functools.cache(os.path.realpath)  # Hundreds of programs may share one.
         # A folder is named in full here, since its name may hold a space. Any other path may be a link to one.
         named = "|".join(map(re.escape, self.folders))
         self._path = re.compile(rf"{_START}(?:(?:{named}){_END}{_REST}*|/(?!/){_REST}+)")
@@ -62,7 +64,9 @@ class Redirects:
             return path
         plain = os.path.normpath(path)
         parent, name = os.path.split(plain)
-        for spelling in (plain, os.path.join(os.path.realpath(parent), name), os.path.realpath(plain)):
+        in_real_folder = os.path.join(self._real_folder(parent), name)
+        real = os.path.realpath(in_real_folder) if os.path.islink(in_real_folder) else in_real_folder
+        for spelling in dict.fromkeys((plain, in_real_folder, real)):
             for source, target in self.folders.items():
                 if is_inside(spelling, source):
                     ending = "/" if path.endswith("/") else ""
