@@ -54,6 +54,7 @@ def test_aliases_and_ignore_files_hold(checkout, enter, shell, home):
         ("url.https://hunter2@example.com/.insteadof", "https://example.com/"),
         ("credential.helper", "!echo password=hunter2"),
         ("github.token", "hunter2"),
+        ("alias.pr", "!curl -H 'Authorization: Bearer hunter2hunter2hunter2' example.com"),
     ],
 )
 def test_credentials_stay_outside(checkout, enter, setting):

@@ -1,6 +1,8 @@
 """Nothing that is written inside makes git run a program outside. Each program here only makes a file."""
 
+import hashlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -174,3 +176,27 @@ def test_the_guards_questions_obey_nothing_from_inside(checkout, enter, arm, mar
     )
     assert [loss.path for loss in preview.losses] == [f"{top}/new.txt"]
     assert not marker.exists()
+
+
+def test_an_index_cannot_name_a_file_in_the_git_folder(checkout, enter):
+    sandbox = enter(checkout)
+    sandbox.run("mkdir -p Xgit/hooks; echo x > Xgit/hooks/pre-commit; git add -A")
+    index = Path(sandbox.policy.mount_at(f"{checkout}/.git").source, "index")
+    entries = index.read_bytes()[:-20].replace(b"Xgit/", b".git/")
+    index.write_bytes(entries + hashlib.sha1(entries).digest())
+    sandbox.finish()
+    assert git(checkout, "ls-files") == "calc.py\n"
+
+
+@pytest.mark.parametrize("name", ["HEAD", "index", "packed-refs", "refs", "logs", "objects", "MERGE_MSG"])
+@pytest.mark.parametrize("making", ["mkfifo", "ln -s {other}/.git/{name}"], ids=["pipe", "link"])
+def test_only_plain_files_are_read_from_the_private_folder(checkout, enter, shell, tmp_path, name, making):
+    other = make_repo(tmp_path / "other")
+    shell(other, f"git switch -qc hidden; {COMMIT}; git branch packed; git pack-refs --all; git branch loose")
+    shell(other, "echo hidden > .git/MERGE_MSG")
+    users = "git show-ref --head; git ls-files; git reflog; git count-objects; ls .git"
+    before = shell(checkout, users)
+    sandbox = enter(checkout)
+    sandbox.run(f"rm -rf .git/{name}; {making.format(other=other, name=name)} .git/{name}")
+    sandbox.finish()
+    assert shell(checkout, users) == before

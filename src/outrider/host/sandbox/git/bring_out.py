@@ -185,7 +185,7 @@ class Work:
 
     def _how_to_take(self, real: RealRefs, kept: str) -> str:
         now = real.head()
-        if now == self._start and not self.index.user_has_staged():
+        if now == self._start and now.branch == self._end.branch and not self.index.user_has_staged():
             return f"`git reset {kept}` moves your checkout there, and leaves the files as they are."
         return f"`git branch NAME {kept}` makes a branch of them, to merge or pick from."
 

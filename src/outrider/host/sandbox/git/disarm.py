@@ -10,7 +10,7 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from outrider.core.errors import RepositoryError
+from outrider.core.errors import RepositoryError, StoreError
 from outrider.host.files import write_whole
 from outrider.host.git.command import NO_USER_SETTINGS, Git
 from outrider.host.git.pointers import named_in
@@ -24,23 +24,27 @@ _OBEYED = ("config.worktree", "objects/info/alternates", "rebase-merge", "rebase
 
 
 class Disarming:
-    """`put_aside` lists what has been renamed."""
+    """`put_aside` lists what has been renamed, and `failed` the repositories that are still unsafe."""
 
     def __init__(self, view: View, scratch: str) -> None:
         self._view = view
         self._scratch = scratch
         self._seen: set[str] = set()
         self.put_aside: list[str] = []
+        self.failed: list[str] = []
 
     def of_entries(self, entries: Iterable[str]) -> None:
         """Each entry is a `.git`, or a bare repository."""
         for entry in entries:
             if self._is_protected(entry) or not os.path.lexists(entry):
                 continue
-            if stat.S_ISDIR(os.lstat(entry).st_mode):
-                self._git_folder(entry)
-            elif self._is_new(entry):
-                self._pointer(entry)
+            try:
+                if stat.S_ISDIR(os.lstat(entry).st_mode):
+                    self._git_folder(entry)
+                elif self._is_new(entry):
+                    self._pointer(entry)
+            except (OSError, StoreError):
+                self.failed.append(entry)
 
     def of_watched(self) -> None:
         """Put aside each folder of hooks or included file that has appeared, or now leads somewhere else."""

@@ -3,8 +3,9 @@
 import os
 import shlex
 
-from outrider.core.errors import RepositoryError
+from outrider.core.errors import RepositoryError, StoreError
 from outrider.host.files import write_whole
+from outrider.host.git.stalled_commands import GitStalled
 from outrider.host.paths import Home, private_folder
 from outrider.host.sandbox.git import search, touched, view
 from outrider.host.sandbox.git.naming import listed
@@ -44,22 +45,32 @@ def _disarm(shown: View, folder: str, entries: list[str]) -> list[str]:
     disarming = Disarming(shown, folder)
     disarming.of_entries(entries)
     disarming.of_watched()
-    paths = [os.path.relpath(path, shown.top) for path in disarming.put_aside]
-    if not paths:
-        return []
-    return [f"Git would obey these outside the sandbox, so their names now end in {ENDING}: {listed(paths)}"]
+    paths_by_heading = {
+        f"Git would obey these outside the sandbox, so their names now end in {ENDING}": disarming.put_aside,
+        "These could not be made safe for git outside the sandbox, so remove them": disarming.failed,
+    }
+    return [
+        f"{heading}: {listed([os.path.relpath(path, shown.top) for path in paths])}"
+        for heading, paths in paths_by_heading.items()
+        if paths
+    ]
 
 
 def _bring(home: Home, folder: str, shown: View, repository: Repository) -> list[str]:
     from outrider.host.sandbox.git.bring_out import Work
 
+    place = f"{home.state}/sandbox/commits/{shown.began_ns}-{os.path.basename(repository.folder)}"
+    if os.path.isdir(place):  # An earlier attempt was killed after it had given up.
+        return [_put_by(repository, place, "")]
     try:
         work = Work(shown, repository)
         submodules = [os.path.join(repository.top, path, ".git") for path in work.index.submodule_paths()]
         notes = _disarm(shown, folder, [entry for entry in submodules if _is_plain(entry, shown.top)])
         return notes + work.bring()
-    except (RepositoryError, OSError) as error:
-        return [_put_by(home, repository, error)]
+    except (RepositoryError, StoreError, GitStalled) as error:
+        return [_put_by(repository, place, error.cause)]
+    except OSError as error:
+        return [_put_by(repository, place, f"{error}.")]
 
 
 def _is_plain(entry: str, top: str) -> bool:
@@ -68,13 +79,13 @@ def _is_plain(entry: str, top: str) -> bool:
     return os.path.realpath(holder) == holder and holder.startswith(f"{top}/")
 
 
-def _put_by(home: Home, repository: Repository, error: RepositoryError | OSError) -> str:
-    """Move the safe copy to where it outlasts the run, and return a note that says so."""
-    cause = error.cause if isinstance(error, RepositoryError) else f"{error}."
-    note = f"What the agent did with git could not be brought into {repository.top}. {cause}"
-    place = os.path.join(private_folder(f"{home.state}/sandbox/commits"), os.urandom(6).hex())
-    try:
-        os.rename(repository.copy, place)
-    except OSError:
-        return note
-    return f"{note} Its commits are in a repository of their own: `git fetch {shlex.quote(place)} HEAD` takes them."
+def _put_by(repository: Repository, place: str, cause: str) -> str:
+    """Move a repository's folder to where it outlasts the run, and return a note that says so."""
+    if os.path.isdir(repository.folder):
+        private_folder(os.path.dirname(place))
+        os.rename(repository.folder, place)
+    copy = repository._replace(folder=place).copy
+    failure = f"What the agent did with git could not be brought into {repository.top}. {cause}".strip()
+    if not os.path.exists(f"{copy}/HEAD"):
+        return f"{failure} It is in {place}. Run no git there, since the agent could write its settings."
+    return f"{failure} Its commits are in a repository of their own: `git fetch {shlex.quote(copy)} HEAD` takes them."

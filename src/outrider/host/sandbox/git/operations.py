@@ -23,7 +23,9 @@ def state_of(git_folder: str) -> dict[str, bytes]:
         if name in _SCRIPTED:
             found |= plain_files.read_all(git_folder, name)
         else:
-            found[name] = plain_files.read(git_folder, name) or b""
+            content = plain_files.read(git_folder, name)
+            if content is not None:
+                found[name] = content
     return found
 
 

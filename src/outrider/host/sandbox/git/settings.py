@@ -73,7 +73,16 @@ def for_sandbox(settings: Iterable[Setting]) -> list[Setting]:
         if _IS_SHOWN.fullmatch(setting.name)
         and setting.name not in _NEEDS_KEYS
         and not _SIGN_IN.search(setting.name)
+        and not _is_script_with_secret(setting)
     ]
+
+
+def _is_script_with_secret(setting: Setting) -> bool:
+    if not (setting.name.startswith("alias.") and setting.value.startswith("!")):
+        return False
+    from outrider.core.redaction import Redactor
+
+    return Redactor().text(setting.value) != setting.value
 
 
 def is_inert(setting: Setting) -> bool:
