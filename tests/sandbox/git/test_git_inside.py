@@ -74,11 +74,11 @@ def test_a_repository_that_a_test_makes_is_its_own(checkout, enter):
 def test_the_users_hook_runs_inside(checkout, enter, folder):
     hook = checkout / folder / "pre-commit"
     hook.parent.mkdir(exist_ok=True)
-    hook.write_text('#!/bin/sh\necho "refused at $OUTRIDER_INSIDE_SANDBOX"; exit 1\n')
+    hook.write_text("#!/bin/sh\ntest -e ~/.gitconfig || echo refused inside; exit 1\n")
     hook.chmod(0o755)
     if folder != ".git/hooks":
         git(checkout, "config", "core.hooksPath", folder)
-    assert enter(checkout).attempt(COMMIT).stdout == "refused at files\n"
+    assert enter(checkout).attempt(COMMIT).stdout == "refused inside\n"
 
 
 def test_plan_mode_reads_history_and_writes_nothing(checkout, enter):

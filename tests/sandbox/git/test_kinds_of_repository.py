@@ -10,7 +10,9 @@ from outrider.host.git.command import Git
 from tests.support import git, make_repo
 
 COMMIT = "echo new >> new.txt; git add -A; git commit -qm New"
-STATE = "git status --short; git log --format=%H; git ls-files -t --stage; git fsck --no-dangling 2>/dev/null"
+STATE = (
+    "exec 2>/dev/null; git status -s; git log --format=%H; git ls-files -t --stage; git fsck --no-dangling"
+)
 CLONE = "git clone -q file://$PWD/project clone"
 KINDS = {
     "shallow": f"{CLONE} --depth 1",

@@ -1,7 +1,7 @@
 """Finds the files that git ignores in a work tree, now or when a run began. Everything here blocks."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from outrider.core.errors import StoreError
@@ -15,9 +15,10 @@ _TIMEOUT_S = 60
 class IgnoredFiles:
     """The ignored files of one work tree, less dependencies, build output and caches, which hold nobody's work."""
 
-    def __init__(self, top: str, list_file: str) -> None:
+    def __init__(self, top: str, list_file: str, git_in: Callable[[str], Git] = Git) -> None:
         """List what is ignored now and save it in `list_file`, or read the list that an earlier daemon saved."""
         self._top = top
+        self._git_in = git_in  # For a sandboxed run, whose agent may have made a repository.
         listed = read_if_there(list_file)
         if listed is None:
             listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -42,7 +43,7 @@ class IgnoredFiles:
             if not self._is_known_as_ignored(path):
                 by_repository.setdefault(self._repository_of(path), []).append(path)
         for repository, asked in by_repository.items():
-            self._ignored.update(_ignored_now(repository, asked))
+            self._ignored.update(_ignored_now(self._git_in(repository), asked))
         return set(filter(self._is_known_as_ignored, inside))
 
     def _is_known_as_ignored(self, path: str) -> bool:
@@ -63,13 +64,13 @@ class IgnoredFiles:
         return next(nested, self._top)
 
 
-def _ignored_now(repository: str, paths: list[str]) -> list[str]:
+def _ignored_now(git: Git, paths: list[str]) -> list[str]:
     path_list = b"\0".join(path.encode(errors="replace") for path in paths)
-    done = Git(repository).attempt("check-ignore", "-z", "--stdin", stdin=path_list, timeout_s=_TIMEOUT_S)
+    done = git.attempt("check-ignore", "-z", "--stdin", stdin=path_list, timeout_s=_TIMEOUT_S)
     if done.returncode in (0, 1) or len(paths) == 1:
         return _names(done.stdout)
     # Git gives up at a path that leads through a link, so ask about each path alone.
-    return [found for path in paths for found in _ignored_now(repository, [path])]
+    return [found for path in paths for found in _ignored_now(git, [path])]
 
 
 def _names(listed: bytes) -> list[str]:

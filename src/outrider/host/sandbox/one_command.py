@@ -68,7 +68,7 @@ def run(
         policy = build.policy_for(
             home, outcome.level, workspace, env, folder=folder, cwd=cwd, programs=argv[:1]
         )
-        git.prepare(policy, workspace, _git_folder(folder))
+        git.prepare(policy, workspace, git.folder_in(folder))
         output = _run_to_its_end(policy, argv, env, cwd, stdout, ask, outcome)
         if outcome.exit_code != 0:
             if blocked := explain.likely_cause(policy, output, os.environ):
@@ -148,13 +148,9 @@ def _finish_if_ended(home: Home, folder: str) -> list[str]:
     if lock is None:
         return []
     try:
-        notes = git.finish(home, _git_folder(folder))
+        notes = git.finish(home, git.folder_in(folder))
         delete_folder(folder)
         files.remove(f"{folder}.lock")
         return notes
     finally:
         os.close(lock)
-
-
-def _git_folder(folder: str) -> str:
-    return os.path.join(folder, "git")

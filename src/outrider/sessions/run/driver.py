@@ -132,10 +132,11 @@ class Driver:
         await self._leave_sandbox()
         return outcome
 
-    async def _leave_sandbox(self) -> None:
-        if self._run.sandbox.level != states.SANDBOX_OFF:
-            notes = await in_thread(sandbox.finish, self._home, self._live.spec)
-            await self._live.announce(*map(note, notes))
+    async def _leave_sandbox(self) -> list[str]:
+        """Bring out what git made inside, and return notes on that. A repeat only returns them again."""
+        if self._run.sandbox.level == states.SANDBOX_OFF:
+            return []
+        return await in_thread(sandbox.finish, self._home, self._live.spec)
 
     # PREPARING
 
@@ -149,6 +150,9 @@ class Driver:
             is_first_run = self._store.runs_of(session.number)[0].id == self._run.id
             await setup_commands.enter(self._home, self._live, self._snapshots, is_first_run=is_first_run)
         if self._run.phase is Phase.PREPARING:
+            # Set-up may have fetched a submodule, which snapshots need outside.
+            if notes := await self._leave_sandbox():
+                await self._live.announce(*map(note, notes))
             await self._take_start_snapshot()
 
     async def _take_start_snapshot(self) -> None:
@@ -229,6 +233,10 @@ class Driver:
             live.frames.add((), live.writer.event_redactor)
         await self._live_changes.close()
 
+        try:
+            git_notes = await self._leave_sandbox()  # Also for a run that failed as it was taken up again.
+        except (OutriderError, OSError) as failure:
+            git_notes = [f"What the agent did with git could not be brought out of the sandbox. {failure}"]
         git_stalled = outcome.git_stalled
         try:
             changes = await self._final_changes(outcome)
@@ -238,7 +246,7 @@ class Driver:
         tests = await self._edited_tests(changes)
         ending = self._ending(outcome, was_cut_short=bool(git_stalled))
         status = ending.status
-        events = await self._last_events(status, changes, tests)
+        events = [*map(note, git_notes), *await self._last_events(status, changes, tests)]
         error = self._redacted(ending.error)
         events.append(Lifecycle("ended", status=status, error=error, advice=ending.advice))
 
@@ -264,9 +272,8 @@ class Driver:
             return final_changes.unknown(run, outcome.git_stalled)
         try:
             session = self._live.session
-            return await in_thread(
-                final_changes.in_work_tree, self._snapshots, session, run, outcome.end_snapshot
-            )
+            last_snapshot = None if sandbox.outdates_snapshots(self._live.spec) else outcome.end_snapshot
+            return await in_thread(final_changes.in_work_tree, self._snapshots, session, run, last_snapshot)
         except GitStalled:
             raise
         except OutriderError as error:

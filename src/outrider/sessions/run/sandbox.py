@@ -8,8 +8,9 @@ from outrider.core.errors import Unsupported
 from outrider.core.next_steps import Note, Option, advice
 from outrider.core.options import Options
 from outrider.core.runtime import Env, RunSandbox, RunSpec
+from outrider.host.git.command import Git
 from outrider.host.paths import Home
-from outrider.host.sandbox import levels
+from outrider.host.sandbox import git, levels
 from outrider.host.sandbox.policy import LEVELS, OFF, READ, WRITE, Mount, Policy
 from outrider.sessions.store.rows import SessionRow
 
@@ -80,3 +81,17 @@ def finish(home: Home, spec: RunSpec) -> list[str]:
     from outrider.host.sandbox import planning
 
     return planning.finish(home, planning.SandboxSite.of_run(spec))
+
+
+def git_in(spec: RunSpec, directory: str) -> Git:
+    """Return a git that obeys nothing which the run's sandbox could write."""
+    if not os.path.isdir(spec.sandbox_folder):
+        return Git(directory)
+    from outrider.host.sandbox.git import questions
+
+    return Git(directory, variables=questions.location(git.folder_in(spec.sandbox_folder), directory))
+
+
+def outdates_snapshots(spec: RunSpec) -> bool:
+    """Whether a snapshot that was taken before `finish` lacks files that git now tracks."""
+    return git.added_ignored_files(git.folder_in(spec.sandbox_folder))

@@ -10,8 +10,11 @@ again for the same `folder`, after a kill too. Most runs commit nothing, so each
 
 from __future__ import annotations
 
+import os
+
 SETTINGS_VARIABLE = "GIT_CONFIG_SYSTEM"
 SETTINGS_FILE = "shown/settings"
+ADDED_IGNORED = "added-ignored"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +37,11 @@ def prepare(
     show.add_to(policy, top, folder, read_only=read_only, own=own, session=session)
 
 
+def folder_in(holder: str) -> str:
+    """Return the `folder` for a sandbox whose passing files are in `holder`."""
+    return os.path.join(holder, "git")
+
+
 def folder_of(policy: Policy) -> str:
     """Return the `folder` with which the policy was prepared, or nothing."""
     return policy.variables.get(SETTINGS_VARIABLE, "").removesuffix(f"/{SETTINGS_FILE}")
@@ -47,3 +55,8 @@ def finish(home: Home, folder: str) -> list[str]:
     from outrider.host.sandbox.git import ending
 
     return ending.finish(home, folder)
+
+
+def added_ignored_files(folder: str) -> bool:
+    """Whether `finish` found ignored files added by force. A snapshot from before it takes them for ignored."""
+    return os.path.exists(f"{folder}/{ADDED_IGNORED}")

@@ -7,7 +7,7 @@ from outrider.core.errors import RepositoryError, StoreError
 from outrider.host.files import write_whole
 from outrider.host.git.stalled_commands import GitStalled
 from outrider.host.paths import Home, private_folder
-from outrider.host.sandbox.git import search, touched, view
+from outrider.host.sandbox.git import ADDED_IGNORED, search, touched, view
 from outrider.host.sandbox.git.naming import listed
 from outrider.host.sandbox.git.view import Repository, View
 
@@ -66,6 +66,8 @@ def _bring(home: Home, folder: str, shown: View, repository: Repository) -> list
         work = Work(shown, repository)
         submodules = [os.path.join(repository.top, path, ".git") for path in work.index.submodule_paths()]
         notes = _disarm(shown, folder, [entry for entry in submodules if _is_plain(entry, shown.top)])
+        if work.index.adds_ignored_files():
+            write_whole(f"{folder}/{ADDED_IGNORED}", b"")
         return notes + work.bring()
     except (RepositoryError, StoreError, GitStalled) as error:
         return [_put_by(repository, place, error.cause)]

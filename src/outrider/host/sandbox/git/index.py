@@ -15,7 +15,7 @@ from outrider.host.cursor.hook_command import has_temporary_hooks
 from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.sandbox.git import objects, safe_copy, touched
-from outrider.host.sandbox.git.private_folder import HOOKS_FILE
+from outrider.host.sandbox.git.private_folder import HOOKS_FILE, real_git
 from outrider.host.sandbox.git.view import Repository
 
 _SUBMODULE = b"160000"
@@ -53,6 +53,15 @@ class IndexChange:
 
     def submodule_paths(self) -> list[str]:
         return [os.fsdecode(_path_of(line)) for line in self._entries if _mode_of(line) == _SUBMODULE]
+
+    def adds_ignored_files(self) -> bool:
+        """Whether it adds a file that a pattern ignores, as `git add --force` does."""
+        added = self._paths.difference(_paths_in(self._start - self._end))
+        if not added:
+            return False
+        git = real_git(self._repository.top, self._repository.real, literal_paths=False)
+        asked = b"".join(b"./%b\0" % path for path in added)
+        return bool(git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=asked).stdout)
 
     def user_has_staged(self) -> bool:
         """Whether the real index has changed, other than by an earlier attempt to `bring` this."""

@@ -36,9 +36,10 @@ def git_folders(top: str) -> tuple[str, str] | None:
     return (real, common) if is_repository else None
 
 
-def real_git(top: str, real: str) -> Git:
+def real_git(top: str, real: str, *, literal_paths: bool = True) -> Git:
     """Return a git for the user's repository, which does not search the work tree for it."""
-    return Git(top, variables={"GIT_DIR": real, "GIT_WORK_TREE": top, "GIT_LITERAL_PATHSPECS": "1"})
+    literal = "1" if literal_paths else "0"
+    return Git(top, variables={"GIT_DIR": real, "GIT_WORK_TREE": top, "GIT_LITERAL_PATHSPECS": literal})
 
 
 def make(
@@ -55,7 +56,9 @@ def make(
         inside.append(Setting("core.hookspath", in_tree_hooks))
     else:
         _copy_hooks(top, hooks_folder(top, common, users), f"{private}/hooks")
-    contents = {"HEAD": os.fsencode(f"{head}\n"), "packed-refs": packed, "config": settings.as_file(inside)}
+    contents = {"HEAD": os.fsencode(f"{head}\n"), "config": settings.as_file(inside)}
+    if packed:  # `git fsck` warns of an empty one.
+        contents["packed-refs"] = packed
 
     index_files = ["index", *(name for name in os.listdir(real) if name.startswith(SHARED_INDEX))]
     _copy_each(real, start, (*index_files, *_OF_WORK_TREE))
