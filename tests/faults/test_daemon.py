@@ -89,6 +89,17 @@ def test_a_daemon_stays_for_a_run_whose_key_the_newer_client_lacks(cloud_rig, cl
     assert version() == "99.0.0"
 
 
+def test_a_daemon_stays_for_a_run_with_checks_though_the_client_is_newer(cli_rig, client, gate, release):
+    newer = release("99.0.0")
+    cli_rig.play([say("Before."), wait_for(gate)])
+    run = client.start("Go", checks=["true"])
+    until(lambda: said(client.session("Go").events()))
+    assert cli_json("status", "Go", env=newer)["status"] == "running"
+    assert version() == VERSION
+    gate.touch()
+    assert run.wait(60).status == "completed"
+
+
 def test_an_older_daemon_that_cannot_open_the_store_does_not_shut_out_the_newer_client(release):
     newer = release("99.0.0", 'MIGRATIONS += ("CREATE TABLE later (x)",)\n')
     cli("list", env=newer)

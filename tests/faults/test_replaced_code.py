@@ -19,6 +19,7 @@ from outrider.testing import edit, say, wait_for
 from tests import runtime_fixtures
 from tests.faults import harness
 from tests.faults.harness import command, daemon_pid
+from tests.guard.hook_driver import ALLOW, HOLD, HookDriver, answer_of
 from tests.support import cli, cli_json, is_alive, said, until
 
 PACKAGE = Path(outrider.__file__).parent
@@ -124,6 +125,24 @@ def test_the_daemon_stays_for_an_acp_run_with_its_own_code(acp_rig, installation
     gate.touch()
     assert cli_json("wait", "Go")["status"] == "completed"
     until(lambda: not is_alive(old))
+
+
+def test_the_daemon_stays_for_a_call_that_is_under_review(
+    installation, configure, home, repo, gate, tmp_path
+):
+    asked = tmp_path / "asked"
+    reviewer = f"touch {asked}; until [ -e {gate} ]; do sleep 0.1; done; echo allow"
+    configure(f"reviewer_command = {json.dumps(['sh', '-c', reviewer])}")
+    driver = HookDriver(home, repo)
+    driver.policy(HOLD.format("reviewer"))
+    cli("daemon", "start", env=installation.env)
+    hook = driver.second_gate("deploy")
+    until(asked.exists)
+    installation.delete()
+    cli("list")
+    gate.touch()
+    driver.let_daemon_wake()
+    assert answer_of(hook) == ALLOW
 
 
 def test_a_daemon_whose_rule_files_are_deleted_still_applies_them(

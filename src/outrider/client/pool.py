@@ -121,10 +121,8 @@ class ConnectionPool:
             if not is_newer(VERSION, status.version):
                 raise
             return self._replace(connection, "daemon.stop")
-        if is_newer(VERSION, version):
+        if is_newer(VERSION, version) or _needs_higher_limits(connection, method):
             return self._replace(connection, "daemon.retire")
-        if _needs_higher_limits(connection, method):
-            return self._replace(connection, "daemon.make_way")
         return connection
 
     def _replace(self, older: Connection, method: str) -> Connection:

@@ -139,6 +139,8 @@ class Daemon:
 
     def can_hand_over(self, env: Env) -> bool:
         """Whether a daemon started by the caller with `env` could carry on with every run, and lose nothing."""
+        if any(getattr(service, "prevents_handover", False) for service in self._services.values()):
+            return False
         if self._supervisor is None:
             return True
         if self._intake and self._intake.pending.has_any:

@@ -20,7 +20,6 @@ METHODS = {
     "daemon.hello": "daemon.greet",
     "daemon.status": "daemon.get_status",
     "daemon.retire": "daemon.retire",
-    "daemon.make_way": "daemon.make_way",
     "daemon.stop": "daemon.stop",
     "sessions.create": "sessions.create",
     "sessions.start": "sessions.start",

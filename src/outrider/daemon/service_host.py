@@ -12,7 +12,10 @@ from outrider.sessions.supervisor import Supervisor
 
 
 class Service(Protocol):
-    """A long-lived part of the daemon, which `ServiceHost.service` makes on first use."""
+    """A long-lived part of the daemon, which `ServiceHost.service` makes on first use.
+
+    One whose work the next daemon could not take up also has the property `prevents_handover`.
+    """
 
     @property
     def busy(self) -> bool:

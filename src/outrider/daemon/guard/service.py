@@ -84,6 +84,11 @@ class Guard:
     def busy(self) -> bool:
         return bool(self._reviews)
 
+    @property
+    def prevents_handover(self) -> bool:
+        """A review that is cut short refuses its call, whatever the reviewer would have said."""
+        return bool(self._reviews)
+
     async def close(self) -> None:
         for review in self._reviews.values():
             review.cancel()

@@ -26,14 +26,7 @@ async def get_status(context: RequestContext) -> replies.DaemonStatus:
 
 
 async def retire(context: RequestContext) -> bool:
-    """Make way for a newer daemon, unless a run would suffer. Say whether this one leaves."""
-    if context.supervisor.replaceable_by(context.env):
-        context.daemon.leaving.set()
-    return context.daemon.leaving.is_set()
-
-
-async def make_way(context: RequestContext) -> bool:
-    """Leave for a daemon that has this caller's higher limits, unless a run would lose what its caller gave it."""
+    """Make way for a newer daemon, or one with higher limits, unless work would be lost. Say whether this leaves."""
     if context.daemon.can_hand_over(context.env):
         context.daemon.leaving.set()
     return context.daemon.leaving.is_set()
