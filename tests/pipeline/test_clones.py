@@ -120,6 +120,16 @@ def test_folders_that_were_made_read_only_do_not_stop_the_next_clone(clones, clo
     until(lambda: not list(home.glob("outrider/pipeline-cache/rubbish-*")))
 
 
+@pytest.mark.parametrize("mode", [0o555, 0o777])
+@pytest.mark.parametrize("folder", ["", "docs"])
+def test_a_folders_changed_permissions_do_not_reach_the_next_clone(clones, clone, folder, mode):
+    first = clone("first")
+    fresh_mode = (first / folder).stat().st_mode
+    (first / folder).chmod(mode)
+    clones.recycle(str(first))
+    assert (clone("second") / folder).stat().st_mode == fresh_mode
+
+
 @pytest.fixture
 def old_clone(clone, repo):
     """A clone with two packages, whose folders all count as long settled."""

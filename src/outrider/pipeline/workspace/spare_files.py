@@ -28,6 +28,7 @@ class Signature(NamedTuple):
     inode: int
     changed_ns: int  # Adding, removing or renaming anything in the folder changes this time.
     written_ns: int  # The end of the last checkout that wrote a file in it.
+    mode: int
 
     def matches(self, status: os.stat_result) -> bool:
         return self.inode == status.st_ino and self.changed_ns == status.st_ctime_ns
@@ -57,7 +58,7 @@ def note_checkout(clone: str, git: Git) -> None:
         if folder in earlier and earlier[folder].matches(status):
             signatures[folder] = earlier[folder]
         else:
-            signatures[folder] = Signature(status.st_ino, status.st_ctime_ns, ended_ns)
+            signatures[folder] = Signature(status.st_ino, status.st_ctime_ns, ended_ns, status.st_mode)
     with open(signatures_of(clone), "w") as file:
         file.write(json.dumps(signatures))
     _date_after(signatures_of(clone), f"{clone}/.git/index")
@@ -69,11 +70,14 @@ def unfit_paths(clone: str, git: Git) -> Iterator[str]:
 
     `git` must use our index. `git clean` would leave a pipe or a nested `.git`. Git compares times only to the
     second, so it cannot tell from them whether a file was changed in the second in which it was checked out.
+    Nor does git look at a folder's permissions, so those are put back on the way.
     """
     tracked = set(os.fsdecode(git.run("ls-files", "-z")).split("\0"))
     signatures = _load_signatures(clone)
     handed_over_ns = os.stat(signatures_of(clone)).st_mtime_ns
     for folder, status in _real_folders(clone, list(signatures)).items():
+        if status.st_mode != signatures[folder].mode:
+            os.chmod(f"{clone}/{folder}", stat.S_IMODE(signatures[folder].mode))
         is_recent = signatures[folder].written_ns // _SECOND_NS >= handed_over_ns // _SECOND_NS
         is_top = not folder  # It holds `.git`.
         if not is_top and not is_recent and signatures[folder].matches(status):
