@@ -72,6 +72,14 @@ def test_the_log_holds_no_secret_and_no_task(home, task, private):
     assert private not in (home / "outrider/bug.log").read_text()
 
 
+@pytest.mark.parametrize("word", ["payroll", "Müller"])
+def test_the_log_holds_no_text_of_a_stored_session(home, client, repo, word):
+    client.create_session("Müller's payroll", repo=str(repo))
+    done = with_a_bug("list", broken="outrider.frontends.cli.output:print_line")
+    assert done.returncode == 70
+    assert word not in (home / "outrider/bug.log").read_text()
+
+
 def test_a_bug_is_json_too_and_is_logged_elsewhere_if_the_home_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     done = with_a_bug("run", TASK, "--json", OUTRIDER_HOME=str(tmp_path / "file/home"), TMPDIR=str(tmp_path))

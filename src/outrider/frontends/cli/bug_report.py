@@ -20,6 +20,10 @@ from outrider.host.paths import Home, private_folder
 _FILE_NAME = "bug.log"
 _MESSAGE_CHARS = 500
 _SHORTEST_HIDDEN_WORD = 3
+# Python's messages quote a value as `repr` does. A long one may be cut short before its closing quote.
+_QUOTED = re.compile(r"""(?<![^\Wb])(['"])(?:\\.|(?!\1)[^\\])*+\1?""")
+# In these errors, what is quoted is a name in our code.
+_QUOTE_ONLY_CODE = (AttributeError, ImportError, NameError, TypeError)
 
 
 def write_log(error: BaseException, command: list[str], arguments: list[str]) -> str | None:
@@ -66,6 +70,8 @@ def _safe_message(error: BaseException, arguments: list[str]) -> str:
     if streams.has_read_input:
         return "(the message is left out, since it could quote stdin)"
     message = one_line(Redactor(secrets_in(os.environ)).text(str(error)), _MESSAGE_CHARS)
+    if not isinstance(error, _QUOTE_ONLY_CODE):  # A value can come from a stored session, or from a file.
+        message = _QUOTED.sub("…", message)
     # Word by word, since a message may quote an argument escaped or cut short.
     typed = set(re.findall(r"\w+", " ".join(arguments)))
     for word in sorted(typed, key=len, reverse=True):
