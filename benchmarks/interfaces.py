@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import outrider
-from benchmarks import doors
 from benchmarks.common import BARE_PYTHON, big_repository, medians, run, source_file, table
 from benchmarks.delegation import workplace
 from benchmarks.history import fill
+from benchmarks.interface_clients import Interfaces, opened
 from outrider.host.paths import Home
 from outrider.testing import CursorAgent, edit, hang, say
 
@@ -24,7 +24,7 @@ ROUNDS = 5
 
 
 class Feature(NamedTuple):
-    """What to do at each door. `before` is not timed."""
+    """What to do through each interface. `before` is not timed."""
 
     name: str
     command: Callable[[], list[str]] | None = None
@@ -79,7 +79,7 @@ class Scene:
         def on(
             name: str, session: str, *words: str, console: tuple[object, ...] = (), **more: Any
         ) -> Feature:
-            """A feature with the same name at every door."""
+            """A feature with the same name in every interface."""
             return Feature(
                 " ".join((name, *words)),
                 lambda: [name, session, *words],
@@ -151,27 +151,27 @@ def handle(client: Any, session: str) -> Any:
     return kind(client.pool, session)
 
 
-def timed(feature: Feature, door: doors.Doors) -> dict[str, float]:
+def timed(feature: Feature, interfaces: Interfaces) -> dict[str, float]:
     _, command, python, tool, console, before = feature
     jobs = {
-        "command": command and (lambda: door.command(*command())),
-        "python": python and partial(door.python, python),
-        "asyncio": python and partial(door.asyncio, python),
-        "mcp": tool and (lambda: door.mcp(*tool())),
-        "hermes": tool and (lambda: door.hermes(*tool())),
-        "console": console and (lambda: door.console(*console())),
+        "command": command and (lambda: interfaces.command(*command())),
+        "python": python and partial(interfaces.python, python),
+        "asyncio": python and partial(interfaces.asyncio, python),
+        "mcp": tool and (lambda: interfaces.mcp(*tool())),
+        "hermes": tool and (lambda: interfaces.hermes(*tool())),
+        "console": console and (lambda: interfaces.console(*console())),
     }
     return medians({name: job for name, job in jobs.items() if job}, ROUNDS, before)
 
 
-def whole_runs(scene: Scene, door: doors.Doors) -> dict[str, dict[str, float]]:
+def whole_runs(scene: Scene, interfaces: Interfaces) -> dict[str, dict[str, float]]:
     """Under the guard, the agent starts three hook processes for each edit."""
     jobs = {
         "floor": partial(run, str(scene.agent.path), "-p", "--trust", "--force", "Go"),
-        "guarded": partial(door.command, "run", "Go"),
-        "command": partial(door.command, "run", "Go", "--unguarded"),
-        "python": partial(door.python, lambda client: client.run("Go", unguarded=True)),
-        "asyncio": partial(door.asyncio, lambda client: client.run("Go", unguarded=True)),
+        "guarded": partial(interfaces.command, "run", "Go"),
+        "command": partial(interfaces.command, "run", "Go", "--unguarded"),
+        "python": partial(interfaces.python, lambda client: client.run("Go", unguarded=True)),
+        "asyncio": partial(interfaces.asyncio, lambda client: client.run("Go", unguarded=True)),
     }
     taken = medians(jobs, 3, scene.play_edits)
     return {
@@ -184,7 +184,7 @@ def whole_runs(scene: Scene, door: doors.Doors) -> dict[str, dict[str, float]]:
 def measured(scale: int, wanted: list[str]) -> dict[str, dict[str, float]]:
     with workplace() as folder:
         scene = Scene(folder, scale)
-        with doors.opened(scene.repo) as door:
+        with opened(scene.repo) as interfaces:
             floors = {
                 "floor: `python -c pass`": partial(run, *BARE_PYTHON),
                 "floor: `git status`": partial(run, "git", "status"),
@@ -192,20 +192,18 @@ def measured(scale: int, wanted: list[str]) -> dict[str, dict[str, float]]:
             taken = {name: {"command": time} for name, time in medians(floors, ROUNDS).items()}
             for feature in scene.features():
                 if not wanted or feature.name.startswith(tuple(wanted)):
-                    taken[feature.name] = timed(feature, door)
+                    taken[feature.name] = timed(feature, interfaces)
             scene.idle.stop()
-            return taken | (whole_runs(scene, door) if not wanted or "run" in wanted else {})
+            return taken | (whole_runs(scene, interfaces) if not wanted or "run" in wanted else {})
 
 
 def main() -> None:
     usual, tenfold = (measured(scale, sys.argv[1:]) for scale in (1, 10))
-    table(
-        ["Milliseconds, usual / tenfold", "Command", "Python", "asyncio", "MCP", "Hermes", "Console"],
-        (
-            [name, *(_pair(usual[name].get(door), tenfold[name].get(door)) for door in doors.Doors._fields)]
-            for name in usual
-        ),
-    )
+    rows = []
+    for name in usual:
+        cells = [_pair(usual[name].get(column), tenfold[name].get(column)) for column in Interfaces._fields]
+        rows.append([name, *cells])
+    table(["Milliseconds, usual / tenfold", "Command", "Python", "asyncio", "MCP", "Hermes", "Console"], rows)
 
 
 def _pair(*times: float | None) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import outrider
-from benchmarks import doors
+from benchmarks import interface_clients
 from benchmarks.common import OUTRIDER, medians, ms, run, scratch, table
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.host.process.own_processes import module_command
@@ -82,7 +82,7 @@ def calling(folder: Path) -> None:
         "cursor_wait, 100 files": (named_large, lambda: (large.wait(), large.diff())),
     }
     rows = []
-    with doors.opened(repo) as ways:
+    with interface_clients.opened(repo) as ways:
         for label, (arguments, python) in calls.items():
             mcp, hermes = (
                 partial(way, label.partition(",")[0], arguments) for way in (ways.mcp, ways.hermes)
@@ -102,7 +102,9 @@ def main() -> None:
         finally:
             run(OUTRIDER, "daemon", "stop")
     tools = TOOLS.values()
-    words = sum(len(tool.description) + sum(len(param.about) for param in tool.params) for tool in tools)
+    words = sum(
+        len(tool.description) + sum(len(param.description) for param in tool.params) for tool in tools
+    )
     schemas = [
         {"name": tool.name, "description": tool.description, "parameters": tool.schema()} for tool in tools
     ]

@@ -106,10 +106,10 @@ def test_a_greeting_may_be_slow_but_not_endless(monkeypatch):
         async def call(self, *_):
             return await asyncio.sleep(0.2, {"protocolVersion": 1})
 
-    asyncio.run(handshake.Opening(Slow(), "mine", "/").greet())
+    asyncio.run(handshake.Handshake(Slow(), "mine", "/").greet())
     monkeypatch.setattr(handshake, "_GREETING_S", 0.1)
     with pytest.raises(OutriderError, match=r"no answer.*ACP mode"):
-        asyncio.run(handshake.Opening(Slow(), "mine", "/").greet())
+        asyncio.run(handshake.Handshake(Slow(), "mine", "/").greet())
 
 
 def test_the_keeper_reads_a_line_once_however_many_results_are_inside_it():

@@ -8,11 +8,12 @@ import pytest
 
 from outrider.core import limits
 from outrider.core.errors import OutriderError
-from outrider.guard import decide, exceptions, holds, hook, hook_events, stopping
+from outrider.guard import decide, exceptions, holds, hook_events, stopping
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import Policy
 from outrider.guard.policy.compiler import compile_file
 from outrider.guard.record.store import Record
+from outrider.host import hook_client
 from outrider.host.paths import Home
 from tests.guard.hook_driver import ALLOW, HOLD, HookDriver
 from tests.stress.caps import capped
@@ -165,7 +166,7 @@ def test_the_installed_hook_takes_input_up_to_its_limit(home, repo):
         return driver.raw("beforeReadFile", data.replace(b"@", b"x" * (size - len(data) + 1)))
 
     def check():  # The hook inherits the caps.
-        for size in (hook._MOST_SENT_BYTES, hook._MOST_SENT_BYTES + 1, limits.HOOK_BYTES):
+        for size in (hook_client._MOST_SENT_BYTES, hook_client._MOST_SENT_BYTES + 1, limits.HOOK_BYTES):
             assert answer(size) == ALLOW
         refused = answer(limits.HOOK_BYTES + 1)
         assert refused["permission"] == "deny"

@@ -1,4 +1,4 @@
-"""The six ways in to Outrider, each as a plain call, with no client library's time in it."""
+"""Outrider's six interfaces, each as a plain call, with no client library's time in it."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ _META = {
 }
 
 
-class Doors(NamedTuple):
+class Interfaces(NamedTuple):
     command: Callable[..., bytes]  # The words after `outrider`.
     python: Callable[[Callable[[Any], Any]], object]  # Each of these two hands a function its client.
     asyncio: Callable[[Callable[[Any], Any]], object]
@@ -37,7 +37,7 @@ class Doors(NamedTuple):
 
 
 @contextlib.contextmanager
-def opened(project: Path) -> Iterator[Doors]:
+def opened(project: Path) -> Iterator[Interfaces]:
     pipes: dict[str, Any] = {
         "stdin": subprocess.PIPE,
         "stdout": subprocess.PIPE,
@@ -53,7 +53,7 @@ def opened(project: Path) -> Iterator[Doors]:
         subprocess.Popen([OUTRIDER, "console", "--no-open"], stderr=subprocess.DEVNULL, **pipes) as console,
     ):
         try:
-            yield Doors(
+            yield Interfaces(
                 partial(run, OUTRIDER, cwd=project),
                 lambda call: _drained(call(client)),
                 lambda call: loop.run(_awaited(call(async_client))),
@@ -86,17 +86,18 @@ def _signed_in(address: str) -> Callable[..., bytes]:
     url = urlsplit(address)
     connection = http.client.HTTPConnection(url.netloc)
     connection.request("GET", f"/?{url.query}")
-    entrance = connection.getresponse()
+    sign_in_page = connection.getresponse()
     headers = {
-        "Cookie": entrance.headers["Set-Cookie"].partition(";")[0],
-        KEY_HEADER: re.search('data-key="(.*?)"', entrance.read().decode())[1],
+        "Cookie": sign_in_page.headers["Set-Cookie"].partition(";")[0],
+        KEY_HEADER: re.search('data-key="(.*?)"', sign_in_page.read().decode())[1],
         "Origin": f"http://{url.netloc}",
     }
 
     def ask(path: str, form: object = None) -> bytes:
-        connection.request(
-            *(("GET", path, None) if form is None else ("POST", path, json.dumps(form))), headers
-        )
+        if form is None:
+            connection.request("GET", path, headers=headers)
+        else:
+            connection.request("POST", path, json.dumps(form), headers)
         reply = connection.getresponse()
         body = reply.read()
         assert reply.status == 200, body
