@@ -1,12 +1,12 @@
 """Committing inside works whatever way the repository is stored."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
-from outrider.host.git import pointers, worktrees
+from outrider.host.git import pointers
 from outrider.host.git.command import Git
+from outrider.host.snapshots.session_snapshots import Snapshots
 from tests.support import git, make_repo
 
 COMMIT = "echo new >> new.txt; git add -A; git commit -qm New"
@@ -66,11 +66,14 @@ def test_a_commit_in_a_submodule_comes_in_with_the_one_that_records_it(with_subm
     assert git(with_submodule, "status", "--short") == ""
 
 
-def test_a_submodule_that_was_fetched_inside_works_afterwards(with_submodule, enter, shell, home):
-    top = Path(worktrees.at_commit(str(with_submodule), str(home / "outrider/worktrees/one"), None))
+@pytest.mark.parametrize("making", ["git -C project worktree add -q ../top", "git clone -q project top"])
+def test_a_submodule_that_was_fetched_inside_works_afterwards(with_submodule, enter, shell, tmp_path, making):
+    shell(tmp_path, making)
+    top = tmp_path / "top"
     shell(top, f"git clone -q --bare {with_submodule.parent}/library remote.git")
     sandbox = enter(top, own=True)
     sandbox.run("git config submodule.libs/one.url $PWD/remote.git; git submodule update -q --init")
+    Snapshots(str(top), str(tmp_path / "session/snapshots"), sandbox.home).take()
     assert sandbox.finish() == ""
     assert git(top / "libs/one", "log", "--format=%s") == "Start\n"
     assert git(top, "status", "--short") == "?? remote.git/\n"

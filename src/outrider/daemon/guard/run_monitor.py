@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Coroutine, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -28,6 +28,7 @@ from outrider.daemon.guard.decisions import DecisionDeduper
 from outrider.daemon.guard.tool_names import CHANGING_TOOLS, USER_COMMANDS
 from outrider.daemon.service_host import ServiceHost
 from outrider.host.git.threads import in_thread
+from outrider.sessions.run import sandbox
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import Stop
 
@@ -139,7 +140,9 @@ class RunMonitor:
     def _list_ignored_files(self) -> "IgnoredFiles":
         from outrider.host.git.ignored_files import IgnoredFiles
 
-        return IgnoredFiles(self.live.spec.location.repo, os.path.join(self.live.spec.folder, "ignored"))
+        spec = self.live.spec
+        listing = os.path.join(spec.folder, "ignored")
+        return IgnoredFiles(spec.location.repo, listing, partial(sandbox.git_in, spec))
 
     def _activate_context(self) -> None:
         from outrider.daemon.guard import admission

@@ -48,7 +48,7 @@ class SandboxSite(Struct, frozen=True, kw_only=True):
 
     @property
     def git_folder(self) -> str:
-        return os.path.join(self.passing, "git")
+        return git.folder_in(self.passing)
 
     @property
     def hooks_folder(self) -> str:
