@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import outrider
-from outrider.core.output_excerpts import Output
+from outrider.core.output_excerpts import CommandOutput
 from outrider.testing import delete, edit, fail, hang, push, say, shell, usage
 from tests.runtime_fixtures import RIGS, cloud_prompts
 from tests.support import ORIGIN, cli, cli_json, files, git, is_alive, until
@@ -182,7 +182,7 @@ def test_the_excerpt_finds_a_failure_deep_in_the_noise():
     data = (
         noise + b"\x1b[31mE   assert 4 == 5\x1b[0m\r\nwhere 4 = f()\n" + noise + b"1 failed, 120000 passed\n"
     )
-    output = Output(str)
+    output = CommandOutput(str)
     for start in [*range(0, len(data), 65536), len(data)]:
         output.feed(data[start : start + 65536])
     assert output.excerpt().startswith("E   assert 4 == 5\nwhere 4 = f()\n")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import outrider
-from outrider.runtimes.cloud.stream_parser import Position, StreamParser
+from outrider.runtimes.cloud.stream_parser import CloudPosition, CloudStreamParser
 from outrider.sessions.run.driver import RETRIES
 from outrider.testing import edit, fail, hang, say, shell, wait_for
 from tests.faults import harness
@@ -74,13 +74,13 @@ def test_a_stream_cut_at_every_byte_gives_the_same_events(cloud_rig, service, cl
         f"id: {each.id}\nevent: {each.event}\ndata: {json.dumps(each.data)}\n\n".encode() for each in frames
     ]
     whole = b"".join(wire)
-    expected, ids = StreamParser(Position("run")).feed(whole), [frame.id for frame in frames]
+    expected, ids = CloudStreamParser(CloudPosition("run")).feed(whole), [frame.id for frame in frames]
     assert expected
     for cut in range(len(whole)):
-        position = Position("run")
-        items = StreamParser(position).feed(whole[:cut])
+        position = CloudPosition("run")
+        items = CloudStreamParser(position).feed(whole[:cut])
         resume = len(ids) - ids[::-1].index(position.resume_id) if position.resume_id else 0
-        assert items + StreamParser(position).feed(b"".join(wire[resume:])) == expected
+        assert items + CloudStreamParser(position).feed(b"".join(wire[resume:])) == expected
 
 
 @pytest.mark.parametrize("how", [{}, {"reset": True}, {"error": "stream_unavailable"}], ids=str)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import outrider
 from outrider.frontends.tools import dispatch
-from outrider.frontends.tools.tool import Caller
+from outrider.frontends.tools.tool import ToolCaller
 from tests.support import OUTRIDER
 
 TASKS = "io.modelcontextprotocol/tasks"
@@ -19,7 +19,7 @@ class Tools:
     """`tools.wait(session=...)` calls cursor_wait, and holds the reply to its size."""
 
     def __init__(self, folder, name="model", env=None, **host):
-        self.caller = Caller(outrider.AsyncClient(caller=name, env=env), str(folder), **host)
+        self.caller = ToolCaller(outrider.AsyncClient(caller=name, env=env), str(folder), **host)
 
     def __getattr__(self, tool):
         def call(**arguments):

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.core import toml_text
-from outrider.guard.entry.secret_lines import Pattern
-from outrider.guard.entry.secret_searches import ALL, Search
+from outrider.guard.entry.secret_lines import SearchPattern
+from outrider.guard.entry.secret_searches import ALL, FolderSearch
 from outrider.guard.policy import BUILT_IN
 from outrider.guard.secrets.masking import MASK, masked_lines
 from tests.guard.judging import rule_on, verdict_on
@@ -184,7 +184,7 @@ def test_a_search_opens_every_text_file_that_the_rule_names(tmp_path):
     names = {glob.replace("[*-]", "-").replace("*", "x").replace("?", "-") for glob in globs}
     for name in names:
         (tmp_path / name).write_text(f"KEY={SECRET}\n")
-    found = Search(Pattern(["KEY"], ["-G"]), ALL).leaks([str(tmp_path)])
+    found = FolderSearch(SearchPattern(["KEY"], ["-G"]), ALL).leaks([str(tmp_path)])
     assert {Path(path).name for path in found} == names
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from outrider.pipeline.codeowners import CodeOwners, Pattern
+from outrider.pipeline.codeowners import CodeOwners, PathPattern
 
 FILE = """# Who
 * @all
@@ -32,10 +32,10 @@ def test_another_reading_of_the_rules_agrees(captures):
     cases = json.loads((captures / "forge/codeowners/patterns.json").read_text())
     expected = [(case["pattern"], path, matches) for case in cases for path, matches in case["paths"].items()]
     assert len(expected) == 153
-    assert [(text, path, Pattern(text).matches(path)) for text, path, _ in expected] == expected
+    assert [(text, path, PathPattern(text).matches(path)) for text, path, _ in expected] == expected
     for pattern, path, owned in expected:
         if owned:
-            assert Pattern(pattern).literal in path
+            assert PathPattern(pattern).literal in path
 
 
 def test_real_files_have_no_line_that_we_skip(captures):
@@ -44,4 +44,4 @@ def test_real_files_have_no_line_that_we_skip(captures):
 
 
 def test_many_stars_do_not_backtrack():
-    assert not Pattern("**/" * 50 + "*a" * 50 + "b").matches("a/" * 100 + "a" * 200)
+    assert not PathPattern("**/" * 50 + "*a" * 50 + "b").matches("a/" * 100 + "a" * 200)

@@ -21,7 +21,7 @@ from outrider.core.events import (
     ToolResult,
     ToolUse,
 )
-from outrider.runtimes.cli.stream_parser import Position, StreamParser
+from outrider.runtimes.cli.stream_parser import CliPosition, CliStreamParser
 from outrider.testing import CursorAgent, script
 from tests.runtimes.cli_recordings import CAPTURES
 
@@ -35,7 +35,7 @@ def capture(request, captures):
 
 
 def parse(*chunks, position=None, repo=REPO, cwd=None):
-    parser = StreamParser(position or Position(), repo, cwd or repo)
+    parser = CliStreamParser(position or CliPosition(), repo, cwd or repo)
     return [*itertools.chain.from_iterable(map(parser.feed, chunks)), *parser.finish()], parser.position
 
 
@@ -66,11 +66,11 @@ def call(subtype, tool="shell", **body):
 def assert_restarts_lose_and_double_nothing(data, cuts):
     """Stop after each cut, keeping only what the store would, and read on with a new parser."""
     expected, end = parse(data)
-    parser = StreamParser(Position(), REPO, REPO)
+    parser = CliStreamParser(CliPosition(), REPO, REPO)
     items = []
     for start, stop in itertools.pairwise([0, *cuts]):
         items += parser.feed(data[start:stop])
-        stored = msgspec.json.decode(msgspec.json.encode(parser.position), type=Position)
+        stored = msgspec.json.decode(msgspec.json.encode(parser.position), type=CliPosition)
         rest, position = parse(data[stored.offset :], position=stored)
         assert items + rest == expected
         assert position == end

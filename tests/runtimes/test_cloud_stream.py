@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outrider.core.events import Content, Lifecycle, Prompt, ToolResult, ToolUse
-from outrider.runtimes.cloud.stream_parser import Position, StreamParser, checksum
+from outrider.runtimes.cloud.stream_parser import CloudPosition, CloudStreamParser, checksum
 
 
 def frame(ident, event, **data):
@@ -17,7 +17,7 @@ def frame(ident, event, **data):
 
 
 def parse(*chunks, position=None):
-    parser = StreamParser(position or Position("run"))
+    parser = CloudStreamParser(position or CloudPosition("run"))
     return [*itertools.chain.from_iterable(map(parser.feed, chunks))], parser.position
 
 
@@ -50,7 +50,7 @@ def runs(draw):
 @given(runs(), st.lists(st.tuples(st.integers(0, 1500), st.booleans()), max_size=6))
 def test_connections_cut_at_any_byte_give_each_event_once(frames, cuts):
     expected, _ = parse(b"".join(raw for _, raw in frames))
-    position = Position("run")
+    position = CloudPosition("run")
     items = []
     for size, cursor_ignored in [*cuts, (None, False)]:
         after = [number for number, (ident, _) in enumerate(frames) if ident == position.resume_id]
@@ -58,7 +58,7 @@ def test_connections_cut_at_any_byte_give_each_event_once(frames, cuts):
         data = frame("", "status", status="FINISHED") + b"".join(raw for _, raw in rest)
         more, position = parse(data[:size], position=position)
         items += more
-        position = msgspec.json.decode(msgspec.json.encode(position), type=Position)
+        position = msgspec.json.decode(msgspec.json.encode(position), type=CloudPosition)
     assert items == expected
 
 
@@ -120,7 +120,7 @@ def test_only_a_message_that_is_not_yet_an_event_becomes_one():
         frame(number + 1, "interaction_update", type="user-message-appended", userMessage={"text": text})
         for number, text in enumerate(texts)
     )
-    parser = StreamParser(Position("run"), stored_steers=[checksum("ours\n")])
+    parser = CloudStreamParser(CloudPosition("run"), stored_steers=[checksum("ours\n")])
     assert parser.feed(b"".join(echoes)) == [Prompt("theirs"), Prompt("ours")]
 
 

@@ -100,15 +100,15 @@ def cut(data):
 
 
 def sse(data, _):
-    position = cloud.Position("run")
+    position = cloud.CloudPosition("run")
     for _connection in range(2):
-        parser = cloud.StreamParser(position)
+        parser = cloud.CloudStreamParser(position)
         msgspec.json.encode([parser.feed(piece) for piece in cut(data)])
-        position = msgspec.json.decode(msgspec.json.encode(position), type=cloud.Position)
+        position = msgspec.json.decode(msgspec.json.encode(position), type=cloud.CloudPosition)
 
 
 def cli_stream(data, _):
-    parser = cli.StreamParser(cli.Position(), "/repo", "/repo")
+    parser = cli.CliStreamParser(cli.CliPosition(), "/repo", "/repo")
     msgspec.json.encode([*map(parser.feed, cut(data)), parser.finish(), parser.position])
     assert parser.position.offset == len(data)
 

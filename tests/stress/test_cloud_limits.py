@@ -17,9 +17,9 @@ from outrider.core.runtime import Conversation, Message, RunLocation, RunSpec
 from outrider.host.network import NetworkRoute
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff, create_run, stream_reader
-from outrider.runtimes.cloud.api import Api, Failure, new_http
+from outrider.runtimes.cloud.api import Api, FailedRequest, new_http
 from outrider.runtimes.cloud.runtime import CloudRuntime
-from outrider.runtimes.cloud.stream_parser import Position, StreamParser
+from outrider.runtimes.cloud.stream_parser import CloudPosition, CloudStreamParser
 from outrider.runtimes.workers import runtime as local
 from outrider.runtimes.workers.worker import WorkerFolder
 from outrider.testing import CursorService, fail, pause, say
@@ -108,7 +108,7 @@ def test_a_frame_is_whole_up_to_the_limit_and_a_note_beyond(extra, kind):
     def check():
         frame = b'id: 1\nevent: thinking\ndata: {"text":"'.ljust(limits.EVENT_BYTES + extra - 2, b"x") + b'"}'
         stream = frame + b'\n\nid: 2\nevent: assistant\ndata: {"text":"a"}\n\n'
-        parser = StreamParser(Position(""))
+        parser = CloudStreamParser(CloudPosition(""))
         pieces = (stream[at : at + 65536] for at in range(0, len(stream), 65536))
         assert [type(item).__name__ for piece in pieces for item in parser.feed(piece)] == [kind, "Content"]
 
@@ -121,7 +121,7 @@ def test_a_reply_is_read_up_to_the_limit():
 
     def check():
         assert answered(reply, lambda api: api.get("/", "a", size=str(limits.EVENT_BYTES))) == {"a": 1}
-        with pytest.raises(Failure, match="at most 64 MiB"):
+        with pytest.raises(FailedRequest, match="at most 64 MiB"):
             answered(reply, lambda api: api.get("/", "a", size=str(limits.EVENT_BYTES + 1)))
 
     capped(check)
@@ -146,7 +146,7 @@ def test_retry_after_is_honoured_up_to_an_hour(asked, waited):
     async def refuse(_):
         return web.Response(status=429, headers={"Retry-After": str(asked)})
 
-    with pytest.raises(Failure) as refusal:
+    with pytest.raises(FailedRequest) as refusal:
         answered(refuse, lambda api: api.get("/", "a"))
     assert refusal.value.retry_after_s == waited
 
@@ -154,7 +154,7 @@ def test_retry_after_is_honoured_up_to_an_hour(asked, waited):
 @pytest.mark.parametrize(("tries", "fault"), [(6, {"status": 500}), (70, {"status": 429, "retry_after": 0})])
 def test_a_message_is_tried_so_often(service, tries, fault):
     service.fault("create", times=tries, **fault)
-    with pytest.raises(Failure, match="Try again later"):
+    with pytest.raises(FailedRequest, match="Try again later"):
         execute()
     service.fault("create", times=tries - 1, **fault)
     assert execute()[0].status == "completed"

@@ -16,7 +16,7 @@ from outrider.host.agents import frontmatter
 from outrider.host.config_edit import jsonc
 from outrider.pair import messages, project
 from outrider.pipeline.sanitize import inbound
-from outrider.runtimes.cli.stream_parser import Position, StreamParser
+from outrider.runtimes.cli.stream_parser import CliPosition, CliStreamParser
 from outrider.sessions import titles
 from outrider.testing import raw
 from tests.stress.caps import capped, from_both_sides
@@ -139,7 +139,7 @@ def test_the_guard_reads_up_to_a_limit_and_names_it_beyond(name):
 def test_an_event_is_whole_up_to_the_limit_and_a_note_beyond(extra, kind):
     def check():
         line = b'{"type":"thinking","text":"'.ljust(limits.EVENT_BYTES + extra - 2, b"x") + b'"}\n'
-        parser = StreamParser(Position(), "/repo", "/repo")
+        parser = CliStreamParser(CliPosition(), "/repo", "/repo")
         pieces = (line[at : at + 65536] for at in range(0, len(line), 65536))
         assert [type(item).__name__ for piece in pieces for item in parser.feed(piece)] == [kind]
 

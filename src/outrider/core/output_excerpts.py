@@ -30,7 +30,7 @@ class _Failure(NamedTuple):
     lines: str
 
 
-class Output:
+class CommandOutput:
     """Takes in a command's output as it comes, in bounded memory."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:

@@ -55,7 +55,7 @@ _AZURE_PATHS = (
 )
 
 
-class Address(NamedTuple):
+class RepositoryAddress(NamedTuple):
     """Where a repository is on the web. It never holds a credential."""
 
     site: str  # The scheme, the host and any port.
@@ -82,7 +82,7 @@ def looks_like_address(text: str) -> bool:
     return "://" in text or text.startswith("git@") or parse(text) is not None
 
 
-def parse(text: str, real_host: Callable[[str], str] = str) -> Address | None:
+def parse(text: str, real_host: Callable[[str], str] = str) -> RepositoryAddress | None:
     """Return the address in `text`, or None. `real_host` gives the host that an SSH alias stands for."""
     text = text.strip()
     if len(text) > _ADDRESS_CHARS:
@@ -105,7 +105,7 @@ def parse(text: str, real_host: Callable[[str], str] = str) -> Address | None:
     repo = parts.get("repo", "").removesuffix(".git")
     if not repo or repo.endswith(("/", "/.", "/..")):
         return None
-    return Address(site, host, repo, unquote(parts.get("branch", "")) or None)
+    return RepositoryAddress(site, host, repo, unquote(parts.get("branch", "")) or None)
 
 
 def _first_match(patterns: Sequence[str], text: str) -> dict[str, str]:
@@ -139,7 +139,7 @@ def _host_behind_alias(alias: str, real_host: Callable[[str], str]) -> str:
     return _HOST_ALIASES.get(host, host)
 
 
-def _parse_azure_path(path: str, query: str) -> Address | None:
+def _parse_azure_path(path: str, query: str) -> RepositoryAddress | None:
     parts = _first_match(_AZURE_PATHS, path)
     if not parts:
         return None
@@ -147,4 +147,6 @@ def _parse_azure_path(path: str, query: str) -> Address | None:
     version = parse_qs(query).get("version", [""])[0]
     # `GB` stands for a git branch.
     branch = version.removeprefix("GB") if version.startswith("GB") else None
-    return Address(f"https://{_AZURE}", _AZURE, f"{parts['owner']}/{project}/_git/{parts['name']}", branch)
+    return RepositoryAddress(
+        f"https://{_AZURE}", _AZURE, f"{parts['owner']}/{project}/_git/{parts['name']}", branch
+    )

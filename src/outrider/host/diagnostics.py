@@ -9,7 +9,7 @@ WARNING = "warning"  # Something will not work, but a plain `outrider run` will.
 FAULT = "fault"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     """The outcome of one check. `status` is OK, WARNING or FAULT."""
 
     name: str
@@ -18,6 +18,6 @@ class Finding(NamedTuple):
     cure: str | None = None
 
 
-def failed(name: str, error: OutriderError, status: str = FAULT) -> Finding:
+def failed(name: str, error: OutriderError, status: str = FAULT) -> Diagnosis:
     """Turn an error into the finding of the check `name`."""
-    return Finding(name, status, error.cause, error.cure or None)
+    return Diagnosis(name, status, error.cause, error.cure or None)

@@ -31,7 +31,7 @@ _MISSING_OBJECT = rb"bad object|unable to read|bad tree|Could not read"
 _DIFF = ("diff-tree", "-r", "-z", "--raw", "--patch", "--no-color", "--no-ext-diff", "--no-textconv")
 
 
-class Repository:
+class WorkTree:
     """The git work tree around a project, which lies at `prefix` in it."""
 
     def __init__(self, project: str) -> None:
@@ -98,7 +98,7 @@ def _raw_entries(raw: bytes, prefix: bytes) -> list[_RawEntry]:
 class WorkTreeView:
     """The work tree now, as one role sees it. Make it under that role's lock."""
 
-    def __init__(self, repository: Repository, channel: Channel, role: str) -> None:
+    def __init__(self, repository: WorkTree, channel: Channel, role: str) -> None:
         self._repository = repository
         self._channel = channel
         self._role = role

@@ -7,7 +7,7 @@ from outrider.core.errors import PairError
 from outrider.pair import diff_outcomes, project
 from outrider.pair.channel import Channel
 from outrider.pair.hunk_outcomes import LANDED
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 
 _PARTS_NAMED = 5
 
@@ -24,7 +24,7 @@ def check_patch(channel: Channel, patch: str) -> None:
             )
 
 
-def check_ack(channel: Channel, diffs: list[Message], ref: float | None) -> str:
+def check_ack(channel: Channel, diffs: list[PairMessage], ref: float | None) -> str:
     """What the disk says against an ack of the diff `ref`, or of the latest. Empty if the ack is true."""
     candidates = [index for index, diff in enumerate(diffs) if not ref or diff.seq == ref]
     if not candidates:

@@ -6,7 +6,7 @@ from collections import deque
 
 from outrider.pair.channel import Channel, other_role
 from outrider.pair.inbox import Inbox
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 
 # The user reviews after the ack, so a diff stays under watch until this many have followed it.
 WATCHED_DIFFS = 20
@@ -17,7 +17,7 @@ class SentDiff:
 
     __slots__ = ("answer", "message")
 
-    def __init__(self, message: Message) -> None:
+    def __init__(self, message: PairMessage) -> None:
         self.message = message
         self.answer = ""
 
@@ -40,6 +40,6 @@ def history(channel: Channel, sender: str) -> list[SentDiff]:
     return diffs
 
 
-def recent_diffs(channel: Channel, sender: str) -> list[Message]:
+def recent_diffs(channel: Channel, sender: str) -> list[PairMessage]:
     """The sender's diffs that are still under watch, oldest first."""
     return list(deque(Inbox(channel, other_role(sender)).messages("diff"), WATCHED_DIFFS))

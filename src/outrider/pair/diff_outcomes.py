@@ -12,7 +12,7 @@ from outrider.core.errors import PairError
 from outrider.pair import project
 from outrider.pair.channel import Channel
 from outrider.pair.hunk_outcomes import ALTERED, DECLINED, LANDED, find_outcomes
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 
 # The name and the outcome of each part of one diff: a hunk, a renaming, a mode, or a whole file.
 Outcomes = list[tuple[str, str]]
@@ -20,12 +20,12 @@ Outcomes = list[tuple[str, str]]
 _CACHE = "outcomes"
 
 
-def read_from_disk(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
+def read_from_disk(channel: Channel, diffs: list[PairMessage]) -> list[Outcomes]:
     """The outcomes of each diff. A later diff's work is not taken for the user's."""
     return _ProjectFiles(channel.project).outcomes_of(diffs)
 
 
-def read_or_recall(channel: Channel, diffs: list[Message]) -> list[Outcomes]:
+def read_or_recall(channel: Channel, diffs: list[PairMessage]) -> list[Outcomes]:
     """The same, but the last answer is used again while no diff and no file has changed.
 
     That is the usual case from `changes` to `draft` and `send-diff`.
@@ -58,7 +58,7 @@ class _ProjectFiles:
             return self.checksums == checksums
         return False
 
-    def outcomes_of(self, diffs: list[Message]) -> list[Outcomes]:
+    def outcomes_of(self, diffs: list[PairMessage]) -> list[Outcomes]:
         newest_first = []
         for diff in reversed(diffs):
             outcomes: Outcomes = []

@@ -13,13 +13,13 @@ from outrider.host.git.merge import EXECUTABLE, Blob
 from outrider.pair import project, sent_diffs
 from outrider.pair.channel import ROLES, Channel, refuse_symlink
 from outrider.pair.diff_history import history
-from outrider.pair.edits import Edit, read_file
+from outrider.pair.edits import FileEdit, read_file
 
 
 class DraftStore:
     """The stored drafts. Use it under the drafts' lock. `notes` gathers what the agent should be told.
 
-    `starts` has each draft's start, by path. That is an `Edit` whose `before` is its base. Its `after` is
+    `starts` has each draft's start, by path. That is an `FileEdit` whose `before` is its base. Its `after` is
     None for a deletion, and for a path that does not exist and was not said to be new. Otherwise the copy in
     `draft/` stands for its `after`.
     """
@@ -32,7 +32,7 @@ class DraftStore:
         self.histories = {sender: history(channel, sender) for sender in ROLES}
         saved = channel.load("drafts")
         self.restored: list[str] = saved.get("restored", [])  # The diffs brought back, as `ROLE SEQ`.
-        self.starts = {edit.path: edit for edit in map(Edit.unpack, saved.get("starts", []))}
+        self.starts = {edit.path: edit for edit in map(FileEdit.unpack, saved.get("starts", []))}
         self._forget_sent(saved.get("counts", {}))
         self._forget_removed()
 
@@ -51,7 +51,7 @@ class DraftStore:
     def read(self, path: str) -> Blob | None:
         return read_file(self._folder, self._copy_path(path), f"The draft of {path}")
 
-    def edit(self, path: str) -> Edit:
+    def edit(self, path: str) -> FileEdit:
         """The draft as it stands, from its base."""
         start = self.starts.get(path)
         copy = self.read(path)
@@ -59,11 +59,11 @@ class DraftStore:
             if project.locate(self._channel.project, name) != name:
                 raise PairError(f"{name} is reached through a symlink.", "Draft it under its real path.")
         if start is None:
-            return Edit(path, path, self._assumed_base(path), copy)
+            return FileEdit(path, path, self._assumed_base(path), copy)
         is_unfilled = start.before is None and start.after is None and copy == Blob(b"")
-        return Edit(start.source, path, start.before, None if is_unfilled else copy)
+        return FileEdit(start.source, path, start.before, None if is_unfilled else copy)
 
-    def start(self, starts: list[Edit]) -> None:
+    def start(self, starts: list[FileEdit]) -> None:
         """Begin these drafts, in place of any that their paths have."""
         # The old copies go first and the new ones last, so that a kill never leaves one with another's base.
         os.makedirs(self._folder, exist_ok=True)

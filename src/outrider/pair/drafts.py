@@ -12,9 +12,9 @@ from outrider.pair import files_after_diffs, project, sent_diffs
 from outrider.pair.channel import Channel, other_role
 from outrider.pair.declines import Declines
 from outrider.pair.draft_store import DraftStore
-from outrider.pair.edits import Edit, line_ending, read_file
+from outrider.pair.edits import FileEdit, line_ending, read_file
 from outrider.pair.inbox import Inbox
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 from outrider.pair.outcome_reports import known_outcomes, was_seen
 
 _CONFLICT_CHARS = 4000
@@ -49,7 +49,7 @@ class Drafts:
                 self.notes.append(
                     f"{path} does not exist; its draft is empty, and is sent only if you fill it."
                 )
-            starts.append(Edit(path, path, current, Blob(b"") if new else current))
+            starts.append(FileEdit(path, path, current, Blob(b"") if new else current))
         self._store.start(starts)
         self.notes += self._declines().warnings()
         if self._history and self._history[-1].answer == "error":
@@ -63,7 +63,7 @@ class Drafts:
         starts = []
         for path in self._locate(names):
             self._require_no_unsent_work(path)
-            starts.append(Edit(path, path, self._existing(path), None))
+            starts.append(FileEdit(path, path, self._existing(path), None))
         self._store.start(starts)
 
     def rename(self, old: str, new: str) -> str:
@@ -76,7 +76,7 @@ class Drafts:
                 f"{path} already exists.", "Delete it in an earlier diff, or choose another name."
             )
         self._store.drop(source)
-        self._store.start([Edit(source, path, file, file)])
+        self._store.start([FileEdit(source, path, file, file)])
         return path
 
     def discard(self, names: list[str]) -> None:
@@ -101,7 +101,7 @@ class Drafts:
             merged = edit.merge_into(current)
             if merged.conflict:
                 self.notes.append(f"{path} now has the disk's side where {merged.conflict[:_CONFLICT_CHARS]}")
-            starts.append(Edit(edit.source if current else path, path, current, merged.file))
+            starts.append(FileEdit(edit.source if current else path, path, current, merged.file))
         for start in starts:
             if self._store.read(start.path):
                 self._store.set_aside(start.path)
@@ -118,7 +118,7 @@ class Drafts:
             which = f"no diff {seq}" if seq else "no diff without an ack"
             raise PairError(f"{self._role} has sent {which}.", "Give the seq of the diff to bring back.")
         diff = wanted[-1]
-        edits = [Edit.unpack(packed) for packed in sent_diffs.packed_edits(self._channel, diff.patch)]
+        edits = [FileEdit.unpack(packed) for packed in sent_diffs.packed_edits(self._channel, diff.patch)]
         if not edits:
             raise PairError(f"Diff {diff.seq} did not come from Outrider's drafts.", "Draft its files anew.")
         for edit in edits:
@@ -127,7 +127,7 @@ class Drafts:
         self._store.start(edits)
         return [edit.path for edit in edits if edit.after]
 
-    def send(self, *, verbatim: bool = False) -> Message:
+    def send(self, *, verbatim: bool = False) -> PairMessage:
         """Send all drafts as one diff against the files as they are now, or send nothing."""
         for path in self._store.paths():
             if path not in self._store.starts and re.search(_BY_PRODUCTS, path):
@@ -143,7 +143,7 @@ class Drafts:
             )
         return self._send_edits(edits)
 
-    def _edits_against_disk(self, paths: list[str], *, verbatim: bool) -> list[Edit]:
+    def _edits_against_disk(self, paths: list[str], *, verbatim: bool) -> list[FileEdit]:
         """These drafts, merged with what has changed on disk since they began. Raises if any conflicts."""
         edits = []
         conflicts = []
@@ -157,7 +157,7 @@ class Drafts:
             elif merged.conflict:
                 conflicts.append(f"{path}: {merged.conflict[:_CONFLICT_CHARS]}")
             elif merged.file != current or moved:
-                edits.append(Edit(edit.source, path, current, merged.file))
+                edits.append(FileEdit(edit.source, path, current, merged.file))
                 if current != edit.before:
                     self.notes.append(f"{path} changed after it was drafted; your edit was merged into it.")
             elif edit.before is None and edit.after is None:
@@ -172,7 +172,7 @@ class Drafts:
             )
         return edits
 
-    def _send_edits(self, edits: list[Edit]) -> Message:
+    def _send_edits(self, edits: list[FileEdit]) -> PairMessage:
         patch = "".join(edit.patch() for edit in edits)
         crlf = [edit.path for edit in edits if edit.after and line_ending(edit.after) == b"\r\n"]
         text = f"Keep the CRLF line endings in: {', '.join(crlf)}" if crlf else None
@@ -195,7 +195,7 @@ class Drafts:
 
     @cached_property
     def _pending_files(self) -> dict[str, Blob | None]:
-        unanswered: list[Message] = []
+        unanswered: list[PairMessage] = []
         known = known_outcomes(self._channel, self._role)
         for diff in self._history:
             was_restored = f"{self._role} {diff.message.seq}" in self._store.restored

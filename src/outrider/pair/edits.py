@@ -15,7 +15,7 @@ _BOM = "\ufeff".encode()
 _SHORT_ID_CHARS = 7
 
 
-class Edit:
+class FileEdit:
     """Turns `before`, at the path `source`, into `after`, at `path`. None is an absent file."""
 
     def __init__(self, source: str, path: str, before: Blob | None, after: Blob | None) -> None:
@@ -29,7 +29,7 @@ class Edit:
         return [self.source, self.path, _pack_file(self.before), _pack_file(self.after)]
 
     @classmethod
-    def unpack(cls, packed: list[Any]) -> Edit:
+    def unpack(cls, packed: list[Any]) -> FileEdit:
         source, path, before, after = packed
         return cls(source, path, _unpack_file(before), _unpack_file(after))
 

@@ -9,22 +9,22 @@ from outrider.core.errors import PairError
 from outrider.host.git.merge import Blob
 from outrider.pair import project, sent_diffs
 from outrider.pair.channel import Channel
-from outrider.pair.edits import Edit, read_file
+from outrider.pair.edits import FileEdit, read_file
 from outrider.pair.hunk_outcomes import DECLINED, find_outcomes
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 
 
-def files_after(channel: Channel, diffs: list[Message]) -> dict[str, Blob | None]:
+def files_after(channel: Channel, diffs: list[PairMessage]) -> dict[str, Blob | None]:
     """The files that these diffs have yet to change, by path, as they will be. None is an absent file."""
     files: dict[str, Blob | None] = {}
     for diff in diffs:
-        for edit in map(Edit.unpack, sent_diffs.packed_edits(channel, diff.patch)):
+        for edit in map(FileEdit.unpack, sent_diffs.packed_edits(channel, diff.patch)):
             with contextlib.suppress(PairError):
                 _apply_if_pending(channel, edit, files)
     return files
 
 
-def _apply_if_pending(channel: Channel, edit: Edit, files: dict[str, Blob | None]) -> None:
+def _apply_if_pending(channel: Channel, edit: FileEdit, files: dict[str, Blob | None]) -> None:
     source = project.locate(channel.project, edit.source)
     file = files[source] if source in files else read_file(channel.project, source)
     if not _is_still_to_come(edit, file):
@@ -35,7 +35,7 @@ def _apply_if_pending(channel: Channel, edit: Edit, files: dict[str, Blob | None
         files[edit.path] = merged.file
 
 
-def _is_still_to_come(edit: Edit, file: Blob | None) -> bool:
+def _is_still_to_come(edit: FileEdit, file: Blob | None) -> bool:
     """Whether nothing of the edit is in the file. If some is, the rest may have been declined."""
     if file == edit.before:
         return True

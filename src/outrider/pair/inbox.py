@@ -7,7 +7,7 @@ import os
 from outrider.core.limits import MESSAGE_BYTES
 from outrider.host.files import read_if_there
 from outrider.pair.channel import Channel, open_no_symlink, other_role, overwrite, read_counter, timestamp
-from outrider.pair.messages import Message, decode, encode
+from outrider.pair.messages import PairMessage, decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _Bookmark:
         self._quoted_time = quoted_time
 
     @classmethod
-    def at(cls, start: int, end: int, message: Message) -> _Bookmark:
+    def at(cls, start: int, end: int, message: PairMessage) -> _Bookmark:
         return cls(start, end, message.seq, ascii(message.ts[:_TIME_CHARS]))
 
     @classmethod
@@ -45,10 +45,10 @@ class _Bookmark:
     def __str__(self) -> str:
         return f"{self.start} {self.end} {self._seq} {self._quoted_time}"
 
-    def is_at(self, message: Message) -> bool:
+    def is_at(self, message: PairMessage) -> bool:
         return message.seq == self._seq and ascii(message.ts[:_TIME_CHARS]) == self._quoted_time
 
-    def is_before(self, message: Message) -> bool:
+    def is_before(self, message: PairMessage) -> bool:
         return message.seq > self._seq or ascii(message.ts) > self._quoted_time
 
 
@@ -65,7 +65,7 @@ class Inbox:
 
     def append(
         self, kind: str, text: str | None = None, patch: str | None = None, ref: float | None = None
-    ) -> Message:
+    ) -> PairMessage:
         """Send a message from the other role."""
         with self._channel.locked(f"to-{self._role}"), open(self.path, "a+b", opener=open_no_symlink) as file:
             self._channel.require_open()
@@ -81,7 +81,7 @@ class Inbox:
             file.write(line)
         return message
 
-    def consume(self, deliver: Callable[[Message | None], None]) -> bool:
+    def consume(self, deliver: Callable[[PairMessage | None], None]) -> bool:
         """Pass on each unread message, or None for damage, and mark a line read once `deliver` has returned.
 
         The result is false, and nothing is passed on, if another listener is consuming.
@@ -98,7 +98,7 @@ class Inbox:
                 overwrite(self._offset_file, str(end))
             return True
 
-    def messages(self, *kinds: str) -> Iterator[Message]:
+    def messages(self, *kinds: str) -> Iterator[PairMessage]:
         """Every message of these types, read or not."""
         for _, line in self._lines(0):
             if any(f'"{kind}"'.encode() in line for kind in kinds):  # Other lines need no decoding.
@@ -112,7 +112,7 @@ class Inbox:
         """How many lines the inbox has, less the blank ones."""
         return sum(1 for _, line in self._lines(0) if line.strip())
 
-    def unread(self) -> Iterator[Message]:
+    def unread(self) -> Iterator[PairMessage]:
         """The messages that wait. They stay unread."""
         for _, _, messages in self._unread_lines():
             yield from filter(None, messages)
@@ -120,7 +120,7 @@ class Inbox:
     def size(self) -> int:
         return os.path.getsize(self.path) if os.path.exists(self.path) else 0
 
-    def _unread_lines(self) -> Iterator[tuple[int, int, list[Message | None]]]:
+    def _unread_lines(self) -> Iterator[tuple[int, int, list[PairMessage | None]]]:
         """The start, the end and the messages of each line that was not consumed."""
         offset, lost_bookmark = self._reading_position()
         for start, line in self._lines(offset):

@@ -46,10 +46,10 @@ def _is_plain_name(name: str) -> bool:
 
 def _take_first_baselines(channel: Channel) -> str:
     """Store the work tree as each role's baseline. Gives the reason if git fails, and else nothing."""
-    from outrider.pair.baselines import Repository, WorkTreeView
+    from outrider.pair.baselines import WorkTree, WorkTreeView
 
     try:
-        work_tree = WorkTreeView(Repository(channel.project), channel, ROLES[0])
+        work_tree = WorkTreeView(WorkTree(channel.project), channel, ROLES[0])
         for role in ROLES:
             work_tree.store(role)
     except RepositoryError as error:

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from outrider.pair.messages import Message
+    from outrider.pair.messages import PairMessage
 
 # An agent waits on its newest listener; an older one is its background watch, and steps in only after this.
 _PRECEDENCE_S = 2.0
@@ -28,7 +28,7 @@ def listen(
     timeout_s: float,
     heartbeat_s: float,
     poll_s: float,
-    show: Callable[[Message], None],
+    show: Callable[[PairMessage], None],
     note: Callable[[str], None],
 ) -> bool:
     """Show all waiting messages as soon as there are any. The result is false if none came in time.
@@ -38,7 +38,7 @@ def listen(
     inbox = Inbox(channel, role)
     shown = False
 
-    def deliver(message: Message | None) -> None:
+    def deliver(message: PairMessage | None) -> None:
         nonlocal shown
         if message:
             show(message)

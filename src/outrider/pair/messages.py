@@ -22,7 +22,7 @@ _MOST_FUSED = 64  # Messages on one line.
 _UNSAFE_TO_PRINT = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
 
-class Message:
+class PairMessage:
     """One message. `line` is its JSON, safe to print. A field that is absent or mistyped is empty, or 0."""
 
     def __init__(self, line: str, fields: dict[str, Any]) -> None:
@@ -38,10 +38,10 @@ class Message:
         self.patch = _text(fields.get("patch"))
 
 
-def encode(fields: dict[str, Any]) -> Message:
+def encode(fields: dict[str, Any]) -> PairMessage:
     """The message with those of these fields that are not None."""
     present = {key: value for key, value in fields.items() if value is not None}
-    message = Message(json.dumps(present, ensure_ascii=False, separators=(",", ":")), present)
+    message = PairMessage(json.dumps(present, ensure_ascii=False, separators=(",", ":")), present)
     try:
         size = len(message.line.encode())
     except UnicodeEncodeError:
@@ -51,7 +51,7 @@ def encode(fields: dict[str, Any]) -> Message:
     return message
 
 
-def decode(line: bytes) -> list[Message | None]:
+def decode(line: bytes) -> list[PairMessage | None]:
     """The messages on a line, with None for a damaged part.
 
     cursor-pair appends straight after what a killed sender left, so a line can hold the two fused.
@@ -65,13 +65,13 @@ def decode(line: bytes) -> list[Message | None]:
     return [_parse(part) for part in parts if part.strip()]
 
 
-def _parse(raw: bytes) -> Message | None:
+def _parse(raw: bytes) -> PairMessage | None:
     line = raw.decode("utf-8-sig", "replace").strip()
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return Message(line.replace("\r", " "), fields) if isinstance(fields, dict) and fields else None
+    return PairMessage(line.replace("\r", " "), fields) if isinstance(fields, dict) and fields else None
 
 
 def _sequence_number(value: object) -> int:

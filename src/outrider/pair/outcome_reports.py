@@ -12,7 +12,7 @@ from outrider.pair import diff_outcomes
 from outrider.pair.channel import Channel
 from outrider.pair.diff_history import WATCHED_DIFFS, SentDiff, history
 from outrider.pair.hunk_outcomes import LANDED
-from outrider.pair.messages import Message
+from outrider.pair.messages import PairMessage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,14 +45,14 @@ def save_warned(channel: Channel, sender: str, outcomes: dict[str, str]) -> None
         channel.save(name, channel.load(name) | lasting)
 
 
-def was_seen(diff: Message, known: dict[str, str]) -> bool:
+def was_seen(diff: PairMessage, known: dict[str, str]) -> bool:
     """Whether a command has found the diff on disk. If it is gone since, it was declined, even with no ack."""
     return any(part.startswith(f"diff {diff.seq}: ") for part in known)
 
 
 def current_outcomes(
     channel: Channel, diffs: list[SentDiff], known: dict[str, str]
-) -> Iterator[tuple[Message, dict[str, str]]]:
+) -> Iterator[tuple[PairMessage, dict[str, str]]]:
     """Each of these diffs that is under watch, with the outcome of each of its parts."""
     watched = diffs[-WATCHED_DIFFS:]
     on_disk = diff_outcomes.read_or_recall(channel, [diff.message for diff in watched])
@@ -81,7 +81,7 @@ def report_changes(channel: Channel, sender: str) -> tuple[list[str], dict[str, 
     return lines, all_outcomes
 
 
-def _lines(diff: Message, outcomes: dict[str, str]) -> list[str]:
+def _lines(diff: PairMessage, outcomes: dict[str, str]) -> list[str]:
     lines = []
     landed = list(outcomes.values()).count(LANDED)
     only_counts_landed = len(outcomes) > _HUNKS_NAMED

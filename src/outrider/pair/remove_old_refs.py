@@ -19,13 +19,13 @@ def needs_upgrade(channel: Channel) -> bool:
 
 def upgrade(project: str) -> None:
     """Copy the baselines of the project's channels into those channels, and delete all the old refs."""
-    from outrider.pair.baselines import Repository, stored_baseline
+    from outrider.pair.baselines import WorkTree, stored_baseline
 
     folder = os.path.join(project, CHANNELS)
     names = os.listdir(folder) if os.path.isdir(folder) else []
     channels = [Channel(f"{folder}/{name}") for name in names]
     with contextlib.suppress(PairError, RepositoryError):  # Messages still flow where git cannot be used.
-        repository = Repository(project)
+        repository = WorkTree(project)
         if deletions := repository.git.run("for-each-ref", "--format=delete %(refname)", _REFS):
             repository.git.run("update-ref", "--stdin", stdin=deletions)
         for channel in filter(needs_upgrade, channels):

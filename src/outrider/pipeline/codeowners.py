@@ -12,7 +12,7 @@ _OWNER = re.compile(r"@[\w-]+(?:/[\w.-]+)?|[\w.%+-]+@[\w-]+(?:\.[\w-]+)+", re.AS
 _ANY_DEPTH = "**"
 
 
-class Pattern:
+class PathPattern:
     """A path pattern: gitignore's, without `!` and `[a-z]`, and with `docs/*` for direct children only."""
 
     def __init__(self, text: str) -> None:
@@ -66,7 +66,7 @@ def _compile(segment: str) -> re.Pattern[str]:
 
 
 class _Rule(NamedTuple):
-    pattern: Pattern
+    pattern: PathPattern
     owners: tuple[str, ...]
 
 
@@ -84,7 +84,7 @@ class CodeOwners:
             if pattern.startswith("!") or pattern.endswith("\\") or not all(map(_OWNER.fullmatch, owners)):
                 self.invalid_lines.append(number)
             else:
-                self._rules.append(_Rule(Pattern(pattern), tuple(owners)))
+                self._rules.append(_Rule(PathPattern(pattern), tuple(owners)))
 
     @classmethod
     def load(cls, read: Callable[[str], bytes | None]) -> "CodeOwners":

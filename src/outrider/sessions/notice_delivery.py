@@ -9,7 +9,7 @@ from outrider.core import replies
 from outrider.sessions import results
 from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store import outbox
-from outrider.sessions.store.outbox import DIGEST, ENDED, QUESTION, CallerRange, Detail, Notice, Timer
+from outrider.sessions.store.outbox import DIGEST, ENDED, QUESTION, CallerRange, Detail, NoticeRow, Timer
 from outrider.sessions.supervisor import Supervisor
 
 _POLL_S = 1.0  # While runs are live, a digest can fall due with nothing else happening.
@@ -37,10 +37,10 @@ async def collect(
     endings_only: bool = False,
     limit: int = 20,
     wait_s: float = 0,
-) -> list[Notice]:
+) -> list[NoticeRow]:
     """Return what those callers have not acknowledged, less the notices `held`. Wait `wait_s` for the first."""
 
-    def pending() -> Generator[Notice, None, None]:
+    def pending() -> Generator[NoticeRow, None, None]:
         for callers in whose:
             for notice in outbox.unacknowledged(supervisor.store, callers):
                 if notice.id in held:
@@ -61,7 +61,7 @@ async def collect(
         await supervisor.wait_for_change(None, min(left_s, _POLL_S) if supervisor.live else left_s)
 
 
-async def with_results(supervisor: Supervisor, notices: Sequence[Notice]) -> list[replies.Notice]:
+async def with_results(supervisor: Supervisor, notices: Sequence[NoticeRow]) -> list[replies.Notice]:
     """Return each notice with its run's result, less any whose session is removed meanwhile."""
     found = []
     for notice in notices:
@@ -94,7 +94,7 @@ def post_question(supervisor: Supervisor, live: LiveRun, caller: str) -> None:
         outbox.replace(supervisor.store, caller, live.run, QUESTION, Detail(question=question.id))
 
 
-def _is_still_true(supervisor: Supervisor, notice: Notice) -> bool:
+def _is_still_true(supervisor: Supervisor, notice: NoticeRow) -> bool:
     """Whether the run is live, and asks the notice's question; or for a digest, asks none."""
     live = supervisor.live.get(notice.run)
     if live is None:

@@ -8,7 +8,7 @@ import pytest
 
 from outrider.guard.entry import disk
 from outrider.guard.rescue.git_index import is_in_index
-from outrider.guard.shell.programs.git.repository import Repository
+from outrider.guard.shell.programs.git.repository import LossQueries
 from outrider.host.paths import Home
 from outrider.host.sandbox import git as sandbox_git
 from outrider.host.sandbox.hooks.view import SandboxView
@@ -160,8 +160,8 @@ def as_guard_of(sandbox, question):
 def test_the_guard_sees_the_agents_commits_and_index(checkout, enter):
     sandbox = enter(checkout)
     sandbox.run(f"git switch -qc topic; {COMMIT}; git rm -q --cached calc.py")
-    assert as_guard_of(sandbox, lambda: Repository(str(checkout)).is_commit("topic"))
-    assert not as_guard_of(sandbox, lambda: Repository(str(checkout)).is_merged("topic", {"topic"}))
+    assert as_guard_of(sandbox, lambda: LossQueries(str(checkout)).is_commit("topic"))
+    assert not as_guard_of(sandbox, lambda: LossQueries(str(checkout)).is_merged("topic", {"topic"}))
     assert as_guard_of(sandbox, lambda: is_in_index(str(checkout), f"{checkout}/new.txt"))
     assert not as_guard_of(sandbox, lambda: is_in_index(str(checkout), f"{checkout}/calc.py"))
 
@@ -172,7 +172,7 @@ def test_the_guards_questions_obey_nothing_from_inside(checkout, enter, arm, mar
     sandbox.run(f"git init -q {folder}; cd {folder}; {COMMIT}; {arm} echo edit > new.txt")
     top = (checkout / folder).resolve()
     preview = as_guard_of(
-        sandbox, lambda: Repository(str(top)).preview_restore(["new.txt"], "", index_too=False)
+        sandbox, lambda: LossQueries(str(top)).preview_restore(["new.txt"], "", index_too=False)
     )
     assert [loss.path for loss in preview.losses] == [f"{top}/new.txt"]
     assert not marker.exists()

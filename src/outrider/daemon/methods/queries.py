@@ -65,7 +65,7 @@ async def read_events(
         if run is None:
             page = supervisor.store.events.page(found.number, offset, limit, kind, whole=whole)
         elif live_runs and run.first_seq is None:  # Its turn has not come.
-            page = eventlog.Page(events=[], total=0, matching=0, next=offset, previous=None)
+            page = eventlog.StoredPage(events=[], total=0, matching=0, next=offset, previous=None)
         else:
             if offset >= 0:
                 offset = max(offset, run.first_seq or 0)
@@ -134,7 +134,7 @@ def live_runs_of(supervisor: Supervisor, session: SessionRow, run: RunRow | None
     return [live for live in supervisor.queue(session) if run is None or live.run.id == run.id]
 
 
-def event_range(page: eventlog.Page) -> replies.EventRange:
+def event_range(page: eventlog.StoredPage) -> replies.EventRange:
     """Make a reply of a page of the log. Its events are sent as the JSON that was stored, with no decoding."""
     return replies.EventRange(
         events=cast("list[replies.Event]", page.events),

@@ -9,8 +9,8 @@ from typing import TypeVar
 from outrider.core.errors import OutriderError
 from outrider.daemon.service_host import ServiceHost
 from outrider.host.git import stalled_commands
-from outrider.sessions.cleanup.gc import Collector
-from outrider.sessions.cleanup.remove_sessions import Removal
+from outrider.sessions.cleanup.gc import GarbageCollector
+from outrider.sessions.cleanup.remove_sessions import SessionRemover
 
 _PAUSE_S = 1
 
@@ -26,8 +26,8 @@ class Maintenance:
         supervisor = daemon.supervisor({})
         intake = daemon.intake({})
         self._daemon = daemon
-        self.removal = Removal(supervisor, intake, self._erase_from_guard)
-        self.collector = Collector(supervisor, intake, self.removal)
+        self.removal = SessionRemover(supervisor, intake, self._erase_from_guard)
+        self.collector = GarbageCollector(supervisor, intake, self.removal)
         self._turn = asyncio.Lock()
         # How long git may stand still, for the job that has the turn and for those that wait for it.
         self._queued: list[stalled_commands.StallLimit] = []

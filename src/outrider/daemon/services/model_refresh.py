@@ -10,7 +10,7 @@ from outrider.core.model_lists import unlisted
 from outrider.core.options import Options
 from outrider.core.runtime import Env
 from outrider.daemon.service_host import ServiceHost
-from outrider.host.cursor.model_cache import ModelCache, ModelList, source_of
+from outrider.host.cursor.model_cache import CachedModels, ModelCache, source_of
 from outrider.host.settings import user_settings
 
 _CHECK_EVERY_S = 600
@@ -36,7 +36,7 @@ class ModelRefresh:
         self._refresh_soon(cache)
         return [warning] if warning else []
 
-    async def listing(self, source: str, env: Env, *, refresh: bool) -> ModelList:
+    async def listing(self, source: str, env: Env, *, refresh: bool) -> CachedModels:
         """Return a list of models. One that is merely old is returned at once, and replaced afterwards."""
         cache = ModelCache(self._home, source, env, self._stop)
         listing = None if refresh else await asyncio.to_thread(cache.verified)

@@ -1,7 +1,7 @@
 """The commands of `outrider`, each with its module and its line in the help."""
 
 from outrider.core.version import VERSION
-from outrider.frontends.cli.parser import Parser
+from outrider.frontends.cli.parser import CommandParser
 from outrider.frontends.cli.subcommands import CommandGroup, Subcommand
 
 _SUBCOMMANDS = {
@@ -66,7 +66,7 @@ _SYNONYMS = {
 
 
 class _Outrider(CommandGroup):
-    def overview(self) -> Parser:
+    def overview(self) -> CommandParser:
         parser = super().overview()
         parser.add_argument("--version", action="version", version=f"outrider {VERSION}")
         return parser

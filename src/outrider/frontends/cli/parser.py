@@ -26,7 +26,7 @@ class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
         super().__init__(prog, max_help_position=30, width=width - 2)
 
 
-class Parser(argparse.ArgumentParser):
+class CommandParser(argparse.ArgumentParser):
     """An ArgumentParser that raises UsageError, and suggests what may have been meant."""
 
     intermixed = False  # Whether options may stand between the positional arguments.

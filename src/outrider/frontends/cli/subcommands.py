@@ -10,7 +10,7 @@ from importlib import import_module
 from outrider.core.errors import UsageError
 from outrider.core.wording import nearest
 from outrider.frontends.cli import exit_codes
-from outrider.frontends.cli.parser import Parser
+from outrider.frontends.cli.parser import CommandParser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,13 +68,13 @@ class CommandGroup:
             return group.run(arguments)
         return self.parser(name).run(arguments)
 
-    def overview(self) -> Parser:
+    def overview(self) -> CommandParser:
         """Make the parser whose help lists the subcommands."""
         width = max(map(len, self.subcommands)) + 2
         listed = "\n".join(
             f"  {name:<{width}}{command.summary}" for name, command in self.subcommands.items()
         )
-        return Parser(
+        return CommandParser(
             self.prog,
             f"{self._description}\n\ncommands:\n{listed}",
             usage=f"{self.prog} COMMAND ...",
@@ -86,13 +86,13 @@ class CommandGroup:
         subcommand = self.subcommands[name]
         return subcommand.load().COMMANDS if subcommand.is_group else None
 
-    def parser(self, name: str) -> Parser:
+    def parser(self, name: str) -> CommandParser:
         """Make the parser of a subcommand that is not a group."""
-        parser = Parser(f"{self.prog} {name}", f"{self.subcommands[name].summary}.")
+        parser = CommandParser(f"{self.prog} {name}", f"{self.subcommands[name].summary}.")
         self.add_arguments(parser, name)
         return parser
 
-    def add_arguments(self, parser: Parser, name: str) -> None:
+    def add_arguments(self, parser: CommandParser, name: str) -> None:
         add = getattr(self.subcommands[name].load(), f"add_{name.replace('-', '_')}")
         add(parser)
 

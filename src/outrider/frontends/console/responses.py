@@ -32,7 +32,7 @@ class Alternative(TypedDict):
     adding: dict[str, bool]
 
 
-class Outcome(TypedDict, total=False):
+class ActionOutcome(TypedDict, total=False):
     """What the page does after an action. static/actions.js carries it out."""
 
     say: str | None  # A note, which fades.
@@ -108,10 +108,10 @@ async def feed(request: web.Request, messages: AsyncIterator[Message]) -> web.We
 
 def action(
     form: type[Form],
-) -> Callable[[Callable[[ConsoleContext, str, Form], Awaitable[Outcome]]], Handler]:
+) -> Callable[[Callable[[ConsoleContext, str, Form], Awaitable[ActionOutcome]]], Handler]:
     """Make a handler for a POST. The action gets the `id` in its path, and the JSON body as a `form`."""
 
-    def decorate(act: Callable[[ConsoleContext, str, Form], Awaitable[Outcome]]) -> Handler:
+    def decorate(act: Callable[[ConsoleContext, str, Form], Awaitable[ActionOutcome]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             try:
                 fields = msgspec.json.decode(await request.read(), type=dict[str, Any])

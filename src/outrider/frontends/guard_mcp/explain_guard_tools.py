@@ -10,7 +10,7 @@ from outrider.core.errors import UnknownEntry, UsageError
 from outrider.core.replies import Result
 from outrider.core.wording import command, duration, one_line
 from outrider.frontends.tools.replies.text import lines
-from outrider.frontends.tools.tool import Caller, Effect, Param, Reply, Tool
+from outrider.frontends.tools.tool import Effect, Param, Tool, ToolCaller, ToolReply
 from outrider.guard import dialects, exceptions, holds, hook_events
 from outrider.guard.entry.tool_calls import from_call
 from outrider.guard.policy import policy_for
@@ -32,17 +32,17 @@ _ACTIVE_S = 900
 _MAX_NAMED_EDITS = 5
 
 
-async def with_record(caller: Caller, job: Callable[[Record], str]) -> Reply:
+async def with_record(caller: ToolCaller, job: Callable[[Record], str]) -> ToolReply:
     """Reply with the text that `job` makes from the guard's record, which is opened in a thread."""
 
     def work() -> str:
         with Record(caller.client.pool.home, wait_s=10) as record:
             return job(record)
 
-    return Reply(await asyncio.to_thread(work))
+    return ToolReply(await asyncio.to_thread(work))
 
 
-async def _check_call(caller: Caller, tool: str = "shell", cwd: str = "", **details: str) -> Reply:
+async def _check_call(caller: ToolCaller, tool: str = "shell", cwd: str = "", **details: str) -> ToolReply:
     required = {"shell": "command", "mcp": "mcp_tool"}.get(tool, "path")
     if required not in details:
         raise UsageError(f"{required} is required for tool={tool!r}.")
@@ -51,7 +51,7 @@ async def _check_call(caller: Caller, tool: str = "shell", cwd: str = "", **deta
     event = dialects.event_for(_GATE_OF.get(tool, hook_events.TOOL_GATE))
     entry = await asyncio.to_thread(from_call, tool, arguments, cwd, caller.folder, event=event)
     verdict = policy_for(caller.client.pool.home, entry).decide(entry)
-    return Reply(
+    return ToolReply(
         lines(
             f"{verdict.action}: by the rules, this call would be {_OUTCOMES[verdict.action]}. Nothing was run.",
             _word_grounds(verdict.fields()),
@@ -61,7 +61,7 @@ async def _check_call(caller: Caller, tool: str = "shell", cwd: str = "", **deta
     )
 
 
-async def _explain_refusal(caller: Caller, id: str | None = None) -> Reply:
+async def _explain_refusal(caller: ToolCaller, id: str | None = None) -> ToolReply:
     def explain(record: Record) -> str:
         entry = reading.entry(record, id or _last_refusal(record, caller.folder))
         if not entry["verdict"]:
@@ -77,7 +77,7 @@ async def _explain_refusal(caller: Caller, id: str | None = None) -> Reply:
     return await with_record(caller, explain)
 
 
-async def _request_exception(caller: Caller, id: str, reason: str) -> Reply:
+async def _request_exception(caller: ToolCaller, id: str, reason: str) -> ToolReply:
     def file_request(record: Record) -> str:
         stopped = holds.find(record, id)
         exceptions.request(record, stopped, reason)
@@ -93,7 +93,7 @@ def _word_related_entry(entry: dict[str, Any]) -> str:
     return f"{_ago(entry)}: {entry['event']} {entry['verdict'] or entry['title']}"
 
 
-async def _who_is_working(caller: Caller) -> Reply:
+async def _who_is_working(caller: ToolCaller) -> ToolReply:
     runs = await caller.client.list(status=states.RUNNING, repo=caller.folder)
 
     def describe(record: Record) -> str:

@@ -4,7 +4,7 @@ import os
 
 from outrider.frontends.setup import plan as setup_plan
 from outrider.frontends.setup.mcp_hosts import with_server
-from outrider.frontends.setup.plan import Change
+from outrider.frontends.setup.plan import PlannedFile
 from outrider.host.config_edit import jsonc
 from outrider.host.paths import Home
 
@@ -21,7 +21,7 @@ def uninstall(home: Home, cursor_folder: str) -> list[str]:
     return _apply(plan(home, cursor_folder, remove=True))
 
 
-def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[Change]:
+def plan(home: Home, cursor_folder: str, *, remove: bool) -> list[PlannedFile]:
     """Work out the changes to files that installing or removing would make."""
     path = os.path.join(cursor_folder, "mcp.json")
     document = jsonc.Document.read(path)
@@ -52,6 +52,6 @@ def _variables_that_locate(home: Home) -> dict[str, str]:
     return {"OUTRIDER_HOME": "", "XDG_CONFIG_HOME": config, "XDG_STATE_HOME": state}
 
 
-def _apply(changes: list[Change]) -> list[str]:
+def _apply(changes: list[PlannedFile]) -> list[str]:
     setup_plan.apply(changes)
     return [change.path for change in changes]

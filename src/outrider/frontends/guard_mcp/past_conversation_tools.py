@@ -11,7 +11,7 @@ from outrider.core.summaries import summarise_event
 from outrider.core.wording import duration, one_line
 from outrider.frontends.guard_mcp.explain_guard_tools import with_record
 from outrider.frontends.tools.replies.text import BODY_BYTES, clipped, fitting, lines, quoted, size
-from outrider.frontends.tools.tool import Caller, Param, Reply, Tool
+from outrider.frontends.tools.tool import Param, Tool, ToolCaller, ToolReply
 from outrider.guard.policy import repository_top
 from outrider.guard.record import conversations
 from outrider.guard.record.store import Record
@@ -36,7 +36,7 @@ class _Step(NamedTuple):
     text: str
 
 
-async def _search(caller: Caller, query: str, scope: str = "workspace", offset: int = 0) -> Reply:
+async def _search(caller: ToolCaller, query: str, scope: str = "workspace", offset: int = 0) -> ToolReply:
     hits = await caller.client.search(
         query, repo=_folder_in_scope(caller, scope), offset=offset, limit=_PAGE_SIZE + 1
     )
@@ -49,7 +49,7 @@ async def _search(caller: Caller, query: str, scope: str = "workspace", offset: 
     )
 
 
-async def _list(caller: Caller, scope: str = "workspace", offset: int = 0) -> Reply:
+async def _list(caller: ToolCaller, scope: str = "workspace", offset: int = 0) -> ToolReply:
     folder = _folder_in_scope(caller, scope)
     recent = await caller.client.everything(repo=folder, offset=offset, limit=_PAGE_SIZE + 1)
     rows = [_word_conversation(conversation) for conversation in recent]
@@ -63,7 +63,7 @@ def _word_conversation(conversation: Overview) -> str:
     return f"{heading}\n{quoted(conversation.session)}"
 
 
-async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: int = 0) -> Reply:
+async def _timeline(caller: ToolCaller, id: str, scope: str = "workspace", offset: int = 0) -> ToolReply:
     """Show a conversation from the guard's record or, if it is not there, the session with that id."""
 
     def recorded(record: Record) -> str:
@@ -81,7 +81,7 @@ async def _timeline(caller: Caller, id: str, scope: str = "workspace", offset: i
         _Step(event.seq, event.kind, event.get("text") or summarise_event(event.kind, event))
         for event in page.events
     )
-    return Reply(_word_steps(steps, page.next if page.next < page.total else None))
+    return ToolReply(_word_steps(steps, page.next if page.next < page.total else None))
 
 
 def _recorded_steps(record: Record, conversation: str, offset: int) -> Iterator[_Step]:
@@ -116,13 +116,13 @@ def _word_steps(steps: Iterable[_Step], next_offset: int | None = None) -> str:
     return lines(*shown, f"There is more: offset={next_offset}." if next_offset else "That is the end.")
 
 
-def _word_page(found: list[str], offset: int, if_empty: str) -> Reply:
+def _word_page(found: list[str], offset: int, if_empty: str) -> ToolReply:
     shown = fitting(found[:_PAGE_SIZE], BODY_BYTES)
     more = f"There are more: offset={offset + len(shown)}." if len(found) > len(shown) else None
-    return Reply(lines(*shown, more) or if_empty)
+    return ToolReply(lines(*shown, more) or if_empty)
 
 
-def _folder_in_scope(caller: Caller, scope: str) -> str | None:
+def _folder_in_scope(caller: ToolCaller, scope: str) -> str | None:
     return None if scope == "all" else caller.folder
 
 

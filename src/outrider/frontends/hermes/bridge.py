@@ -22,7 +22,7 @@ from outrider.frontends.hermes import payloads
 from outrider.frontends.tools import dispatch, reports
 from outrider.frontends.tools.environment import client_for
 from outrider.frontends.tools.stdio_streams import standard_streams
-from outrider.frontends.tools.tool import Caller, Param
+from outrider.frontends.tools.tool import Param, ToolCaller
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError, StreamEndpoint
 from outrider.host.paths import Home
 
@@ -88,7 +88,7 @@ class Bridge:
             self.peer.notify("progress", {"call": call, "envelopes": envelopes})
 
         arguments, settings = map(mapping, json.loads(given))
-        caller = Caller(
+        caller = ToolCaller(
             client_for(self._prefix + who["key"], who["api_key"]),
             who["folder"],
             _session_defaults(settings),
@@ -111,7 +111,7 @@ class Bridge:
             with suppress(ValueError):  # It is not one quoted word, so its quotes are part of the title.
                 (session,) = shlex.split(session)
         arguments = {"scope": "all"} if verb == "list" else {"session": session}
-        caller = Caller(client_for(f"{self._prefix}/cursor", api_key), os.getcwd(), gets_notices=True)
+        caller = ToolCaller(client_for(f"{self._prefix}/cursor", api_key), os.getcwd(), gets_notices=True)
         reply = await dispatch.call(caller, f"cursor_{verb}", arguments)
         return reply.text
 
@@ -139,7 +139,7 @@ class Bridge:
 
     async def _for_hermes(self, notice: Notice) -> dict[str, object]:
         key = notice.caller.removeprefix(self._prefix)
-        text = await reports.of_notice(Caller(client_for(self._prefix), "/"), notice)
+        text = await reports.of_notice(ToolCaller(client_for(self._prefix), "/"), notice)
         return {"id": notice.id, "event": payloads.completion_event(notice, key, text)}
 
     def _run_folders(self) -> _RunFolders:

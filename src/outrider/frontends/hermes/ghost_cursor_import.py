@@ -14,7 +14,7 @@ from outrider.host.config_edit.jsonc import Document
 NAME = "ghost_cursor"
 
 
-class Handle(NamedTuple):
+class GhostSession(NamedTuple):
     """A session as ghost_cursor stored it."""
 
     title: str
@@ -24,7 +24,7 @@ class Handle(NamedTuple):
     chat_key: str  # The Hermes chat that it belongs to.
 
 
-def handles(hermes_home: str) -> list[Handle]:
+def handles(hermes_home: str) -> list[GhostSession]:
     """Read those of ghost_cursor's sessions that have an agent to continue."""
     path = os.path.join(hermes_home, "state", f"{NAME}_handles.json")
     found = []
@@ -36,11 +36,11 @@ def handles(hermes_home: str) -> list[Handle]:
         if capabilities_of(runtime).works_on_vm and not os.path.isdir(repo):
             repo = entry.get("repo_url") or repo
         if agent and repo and capabilities_of(runtime).is_cloud_agent:
-            found.append(Handle(title, agent, repo, runtime, entry.get("session_key", "")))
+            found.append(GhostSession(title, agent, repo, runtime, entry.get("session_key", "")))
     return found
 
 
-def take_over(hermes_home: str, found: list[Handle]) -> Iterator[str]:
+def take_over(hermes_home: str, found: list[GhostSession]) -> Iterator[str]:
     """Make each a session of ours, and yield a line about it. One that fails does not hold up the rest."""
     for handle in found:
         with Client(caller=caller_prefix(hermes_home) + handle.chat_key) as client:
@@ -50,7 +50,7 @@ def take_over(hermes_home: str, found: list[Handle]) -> Iterator[str]:
                 yield f"Left {handle.title!r}: {error.cause}"
 
 
-def _take_over_one(client: Client, handle: Handle) -> str:
+def _take_over_one(client: Client, handle: GhostSession) -> str:
     """Return the new session's title, which gets the end of the agent's id if it is taken."""
     try:
         return client.take_over(handle.agent, handle.title, handle.repo, runtime=handle.runtime).session

@@ -13,12 +13,12 @@ from outrider.frontends.mcp import tasks, tool_server
 from outrider.frontends.mcp.tool_server import Context
 from outrider.frontends.tools import dispatch, environment
 from outrider.frontends.tools.catalogue import INSTRUCTIONS, TOOLS
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 _PROGRESS_CHARS = 120
 
 
-class Service:
+class HostConnection:
     """One host's connection. `defaults` are the options of the sessions that it creates."""
 
     def __init__(self, defaults: dict[str, str]) -> None:
@@ -38,7 +38,7 @@ class Service:
         try:
             reply = await dispatch.call(self._caller(context), params.name, params.arguments or {})
         except OutriderError as error:  # The settings, which say what a run's environment holds, are wrong.
-            reply = Reply(str(error), refused=True)
+            reply = ToolReply(str(error), refused=True)
         if reply.started and tasks.host_supports_tasks(context):
             return self._tasks.begin(reply.started)
         return tool_server.tool_result(reply)
@@ -50,7 +50,7 @@ class Service:
         except OutriderError as error:  # Not INVALID_PARAMS, which would say that the task is gone.
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
 
-    def _caller(self, context: Context) -> Caller:
+    def _caller(self, context: Context) -> ToolCaller:
         """Identify the caller. Its name survives a restart, so the host finds its sessions and unread results."""
         meta: dict[str, Any] = dict(context.meta or {})
         handshake = context.session.client_params
@@ -64,7 +64,7 @@ class Service:
                 await context.session.report_progress(next(steps), None, summary)
 
         conversation = meta.get("threadId") or self._folder
-        return Caller(
+        return ToolCaller(
             environment.client_for(f"mcp:{host}:{conversation}"),
             self._folder,
             self._defaults,

@@ -17,7 +17,7 @@ from outrider.core.replies import Result
 from outrider.frontends.mcp.tool_server import Context, tool_result
 from outrider.frontends.tools import dispatch, wait
 from outrider.frontends.tools.replies import sections
-from outrider.frontends.tools.tool import Caller
+from outrider.frontends.tools.tool import ToolCaller
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 
@@ -43,7 +43,7 @@ class WaitTasks:
         )
         return task | {"resultType": "task"}
 
-    async def get(self, caller: Caller, task_id: str) -> dict[str, Any]:
+    async def get(self, caller: ToolCaller, task_id: str) -> dict[str, Any]:
         if task_id in self._ended:
             return self._ended[task_id]
         result = await _result_of_task(caller, task_id)
@@ -53,7 +53,7 @@ class WaitTasks:
         completed = _describe_task(task_id, "completed", sections.one_line_status(result))
         return self._remember_ending(completed | {"result": tool_result(reply)})
 
-    async def cancel(self, caller: Caller, task_id: str) -> dict[str, Any]:
+    async def cancel(self, caller: ToolCaller, task_id: str) -> dict[str, Any]:
         await _result_of_task(caller, task_id)
         self._remember_ending(
             _describe_task(
@@ -77,7 +77,7 @@ def host_supports_tasks(context: Context) -> bool:
     return modern and declared is not None and EXTENSION in (declared.extensions or {})
 
 
-async def _result_of_task(caller: Caller, task_id: str) -> Result:
+async def _result_of_task(caller: ToolCaller, task_id: str) -> Result:
     run, _, began = task_id.rpartition("-")
     if began.isdecimal() and len(began) <= _MAX_TIME_DIGITS:
         with suppress(UnknownSession, UsageError):

@@ -9,7 +9,7 @@ from mcp.server.lowlevel import Server
 
 from outrider.core.version import VERSION
 from outrider.frontends.mcp.stdio import transport
-from outrider.frontends.tools.tool import Effect, Reply, Tool
+from outrider.frontends.tools.tool import Effect, Tool, ToolReply
 
 Context = ServerRequestContext[Any, Any]
 CallHandler = Callable[[Context, types.CallToolRequestParams], Awaitable[dict[str, Any]]]
@@ -49,7 +49,7 @@ async def run(server: Server[Any]) -> None:
         await server.run(reader, writer, server.create_initialization_options())
 
 
-def tool_result(reply: Reply) -> dict[str, Any]:
+def tool_result(reply: ToolReply) -> dict[str, Any]:
     """Put a reply in the form of MCP's answer to `tools/call`."""
     content = [{"type": "text", "text": reply.text}]
     return {"resultType": "complete", "content": content, "isError": reply.refused}

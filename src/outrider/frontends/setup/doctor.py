@@ -8,11 +8,11 @@ from outrider.frontends.hermes import ghost_cursor_import
 from outrider.frontends.setup.hermes import Hermes
 from outrider.frontends.setup.mcp_hosts import McpHost, mcp_hosts
 from outrider.frontends.setup.plan import NAME
-from outrider.host.diagnostics import OK, WARNING, Finding, failed
+from outrider.host.diagnostics import OK, WARNING, Diagnosis, failed
 from outrider.host.paths import Home
 
 
-def hosts(home: Home) -> Iterator[Finding]:
+def hosts(home: Home) -> Iterator[Diagnosis]:
     known: dict[str, McpHost | Hermes] = {**mcp_hosts(), "hermes": Hermes.find()}
     absent = []
     for name, host in known.items():
@@ -21,17 +21,17 @@ def hosts(home: Home) -> Iterator[Finding]:
             if program is None:
                 absent.append(name)
             elif isinstance(host, McpHost) and host.is_switched_off():
-                yield Finding(
+                yield Diagnosis(
                     name, WARNING, f"Our entry in {host.settings} is switched off.", "Enable it there."
                 )
             elif fault := _fault(host, program):
-                yield Finding(name, WARNING, fault, f"Run `outrider setup {name}`.")
+                yield Diagnosis(name, WARNING, fault, f"Run `outrider setup {name}`.")
             else:
-                yield Finding(name, OK, f"{host.title} can delegate, by {host.settings}.")
+                yield Diagnosis(name, OK, f"{host.title} can delegate, by {host.settings}.")
         except OutriderError as error:
             yield failed(name, error, WARNING)
     if absent:
-        yield Finding("hosts", OK, f"Not set up to delegate: {', '.join(absent)}. See `outrider setup`.")
+        yield Diagnosis("hosts", OK, f"Not set up to delegate: {', '.join(absent)}. See `outrider setup`.")
 
 
 def _fault(host: McpHost | Hermes, program: str) -> str | None:

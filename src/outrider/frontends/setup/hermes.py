@@ -11,7 +11,7 @@ from outrider.core.version import VERSION
 from outrider.frontends.hermes import ghost_cursor_import
 from outrider.frontends.setup import hermes_yaml, plan
 from outrider.frontends.setup.mcp_hosts import home_variables
-from outrider.frontends.setup.plan import NAME, Change
+from outrider.frontends.setup.plan import NAME, PlannedFile
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.host.config_edit import jsonc
 from outrider.host.process.own_processes import module_command
@@ -40,7 +40,7 @@ class Hermes(NamedTuple):
     def plugin(self) -> str:
         return os.path.join(self.home, "plugins", NAME)
 
-    def plan(self, *, remove: bool, replace_ghost: bool = False) -> list[Change]:
+    def plan(self, *, remove: bool, replace_ghost: bool = False) -> list[PlannedFile]:
         """Work out the changes that install or remove the plugin, its skill and its place in the settings."""
         if not remove and os.path.exists(f"{self.plugin}/plugin.yaml") and self.program() is None:
             raise SettingsError(f"{self.plugin} holds a plugin that is not ours.", "Move it away.")
@@ -59,7 +59,7 @@ class Hermes(NamedTuple):
         changes += plan.change_file(path, text)
         return changes
 
-    def plugin_changes(self, *, remove: bool = False) -> list[Change]:
+    def plugin_changes(self, *, remove: bool = False) -> list[PlannedFile]:
         changes = []
         for name in _FORMER_FILES:
             changes += plan.change_file(os.path.join(self.plugin, name), None)

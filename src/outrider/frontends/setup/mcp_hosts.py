@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from outrider.core.errors import NotInstalled, SettingsError
 from outrider.core.json_text import mapping
 from outrider.frontends.setup import codex_toml, plan
-from outrider.frontends.setup.plan import NAME, Change
+from outrider.frontends.setup.plan import NAME, PlannedFile
 from outrider.host.config_edit import jsonc, text_files
 from outrider.host.process.own_processes import CURSOR
 
@@ -28,7 +28,7 @@ class McpHost(NamedTuple):
     skills: str  # The folder of its skills.
     advice: str  # What the user is told after set-up.
 
-    def plan(self, *, remove: bool) -> list[Change]:
+    def plan(self, *, remove: bool) -> list[PlannedFile]:
         """Work out the changes that add or remove our server and our skill."""
         edit = _edit_toml if self.settings.endswith(".toml") else _edit_json
         text = edit(self.settings, remove)

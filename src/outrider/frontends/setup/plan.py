@@ -16,14 +16,14 @@ _SKILL = os.path.join(os.path.dirname(__file__), "skill.md")
 _FIRST_STAMP = "<!-- `outrider setup` leaves this file alone once you change it: "
 
 
-class Change(NamedTuple):
+class PlannedFile(NamedTuple):
     """The text that one file is to have."""
 
     path: str
     text: str | None  # None removes the file.
 
 
-def apply(changes: list[Change]) -> None:
+def apply(changes: list[PlannedFile]) -> None:
     for path, text in changes:
         if text is None:
             _remove(path)
@@ -42,14 +42,16 @@ def _remove(path: str) -> None:
             os.rmdir(folder)
 
 
-def change_file(path: str, text: str | None) -> list[Change]:
+def change_file(path: str, text: str | None) -> list[PlannedFile]:
     """Return the change that gives a file this text, or no change if it is like that already."""
     if text is None:
-        return [Change(path, None)] if os.path.lexists(path) else []
-    return [] if text_files.read_text(path) == text else [Change(path, text)]
+        return [PlannedFile(path, None)] if os.path.lexists(path) else []
+    return [] if text_files.read_text(path) == text else [PlannedFile(path, text)]
 
 
-def change_skill(skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL) -> list[Change]:
+def change_skill(
+    skills_folder: str, *, remove: bool, name: str = NAME, source: str = _SKILL
+) -> list[PlannedFile]:
     """Return the change that installs or removes a skill. One that the user wrote or edited is left alone."""
     path = os.path.join(skills_folder, name, "SKILL.md")
     installed = text_files.read_text(path).removeprefix("\ufeff")

@@ -13,7 +13,7 @@ from outrider.frontends.tools import read_tools, wait
 from outrider.frontends.tools.catalogue import TOOLS
 from outrider.frontends.tools.replies import next_steps
 from outrider.frontends.tools.replies.text import REPLY_BYTES, call_of, clipped, size
-from outrider.frontends.tools.tool import Caller, Effect, Reply, Tool, find
+from outrider.frontends.tools.tool import Effect, Tool, ToolCaller, ToolReply, find
 
 # For these errors a model has other cures than a person has.
 _CURES = {
@@ -31,16 +31,16 @@ _REPLY_TIMEOUT_S = 45  # Cursor's CLI gives up on a call at 60 s.
 _OVERDUE = f"is still being carried out. Do not repeat it.\nits reply: {call_of('wait')}"
 
 # By caller, the calls that outlasted the wait for their reply.
-_overdue: dict[str | None, list[asyncio.Task[Reply]]] = {}
+_overdue: dict[str | None, list[asyncio.Task[ToolReply]]] = {}
 
 
-async def call(caller: Caller, name: str, arguments: Mapping[str, object]) -> Reply:
+async def call(caller: ToolCaller, name: str, arguments: Mapping[str, object]) -> ToolReply:
     """Run a tool. If one that changes something takes too long, it goes on, and the next wait gets its reply."""
     try:
         tool = find(TOOLS, name)
         checked = tool.check_arguments(arguments)
     except UsageError as error:
-        return Reply(str(error), refused=True)
+        return ToolReply(str(error), refused=True)
     caller_name = caller.client.pool.caller
     if tool.handler is wait.wait and caller_name in _overdue:
         return await _wait_for_overdue_call(caller_name, checked.get("timeout_s", wait.WAIT_S))
@@ -53,10 +53,10 @@ async def call(caller: Caller, name: str, arguments: Mapping[str, object]) -> Re
     finally:
         if not tool_call.done():
             _overdue.setdefault(caller_name, []).append(tool_call)
-    return tool_call.result() if tool_call.done() else Reply(f"{name} {_OVERDUE}")
+    return tool_call.result() if tool_call.done() else ToolReply(f"{name} {_OVERDUE}")
 
 
-async def finish_reply(caller: Caller, reply: Reply) -> Reply:
+async def finish_reply(caller: ToolCaller, reply: ToolReply) -> ToolReply:
     """Mark the ending or question in the reply as read, and cut the reply to size.
 
     A caller that gets no notices is also reminded of the results that it has not read.
@@ -80,7 +80,7 @@ def _word_reminder(reminder: Reminder) -> str:
     return f"\nunread: a run of {title!r} ended ({reminder.status}) — {call_of('wait', reminder.run)}"
 
 
-async def _run_tool(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Reply:
+async def _run_tool(caller: ToolCaller, tool: Tool, arguments: dict[str, Any]) -> ToolReply:
     try:
         try:
             reply = await tool.handler(caller, **arguments)
@@ -90,7 +90,7 @@ async def _run_tool(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> Re
             text = f"{_unknown_session(error)}\n\n{known_sessions.text}"
     except OutriderError as error:  # From the tool, or from listing the sessions.
         text = _word_error(tool, error)
-    return Reply(clipped(text, REPLY_BYTES), refused=True)
+    return ToolReply(clipped(text, REPLY_BYTES), refused=True)
 
 
 def _word_error(tool: Tool, error: OutriderError) -> str:
@@ -108,12 +108,12 @@ def _unknown_session(error: errors.UnknownSession) -> str:
     return error.cause
 
 
-async def _wait_for_overdue_call(caller_name: str | None, timeout_s: float) -> Reply:
+async def _wait_for_overdue_call(caller_name: str | None, timeout_s: float) -> ToolReply:
     pending = _overdue[caller_name]
     oldest = pending[0]
     await asyncio.wait([oldest], timeout=timeout_s)
     if not oldest.done():
-        return Reply(f"{oldest.get_name()} {_OVERDUE}")
+        return ToolReply(f"{oldest.get_name()} {_OVERDUE}")
     if oldest in pending:  # Another wait may have taken it meanwhile.
         pending.remove(oldest)
         if not pending:

@@ -8,7 +8,7 @@ from outrider.core import states
 from outrider.core.replies import Event, Page, Result
 from outrider.frontends.tools.replies import sections, text
 from outrider.frontends.tools.replies.text import AGENTS_WORDS, BODY_BYTES, EN_DASH, call_of, lines
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 SUMMARY: Literal["summary"] = "summary"  # Not a kind of event, but paged like one.
 
@@ -21,29 +21,29 @@ _SHORT_OUTPUT_CHARS = 140  # An output shorter than this fits in its event's row
 
 
 async def events(
-    caller: Caller,
+    caller: ToolCaller,
     session: str,
     offset: int = -1,
     limit: int = 10,
     kind: EventKind | Literal["summary"] | None = None,
     skip: int = 0,
-) -> Reply:
+) -> ToolReply:
     """Show a page of events. With `skip`, show one event's text from that character on."""
     handle = caller.session(session)
     limit = min(max(limit, 1), sections.MAX_EVENTS)
     skip = max(skip, 0)
     result = await handle.status()
     if kind == SUMMARY:
-        return Reply(_word_summary(result, skip))
+        return ToolReply(_word_summary(result, skip))
     page = await _read_page_that_fits(handle, result, offset, 1 if skip else limit, kind)
     if not page.events:
         of_kind = f" of kind {kind}" if kind else ""
         nothing = f"no events{of_kind} at offset {offset}; {result.session!r} has {page.total}."
-        return Reply(lines(nothing, sections.next_step(result)))
+        return ToolReply(lines(nothing, sections.next_step(result)))
     event_bytes = _SINGLE_EVENT_BYTES if len(page.events) == 1 else _EVENT_BYTES
     seqs = f"{page.events[0].seq}{EN_DASH}{page.events[-1].seq}"
     matching = f"{page.matching} matching (kind={kind}) of " if kind else ""
-    return Reply(
+    return ToolReply(
         lines(
             f"events {seqs} of {matching}{page.total} ({AGENTS_WORDS})",
             sections.since_prompt(result),

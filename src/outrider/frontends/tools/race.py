@@ -8,12 +8,12 @@ from outrider.core.replies import Result, Standings
 from outrider.frontends.tools import session_tools
 from outrider.frontends.tools.replies import sections
 from outrider.frontends.tools.replies.text import call_of, lines, listing, paragraphs, table_row
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 
 async def race(
-    caller: Caller, task: str, repo: str = "", models: Sequence[str] = (), **arguments: Any
-) -> Reply:
+    caller: ToolCaller, task: str, repo: str = "", models: Sequence[str] = (), **arguments: Any
+) -> ToolReply:
     options = session_tools.session_options(caller, arguments) | session_tools.run_options(caller)
     started = await caller.client.start_race(
         task,
@@ -21,7 +21,7 @@ async def race(
         repo=session_tools.resolve_repo(caller, repo),
         **options,
     )
-    return Reply(
+    return ToolReply(
         lines(
             f"racing {len(started)} runs in background:",
             listing([f"{result.run}  {result.session}" for result in started], max_bytes=4000),

@@ -5,32 +5,32 @@ from outrider.core.replies import Result
 from outrider.core.wording import one_line
 from outrider.frontends.tools.replies import layouts, sections, text
 from outrider.frontends.tools.replies.text import BODY_BYTES, EN_DASH, FileDiff, call_of, lines, paragraphs
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 _DIFF_LINE_BYTES = 1500
 _MAX_LISTED = 50
 
 
-async def status(caller: Caller, session: str, scope: str = "session") -> Reply:
+async def status(caller: ToolCaller, session: str, scope: str = "session") -> ToolReply:
     """Say how a session stands. `scope` is only for the list that an unknown session is answered with."""
     result = await caller.session(session).status()
-    return Reply(layouts.status(result), reported=None if caller.gets_notices else result)
+    return ToolReply(layouts.status(result), reported=None if caller.gets_notices else result)
 
 
 async def diff(
-    caller: Caller, session: str, path: str | None = None, offset: int = 0, all: bool = False
-) -> Reply:
+    caller: ToolCaller, session: str, path: str | None = None, offset: int = 0, all: bool = False
+) -> ToolReply:
     """Show as much of a change as fits, from line `offset` of its patch."""
     result = await caller.session(session).status()
     if not result.run:
-        return Reply(f"no run yet.\n{sections.next_step(result)}")
+        return ToolReply(f"no run yet.\n{sections.next_step(result)}")
     change = await caller.session(result.run).changes(all=all)
     files = text.by_file(change.patch.decode(errors="replace"))
     if path:
         files = _files_under(path, files, result)
     if not files:
         where = f" under {one_line(path, 200)!r}" if path else ""
-        return Reply(
+        return ToolReply(
             lines(f"no files were changed{where}.", sections.notes(change), sections.next_step(result))
         )
     patch = "".join(file.patch for file in files)
@@ -45,7 +45,7 @@ async def diff(
         ending = sections.next_step(result)
     which = "all its runs" if all else _state_of_change(result)
     heading = f"diff of {result.session!r} ({which}), lines {offset}{EN_DASH}{end - 1} of {len(rows)}:"
-    return Reply(lines(heading, body, sections.notes(change), ending))
+    return ToolReply(lines(heading, body, sections.notes(change), ending))
 
 
 def _files_under(path: str, files: list[FileDiff], result: Result) -> list[FileDiff]:
@@ -72,20 +72,20 @@ def _state_of_change(result: Result) -> str:
     return f"{result.status}, since undone" if result.undone else result.status
 
 
-async def sessions(caller: Caller, scope: str = "session", offset: int = 0) -> Reply:
+async def sessions(caller: ToolCaller, scope: str = "session", offset: int = 0) -> ToolReply:
     """List the caller's sessions, or with any other scope everyone's."""
     owner = caller.client.pool.caller if scope == "session" else None
     results = await caller.client.list(caller=owner, offset=offset, limit=_MAX_LISTED + 1)
     if not results:
         others = f" of yours; everyone's: {call_of('list', scope='all')}" if owner else ""
-        return Reply(f"no cursor sessions{others}. To make one: {call_of('create_session')}")
+        return ToolReply(f"no cursor sessions{others}. To make one: {call_of('create_session')}")
     header = "session\trepo\truntime\tstatus\telapsed\tfiles\tlast_activity"
     rows = text.fitting(map(_session_row, results[:_MAX_LISTED]), BODY_BYTES)
     if len(rows) < len(results):
         ending = f"more: {call_of('list', scope=scope, offset=offset + len(rows))}"
     else:
         ending = f"details: {call_of('status', results[0].session)}"
-    return Reply(paragraphs(lines(header, *rows), ending))
+    return ToolReply(paragraphs(lines(header, *rows), ending))
 
 
 def _session_row(result: Result) -> str:

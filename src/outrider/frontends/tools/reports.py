@@ -6,12 +6,12 @@ from outrider.core import states
 from outrider.core.errors import OutriderError
 from outrider.core.replies import Notice, Result
 from outrider.frontends.tools.replies import layouts, text
-from outrider.frontends.tools.tool import Caller
+from outrider.frontends.tools.tool import ToolCaller
 
 _DIGEST_EVENTS = 5
 
 
-async def of_result(caller: Caller, result: Result) -> str:
+async def of_result(caller: ToolCaller, result: Result) -> str:
     """Word a run's ending with the diffs that fit, or its status if it has not ended."""
     if not result.run or result.status in states.LIVE:
         return layouts.status(result)
@@ -22,7 +22,7 @@ async def of_result(caller: Caller, result: Result) -> str:
     return layouts.completion(result, patch)
 
 
-async def of_notice(caller: Caller, notice: Notice) -> str:
+async def of_notice(caller: ToolCaller, notice: Notice) -> str:
     """Word a notice: a digest with its latest events, and any other kind as its result."""
     is_digest = "number" in notice
     if not is_digest:

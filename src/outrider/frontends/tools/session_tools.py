@@ -11,7 +11,7 @@ from outrider.core.repository_urls import looks_like_address
 from outrider.frontends.tools.environment import require_depth
 from outrider.frontends.tools.replies import layouts, sections
 from outrider.frontends.tools.replies.text import call_of, lines
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 from outrider.host.settings import user_settings
 
 _SHORTEST_INTERVAL_S = 15
@@ -25,11 +25,11 @@ _DELIVERIES = {
 }
 
 
-async def create(caller: Caller, title: str | None = None, repo: str = "", **arguments: Any) -> Reply:
+async def create(caller: ToolCaller, title: str | None = None, repo: str = "", **arguments: Any) -> ToolReply:
     repo = resolve_repo(caller, repo)
     session = await caller.client.create_session(title, repo, **session_options(caller, arguments))
     created = session.known
-    return Reply(
+    return ToolReply(
         lines(
             f"session: {created.session}",
             f"repo: {created.repo} · model: {created.model or 'default'} · runtime: {created.runtime}",
@@ -40,8 +40,8 @@ async def create(caller: Caller, title: str | None = None, repo: str = "", **arg
 
 
 async def send(
-    caller: Caller, session: str, message: str, update_interval_s: float | None = None, **options: Any
-) -> Reply:
+    caller: ToolCaller, session: str, message: str, update_interval_s: float | None = None, **options: Any
+) -> ToolReply:
     options |= run_options(caller)
     interval_s, clamp_note = _clamp_interval(update_interval_s)
     run = (await caller.session(session).send(message, **options)).known
@@ -50,7 +50,7 @@ async def send(
         advice = "The result will arrive as a message, so you can end your turn. To have it in this one:"
     else:
         advice = "No message will arrive later. Wait for the result:"
-    return Reply(
+    return ToolReply(
         lines(
             f"sent to {run.session} · {_DELIVERIES[run['delivery']]}",
             f"{advice} {call_of('wait', run.session)}",
@@ -62,20 +62,20 @@ async def send(
     )
 
 
-async def answer(caller: Caller, session: str, choices: list[str]) -> Reply:
+async def answer(caller: ToolCaller, session: str, choices: list[str]) -> ToolReply:
     result = await caller.session(session).answer(*choices, may_approve=False)
-    return Reply(f"answered {result.session}\n{sections.next_step(result)}", started=result)
+    return ToolReply(f"answered {result.session}\n{sections.next_step(result)}", started=result)
 
 
-async def stop(caller: Caller, session: str) -> Reply:
+async def stop(caller: ToolCaller, session: str) -> ToolReply:
     before = await caller.session(session).status()
     result = await caller.session(session).stop(_STOP_WAIT_S)
     text = layouts.stopped(result, was_live=before.status in states.LIVE)
     counts_as_read = result.status == states.CANCELLED and not caller.gets_notices
-    return Reply(text, reported=result if counts_as_read else None)
+    return ToolReply(text, reported=result if counts_as_read else None)
 
 
-async def subscribe(caller: Caller, session: str, interval_s: float) -> Reply:
+async def subscribe(caller: ToolCaller, session: str, interval_s: float) -> ToolReply:
     clamped_s, clamp_note = _clamp_interval(interval_s)
     title = (await caller.session(session).subscribe(clamped_s)).session
     if not clamped_s:
@@ -89,7 +89,7 @@ async def subscribe(caller: Caller, session: str, interval_s: float) -> Reply:
             "subscribed, but no message can reach you later here, so replies will name its unread results."
             f" To follow it: {call_of('wait', title)}"
         )
-    return Reply(lines(f"session {title!r}: {state}", clamp_note))
+    return ToolReply(lines(f"session {title!r}: {state}", clamp_note))
 
 
 def _clamp_interval(interval_s: float | None) -> tuple[float | None, str | None]:
@@ -100,7 +100,7 @@ def _clamp_interval(interval_s: float | None) -> tuple[float | None, str | None]
     return clamped_s, f"note: the interval was clamped from {interval_s:g}s to {clamped_s:g}s"
 
 
-def resolve_repo(caller: Caller, repo: str) -> str:
+def resolve_repo(caller: ToolCaller, repo: str) -> str:
     """Turn a tool's `repo` argument into a full path, or leave it as it is if it is an address."""
     if "\0" in repo:
         raise UsageError("repo holds a NUL character.", "Give the repository's path.")
@@ -115,7 +115,7 @@ def resolve_repo(caller: Caller, repo: str) -> str:
     return repo if is_address else path
 
 
-def session_options(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
+def session_options(caller: ToolCaller, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the options of a new session: the call's arguments over the host's defaults."""
     options = {**caller.defaults, **arguments}
     if "sandbox" in options:
@@ -125,7 +125,7 @@ def session_options(caller: Caller, arguments: dict[str, Any]) -> dict[str, Any]
     return options
 
 
-def run_options(caller: Caller) -> dict[str, Any]:
+def run_options(caller: ToolCaller) -> dict[str, Any]:
     """Return the options that every run started by an agent has. Refuse a run that is delegated too deep.
 
     A session that a person made with --unguarded is guarded for an agent, and likewise for --sandbox off.

@@ -24,7 +24,7 @@ _NOUNS = {
 
 
 @dataclass(frozen=True)
-class Caller:
+class ToolCaller:
     """Who calls a tool, and what their host can do."""
 
     client: AsyncClient
@@ -38,7 +38,7 @@ class Caller:
         return AsyncSession(self.client.pool, name)
 
 
-class Reply(NamedTuple):
+class ToolReply(NamedTuple):
     """A tool's answer: the text for the model, and what the server must know about it."""
 
     text: str
@@ -98,7 +98,7 @@ class Tool:
 
     name: str
     description: str
-    handler: Callable[..., Awaitable[Reply]]
+    handler: Callable[..., Awaitable[ToolReply]]
     params: tuple[Param, ...]
     effect: Effect = Effect.READS
     error_prefix: str = ""

@@ -12,7 +12,7 @@ from outrider.core.replies import Result
 from outrider.frontends.tools import race, reports
 from outrider.frontends.tools.replies import layouts, sections
 from outrider.frontends.tools.replies.text import BODY_BYTES, call_of, lines, listing, paragraphs
-from outrider.frontends.tools.tool import Caller, Reply
+from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 WAIT_S = 50
 _MAX_SESSIONS = 100
@@ -21,12 +21,12 @@ _GATHER_S = 0.1  # A pause in which a live run's events gather, so that they are
 
 
 async def wait(
-    caller: Caller,
+    caller: ToolCaller,
     session: str | None = None,
     sessions: Sequence[str] = (),
     timeout_s: float = WAIT_S,
     compare: bool = False,
-) -> Reply:
+) -> ToolReply:
     """Wait for the first of the named sessions, or of all the caller's. With `compare`, wait for them all."""
     names = list(dict.fromkeys([session, *sessions] if session else sessions))
     if len(names) > _MAX_SESSIONS:
@@ -47,23 +47,25 @@ async def wait(
     if live := {name: result for name, result in results.items() if result.status in states.LIVE}:
         return await _wait_for_first(caller, live, timeout_s)
     ended = listing([sections.one_line_status(result) for result in results.values()], BODY_BYTES)
-    return Reply(lines("nothing is running, and no result is unread.", ended, f"sessions: {call_of('list')}"))
+    return ToolReply(
+        lines("nothing is running, and no result is unread.", ended, f"sessions: {call_of('list')}")
+    )
 
 
-async def reply_for(caller: Caller, result: Result) -> Reply:
-    return Reply(await reports.of_result(caller, result), reported=result)
+async def reply_for(caller: ToolCaller, result: Result) -> ToolReply:
+    return ToolReply(await reports.of_result(caller, result), reported=result)
 
 
 def has_ended_or_asks(result: Result) -> bool:
     return bool(result.question) or result.status not in states.LIVE
 
 
-async def _results_of(caller: Caller, names: list[str]) -> dict[str, Result]:
+async def _results_of(caller: ToolCaller, names: list[str]) -> dict[str, Result]:
     results = await asyncio.gather(*(caller.session(name).status() for name in names))
     return {result.id: result for result in results}
 
 
-async def _live_results(caller: Caller) -> dict[str, Result]:
+async def _live_results(caller: ToolCaller) -> dict[str, Result]:
     """Return the results of the caller's own live sessions, by id."""
     client = caller.client
     results = {}
@@ -73,7 +75,7 @@ async def _live_results(caller: Caller) -> dict[str, Result]:
     return results
 
 
-async def _wait_for_first(caller: Caller, results: dict[str, Result], timeout_s: float) -> Reply:
+async def _wait_for_first(caller: ToolCaller, results: dict[str, Result], timeout_s: float) -> ToolReply:
     if ready := next(filter(has_ended_or_asks, results.values()), None):
         await _show_missed_events(caller, ready)
         return await reply_for(caller, ready)
@@ -83,12 +85,16 @@ async def _wait_for_first(caller: Caller, results: dict[str, Result], timeout_s:
     if ready := next(filter(has_ended_or_asks, latest), None):
         return await reply_for(caller, ready)
     if len(latest) == 1:
-        return Reply(paragraphs(f"still going after {timeout_s:g}s of waiting.", layouts.status(latest[0])))
+        return ToolReply(
+            paragraphs(f"still going after {timeout_s:g}s of waiting.", layouts.status(latest[0]))
+        )
     listed = listing([sections.one_line_status(result) for result in latest], BODY_BYTES)
-    return Reply(lines(f"all still going after {timeout_s:g}s.", listed, "wait again with the same call."))
+    return ToolReply(
+        lines(f"all still going after {timeout_s:g}s.", listed, "wait again with the same call.")
+    )
 
 
-async def _wait_for_all(caller: Caller, names: list[str], timeout_s: float) -> Reply:
+async def _wait_for_all(caller: ToolCaller, names: list[str], timeout_s: float) -> ToolReply:
     """Reply with the standings, once all have ended, or one asks, or the time is up."""
     if not names:
         raise UsageError("compare needs sessions.", "Give their titles or run ids.")
@@ -103,10 +109,10 @@ async def _wait_for_all(caller: Caller, names: list[str], timeout_s: float) -> R
     for result in table.runs:
         if result.run and not live:
             await caller.client.mark_seen(result)
-    return Reply(race.standings(table))
+    return ToolReply(race.standings(table))
 
 
-async def _watch_all(caller: Caller, results: dict[str, Result], timeout_s: float) -> Result | None:
+async def _watch_all(caller: ToolCaller, results: dict[str, Result], timeout_s: float) -> Result | None:
     """Return the first result that has ended or asks, or None if the time runs out."""
     watches = [asyncio.create_task(_watch(caller, name, result)) for name, result in results.items()]
     try:
@@ -118,7 +124,7 @@ async def _watch_all(caller: Caller, results: dict[str, Result], timeout_s: floa
     return done.pop().result() if done else None
 
 
-async def _watch(caller: Caller, name: str, result: Result) -> Result:
+async def _watch(caller: ToolCaller, name: str, result: Result) -> Result:
     """Wait until the session, or the run if `name` is a run's id, has ended or asks."""
     # The daemon narrows a run's pages to that run only when `name` is its id.
     handle = AsyncRun(caller.client.pool, name)
@@ -137,7 +143,7 @@ async def _watch(caller: Caller, name: str, result: Result) -> Result:
     return result
 
 
-async def _show_missed_events(caller: Caller, result: Result) -> None:
+async def _show_missed_events(caller: ToolCaller, result: Result) -> None:
     """Show a run's events as progress, since a short run may be over before the wait begins."""
     if caller.progress and result.run:
         page = await caller.session(result.id).page(
@@ -147,6 +153,6 @@ async def _show_missed_events(caller: Caller, result: Result) -> None:
         await caller.progress(result, [event for event in page.events if event.run == result.run])
 
 
-def _first_unshown_seq(caller: Caller, result: Result) -> int:
+def _first_unshown_seq(caller: ToolCaller, result: Result) -> int:
     first = result.events if result.first_seq is None else result.first_seq
     return int(max(caller.progress_seq.get(result.id, 0), first, result.events - _CATCH_UP_EVENTS))

@@ -16,7 +16,7 @@ UNKNOWN = "…"  # In a path, for a part that is known only once the call runs.
 _EXTENDED = ("!(", "@(", "+(")
 
 
-class Search:
+class FindCommand:
     """A `find` that runs in `cwd`, from the word `start`, which stands for the real `folder`."""
 
     def __init__(self, cwd: str, start: str, folder: str, expression: list[str]) -> None:
@@ -39,7 +39,7 @@ class Danger:
         other: str = "",
         pathspecs: tuple[str, ...] = (),
         options: tuple[str, ...] = (),
-        search: Search | None = None,
+        search: FindCommand | None = None,
     ) -> None:
         self.kind = kind
         self.path = path

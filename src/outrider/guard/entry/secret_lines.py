@@ -40,7 +40,7 @@ def lines_of(text: str) -> list[SecretLine]:
     return lines
 
 
-class Pattern:
+class SearchPattern:
     """What a search looks for. `flags` are grep's: its syntax, and any of -i, -w, -x, -v, -o, -A, -B and -C."""
 
     def __init__(self, texts: list[str], flags: list[str]) -> None:

@@ -12,7 +12,7 @@ from itertools import islice
 
 from outrider.core.errors import OutriderError, PastLimit
 from outrider.guard.entry import disk
-from outrider.guard.entry.secret_lines import Pattern, lines_of, text_of
+from outrider.guard.entry.secret_lines import SearchPattern, lines_of, text_of
 from outrider.guard.shell.taint import seeks_secret
 
 TYPE_CHECKING = False
@@ -42,10 +42,10 @@ _MAY_HOLD_SECRETS = re.compile(
 )
 
 
-class Search:
+class FolderSearch:
     """`include` and `exclude` are globs. Without `hidden`, names that begin with a dot are passed over."""
 
-    def __init__(self, pattern: Pattern | None, reads: str = ALL, *, hidden: bool = True) -> None:
+    def __init__(self, pattern: SearchPattern | None, reads: str = ALL, *, hidden: bool = True) -> None:
         self.pattern = pattern  # None if it is only known once the search runs.
         self.reads = reads
         self.hidden = hidden

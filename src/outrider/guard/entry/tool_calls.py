@@ -192,8 +192,8 @@ def _describe_grep(call_paths: CallPaths, paths: list[str], arguments: Mapping[s
     if len(paths) * len(names) > limits.CALL_PATHS:
         raise too_many()
     # Hooks are not told whether the search ignores letter case.
-    search = secret_searches.Search(
-        secret_lines.Pattern([pattern], [secret_lines.RIPGREP_SYNTAX, "-i"]), secret_searches.UNIGNORED
+    search = secret_searches.FolderSearch(
+        secret_lines.SearchPattern([pattern], [secret_lines.RIPGREP_SYNTAX, "-i"]), secret_searches.UNIGNORED
     )
     search.choose(names)
     for path in paths:

@@ -15,7 +15,7 @@ from outrider.core.version import VERSION
 from outrider.guard.record.export import Lines
 
 
-class Collector:
+class OtelCollector:
     """The OpenTelemetry collector at one address."""
 
     def __init__(self, address: str) -> None:

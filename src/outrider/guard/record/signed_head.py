@@ -14,7 +14,7 @@ SEED_BYTES = 32
 _HEAD_BYTES = 4096
 
 
-class Head(NamedTuple):
+class SignedHead(NamedTuple):
     """The chain's last entry at some time. `key` is the public key, in hex."""
 
     seq: int
@@ -45,8 +45,8 @@ class Key:
         self._private = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = self._private.public_key().public_bytes_raw().hex()
 
-    def sign(self, seq: int, hash: str) -> Head:
-        head = Head(seq, hash, int(time.time() * 1000), self.public)
+    def sign(self, seq: int, hash: str) -> SignedHead:
+        head = SignedHead(seq, hash, int(time.time() * 1000), self.public)
         return head._replace(signature=self._private.sign(head.message()).hex())
 
 
@@ -57,12 +57,12 @@ def read_key(path: str) -> Key | None:
     return None if seed is None else Key(seed)
 
 
-def read_head(path: str) -> Head | None:
+def read_head(path: str) -> SignedHead | None:
     data = _read(path)
     if data is None:
         return None
     try:
-        head = Head(**json.loads(data.decode("utf-8-sig")))
+        head = SignedHead(**json.loads(data.decode("utf-8-sig")))
     except (ValueError, TypeError, RecursionError):
         head = None
     if head is None or not _is_well_formed(head):
@@ -73,7 +73,7 @@ def read_head(path: str) -> Head | None:
     return head
 
 
-def _is_well_formed(head: Head) -> bool:
+def _is_well_formed(head: SignedHead) -> bool:
     """Whether its fields have their types, and its seq is one that SQLite can hold."""
     return tuple(map(type, head)) == (int, str, int, str, str) and 0 <= head.seq < 2**63
 

@@ -5,13 +5,13 @@ import os
 from outrider.core.errors import BrokenRecord
 from outrider.guard.record import chain
 from outrider.guard.record.locks import exclusive
-from outrider.guard.record.signed_head import SEED_BYTES, Head, Key, read_key
+from outrider.guard.record.signed_head import SEED_BYTES, Key, SignedHead, read_key
 from outrider.guard.record.store import Record
 from outrider.guard.record.verifying import Walk, signed_head
 from outrider.host import files, sqlite
 
 
-def sign(record: Record) -> Head:
+def sign(record: Record) -> SignedHead:
     """Check the entries since the last signed head, and sign the newest. Raises BrokenRecord."""
     with exclusive(record.files.signing):
         try:
@@ -23,7 +23,7 @@ def sign(record: Record) -> Head:
             ) from None
 
 
-def _sign(record: Record) -> Head:
+def _sign(record: Record) -> SignedHead:
     head = signed_head(record) or _begin(record)
     walk = Walk(record, head.seq, head.hash)
     for problem in walk.problems():
@@ -37,7 +37,7 @@ def _sign(record: Record) -> Head:
     return head
 
 
-def _begin(record: Record) -> Head:
+def _begin(record: Record) -> SignedHead:
     """Make the key and the first head. The key is saved last, so a key without a head is never the work of a crash."""
     seed = os.urandom(SEED_BYTES)
     head = Key(seed).sign(0, chain.START)

@@ -7,7 +7,7 @@ from typing import Any
 
 from outrider.core.errors import BrokenRecord, StoreError
 from outrider.guard.record import chain, expiry
-from outrider.guard.record.signed_head import Head, read_head, read_key
+from outrider.guard.record.signed_head import SignedHead, read_head, read_key
 from outrider.guard.record.store import Record
 from outrider.host import sqlite
 
@@ -105,7 +105,7 @@ def state(record: Record) -> dict[str, Any]:
     }
 
 
-def verify(record: Record, checkpoints: Iterable[Head] = ()) -> dict[str, Any]:
+def verify(record: Record, checkpoints: Iterable[SignedHead] = ()) -> dict[str, Any]:
     """As `state`, after reading every entry and body."""
     head = None
     problems = []
@@ -132,7 +132,7 @@ def verify(record: Record, checkpoints: Iterable[Head] = ()) -> dict[str, Any]:
     }
 
 
-def signed_head(record: Record) -> Head | None:
+def signed_head(record: Record) -> SignedHead | None:
     """Return the signed head, if there ever was one. Raises BrokenRecord unless it is our key's, and in the chain."""
     key = read_key(record.files.key)
     head = read_head(record.files.head)
@@ -149,7 +149,7 @@ def signed_head(record: Record) -> Head | None:
     return head
 
 
-def _check(record: Record, head: Head, name: str) -> None:
+def _check(record: Record, head: SignedHead, name: str) -> None:
     """Raise BrokenRecord unless `head` is genuine, and names an entry of this chain."""
     if not head.is_genuine():
         raise BrokenRecord(f"The signature of {name} is not valid.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 
-from outrider.guard.entry.dangers import UNKNOWN, Search
+from outrider.guard.entry.dangers import UNKNOWN, FindCommand
 
 _FIND = "/usr/bin/find"
 _TIMEOUT_S = 10
@@ -20,7 +20,7 @@ _TESTS_WITH_A_VALUE = (
 )
 
 
-def matches(search: Search, real_start: str) -> set[str] | None:
+def matches(search: FindCommand, real_start: str) -> set[str] | None:
     """Return the matches, as paths under `real_start`. None if they cannot be known before the call runs."""
     expression = _listing(search.expression)
     if expression is None or any(UNKNOWN in word for word in expression):

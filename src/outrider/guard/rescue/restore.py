@@ -14,7 +14,7 @@ from outrider.core.wording import one_line
 from outrider.guard.entry.checkouts import checkout_of
 from outrider.guard.rescue.git_index import is_in_index
 from outrider.guard.rescue.make_copies import FROM_GIT
-from outrider.guard.rescue.storage import Copy, RescueStore
+from outrider.guard.rescue.storage import RescueCopy, RescueStore
 from outrider.host import files
 from outrider.host.content_store.store import ContentStore, id_of
 from outrider.host.paths import Home, private_folder
@@ -91,7 +91,7 @@ def _path_of(file: SavedFile) -> str:
     return str(file["path"])
 
 
-def _find(copies: RescueStore, name: str) -> Copy:
+def _find(copies: RescueStore, name: str) -> RescueCopy:
     name = name.strip().lower()
     candidates = copies.copies() if len(name) >= _SHORTEST_ID else []
     found = [copy for copy in candidates if copy.id.startswith(name) and copy.read()]

@@ -34,7 +34,7 @@ _UNITS_BETWEEN_TIDYING = 2048
 _UNIT_BYTES = 64 * 1024
 
 
-class Copy:
+class RescueCopy:
     """What was saved before one call. Its file's name has all that thinning its series needs."""
 
     def __init__(self, file: str) -> None:
@@ -60,7 +60,9 @@ class RescueStore:
         self._added = f"{home.rescued}/added"  # It grows by a byte for each unit.
         self._tidied = f"{home.rescued}/tidied"  # Its time is that of the last tidying.
 
-    def add(self, store: ContentStore, saved: list[SavedFile], turn: str, about: dict[str, Any]) -> Copy:
+    def add(
+        self, store: ContentStore, saved: list[SavedFile], turn: str, about: dict[str, Any]
+    ) -> RescueCopy:
         """Store a copy. Call this while `store` is in use. Saving the same again only renews the earlier copy."""
         if not os.path.exists(self._tidied):
             private_folder(self._home.rescued)
@@ -70,7 +72,9 @@ class RescueStore:
         digest = _digest([contents, about["run"], about["deleted"]])
         earlier = _copies_in(series)
         same = next((copy for copy in earlier if copy.digest == digest), None)
-        copy = same or Copy(f"{series}/{time.time_ns()}.{os.urandom(4).hex()}.{_digest(turn)}.{digest}.json")
+        copy = same or RescueCopy(
+            f"{series}/{time.time_ns()}.{os.urandom(4).hex()}.{_digest(turn)}.{digest}.json"
+        )
         store.hold(_hold_name(copy), (file["content"] for file in saved if "content" in file))
         store.publish(copy.file, json.dumps({**about, "store": store.folder, "files": saved}).encode())
         if not same:
@@ -83,17 +87,17 @@ class RescueStore:
                 added.write(b"." * units)
         return copy
 
-    def copies(self) -> list[Copy]:
+    def copies(self) -> list[RescueCopy]:
         names = os.listdir(self._home.rescued) if os.path.isdir(self._home.rescued) else []
         return [copy for name in names for copy in _copies_in(f"{self._home.rescued}/{name}")]
 
-    def readable_copies(self) -> Iterator[tuple[Copy, dict[str, Any]]]:
+    def readable_copies(self) -> Iterator[tuple[RescueCopy, dict[str, Any]]]:
         """Yield each copy that can be read, with what `Copy.read` gives."""
         for copy in self.copies():
             if about := copy.read():
                 yield copy, about
 
-    def aside(self, copy: Copy) -> str:
+    def aside(self, copy: RescueCopy) -> str:
         """Return the folder for files that could not be restored in place. An agent may not read it."""
         return f"{self._home.rescued}/aside/{copy.id}"
 
@@ -135,7 +139,7 @@ class RescueStore:
         paths = (file["path"] for file in about["files"] if "content" in file)
         return any(not path.startswith(own) and not os.path.lexists(path) for path in paths)
 
-    def _erase(self, copies: Iterable[Copy], stores: Iterable[str]) -> None:
+    def _erase(self, copies: Iterable[RescueCopy], stores: Iterable[str]) -> None:
         from outrider.core.errors import RepositoryError
         from outrider.host.content_store import prune
         from outrider.host.content_store.store import ContentStore
@@ -146,7 +150,7 @@ class RescueStore:
             with suppress(RepositoryError):  # `outrider gc` takes up a store that cannot be swept now.
                 prune.sweep(ContentStore.at(folder))
 
-    def _drop(self, copy: Copy) -> None:
+    def _drop(self, copy: RescueCopy) -> None:
         """Remove a copy. Its contents go when their store is next swept."""
         from outrider.host.content_store.store import ContentStore
 
@@ -161,16 +165,16 @@ class RescueStore:
             os.rmdir(copy.series)
 
 
-def _copies_in(series: str) -> list[Copy]:
+def _copies_in(series: str) -> list[RescueCopy]:
     """Return a series' copies, oldest first."""
     try:
         names = [name for name in os.listdir(series) if name.endswith(".json") and name.count(".") == 4]
     except OSError:
         return []
-    return [Copy(f"{series}/{name}") for name in sorted(names)]
+    return [RescueCopy(f"{series}/{name}") for name in sorted(names)]
 
 
-def _least_needed(series: list[Copy]) -> list[Copy]:
+def _least_needed(series: list[RescueCopy]) -> list[RescueCopy]:
     """Return the copies between a series' first and last, in the order in which they may go.
 
     The first copy of each turn holds what a person had left there. The later ones hold the agent's own steps.
@@ -180,16 +184,16 @@ def _least_needed(series: list[Copy]) -> list[Copy]:
     return repeats + [copy for before, copy in pairs if copy.turn != before.turn]
 
 
-def _within_limits(copies: dict[Copy, dict[str, Any]]) -> set[Copy]:
+def _within_limits(copies: dict[RescueCopy, dict[str, Any]]) -> set[RescueCopy]:
     """Choose what stays: a series' first before any repeat, a deletion before an edit, the new before the old."""
     firsts = {copy.series: copy for copy in sorted(copies, key=lambda copy: -copy.made_ns)}
 
-    def rank(copy: Copy) -> tuple[bool, bool, float]:
+    def rank(copy: RescueCopy) -> tuple[bool, bool, float]:
         is_repeat = firsts[copy.series] is not copy
         is_edit = not copies[copy]["deleted"]
         return is_repeat, is_edit, -copies[copy]["at"]
 
-    staying: set[Copy] = set()
+    staying: set[RescueCopy] = set()
     counted: set[str] = set()
     total = 0
     for copy in sorted(copies, key=rank)[: limits.RESCUE_COPIES]:
@@ -202,7 +206,7 @@ def _within_limits(copies: dict[Copy, dict[str, Any]]) -> set[Copy]:
     return staying
 
 
-def _hold_name(copy: Copy) -> str:
+def _hold_name(copy: RescueCopy) -> str:
     return f"rescue-{copy.id}"
 
 

@@ -6,7 +6,7 @@ import os
 import re
 
 from outrider.guard.entry import dangers, disk
-from outrider.guard.entry.dangers import UNKNOWN, Danger, Search, is_pattern
+from outrider.guard.entry.dangers import UNKNOWN, Danger, FindCommand, is_pattern
 from outrider.guard.entry.paths import within
 
 TYPE_CHECKING = False
@@ -40,7 +40,7 @@ class Target:
         self.sure = sure
         self.names = names
         self.replacement = replacement
-        self.search: Search | None = None
+        self.search: FindCommand | None = None
         self.takes_folders = True
         self.found: set[str] | None = None
         self._on_the_way: set[str] = set()  # What was found, and the folders above it.

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from outrider.core import limits
 from outrider.guard.entry import disk
-from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger, Search
+from outrider.guard.entry.dangers import COPY, DELETE, OVERWRITE, UNLINK, Danger, FindCommand
 from outrider.guard.entry.paths import SCRATCH, SYSTEM, within
 from outrider.guard.shell import taint
 from outrider.guard.shell.budget import CHARS_PER_STEP
@@ -160,7 +160,7 @@ class ShellFiles:
                 return target + path[len(link) :]
         return path
 
-    def _search_behind(self, word: str) -> Search | None:
+    def _search_behind(self, word: str) -> FindCommand | None:
         """Return the latest `find`, if the word stands for what it found."""
         shared = self._shared
         # `docs/*` may as well be a glob that was typed.
@@ -180,7 +180,7 @@ class ShellFiles:
         for start in find.starts:
             if word.startswith(f"{start}/") and word in find.stand_ins(start):
                 expression = [taint.shown(arg) for arg in (*find.options, *find.expression)]
-                return Search(latest.shell.cwd, start, latest.files.real_path(start), expression)
+                return FindCommand(latest.shell.cwd, start, latest.files.real_path(start), expression)
         return None
 
     def _is_remote_data(self, path: str) -> bool:

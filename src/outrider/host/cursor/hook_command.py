@@ -72,14 +72,14 @@ def uncommented(text: str) -> str:
         position = end + len("*/")
 
 
-class Registered(NamedTuple):
+class RegisteredHook(NamedTuple):
     """What one of our entries starts."""
 
     python: str
     launcher: str
 
 
-def registered_in(folder: str) -> list[Registered]:
+def registered_in(folder: str) -> list[RegisteredHook]:
     """Return what our entries start, of whichever installation, in the hooks.json of a project or a user's home."""
     path = os.path.join(folder, ".cursor", "hooks.json")
     found = []
@@ -90,5 +90,5 @@ def registered_in(folder: str) -> list[Registered]:
             for entry in filter(scope_of, entries):
                 python, *_, its_launcher, _event, _scope = shlex.split(entry["command"])
                 if os.path.isabs(python) and os.path.isabs(its_launcher):
-                    found.append(Registered(python, its_launcher))
+                    found.append(RegisteredHook(python, its_launcher))
     return list(dict.fromkeys(found))

@@ -27,7 +27,7 @@ API = "api"
 MAX_AGE_S = 24 * 3600
 
 
-class ModelList(Struct):
+class CachedModels(Struct):
     """A list of models, with the account that it is for and the time at which it was fetched."""
 
     account: str | None
@@ -61,14 +61,14 @@ class ModelCache:
         digest = hashlib.sha256(os.fsencode(identity)).hexdigest()
         self.path = os.path.join(home.state, "models", f"{source}-{digest[:16]}.json")
 
-    def cached(self) -> ModelList | None:
+    def cached(self) -> CachedModels | None:
         """Return the last list, however old."""
         try:
-            return msgspec.json.decode(read_if_there(self.path) or b"", type=ModelList)
+            return msgspec.json.decode(read_if_there(self.path) or b"", type=CachedModels)
         except (OSError, ValueError, msgspec.DecodeError):
             return None
 
-    def verified(self) -> ModelList | None:
+    def verified(self) -> CachedModels | None:
         """Return the last list, unless the user has signed out or someone else has signed in since."""
         listing = self.cached()
         try:
@@ -79,7 +79,7 @@ class ModelCache:
         remove(self.path)
         return None
 
-    def fetch(self) -> ModelList:
+    def fetch(self) -> CachedModels:
         """Ask Cursor for the list, and cache it."""
         account = self._account()
         if self.source == API:
@@ -88,7 +88,7 @@ class ModelCache:
             found = model_lists.from_cli(self._cli().models())
         if not found:
             raise ServiceError("Cursor lists no models for this account.", "See cursor.com/dashboard.")
-        listing = ModelList(account, time.time(), model_lists.by_family(found))
+        listing = CachedModels(account, time.time(), model_lists.by_family(found))
         private_folder(os.path.dirname(self.path))
         write_whole(self.path, msgspec.json.encode(listing))
         return listing

@@ -11,7 +11,7 @@ from outrider.core.next_steps import (
     USE_THE_CLI,
     advice,
 )
-from outrider.core.repository_urls import FORGES, Address
+from outrider.core.repository_urls import FORGES, RepositoryAddress
 from outrider.host.git import ssh_aliases
 from outrider.host.git.command import Git, readable
 
@@ -28,12 +28,12 @@ class CloudSource(NamedTuple):
     warnings: list[str]  # Each is a sentence about local work that the agent will not get.
 
 
-def address_in(text: str, folder: str) -> Address | None:
+def address_in(text: str, folder: str) -> RepositoryAddress | None:
     """Parse the repository that `text` names. An SSH alias is read as git would read it in `folder`."""
     return repository_urls.parse(text, partial(ssh_aliases.real_host, folder))
 
 
-def origin_address(top: str) -> Address | None:
+def origin_address(top: str) -> RepositoryAddress | None:
     """Return the repository that the checkout's origin names, as written or as `url.*.insteadOf` rewrites it."""
     git = Git(top)
     written = (git.ask("config", "--get-all", "remote.origin.url") or "").split("\n")[0]
@@ -49,7 +49,7 @@ def origin_address(top: str) -> Address | None:
     return address
 
 
-def require_reachable(address: Address) -> Address:
+def require_reachable(address: RepositoryAddress) -> RepositoryAddress:
     if not address.is_reachable:
         raise RepositoryError(
             f"Cursor could not find the host {address.host}, and it is no SSH alias for another.",

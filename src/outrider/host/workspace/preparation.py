@@ -155,7 +155,9 @@ class Preparation:
                 f"The sources of {', '.join(dropped)} differ from yours, so the workspace must build its own."
             )
 
-    def _update_copies(self, copies: Iterable[installed_own_packages.Copy], ours: Inventory) -> None:
+    def _update_copies(
+        self, copies: Iterable[installed_own_packages.InstalledPackage], ours: Inventory
+    ) -> None:
         for copy in copies:
             installed_own_packages.bring_up_to_date(copy, self._path, ours, self.state)
 

@@ -15,7 +15,7 @@ from outrider.core.errors import ForgeError, ForgeUnavailable
 from outrider.core.redaction import Redactor
 from outrider.core.version import VERSION
 from outrider.core.wording import duration, one_line
-from outrider.pipeline.forge.http_reply import Json, Reply
+from outrider.pipeline.forge.http_reply import HttpReply, Json
 from outrider.pipeline.forge.service_urls import is_loopback
 
 T = TypeVar("T")
@@ -188,7 +188,7 @@ class JsonClient:
                 if failures >= self._policy.attempts:
                     final_error = error
 
-    def _send(self, method: str, url: str, body: Json | None, *, write: bool, repeatable: bool) -> Reply:
+    def _send(self, method: str, url: str, body: Json | None, *, write: bool, repeatable: bool) -> HttpReply:
         failures = 0
         while True:
             try:
@@ -201,7 +201,7 @@ class JsonClient:
                     raise
                 self._back_off(failures)
 
-    def _send_with_pacing(self, method: str, url: str, body: Json | None, *, write: bool) -> Reply:
+    def _send_with_pacing(self, method: str, url: str, body: Json | None, *, write: bool) -> HttpReply:
         """Send until the reply is neither a redirect nor a rate limit."""
         pauses_s: list[float] = []
         for _ in range(_MOST_RESENDS):
@@ -224,7 +224,7 @@ class JsonClient:
             f"{self._name} put off or redirected a request {_MOST_RESENDS} times.", _TRY_LATER
         )
 
-    def _paced_exchange(self, method: str, url: str, body: Json | None) -> Reply:
+    def _paced_exchange(self, method: str, url: str, body: Json | None) -> HttpReply:
         too_early_s = self._next_write_at - time.monotonic()
         if too_early_s > 0:
             self._policy.sleep(too_early_s)
@@ -233,7 +233,7 @@ class JsonClient:
         finally:
             self._next_write_at = time.monotonic() + self._pace_s
 
-    def _exchange(self, method: str, url: str, body: Json | None) -> Reply:
+    def _exchange(self, method: str, url: str, body: Json | None) -> HttpReply:
         data = None if body is None else json.dumps(body).encode()
         outgoing = request.Request(url, data, self._headers, method=method)
         try:
@@ -250,11 +250,11 @@ class JsonClient:
                 f"{self._name} sent a reply of over {limits.FORGE_REPLY_BYTES:,} bytes.", _TOO_MUCH
             )
         try:
-            return Reply(response.status, response.headers, json_text.loads(raw))
+            return HttpReply(response.status, response.headers, json_text.loads(raw))
         except ValueError:
-            return Reply(response.status, response.headers, None)
+            return HttpReply(response.status, response.headers, None)
 
-    def _raise_for_status(self, reply: Reply, url: str) -> None:
+    def _raise_for_status(self, reply: HttpReply, url: str) -> None:
         reason = reply.error_text
         is_graphql = url == self._graphql
         is_passing_fault = is_graphql and re.search(_PASSING_GRAPHQL_FAULT, reason)

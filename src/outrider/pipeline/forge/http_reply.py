@@ -18,7 +18,7 @@ _UNSTATED_PAUSE_S = 60
 _RATE_LIMIT_IN_WORDS = r"\bRATE_?LIMITED\b|(?i:rate limit\b)|submitted too quickly"
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     headers: Message
     body: Any  # None unless it is JSON.

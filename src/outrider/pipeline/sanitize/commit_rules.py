@@ -10,7 +10,7 @@ from outrider.core.errors import Unpublishable
 from outrider.core.redaction import Redactor
 from outrider.core.wording import count, one_line
 from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
-from outrider.pipeline.codeowners import Pattern
+from outrider.pipeline.codeowners import PathPattern
 from outrider.pipeline.sanitize.outbound import spellings
 from outrider.pipeline.sanitize.private_tickets import PrivateMaterial
 from outrider.pipeline.settings import Settings
@@ -110,7 +110,7 @@ def _total_bytes(git: Git, files: list[_ChangedFile]) -> int:
 
 def _matching(paths: list[str], patterns: Iterable[str]) -> set[str]:
     """The paths that match one of the patterns, in any letter case."""
-    compiled = [Pattern(pattern.casefold()) for pattern in patterns]
+    compiled = [PathPattern(pattern.casefold()) for pattern in patterns]
     return {path for path in paths if any(pattern.matches(path.casefold()) for pattern in compiled)}
 
 

@@ -11,7 +11,7 @@ from outrider.pipeline.sanitize import private_tickets
 from outrider.pipeline.sanitize.commit_rules import check_commit
 from outrider.pipeline.sanitize.inbound import spelled_out
 from outrider.pipeline.workspace import checks
-from outrider.pipeline.workspace.checks import Failure
+from outrider.pipeline.workspace.checks import FailedCheck
 
 _FIX_ROUNDS = 2
 _MOST_REWRITES = 2  # Of the work, by checks such as formatters.
@@ -46,7 +46,7 @@ def collect_work(job: Job, agent: Agent, *, clean_up: bool) -> list[str]:
     last_turn = agent.turns[-1]
     if last_turn.status == STARTED:
         agent.turn(last_turn.step, "Go on with the repair.")
-    baseline = checks.Baseline(job)
+    baseline = checks.ChecksBeforeChange(job)
     failed_tree = None
     step_prefix = f"repair {job.stage.resume_count}."
     while True:
@@ -71,7 +71,7 @@ def collect_work(job: Job, agent: Agent, *, clean_up: bool) -> list[str]:
         agent.turn(f"{step_prefix}{repairs + 1}", f"{_REPAIR_PROMPT}\n\n{problem}")
 
 
-def _run_checks(job: Job, agent: Agent) -> tuple[_Work, list[Failure]]:
+def _run_checks(job: Job, agent: Agent) -> tuple[_Work, list[FailedCheck]]:
     """Give the agent's work, and the checks that fail on it.
 
     What a check such as a formatter rewrites becomes part of the work, which is then checked again.
@@ -116,7 +116,7 @@ def _require_publishable(job: Job, commit: str) -> list[str]:
     return check_commit(job.bare_repo.path, commit, job.secrets, job.inputs.settings, private)
 
 
-def _failures_for_prompt(job: Job, failures: list[Failure]) -> str:
+def _failures_for_prompt(job: Job, failures: list[FailedCheck]) -> str:
     parts = [_WHERE_CHECKED]
     for failure in failures:
         parts.append(job.fence(f"$ {failure.command}\n{failure.output}", "a failed check", code=True))

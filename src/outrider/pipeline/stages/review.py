@@ -37,7 +37,7 @@ def review(job: Job) -> Ending:
     answer.findings.sort(key=lambda remark: _GRAVEST_FIRST.index(remark.severity))
 
     preparation.close_all(job, job.name)  # The agent's files can then serve the first suggestion's test.
-    baseline = checks.Baseline(job)
+    baseline = checks.ChecksBeforeChange(job)
     tested = []
     for index, remark in enumerate(answer.findings[: inputs.settings.max_inline_comments]):
         if _test_suggestion(job, remark, baseline):
@@ -47,7 +47,7 @@ def review(job: Job) -> Ending:
     return "done", f"{_HEADINGS[answer.verdict]}, with {count(len(answer.findings), 'finding')}."
 
 
-def _test_suggestion(job: Job, remark: Remark, baseline: checks.Baseline) -> bool:
+def _test_suggestion(job: Job, remark: Remark, baseline: checks.ChecksBeforeChange) -> bool:
     """Whether the checks pass with this suggestion alone applied. One that fails them is taken out.
 
     A fork's code is never run.

@@ -21,7 +21,7 @@ _PULLS_TEXT = "the pull request's text"
 _NO_CHANGE = "No change was made for this."
 
 
-class Answer(NamedTuple):
+class ThreadAnswer(NamedTuple):
     thread: OpenThread
     outcome: str
     reply: str = ""  # Fit to publish. Empty if nothing is posted.
@@ -35,7 +35,7 @@ class _RealChanges(NamedTuple):
     is_reworded: bool
 
 
-def compose(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
+def compose(job: Job, head: str, *, is_reworded: bool) -> list[ThreadAnswer]:
     """An answer for each open thread, in their order, given that `head` is the pull request's new head."""
     proposal = job.state.proposal
     changes = _RealChanges(head, set(job.bare_repo.changed(job.inputs.start_commit, head)), is_reworded)
@@ -45,7 +45,7 @@ def compose(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
     for number, thread in enumerate(job.inputs.open_threads, 1):
         choice = choices.get(number)
         if thread.set_aside:
-            answers.append(Answer(thread, thread.set_aside))
+            answers.append(ThreadAnswer(thread, thread.set_aside))
         elif choice and choice.action != "fix":
             answers.append(_answer_without_a_change(job, thread, choice))
         else:
@@ -54,14 +54,14 @@ def compose(job: Job, head: str, *, is_reworded: bool) -> list[Answer]:
     return answers
 
 
-def _answer_without_a_change(job: Job, thread: OpenThread, choice: Choice) -> Answer:
+def _answer_without_a_change(job: Job, thread: OpenThread, choice: Choice) -> ThreadAnswer:
     if choice.action == "nothing" and thread.is_remark and not thread.blocking:
-        return Answer(thread, "needs no answer")
+        return ThreadAnswer(thread, "needs no answer")
     reply = choice.reply if choice.action == "answer" else f"{_NO_CHANGE}\n\n{choice.reply}"
-    return Answer(thread, _OUTCOME_OF_ACTION[choice.action], job.prose(reply))
+    return ThreadAnswer(thread, _OUTCOME_OF_ACTION[choice.action], job.prose(reply))
 
 
-def _answer_after_a_fix(job: Job, thread: OpenThread, fix: Fix, changes: _RealChanges) -> Answer:
+def _answer_after_a_fix(job: Job, thread: OpenThread, fix: Fix, changes: _RealChanges) -> ThreadAnswer:
     """A thread counts as fixed only if the agent met all of it, and all that it names has really changed."""
     fixed_in = [changes.head] if changes.paths.intersection(fix.files) else []
     untouched = [f"`{path}`" for path in fix.files if path not in changes.paths]
@@ -73,16 +73,16 @@ def _answer_after_a_fix(job: Job, thread: OpenThread, fix: Fix, changes: _RealCh
     if fix.met == "not" or not fixed_in:
         # The words of a claim that nothing bears out are not passed on.
         reason = "" if untouched else fix.reply
-        return Answer(thread, "left open: not fixed", job.prose(f"{_NO_CHANGE}\n\n{reason}"))
+        return ThreadAnswer(thread, "left open: not fixed", job.prose(f"{_NO_CHANGE}\n\n{reason}"))
     where = " and in ".join(fixed_in)
     if fix.met == "wholly" and not untouched:
         outcome = _FIXED_OUTSIDE_A_THREAD if thread.is_remark else _FIXED_AND_RESOLVED
-        return Answer(thread, outcome, job.prose(f"Fixed in {where}.\n\n{fix.reply}"))
+        return ThreadAnswer(thread, outcome, job.prose(f"Fixed in {where}.\n\n{fix.reply}"))
     lacking = f" No change was made to {', '.join(untouched)}." if untouched else ""
-    return Answer(thread, _PARTLY_FIXED, job.prose(f"Partly fixed in {where}.{lacking}\n\n{fix.reply}"))
+    return ThreadAnswer(thread, _PARTLY_FIXED, job.prose(f"Partly fixed in {where}.{lacking}\n\n{fix.reply}"))
 
 
-def post(job: Job, pull: Pull, answer: Answer) -> str:
+def post(job: Job, pull: Pull, answer: ThreadAnswer) -> str:
     """Post the reply, and resolve the thread if it is fixed. Gives the outcome as it turned out."""
     thread = answer.thread
     try:

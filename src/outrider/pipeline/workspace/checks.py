@@ -8,7 +8,7 @@ from outrider.pipeline.job import Halt, Job
 from outrider.pipeline.workspace import command_runner, preparation
 
 
-class Failure(NamedTuple):
+class FailedCheck(NamedTuple):
     command: str
     output: str
 
@@ -18,7 +18,7 @@ class Failure(NamedTuple):
 
 
 class Checked(NamedTuple):
-    failures: list[Failure]
+    failures: list[FailedCheck]
     rewrote: bytes = b""  # What a check changed in the commit's files, as a patch. No later check was run.
 
     @property
@@ -26,19 +26,19 @@ class Checked(NamedTuple):
         return not self.failures and not self.rewrote
 
 
-class Baseline:
+class ChecksBeforeChange:
     """How the checks do before the change. They are run for that only once, and only if it is asked."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
 
     @cached_property
-    def _failures(self) -> dict[str, Failure]:
+    def _failures(self) -> dict[str, FailedCheck]:
         return {
             failure.command: failure for failure in run(self._job, self._job.inputs.start_commit).failures
         }
 
-    def unable_to_start(self, failures: list[Failure]) -> str | None:
+    def unable_to_start(self, failures: list[FailedCheck]) -> str | None:
         """Says which check lacks something that it lacked before too, and that no edit is likely to bring."""
         for failure in failures:
             for lack in failure.missing:
@@ -47,7 +47,7 @@ class Baseline:
                     return f"`{failure.command}` could not start: {lack}, as before the change."
         return None
 
-    def described(self, failures: list[Failure]) -> str:
+    def described(self, failures: list[FailedCheck]) -> str:
         """Name each failed check, and say how it did before the change."""
         words = []
         for failure in failures:
@@ -72,11 +72,11 @@ def run(job: Job, commit: str) -> Checked:
             limit_s = job.options.check_timeout_s or 0
             results = run_batch(command_runner.Batch(workspace.path, texts, env, limit_s, commit))
     except preparation.SetUpFailed as error:
-        return Checked([Failure(f"the set-up, {error.command}", error.output)])
+        return Checked([FailedCheck(f"the set-up, {error.command}", error.output)])
     finally:
         preparation.close(job, folder)
     ran = zip(job.inputs.checks, results, strict=False)
-    failures = [Failure(check, result.output) for check, result in ran if result.code != 0]
+    failures = [FailedCheck(check, result.output) for check, result in ran if result.code != 0]
     return Checked(failures, results[-1].rewrote)
 
 

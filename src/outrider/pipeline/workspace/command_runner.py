@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from outrider.core.errors import OutriderError
-from outrider.core.output_excerpts import Output
+from outrider.core.output_excerpts import CommandOutput
 from outrider.host.git.command import Git
 from outrider.host.process.own_processes import module_command, own_environment
 
@@ -31,20 +31,20 @@ class Batch(Struct):
     checked: str = ""
 
 
-class CommandResult(Struct):
+class BatchResult(Struct):
     code: int | None  # None if it met the time limit.
     output: str  # The part that tells of a failure.
     rewrote: bytes = b""  # What a check changed in tracked files, as a patch.
 
 
-def run(batch: Batch) -> list[CommandResult]:
+def run(batch: Batch) -> list[BatchResult]:
     """One result for each command that was started."""
     with started() as run_once:
         return run_once(batch)
 
 
 @contextmanager
-def started() -> Iterator[Callable[[Batch], list[CommandResult]]]:
+def started() -> Iterator[Callable[[Batch], list[BatchResult]]]:
     """Gives a `run` for one batch. Its process loads while the caller gets the workspace ready."""
     process = subprocess.Popen(
         module_command(__name__),
@@ -54,13 +54,13 @@ def started() -> Iterator[Callable[[Batch], list[CommandResult]]]:
         start_new_session=True,
     )
 
-    def run_once(batch: Batch) -> list[CommandResult]:
+    def run_once(batch: Batch) -> list[BatchResult]:
         reply, _ = process.communicate(msgspec.json.encode(batch))
         if not reply:
             raise OutriderError(
                 "The process that ran the project's commands ended with no result.", "Resume the work."
             )
-        return msgspec.json.decode(reply, type=list[CommandResult])
+        return msgspec.json.decode(reply, type=list[BatchResult])
 
     with process:
         yield run_once
@@ -74,17 +74,17 @@ def _bare_environment() -> dict[str, str]:
     }
 
 
-def _run_commands(batch: Batch) -> list[CommandResult]:
+def _run_commands(batch: Batch) -> list[BatchResult]:
     from outrider.host.process.shell_command import run_blocking
 
     results = []
     mark = f"trial-{os.urandom(6).hex()}"
     began_ns = _now_on_disk(batch.folder) if batch.checked else 0
     for command in batch.commands:
-        output = Output(redact=str)
+        output = CommandOutput(redact=str)
         code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed)
         ending = f"Ended at its time limit of {batch.limit_s:g} s." if code is None else f"Exit code {code}."
-        result = CommandResult(code, f"{output.excerpt()}\n({ending})")
+        result = BatchResult(code, f"{output.excerpt()}\n({ending})")
         results.append(result)
         if batch.checked:
             result.rewrote = _edits(batch, began_ns)

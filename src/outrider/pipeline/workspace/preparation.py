@@ -137,7 +137,7 @@ def _set_up_commands(job: Job) -> list[str]:
     return [*cursors, *configured.from_settings(job.home, base, "setup")]
 
 
-def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_runner.CommandResult]:
+def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_runner.BatchResult]:
     # A set-up that was written for an empty checkout finds a copy of the user's environment there.
     env = environment(job, workspace) | {"UV_VENV_CLEAR": "1"}
     texts = [workspace.command(command, job.environment, is_set_up=True) for command in commands]

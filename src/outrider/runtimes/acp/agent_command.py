@@ -27,7 +27,7 @@ _BY_COMMANDS = (
 _OWN_CONFIG = "Cursor's sign-in does not work from a private config folder here"
 
 
-class Command(Struct, frozen=True):
+class AgentCommand(Struct, frozen=True):
     argv: list[str]
     env: dict[str, str]
     withheld: list[str]  # The names of the caller's variables that `env` leaves out.
@@ -44,7 +44,9 @@ def configured_agent(settings: Settings, spec: RunSpec) -> tuple[str, AcpAgent] 
     return None
 
 
-def other_command(home: Home, name: str, agent: AcpAgent, restrictions: Restrictions, env: Env) -> Command:
+def other_command(
+    home: Home, name: str, agent: AcpAgent, restrictions: Restrictions, env: Env
+) -> AgentCommand:
     """Build the command for an agent other than Cursor."""
     if restrictions.needed and not agent.asks_first:
         raise Unsupported(
@@ -59,7 +61,7 @@ def other_command(home: Home, name: str, agent: AcpAgent, restrictions: Restrict
             'Install it, or give its absolute path, with each word apart: command = ["/path/agent", "acp"].',
         )
     given = environment_for_agent(home, env, cursor=os.path.basename(path) == "cursor-agent")
-    return Command([path, *agent.command[1:]], given.env, given.withheld)
+    return AgentCommand([path, *agent.command[1:]], given.env, given.withheld)
 
 
 def _find_program(word: str, env: Env) -> str | None:
@@ -97,14 +99,14 @@ def check_cursor(location: RunLocation, restrictions: Restrictions, *, private: 
 
 def cursor_command(
     home: Home, program: list[str], spec: RunSpec, restrictions: Restrictions, env: Env, *, private: bool
-) -> Command:
+) -> AgentCommand:
     """Build the command for Cursor, and write its private config if it has one. Blocks."""
     config = private_config(spec) if private else None
     if config:
         _write_config(config, env, restrictions)
     model = ("--model", spec.options.model) if spec.options.model else ()
     given = environment_for_agent(home, env)
-    return Command(
+    return AgentCommand(
         [*program, "--trust", *model, "acp"], cli.child_environment(given.env, config), given.withheld
     )
 

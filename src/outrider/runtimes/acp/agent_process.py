@@ -13,7 +13,7 @@ from outrider.core.errors import NoSandbox, NotInstalled
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.terminate import end_marked, has_exited, has_mark
 from outrider.host.sandbox.launch import Launch, Launched
-from outrider.runtimes.acp.agent_command import Command
+from outrider.runtimes.acp.agent_command import AgentCommand
 from outrider.runtimes.acp.reaper import Reaper, ReaperSpec
 
 _CHUNK_BYTES = 256 * 1024
@@ -54,7 +54,7 @@ class AgentProcess:
         self._pipes: list[asyncio.ReadTransport] = []  # Stdout and stderr.
         self._running: _Running | None = None
 
-    async def start(self, command: Command, cwd: str, sandbox: Launch | None) -> asyncio.WriteTransport:
+    async def start(self, command: AgentCommand, cwd: str, sandbox: Launch | None) -> asyncio.WriteTransport:
         """Start the agent, and return its stdin."""
         loop = asyncio.get_running_loop()
         process = await asyncio.to_thread(self._spawn, command, cwd, sandbox)
@@ -130,7 +130,7 @@ class AgentProcess:
         for pipe in self._pipes:
             pipe.close()
 
-    def _spawn(self, command: Command, cwd: str, sandbox: Launch | None) -> subprocess.Popen[bytes]:
+    def _spawn(self, command: AgentCommand, cwd: str, sandbox: Launch | None) -> subprocess.Popen[bytes]:
         reaper = Reaper(self._reaper_spec)
         env = command.env | {RUN_ID_VARIABLE: self._reaper_spec.mark, "PWD": cwd}
         try:

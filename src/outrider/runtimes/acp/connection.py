@@ -29,7 +29,7 @@ class _NoCursor(Struct):
     """The reading position of a pipe, which has none to go back to."""
 
 
-class Connection:
+class AcpConnection:
     """Speaks JSON-RPC with one agent, and reads its output in the background."""
 
     def __init__(

@@ -14,7 +14,7 @@ from outrider.core.runtime import Message
 from outrider.core.version import VERSION
 from outrider.core.wording import nearest, one_line
 from outrider.host.jsonrpc import RpcError
-from outrider.runtimes.acp.connection import Connection
+from outrider.runtimes.acp.connection import AcpConnection
 from outrider.runtimes.acp.failures import AUTH_REQUIRED, error_text
 from outrider.runtimes.acp.tool_calls import Json
 
@@ -27,7 +27,7 @@ _HELLO = {
 }
 
 
-class Setting(NamedTuple):
+class AgentSetting(NamedTuple):
     """A mode or a model. Agents offer each as a config option, or by an older method of its own."""
 
     current: str
@@ -40,7 +40,7 @@ class Setting(NamedTuple):
 class Handshake:
     """The requests that set up one agent process for its prompt, and what the agent answered."""
 
-    def __init__(self, connection: Connection, name: str, cwd: str) -> None:
+    def __init__(self, connection: AcpConnection, name: str, cwd: str) -> None:
         self.session = ""
         self._connection = connection
         self._name = name
@@ -143,7 +143,7 @@ class Handshake:
                 blocks.append({"type": "resource_link", "uri": image.url, "name": "image"})
         return blocks
 
-    def _setting(self, noun: str) -> Setting:
+    def _setting(self, noun: str) -> AgentSetting:
         """Find how the agent offers its "mode" or its "model"."""
         older_form = mapping(self._offered.get(f"{noun}s"))
         # Cursor's modes were only ever recorded being set in the older way.
@@ -155,9 +155,9 @@ class Handshake:
         choices = mappings(older_form.get(f"available{noun.title()}s"))
         values = [string(choice.get(key, choice.get("id"))) for choice in choices]
         current = string(older_form.get(f"current{noun.title()}Id"))
-        return Setting(current, values, f"session/set_{noun}", {}, key)
+        return AgentSetting(current, values, f"session/set_{noun}", {}, key)
 
-    async def _set(self, setting: Setting, value: str) -> None:
+    async def _set(self, setting: AgentSetting, value: str) -> None:
         if value != setting.current:
             params = {"sessionId": self.session, **setting.params, setting.key: value}
             await self._connection.call(setting.method, params)
@@ -170,11 +170,11 @@ def cannot_reopen(name: str) -> ConversationLost:
     )
 
 
-def _config_option_setting(option: Json) -> Setting:
+def _config_option_setting(option: Json) -> AgentSetting:
     values: list[str] = []
     for entry in mappings(option.get("options")):
         # An entry is either a choice or a group of choices.
         choices = mappings(entry.get("options")) or [entry]
         values += [string(choice.get("value")) for choice in choices]
     current = string(option.get("currentValue"))
-    return Setting(current, values, "session/set_config_option", {"configId": option.get("id")}, "value")
+    return AgentSetting(current, values, "session/set_config_option", {"configId": option.get("id")}, "value")

@@ -33,7 +33,7 @@ from outrider.host.settings import user_settings
 from outrider.runtimes import agent_sandbox
 from outrider.runtimes.acp import agent_command, failures, reaper
 from outrider.runtimes.acp.agent_process import AgentProcess
-from outrider.runtimes.acp.connection import Connection
+from outrider.runtimes.acp.connection import AcpConnection
 from outrider.runtimes.acp.handshake import Handshake, cannot_reopen
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import Json
@@ -134,7 +134,7 @@ class AcpExecution:
         self._agent: str = journal.prepared["agent"]  # Empty for Cursor.
         self._name = self._agent or "Cursor"
         self._private: bool = journal.prepared.get("private", False)
-        self._connection: Connection | None = None
+        self._connection: AcpConnection | None = None
         self._leaving = False
         self._reaper_spec = reaper.ReaperSpec(
             spec.run, spec.folder, snapshot_request(spec, journal.start_snapshot)
@@ -213,7 +213,7 @@ class AcpExecution:
         process = AgentProcess(self._reaper_spec)
         try:
             stdin = await process.start(command, self._cwd, sandbox)
-            self._connection = Connection(
+            self._connection = AcpConnection(
                 process, stdin, self._journal, self._restrictions, self._mark_worked
             )
             if self._leaving:
@@ -224,7 +224,7 @@ class AcpExecution:
             if not process.muted:
                 await runtime.wait_until_ended(session)
 
-    def _command(self, env: Env) -> agent_command.Command:
+    def _command(self, env: Env) -> agent_command.AgentCommand:
         """Build the command, and repeat the checks: the repository and the settings may have changed in the queue."""
         home = self._runtime.home
         spec = self._spec
@@ -241,7 +241,7 @@ class AcpExecution:
             raise _agent_changed(spec)
         return agent_command.other_command(home, *other, self._restrictions, env)
 
-    async def _converse(self, connection: Connection, process: AgentProcess) -> Outcome:
+    async def _converse(self, connection: AcpConnection, process: AgentProcess) -> Outcome:
         """Take the agent through its handshake and one turn, and work out how the run ended."""
         handshake = Handshake(connection, self._name, self._cwd)
         turn = None

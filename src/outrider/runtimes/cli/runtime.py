@@ -42,7 +42,7 @@ from outrider.runtimes.agent_exit import AgentExit, snapshot_request
 from outrider.runtimes.cli import failures, spool
 from outrider.runtimes.cli.keeper_client import KeeperClient
 from outrider.runtimes.cli.probe import Prober, private_config
-from outrider.runtimes.cli.stream_parser import Position, StreamParser
+from outrider.runtimes.cli.stream_parser import CliPosition, CliStreamParser
 
 _OWN_CONFIG = advice(
     "Cursor's sign-in does not work from a private config folder here, so this session uses your own; a ",
@@ -142,9 +142,9 @@ class CliExecution:
         config_kind = "private" if cli_start.private else "shared"
         name = f"{self._journal.attempt}-{config_kind}"
         keeper = KeeperClient(os.path.join(self._spec.folder, name))
-        position = self._journal.cursor(Position)
+        position = self._journal.cursor(CliPosition)
         if position is None or position.spool != name:
-            position = Position(name)
+            position = CliPosition(name)
         # A second pass is needed if an earlier daemon died while it was sending the keeper its request.
         for _ in range(2):
             if not keeper.alive and not keeper.started:
@@ -224,10 +224,10 @@ class CliExecution:
             command += ["--resume", cli_start.resume]
         return command
 
-    async def _follow(self, keeper: KeeperClient, cli_start: CliStart, position: Position) -> None:
+    async def _follow(self, keeper: KeeperClient, cli_start: CliStart, position: CliPosition) -> None:
         """Store the agent's output as events until the keeper is gone, and pass on a stop."""
         journal = self._journal
-        parser = StreamParser(position, self._spec.location.repo, self._cwd)
+        parser = CliStreamParser(position, self._spec.location.repo, self._cwd)
         stopper = asyncio.create_task(journal.stopping.wait())
         stopper.add_done_callback(lambda waiting: None if waiting.cancelled() else keeper.stop())
         output = keeper.output(position.offset, self._on_keeper_signal)
@@ -253,13 +253,13 @@ class CliExecution:
         self._journal.wait_for(_DISK_FULL if signal == spool.DISK_FULL else None)
         stalled_commands.report(stalled=signal == spool.GIT_STALLED)
 
-    async def _erase_private(self, keeper: KeeperClient, position: Position) -> None:
+    async def _erase_private(self, keeper: KeeperClient, position: CliPosition) -> None:
         """Erase the spool's raw copy of stored events, if they held a private file's content."""
-        stored = self._journal.cursor(Position) if await self._journal.must_erase() else None
+        stored = self._journal.cursor(CliPosition) if await self._journal.must_erase() else None
         if stored and stored.spool == position.spool:
             await asyncio.to_thread(keeper.erase, stored.offset)
 
-    async def _save_chat(self, cli_start: CliStart, position: Position) -> None:
+    async def _save_chat(self, cli_start: CliStart, position: CliPosition) -> None:
         """Tie the session to its chat once that is known, and again once it holds work."""
         known = self._journal.conversation
         if not position.chat or _opened_other_chat(cli_start, position):
@@ -276,7 +276,7 @@ class CliExecution:
         await self._journal.save(cli_start, Conversation(position.chat, details=details))
 
     def _judge(
-        self, keeper: KeeperClient, cli_start: CliStart, position: Position, agent_exit: AgentExit | None
+        self, keeper: KeeperClient, cli_start: CliStart, position: CliPosition, agent_exit: AgentExit | None
     ) -> _Ending:
         if _opened_other_chat(cli_start, position):
             cause = "Cursor opened another chat in place of this session's, so the run was stopped."
@@ -301,7 +301,7 @@ class CliExecution:
         return _Ending(states.FAILED, error, transient)
 
 
-def _opened_other_chat(cli_start: CliStart, position: Position) -> bool:
+def _opened_other_chat(cli_start: CliStart, position: CliPosition) -> bool:
     return bool(cli_start.resume and position.chat and position.chat != cli_start.resume)
 
 

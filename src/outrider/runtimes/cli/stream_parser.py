@@ -21,7 +21,7 @@ from outrider.runtimes.tool_calls import Calls, read_usage, relative_to
 _AFTER_A_REPEAT = ("retry", "interaction_query")
 
 
-class Position(Struct):
+class CliPosition(Struct):
     """All that is needed to go on reading at `offset`. It holds none of the agent's text."""
 
     spool: str = ""  # The name of the spool folder that `offset` belongs to.
@@ -37,10 +37,10 @@ class Position(Struct):
     usage: Usage = Usage()
 
 
-class StreamParser:
+class CliStreamParser:
     """Turns chunks of the CLI's stdout into events, and advances `position` as it goes."""
 
-    def __init__(self, position: Position, repo: str, cwd: str) -> None:
+    def __init__(self, position: CliPosition, repo: str, cwd: str) -> None:
         self.position = position
         self.frames: list[bytes] = []  # The raw lines of the last chunk, for --debug.
         self._repo = repo

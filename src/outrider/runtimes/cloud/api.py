@@ -39,7 +39,7 @@ _NEVER_SENT = (
 GARBLED = "garbled"  # Our own code, for a reply that cannot be Cursor's.
 
 
-class Failure(ServiceError):
+class FailedRequest(ServiceError):
     """A request that failed.
 
     `status` is 0 when no usable reply came. `may_have_acted` means that the service may have acted all the same.
@@ -198,7 +198,7 @@ class Api:
 
     @contextmanager
     def _as_failures(self) -> Iterator[None]:
-        """Turn aiohttp's errors into a `Failure`."""
+        """Turn aiohttp's errors into a `FailedRequest`."""
         try:
             yield
         except _NEVER_SENT as error:
@@ -208,17 +208,17 @@ class Api:
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
             raise self._unusable(f"broke off its reply ({type(error).__name__})") from None
 
-    def _unusable(self, how: str, *, code: str = "", may_have_acted: bool = True) -> Failure:
+    def _unusable(self, how: str, *, code: str = "", may_have_acted: bool = True) -> FailedRequest:
         cause = f"Cursor at {self.address} {how}."
-        return Failure(cause, api.NETWORK_CURE, code=code, may_have_acted=may_have_acted)
+        return FailedRequest(cause, api.NETWORK_CURE, code=code, may_have_acted=may_have_acted)
 
-    def _error_reply(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> Failure:
-        """Turn an error reply into a `Failure`, and note any pause that it asks for."""
+    def _error_reply(self, endpoint: str, reply: aiohttp.ClientResponse, body: object) -> FailedRequest:
+        """Turn an error reply into a `FailedRequest`, and note any pause that it asks for."""
         status = reply.status
         code, cause, cure, message = api.refusal(
             status, reply.reason, body, reply.headers.get("x-request-id")
         )
-        failure = Failure(
+        failure = FailedRequest(
             cause, cure, status=status, code=code, may_have_acted=status >= 500 or status == 408
         )
         failure.service_message = message
@@ -235,7 +235,7 @@ def require_field(reply: dict[str, Any], needed: str) -> dict[str, Any]:
     """Return `reply`, or raise if it lacks the field `needed`."""
     if reply.get(needed) is None:
         cause = f"Cursor's reply has no `{needed}`."
-        raise Failure(cause, "Try again, or update Outrider.", code=GARBLED, may_have_acted=True)
+        raise FailedRequest(cause, "Try again, or update Outrider.", code=GARBLED, may_have_acted=True)
     return reply
 
 

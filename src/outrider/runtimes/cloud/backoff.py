@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from outrider.core.runtime import Journal
-from outrider.runtimes.cloud.api import Failure
+from outrider.runtimes.cloud.api import FailedRequest
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def pause_s(failures: int) -> float:
     return min(doubled_s, _LONGEST_PAUSE_S) * random.uniform(0.8, 1)
 
 
-def waiting_reason(failure: Failure) -> str:
+def waiting_reason(failure: FailedRequest) -> str:
     """Say what a run that met this failure is waiting for."""
     return f"the service. {failure.cause}"
 
@@ -35,7 +35,7 @@ async def retry_read(journal: Journal, request: Callable[[], Awaitable[T]]) -> T
     while True:
         try:
             reply = await request()
-        except Failure as failure:
+        except FailedRequest as failure:
             if failure.is_final or time.monotonic() - began > _OUTAGE_LIMIT_S:
                 raise
             failures += 1

@@ -12,8 +12,8 @@ from outrider.core.json_text import mapping, string
 from outrider.core.options import split_model
 from outrider.core.runtime import Conversation, Journal, Message, RunSpec, Stopped
 from outrider.runtimes.cloud import backoff
-from outrider.runtimes.cloud.api import GARBLED, Api, Failure, agent_path, require_field
-from outrider.runtimes.cloud.stream_parser import Position, StreamParser
+from outrider.runtimes.cloud.api import GARBLED, Api, FailedRequest, agent_path, require_field
+from outrider.runtimes.cloud.stream_parser import CloudPosition, CloudStreamParser
 
 _TRIES = 6
 # When the service is known to be there but is busy, throttling or away: about ten minutes.
@@ -95,7 +95,7 @@ class Starter:
         After a request that may have arrived, its run is looked for before anything else, even giving up.
         """
         failures = 0
-        last_failure: Failure | None = None
+        last_failure: FailedRequest | None = None
         while True:
             run = await self._find_started_run() if self._may_have_arrived else None
             if run:
@@ -109,7 +109,7 @@ class Starter:
             await self._save_intent()
             try:
                 return await self._send()
-            except Failure as failure:
+            except FailedRequest as failure:
                 failures += 1
                 self._may_have_arrived |= failure.may_have_acted
                 self._may_exist |= failure.code == "agent_id_conflict"
@@ -118,7 +118,7 @@ class Starter:
                 else:
                     last_failure = failure
 
-    def _tries(self, failure: Failure) -> int:
+    def _tries(self, failure: FailedRequest) -> int:
         """Return how often to send a message that fails in this way."""
         is_away = self._service_is_known and failure.status == 0 and not failure.may_have_acted
         is_throttling = failure.is_temporary and failure.status == 429
@@ -126,7 +126,7 @@ class Starter:
             return _OUTAGE_TRIES
         return _TRIES if failure.is_temporary or failure.code == "agent_id_conflict" else 1
 
-    async def _pause(self, failure: Failure, failures: int) -> None:
+    async def _pause(self, failure: FailedRequest, failures: int) -> None:
         self._journal.wait_for(backoff.waiting_reason(failure))
         pause = asyncio.sleep(backoff.pause_s(failures))
         if self._may_have_arrived:  # A stop must wait until we know whether there is a run to cancel.
@@ -140,7 +140,7 @@ class Starter:
         while True:
             try:
                 return await self._api.runs(self._agent)
-            except Failure as failure:
+            except FailedRequest as failure:
                 if failure.status == 404 and self._journal.conversation.id is None:
                     return None
                 failures += 1
@@ -208,8 +208,8 @@ class Starter:
 
 async def prompt_of(api: Api, agent: str, run: str, wait_s: float = 60) -> str | None:
     """Read a run's prompt from its stream, which is the only place that has it."""
-    parser = StreamParser(Position(run))
-    with suppress(TimeoutError, Failure):
+    parser = CloudStreamParser(CloudPosition(run))
+    with suppress(TimeoutError, FailedRequest):
         async with (
             asyncio.timeout(wait_s),
             api.stream(agent_path(agent, "runs", run, "stream"), "") as chunks,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Deadline:
+class ReusableTimeout:
     """One reusable timeout, for one wait at a time. Deadlines are in the loop's time."""
 
     def __init__(self) -> None:

@@ -35,9 +35,9 @@ from outrider.host.git.threads import in_thread
 from outrider.host.network import NetworkRoute, route_to
 from outrider.host.paths import Home
 from outrider.runtimes.cloud import backoff
-from outrider.runtimes.cloud.api import Api, Failure, ServiceState, agent_path, new_http
+from outrider.runtimes.cloud.api import Api, FailedRequest, ServiceState, agent_path, new_http
 from outrider.runtimes.cloud.create_run import SendIntent, Starter, prompt, prompt_of
-from outrider.runtimes.cloud.stream_parser import VM_ROOT, Position, checksum
+from outrider.runtimes.cloud.stream_parser import VM_ROOT, CloudPosition, checksum
 from outrider.runtimes.cloud.stream_reader import StreamReader
 from outrider.runtimes.tool_calls import read_usage
 
@@ -119,7 +119,7 @@ class _Followed(NamedTuple):
 
     api: Api
     intent: SendIntent
-    position: Position
+    position: CloudPosition
 
 
 class CloudExecution:
@@ -151,7 +151,7 @@ class CloudExecution:
         assert intent.run
         # If an adopted run's prompt was not to be had, its first echo is news like any later one.
         prompts = 1 if journal.prepared.get("untold") else 0
-        position = journal.cursor(Position) or Position(intent.run, prompts=prompts)
+        position = journal.cursor(CloudPosition) or CloudPosition(intent.run, prompts=prompts)
         try:
             while True:
                 self._followed = _Followed(api, intent, position)
@@ -164,7 +164,7 @@ class CloudExecution:
                 position = position.succeeded_by(successor)
                 known = journal.conversation
                 await journal.save(intent, structs.replace(known, details=known.details | {"run": successor}))
-        except Failure as failure:
+        except FailedRequest as failure:
             cause = f"The run can no longer be followed, and may go on at {journal.conversation.url}."
             raise ServiceError(f"{cause} {failure.cause}", failure.advice) from None
         outcome = _outcome(run, await _usage(api, intent.agent, position))
@@ -184,7 +184,7 @@ class CloudExecution:
     async def before_sending(self) -> None:
         """Get ready for a try at sending the message. Cursor's own machines need nothing of us."""
 
-    async def follow(self, api: Api, intent: SendIntent, position: Position) -> dict[str, Any]:
+    async def follow(self, api: Api, intent: SendIntent, position: CloudPosition) -> dict[str, Any]:
         """Follow one of Cursor's runs, and return it as it is at its end."""
         return await StreamReader(api, self._journal, intent, position, self._root).until_ended(
             self.wait_for_cancel
@@ -210,7 +210,7 @@ class CloudExecution:
             try:
                 body = {"prompt": prompt(message), "delivery": "steer"}
                 reply = await api.post(agent_path(intent.agent, "runs"), body)
-            except Failure as failure:
+            except FailedRequest as failure:
                 if position.steers.get(text_checksum) == echoes_before:
                     if not failure.may_have_acted:
                         intent.steers.remove(text_checksum)
@@ -227,7 +227,7 @@ class CloudExecution:
             await self._journal.save(intent)
             return string(reply.get("delivery")) or "queued"
 
-    async def _successor(self, api: Api, intent: SendIntent, position: Position) -> str | None:
+    async def _successor(self, api: Api, intent: SendIntent, position: CloudPosition) -> str | None:
         """Find the run that Cursor starts for a steering message that came too late. That is still this run's work."""
         deadline = time.monotonic() + _SUCCESSOR_WAIT_S
         while _has_unechoed_steer(intent, position) and time.monotonic() < deadline:
@@ -238,26 +238,26 @@ class CloudExecution:
         return None
 
 
-def _has_unechoed_steer(intent: SendIntent, position: Position) -> bool:
+def _has_unechoed_steer(intent: SendIntent, position: CloudPosition) -> bool:
     """Whether a steering message was sent that the stream has not echoed."""
     return bool(Counter(intent.steers) - Counter(position.steers))
 
 
-def _steering_error(failure: Failure) -> Exception:
+def _steering_error(failure: FailedRequest) -> Exception:
     if failure.may_have_acted:
         cure = "It may have arrived, and then becomes a prompt in the run's events. Look before you send it again."
         return ServiceError(f"The message was not confirmed. {failure.cause}", cure)
     return Unsupported(failure.cause) if failure.status in (400, 403, 409) else failure
 
 
-async def _usage(api: Api, agent: str, position: Position) -> Usage:
+async def _usage(api: Api, agent: str, position: CloudPosition) -> Usage:
     """Ask Cursor what the run used. That endpoint is early access and often late, so the stream's count stands in."""
     total = Usage()
     path = agent_path(agent, "usage")
     if api.pause_left_s("GET", path) > _USAGE_WAIT_S:
         return position.usage
     for run in (*position.earlier, position.run):
-        with suppress(Failure, TimeoutError):
+        with suppress(FailedRequest, TimeoutError):
             async with asyncio.timeout(_USAGE_WAIT_S):
                 reply = await api.get(path, "runs", runId=run)
             for entry in mappings(reply["runs"]):

@@ -53,7 +53,7 @@ class _Text(Struct, gc=False):
 _decode_text = msgspec.json.Decoder(_Text).decode
 
 
-class Position(Struct):
+class CloudPosition(Struct):
     """All that is needed to go on reading. It holds none of the agent's text."""
 
     run: str
@@ -74,9 +74,9 @@ class Position(Struct):
     usage: Usage = Usage()
     earlier: list[str] = []  # The runs whose work this one carries on.
 
-    def succeeded_by(self, run: str) -> "Position":
+    def succeeded_by(self, run: str) -> "CloudPosition":
         """Return the start of `run`, which carries on this run's work."""
-        return Position(
+        return CloudPosition(
             run,
             prompts=self.prompts or 1,
             first_prompt=self.first_prompt,
@@ -96,10 +96,12 @@ class Position(Struct):
         return self.previous[len(_ID) :].decode("latin-1")
 
 
-class StreamParser:
+class CloudStreamParser:
     """Reads one connection. `stored_steers` are the SendIntent's: steering messages that are events already."""
 
-    def __init__(self, position: Position, root: str = VM_ROOT, stored_steers: Sequence[int] = ()) -> None:
+    def __init__(
+        self, position: CloudPosition, root: str = VM_ROOT, stored_steers: Sequence[int] = ()
+    ) -> None:
         self.position = position
         self.frames: list[bytes | int] = []
         self.active = False  # Whether the last chunk held a sign of work.
@@ -114,7 +116,7 @@ class StreamParser:
         self._repeats = list(position.taken)  # The frames under the current id that will come again.
         self._behind = bool(position.current)  # No new frame has come on this connection yet.
         self._from_start = False  # The server is replaying the stream from its first frame.
-        self._unknown_frames: dict[int, int] = {}  # As in `Position`, but for this connection only.
+        self._unknown_frames: dict[int, int] = {}  # As in `CloudPosition`, but for this connection only.
 
     @property
     def waiting(self) -> int:

@@ -16,10 +16,10 @@ from outrider.core.json_text import string
 from outrider.core.runtime import Journal
 from outrider.runtimes import framing
 from outrider.runtimes.cloud import backoff
-from outrider.runtimes.cloud.api import SILENCE_S, Api, Failure, agent_path
+from outrider.runtimes.cloud.api import SILENCE_S, Api, FailedRequest, agent_path
 from outrider.runtimes.cloud.create_run import SendIntent
-from outrider.runtimes.cloud.reusable_timeout import Deadline
-from outrider.runtimes.cloud.stream_parser import ACTIVE, Position, StreamParser
+from outrider.runtimes.cloud.reusable_timeout import ReusableTimeout
+from outrider.runtimes.cloud.stream_parser import ACTIVE, CloudPosition, CloudStreamParser
 
 _ENDED = ("FINISHED", "CANCELLED", "ERROR", "EXPIRED")
 _BACKGROUND = "the agent's background work; its turn is over"
@@ -47,7 +47,9 @@ class _Close(Enum):
 class StreamReader:
     """Stores the stream of one of Cursor's runs, over as many connections as that takes."""
 
-    def __init__(self, api: Api, journal: Journal, intent: SendIntent, position: Position, root: str) -> None:
+    def __init__(
+        self, api: Api, journal: Journal, intent: SendIntent, position: CloudPosition, root: str
+    ) -> None:
         self._api = api
         self._journal = journal
         self._position = position
@@ -60,7 +62,7 @@ class StreamReader:
         self._retry_after_s = 0
         self._ended = False  # Cursor's API has said that the run is over.
         self._active_at = 0.0
-        self._timeout = Deadline()
+        self._timeout = ReusableTimeout()
 
     async def until_ended(self, wait_for_cancel: Callable[[], Awaitable[object]]) -> dict[str, Any]:
         """Return the run as Cursor reports it at its end, once all that its stream holds is stored.
@@ -115,7 +117,7 @@ class StreamReader:
     async def _fetch_run(self) -> dict[str, Any]:
         try:
             run = await self._api.get(self._path, "status")
-        except Failure as failure:
+        except FailedRequest as failure:
             if not (failure.is_temporary and self._journal.stopping.is_set() and self._position.ending):
                 raise
             run = {"status": self._position.ending}  # The stream has shown the stop.
@@ -138,7 +140,7 @@ class StreamReader:
         If it did not, the run is unseen rather than silent, and its inactivity limit must not fire.
         """
         position = self._position
-        parser = StreamParser(position, self._root, self._intent.stored_steers)
+        parser = CloudStreamParser(position, self._root, self._intent.stored_steers)
         after = "" if self._resume_id_refused else position.resume_id
         await self._api.wait_out_pause("GET", f"{self._path}/stream")
         progress_before = position.progress
@@ -146,7 +148,7 @@ class StreamReader:
         waiting_reason = _NO_STREAM
         try:
             went_quiet = await self._read(parser, after)
-        except Failure as failure:
+        except FailedRequest as failure:
             self._resume_id_refused = failure.status == 400 and bool(after)
             self._retry_after_s = failure.retry_after_s
             waiting_reason = backoff.waiting_reason(failure)
@@ -162,7 +164,7 @@ class StreamReader:
             self._journal.wait_for(waiting_reason)
         return close, saw_run
 
-    async def _read(self, parser: StreamParser, after: str) -> bool:
+    async def _read(self, parser: CloudStreamParser, after: str) -> bool:
         """Store what one connection brings, and say whether it was left for going quiet."""
         self._note_activity()
         async with AsyncExitStack() as stack:
@@ -180,7 +182,7 @@ class StreamReader:
                 await self._store(parser, chunk)
         return False
 
-    async def _store(self, parser: StreamParser, chunk: bytes) -> None:
+    async def _store(self, parser: CloudStreamParser, chunk: bytes) -> None:
         items = await framing.parse(parser, chunk)
         self._journal.wait_for(_BACKGROUND if parser.status == "WAITING_FOR_BACKGROUND_WORK" else None)
         await self._journal.store_events(items, self._position, active=parser.active, frames=parser.frames)
@@ -206,9 +208,9 @@ class StreamReader:
             retry_after_s = 0
             try:
                 await self._api.post(f"{self._path}/cancel", {})
-            except Failure as failure:
+            except FailedRequest as failure:
                 retry_after_s = failure.retry_after_s
-            with suppress(Failure):
+            with suppress(FailedRequest):
                 await self._fetch_run()
             tries += 1
             if not self._ended:
@@ -216,7 +218,7 @@ class StreamReader:
         self._timeout.reschedule(self._deadline(SILENCE_S))
 
 
-def _how_it_closed(parser: StreamParser, *, went_quiet: bool) -> _Close:
+def _how_it_closed(parser: CloudStreamParser, *, went_quiet: bool) -> _Close:
     if parser.error == "stream_expired":
         return _Close.EXPIRED
     if parser.error is not None:

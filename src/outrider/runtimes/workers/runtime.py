@@ -26,10 +26,10 @@ from outrider.host.git.origin import origin_url, pushed_branch
 from outrider.host.paths import Home
 from outrider.host.process import agent_environment
 from outrider.host.settings import user_settings
-from outrider.runtimes.cloud.api import Api, Failure
+from outrider.runtimes.cloud.api import Api, FailedRequest
 from outrider.runtimes.cloud.create_run import SendIntent
 from outrider.runtimes.cloud.runtime import CloudExecution, CloudRuntime
-from outrider.runtimes.cloud.stream_parser import Position
+from outrider.runtimes.cloud.stream_parser import CloudPosition
 from outrider.runtimes.workers.pool import DIED, Pool
 from outrider.runtimes.workers.worker import Worker, WorkerFolder
 
@@ -103,7 +103,7 @@ class LocalExecution(CloudExecution):
             self._worker = await self._pool.join(self._root, self._spec.run)
         try:
             outcome = await super().run()
-        except Failure as failure:
+        except FailedRequest as failure:
             if failure.status in _REFUSED:
                 await self._check_kind_of_key()
             raise self._explained(failure) from None
@@ -123,7 +123,7 @@ class LocalExecution(CloudExecution):
             outcome, status=states.FAILED, error=str(error), advice=explained(error), transient=False
         )
 
-    async def follow(self, api: Api, intent: SendIntent, position: Position) -> dict[str, Any]:
+    async def follow(self, api: Api, intent: SendIntent, position: CloudPosition) -> dict[str, Any]:
         known = self._journal.conversation
         details = known.details | {"worker": self._name}
         if self._worker:
@@ -216,11 +216,11 @@ class LocalExecution(CloudExecution):
     async def _check_kind_of_key(self) -> None:
         """Raise if the key is a service account's. How Cursor words that refusal is unknown, so we ask."""
         api = await self.api()
-        with suppress(Failure, TimeoutError):
+        with suppress(FailedRequest, TimeoutError):
             async with asyncio.timeout(_KEY_CHECK_S):
                 require_users_key(await api.get("/v1/me", "apiKeyName"))
 
-    def _explained(self, failure: Failure) -> Exception:
+    def _explained(self, failure: FailedRequest) -> Exception:
         """Reword a refusal that is about workers, and leave any other as it is."""
         if failure.status == 401 or failure.code in _WRONG_KIND_OF_KEY:
             return NotSignedIn(failure.cause, WORKER_KEY_CURE)

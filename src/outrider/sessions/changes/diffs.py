@@ -16,7 +16,7 @@ from outrider.sessions.store.database import Store
 from outrider.sessions.store.rows import ChangedFile, RunRow, SessionRow
 
 
-class Diff(NamedTuple):
+class PatchWithNotes(NamedTuple):
     files: list[ChangedFile]
     patch: bytes
     notes: list[Note]
@@ -29,7 +29,7 @@ class _Ends(NamedTuple):
     after: str
 
 
-async def diff(home: Home, store: Store, session: SessionRow, run: RunRow | None) -> Diff:
+async def diff(home: Home, store: Store, session: SessionRow, run: RunRow | None) -> PatchWithNotes:
     """Return the net change of that run, or with none, of the whole session."""
     snapshots = net_change.snapshots_of(home, session)
     if session.worktree:
@@ -43,7 +43,7 @@ async def diff(home: Home, store: Store, session: SessionRow, run: RunRow | None
 
 async def _of_runs(
     store: Store, snapshots: Snapshots, session: SessionRow, runs: list[RunRow], *, is_whole_session: bool
-) -> Diff:
+) -> PatchWithNotes:
     """Return the change of runs that had no worktree: from git where they have snapshots, else from their edits."""
     writers = [run for run in runs if _may_have_written(run)]
     has_snapshots = any(run.start_snapshot for run in writers)
@@ -55,20 +55,20 @@ async def _of_runs(
     if has_snapshots:
         return await in_thread(_from_snapshots, snapshots, session, writers, is_whole_session)
     files, patch = await edit_events.net_edits(store, *(run.number for run in writers))
-    return Diff(files, patch.encode(), [])
+    return PatchWithNotes(files, patch.encode(), [])
 
 
 def _may_have_written(run: RunRow) -> bool:
     return run.options.mode != "plan" and (run.is_live or run.files != [])
 
 
-def _between(snapshots: Snapshots, ends: _Ends, notes: list[Note]) -> Diff:
-    return Diff(net_change.changed_files(snapshots, *ends), snapshots.patch(*ends), notes)
+def _between(snapshots: Snapshots, ends: _Ends, notes: list[Note]) -> PatchWithNotes:
+    return PatchWithNotes(net_change.changed_files(snapshots, *ends), snapshots.patch(*ends), notes)
 
 
 def _from_snapshots(
     snapshots: Snapshots, session: SessionRow, runs: list[RunRow], is_whole_session: bool
-) -> Diff:
+) -> PatchWithNotes:
     with_snapshots = [run for run in runs if run.start_snapshot]
     before = str(with_snapshots[0].start_snapshot)
     after = with_snapshots[-1].end_snapshot
@@ -80,10 +80,10 @@ def _from_snapshots(
     # What the user changed between runs, in files that no run touched, is not the session's.
     touched = {file.path for run in runs for file in run.files or ()}
     files = [file for file in net_change.changed_files(snapshots, before, after) if file.path in touched]
-    return Diff(files, snapshots.patch(before, after, touched), [])
+    return PatchWithNotes(files, snapshots.patch(before, after, touched), [])
 
 
-def _of_worktree(snapshots: Snapshots, session: SessionRow, start: str, run: RunRow | None) -> Diff:
+def _of_worktree(snapshots: Snapshots, session: SessionRow, start: str, run: RunRow | None) -> PatchWithNotes:
     """Return the change in a worktree that began as the snapshot `start`."""
     if run is None:
         whole = _Ends(start, net_change.snapshot_now(snapshots, session, start))
@@ -97,7 +97,7 @@ def _of_worktree(snapshots: Snapshots, session: SessionRow, start: str, run: Run
         notes = _notes_on_unshown(snapshots, session, whole, shown)
     except RepositoryError:  # A run's diff needs no worktree.
         notes = []
-    return _between(snapshots, shown, notes) if run.start_snapshot else Diff([], b"", notes)
+    return _between(snapshots, shown, notes) if run.start_snapshot else PatchWithNotes([], b"", notes)
 
 
 def _notes_on_unshown(

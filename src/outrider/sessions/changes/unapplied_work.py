@@ -27,14 +27,14 @@ _LIST_CHARS = 200
 _IGNORED_STATUS = b"!! "
 
 
-class Loss(NamedTuple):
+class UnappliedItem(NamedTuple):
     """Something that exists only in the worktree."""
 
     what: str  # It completes the words "The session has".
     rescue: str  # A sentence that says how to keep it.
 
 
-def losses(home: Home, session: SessionRow) -> list[Loss]:
+def losses(home: Home, session: SessionRow) -> list[UnappliedItem]:
     """List what removing the session's worktree would destroy."""
     if session.worktree is None or not os.path.isdir(session.location.repo):
         return []
@@ -62,7 +62,7 @@ def may_hold_work(top: str) -> bool:
     return bool(commits.only_in_worktree(top))
 
 
-def _lost_files(users_tree: ChangePlan, session: SessionRow, start: str, now: str) -> Iterator[Loss]:
+def _lost_files(users_tree: ChangePlan, session: SessionRow, start: str, now: str) -> Iterator[UnappliedItem]:
     applied_so_far = applied_files.applied_so_far(users_tree, session, start)
     lacking = []
     ignored = []
@@ -83,13 +83,15 @@ def _lost_files(users_tree: ChangePlan, session: SessionRow, start: str, now: st
             lacking.append(path)
     if lacking:
         rescue = f"Take it with `{command('apply', session.title, '--all')}`."
-        yield Loss(f"work that your tree lacks ({_named(lacking)})", rescue)
+        yield UnappliedItem(f"work that your tree lacks ({_named(lacking)})", rescue)
     if ignored:
         rescue = f"Take them with `{command('apply', session.title, '--ignored')}`."
-        yield Loss(f"ignored files that your tree lacks ({_named(ignored)})", rescue)
+        yield UnappliedItem(f"ignored files that your tree lacks ({_named(ignored)})", rescue)
     if left_out:
         rescue = f"`{command('diff', session.title, '--all')}` shows it."
-        yield Loss(f"the agent's side of a conflict, which --keep-mine left out ({_named(left_out)})", rescue)
+        yield UnappliedItem(
+            f"the agent's side of a conflict, which --keep-mine left out ({_named(left_out)})", rescue
+        )
 
 
 def _is_safe(users_tree: ChangePlan, path: bytes, change: Change, *, was_applied: bool) -> bool:
@@ -125,7 +127,7 @@ def _user_has_built_on(
     return all(get_close_matches(line, users_new_lines, 1, _RESEMBLANCE) for line in missing)
 
 
-def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterator[Loss]:
+def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> Iterator[UnappliedItem]:
     """Find what `apply` cannot bring."""
     snapshot = snapshots.load(now)
     new_repositories = snapshots.new_repositories(worktree.start, now)
@@ -145,10 +147,14 @@ def _lost_beyond_apply(snapshots: Snapshots, worktree: Worktree, now: str) -> It
     }
     for kind, paths in paths_by_kind.items():
         if paths:
-            yield Loss(f"{kind} ({path_list(paths, _LIST_CHARS)})", f"Copy them out of {snapshots.top}.")
+            yield UnappliedItem(
+                f"{kind} ({path_list(paths, _LIST_CHARS)})", f"Copy them out of {snapshots.top}."
+            )
 
 
-def _lost_commits(users_tree: ChangePlan, snapshots: Snapshots, session: SessionRow) -> Iterator[Loss]:
+def _lost_commits(
+    users_tree: ChangePlan, snapshots: Snapshots, session: SessionRow
+) -> Iterator[UnappliedItem]:
     """Find the commits that no branch has, and whose change is in neither the worktree's files nor the user's."""
     with planning(snapshots) as worktree:
         # `undo` leaves commits, but the user has chosen to take those files back.
@@ -160,7 +166,7 @@ def _lost_commits(users_tree: ChangePlan, snapshots: Snapshots, session: Session
             # Later edits to the lines of HEAD are the work going on. They do not stand for a commit that was left.
             if not any(_has_changes(tree, changes, or_edited=tip.is_head) for tree in (worktree, users_tree)):
                 short_id = tip.commit[:12]
-                yield Loss(
+                yield UnappliedItem(
                     f"a commit that no branch holds ({short_id}, {one_line(tip.subject, 80)!r})",
                     f"Keep it with `git branch NAME {short_id}`.",
                 )

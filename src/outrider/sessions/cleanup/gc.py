@@ -16,7 +16,7 @@ from outrider.host.paths import Home, snapshot_folder
 from outrider.host.process import caller
 from outrider.host.snapshots.folder import SnapshotFolder
 from outrider.sessions.changes.unapplied_work import may_hold_work
-from outrider.sessions.cleanup.remove_sessions import Removal, delete_all
+from outrider.sessions.cleanup.remove_sessions import SessionRemover, delete_all
 from outrider.sessions.intake import Intake
 from outrider.sessions.store import gc_queries
 from outrider.sessions.store.erasing import Eraser
@@ -27,10 +27,10 @@ from outrider.sessions.workspace import teardown_commands
 _UID = re.compile(r"[0-9a-f-]{12,36}")
 
 
-class Collector:
+class GarbageCollector:
     """Carries out `gc`."""
 
-    def __init__(self, supervisor: Supervisor, intake: Intake, removal: Removal) -> None:
+    def __init__(self, supervisor: Supervisor, intake: Intake, removal: SessionRemover) -> None:
         self._supervisor = supervisor
         self._intake = intake
         self._removal = removal

@@ -41,7 +41,7 @@ class Removed(NamedTuple):
     notes: list[str]  # Of teardowns that failed.
 
 
-class Removal:
+class SessionRemover:
     """The only way by which sessions go."""
 
     def __init__(self, supervisor: Supervisor, intake: Intake, forget: Forget) -> None:
@@ -72,7 +72,11 @@ class Removal:
         try:
             losses = await in_thread(unapplied_work.losses, self._home, current)
         except (RepositoryError, GitStalled) as error:
-            losses = [unapplied_work.Loss(f"perhaps work that was never applied ({error.cause})", error.cure)]
+            losses = [
+                unapplied_work.UnappliedItem(
+                    f"perhaps work that was never applied ({error.cause})", error.cure
+                )
+            ]
         if not losses:
             return None
         rescues = " ".join(dict.fromkeys(loss.rescue for loss in losses))

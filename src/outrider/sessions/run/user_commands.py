@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from outrider.core.events import CallOpened, ToolResult, ToolUse
-from outrider.core.output_excerpts import Output
+from outrider.core.output_excerpts import CommandOutput
 from outrider.core.runtime import Env, Stopped
 from outrider.core.states import SANDBOX_OFF
 from outrider.host.cursor.api_key import KEY
@@ -77,7 +77,7 @@ async def execute(
         return CommandResult(ToolResult(call_id, "refused", refusal), refusal)
 
     sandbox = await live.unless_stopped(in_thread(_plan_sandbox, live, site, tool, script, env))
-    output = Output(live.redactor.text)
+    output = CommandOutput(live.redactor.text)
     running = asyncio.create_task(
         run_command(script, site.cwd, {**default_variables, **env}, mark, timeout_s, output.feed, sandbox)
     )
@@ -114,7 +114,7 @@ def _plan_sandbox(live: LiveRun, site: Site, tool: str, script: str, env: Env) -
     return planning.for_command(live.home, own_site, env, script, is_set_up=tool == SET_UP)
 
 
-def _result(call_id: str, output: Output, exit_code: int | None, timeout_s: float) -> CommandResult:
+def _result(call_id: str, output: CommandOutput, exit_code: int | None, timeout_s: float) -> CommandResult:
     if exit_code is None:
         ending = f"\n(Ended at its time limit of {timeout_s:g} s.)"
         return CommandResult(

@@ -41,7 +41,7 @@ class Row(NamedTuple):
         return self.id & LAST_SEQ
 
 
-class Page(Struct):
+class StoredPage(Struct):
     """Some of a session's events, as JSON, with the way to the pages beside them."""
 
     events: list[Raw]
@@ -86,7 +86,7 @@ class EventLog:
         run: int | None = None,
         *,
         whole: bool = False,
-    ) -> Page:
+    ) -> StoredPage:
         """Return the page that begins at the seq `offset`, or that ends `-offset` events from the end.
 
         With `whole`, the fragments of one passage of streamed text are joined into one event.
@@ -103,7 +103,7 @@ class EventLog:
             groups, has_more = _fill_page(rows, limit, whole)
         if not groups:
             next_offset = max(total, offset) if forward else 0
-            return Page([], total, matching, next_offset, None)
+            return StoredPage([], total, matching, next_offset, None)
         if not forward:
             groups = [group[::-1] for group in reversed(groups)]
 
@@ -113,7 +113,7 @@ class EventLog:
         next_offset = total if reached_end else last.seq + 1
         events_before = first.nth if kind else first.seq
         previous_offset = events_before - matching - 1 if events_before else None
-        return Page(list(map(_render, groups)), total, matching, next_offset, previous_offset)
+        return StoredPage(list(map(_render, groups)), total, matching, next_offset, previous_offset)
 
     def rows(
         self,

@@ -46,7 +46,7 @@ class Detail(Struct, omit_defaults=True):
         return self.number > 0 and self.first_seq == self.next_seq
 
 
-class Notice(NamedTuple):
+class NoticeRow(NamedTuple):
     id: str
     caller: str
     run: str
@@ -146,7 +146,7 @@ def replace(store: Store, caller: str, run: RunRow, topic: str, detail: Detail) 
         )
 
 
-def unacknowledged(store: Store, callers: CallerRange) -> Iterator[Notice]:
+def unacknowledged(store: Store, callers: CallerRange) -> Iterator[NoticeRow]:
     """Yield the waiting notices of each caller in the range, the oldest run first."""
     rows = store.db.execute(
         "SELECT notices.id, caller, runs.id, topic, detail, sessions.run = notices.run FROM notices"
@@ -156,7 +156,7 @@ def unacknowledged(store: Store, callers: CallerRange) -> Iterator[Notice]:
     )
     with closing(rows):
         for notice_id, caller, run, topic, detail, latest in rows:
-            yield Notice(notice_id, caller, run, topic, _decode_detail(detail), bool(latest))
+            yield NoticeRow(notice_id, caller, run, topic, _decode_detail(detail), bool(latest))
 
 
 def acknowledge(store: Store, ids: Sequence[str]) -> None:

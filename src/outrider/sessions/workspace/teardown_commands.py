@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from outrider.core.errors import OutriderError, RepositoryError
-from outrider.core.output_excerpts import Output
+from outrider.core.output_excerpts import CommandOutput
 from outrider.core.runtime import Env
 from outrider.core.states import SANDBOX_OFF
 from outrider.core.wording import one_line
@@ -64,7 +64,7 @@ async def _tear_down(
     workspace_env = await in_thread(environment_for, env, workspace)
     for command in commands:
         script = await in_thread(workspace.command, command, env, is_set_up=True)
-        output = Output(redactor_for(env).text)
+        output = CommandOutput(redactor_for(env).text)
         mark = f"teardown-{os.urandom(8).hex()}"
         sandbox = await in_thread(
             _plan_sandbox, home, workspace, workspace_env, script, session_folder, level

@@ -32,7 +32,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def found(item: Json | None, message: str = "Not Found") -> Json:
+def require_found(item: Json | None, message: str = "Not Found") -> Json:
     """Return `item`, or refuse with a 404 if it is None."""
     if item is None:
         raise Refusal(404, message)

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 
-from outrider.testing.forge.common import Json, Refusal, RestCall, found, now
+from outrider.testing.forge.common import Json, Refusal, RestCall, now, require_found
 from outrider.testing.forge.remote import Remote, hunk_at
 from outrider.testing.forge.uploads import Uploads
 
@@ -84,7 +84,7 @@ class GitHub:
 
     def current_pull(self, number: int) -> Json:
         """Return a pull request, with its branches' latest commits."""
-        pull = found(self.issues.get(number))
+        pull = require_found(self.issues.get(number))
         if "head" not in pull:
             raise Refusal(404, "Not Found")
         tips = self.remote.branches()
@@ -118,13 +118,13 @@ class GitHub:
         return self._issue(issue)
 
     def edit_issue(self, call: RestCall) -> Json:
-        issue = found(self.issues.get(call.id))
+        issue = require_found(self.issues.get(call.id))
         if call.body.get("milestone") not in (None, *range(1, len(self.milestones) + 1)):
             raise _invalid("milestone is invalid")
         return self._issue(self._edit(issue, call, "title", "state", "milestone"))
 
     def create_comment(self, call: RestCall) -> Json:
-        issue = found(self.issues.get(call.id))
+        issue = require_found(self.issues.get(call.id))
         if not call.body.get("body"):
             raise _invalid("Body cannot be blank")
         comment = self.add_text("issuecomment", call.user, call.body, issue["url"])
@@ -132,14 +132,14 @@ class GitHub:
         return _text_json(comment)
 
     def edit_comment(self, call: RestCall) -> Json:
-        return _text_json(self._edit(found(self._texts["issuecomment"].get(call.id)), call))
+        return _text_json(self._edit(require_found(self._texts["issuecomment"].get(call.id)), call))
 
     def list_labels(self, _: RestCall) -> list[Json]:
         return [{"name": name} for name in self.labels.values()]
 
     def add_labels(self, call: RestCall) -> list[Json]:
         self._need_write(call)
-        issue = found(self.issues.get(call.id))
+        issue = require_found(self.issues.get(call.id))
         self._label(issue, call.body["labels"])
         return [{"name": name} for name in issue["labels"]]
 
@@ -233,7 +233,9 @@ class GitHub:
         return _text_json(review)
 
     def edit_review(self, call: RestCall) -> Json:
-        return _text_json(self._edit(found(self._texts["pullrequestreview"].get(int(call.name))), call))
+        return _text_json(
+            self._edit(require_found(self._texts["pullrequestreview"].get(int(call.name))), call)
+        )
 
     def _open(self, call: RestCall, kind: str) -> Json:
         if not call.body.get("title"):

@@ -1,6 +1,6 @@
 """Plays GitHub's GraphQL API, over the same data as its REST API."""
 
-from outrider.testing.forge.common import Json, Refusal, found
+from outrider.testing.forge.common import Json, Refusal, require_found
 from outrider.testing.forge.github import GitHub
 from outrider.testing.forge.graphql import connection
 
@@ -27,8 +27,10 @@ class Graph:
         issues = self._github.issues
         return {
             "issues": connection([issue for issue in issues.values() if "head" not in issue], self._issue),
-            "issueOrPullRequest": lambda number: self._issue(found(issues.get(number), "No such issue.")),
-            "issue": lambda number: self._issue(found(issues.get(number), "No such issue.")),
+            "issueOrPullRequest": lambda number: self._issue(
+                require_found(issues.get(number), "No such issue.")
+            ),
+            "issue": lambda number: self._issue(require_found(issues.get(number), "No such issue.")),
             "pullRequest": lambda number: self._issue(self._github.current_pull(number)),
         }
 
@@ -107,7 +109,7 @@ class Graph:
         }
 
     def _find(self, id: str) -> Json:
-        return found(
+        return require_found(
             self._github.threads.get(id), f"Could not resolve to a node with the global id of '{id}'"
         )
 

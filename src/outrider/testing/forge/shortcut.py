@@ -1,6 +1,6 @@
 """Plays Shortcut, with one workspace. A user named `outsider` writes through an integration."""
 
-from outrider.testing.forge.common import WORKSPACE, Json, Refusal, RestCall, found, id_of, now
+from outrider.testing.forge.common import WORKSPACE, Json, Refusal, RestCall, id_of, now, require_found
 
 ROUTES = {
     "member": "GET /member",
@@ -49,7 +49,7 @@ class Shortcut:
         if call.user == "outsider":
             story["synced_item"] = {"external_id": str(id), "url": "https://example.com/synced"}
         if parent := fields.get("parent_story_id"):
-            found(self.stories.get(parent), "Resource not found.")["sub_task_story_ids"].append(id)
+            require_found(self.stories.get(parent), "Resource not found.")["sub_task_story_ids"].append(id)
         self.stories[id] = story | {"labels": [], "tasks": [], "comments": [], "external_links": []} | fields
         return self.stories[id]
 
@@ -58,7 +58,7 @@ class Shortcut:
         return [{name: story[name] for name in ("id", "name", "app_url")} for story in stories]
 
     def story(self, call: RestCall) -> Json:
-        return found(self.stories.get(call.id), "Resource not found.")
+        return require_found(self.stories.get(call.id), "Resource not found.")
 
     def edit_story(self, call: RestCall) -> Json:
         self.story(call).update(_story_fields(call.body), updated_at=now())

@@ -58,7 +58,7 @@ class Agent:
         return {"branches": branches} if branches else None
 
     def summary(self) -> Json:
-        return present(
+        return without_none(
             id=self.id,
             name=self.body.get("name") or self.body["prompt"]["text"][:100],
             status="ARCHIVED" if self.archived else "ACTIVE",
@@ -75,7 +75,7 @@ class Agent:
         return (
             self.summary()
             | {flag: self.body.get(flag, False) for flag in flags}
-            | present(repos=self.repos, customSubagents=self.body.get("customSubagents"))
+            | without_none(repos=self.repos, customSubagents=self.body.get("customSubagents"))
         )
 
 
@@ -119,7 +119,7 @@ class Run:
     def outcome(self, reply_key: str) -> Json:
         """Describe how the run stands. The stream and the API have different names for its reply."""
         has_reply = self.status == "FINISHED" and self.reply
-        return present(
+        return without_none(
             status=self.status,
             durationMs=self.duration_ms,
             git=self.recorded_git or self.agent.git,
@@ -136,14 +136,14 @@ class Run:
         taken = self.input_tokens if known else 0
         given = self.output_tokens if known else 0
         counts = {"inputTokens": taken, "outputTokens": given, "cacheWriteTokens": 0, "cacheReadTokens": 0}
-        return present(
+        return without_none(
             id=self.id,
             usageUuid=self.usage_id if known else None,
             usage=counts | {"totalTokens": taken + given},
         )
 
 
-def present(**fields: object) -> Json:
+def without_none(**fields: object) -> Json:
     """Return the fields that are not None. Cursor leaves out what it does not have, and never sends null."""
     return {name: value for name, value in fields.items() if value is not None}
 

@@ -11,10 +11,10 @@ from typing import NoReturn
 
 from outrider.testing.script import Step, deltas
 from outrider.testing.service import tool_calls
-from outrider.testing.service.agents_and_runs import Prompt, Run, present
+from outrider.testing.service.agents_and_runs import Prompt, Run, without_none
 from outrider.testing.service.frames import encode, parse
 from outrider.testing.service.options import ServiceOptions
-from outrider.testing.service.workers import Link, Workers
+from outrider.testing.service.workers import WorkerConnection, Workers
 from outrider.testing.workspace import Outcome, kill_group, perform
 
 _POLL_S = 0.01
@@ -34,7 +34,7 @@ class Player:
 
     def __init__(self, run: Run, options: ServiceOptions, workers: Workers) -> None:
         self._workers = workers
-        self._link: Link | None = None
+        self._link: WorkerConnection | None = None
         self._run = run
         self._agent = run.agent
         self._history = run.history
@@ -133,7 +133,7 @@ class Player:
                 self._run.input_tokens = step["input"]
                 self._run.output_tokens = step["output"]
             case "push":
-                self._agent.pushed = present(branch=step["branch"], prUrl=step["pr_url"])
+                self._agent.pushed = without_none(branch=step["branch"], prUrl=step["pr_url"])
             case "fail":
                 self._run.error = step["message"]
                 raise _Ended("ERROR")

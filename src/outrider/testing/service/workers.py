@@ -18,7 +18,7 @@ from outrider.testing.service.refusals import Refusal, invalid
 from outrider.testing.workspace import Outcome
 
 
-class Link:
+class WorkerConnection:
     """The connection to one worker."""
 
     def __init__(self, writer: asyncio.StreamWriter, name: str, repo: str, root: str) -> None:
@@ -71,7 +71,7 @@ class Workers:
     """The connected workers, and the port that they connect to."""
 
     def __init__(self) -> None:
-        self.links: list[Link] = []
+        self.links: list[WorkerConnection] = []
         self.routing: Routing = "normal"
         self._closed_until = 0.0
 
@@ -79,7 +79,7 @@ class Workers:
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=sys.maxsize)
         self.port = self._server.sockets[0].getsockname()[1]
 
-    def find(self, name: str, url: str) -> Link | None:
+    def find(self, name: str, url: str) -> WorkerConnection | None:
         """Return the worker whose name and repository both match."""
         if self.routing != "normal":
             return None
@@ -116,10 +116,10 @@ class Workers:
                 for link in self.links:
                     link.settle(first["call"], Outcome(*first["outcome"]))
             elif time.monotonic() >= self._closed_until:
-                await self._keep_link(Link(writer, **first), reader)
+                await self._keep_link(WorkerConnection(writer, **first), reader)
         writer.close()
 
-    async def _keep_link(self, link: Link, reader: asyncio.StreamReader) -> None:
+    async def _keep_link(self, link: WorkerConnection, reader: asyncio.StreamReader) -> None:
         self.links.append(link)
         link.send()
         try:

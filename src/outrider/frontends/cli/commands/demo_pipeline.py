@@ -13,7 +13,7 @@ from pathlib import Path
 
 from outrider.client import daemon_control
 from outrider.frontends.cli import exit_codes, output
-from outrider.frontends.cli.parser import Parser
+from outrider.frontends.cli.parser import CommandParser
 from outrider.frontends.cli.pipeline.command import add_pipeline
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import own_environment
@@ -117,7 +117,7 @@ def rehearse() -> int:
 
 def _run_command(folder: str, words: tuple[str, ...]) -> int:
     output.print_note(f"\n$ outrider pipeline {shlex.join(words)} --trust-base")
-    parser = Parser("outrider pipeline")
+    parser = CommandParser("outrider pipeline")
     add_pipeline(parser)
     return parser.run([*words, "--trust-base", "--repo", folder])
 

@@ -25,8 +25,8 @@ def _mcp(args: Namespace) -> int:
             "This server waits for a host to speak MCP on stdin. To add it to one: outrider setup claude"
         )
     with stdio_server.loading_the_sdk():
-        from outrider.frontends.mcp.server import Service
+        from outrider.frontends.mcp.server import HostConnection
 
     defaults = {"runtime": args.runtime} if args.runtime else {}
-    stdio_server.serve(Service(defaults).serve())
+    stdio_server.serve(HostConnection(defaults).serve())
     return exit_codes.OK

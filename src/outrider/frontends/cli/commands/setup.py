@@ -10,7 +10,7 @@ from outrider.frontends.cli.parser import set_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.frontends.setup.plan import Change
+    from outrider.frontends.setup.plan import PlannedFile
 
 _HOSTS = ("claude", "codex", "cursor", "vscode", "hermes")
 _PAST_TENSE = {"write": "Wrote", "remove": "Removed"}
@@ -50,11 +50,11 @@ def _setup(args: Namespace) -> int:
     return exit_codes.OK
 
 
-def _action(change: Change) -> str:
+def _action(change: PlannedFile) -> str:
     return "remove" if change.text is None else "write"
 
 
-def _set_up_mcp_host(args: Namespace) -> tuple[list[Change], list[str]]:
+def _set_up_mcp_host(args: Namespace) -> tuple[list[PlannedFile], list[str]]:
     """Register our MCP server with the host. Return the changes to its files, and notes for the user."""
     from outrider.frontends.setup import plan
     from outrider.frontends.setup.mcp_hosts import mcp_hosts
@@ -68,7 +68,7 @@ def _set_up_mcp_host(args: Namespace) -> tuple[list[Change], list[str]]:
     return changes, [f"Restart {host.title}. {host.advice}"]
 
 
-def _set_up_hermes(args: Namespace) -> tuple[list[Change], list[str]]:
+def _set_up_hermes(args: Namespace) -> tuple[list[PlannedFile], list[str]]:
     """Install our plugin in Hermes. Return the changes to its files, and notes for the user."""
     from outrider.frontends.hermes import ghost_cursor_import
     from outrider.frontends.setup import plan

@@ -9,7 +9,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.wording import count
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.parser import set_handler
-from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
+from outrider.host.diagnostics import FAULT, OK, WARNING, Diagnosis, failed
 from outrider.host.paths import Home
 
 # Each function takes the Home and yields Findings (host/diagnostics.py). An OutriderError from it is a fault.
@@ -53,14 +53,14 @@ def _doctor(args: Namespace) -> int:
     return exit_codes.FAILED if FAULT in statuses else exit_codes.OK
 
 
-def _print_finding(finding: Finding) -> None:
+def _print_finding(finding: Diagnosis) -> None:
     output.print_line(f"{finding.status:<{_STATUS_WIDTH}}{finding.name:<{_NAME_WIDTH}}{finding.detail}")
     if finding.cure and finding.status != OK:
         indent = " " * (_STATUS_WIDTH + _NAME_WIDTH)
         output.print_line(f"{indent}{finding.cure}")
 
 
-def examine(home: Home) -> Iterator[Finding]:
+def examine(home: Home) -> Iterator[Diagnosis]:
     """Run the checks, all at once since several wait for Cursor, and yield their findings in order."""
     checks = list(map(resolve_name, CHECKS))
     with ThreadPoolExecutor(len(checks)) as threads:
@@ -68,10 +68,10 @@ def examine(home: Home) -> Iterator[Finding]:
             yield from findings
 
 
-def _run_check(check: Callable[[Home], Iterator[Finding]], home: Home) -> Iterator[Finding]:
+def _run_check(check: Callable[[Home], Iterator[Diagnosis]], home: Home) -> Iterator[Diagnosis]:
     try:
-        yield from (Finding(*finding) for finding in check(home))
+        yield from (Diagnosis(*finding) for finding in check(home))
     except OutriderError as error:
         yield failed(check.__name__, error)
     except OSError as error:
-        yield Finding(check.__name__, FAULT, f"{error}.", "Mend that, and run this again.")
+        yield Diagnosis(check.__name__, FAULT, f"{error}.", "Mend that, and run this again.")

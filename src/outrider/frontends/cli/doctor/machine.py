@@ -18,7 +18,7 @@ from outrider.host import sqlite
 from outrider.host.agents.definitions import PROJECT, agents, find_definition
 from outrider.host.cursor import api, api_key
 from outrider.host.cursor import cli as cursor_cli
-from outrider.host.diagnostics import FAULT, OK, WARNING, Finding, failed
+from outrider.host.diagnostics import FAULT, OK, WARNING, Diagnosis, failed
 from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 from outrider.host.settings import Settings, default_options, user_settings
@@ -29,18 +29,18 @@ _STORE_CHECK_S = 10
 _LOW_DISK_BYTES = 200 * MIB
 
 
-def settings(home: Home) -> Iterator[Finding]:
+def settings(home: Home) -> Iterator[Diagnosis]:
     user = user_settings(home)
     options = default_options(user, _repo())
     source = home.settings if os.path.exists(home.settings) else "No config.toml"
-    yield Finding("settings", OK, f"{source}; runtime {options.runtime}, mode {options.mode}")
+    yield Diagnosis("settings", OK, f"{source}; runtime {options.runtime}, mode {options.mode}")
     for name, agent in user.acp.items():
         if not shutil.which(os.path.expanduser(agent.command[0])):
             detail = f"[acp.{name}] runs {agent.command[0]}, which is not on PATH."
-            yield Finding("settings", FAULT if user.agent == name else WARNING, detail, "Install it.")
+            yield Diagnosis("settings", FAULT if user.agent == name else WARNING, detail, "Install it.")
 
 
-def cursor(home: Home) -> Iterator[Finding]:
+def cursor(home: Home) -> Iterator[Diagnosis]:
     user = _settings_or_defaults(home)
     env = api_key.with_key(home, os.environ)
     runtime = _usual_runtime(home)
@@ -54,11 +54,11 @@ def cursor(home: Home) -> Iterator[Finding]:
         return
     if not cursor_cli.VERSION.fullmatch(version) or version < _OLDEST_BUILD:
         detail = f"{cli.program} is version {version!r}; Outrider needs {_OLDEST_BUILD} or later."
-        yield Finding("cursor-agent", WARNING, detail, "Run `cursor-agent update`.")
+        yield Diagnosis("cursor-agent", WARNING, detail, "Run `cursor-agent update`.")
     else:
-        yield Finding("cursor-agent", OK, f"{version}, at {cli.program}")
+        yield Diagnosis("cursor-agent", OK, f"{version}, at {cli.program}")
     try:
-        yield Finding("sign-in", OK, _describe_sign_in(cli))
+        yield Diagnosis("sign-in", OK, _describe_sign_in(cli))
     except OutriderError as error:
         yield failed("sign-in", error, severity)
 
@@ -74,7 +74,7 @@ def _describe_sign_in(cli: cursor_cli.CursorCli) -> str:
     return f"Signed in as {email}" if email else "Signed in"
 
 
-def key(home: Home) -> Iterator[Finding]:
+def key(home: Home) -> Iterator[Diagnosis]:
     runtime = _usual_runtime(home)
     severity = FAULT if capabilities_of(runtime).is_cloud_agent else WARNING
     cure = api.WORKER_KEY_CURE if capabilities_of(runtime).uses_worker else api.KEY_CURE
@@ -83,37 +83,39 @@ def key(home: Home) -> Iterator[Finding]:
     if not env.get(api_key.KEY, "").strip():
         if storage:
             detail = f"A key was kept in {storage}, and cannot be read now."
-            yield Finding("key", severity, detail, "Unlock that, or run `outrider login --key --no-keyring`.")
+            yield Diagnosis(
+                "key", severity, detail, "Unlock that, or run `outrider login --key --no-keyring`."
+            )
         else:
             detail = "There is no API key, which the cloud and local runtimes need."
-            yield Finding("key", severity, detail, cure)
+            yield Diagnosis("key", severity, detail, cure)
         return
     source = api_key.KEY if os.environ.get(api_key.KEY, "").strip() else storage
     try:
         if capabilities_of(runtime).uses_worker:
             api.require_users_key(api.get(env, "/v1/me"))
-        yield Finding("key", OK, f"The key in {source} is that of {api.key_owner(env)}")
+        yield Diagnosis("key", OK, f"The key in {source} is that of {api.key_owner(env)}")
     except NotSignedIn as error:
-        yield Finding("key", FAULT, f"{error.cause} The key is in {source}.", cure)
+        yield Diagnosis("key", FAULT, f"{error.cause} The key is in {source}.", cure)
     except ServiceError as error:
-        yield Finding("key", severity, f"{error.cause} The key is in {source}.", error.cure)
+        yield Diagnosis("key", severity, f"{error.cause} The key is in {source}.", error.cure)
 
 
-def git(home: Home) -> Iterator[Finding]:
+def git(home: Home) -> Iterator[Diagnosis]:
     version = _output_of("git", "--version")
     if version is None:
-        yield Finding("git", FAULT, "git is not on PATH, or does not start.", "Install git.")
+        yield Diagnosis("git", FAULT, "git is not on PATH, or does not start.", "Install git.")
     else:
-        yield Finding("git", OK, version)
+        yield Diagnosis("git", OK, version)
 
 
-def systemd(home: Home) -> Iterator[Finding]:
+def systemd(home: Home) -> Iterator[Diagnosis]:
     if not shutil.which("systemctl") or not shutil.which("systemd-run"):
-        yield Finding("systemd", OK, "None here; the daemon and workers are detached processes")
+        yield Diagnosis("systemd", OK, "None here; the daemon and workers are detached processes")
     elif version := _output_of("systemctl", "--user", "show", "--property=Version", "--value"):
-        yield Finding("systemd", OK, f"The user manager answers, version {version}")
+        yield Diagnosis("systemd", OK, f"The user manager answers, version {version}")
     else:
-        yield Finding(
+        yield Diagnosis(
             "systemd",
             WARNING,
             "No user manager answers, so the daemon and workers end with the service that started them.",
@@ -121,48 +123,52 @@ def systemd(home: Home) -> Iterator[Finding]:
         )
 
 
-def daemon(home: Home) -> Iterator[Finding]:
+def daemon(home: Home) -> Iterator[Diagnosis]:
     try:
         pid = daemon_control.running(home)["pid"]
     except OutriderError as error:
-        yield Finding("daemon", FAULT, error.cause, f"Run `outrider daemon stop`, and read {home.log}.")
+        yield Diagnosis("daemon", FAULT, error.cause, f"Run `outrider daemon stop`, and read {home.log}.")
     else:
-        yield Finding("daemon", OK, f"Running as pid {pid}" if pid else "Not running; it starts when needed")
+        yield Diagnosis(
+            "daemon", OK, f"Running as pid {pid}" if pid else "Not running; it starts when needed"
+        )
 
 
-def store(home: Home) -> Iterator[Finding]:
+def store(home: Home) -> Iterator[Diagnosis]:
     folder = home.state
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)
     elsewhere = "or set OUTRIDER_HOME to another folder."
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK | os.X_OK):
-        yield Finding("store", FAULT, f"Cannot write in {folder}.", f"Mend its permissions, {elsewhere}")
+        yield Diagnosis("store", FAULT, f"Cannot write in {folder}.", f"Mend its permissions, {elsewhere}")
         return
     free = shutil.disk_usage(folder).free
     if free < _LOW_DISK_BYTES:
-        yield Finding("store", WARNING, f"{free // MIB} MiB are free at {folder}.", f"Free some, {elsewhere}")
+        yield Diagnosis(
+            "store", WARNING, f"{free // MIB} MiB are free at {folder}.", f"Free some, {elsewhere}"
+        )
     if not os.path.exists(home.store):
-        yield Finding("store", OK, f"None yet; it will be {home.store}")
+        yield Diagnosis("store", OK, f"None yet; it will be {home.store}")
         return
     version, integrity = _inspect(home.store)
     if version > STORE_FORMAT:
         detail = f"{home.store} was written by a newer Outrider (format {version}, not {STORE_FORMAT})."
-        yield Finding("store", FAULT, detail, f"Upgrade Outrider, {elsewhere}")
+        yield Diagnosis("store", FAULT, detail, f"Upgrade Outrider, {elsewhere}")
     elif integrity not in ("ok", None):
         detail = f"{home.store} is damaged: {one_line(str(integrity), 200)}."
-        yield Finding("store", FAULT, detail, "Restore it, or move it away to start anew.")
+        yield Diagnosis("store", FAULT, detail, "Restore it, or move it away to start anew.")
     else:
         state = "sound" if integrity else f"sound as far as {_STORE_CHECK_S} s of reading went"
-        yield Finding("store", OK, f"{home.store}, {os.path.getsize(home.store) / 1e6:.1f} MB, {state}")
+        yield Diagnosis("store", OK, f"{home.store}, {os.path.getsize(home.store) / 1e6:.1f} MB, {state}")
 
 
-def definitions(home: Home) -> Iterator[Finding]:
+def definitions(home: Home) -> Iterator[Diagnosis]:
     try:
         user = user_settings(home)
         repo = _repo()
         default_options(user, repo)
     except SettingsError:
-        yield Finding("definitions", WARNING, "They were not checked.", "Mend the settings first.")
+        yield Diagnosis("definitions", WARNING, "They were not checked.", "Mend the settings first.")
         return
     usable = 0
     for agent in agents(home, repo):
@@ -170,10 +176,10 @@ def definitions(home: Home) -> Iterator[Finding]:
             yield failed("definitions", agent.error)
         elif agent.hidden_by and agent.origin == PROJECT:
             detail = f"{agent.path} is not used, since {agent.hidden_by} has its id."
-            yield Finding("definitions", WARNING, detail, "Give it another id.")
+            yield Diagnosis("definitions", WARNING, detail, "Give it another id.")
         elif not agent.hidden_by:
             usable += 1
-    yield Finding("definitions", OK, f"{count(usable, 'agent')} can be used")
+    yield Diagnosis("definitions", OK, f"{count(usable, 'agent')} can be used")
     if user.agent:
         find_definition(home, repo, user.agent)  # Raises if the default agent is missing.
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from outrider.host.diagnostics import FAULT, OK, WARNING, Finding
+from outrider.host.diagnostics import FAULT, OK, WARNING, Diagnosis
 from outrider.host.git.command import top_level
 from outrider.host.paths import Home
 from outrider.host.sandbox import allowances, landlock, levels, probe
@@ -13,24 +13,24 @@ from outrider.host.sandbox.policy import FILES, OFF
 _NAME = "sandbox"
 
 
-def sandbox(home: Home) -> Iterator[Finding]:
+def sandbox(home: Home) -> Iterator[Diagnosis]:
     repo = top_level(os.getcwd())
     named = levels.named_level(home, repo, os.environ)
     level = named.level if named else levels.default_level()
     source = f"from {named.source}" if named else "the default"
     if level == OFF:
-        yield Finding(_NAME, OK, f'off ({source}). To contain agents, set `sandbox = "files"`')
+        yield Diagnosis(_NAME, OK, f'off ({source}). To contain agents, set `sandbox = "files"`')
         return
     machine = probe.afresh(home, os.environ)
     if machine.obstacle:
         outcome = "Runs are refused" if named else "Runs go on without a sandbox"
         status = FAULT if named else WARNING
-        yield Finding(_NAME, status, f"{outcome}: {machine.obstacle.cause}", machine.obstacle.cure)
+        yield Diagnosis(_NAME, status, f"{outcome}: {machine.obstacle.cause}", machine.obstacle.cure)
         return
     caches = "begin with your own" if machine.overlays else "begin empty"
-    yield Finding(_NAME, OK, f"{level} ({source}) holds, with {machine.program}; package caches {caches}")
+    yield Diagnosis(_NAME, OK, f"{level} ({source}) holds, with {machine.program}; package caches {caches}")
     if level == FILES and sys.platform == "linux" and not landlock.can_refuse_abstract_sockets():
         detail = "This kernel cannot hide abstract Unix sockets, such as X11's, at the level `files`."
-        yield Finding(_NAME, WARNING, detail, "Use the level `strict`, or Linux 6.12 with Landlock.")
+        yield Diagnosis(_NAME, WARNING, detail, "Use the level `strict`, or Linux 6.12 with Landlock.")
     if repo and (note := allowances.untrusted_note(home, repo)):
-        yield Finding(_NAME, WARNING, note)
+        yield Diagnosis(_NAME, WARNING, note)

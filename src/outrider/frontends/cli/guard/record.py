@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from outrider.guard.record.export import Lines
-    from outrider.guard.record.signed_head import Head
+    from outrider.guard.record.signed_head import SignedHead
 
 _CHANGES_SHOWN = 200
 
@@ -175,7 +175,7 @@ def _verify(args: Namespace) -> int:
     return exit_codes.OK if report["ok"] else exit_codes.REFUSED
 
 
-def _read_checkpoint(path: str) -> Head:
+def _read_checkpoint(path: str) -> SignedHead:
     from outrider.guard.record.signed_head import read_head
 
     cure = "Make one with: outrider guard export --checkpoint > FILE"
@@ -262,12 +262,12 @@ def _export(args: Namespace) -> int:
         output.print_json(sign(record)._asdict())
     elif args.otlp is not None:
         try:
-            from outrider.guard.record.otel import Collector
+            from outrider.guard.record.otel import OtelCollector
         except ImportError:
             raise NotInstalled(
                 "OpenTelemetry is not installed.", "Install Outrider as 'outrider[otel]'."
             ) from None
-        collector = Collector(args.otlp)
+        collector = OtelCollector(args.otlp)
         sent = export(record, collector.send, after=after, destination=collector.address)
         output.print_result({"sent": sent}, f"Entries sent: {sent:,}.", as_json=args.json)
     else:

@@ -12,7 +12,7 @@ from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.output import inert
 from outrider.frontends.cli.pair.arguments import add_channel, add_role, amount, open_channel
 from outrider.frontends.cli.pair.output import print_bytes, print_comment
-from outrider.frontends.cli.parser import Parser, set_handler
+from outrider.frontends.cli.parser import CommandParser, set_handler
 from outrider.pair.channel import ROLES, Channel
 
 TYPE_CHECKING = False
@@ -30,12 +30,12 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
 
 
 def _changes(args: argparse.Namespace) -> int:
-    from outrider.pair.baselines import Repository, WorkTreeView
+    from outrider.pair.baselines import WorkTree, WorkTreeView
     from outrider.pair.outcome_reports import report_changes, save_reported
 
     channel = open_channel(args.channel)
     role = args.role
-    repository = Repository(channel.project)
+    repository = WorkTree(channel.project)
     with channel.locked(f"{role}.changes"):
         work_tree = WorkTreeView(repository, channel, role)
         patch, notes = work_tree.compare()
@@ -54,7 +54,7 @@ def _changes(args: argparse.Namespace) -> int:
     return exit_codes.OK
 
 
-def add_draft(parser: Parser) -> None:
+def add_draft(parser: CommandParser) -> None:
     parser.intermixed = True
     add_channel(parser)
     parser.add_argument("files", nargs="+", metavar="FILE", help="relative to the project")
@@ -90,7 +90,7 @@ def _draft(args: argparse.Namespace) -> int:
     return _print_copies(args.channel, copies)
 
 
-def add_restore(parser: Parser) -> None:
+def add_restore(parser: CommandParser) -> None:
     parser.intermixed = True
     add_channel(parser)
     parser.add_argument(

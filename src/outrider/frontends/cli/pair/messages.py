@@ -15,7 +15,7 @@ from outrider.frontends.cli.pair.output import print_bytes, print_comment
 from outrider.frontends.cli.parser import set_handler
 from outrider.pair.channel import Channel, other_role
 from outrider.pair.inbox import Inbox
-from outrider.pair.messages import GREETING, TYPES, Message, encode
+from outrider.pair.messages import GREETING, TYPES, PairMessage, encode
 
 _TIMED_OUT = 2
 _CURSOR_PAIR_LINE_BYTES = 65_536
@@ -72,7 +72,7 @@ def _refuse_after_a_decline(channel: Channel, sender: str) -> None:
     Declines(channel, sender, diffs).refuse_once(restored=[])
 
 
-def print_sent(channel: Channel, role: str, message: Message, *, whole: bool = True) -> None:
+def print_sent(channel: Channel, role: str, message: PairMessage, *, whole: bool = True) -> None:
     """Print the message. Unless `whole`, its `patch` is cut down to a line for each file."""
     line = message.line.encode() + b"\n"
     if whole:
@@ -154,7 +154,7 @@ def _listen(args: argparse.Namespace) -> int:
     channel = open_channel(args.channel)
     diffs = cache(lambda: recent_diffs(channel, args.role))
 
-    def show(message: Message) -> None:
+    def show(message: PairMessage) -> None:
         # The other side may be cursor-pair, which checks neither.
         try:
             check_patch(channel, message.patch)

@@ -14,11 +14,11 @@ from outrider.core.errors import UnknownEntry, UsageError
 from outrider.frontends.cli.doctor import guard
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import NoFields, Outcome, action, number_param, view
+from outrider.frontends.console.responses import ActionOutcome, NoFields, action, number_param, view
 from outrider.guard import exceptions, holds
 from outrider.guard.record import reading, verifying
 from outrider.guard.record.store import Record
-from outrider.host.diagnostics import Finding
+from outrider.host.diagnostics import Diagnosis
 
 routes = web.RouteTableDef()
 
@@ -109,7 +109,7 @@ async def decision(context: ConsoleContext, request: web.Request) -> str:
 @routes.get("/api/guard/posture")
 @view
 async def posture(context: ConsoleContext, _: web.Request) -> str:
-    def examine() -> list[Finding]:
+    def examine() -> list[Diagnosis]:
         return [*guard.hooks(context.home), *guard.posture(context.home)]
 
     return render("guard_posture.html", findings=await asyncio.to_thread(examine))
@@ -117,7 +117,7 @@ async def posture(context: ConsoleContext, _: web.Request) -> str:
 
 @routes.post("/api/guard/verify")
 @action(NoFields)
-async def verify(context: ConsoleContext, _: str, __: NoFields) -> Outcome:
+async def verify(context: ConsoleContext, _: str, __: NoFields) -> ActionOutcome:
     found = await context.with_record(verifying.verify)
     if not found["ok"]:
         raise UsageError(" ".join(found["problems"]), "`outrider guard verify` says the same at a terminal.")
@@ -126,21 +126,21 @@ async def verify(context: ConsoleContext, _: str, __: NoFields) -> Outcome:
 
 @routes.post("/api/guard/{id}/approve")
 @action(Approval)
-async def approve(context: ConsoleContext, hold_id: str, form: Approval) -> Outcome:
+async def approve(context: ConsoleContext, hold_id: str, form: Approval) -> ActionOutcome:
     done = await context.with_record(lambda record: holds.approve(record, hold_id, _DECIDER, form.scope))
     return {"say": "Approved, once." if done["kind"] == "hold" else "The exception is granted."}
 
 
 @routes.post("/api/guard/{id}/deny")
 @action(Reason)
-async def deny(context: ConsoleContext, hold_id: str, form: Reason) -> Outcome:
+async def deny(context: ConsoleContext, hold_id: str, form: Reason) -> ActionOutcome:
     await context.with_record(lambda record: holds.deny(record, hold_id, _DECIDER, form.reason))
     return {"say": "Denied."}
 
 
 @routes.post("/api/guard/{id}/request")
 @action(Reason)
-async def request_exception(context: ConsoleContext, hold_id: str, form: Reason) -> Outcome:
+async def request_exception(context: ConsoleContext, hold_id: str, form: Reason) -> ActionOutcome:
     await context.with_record(
         lambda record: exceptions.request(record, holds.find(record, hold_id), form.reason)
     )
@@ -149,7 +149,7 @@ async def request_exception(context: ConsoleContext, hold_id: str, form: Reason)
 
 @routes.post("/api/guard/{id}/revoke")
 @action(NoFields)
-async def revoke(context: ConsoleContext, hold_id: str, _: NoFields) -> Outcome:
+async def revoke(context: ConsoleContext, hold_id: str, _: NoFields) -> ActionOutcome:
     closed = await context.with_record(
         lambda record: exceptions.revoke(record, holds.find(record, hold_id), _DECIDER)
     )

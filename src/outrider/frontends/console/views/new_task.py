@@ -11,7 +11,7 @@ from outrider.core.errors import OutriderError
 from outrider.frontends.console import next_steps
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import Outcome, action, view
+from outrider.frontends.console.responses import ActionOutcome, action, view
 from outrider.host.agents import definitions
 from outrider.host.git.command import top_level
 
@@ -65,7 +65,7 @@ async def models(context: ConsoleContext, request: web.Request) -> str:
 
 @routes.post("/api/start")
 @action(Start)
-async def start(context: ConsoleContext, _: str, form: Start) -> Outcome:
+async def start(context: ConsoleContext, _: str, form: Start) -> ActionOutcome:
     options = {name: value for name, value in structs.asdict(form).items() if value and name != "task"}
     if check := options.pop("check", None):
         options["checks"] = [check]

@@ -13,7 +13,7 @@ from outrider.frontends.console import next_steps, patches
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.patches import PatchFile
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import Outcome, action, number_param, view
+from outrider.frontends.console.responses import ActionOutcome, action, number_param, view
 from outrider.frontends.console.views.session import session_values
 
 routes = web.RouteTableDef()
@@ -124,7 +124,7 @@ async def block(context: ConsoleContext, request: web.Request) -> str:
 
 @routes.post("/api/s/{id}/comments")
 @action(Comments)
-async def comments(context: ConsoleContext, name: str, form: Comments) -> Outcome:
+async def comments(context: ConsoleContext, name: str, form: Comments) -> ActionOutcome:
     if not form.comments:
         raise UsageError("There are no comments to send.", "Click a line's number to write one.")
     ordered = sorted(form.comments, key=lambda comment: (comment.path, comment.line))

@@ -13,7 +13,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.wording import count
 from outrider.frontends.console.context import ConsoleContext
 from outrider.frontends.console.rendering import render
-from outrider.frontends.console.responses import NoFields, Outcome, action, number_param, view
+from outrider.frontends.console.responses import ActionOutcome, NoFields, action, number_param, view
 from outrider.frontends.console.timeline_source import EDITOR_PREFIX, source_for
 from outrider.frontends.console.views import guard
 
@@ -29,7 +29,7 @@ class Send(Struct):
     when: Literal["queue", "steer", "now"] = "queue"
 
 
-class Answer(Struct):
+class AnswerForm(Struct):
     question: str
     choices: list[str] = []
 
@@ -83,7 +83,7 @@ async def _refresh(context: ConsoleContext, name: str) -> None:
 
 @routes.post("/api/s/{id}/send")
 @action(Send)
-async def send(context: ConsoleContext, name: str, form: Send) -> Outcome:
+async def send(context: ConsoleContext, name: str, form: Send) -> ActionOutcome:
     run = await context.session(name).send(
         form.message, queue=form.when == "queue", steer=form.when == "steer"
     )
@@ -92,7 +92,7 @@ async def send(context: ConsoleContext, name: str, form: Send) -> Outcome:
 
 @routes.post("/api/s/{id}/stop")
 @action(NoFields)
-async def stop(context: ConsoleContext, name: str, _: NoFields) -> Outcome:
+async def stop(context: ConsoleContext, name: str, _: NoFields) -> ActionOutcome:
     result = await context.session(name).stop()
     left = f" It leaves {count(len(result.files), 'changed file')}." if result.files else ""
     if result.status in states.LIVE:
@@ -101,7 +101,7 @@ async def stop(context: ConsoleContext, name: str, _: NoFields) -> Outcome:
 
 
 @routes.post("/api/s/{id}/answer")
-@action(Answer)
-async def answer(context: ConsoleContext, name: str, form: Answer) -> Outcome:
+@action(AnswerForm)
+async def answer(context: ConsoleContext, name: str, form: AnswerForm) -> ActionOutcome:
     await context.session(name).answer(*form.choices, question=form.question)
     return {}

@@ -24,7 +24,7 @@ _NEEDS_S = 86400  # After this, an ending that nobody has dealt with counts as d
 Row = replies.SidebarSession | timeline_source.ListedChat
 
 
-class SessionList(NamedTuple):
+class SidebarList(NamedTuple):
     """Sessions and editor chats, the last used first."""
 
     rows: list[Row]
@@ -83,7 +83,7 @@ def _group_by_need(rows: list[Row], open_holds: list[replies.Hold]) -> dict[str,
 
 async def list_sessions(
     context: ConsoleContext, text: str, limit: int, runtime: str | None = None, repo: str | None = None
-) -> SessionList:
+) -> SidebarList:
     """List the sessions and editor chats whose titles hold `text`. A live one is listed however old it is."""
     reply = await context.call_daemon("console.sessions", limit=limit, text=text, runtime=runtime, repo=repo)
     ours = replies.Sidebar.of(reply)
@@ -93,7 +93,7 @@ async def list_sessions(
     rows.sort(key=lambda row: row.updated, reverse=True)
     older_live = [row for row in rows[limit:] if row.status in states.LIVE]
     shown = rows[:limit] + older_live
-    return SessionList(shown, more=ours.more or len(shown) < len(rows))
+    return SidebarList(shown, more=ours.more or len(shown) < len(rows))
 
 
 async def _editor_chats(context: ConsoleContext, text: str, limit: int, repo: str | None) -> list[Row]:

@@ -10,7 +10,7 @@ from outrider.core.replies import ChangeOperation
 from outrider.core.wording import count
 from outrider.frontends.console import next_steps
 from outrider.frontends.console.context import ConsoleContext
-from outrider.frontends.console.responses import Outcome, action
+from outrider.frontends.console.responses import ActionOutcome, action
 
 routes = web.RouteTableDef()
 
@@ -38,7 +38,7 @@ class Undo(Struct):
 
 @routes.post("/api/s/{id}/apply")
 @action(Apply)
-async def apply(context: ConsoleContext, name: str, form: Apply) -> Outcome:
+async def apply(context: ConsoleContext, name: str, form: Apply) -> ActionOutcome:
     if_nothing = "Nothing to apply: you have it all."
     if form.commit:
         if_nothing += " No commit was made."
@@ -52,14 +52,14 @@ async def apply(context: ConsoleContext, name: str, form: Apply) -> Outcome:
 
 @routes.post("/api/s/{id}/unapply")
 @action(Unapply)
-async def unapply(context: ConsoleContext, name: str, form: Unapply) -> Outcome:
+async def unapply(context: ConsoleContext, name: str, form: Unapply) -> ActionOutcome:
     if_nothing = "Nothing to unapply: your tree holds nothing that an apply of this session brought."
     return await _report_change(context.session(name).unapply(keep_mine=form.keep_mine), if_nothing)
 
 
 @routes.post("/api/s/{id}/undo")
 @action(Undo)
-async def undo(context: ConsoleContext, name: str, form: Undo) -> Outcome:
+async def undo(context: ConsoleContext, name: str, form: Undo) -> ActionOutcome:
     whose = "session" if form.all_runs else "run"
     if_nothing = f"Nothing to undo: the {whose}'s change is empty, or already gone."
     try:
@@ -72,10 +72,10 @@ async def undo(context: ConsoleContext, name: str, form: Undo) -> Outcome:
         }
 
 
-def _choice_of_sides(conflict: Conflict) -> Outcome:
+def _choice_of_sides(conflict: Conflict) -> ActionOutcome:
     """Ask whose version of the conflicting files should win."""
     question = f"{conflict.cause}\nKeep your side of each, and take the rest?"
-    choice: Outcome = {"confirm": question, "adding": {"keep_mine": True}}
+    choice: ActionOutcome = {"confirm": question, "adding": {"keep_mine": True}}
     if conflict.offers("replace_mine"):
         choice["confirm"] += (
             " Replace mine makes those files as they were before the run, and Bring back returns your version."
@@ -84,7 +84,7 @@ def _choice_of_sides(conflict: Conflict) -> Outcome:
     return choice
 
 
-async def _report_change(changing: Awaitable[ChangeOperation], if_nothing: str) -> Outcome:
+async def _report_change(changing: Awaitable[ChangeOperation], if_nothing: str) -> ActionOutcome:
     """Wait for an apply, unapply or undo, and say what it did. `if_nothing` is said if it found nothing to do."""
     try:
         change = await changing

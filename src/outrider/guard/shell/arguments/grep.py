@@ -7,7 +7,7 @@ from outrider.guard.shell.arguments.getopt import Getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.entry.secret_lines import Pattern
+    from outrider.guard.entry.secret_lines import SearchPattern
 
 PROGRAMS = ("grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "ugrep")
 # These search folders without being asked to.
@@ -57,16 +57,16 @@ class Grep:
             or options.value("-d --directories") == "recurse"
         )
 
-    def pattern(self) -> Pattern | None:
+    def pattern(self) -> SearchPattern | None:
         """Return the pattern that picks the printed lines, or None if those cannot be worked out."""
-        from outrider.guard.entry.secret_lines import Pattern
+        from outrider.guard.entry.secret_lines import SearchPattern
 
         options = self.options
         if not self.patterns or taint.marks_in("".join(self.patterns)) or options.has(_BEYOND_LINES):
             return None
         flags = [self._syntax(), *(flag for flag, names in _SWITCHES.items() if options.has(names))]
         flags += [flag + options.value(names) for flag, names in _CONTEXT.items() if options.has(names)]
-        return Pattern(self.patterns, flags)
+        return SearchPattern(self.patterns, flags)
 
     def _syntax(self) -> str:
         """Return grep's option for the kind of regular expression that the patterns are."""

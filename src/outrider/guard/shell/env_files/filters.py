@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from outrider.guard.entry.secret_lines import Pattern, SecretLine
+from outrider.guard.entry.secret_lines import SearchPattern, SecretLine
 from outrider.guard.secrets.masking import is_plain_name
 from outrider.guard.shell import taint
 from outrider.guard.shell.arguments import grep
@@ -54,7 +54,7 @@ def shows_no_secret(lines: Lines) -> bool:
     return lines is not None and not any(line.is_secret for line in lines)
 
 
-def _select(pattern: Pattern, lines: Lines) -> Lines:
+def _select(pattern: SearchPattern, lines: Lines) -> Lines:
     """Return the lines that a pattern picks. Of unknown lines, it may still be sure to pick no secret."""
     if lines is not None:
         printed = pattern.printed(lines)
@@ -141,7 +141,7 @@ def _sed_quietly(step: str, syntax: str, lines: Lines) -> Lines:
     if replacement and re.fullmatch(_WITHIN_NAME, replacement["names"]):
         return _cut_to_names(lines, only_settings=True)
     if printing := re.fullmatch(_PRINTS_MATCHES, step):
-        return _select(Pattern([printing[1] or printing[2]], [syntax]), lines)
+        return _select(SearchPattern([printing[1] or printing[2]], [syntax]), lines)
     return lines
 
 
@@ -158,7 +158,7 @@ def _replace_values(names: str, syntax: str, lines: Lines) -> Lines:
     # A group may close after the `=`, as in `(KEY=).*`.
     closer = ")" if syntax == "-E" else "\\)"
     open_groups = names.count("(") - names.count(")")
-    pattern = Pattern([names + closer * open_groups + "="], [syntax])
+    pattern = SearchPattern([names + closer * open_groups + "="], [syntax])
     without_values = [SecretLine(line.name, line.name, line.is_secret) for line in lines if line.name]
     replaced = {line.name for line in pattern.printed(without_values) or ()}
     return [line for line in lines if line.name not in replaced]
@@ -178,9 +178,9 @@ def _awk(args: list[str], lines: Lines) -> Lines:
     by_pattern = re.fullmatch(r"/([^/]+)/", condition)
     by_name = re.fullmatch(r'\$1\s*==\s*"(\w+)"', condition)
     if by_pattern:
-        lines = _select(Pattern([by_pattern[1]], ["-E"]), lines)
+        lines = _select(SearchPattern([by_pattern[1]], ["-E"]), lines)
     elif by_name and splits_at_equals:
-        lines = _select(Pattern([f"^{by_name[1]}="], ["-E"]), lines)
+        lines = _select(SearchPattern([f"^{by_name[1]}="], ["-E"]), lines)
     if splits_at_equals and not re.search(_AWK_USES_MORE_THAN_NAME, action):
         return _cut_to_names(lines, only_settings=False)
     return lines

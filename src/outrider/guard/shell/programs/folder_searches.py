@@ -11,7 +11,7 @@ from outrider.guard.shell.working_folder import UNKNOWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.entry.secret_searches import Search
+    from outrider.guard.entry.secret_searches import FolderSearch
     from outrider.guard.shell.arguments.grep import Grep
     from outrider.guard.shell.invocation import Invocation
 
@@ -49,7 +49,7 @@ def _words_for_folders(invocation: Invocation, grep: Grep) -> list[str]:
     return [] if reads_pipe else ["."]
 
 
-def _make_search(grep: Grep) -> Search:
+def _make_search(grep: Grep) -> FolderSearch:
     from outrider.guard.entry import secret_searches
 
     options = grep.options
@@ -67,7 +67,7 @@ def _make_search(grep: Grep) -> Search:
             scope = secret_searches.UNIGNORED
         elif not options.has("--no-index --no-exclude-standard"):
             scope = secret_searches.UNIGNORED if options.has("--untracked") else secret_searches.TRACKED
-    search = secret_searches.Search(grep.pattern(), scope, hidden=reads_hidden)
+    search = secret_searches.FolderSearch(grep.pattern(), scope, hidden=reads_hidden)
     search.choose([glob for given in grep.globs for glob in secret_searches.alternatives(given)])
     search.exclude += options.values("--exclude --exclude-dir")
     search.types = options.values("-t --type")
@@ -76,7 +76,7 @@ def _make_search(grep: Grep) -> Search:
     return search
 
 
-def _apply_pathspecs(search: Search, pathspecs: list[str]) -> None:
+def _apply_pathspecs(search: FolderSearch, pathspecs: list[str]) -> None:
     for pathspec in pathspecs:
         if pathspec.startswith((":!", ":^", ":(exclude)")):
             search.exclude.append(pathspec.removeprefix(":(exclude)").lstrip(":!^"))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Command
     from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs.git.command import GitCommand
-    from outrider.guard.shell.programs.git.repository import Repository
+    from outrider.guard.shell.programs.git.repository import LossQueries
 
 # Git is asked only about commands that have no other options than these.
 _RESTORING_OPTIONS = "-q --quiet -f --force -s --source -S --staged -W --worktree"
@@ -77,16 +77,16 @@ def _find_losses(command: GitCommand) -> list[Loss] | None:
         return None
     if not _can_ask_git(command) or not is_unchanged(invocation, _keeps_files):
         return None
-    from outrider.guard.shell.programs.git.repository import Repository, Unknown  # Slow to load.
+    from outrider.guard.shell.programs.git.repository import LossQueries, Unknown  # Slow to load.
 
     invocation.budget.spend(_RESTORE_STEPS)
     try:
-        return _ask_about_restore(command, Repository(invocation.shell.cwd))
+        return _ask_about_restore(command, LossQueries(invocation.shell.cwd))
     except Unknown:
         return None
 
 
-def _ask_about_restore(command: GitCommand, repository: Repository) -> list[Loss] | None:
+def _ask_about_restore(command: GitCommand, repository: LossQueries) -> list[Loss] | None:
     """Return the losses, and note the files that would change as written."""
     paths = command.options.operands
     source = command.options.value("-s --source")
@@ -106,7 +106,7 @@ def _ask_about_restore(command: GitCommand, repository: Repository) -> list[Loss
     return preview.losses
 
 
-def _begins_with_revision(command: GitCommand, repository: Repository) -> bool:
+def _begins_with_revision(command: GitCommand, repository: LossQueries) -> bool:
     operands = command.options.operands
     if "--" in command.args:
         return len(after(command.args, "--")) < len(operands)
@@ -135,7 +135,7 @@ def _are_merged(command: GitCommand) -> bool:
         return False
     if not _can_ask_git(command) or not is_unchanged(invocation, _keeps_commits):
         return False
-    from outrider.guard.shell.programs.git.repository import Repository, Unknown  # Slow to load.
+    from outrider.guard.shell.programs.git.repository import LossQueries, Unknown  # Slow to load.
 
     # Any branch that a `git branch` of this call names may be deleted too.
     deleted: set[str] = set()
@@ -144,7 +144,7 @@ def _are_merged(command: GitCommand) -> bool:
             deleted.update(words[1:])
     invocation.budget.spend(_BRANCH_STEPS * len(branches))
     try:
-        repository = Repository(invocation.shell.cwd)
+        repository = LossQueries(invocation.shell.cwd)
         return all(repository.is_merged(branch, deleted) for branch in branches)
     except Unknown:
         return False

@@ -25,7 +25,7 @@ class Unknown(Exception):
     """Git gave no answer, or one that cannot be judged."""
 
 
-class Change(NamedTuple):
+class RawDiffLine(NamedTuple):
     """One line of git's raw diff."""
 
     path: str
@@ -56,7 +56,7 @@ class RestorePreview(NamedTuple):
     losses: list[Loss]
 
 
-class Repository:
+class LossQueries:
     """The repository that holds a folder. It is only read. Each method may raise Unknown."""
 
     def __init__(self, folder: str) -> None:
@@ -76,12 +76,12 @@ class Repository:
             raise Unknown
         return os.fsdecode(done.stdout)
 
-    def _changes(self, command: str, *args: str) -> list[Change]:
+    def _changes(self, command: str, *args: str) -> list[RawDiffLine]:
         # To look into a submodule, git would obey its settings, which an agent may have written.
         options = ("--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=dirty", "-z")
         fields = self._ask(command, *options, *args).split("\0")
         pairs = zip(fields[::2], fields[1::2], strict=False)
-        return [Change(path, *about.lstrip("\n:").split()) for about, path in pairs]
+        return [RawDiffLine(path, *about.lstrip("\n:").split()) for about, path in pairs]
 
     def is_commit(self, word: str) -> bool:
         kind = self._ask("cat-file", "--batch-check=%(objecttype)", stdin=f"{word}^{{commit}}\n")
