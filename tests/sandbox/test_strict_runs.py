@@ -1,5 +1,7 @@
 """Runs under `strict`, through the daemon. The user's proxy is a server on the loopback, which answers for any host."""
 
+from pathlib import Path
+
 import pytest
 
 import outrider
@@ -39,7 +41,7 @@ def test_a_new_host_is_the_runs_question_and_the_answer_serves_its_checks(agent,
     assert result.sandbox == "strict"
     assert result.checks[0].passed
     assert (repo / "fetched").read_text() == "hello"
-    assert host_decisions(run) == [("packages.test:80", "hold")]
+    assert host_decisions(run) == [("packages.test:80", "hold"), ("packages.test:80", "allow")]
     assert found_under(home, PASSWORD) == []
 
 
@@ -53,7 +55,7 @@ def test_a_host_is_approved_with_the_daemon_down(agent, repo):
     cli("guard", "approve", hold["id"])
     until((repo / "fetched").exists)
     assert run.wait().status == "completed"
-    assert host_decisions(run) == [("packages.test:80", "hold")]
+    assert host_decisions(run) == [("packages.test:80", "hold"), ("packages.test:80", "allow")]
 
 
 def test_an_answer_in_a_worktree_is_remembered_for_the_repository(agent):
@@ -73,6 +75,7 @@ def test_a_check_that_is_refused_a_host_spends_no_fix_round(agent):
     run.answer("deny")
     result = run.wait()
     assert not result.checks[0].passed
+    assert host_decisions(run) == [("packages.test:80", "hold"), ("packages.test:80", "block")]
     assert len(agent.prompts()) == 1
     assert 'sandbox_allow.hosts = ["packages.test:80"]' in " ".join(result.notes)
 
@@ -84,3 +87,12 @@ def test_the_agent_reaches_cursors_service_unasked(agent, repo, users_proxy, mon
     run.wait()
     assert (repo / "fetched").read_text() == "hello"
     assert host_decisions(run) == [("cursor.test:80", "allow")]
+
+
+def test_the_result_names_a_host_that_nobody_answered_for(agent):
+    give_up = "until test -f give-up; do sleep 0.05; done; kill $!"
+    agent.play([shell(f"{FETCH} & {give_up}"), say("Done.")])
+    run = outrider.Client().start("Fetch", sandbox="strict")
+    question = until(lambda: run.status().question)
+    Path("give-up").touch()
+    assert f"outrider guard approve {question.id}" in " ".join(run.wait().notes)

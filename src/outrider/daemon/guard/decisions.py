@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from outrider.core import events
 from outrider.core.events import Decision, Item
+from outrider.guard import hosts
 
 if TYPE_CHECKING:
     from outrider.guard.run_context import RunNote
@@ -25,6 +26,10 @@ class DecisionDeduper:
         self.has_seen_hook |= is_from_hook
         if "id" not in note:
             return
+        if note["source"] == hosts.SOURCE:
+            # A host meets one gate. Its hold and the answer are both news, since no call shows how it went.
+            self._add_once(f"{note['id']} {note['verdict']}", _decision_of(note))
+            return
         if is_from_hook and note["changes"] and note["passes"]:
             self.passed_changes.add(note["call_id"])
         verdict = note["verdict"]
@@ -35,13 +40,16 @@ class DecisionDeduper:
         for key in (note["call_id"], note["call"]):
             self._verdicts.setdefault(key, set()).add(verdict)
         if is_news and not (verdict == "allow" and unguarded):
-            reason = note.get("reason") or None
-            self.add_decision(Decision(note["id"], verdict, note["rule"] or None, note["text"], reason))
+            self.add_decision(_decision_of(note))
         for problem in note["problems"]:
             self.add_remark(f"The guard's policy has a fault. {problem}")
 
     def add_decision(self, decision: Decision) -> None:
         self._add_once(decision.id, decision)
+
+    def restore(self, decision: Decision) -> None:
+        """Learn of a decision that an earlier daemon has stored."""
+        self.announced |= {decision.id, f"{decision.id} {decision.verdict}"}
 
     def add_remark(self, text: str) -> None:
         self._add_once(text, events.note(text))
@@ -55,6 +63,12 @@ class DecisionDeduper:
         if key not in self.announced:
             self.announced.add(key)
             self.pending.append(item)
+
+
+def _decision_of(note: "RunNote") -> Decision:
+    return Decision(
+        note["id"], note["verdict"], note["rule"] or None, note["text"], note.get("reason") or None
+    )
 
 
 def _has_own_id(note: "RunNote", *, hooked: bool) -> bool:

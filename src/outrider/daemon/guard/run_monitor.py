@@ -155,7 +155,7 @@ class RunMonitor:
     def _restore(self) -> None:
         """Go over what an earlier daemon stored, so that nothing is announced twice or not at all."""
         for _, body in self._stored_events("decision"):
-            self._decisions.announced.add(msgspec.json.decode(body, type=Decision).id)
+            self._decisions.restore(msgspec.json.decode(body, type=Decision))
         self.catch_up()
         decoder = msgspec.json.Decoder(ToolUse | ToolResult | FileDiff)
         self._is_restoring = True
@@ -180,6 +180,10 @@ class RunMonitor:
     async def end(self) -> None:
         """Judge and store what is left, now that the agent's work is over, and take the hooks away."""
         self.catch_up()
+        if self._questions:
+            for remark in await self._guard.unanswered_hosts(list(self._questions)):
+                self._decisions.add_remark(remark)
+            self._schedule_flush()
         if self._status != ENFORCED:
             for call in filter(self._needs_judging, self._open_calls.values()):
                 self._unjudged.append(self.stream.take(call))

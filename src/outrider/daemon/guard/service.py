@@ -20,6 +20,7 @@ from outrider.guard import dialects, holds, hook_events
 from outrider.guard.cursor import stream_payloads
 from outrider.guard.decide import judge, judge_hook
 from outrider.guard.hook_events import HookInput
+from outrider.guard.hosts.calls import unanswered_note
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.record.stopped_calls import APPROVED, DENIED, WAITING, StoppedCall
 from outrider.guard.record.store import Record
@@ -211,6 +212,16 @@ class Guard:
             finally:
                 asking.cancel()
                 await asyncio.gather(asking, return_exceptions=True)
+
+    async def unanswered_hosts(self, hold_ids: list[str]) -> list[str]:
+        """Return a note for each of these holds that is for a host, and that nobody has decided."""
+        notes = []
+        for hold_id in hold_ids:
+            with suppress(OutriderError, sqlite3.Error):
+                held = await self._find_hold(hold_id)
+                if held.is_for_host and held.state == WAITING:
+                    notes.append(unanswered_note(held))
+        return notes
 
     async def withdraw(self, run: str) -> None:
         """Close the holds of a supervised run that has ended."""

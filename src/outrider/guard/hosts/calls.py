@@ -9,16 +9,12 @@ from outrider.guard.entry import Entry
 from outrider.guard.hosts import RULE_PREFIX, SOURCE
 from outrider.guard.judged_call import JudgedCall
 from outrider.guard.policy import Match, Verdict
-from outrider.guard.record.stopped_calls import DENIED
-from outrider.guard.stopping import WAIT_S
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from outrider.guard.record.stopped_calls import StoppedCall
     from outrider.guard.run_context import RunContext
     from outrider.host.paths import Home
-
-UNLISTED = "The sandbox does not list this host."
 
 
 class HostCall(JudgedCall):
@@ -48,11 +44,11 @@ class HostCall(JudgedCall):
         self.verdict = Verdict([Match("block", "sandbox", reason, layer="built-in")])
 
 
-def refusal_after_hold(host: str, held: StoppedCall) -> str:
-    if held.state == DENIED:
-        return f"A person refused {host} (decision {held.id}). {held.why} A retry will not help."
+def unanswered_note(held: StoppedCall) -> str:
+    """Say, to the agent or to the user, that a host is still held."""
+    host = held.rule.removeprefix(RULE_PREFIX)
     return (
-        f"{host} needs a person's approval, and nobody gave it in {WAIT_S} s."
-        f" Once the user has run `{command('guard', 'approve', held.id)}`, a retry passes."
+        f"{host} needs a person's approval, and nobody gave it in time."
+        f" After `{command('guard', 'approve', held.id)}`, a retry passes."
         " With `--scope workspace`, the answer is remembered for this repository."
     )

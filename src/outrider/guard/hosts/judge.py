@@ -23,6 +23,7 @@ from outrider.host.process.own_processes import COMMAND_SUFFIX
 from outrider.host.sandbox.network.hosts import how_to_list
 
 _RECORD_WAIT_S = 3
+_UNLISTED = "The sandbox does not list this host."
 _NOBODY_TO_ASK = "The sandbox does not list this host, and in CI nobody can approve it."
 _TOO_MANY_ASKS = f"{limits.PROXY_ASKS} other hosts are waiting for approval."
 _TOO_MANY_HOSTS = f"One sandbox may ask about {limits.PROXY_HOSTS} hosts, and no more are recorded."
@@ -79,7 +80,7 @@ class HostJudge:
         elif is_new and len(self.waiting) >= limits.PROXY_ASKS:
             call.stop("block", _TOO_MANY_ASKS)
         else:
-            call.stop("hold", calls.UNLISTED)
+            call.stop("hold", _UNLISTED)
         # A denial stands for the session. Without one, it stands for this sandbox.
         hold = Hold(self._record, call, denied_since=0 if call.session else self._began)
         if not hold.open():
@@ -89,14 +90,14 @@ class HostJudge:
         self._write_if_new(call)
         self.waiting[host] = (call, hold)
         self._reply(host=host, hold=call.id)
-        if call.run:
-            announce_hold(call)
+        _wake_daemon(call)
 
     def look_at_holds(self) -> None:
         for host, (call, hold) in list(self.waiting.items()):
             if not hold.waits():
                 del self.waiting[host]
                 self._conclude(call)
+                _wake_daemon(call)
 
     def leave(self) -> None:
         """The sandbox has ended. Its holds stay open for the next one, but nothing waits for them."""
@@ -116,19 +117,26 @@ class HostJudge:
         return True
 
     def _conclude(self, call: HostCall) -> None:
-        self._write_if_new(call)
-        self._reply(host=call.host, refusal=self._refusal_of(call))
-
-    def _refusal_of(self, call: HostCall) -> str:
+        """Record the final verdict, and give it to the proxy."""
         assert call.verdict
-        if not call.stops:
-            return ""
+        refusal = ""
         if call.verdict.action == "block":
-            return f"{call.host} is refused. {call.verdict.reason} {how_to_list(call.host)}"
+            refusal = f"{call.host} is refused. {call.verdict.reason} {how_to_list(call.host)}"
+        elif call.stops:
+            refusal = self._refusal_after_hold(call)
+        self._write_if_new(call)
+        self._reply(host=call.host, refusal=refusal)
+
+    def _refusal_after_hold(self, call: HostCall) -> str:
+        """A call that a person has denied becomes a blocked one."""
         try:
-            return calls.refusal_after_hold(call.host, holds.find(self._record, call.id))
+            held = holds.find(self._record, call.id)
         except (OutriderError, sqlite3.Error):
             return f"{call.host} needs a person's approval. {call.remark}"
+        if held.state != stopped_calls.DENIED:
+            return calls.unanswered_note(held)
+        call.stop("block", f"A person refused it. {held.why}".rstrip())
+        return f"A person refused {call.host} (decision {held.id}). {held.why} A retry will not help."
 
     def _write_if_new(self, call: HostCall) -> None:
         assert call.verdict
@@ -136,3 +144,9 @@ class HostJudge:
         if call.verdict.action not in recorded:
             recorded.add(call.verdict.action)
             call.write_to_record(self._record)
+
+
+def _wake_daemon(call: HostCall) -> None:
+    """Have it read the run's notes now. If there is none, the next one reads them."""
+    if call.run:
+        announce_hold(call)
