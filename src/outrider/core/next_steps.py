@@ -132,7 +132,7 @@ def decoded(advice_json: object) -> Advice:
 
 
 def reworded(text: str, reply_advice: Iterable[object], wording: Wording) -> str:
-    """Word a reply's error or note for one interface.
+    """Format a reply's error or note for one interface.
 
     `reply_advice` holds the structured form of each text of the reply that has steps. Any other text, such
     as one that 0.2.0 stored, is shown as it is.

@@ -64,7 +64,7 @@ class Daemon:
             supervisor = Supervisor(self.home, Store(self.home.store), self.runtime, guard)
             with suppress(OutriderError):
                 supervisor.max_parallel_runs = user_settings(self.home).max_parallel_runs
-            if os.path.isdir(self.home.moves) and os.listdir(self.home.moves):
+            if os.path.isdir(self.home.staged_changes) and os.listdir(self.home.staged_changes):
                 resolve_name("outrider.sessions.changes.transaction:finish_interrupted")(supervisor)
             self._supervisor = supervisor
             supervisor.recover(env)

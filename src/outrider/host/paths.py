@@ -25,7 +25,7 @@ class Home:
         self.trusted = os.path.join(state, "trusted")
         self.key = os.path.join(state, "key")
         self.worktrees = os.path.join(state, "worktrees")
-        self.moves = os.path.join(state, "moves")
+        self.staged_changes = os.path.join(state, "moves")  # Of each undo or apply that is under way.
         self.contents = os.path.join(state, "contents")
         self.rescued = os.path.join(state, "rescued")
         self.runs = os.path.join(state, "runs")

@@ -19,9 +19,11 @@ from outrider.pair.edits import FileEdit, read_file
 class DraftStore:
     """The stored drafts. Use it under the drafts' lock. `notes` gathers what the agent should be told.
 
-    `starts` has each draft's start, by path. That is an `FileEdit` whose `before` is its base. Its `after` is
-    None for a deletion, and for a path that does not exist and was not said to be new. Otherwise the copy in
-    `draft/` stands for its `after`.
+    `initial_edits` has each draft as it was when it began, by path. In such a `FileEdit`:
+
+    - `before` is the draft's base;
+    - `after` is None for a deletion, and for a path that does not exist and was not said to be new;
+    - any other `after` is out of date once the agent edits the copy in `draft/`, so read that copy.
     """
 
     def __init__(self, channel: Channel) -> None:
@@ -32,13 +34,13 @@ class DraftStore:
         self.histories = {sender: history(channel, sender) for sender in ROLES}
         saved = channel.load("drafts")
         self.restored: list[str] = saved.get("restored", [])  # The diffs brought back, as `ROLE SEQ`.
-        self.starts = {edit.path: edit for edit in map(FileEdit.unpack, saved.get("starts", []))}
+        self.initial_edits = {edit.path: edit for edit in map(FileEdit.unpack, saved.get("starts", []))}
         self._forget_sent(saved.get("counts", {}))
         self._forget_removed()
 
     def paths(self) -> list[str]:
         """The path of each draft, including the copies that Outrider did not make."""
-        found = set(self.starts)
+        found = set(self.initial_edits)
         for folder, folders, files in os.walk(self._folder):
             for name in folders:
                 refuse_symlink(f"{folder}/{name}")
@@ -53,31 +55,31 @@ class DraftStore:
 
     def edit(self, path: str) -> FileEdit:
         """The draft as it stands, from its base."""
-        start = self.starts.get(path)
+        initial = self.initial_edits.get(path)
         copy = self.read(path)
-        for name in {path, start.source if start else path}:
+        for name in {path, initial.source if initial else path}:
             if project.locate(self._channel.project, name) != name:
                 raise PairError(f"{name} is reached through a symlink.", "Draft it under its real path.")
-        if start is None:
+        if initial is None:
             return FileEdit(path, path, self._assumed_base(path), copy)
-        is_unfilled = start.before is None and start.after is None and copy == Blob(b"")
-        return FileEdit(start.source, path, start.before, None if is_unfilled else copy)
+        is_unfilled = initial.before is None and initial.after is None and copy == Blob(b"")
+        return FileEdit(initial.source, path, initial.before, None if is_unfilled else copy)
 
-    def start(self, starts: list[FileEdit]) -> None:
+    def begin(self, initial_edits: list[FileEdit]) -> None:
         """Begin these drafts, in place of any that their paths have."""
         # The old copies go first and the new ones last, so that a kill never leaves one with another's base.
         os.makedirs(self._folder, exist_ok=True)
-        for start in starts:
-            remove(self._copy_path(start.path))
-            self.starts[start.path] = start
+        for initial in initial_edits:
+            remove(self._copy_path(initial.path))
+            self.initial_edits[initial.path] = initial
         self.save()
-        for start in starts:
-            if start.after or not start.before:
-                self._write_copy(start.path, start.after or Blob(b""), start.source)
+        for initial in initial_edits:
+            if initial.after or not initial.before:
+                self._write_copy(initial.path, initial.after or Blob(b""), initial.source)
 
     def drop(self, path: str) -> None:
-        """Delete a draft. Call `save` or `start` afterwards."""
-        self.starts.pop(path, None)
+        """Delete a draft. Call `save` or `begin` afterwards."""
+        self.initial_edits.pop(path, None)
         remove(self._copy_path(path))
 
     def set_aside(self, path: str, note: str = "The earlier draft of {} is kept at {}.") -> None:
@@ -92,35 +94,35 @@ class DraftStore:
             for name in names:
                 remove(f"{folder}/{name}")
             os.rmdir(folder)
-        self.starts = {}
+        self.initial_edits = {}
         self.save()
 
     def save(self) -> None:
-        starts = [start.pack() for start in self.starts.values()]
+        initial_edits = [initial.pack() for initial in self.initial_edits.values()]
         counts = {sender: len(diffs) for sender, diffs in self.histories.items()}
-        self._channel.save("drafts", {"starts": starts, "restored": self.restored, "counts": counts})
+        self._channel.save("drafts", {"starts": initial_edits, "restored": self.restored, "counts": counts})
 
     def _forget_sent(self, counts: dict[str, int]) -> None:
-        """Forget the drafts that cursor-pair has sent, since it knows nothing of their starts.
+        """Forget the drafts that cursor-pair has sent, since it knows nothing of their initial edits.
 
-        `counts` says how many diffs each role had sent when the starts were saved.
+        `counts` says how many diffs each role had sent when the initial edits were saved.
         """
-        if not self.starts:
+        if not self.initial_edits:
             return
         for sender, count in counts.items():
             for diff in self.histories[sender][count:]:
                 if sent_diffs.is_ours(self._channel, diff.message.patch):
                     continue
                 for file in parse(diff.message.patch):
-                    self.starts.pop(file.new_path, None)
+                    self.initial_edits.pop(file.new_path, None)
 
     def _forget_removed(self) -> None:
         if not os.path.isdir(self._folder):
-            self.starts = {}
-        for path, start in list(self.starts.items()):
-            is_deletion = start.before is not None and start.after is None
+            self.initial_edits = {}
+        for path, initial in list(self.initial_edits.items()):
+            is_deletion = initial.before is not None and initial.after is None
             if not is_deletion and not self.has_copy(path):
-                del self.starts[path]
+                del self.initial_edits[path]
                 self.notes.append(
                     f"The draft of {path} was removed. To delete the file, use `draft --delete`."
                 )

@@ -35,7 +35,7 @@ class Drafts:
     def begin(self, names: list[str], *, new: bool = False) -> list[str]:
         """Copy these files, and return the copies' paths. A copy that holds edits is left as it is."""
         paths = self._locate(names)
-        starts = []
+        initial_edits = []
         for path in dict.fromkeys(paths):
             if self._has_unsent_work(path):
                 if self._store.read(path) is None:
@@ -49,8 +49,8 @@ class Drafts:
                 self.notes.append(
                     f"{path} does not exist; its draft is empty, and is sent only if you fill it."
                 )
-            starts.append(FileEdit(path, path, current, Blob(b"") if new else current))
-        self._store.start(starts)
+            initial_edits.append(FileEdit(path, path, current, Blob(b"") if new else current))
+        self._store.begin(initial_edits)
         self.notes += self._declines().warnings()
         if self._history and self._history[-1].answer == "error":
             failed = self._history[-1].message
@@ -60,11 +60,11 @@ class Drafts:
 
     def delete(self, names: list[str]) -> None:
         """Draft the deletion of these files."""
-        starts = []
+        initial_edits = []
         for path in self._locate(names):
             self._require_no_unsent_work(path)
-            starts.append(FileEdit(path, path, self._existing(path), None))
-        self._store.start(starts)
+            initial_edits.append(FileEdit(path, path, self._existing(path), None))
+        self._store.begin(initial_edits)
 
     def rename(self, old: str, new: str) -> str:
         """Draft a file's move, and return the copy's path."""
@@ -76,7 +76,7 @@ class Drafts:
                 f"{path} already exists.", "Delete it in an earlier diff, or choose another name."
             )
         self._store.drop(source)
-        self._store.start([FileEdit(source, path, file, file)])
+        self._store.begin([FileEdit(source, path, file, file)])
         return path
 
     def discard(self, names: list[str]) -> None:
@@ -87,25 +87,25 @@ class Drafts:
         for path in dict.fromkeys(paths):
             if self._store.has_copy(path):
                 self._store.set_aside(path)
-            self._store.starts.pop(path, None)
+            self._store.initial_edits.pop(path, None)
         self._store.save()
 
     def rebase(self, names: list[str]) -> list[str]:
         """Bring what changed on disk into these drafts. Where the two clash, the disk wins."""
         paths = self._locate(names)
         self._require_drafts(paths)
-        starts = []
+        initial_edits = []
         for path in dict.fromkeys(paths):
             edit = self._store.edit(path)
             current = self._current(edit.source)
             merged = edit.merge_into(current)
             if merged.conflict:
                 self.notes.append(f"{path} now has the disk's side where {merged.conflict[:_CONFLICT_CHARS]}")
-            starts.append(FileEdit(edit.source if current else path, path, current, merged.file))
-        for start in starts:
-            if self._store.read(start.path):
-                self._store.set_aside(start.path)
-        self._store.start(starts)
+            initial_edits.append(FileEdit(edit.source if current else path, path, current, merged.file))
+        for initial in initial_edits:
+            if self._store.read(initial.path):
+                self._store.set_aside(initial.path)
+        self._store.begin(initial_edits)
         return [path for path in paths if self._store.read(path)]
 
     def restore(self, seq: float | None) -> list[str]:
@@ -124,13 +124,13 @@ class Drafts:
         for edit in edits:
             self._require_no_unsent_work(*self._locate([edit.source, edit.path]))
         self._store.restored.append(f"{self._role} {diff.seq}")
-        self._store.start(edits)
+        self._store.begin(edits)
         return [edit.path for edit in edits if edit.after]
 
     def send(self, *, verbatim: bool = False) -> PairMessage:
         """Send all drafts as one diff against the files as they are now, or send nothing."""
         for path in self._store.paths():
-            if path not in self._store.starts and re.search(_BY_PRODUCTS, path):
+            if path not in self._store.initial_edits and re.search(_BY_PRODUCTS, path):
                 self._store.set_aside(path, "{} was never drafted, so it is not sent; it is kept at {}.")
         paths = self._store.paths()
         if not paths:
@@ -207,9 +207,11 @@ class Drafts:
 
     def _has_unsent_work(self, path: str) -> bool:
         """Whether a draft edits, deletes or moves this file."""
-        if any(start.source == path and start.path != path for start in self._store.starts.values()):
+        if any(
+            initial.source == path and initial.path != path for initial in self._store.initial_edits.values()
+        ):
             return True
-        if path not in self._store.starts:
+        if path not in self._store.initial_edits:
             return self._store.read(path) not in (None, self._current(path))
         edit = self._store.edit(path)
         return edit.source != path or edit.before != edit.after
@@ -227,7 +229,7 @@ class Drafts:
 
     def _require_drafts(self, paths: list[str]) -> None:
         for path in paths:
-            if path not in self._store.starts and not self._store.has_copy(path):
+            if path not in self._store.initial_edits and not self._store.has_copy(path):
                 raise PairError(f"{path} has no draft.", "Check the path.")
 
     def _existing(self, path: str) -> Blob:

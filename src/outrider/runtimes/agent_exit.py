@@ -26,7 +26,7 @@ def snapshot_request(spec: RunSpec, start_snapshot: str | None) -> dict[str, str
     return {
         "top": spec.location.repo,
         "folder": snapshot_folder(spec.session_folder),
-        "opening": start_snapshot,
+        "opening": start_snapshot,  # Keepers of every version read it by this name.
     }
 
 

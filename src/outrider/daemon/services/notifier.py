@@ -116,7 +116,7 @@ def command_for(home: Home, name: str, text: str = "") -> list[str]:
 
 
 def _summary(result: dict[str, Any]) -> str:
-    """Word a notice in one line, for the desktop."""
+    """Format a notice in one line, for the desktop."""
     state = _NOTICE_WORDS.get(result["notice"], result["status"])
     summary = f"{result['session']}: {state}"
     if result["files"]:

@@ -1,4 +1,4 @@
-"""Words the next steps of errors and notes for the console, by the labels of its own controls."""
+"""Formats the next steps of errors and notes for the console, by the labels of its own controls."""
 
 from collections.abc import Iterable
 
@@ -31,7 +31,7 @@ def cure_of(error: OutriderError) -> str:
 
 
 def for_console(text: str, reply_advice: Iterable[object]) -> str:
-    """Word the error or one note of a reply, given that reply's `advice`."""
+    """Format the error or one note of a reply, given that reply's `advice`."""
     return reworded(text, reply_advice, _name_step)
 
 

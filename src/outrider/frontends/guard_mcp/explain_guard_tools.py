@@ -54,7 +54,7 @@ async def _check_call(caller: ToolCaller, tool: str = "shell", cwd: str = "", **
     return ToolReply(
         lines(
             f"{verdict.action}: by the rules, this call would be {_OUTCOMES[verdict.action]}. Nothing was run.",
-            _word_grounds(verdict.fields()),
+            _format_grounds(verdict.fields()),
             *(f"warning: {problem}" for problem in verdict.problems),
             "The run mode, /safely or an exception can change the real verdict.",
         )
@@ -69,9 +69,9 @@ async def _explain_refusal(caller: ToolCaller, id: str | None = None) -> ToolRep
         return lines(
             f"decision {entry['id']}, {_ago(entry)}: the call was {_OUTCOMES[entry['verdict']]}.",
             f"call: {entry['tool']} {entry['title'] or '(expired)'}",
-            _word_grounds(entry["verdict_details"] or {"rule": entry["rule"]}),
+            _format_grounds(entry["verdict_details"] or {"rule": entry["rule"]}),
             (entry["notes"] or {}).get("remark"),
-            *map(_word_related_entry, entry["related"]),
+            *map(_format_related_entry, entry["related"]),
         )
 
     return await with_record(caller, explain)
@@ -89,7 +89,7 @@ async def _request_exception(caller: ToolCaller, id: str, reason: str) -> ToolRe
     return await with_record(caller, file_request)
 
 
-def _word_related_entry(entry: dict[str, Any]) -> str:
+def _format_related_entry(entry: dict[str, Any]) -> str:
     return f"{_ago(entry)}: {entry['event']} {entry['verdict'] or entry['title']}"
 
 
@@ -98,7 +98,7 @@ async def _who_is_working(caller: ToolCaller) -> ToolReply:
 
     def describe(record: Record) -> str:
         delegated = [run.conversation for run in runs if run.conversation]
-        agents = [*map(_word_delegated_run, runs), *_word_active_chats(record, caller.folder, delegated)]
+        agents = [*map(_format_delegated_run, runs), *_format_active_chats(record, caller.folder, delegated)]
         if not agents:
             return f"No agent has been seen in {caller.folder} in the last {_ACTIVE_S // 60} minutes."
         note = "Cursor does not say who is asking, so one of these may be you."
@@ -107,26 +107,26 @@ async def _who_is_working(caller: ToolCaller) -> ToolReply:
     return await with_record(caller, describe)
 
 
-def _word_delegated_run(run: Result) -> str:
+def _format_delegated_run(run: Result) -> str:
     worktree = ", in a worktree of its own" if run.worktree else ""
-    edited = _word_edits([file.path for file in run.files or ()])
+    edited = _format_edits([file.path for file in run.files or ()])
     return f"delegated session {run.session!r}: running on {run.runtime}, mode {run.mode}{worktree}{edited}"
 
 
-def _word_active_chats(record: Record, folder: str, delegated: list[str]) -> Iterator[str]:
+def _format_active_chats(record: Record, folder: str, delegated: list[str]) -> Iterator[str]:
     """Yield a line for each conversation that was active lately, less the `delegated` ones."""
     since = time.time() - _ACTIVE_S
     edit_event = dialects.event_for(hook_events.FILE_EDIT)
     for chat in conversations.recent(record, folder=folder, since=since, delegated=delegated):
         edits = reading.log(record, conversation=chat["id"], event=edit_event, since=since)
-        edited = _word_edits([edit["title"] for edit in edits])
+        edited = _format_edits([edit["title"] for edit in edits])
         yield (
             f"conversation {chat['id']} {chat['session']!r}: {chat['status']},"
             f" active {duration(chat['last_activity_s'])} ago{edited}"
         )
 
 
-def _word_edits(paths: list[str]) -> str:
+def _format_edits(paths: list[str]) -> str:
     shown = [one_line(path, 200) for path in dict.fromkeys(paths) if path]
     if not shown:
         return ""
@@ -141,7 +141,7 @@ def _last_refusal(record: Record, folder: str) -> str:
     raise UnknownEntry("No call has been refused in this workspace.")
 
 
-def _word_grounds(verdict: dict[str, Any]) -> str:
+def _format_grounds(verdict: dict[str, Any]) -> str:
     labels = {
         "rule": "rule",
         "reason": "reason",

@@ -44,7 +44,7 @@ async def _search(caller: ToolCaller, query: str, scope: str = "workspace", offs
         f"conversation {hit.id} at offset {hit.seq}, {hit.kind}, {_local_time(hit.ts)}\n{quoted(hit.snippet)}"
         for hit in hits
     ]
-    return _word_page(
+    return _format_page(
         found, offset, f"Nothing was found in {_folder_in_scope(caller, scope) or 'any workspace'}."
     )
 
@@ -52,11 +52,11 @@ async def _search(caller: ToolCaller, query: str, scope: str = "workspace", offs
 async def _list(caller: ToolCaller, scope: str = "workspace", offset: int = 0) -> ToolReply:
     folder = _folder_in_scope(caller, scope)
     recent = await caller.client.everything(repo=folder, offset=offset, limit=_PAGE_SIZE + 1)
-    rows = [_word_conversation(conversation) for conversation in recent]
-    return _word_page(rows, offset, "There is no conversation on record.")
+    rows = [_format_conversation(conversation) for conversation in recent]
+    return _format_page(rows, offset, "There is no conversation on record.")
 
 
-def _word_conversation(conversation: Overview) -> str:
+def _format_conversation(conversation: Overview) -> str:
     heading = f"conversation {conversation.id}, {conversation.runtime}, {conversation.status}"
     if conversation.last_activity_s is not None:
         heading += f", {duration(conversation.last_activity_s)} ago"
@@ -69,7 +69,7 @@ async def _timeline(caller: ToolCaller, id: str, scope: str = "workspace", offse
     def recorded(record: Record) -> str:
         found = conversations.find(record, id)
         _require_same_repository(found, _folder_in_scope(caller, scope))
-        return _word_steps(_recorded_steps(record, found.id, offset))
+        return _format_steps(_recorded_steps(record, found.id, offset))
 
     try:
         return await with_record(caller, recorded)
@@ -81,7 +81,7 @@ async def _timeline(caller: ToolCaller, id: str, scope: str = "workspace", offse
         _Step(event.seq, event.kind, event.get("text") or summarise_event(event.kind, event))
         for event in page.events
     )
-    return ToolReply(_word_steps(steps, page.next if page.next < page.total else None))
+    return ToolReply(_format_steps(steps, page.next if page.next < page.total else None))
 
 
 def _recorded_steps(record: Record, conversation: str, offset: int) -> Iterator[_Step]:
@@ -101,8 +101,8 @@ def _recorded_steps(record: Record, conversation: str, offset: int) -> Iterator[
         yield _Step(entry["seq"], one_line(label, 200), entry["text"])
 
 
-def _word_steps(steps: Iterable[_Step], next_offset: int | None = None) -> str:
-    """Word the steps that fit. `next_offset` is where to read on if they all do."""
+def _format_steps(steps: Iterable[_Step], next_offset: int | None = None) -> str:
+    """Format the steps that fit. `next_offset` is where to read on if they all do."""
     shown = []
     bytes_left = BODY_BYTES
     for step in steps:
@@ -116,7 +116,7 @@ def _word_steps(steps: Iterable[_Step], next_offset: int | None = None) -> str:
     return lines(*shown, f"There is more: offset={next_offset}." if next_offset else "That is the end.")
 
 
-def _word_page(found: list[str], offset: int, if_empty: str) -> ToolReply:
+def _format_page(found: list[str], offset: int, if_empty: str) -> ToolReply:
     shown = fitting(found[:_PAGE_SIZE], BODY_BYTES)
     more = f"There are more: offset={offset + len(shown)}." if len(found) > len(shown) else None
     return ToolReply(lines(*shown, more) or if_empty)

@@ -1,4 +1,4 @@
-"""Carries out every tool call: checks its arguments, words each refusal and keeps the reply within its size."""
+"""Carries out every tool call: checks its arguments, formats each refusal and keeps the reply within its size."""
 
 import asyncio
 from collections.abc import Mapping
@@ -67,7 +67,7 @@ async def finish_reply(caller: ToolCaller, reply: ToolReply) -> ToolReply:
     reminders = ""
     if not caller.gets_notices:
         unread = await caller.client.reminders(_MAX_REMINDERS, seen=seen)
-        reminders = "".join(map(_word_reminder, unread))
+        reminders = "".join(map(_format_reminder, unread))
     elif seen:
         await caller.client.mark_seen(seen)
     if reminders:
@@ -75,7 +75,7 @@ async def finish_reply(caller: ToolCaller, reply: ToolReply) -> ToolReply:
     return reply._replace(text=clipped(reply.text, REPLY_BYTES - size(reminders)) + reminders)
 
 
-def _word_reminder(reminder: Reminder) -> str:
+def _format_reminder(reminder: Reminder) -> str:
     title = one_line(reminder.session, 40)
     return f"\nunread: a run of {title!r} ended ({reminder.status}) — {call_of('wait', reminder.run)}"
 
@@ -89,11 +89,11 @@ async def _run_tool(caller: ToolCaller, tool: Tool, arguments: dict[str, Any]) -
             known_sessions = await read_tools.sessions(caller, arguments.get("scope", "session"))
             text = f"{_unknown_session(error)}\n\n{known_sessions.text}"
     except OutriderError as error:  # From the tool, or from listing the sessions.
-        text = _word_error(tool, error)
+        text = _format_error(tool, error)
     return ToolReply(clipped(text, REPLY_BYTES), refused=True)
 
 
-def _word_error(tool: Tool, error: OutriderError) -> str:
+def _format_error(tool: Tool, error: OutriderError) -> str:
     cause = clipped(error.cause, REPLY_BYTES // 2)
     cure = _CURES.get(type(error)) or next_steps.cure_of(error)
     separator = "" if cause.endswith("\n") else " "

@@ -34,7 +34,7 @@ async def events(
     skip = max(skip, 0)
     result = await handle.status()
     if kind == SUMMARY:
-        return ToolReply(_word_summary(result, skip))
+        return ToolReply(_format_summary(result, skip))
     page = await _read_page_that_fits(handle, result, offset, 1 if skip else limit, kind)
     if not page.events:
         of_kind = f" of kind {kind}" if kind else ""
@@ -47,13 +47,13 @@ async def events(
         lines(
             f"events {seqs} of {matching}{page.total} ({AGENTS_WORDS})",
             sections.since_prompt(result),
-            *(_word_event(result, event, event_bytes, skip) for event in page.events),
+            *(_format_event(result, event, event_bytes, skip) for event in page.events),
             _next_page_hint(result, page, offset, limit, kind),
         )
     )
 
 
-def _word_summary(result: Result, skip: int) -> str:
+def _format_summary(result: Result, skip: int) -> str:
     rest = (result.summary or "")[skip:]
     shown, shown_chars = text.quoted_head(rest, BODY_BYTES)
     heading = f"summary from character {skip} ({AGENTS_WORDS}):" if rest else "no summary there."
@@ -72,7 +72,7 @@ async def _read_page_that_fits(
     while True:
         page = await handle.page(offset, asked, kind=kind, whole=True)
         nearest_first = page.events if offset >= 0 else page.events[::-1]
-        worded = (_word_event(result, event, _EVENT_BYTES, skip=0) for event in nearest_first)
+        worded = (_format_event(result, event, _EVENT_BYTES, skip=0) for event in nearest_first)
         fitting = max(len(text.fitting(worded, BODY_BYTES)), 1)
         if fitting < len(page.events):
             return await handle.page(offset, fitting, kind=kind, whole=True)
@@ -81,8 +81,8 @@ async def _read_page_that_fits(
         asked = min(limit, asked * _REQUEST_GROWTH)
 
 
-def _word_event(result: Result, event: Event, max_bytes: int, skip: int) -> str:
-    """Word an event as a row, and below it any text that the row cannot hold."""
+def _format_event(result: Result, event: Event, max_bytes: int, skip: int) -> str:
+    """Format an event as a row, and below it any text that the row cannot hold."""
     row = f"{event.seq}  {event.kind}" if event.kind in _TEXT_KINDS else sections.event_row(event)
     body = _body_of(event)
     shown, shown_chars = text.quoted_head(body[skip:], max_bytes)

@@ -1,4 +1,4 @@
-"""Implements `cursor_race`, and words the table that compares its runs."""
+"""Implements `cursor_race`, and formats the table that compares its runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,7 @@ async def race(
 
 
 def standings(table: Standings) -> str:
-    """Word a race as a table with a row for each run, and say what to do next."""
+    """Format a race as a table with a row for each run, and say what to do next."""
     header = "session\tstatus\tchecks\tfiles\tlines\telapsed\ttokens\ttests_changed\tguard"
     rows = listing([_standings_row(result) for result in table.runs], max_bytes=5000)
     return paragraphs(lines(header, rows), _advice(table))

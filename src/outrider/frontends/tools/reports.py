@@ -12,7 +12,7 @@ _DIGEST_EVENTS = 5
 
 
 async def of_result(caller: ToolCaller, result: Result) -> str:
-    """Word a run's ending with the diffs that fit, or its status if it has not ended."""
+    """Format a run's ending with the diffs that fit, or its status if it has not ended."""
     if not result.run or result.status in states.LIVE:
         return layouts.status(result)
     patch = ""
@@ -23,7 +23,7 @@ async def of_result(caller: ToolCaller, result: Result) -> str:
 
 
 async def of_notice(caller: ToolCaller, notice: Notice) -> str:
-    """Word a notice: a digest with its latest events, and any other kind as its result."""
+    """Format a notice: a digest with its latest events, and any other kind as its result."""
     is_digest = "number" in notice
     if not is_digest:
         return text.clipped(await of_result(caller, notice.result), text.REPLY_BYTES)

@@ -20,7 +20,7 @@ async def undo(caller: ToolCaller, session: str, all: bool = False) -> ToolReply
     again = "to bring it back" if change.action == "undone" else "to take it back again"
     return ToolReply(
         paragraphs(
-            _word_change(change),
+            _format_change(change),
             lines("cursor is told with the next message.", f"{again}: {call_of('undo', change.run)}"),
         )
     )
@@ -31,13 +31,13 @@ async def apply(caller: ToolCaller, session: str) -> ToolReply:
     follow_up = f"follow up in this session: {call_of('send_message', session, ...)}"
     if not change.files:
         return ToolReply(paragraphs("nothing new to apply.", follow_up))
-    return ToolReply(paragraphs(_word_change(change), lines("nothing was staged or committed.", follow_up)))
+    return ToolReply(paragraphs(_format_change(change), lines("nothing was staged or committed.", follow_up)))
 
 
 async def _change_files(caller: ToolCaller, method: str, session: str, **params: object) -> ChangeOperation:
     return await aio.drive(caller.client.pool, changes.change_files(method, session, params))
 
 
-def _word_change(change: ChangeOperation) -> str:
+def _format_change(change: ChangeOperation) -> str:
     heading = f"{change.action} in {short_line(change.repo, 300)} ({count(len(change.files), 'file')}):"
     return lines(heading, sections.file_rows(change.files, max_bytes=4000), sections.notes(change))

@@ -92,7 +92,7 @@ class RescueStore:
         return [copy for name in names for copy in _copies_in(f"{self._home.rescued}/{name}")]
 
     def readable_copies(self) -> Iterator[tuple[RescueCopy, dict[str, Any]]]:
-        """Yield each copy that can be read, with what `Copy.read` gives."""
+        """Yield each copy that can be read, with what `RescueCopy.read` gives."""
         for copy in self.copies():
             if about := copy.read():
                 yield copy, about

@@ -10,7 +10,7 @@ _RULE = ("built-in", "secret-files")
 
 
 def is_secret(home: Home, call: Entry, path: str) -> bool:
-    """Whether `path`, which the call names, is such a file. No `allow` rule or exception changes that."""
+    """Whether `path`, which the call names, holds secrets. No `allow` rule or exception changes that."""
     reading = Entry(DEFAULT_EVENT, "Read")
     reading.reads = [path]
     reading.roots = call.roots

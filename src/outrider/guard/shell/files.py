@@ -178,7 +178,7 @@ class ShellFiles:
         self._shell.budget.spend(len(latest.args))
         find = Find(latest.args)
         for start in find.starts:
-            if word.startswith(f"{start}/") and word in find.stand_ins(start):
+            if word.startswith(f"{start}/") and word in find.placeholder_paths(start):
                 expression = [taint.shown(arg) for arg in (*find.options, *find.expression)]
                 return FindCommand(latest.shell.cwd, start, latest.files.real_path(start), expression)
         return None

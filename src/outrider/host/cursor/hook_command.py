@@ -18,10 +18,12 @@ PROJECT = "project"  # `guard install --project`.
 RUN = "run"  # A run, for as long as it lasts.
 
 _NAME = "outrider-hook.py"
-_ENDING = rf"/{re.escape(_NAME)}'? \w+ "
+# In a hook's command: the launcher, perhaps quoted, and the event. The scope follows.
+_BEFORE_SCOPE = rf"/{re.escape(_NAME)}'? \w+ "
 
 
 def launcher(home: Home) -> str:
+    """Return the path of the script that hooks.json names."""
     return os.path.join(home.state, _NAME)
 
 
@@ -35,7 +37,7 @@ def hook_command(home: Home, event: str, scope: str, python: str = sys.executabl
 def scope_of(entry: object) -> str:
     """Return the scope of a hooks.json entry that looks like ours, from any installation. Otherwise it is empty."""
     command = entry.get("command") if isinstance(entry, dict) else None
-    found = re.search(rf"{_ENDING}(\w+)\Z", command) if isinstance(command, str) else None
+    found = re.search(rf"{_BEFORE_SCOPE}(\w+)\Z", command) if isinstance(command, str) else None
     return found[1] if found else ""
 
 
@@ -54,7 +56,7 @@ def interpreter_of(home: Home, event: str, entry: object) -> str:
 def has_temporary_hooks(path: str) -> bool:
     """Whether that hooks.json holds entries that we added for the life of a run."""
     data = read_if_there(path, limits.FOREIGN_SETTINGS_BYTES) if os.path.isfile(path) else None
-    return bool(data and re.search(f'{_ENDING}{RUN}"'.encode(), data))
+    return bool(data and re.search(f'{_BEFORE_SCOPE}{RUN}"'.encode(), data))
 
 
 def uncommented(text: str) -> str:

@@ -82,10 +82,10 @@ def _run_checks(job: Job, agent: Agent) -> tuple[_Work, list[FailedCheck]]:
         if not work.paths:
             return work, []
         checked = checks.run(job, work.commit)
-        if not checked.rewrote:
+        if not checked.patch_by_check:
             return work, checked.failures
         earlier = work
-        work = _as_work(job, job.bare_repo.tree_after(earlier.commit, checked.rewrote))
+        work = _as_work(job, job.bare_repo.tree_after(earlier.commit, checked.patch_by_check))
         rewritten = ", ".join(job.bare_repo.changed(earlier.commit, work.commit))
         job.note(f"The checks changed: {rewritten}")
     raise Halt(

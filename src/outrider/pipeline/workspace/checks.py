@@ -19,11 +19,13 @@ class FailedCheck(NamedTuple):
 
 class Checked(NamedTuple):
     failures: list[FailedCheck]
-    rewrote: bytes = b""  # What a check changed in the commit's files, as a patch. No later check was run.
+    patch_by_check: bytes = (
+        b""  # What a check changed in the commit's files, as a patch. No later check was run.
+    )
 
     @property
     def passed(self) -> bool:
-        return not self.failures and not self.rewrote
+        return not self.failures and not self.patch_by_check
 
 
 class ChecksBeforeChange:
@@ -77,7 +79,7 @@ def run(job: Job, commit: str) -> Checked:
         preparation.close(job, folder)
     ran = zip(job.inputs.checks, results, strict=False)
     failures = [FailedCheck(check, result.output) for check, result in ran if result.code != 0]
-    return Checked(failures, results[-1].rewrote)
+    return Checked(failures, results[-1].patch_by_check)
 
 
 def _require_allowed(job: Job, folder: str) -> None:

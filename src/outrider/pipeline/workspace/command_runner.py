@@ -27,14 +27,15 @@ class Batch(Struct):
     commands: list[str]
     env: dict[str, str]
     limit_s: float  # For each command.
-    # For checks, the commit that they are of. They go on after a failure, and stop once one has changed its files.
-    checked: str = ""
+    # The commit under test, if the commands are checks. Checks go on after a failure, and stop once one of them
+    # has changed that commit's files.
+    checked_commit: str = ""
 
 
 class BatchResult(Struct):
     code: int | None  # None if it met the time limit.
     output: str  # The part that tells of a failure.
-    rewrote: bytes = b""  # What a check changed in tracked files, as a patch.
+    patch_by_check: bytes = b""  # What a check changed in tracked files, as a patch.
 
 
 def run(batch: Batch) -> list[BatchResult]:
@@ -79,16 +80,16 @@ def _run_commands(batch: Batch) -> list[BatchResult]:
 
     results = []
     mark = f"trial-{os.urandom(6).hex()}"
-    began_ns = _now_on_disk(batch.folder) if batch.checked else 0
+    began_ns = _now_on_disk(batch.folder) if batch.checked_commit else 0
     for command in batch.commands:
         output = CommandOutput(redact=str)
         code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed)
         ending = f"Ended at its time limit of {batch.limit_s:g} s." if code is None else f"Exit code {code}."
         result = BatchResult(code, f"{output.excerpt()}\n({ending})")
         results.append(result)
-        if batch.checked:
-            result.rewrote = _edits(batch, began_ns)
-        if result.rewrote or (code != 0 and not batch.checked):
+        if batch.checked_commit:
+            result.patch_by_check = _edits(batch, began_ns)
+        if result.patch_by_check or (code != 0 and not batch.checked_commit):
             break
     return results
 
@@ -105,12 +106,14 @@ def _edits(batch: Batch, since_ns: int) -> bytes:
     Left to itself, git would read again every file that was checked out in the last second.
     """
     git = Git(batch.folder, variables=batch.env | {"GIT_LITERAL_PATHSPECS": "1"})
-    names = git.run("ls-tree", "-r", "-z", "--name-only", batch.checked).split(b"\0")[:-1]
+    names = git.run("ls-tree", "-r", "-z", "--name-only", batch.checked_commit).split(b"\0")[:-1]
     touched = _touched_since(since_ns, batch.folder, names)
     if not touched:
         return b""
     only = touched if len(touched) <= _MOST_NAMES else []
-    return git.run("diff-index", "--patch", "--binary", "--ignore-submodules", batch.checked, "--", *only)
+    return git.run(
+        "diff-index", "--patch", "--binary", "--ignore-submodules", batch.checked_commit, "--", *only
+    )
 
 
 def _touched_since(since_ns: int, folder: str, names: list[bytes]) -> list[str]:
@@ -127,7 +130,7 @@ def _touched_since(since_ns: int, folder: str, names: list[bytes]) -> list[str]:
     return touched
 
 
-def _leave_parent() -> None:
+def _detach_from_parent() -> None:
     """Go on in a child process, once this one has ended."""
     read_end, write_end = os.pipe()
     if os.fork():
@@ -144,7 +147,7 @@ def _main() -> None:
     if not given:
         return  # The caller failed, or was killed, before it had a batch.
     batch = msgspec.json.decode(given, type=Batch)
-    _leave_parent()
+    _detach_from_parent()
     sys.stdout.buffer.write(msgspec.json.encode(_run_commands(batch)))
     sys.stdout.buffer.flush()
     os._exit(0)  # The caller waits for the output to end, and Python is slow to shut down.

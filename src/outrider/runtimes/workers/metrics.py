@@ -1,4 +1,7 @@
-"""Reads a worker's metrics from its management port. Its process stays up even when it is disconnected."""
+"""Reads a worker's metrics from its management port.
+
+Only these tell whether a worker is connected, since its process stays up when it is not.
+"""
 
 import re
 from typing import NamedTuple

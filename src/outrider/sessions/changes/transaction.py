@@ -120,9 +120,9 @@ async def carry_out(
 def finish_interrupted(supervisor: Supervisor) -> None:
     """Complete what a killed daemon had committed to, and drop what it had only staged. It blocks."""
     store = supervisor.store
-    for name in os.listdir(supervisor.home.moves):
+    for name in os.listdir(supervisor.home.staged_changes):
         uid, _, operation_id = name.partition(".")
-        staged = StagedChange(os.path.join(supervisor.home.moves, name))
+        staged = StagedChange(os.path.join(supervisor.home.staged_changes, name))
         session = store.session_by_uid(uid)
         if session and session.last_operation and session.last_operation.id == operation_id:
             try:
@@ -142,7 +142,7 @@ def _stage(
     request: ChangeRequest,
     decide: Callable[[ChangePlan], Planned],
 ) -> tuple[StagedChange, Planned, ChangeOperation]:
-    folder = os.path.join(supervisor.home.moves, f"{session.uid}.{request.id}")
+    folder = os.path.join(supervisor.home.staged_changes, f"{session.uid}.{request.id}")
     with planning(net_change.snapshots_of(supervisor.home, session, top), folder) as plan:
         planned = decide(plan)
         notes = list(planned.notes)

@@ -95,7 +95,7 @@ class Api:
             return web.json_response(getattr(self.shortcut, endpoint)(call), status=status)
         asked_name = "{owner}/{repo}".format_map(request.match_info)
         name = self.github.options["repo"]
-        if not self.github.goes_by(asked_name):
+        if not self.github.is_named(asked_name):
             raise Refusal(404, "Not Found")
         if asked_name.lower() != name.lower():
             moved = {"Location": request.raw_path.replace(asked_name, name, 1)}

@@ -61,7 +61,7 @@ class GitHub:
         self._texts: defaultdict[str, dict[int, Json]] = defaultdict(dict)
         self._ids = itertools.count(5_000_000_001)
 
-    def goes_by(self, name: str) -> bool:
+    def is_named(self, name: str) -> bool:
         return name.lower() in (self.options["repo"].lower(), self.options["former_name"].lower())
 
     def may_write(self, user: str) -> bool:
@@ -263,8 +263,8 @@ class GitHub:
     def _label(self, issue: Json, names: list[str]) -> None:
         if any(len(name) > 50 for name in names):
             raise _invalid("name is too long (maximum is 50 characters)")
-        proper = [self.labels.setdefault(name.lower(), name) for name in names]
-        issue["labels"] = list(dict.fromkeys(issue["labels"] + proper))
+        stored_names = [self.labels.setdefault(name.lower(), name) for name in names]
+        issue["labels"] = list(dict.fromkeys(issue["labels"] + stored_names))
 
     def _need_write(self, call: RestCall) -> None:
         if not self.may_write(call.user):

@@ -22,7 +22,7 @@ class Graph:
         }
 
     def _repository(self, owner: str, name: str) -> Json:
-        if not self._github.goes_by(f"{owner}/{name}"):
+        if not self._github.is_named(f"{owner}/{name}"):
             raise Refusal(404, f"Could not resolve to a Repository with the name '{owner}/{name}'.")
         issues = self._github.issues
         return {

@@ -79,7 +79,7 @@ class Linear:
             "labels": [labels[id] for id in input.get("labelIds", [])],
             "comments": [],
             "attachments": {},
-            **_written(user, "creator", "externalUserCreator"),
+            **_authorship(user, "creator", "externalUserCreator"),
         }
         self.issues.append(issue)
         return issue
@@ -92,7 +92,7 @@ class Linear:
             "body": input["body"],
             "editedAt": None,
         }
-        comment |= _written(user, "user", "externalUser")
+        comment |= _authorship(user, "user", "externalUser")
         issue["comments"].append(comment)
         return comment
 
@@ -101,7 +101,7 @@ class Linear:
         return {"success": True}
 
 
-def _written(user: str, member: str, outsider: str) -> Json:
+def _authorship(user: str, member: str, outsider: str) -> Json:
     """Say who wrote something, and when. `member` and `outsider` name the field for each kind of author."""
     author = {outsider if user == "outsider" else member: {"name": user}}
     return {"createdAt": now(), member: None, outsider: None, "botActor": None} | author

@@ -20,7 +20,8 @@ from outrider.testing.workspace import Outcome, kill_group, perform
 _POLL_S = 0.01
 _DELTAS_AT_ONCE = 100
 _STEP_ID_GAP = 8
-_TWINS = {"assistant": "text-delta", "thinking": "thinking-delta"}
+# Each delta is sent twice: as an event, and as an `interaction_update` of this type.
+_UPDATE_TYPES = {"assistant": "text-delta", "thinking": "thinking-delta"}
 # The loop's own pool is so small that a few long commands would hold up all other runs.
 _THREADS = ThreadPoolExecutor(max_workers=1024)
 
@@ -34,7 +35,7 @@ class Player:
 
     def __init__(self, run: Run, options: ServiceOptions, workers: Workers) -> None:
         self._workers = workers
-        self._link: WorkerConnection | None = None
+        self._worker: WorkerConnection | None = None
         self._run = run
         self._agent = run.agent
         self._history = run.history
@@ -44,7 +45,7 @@ class Player:
     async def play(self, creating_s: float) -> None:
         try:
             await self._claim_worker()
-            await self._create(creating_s)
+            await self._wait_until_running(creating_s)
             await self._play_turn()
             await asyncio.sleep(self._options["result_delay_s"])
             self._end("FINISHED")
@@ -59,18 +60,18 @@ class Player:
     async def _claim_worker(self) -> None:
         name = self._agent.site.machine
         if name is not None:
-            self._link = self._workers.find(name, self._agent.repos[0]["url"])
-            if self._link is None:
+            self._worker = self._workers.find(name, self._agent.repos[0]["url"])
+            if self._worker is None:
                 self._announce("RUNNING")
                 await self._fail_for_lack_of_worker()
-            self._link.claim(self._run.id)
+            self._worker.claim(self._run.id)
 
     async def _fail_for_lack_of_worker(self) -> NoReturn:
         """With no worker to be had, Cursor waits for a while, and then gives no reason."""
         await asyncio.sleep(self._options["unrouted_s"])
         raise _Ended("ERROR")
 
-    async def _create(self, creating_s: float) -> None:
+    async def _wait_until_running(self, creating_s: float) -> None:
         await asyncio.sleep(creating_s)
         if self._run.recorded:
             self._run.move_to("RUNNING")
@@ -160,8 +161,8 @@ class Player:
 
     def _delta(self, event: str, text: str) -> None:
         self._begin_step()
-        twin = {"type": _TWINS[event], "text": text}
-        self._history.emit((event, {"text": text}), ("interaction_update", twin))
+        update = {"type": _UPDATE_TYPES[event], "text": text}
+        self._history.emit((event, {"text": text}), ("interaction_update", update))
         self._update("token-delta", tokens=1)
 
     async def _call(self, step: Step) -> None:
@@ -182,9 +183,9 @@ class Player:
         self._end_step()
 
     async def _act(self, step: Step) -> Outcome:
-        if self._link is None:
+        if self._worker is None:
             return await _perform(step, self._agent.site.root)
-        outcome = await self._link.perform(self._agent.id, step)
+        outcome = await self._worker.perform(self._agent.id, step)
         if outcome is None:
             await self._fail_for_lack_of_worker()
         return outcome
@@ -245,8 +246,8 @@ class Player:
     def _end(self, status: str) -> None:
         run = self._run
         run.steerable = False
-        if self._link:
-            self._link.release(run.id)
+        if self._worker:
+            self._worker.release(run.id)
         run.usage_known_at = time.time() + self._options["usage_delay_s"]
         run.move_to(status)
         if self._history.result_offset is not None:

@@ -22,7 +22,7 @@ _SUBCOMMANDS = {
 
 
 class _Pair(CommandGroup):
-    """Words and numbers its failures as cursor-pair does."""
+    """Reports failures with cursor-pair's wording and exit codes."""
 
     def run(self, words: list[str]) -> int:
         try:

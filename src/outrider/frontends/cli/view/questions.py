@@ -19,7 +19,7 @@ _LINE_BYTES = 4096
 
 
 def format_question(question: Question, title: str) -> str:
-    """Word the question, its numbered choices, and the command that answers it."""
+    """Format the question, its numbered choices, and the command that answers it."""
     lines = [question.text]
     for number, choice in enumerate(question.choices, 1):
         label = " ".join(choice.label.split())  # A line end in a label could pass for another choice.

@@ -1,4 +1,4 @@
-"""Words a result for the terminal, and gives the exit code that goes with it."""
+"""Formats a result for the terminal, and gives the exit code that goes with it."""
 
 from __future__ import annotations
 

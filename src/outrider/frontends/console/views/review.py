@@ -128,12 +128,12 @@ async def comments(context: ConsoleContext, name: str, form: Comments) -> Action
     if not form.comments:
         raise UsageError("There are no comments to send.", "Click a line's number to write one.")
     ordered = sorted(form.comments, key=lambda comment: (comment.path, comment.line))
-    paragraphs = ["Please address these review comments on your change.", *map(_word_comment, ordered)]
+    paragraphs = ["Please address these review comments on your change.", *map(_format_comment, ordered)]
     run = await context.session(name).send("\n\n".join(paragraphs), queue=True)
     delivery = "Queued" if run.known.delivery == "queued" else "Sent"
     return {"say": f"{delivery} {count(len(ordered), 'comment')}.", "go": f"/s/{name}"}
 
 
-def _word_comment(comment: Comment) -> str:
+def _format_comment(comment: Comment) -> str:
     where = f"line {comment.line}" if comment.side == "new" else f"removed line {comment.line}"
     return f"{comment.path}, {where}:\n> {one_line(comment.code, 300)}\n\n{comment.text.strip()}"

@@ -1,1 +1,1 @@
-"""Words the tools' replies: `layouts` puts `sections` together, which are built with the helpers in `text`."""
+"""Formats the tools' replies: `layouts` puts `sections` together, which are built with the helpers in `text`."""

@@ -1,4 +1,4 @@
-"""Words the next steps of errors and notes for a model, which has tools and parameters and no flags."""
+"""Formats the next steps of errors and notes for a model, which has tools and parameters and no flags."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ def cure_of(error: OutriderError) -> str:
 
 
 def for_tools(text: str, reply_advice: Iterable[object]) -> str:
-    """Word the error or one note of a reply, given that reply's `advice`."""
+    """Format the error or one note of a reply, given that reply's `advice`."""
     return reworded(text, reply_advice, _name_step)
 
 

@@ -1,4 +1,4 @@
-"""Words each fact about a run as one section of a reply, within a size of its own.
+"""Formats each fact about a run as one section of a reply, within a size of its own.
 
 A function returns None if the run has no such fact.
 """
@@ -32,7 +32,7 @@ def state(result: Result) -> str:
 
 
 def qualified_status(result: Result) -> str:
-    """Word the status so that it cannot be taken for a success when it is not one."""
+    """Format the status so that it cannot be taken for a success when it is not one."""
     if result.status == states.COMPLETED and not passed(result):
         return f"{result.status} (checks not passed)"
     if result.question:

@@ -42,7 +42,7 @@ class Find:
             else:
                 self.expression.append(arg)
 
-    def stand_ins(self, start: str) -> list[str]:
+    def placeholder_paths(self, start: str) -> list[str]:
         """Return paths that stand for what is found under `start`. `start/*` stands for everything."""
         everything = [f"{start}/*"]
         # Tests after -delete come too late to narrow it.

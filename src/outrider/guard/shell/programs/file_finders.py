@@ -16,7 +16,7 @@ _FD_EXEC = ("-x", "-X", "--exec", "--exec-batch")
 def find(invocation: Invocation) -> str:
     search = Find(invocation.args)
     invocation.budget.spend(len(search.expression) * len(search.starts))
-    found = [path for start in search.starts for path in search.stand_ins(start)]
+    found = [path for start in search.starts for path in search.placeholder_paths(start)]
     if "-delete" in search.expression:
         for path in found:
             invocation.files.delete(path)

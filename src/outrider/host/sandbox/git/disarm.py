@@ -177,7 +177,7 @@ def _first_link(top: str, path: str) -> str:
 
 def _embed(git_folder: str, pointer: str) -> None:
     """Put a submodule's git folder in the place of its pointer, since the private folder is about to go."""
-    draft = f"{pointer}.{os.urandom(4).hex()}.tmp"
+    temporary = f"{pointer}.{os.urandom(4).hex()}.tmp"
 
     def left_out(parent: str, names: list[str]) -> list[str]:
         inner = ["modules"] if parent == git_folder else []
@@ -185,9 +185,9 @@ def _embed(git_folder: str, pointer: str) -> None:
 
     _allow_changes(os.path.dirname(pointer))
     _all_in(git_folder)
-    shutil.copytree(git_folder, draft, symlinks=True, ignore=left_out)
+    shutil.copytree(git_folder, temporary, symlinks=True, ignore=left_out)
     os.unlink(pointer)
-    os.rename(draft, pointer)
+    os.rename(temporary, pointer)
 
 
 def _is_special(path: str) -> bool:

@@ -73,9 +73,9 @@ def _copy_index(source: str, folder: str) -> None:
 def _replace(path: str, content: bytes, modified_ns: int | None = None) -> None:
     """A git that is reading the copy sees the old file or the new."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    with open(draft, "wb") as file:
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+    with open(temporary, "wb") as file:
         file.write(content)
     if modified_ns is not None:
-        os.utime(draft, ns=(modified_ns, modified_ns))
-    os.replace(draft, path)
+        os.utime(temporary, ns=(modified_ns, modified_ns))
+    os.replace(temporary, path)
