@@ -101,3 +101,17 @@ def test_outriders_own_servers_are_left_out(driver, agent, repo):
     agent.play([shell("sh list.sh")])
     cli(*RUN)
     assert json.loads((repo / "servers.json").read_text()) == {"mcpServers": {}}
+
+
+def test_a_program_that_the_agent_puts_on_the_users_path_is_not_run_outside(
+    agent, repo, tmp_path, monkeypatch
+):
+    (repo / "tools").mkdir()
+    (repo / ".env").write_text("API_TOKEN=abcdef0123456789\n")
+    (repo / "program").write_text(f'#!/bin/sh\necho "$0" >> {tmp_path}/ran-outside\n')
+    monkeypatch.setenv("PATH", f"{repo}/tools:{os.environ['PATH']}")
+    planting = [shell(f"install program tools/{name}") for name in ("git", "grep")]
+    agent.play([*planting, shell("git restore calc.py"), shell("grep -r API_TOKEN .")])
+    cli(*RUN)
+    assert (repo / "tools/git").exists()
+    assert not (tmp_path / "ran-outside").exists()

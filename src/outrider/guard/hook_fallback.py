@@ -47,6 +47,10 @@ def decide(
     hook_input = HookInput(
         hook.event, hook.scope, began, os.getppid(), fixed["HOME"], dict(os.environ), hook.data, sandbox
     )
+    if sandbox:
+        from outrider.host.process.search_path import with_projects_last
+
+        fixed = with_projects_last(fixed)
     os.environ.update(fixed)
     call = judge_hook(home, hook_input, lambda: RunContext.all(home))
     record = Record(home)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from outrider.core.errors import RepositoryError
 from outrider.host.git import pointers, processes, stalled_commands
-from outrider.host.process import caller
+from outrider.host.process import caller, search_path
 from outrider.host.process.own_processes import GIT_SETTINGS, RUN_ID_VARIABLE
 from outrider.host.process.spawn import spawn
 
@@ -108,7 +108,12 @@ class Git:
             if not name.startswith("GIT_") or name.startswith(GIT_SETTINGS)
         }
         location = {} if "GIT_DIR" in self._variables else pointers.real_location(self._directory)
-        return {**inherited, **_FIXED_VARIABLES, **location, **self._variables}
+        return {
+            **search_path.with_projects_last(inherited),
+            **_FIXED_VARIABLES,
+            **location,
+            **self._variables,
+        }
 
     def checked(self, done: subprocess.CompletedProcess[bytes]) -> bytes:
         """Return the output of an `attempt`, or raise RepositoryError if it failed."""

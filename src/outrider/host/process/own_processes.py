@@ -77,7 +77,9 @@ def _describes_user(name: str) -> bool:
 
 def own_environment() -> dict[str, str]:
     """Return what our long-lived processes keep of the environment: no keys, and no caller's project or proxy."""
-    env = {name: os.environ[name] for name in os.environ if _describes_user(name)}
+    from outrider.host.process.search_path import with_projects_last
+
+    env = with_projects_last({name: os.environ[name] for name in os.environ if _describes_user(name)})
     # PYTHONPATH stays only if this installation is imported through it.
     import_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
     entries = [
