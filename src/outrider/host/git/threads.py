@@ -1,6 +1,5 @@
 """Runs blocking work that uses git in a thread, off the event loop, so that it can be cancelled."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -21,6 +20,8 @@ async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) 
     When this is cancelled, the git commands of `work` are ended with their children, and each later `Git` call raises
     GitEnded. `work` gets a moment to return, in which it can clean up inside `stalled_commands.ignoring_cancellation`.
     """
+    import asyncio  # Slow to load for a command that only needs `with_current_context`.
+
     scope = CancelScope()
     result: Future[T] = Future()
 

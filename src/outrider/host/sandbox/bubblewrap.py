@@ -52,4 +52,6 @@ def _mount_options(mount: Mount, layers: str) -> list[str]:
         return ["--ro-bind", os.devnull, mount.path]
     if mount.access == CACHE:
         return ["--overlay-src", mount.source, "--overlay", *layer_folders(mount, layers), mount.path]
+    if mount.path.startswith("/dev/") and mount.access == WRITE:  # A device, such as a GPU.
+        return ["--dev-bind", mount.source, mount.path]
     return ["--bind" if mount.access == WRITE else "--ro-bind", mount.source, mount.path]

@@ -1,12 +1,11 @@
 """Builds the policy of a workspace, from the caller's environment and the settings."""
 
 import glob
-import hashlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
 
-from outrider.core.errors import NoSandbox
+from outrider.core.errors import NoSandbox, SettingsError
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import caller
 from outrider.host.process.spawn import which
@@ -20,7 +19,17 @@ from outrider.host.sandbox import (
     toolchains,
 )
 from outrider.host.sandbox.network import allowed
-from outrider.host.sandbox.policy import HIDDEN, LEVEL_LINK, LINK, READ, WRITE, Mount, Policy, is_within
+from outrider.host.sandbox.policy import (
+    HIDDEN,
+    LEVEL_LINK,
+    LINK,
+    READ,
+    RESERVED,
+    WRITE,
+    Mount,
+    Policy,
+    is_within,
+)
 from outrider.host.sandbox.toolchains import Places
 from outrider.host.workspace.saved_state import private_folder_of
 
@@ -66,7 +75,8 @@ def policy_for(
         workspace=workspace,
         home=os.path.realpath(places.home),
         private_home=private_folder(os.path.join(folder, "home")),
-        shared=os.path.realpath(private_folder(shared_folder(home, repo))),
+        shared=caches.folder_for(home, repo),
+        outriders=sorted({os.path.realpath(home.state), os.path.realpath(home.config)}),
     )
     allowed.add_proxy(policy, home, caller.current().env)
     allowed.allow(policy, [*allow.hosts, *(f"localhost:{port}" for port in allow.ports)])
@@ -78,16 +88,10 @@ def policy_for(
     for path, access in allowances.paths(allow, places, repo):
         builder.allow(path, access)
     builder.add_workspace(os.path.realpath(cwd or workspace), writable=writable)
-    builder.hide_outriders_state(home)
+    builder.hide_outriders_state()
+    builder.drop_what_cannot_be_mounted()
     builder.add_variables()
     return policy
-
-
-def shared_folder(home: Home, repo: str) -> str:
-    """Where the caches of that repository's sandboxes are."""
-    return os.path.join(
-        home.state, "sandbox", "repositories", hashlib.sha256(os.fsencode(repo)).hexdigest()[:16]
-    )
 
 
 class _Builder:
@@ -100,8 +104,10 @@ class _Builder:
         self._temporary = private_folder(os.path.join(folder, "tmp"))
         self._system = system_folders.mounts()
         self._toolchains: list[str] = []
+        self._beside = private_folder_of(policy.workspace)
         # A program inside can write there, so nothing in them may decide what is shown.
-        self._untrusted = (policy.workspace, private_folder_of(policy.workspace))
+        self._untrusted = (policy.workspace, self._beside)
+        self._environments = glob.glob(os.path.join(glob.escape(self._beside), "python-*"))
 
     def add_system_and_private_folders(self) -> None:
         policy = self._policy
@@ -121,6 +127,8 @@ class _Builder:
         places = self._places
         system = [mount.path for mount in self._system if not is_within(places.home, mount.path)]
         paths = [*toolchains.of_user(places, (*system, *self._untrusted)), *toolchains.of_outrider()]
+        environments = [os.path.join(self._policy.workspace, name) for name in (".venv", "venv")]
+        paths += toolchains.base_pythons([*environments, *self._environments, places.named("VIRTUAL_ENV")])
         for program in filter(None, (which(name, places.env) for name in programs)):
             paths += toolchains.of_program(os.path.abspath(program), places.home, self._untrusted)
         for path in sorted(set(paths), key=lambda path: path.split("/")):
@@ -145,6 +153,17 @@ class _Builder:
         if self._is_untrusted(path) or not os.path.exists(path):
             return
         real = os.path.realpath(path)
+        if real == "/" or is_within(real, "/proc"):
+            raise SettingsError(f"`sandbox_allow` names {path}, which would undo the sandbox.", "Remove it.")
+        if any(is_within(real, folder) for folder in self._policy.outriders):
+            raise SettingsError(
+                f"`sandbox_allow` names {path}, which is Outrider's own and never shown.", "Remove it."
+            )
+        self._policy.mounts = [
+            mount
+            for mount in self._policy.mounts
+            if not (is_within(mount.path, real) and self._gives_way(mount, access))
+        ]
         self._policy.mounts.append(Mount(real, access))
         if self._policy.access_at(path) == HIDDEN:
             self._policy.mounts.append(Mount(path, access, real))
@@ -155,19 +174,28 @@ class _Builder:
         policy.mounts.append(Mount(policy.workspace, access))
         if writable:
             policy.mounts += protected_files.mounts(policy.workspace, cwd)
-        # Until the git part of the sandbox puts a private one there.
+        # `git.prepare` puts a private one there.
         git = os.path.join(policy.workspace, ".git")
         if not os.path.islink(git):
             policy.mounts.append(Mount(git, READ))
         # Outrider reads this folder's record later, outside. Only the environments in it are the agent's.
-        beside = private_folder_of(policy.workspace)
-        policy.mounts.append(Mount(beside, READ))
-        environments = glob.glob(os.path.join(glob.escape(beside), "python-*"))
-        policy.mounts += [Mount(path, access) for path in environments]
+        policy.mounts.append(Mount(self._beside, READ))
+        policy.mounts += [Mount(path, access) for path in self._environments]
 
-    def hide_outriders_state(self, home: Home) -> None:
+    def drop_what_cannot_be_mounted(self) -> None:
+        """In a folder of the user's nothing may be made: no link, and no mount point that is not there."""
+        policy = self._policy
+        kept = []
+        for mount, parent in policy.with_parents():
+            is_in_users = parent and parent.access != HIDDEN and not policy.is_private(parent)
+            needs_making = mount.access == LINK or not os.path.lexists(mount.path)
+            if mount.access == RESERVED or not (is_in_users and needs_making):
+                kept.append(mount)
+        policy.mounts = kept
+
+    def hide_outriders_state(self) -> None:
         """It may lie in the workspace, or in a folder that the settings allow."""
-        for path in {os.path.realpath(home.state), os.path.realpath(home.config)}:
+        for path in self._policy.outriders:
             if self._policy.access_at(path) != HIDDEN:
                 self._policy.mounts.append(Mount(path, HIDDEN))
 
@@ -186,6 +214,10 @@ class _Builder:
             policy.variables["HOME"] = policy.private_home
         policy.variables |= {name: temporary for name in ("TMP", "TEMP") if name in env}
         policy.variables["TMPDIR"] = temporary
+
+    def _gives_way(self, mount: Mount, allowed: str) -> bool:
+        """For a mount below an allowed path. In a folder that may only be read, a cache stays writable."""
+        return mount.access == READ or (allowed == WRITE and mount.access != HIDDEN)
 
     def _add_copy(self, path: str, text: str) -> None:
         place = os.path.realpath(path) if self._is_shown(path) else path

@@ -41,7 +41,7 @@ class Blocked(Struct, frozen=True):
     setting: str
 
     def note(self, settings_file: str) -> str:
-        return f"{self.cause} To allow it, add this line at the top of {settings_file}: {self.setting}"
+        return f"{self.cause} To allow it, add this at the top of {settings_file}: {self.setting}"
 
 
 def limits_for_agent(policy: Policy) -> str:
@@ -129,7 +129,8 @@ def _of_paths(policy: Policy, line: str) -> Blocked | None:
     for written in reversed([*re.findall(_PATH, line), *re.findall(_QUOTED_PATH, line)]):
         path = re.sub(r"^~", lambda _: policy.home, written.rstrip("."))
         path = os.path.normpath(os.path.join(policy.workspace, path))
-        if "\0" in path or is_within(path, policy.workspace) or path.startswith(("/proc/", "/dev/")):
+        beyond_settings = (policy.workspace, *policy.outriders, "/proc", "/dev")
+        if "\0" in path or any(is_within(path, folder) for folder in beyond_settings):
             continue
         access = policy.access_at(path)
         if is_refused_write and access in (READ, HIDDEN):

@@ -7,20 +7,15 @@ import os
 
 from outrider.core.errors import NoSandbox
 from outrider.host.files import remove
-from outrider.host.sandbox.policy import LINK, WRITE, Mount, Policy, is_within
+from outrider.host.sandbox.policy import LINK, WRITE, Mount, Policy
 
 
 def check(policy: Policy) -> None:
     """Clear the way in the sandbox's private folders. Refuse a link in a folder of the user's."""
-    above: list[Mount] = []
-    for mount in policy.in_order():
-        while above and not is_within(mount.path, above[-1].path):
-            above.pop()
-        if mount.access == LINK or not os.path.lexists(mount.source):
-            continue
-        if above and above[-1].access == WRITE:
-            _check_below(above[-1], mount, is_private=policy.is_private(above[-1]))
-        above.append(mount)
+    for mount, parent in policy.with_parents():
+        is_mounted = mount.access == LINK or os.path.lexists(mount.source)
+        if is_mounted and parent and parent.access == WRITE:
+            _check_below(parent, mount, is_private=policy.is_private(parent))
 
 
 def clear_the_way(folder: str, relative: str, *, for_folder: bool) -> str:
@@ -47,7 +42,10 @@ def _clear(path: str, *, for_folder: bool) -> None:
 def _check_below(parent: Mount, mount: Mount, *, is_private: bool) -> None:
     relative = mount.path.removeprefix(parent.path).lstrip("/")
     if is_private:
-        clear_the_way(parent.source, relative, for_folder=os.path.isdir(mount.source))
+        is_link = mount.access == LINK
+        path = clear_the_way(parent.source, relative, for_folder=os.path.isdir(mount.source) and not is_link)
+        if is_link:
+            remove(path)
         return
     path = parent.source
     for name in relative.split("/"):

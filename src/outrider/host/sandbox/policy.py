@@ -5,7 +5,7 @@ A keeper loads this module before it starts its agent, so it imports little.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Policy:
     `workspace` is the checkout in which the work is done.
     `home` is the user's home, as its path is inside. `private_home` is the folder that appears there.
     `shared` is the folder that all sandboxes of one repository use, for their caches.
+    `outriders` are the folders of Outrider's state and settings, which no setting can show.
     `hosts` and `ports` are what `strict` allows without an ask. `asker` says how its proxy asks the guard.
     `refused_hosts` is kept by that proxy, for explaining a failure afterwards.
     """
@@ -62,6 +63,7 @@ class Policy:
         home: str = "",
         private_home: str = "",
         shared: str = "",
+        outriders: Iterable[str] = (),
         hosts: Iterable[str] = (),
         ports: Iterable[int] = (),
         asker: Mapping[str, str | bool] | None = None,
@@ -75,6 +77,7 @@ class Policy:
         self.home = home
         self.private_home = private_home
         self.shared = shared
+        self.outriders = list(outriders)
         self.hosts = list(hosts)
         self.ports = list(ports)
         self.asker = dict(asker or {})
@@ -85,9 +88,18 @@ class Policy:
         links = [mount for mount in self.mounts if mount.access == LINK]
         by_path = {}
         for mount in self.mounts:
-            path = mount.path if mount.access == LINK else _through(links, mount.path)
+            path = _through(links, mount.path, is_link=mount.access == LINK)
             by_path[path] = Mount(path, mount.access, mount.source)
         return sorted(by_path.values(), key=lambda mount: mount.path.split("/"))
+
+    def with_parents(self) -> Iterator[tuple[Mount, Mount | None]]:
+        """The mounts in order, each with the mount in which it lies."""
+        above: list[Mount] = []
+        for mount in self.in_order():
+            while above and not is_within(mount.path, above[-1].path):
+                above.pop()
+            yield mount, above[-1] if above else None
+            above.append(mount)
 
     def mount_at(self, path: str) -> Mount | None:
         """The mount that decides what is at `path`."""
@@ -123,8 +135,9 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def _through(links: list[Mount], path: str) -> str:
+def _through(links: list[Mount], path: str, *, is_link: bool = False) -> str:
+    """Where `path` leads. A path that is a link itself is followed only as far as its folder."""
     for link in links:
-        if is_within(path, link.path):
+        if path.startswith(f"{link.path}/") or (path == link.path and not is_link):
             return link.source + path.removeprefix(link.path)
     return path

@@ -82,7 +82,10 @@ def afresh(home: Home, env: Mapping[str, str]) -> Machine:
 
 
 def workspace_obstacle(workspace: str, env: Mapping[str, str]) -> Obstacle | None:
-    if not is_within(os.path.realpath(Places(env).home), os.path.realpath(workspace)):
+    home = os.path.realpath(Places(env).home)
+    if home == "/":
+        return Obstacle("HOME is /, which a sandbox cannot hide.", "Set HOME to a folder of your own.")
+    if not is_within(home, os.path.realpath(workspace)):
         return None
     return Obstacle(
         f"{workspace} holds your whole home, which a sandbox must hide.", "Work in a project's own folder."

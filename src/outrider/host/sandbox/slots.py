@@ -9,6 +9,7 @@ would lift that mount in every sandbox. So it is written down, and the last sand
 
 import itertools
 import os
+import time
 from contextlib import suppress
 
 from outrider.host import files
@@ -16,6 +17,7 @@ from outrider.host.paths import private_folder
 from outrider.host.sandbox import bubblewrap
 from outrider.host.sandbox.policy import CACHE, RESERVED, Policy
 
+_FLUSH_S = 5
 _LOCK = "lock"
 _WORKSPACE = "workspace"
 _PLACEHOLDERS = "placeholders"
@@ -56,7 +58,6 @@ class Slot:
                 with suppress(OSError):  # The user has put something in it, or it is gone.
                     os.rmdir(path)
             _write(list_file, kept)
-            # The lock may outlast this call by a moment, while the kernel takes the sandbox down.
             _write(os.path.join(self.folder, _WORKSPACE), [])
         finally:
             os.close(self.descriptor)
@@ -72,7 +73,7 @@ class Slot:
         while True:
             folder = os.path.join(self._slots, str(next(numbers)))
             os.makedirs(folder, exist_ok=True)
-            descriptor = files.lock(os.path.join(folder, _LOCK))
+            descriptor = _lock_unless_in_use(folder)
             if descriptor is not None:
                 return folder, descriptor
 
@@ -92,6 +93,16 @@ class Slot:
         for path in missing:
             with suppress(PermissionError):  # Then nothing inside can make it either.
                 files.make_folders(path)
+
+
+def _lock_unless_in_use(slot: str) -> int | None:
+    """A slot that was released stays locked while the kernel flushes its layers. What they hold is worth a wait."""
+    deadline = time.monotonic() + _FLUSH_S
+    while True:
+        descriptor = files.lock(os.path.join(slot, _LOCK))
+        if descriptor is not None or _read(os.path.join(slot, _WORKSPACE)) or time.monotonic() > deadline:
+            return descriptor
+        time.sleep(0.002)
 
 
 def _read(path: str) -> list[str]:

@@ -61,7 +61,9 @@ class Sandboxed:
     ) -> None:
         self._cleanup = ExitStack()
         if policy is None:
-            self.process = spawn(argv, env, cwd=cwd, **options)
+            if terminal is not None:
+                _require_program(argv[0], env, cwd)
+            self.process = spawn(_through_entry(argv, terminal), env, cwd=cwd, **options)
             return
         env = {**env, **policy.variables}
         _require_program(argv[0], env, cwd)
@@ -73,17 +75,16 @@ class Sandboxed:
 
                 gateway = Gateway(policy, env, on_hold)
                 cleanup.callback(gateway.close)
-                policy, env, listen = gateway.policy, gateway.env, gateway.inner_ports
+                policy = gateway.policy
+                env = gateway.env
+                listen = gateway.inner_ports
             channel = ""
             if listen:
                 ours, theirs = _socket_pair()
                 cleanup.enter_context(ours)
                 channel = str(inherited.enter_context(theirs).fileno())
                 options["pass_fds"] = (*options.get("pass_fds", ()), theirs.fileno())
-            if listen or terminal is not None:
-                stream = "" if terminal is None else str(terminal)
-                python = [os.path.realpath(sys.executable), "-I", "-S", _ENTRY]
-                argv = [*python, stream, channel, ",".join(map(str, listen)), *argv]
+            argv = _through_entry(argv, terminal, channel, listen)
             if sys.platform == "darwin":
                 from outrider.host.sandbox import seatbelt
 
@@ -106,6 +107,17 @@ class Sandboxed:
         """Close the program's pipes and wait for it, as Popen does, and then `close`."""
         with self._cleanup, self.process:
             pass
+
+
+def _through_entry(
+    argv: Sequence[str], terminal: int | None, channel: str = "", ports: Sequence[int] = ()
+) -> Sequence[str]:
+    """Put entry.py before the program, if there is something for it to do."""
+    if terminal is None and not ports:
+        return argv
+    stream = "" if terminal is None else str(terminal)
+    python = [os.path.realpath(sys.executable), "-I", "-S", _ENTRY]
+    return [*python, stream, channel, ",".join(map(str, ports)), *argv]
 
 
 def _require_program(program: str, env: Mapping[str, str], cwd: str) -> None:

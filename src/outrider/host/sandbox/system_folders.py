@@ -10,7 +10,7 @@ from outrider.host.sandbox.policy import HIDDEN, LINK, READ, Mount, is_within
 _LINUX = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys"),
     *("/nix/store", "/nix/var/nix/profiles", "/run/current-system", "/gnu/store", "/snap"),
-    *("/home/linuxbrew/.linuxbrew", "/var/lib/ca-certificates", "/var/lib/dpkg", "/var/cache/fontconfig"),
+    *("/home/linuxbrew/.linuxbrew", "/var/lib/ca-certificates", "/var/cache/fontconfig"),
 )
 _MACOS = (
     *("/usr", "/bin", "/sbin", "/opt", "/Applications", "/nix/store", "/private/etc", "/private/var/select"),
@@ -56,10 +56,13 @@ def credentials() -> list[Mount]:
 def _not_for_everyone(folder: str) -> Iterator[str]:
     try:
         with os.scandir(folder) as entries:
-            modes = {entry.path: entry.stat().st_mode for entry in entries if not entry.is_symlink()}
+            found = {entry.path: entry.stat() for entry in entries if not entry.is_symlink()}
     except OSError:
         return
-    for path, mode in modes.items():
+    for path, status in found.items():
+        mode = status.st_mode
+        if stat.S_ISREG(mode) and status.st_size == 0:
+            continue  # Each mount takes time, and this one would hide nothing.
         if not mode & stat.S_IROTH:
             if os.access(path, os.R_OK):
                 yield path

@@ -76,9 +76,10 @@ class Relay:
     def copy_until_exit(self, pid: int) -> None:
         """Copy until the child `pid` has exited. It is left for the caller to reap."""
         self._commands_ends.close()
-        woken, wake = self._woken, self._wake
+        woken = self._woken
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._cleanup.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wake, warn_on_full_buffer=False))
+        before = signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        self._cleanup.callback(signal.set_wakeup_fd, before)
         self._pid = pid
         while self.is_running():
             keys = [_STDIN] if self._keys_to is not None and not self._typed else []
@@ -96,7 +97,7 @@ class Relay:
                     self._typed = self._typed[os.write(descriptor, self._typed) :]
             while self._jobs:
                 self._run_job(self._jobs.popleft())
-        while self._outputs and (ready := select.select(list(self._outputs), [], [], 0)[0]):
+        while ready := select.select(list(self._outputs), [], [], 0)[0]:
             self._copy_output(ready[0])
 
     def _run_job(self, job: Callable[[], None]) -> None:

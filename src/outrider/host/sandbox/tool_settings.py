@@ -50,7 +50,13 @@ _MIRROR_VARIABLES = (
 _CERTIFICATE_VARIABLE = r"(?i)(?:_CA_BUNDLE|_CA_CERTS|_CERT|_CERT_FILE|_CERT_DIR|_CAINFO|_CAFILE)$"
 _CERTIFICATE_SETTING = r"""(?im)^\W*(?:cert|cafile|cainfo|ssl_verify|httpsCaFilePath)\W+?([/~][^"'\r\n]*)"""
 _USER_IN_URL = r"(?<=://)[^\s/]*@|(?<=/)t/[\w-]+/(?=\w)"  # The second is how conda writes a token.
-_SETTING_NAME = r"""\s*(?:export\s+)?["']?(?://\S*:)?([\w.-]+)["']?\s*[=:\s]"""
+# A name and the start of its value, first in a line or further on, as in an inline table.
+_FIRST_SETTING = r"""^\W*?(?:export\s+)?(?://\S*:)?(\w[\w.-]*)["']?(?:\s*[=:]|\s)\s*(\S*)"""
+_LATER_SETTING = r"""[{,]\s*["']?([\w.-]+)["']?\s*[=:]\s*([^\s,]*)"""
+# The line, with the rest of a text in triple quotes, or with the lines of a YAML block.
+_WHOLE_SETTING = (
+    r"(?m)^[^\n]*?(\"{3}|'{3})(?s:.*?)\1.*\n?|^([ \t]*)\S.*:[ \t]+[|>][+-]?\r?\n(?:\2[ \t]+.*\n?)*|^.*\n?"
+)
 _SECRET_SETTING = r"(?i)_auth|npmAuth|^key$|^_?password$"
 _SECRET_ELEMENTS = r"(?s)<(servers|[\w.-]*(?i:password|passphrase|token|secret|key))>.*?</\1>"
 _PRIVATE_KEY = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----"
@@ -95,8 +101,10 @@ def without_secrets(text: str) -> str:
     text = re.sub(_SECRET_ELEMENTS, "", text)
     text = re.sub(_USER_IN_URL, "", text)
     known_forms = Redactor()
-    lines = text.splitlines(keepends=True)
-    return "".join(line for line in lines if not _is_secret(line) and known_forms.text(line) == line)
+    settings = (match[0] for match in re.finditer(_WHOLE_SETTING, text))
+    return "".join(
+        setting for setting in settings if not _is_secret(setting) and known_forms.text(setting) == setting
+    )
 
 
 def certificates(places: Places, settings: Iterable[str]) -> list[str]:
@@ -117,7 +125,10 @@ def mirror_variables(env: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _is_secret(line: str) -> bool:
-    match = re.match(_SETTING_NAME, line.lstrip("\ufeff#; \t"))
-    name = re.sub(r"[.-]", "_", match[1]) if match else ""
-    return bool(re.search(_SECRET_SETTING, name) or has_secret_name(name) or secrets_within(name, line))
+def _is_secret(setting: str) -> bool:
+    for written, value in (*re.findall(_FIRST_SETTING, setting), *re.findall(_LATER_SETTING, setting)):
+        name = re.sub(r"[.-]", "_", written)
+        is_switch = value.lower() in ("true", "false")
+        if not is_switch and (re.search(_SECRET_SETTING, name) or has_secret_name(name)):
+            return True
+    return bool(secrets_within("", setting))

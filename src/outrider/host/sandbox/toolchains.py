@@ -1,9 +1,10 @@
 """Finds the user's compilers, interpreters and other programs outside the system's folders.
 
-Nothing here follows a path that a sandbox can write. A link that an agent left in its workspace would
+A path that a sandbox can write is not followed. A link that an agent left in its workspace would
 otherwise choose what its next sandbox shows.
 """
 
+import glob
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,6 +40,8 @@ _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("SDKMAN_DIR", "~/.sdkman", ("candidates",)),
     ("DOTNET_ROOT", "", ()),
     ("ANDROID_HOME", "", ()),
+    ("WORKON_HOME", "~/.virtualenvs", ()),
+    ("", "$XDG_DATA_HOME/virtualenvs", ()),
     ("", "~/.conda", ("envs", "environments.txt")),
     ("", "~/.pixi", ("bin", "envs")),
     ("", "~/.ghcup", ()),
@@ -88,8 +91,7 @@ def of_user(places: Places, skipped: Iterable[str]) -> Iterator[str]:
         return bool(path) and not any(is_within(path, folder) for folder in skipped)
 
     for variable, usual, parts in _MANAGERS:
-        root = places.find(variable, usual)
-        if is_wanted(root):
+        for root in filter(is_wanted, {places.named(variable), places.find("", usual)}):
             yield from [os.path.join(root, part) for part in parts] or [root]
     yield from (places.find("", conda) for conda in _CONDAS)
     search_path = [os.path.normpath(folder) for folder in os.get_exec_path(places.env)]
@@ -110,7 +112,23 @@ def of_outrider() -> list[str]:
         os.path.dirname(os.path.dirname(os.path.realpath(sys.executable))),
     )
     parts = [os.path.join(prefix, part) for prefix in pythons for part in ("bin", *_LIBRARIES)]
-    return [package, *parts, *loaded_from]
+    environment = [sys.prefix] if sys.prefix != sys.base_prefix else []
+    return [package, *environment, *parts, *loaded_from]
+
+
+def base_pythons(environments: Iterable[str]) -> Iterator[str]:
+    """The Python that each virtual environment was made from.
+
+    A sandbox can write what an environment says of that, so only an installation of Python is believed.
+    """
+    for environment in environments:
+        python = os.path.join(environment, "bin", "python")
+        if not os.path.islink(python):
+            continue
+        for program in (os.readlink(python), os.path.realpath(python)):
+            prefix = os.path.dirname(os.path.dirname(os.path.normpath(program)))
+            if os.path.isabs(prefix) and glob.glob("lib/python3*/os.py", root_dir=prefix):
+                yield from (os.path.join(prefix, part) for part in ("bin", *_LIBRARIES))
 
 
 def of_program(path: str, home: str, skipped: Iterable[str] = ()) -> Iterator[str]:

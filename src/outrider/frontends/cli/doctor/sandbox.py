@@ -32,5 +32,6 @@ def sandbox(home: Home) -> Iterator[Diagnosis]:
     if level == FILES and sys.platform == "linux" and not landlock.can_refuse_abstract_sockets():
         detail = "This kernel cannot hide abstract Unix sockets, such as X11's, at the level `files`."
         yield Diagnosis(_NAME, WARNING, detail, "Use the level `strict`, or Linux 6.12 with Landlock.")
-    if repo and (note := allowances.untrusted_note(home, repo)):
+    note = allowances.untrusted_note(home, repo) if repo else None
+    if note:
         yield Diagnosis(_NAME, WARNING, note)
