@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from outrider.core import toml_text
 from outrider.guard.entry.secret_lines import SearchPattern
-from outrider.guard.entry.secret_searches import ALL, FolderSearch
+from outrider.guard.entry.secrets_in_folders import ALL, FolderSearch
 from outrider.guard.policy import BUILT_IN
 from outrider.guard.secrets.masking import MASK, masked_lines
 from tests.guard.judging import rule_on, verdict_on

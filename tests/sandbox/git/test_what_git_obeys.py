@@ -8,7 +8,7 @@ import pytest
 
 from outrider.guard.entry import disk
 from outrider.guard.rescue.git_index import is_in_index
-from outrider.guard.shell.programs.git.repository import LossQueries
+from outrider.guard.shell.programs.git.loss_queries import LossQueries
 from outrider.host.paths import Home
 from outrider.host.sandbox import git as sandbox_git
 from outrider.host.sandbox.hooks.view import SandboxView

@@ -10,7 +10,7 @@ from outrider.core.next_steps import Note, Option, advice
 from outrider.core.redaction import secrets_in
 from outrider.core.runtime import Env, RunSpec
 from outrider.core.wording import command
-from outrider.daemon.guard.new_context import context_for
+from outrider.daemon.guard.make_run_context import context_for
 from outrider.guard.cursor.hooks_file import HooksFile
 from outrider.guard.cursor.temporary_hooks import WORKER, TemporaryHooks
 from outrider.guard.launcher import write_launcher

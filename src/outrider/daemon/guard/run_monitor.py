@@ -24,7 +24,7 @@ from outrider.core.events import note as note_event
 from outrider.core.next_steps import Option, advice, explained
 from outrider.core.runtime import RunSpec
 from outrider.core.wording import one_line
-from outrider.daemon.guard.decisions import DecisionDeduper
+from outrider.daemon.guard.decision_events import DecisionDeduper
 from outrider.daemon.guard.tool_names import CHANGING_TOOLS, USER_COMMANDS
 from outrider.daemon.service_host import ServiceHost
 from outrider.host.git.threads import in_thread
@@ -33,7 +33,7 @@ from outrider.sessions.run.live import LiveRun
 from outrider.sessions.store.rows import Stop
 
 if TYPE_CHECKING:
-    from outrider.daemon.guard.call_results import CallReport
+    from outrider.daemon.guard.results_from_stream import CallReport
     from outrider.daemon.guard.service import Guard
     from outrider.daemon.guard.stream_calls import SeenCall, StreamCalls
     from outrider.guard.run_context import RunContext, RunNote
@@ -97,7 +97,7 @@ class RunMonitor:
     @cached_property
     def _context(self) -> "RunContext":
         """`begin` replaces this with the stored context, if there is one."""
-        from outrider.daemon.guard.new_context import context_for
+        from outrider.daemon.guard.make_run_context import context_for
 
         context = context_for(self.live.spec)
         context.policies += self._origin_policies
@@ -258,7 +258,7 @@ class RunMonitor:
             if call := self._open_calls.pop(event.id, None):
                 self._end_call(call, event)
         elif type(event) is FileDiff and self._context.results_from_stream:
-            from outrider.daemon.guard.call_results import report_edit
+            from outrider.daemon.guard.results_from_stream import report_edit
 
             self._unreported.append(report_edit(self.context, self._last_ended, event))
 
@@ -276,7 +276,7 @@ class RunMonitor:
         self._judged_before.discard(call.id)
 
     def _report_result(self, seen: "SeenCall", stored: ToolUse, result: ToolResult) -> None:
-        from outrider.daemon.guard.call_results import report_result, store_shell_outcome
+        from outrider.daemon.guard.results_from_stream import report_result, store_shell_outcome
 
         self._unreported.append(report_result(self.context, stored, result))
         if seen.entry.tool == "Shell" and not self._is_restoring:

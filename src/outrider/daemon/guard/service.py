@@ -13,7 +13,7 @@ from outrider.core.errors import OutriderError
 from outrider.core.events import ToolUse
 from outrider.core.questions import Choice, Question
 from outrider.core.runtime import Stopped
-from outrider.daemon.guard.call_results import CallReport, wait_for_shell_folder
+from outrider.daemon.guard.results_from_stream import CallReport, wait_for_shell_folder
 from outrider.daemon.guard.stream_calls import HEAVY_BYTES, SeenCall, StreamCalls
 from outrider.daemon.service_host import ServiceHost
 from outrider.guard import dialects, holds, hook_events

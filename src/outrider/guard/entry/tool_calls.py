@@ -183,17 +183,18 @@ def _describe_grep(call_paths: CallPaths, paths: list[str], arguments: Mapping[s
     # This is Cursor's file finder. In any other mode, and by default, an empty pattern shows every line.
     if not pattern and not shows_lines:
         return
-    from outrider.guard.entry import secret_lines, secret_searches
+    from outrider.guard.entry import secret_lines, secrets_in_folders
 
     glob = _first_text(arguments, "glob", "include")
     if len(glob) > limits.PATH_CHARS:
         raise too_long()
-    names = list(filter(None, map(os.path.basename, secret_searches.alternatives(glob))))
+    names = list(filter(None, map(os.path.basename, secrets_in_folders.alternatives(glob))))
     if len(paths) * len(names) > limits.CALL_PATHS:
         raise too_many()
     # Hooks are not told whether the search ignores letter case.
-    search = secret_searches.FolderSearch(
-        secret_lines.SearchPattern([pattern], [secret_lines.RIPGREP_SYNTAX, "-i"]), secret_searches.UNIGNORED
+    search = secrets_in_folders.FolderSearch(
+        secret_lines.SearchPattern([pattern], [secret_lines.RIPGREP_SYNTAX, "-i"]),
+        secrets_in_folders.UNIGNORED,
     )
     search.choose(names)
     for path in paths:

@@ -89,10 +89,10 @@ def copy(path: str, text: str, folder: str) -> Mount:
     source = os.path.join(folder, "settings", cache_name(path))
     if read(source) != text:
         os.makedirs(os.path.dirname(source), 0o700, exist_ok=True)
-        draft = f"{source}.{os.urandom(4).hex()}"
-        with open(draft, "wb", opener=files.private) as file:
+        temporary = f"{source}.{os.urandom(4).hex()}"
+        with open(temporary, "wb", opener=files.private) as file:
             file.write(os.fsencode(text))
-        os.replace(draft, source)
+        os.replace(temporary, source)
     return Mount(path, READ, source)
 
 

@@ -11,7 +11,7 @@ from outrider.guard.shell.working_folder import UNKNOWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from outrider.guard.entry.secret_searches import FolderSearch
+    from outrider.guard.entry.secrets_in_folders import FolderSearch
     from outrider.guard.shell.arguments.grep import Grep
     from outrider.guard.shell.invocation import Invocation
 
@@ -50,10 +50,10 @@ def _words_for_folders(invocation: Invocation, grep: Grep) -> list[str]:
 
 
 def _make_search(grep: Grep) -> FolderSearch:
-    from outrider.guard.entry import secret_searches
+    from outrider.guard.entry import secrets_in_folders
 
     options = grep.options
-    scope = secret_searches.ALL
+    scope = secrets_in_folders.ALL
     reads_hidden = True
     if grep.program in ("rg", "ag"):
         # ripgrep's `-u` adds the ignored files, and `-uu` the hidden ones. One `-u` does both for ag.
@@ -61,14 +61,14 @@ def _make_search(grep: Grep) -> FolderSearch:
         needed_for_hidden = 1 if grep.program == "ag" else 2
         reads_hidden = unrestricted >= needed_for_hidden or options.has("--hidden -.")
         if not (unrestricted or options.has("--no-ignore --no-ignore-vcs")):
-            scope = secret_searches.UNIGNORED
+            scope = secrets_in_folders.UNIGNORED
     elif grep.program == "git":
         if options.has("--exclude-standard"):
-            scope = secret_searches.UNIGNORED
+            scope = secrets_in_folders.UNIGNORED
         elif not options.has("--no-index --no-exclude-standard"):
-            scope = secret_searches.UNIGNORED if options.has("--untracked") else secret_searches.TRACKED
-    search = secret_searches.FolderSearch(grep.pattern(), scope, hidden=reads_hidden)
-    search.choose([glob for given in grep.globs for glob in secret_searches.alternatives(given)])
+            scope = secrets_in_folders.UNIGNORED if options.has("--untracked") else secrets_in_folders.TRACKED
+    search = secrets_in_folders.FolderSearch(grep.pattern(), scope, hidden=reads_hidden)
+    search.choose([glob for given in grep.globs for glob in secrets_in_folders.alternatives(given)])
     search.exclude += options.values("--exclude --exclude-dir")
     search.types = options.values("-t --type")
     if grep.program == "git":

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from outrider.guard.entry import Command
     from outrider.guard.shell.invocation import Invocation
     from outrider.guard.shell.programs.git.command import GitCommand
-    from outrider.guard.shell.programs.git.repository import LossQueries
+    from outrider.guard.shell.programs.git.loss_queries import LossQueries
 
 # Git is asked only about commands that have no other options than these.
 _RESTORING_OPTIONS = "-q --quiet -f --force -s --source -S --staged -W --worktree"
@@ -77,7 +77,7 @@ def _find_losses(command: GitCommand) -> list[Loss] | None:
         return None
     if not _can_ask_git(command) or not is_unchanged(invocation, _keeps_files):
         return None
-    from outrider.guard.shell.programs.git.repository import LossQueries, Unknown  # Slow to load.
+    from outrider.guard.shell.programs.git.loss_queries import LossQueries, Unknown  # Slow to load.
 
     invocation.budget.spend(_RESTORE_STEPS)
     try:
@@ -135,7 +135,7 @@ def _are_merged(command: GitCommand) -> bool:
         return False
     if not _can_ask_git(command) or not is_unchanged(invocation, _keeps_commits):
         return False
-    from outrider.guard.shell.programs.git.repository import LossQueries, Unknown  # Slow to load.
+    from outrider.guard.shell.programs.git.loss_queries import LossQueries, Unknown  # Slow to load.
 
     # Any branch that a `git branch` of this call names may be deleted too.
     deleted: set[str] = set()
