@@ -55,7 +55,7 @@ def test_an_unclear_request_is_refused(head):
 
 def test_a_head_past_the_limit_is_refused():
     with pytest.raises(Refusal, match="65,536 bytes"):
-        Request(CONNECT[:-2] + b"A: " + b"b" * limits.PROXY_HEAD_BYTES + b"\r\n\r\n")
+        Request(CONNECT[:-2] + b"A: " + b"".ljust(limits.PROXY_HEAD_BYTES, b"b") + b"\r\n\r\n")
 
 
 @given(st.text())

@@ -9,7 +9,6 @@ from outrider.host.sandbox.network import hosts
 from outrider.host.sandbox.policy import STRICT, Policy
 
 _CURSOR_HOSTS = ("*.cursor.sh:443", "*.cursorapi.com:443", "*.cursor-cdn.com:443")
-_CURSOR_ADDRESS_VARIABLES = ("CURSOR_BACKEND_URL", "CURSOR_API_ENDPOINT")
 _FIRST_UNPRIVILEGED_PORT = 1024
 
 
@@ -41,11 +40,10 @@ def allow(policy: Policy, entries: Iterable[str]) -> None:
 
 
 def allow_cursor(policy: Policy, env: Mapping[str, str]) -> None:
-    """Allow Cursor's service, at its usual hosts and wherever the caller's variables say that it is."""
+    """Allow Cursor's service, at its usual hosts and at the address that the caller names for it."""
     allow(policy, _CURSOR_HOSTS)
-    for variable in _CURSOR_ADDRESS_VARIABLES:
-        with suppress(SettingsError):  # It is not set, or the agent will say what is wrong with it.
-            allow(policy, [env.get(variable, "")])
+    with suppress(SettingsError):  # It is not set, or the agent will say what is wrong with it.
+        allow(policy, [env.get("CURSOR_BACKEND_URL", "")])
 
 
 def _forward(policy: Policy, port: int) -> None:

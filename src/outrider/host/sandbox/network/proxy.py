@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 from hmac import compare_digest
 
 from outrider.core import limits
@@ -118,8 +119,8 @@ class Proxy:
 
     def _permitted(self, request: Request, addresses: list[str]) -> list[str]:
         """Return the addresses that may be dialled. Raises Refusal if there is none."""
-        host, port = request.host, request.port
-        permitted = [address for address in addresses if self._listed.may_dial(host, port, address)]
+        may_dial = partial(self._listed.may_dial, request.host, request.port)
+        permitted = list(filter(may_dial, addresses))
         if permitted:
             return permitted
         reason = (
