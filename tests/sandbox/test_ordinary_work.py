@@ -190,13 +190,3 @@ def test_the_python_behind_the_projects_environment_is_shown(home, repo):
     (repo / ".venv/bin").mkdir(parents=True)
     (repo / ".venv/bin/python").symlink_to(home / "builds/bin/python3")
     assert inside(".venv/bin/python").stdout == "ran\n"
-
-
-def test_the_caches_of_a_repository_that_is_long_idle_are_deleted(repo, tmp_path):
-    (tmp_path / "other").mkdir()
-    idle = build(tmp_path / "other", tmp_path / "first").shared
-    build(repo, tmp_path / "second")
-    assert os.path.exists(idle)
-    os.utime(idle, (0, 0))
-    build(repo, tmp_path / "second")
-    assert not os.path.exists(idle)

@@ -1,6 +1,7 @@
 """Builds the policy of a workspace, from the caller's environment and the settings."""
 
 import glob
+import hashlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -75,7 +76,7 @@ def policy_for(
         workspace=workspace,
         home=os.path.realpath(places.home),
         private_home=private_folder(os.path.join(folder, "home")),
-        shared=caches.folder_for(home, repo),
+        shared=os.path.realpath(private_folder(shared_folder(home, repo))),
         outriders=sorted({os.path.realpath(home.state), os.path.realpath(home.config)}),
     )
     allowed.add_proxy(policy, home, caller.current().env)
@@ -92,6 +93,12 @@ def policy_for(
     builder.drop_what_cannot_be_mounted()
     builder.add_variables()
     return policy
+
+
+def shared_folder(home: Home, repo: str) -> str:
+    """Where the caches of that repository's sandboxes are."""
+    name = hashlib.sha256(os.fsencode(repo)).hexdigest()[:16]
+    return os.path.join(home.state, "sandbox", "repositories", name)
 
 
 class _Builder:

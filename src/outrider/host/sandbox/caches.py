@@ -3,19 +3,13 @@
 Where bubblewrap can mount overlays, they begin with all that the user's hold. Elsewhere they begin empty.
 """
 
-import hashlib
 import os
 import sys
-import time
-from contextlib import suppress
 
-from outrider.host.paths import Home, private_folder
 from outrider.host.process.spawn import which
 from outrider.host.sandbox.bubblewrap import cache_name
 from outrider.host.sandbox.policy import CACHE, WRITE, Mount, is_within
 from outrider.host.sandbox.toolchains import Places
-
-_KEPT_S = 30 * 24 * 3600
 
 # Each with the program that fills it, the variable that moves it, its usual place, and the part that holds packages.
 _CACHES = (
@@ -49,20 +43,6 @@ _WRITTEN_FOLDERS = (
     *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"),
     *("CARGO_HOME", "GOPATH", "GRADLE_USER_HOME", "npm_config_cache"),
 )
-
-
-def folder_for(home: Home, repo: str) -> str:
-    """Make the folder for that repository's caches. Those of repositories that have long been idle are deleted."""
-    parent = os.path.join(home.state, "sandbox", "repositories")
-    folder = private_folder(os.path.join(parent, hashlib.sha256(os.fsencode(repo)).hexdigest()[:16]))
-    os.utime(folder)
-    for other in (os.path.join(parent, name) for name in os.listdir(parent)):
-        with suppress(FileNotFoundError):
-            if time.time() - os.stat(other).st_mtime > _KEPT_S:
-                from outrider.host.workspace.folder_copy import delete_folder
-
-                delete_folder(other)
-    return os.path.realpath(folder)
 
 
 def mounts(places: Places, shared: str, workspace: str, *, overlays: bool) -> list[Mount]:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from outrider.core.runtime import Env, RunSpec
 from outrider.host.cursor.cli import home_of
 from outrider.host.paths import Home
-from outrider.host.sandbox import caches, git, named_scripts
-from outrider.host.sandbox.build import policy_for
+from outrider.host.sandbox import git, named_scripts
+from outrider.host.sandbox.build import policy_for, shared_folder
 from outrider.host.sandbox.cursor import private_home, stand_in
 from outrider.host.sandbox.cursor.private_home import CursorFolders
 from outrider.host.sandbox.hooks.prepare import add_hook_socket
@@ -90,7 +90,9 @@ def for_agent(
 def finish(home: Home, site: SandboxSite) -> list[str]:
     """Bring out what git made, once nothing runs inside, and return notes for the user."""
     # A sandbox whose keeper was killed has left its empty folders in the workspace.
-    Slot(Policy(site.level, shared=caches.folder_for(home, os.path.realpath(site.repo)))).release()
+    Slot(
+        Policy(site.level, shared=os.path.realpath(shared_folder(home, os.path.realpath(site.repo))))
+    ).release()
     return git.finish(home, site.git_folder)
 
 
