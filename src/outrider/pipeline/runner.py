@@ -71,8 +71,6 @@ def advance(job: Job, only: Side | None = None, stage: str | None = None) -> Non
     def is_wanted(name: str) -> bool:
         return (not only or side_of(name) == only) and (not stage or name in ("prepare", stage))
 
-    if any(side_of(name) == "agent" for name in filter(is_wanted, _waiting(job))):
-        job.background.submit(_start_daemon, job)
     while name := next(filter(is_wanted, _waiting(job)), None):
         if name != "prepare" and job.state.inputs is None:
             raise UsageError("The trace is not prepared.", "Resume it with --only prepare first.")
@@ -92,12 +90,6 @@ def previews(job: Job) -> dict[str, str]:
         with suppress(Halt):
             _STAGES[name](job)
     return {name: job.state.stages[name].preview for name in waiting if job.state.stages[name].preview}
-
-
-def _start_daemon(job: Job) -> None:
-    """Have the daemon load while `prepare` fetches. If that fails, the first agent's stage tries again."""
-    with suppress(OutriderError):
-        job.client.pool.call("daemon.status", {})
 
 
 def _waiting(job: Job) -> list[str]:
