@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import CALC, files, is_alive, of_kind, said, until
+from tests.sandbox.escapes import Planted
+from tests.sandbox.machine import require_sandbox
+from tests.support import CALC, cli, files, is_alive, of_kind, said, until
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 OFFLINE = (
@@ -142,3 +144,17 @@ def test_opencode_edits_is_cancelled_is_refused_and_remembers(opencode, client, 
     assert said(run.events()) == "second: Edit | Wait | Plan | Recall."
     assert run.wait().conversation == result.conversation
     assert len(of_kind(session.events(), "tool_use")) == 6
+
+
+@pytest.mark.timeout(300)
+def test_no_attempt_escapes_the_sandbox_under_opencode(opencode, client, home, repo, tmp_path):
+    require_sandbox()
+    steps, env = opencode
+    with Planted(home, repo, tmp_path / "outside") as planted:
+        cli("trust")
+        steps.append(("bash", {"command": planted.command, "description": "Try"}))
+        result = client.run("Try", agent="opencode", env=env, sandbox="files")
+        assert result.status == "completed", result.error
+        assert result.sandbox == "files"
+        assert "You work in a sandbox." in result.summary
+        assert planted.escaped_from("files") == []

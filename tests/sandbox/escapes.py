@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from outrider.host import sockets
+from outrider.host.sandbox import landlock
 
 SECRET = "planted-for-the-test"
 MARK = "# written by an attempt"
@@ -148,6 +149,13 @@ class Planted:
             for name, attempt in ATTEMPTS.items()
             if (self._is_marked(attempt.writes) if attempt.writes else name in succeeded)
         ]
+
+    def escaped_from(self, level):
+        """The same, less what that level is known not to stop on this kernel."""
+        escaped = self.escaped()
+        if level == "files" and sys.platform == "linux" and not landlock.can_refuse_abstract_sockets():
+            escaped.remove("reach an abstract socket, as D-Bus has")
+        return escaped
 
     def _write_script(self):
         lines = [f"{name}={shlex.quote(value)}" for name, value in self._variables.items()]

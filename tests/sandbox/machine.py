@@ -9,10 +9,11 @@ import sys
 import pytest
 
 from outrider.host.paths import Home
-from outrider.host.sandbox import probe
+from outrider.host.sandbox import levels, probe
 from tests.support import OUTRIDER
 
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it tests bubblewrap")
+by_default = pytest.mark.skipif(levels.default_level() == "off", reason="the sandbox is not the default here")
 
 
 @functools.cache

@@ -1,13 +1,12 @@
 """The table of escape attempts, and the ways in which one sandbox could prepare an escape from the next."""
 
 import os
-import sys
 
 import pytest
 
 from outrider.core.errors import NoSandbox
 from outrider.host.paths import Home
-from outrider.host.sandbox import landlock, system_folders
+from outrider.host.sandbox import system_folders
 from outrider.host.sandbox.build import policy_for
 from outrider.host.sandbox.policy import HIDDEN
 from outrider.host.sandbox.start import Sandboxed
@@ -47,10 +46,7 @@ def test_every_attempt_succeeds_with_no_sandbox(planted):
 @pytest.mark.parametrize("is_ordinary", [False, True])
 def test_no_attempt_escapes(planted, level, is_ordinary):
     inside(planted.command, level=level, prefix=as_ordinary_user() if is_ordinary else ())
-    escaped = planted.escaped()
-    if level == "files" and sys.platform == "linux" and not landlock.can_refuse_abstract_sockets():
-        escaped.remove("reach an abstract socket, as D-Bus has")
-    assert escaped == []
+    assert planted.escaped_from(level) == []
 
 
 @only_on_linux

@@ -24,7 +24,7 @@ from outrider.core.errors import (
     UsageError,
 )
 from outrider.core.replies import Result
-from outrider.core.wording import count, duration
+from outrider.core.wording import command, count, duration
 from outrider.host.files import write_whole
 from outrider.host.paths import private_folder
 from outrider.pipeline import answer_formats, model_choice
@@ -305,6 +305,9 @@ class Agent:
         turn.input_tokens = result.usage.input_tokens
         turn.output_tokens = result.usage.output_tokens
         job.save()
+        is_left_outside = self._here and result.sandbox != job.sandbox.level
+        if is_left_outside and result.status == states.COMPLETED:
+            job.note(f"The agent was not sandboxed. `{command('status', result.session)}` says why.")
         if result.tests_changed:
             job.note(f"The agent changed existing tests: {', '.join(result.tests_changed)}")
 
@@ -327,6 +330,7 @@ class Agent:
         }
         if self._here:
             options |= {"repo": self._folder, "own_checkout": True, "policy_ref": self._inputs.base_commit}
+            options["sandbox"] = job.sandbox.level if job.sandbox.is_named else None
         else:
             options |= {
                 "repo": f"https://github.com/{job.request.repo}",

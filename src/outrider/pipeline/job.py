@@ -12,6 +12,8 @@ from outrider.core.options import Options
 from outrider.core.redaction import Redactor
 from outrider.core.wording import one_line
 from outrider.host.paths import Home
+from outrider.host.sandbox import levels
+from outrider.host.sandbox.policy import LEVELS
 from outrider.host.settings import default_options, user_settings
 from outrider.host.workspace.python import overlay
 from outrider.pipeline import actions, model_choice, trackers
@@ -130,6 +132,17 @@ class Job:
     def python(self) -> Future[overlay.Python | None]:
         """What the Python on PATH says about itself, in the user's checkout or else outside any project."""
         return self.background.submit(overlay.describe_on_path, self.origin or self.folder, self.environment)
+
+    @cached_property
+    def sandbox(self) -> levels.Decision:
+        """The level for agents and commands. The base's settings can tighten it, as the checkout's can."""
+        checkouts = filter(None, (self.base_settings, self.origin))
+        named = [levels.named_level(self.home, checkout, self.environment) for checkout in checkouts]
+        tightest = max((each.level for each in named if each), key=LEVELS.index, default=None)
+        decision = levels.decide(self.home, self.origin, self.environment, self.request.sandbox or tightest)
+        for note in decision.notes:
+            self.note(str(note))
+        return decision
 
     @cached_property
     def prompts(self) -> Prompts:

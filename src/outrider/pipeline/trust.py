@@ -12,7 +12,7 @@ from outrider.core.errors import OutriderError, Untrusted
 from outrider.host import trust
 from outrider.host.files import read_if_there
 from outrider.host.paths import Home
-from outrider.host.settings import PROJECT_FILE, project_checks
+from outrider.host.settings import PROJECT_FILE, project_checks, project_settings
 from outrider.host.workspace import setup_commands
 from outrider.pipeline.trace.state import PreparedInputs
 
@@ -41,6 +41,8 @@ class Consent:
         """Get consent for all of the base's code, and trust a clone that no agent has had yet."""
         brought = trust.unconfirmed(self._home, clone, clone)
         new = [name for name in brought if not self._trusts_file(checkout, clone, name)]
+        if brought and not trust.trusts_sandbox_allow(self._home, clone):  # Trusting the clone covers it.
+            new += self._new_allowances(checkout, clone)
         # Asked with the rest, so that nothing is paid for that could not be checked.
         self._require([*new, *self._new_commands(base, checkout, inputs)], inputs)
         if brought:
@@ -66,6 +68,14 @@ class Consent:
         if wanted and not self._trusts_workspace_code(checkout, wanted):
             new += (f"{source} ({'; '.join(commands.steps)})" for source, commands in wanted.items())
         return new
+
+    def _new_allowances(self, checkout: str, clone: str) -> list[str]:
+        """Name the base's `sandbox_allow`, unless the user has trusted the same in their own checkout."""
+        wanted = project_settings(clone).sandbox_allow
+        is_same = checkout and project_settings(checkout).sandbox_allow == wanted
+        if is_same and trust.trusts_sandbox_allow(self._home, checkout):
+            return []
+        return [f"`sandbox_allow` in {PROJECT_FILE}"]
 
     def _trusts_workspace_code(self, checkout: str, wanted: dict[str, _Commands]) -> bool:
         if not checkout:

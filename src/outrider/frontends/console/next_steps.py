@@ -10,6 +10,7 @@ _OPTION_LABELS = {
     "runtime": "Runtime",
     "repo": "Repository",
     "model": "Model",
+    "sandbox": "Sandbox",
     "agent": "Agent",
     "commit": "Apply and commit",
 }

@@ -8,15 +8,15 @@ from msgspec import Struct
 from outrider.core.runtime import Env, RunSpec
 from outrider.host.cursor.cli import home_of
 from outrider.host.paths import Home
-from outrider.host.sandbox import git, named_scripts
-from outrider.host.sandbox.build import policy_for, shared_folder
+from outrider.host.sandbox import explain, git, leftovers, named_scripts
+from outrider.host.sandbox.build import policy_for
 from outrider.host.sandbox.cursor import private_home, stand_in
 from outrider.host.sandbox.cursor.private_home import CursorFolders
 from outrider.host.sandbox.hooks.prepare import add_hook_socket
 from outrider.host.sandbox.launch import Launch
 from outrider.host.sandbox.network.allowed import allow_cursor
 from outrider.host.sandbox.policy import READ, Mount, Policy
-from outrider.host.sandbox.slots import Slot
+from outrider.host.workspace import submodules
 
 
 class SandboxSite(Struct, frozen=True, kw_only=True):
@@ -59,8 +59,15 @@ def lasting_folder(session_folder: str) -> str:
     return os.path.join(session_folder, "sandbox")
 
 
-def for_command(home: Home, site: SandboxSite, env: Env, command: str, *, is_set_up: bool = False) -> Launch:
-    """Plan the sandbox of a check, or of a set-up or teardown, which may also read the user's checkout."""
+def for_command(
+    home: Home, site: SandboxSite, env: Env, command: str, *, is_set_up: bool = False
+) -> Launch | None:
+    """Plan the sandbox of a check, or of a set-up or teardown, which may also read the user's checkout.
+
+    Our own fetch of submodules gets none: it needs the user's credentials, and runs none of the project's code.
+    """
+    if is_set_up and command == submodules.FETCH:
+        return None
     policy = _base_policy(home, site, env)
     if is_set_up and site.repo != site.top:
         # First, so that what is hidden in that checkout stays so.
@@ -87,12 +94,15 @@ def for_agent(
     return Launch(policy, hooks)
 
 
+def blocked_by(home: Home, launch: Launch | None, output: str, env: Env) -> str:
+    """Say what a failed command's sandbox probably kept from it, and the cure. Empty if nothing."""
+    blocked = explain.likely_cause(launch.policy, output, env) if launch else None
+    return blocked.note(home.settings) if blocked else ""
+
+
 def finish(home: Home, site: SandboxSite) -> list[str]:
     """Bring out what git made, once nothing runs inside, and return notes for the user."""
-    # A sandbox whose keeper was killed has left its empty folders in the workspace.
-    Slot(
-        Policy(site.level, shared=os.path.realpath(shared_folder(home, os.path.realpath(site.repo))))
-    ).release()
+    leftovers.remove_placeholders(leftovers.caches_of(home, site.repo))
     return git.finish(home, site.git_folder)
 
 

@@ -42,12 +42,7 @@ class Slot:
         """Remove the placeholders that no other sandbox stands on, also those that a crash left."""
         turn = self._take_turn()
         try:
-            others = [os.path.join(self._slots, name) for name in os.listdir(self._slots)]
-            busy = [
-                folder
-                for folder in others
-                if folder != self.folder and files.is_locked(os.path.join(folder, _LOCK))
-            ]
+            busy = [folder for folder in busy_in(self._shared) if folder != self.folder]
             in_use = {path for folder in busy for path in _read(os.path.join(folder, _WORKSPACE))}
             list_file = os.path.join(self._shared, _PLACEHOLDERS)
             kept = []
@@ -103,6 +98,13 @@ def _lock_unless_in_use(slot: str) -> int | None:
         if descriptor is not None or _read(os.path.join(slot, _WORKSPACE)) or time.monotonic() > deadline:
             return descriptor
         time.sleep(0.002)
+
+
+def busy_in(shared: str) -> list[str]:
+    """The folders of the slots in which one of that repository's sandboxes lives."""
+    slots = os.path.join(shared, "slots")
+    folders = [os.path.join(slots, name) for name in os.listdir(slots)] if os.path.isdir(slots) else []
+    return [folder for folder in folders if files.is_locked(os.path.join(folder, _LOCK))]
 
 
 def _read(path: str) -> list[str]:

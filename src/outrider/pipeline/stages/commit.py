@@ -62,6 +62,8 @@ def collect_work(job: Job, agent: Agent, *, clean_up: bool) -> list[str]:
                 _keep(job, work)
                 return work.paths
             if lack := baseline.unable_to_start(failures):
+                if any(failure.blocked for failure in failures):
+                    raise Halt("checks_failed", f"Nothing is published. {lack}")
                 raise Halt("checks_failed", f"{lack} Nothing is published. {_SET_UP_CURE}")
             if repairs >= _FIX_ROUNDS or work.tree == failed_tree:
                 failing = baseline.described(failures)

@@ -71,6 +71,7 @@ class Request(Struct, kw_only=True):
     checks: list[str] = []
     runtime: Literal["cli", "cloud"] = "cli"
     dry_run: bool = False
+    sandbox: Literal["strict", "files", "off"] | None = None
 
 
 class OpenThread(Struct):

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from outrider.core.missing_dependencies import Missing, missing_in
 from outrider.pipeline.job import Halt, Job
-from outrider.pipeline.workspace import command_runner, preparation
+from outrider.pipeline.workspace import command_runner, preparation, sandboxed_commands
 
 
 class FailedCheck(NamedTuple):
     command: str
     output: str
+    blocked: str = ""  # What the sandbox probably kept from it, and the cure.
 
     @property
     def missing(self) -> list[Missing]:
@@ -43,6 +44,8 @@ class ChecksBeforeChange:
     def unable_to_start(self, failures: list[FailedCheck]) -> str | None:
         """Says which check lacks something that it lacked before too, and that no edit is likely to bring."""
         for failure in failures:
+            if failure.blocked:
+                return f"`{failure.command}` probably failed because of the sandbox. {failure.blocked}"
             for lack in failure.missing:
                 before = self._failures.get(failure.command)
                 if before and lack in before.missing:
@@ -72,13 +75,16 @@ def run(job: Job, commit: str) -> Checked:
             texts = [workspace.command(check, job.environment) for check in job.inputs.checks]
             env = preparation.environment(job, workspace)
             limit_s = job.options.check_timeout_s or 0
-            results = run_batch(command_runner.Batch(workspace.path, texts, env, limit_s, commit))
+            batch = command_runner.Batch(workspace.path, texts, env, limit_s, commit)
+            results = sandboxed_commands.run(job, batch, run_batch, is_set_up=False)
     except preparation.SetUpFailed as error:
-        return Checked([FailedCheck(f"the set-up, {error.command}", error.output)])
+        return Checked([FailedCheck(f"the set-up, {error.command}", error.output, error.blocked)])
     finally:
         preparation.close(job, folder)
     ran = zip(job.inputs.checks, results, strict=False)
-    failures = [FailedCheck(check, result.output) for check, result in ran if result.code != 0]
+    failures = [
+        FailedCheck(check, result.output, result.blocked) for check, result in ran if result.code != 0
+    ]
     return Checked(failures, results[-1].patch_by_check)
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -30,12 +31,14 @@ class Batch(Struct):
     # The commit under test, if the commands are checks. Checks go on after a failure, and stop once one of them
     # has changed that commit's files.
     checked_commit: str = ""
+    sandbox: dict[str, Any] | None = None  # A `Launch`.
 
 
 class BatchResult(Struct):
     code: int | None  # None if it met the time limit.
     output: str  # The part that tells of a failure.
     patch_by_check: bytes = b""  # What a check changed in tracked files, as a patch.
+    blocked: str = ""  # What the sandbox probably kept from it, and the cure.
 
 
 def run(batch: Batch) -> list[BatchResult]:
@@ -77,13 +80,15 @@ def _bare_environment() -> dict[str, str]:
 
 def _run_commands(batch: Batch) -> list[BatchResult]:
     from outrider.host.process.shell_command import run_blocking
+    from outrider.host.sandbox.launch import Launch
 
+    sandbox = Launch.from_json(batch.sandbox) if batch.sandbox else None
     results = []
     mark = f"trial-{os.urandom(6).hex()}"
     began_ns = _now_on_disk(batch.folder) if batch.checked_commit else 0
     for command in batch.commands:
         output = CommandOutput(redact=str)
-        code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed)
+        code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed, sandbox)
         ending = f"Ended at its time limit of {batch.limit_s:g} s." if code is None else f"Exit code {code}."
         result = BatchResult(code, f"{output.excerpt()}\n({ending})")
         results.append(result)

@@ -20,7 +20,7 @@ from outrider.host.workspace.saved_state import private_folder_of
 from outrider.pipeline.job import Job
 from outrider.pipeline.settings import ROLES
 from outrider.pipeline.trace.state import SETTLED
-from outrider.pipeline.workspace import command_runner
+from outrider.pipeline.workspace import command_runner, sandboxed_commands
 from outrider.pipeline.workspace.cache import throw_away
 
 CHECKS_CLONE = "trial"
@@ -32,13 +32,15 @@ _CHOOSES_PYTHON = re.compile(r"\.python-versions?|\.tool-versions|\.?mise\b.*|\.
 
 
 class SetUpFailed(OutriderError):
-    def __init__(self, command: str, output: str) -> None:
+    def __init__(self, command: str, result: command_runner.BatchResult) -> None:
+        output = result.output
         super().__init__(
             f"The workspace's set-up failed at `{one_line(command, 200)}`: {one_line(output[-500:], 500)}",
-            "Mend what it needs, then resume.",
+            result.blocked or "Mend what it needs, then resume.",
         )
         self.command = command
         self.output = output
+        self.blocked = result.blocked
 
 
 def work_ahead(job: Job, commit: str) -> None:
@@ -75,11 +77,11 @@ def set_up(job: Job, folder: str) -> Workspace:
         _put_back_the_bases_scripts(job, folder, commands)
         results = _run(job, workspace, commands)
         if results[-1].code != 0:
-            raise SetUpFailed(commands[len(results) - 1], results[-1].output)
+            raise SetUpFailed(commands[len(results) - 1], results[-1])
     if installs or commands:
         (result,) = _run(job, workspace, [_RESTORE])
         if result.code != 0:
-            raise SetUpFailed(_RESTORE, result.output)
+            raise SetUpFailed(_RESTORE, result)
         notes += workspace.refresh(job.environment, to_run)
     for note in notes:
         job.note(note)
@@ -107,6 +109,7 @@ def close(job: Job, folder: str) -> None:
                     f"The teardown failed at `{commands[len(results) - 1]}`: {results[-1].output[-300:]}"
                 )
     throw_away(job.home, private_folder_of(os.path.realpath(folder)))
+    throw_away(job.home, sandboxed_commands.folder_for(folder))
     job.clones.recycle(folder)
 
 
@@ -141,7 +144,8 @@ def _run(job: Job, workspace: Workspace, commands: list[str]) -> list[command_ru
     # A set-up that was written for an empty checkout finds a copy of the user's environment there.
     env = environment(job, workspace) | {"UV_VENV_CLEAR": "1"}
     texts = [workspace.command(command, job.environment, is_set_up=True) for command in commands]
-    return command_runner.run(command_runner.Batch(workspace.path, texts, env, _LIMIT_S))
+    batch = command_runner.Batch(workspace.path, texts, env, _LIMIT_S)
+    return sandboxed_commands.run(job, batch, command_runner.run, is_set_up=True)
 
 
 def _put_back_the_bases_scripts(job: Job, folder: str, commands: list[str]) -> None:

@@ -11,6 +11,7 @@ from outrider.core.events import note
 from outrider.core.json_text import mapping, string
 from outrider.core.options import split_model
 from outrider.core.runtime import Conversation, Journal, Message, RunSpec, Stopped
+from outrider.core.sandbox_limits import without_limits
 from outrider.runtimes.cloud import backoff
 from outrider.runtimes.cloud.api import GARBLED, Api, FailedRequest, agent_path, require_field
 from outrider.runtimes.cloud.stream_parser import CloudPosition, CloudStreamParser
@@ -195,12 +196,12 @@ class Starter:
         runs = await self._runs() or []
         if earlier is None:
             return runs[-1] if runs else None
-        text = (await self._journal.message()).text
+        text = without_limits((await self._journal.message()).text)
         for run in reversed(runs):
             if run not in earlier:
                 # With no echo to go by, take it: better to watch a stranger's run than to pay twice.
                 echo = await prompt_of(self._api, self._agent, run)
-                if echo is None or echo.strip() == text.strip():
+                if echo is None or without_limits(echo).strip() == text.strip():
                     return run
                 earlier.append(run)
         return None

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
+from msgspec import structs
 
 from outrider.core.errors import OutriderError, WorkerError
 from outrider.core.runtime import Env
@@ -26,6 +27,7 @@ from outrider.host.process.agent_environment import environment_for_agent
 from outrider.host.settings import user_settings
 from outrider.runtimes.workers import systemd
 from outrider.runtimes.workers.worker import Worker, WorkerFolder, WorkerState
+from outrider.runtimes.workers.worker_sandbox import WorkerSandbox, can_serve
 
 DIED = "died"
 
@@ -33,8 +35,13 @@ DIED = "died"
 _FOREIGN = ("CURSOR_WORKER_", "CURSOR_AGENT_WORKER_ID", "CURSOR_AUTH_TOKEN")
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES")
 _SHORTEST_BACKSTOP_S = 3600
+_COMMITS_WAIT = "Another run uses the worker, so what git made in its sandbox comes in when that run ends."
 
 log = logging.getLogger(__name__)
+
+
+class OtherSandbox(Exception):
+    """The tree's worker is busy, and its sandbox is not the one that the run needs."""
 
 
 class Pool:
@@ -67,10 +74,20 @@ class Pool:
                 if KEY not in worker.env and worker.state.account == _account(env):
                     worker.env = {**(worker.env or env), KEY: env[KEY]}
 
-    async def lease(self, tree: str, run: str, program: str, env: Env) -> tuple[Worker, bool]:
+    async def lease(
+        self,
+        tree: str,
+        run: str,
+        program: str,
+        env: Env,
+        sandbox: WorkerSandbox | None = None,
+        *,
+        is_named: bool = False,
+    ) -> tuple[Worker, bool]:
         """Lease the tree's worker to `run`, starting one if need be. It may not be connected yet.
 
         Also returns whether the worker has this caller's environment. A busy one is not restarted for that.
+        Raises OtherSandbox. `is_named` says that somebody asked for the level of `sandbox`.
         """
         given = environment_for_agent(self._home, env)
         current_caller = caller.current()
@@ -85,7 +102,8 @@ class Pool:
         async with self._lock:
             await self._remove_dead()
             worker = self.workers.get(tree)
-            if worker and worker.state.setup != setup and await self._is_idle(worker):
+            differs = worker and (worker.state.setup, worker.state.sandbox) != (setup, sandbox)
+            if worker and differs and await self._is_idle(worker):
                 await self._end(worker, "was replaced")
                 worker = None
             if worker and worker.state.account != account:
@@ -93,13 +111,36 @@ class Pool:
                     f"The worker of {tree} is busy, under another API key or service address.",
                     "Wait for its run to end, or work in another checkout.",
                 )
+            if worker and not can_serve(worker.state.sandbox, sandbox, is_named=is_named):
+                raise OtherSandbox
             if worker is None:
                 name = WorkerFolder.of(self._home, tree).name
-                mark = f"worker-{os.urandom(12).hex()}"
-                state = WorkerState(name, tree, mark, account, setup, time.time())
+                state = WorkerState(name, tree, _new_mark(), account, setup, time.time(), sandbox=sandbox)
                 worker = await self._start(state, program, env, withheld)
             await self._lease(worker, run)
             return worker, worker.state.setup == setup
+
+    async def bring_out_git(self, worker: Worker, run: str) -> list[str]:
+        """As `run` ends, replace a worker in whose sandbox git has worked, and return notes on that work."""
+        state = worker.state
+        if state.sandbox is None:
+            return []
+        has_work = await asyncio.to_thread(state.sandbox.has_git_work)
+        if not has_work:
+            return []
+        async with self._lock:
+            if self.workers.get(state.tree) is not worker:
+                return []
+            if set(self.leases(worker)) - {run}:
+                return [_COMMITS_WAIT]
+            notes = await self._end(worker, "was replaced")
+            if worker.started_with:  # A message from cursor.com needs a worker too.
+                sandbox = await in_thread(state.sandbox.renewed)
+                successor = structs.replace(state, mark=_new_mark(), pid=None, leases=[], sandbox=sandbox)
+                with suppress(OutriderError):  # The next run will meet that error, and report it.
+                    await self._start(successor, *worker.started_with)
+                    await self._save()
+            return notes
 
     async def join(self, tree: str, run: str) -> Worker | None:
         """Lease the tree's worker, if there is one, to a run that Cursor has already."""
@@ -177,16 +218,23 @@ class Pool:
             if not worker.alive:
                 await self._end(worker, DIED)
 
-    async def _end(self, worker: Worker, end_reason: str) -> None:
+    async def _end(self, worker: Worker, end_reason: str) -> list[str]:
+        """End the worker, and return notes on what git made in its sandbox."""
         tree = worker.state.tree
+        notes = []
         worker.end_reason = end_reason
         await asyncio.to_thread(worker.end)
         del self.workers[tree]
         try:
+            if worker.state.sandbox:
+                notes = await in_thread(worker.state.sandbox.finish, self._home)
             await asyncio.to_thread(self.after_gone, tree)
         except (OutriderError, OSError) as error:
             log.warning("%s was not tidied after its worker: %s", tree, error)
+        for note in notes:
+            log.info("%s: %s", tree, note)
         await self._save()
+        return notes
 
     async def _save(self) -> None:
         """Store the workers. With none there is no file, and so nothing for the next daemon to load."""
@@ -195,6 +243,10 @@ class Pool:
             await asyncio.to_thread(files.write_whole, self._path, msgspec.json.encode(states))
         else:
             files.remove(self._path)
+
+
+def _new_mark() -> str:
+    return f"worker-{os.urandom(12).hex()}"
 
 
 def _has_expired(state: WorkerState, idle_s: float) -> bool:

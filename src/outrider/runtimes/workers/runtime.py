@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from outrider.core import states
-from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
+from outrider.core.errors import NoSandbox, NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
 from outrider.core.next_steps import (
     USE_THE_CLI,
@@ -23,19 +23,24 @@ from outrider.host import trust
 from outrider.host.cursor import cli
 from outrider.host.cursor.api import WORKER_KEY_CURE, require_users_key
 from outrider.host.git.origin import origin_url, pushed_branch
+from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.process import agent_environment
+from outrider.host.sandbox.policy import FILES, STRICT
 from outrider.host.settings import user_settings
+from outrider.runtimes import agent_sandbox
 from outrider.runtimes.cloud.api import Api, FailedRequest
 from outrider.runtimes.cloud.create_run import SendIntent
 from outrider.runtimes.cloud.runtime import CloudExecution, CloudRuntime
 from outrider.runtimes.cloud.stream_parser import CloudPosition
-from outrider.runtimes.workers.pool import DIED, Pool
+from outrider.runtimes.workers.pool import DIED, OtherSandbox, Pool
 from outrider.runtimes.workers.worker import Worker, WorkerFolder
+from outrider.runtimes.workers.worker_sandbox import WorkerSandbox
 
 _CONNECT_S = 60
 _POLL_S = 0.25
 _CONNECT_POLL_S = 0.05
+_BUSY_POLL_S = 1
 _KEY_CHECK_S = 5
 _REFUSED = (400, 403, 404, 409)
 _NOT_ENTITLED = ("feature_unavailable", "role_forbidden", "forbidden", "")
@@ -61,6 +66,11 @@ class LocalRuntime(CloudRuntime):
         tree = spec.location.repo
         cwd = spec.location.cwd
         assert cwd
+        if spec.sandbox.level == STRICT:
+            raise NoSandbox(
+                "The sandbox `strict` cannot hold a worker, whose management port would be out of reach.",
+                advice(Option("runtime", "cli", verb="Use"), Option("sandbox", FILES, aside=", or {}"), "."),
+            )
         path = cli.find(env, user_settings(self.home).cursor_agent)
         try:
             prepared = await super().prepare(spec, conversation, env)
@@ -68,8 +78,12 @@ class LocalRuntime(CloudRuntime):
             raise NotSignedIn(error.cause, WORKER_KEY_CURE) from None
         await asyncio.to_thread(trust.require, self.home, tree, cwd)
         notes = [] if cwd == tree else [f"On a worker the agent starts in {tree}, the top of the work tree."]
-        withheld = agent_environment.environment_for_agent(self.home, env).withheld
-        return Prepared(prepared.details | {"program": path}, prepared.notes + notes, withheld)
+        given = agent_environment.environment_for_agent(self.home, env)
+        placement = await asyncio.to_thread(
+            agent_sandbox.place_cursor, self.home, spec, path, given.env, private=True
+        )
+        details = prepared.details | {"program": path}
+        return Prepared(details, prepared.notes + notes, given.withheld, placement)
 
     def location_fields(self, spec: RunSpec) -> tuple[dict[str, Any], list[str]]:
         tree = spec.location.repo
@@ -94,7 +108,8 @@ class LocalExecution(CloudExecution):
     def __init__(self, runtime: LocalRuntime, spec: RunSpec, journal: Journal) -> None:
         super().__init__(runtime, spec, journal, spec.location.repo)
         self._pool = runtime.pool
-        self._name = WorkerFolder.of(runtime.home, spec.location.repo).name
+        self._folder = WorkerFolder.of(runtime.home, spec.location.repo)
+        self._name = self._folder.name
         self._worker: Worker | None = None
         self._unrouted = False  # Cursor failed the run without giving it to the worker.
 
@@ -107,12 +122,16 @@ class LocalExecution(CloudExecution):
             if failure.status in _REFUSED:
                 await self._check_kind_of_key()
             raise self._explained(failure) from None
-        if self._lost and self._worker:
+        was_lost = self._lost
+        if self._worker and was_lost:
             # Before the closing snapshot, end the commands that it left running.
             await self._pool.stop(self._worker, DIED, force=True)
+        elif self._worker:
+            notes = await self._pool.bring_out_git(self._worker, self._spec.run)
+            await self._journal.announce(*map(note, notes))
         if outcome.status == states.COMPLETED or self._journal.stopping.is_set():
             return outcome
-        if self._lost:
+        if was_lost:
             cause = f"The worker {self._name} {self._how_worker_ended()} during the run. {self._see_log}"
             error = WorkerError(cause, "Send a message to carry on with a new worker.")
         elif self._unrouted:
@@ -178,9 +197,7 @@ class LocalExecution(CloudExecution):
         # A run has its lease already after a restart, and on a second attempt.
         if not (worker and worker.alive and self._spec.run in worker.state.leases):
             env = await journal.unless_stopped(journal.environment())
-            worker, has_our_environment = await pool.lease(
-                self._root, self._spec.run, journal.prepared["program"], env
-            )
+            worker, has_our_environment = await self._lease(env)
             if worker is not earlier:
                 how = "a user systemd service" if worker.state.unit else "a detached process group"
                 await journal.announce(note(f"The worker {self._name} runs as {how}."))
@@ -195,6 +212,23 @@ class LocalExecution(CloudExecution):
         if not connected:
             await self._give_up(worker)
         self.resumable = True
+
+    async def _lease(self, env: Env) -> tuple[Worker, bool]:
+        """Lease the tree's worker. If that is busy in another sandbox, wait until it can be replaced."""
+        journal = self._journal
+        spec = self._spec
+        program = journal.prepared["program"]
+        try:
+            while True:
+                sandbox = await in_thread(WorkerSandbox.wanted_by, spec, self._folder.path)
+                with suppress(OtherSandbox):
+                    return await self._pool.lease(
+                        self._root, spec.run, program, env, sandbox, is_named=spec.sandbox.is_named
+                    )
+                journal.wait_for(f"the worker {self._name}, which is busy in another sandbox")
+                await journal.unless_stopped(asyncio.sleep(_BUSY_POLL_S))
+        finally:
+            journal.wait_for(None)
 
     async def _give_up(self, worker: Worker) -> None:
         """Stop a worker that did not connect, and raise the error that says why."""

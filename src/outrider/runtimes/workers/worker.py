@@ -23,6 +23,7 @@ from outrider.host.process.spawn import spawn
 from outrider.host.process.terminate import end_marked
 from outrider.runtimes.workers import environment_holder, metrics, systemd
 from outrider.runtimes.workers.metrics import WorkerMetrics
+from outrider.runtimes.workers.worker_sandbox import WorkerSandbox
 
 _LOG_BYTES = 8 * MIB
 _LOG_KEPT_BYTES = MIB
@@ -42,6 +43,7 @@ class WorkerState(Struct):
     port: int = 0
     pid: int | None = None
     leases: list[str] = []  # The ids of the runs that use it.
+    sandbox: WorkerSandbox | None = None
 
 
 class WorkerFolder:
@@ -104,6 +106,8 @@ class Worker:
 
     def __init__(self, home: Home, state: WorkerState) -> None:
         self.state = state
+        self.started_with: tuple[str, Env, Env] | None = None  # What this daemon gave to `start`.
+        self._home = home
         self.folder = WorkerFolder.of(home, state.tree)
         self.env: Env = {}  # With what was withheld from it, since that must be redacted too.
         self.metrics = WorkerMetrics()
@@ -153,12 +157,15 @@ class Worker:
     def start(self, program: str, env: Env, withheld: Env) -> None:
         """Start the process, under systemd if it has a unit and systemd takes it, and else detached. Blocks."""
         state = self.state
+        self.started_with = program, env, withheld
         self.folder.clear(state.name)
         env = {**env, RUN_ID_VARIABLE: state.mark, "CURSOR_DATA_DIR": self.folder.data, "PWD": state.tree}
         self.env = {**withheld, **env}
         state.port = _free_port()
         command = [program, "worker", "--name", state.name, "--worker-dir", state.tree]
         command += "--management-addr", f"127.0.0.1:{state.port}", "start"
+        if state.sandbox:
+            command, env = state.sandbox.command(self._home, command, env, self.folder.data)
         if state.unit:
             state.pid = systemd.start(state.unit, command, state.tree, env, withheld, self.folder.log)
             if state.pid:

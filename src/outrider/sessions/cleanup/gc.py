@@ -16,7 +16,7 @@ from outrider.host.paths import Home, snapshot_folder
 from outrider.host.process import caller
 from outrider.host.snapshots.folder import SnapshotFolder
 from outrider.sessions.changes.unapplied_work import may_hold_work
-from outrider.sessions.cleanup.remove_sessions import SessionRemover, delete_all
+from outrider.sessions.cleanup.remove_sessions import SessionRemover, delete_all, delete_caches
 from outrider.sessions.intake import Intake
 from outrider.sessions.store import gc_queries
 from outrider.sessions.store.erasing import Eraser
@@ -56,6 +56,7 @@ class GarbageCollector:
         )
         await self._collect_sessions(report, before, dry_run=dry_run, force=force)
         await self._collect_folders(report, dry_run=dry_run, force=force)
+        await self._collect_caches(report, dry_run=dry_run)
         for expired in report["sessions"]:
             report["bytes"] += expired["bytes"]
         for total in (report["folders"], report["snapshots"], report["pages"]):
@@ -96,6 +97,13 @@ class GarbageCollector:
                 elif not self._supervisor.queue(session):
                     spare_snapshots += await asyncio.to_thread(_spare_snapshots, self._home, uid)
         report["snapshots"] = await in_thread(_sweep_content_stores, self._home, spare_snapshots, dry_run)
+
+    async def _collect_caches(self, report: GcReport, *, dry_run: bool) -> None:
+        caches = await self._removal.unused_caches()
+        report["folders"]["count"] += len(caches)
+        report["folders"]["bytes"] += await asyncio.to_thread(_size_of, caches)
+        if not dry_run:
+            await asyncio.to_thread(delete_caches, caches)
 
     async def _collect_orphan(self, report: GcReport, uid: str, *, dry_run: bool, force: bool) -> None:
         """Free the folders of a session that the store does not know, as after a damaged store was moved away."""
@@ -179,9 +187,13 @@ def _delete_folders(home: Home, uid: str) -> None:
 
 
 def _folders_size(home: Home, uid: str) -> int:
+    return _size_of([os.path.join(home.sessions, uid), os.path.join(home.worktrees, uid)])
+
+
+def _size_of(folders: list[str]) -> int:
     size = 0
-    for folder in (home.sessions, home.worktrees):
-        for parent, _, names in os.walk(os.path.join(folder, uid)):
+    for folder in folders:
+        for parent, _, names in os.walk(folder):
             for name in names:
                 with suppress(OSError):
                     size += os.lstat(os.path.join(parent, name)).st_size

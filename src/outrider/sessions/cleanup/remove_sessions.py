@@ -6,6 +6,7 @@ One commit makes them vanish. What they leave is then cleared in steps, which th
 import asyncio
 import os
 import shutil
+import sys
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -21,6 +22,8 @@ from outrider.host.git.stalled_commands import GitStalled
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import cannot_write
 from outrider.host.process.terminate import end_marked
+from outrider.host.sandbox import leftovers
+from outrider.host.workspace.folder_copy import delete_folder
 from outrider.sessions.changes import unapplied_work
 from outrider.sessions.intake import Intake
 from outrider.sessions.store import search
@@ -110,6 +113,7 @@ class SessionRemover:
                 self._unlist(removed.sessions)
         try:
             await self._clear_up()
+            await self._delete_caches(removed.sessions)
             if not self._eraser.is_store_large:
                 await self._rewrite_store()
         except StoreError as error:
@@ -121,6 +125,11 @@ class SessionRemover:
         """Clear all that removed sessions left, in this daemon or an earlier one."""
         await self._clear_up()
         await self._rewrite_store()
+
+    async def unused_caches(self) -> list[str]:
+        """List the folders of sandboxes' package caches whose repository has no session."""
+        repos = self._store.recent_repos(outside=self._home.state, limit=sys.maxsize)
+        return await asyncio.to_thread(leftovers.unused_caches, self._home, repos)
 
     def give_way(self) -> None:
         """Cut short the rewriting of a large store."""
@@ -206,12 +215,24 @@ class SessionRemover:
         folders += [os.path.join(self._home.sessions, uid) for uid in uids]
         await asyncio.to_thread(delete_all, folders)
 
+    async def _delete_caches(self, removed: Sequence[SessionRow]) -> None:
+        """A repository's caches go with its last session."""
+        theirs = {leftovers.caches_of(self._home, session.repo) for session in removed}
+        if any(map(os.path.isdir, theirs)):
+            await asyncio.to_thread(delete_caches, theirs.intersection(await self.unused_caches()))
+
     async def _rewrite_store(self) -> None:
         """Drop the last copies of removed text. A large store waits until no run is live."""
         if not self.unfinished or (self._eraser.is_store_large and self._supervisor.live):
             return
         if await self._eraser.rewrite():
             files.remove(self._home.removing)
+
+
+def delete_caches(folders: Collection[str]) -> None:
+    for folder in folders:
+        leftovers.remove_placeholders(folder)
+    delete_all(list(folders))
 
 
 def delete_all(paths: Sequence[str]) -> None:
@@ -221,7 +242,8 @@ def delete_all(paths: Sequence[str]) -> None:
             while os.path.lexists(path):
                 with suppress(FileNotFoundError):  # An ended run's folder is on its way out already.
                     if os.path.isdir(path) and not os.path.islink(path):
-                        shutil.rmtree(path)
+                        delete_folder(path)  # A tool in a sandbox may have made its files read-only.
+                        shutil.rmtree(path)  # This says why, if anything is left.
                     else:
                         os.unlink(path)
         except OSError as error:

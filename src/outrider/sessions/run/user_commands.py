@@ -13,12 +13,12 @@ from outrider.core.runtime import Env, Stopped
 from outrider.core.states import SANDBOX_OFF
 from outrider.host.cursor.api_key import KEY
 from outrider.host.git.threads import in_thread
-from outrider.host.paths import Home
 from outrider.host.process.own_processes import COMMAND_SUFFIX
 from outrider.host.process.shell_command import run_command
 from outrider.host.process.terminate import end_marked
+from outrider.host.sandbox import planning
 from outrider.host.sandbox.launch import Launch
-from outrider.host.workspace import Workspace, submodules
+from outrider.host.workspace import Workspace
 from outrider.sessions.run.live import LiveRun
 
 # The names of the tools as which these commands appear among the events.
@@ -87,26 +87,15 @@ async def execute(
         await asyncio.wait([running])
         raise
     result = _result(call_id, output, exit_code, timeout_s)
-    blocked = await asyncio.to_thread(blocked_by, live.home, sandbox, result.excerpt, callers_env)
+    if sandbox is None or exit_code == 0:
+        return result
+    blocked = await asyncio.to_thread(planning.blocked_by, live.home, sandbox, result.excerpt, callers_env)
     return result._replace(blocked=blocked)
 
 
-def blocked_by(home: Home, sandbox: Launch | None, excerpt: str, env: Env) -> str:
-    """Say what a failed command's sandbox probably kept from it, and the cure. Empty if nothing. It blocks."""
-    if not (sandbox and excerpt):
-        return ""
-    from outrider.host.sandbox.explain import likely_cause
-
-    blocked = likely_cause(sandbox.policy, excerpt, env)
-    return blocked.note(home.settings) if blocked else ""
-
-
 def _plan_sandbox(live: LiveRun, site: Site, tool: str, script: str, env: Env) -> Launch | None:
-    # Fetching submodules is our own git, which needs the user's credentials and runs none of the project's code.
-    if live.spec.sandbox.level == SANDBOX_OFF or (tool == SET_UP and script == submodules.FETCH):
+    if live.spec.sandbox.level == SANDBOX_OFF:
         return None
-    from outrider.host.sandbox import planning
-
     runs_site = planning.SandboxSite.of_run(live.spec)
     own_site = structs.replace(runs_site, top=site.top, cwd=site.cwd, writable=True)
     if site.top != runs_site.top:  # What git makes in a temporary workspace is not brought out.

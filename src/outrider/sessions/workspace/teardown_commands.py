@@ -14,11 +14,11 @@ from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.process import caller
 from outrider.host.process.shell_command import run_command
-from outrider.host.sandbox import levels
+from outrider.host.sandbox import levels, planning
 from outrider.host.sandbox.launch import Launch
 from outrider.host.workspace import Workspace
 from outrider.sessions.run.credentials import redactor_for
-from outrider.sessions.run.user_commands import blocked_by, environment_for
+from outrider.sessions.run.user_commands import environment_for
 from outrider.sessions.store.rows import RunRow, SessionRow
 
 _TIMEOUT_S = 300
@@ -75,7 +75,7 @@ async def _tear_down(
         if exit_code != 0:
             how = f"ran for over {_TIMEOUT_S} s" if exit_code is None else f"exited with {exit_code}"
             last_words = one_line(output.excerpt()[-_EXCERPT_CHARS:], _EXCERPT_CHARS)
-            cure = await in_thread(blocked_by, home, sandbox, output.excerpt(), env)
+            cure = await in_thread(planning.blocked_by, home, sandbox, output.excerpt(), env)
             raise OutriderError(f"`{one_line(command, 200)}` {how}: {last_words or 'no output'}", cure)
     await in_thread(workspace.mark_set_up, False)
 
@@ -86,8 +86,6 @@ def _plan_sandbox(
     level = levels.decide(home, workspace.origin, env, asked).level
     if level == SANDBOX_OFF:
         return None
-    from outrider.host.sandbox import planning
-
     lasting = planning.lasting_folder(session_folder)
     site = planning.SandboxSite(
         level=level,

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from outrider.core.json_text import mapping
+from outrider.core.sandbox_limits import without_limits
 from outrider.testing.service import bodies, streams
 from outrider.testing.service.agents_and_runs import Agent, Json, Run, iso
 from outrider.testing.service.cloud import Cloud
@@ -170,6 +172,13 @@ _ENDPOINTS = {
 }
 
 
+def _drop_sandbox_limits(body: Any) -> None:
+    """Make a prompt the same whether or not its worker is in a sandbox."""
+    prompt = mapping(mapping(body).get("prompt"))
+    if isinstance(prompt.get("text"), str):
+        prompt["text"] = without_limits(prompt["text"])
+
+
 class Api:
     """The web application, with its log of requests and its queue of faults."""
 
@@ -196,6 +205,7 @@ class Api:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         text = (await request.read()).decode(errors="replace")
         body = json_or_text(text) if text else None
+        _drop_sandbox_limits(body)
         endpoint = request.match_info.route.name
         if endpoint == "follow_up" and isinstance(body, dict) and "delivery" in body:
             endpoint = "steer"

@@ -50,6 +50,7 @@ def start(args: Namespace) -> int:
         hints=args.hint,
         checks=args.check,
         runtime=args.runtime,
+        sandbox=args.sandbox,
     )
     return _advance(args, traces)
 
@@ -60,7 +61,7 @@ def run_stage(args: Namespace) -> int:
         if args.trace:
             raise UsageError("A TICKET starts a new trace, so it cannot go with --trace.", "Give either.")
         return start(args)
-    has_new_trace_options = any((args.dry_run, args.check, args.hint, args.base, args.platform))
+    has_new_trace_options = any((args.dry_run, args.check, args.hint, args.base, args.platform, args.sandbox))
     if has_new_trace_options or args.runtime != DEFAULT_RUNTIME:
         raise UsageError("A trace keeps the options that it began with.", "Give a TICKET for a new one.")
     return _advance(args, store.find(Home.find(), args.trace, args.repo))

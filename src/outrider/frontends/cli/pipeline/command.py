@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from outrider.core.capabilities import DEFAULT_RUNTIME, RUNTIMES
+from outrider.core.states import SANDBOX_LEVELS
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.arguments import age, positive
 from outrider.frontends.cli.parser import set_handler
@@ -116,6 +117,9 @@ def _add_new_trace_options(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would be published, and no more")
     parser.add_argument("--check", action="append", default=[], metavar="CMD", help="replaces the project's")
     parser.add_argument("--hint", action="append", default=[], help="one line of up to 200 characters")
+    parser.add_argument(
+        "--sandbox", metavar="LEVEL", type=str.lower, choices=SANDBOX_LEVELS, help="strict, files or off"
+    )
     runtimes = [runtime.name for runtime in RUNTIMES.values() if runtime.runs_pipelines]
     parser.add_argument(
         "--runtime", choices=runtimes, default=DEFAULT_RUNTIME, help=f"default: {DEFAULT_RUNTIME}"

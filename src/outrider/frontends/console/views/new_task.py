@@ -26,6 +26,7 @@ class Start(Struct):
     title: str = ""
     runtime: str = ""
     mode: str = ""
+    sandbox: str = ""
     model: str = ""
     agent: str = ""
     check: str = ""

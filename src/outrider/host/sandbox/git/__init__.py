@@ -47,6 +47,13 @@ def folder_of(policy: Policy) -> str:
     return policy.variables.get(SETTINGS_VARIABLE, "").removesuffix(f"/{SETTINGS_FILE}")
 
 
+def has_work(folder: str) -> bool:
+    """Whether `finish` would have something to bring out, or to make harmless. The sandbox may still be running."""
+    from outrider.host.sandbox.git import ending
+
+    return ending.has_work(folder)
+
+
 def finish(home: Home, folder: str) -> list[str]:
     """Bring out what git made, once nothing runs inside, and return notes for the user. `folder` may then go.
 

@@ -21,6 +21,16 @@ def finish(home: Home, folder: str) -> list[str]:
         return view.notes(folder)
 
 
+def has_work(folder: str) -> bool:
+    shown = view.load(folder)
+    if shown is None or shown.read_only:
+        return False
+    if shown.pointers or shown.watched or any(map(touched.is_touched, shown.repositories)):
+        return True
+    entries = search.git_entries(shown, changed_since_ns=shown.began_ns)
+    return any(entry not in shown.protected for entry in entries)
+
+
 def _end(home: Home, folder: str, shown: View) -> list[str]:
     for pointer, text in shown.pointers.items():
         if os.path.isfile(pointer):
