@@ -13,7 +13,7 @@ import pytest
 
 from outrider.core import limits
 from outrider.host.paths import Home
-from outrider.pipeline import actions, answer_formats, platforms
+from outrider.pipeline import answer_formats, github_actions, platforms
 from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.forge.github.client import GitHub
 from outrider.pipeline.forge.http import DEFAULT_RETRIES, RetryPolicy
@@ -228,7 +228,7 @@ def test_a_step_summary_fits_what_actions_takes(tmp_path, monkeypatch):
         kept = trace()
         kept.published.threads = [state.ThreadOutcome("t", "é" * 200, n, "left open") for n in range(threads)]
         monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path := tmp_path / f"{threads}.md"))
-        actions.add_summary(report.markdown(report.describe(Home.find(), kept)))
+        github_actions.add_summary(report.markdown(report.describe(Home.find(), kept)))
         return path.read_text()
 
     assert summary(2000).count("left open") == 2000

@@ -16,7 +16,7 @@ from outrider.host.sandbox import levels
 from outrider.host.sandbox.policy import LEVELS
 from outrider.host.settings import default_options, user_settings
 from outrider.host.workspace.python import overlay
-from outrider.pipeline import actions, model_choice, trackers
+from outrider.pipeline import github_actions, model_choice, trackers
 from outrider.pipeline.forge.connect import connect_forge
 from outrider.pipeline.forge.git_remote import Remote
 from outrider.pipeline.forge.http import RetryPolicy
@@ -214,18 +214,18 @@ class Job:
             self.stage.preview = preview
             raise Halt("previewed", "A dry run: nothing was published.")
         if question and not self.operator.approves(question, preview) and not self._approved_in_actions():
-            raise Halt("not_approved", f"Nobody approved it. {actions.how_to_approve()}")
+            raise Halt("not_approved", f"Nobody approved it. {github_actions.how_to_approve()}")
 
     def _approved_in_actions(self) -> bool:
         """That a job has started shows nothing, since an environment may have no required reviewers."""
-        run = actions.run_id()
+        run = github_actions.run_id()
         if run is None:
             return False
         # The job's own token may read its run, which the bot's may not.
         env = os.environ | {"GH_BOT_TOKEN": ""} if os.environ.get("GITHUB_TOKEN") else os.environ
         with self.best_effort("see whether this run was approved"):
             return connect_forge(env, self.request.repo, RetryPolicy()).run_is_approved(
-                run, actions.ENVIRONMENT
+                run, github_actions.ENVIRONMENT
             )
         return False
 

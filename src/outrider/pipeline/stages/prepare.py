@@ -13,7 +13,7 @@ from outrider.core.wording import command
 from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.settings import PROJECT_FILE, parse_table, user_settings
-from outrider.pipeline import actions, labels, settings, trackers
+from outrider.pipeline import github_actions, labels, settings, trackers
 from outrider.pipeline.forge.types import Address, Pull
 from outrider.pipeline.job import Ending, Job
 from outrider.pipeline.stages.agent_inputs import InputReader
@@ -150,7 +150,7 @@ def _inputs_at(job: Job, base: str, commit: str) -> PreparedInputs:
 
 def _require_writer(job: Job, inputs: PreparedInputs) -> None:
     """In Actions, only a writer or an allowed bot may trigger the work."""
-    if not actions.in_actions():
+    if not github_actions.in_actions():
         return
     bots = [bot.lower() for bot in (*inputs.settings.bots, _ACTIONS_BOT)]
     actor = os.environ.get("GITHUB_ACTOR", "")
@@ -164,7 +164,7 @@ def _require_writer(job: Job, inputs: PreparedInputs) -> None:
 def _triggered_at() -> datetime | None:
     """When the event that started this job in Actions happened. Nobody has approved what was written later."""
     path = os.environ.get("GITHUB_EVENT_PATH")
-    if not (path and actions.in_actions()):
+    if not (path and github_actions.in_actions()):
         return None
     try:
         event = json_text.mapping(json.loads(read_if_there(path, limits.FORGE_REPLY_BYTES) or b"{}"))

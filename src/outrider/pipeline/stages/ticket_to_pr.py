@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from outrider.core.errors import UsageError
 from outrider.core.wording import command, count, one_line
-from outrider.pipeline import actions, answer_formats, conventions, labels, trackers
+from outrider.pipeline import answer_formats, conventions, github_actions, labels, trackers
 from outrider.pipeline.agent import Agent
 from outrider.pipeline.forge.types import Address
 from outrider.pipeline.job import Ending, Job
@@ -50,7 +50,7 @@ def post_questions(job: Job) -> Ending:
 
 
 def _how_to_answer(ticket: Address, run_again: str) -> str:
-    if actions.run_id() is None:
+    if github_actions.run_id() is None:
         restart = f"runs `{run_again}`"
     elif ticket.is_on_forge:
         restart = "removes the label `outrider` and adds it again"

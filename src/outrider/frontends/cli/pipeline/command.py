@@ -11,7 +11,7 @@ from outrider.core.states import SANDBOX_LEVELS
 from outrider.frontends.cli import exit_codes, output
 from outrider.frontends.cli.arguments import age, positive
 from outrider.frontends.cli.parser import set_handler
-from outrider.frontends.cli.pipeline import advance, traces, workflows
+from outrider.frontends.cli.pipeline import run_stages, traces, workflows
 from outrider.pipeline.trace import state as trace_state
 
 _TICKET = "free text (- for stdin), or the address of a GitHub, Linear or Shortcut ticket"
@@ -47,7 +47,7 @@ def _add_command(
 
 def _add_run(commands: Any) -> None:
     summary = "Take a ticket to a draft pull request"
-    parser = _add_command(commands, "run", summary, advance.start, "ENG-123", '"Add subtract" --dry-run')
+    parser = _add_command(commands, "run", summary, run_stages.start, "ENG-123", '"Add subtract" --dry-run')
     parser.add_argument("subject", metavar="TICKET", help=_TICKET)
     _add_ticket_options(parser)
     _add_new_trace_options(parser)
@@ -57,7 +57,7 @@ def _add_run(commands: Any) -> None:
 
 def _add_stage(commands: Any) -> None:
     examples = 'triage "Add subtract"', "implement"
-    parser = _add_command(commands, "stage", "Run one stage alone", advance.run_stage, *examples)
+    parser = _add_command(commands, "stage", "Run one stage alone", run_stages.run_stage, *examples)
     _prepare, *stages = trace_state.STAGES["ticket"]
     parser.add_argument("name", metavar="NAME", choices=stages, help="one of: %(choices)s")
     parser.add_argument("subject", metavar="TICKET", nargs="?", help=f"starts a new trace: {_TICKET}")
@@ -68,7 +68,7 @@ def _add_stage(commands: Any) -> None:
 
 
 def _add_resume_and_preview(commands: Any) -> None:
-    resume = _add_command(commands, "resume", "Go on from where a trace stopped", advance.resume, "--yes")
+    resume = _add_command(commands, "resume", "Go on from where a trace stopped", run_stages.resume, "--yes")
     preview = _add_command(commands, "preview", "Show what a trace waits to publish", traces.preview, "")
     for parser in (resume, preview):
         parser.add_argument("trace", metavar="TRACE", nargs="?", help=_TRACE)
@@ -80,7 +80,7 @@ def _add_resume_and_preview(commands: Any) -> None:
 
 
 def _add_pull_request_flow(commands: Any, flow: str, summary: str) -> None:
-    parser = _add_command(commands, flow, summary, advance.start, "12")
+    parser = _add_command(commands, flow, summary, run_stages.start, "12")
     parser.add_argument("subject", metavar="PR", help="its number or address")
     parser.set_defaults(flow=flow)
     _add_new_trace_options(parser)

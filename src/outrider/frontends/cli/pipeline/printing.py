@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from outrider.frontends.cli import output, tables
-from outrider.pipeline import actions
+from outrider.pipeline import github_actions
 from outrider.pipeline.trace import report
 
 
 def print_reports(reports: list[report.Report], *, as_json: bool) -> None:
     """Print each trace's report, and in Actions add it to the job's summary."""
     for trace_report in reports:
-        actions.add_summary(report.markdown(trace_report))
+        github_actions.add_summary(report.markdown(trace_report))
         if as_json:
             output.print_json(trace_report)
         else:

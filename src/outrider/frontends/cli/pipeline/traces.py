@@ -13,7 +13,7 @@ from outrider.frontends.cli import exit_codes, output, tables
 from outrider.frontends.cli.pipeline.printing import defused, print_preview, print_progress, print_reports
 from outrider.host.git.command import top_level
 from outrider.host.paths import Home
-from outrider.pipeline import actions
+from outrider.pipeline import github_actions
 from outrider.pipeline import platforms as pipeline_platforms
 from outrider.pipeline.trace import report, store
 from outrider.pipeline.trace import state as trace_state
@@ -42,7 +42,7 @@ def preview(args: Namespace) -> int:
     for trace in traces:
         with runner.opened(Home.find(), trace, Operator.onlooker(print_progress)) as job:
             previews = runner.previews(job)
-        actions.add_summary(_preview_summary(job, previews, seal))
+        github_actions.add_summary(_preview_summary(job, previews, seal))
         if args.json:
             output.print_json({"trace": trace, "previews": previews, "seal": seal})
         elif previews:
@@ -60,9 +60,9 @@ def _preview_summary(job: Job, previews: dict[str, str], seal: str | None) -> st
     paragraphs = [f"### What Outrider would publish for {job.trace}"]
     if not previews:
         paragraphs.append("Nothing.")
-    elif seal and actions.run_id():
+    elif seal and github_actions.run_id():
         platform = job.request.platform or pipeline_platforms.DEFAULT
-        paragraphs.append(actions.approval_advice(job.request.repo, platform, seal))
+        paragraphs.append(github_actions.approval_advice(job.request.repo, platform, seal))
     paragraphs += [code_block(text, "diff") for text in previews.values()]
     return "\n\n".join([*paragraphs, ""])
 

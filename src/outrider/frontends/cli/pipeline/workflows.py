@@ -9,14 +9,14 @@ from argparse import Namespace
 from outrider.core.errors import RepositoryError
 from outrider.frontends.cli import exit_codes, output
 from outrider.host.git.command import top_level
-from outrider.pipeline import actions, workflow_files
+from outrider.pipeline import github_actions, workflow_files
 from outrider.pipeline import platforms as pipeline_platforms
 
 
 def print_matrix(args: Namespace) -> int:
     platforms = pipeline_platforms.detect(args.repo)
-    actions.set_output("matrix", json.dumps(pipeline_platforms.as_json(platforms)))
-    actions.set_output("platforms", ",".join(platforms))
+    github_actions.set_output("matrix", json.dumps(pipeline_platforms.as_json(platforms)))
+    github_actions.set_output("platforms", ",".join(platforms))
     output.print_json(pipeline_platforms.as_json(platforms))
     return exit_codes.OK
 

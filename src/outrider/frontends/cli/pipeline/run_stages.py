@@ -16,7 +16,7 @@ from outrider.frontends.cli.arguments import confirmed
 from outrider.frontends.cli.pipeline.printing import print_progress, print_reports, quoted
 from outrider.frontends.cli.pipeline.traces import named_traces
 from outrider.host.paths import Home
-from outrider.pipeline import actions
+from outrider.pipeline import github_actions
 from outrider.pipeline import platforms as pipeline_platforms
 from outrider.pipeline.trace import report, store
 from outrider.pipeline.trace import state as trace_state
@@ -115,7 +115,7 @@ def _advance(args: Namespace, traces: list[str]) -> int:
             if job.state.outcome not in trace_state.SETTLED and job.resumable and not args.only:
                 unfinished.append(trace)
     if seals:
-        actions.set_output("seal", ",".join(seals))
+        github_actions.set_output("seal", ",".join(seals))
         print_progress(f"Seal: {','.join(seals)}")
     print_reports(reports, as_json=args.json)
     for trace in unfinished:
