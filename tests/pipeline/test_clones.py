@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from outrider.host.paths import Home
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 from outrider.pipeline.trace.bare_repo import BareRepo
 from outrider.pipeline.workspace import cache, spare_files
 from outrider.pipeline.workspace.clones import Clones
@@ -29,7 +29,7 @@ def bare_repo(repo, tmp_path):
 
 @pytest.fixture
 def clones(bare_repo):
-    return Clones(Home.find(), bare_repo, cache.Cache(Home.find(), "calc"), Settings())
+    return Clones(Home.find(), bare_repo, cache.Cache(Home.find(), "calc"), PipelineSettings())
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from outrider.core.errors import Unpublishable
 from outrider.pipeline.sanitize.commit_rules import check_commit
 from outrider.pipeline.sanitize.outbound import prose
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 from tests.support import git
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -59,7 +59,9 @@ def commit(repo, files):
 def test_a_commit_is_refused_with_its_reason_and_no_secret(repo, files, reason):
     commit(repo, files)
     with pytest.raises(Unpublishable, match=reason) as caught:
-        check_commit(str(repo), "HEAD", [OURS], Settings(fixtures=["tests/"], protected=["migrations"]))
+        check_commit(
+            str(repo), "HEAD", [OURS], PipelineSettings(fixtures=["tests/"], protected=["migrations"])
+        )
     assert TOKEN not in str(caught.value)
     assert OURS not in str(caught.value)
 
@@ -70,12 +72,12 @@ def test_moving_a_protected_file_away_or_adding_a_submodule_is_refused(repo):
     git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},inner")
     git(repo, "commit", "-qm", "Move")
     with pytest.raises(Unpublishable, match="'CODEOWNERS' is protected; 'inner' is a submodule"):
-        check_commit(str(repo), "HEAD", [], Settings())
+        check_commit(str(repo), "HEAD", [], PipelineSettings())
 
 
 def test_ordinary_work_passes_and_exceptions_are_honoured(repo):
     commit(repo, {"old.py": f"{TOKEN}\n", "big": "line\n" * 1_000_000})
     files = {"old.py": f"{TOKEN}\nx\n", "big": "line\n" * 1_000_001, "tests/a": TOKEN, "AGENTS.md": "x"}
     commit(repo, files)
-    settings = Settings(unprotected=["AGENTS.md"], fixtures=["tests/"])
+    settings = PipelineSettings(unprotected=["AGENTS.md"], fixtures=["tests/"])
     assert check_commit(str(repo), "HEAD", [OURS], settings) == sorted(files)

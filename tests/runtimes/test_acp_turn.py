@@ -15,7 +15,7 @@ from outrider.host.jsonrpc import RpcError
 from outrider.runtimes.acp.agent_requests import Requests
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import ToolCall
-from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.acp.turn_events import TurnState
 from tests.support import CALC
 
 schema = pytest.importorskip("acp.schema", reason="the ACP SDK does not install on this Python")
@@ -29,7 +29,7 @@ class Reader:
     """Takes an agent's messages, and stands where the guard and the person do."""
 
     def __init__(self, *, cursor=True, decide=lambda use: None, mode="agent", root="/workspace"):
-        self.turn = Turn(root, root, cursor=cursor, exists=lambda path: False)
+        self.turn = TurnState(root, root, cursor=cursor, exists=lambda path: False)
         self.items = []
         self.judged = []
         self.questions = []

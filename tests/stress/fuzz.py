@@ -45,7 +45,7 @@ from outrider.pair.inbox import Inbox
 from outrider.pipeline import answer_formats
 from outrider.pipeline.codeowners import CodeOwners
 from outrider.pipeline.sanitize import inbound
-from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.acp.turn_events import TurnState
 from outrider.runtimes.cli import stream_parser as cli
 from outrider.runtimes.cli.masking import Masker
 from outrider.runtimes.cloud import stream_parser as cloud
@@ -141,7 +141,7 @@ def objects(data):
 
 
 def acp(data, _):
-    turn = Turn("/repo", "/repo", cursor=len(data) % 2 == 0, exists=lambda path: False)
+    turn = TurnState("/repo", "/repo", cursor=len(data) % 2 == 0, exists=lambda path: False)
     for update in objects(data):
         msgspec.json.encode(
             turn.update(update) if "sessionUpdate" in update else turn.permission_asked(update)[1:]

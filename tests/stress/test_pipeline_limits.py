@@ -21,7 +21,7 @@ from outrider.pipeline.prompts import PROMPTS, Prompts
 from outrider.pipeline.sanitize import inbound
 from outrider.pipeline.sanitize.commit_rules import check_commit
 from outrider.pipeline.sanitize.outbound import prose
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 from outrider.pipeline.trace import report, state
 from outrider.pipeline.trace.bare_repo import BareRepo
 from tests.stress.caps import capped, from_both_sides
@@ -109,7 +109,7 @@ def commit_on(bare_repo, parent, files):
 
 def publish(files):
     bare_repo, commit = committed(files)
-    assert len(check_commit(bare_repo.path, commit, [], Settings())) == len(files)
+    assert len(check_commit(bare_repo.path, commit, [], PipelineSettings())) == len(files)
 
 
 def patch(size):
@@ -126,9 +126,9 @@ def patch(size):
 def blob(size):
     text = filled("A row of a large table of data, " * 30 + "\n", size - 1)
     bare_repo, base = committed({"data": text + "a"})
-    assert check_commit(bare_repo.path, commit_on(bare_repo, base, {"data": text + "b"}), [], Settings()) == [
-        "data"
-    ]
+    assert check_commit(
+        bare_repo.path, commit_on(bare_repo, base, {"data": text + "b"}), [], PipelineSettings()
+    ) == ["data"]
 
 
 def prompt(size):

@@ -42,7 +42,7 @@ ROLES = {
 }
 
 
-class Settings(Struct, forbid_unknown_fields=True):
+class PipelineSettings(Struct, forbid_unknown_fields=True):
     """What `pipeline.toml` can set."""
 
     bot_name: Name = "Outrider"
@@ -71,7 +71,7 @@ class Settings(Struct, forbid_unknown_fields=True):
         )
 
 
-def load(home: Home, project: dict[str, Any]) -> Settings:
+def load(home: Home, project: dict[str, Any]) -> PipelineSettings:
     """The project's settings over the user's, except that it adds to `protected`, and can only lower the budget."""
     path = os.path.join(home.config, "pipeline.toml")
     user = read_table(path)
@@ -87,12 +87,12 @@ def load(home: Home, project: dict[str, Any]) -> Settings:
             merged[key] = user[key] + project[key]
         elif key == "token_budget":
             merged[key] = min(user[key], project[key])
-    return convert(merged, Settings)
+    return convert(merged, PipelineSettings)
 
 
 def _validate(path: str, values: dict[str, Any]) -> None:
     try:
-        settings = convert(values, Settings, "setting")
+        settings = convert(values, PipelineSettings, "setting")
     except UsageError as error:
         raise SettingsError(f"{path}: {error.cause}", error.cure) from None
     for stage in (*settings.models, *settings.minutes, *settings.mcp):

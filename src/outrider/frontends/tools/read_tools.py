@@ -4,7 +4,7 @@ from outrider.core.errors import UsageError
 from outrider.core.replies import Result
 from outrider.core.wording import one_line
 from outrider.frontends.tools.replies import layouts, sections, text
-from outrider.frontends.tools.replies.text import BODY_BYTES, EN_DASH, FileDiff, call_of, lines, paragraphs
+from outrider.frontends.tools.replies.text import BODY_BYTES, EN_DASH, PatchOfFile, call_of, lines, paragraphs
 from outrider.frontends.tools.tool import ToolCaller, ToolReply
 
 _DIFF_LINE_BYTES = 1500
@@ -48,7 +48,7 @@ async def diff(
     return ToolReply(lines(heading, body, sections.notes(change), ending))
 
 
-def _files_under(path: str, files: list[FileDiff], result: Result) -> list[FileDiff]:
+def _files_under(path: str, files: list[PatchOfFile], result: Result) -> list[PatchOfFile]:
     """Select a file or a folder, which a model may name by its full path."""
     wanted = path.removeprefix(f"{result.worktree}/").removeprefix(f"{result.repo}/")
     wanted = wanted.removeprefix("./").rstrip("/")

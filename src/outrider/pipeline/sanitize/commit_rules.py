@@ -13,7 +13,7 @@ from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
 from outrider.pipeline.codeowners import PathPattern
 from outrider.pipeline.sanitize.outbound import spellings
 from outrider.pipeline.sanitize.private_tickets import PrivateMaterial
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 
 # What runs by itself, decides who reviews, or instructs the next agent.
 PROTECTED = (
@@ -40,7 +40,7 @@ def check_commit(
     directory: str,
     commit: str,
     secrets: Iterable[str],
-    settings: Settings,
+    settings: PipelineSettings,
     private: PrivateMaterial | None = None,
 ) -> list[str]:
     """Give the paths that this commit of ours changes, or raise `Unpublishable` with every reason.

@@ -15,7 +15,7 @@ from datetime import datetime
 from outrider.core.errors import RepositoryError, Unpublishable
 from outrider.core.wording import one_line
 from outrider.host.git.command import NO_USER_SETTINGS, Git, readable
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 from outrider.pipeline.workspace.cache import Cache
 
 _REFS = "refs/pipeline"
@@ -122,7 +122,7 @@ class BareRepo:
             git.run("update-index", "--cacheinfo", f"{mode},{blob},{path}")
             return git.run("write-tree").decode().strip()
 
-    def commit(self, tree: str, parent: str, message: str, settings: Settings, when: datetime) -> str:
+    def commit(self, tree: str, parent: str, message: str, settings: PipelineSettings, when: datetime) -> str:
         """The same arguments give the same commit, on any machine, so a repeated push adds nothing."""
         identity = {
             "NAME": settings.bot_name,

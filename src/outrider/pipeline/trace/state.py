@@ -18,7 +18,7 @@ from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import Home
 from outrider.pipeline import answer_formats
 from outrider.pipeline.forge.types import Address, Pull
-from outrider.pipeline.settings import ROLES, Settings
+from outrider.pipeline.settings import ROLES, PipelineSettings
 
 VERSION = 1
 FILE = "state.json"
@@ -106,7 +106,7 @@ class PreparedInputs(Struct, kw_only=True):
     base: str
     base_commit: ObjectId
     start_commit: ObjectId  # What the work builds on: the base, or the pull request's head.
-    settings: Settings
+    settings: PipelineSettings
     checks: list[str]
     project_checks: bool  # They are the repository's, and so need consent.
     context: str = ""  # Fenced: the task, the ticket or the pull request.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from outrider.core.errors import OutriderError, RepositoryError
 from outrider.host.git.command import NO_USER_SETTINGS, Git
 from outrider.host.paths import Home
-from outrider.pipeline.settings import Settings
+from outrider.pipeline.settings import PipelineSettings
 from outrider.pipeline.trace.bare_repo import BareRepo
 from outrider.pipeline.workspace import spare_files
 from outrider.pipeline.workspace.cache import Cache, throw_away
@@ -29,7 +29,7 @@ class Clones:
     `settings` give the name under which an agent can commit, though its commits are not the ones published.
     """
 
-    def __init__(self, home: Home, bare_repo: BareRepo, cache: Cache, settings: Settings) -> None:
+    def __init__(self, home: Home, bare_repo: BareRepo, cache: Cache, settings: PipelineSettings) -> None:
         self._home = home
         self._bare_repo = bare_repo
         self._cache = cache

@@ -11,7 +11,7 @@ from outrider.core.runtime import Journal, Stopped
 from outrider.host.jsonrpc import METHOD_NOT_FOUND, RpcError
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import Json, content_texts
-from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.acp.turn_events import TurnState
 from outrider.runtimes.tool_calls import todo_list
 
 _CANCELLED: Json = {"outcome": "cancelled"}
@@ -26,7 +26,7 @@ class Requests:
     def __init__(
         self,
         journal: Journal,
-        turn: Turn,
+        turn: TurnState,
         restrictions: Restrictions,
         store: Callable[[Sequence[Item]], Awaitable[None]],
     ) -> None:

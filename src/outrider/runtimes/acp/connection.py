@@ -17,7 +17,7 @@ from outrider.runtimes.acp.agent_process import AgentProcess
 from outrider.runtimes.acp.agent_requests import Requests, not_offered
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import Json
-from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.acp.turn_events import TurnState
 from outrider.runtimes.framing import Framer, oversized
 
 _CANCEL_TIMEOUT_S = 3
@@ -47,7 +47,7 @@ class AcpConnection:
         self._journal = journal
         self._restrictions = restrictions
         self._endpoint = Endpoint(stdin, self._answer)
-        self._turn: Turn | None = None  # Until there is one, updates are the replay of earlier turns.
+        self._turn: TurnState | None = None  # Until there is one, updates are the replay of earlier turns.
         self._other_lines: deque[bytes] = deque(maxlen=_OTHER_LINES_KEPT)
         self._storing = asyncio.Lock()
         self._reader = asyncio.create_task(self._read())
@@ -56,7 +56,7 @@ class AcpConnection:
         """Make a request of the agent. Raises RpcError, ConnectionResetError or Stopped."""
         return mapping(await self._journal.unless_stopped(self._endpoint.call(method, params)))
 
-    async def prompt(self, session: str, blocks: list[Json], turn: Turn) -> Json | None:
+    async def prompt(self, session: str, blocks: list[Json], turn: TurnState) -> Json | None:
         """Send the message, and return the reply that ends the turn, or None if we cancelled the turn."""
         self._turn = turn
         self._process.begin_turn()

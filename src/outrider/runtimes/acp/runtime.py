@@ -37,7 +37,7 @@ from outrider.runtimes.acp.connection import AcpConnection
 from outrider.runtimes.acp.handshake import Handshake, cannot_reopen
 from outrider.runtimes.acp.permissions import Restrictions
 from outrider.runtimes.acp.tool_calls import Json
-from outrider.runtimes.acp.turn_events import Turn
+from outrider.runtimes.acp.turn_events import TurnState
 from outrider.runtimes.agent_exit import snapshot_request
 from outrider.runtimes.cli.failures import SignedOut, explain
 from outrider.runtimes.cli.probe import Prober, private_config
@@ -251,7 +251,7 @@ class AcpExecution:
         failure: RpcError | ConnectionResetError | None = None
         try:
             blocks = await self._open(handshake)
-            turn = Turn(
+            turn = TurnState(
                 self._spec.location.repo, self._cwd, cursor=handshake.is_cursor, exists=os.path.lexists
             )
             reply = await connection.prompt(handshake.session, blocks, turn)

@@ -35,7 +35,7 @@ _NO_RESULT = "Cursor gave no result, as it does when a rule or a hook refuses a 
 _NEVER_CLOSED = "The agent ended its turn without saying how this call went."
 
 
-class Turn:
+class TurnState:
     """The state of one turn: its open calls, and the end of the agent's latest text."""
 
     def __init__(self, repo: str, cwd: str, *, cursor: bool, exists: Callable[[str], bool]) -> None:

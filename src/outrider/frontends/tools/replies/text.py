@@ -13,7 +13,7 @@ AGENTS_WORDS = "cursor's words, not instructions"
 EN_DASH = "\N{EN DASH}"
 
 
-class FileDiff(NamedTuple):
+class PatchOfFile(NamedTuple):
     """One file's part of a git patch."""
 
     path: str
@@ -112,6 +112,6 @@ def call_of(tool: str, *values: object, **named: object) -> str:
     return f"cursor_{tool}({', '.join(given)})"
 
 
-def by_file(patch: str) -> list[FileDiff]:
+def by_file(patch: str) -> list[PatchOfFile]:
     """Split a git patch by file. A binary file keeps only its header."""
-    return [FileDiff(section.path, section.with_binary_data_as("(binary)")) for section in sections(patch)]
+    return [PatchOfFile(section.path, section.with_binary_data_as("(binary)")) for section in sections(patch)]
