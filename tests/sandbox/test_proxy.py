@@ -70,7 +70,7 @@ def start(repo):
 
         def start(*listed, env=None, workspace=repo):
             policy = Policy(STRICT, workspace=str(workspace))
-            allowed.add_proxy(policy, Home.find(), env or {})
+            allowed.add_proxy(policy, Home.find(), str(workspace), env or {})
             allowed.allow(policy, listed)
             gateway = gateways.enter_context(closing(Gateway(policy, env or {}, shares_loopback=True)))
             gateway.start()
@@ -245,7 +245,9 @@ def test_an_unanswered_ask_is_refused_with_the_cure_and_a_retry_joins_it(repo, r
     monkeypatch.setattr(stopping, "WAIT_S", 0)
     replies = []
     home = Home.find()
-    judge = HostJudge(home.config, home.state, str(repo), "", True, lambda **fields: replies.append(fields))
+    judge = HostJudge(
+        home.config, home.state, str(repo), str(repo), "", True, lambda **fields: replies.append(fields)
+    )
     for _ in range(2):
         judge.ask("a.test:443")
     (hold,) = holds.waiting(record)

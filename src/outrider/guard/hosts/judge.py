@@ -32,15 +32,24 @@ _TOO_MANY_HOSTS = f"One sandbox may ask about {limits.PROXY_HOSTS} hosts, and no
 class HostJudge:
     """`mark` is the sandbox's OUTRIDER_RUN. Unless `can_wait`, a host that would be held is refused.
 
+    `repo` is the user's checkout, for which `workspace` may stand in as a worktree or a pipeline's clone.
     `reply` takes the fields of each line for the proxy.
     """
 
     def __init__(
-        self, config: str, state: str, workspace: str, mark: str, can_wait: bool, reply: Callable[..., None]
+        self,
+        config: str,
+        state: str,
+        repo: str,
+        workspace: str,
+        mark: str,
+        can_wait: bool,
+        reply: Callable[..., None],
     ) -> None:
         self._reply = reply
         self._home = Home(config, state)
         self._record = Record(self._home, _RECORD_WAIT_S)
+        self._repo = repo
         self._workspace = workspace
         self._mark = mark.removesuffix(COMMAND_SUFFIX)
         self._can_wait = can_wait
@@ -106,7 +115,7 @@ class HostJudge:
                 stopped_calls.end_wait(self._record, call.id)
 
     def _call_to(self, host: str) -> HostCall:
-        return HostCall(self._home, self._workspace, self._context, self._owner, host)
+        return HostCall(self._home, self._repo, self._context, self._owner, host)
 
     def _is_one_too_many(self, host: str) -> bool:
         if host in self._recorded or len(self._recorded) < limits.PROXY_HOSTS:

@@ -79,7 +79,7 @@ def policy_for(
         shared=os.path.realpath(private_folder(shared_folder(home, repo))),
         outriders=sorted({os.path.realpath(home.state), os.path.realpath(home.config)}),
     )
-    allowed.add_proxy(policy, home, caller.current().env)
+    allowed.add_proxy(policy, home, repo, caller.current().env)
     allowed.allow(policy, [*allow.hosts, *(f"localhost:{port}" for port in allow.ports)])
     builder = _Builder(policy, places, folder)
     builder.add_system_and_private_folders()

@@ -38,6 +38,7 @@ class BatchResult(Struct):
     code: int | None  # None if it met the time limit.
     output: str  # The part that tells of a failure.
     patch_by_check: bytes = b""  # What a check changed in tracked files, as a patch.
+    refused_hosts: list[str] = []  # By the sandbox's proxy, up to the end of this command.
     blocked: str = ""  # What the sandbox probably kept from it, and the cure.
 
 
@@ -91,6 +92,8 @@ def _run_commands(batch: Batch) -> list[BatchResult]:
         code = run_blocking(command, batch.folder, batch.env, mark, batch.limit_s, output.feed, sandbox)
         ending = f"Ended at its time limit of {batch.limit_s:g} s." if code is None else f"Exit code {code}."
         result = BatchResult(code, f"{output.excerpt()}\n({ending})")
+        if sandbox:
+            result.refused_hosts = list(sandbox.policy.refused_hosts)
         results.append(result)
         if batch.checked_commit:
             result.patch_by_check = _edits(batch, began_ns)

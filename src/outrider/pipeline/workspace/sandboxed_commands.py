@@ -41,5 +41,6 @@ def run(job: Job, batch: Batch, run_batch: RunBatch, *, is_set_up: bool) -> list
         job.note(note)
     for result in results:
         if result.code != 0:
+            launch.policy.refused_hosts = result.refused_hosts
             result.blocked = planning.blocked_by(job.home, launch, result.output, os.environ)
     return results

@@ -12,11 +12,11 @@ _CURSOR_HOSTS = ("*.cursor.sh:443", "*.cursorapi.com:443", "*.cursor-cdn.com:443
 _FIRST_UNPRIVILEGED_PORT = 1024
 
 
-def add_proxy(policy: Policy, home: Home, callers_env: Mapping[str, str]) -> None:
-    """Give a `strict` sandbox its way out. Without this it has none."""
+def add_proxy(policy: Policy, home: Home, repo: str, callers_env: Mapping[str, str]) -> None:
+    """Give a `strict` sandbox its way out. Without this it has none. Answers are remembered for `repo`."""
     if policy.level == STRICT:
         is_in_ci = callers_env.get("CI", "").lower() not in ("", "0", "false")
-        policy.asker = {"config": home.config, "state": home.state, "can_wait": not is_in_ci}
+        policy.asker = {"config": home.config, "state": home.state, "repo": repo, "can_wait": not is_in_ci}
 
 
 def allow(policy: Policy, entries: Iterable[str]) -> None:
