@@ -1,6 +1,7 @@
 """Runs a workspace's set-up, checks or teardown, below a process that has never held a token.
 
-`started` starts this module, which leaves its parent before it runs anything.
+`started` starts this module, which forks and exits before any command runs. So the pipeline's process, which
+has the tokens, is no ancestor of the commands.
 """
 
 import os
