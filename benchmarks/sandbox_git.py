@@ -46,7 +46,7 @@ def row(name: str, repository: Path) -> tuple[str, ...]:
     rounds = Rounds(repository)
     for _ in range(ROUNDS):
         rounds.measure("nothing")
-        rounds.measure("status", "git", "status")
+        rounds.measure("index", "git", "update-index", "--force-write-index")
         rounds.measure("commit", "sh", "-c", "git add new.txt && git commit -qm New")
     status = medians({"status": lambda: run("git", "status", cwd=repository)}, ROUNDS)["status"]
     return name, ms(status), *(ms(statistics.median(times)) for times in rounds.seconds.values())
@@ -61,7 +61,9 @@ def main() -> None:
         rows.append(row("50,000 files, 10,000 loose refs", large))
         run("git", "pack-refs", "--all", cwd=large)
         rows.append(row("50,000 files, 10,000 packed refs", large))
-    table(("", "`git status`", "Prepare", "Finish: no git", "after `git status`", "after a commit"), rows)
+    table(
+        ("", "`git status`", "Prepare", "Finish: no git", "after a refreshed index", "after a commit"), rows
+    )
 
 
 if __name__ == "__main__":

@@ -102,6 +102,14 @@ def test_a_checkout_that_moved_is_left_alone(checkout, enter, shell, meanwhile, 
     assert git(checkout, "show", f"{kept_in(notes)[-1]}:staged.txt") == "staged\n"
 
 
+def test_a_locked_branch_keeps_head_and_the_commit_is_kept(checkout, enter):
+    sandbox = enter(checkout)
+    sandbox.run(COMMIT)
+    (checkout / ".git/refs/heads/main.lock").touch()
+    assert subjects(checkout, kept_in(sandbox.finish())[0]) == ["New", "Start"]
+    assert git(checkout, "branch", "--show-current") == "main\n"
+
+
 def test_an_editors_git_status_is_no_move(checkout, enter, shell):
     sandbox = enter(checkout)
     sandbox.run(COMMIT)

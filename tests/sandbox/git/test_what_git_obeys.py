@@ -200,3 +200,14 @@ def test_only_plain_files_are_read_from_the_private_folder(checkout, enter, shel
     sandbox.run(f"rm -rf .git/{name}; {making.format(other=other, name=name)} .git/{name}")
     sandbox.finish()
     assert shell(checkout, users) == before
+
+
+def test_huskys_hooks_run_in_a_new_worktree(checkout, worktree, enter, shell):
+    shell(
+        checkout, "git config core.hooksPath .husky/_; mkdir -p .husky/_; cd .husky/_; echo '*' > .gitignore"
+    )
+    shell(
+        checkout / ".husky/_", r"printf '#!/bin/sh\necho refused; exit 1' > pre-commit; chmod +x pre-commit"
+    )
+    (worktree / ".husky").mkdir()
+    assert enter(worktree, own=True).attempt(COMMIT).stdout == "refused\n"

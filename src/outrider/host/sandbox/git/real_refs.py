@@ -107,11 +107,12 @@ class RealRefs:
         return ""
 
     def set_head(self, target: Head) -> None:
-        is_on_branch = target.branch and self._values.get(target.branch, "") == target.commit
-        if is_on_branch and target.branch != self._head.branch:
+        """Point HEAD there. It stays where it is if the target's branch could not be moved."""
+        if not target.branch:
+            if target.commit and target != self._head:
+                self._git.run("update-ref", "--no-deref", "-m", self._moved, "HEAD", target.commit)
+        elif target.branch != self._head.branch and self._values.get(target.branch, "") == target.commit:
             self._git.run("symbolic-ref", "-m", self._moved, "HEAD", target.branch)
-        elif not is_on_branch and target.commit and Head("", target.commit) != self._head:
-            self._git.run("update-ref", "--no-deref", "-m", self._moved, "HEAD", target.commit)
 
     def keep(self, value: str) -> str:
         """Hold an object by a ref of ours, and return the ref's name."""

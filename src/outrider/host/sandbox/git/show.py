@@ -196,7 +196,10 @@ def _protect_obeyed(view: View, top: str, common: str, users: list[Setting], fol
     has_private_hooks = can_copy and obeyed.is_huskys(hooks) and os.path.isdir(os.path.dirname(hooks))
     if has_private_hooks:
         os.makedirs(hooks, exist_ok=True)  # Git ignores an empty folder.
-        shutil.copytree(hooks, f"{folder}/husky", symlinks=True)
+        # Git ignores Husky's folder, so a new worktree lacks it.
+        of_main_checkout = os.path.join(os.path.dirname(common), os.path.relpath(hooks, top))
+        is_lacking = obeyed.is_empty(hooks) and os.path.isdir(of_main_checkout)
+        shutil.copytree(of_main_checkout if is_lacking else hooks, f"{folder}/husky", symlinks=True)
     for path in obeyed.paths(top, common, users):
         target = os.path.realpath(path) if os.path.exists(path) else ""
         if target != path:
