@@ -43,7 +43,7 @@ def decisions():
     return [(event["verdict"], event["rule"]) for event in of_kind(list(events), "decision")]
 
 
-@pytest.mark.parametrize("runtime", ["cli", "acp"])
+@pytest.mark.parametrize("runtime", ["cli", "acp", "local"])
 def test_a_block_rule_holds_and_a_contain_rule_passes(request, repo, runtime):
     RIGS[runtime](request).play([shell("touch no"), shell("cp calc.py copy.py"), say("Done.")])
     result = cli_json(*RUN, "--runtime", runtime, "--check", "cp calc.py /tmp/checked")
@@ -60,11 +60,12 @@ def test_with_no_sandbox_a_contain_rule_refuses(agent, repo):
     assert cli_json("run", "Go", "--sandbox", "off")["refused"] == 1
 
 
+@pytest.mark.parametrize("runtime", ["cli", "local"])
 @pytest.mark.parametrize("sign", [0, signal.SIGKILL, signal.SIGSTOP], ids=["up", "killed", "stopped"])
-def test_rules_hold_whatever_becomes_of_the_daemon(driver, agent, repo, sign):
+def test_rules_hold_whatever_becomes_of_the_daemon(request, driver, repo, sign, runtime):
     steps = [shell("touch no"), shell("mkdir approved"), shell("mkdir denied"), shell("echo > done")]
-    agent.play([shell("echo > begun"), wait_for(repo / "go"), *steps])
-    cli(*RUN, "--detach")
+    RIGS[runtime](request).play([shell("echo > begun"), wait_for(repo / "go"), *steps])
+    cli(*RUN, "--runtime", runtime, "--detach")
     until((repo / "begun").exists)
     daemon = cli_json("daemon", "status")["pid"]
     os.kill(daemon, sign)

@@ -77,8 +77,8 @@ class HookCall:
 
 def serve_process(find_answer: "Callable[[HookCall], bytes]") -> None:
     """Be the hook: print the answer to this process's call, or a refusal if there is none in time, and exit."""
-    event, scope, *_ = (*sys.argv[1:], "", "")
-    call = HookCall(event, scope)
+    arguments = [*sys.argv[1:], "", ""]
+    call = HookCall(event=arguments[0], scope=arguments[1])
     _signal.signal(_signal.SIGALRM, lambda *_: _leave(call.refusal("passed its deadline")))
     call.start_deadline()
     try:
@@ -173,7 +173,10 @@ def relay(call: HookCall, socket: str, launcher_number: int = 0) -> bytes:
         _reach_from_its_folder(connection.connect, socket)
         heading = f"{launcher_number} {call.event} {call.scope} {len(call.data)}\n"
         connection.sendall(heading.encode() + call.data)
-        while not reply.endswith(b"\n") and (chunk := connection.recv(1 << 16)):
+        while not reply.endswith(b"\n"):
+            chunk = connection.recv(1 << 16)
+            if not chunk:
+                break
             reply += chunk
             call.start_deadline()  # The server is at work, and has a deadline of its own.
     except OSError:

@@ -127,10 +127,8 @@ class StreamCalls:
 
     def _agents_sandbox(self) -> SandboxView | None:
         if self._sandbox is None and self._spec.sandbox.agent != SANDBOX_OFF:
-            from outrider.host.sandbox.planning import SandboxSite
-
             try:
-                self._sandbox = SandboxView.read(SandboxSite.of_run(self._spec).hooks_folder)
+                self._sandbox = SandboxView.read(_hooks_folder(self._home, self._spec))
             except OSError:
                 # One that shows nothing, so that git is never run on what the agent has written.
                 return SandboxView(Policy(self._spec.sandbox.agent))
@@ -150,6 +148,18 @@ class StreamCalls:
             call_id=use.id,
             route=route,
         )
+
+
+def _hooks_folder(home: Home, spec: RunSpec) -> str:
+    """Return the folder of the hook socket of the run's sandbox, or of its worker's."""
+    if capabilities_of(spec.options.runtime).uses_worker:
+        from outrider.runtimes.workers.worker import WorkerFolder
+        from outrider.runtimes.workers.worker_sandbox import site_for
+
+        return site_for(spec, WorkerFolder.of(home, spec.location.repo).path).hooks_folder
+    from outrider.host.sandbox.planning import SandboxSite
+
+    return SandboxSite.of_run(spec).hooks_folder
 
 
 class _StreamRoute(Route):

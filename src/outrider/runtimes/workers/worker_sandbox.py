@@ -33,14 +33,7 @@ class WorkerSandbox(Struct, frozen=True):
     def wanted_by(cls, spec: RunSpec, worker_folder: str) -> "WorkerSandbox | None":
         if spec.sandbox.agent == SANDBOX_OFF:
             return None
-        folder = os.path.join(worker_folder, "sandbox")
-        site = structs.replace(
-            SandboxSite.of_run(spec),
-            cwd=spec.location.repo,
-            lasting=os.path.join(folder, "lasting"),
-            passing=folder,
-            session="",
-        )
+        site = site_for(spec, worker_folder)
         return cls(site, _git_state(site.top))
 
     def renewed(self) -> "WorkerSandbox":
@@ -68,6 +61,18 @@ class WorkerSandbox(Struct, frozen=True):
         notes = planning.finish(home, self.site)
         delete_folder(self.site.passing)
         return notes
+
+
+def site_for(spec: RunSpec, worker_folder: str) -> SandboxSite:
+    """Return the site of the worker that serves this run."""
+    folder = os.path.join(worker_folder, "sandbox")
+    return structs.replace(
+        SandboxSite.of_run(spec),
+        cwd=spec.location.repo,
+        lasting=os.path.join(folder, "lasting"),
+        passing=folder,
+        session="",
+    )
 
 
 def can_serve(running: WorkerSandbox | None, wanted: WorkerSandbox | None, *, is_named: bool) -> bool:
