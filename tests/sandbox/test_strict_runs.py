@@ -1,5 +1,7 @@
 """Runs under `strict`, through the daemon. The user's proxy is a server on the loopback, which answers for any host."""
 
+import json
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -96,3 +98,23 @@ def test_the_result_names_a_host_that_nobody_answered_for(agent):
     question = until(lambda: run.status().question)
     Path("give-up").touch()
     assert f"outrider guard approve {question.id}" in " ".join(run.wait().notes)
+
+
+def test_a_worker_is_seen_to_connect_and_its_hosts_are_its_runs_questions(
+    agent, repo, home, service, monkeypatch
+):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # The stand-in's workers connect to a second port.
+    api = HTTPConnection(service.url.removeprefix("http://"))
+    api.request("GET", "/stand-in/worker", headers={"Authorization": f"Bearer {service.key}"})
+    workers_port = json.load(api.getresponse())
+    api.close()
+    (home / "outrider").mkdir(mode=0o700, exist_ok=True)
+    (home / "outrider" / "config.toml").write_text(f"sandbox_allow.ports = [{workers_port}]\n")
+    service.play([shell(FETCH), say("Done.")])
+    run = outrider.Client().start("Fetch", runtime="local", sandbox="strict")
+    until(lambda: run.status().question)
+    run.answer("approve")
+    assert run.wait().sandbox == "strict"
+    assert (repo / "fetched").read_text() == "hello"
+    cli("workers", "stop", "--all")

@@ -49,6 +49,7 @@ class Policy:
     `shared` is the folder that all sandboxes of one repository use, for their caches.
     `outriders` are the folders of Outrider's state and settings, which no setting can show.
     `hosts` and `ports` are what `strict` allows without an ask. `asker` says how its proxy asks the guard.
+    `inbound_ports` are those of its own loopback to which the same ports of the machine's loopback lead.
     `refused_hosts` is kept by that proxy, for explaining a failure afterwards.
     """
 
@@ -67,6 +68,7 @@ class Policy:
         hosts: Iterable[str] = (),
         ports: Iterable[int] = (),
         asker: Mapping[str, str | bool] | None = None,
+        inbound_ports: Iterable[int] = (),
         refused_hosts: Iterable[str] = (),
     ) -> None:
         self.level = level
@@ -81,6 +83,7 @@ class Policy:
         self.hosts = list(hosts)
         self.ports = list(ports)
         self.asker = dict(asker or {})
+        self.inbound_ports = list(inbound_ports)
         self.refused_hosts = list(refused_hosts)
 
     def in_order(self) -> list[Mount]:

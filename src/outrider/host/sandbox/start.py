@@ -84,7 +84,7 @@ class Sandboxed:
                 cleanup.enter_context(ours)
                 channel = str(inherited.enter_context(theirs).fileno())
                 options["pass_fds"] = (*options.get("pass_fds", ()), theirs.fileno())
-            argv = _through_entry(argv, terminal, channel, listen)
+            argv = _through_entry(argv, terminal, channel, listen, has_inbound=bool(policy.inbound_ports))
             if sys.platform == "darwin":
                 from outrider.host.sandbox import seatbelt
 
@@ -92,8 +92,10 @@ class Sandboxed:
             else:
                 self.process = _start_bubblewrap(policy, argv, env, cwd, tied, options, cleanup)
             inherited.close()
-            if gateway:
-                gateway.start(_receive_listeners(ours, len(listen)) if listen else ())
+            if gateway and listen:
+                gateway.start(_receive_listeners(ours, len(listen)), ours)
+            elif gateway:
+                gateway.start()
             self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:
@@ -110,14 +112,20 @@ class Sandboxed:
 
 
 def _through_entry(
-    argv: Sequence[str], terminal: int | None, channel: str = "", ports: Sequence[int] = ()
+    argv: Sequence[str],
+    terminal: int | None,
+    channel: str = "",
+    ports: Sequence[int] = (),
+    *,
+    has_inbound: bool = False,
 ) -> Sequence[str]:
     """Put entry.py before the program, if there is something for it to do."""
     if terminal is None and not ports:
         return argv
     stream = "" if terminal is None else str(terminal)
     python = [os.path.realpath(sys.executable), "-I", "-S", _ENTRY]
-    return [*python, stream, channel, ",".join(map(str, ports)), *argv]
+    inbound = "inbound" if has_inbound else ""
+    return [*python, stream, channel, ",".join(map(str, ports)), inbound, *argv]
 
 
 def _require_program(program: str, env: Mapping[str, str], cwd: str) -> None:

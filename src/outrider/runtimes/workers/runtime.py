@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from outrider.core import states
-from outrider.core.errors import NoSandbox, NotSignedIn, RepositoryError, WorkerError
+from outrider.core.errors import NotSignedIn, RepositoryError, WorkerError
 from outrider.core.events import note
 from outrider.core.next_steps import (
     USE_THE_CLI,
@@ -26,7 +26,6 @@ from outrider.host.git.origin import origin_url, pushed_branch
 from outrider.host.git.threads import in_thread
 from outrider.host.paths import Home
 from outrider.host.process import agent_environment
-from outrider.host.sandbox.policy import FILES, STRICT
 from outrider.host.settings import user_settings
 from outrider.runtimes import agent_sandbox
 from outrider.runtimes.cloud.api import Api, FailedRequest
@@ -66,11 +65,6 @@ class LocalRuntime(CloudRuntime):
         tree = spec.location.repo
         cwd = spec.location.cwd
         assert cwd
-        if spec.sandbox.level == STRICT:
-            raise NoSandbox(
-                "The sandbox `strict` cannot hold a worker, whose management port would be out of reach.",
-                advice(Option("runtime", "cli", verb="Use"), Option("sandbox", FILES, aside=", or {}"), "."),
-            )
         path = cli.find(env, user_settings(self.home).cursor_agent)
         try:
             prepared = await super().prepare(spec, conversation, env)

@@ -165,7 +165,7 @@ class Worker:
         command = [program, "worker", "--name", state.name, "--worker-dir", state.tree]
         command += "--management-addr", f"127.0.0.1:{state.port}", "start"
         if state.sandbox:
-            command, env = state.sandbox.command(self._home, command, env, self.folder.data)
+            command, env = state.sandbox.command(self._home, command, env, self.folder.data, state.port)
         if state.unit:
             state.pid = systemd.start(state.unit, command, state.tree, env, withheld, self.folder.log)
             if state.pid:

@@ -40,13 +40,14 @@ class WorkerSandbox(Struct, frozen=True):
         return WorkerSandbox(self.site, _git_state(self.site.top))
 
     def command(
-        self, home: Home, argv: Sequence[str], env: Env, data_folder: str
+        self, home: Home, argv: Sequence[str], env: Env, data_folder: str, management_port: int
     ) -> tuple[list[str], dict[str, str]]:
         """Return the command and the environment that start the worker `argv` inside."""
         config = os.path.join(self.site.passing, "config")
         cli.refresh_config(config, env)
         folders = CursorFolders(config, data_folder)
         launch = planning.for_agent(home, self.site, env, argv, mark=env[RUN_ID_VARIABLE], cursor=folders)
+        launch.policy.inbound_ports.append(management_port)
         launch_file = os.path.join(self.site.passing, "launch.json")
         files.write_whole(launch_file, json.dumps(launch.to_json()).encode())
         command = module_command(sandbox_keeper.__name__, launch_file, *argv)
@@ -79,6 +80,8 @@ def can_serve(running: WorkerSandbox | None, wanted: WorkerSandbox | None, *, is
     """Whether a run can share a busy worker. In plan mode it can use a writable one, unless its level was named."""
     if running is None or wanted is None:
         return running is wanted
+    if running.site.level != wanted.site.level:
+        return False
     if running.site.writable == wanted.site.writable:
         return True
     return running.site.writable and not is_named

@@ -54,6 +54,7 @@ class Gateway:
         self._stop_signal, self._stop_sender = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="sandbox proxy", daemon=True)
         self._listeners: list[socket.socket] = []
+        self._channel: socket.socket | None = None
         self._login = ""
         self.port = _FIRST_INNER_PORT
         self.inner_ports: list[int] = []  # `start` needs a listener on each of these, inside.
@@ -65,6 +66,7 @@ class Gateway:
             while self.port in policy.ports:
                 self.port += 1
             self.inner_ports = [self.port, *policy.ports]
+            self._listeners += [socket.create_server(("127.0.0.1", port)) for port in policy.inbound_ports]
 
     @property
     def policy(self) -> Policy:
@@ -81,7 +83,11 @@ class Gateway:
         env |= dict.fromkeys(_NO_PROXY_VARIABLES, _NO_PROXY)
         return env | {"NODE_USE_ENV_PROXY": "1"}
 
-    def start(self, inner_listeners: Iterable[socket.socket] = ()) -> None:
+    def start(
+        self, inner_listeners: Iterable[socket.socket] = (), channel: socket.socket | None = None
+    ) -> None:
+        """`channel` leads to entry.py, which made the listeners."""
+        self._channel = channel
         self._listeners += inner_listeners
         self._thread.start()
 
@@ -99,7 +105,7 @@ class Gateway:
         from outrider.host.sandbox.network.proxy import Proxy
 
         decider = Decider(self._policy, self._callers_env.get(RUN_ID_VARIABLE, ""), self._on_hold)
-        proxy = Proxy(self._policy.hosts, decider, self._callers_env, self._login)
+        proxy = Proxy(self._policy, decider, self._callers_env, self._login, self._channel)
         with closing(decider), closing(proxy):
             while ready := self._wait_for_clients():
                 for listener in ready:
@@ -123,4 +129,4 @@ class Gateway:
         except OSError:  # The client has left, or we have no descriptor to spare just now.
             time.sleep(_ACCEPT_RETRY_S)
             return
-        proxy.take(connection, port if port in self._policy.ports else None)
+        proxy.take(connection, None if port == self.port else port)

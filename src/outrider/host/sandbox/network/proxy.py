@@ -10,6 +10,7 @@ from hmac import compare_digest
 
 from outrider.core import limits
 from outrider.host.sandbox.network import hosts, messages, outbound, relay
+from outrider.host.sandbox.network.inbound import InnerLoopback
 from outrider.host.sandbox.network.messages import BAD_GATEWAY, FORBIDDEN, Refusal, Request
 from outrider.host.sandbox.network.relay import Stream
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
 
     from outrider.host.sandbox.network.decider import Decider
+    from outrider.host.sandbox.policy import Policy
 
 _HEAD_S = 60
 _LINGER_S = 2
@@ -29,10 +31,22 @@ _TOO_MANY = Refusal(
 
 
 class Proxy:
-    """Each connection has its own threads. `env` is the caller's, and `login` is `user:token` or nothing."""
+    """Each connection has its own threads. `env` is the caller's, and `login` is `user:token` or nothing.
 
-    def __init__(self, listed: list[str], decider: Decider, env: Mapping[str, str], login: str) -> None:
-        self._listed = hosts.HostList(listed)
+    `channel` leads to entry.py, if the sandbox has a loopback of its own.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        decider: Decider,
+        env: Mapping[str, str],
+        login: str,
+        channel: socket.socket | None,
+    ) -> None:
+        self._listed = hosts.HostList(policy.hosts)
+        self._inbound_ports = policy.inbound_ports
+        self._inner_loopback = InnerLoopback(channel) if channel else None
         self._decider = decider
         self._env = env
         self._credentials = outbound.basic_credentials(*login.split(":")) if login else ""
@@ -81,8 +95,13 @@ class Proxy:
             self._free_places.release()
 
     def _forward(self, client: Stream, port: int) -> None:
-        with suppress(Refusal), self._using(outbound.dial(_LOOPBACK_ADDRESSES, port, "localhost")) as server:
+        with suppress(Refusal), self._using(self._dial_other_loopback(port)) as server:
             relay.tunnel(client, server)
+
+    def _dial_other_loopback(self, port: int) -> Stream:
+        if self._inner_loopback and port in self._inbound_ports:
+            return self._inner_loopback.dial(port)
+        return outbound.dial(_LOOPBACK_ADDRESSES, port, "localhost")
 
     def _answer(self, client: Stream) -> None:
         try:
