@@ -190,3 +190,12 @@ def test_the_python_behind_the_projects_environment_is_shown(home, repo):
     (repo / ".venv/bin").mkdir(parents=True)
     (repo / ".venv/bin/python").symlink_to(home / "builds/bin/python3")
     assert inside(".venv/bin/python").stdout == "ran\n"
+
+
+def test_a_linked_program_works_below_a_linked_folder(home, repo, monkeypatch):
+    write(home / "real/node_modules/tool/main", "#!/bin/sh\necho ran\n", 0o755)
+    (home / "real/node_modules/.bin").mkdir()
+    (home / "real/node_modules/.bin/tool").symlink_to("../tool/main")
+    (home / "tools").symlink_to("real")
+    monkeypatch.setenv("PATH", f"{home / 'tools/node_modules/.bin'}:{os.environ['PATH']}")
+    assert inside("tool").stdout == "ran\n"

@@ -139,7 +139,7 @@ def of_program(path: str, home: str, skipped: Iterable[str] = ()) -> Iterator[st
         if not os.path.islink(path):
             break
         yield path
-        path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.readlink(path)))
+        path = _target_of(path)
     if not (os.path.isfile(path) and os.access(path, os.X_OK)):
         return
     folder = os.path.dirname(path)
@@ -152,6 +152,15 @@ def of_program(path: str, home: str, skipped: Iterable[str] = ()) -> Iterator[st
         yield folder
     else:
         yield path
+
+
+def _target_of(link: str) -> str:
+    """Where a link leads. If a folder above it is a link too, the path keeps that folder's name where it can."""
+    folder = os.path.dirname(link)
+    as_written = os.path.normpath(os.path.join(folder, os.readlink(link)))
+    if os.path.realpath(as_written) == os.path.realpath(link):
+        return as_written
+    return os.path.normpath(os.path.join(os.path.realpath(folder), os.readlink(link)))
 
 
 def _of_folder(folder: str, home: str) -> Iterator[str]:
