@@ -2,9 +2,11 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -209,3 +211,13 @@ def test_the_hook_of_another_home_judges_by_its_own_policy(home, repo, monkeypat
     box.server.stop()
     installed.let_daemon_wake()
     driver.let_daemon_wake()
+
+
+def test_no_folder_on_the_way_to_the_hook_can_be_moved_aside(box, home, repo):
+    """Another file could then be put in the hook's place."""
+    needed = (Path(box.driver.state.state, "outrider-hook.py"), Path(socket_in(box.folder)), repo)
+    folders = {str(folder) for path in needed for folder in path.parents[:-1]}
+    code = (
+        f'for folder in {shlex.join(folders)}; do mv "$folder" "$folder.moved" && echo "$folder"; done; true'
+    )
+    assert box.run(f"{code} 2>/dev/null") == b""

@@ -10,6 +10,7 @@ from outrider.host.files import write_whole
 from outrider.host.hook_client import SOCKET_VARIABLE
 from outrider.host.paths import Home, private_folder
 from outrider.host.sandbox import git, toolchains
+from outrider.host.sandbox.hooks.pinning import pin_the_way
 from outrider.host.sandbox.hooks.view import SandboxView, shown_folder, socket_in
 from outrider.host.sandbox.policy import HIDDEN, LINK, READ, WRITE, Mount, Policy
 
@@ -45,12 +46,18 @@ def add_hook_socket(
         relay = os.path.join(shown, f"relay-{number}.py")
         write_whole(relay, _RELAY.format(folder=shown, socket=socket_in(folder), number=number).encode())
         policy.mounts.append(Mount(launcher, READ, relay))
+    pythons = {sys.executable, *(named.python for named in registered)}
+    python_parts = [part for python in pythons for part in _parts_of(python, policy.home)]
+    for part in python_parts:
+        _show_read_only(policy, part)
     if sys.platform == "darwin":
         # Seatbelt cannot put one file in another's place. The real hook runs, and relays since the state is hidden.
         policy.mounts.append(Mount(package_files.ROOT, READ))
         policy.variables[SOCKET_VARIABLE] = socket_in(folder)
-    for python in {sys.executable, *(named.python for named in registered)}:
-        _show_python(policy, python)
+    else:
+        hooks_files = [os.path.join(place, ".cursor", "hooks.json") for place in (policy.home, tree)]
+        needed = [shown, *python_of, *python_parts, *hooks_files]
+        pin_the_way(policy, {*needed, *map(os.path.realpath, needed)})
 
     view = SandboxView(policy, mark=mark, tree=tree, cwd=cwd, state=home.state)
     view.user_home = policy.variables.get("HOME", user_home)
@@ -66,14 +73,18 @@ def _copy_client(shown: str) -> None:
     py_compile.compile(copy)
 
 
-def _show_python(policy: Policy, python: str) -> None:
-    """Make this Python visible. Its environment is read-only, even if that lies in the workspace."""
+def _parts_of(python: str, user_home: str) -> list[str]:
+    """Return the files and folders that this Python needs in order to start."""
     environment = os.path.dirname(os.path.dirname(python))
     parts = [environment] if os.path.isfile(os.path.join(environment, "pyvenv.cfg")) else []
-    parts += toolchains.of_program(python, policy.home)
-    for part in filter(os.path.exists, parts):
-        access = policy.access_at(part)
-        if access == HIDDEN and os.path.islink(part):
-            policy.mounts.append(Mount(part, LINK, os.path.realpath(part)))
-        elif access in (HIDDEN, WRITE) and not os.path.islink(part):
-            policy.mounts.append(Mount(part, READ))
+    return list(filter(os.path.exists, (*parts, *toolchains.of_program(python, user_home))))
+
+
+def _show_read_only(policy: Policy, path: str) -> None:
+    """Make it visible, and read-only even if it lies in the workspace."""
+    access = policy.access_at(path)
+    if os.path.islink(path):
+        if access == HIDDEN:
+            policy.mounts.append(Mount(path, LINK, os.path.realpath(path)))
+    elif access in (HIDDEN, WRITE):
+        policy.mounts.append(Mount(path, READ))
