@@ -213,11 +213,14 @@ def test_the_hook_of_another_home_judges_by_its_own_policy(home, repo, monkeypat
     driver.let_daemon_wake()
 
 
-def test_no_folder_on_the_way_to_the_hook_can_be_moved_aside(box, home, repo):
+@pytest.mark.parametrize("state_in_workspace", [False, True])
+def test_no_folder_on_the_way_to_the_hook_can_be_moved_aside(home, repo, monkeypatch, state_in_workspace):
     """Another file could then be put in the hook's place."""
-    needed = (Path(box.driver.state.state, "outrider-hook.py"), Path(socket_in(box.folder)), repo)
-    folders = {str(folder) for path in needed for folder in path.parents[:-1]}
-    code = (
-        f'for folder in {shlex.join(folders)}; do mv "$folder" "$folder.moved" && echo "$folder"; done; true'
-    )
-    assert box.run(f"{code} 2>/dev/null") == b""
+    if state_in_workspace:
+        monkeypatch.setenv("OUTRIDER_HOME", str(repo / "local/state"))
+    with serving(home, repo, with_daemon=False) as box:
+        needed = (Path(box.driver.state.state, "outrider-hook.py"), Path(socket_in(box.folder)), repo)
+        folders = shlex.join({str(folder) for path in needed for folder in path.parents[:-1]})
+        moving = f'for each in {folders}; do mv "$each" "$each.moved" 2>/dev/null && echo "$each"; done; true'
+        assert box.run(moving) == b""
+        assert rule_in(box.shell("touch a")) == "no-touch"
