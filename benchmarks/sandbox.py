@@ -1,6 +1,6 @@
 """Entering the sandbox, beside Codex's and Anthropic's, and a real test suite inside and outside.
 
-    python -m benchmarks.sandbox [entering] [suite]
+    python -m benchmarks.sandbox [entering] [suite] [empty-run]
 
 The peers come from npm, into .tools/sandboxes. srt needs socat and ripgrep. The suite is that of more-itertools,
 from PyPI. The sandbox shows your real toolchains and caches, since each is a mount that takes time.
@@ -16,10 +16,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import OUTRIDER, medians, ms, run, scratch, table
+from outrider.client import daemon_control
 from outrider.host.paths import Home
 from outrider.host.sandbox.build import policy_for
 from outrider.host.sandbox.policy import Policy
 from outrider.host.sandbox.start import Sandboxed
+from outrider.testing import CursorAgent
 
 PEERS = ("@openai/codex@0.177.4", "@anthropic-ai/sandbox-runtime@0.0.78")
 PEERS_FOLDER = Path(__file__).parents[1] / ".tools" / "sandboxes"
@@ -113,8 +115,27 @@ def suite(folder: Path) -> None:
     table((SUITE, "Median", "Of outside"), rows)
 
 
+def empty_run(folder: Path) -> None:
+    """`outrider run` with a live daemon, and an agent that only says "Done."."""
+    workspace = folder / "project"
+    run("git", "init", "-q", str(workspace))
+    run("git", "commit", "-q", "--allow-empty", "-m", "Begin", cwd=workspace)
+    os.environ.update(CursorAgent(folder / "bin").env)
+
+    def run_at(level: str) -> None:
+        result = json.loads(run(OUTRIDER, "run", "Nothing", "--json", "--sandbox", level, cwd=workspace))
+        assert result["sandbox"] == level
+
+    try:
+        times = medians({level: partial(run_at, level) for level in ("off", "files", "strict")}, rounds=15)
+    finally:
+        daemon_control.stop(Home.find())
+    rows = [(level, ms(taken), f"{taken / times['off']:.2f}") for level, taken in times.items()]
+    table(("An empty run", "Median", "Of `off`"), rows)
+
+
 def main() -> None:
-    parts = {"entering": entering, "suite": suite}
+    parts = {"entering": entering, "suite": suite, "empty-run": empty_run}
     for name in sys.argv[1:] or parts:
         with scratch() as folder:
             parts[name](folder)

@@ -122,6 +122,12 @@ def _stop_daemon(state):
 
 
 @pytest.fixture
+def no_sandbox(home, monkeypatch):
+    """For a test whose commands use its files outside the repository, or tell it their process ids."""
+    monkeypatch.setenv("OUTRIDER_SANDBOX", "off")
+
+
+@pytest.fixture
 def repo(tmp_path, monkeypatch):
     """A small repository, which is also the working folder."""
     path = make_repo(tmp_path / "calc")

@@ -110,6 +110,7 @@ def test_a_pass_does_not_outlive_a_later_check_that_rewrites_its_files(agent, cl
     assert [check.passed for check in result.checks] == [False, True]
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_save_during_a_check_runs_it_again(agent, client, repo, tmp_path):
     agent.play([edit("answer", "1\n")])
     check = f"{WORKS} && touch {tmp_path}/tested && until test -e {tmp_path}/saved; do sleep 0.02; done"
@@ -143,6 +144,7 @@ def test_bytecode_of_the_same_second_does_not_hide_an_edit(agent, client):
     assert client.run("Go", checks=[WORKS], fix_rounds=0).checks[0].passed is False
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_save_that_is_taken_back_during_a_check_runs_it_again(agent, client, repo, tmp_path):
     (repo / "calc.py").write_text(BROKEN)
     saving = f"test -e {tmp_path}/saved || {{ touch {tmp_path}/saved; git show HEAD:calc.py > calc.py; }}"
@@ -185,6 +187,7 @@ def test_a_missing_module_does_not_excuse_another_failure(agent, client, repo, b
 
 
 @pytest.mark.parametrize("worktree", [False, True])
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_check_that_builds_into_an_ignored_folder_runs_once(agent, client, repo, tmp_path, worktree):
     (repo / ".gitignore").write_text("lib/\n")
     agent.play([edit("index.js", "1\n")])
@@ -193,6 +196,7 @@ def test_a_check_that_builds_into_an_ignored_folder_runs_once(agent, client, rep
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_failure_after_no_change_is_not_tried_again(agent, client, tmp_path):
     result = client.run("Go", checks=[f"echo ran >> {tmp_path}/log; false"], fix_rounds=0)
     assert result.checks[0].failed_before

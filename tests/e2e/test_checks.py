@@ -54,6 +54,7 @@ def test_a_round_that_changes_nothing_is_the_last(agent, client):
     assert "changed nothing" in result.notes[0]
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_check_has_a_time_limit_and_leaves_no_process(agent, client, repo):
     run = client.start("Go", checks=["sleep 60 & echo $! > pid; wait"], check_timeout_s=2, fix_rounds=0)
     assert run.wait().checks[0].passed is False
@@ -61,6 +62,7 @@ def test_a_check_has_a_time_limit_and_leaves_no_process(agent, client, repo):
     assert not is_alive(int((repo / "pid").read_text()))
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_stopping_ends_a_check_and_no_result_is_claimed(agent, client, repo):
     run = client.start("Go", checks=["echo $$ > pid; sleep 60"])
     pid = int(until(lambda: (repo / "pid").exists() and (repo / "pid").read_text()))
@@ -70,6 +72,7 @@ def test_stopping_ends_a_check_and_no_result_is_claimed(agent, client, repo):
     assert not is_alive(pid)
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_daemon_killed_during_a_check_runs_it_again_and_not_the_agent(agent, client, repo):
     run = client.start("Go", checks=["true", "test -e pid || { echo $$ > pid; sleep 60; }"])
     pid = int(until(lambda: (repo / "pid").exists() and (repo / "pid").read_text()))

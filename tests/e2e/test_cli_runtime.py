@@ -160,7 +160,7 @@ def test_when_sign_in_needs_the_users_folder_that_is_used_and_said(agent, client
     agent.configure(own_config_only=True, expired=status_lies)
     result = client.run("Go")
     assert result.status == "completed"
-    assert "uses your own" in result.notes[0]
+    assert "uses your own" in result.notes[-1]
     assert client.session("Go").send("More").wait().conversation == result.conversation
 
 

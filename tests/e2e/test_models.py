@@ -1,6 +1,8 @@
 import json
 import os
 
+import pytest
+
 from tests.support import cli, cli_json, found_under, is_alive, until
 from tests.wrappers import wrap_agent
 
@@ -99,6 +101,7 @@ def test_a_pinned_model_that_is_not_listed_warns_and_runs(repo, agent, home):
     assert len(listings(agent)) == 1
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_pinned_model_never_waits_for_the_list(repo, agent, tmp_path):
     pid = tmp_path / "pid"
     wrap_agent(agent, f'[ "$1" = models ] && echo $$ > "{pid}" && exec sleep 100')

@@ -169,6 +169,7 @@ def test_an_agent_steers_a_run_that_a_person_began(service, repo, client):
     client.session(run.title).stop()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_racers_check_meets_the_guard_too(tools, home, tmp_path):
     forbid(home, NO_TOUCH)
     runs = racers(tools.race(task="Go", n=2, checks=[f"touch {tmp_path}/made"]))
@@ -176,6 +177,7 @@ def test_a_racers_check_meets_the_guard_too(tools, home, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_an_untrusted_repositorys_commands_wait_for_the_user(tools, agent, repo, tmp_path):
     (repo / ".cursor").mkdir()
     (repo / ".cursor/worktrees.json").write_text(json.dumps({"setup-worktree": [f"touch {tmp_path}/made"]}))

@@ -211,6 +211,7 @@ def test_a_run_is_followed_with_the_daemon_down(agent, repo, home, tmp_path):
     assert (home / "work/other/notes.txt").read_text() == "mine\n"
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_in_a_run_a_command_beside_a_slow_cd_is_judged_in_both_folders(agent, repo, tmp_path):
     gate = tmp_path / "gate"
     slow = shell(f"until test -e {gate}; do sleep 0.02; done; cd {repo}/sub", timeout_ms=200)

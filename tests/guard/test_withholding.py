@@ -219,6 +219,7 @@ def test_undo_still_knows_the_agents_edit(agent, repo):
     assert (repo / "secrets.yaml").read_text() == "a: 1\n"
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_restart_between_a_call_and_its_result_lets_nothing_out(agent, repo, tmp_path):
     gate = tmp_path / "gate"
     agent.play([shell(f"until test -e {gate}; do sleep 0.02; done; echo {SECRET} | tee .env")])

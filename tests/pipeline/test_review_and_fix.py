@@ -73,6 +73,7 @@ def test_a_review_offers_only_tested_suggestions_and_a_second_repeats_nothing(fo
     assert "The order is wrong." in agent.prompts()[1]
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_hooks_rules_and_settings_come_from_the_base(forge, agent, number, tmp_path, client):
     def hooks(name):
         return json.dumps(
@@ -180,6 +181,7 @@ def test_a_fix_that_fails_still_tidies_and_reports_each_thread(forge, agent, num
     assert forge.pull(number)["reviewers"] == ["owner"]
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_check_that_the_guard_stops_is_not_run_on_a_suggestion(forge, agent, number, tmp_path, home):
     forge.commit(
         {".outrider/policy.toml": '[[rule]]\nid = "no-ran"\naction = "block"\nwrites = ["**/ran"]\n'}
@@ -194,6 +196,7 @@ def test_a_check_that_the_guard_stops_is_not_run_on_a_suggestion(forge, agent, n
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_fork_is_reviewed_without_running_its_code_and_never_fixed(
     forge, agent, service, tmp_path, monkeypatch
 ):

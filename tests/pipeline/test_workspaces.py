@@ -134,6 +134,7 @@ def test_ignored_secrets_come_only_as_the_settings_say_and_are_not_published(for
     assert git(forge.remote, "show", f"{pipeline('report')['branch']}:calc.py") == SUBTRACT
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_set_up_and_teardown_are_the_bases_and_each_set_up_has_its_teardown(forge, agent, tmp_path):
     def files(whose):
         return {
@@ -155,6 +156,7 @@ def test_set_up_and_teardown_are_the_bases_and_each_set_up_has_its_teardown(forg
     assert git(forge.remote, "show", "--name-only", "--format=", "work") == "new.py\n"
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_failed_set_up_starts_no_agent_and_rm_tears_it_down(agent, configure, tmp_path):
     configure(f'setup = "echo no database; false"\nteardown = "touch {tmp_path}/down"\n')
     assert "no database" in implement(code=1)["detail"]

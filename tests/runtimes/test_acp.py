@@ -271,6 +271,7 @@ time.sleep(60)
 
 
 @pytest.mark.parametrize("how", ["", "env -i", "setsid"])
+@pytest.mark.usefixtures("no_sandbox")
 def test_what_a_turn_left_running_is_gone_before_its_result(agent, client, tmp_path, how):
     if how and not shutil.which(how.split()[0]):
         pytest.skip(f"there is no {how}")

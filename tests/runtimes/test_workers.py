@@ -190,6 +190,7 @@ def test_a_service_accounts_key_is_named_as_the_cause(repo, agent, client, confi
 
 
 @pytest.mark.parametrize("step", [shell(SLEEPER), shell("sleep 600 & echo $! > sleeper")])
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_worker_that_dies_fails_its_run_and_the_session_goes_on(
     start, service, repo, workers, client, step
 ):

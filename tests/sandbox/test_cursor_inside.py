@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import outrider
-from outrider.core.errors import NoSandbox
+from outrider.core.errors import NoSandbox, NotInstalled
 from outrider.host.sandbox.cursor import stand_in
 from outrider.host.sandbox.policy import Policy
 from outrider.testing import CursorAgent, recall, shell, wait_for
@@ -121,3 +121,11 @@ def test_a_stand_in_that_a_repository_brings_is_shown_nothing_outside(repo, home
     policy = Policy("files", workspace=str(repo))
     stand_in.add_needs(policy, str(planted.path), str(repo))
     assert [mount.source for mount in policy.mounts] == [f"{planted.path}.state"]
+
+
+def test_a_cursor_agent_that_was_left_in_the_project_is_not_started(agent, repo, monkeypatch):
+    write(repo / "bin/cursor-agent", f"#!/bin/sh\ntouch {repo}/started\n", 0o755)
+    monkeypatch.setenv("PATH", f"{repo / 'bin'}:{os.environ['PATH']}")
+    with pytest.raises(NotInstalled, match="in a project's folder"):
+        outrider.Client().run("Work")
+    assert not (repo / "started").exists()

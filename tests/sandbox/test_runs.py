@@ -231,3 +231,11 @@ def test_what_a_script_awaits_stays_hidden_from_its_commands(client, agent, repo
     agent.play([wait_for(tmp_path / "go"), shell(f"test -e {tmp_path}/go || touch hidden")])
     client.run("Work", sandbox="files")
     assert (repo / "hidden").exists()
+
+
+def test_a_link_that_an_agent_leaves_has_no_hidden_folder_copied_in(client, agent, repo, home):
+    write(home / "private/notes.txt", "mine")
+    write(repo / "link.sh", f"ln -s {home}/private node_modules")
+    agent.play([shell("sh link.sh")])
+    result = client.run("Work", sandbox="files", worktree=True, checks=["test ! -e node_modules/notes.txt"])
+    assert result.checks[0].passed

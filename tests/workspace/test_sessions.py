@@ -167,6 +167,7 @@ def test_a_set_up_fetches_ignored_files_by_their_full_path(agent, client, repo, 
     assert not (repo / "made").exists()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_repositorys_set_up_replaces_the_users(agent, client, repo, configure, tmp_path):
     configure(f"setup = 'echo user >> {tmp_path}/log'")
     commit(repo, {".outrider/config.toml": f"setup = ['echo repository >> {tmp_path}/log']"})
@@ -176,7 +177,7 @@ def test_a_repositorys_set_up_replaces_the_users(agent, client, repo, configure,
 
 
 @pytest.fixture
-def logged(configure, tmp_path):
+def logged(no_sandbox, configure, tmp_path):
     """A set-up and a teardown that log themselves. The teardown fails while the file `stuck` exists."""
     log = tmp_path / "log"
     configure(
@@ -222,6 +223,7 @@ def test_the_failed_teardown_of_a_temporary_workspace_is_a_note(agent, client, l
     assert "teardown" in result.notes[0]
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_temporary_workspace_that_a_killed_daemon_left_is_torn_down(agent, client, repo, logged, tmp_path):
     agent.play([edit("answer", "1\n")])
     pause = f"test -e answer -o -e {tmp_path}/paused || {{ touch {tmp_path}/paused; sleep 60; }}; false"
@@ -259,6 +261,7 @@ def test_submodules_and_filters_serve_a_whole_session(agent, client, repo, tmp_p
     "check",
     ["~/env/bin/shop", "$HOME/env/bin/shop", "../env/bin/shop", ". ../env/bin/activate; shop", "sh run.sh"],
 )
+@pytest.mark.usefixtures("no_sandbox")
 def test_an_inactive_environment_elsewhere_is_copied_however_it_is_named(agent, client, repo, check):
     environment = Path.home() / "env"
     check = check.replace("../env", os.path.relpath(environment, repo))

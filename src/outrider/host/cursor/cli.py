@@ -22,7 +22,7 @@ from outrider.core.runtime import Env
 from outrider.core.wording import one_line
 from outrider.host.files import read_if_there, write_whole
 from outrider.host.paths import private_folder
-from outrider.host.process import caller
+from outrider.host.process import caller, search_path
 from outrider.host.process.spawn import spawn
 
 VERSION = re.compile(r"\d{4}\.\d\d\.\d\d-[0-9a-f]{7}")
@@ -46,14 +46,24 @@ def find(env: Env, configured: str | None) -> str:
     folders = [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
     path = os.pathsep.join((*folders, os.path.join(home_of(env), ".local", "bin")))
     names = [caller.expanduser(configured)] if configured else ["cursor-agent", "agent"]
-    for name in names:
-        if found := shutil.which(name, path=path):
-            return found
+    if found := _first_on(path, names):
+        # A sandboxed agent can write to its project, and the program that is found is also started outside.
+        safer = _first_on(search_path.without_projects(path, home_of(env)), names) or found
+        if os.path.realpath(safer) != os.path.realpath(found):
+            raise NotInstalled(
+                f"{found} is in a project's folder, where an agent could have put it, and hides {safer}.",
+                "Delete it, or name the one that you want as `cursor_agent` in config.toml.",
+            )
+        return found
     if configured:
         raise NotInstalled(
             f"The setting cursor_agent names {configured}, which is no program.", "Correct it."
         )
     raise NotInstalled("Cursor's CLI, cursor-agent, is not on PATH or in ~/.local/bin.", _INSTALL_CURE)
+
+
+def _first_on(path: str, names: list[str]) -> str | None:
+    return next(filter(None, (shutil.which(name, path=path) for name in names)), None)
 
 
 def home_of(env: Env) -> str:

@@ -15,17 +15,8 @@ from outrider.host.settings import user_settings
 
 _ALLOWED = (
     *CURSOR,
-    *(
-        "OUTRIDER_HOME",
-        "OUTRIDER_SANDBOX",
-        "SHELL",
-        "TERM",
-        "TZ",
-        "VIRTUAL_ENV",
-        "CONDA_PREFIX",
-        "PYENV_ROOT",
-        "NVM_DIR",
-    ),
+    *("OUTRIDER_HOME", "OUTRIDER_SANDBOX", "PATH", "SHELL", "TERM", "TZ"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR"),
     *("JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME"),
 )
 _PROVIDERS = (

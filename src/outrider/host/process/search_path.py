@@ -17,6 +17,11 @@ def with_projects_last(env: dict[str, str]) -> dict[str, str]:
     return env | {"PATH": _reordered(env["PATH"], env.get("HOME", "").rstrip("/"))}
 
 
+def without_projects(search_path: str, user_home: str) -> str:
+    folders = search_path.split(os.pathsep)
+    return os.pathsep.join(folder for folder in folders if not _is_a_projects(folder, user_home.rstrip("/")))
+
+
 @lru_cache(maxsize=32)
 def _reordered(search_path: str, user_home: str) -> str:
     folders = search_path.split(os.pathsep)

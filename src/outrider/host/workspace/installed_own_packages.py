@@ -38,7 +38,7 @@ def bring_up_to_date(copy: InstalledPackage, path: str, ours: Inventory, state: 
         _delete(copy.installed)
         return
     files = [os.path.join(path, name) for name in ours.files]
-    added = _update(copy, [file for file in files if is_inside(file, copy.source)])
+    added = _update(copy, [file for file in files if is_inside(file, copy.source)], path)
     state.added_to_copies = sorted({*state.added_to_copies, *added})
     _drop_deleted(copy, state.origin + copy.source.removeprefix(path), state.added_to_copies)
 
@@ -93,19 +93,26 @@ def _in_node_modules(node_modules: str) -> Iterator[InstalledPackage]:
                 break
 
 
-def _update(copy: InstalledPackage, files: list[str]) -> list[str]:
-    """Returns the files that the installed copy lacked."""
+def _update(copy: InstalledPackage, files: list[str], top: str) -> list[str]:
+    """Returns the files that the installed copy lacked. `top` is the workspace."""
     added = []
     for file in filter(os.path.isfile, files):
         target = copy.installed + file.removeprefix(copy.source)
+        # A link that a sandboxed agent has left must not make us read or write the user's files for it.
+        if not (is_inside(os.path.realpath(file), top) and _stays_in(target, copy.installed)):
+            continue
         if not os.path.isfile(target):
             added.append(target)
         elif filecmp.cmp(file, target, shallow=False):
             continue
         os.makedirs(os.path.dirname(target), exist_ok=True)
         # A new file, since the old one may be a hard link to an installer's cache.
-        os.replace(shutil.copy(file, f"{target}.outrider"), target)
+        os.replace(shutil.copy(file, f"{target}.{os.urandom(4).hex()}.outrider"), target)
     return added
+
+
+def _stays_in(path: str, folder: str) -> bool:
+    return is_inside(os.path.realpath(path), os.path.realpath(folder))
 
 
 def _drop_deleted(copy: InstalledPackage, users_source: str, added: list[str]) -> None:

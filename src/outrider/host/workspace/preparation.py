@@ -14,7 +14,7 @@ from outrider.host.workspace import (
     node_modules,
     submodules,
 )
-from outrider.host.workspace.inventory import Inventory, take_inventory
+from outrider.host.workspace.inventory import NODE_MODULES, Inventory, take_inventory
 from outrider.host.workspace.python import environment_copy, environments, import_hook_setup
 from outrider.host.workspace.python import overlay as python_overlay
 from outrider.host.workspace.redirect import installer_files, programs_on_path, symlinks
@@ -133,13 +133,18 @@ class Preparation:
         import_hook_setup.write_hook(self._path, redirects)
         found = {*map(self._own, ours.environments), *state.environments.values(), *state.pythons.values()}
         for environment in found:
-            if not os.path.islink(environment):
+            if not os.path.islink(environment) and self._holds_its_own_folders(environment):
                 environment_copy.redirect(environment, redirects)
                 import_hook_setup.add_to(environment, self._private)
                 self._update_copies(
                     installed_own_packages.of_python(environment, self._origin, self._path), ours
                 )
         self._drop_stale_builds(ours)
+
+    def _holds_its_own_folders(self, environment: str) -> bool:
+        """We write in these, outside any sandbox, and an agent could have made one a link to the user's."""
+        folders = (os.path.join(environment, "bin"), *environment_copy.site_folders(environment))
+        return all(self._is_own(os.path.realpath(folder)) for folder in folders)
 
     def _drop_stale_builds(self, ours: Inventory) -> None:
         state = self.state
@@ -159,7 +164,8 @@ class Preparation:
         self, copies: Iterable[installed_own_packages.InstalledPackage], ours: Inventory
     ) -> None:
         for copy in copies:
-            installed_own_packages.bring_up_to_date(copy, self._path, ours, self.state)
+            if self._is_own(os.path.realpath(copy.installed)):
+                installed_own_packages.bring_up_to_date(copy, self._path, ours, self.state)
 
     def _bring_submodules(self, as_they_stand: bool) -> None:
         with self._or_note("A submodule"):
@@ -204,6 +210,8 @@ class Preparation:
             return
         if copier is environment_copy.copy:
             self.state.environments[source] = link
+        elif os.path.basename(source) != NODE_MODULES:
+            return  # A sandboxed agent could have any hidden folder copied in, by linking to it.
         self._copy(copier, source, link)
 
     def _copy(self, copier: Copier, source: str, target: str) -> None:
