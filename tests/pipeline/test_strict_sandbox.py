@@ -41,3 +41,13 @@ def test_a_host_that_is_remembered_for_the_checkout_serves_its_clones(monkeypatc
         cli("guard", "approve", hold["id"], "--scope", "workspace")
     monkeypatch.setenv("CI", "true")
     assert "sandbox" not in implement(code=0)["detail"]
+
+
+def test_a_check_that_waits_for_a_host_says_how_to_allow_it(monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    command = [OUTRIDER, "pipeline", "stage", "implement", "Change it", "--check", FETCH]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as running:
+        told = next(line for line in running.stderr if "wants to reach packages.test:80" in line)
+        cli(*told.partition("with: outrider ")[2].split())
+        running.communicate()
+    assert running.returncode == 0

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from outrider.core.wording import one_line
+from outrider.core.wording import command, one_line
 from outrider.host.sandbox.policy import HIDDEN, READ, STRICT, WRITE, Policy, is_within
 
 _EXAMINED_CHARACTERS = 64_000  # From the end of the output.
@@ -67,6 +67,12 @@ def limits_for_agent(policy: Policy) -> str:
         )
     sentences.append("If the sandbox stops you, do not work around it: say what you need.")
     return " ".join(sentences)
+
+
+def held_host(hold_id: str, host: str) -> str:
+    """Tell the user why a command waits."""
+    approving = command("guard", "approve", hold_id)
+    return f"The command wants to reach {host}. A person can allow that with: {approving}"
 
 
 def likely_cause(policy: Policy, output: str, env: Mapping[str, str]) -> Blocked | None:

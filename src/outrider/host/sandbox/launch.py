@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from subprocess import Popen
     from typing import Any
 
+    from outrider.host.sandbox.network.decider import OnHold
+
 _SIGNAL_BASE = 128  # bubblewrap reports a program that signal N killed as having exited with 128 + N.
 
 
@@ -30,6 +32,7 @@ class Launch:
     def __init__(self, policy: Policy, hooks: str = "") -> None:
         self.policy = policy
         self.hooks = hooks
+        self.on_hold: OnHold | None = None  # As for `Sandboxed`. It does not travel.
 
     def to_json(self) -> dict[str, Any]:
         return {"policy": self.policy.to_json(), "hooks": self.hooks}
@@ -87,6 +90,8 @@ def _start_inside(
         hook_server = HookServer(launch.hooks, env)
         hook_server.start()
         cleanup.callback(hook_server.stop)
-    sandboxed = Sandboxed(launch.policy, argv, env, cwd=os.path.realpath(cwd), **options)
+    sandboxed = Sandboxed(
+        launch.policy, argv, env, cwd=os.path.realpath(cwd), on_hold=launch.on_hold, **options
+    )
     cleanup.callback(sandboxed.close)
     return sandboxed.process

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -85,6 +85,8 @@ def _run_commands(batch: Batch) -> list[BatchResult]:
     from outrider.host.sandbox.launch import Launch
 
     sandbox = Launch.from_json(batch.sandbox) if batch.sandbox else None
+    if sandbox:
+        sandbox.on_hold = _tell_of_hold
     results = []
     mark = f"trial-{os.urandom(6).hex()}"
     began_ns = _now_on_disk(batch.folder) if batch.checked_commit else 0
@@ -101,6 +103,14 @@ def _run_commands(batch: Batch) -> list[BatchResult]:
         if result.patch_by_check or (code != 0 and not batch.checked_commit):
             break
     return results
+
+
+def _tell_of_hold(hold_id: str, host: str) -> None:
+    """This process has the pipeline's stderr."""
+    from outrider.host.sandbox.explain import held_host
+
+    with suppress(OSError):  # Nobody reads it any more.
+        print(f"  note: {held_host(hold_id, host)}", file=sys.stderr, flush=True)
 
 
 def _now_on_disk(folder: str) -> int:

@@ -5,7 +5,6 @@ import time
 from select import select
 
 from outrider.core.errors import UsageError
-from outrider.core.wording import command
 from outrider.frontends.cli import output
 from outrider.frontends.cli.guard.holds import open_record, user_name
 from outrider.frontends.cli.streams import STDIN
@@ -13,6 +12,7 @@ from outrider.guard import holds
 from outrider.guard.record.stopped_calls import APPROVED, DENIED, WAITING
 from outrider.guard.record.store import Record
 from outrider.host.process.caller import is_agents_shell
+from outrider.host.sandbox import explain
 from outrider.host.sandbox.terminal import Relay
 
 _POLL_S = 0.1
@@ -21,10 +21,7 @@ _CHOICES = "Type y to allow it, a to allow it and remember that for this reposit
 
 
 def ask(relay: Relay, hold_id: str, host: str) -> None:
-    approving = command("guard", "approve", hold_id)
-    output.print_note(
-        f"outrider: The command wants to reach {host}. A person can allow that with: {approving}"
-    )
+    output.print_note(f"outrider: {explain.held_host(hold_id, host)}")
     # An agent may be able to type in its own terminal.
     if relay.has_keyboard and not is_agents_shell(os.environ):
         _read_answer(relay, hold_id)
