@@ -7,7 +7,6 @@ from outrider.core.errors import NoSandbox
 from outrider.core.next_steps import Option, advice
 from outrider.core.runtime import Env, Placement, RunSpec
 from outrider.core.states import SANDBOX_OFF
-from outrider.host import files
 from outrider.host.cursor import cli
 from outrider.host.paths import Home
 from outrider.runtimes.cli.probe import private_config
@@ -84,6 +83,6 @@ def forget_sign_in(home: Home) -> None:
 def discard_settings(spec: RunSpec) -> None:
     """Delete the settings that the agent could write. "Reopen in Cursor" would obey them, outside."""
     if spec.sandbox.agent != SANDBOX_OFF:
-        from outrider.host.sandbox.mount_points import clear_the_way
+        from outrider.host.sandbox.cursor.private_home import keep_only_chats
 
-        files.remove(clear_the_way(private_config(spec), cli.CONFIG_FILE, for_folder=False))
+        keep_only_chats(private_config(spec))

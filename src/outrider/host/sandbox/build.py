@@ -20,7 +20,9 @@ from outrider.host.sandbox import (
     toolchains,
 )
 from outrider.host.sandbox.network import allowed
+from outrider.host.sandbox.planted_links import agent_could_choose
 from outrider.host.sandbox.policy import (
+    CACHE,
     HIDDEN,
     LEVEL_LINK,
     LINK,
@@ -39,6 +41,8 @@ _PROFILE = 'export PATH="${OUTRIDER_SANDBOX_PATH:-$PATH}"\n'
 # To show one of these would show far more than a tool.
 _TOO_WIDE = ("/tmp", "/var/tmp", "/run", "/var/run", "/mnt")
 _TOO_WIDE_IN_HOME = (".config", ".local/share", ".local/state", ".cache", ".ssh", ".gnupg", ".aws")
+# In the home. They are often links into a repository of dotfiles, which may be the workspace.
+_HOOK_AND_MCP_FILES = (".cursor/hooks.json", ".cursor/mcp.json", ".claude/settings.json")
 
 
 def policy_for(
@@ -51,12 +55,14 @@ def policy_for(
     repo: str | None = None,
     cwd: str | None = None,
     writable: bool = True,
+    reads_repo: bool = False,
     programs: Iterable[str] = (),
 ) -> Policy:
     """The policy for programs that run in `workspace` with `env`. `level` is `files` or `strict`. It blocks.
 
     `folder` keeps the private home and temporary folder. Pass the same one all through a session, and delete it after.
     `repo` is the user's checkout, if the workspace is another. Its settings count, and it names the caches.
+    With `reads_repo` it can be read too, as a worktree's set-up needs.
     `cwd` is where an agent starts, if that is below the top. In plan mode, `writable` is false.
     `programs` are shown with their installations, wherever those are: an agent's own, for one.
 
@@ -64,11 +70,13 @@ def policy_for(
     """
     workspace = os.path.realpath(workspace)
     repo = os.path.realpath(repo or workspace)
-    machine = probe.machine(home, env, workspace)
+    machine = probe.machine(home, env, workspace, repo)
     if obstacle := machine.obstacle or probe.workspace_obstacle(workspace, env):
         raise NoSandbox(obstacle.cause, obstacle.cure)
     allow = allowances.allowed(home, repo)
     places = Places(env)
+    allowed_paths = list(allowances.paths(allow, places, repo))
+    allowed_writes = [path for path, access in allowed_paths if access == WRITE]
     folder = os.path.realpath(private_folder(folder))
     policy = Policy(
         level,
@@ -78,18 +86,22 @@ def policy_for(
         private_home=private_folder(os.path.join(folder, "home")),
         shared=os.path.realpath(private_folder(shared_folder(home, repo))),
         outriders=sorted({os.path.realpath(home.state), os.path.realpath(home.config)}),
+        written_elsewhere=map(os.path.realpath, (repo, home.state, *allowed_writes)),
     )
+    if reads_repo:  # First, so that every other mount for that path counts instead.
+        policy.mounts.append(Mount(repo, READ))
     allowed.add_proxy(policy, home, repo, caller.current().env)
     allowed.allow(policy, [*allow.hosts, *(f"localhost:{port}" for port in allow.ports)])
     builder = _Builder(policy, places, folder)
     builder.add_system_and_private_folders()
     builder.add_toolchains(programs)
-    policy.mounts += caches.mounts(places, policy.shared, workspace, overlays=machine.overlays)
+    builder.add_caches(overlays=machine.overlays)
     builder.add_tool_settings()
-    for path, access in allowances.paths(allow, places, repo):
+    for path, access in allowed_paths:
         builder.allow(path, access)
     builder.add_workspace(os.path.realpath(cwd or workspace), writable=writable)
     builder.hide_outriders_state()
+    builder.protect_users_settings(home.config)
     builder.drop_what_cannot_be_mounted()
     builder.add_variables()
     return policy
@@ -141,10 +153,16 @@ class _Builder:
         for path in sorted(set(paths), key=lambda path: path.split("/")):
             self._show(path)
 
+    def add_caches(self, *, overlays: bool) -> None:
+        policy = self._policy
+        for mount in caches.mounts(self._places, policy.shared, policy.workspace, overlays=overlays):
+            if mount.access != CACHE or not agent_could_choose(mount.path, policy):
+                policy.mounts.append(mount)
+
     def add_tool_settings(self) -> None:
         texts = []
         for path in tool_settings.users_files(self._places):
-            text = None if self._is_untrusted(path) else tool_settings.read(path)
+            text = None if agent_could_choose(path, self._policy) else tool_settings.read(path)
             if text is not None:
                 texts.append(text)
                 self._add_copy(path, tool_settings.without_secrets(text))
@@ -157,12 +175,12 @@ class _Builder:
 
     def allow(self, path: str, access: str) -> None:
         """Show a path that the settings name, as it is: also in place of a private copy or cache."""
-        if self._is_untrusted(path) or not os.path.exists(path):
+        if agent_could_choose(path, self._policy) or not os.path.exists(path):
             return
         real = os.path.realpath(path)
         if real == "/" or is_within(real, "/proc"):
             raise SettingsError(f"`sandbox_allow` names {path}, which would undo the sandbox.", "Remove it.")
-        if any(is_within(real, folder) for folder in self._policy.outriders):
+        if self._is_outriders(real):
             raise SettingsError(
                 f"`sandbox_allow` names {path}, which is Outrider's own and never shown.", "Remove it."
             )
@@ -202,9 +220,25 @@ class _Builder:
 
     def hide_outriders_state(self) -> None:
         """It may lie in the workspace, or in a folder that the settings allow."""
-        for path in self._policy.outriders:
-            if self._policy.access_at(path) != HIDDEN:
-                self._policy.mounts.append(Mount(path, HIDDEN))
+        policy = self._policy
+        for path in policy.outriders:
+            if policy.access_at(path) == HIDDEN:
+                continue
+            if policy.access_at(path) == WRITE:  # If it stayed missing, it could be made inside.
+                os.makedirs(path, 0o700, exist_ok=True)
+            for mount in policy.in_order():
+                is_second_name = mount.access != LINK and mount.source != mount.path
+                if is_second_name and is_within(path, mount.source):
+                    policy.mounts.append(Mount(mount.path + path.removeprefix(mount.source), HIDDEN, path))
+            self._cover(path, HIDDEN)
+
+    def protect_users_settings(self, config: str) -> None:
+        """Keep the user's own policy, hooks and MCP servers read-only, wherever their links lead."""
+        paths = glob.glob(os.path.join(glob.escape(config), "*"))
+        paths += [os.path.join(self._policy.home, name) for name in _HOOK_AND_MCP_FILES]
+        for real in map(os.path.realpath, filter(os.path.exists, paths)):
+            if real != self._policy.workspace and self._policy.access_at(real) == WRITE:
+                self._cover(real, READ)
 
     def add_variables(self) -> None:
         policy = self._policy
@@ -214,13 +248,19 @@ class _Builder:
         policy.variables |= caches.variables(self._places, policy.workspace)
         policy.variables["OUTRIDER_SANDBOX_PATH"] = env.get("PATH", "")
         temporary = "/tmp"
-        if (
-            sys.platform == "darwin"
-        ):  # Nothing can be mounted there, so the private folders go by their own names.
+        if sys.platform == "darwin":
+            # Nothing can be mounted there, so the private folders go by their own names.
             temporary = self._temporary
             policy.variables["HOME"] = policy.private_home
         policy.variables |= {name: temporary for name in ("TMP", "TEMP") if name in env}
         policy.variables["TMPDIR"] = temporary
+
+    def _cover(self, path: str, access: str) -> None:
+        """Limit a path that is shown, and keep the folders above it from being moved aside."""
+        holder = self._policy.mount_at(path)
+        if holder and holder.access == WRITE and holder.path != path:
+            self._policy.mounts += protected_files.pinned_parents([path], holder.path)
+        self._policy.mounts.append(Mount(path, access))
 
     def _gives_way(self, mount: Mount, allowed: str) -> bool:
         """For a mount below an allowed path. In a folder that may only be read, a cache stays writable."""
@@ -232,10 +272,10 @@ class _Builder:
 
     def _show(self, path: str) -> None:
         """Make a tool's file or folder readable, at its own path and where its links lead."""
-        if not os.path.exists(path) or self._is_untrusted(path):
+        if not os.path.exists(path) or agent_could_choose(path, self._policy):
             return
         real = os.path.realpath(path)
-        if self._is_too_wide(real):
+        if self._is_too_wide(real) or self._is_outriders(real):
             return
         for place in (real, path):
             if not self._is_shown(place):
@@ -252,13 +292,8 @@ class _Builder:
             return False
         return any(is_within(path, mount.path) for mount in self._system)
 
-    def _is_untrusted(self, path: str) -> bool:
-        """Whether the way to `path` leads through a folder that a program inside can write."""
-        while path != "/":
-            if any(is_within(os.path.realpath(path), folder) for folder in self._untrusted):
-                return True
-            path = os.path.dirname(path)
-        return False
+    def _is_outriders(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self._policy.outriders)
 
     def _is_too_wide(self, path: str) -> bool:
         in_home = (os.path.join(self._policy.home, name) for name in _TOO_WIDE_IN_HOME)

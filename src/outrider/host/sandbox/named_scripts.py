@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable
 
 from outrider.host.sandbox import toolchains
+from outrider.host.sandbox.planted_links import agent_could_choose
 from outrider.host.sandbox.policy import HIDDEN, READ, Mount, Policy, is_within
 
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jar")
@@ -34,7 +35,7 @@ def show(policy: Policy, words: Iterable[str], cwd: str) -> None:
     """Make each script or program among the words readable, if it is hidden. No other file is shown."""
     for word in words:
         path = path_of(word, cwd, policy.home)
-        if is_script(path) and not _leads_through_workspace(path, policy):
+        if is_script(path) and not agent_could_choose(path, policy):
             installed = toolchains.of_program(path, policy.home, [policy.workspace])
             for part in (*_project_of(os.path.realpath(path), policy.home), *installed, path):
                 show_path(policy, part)
@@ -48,7 +49,7 @@ def is_script(path: str) -> bool:
 
 def show_path(policy: Policy, path: str) -> None:
     """Make a file or folder of the user's readable, also where it leads if it is a link."""
-    if not os.path.exists(path) or _leads_through_workspace(path, policy):
+    if not os.path.exists(path) or agent_could_choose(path, policy):
         return
     real = os.path.realpath(path)
     if is_within(policy.home, real):
@@ -65,12 +66,3 @@ def _project_of(script: str, user_home: str) -> list[str]:
         if project != user_home and any(map(os.path.isfile, manifests)):
             return [*manifests, *(os.path.join(project, name) for name in _CODE_FOLDERS)]
     return []
-
-
-def _leads_through_workspace(path: str, policy: Policy) -> bool:
-    """An agent can leave a link there, and must not choose what its next sandbox shows."""
-    while path != "/":
-        if is_within(os.path.realpath(path), policy.workspace):
-            return True
-        path = os.path.dirname(path)
-    return False

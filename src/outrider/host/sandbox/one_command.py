@@ -12,7 +12,7 @@ from outrider.host import files
 from outrider.host.git.command import top_level
 from outrider.host.paths import Home, private_folder
 from outrider.host.process import agent_environment
-from outrider.host.sandbox import allowances, build, explain, git, levels
+from outrider.host.sandbox import allowances, build, explain, git, levels, new_settings
 from outrider.host.sandbox.policy import OFF, Policy
 from outrider.host.sandbox.start import Sandboxed
 from outrider.host.sandbox.terminal import Relay
@@ -69,6 +69,7 @@ def run(
             home, outcome.level, workspace, env, folder=folder, cwd=cwd, programs=argv[:1]
         )
         git.prepare(policy, workspace, git.folder_in(folder))
+        new_settings.watch(folder, workspace, cwd)
         output = _run_to_its_end(policy, argv, env, cwd, stdout, ask, outcome)
         if outcome.exit_code != 0:
             if blocked := explain.likely_cause(policy, output, os.environ):
@@ -148,7 +149,7 @@ def _finish_if_ended(home: Home, folder: str) -> list[str]:
     if lock is None:
         return []
     try:
-        notes = git.finish(home, git.folder_in(folder))
+        notes = git.finish(home, git.folder_in(folder)) + new_settings.notes(folder)
         delete_folder(folder)
         files.remove(f"{folder}.lock")
         return notes

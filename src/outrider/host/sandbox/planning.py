@@ -8,14 +8,14 @@ from msgspec import Struct
 from outrider.core.runtime import Env, RunSpec
 from outrider.host.cursor.cli import home_of
 from outrider.host.paths import Home
-from outrider.host.sandbox import explain, git, leftovers, named_scripts
+from outrider.host.sandbox import explain, git, leftovers, named_scripts, new_settings
 from outrider.host.sandbox.build import policy_for
 from outrider.host.sandbox.cursor import private_home, stand_in
 from outrider.host.sandbox.cursor.private_home import CursorFolders
 from outrider.host.sandbox.hooks.prepare import add_hook_socket
 from outrider.host.sandbox.launch import Launch
 from outrider.host.sandbox.network.allowed import allow_cursor
-from outrider.host.sandbox.policy import READ, Mount, Policy
+from outrider.host.sandbox.policy import Policy
 from outrider.host.workspace import submodules
 
 
@@ -68,10 +68,9 @@ def for_command(
     """
     if is_set_up and command == submodules.FETCH:
         return None
-    policy = _base_policy(home, site, env)
-    if is_set_up and site.repo != site.top:
-        # First, so that what is hidden in that checkout stays so.
-        policy.mounts.insert(0, Mount(site.repo, READ))
+    policy = _base_policy(home, site, env, reads_repo=is_set_up)
+    if not is_set_up:  # To copy in a file such as .envrc is what a set-up is for.
+        new_settings.watch(site.passing, site.top, site.cwd)
     named_scripts.show(policy, named_scripts.words_of(command), site.cwd)
     _add_git(policy, home, site)
     return Launch(policy)
@@ -82,6 +81,7 @@ def for_agent(
 ) -> Launch:
     """Plan the sandbox of the agent `argv`, whose processes carry `mark`. `cursor` is None for any other agent."""
     policy = _base_policy(home, site, env, argv[0])
+    new_settings.watch(site.passing, site.top, site.cwd)
     if cursor:
         private_home.add_cursor(policy, env, cursor, site.passing)
         allow_cursor(policy, env)
@@ -103,10 +103,10 @@ def blocked_by(home: Home, launch: Launch | None, output: str, env: Env) -> str:
 def finish(home: Home, site: SandboxSite) -> list[str]:
     """Bring out what git made, once nothing runs inside, and return notes for the user."""
     leftovers.remove_placeholders(leftovers.caches_of(home, site.repo))
-    return git.finish(home, site.git_folder)
+    return git.finish(home, site.git_folder) + new_settings.notes(site.passing)
 
 
-def _base_policy(home: Home, site: SandboxSite, env: Env, *programs: str) -> Policy:
+def _base_policy(home: Home, site: SandboxSite, env: Env, *programs: str, reads_repo: bool = False) -> Policy:
     return policy_for(
         home,
         site.level,
@@ -116,6 +116,7 @@ def _base_policy(home: Home, site: SandboxSite, env: Env, *programs: str) -> Pol
         repo=site.repo,
         cwd=site.cwd,
         writable=site.writable,
+        reads_repo=reads_repo,
         programs=programs,
     )
 

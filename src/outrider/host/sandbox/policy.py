@@ -48,6 +48,7 @@ class Policy:
     `home` is the user's home, as its path is inside. `private_home` is the folder that appears there.
     `shared` is the folder that all sandboxes of one repository use, for their caches.
     `outriders` are the folders of Outrider's state and settings, which no setting can show.
+    `written_elsewhere` are the folders besides the workspace that this sandbox or an earlier one could write.
     `hosts` and `ports` are what `strict` allows without an ask. `asker` says how its proxy asks the guard.
     `inbound_ports` are those of its own loopback to which the same ports of the machine's loopback lead.
     `refused_hosts` is kept by that proxy, for explaining a failure afterwards.
@@ -65,6 +66,7 @@ class Policy:
         private_home: str = "",
         shared: str = "",
         outriders: Iterable[str] = (),
+        written_elsewhere: Iterable[str] = (),
         hosts: Iterable[str] = (),
         ports: Iterable[int] = (),
         asker: Mapping[str, str | bool] | None = None,
@@ -80,6 +82,7 @@ class Policy:
         self.private_home = private_home
         self.shared = shared
         self.outriders = list(outriders)
+        self.written_elsewhere = list(written_elsewhere)
         self.hosts = list(hosts)
         self.ports = list(ports)
         self.asker = dict(asker or {})

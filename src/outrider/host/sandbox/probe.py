@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -50,9 +50,12 @@ class _Remembered(Struct):
     machine: Machine
 
 
-def machine(home: Home, env: Mapping[str, str], workspace: str = "") -> Machine:
-    """A success is remembered until the machine restarts or changes. A failure is not, so a cure works at once."""
-    program = _find_program(env, workspace)
+def machine(home: Home, env: Mapping[str, str], *workspaces: str) -> Machine:
+    """A success is remembered until the machine restarts or changes. A failure is not, so a cure works at once.
+
+    No program in the `workspaces` is used.
+    """
+    program = _find_program(env, workspaces)
     if program is None:
         return Machine(obstacle=_not_installed())
     folder = private_folder(os.path.join(home.state, "sandbox"))
@@ -75,7 +78,7 @@ def afresh(home: Home, env: Mapping[str, str]) -> Machine:
     """Try a sandbox now, and leave nothing behind."""
     import tempfile
 
-    program = _find_program(env, "")
+    program = _find_program(env, ())
     if program is None:
         return Machine(obstacle=_not_installed())
     return _try(program, os.path.realpath(home.state if os.path.isdir(home.state) else tempfile.gettempdir()))
@@ -92,24 +95,24 @@ def workspace_obstacle(workspace: str, env: Mapping[str, str]) -> Obstacle | Non
     )
 
 
-def _find_program(env: Mapping[str, str], workspace: str) -> str | None:
+def _find_program(env: Mapping[str, str], workspaces: Sequence[str]) -> str | None:
     if sys.platform == "darwin":
         return which(seatbelt.PROGRAM, env)
+    projects = [path for path in workspaces if path and not workspace_obstacle(path, env)]
     # An agent could leave a program of that name in its workspace, whose environment is often on PATH.
     folders = [
         folder
         for folder in os.get_exec_path(env)
-        if os.path.isabs(folder) and not _is_projects(folder, workspace, env)
+        if os.path.isabs(folder) and not _is_projects(folder, projects)
     ]
     return which(bubblewrap.PROGRAM, {"PATH": os.pathsep.join(folders)}) if folders else None
 
 
-def _is_projects(folder: str, workspace: str, env: Mapping[str, str]) -> bool:
+def _is_projects(folder: str, projects: Sequence[str]) -> bool:
     if "/node_modules/" in folder or os.path.exists(os.path.join(folder, os.pardir, "pyvenv.cfg")):
         return True
-    if not workspace or workspace_obstacle(workspace, env):
-        return False
-    return is_within(folder, workspace) or is_within(os.path.realpath(folder), workspace)
+    places = (folder, os.path.realpath(folder))
+    return any(is_within(place, project) for place in places for project in projects)
 
 
 def _conditions(program: str) -> str:

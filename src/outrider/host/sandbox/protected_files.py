@@ -10,13 +10,8 @@ _FOLDERS = (".cursor", ".outrider", ".claude", ".codex", ".gemini", ".vscode")
 # They cannot be changed. To keep one from being made, Linux would need a file of that name in the user's tree.
 _FILES = (
     *(".mcp.json", ".envrc", "opencode.json", "opencode.jsonc", ".opencode/opencode.json"),
-    *(
-        ".opencode/opencode.jsonc",
-        ".opencode/plugin",
-        ".opencode/plugins",
-        ".opencode/tool",
-        ".opencode/tools",
-    ),
+    *(".opencode/opencode.jsonc", ".opencode/plugin", ".opencode/plugins"),
+    *(".opencode/tool", ".opencode/tools"),
 )
 # These hold only prose, as AGENTS.md does, and writing it is an ordinary task.
 _PROSE = (".cursor/rules", ".cursor/commands", ".cursor/plans")
@@ -24,11 +19,7 @@ _PROSE = (".cursor/rules", ".cursor/commands", ".cursor/plans")
 
 def mounts(workspace: str, cwd: str) -> list[Mount]:
     """For a writable workspace. Agents read these files in each folder from its top down to `cwd`."""
-    folders = [workspace]
-    if is_within(cwd, workspace) and cwd != workspace:
-        for name in os.path.relpath(cwd, workspace).split("/"):
-            folders.append(os.path.join(folders[-1], name))
-    protected = [path for folder in folders for path in _existing(folder, workspace)]
+    protected = [path for folder in _down_to(cwd, workspace) for path in _existing(folder, workspace)]
     reserved = [os.path.join(workspace, name) for name in _FOLDERS]
     prose = [os.path.join(workspace, name) for name in _PROSE]
     return [
@@ -37,6 +28,24 @@ def mounts(workspace: str, cwd: str) -> list[Mount]:
         *(Mount(path, READ) for path in protected),
         *(Mount(path, RESERVED) for path in reserved if not os.path.islink(path)),
     ]
+
+
+def beyond_mounts(workspace: str, cwd: str) -> Iterator[str]:
+    """The paths that `mounts` cannot protect: links, and missing ones that are not reserved."""
+    for folder in _down_to(cwd, workspace):
+        for name in (*_FOLDERS, *_FILES):
+            path = os.path.join(folder, name)
+            is_reserved = folder == workspace and name in _FOLDERS
+            if os.path.islink(path) or not (is_reserved or os.path.exists(path)):
+                yield path
+
+
+def _down_to(cwd: str, workspace: str) -> list[str]:
+    folders = [workspace]
+    if is_within(cwd, workspace) and cwd != workspace:
+        for name in os.path.relpath(cwd, workspace).split("/"):
+            folders.append(os.path.join(folders[-1], name))
+    return folders
 
 
 def _existing(folder: str, workspace: str) -> Iterator[str]:

@@ -119,7 +119,8 @@ def of_outrider() -> list[str]:
 def base_pythons(environments: Iterable[str]) -> Iterator[str]:
     """The Python that each virtual environment was made from.
 
-    A sandbox can write what an environment says of that, so only an installation of Python is believed.
+    A sandbox can write what an environment says of that, so only an installation of Python is believed,
+    and no link that leads out of it.
     """
     for environment in environments:
         python = os.path.join(environment, "bin", "python")
@@ -128,7 +129,9 @@ def base_pythons(environments: Iterable[str]) -> Iterator[str]:
         for program in (os.readlink(python), os.path.realpath(python)):
             prefix = os.path.dirname(os.path.dirname(os.path.normpath(program)))
             if os.path.isabs(prefix) and glob.glob("lib/python3*/os.py", root_dir=prefix):
-                yield from (os.path.join(prefix, part) for part in ("bin", *_LIBRARIES))
+                parts = (os.path.join(prefix, part) for part in ("bin", *_LIBRARIES))
+                real_prefix = os.path.realpath(prefix)
+                yield from (part for part in parts if is_within(os.path.realpath(part), real_prefix))
 
 
 def of_program(path: str, home: str, skipped: Iterable[str] = ()) -> Iterator[str]:

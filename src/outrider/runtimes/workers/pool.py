@@ -125,7 +125,7 @@ class Pool:
         state = worker.state
         if state.sandbox is None:
             return []
-        has_work = await asyncio.to_thread(state.sandbox.has_git_work)
+        has_work = await asyncio.to_thread(state.sandbox.needs_finishing)
         if not has_work:
             return []
         async with self._lock:

@@ -14,7 +14,7 @@ from outrider.host.cursor import cli
 from outrider.host.git.command import Git
 from outrider.host.paths import Home
 from outrider.host.process.own_processes import RUN_ID_VARIABLE, module_command
-from outrider.host.sandbox import git, planning
+from outrider.host.sandbox import git, new_settings, planning
 from outrider.host.sandbox.cursor.private_home import CursorFolders
 from outrider.host.sandbox.planning import SandboxSite
 from outrider.host.workspace.folder_copy import delete_folder
@@ -53,9 +53,9 @@ class WorkerSandbox(Struct, frozen=True):
         command = module_command(sandbox_keeper.__name__, launch_file, *argv)
         return command, sandbox_keeper.environment_for(env)
 
-    def has_git_work(self) -> bool:
-        """Whether git has done something inside, which comes out only once the worker has ended."""
-        return git.has_work(self.site.git_folder)
+    def needs_finishing(self) -> bool:
+        """Whether there is work of git's to bring out, or a new hook file to name. Both need the worker's end."""
+        return git.has_work(self.site.git_folder) or bool(new_settings.made(self.site.passing))
 
     def finish(self, home: Home) -> list[str]:
         """Bring out what git made, and delete the sandbox's folders. Return notes for the user."""

@@ -5,15 +5,18 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from outrider.core.json_text import mapping, string
 from outrider.core.runtime import Env
+from outrider.host import files
 from outrider.host.cursor import cli, hook_command
 from outrider.host.paths import private_folder
 from outrider.host.sandbox import named_scripts, tool_settings
 from outrider.host.sandbox.cursor import mcp_servers
 from outrider.host.sandbox.cursor.settings_files import read_object
+from outrider.host.sandbox.mount_points import clear_the_way
 from outrider.host.sandbox.policy import HIDDEN, READ, WRITE, Mount, Policy
 from outrider.host.sandbox.toolchains import Places
 
@@ -51,6 +54,18 @@ def add_cursor(policy: Policy, env: Env, folders: CursorFolders, copies: str) ->
     _add_hooks(policy, copies)
     mcp_servers.add_servers(policy, env, copies)
     add_sign_in(policy, env, copies)
+
+
+def keep_only_chats(config: str) -> None:
+    """Delete the settings and the links that an agent could leave in its config folder. Chats are in subfolders."""
+    os.chmod(private_folder(config), 0o700)  # The agent may have made it read-only.
+    clear_the_way(config, cli.CONFIG_FILE, for_folder=False)
+    for folder, subfolders, names in os.walk(config):
+        for name in (*subfolders, *names):
+            path = os.path.join(folder, name)
+            if os.path.islink(path) or (folder == config and name in names):
+                with suppress(PermissionError):  # The agent has taken away its folder's permissions.
+                    files.remove(path)
 
 
 def add_sign_in(policy: Policy, env: Env, copies: str) -> None:

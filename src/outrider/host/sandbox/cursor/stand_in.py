@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from outrider.host.files import read_if_there
+from outrider.host.sandbox.planted_links import agent_could_choose
 from outrider.host.sandbox.policy import READ, WRITE, Mount, Policy, is_within
 
 _SHOWN_BELOW = "/.stand-in"  # As in testing/agent/sandboxed.py.
@@ -21,6 +22,7 @@ class _Needs(Struct):
 
 def add_needs(policy: Policy, program: str, repo: str) -> None:
     """Do nothing unless `program` is the stand-in. `repo` is the user's checkout."""
+    is_planted = agent_could_choose(os.path.abspath(program), policy)
     program = os.path.realpath(program)
     state = f"{program}.state"
     try:
@@ -30,7 +32,7 @@ def add_needs(policy: Policy, program: str, repo: str) -> None:
     if os.path.islink(state):
         return
     policy.mounts.append(Mount(state, WRITE))
-    if is_within(program, repo) or is_within(program, policy.workspace) or policy.access_at(program) == WRITE:
+    if is_planted or is_within(program, repo) or policy.access_at(program) == WRITE:
         return
     folders = {_nearest_folder(os.path.abspath(file)) for file in needs.files}
     for folder in folders:
