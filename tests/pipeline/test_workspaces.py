@@ -232,3 +232,13 @@ def test_without_a_checkout_the_checks_get_the_python_that_the_commit_chooses(ag
     agent.play([edit(".python-version", "3.99\n"), *DONE], TIDY)
     implement("--check", "true", "--repo", tmp_path)
     assert shim_log.read_text().split() == ["default", "3.99"]
+
+
+def test_a_python_in_the_checkout_is_not_run_to_describe_itself(checkout, agent, tmp_path, monkeypatch):
+    (checkout / "bin").mkdir()
+    (checkout / "bin/python3").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    (checkout / "bin/python3").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{checkout}/bin{os.pathsep}{os.environ['PATH']}")
+    agent.play([edit("new.py", "A = 1\n"), *DONE], TIDY)
+    implement("--check", "true")
+    assert not (tmp_path / "ran").exists()

@@ -131,14 +131,14 @@ class Job:
     @cached_property
     def python(self) -> Future[overlay.Python | None]:
         """What the Python on PATH says about itself, in the user's checkout or else outside any project."""
-        return self.background.submit(overlay.describe_on_path, self.origin or self.folder, self.environment)
+        return self.background.submit(overlay.describe_ahead, self.origin or self.folder, self.environment)
 
     @cached_property
     def sandbox(self) -> levels.Decision:
         """The level for agents and commands. The base's settings can tighten it, as the checkout's can."""
         checkouts = filter(None, (self.base_settings, self.origin))
         named = [levels.named_level(self.home, checkout, self.environment) for checkout in checkouts]
-        tightest = max((each.level for each in named if each), key=LEVELS.index, default=None)
+        tightest = max((named.level for named in named if named), key=LEVELS.index, default=None)
         decision = levels.decide(self.home, self.origin, self.environment, self.request.sandbox or tightest)
         for note in decision.notes:
             self.note(str(note))

@@ -17,6 +17,7 @@ from outrider.core.version import VERSION
 from outrider.core.wording import one_line
 from outrider.host import files
 from outrider.host.paths import Home, private_folder
+from outrider.host.process.search_path import without_projects
 from outrider.host.process.spawn import which
 from outrider.host.sandbox import bubblewrap, seatbelt, system_folders
 from outrider.host.sandbox.policy import CACHE, READ, STRICT, WRITE, Mount, Policy, is_within
@@ -100,17 +101,14 @@ def _find_program(env: Mapping[str, str], workspaces: Sequence[str]) -> str | No
         return which(seatbelt.PROGRAM, env)
     projects = [path for path in workspaces if path and not workspace_obstacle(path, env)]
     # An agent could leave a program of that name in its workspace, whose environment is often on PATH.
+    search_path = without_projects(os.pathsep.join(os.get_exec_path(env)), Places(env).home)
     folders = [
-        folder
-        for folder in os.get_exec_path(env)
-        if os.path.isabs(folder) and not _is_projects(folder, projects)
+        folder for folder in search_path.split(os.pathsep) if folder and not _lies_in(folder, projects)
     ]
     return which(bubblewrap.PROGRAM, {"PATH": os.pathsep.join(folders)}) if folders else None
 
 
-def _is_projects(folder: str, projects: Sequence[str]) -> bool:
-    if "/node_modules/" in folder or os.path.exists(os.path.join(folder, os.pardir, "pyvenv.cfg")):
-        return True
+def _lies_in(folder: str, projects: Sequence[str]) -> bool:
     places = (folder, os.path.realpath(folder))
     return any(is_within(place, project) for place in places for project in projects)
 

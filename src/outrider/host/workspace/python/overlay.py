@@ -15,7 +15,7 @@ from msgspec import Struct
 from outrider.host.workspace import folder_copy
 from outrider.host.workspace.python import environment_copy, environments
 from outrider.host.workspace.redirect import installer_files, symlinks
-from outrider.host.workspace.redirect.path_map import Redirects
+from outrider.host.workspace.redirect.path_map import Redirects, is_inside
 
 _LIMIT_S = 30
 _DESCRIBE = """
@@ -44,6 +44,14 @@ def describe_on_path(cwd: str, env: Mapping[str, str]) -> Python | None:
         return None
     output = _run([program, "-I", "-c", _DESCRIBE], cwd, env)
     return msgspec.json.decode(output.splitlines()[-1], type=Python) if output else None
+
+
+def describe_ahead(checkout: str, env: Mapping[str, str]) -> Python | None:
+    """Do the same, unless that Python lies in the checkout, where a sandboxed agent may have changed it."""
+    program = environments.on_path(env)
+    if program and is_inside(os.path.realpath(os.path.dirname(program)), os.path.realpath(checkout)):
+        return None
+    return describe_on_path(checkout, env)
 
 
 def make(python: Python, program: str, overlay: str, env: Mapping[str, str], redirects: Redirects) -> bool:
