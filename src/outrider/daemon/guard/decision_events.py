@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from outrider.core import events
 from outrider.core.events import Decision, Item
-from outrider.guard import hosts
 
 if TYPE_CHECKING:
     from outrider.guard.run_context import RunNote
@@ -26,6 +25,8 @@ class DecisionDeduper:
         self.has_seen_hook |= is_from_hook
         if "id" not in note:
             return
+        from outrider.guard import hosts  # A cloud run loads no guard before its first call.
+
         if note["source"] == hosts.SOURCE:
             # A host meets one gate. Its hold and the answer are both news, since no call shows how it went.
             self._add_once(f"{note['id']} {note['verdict']}", _decision_of(note))
