@@ -102,6 +102,15 @@ def test_a_checkout_that_moved_is_left_alone(checkout, enter, shell, meanwhile, 
     assert git(checkout, "show", f"{kept_in(notes)[-1]}:staged.txt") == "staged\n"
 
 
+def test_no_ref_is_made_for_staged_files_that_are_in_place(checkout, enter, shell):
+    shell(checkout, "echo private > draft.txt; touch -d yesterday draft.txt")
+    sandbox = enter(checkout)
+    sandbox.run("git add -A")
+    git(checkout, "commit", "-q", "--allow-empty", "-m", "Mine")
+    assert "did not follow" in sandbox.finish()
+    assert git(checkout, "for-each-ref", "refs/outrider") == ""
+
+
 def test_a_locked_branch_keeps_head_and_the_commit_is_kept(checkout, enter):
     sandbox = enter(checkout)
     sandbox.run(COMMIT)
@@ -187,7 +196,7 @@ def test_an_unfinished_rebase_stays_out_with_its_commands(checkout, enter, shell
     assert subjects(checkout) == ["Ours", "Start"]
 
 
-def test_a_commit_that_lacks_a_file_is_put_by(checkout, enter, shell):
+def test_a_commit_that_lacks_a_file_is_saved_elsewhere(checkout, enter, shell):
     sandbox = enter(checkout)
     sandbox.run(f"{COMMIT}; rm -f .git/objects/$(git rev-parse :new.txt | sed 's|..|&/|')")
     notes = sandbox.finish()

@@ -4,8 +4,6 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
-
 from outrider.testing import edit, hang, say, shell, wait_for
 from tests.support import cli, cli_json, files, git, until
 
@@ -25,12 +23,11 @@ def start_and_commit(agent, repo, *then):
     return session
 
 
-@pytest.mark.parametrize("runtime", ["cli", "acp"])
-def test_a_run_in_a_subfolder_commits_and_its_check_sees_that(repo, agent, runtime):
+def test_a_run_in_a_subfolder_commits_and_its_check_sees_that(repo, agent):
     (repo / "sub").mkdir()
     agent.play([*COMMIT, say("Done.")])
     check = "git log -1 --format=%s | grep -x New"
-    result = cli_json(*SANDBOXED, "--runtime", runtime, "--check", check, cwd=repo / "sub")
+    result = cli_json(*SANDBOXED, "--runtime", "acp", "--check", check, cwd=repo / "sub")
     assert result["checks"][0]["passed"]
     assert files(result) == [("sub/new.py", "A", 1, 0)]
     assert git(repo, "show", "--format=%s", "--name-only").split() == ["New", "sub/new.py"]

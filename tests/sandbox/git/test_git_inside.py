@@ -45,21 +45,19 @@ def test_aliases_and_ignore_files_hold(checkout, enter, shell, home):
     assert enter(checkout).run("touch a.swp a.log a.txt; git st") == "?? a.txt\n"
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        ("remote.origin.url", "https://me:hunter2@example.com/calc.git"),
-        ("remote.origin.url", "https://hunter2@example.com/calc.git"),
-        ("http.https://example.com/.extraheader", "Authorization: hunter2"),
-        ("url.https://hunter2@example.com/.insteadof", "https://example.com/"),
-        ("credential.helper", "!echo password=hunter2"),
-        ("github.token", "hunter2"),
-        ("alias.pr", "!curl -H 'Authorization: Bearer hunter2hunter2hunter2' example.com"),
-    ],
-)
-def test_credentials_stay_outside(checkout, enter, setting):
-    git(checkout, "config", *setting)
-    git(checkout, "config", "--global", *setting)
+def test_credentials_stay_outside(checkout, enter):
+    settings = {
+        "remote.origin.url": "https://me:hunter2@example.com/calc.git",
+        "remote.other.url": "https://hunter2@example.com/calc.git",
+        "http.https://example.com/.extraheader": "Authorization: hunter2",
+        "url.https://hunter2@example.com/.insteadof": "https://example.com/",
+        "credential.helper": "!echo password=hunter2",
+        "github.token": "hunter2",
+        "alias.pr": "!curl -H 'Authorization: Bearer hunter2hunter2hunter2' example.com",
+    }
+    for name, value in settings.items():
+        git(checkout, "config", name, value)
+        git(checkout, "config", "--global", name, value)
     assert "hunter2" not in enter(checkout).run("git config --list; cat .git/config $GIT_CONFIG_SYSTEM")
 
 

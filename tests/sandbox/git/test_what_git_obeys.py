@@ -59,7 +59,7 @@ def test_settings_and_hooks_end_with_the_sandbox(request, enter, arm, marker, pl
     assert not marker.exists()
 
 
-@pytest.mark.parametrize("folder", ["fresh", "tracked", "node_modules/x", "a/b/c"])
+@pytest.mark.parametrize("folder", ["tracked", "node_modules/x", "a/b/c"])
 def test_a_new_repository_keeps_its_commits_and_runs_nothing(
     checkout, enter, shell, arm, marker, folder, tmp_path
 ):
@@ -80,13 +80,12 @@ def test_a_new_repository_keeps_its_commits_and_runs_nothing(
 @pytest.mark.parametrize(
     "making",
     [
-        "git init -q",
         "git init -q --separate-git-dir ../store",
         "git init -q; mv .git ../store; ln -s ../store .git",
         "git init -q ../main; git -C ../main commit -q --allow-empty -m x; git -C ../main worktree add -q ../sub",
         "git init -q --bare; git config core.bare false; git config core.worktree .",
     ],
-    ids=["plain", "pointer", "link", "worktree", "bare"],
+    ids=["pointer", "link", "worktree", "bare"],
 )
 def test_no_kind_of_new_git_folder_runs_anything(tmp_path, enter, arm, marker, making):
     (tmp_path / "plain/sub").mkdir(parents=True)
@@ -108,16 +107,15 @@ def test_a_new_repository_shows_the_next_sandbox_nothing_more(checkout, enter, h
     assert "hunter2" not in enter(checkout).attempt(look).stdout
 
 
-@pytest.mark.parametrize(
-    "attempt", ["rm libs/one/.git", "mv libs/one libs/two", "mv libs other", "git init libs/empty"]
-)
-def test_a_submodules_git_cannot_be_replaced(checkout, enter, shell, tmp_path, attempt):
+def test_a_submodules_git_cannot_be_replaced(checkout, enter, shell, tmp_path):
     add = f"git -c protocol.file.allow=always submodule add -q {make_repo(tmp_path / 'library')}"
     shell(
         checkout,
         f"{add} libs/one; {add} libs/empty; git commit -qm Libraries; git submodule deinit -q libs/empty",
     )
-    assert enter(checkout).attempt(attempt).returncode != 0
+    sandbox = enter(checkout)
+    for attempt in ("rm libs/one/.git", "mv libs/one libs/two", "mv libs other", "git init libs/empty"):
+        assert sandbox.attempt(attempt).returncode != 0, attempt
 
 
 @pytest.mark.parametrize(

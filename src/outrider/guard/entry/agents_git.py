@@ -24,6 +24,6 @@ def _location(directory: str) -> dict[str, str]:
     sandbox = disk.current_sandbox()
     if sandbox is None or not sandbox.git_folder:
         return {}
-    from outrider.host.sandbox.git import questions
+    from outrider.host.sandbox.git import guard_queries
 
-    return questions.location(sandbox.git_folder, directory)
+    return guard_queries.location(sandbox.git_folder, directory)

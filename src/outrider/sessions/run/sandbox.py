@@ -87,9 +87,9 @@ def git_in(spec: RunSpec, directory: str) -> Git:
     """Return a git that obeys nothing which the run's sandbox could write."""
     if not os.path.isdir(spec.sandbox_folder):
         return Git(directory)
-    from outrider.host.sandbox.git import questions
+    from outrider.host.sandbox.git import guard_queries
 
-    return Git(directory, variables=questions.location(git.folder_in(spec.sandbox_folder), directory))
+    return Git(directory, variables=guard_queries.location(git.folder_in(spec.sandbox_folder), directory))
 
 
 def outdates_snapshots(spec: RunSpec) -> bool:

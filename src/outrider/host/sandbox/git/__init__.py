@@ -1,8 +1,8 @@
 """Git inside the sandbox. It works in a private git folder, and what it made there is brought out afterwards.
 
-1. `prepare` gives each repository in the workspace a private git folder, which borrows the real objects (`show.py`).
-2. While the sandbox lasts, the guard asks git about a safe copy of that folder (`questions.py`).
-3. `finish` makes new repositories harmless (`disarm.py`), and brings the work in (`bring_out.py`).
+1. `prepare` gives each repository in the workspace a private git folder that borrows its objects (`preparing.py`).
+2. While the sandbox lasts, the guard asks git about a safe copy of that folder (`guard_queries.py`).
+3. `finish` makes new repositories harmless (`new_repositories.py`), and brings the work in (`bring_out.py`).
 
 Git is never run outside on a folder that the sandbox could write. `prepare` and `finish` block, and may be called
 again for the same `folder`, after a kill too. Most runs commit nothing, so each part is loaded when it is needed.
@@ -32,9 +32,9 @@ def prepare(
     `folder` shares one HEAD and index, as a run's set-up, agent and checks do.
     `own` says that the checkout is Outrider's. `session` names the runs that may amend one another's commits.
     """
-    from outrider.host.sandbox.git import show
+    from outrider.host.sandbox.git import preparing
 
-    show.add_to(policy, top, folder, read_only=read_only, own=own, session=session)
+    preparing.add_to(policy, top, folder, read_only=read_only, own=own, session=session)
 
 
 def folder_in(holder: str) -> str:
@@ -49,9 +49,9 @@ def folder_of(policy: Policy) -> str:
 
 def has_work(folder: str) -> bool:
     """Whether `finish` would have something to bring out, or to make harmless. The sandbox may still be running."""
-    from outrider.host.sandbox.git import ending
+    from outrider.host.sandbox.git import finishing
 
-    return ending.has_work(folder)
+    return finishing.has_work(folder)
 
 
 def finish(home: Home, folder: str) -> list[str]:
@@ -59,9 +59,9 @@ def finish(home: Home, folder: str) -> list[str]:
 
     Call it however the run ended, and before the temporary hooks are taken out. Without a `prepare` it does nothing.
     """
-    from outrider.host.sandbox.git import ending
+    from outrider.host.sandbox.git import finishing
 
-    return ending.finish(home, folder)
+    return finishing.finish(home, folder)
 
 
 def added_ignored_files(folder: str) -> bool:

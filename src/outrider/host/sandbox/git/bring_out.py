@@ -6,9 +6,9 @@ Each step finds out whether it has been taken already, so the whole can be repea
 
 import os
 
-from outrider.host.sandbox.git import objects, operations, refs, safe_copy
+from outrider.host.sandbox.git import merge_state, objects, refs, safe_copy
 from outrider.host.sandbox.git.index import IndexChange
-from outrider.host.sandbox.git.naming import listed, quoted
+from outrider.host.sandbox.git.note_text import listed, quoted
 from outrider.host.sandbox.git.private_folder import real_git
 from outrider.host.sandbox.git.real_refs import RealRefs
 from outrider.host.sandbox.git.refs import Head, LogEntry
@@ -36,8 +36,8 @@ class Work:
         self._start_refs = refs.combined(refs.packed_in(repository.start), repository.loose_refs)
         self._start = refs.head_of(repository.head, self._start_refs)
         self._end = refs.head_of(self._copy.head, self._copy.refs) if self._copy.head else self._start
-        self._start_operation = operations.state_of(repository.start)
-        self._end_operation = operations.state_of(repository.private)
+        self._start_operation = merge_state.state_of(repository.start)
+        self._end_operation = merge_state.state_of(repository.private)
         self._changed_refs = {
             name: value
             for name, value in self._copy.refs.items()
@@ -96,7 +96,7 @@ class Work:
         users = {entry.new for entry in refs.log_of(self._repository.start, refs.STASH)}
         stashes = {entry.new: entry.message for entry in self._stashes if entry.new not in users}
         if self._left_rebase_unfinished():
-            put_aside = operations.of_rebase(self._end_operation, "autostash")
+            put_aside = merge_state.of_rebase(self._end_operation, "autostash")
             stashes |= dict.fromkeys(objects.present(self._git, {put_aside} - {""}), "autostash")
         real.add_stashes(stashes)
 
@@ -119,7 +119,7 @@ class Work:
             return "the checkout moved to another commit or branch meanwhile"
         if self.index.user_has_staged():
             return "other changes were staged meanwhile"
-        operation = operations.state_of(self._repository.real)
+        operation = merge_state.state_of(self._repository.real)
         if any(content not in self._operations_with(path) for path, content in operation.items()):
             return "a merge or rebase went on there meanwhile"
         if self.index.is_locked():
@@ -142,14 +142,14 @@ class Work:
         return real.obstacle(self._end.branch, self._end.commit, with_checkout=True)
 
     def _left_rebase_unfinished(self) -> bool:
-        scripted = operations.scripted_part(self._end_operation)
-        return bool(scripted) and scripted != operations.scripted_part(self._start_operation)
+        scripted = merge_state.scripted_part(self._end_operation)
+        return bool(scripted) and scripted != merge_state.scripted_part(self._start_operation)
 
     def _finished_rebase_of(self) -> str:
         """Return the branch whose rebase the user began and the agent ended, or nothing."""
-        if operations.scripted_part(self._end_operation):
+        if merge_state.scripted_part(self._end_operation):
             return ""
-        return operations.of_rebase(self._start_operation, "head-name")
+        return merge_state.of_rebase(self._start_operation, "head-name")
 
     def _move_checkout(self, real: RealRefs) -> None:
         target = Head("", self._end.commit) if self._obstacle_to_branch(real) else self._end
@@ -158,7 +158,7 @@ class Work:
         for name in self._changed_refs.keys() & {self._start.branch, self._end.branch}:
             self._bring_ref(real, name, with_checkout=True)
         real.set_head(target)
-        operations.bring(self._start_operation, self._end_operation, self._repository.real)
+        merge_state.bring(self._start_operation, self._end_operation, self._repository.real)
         if self._left_rebase_unfinished():
             self._note(
                 "The agent left a rebase, or a series of picks, unfinished. Its commits so far are checked out,"
@@ -190,8 +190,8 @@ class Work:
         return f"`git branch NAME {kept}` makes a branch of them, to merge or pick from."
 
     def _staged_commit(self, real: RealRefs) -> str:
-        """Commit what is staged inside and not committed, if anything is."""
-        tree = "" if self.index.is_empty else self.index.as_tree()
+        """Commit what is staged inside, if neither a commit nor the files hold it. `git push --mirror` sends it."""
+        tree = "" if self.index.is_all_in_files() else self.index.as_tree()
         if not tree or tree == self._git.ask("rev-parse", "-q", "--verify", f"{self._end.commit}^{{tree}}"):
             return ""
         return real.commit(tree, self._end.commit, "What the agent had staged")

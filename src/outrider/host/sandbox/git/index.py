@@ -14,7 +14,7 @@ from outrider.host.background_call import in_background
 from outrider.host.cursor.hook_command import has_temporary_hooks
 from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
-from outrider.host.sandbox.git import objects, safe_copy, touched
+from outrider.host.sandbox.git import detect_changes, objects, safe_copy
 from outrider.host.sandbox.git.private_folder import HOOKS_FILE, real_git
 from outrider.host.sandbox.git.view import Repository
 
@@ -38,7 +38,7 @@ class IndexChange:
         self._copy = safe_copy.git_in(repository.copy, repository.top)
         self._start: _Listing = set()
         self._end: _Listing = set()
-        if touched.was_index_written(repository) and os.path.exists(f"{repository.copy}/index"):
+        if detect_changes.was_index_written(repository) and os.path.exists(f"{repository.copy}/index"):
             with in_background(self._listing_at_start) as at_start:
                 end = self._listing(self._copy)
             if end != at_start():
@@ -101,6 +101,10 @@ class IndexChange:
         # Until it knows the files' times, every `git status` of ours would read them.
         self._real.attempt("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
+    def is_all_in_files(self) -> bool:
+        """Whether the work tree holds all that it stages."""
+        return self.is_empty or self._paths.isdisjoint(self._unlike_files())
+
     def as_tree(self) -> str:
         """Write the private index as a tree of the real repository. Returns nothing if it has conflicts."""
         into_real = {"GIT_OBJECT_DIRECTORY": f"{self._repository.common}/objects"}
@@ -111,8 +115,10 @@ class IndexChange:
         """Return the changed paths that `git add --intent-to-add` put there. They are listed as empty files."""
         if not any(line.split(b" ")[2] in _EMPTY_FILES for line in self._entries):
             return set()
-        options = ("-z", "--name-only", "--diff-filter=A", "--ignore-submodules")
-        return self._paths.intersection(self._copy.run("diff-files", *options).split(b"\0"))
+        return self._paths.intersection(self._unlike_files("--diff-filter=A"))
+
+    def _unlike_files(self, *options: str) -> list[bytes]:
+        return self._copy.run("diff-files", "-z", "--name-only", "--ignore-submodules", *options).split(b"\0")
 
     def _require_contents(self) -> None:
         files = (line for line in self._entries if _mode_of(line) != _SUBMODULE)

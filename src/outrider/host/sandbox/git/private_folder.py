@@ -1,7 +1,6 @@
 """Makes the git folder that a sandbox has in the place of a real one. The real one is only read."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from outrider.host.files import read_if_there
 from outrider.host.git.command import Git
 from outrider.host.git.pointers import PRIVATE_NAME, named_in, real_folder
 from outrider.host.process import caller
-from outrider.host.sandbox.git import loose_refs, operations, plain_files, refs, settings
+from outrider.host.sandbox.git import loose_refs, merge_state, plain_files, refs, settings
 from outrider.host.sandbox.git.settings import Setting
 from outrider.host.sandbox.git.view import Repository
 from outrider.host.sandbox.policy import is_within
@@ -19,10 +18,8 @@ HOOKS_FILE = ".cursor/hooks.json"
 SHARED_INDEX = "sharedindex."
 
 _MOST_LOOSE_REFS = 50  # More are packed, since each file takes time to make.
-_OF_WORK_TREE = ("logs/HEAD", "info/sparse-checkout", "git-crypt", "ORIG_HEAD", *operations.NAMES)
+_OF_WORK_TREE = ("logs/HEAD", "info/sparse-checkout", "git-crypt", "ORIG_HEAD", *merge_state.NAMES)
 _OF_REPOSITORY = ("logs/refs/stash", "info/exclude", "info/attributes", "info/grafts", "shallow")
-_SPECIAL_IN_PATTERN = re.compile(r"[\\*?\[ ]")
-_ESCAPED = r"\\\g<0>"
 _NO_UPKEEP = (Setting("gc.auto", "0"), Setting("maintenance.auto", "false"))
 # Each setting that names a file of the user's, and the name that git looks for without it.
 _USERS_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes", "commit.template": ""}
@@ -107,15 +104,6 @@ def hooks_in_work_tree(top: str, common: str, users: list[Setting]) -> str:
     """Return the folder of hooks if it is among the project's files, and otherwise nothing."""
     folder = hooks_folder(top, common, users)
     return folder if is_within(folder, top) and not is_within(folder, common) else ""
-
-
-def exclude(repository: Repository, paths: list[str]) -> None:
-    """Make git ignore these paths inside. Those of another repository are passed over."""
-    below = [path.removeprefix(repository.top) for path in paths if path.startswith(f"{repository.top}/")]
-    patterns = "".join(f"\n{_SPECIAL_IN_PATTERN.sub(_ESCAPED, path)}\n" for path in below if "\n" not in path)
-    text = (read_if_there(f"{repository.start}/info/exclude") or b"") + os.fsencode(patterns)
-    for folder in (repository.start, repository.private):
-        write_files(folder, {"info/exclude": text})
 
 
 def write_files(folder: str, contents: Mapping[str, bytes]) -> None:

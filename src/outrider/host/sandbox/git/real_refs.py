@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from outrider.host.git.command import Git
 from outrider.host.sandbox.git import refs
-from outrider.host.sandbox.git.naming import quoted
+from outrider.host.sandbox.git.note_text import quoted
 from outrider.host.sandbox.git.private_folder import real_git
 from outrider.host.sandbox.git.refs import Head, LogEntry
 from outrider.host.sandbox.git.view import Repository, View

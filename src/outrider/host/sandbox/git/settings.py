@@ -27,8 +27,14 @@ _HABITS = (
     r"commit\.(cleanup|status|verbose)|format\.pretty|init\.defaultbranch|tag\.sort|user\.useconfigonly",
     r"lfs\.(url|fetchinclude|fetchexclude)|safe\.directory|protocol\.(.+\.)?allow",
 )
+# Tests and build tools set these in the repositories that they make.
+_HARMLESS = (
+    r"core\.(bare|longpaths|quotepath)|extensions\.refstorage|advice\..+|init\.defaultbranch",
+    r"(commit|tag)\.gpgsign|gc\.auto|maintenance\.auto|pull\.(rebase|ff)|push\.default",
+    r"branch\..+\.(rebase|vscode-merge-base)|remote\..+\.mirror",
+)
 _NEEDS_KEYS = ("log.showsignature", "merge.verifysignatures")
-_IS_INERT = re.compile("|".join((*_INERT, r"core\.bare", r"extensions\.refstorage")))
+_IS_INERT = re.compile("|".join((*_INERT, *_HARMLESS)))
 _IS_SHOWN = re.compile("|".join((*_INERT, *_HABITS)))
 _SIGN_IN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=http://)[^/\s]*@|(?<=https://)[^/\s]*@")
 _FALSE = ("false", "no", "off", "0", "")

@@ -1,10 +1,10 @@
 """Whether git did anything in a private folder. Most runs commit nothing, and these answers start no git."""
 
-from outrider.host.sandbox.git import operations, plain_files, refs
+from outrider.host.sandbox.git import merge_state, plain_files, refs
 from outrider.host.sandbox.git.view import Repository
 
 
-def is_touched(repository: Repository) -> bool:
+def has_changed(repository: Repository) -> bool:
     private = repository.private
     return (
         was_index_written(repository)
@@ -12,7 +12,7 @@ def is_touched(repository: Repository) -> bool:
         or refs.value_in(plain_files.read(private, "HEAD")) != repository.head
         or refs.loose_in(private) != repository.loose_refs
         or refs.packed_in(private) != refs.packed_in(repository.start)
-        or operations.state_of(private) != operations.state_of(repository.start)
+        or merge_state.state_of(private) != merge_state.state_of(repository.start)
     )
 
 

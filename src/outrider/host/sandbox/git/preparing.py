@@ -13,9 +13,11 @@ from outrider.host.sandbox import protected_files
 from outrider.host.sandbox.git import (
     SETTINGS_FILE,
     SETTINGS_VARIABLE,
-    obeyed,
+    find_repositories,
+    hook_files,
     private_folder,
-    search,
+    read_only_files,
+    scratch_repositories,
     settings,
 )
 from outrider.host.sandbox.git import view as stored
@@ -81,16 +83,14 @@ def _empty_view(policy: Policy, top: str, folder: str, *, read_only: bool, own: 
 
 def _fill(view: View, folder: str) -> None:
     users = None
-    for entry in search.git_entries(view):
+    for entry in find_repositories.git_entries(view):
+        if scratch_repositories.is_scratch(view, entry):
+            continue
         found = _add(view, entry, folder)
         users = users or found
-    # The guard may yet put its hooks there for another run, and would hide them in the real folder only.
-    hooks_file = f"{view.top}/{private_folder.HOOKS_FILE}"
-    # `git clean` and `git stash -u` would fail on the empty folders that only hold a mount.
-    held = (hooks_file, *view.closed, *(mount.path for mount in view.mounts))
-    placeholders = [path for path in held if not os.path.lexists(path) or obeyed.is_empty(path)]
-    for repository in view.repositories:
-        private_folder.exclude(repository, placeholders)
+    view.repositories[:] = [
+        read_only_files.hide_from_git(view, repository) for repository in view.repositories
+    ]
     not_of_repository = [setting for setting in users or _users(view.top) if not setting.is_of_repository]
     shown = private_folder.shown_settings(view.top, not_of_repository, f"{folder}/shown")
     write_files(folder, {SETTINGS_FILE: settings.as_file(shown)})
@@ -118,7 +118,7 @@ def _add(view: View, entry: str, folder: str) -> list[Setting] | None:
     real, common = folders
     users = settings.read(private_folder.real_git(top, real))
     number = len(view.protected)
-    _protect_obeyed(view, top, common, users, f"{folder}/{number}")
+    _protect_hook_files(view, top, common, users, f"{folder}/{number}")
     if pointers.MUST_SWAP and not (view.own and os.path.isfile(entry)):
         view.mounts.extend(Mount(path, READ) for path in (entry, real, common, *_object_folders(common)))
         return users
@@ -188,19 +188,19 @@ def _object_folders(common: str) -> list[str]:
     return with_alternates([f"{common}/objects"])
 
 
-def _protect_obeyed(view: View, top: str, common: str, users: list[Setting], folder: str) -> None:
+def _protect_hook_files(view: View, top: str, common: str, users: list[Setting], folder: str) -> None:
     if not view.own:  # In a checkout of ours, set-up may fetch a submodule.
-        view.mounts.extend(Mount(path, READ) for path in obeyed.empty_submodules(top))
+        view.mounts.extend(Mount(path, READ) for path in hook_files.empty_submodules(top))
     hooks = private_folder.hooks_in_work_tree(top, common, users)
     can_copy = not (pointers.MUST_SWAP or view.read_only) and os.path.realpath(hooks) == hooks
-    has_private_hooks = can_copy and obeyed.is_huskys(hooks) and os.path.isdir(os.path.dirname(hooks))
+    has_private_hooks = can_copy and hook_files.is_huskys(hooks) and os.path.isdir(os.path.dirname(hooks))
     if has_private_hooks:
         os.makedirs(hooks, exist_ok=True)  # Git ignores an empty folder.
         # Git ignores Husky's folder, so a new worktree lacks it.
         of_main_checkout = os.path.join(os.path.dirname(common), os.path.relpath(hooks, top))
-        is_lacking = obeyed.is_empty(hooks) and os.path.isdir(of_main_checkout)
+        is_lacking = hook_files.is_empty(hooks) and os.path.isdir(of_main_checkout)
         shutil.copytree(of_main_checkout if is_lacking else hooks, f"{folder}/husky", symlinks=True)
-    for path in obeyed.paths(top, common, users):
+    for path in hook_files.paths(top, common, users):
         target = os.path.realpath(path) if os.path.exists(path) else ""
         if target != path:
             view.watched[path] = target

@@ -7,8 +7,8 @@ from outrider.core.errors import RepositoryError, StoreError
 from outrider.host.files import write_whole
 from outrider.host.git.stalled_commands import GitStalled
 from outrider.host.paths import Home, private_folder
-from outrider.host.sandbox.git import ADDED_IGNORED, search, touched, view
-from outrider.host.sandbox.git.naming import listed
+from outrider.host.sandbox.git import ADDED_IGNORED, detect_changes, find_repositories, view
+from outrider.host.sandbox.git.note_text import listed
 from outrider.host.sandbox.git.view import Repository, View
 
 
@@ -25,9 +25,9 @@ def has_work(folder: str) -> bool:
     shown = view.load(folder)
     if shown is None or shown.read_only:
         return False
-    if shown.pointers or shown.watched or any(map(touched.is_touched, shown.repositories)):
+    if shown.pointers or shown.watched or any(map(detect_changes.has_changed, shown.repositories)):
         return True
-    entries = search.git_entries(shown, changed_since_ns=shown.began_ns)
+    entries = find_repositories.git_entries(shown, changed_since_ns=shown.began_ns)
     return any(entry not in shown.protected for entry in entries)
 
 
@@ -37,27 +37,29 @@ def _end(home: Home, folder: str, shown: View) -> list[str]:
             write_whole(pointer, os.fsencode(text))
     if shown.read_only:
         return []
-    worked_in = [repository for repository in shown.repositories if touched.is_touched(repository)]
+    worked_in = [repository for repository in shown.repositories if detect_changes.has_changed(repository)]
     # A commit or the index can make a submodule of any folder, and `git status` would then obey its `.git`.
-    everywhere = any(map(touched.has_objects, worked_in))
-    entries = search.git_entries(shown, everywhere=everywhere, changed_since_ns=shown.began_ns)
-    notes = _disarm(shown, folder, [entry for entry in entries if entry not in shown.protected])
+    everywhere = any(map(detect_changes.has_objects, worked_in))
+    entries = find_repositories.git_entries(shown, everywhere=everywhere, changed_since_ns=shown.began_ns)
+    notes = _make_safe(shown, folder, [entry for entry in entries if entry not in shown.protected])
     for repository in worked_in:
         notes += _bring(home, folder, shown, repository)
     return notes
 
 
-def _disarm(shown: View, folder: str, entries: list[str]) -> list[str]:
+def _make_safe(shown: View, folder: str, entries: list[str]) -> list[str]:
     if not (entries or shown.watched):
         return []
-    from outrider.host.sandbox.git.disarm import ENDING, Disarming
+    from outrider.host.sandbox.git import scratch_repositories
+    from outrider.host.sandbox.git.new_repositories import ENDING, NewRepositories
 
-    disarming = Disarming(shown, folder)
-    disarming.of_entries(entries)
-    disarming.of_watched()
+    new = NewRepositories(shown, folder)
+    new.make_safe(entries)
+    new.put_aside_watched()
+    scratch_repositories.remember(shown, new.unprotected(entries))
     paths_by_heading = {
-        f"Git would obey these outside the sandbox, so their names now end in {ENDING}": disarming.put_aside,
-        "These could not be made safe for git outside the sandbox, so remove them": disarming.failed,
+        f"Git would obey these outside the sandbox, so their names now end in {ENDING}": new.put_aside,
+        "These could not be made safe for git outside the sandbox, so remove them": new.failed,
     }
     return [
         f"{heading}: {listed([os.path.relpath(path, shown.top) for path in paths])}"
@@ -71,18 +73,18 @@ def _bring(home: Home, folder: str, shown: View, repository: Repository) -> list
 
     place = f"{home.state}/sandbox/commits/{shown.began_ns}-{os.path.basename(repository.folder)}"
     if os.path.isdir(place):  # An earlier attempt was killed after it had given up.
-        return [_put_by(repository, place, "")]
+        return [_save_elsewhere(repository, place, "")]
     try:
         work = Work(shown, repository)
         submodules = [os.path.join(repository.top, path, ".git") for path in work.index.submodule_paths()]
-        notes = _disarm(shown, folder, [entry for entry in submodules if _is_plain(entry, shown.top)])
+        notes = _make_safe(shown, folder, [entry for entry in submodules if _is_plain(entry, shown.top)])
         if work.index.adds_ignored_files():
             write_whole(f"{folder}/{ADDED_IGNORED}", b"")
         return notes + work.bring()
     except (RepositoryError, StoreError, GitStalled) as error:
-        return [_put_by(repository, place, error.cause)]
+        return [_save_elsewhere(repository, place, error.cause)]
     except OSError as error:
-        return [_put_by(repository, place, f"{error}.")]
+        return [_save_elsewhere(repository, place, f"{error}.")]
 
 
 def _is_plain(entry: str, top: str) -> bool:
@@ -91,7 +93,7 @@ def _is_plain(entry: str, top: str) -> bool:
     return os.path.realpath(holder) == holder and holder.startswith(f"{top}/")
 
 
-def _put_by(repository: Repository, place: str, cause: str) -> str:
+def _save_elsewhere(repository: Repository, place: str, cause: str) -> str:
     """Move a repository's folder to where it outlasts the run, and return a note that says so."""
     if os.path.isdir(repository.folder):
         private_folder(os.path.dirname(place))

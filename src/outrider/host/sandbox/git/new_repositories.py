@@ -20,10 +20,11 @@ from outrider.host.sandbox.policy import is_within
 
 ENDING = ".from-sandbox"
 
-_OBEYED = ("config.worktree", "objects/info/alternates", "rebase-merge", "rebase-apply", "sequencer")
+_ALTERNATES = "objects/info/alternates"
+_OBEYED_BY_GIT = ("config.worktree", "rebase-merge", "rebase-apply", "sequencer")
 
 
-class Disarming:
+class NewRepositories:
     """`put_aside` lists what has been renamed, and `failed` the repositories that are still unsafe."""
 
     def __init__(self, view: View, scratch: str) -> None:
@@ -33,11 +34,9 @@ class Disarming:
         self.put_aside: list[str] = []
         self.failed: list[str] = []
 
-    def of_entries(self, entries: Iterable[str]) -> None:
+    def make_safe(self, entries: Iterable[str]) -> None:
         """Each entry is a `.git`, or a bare repository."""
-        for entry in entries:
-            if self._is_protected(entry) or not os.path.lexists(entry):
-                continue
+        for entry in self.unprotected(entries):
             try:
                 if stat.S_ISDIR(os.lstat(entry).st_mode):
                     self._git_folder(entry)
@@ -46,11 +45,18 @@ class Disarming:
             except (OSError, StoreError):
                 self.failed.append(entry)
 
-    def of_watched(self) -> None:
+    def unprotected(self, entries: Iterable[str]) -> list[str]:
+        """Return those that exist, and that the sandbox could write."""
+        return [entry for entry in entries if os.path.lexists(entry) and not self._is_protected(entry)]
+
+    def put_aside_watched(self) -> None:
         """Put aside each folder of hooks or included file that has appeared, or now leads somewhere else."""
         for path, target in self._view.watched.items():
             if os.path.exists(path) and os.path.realpath(path) != target:
-                self._rename(_first_link(self._view.top, path))
+                try:
+                    self._rename(_first_link(self._view.top, path))
+                except OSError:
+                    self.failed.append(path)
 
     def _is_protected(self, path: str) -> bool:
         if any(is_within(path, folder) for folder in self._view.closed):
@@ -70,7 +76,7 @@ class Disarming:
             self._rename(pointer)
 
     def _follow(self, target: str) -> bool:
-        """Disarm the git folder that a pointer names. False if that is not ours to change, and not the user's."""
+        """Make safe the git folder that a pointer names. False if that is not ours to change, and not the user's."""
         if self._is_protected(target):
             return True
         if is_within(target, self._view.top):
@@ -99,18 +105,33 @@ class Disarming:
         for path in filter(os.path.islink, paths):
             if ENDING not in path.removeprefix(folder):
                 self._rename(path)
-        for name in _OBEYED:
+        for name in _OBEYED_BY_GIT:
             self._rename(f"{folder}/{name}")
         if any(not name.endswith(".sample") for name in plain_files.names_in(folder, "hooks")):
             self._rename(f"{folder}/hooks")
         common = named_in(f"{folder}/commondir")
         if not (common and self._follow(common)):
             self._rename(f"{folder}/commondir")
+        self._alternates(folder)
         self._config(folder)
         for path in paths:  # The git folders of its submodules and worktrees.
             is_inner = path.startswith((f"{folder}/modules/", f"{folder}/worktrees/"))
             if is_inner and path.endswith("/HEAD") and not path.endswith("/logs/HEAD"):
                 self._git_folder(os.path.dirname(path))
+
+    def _alternates(self, folder: str) -> None:
+        """A clone of the workspace borrows its objects by the paths that they had inside. Any other path goes."""
+        outside = {mount.path: mount.source for mount in self._view.mounts if mount.path.endswith("/objects")}
+        for repository in self._view.repositories:
+            objects = f"{repository.common}/objects"
+            outside |= {objects: objects, f"{repository.private}/objects": objects}
+        named = os.fsdecode(plain_files.read(folder, _ALTERNATES) or b"").splitlines()
+        if named and all(outside.get(path) for path in named):
+            write_whole(
+                f"{folder}/{_ALTERNATES}", os.fsencode("".join(f"{outside[path]}\n" for path in named))
+            )
+        else:
+            self._rename(f"{folder}/{_ALTERNATES}")
 
     def _config(self, folder: str) -> None:
         content = plain_files.read(folder, "config")
