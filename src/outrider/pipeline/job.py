@@ -137,8 +137,8 @@ class Job:
     def sandbox(self) -> levels.Decision:
         """The level for agents and commands. The base's settings can tighten it, as the checkout's can."""
         checkouts = filter(None, (self.base_settings, self.origin))
-        named = [levels.named_level(self.home, checkout, self.environment) for checkout in checkouts]
-        tightest = max((named.level for named in named if named), key=LEVELS.index, default=None)
+        asked = [levels.named_level(self.home, checkout, self.environment) for checkout in checkouts]
+        tightest = max((named.level for named in asked if named), key=LEVELS.index, default=None)
         decision = levels.decide(self.home, self.origin, self.environment, self.request.sandbox or tightest)
         for note in decision.notes:
             self.note(str(note))
