@@ -70,6 +70,15 @@ def test_a_commit_that_was_left_behind_in_a_worktree_is_still_found(worktree, en
     assert [tip.subject for tip in commits.only_in_worktree(str(worktree))] == ["New"]
 
 
+def test_a_commit_in_a_detached_worktree_of_the_agents_is_kept(checkout, enter, shell):
+    shell(checkout, "git commit -q --allow-empty -m Second")
+    sandbox = enter(checkout)
+    sandbox.run("git worktree add -q --detach /tmp/only-read HEAD~")
+    sandbox.run(f"git worktree add -q --detach /tmp/work; cd /tmp/work; {COMMIT}")
+    (kept,) = kept_in(sandbox.finish())
+    assert subjects(checkout, kept) == ["New", "Second", "Start"]
+
+
 def test_a_worktree_never_moves_the_branch_that_the_user_has_out(checkout, worktree, enter):
     sandbox = enter(worktree, own=True)
     sandbox.run(f"git switch -q main; {COMMIT}")

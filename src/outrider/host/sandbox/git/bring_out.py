@@ -6,7 +6,7 @@ Each step finds out whether it has been taken already, so the whole can be repea
 
 import os
 
-from outrider.host.sandbox.git import merge_state, objects, refs, safe_copy
+from outrider.host.sandbox.git import merge_state, objects, plain_files, refs, safe_copy
 from outrider.host.sandbox.git.index import IndexChange
 from outrider.host.sandbox.git.note_text import listed, quoted
 from outrider.host.sandbox.git.private_folder import real_git
@@ -23,6 +23,7 @@ _NOT_WORK = (
     "refs/original/",
     refs.STASH,
 )
+_ONLY_MOVES = ("checkout:", "reset:")  # How a reflog names the steps that make no commit.
 
 
 class Work:
@@ -45,6 +46,7 @@ class Work:
             and not name.startswith(_NOT_WORK)
             and not value.startswith(refs.SYMBOLIC)
         }
+        self._changed_refs |= self._detached_in_new_worktrees()
         self._stashes = self._new_entries(refs.STASH)
         self._steps = self._new_entries("HEAD")
         self._notes: list[str] = []
@@ -76,6 +78,22 @@ class Work:
     def _new_entries(self, ref: str) -> list[LogEntry]:
         known = {entry.line for entry in refs.log_of(self._repository.start, ref)}
         return [entry for entry in refs.log_of(self._repository.private, ref) if entry.line not in known]
+
+    def _detached_in_new_worktrees(self) -> dict[str, str]:
+        """Return the HEAD of each worktree that was added inside, if it is a commit made there that no ref names."""
+        private = self._repository.private
+        found = {}
+        for name in plain_files.names_in(private, "worktrees"):
+            head = refs.value_in(plain_files.read(private, f"worktrees/{name}/HEAD"))
+            if not head:  # It may be a link, which must not be followed.
+                continue
+            steps = refs.log_of(f"{private}/worktrees/{name}", "HEAD")
+            made_there = {
+                step.new for step in steps if step.message and not step.message.startswith(_ONLY_MOVES)
+            }
+            if head in made_there and head not in self._copy.refs.values():
+                found[f"worktrees/{name}/HEAD"] = head
+        return found
 
     def _drop_what_is_missing(self) -> None:
         """Forget the refs and log entries that name no object, and make sure that the others are whole."""
