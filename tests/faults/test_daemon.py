@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ import outrider
 from outrider.client.connection import Connection, request
 from outrider.core.version import VERSION
 from outrider.host.paths import Home
+from outrider.host.process.own_processes import module_command
 from outrider.testing import say, shell, think, wait_for
 from tests.faults import harness
 from tests.faults.harness import check, command, daemon_pid, start_held
@@ -224,3 +226,11 @@ def test_a_secret_stays_hidden_from_a_daemon_that_never_saw_it(request, runtime,
     gate.touch()
     assert cli_json("wait", "Go")["summary"].endswith("It is [redacted].")
     assert secret not in cli("events", "Go", "--all").stdout
+
+
+def test_a_daemon_whose_folder_is_removed_as_it_starts_leaves():
+    home = Home.find()
+    # The output ends as soon as the daemon listens, which is before it has loaded its server.
+    subprocess.run(module_command("outrider.daemon", home.config, home.state), stdout=subprocess.PIPE)
+    shutil.rmtree(home.private)
+    until(lambda: not daemons())

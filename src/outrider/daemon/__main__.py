@@ -96,12 +96,14 @@ def main() -> None:
     listener = _listen(home)
     if listener is None:
         return
+    # Read at once: the state folder may be removed while the server loads.
+    socket_inode = os.stat(home.socket).st_ino
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Closing stdout tells our starter that we listen.
     _lift_limits()
     pinned_imports.pin()
     from outrider.daemon.server import serve
 
-    serve(home, listener)
+    serve(home, listener, socket_inode)
 
 
 if __name__ == "__main__":

@@ -33,10 +33,10 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, socket_inode: int) -> None:
         self._daemon = Daemon(home)
         self._requests: set[asyncio.Task[Any]] = set()
-        self._socket_inode = _inode(home.socket)
+        self._socket_inode = socket_inode
         self._handover = Handover(self._daemon)
         self._used_at = time.monotonic()
 
@@ -149,9 +149,10 @@ def _idle_limit_s(home: Home) -> float:
         return Settings().daemon_idle_s
 
 
-def serve(home: Home, listener: socket.socket) -> None:
+def serve(home: Home, listener: socket.socket, socket_inode: int) -> None:
+    """Serve on `listener` for as long as the socket in the state folder has this inode."""
     logging.basicConfig(format="%(asctime)s %(name)s %(message)s")
     # A stream makes many short-lived objects and no cycles.
     gc.freeze()
     gc.set_threshold(50_000)
-    asyncio.run(Server(home).run(listener))
+    asyncio.run(Server(home, socket_inode).run(listener))
