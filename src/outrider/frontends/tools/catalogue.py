@@ -19,14 +19,13 @@ _SESSION = Param("session", required=True)
 _SCOPE = Param("scope", choices=("session", "all"))
 _ALL = Param("all", kind="boolean")
 _CHECKS = (Param("checks", kind="array"), Param("fix_rounds", kind="integer"))
-_SANDBOX = Param("sandbox", choices=("files", "strict"))
 
 TOOLS = {
     tool.name: tool
     for tool in (
         Tool(
             "cursor_create_session",
-            "Create a session with Cursor's coding agent. Runs nothing. Other tools take its title as `session`.",
+            "Create a session with Cursor's coding agent. Runs nothing. Its title is other tools' `session`.",
             session_tools.create,
             (
                 Param("title"),
@@ -35,8 +34,8 @@ TOOLS = {
                 Param("runtime", choices=RUNTIME_NAMES),
                 Param("agent", "Such as reviewer or planner"),
                 Param("mode", "plan is read-only; supervised asks a person", choices=states.MODES),
-                Param("worktree", "Work in a separate checkout", "boolean"),
-                _SANDBOX,
+                Param("worktree", "Use a separate checkout", "boolean"),
+                Param("sandbox", choices=("files", "strict")),
                 *_CHECKS,
             ),
             effect=Effect.STORES,
@@ -114,7 +113,7 @@ TOOLS = {
         ),
         Tool(
             "cursor_race",
-            "Start one task n times per model and agent, in worktrees. Every run is paid for.",
+            "Start a task n times per model and agent, in worktrees. Each run is paid for.",
             race.race,
             (
                 Param("task", required=True),
@@ -124,7 +123,6 @@ TOOLS = {
                 Param("first", "A pass stops the rest", "boolean"),
                 Param("repo"),
                 Param("runtime", choices=RUNTIME_NAMES),
-                _SANDBOX,
                 *_CHECKS,
             ),
             effect=Effect.RUNS_AGENT,
@@ -132,7 +130,7 @@ TOOLS = {
         ),
         Tool(
             "cursor_answer",
-            "Answer the question a run waits on. Only a person can approve a held call.",
+            "Answer a run's question. Only a person can approve a held call.",
             session_tools.answer,
             (_SESSION, Param("choices", "Numbers or labels; [] skips it", "array", required=True)),
             effect=Effect.RUNS_AGENT,
@@ -146,13 +144,13 @@ TOOLS = {
         ),
         Tool(
             "cursor_list",
-            "List your sessions, or with scope all, everyone's.",
+            "List your sessions, or everyone's.",
             read_tools.sessions,
             (_SCOPE, Param("offset", kind="integer")),
         ),
         Tool(
             "cursor_subscribe",
-            "Get a session's results and progress updates, whoever started it.",
+            "Get any session's results and progress updates.",
             session_tools.subscribe,
             (_SESSION, Param("interval_s", "0 is off", "number", required=True)),
             effect=Effect.STORES,
