@@ -6,7 +6,7 @@ import pytest
 
 from outrider.core.redaction import secrets_in
 from outrider.host.paths import Home
-from outrider.host.process.agent_environment import environment_for_agent
+from outrider.host.process.agent_environment import allow_listed, environment_for_agent
 
 RANDOM = "q7Zk29xVb3LmT81s"
 
@@ -141,3 +141,11 @@ def test_git_still_reads_its_other_settings_when_one_is_withheld():
     given = environment_for_agent(Home.find(), env).env
     listed = subprocess.run(["git", "config", "--list"], env=given, cwd="/", capture_output=True, text=True)
     assert listed.stdout == "user.name=Someone\n"
+
+
+def test_a_project_s_environment_stays_first_on_the_path_of_an_agent_that_a_program_started(
+    repo, monkeypatch
+):
+    path = f"{repo}/.venv/bin:/usr/bin:/bin"
+    monkeypatch.setenv("PATH", path)
+    assert allow_listed(Home.find())["PATH"] == path
