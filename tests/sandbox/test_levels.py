@@ -32,11 +32,6 @@ def bubblewrap(tmp_path, monkeypatch):
     return install
 
 
-@pytest.fixture
-def on_by_default(monkeypatch):
-    monkeypatch.setattr(levels, "DEFAULT_ON_LINUX", "files")
-
-
 @pytest.mark.parametrize(
     ("sources", "level"),
     [
@@ -77,13 +72,14 @@ def test_a_misspelt_level_names_its_source():
         levels.decide(Home.find(), None, {"OUTRIDER_SANDBOX": "strct"})
 
 
-def test_a_mac_has_no_sandbox_unless_asked(monkeypatch, on_by_default):
+def test_a_mac_has_no_sandbox_unless_asked(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     assert levels.default_level() == "off"
 
 
 @only_on_linux
-def test_the_default_gives_way_with_cause_and_cure(on_by_default, tmp_path):
+@only_on_linux
+def test_the_default_gives_way_with_cause_and_cure(tmp_path):
     decision = levels.decide(Home.find(), None, {"PATH": str(tmp_path)})
     assert decision.level == "off"
     assert "apt install bubblewrap" in decision.notes[0]

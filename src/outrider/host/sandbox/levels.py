@@ -15,7 +15,6 @@ from outrider.host.sandbox import allowances, probe
 from outrider.host.sandbox.policy import FILES, LEVEL_LINK, LEVELS, OFF
 
 VARIABLE = "OUTRIDER_SANDBOX"
-DEFAULT_ON_LINUX = OFF
 
 
 class Named(Struct, frozen=True):
@@ -71,7 +70,7 @@ def is_inside_already(level: str) -> bool:
 
 
 def default_level() -> str:
-    return DEFAULT_ON_LINUX if sys.platform == "linux" else OFF
+    return FILES if sys.platform == "linux" else OFF
 
 
 def named_level(
