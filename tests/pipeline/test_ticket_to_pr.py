@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -142,9 +143,9 @@ def test_a_new_issue_goes_to_the_tracker_that_is_set_up_once_approved(forge, age
     agent.play(ISSUE)
     env = os.environ | forge.linear_env | getattr(forge, tracker)
     pipeline("stage", "create_issue_draft", "Add subtract", env=env)
-    refused = cli("pipeline", "stage", "create_issue", env=env, code=4)
+    refused = cli("pipeline", "stage", "create_issue", "--trust-base", env=env, code=4)
     assert "| We need it." in refused.stderr
-    assert "Continue with" in refused.stderr
+    assert re.search(r"Continue with: outrider pipeline resume \w+ --trust-base\n", refused.stderr)
     assert writes(forge) == []
     assert pipeline("stage", "create_issue", "--yes", env=env)["ticket_url"]
     assert len(getattr(forge, made)()) == 1

@@ -104,7 +104,7 @@ def _advance(args: Namespace, traces: list[str]) -> int:
             try:
                 runner.advance(job, args.only, args.name)
             except KeyboardInterrupt:
-                print_progress(f"A run that has begun goes on. {_resume_hint(trace)}")
+                print_progress(f"A run that has begun goes on. {_resume_hint(trace, args)}")
                 raise
             if args.hand_over:
                 seals.append(handover.write(job, args.hand_over))
@@ -119,7 +119,7 @@ def _advance(args: Namespace, traces: list[str]) -> int:
         print_progress(f"Seal: {','.join(seals)}")
     print_reports(reports, as_json=args.json)
     for trace in unfinished:
-        print_progress(_resume_hint(trace))
+        print_progress(_resume_hint(trace, args))
     return _exit_code(reports, args.name)
 
 
@@ -139,8 +139,10 @@ def _operator(args: Namespace) -> Operator:
     return Operator(print_progress, approves, trusts, args.token_budget, args.again)
 
 
-def _resume_hint(trace: str) -> str:
-    return f"Continue with: {command('pipeline', 'resume', trace)}"
+def _resume_hint(trace: str, args: Namespace) -> str:
+    """Consent to the base's code lasts for one command, so the next must give it again."""
+    flags = ["--trust-base"] if args.trust_base else []
+    return f"Continue with: {command('pipeline', 'resume', trace, *flags)}"
 
 
 def _exit_code(reports: list[report.Report], only_stage: str | None) -> int:
