@@ -1,15 +1,18 @@
 """What reaches the real repository as a sandbox ends."""
 
+import errno
 import itertools
 import re
 import shutil
 
 import pytest
 
+from outrider.core.errors import StoreError
 from outrider.host.git import commits
 from outrider.host.git.command import Git
 from outrider.host.sandbox import git as sandbox_git
-from tests.support import git
+from outrider.host.sandbox.git import find_repositories
+from tests.support import found_under, git
 
 COMMIT = "echo new > new.txt; git add -A; git commit -qm New"
 ALL_KINDS = f"""
@@ -254,3 +257,17 @@ def test_it_can_be_killed_before_any_git_and_repeated(
     assert notes == expected_notes
     assert shell(checkout, STATE) == expected
     assert sandbox_git.finish(sandbox.home, sandbox.folder) == notes
+
+
+def test_commits_outlast_a_failure_before_they_are_brought_out(enter, checkout, home, monkeypatch):
+    def fail(*args, **options):
+        raise OSError(errno.EIO, "Input/output error")
+
+    sandbox = enter(checkout)
+    commit = sandbox.run("git commit -q --allow-empty -m Mine && git rev-parse HEAD").strip()
+    monkeypatch.setattr(find_repositories, "git_entries", fail)
+    with pytest.raises(StoreError, match="sandbox/commits"):
+        sandbox.finish()
+    shutil.rmtree(sandbox.folder)
+    assert found_under(home / "outrider/sandbox/commits", commit)
+    assert list(home.glob(f"outrider/sandbox/commits/**/objects/{commit[:2]}/{commit[2:]}"))

@@ -40,8 +40,18 @@ def _end(home: Home, folder: str, shown: View) -> list[str]:
     worked_in = [repository for repository in shown.repositories if detect_changes.has_changed(repository)]
     # A commit or the index can make a submodule of any folder, and `git status` would then obey its `.git`.
     everywhere = any(map(detect_changes.has_objects, worked_in))
-    entries = find_repositories.git_entries(shown, everywhere=everywhere, changed_since_ns=shown.began_ns)
-    notes = _make_safe(shown, folder, [entry for entry in entries if entry not in shown.protected])
+    try:
+        entries = find_repositories.git_entries(shown, everywhere=everywhere, changed_since_ns=shown.began_ns)
+        notes = _make_safe(shown, folder, [entry for entry in entries if entry not in shown.protected])
+    except (OSError, StoreError) as error:
+        # The run fails, and its folder is then deleted. The agent's commits must outlast that.
+        saved = [
+            _save_elsewhere(repository, _place_for(home, shown, repository), "") for repository in worked_in
+        ]
+        cause = f"The repositories that the agent may have made in {shown.top} could not be checked: {error}"
+        raise StoreError(
+            " ".join([cause, *saved]), "Remove any such repository before you run git there."
+        ) from None
     for repository in worked_in:
         notes += _bring(home, folder, shown, repository)
     return notes
@@ -71,7 +81,7 @@ def _make_safe(shown: View, folder: str, entries: list[str]) -> list[str]:
 def _bring(home: Home, folder: str, shown: View, repository: Repository) -> list[str]:
     from outrider.host.sandbox.git.bring_out import Work
 
-    place = f"{home.state}/sandbox/commits/{shown.began_ns}-{os.path.basename(repository.folder)}"
+    place = _place_for(home, shown, repository)
     if os.path.isdir(place):  # An earlier attempt was killed after it had given up.
         return [_save_elsewhere(repository, place, "")]
     try:
@@ -85,6 +95,11 @@ def _bring(home: Home, folder: str, shown: View, repository: Repository) -> list
         return [_save_elsewhere(repository, place, error.cause)]
     except OSError as error:
         return [_save_elsewhere(repository, place, f"{error}.")]
+
+
+def _place_for(home: Home, shown: View, repository: Repository) -> str:
+    """Where a private git folder is kept if its work cannot be brought out."""
+    return f"{home.state}/sandbox/commits/{shown.began_ns}-{os.path.basename(repository.folder)}"
 
 
 def _is_plain(entry: str, top: str) -> bool:
