@@ -11,6 +11,9 @@ from typing import Any
 from outrider.testing.agent.options import Options
 from outrider.testing.script import Turn, turn_for
 
+# Tells this process from others. Its id would not: in each sandbox the stand-in has the same one.
+PROCESS_NAME = os.urandom(8).hex()
+
 
 class State:
     """The folder with the script, the options and the logs. A file lock orders every use of it."""
@@ -73,6 +76,6 @@ class State:
 def write_json(path: Path, value: object) -> None:
     """Write the file whole or not at all, since tests kill the stand-in at any moment."""
     text = json.dumps(value, default=os.fspath)
-    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    temporary = path.with_name(f"{path.name}.{PROCESS_NAME}.tmp")
     temporary.write_text(text)
     temporary.replace(path)

@@ -10,6 +10,7 @@ from typing import Any
 
 from outrider.testing.agent.hooks import Hooks
 from outrider.testing.agent.invocation import Invocation
+from outrider.testing.agent.state import PROCESS_NAME
 from outrider.testing.script import Step
 from outrider.testing.workspace import Outcome, perform
 
@@ -42,7 +43,7 @@ class Toolbox:
         self._read_only_mode = read_only_mode
         self._ask = ask
         # Each conversation has a shell of its own, for as long as the agent's process lives.
-        self._shell_file = invocation.state.folder / f"shell-{invocation.call.pid}-{hooks.chat}"
+        self._shell_file = invocation.state.folder / f"shell-{PROCESS_NAME}-{hooks.chat}"
         self._commands: list[threading.Thread] = []
         os.environ["CURSOR_AGENT"] = "1"
 
