@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 import sys
+from collections import namedtuple
 from contextlib import suppress
-from typing import NamedTuple
 
 from outrider.core import limits
 from outrider.host.files import read_if_there
@@ -74,11 +74,8 @@ def uncommented(text: str) -> str:
         position = end + len("*/")
 
 
-class RegisteredHook(NamedTuple):
-    """What one of our entries starts."""
-
-    python: str
-    launcher: str
+# What one of our entries starts. It is no typing.NamedTuple, since hooks and `pair` would have to load that module.
+RegisteredHook = namedtuple("RegisteredHook", ("python", "launcher"))
 
 
 def registered_in(folder: str) -> list[RegisteredHook]:
