@@ -113,6 +113,11 @@ def shared_folder(home: Home, repo: str) -> str:
     return os.path.join(home.state, "sandbox", "repositories", name)
 
 
+def empty_workspace(home: Home) -> str:
+    """The workspace of a sandbox that only tries something."""
+    return os.path.join(home.state, "sandbox", "empty")
+
+
 class _Builder:
     """Adds to a policy, step by step. Of two mounts for one path, the later step's counts."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from outrider.host.paths import Home
 from outrider.host.sandbox import slots
-from outrider.host.sandbox.build import shared_folder
+from outrider.host.sandbox.build import empty_workspace, shared_folder
 from outrider.host.sandbox.policy import OFF, Policy
 
 
@@ -14,7 +14,7 @@ def unused_caches(home: Home, repos_in_use: Iterable[str]) -> list[str]:
     parent = os.path.dirname(shared_folder(home, ""))
     if not os.path.isdir(parent):
         return []
-    in_use = {caches_of(home, repo) for repo in repos_in_use}
+    in_use = {caches_of(home, repo) for repo in (*repos_in_use, empty_workspace(home))}
     folders = (os.path.join(parent, name) for name in os.listdir(parent))
     return [folder for folder in folders if folder not in in_use and not slots.busy_in(folder)]
 

@@ -13,7 +13,7 @@ from outrider.host.cursor import cli
 from outrider.host.paths import Home, private_folder
 from outrider.host.process.own_processes import RUN_ID_VARIABLE
 from outrider.host.process.terminate import end_marked
-from outrider.host.sandbox.build import policy_for
+from outrider.host.sandbox.build import empty_workspace, policy_for
 from outrider.host.sandbox.cursor import private_home, stand_in
 from outrider.host.sandbox.policy import FILES
 from outrider.host.sandbox.start import Sandboxed
@@ -54,7 +54,7 @@ def _conditions(program: str, env: Env) -> bytes:
 
 def _try(home: Home, program: str, env: Env) -> bool:
     """The trial has a home of its own, so that no agent can make it fail and so get out of its sandbox."""
-    empty = os.path.realpath(private_folder(os.path.join(home.state, "sandbox", "empty")))
+    empty = os.path.realpath(private_folder(empty_workspace(home)))
     mark = f"sign-in-{os.urandom(6).hex()}"
     with tempfile.TemporaryDirectory(dir=os.path.dirname(empty), ignore_cleanup_errors=True) as folder:
         policy = policy_for(home, FILES, empty, env, folder=folder, writable=False, programs=[program])
