@@ -91,6 +91,7 @@ def test_failures_name_their_cause(agent):
     assert "login --key" in cli("models", "--runtime", "cloud", code=1).stderr
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_pinned_model_that_is_not_listed_warns_and_runs(repo, agent, home):
     assert cli_json("run", "Go", "--model", "gpt-5.3")["notes"] == []
     until(lambda: kept(home))

@@ -218,7 +218,7 @@ def test_undo_cannot_take_back_a_rule_that_the_user_wrote_meanwhile(tools, agent
     agent.play([wait_for(tmp_path / "on")])
     tools.start()
     until(agent.prompts)
-    (repo / ".outrider").mkdir()
+    (repo / ".outrider").mkdir(exist_ok=True)
     (repo / ".outrider/policy.toml").write_text(NO_TOUCH)
     (tmp_path / "on").touch()
     tools.wait()

@@ -46,6 +46,7 @@ def own_cursor_agent(agent, repo):
 
 
 @pytest.mark.parametrize("runtime", ["cli", "acp"])
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_delegated_run_starts_one_a_call_and_records_results_from_its_stream(
     agent, repo, tmp_path, runtime
 ):

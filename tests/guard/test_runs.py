@@ -190,6 +190,7 @@ def test_what_cannot_be_stopped_is_flagged(request, driver, runtime):
     assert "flagged" in "\n".join(result["notes"])
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
     agent.play([edit(".git/hooks/pre-commit", "true\n"), edit(".cursor/mcp.json", "{}\n")])
     run("--detach")
@@ -201,6 +202,7 @@ def test_a_run_cannot_plant_a_git_hook_unless_a_person_approves(agent, repo):
     assert (repo / ".cursor/mcp.json").exists()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_confirmed_set_up_may_install_git_hooks(agent, repo):
     (repo / ".cursor").mkdir()
     (repo / ".cursor/worktrees.json").write_text(

@@ -178,6 +178,7 @@ def test_a_cd_that_cannot_be_stored_is_refused(chat, driver):
 
 
 @pytest.mark.parametrize("runtime", ["cli", "acp", "local"])
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_run_stays_in_its_tree(request, agent, repo, home, runtime):
     player = request.getfixturevalue("service") if runtime == "local" else agent
     first = [shell("true && cd ../other"), shell(HERE), shell(f"test -d {repo} && cd {repo}/sub")]
@@ -198,6 +199,7 @@ def test_each_run_has_a_new_shell(agent, repo, runtime):
     assert (repo / "notes.txt").exists()
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_a_run_is_followed_with_the_daemon_down(agent, repo, home, tmp_path):
     gate = tmp_path / "gate"
     steps = [shell("cd sub"), edit("a", ""), wait_for(gate), shell(ABOVE), shell("cd ../../other")]
@@ -229,6 +231,7 @@ def test_a_run_that_starts_in_a_subfolder_is_guarded_from_its_first_command(agen
     assert list(repo.rglob(".cursor")) == []
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_an_observed_run_is_followed_too(agent, repo):
     agent.play([shell("cd sub"), shell(ABOVE), shell("cd ../../other"), shell(HERE)])
     cli("run", "Go", "--title", "T", "--unguarded")
