@@ -128,6 +128,13 @@ def test_a_success_is_remembered_until_bubblewrap_changes(bubblewrap, tmp_path):
 
 
 @only_on_linux
+def test_a_root_without_capabilities_is_not_sent_to_apparmor(bubblewrap, monkeypatch):
+    monkeypatch.setattr(probe, "_APPARMOR_RULE", "/nonexistent")
+    bubblewrap("echo 'bwrap: setting up uid map: Operation not permitted' >&2; exit 1")
+    assert "AppArmor" not in probe.machine(Home.find(), os.environ).obstacle.cause
+
+
+@only_on_linux
 def test_the_doctor_gives_the_cure(bubblewrap, configure):
     bubblewrap("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     configure('sandbox = "files"')

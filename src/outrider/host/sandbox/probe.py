@@ -183,7 +183,7 @@ def _diagnose(program: str, complaint: str) -> Obstacle:
             f"{failure} WSL1 has no namespaces.", "Convert it: `wsl --set-version DISTRIBUTION 2`."
         )
     is_container = os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv")
-    names_apparmors_errors = "uid map" in complaint or "RTM_NEWADDR" in complaint
+    names_apparmors_errors = "uid map: Permission denied" in complaint or "RTM_NEWADDR" in complaint
     if names_apparmors_errors or (_text(_APPARMOR_RULE) == "1" and not is_container):
         return Obstacle(
             f"{failure} Ubuntu's AppArmor rule keeps user namespaces from it.",
