@@ -77,6 +77,7 @@ def test_the_wall_limit_ends_the_opening_snapshot(agent, repo, client, stall):
 
 
 @pytest.mark.parametrize("runtime", ["cli", "acp"])
+@pytest.mark.usefixtures("no_sandbox")
 def test_stop_ends_the_closing_snapshot_and_says_so(request, runtime, repo, client, stall):
     rig = RIGS[runtime](request)
     stall.install(repo)
@@ -91,6 +92,7 @@ def test_stop_ends_the_closing_snapshot_and_says_so(request, runtime, repo, clie
     assert (repo / "calc.py").read_text() == CHANGED
 
 
+@pytest.mark.usefixtures("no_sandbox")
 def test_status_answers_while_git_hangs_and_the_wall_limit_still_holds(agent, repo, client, stall):
     stall.install(repo)
     agent.play([*stall.steps, hang()])

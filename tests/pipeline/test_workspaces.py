@@ -97,7 +97,7 @@ def test_what_the_agent_installs_stays_out_of_the_users_environment(forge, agent
 def test_a_check_cannot_pass_on_files_that_are_not_published(forge, agent):
     forge.commit({".gitignore": "helper.py\n"})
     agent.play([edit("helper.py", ""), *IMPLEMENT], TIDY)
-    assert implement("--check", "ls helper.py || ls .cursor", code=5)["outcome"] == "checks_failed"
+    assert implement("--check", "ls helper.py || ls .cursor/*", code=5)["outcome"] == "checks_failed"
 
 
 def test_what_a_check_rewrites_is_checked_again_and_published(forge, agent):

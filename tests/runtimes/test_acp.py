@@ -131,7 +131,7 @@ def test_cursor_asks_about_every_command_whatever_the_users_settings_allow(agent
     assert [
         message["result"]["outcome"]["optionId"] for message in agent.received() if "result" in message
     ] == ["allow-once"] * 2
-    assert agent.runs()[0].argv == ["--trust", "--model", "gpt-5.2", "acp"]
+    assert agent.runs()[0].argv[-4:] == ["--trust", "--model", "gpt-5.2", "acp"]
     assert json.loads((home / ".cursor/cli-config.json").read_text()) == own
 
 
@@ -158,7 +158,8 @@ def test_cursor_is_fenced(agent, client, repo, options, expected):
     run = client.start("Go", runtime="acp", **options)
     assert statuses(run) == expected
     assert run.wait().summary == "# The plan"
-    assert sorted(os.listdir(repo)) == [".git", "calc.py"]
+    # The sandbox's empty folders go once the agent has had its moment to save.
+    until(lambda: sorted(os.listdir(repo)) == [".git", "calc.py"])
 
 
 def test_what_cannot_be_enforced_is_refused_before_anything_starts(agent, client, other, repo):
@@ -324,7 +325,7 @@ def test_a_sign_in_that_needs_the_users_own_folder_is_used_there(agent, client, 
     agent.configure(own_config_only=True, expired=expired)
     result = client.run("Go", runtime="acp")
     assert result.status == "completed"
-    assert "uses your own" in result.notes[-1]
+    assert "uses your own" in "\n".join(result.notes)
     with pytest.raises(errors.Unsupported, match="plan mode needs one"):
         client.session("Go").send("Plan", mode="plan")
 

@@ -109,7 +109,7 @@ def test_a_wait_that_begins_late_shows_the_last_2000_events(tools, agent, repo, 
         async def progress(_, events):
             seqs.extend(event.seq for event in events)
 
-        Tools(repo, progress=progress, shown={result.id: result.events - missed}).wait(session="Work")
+        Tools(repo, progress=progress, progress_seq={result.id: result.events - missed}).wait(session="Work")
         return seqs
 
     def check():

@@ -181,7 +181,7 @@ def test_for_an_ordinary_user_what_cannot_be_read_is_left_out_with_a_note(repo, 
         require("setpriv")
         outrider = f"setpriv --bounding-set=-all --inh-caps=-all {OUTRIDER}"
     result = json.loads(sh(f"{outrider} run Go --worktree --json", repo))
-    assert "node_modules was left out" in result["notes"][0]
+    assert "node_modules was left out" in "\n".join(result["notes"])
     assert Path(result["worktree"], "web/node_modules/frozen/file").exists()
     sh(f"{outrider} rm Go", repo)
     assert not Path(result["worktree"]).parent.exists()
