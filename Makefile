@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # About 25 minutes, on a quiet machine. Needs npm, Chromium and the recordings; see docs/performance.md.
-BENCHMARKS ?= interfaces ingest streams reading snapshots undo_apply workspace guard_hook guard_rescue guarded_run guard_rules record tools pair pipeline console history acp sandbox
+BENCHMARKS ?= interfaces ingest streams reading snapshots undo_apply workspace guard_hook guard_rescue guarded_run guard_rules record tools pair pipeline console history acp sandbox sandbox_git sandbox_hook sandbox_proxy
 bench: .venv/.dev
 	@for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 
