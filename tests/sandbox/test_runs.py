@@ -38,7 +38,11 @@ def player(request, runtime, repo, agent):
 
 @pytest.fixture
 def broken_bubblewrap(tmp_path, agent, monkeypatch):
-    write(tmp_path / "broken/bwrap", "#!/bin/sh\necho 'setting up uid map: refused' >&2; exit 1\n", 0o755)
+    write(
+        tmp_path / "broken/bwrap",
+        "#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1\n",
+        0o755,
+    )
     monkeypatch.setenv("PATH", f"{tmp_path / 'broken'}:{os.environ['PATH']}")
 
 
